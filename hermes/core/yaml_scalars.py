@@ -40,7 +40,9 @@ def resolve(text: str) -> Any:
         return sign * _integer(digits.replace("_", ""))
     if _FLOAT.fullmatch(digits) or _FRACTION.fullmatch(text):
         parts = reversed(digits.replace("_", "").split(":"))
-        return sign * sum(float(part) * 60.0**place for place, part in enumerate(parts) if place < 99)
+        return sign * sum(
+            float(part) * 60.0**place for place, part in enumerate(parts) if place < 99
+        )
     if digits in (".inf", ".Inf", ".INF") or text in (".nan", ".NaN", ".NAN"):
         return sign * float(digits[1:])
     if _DATE.fullmatch(text):
@@ -52,7 +54,9 @@ def resolve(text: str) -> Any:
 def _integer(digits: str) -> int:
     if ":" in digits:
         return sum(int(part) * 60**place for place, part in enumerate(digits.split(":")[::-1]))
-    return int(digits, 0) if digits[:2] in ("0b", "0x") else int(digits, 8 if digits[0] == "0" else 10)
+    return (
+        int(digits, 0) if digits[:2] in ("0b", "0x") else int(digits, 8 if digits[0] == "0" else 10)
+    )
 
 
 def _moment(found: re.Match[str]) -> str:

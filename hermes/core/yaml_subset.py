@@ -23,7 +23,10 @@ _PLAIN = {
     for flow, word in ((False, _BLOCK_WORD), (True, _FLOW_WORD))
 }
 _LINE_BREAK = re.compile(r" *+\n[ \n]*+")
-_QUOTED = {"'": re.compile(r"'((?:[^']++|'')*+)'"), '"': re.compile(r'"((?:[^"\\]++|\\.)*+)"', re.S)}
+_QUOTED = {
+    "'": re.compile(r"'((?:[^']++|'')*+)'"),
+    '"': re.compile(r'"((?:[^"\\]++|\\.)*+)"', re.S),
+}
 _BLOCK_HEADER = re.compile(r"[|>]([+-]?)([1-9]?)([+-]?)(?: +(?:#[^\n]*)?)?(?:\n|\Z)")
 _BLANK_LINES = re.compile(r"(?: *+\n)*+( *)")
 _CASTS = {"!!str": str, "!!int": int, "!!float": float}
@@ -306,7 +309,9 @@ class _Parser:
             raise ValueError("text follows a block scalar's '|' or '>'")
         least = max(parent + 1, 1)
         first = _BLANK_LINES.match(self.text, self.at)
-        indent = least + int(header[2]) - 1 if header[2] else max(least, len(first[1]) if first else 0)
+        indent = (
+            least + int(header[2]) - 1 if header[2] else max(least, len(first[1]) if first else 0)
+        )
         lines: list[str] = []
         breaks = 0
         while self.at < len(self.text):

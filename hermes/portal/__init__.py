@@ -1,0 +1,1 @@
+"""Hermes Portal: a read-only web lens over a Hermes Agent home."""

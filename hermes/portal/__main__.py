@@ -1,0 +1,5 @@
+"""`python -m hermes.portal`."""
+
+from hermes.portal.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,213 @@
+"""The command line: serve, or one of `get`, `check`, `doctor` and `shell`."""
+
+import argparse
+import os
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NoReturn
+
+from hermes import __version__
+from hermes.portal.domains import Registry, build_registry
+from hermes.portal.pages.attention import Attention, findings_collection, gather
+from hermes.portal.render.as_json import to_json
+from hermes.portal.render.as_text import findings_text, overviews_text
+from hermes.portal.server.messages import Request
+from hermes.portal.server.routes import App
+from hermes.portal.server.startup import DEFAULT_HOST, DEFAULT_PORT, favorites_of, serve
+from hermes.portal.sources.context import Context, Options
+from hermes.portal.sources.home import resolve_home
+from hermes.portal.text.controls import terminal_safe
+from hermes.portal.text.numbers import plural
+
+COMMANDS = {
+    "get": "print any view, with no server",
+    "check": "print what needs attention; exit 1 on any error",
+    "doctor": "hold the readers against the home; exit 1 on drift",
+    "shell": "open the hermes> prompt",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message} (see {self.prog} --help)\n")
+
+
+class _Failure(Exception):
+    """Something that the user can put right; it is printed as one line."""
+
+
+def parser_for(command: str) -> argparse.ArgumentParser:
+    listed = "".join(f"\n  {name:8}{does}" for name, does in COMMANDS.items())
+    parser = _Parser(
+        prog=f"hermes-portal {command}".strip(),
+        description=COMMANDS.get(command, "A read-only web lens over a Hermes Agent home."),
+        epilog=None if command else f"commands, as the first argument:{listed}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--hermes-home", metavar="PATH", help="a root or a profile (default: $HERMES_HOME)")
+    add("--profile", metavar="NAME", help="the profile to show first; narrows the skill roots")
+    add(
+        "--all-profiles",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="read the skills of every profile",
+    )
+    add("--vault", metavar="PATH", type=_path, help="an Obsidian vault (default: $HERMES_VAULT)")
+    add("--graph-db", metavar="PATH", type=_path, help="a code-review-graph store")
+    add("--demo", action="store_true", help="show a made-up home instead")
+    if command in ("", "get"):
+        add("--state", metavar="PATH", type=_path, help="the favourites file")
+        add("--no-state", action="store_true", help="write nothing at all")
+    if command == "get":
+        add("path", metavar="PATH", help="an address such as /usage.json?days=7")
+    elif command:
+        add("--json", action="store_true", help="print JSON")
+    if command == "check":
+        add("--ignore", metavar="KIND", action="append", default=[], help="skip a kind; repeats")
+    elif command == "doctor":
+        add("--quiet", action="store_true", help="print nothing; only set the exit code")
+    elif not command:
+        add("--host", default=DEFAULT_HOST, help="the address to bind (default: %(default)s)")
+        add("--port", type=_port, default=DEFAULT_PORT, help="0 picks one (default: %(default)s)")
+        add(
+            "--allow-host",
+            metavar="NAME",
+            action="append",
+            default=[],
+            help="also answer to this name; repeats",
+        )
+        add("--open", action="store_true", help="open a browser")
+        add("--list", action="store_true", help="print each domain's count and sources, and exit")
+        add("--version", action="version", version=f"hermes-portal {__version__}")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    command = words.pop(0) if words and words[0] in COMMANDS else ""
+    if command == "shell":
+        from hermes.cli import shell
+
+        return shell.main(words)
+    arguments = parser_for(command).parse_args(words)
+    run: dict[str, Callable[[Registry, argparse.Namespace], int]]
+    run = {"": _serve, "get": _get, "check": _check, "doctor": _doctor}
+    for stream in (sys.stdout, sys.stderr):
+        getattr(stream, "reconfigure", dict)(errors="replace")
+    try:
+        with ExitStack() as cleanup:
+            return run[command](_registry(arguments, cleanup), arguments)
+    except _Failure as failure:
+        print(f"error: {failure}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # `| head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+
+
+def _registry(arguments: argparse.Namespace, cleanup: ExitStack) -> Registry:
+    if arguments.demo:
+        from hermes.portal.demo import build_demo
+
+        # Being terminated must remove the demo too, as Ctrl-C does.
+        with suppress(ValueError):
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+        scratch = tempfile.TemporaryDirectory(prefix="hermes-demo-", ignore_cleanup_errors=True)
+        context = build_demo(Path(cleanup.enter_context(scratch)), time.time(), arguments.profile)
+    else:
+        options = Options(
+            arguments.profile, arguments.all_profiles, arguments.vault, arguments.graph_db
+        )
+        context = Context(resolve_home(arguments.hermes_home, os.environ), options)
+    if arguments.profile and not context.profile(arguments.profile):
+        names = ", ".join(profile.name for profile in context.profiles())
+        raise _Failure(f"{context.root} has no profile {arguments.profile!r}, only {names}")
+    return build_registry(context)
+
+
+def _serve(registry: Registry, arguments: argparse.Namespace) -> int:
+    if arguments.list:
+        print(overviews_text((domain.key, domain.overview()) for domain in registry), end="")
+        return 0
+    return serve(
+        registry,
+        arguments.host,
+        arguments.port,
+        state=arguments.state,
+        no_state=arguments.no_state,
+        allow_hosts=arguments.allow_host,
+        open_browser=arguments.open,
+    )
+
+
+def _get(registry: Registry, arguments: argparse.Namespace) -> int:
+    app = App(registry, favorites_of(registry, arguments.state, arguments.no_state))
+    request = Request("GET", "/" + arguments.path.removeprefix("/"))
+    # With no server there is no later request, so wait for the scans that the view shows.
+    name = request.path.split("/")[1].partition(".")[0]
+    if name in registry:
+        registry[name].settle()
+    elif name in ("", "index", "attention", "metrics"):
+        _settled(registry)
+    response = app.answer(request)
+    out = sys.stdout if response.status < 400 else sys.stderr
+    for piece in [response.body] if isinstance(response.body, bytes) else response.body:
+        out.buffer.write(terminal_safe(piece.decode()).encode())
+    out.flush()
+    return 0 if response.status < 400 else 1
+
+
+def _check(registry: Registry, arguments: argparse.Namespace) -> int:
+    home = registry.context.home
+    if not home.found:
+        raise _Failure(f"no Hermes home was found at {' or '.join(map(str, home.tried))}")
+    ignored = {kind.strip() for kinds in arguments.ignore for kind in kinds.split(",")}
+    kept = [each for each in _settled(registry).findings if each.kind not in ignored]
+    records = list(findings_collection(registry, Attention(kept, ())).rows)
+    errors, warnings = (sum(each.severity == s for each in kept) for s in ("error", "warning"))
+    if arguments.json:
+        document = {"ok": not errors, "errors": errors, "warnings": warnings, "findings": records}
+        print(terminal_safe(to_json(document)), end="")
+    else:
+        tally = f"{plural(errors, 'error')}, {plural(warnings, 'warning')}."
+        print(findings_text(records) + (tally if errors or warnings else "All clear."))
+    return 1 if errors else 0
+
+
+def _settled(registry: Registry) -> Attention:
+    for domain in registry:
+        domain.settle()
+    return gather(registry)
+
+
+def _doctor(registry: Registry, arguments: argparse.Namespace) -> int:
+    from hermes.portal import doctor
+
+    report = doctor.examine(registry)
+    if not arguments.quiet:
+        text = (
+            to_json(doctor.report_document(report))
+            if arguments.json
+            else doctor.report_text(report)
+        )
+        print(terminal_safe(text), end="")
+    return 0 if report.ok else 1
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser().absolute()
+
+
+def _port(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text) < 65_536):
+        raise argparse.ArgumentTypeError(f"must be a number from 0 to 65535, not {text!r}")
+    return int(text)

@@ -1,0 +1,264 @@
+"""The one mechanism behind all domains: a snapshot of the sources, and views built from it."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+
+from hermes.portal.domains.parts import Detail, Part, assemble, built
+from hermes.portal.model import Collection, Finding, Observation, Picker, Record, Source
+from hermes.portal.query import Filter, Query, parse_query
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.home import Profile
+from hermes.portal.sources.latest import Latest
+from hermes.portal.sources.schema import DeclaredStore
+from hermes.portal.text.urls import url
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+ALL_PROFILES = Query({"profile": ("*",)})
+
+
+class SnapshotDomain(ABC, Generic[S]):
+    """An adapter fills in the first two blocks; callers use the rest."""
+
+    key: ClassVar[str]
+    title: ClassVar[str]
+    summary: ClassVar[str]
+    filters: ClassVar[Sequence[Filter]] = ()
+    per_profile: ClassVar[bool] = False  # shows one profile at a time; declare PROFILE too
+    live: ClassVar[bool] = False  # `read` is cheap, and is called for every request
+    headline: ClassVar[str] = ""  # the overview metric that stands for the domain; else its count
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self._latest = Latest(self._stamped)
+        self._warm = False
+        self._derived: tuple[object, dict[str, Any]] = (None, {})
+
+    @abstractmethod
+    def read(self) -> S:
+        """Read the sources. A bad one is kept in the snapshot, for its part to raise."""
+
+    @abstractmethod
+    def summarise(self, snapshot: S, query: Query) -> Collection:
+        """The overview: the headline count, rival counts and metrics. It must be cheap."""
+
+    @abstractmethod
+    def listings(self, snapshot: S, query: Query) -> Sequence[Part]:
+        """The domain's collections, the main one first."""
+
+    @abstractmethod
+    def page(self, snapshot: S, record_id: str, query: Query) -> Detail | None:
+        """A record's page, or None when there is no such record."""
+
+    @abstractmethod
+    def find(self, snapshot: S, text: str, query: Query) -> Collection:
+        """Search hits in all profiles, each with an `href`."""
+
+    @abstractmethod
+    def sources(self, query: Query) -> Sequence[Source]:
+        """What the domain reads, for collections that name no sources of their own."""
+
+    def options(self, _snapshot: S, _key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
+        """The values and labels that a filter's menu offers."""
+        return ()
+
+    def inspect(self, _snapshot: S, /) -> Iterable[Finding]:
+        """What needs attention, in all profiles."""
+        return ()
+
+    def progress(self, _snapshot: S, /) -> str:
+        """What is still being counted or scanned; blank when nothing is."""
+        return ""
+
+    def stores(self) -> Iterable[DeclaredStore]:
+        """For doctor: the SQLite stores that this domain's readers declare."""
+        return ()
+
+    def audit(self, _snapshot: S, /) -> Iterable[Observation]:
+        """For doctor: what was read from files, held against what is on disk."""
+        return ()
+
+    def chosen(self, query: Query) -> list[Profile]:
+        """The profiles that a list covers. An unknown name gives none."""
+        name = query.get("profile") or (self.context.default_profile if self.per_profile else "*")
+        return [each for each in self.context.profiles() if name in ("*", each.name)]
+
+    def candidates(self, query: Query) -> list[Profile]:
+        """Where to look for a record: the profile asked for, else each, the default first."""
+        name, default = query.get("profile") or "*", self.context.default_profile
+        named = [each for each in self.context.profiles() if name in ("*", each.name)]
+        return sorted(named, key=lambda each: each.name != default)
+
+    def current(self) -> tuple[S, float]:
+        """The snapshot, and when it was read."""
+        return self._stamped() if self.live else self._latest.get()
+
+    def at_hand(self, patience: float = 0.0) -> tuple[S, float] | None:
+        """Like `current`, but None rather than a long wait for the first read."""
+        return self._stamped() if self.live and self._warm else self._latest.peek(patience)
+
+    def snapshot(self) -> S:
+        return self.current()[0]
+
+    def settle(self) -> None:
+        """Wait until nothing is being counted or scanned."""
+        with suppress(Exception):  # a failure is shown by whatever is asked for next
+            while self.progress(self.snapshot()):
+                time.sleep(0.02)
+
+    def forget(self) -> None:
+        self._latest.forget()
+        self._warm, self._derived = False, (None, {})
+
+    def domain(self) -> Self:
+        return self
+
+    def overview(
+        self, query: Query | None = None, held: tuple[S, float] | None = None
+    ) -> Collection:
+        """The overview under a query; without one, for all profiles."""
+        asked = query or (ALL_PROFILES if self.per_profile else Query())
+
+        def build() -> Collection:
+            snapshot, as_of = held or self.current()
+            if query is None and not self.progress(snapshot):
+                whole = self._once(snapshot, "overview", lambda: self.summarise(snapshot, asked))
+            else:
+                whole = self.summarise(snapshot, asked)
+            return replace(whole, as_of=whole.as_of or as_of)
+
+        found = built(build)
+        return replace(
+            found,
+            key="overview",
+            title=self.title,
+            as_of=found.as_of or self.context.now(),
+            sources=found.sources or self.sources(asked),
+            notes=[*found.notes, self._unknown_profile(asked)],
+        )
+
+    def collections(
+        self,
+        filters: Query | Mapping[str, str] | None = None,
+        held: tuple[S, float] | None = None,
+    ) -> list[Collection]:
+        query = self._query(filters)
+        try:
+            snapshot, as_of = held or self.current()
+            parts = self.listings(snapshot, query)
+        except Exception as error:
+            return self._failed(error, query)
+        found = assemble(parts, query, url(self.key), as_of, self.sources(query))
+        if note := self._unknown_profile(query):
+            found = [replace(each, notes=[note, *each.notes], empty=note) for each in found]
+        if not query.collection and (menus := self.pickers(snapshot, query)):
+            found[0] = replace(found[0], picker=menus[0])
+        return found
+
+    def pickers(self, snapshot: S, query: Query, where: str = "list") -> list[Picker]:
+        """A menu for each filter that has options. A value that it lacks is still shown."""
+        menus = []
+        for each in self.filters:
+            if each.control != "menu" or each.where not in (where, "both"):
+                continue
+            try:
+                options = list(self.options(snapshot, each.key, query))
+            except Unreadable:
+                options = []
+            options = options or [(choice, choice) for choice in each.choices]
+            selected = query.get(each.key)
+            if selected and selected not in dict(options):
+                options.append((selected, selected))
+            if options:
+                menus.append(Picker(each.key, options, "All", selected, each.label))
+        return menus
+
+    def open(self, record_id: str, query: Query) -> tuple[Detail, list[Collection]] | None:
+        """A record with its sections. A failure gives a page with a note, not a missing page."""
+        try:
+            snapshot, as_of = self.current()
+            detail = self.page(snapshot, record_id, query)
+        except Exception as error:
+            return Detail(Record(record_id, record_id, "Unavailable")), self._failed(error, query)
+        if detail is None:
+            return None
+        sources = detail.sources or self.sources(query.where(profile=detail.profile))
+        return detail, assemble(detail.parts, query, url(self.key, record_id), as_of, sources)
+
+    def lookup(self, record_id: str, query: Query | None = None) -> Detail | None:
+        """A record's page with none of its sections built. It may raise."""
+        return self.page(self.snapshot(), record_id, query or Query())
+
+    def detail(self, record_id: str) -> Record | None:
+        found = self.lookup(record_id)
+        return found.record if found else None
+
+    def detail_sections(self, record_id: str) -> list[Collection]:
+        found = self.open(record_id, Query())
+        return found[1] if found else []
+
+    def hits(self, text: str, query: Query) -> Collection:
+        found = built(lambda: self.find(self.snapshot(), text, query))
+        return found if found.sources else replace(found, sources=self.sources(ALL_PROFILES))
+
+    def search(self, query: str, limit: int = 20) -> list[Record]:
+        return list(self.hits(query, Query()).rows.fetch(0, limit)) if query.strip() else []
+
+    def findings(self, snapshot: S) -> list[Finding]:
+        if self.progress(snapshot):
+            return list(self.inspect(snapshot))
+        return self._once(snapshot, "findings", lambda: list(self.inspect(snapshot)))
+
+    def _stamped(self) -> tuple[S, float]:
+        as_of = self.context.now()
+        snapshot = self.read()
+        self._warm = True
+        return snapshot, as_of
+
+    def _once(self, snapshot: S, name: str, derive: Callable[[], T]) -> T:
+        """Derive something once for each snapshot."""
+        owner, derived = self._derived
+        if owner is not snapshot:
+            derived = {}
+            self._derived = snapshot, derived
+        if name not in derived:
+            derived[name] = derive()
+        return cast(T, derived[name])
+
+    def _query(self, filters: Query | Mapping[str, str] | None) -> Query:
+        if isinstance(filters, Query):
+            return filters
+        return parse_query((filters or {}).items(), self.filters)
+
+    def _failed(self, error: Exception, query: Query) -> list[Collection]:
+        def fail() -> Collection:
+            raise error
+
+        parts, plain = [Part(self.key, self.title, fail)], Query(suffix=query.suffix)
+        return assemble(parts, plain, url(self.key), self.context.now(), self.sources(query))
+
+    def _unknown_profile(self, query: Query) -> str:
+        name = query.get("profile") or (self.context.default_profile if self.per_profile else "*")
+        if name in ("*", "default") or self.chosen(query):
+            return ""
+        names = ", ".join(each.name for each in self.context.profiles())
+        return f"There is no profile named {name!r}. The profiles are: {names}."
+
+
+def unreadable_finding(error: Unreadable, profile: str, href: str) -> Finding:
+    """The finding for a source that exists but cannot be read."""
+    return Finding(
+        "source_unreadable",
+        "error",
+        profile,
+        f"{error.path.name} cannot be read",
+        href,
+        detail=f"{error.path}: {error.cause}.",
+        fix="Repair the file or its permissions, or restore it from a backup.",
+    )

@@ -1,0 +1,1 @@
+"""Records that more than one adapter shows. Adapters import these, never each other."""

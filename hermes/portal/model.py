@@ -1,0 +1,240 @@
+"""What every domain speaks and every renderer draws. No I/O."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from hermes.portal.paging import Paged, paged
+from hermes.portal.text import numbers
+from hermes.portal.text.mask import mask
+from hermes.portal.text.times import Zone, epoch_time, exact_time, iso_stamp
+
+Unit = Literal["text", "count", "money", "tokens", "bytes", "time", "duration", "share"]
+Tone = Literal["ok", "warn", "bad", "info", "idle"]
+Display = Literal["rows", "cards", "series", "thread", "lanes", "diff"]
+BodyFormat = Literal["plain", "markdown", "code"]
+Severity = Literal["error", "warning", "info"]
+Value = str | int | float | bool | Sequence[str] | None
+
+_NUMBER_FORMATS: dict[str, Callable[[float], str]] = {
+    "count": lambda number: f"{number:,}" if isinstance(number, int) else f"{number:,.2f}",
+    "money": numbers.money,
+    "tokens": numbers.compact,
+    "bytes": numbers.byte_size,
+    "duration": numbers.duration,
+    "share": numbers.share,
+}
+
+
+class Count(NamedTuple):
+    """A number and the rule that produced it. None is unknown; `at_least` marks a bounded count."""
+
+    value: int | None
+    definition: str
+    at_least: bool = False
+
+    @property
+    def text(self) -> str:
+        return numbers.UNKNOWN if self.value is None else f"{self.value:,}{'+' * self.at_least}"
+
+
+class Source(NamedTuple):
+    label: str
+    location: str
+    present: bool
+    detail: str = ""
+
+
+class Status(NamedTuple):
+    """Colour always comes with a word."""
+
+    word: str
+    tone: Tone
+
+
+class Link(NamedTuple):
+    href: str
+    label: str
+
+
+class Field(NamedTuple):
+    """One figure, from which columns, tiles, gauges, charts, CSV and JSON are all drawn."""
+
+    key: str
+    label: str
+    value: Value  # a time is epoch seconds, a share a fraction
+    unit: Unit = "text"
+    href: str = ""
+    column: bool = True  # False keeps it out of tables, cards and tiles, but not out of JSON
+    hint: str = ""  # the rule behind the figure
+    shown: str = ""  # words that stand in for the formatted value, such as "unpriced"
+    copy: bool = False  # an id, path or command that people will want to paste
+    gauge: bool = False  # a share of a budget: drawn as a bar that warns when nearly full
+
+    @property
+    def raw(self) -> Value:
+        """The value as JSON and CSV carry it."""
+        if self.unit == "time":
+            moment = epoch_time(self.value)
+            return None if moment is None else iso_stamp(moment)
+        if isinstance(self.value, float):
+            return round(self.value, 10) if math.isfinite(self.value) else None
+        return self.value
+
+    def text(self, zone: Zone) -> str:
+        value = self.value
+        if self.shown:
+            return self.shown
+        if self.unit == "time":
+            moment = epoch_time(value)
+            return numbers.UNKNOWN if moment is None else exact_time(moment, zone)
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        if isinstance(value, int | float):
+            write = _NUMBER_FORMATS.get(self.unit, str)
+            return write(value) if math.isfinite(value) else numbers.UNKNOWN
+        return (value if isinstance(value, str) else ", ".join(value or ())) or numbers.UNKNOWN
+
+    def masked(self) -> "Field":
+        value = self.value
+        if isinstance(value, str):
+            value = mask(value)
+        elif isinstance(value, list | tuple):
+            value = [mask(str(each)) for each in value]
+        label, shown, hint = mask(self.label), mask(self.shown), mask(self.hint)
+        same = value == self.value and (label, shown, hint) == (self.label, self.shown, self.hint)
+        return self if same else self._replace(value=value, label=label, shown=shown, hint=hint)
+
+
+@dataclass(frozen=True)
+class Record:
+    """One thing in a collection. It masks all its text but its id and its addresses."""
+
+    id: str
+    title: str
+    subtitle: str = ""
+    badges: Sequence[str] = ()
+    fields: Sequence[Field] = ()
+    links: Sequence[Link] = ()
+    body: str = ""
+    group: str = ""  # its lane, its speaker in a thread, or its side of a diff
+    href: str = ""
+    status: Status | None = None
+    format: BodyFormat = "plain"
+    children: Sequence["Record"] = ()
+    folded: bool = False  # in a thread: one line that unfolds
+    under: str = ""  # the id of the record, or child, that it is drawn beneath
+    zone: Zone | None = None  # when its times belong to another zone than the page's
+    accent: str = ""  # the key of a curated tile's gradient
+    star: tuple[str, str, str] | None = None  # a favourite's domain, id and profile
+    targets: Mapping[str, str] | None = None  # Markdown and wiki link targets to addresses
+    # Renderers keep their output here, so a record that a domain reuses is drawn once.
+    drawn: dict[object, str] = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        own = self.__dict__
+        for name in ("title", "subtitle", "body", "group"):
+            own[name] = mask(own[name])
+        own["badges"] = tuple(mask(badge) for badge in self.badges if badge)
+        own["fields"] = tuple(each.masked() for each in self.fields)
+        own["links"] = tuple(Link(href, mask(label)) for href, label in self.links)
+        if self.status:
+            own["status"] = Status(mask(self.status.word), self.status.tone)
+
+    @property
+    def values(self) -> dict[str, Value]:
+        return {each.key: each.raw for each in self.fields}
+
+
+Rows = Paged[Record]
+
+
+def rows_of(records: Sequence[Record]) -> Rows:
+    """Page records that already exist; `paged` makes them on demand."""
+    return paged(records, lambda record: record)
+
+
+class Picker(NamedTuple):
+    query_key: str
+    options: Sequence[tuple[str, str]]  # value, label
+    all_label: str
+    selected: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Collection:
+    """A counted set of records. Adapters give the first block; the base class adds the second."""
+
+    count: Count
+    rows: Rows = field(default_factory=lambda: rows_of(()))
+    description: str = ""
+    sources: Sequence[Source] = ()
+    extra_counts: Sequence[Count] = ()
+    notes: Sequence[str] = ()
+    metrics: Sequence[Field] = ()
+    display: Display = "rows"
+    heading: str = "Name"  # of the first column
+    empty: str = ""  # why there is nothing, and what to do about it
+    plot: Sequence[str] = ()  # series: the field keys to stack; none draws a strip of statuses
+    lanes: Sequence[str] = ()  # lanes: their order, empty ones included
+    start: int = 0  # where the list opens when no offset is asked for
+
+    key: str = ""
+    title: str = ""
+    as_of: float = 0.0
+    records: Sequence[Record] = ()
+    href: str = ""  # this collection alone
+    next: str | None = None
+    previous: str | None = None
+    picker: Picker | None = None
+    half: bool = False  # narrow enough to share a row with another
+
+    def __post_init__(self) -> None:
+        own = self.__dict__
+        for name in ("title", "description", "empty"):
+            own[name] = mask(own[name])
+        own["count"] = self.count._replace(definition=mask(self.count.definition))
+        own["extra_counts"] = [c._replace(definition=mask(c.definition)) for c in self.extra_counts]
+        own["notes"] = [mask(note) for note in dict.fromkeys(self.notes) if note]
+        own["metrics"] = [each.masked() for each in self.metrics]
+        own["lanes"] = [mask(lane) for lane in self.lanes]
+        own["sources"] = [
+            Source(mask(each.label), mask(each.location), each.present, mask(each.detail))
+            for each in self.sources
+        ]
+
+    @classmethod
+    def of(cls, rows: Rows, definition: str, **details: Any) -> "Collection":
+        """A collection whose count is the size of its rows."""
+        return cls(Count(rows.total, definition), rows, **details)
+
+    @property
+    def values(self) -> dict[str, Value]:
+        return {each.key: each.raw for each in self.metrics}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something an operator should know: what is wrong, since when, the evidence and the remedy."""
+
+    kind: str
+    severity: Severity
+    profile: str
+    title: str
+    href: str
+    detail: str = ""
+    since: float | None = None
+    fix: str = ""  # in words
+    command: str = ""  # ready to paste, with text from the home shell-quoted
+    caused_by: Sequence[str] = ()  # kinds in the same profile that would explain this one
+
+
+class Observation(NamedTuple):
+    """What doctor found when it held a reader against a home."""
+
+    severity: Literal["drift", "warn", "info"]
+    source: str
+    subject: str
+    detail: str

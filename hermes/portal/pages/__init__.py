@@ -1,0 +1,1 @@
+"""The views: each gathers collections from the domains for the renderer to draw."""

@@ -1,0 +1,105 @@
+"""A domain's page and a record's page."""
+
+from dataclasses import replace
+
+from hermes.portal.domains import Domain
+from hermes.portal.model import Link, Picker
+from hermes.portal.pages.view import Tab, View, headline
+from hermes.portal.query import Filter, Query
+from hermes.portal.readers.config import zone_of
+from hermes.portal.state import Favorite
+from hermes.portal.text.times import Zone
+from hermes.portal.text.urls import url
+
+
+def filters_of(domain: Domain, where: str) -> list[Filter]:
+    return [each for each in domain.filters if each.where in (where, "both")]
+
+
+def domain_view(domain: Domain, query: Query) -> View:
+    path, is_html = url(domain.key), not query.suffix
+    try:
+        held = domain.current()
+    except Exception:
+        held = None  # the calls below try again, and turn the failure into a note
+    overview = domain.overview(query, held)
+    collections = [overview] if query.collection == "overview" else domain.collections(query, held)
+    tabs = _profile_tabs(domain, query, held) if domain.per_profile and held else []
+    zone = _zone(domain, query.get("profile"))
+    alone = bool(query.collection)
+    return View(
+        path,
+        collections[0].title if alone else domain.title,
+        zone,
+        {
+            "domain": domain.key,
+            "filters": {key: ",".join(values) for key, values in query.filters.items()},
+            "collections": collections,
+            "overview": overview,
+            "profiles": {tab.key: tab.figure.raw for tab in tabs if tab.figure},
+            "zone": zone.name,
+        },
+        query,
+        summary="" if alone else domain.summary,
+        section=domain.key,
+        crumbs=[Link(query.url(path), domain.title)] if alone else (),
+        tabs=tabs,
+        overview=None if alone else overview,
+        collections=collections,
+        filters=filters_of(domain, "list"),
+        pickers=domain.pickers(held[0], query) if held and is_html else (),
+        progress=domain.progress(held[0]) if held and is_html else "",
+    )
+
+
+def record_view(domain: Domain, record_id: str, query: Query) -> View | None:
+    if not (found := domain.open(record_id, query)):
+        return None
+    detail, sections = found
+    path, record = url(domain.key, record_id), detail.record
+    home = domain.context.href(domain.key, None, detail.profile or domain.context.default_profile)
+    crumbs = [Link(home, domain.title), *detail.crumbs]
+    if query.collection:
+        crumbs.append(Link(query.url(path), record.title))
+    return View(
+        path,
+        record.title,
+        record.zone or _zone(domain, detail.profile),
+        {"domain": domain.key, "record": record, "sections": sections},
+        query,
+        section=domain.key,
+        crumbs=crumbs,
+        record=record,
+        collections=sections,
+        filters=filters_of(domain, "record"),
+        pickers=() if query.suffix else _record_pickers(domain, query, detail.profile),
+        star=Favorite(domain.key, record_id, profile=detail.profile),
+    )
+
+
+def _record_pickers(domain: Domain, query: Query, profile: str) -> list[Picker]:
+    if not any(each.control == "menu" for each in filters_of(domain, "record")):
+        return []
+    try:
+        return domain.pickers(domain.snapshot(), query.where(profile=profile), "record")
+    except Exception:
+        return []  # the page already carries the failure as a note
+
+
+def _zone(domain: Domain, profile: str) -> Zone:
+    context = domain.context
+    return zone_of(context, context.profile(profile) if profile else None)
+
+
+def _profile_tabs(domain: Domain, query: Query, held: tuple[object, float]) -> list[Tab]:
+    names = [profile.name for profile in domain.context.profiles()]
+    if len(names) < 2:
+        return []
+    shown = query.get("profile") or domain.context.default_profile
+    tabs = []
+    for name in (*names, "*"):
+        own = replace(query.where(profile=name), offset=None)
+        figure = headline(domain.overview(own, held), domain.headline)
+        href = own.url(url(domain.key), collection=query.collection)
+        tabs.append(Tab(name, "All profiles" if name == "*" else name, href, figure, name == shown))
+    return tabs

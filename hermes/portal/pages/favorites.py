@@ -1,0 +1,83 @@
+"""The page of starred records."""
+
+from hermes.portal.domains import Registry
+from hermes.portal.domains.parts import Part, assemble
+from hermes.portal.model import Collection, Field, Record, Status
+from hermes.portal.pages.view import View
+from hermes.portal.paging import paged
+from hermes.portal.query import Query
+from hermes.portal.readers.config import zone_of
+from hermes.portal.sources.files import source
+from hermes.portal.state import Favorite, Favorites
+from hermes.portal.text.mask import mask
+from hermes.portal.text.times import iso_time
+from hermes.portal.text.urls import url
+
+
+def favorite_href(favorite: Favorite) -> str:
+    return url(favorite.domain, favorite.id, profile=favorite.profile)
+
+
+def still_exists(registry: Registry, favorite: Favorite) -> bool:
+    """False only when the record is known to be gone; a domain not yet read gets the benefit."""
+    if favorite.domain not in registry:
+        return False
+    domain = registry[favorite.domain]
+    try:
+        held = domain.at_hand()
+        query = Query().where(profile=favorite.profile)
+        return held is None or domain.page(held[0], favorite.id, query) is not None
+    except Exception:
+        return True
+
+
+def favorites_view(registry: Registry, favorites: Favorites, query: Query) -> View:
+    saved, refusal, context = favorites.read(), favorites.why_not_writable(), registry.context
+    starred = saved.favorites
+
+    def record(favorite: Favorite) -> Record:
+        present = still_exists(registry, favorite)
+        return Record(
+            favorite.id,
+            favorite.title or favorite.id,
+            href=favorite_href(favorite) if present else "",
+            status=None if present else Status("gone", "idle"),
+            star=(favorite.domain, favorite.id, favorite.profile),
+            fields=[
+                Field("domain", "Domain", favorite.domain),
+                Field("profile", "Profile", favorite.profile or None),
+                Field("added_at", "Starred", iso_time(favorite.added_at), "time"),
+            ],
+        )
+
+    def listing() -> Collection:
+        return Collection.of(
+            paged(starred[::-1], record),
+            "records that were starred, newest first",
+            sources=[source("favourites", favorites.path)] if favorites.path else [],
+            notes=[saved.error, refusal and f"Stars cannot be saved: {refusal}."],
+            empty="Nothing is starred yet. Open any record and press its star.",
+        )
+
+    return View(
+        "/favorites",
+        "Favourites",
+        zone_of(context),
+        {
+            "writable": not refusal and not saved.newer,
+            "path": str(favorites.path or ""),
+            "error": saved.error,
+            "count": len(starred),
+            "favorites": [
+                {"domain": each.domain, "id": each.id, "title": mask(each.title)}
+                | {"added_at": each.added_at, "profile": each.profile}
+                for each in starred
+            ],
+        },
+        query,
+        summary="The records you starred. They are the only thing that the portal writes.",
+        section="favorites",
+        collections=assemble(
+            [Part("favorites", "Starred", listing)], query, "/favorites", context.now()
+        ),
+    )

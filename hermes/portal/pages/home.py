@@ -1,0 +1,117 @@
+"""The home page: is all well, what did it cost, and what has it been doing?"""
+
+import time
+from dataclasses import replace
+
+from hermes.portal.domains import Domain, Registry
+from hermes.portal.domains.parts import Part, assemble
+from hermes.portal.model import Collection, Field, Record, Status, rows_of
+from hermes.portal.pages.attention import Attention, findings_collection, gather
+from hermes.portal.pages.rail import READING, glance
+from hermes.portal.pages.tiles import skill_tiles
+from hermes.portal.pages.view import View, headline
+from hermes.portal.query import Query
+from hermes.portal.readers.config import zone_of
+from hermes.portal.sources.files import source
+from hermes.portal.text.urls import url
+
+PATIENCE_SECONDS = 0.6
+_EVERY_PROFILE = {"profile": ("*",)}
+
+
+def index_view(registry: Registry) -> View:
+    """The home page's JSON twin. Scripts get every figure, so it waits for them."""
+    for domain in registry:
+        glance(domain)  # starts all the reads at once
+    overviews = {domain.key: domain.overview() for domain in registry}
+    document = {
+        "counts": {key: overview.count.value for key, overview in overviews.items()},
+        "domains": [
+            {"key": each.key, "title": each.title, "summary": each.summary}
+            | {"overview": overviews[each.key]}
+            for each in registry
+        ],
+    }
+    cards = _domain_cards(registry, dict(overviews))
+    return View("/index", "Home", zone_of(registry.context), document, collections=[cards])
+
+
+def home_view(registry: Registry) -> View:
+    give_up = time.monotonic() + PATIENCE_SECONDS
+    for domain in registry:
+        glance(domain)  # starts all the reads at once
+    overviews = {each.key: glance(each, max(0.0, give_up - time.monotonic())) for each in registry}
+    attention = gather(registry, wait=False)
+    collections = [_alarms(registry, attention)]
+    if usage := overviews.get("usage"):
+        chart = _borrowed(registry["usage"], "by-day", "Spend", 1, days=("30",))
+        spent = [each for each in usage.metrics if each.key.startswith("spent_")]
+        shown = [each._replace(column=True) for each in spent]
+        collections.append(replace(chart, metrics=shown, records=()))
+    if overviews.get("sessions"):
+        recent = _borrowed(registry["sessions"], "conversations", "Recent conversations", 6)
+        collections.append(replace(recent, records=[_brief(each) for each in recent.records]))
+    collections.append(_domain_cards(registry, overviews))
+    if overviews.get("skills"):
+        collections += skill_tiles(registry)
+    return View(
+        "/index",
+        "Home",
+        zone_of(registry.context),
+        query=Query(suffix=""),
+        section="home",
+        collections=collections,
+        progress=" ".join(attention.pending[:1]),
+    )
+
+
+def _alarms(registry: Registry, attention: Attention) -> Collection:
+    alarming = [each for each in attention.findings if each.severity != "info"]
+    whole = findings_collection(registry, Attention(alarming, attention.pending))
+    count = whole.count._replace(definition="errors and warnings in all profiles, worst first")
+    part = Part("attention", "Needs attention", lambda: replace(whole, count=count))
+    (found,) = assemble([part], Query(limit=4, suffix=""), "/attention", registry.context.now())
+    records = [replace(each, body="", subtitle="") for each in found.records]
+    return replace(found, records=records, href="/attention")
+
+
+def _borrowed(
+    domain: Domain, key: str, title: str, limit: int, **filters: tuple[str, ...]
+) -> Collection:
+    (found,) = domain.collections(Query(_EVERY_PROFILE | filters, key, limit, suffix=""))
+    href = Query(_EVERY_PROFILE | filters).url(url(domain.key))
+    return replace(found, title=title, half=True, href=href)
+
+
+def _brief(record: Record) -> Record:
+    kept = [each for each in record.fields if each.key in ("last_active_at", "estimated_cost_usd")]
+    where = [str(each.value) for each in record.fields if each.key in ("profile", "source")]
+    return replace(record, fields=kept, subtitle=" · ".join(where), badges=())
+
+
+def _domain_cards(registry: Registry, overviews: dict[str, Collection | None]) -> Collection:
+    def card(domain: Domain) -> Record:
+        overview = overviews[domain.key]
+        figure: Field = headline(overview, domain.headline) if overview else READING
+        missing = overview is not None and overview.count.value is None
+        return Record(
+            domain.key,
+            domain.title,
+            domain.summary,
+            href=url(domain.key, profile="*" if domain.per_profile else None),
+            status=Status("unavailable", "idle") if missing else None,
+            fields=[] if missing else [figure],
+        )
+
+    context = registry.context
+    records = [card(domain) for domain in registry]
+    return Collection.of(
+        rows_of(records),
+        "domains, each with its headline figure over all profiles",
+        key="domains",
+        title="Everything in this home",
+        display="cards",
+        records=records,
+        as_of=context.now(),
+        sources=[source("Hermes root", context.root)],
+    )

@@ -1,0 +1,64 @@
+"""What a page consists of, in whatever format it is then drawn."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hermes.portal.model import Collection, Field, Link, Picker, Record
+from hermes.portal.query import Filter, Query
+from hermes.portal.state import Favorite
+from hermes.portal.text.times import Zone
+
+
+class Tab(NamedTuple):
+    """A link with a figure: a profile of a domain, or a domain in the navigation."""
+
+    key: str
+    label: str
+    href: str
+    figure: Field | None = None
+    current: bool = False
+
+
+@dataclass(frozen=True)
+class View:
+    path: str
+    title: str
+    zone: Zone
+    document: Mapping[str, object] = field(default_factory=dict)  # the JSON twin
+    query: Query = field(default_factory=Query)
+    summary: str = ""
+    section: str = ""  # the navigation entry that it belongs to
+    crumbs: Sequence[Link] = ()
+    tabs: Sequence[Tab] = ()
+    overview: Collection | None = None
+    record: Record | None = None
+    collections: Sequence[Collection] = ()
+    filters: Sequence[Filter] = ()
+    pickers: Sequence[Picker] = ()
+    progress: str = ""  # what is still being read
+    star: Favorite | None = None
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What surrounds every HTML page."""
+
+    now: float
+    pages: Sequence[Tab]
+    domains: Sequence[Tab]
+    profiles: Sequence[Tab]
+    spend: Sequence[Field]
+    favorites: Sequence[Link]
+    starred: bool
+    cannot_star: str
+    banner: str  # Markdown
+    pulse: str
+    reading: bool
+
+
+def headline(overview: Collection, metric_key: str = "") -> Field:
+    """The one figure that stands for a domain."""
+    count = overview.count
+    plain = Field("count", count.definition, count.value, "count", shown=count.text)
+    return next((each for each in overview.metrics if each.key == metric_key), plain)

@@ -1,0 +1,123 @@
+"""What a request asks for: filters, paging and order, checked once."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import Literal
+
+from hermes.portal.text.urls import with_query
+
+DEFAULT_LIMIT, MAX_LIMIT = 50, 500
+MAX_VALUE_LENGTH = 1000
+MAX_DAYS = 36_500
+
+
+class BadQuery(ValueError):
+    """A parameter is malformed. The message names it."""
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A query parameter, declared once for the server, the pickers and the manual."""
+
+    key: str
+    label: str
+    help: str
+    kind: Literal["text", "number", "date"] = "text"
+    control: Literal["menu", "box", "none"] = "menu"  # a menu's options come from the domain
+    repeats: bool = False
+    where: Literal["list", "record", "both"] = "list"
+    choices: Sequence[str] = ()  # when only these values make sense
+    most: int = 2**62
+
+
+PROFILE = Filter("profile", "Profile", "One profile, or `*` for all", control="none", where="both")
+DAYS = Filter("days", "Period", "The last N days, today included", "number", most=MAX_DAYS)
+FROM = Filter("from", "From", "The first day, as YYYY-MM-DD", "date", "box")
+TO = Filter("to", "To", "The last day, as YYYY-MM-DD", "date", "box")
+
+
+@dataclass(frozen=True)
+class Query:
+    filters: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    collection: str = ""
+    limit: int | None = None
+    offset: int | None = None
+    sort: str = ""  # a field key, with "-" in front for descending
+    suffix: str = ".json"  # the layout that links to further pages keep; "" is HTML
+
+    def get(self, key: str) -> str:
+        return self.filters.get(key, ("",))[0]
+
+    def all(self, key: str) -> tuple[str, ...]:
+        return self.filters.get(key, ())
+
+    def number(self, key: str) -> int | None:
+        return int(self.get(key)) if key in self.filters else None
+
+    def day(self, key: str) -> date | None:
+        return date.fromisoformat(self.get(key)) if key in self.filters else None
+
+    def where(self, **filters: str) -> "Query":
+        """The same query with filters set, or removed when given as blank."""
+        merged = {**self.filters, **{key: (value,) for key, value in filters.items()}}
+        return replace(self, filters={key: values for key, values in merged.items() if values[0]})
+
+    def pairs(self) -> list[tuple[str, str]]:
+        return [(key, value) for key, values in self.filters.items() for value in values]
+
+    def url(self, path: str, **paging: object) -> str:
+        """The path with these filters and the given paging parameters."""
+        extra = [(key, str(value)) for key, value in paging.items() if value not in (None, "")]
+        return with_query(path, self.pairs() + extra)
+
+
+def parse_query(
+    pairs: Iterable[tuple[str, str]], declared: Sequence[Filter], suffix: str = ".json"
+) -> Query:
+    """Check a request's parameters. Blank values and undeclared keys are dropped."""
+    given: dict[str, list[str]] = {}
+    for key, value in pairs:
+        if value.strip():
+            given.setdefault(key, []).append(value.strip())
+    filters = {}
+    for each in declared:
+        if values := given.get(each.key):
+            kept = dict.fromkeys(values if each.repeats else values[:1])
+            filters[each.key] = tuple(_checked(each, value) for value in kept)
+    if "from" in filters and "to" in filters and filters["from"] > filters["to"]:
+        raise BadQuery("from must not be later than to")
+    first = {key: values[0] for key, values in given.items()}
+    limit = min(_whole("limit", first["limit"], 1), MAX_LIMIT) if "limit" in first else None
+    offset = _whole("offset", first["offset"], 0) if "offset" in first else None
+    return Query(filters, first.get("collection", ""), limit, offset, first.get("sort", ""), suffix)
+
+
+def _checked(declared: Filter, value: str) -> str:
+    key = declared.key
+    if len(value) > MAX_VALUE_LENGTH:
+        raise BadQuery(f"{key} is longer than {MAX_VALUE_LENGTH:,} characters")
+    if declared.kind == "number" and _whole(key, value, 1) > declared.most:
+        raise BadQuery(f"{key} must be at most {declared.most:,}")
+    if declared.kind == "date" and not is_day(value):
+        raise BadQuery(f"{key} must be a date such as 2026-05-31, not {value!r}")
+    if not declared.choices:
+        return value
+    for choice in declared.choices:
+        if choice.casefold() == value.casefold():
+            return choice
+    raise BadQuery(f"{key} must be one of {', '.join(declared.choices)}, not {value!r}")
+
+
+def is_day(text: str) -> bool:
+    try:
+        return date.fromisoformat(text).isoformat() == text
+    except ValueError:
+        return False
+
+
+def _whole(key: str, value: str, least: int) -> int:
+    if not re.fullmatch(r"[0-9]{1,18}", value) or int(value) < least:
+        raise BadQuery(f"{key} must be a whole number from {least} up, not {value!r}")
+    return int(value)

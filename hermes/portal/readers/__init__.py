@@ -1,0 +1,1 @@
+"""One module for each of Hermes's formats, giving plain typed values."""

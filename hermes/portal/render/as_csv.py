@@ -1,0 +1,51 @@
+"""Stream a whole collection as CSV whose cells a spreadsheet will not run."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from hermes.portal.model import Collection, Record, Value
+from hermes.portal.text.controls import printable
+
+_SLICE = 500
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+
+def to_csv(collection: Collection) -> Iterator[str]:
+    if collection.key == "overview":
+        values = {"count": collection.count.value, **collection.values}
+        yield _lines([list(values), list(values.values())])
+        return
+    records = iter(collection.rows)
+    first = list(islice(records, _SLICE))
+    own = ["id", "title", "subtitle", "status"]
+    keys = dict.fromkeys(chain(own, *(record.values for record in first), ("body", "href")))
+    yield _lines([list(keys)])
+    batch = first
+    while batch:
+        yield _lines([cells.get(key) for key in keys] for cells in map(_cells, batch))
+        batch = list(islice(records, _SLICE))
+
+
+def _cells(record: Record) -> dict[str, Value]:
+    status = record.status.word if record.status else ""
+    body = "\n\n".join(filter(None, (record.body, *(child.body for child in record.children))))
+    own = {"id": record.id, "title": record.title, "subtitle": record.subtitle, "status": status}
+    return {**own, "body": body, "href": record.href, **record.values}
+
+
+def _lines(rows: Iterable[Iterable[Value]]) -> str:
+    out = io.StringIO()
+    csv.writer(out).writerows(map(_cell, row) for row in rows)
+    return out.getvalue()
+
+
+def _cell(value: Value) -> object:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if value is None or isinstance(value, int | float):
+        return value
+    text = printable(value if isinstance(value, str) else ", ".join(value))
+    runs = text.startswith("\t") or text.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{text}" if runs else text

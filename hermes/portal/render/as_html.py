@@ -1,0 +1,179 @@
+"""Draw a whole page: the frame around it, its heading and its collections."""
+
+from collections.abc import Sequence
+from html import escape
+
+from hermes import __version__
+from hermes.portal.model import Collection, Record
+from hermes.portal.pages.view import Frame, Tab, View
+from hermes.portal.render import pieces
+from hermes.portal.render.assets import asset_url
+from hermes.portal.render.controls import controls
+from hermes.portal.render.pieces import Clock
+from hermes.portal.render.section import about, notes, section
+from hermes.portal.render.table import folded
+from hermes.portal.text.markdown import markdown_html
+from hermes.portal.text.mask import mask
+
+_SHORTCUTS = {
+    "/ or Ctrl K": "Search and jump",
+    "j and k": "Next and previous row",
+    "[ and ]": "Previous and next page",
+    "s": "Star this record",
+    "t": "Switch theme",
+    "r": "Read everything again",
+    "?": "Show these shortcuts",
+}
+_DIALOGS = (
+    '<dialog id="palette" aria-label="Search and jump"><input type="text" role="combobox"'
+    ' aria-label="Search and jump" aria-expanded="true" aria-controls="choices" autocomplete="off"'
+    ' placeholder="Search, or jump to a page…"><ul id="choices" role="listbox"'
+    ' aria-label="Results"></ul></dialog>'
+    '<dialog id="shortcuts" aria-label="Keyboard shortcuts"><h2>Keyboard shortcuts</h2><dl>'
+    + "".join(f"<dt><kbd>{keys}</kbd></dt><dd>{does}</dd>" for keys, does in _SHORTCUTS.items())
+    + '</dl><form method="dialog"><button class="button">Close</button></form></dialog>'
+    '<div id="toast" role="status"></div>'
+)
+
+
+def to_html(view: View, frame: Frame) -> str:
+    clock = Clock(frame.now, view.zone)
+    names = [view.title, *(crumb.label for crumb in view.crumbs[:1]), "Hermes Portal"]
+    busy = " data-busy" * bool(view.progress or frame.reading)
+    return (
+        '<!doctype html><html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>{escape(mask(' · '.join(names)))}</title>"
+        f'<link rel="icon" href="{asset_url("favicon.svg")}">'
+        f'<link rel="stylesheet" href="{asset_url("app.css")}">'
+        f'<script src="{asset_url("app.js")}"></script></head>'
+        f'<body data-pulse="{frame.pulse}"{busy}><a class="skip" href="#main">Skip to content</a>'
+        f'{_navigation(frame)}{_top(frame)}<main id="main">{_main(view, frame, clock)}</main>'
+        f"{_rail(frame, clock)}{_DIALOGS}</body></html>"
+    )
+
+
+def _tab(tab: Tab, inner: str = "", icon: bool = False) -> str:
+    marks = ' aria-current="page"' * tab.current + f' data-icon="{escape(tab.key)}"' * icon
+    return f'<a href="{escape(tab.href)}"{marks}>{escape(tab.label)}{inner}</a>'
+
+
+def _navigation(frame: Frame) -> str:
+    groups = (frame.pages[:2], frame.domains, frame.pages[2:])
+    inner = "".join(f"<div>{''.join(_tab(tab, icon=True) for tab in own)}</div>" for own in groups)
+    logo = f'<img src="{asset_url("favicon.svg")}" alt="" width="22" height="22">'
+    brand = f'<a class="brand" href="/">{logo}Hermes Portal</a>'
+    return f'<nav class="side" aria-label="Domains">{brand}{inner}</nav>'
+
+
+def _top(frame: Frame) -> str:
+    switch = ""
+    if frame.profiles:
+        current = next((tab.label for tab in frame.profiles if tab.current), "Profile")
+        switch = (
+            f'<details class="menu switch"><summary class="button" data-icon="agents">'
+            f"{escape(current)}</summary><div>{''.join(map(_tab, frame.profiles))}</div></details>"
+        )
+    buttons = "".join(
+        f'<button class="icon scripted" id="{key}" data-icon="{key}" aria-label="{label}"'
+        f' title="{label}"></button>'
+        for key, label in (("refresh", "Refresh"), ("theme", "Switch theme"), ("help", "Shortcuts"))
+    )
+    return (
+        '<header class="top"><form action="/search" role="search" data-icon="search">'
+        '<input type="search" name="q" placeholder="Search everything" aria-label="Search">'
+        f'<kbd class="scripted">/</kbd></form>{switch}{buttons}</header>'
+    )
+
+
+def _rail(frame: Frame, clock: Clock) -> str:
+    spend = pieces.facts(frame.spend, clock, "pairs") or '<p class="dim">No figures yet.</p>'
+    starred = "".join(
+        f"<li>{pieces.link(href, escape(title))}</li>" for href, title in frame.favorites
+    )
+    hint = f"Stars cannot be saved: {frame.cannot_star}." if frame.cannot_star else ""
+    hint = hint or ("" if starred else "Star a record to keep it here.")
+    counts = [
+        tab.figure._replace(label=tab.label, href=tab.href, hint=tab.figure.label)
+        for tab in frame.domains
+        if tab.figure
+    ]
+    return (
+        f'<aside class="rail" aria-label="At a glance"><h2>Spend, all profiles</h2>{spend}'
+        f'<h2>Favourites</h2><div id="starred">{starred and f"<ul>{starred}</ul>"}'
+        f"{hint and f'<p class=dim>{escape(hint)}</p>'}</div>"
+        f"<h2>In all profiles</h2>{pieces.facts(counts, clock, 'pairs')}</aside>"
+    )
+
+
+def _main(view: View, frame: Frame, clock: Clock) -> str:
+    said: set[str] = set()
+    banner = f'<div class="banner">{markdown_html(mask(frame.banner))}</div>' * bool(frame.banner)
+    progress = f'<p class="progress" role="status">{escape(view.progress)}</p>' * bool(
+        view.progress
+    )
+    whole_record = view.record and not view.query.collection
+    return "".join(
+        [
+            banner,
+            _heading(view, frame),
+            _tabs(view.tabs, clock),
+            progress,
+            _overview(view.overview, view, clock, said) if view.overview else "",
+            _record(view.record, clock) if view.record and whole_record else "",
+            controls(view),
+            '<div class="panels">',
+            *(section(each, view, clock, said) for each in view.collections),
+            f"</div><footer>Times are in {escape(view.zone.name)} · read-only · ",
+            f"Hermes Portal {__version__}</footer>",
+        ]
+    )
+
+
+def _heading(view: View, frame: Frame) -> str:
+    trail = "".join(pieces.link(href, escape(mask(label))) for href, label in view.crumbs)
+    crumbs = f'<nav class="crumbs" aria-label="Breadcrumb">{trail}</nav>' if trail else ""
+    record, query = view.record, view.query
+    marks = pieces.status(record) + pieces.badges(record) if record else ""
+    formats = {"JSON": ".json"} if view.document or view.path == "/index" else {}
+    if view.star:
+        formats["Markdown"] = ".md"
+    elif formats and view.collections and view.collections[0].href.startswith(f"{view.path}?"):
+        formats["CSV"] = ".csv"
+    actions = "".join(
+        pieces.link(query.url(view.path + suffix, collection=query.collection), name, "button")
+        for name, suffix in formats.items()
+    )
+    if star := view.star:
+        actions += pieces.star(star.domain, star.id, star.profile, frame.starred, frame.cannot_star)
+    summary = pieces.marked(record.subtitle if record else view.summary)
+    return (
+        f'{crumbs}<div class="heading"><div><h1>{escape(mask(view.title))}</h1>{marks}'
+        f'{summary and f"<p>{summary}</p>"}</div><div class="actions">{actions}</div></div>'
+    )
+
+
+def _tabs(tabs: Sequence[Tab], clock: Clock) -> str:
+    inner = "".join(
+        _tab(tab, f"<span>{escape(tab.figure.text(clock.zone))}</span>" if tab.figure else "")
+        for tab in tabs
+    )
+    return f'<nav class="tabs" aria-label="Sections">{inner}</nav>' if inner else ""
+
+
+def _overview(overview: Collection, view: View, clock: Clock, said: set[str]) -> str:
+    tiles = pieces.facts([each for each in overview.metrics if each.column], clock, "tiles")
+    count = overview.count
+    rule = f"<span><b>{count.text}</b> {escape(count.definition)}</span>"
+    lead = f'<p class="lead">{escape(overview.description)}</p>' * bool(overview.description)
+    line = f'<div class="rule">{rule}{about(overview, view, clock)}</div>'
+    return f'<div class="overview">{tiles}{line}{lead}{notes(overview, said)}</div>'
+
+
+def _record(record: Record, clock: Clock) -> str:
+    known = [each for each in record.fields if each.value not in (None, "", []) or each.shown]
+    grid = pieces.facts(known, clock, "facts", exact=True) + pieces.links(record.links)
+    text = pieces.body(record, top=2 if record.fields else 1) + "".join(
+        map(folded, record.children)
+    )
+    return "".join(f'<div class="panel record">{part}</div>' for part in (grid, text) if part)

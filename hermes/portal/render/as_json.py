@@ -1,0 +1,83 @@
+"""Write the JSON twin, with a two-space indent.
+
+The standard encoder leaves C when asked to indent, and would cost more than the whole request.
+"""
+
+import json
+from collections.abc import Mapping
+from json.encoder import encode_basestring as quoted
+
+from hermes.portal.model import Collection, Count, Picker, Record, Source
+from hermes.portal.text.mask import mask
+from hermes.portal.text.times import UTC_ZONE, Zone, iso_stamp
+
+
+def to_json(value: object, zone: Zone = UTC_ZONE) -> str:
+    return _write(value, zone, "\n") + "\n"
+
+
+def _write(value: object, zone: Zone, newline: str) -> str:
+    if isinstance(value, str):
+        return quoted(value)
+    if type(value) is int or type(value) is float:
+        return repr(value)
+    if isinstance(value, Record):
+        if zone not in value.drawn:
+            value.drawn[zone] = _write(_record(value, value.zone or zone), zone, "\n")
+        return value.drawn[zone].replace("\n", newline)
+    if isinstance(value, Collection | Count | Source | Picker):
+        value = _layout(value, zone)
+    inner = newline + "  "
+    if isinstance(value, list | tuple):
+        items, brackets = [_write(item, zone, inner) for item in value], "[]"
+    elif isinstance(value, Mapping):
+        items = [f"{quoted(key)}: {_write(item, zone, inner)}" for key, item in value.items()]
+        brackets = "{}"
+    else:
+        return "null" if value is None else json.dumps(value)
+    if not items:
+        return brackets
+    return f"{brackets[0]}{inner}{(',' + inner).join(items)}{newline}{brackets[1]}"
+
+
+def _record(record: Record, zone: Zone) -> dict[str, object]:
+    return {
+        "id": record.id,
+        "title": record.title,
+        "subtitle": record.subtitle,
+        "badges": record.badges,
+        "fields": [(each.label, each.text(zone)) for each in record.fields],
+        "links": record.links,
+        "body": record.body,
+        "group": record.group,
+        "href": record.href,
+        "values": record.values,
+        "status": record.status.word if record.status else "",
+        "children": record.children,
+    }
+
+
+def _layout(value: Collection | Count | Source | Picker, zone: Zone) -> dict[str, object]:
+    if isinstance(value, Count):
+        return {"value": value.value, "definition": value.definition}
+    if isinstance(value, Source):
+        return value._asdict()
+    if isinstance(value, Picker):
+        options = [(mask(option), mask(label)) for option, label in value.options]
+        return value._asdict() | {"options": options, "selected": mask(value.selected)}
+    return {
+        "key": value.key,
+        "title": value.title,
+        "description": value.description,
+        "count": value.count,
+        "records": value.records,
+        "sources": value.sources,
+        "extra_counts": value.extra_counts,
+        "notes": value.notes,
+        "as_of": iso_stamp(value.as_of),
+        "display": value.display,
+        "picker": value.picker,
+        "metrics": [(each.label, each.text(zone)) for each in value.metrics],
+        "values": value.values,
+        "next": value.next,
+    }

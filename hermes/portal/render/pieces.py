@@ -1,0 +1,130 @@
+"""The small pieces of HTML that every display shares: figures, statuses, bodies and links."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from html import escape
+
+from hermes.portal.model import Field, Link, Record
+from hermes.portal.text.markdown import markdown_html
+from hermes.portal.text.mask import MARK_OFF, MARK_ON, mask
+from hermes.portal.text.times import Zone, epoch_time, iso_stamp, relative_time
+
+NUMERIC = ("count", "money", "tokens", "bytes", "duration", "share")
+_GAUGE_WARNS, _GAUGE_FULL = 0.85, 0.95
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The moment and the zone that a page is drawn for."""
+
+    now: float
+    zone: Zone
+
+    def of(self, record: Record) -> "Clock":
+        return Clock(self.now, record.zone) if record.zone else self
+
+
+def link(href: str, inner: str, css: str = "") -> str:
+    """Wrap HTML in a link. Only the portal's own addresses become links."""
+    if not href.startswith(("/", "#")) or href.startswith(("//", "/\\")):
+        return f'<span class="{css}">{inner}</span>' if css else inner
+    return f'<a href="{escape(href)}"{css and f" class={css!r}"}>{inner}</a>'
+
+
+def marked(text: str) -> str:
+    """Escape text, and turn well-formed search marks into highlights."""
+    first, *rest = escape(text).split(MARK_ON)
+    pieces = (piece.partition(MARK_OFF) for piece in rest)
+    html = first + "".join(f"<mark>{hit}</mark>{after}" for hit, _, after in pieces)
+    return html.replace(MARK_OFF, "")
+
+
+def moment(when: float, clock: Clock, exact: bool = False) -> str:
+    full = escape(clock.zone.local(when).strftime("%Y-%m-%d %H:%M:%S %Z"))
+    near = relative_time(when, clock.now)
+    shown, title = (full[:16] + full[19:], near) if exact else (near, full)
+    return f'<time datetime="{iso_stamp(when)}" title="{title}">{shown}</time>'
+
+
+def figure(field: Field, clock: Clock, exact: bool = False) -> str:
+    """A field's value, linked to the records behind it."""
+    when = epoch_time(field.value) if field.unit == "time" else None
+    text = escape(field.text(clock.zone))
+    if when is not None and not field.shown:
+        text = moment(when, clock, exact)
+    elif field.value in (None, "", [], ()) or (field.unit == "time" and when is None):
+        text = f'<span class="dim">{text}</span>'
+    elif field.unit in ("tokens", "bytes") and isinstance(field.value, int | float):
+        text = f'<span title="{field.value:,.0f}">{text}</span>'
+    elif field.copy:
+        return f'<span class="copyable">{link(field.href, f"<code>{text}</code>")}</span>'
+    if field.gauge and isinstance(field.value, int | float):
+        return _gauge(field, field.value, link(field.href, text))
+    return link(field.href, text)
+
+
+def _gauge(field: Field, share: float, text: str) -> str:
+    tone = "bad" if share >= _GAUGE_FULL else "warn" if share >= _GAUGE_WARNS else "ok"
+    label = escape(field.label)
+    bar = f'<meter class="{tone}" value="{min(share, 1):.3f}" aria-label="{label}"></meter>'
+    return f'<span class="gauge">{bar}{text}</span>'
+
+
+def labelled(field: Field) -> str:
+    label = escape(field.label)
+    return (
+        f'<span class="hint" title="{escape(field.hint)}">{label}</span>' if field.hint else label
+    )
+
+
+def facts(fields: Iterable[Field], clock: Clock, css: str, exact: bool = False) -> str:
+    """A list of labelled figures; `css` makes it tiles, a grid or one line."""
+    items = "".join(
+        f"<div{' class=long' if len(each.text(clock.zone)) > 44 else ''}>"
+        f"<dt>{labelled(each)}</dt><dd>{figure(each, clock, exact)}</dd></div>"
+        for each in fields
+    )
+    return f'<dl class="{css}">{items}</dl>' if items else ""
+
+
+def status(record: Record) -> str:
+    if not record.status:
+        return ""
+    return f'<span class="status {record.status.tone}">{escape(record.status.word)}</span>'
+
+
+def badges(record: Record) -> str:
+    return "".join(f'<span class="badge">{escape(badge)}</span>' for badge in record.badges)
+
+
+def body(record: Record, top: int = 3) -> str:
+    if not record.body:
+        return ""
+    key = ("body", top)
+    if key not in record.drawn:
+        if record.format == "markdown":
+            html = (
+                f'<div class="prose">{markdown_html(mask(record.body), record.targets, top)}</div>'
+            )
+        elif record.format == "code":
+            html = f"<pre><code>{escape(record.body)}</code></pre>"
+        else:
+            html = f'<div class="plain">{marked(record.body)}</div>'
+        record.drawn[key] = html
+    return record.drawn[key]
+
+
+def links(items: Sequence[Link]) -> str:
+    inner = "".join(link(href, escape(label), "chip") for href, label in items)
+    return f'<p class="links">{inner}</p>' if inner else ""
+
+
+def star(domain: str, record_id: str, profile: str, starred: bool, refusal: str = "") -> str:
+    data = f'data-domain="{escape(domain)}" data-id="{escape(record_id)}"'
+    title = f"Stars cannot be saved: {refusal}" if refusal else "Star (s)"
+    return (
+        f'<button class="icon star scripted" data-icon="star" {data}'
+        f' data-profile="{escape(profile)}"'
+        f' aria-pressed="{str(starred).lower()}" aria-label="Star" title="{escape(title)}"'
+        f"{' disabled' if refusal else ''}></button>"
+    )

@@ -1,0 +1,132 @@
+"""Draw one collection: its count and rule, its notes, its records and the way to the rest."""
+
+from html import escape
+
+from hermes.portal.domains.parts import can_sort
+from hermes.portal.model import Collection
+from hermes.portal.pages.view import View
+from hermes.portal.render import pieces
+from hermes.portal.render.cards import cards, diff, lanes
+from hermes.portal.render.charts import chart
+from hermes.portal.render.pieces import Clock
+from hermes.portal.render.table import Sorter, table
+from hermes.portal.render.thread import thread
+
+_VISIBLE_NOTES = 3
+_DISPLAYS = {"cards": cards, "lanes": lanes, "diff": diff, "thread": thread}
+
+
+def section(collection: Collection, view: View, clock: Clock, said: set[str]) -> str:
+    """`said` holds the notes already on the page, which are not repeated."""
+    count, own = collection.count, _is_own(collection, view)
+    title = pieces.link("" if view.query.collection else collection.href, escape(collection.title))
+    tally = f'<span class="tally" title="{escape(count.definition)}">{count.text}</span>'
+    head = f"<header><h2>{title}</h2>{tally}{about(collection, view, clock)}</header>"
+    inner = (
+        f'<p class="lead">{escape(collection.description)}</p>' if collection.description else ""
+    )
+    inner += notes(collection, said)
+    inner += pieces.facts([each for each in collection.metrics if each.column], clock, "tiles")
+    if not collection.rows.total:
+        inner += _empty(collection)
+    else:
+        pager = _pager(collection, main=own and collection is view.collections[0])
+        inner += pager if collection.previous and collection.display == "thread" else ""
+        inner += _records(collection, clock, _sorter(collection, view) if own else None) + pager
+    css = "panel" + " half" * (collection.half and not view.query.collection)
+    css += " bare" * (collection.display == "cards" and bool(collection.records))
+    return f'<section class="{css}" id="{escape(collection.key)}">{head}{inner}</section>'
+
+
+def about(collection: Collection, view: View, clock: Clock) -> str:
+    """The rule behind each count, the sources and the exports, one click away."""
+    counts = "".join(
+        f"<li><b>{each.text}</b> {escape(each.definition)}</li>"
+        for each in (collection.count, *collection.extra_counts)
+    )
+    counts += "".join(
+        f"<li><b>{escape(each.label)}</b> {escape(each.hint)}</li>"
+        for each in collection.metrics
+        if each.hint
+    )
+    sources = "".join(
+        f"<li>{escape(each.label)} <code>{escape(each.location)}</code> "
+        f"{'' if each.present else '<span class=badge>MISSING</span>'} {escape(each.detail)}</li>"
+        for each in collection.sources
+    )
+    exports = ""
+    if _is_own(collection, view) or collection is view.overview:
+        exports = " · ".join(
+            pieces.link(
+                view.query.url(f"{view.path}.{name.lower()}", collection=collection.key), name
+            )
+            for name in ("JSON", "CSV")
+        )
+    read = f"Read {pieces.moment(collection.as_of, clock, exact=True)}"
+    return (
+        f'<details class="about menu"><summary>Definitions</summary><div><ul>{counts}</ul>'
+        f"{sources and f'<p><b>Sources</b></p><ul>{sources}</ul>'}"
+        f'<p class="foot"><span>{read}</span><span>{exports}</span></p></div></details>'
+    )
+
+
+def notes(collection: Collection, said: set[str]) -> str:
+    fresh = [note for note in collection.notes if note not in said and note != collection.empty]
+    said.update(fresh)
+    items = [f"<li>{escape(note)}</li>" for note in fresh]
+    if len(items) > _VISIBLE_NOTES + 1:
+        rest = items[_VISIBLE_NOTES:]
+        more = f"<summary>{len(rest):,} more notes</summary><ul>{''.join(rest)}</ul>"
+        items[_VISIBLE_NOTES:] = [f"<li><details>{more}</details></li>"]
+    return f'<ul class="notes">{"".join(items)}</ul>' if items else ""
+
+
+def _is_own(collection: Collection, view: View) -> bool:
+    """False for a collection that the page borrows from another."""
+    return collection.href.partition("?")[0] == view.path
+
+
+def _empty(collection: Collection) -> str:
+    if collection.count.value is None:
+        reason = collection.count.definition.replace("unavailable --", "Unavailable:") + "."
+        return f'<p class="empty">{escape(reason)} {escape(collection.empty)}</p>'
+    if collection.count.value:
+        return ""
+    return f'<p class="empty">{escape(collection.empty or "None.")}</p>'
+
+
+def _records(collection: Collection, clock: Clock, sorter: Sorter | None) -> str:
+    if draw := _DISPLAYS.get(collection.display):
+        return draw(collection, clock)
+    drawn = chart(collection, clock) if collection.display == "series" else ""
+    return drawn + (table(collection, clock, sorter) if collection.records else "")
+
+
+def _sorter(collection: Collection, view: View) -> Sorter:
+    current = view.query.sort if collection is view.collections[0] else ""
+
+    def sorter(key: str, big_first: bool) -> tuple[str, str]:
+        if collection.rows.total < 2 or not can_sort(collection.rows, key):
+            return "", ""
+        order = {key: "ascending", f"-{key}": "descending"}.get(current, "")
+        descending = order == "ascending" or (not order and big_first)
+        paging = {"collection": collection.key, "sort": "-" * descending + key}
+        return view.query.url(view.path, **paging, limit=view.query.limit), order
+
+    return sorter
+
+
+def _pager(collection: Collection, main: bool) -> str:
+    shown, start = len(collection.records), collection.start
+    if shown == collection.rows.total or not (shown or main):
+        return ""
+    span = f"{start + 1:,}–{start + shown:,}" if start and shown else f"{shown:,}"
+    label = f"<span>Showing {span} of {collection.count.text}</span>"
+    if not main or (collection.next and f"offset={start + shown}" not in collection.next):
+        return f'<p class="pager">{label}{pieces.link(collection.href, "Show all", "button")}</p>'
+    steps = [("Previous", collection.previous), ("Next", collection.next)]
+    if collection.next and collection.display == "thread":
+        last = (collection.rows.total - 1 - start) // shown * shown + start
+        steps.append(("Last", collection.next.rpartition("offset=")[0] + f"offset={last}"))
+    buttons = "".join(pieces.link(href, name, "button") for name, href in steps if href)
+    return f'<p class="pager">{label}{buttons}</p>'

@@ -1,0 +1,109 @@
+"""Who may ask, and what. Each guard is a small function that raises `Refusal`."""
+
+import base64
+import hmac
+import ipaddress
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from http import HTTPStatus
+
+from hermes.portal.server.messages import Refusal, Request
+
+MAX_REQUEST_LINE = 8192
+MAX_BODY_BYTES = 8192
+_LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
+
+
+@dataclass(frozen=True)
+class Policy:
+    host: str = "127.0.0.1"
+    allowed_hosts: Sequence[str] = ()
+    password: str = field(default="", repr=False)
+
+    @property
+    def on_loopback(self) -> bool:
+        address = _address(self.host)
+        return address.is_loopback if address else self.host.lower() == "localhost"
+
+
+def require_method(request: Request) -> None:
+    if request.method not in ("GET", "HEAD", "POST"):
+        raise Refusal(HTTPStatus.NOT_IMPLEMENTED, "only GET, HEAD and POST are served")
+    if len(request.target) > MAX_REQUEST_LINE:
+        reason = f"the address is longer than {MAX_REQUEST_LINE:,} characters"
+        raise Refusal(HTTPStatus.REQUEST_URI_TOO_LONG, reason)
+
+
+def require_known_host(request: Request, policy: Policy) -> None:
+    """A page on another site can point its own name at this machine; the name gives it away."""
+    if "host" not in request.headers:
+        return
+    name = _host_name(request.headers["host"])
+    if name in (*_LOOPBACK_NAMES, *map(_host_name, (policy.host, *policy.allowed_hosts))):
+        return
+    if not policy.on_loopback:
+        machine = socket.gethostname().lower()
+        short = machine.partition(".")[0]
+        if _address(name) or name in (machine, short, f"{short}.local"):
+            return
+    reason = f"the host name {name[:100]!r} is not allowed; add it with --allow-host"
+    raise Refusal(HTTPStatus.MISDIRECTED_REQUEST, reason)
+
+
+def require_password(request: Request, policy: Policy) -> None:
+    if not policy.password:
+        return
+    scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
+    try:
+        given = base64.b64decode(encoded.strip(), validate=True).partition(b":")[2]
+    except ValueError:
+        given = b""
+    wanted = policy.password.encode("utf-8", "surrogateescape")
+    if not (hmac.compare_digest(given, wanted) and scheme.lower() == "basic"):
+        challenge = 'Basic realm="Hermes Portal", charset="UTF-8"'
+        raise Refusal(HTTPStatus.UNAUTHORIZED, "a password is needed", WWW_Authenticate=challenge)
+
+
+def require_same_site(request: Request, policy: Policy) -> None:
+    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
+    if site in (None, "same-origin", "none"):
+        # Under our referrer policy a browser may send "null" as its own origin.
+        if origin is None or (origin == "null" and site == "same-origin"):
+            return
+        authority = origin.partition("://")[2].lower()
+        behind_proxy = _host_name(authority) in map(_host_name, policy.allowed_hosts)
+        if behind_proxy or (authority and authority == request.headers.get("host", "").lower()):
+            return
+    raise Refusal(HTTPStatus.FORBIDDEN, "a request from another site may not change anything")
+
+
+def json_body(request: Request) -> bytes:
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type != "application/json":
+        raise Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send the body as application/json")
+    length = request.headers.get("content-length", "").strip()
+    if not (length.isascii() and length.isdigit() and length.strip("0")):
+        raise Refusal(HTTPStatus.BAD_REQUEST, "send a body, with its Content-Length")
+    if len(length) > 10 or int(length) > MAX_BODY_BYTES:
+        reason = f"the body is larger than {MAX_BODY_BYTES:,} bytes"
+        raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, reason)
+    return request.read_body(int(length))
+
+
+def _host_name(authority: str) -> str:
+    """The name in `name:port` or `[address]:port`, in lower case."""
+    text = authority.strip().lower()
+    if text.startswith("["):
+        name, _, port = text[1:].partition("]")
+        port = port.removeprefix(":")
+    else:
+        name, _, port = text.partition(":") if text.count(":") == 1 else (text, "", "")
+    return name.removesuffix(".") if not port or port.isdigit() else text
+
+
+def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(name)
+    except ValueError:
+        return None

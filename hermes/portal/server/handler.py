@@ -1,0 +1,171 @@
+"""The thin `http.server` layer: sockets in, `App.answer`, sockets out."""
+
+import socket
+import socketserver
+import sys
+import threading
+import time
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any
+
+from hermes.portal.render.as_json import to_json
+from hermes.portal.server.messages import Request, Response, respond
+from hermes.portal.server.routes import App
+from hermes.portal.text.controls import printable
+from hermes.portal.text.mask import mask
+
+IDLE_SECONDS = 30.0
+MAX_CONNECTIONS = 128
+_CHUNK_BYTES = 64_000
+
+
+class Server(socketserver.ThreadingTCPServer):
+    """When full, it drops the connection that has kept it waiting longest."""
+
+    daemon_threads = True
+    allow_reuse_address = sys.platform != "win32"  # on Windows it would share a taken port
+    request_queue_size = MAX_CONNECTIONS
+
+    def __init__(self, app: App, host: str, port: int) -> None:
+        self.app = app
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self._lock = threading.Lock()
+        self._waiting_since: dict[socket.socket, float | None] = {}
+        super().__init__((host, port), Handler)
+
+    @property
+    def url(self) -> str:
+        host, port = str(self.server_address[0]), self.server_address[1]
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+    def mark(self, connection: socket.socket, waiting: bool) -> None:
+        with self._lock:
+            if connection in self._waiting_since:
+                self._waiting_since[connection] = time.monotonic() if waiting else None
+
+    def verify_request(self, request: Any, _client_address: Any) -> bool:
+        with self._lock:
+            if len(self._waiting_since) >= MAX_CONNECTIONS:
+                idle = {each: since for each, since in self._waiting_since.items() if since}
+                if not idle:
+                    reason = f"all {MAX_CONNECTIONS} connections are busy; try again\n"
+                    busy = respond(reason, "text/plain", HTTPStatus.SERVICE_UNAVAILABLE)
+                    with suppress(OSError):
+                        request.send(_head(busy, close=True) + reason.encode())
+                    return False
+                oldest = min(idle, key=idle.__getitem__)
+                del self._waiting_since[oldest]
+                with suppress(OSError):
+                    oldest.shutdown(socket.SHUT_RDWR)
+            self._waiting_since[request] = time.monotonic()
+        return True
+
+    def close_request(self, request: Any) -> None:
+        with self._lock:
+            self._waiting_since.pop(request, None)
+        super().close_request(request)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), OSError):  # a client that left is not news
+            super().handle_error(request, client_address)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: Server
+
+    def setup(self) -> None:
+        super().setup()
+        self.connection.settimeout(IDLE_SECONDS)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("do_"):  # every method goes to the app, which refuses the unknown
+            return self._answer
+        raise AttributeError(name)
+
+    def _answer(self) -> None:
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        self._unread = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
+        # The request line was read as Latin-1, but curl sends UTF-8 as it is typed.
+        target = self.path.encode("latin-1").decode("utf-8", "replace")
+        self.server.mark(self.connection, waiting=False)
+        response = self.server.app.answer(Request(self.command, target, headers, self._read_body))
+        self.close_connection |= self._unread or "transfer-encoding" in headers
+        self._send(response)
+        if self._unread:
+            self._drain()
+        if not self.server.app.policy.on_loopback:
+            line = f"{self.client_address[0]} {self.command} {target[:500]} {response.status:d}"
+            print(time.strftime("%F %T"), printable(mask(line)), file=sys.stderr, flush=True)
+
+    def _read_body(self, size: int) -> bytes:
+        self.server.mark(self.connection, waiting=True)
+        try:
+            body = self.rfile.read(size)
+        except OSError:
+            return b""
+        self.server.mark(self.connection, waiting=False)
+        self._unread = len(body) < size
+        return body
+
+    def _send(self, response: Response) -> None:
+        self.server.mark(self.connection, waiting=True)
+        self.close_connection |= self.request_version != "HTTP/1.1"
+        head = _head(response, self.close_connection)
+        if self.command == "HEAD":
+            self.wfile.write(head)
+        elif isinstance(response.body, bytes):
+            self.wfile.write(head + response.body)
+        else:
+            self.wfile.write(head)
+            pending = bytearray()
+            for piece in response.body:
+                pending += piece
+                if len(pending) >= _CHUNK_BYTES:
+                    self._chunk(pending)
+            if pending:
+                self._chunk(pending)
+            self._chunk(pending)
+
+    def _chunk(self, data: bytearray) -> None:
+        self.server.mark(self.connection, waiting=True)
+        self.wfile.write(
+            data if self.close_connection else b"%x\r\n%b\r\n" % (len(data), bytes(data))
+        )
+        data.clear()
+
+    def _drain(self) -> None:
+        """Closing with unread input resets the connection, and the refusal could be lost."""
+        with suppress(OSError):
+            self.connection.shutdown(socket.SHUT_WR)
+            self.connection.settimeout(0.5)
+            for _ in range(256):
+                if not self.connection.recv(_CHUNK_BYTES):
+                    break
+
+    def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
+        """Refuse a request that could not be parsed, with the same headers as any other."""
+        reason = printable(mask(explain or message or HTTPStatus(code).phrase, 200))
+        self.close_connection = True
+        self._send(respond(to_json({"ok": False, "error": reason}), "application/json", code))
+        self._drain()
+
+    def log_message(self, *_arguments: Any) -> None:
+        """The base class would log every idle socket that times out."""
+
+
+def _head(response: Response, close: bool) -> bytes:
+    headers = dict(response.headers)
+    if isinstance(response.body, bytes):
+        headers["Content-Length"] = str(len(response.body))
+    elif not close:
+        headers["Transfer-Encoding"] = "chunked"
+    if close:
+        headers["Connection"] = "close"
+    lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    status = HTTPStatus(response.status)
+    return f"HTTP/1.1 {status.value} {status.phrase}\r\n{lines}\r\n".encode("latin-1")

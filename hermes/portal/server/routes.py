@@ -1,0 +1,199 @@
+"""Request in, response out. No socket is needed."""
+
+import sys
+import threading
+import traceback
+from http import HTTPStatus
+from urllib.parse import unquote
+
+from hermes.portal.domains import Domain, Registry
+from hermes.portal.model import Link, Record
+from hermes.portal.pages import attention, search
+from hermes.portal.pages.domain import domain_view, filters_of, record_view
+from hermes.portal.pages.favorites import favorites_view
+from hermes.portal.pages.home import home_view, index_view
+from hermes.portal.pages.manual import manual_view
+from hermes.portal.pages.metrics import samples
+from hermes.portal.pages.rail import frame_for, pulse
+from hermes.portal.pages.view import View
+from hermes.portal.query import BadQuery, parse_query
+from hermes.portal.readers.config import zone_of
+from hermes.portal.render.as_csv import to_csv
+from hermes.portal.render.as_html import to_html
+from hermes.portal.render.as_json import to_json
+from hermes.portal.render.as_markdown import to_markdown
+from hermes.portal.render.as_prometheus import to_prometheus
+from hermes.portal.render.assets import ASSETS, asset
+from hermes.portal.server import guards
+from hermes.portal.server.messages import Refusal, Request, Response, respond
+from hermes.portal.server.starring import change_favorite
+from hermes.portal.sources.pace import answering
+from hermes.portal.state import Favorites
+from hermes.portal.text.controls import printable
+from hermes.portal.text.mask import mask
+from hermes.portal.text.times import iso_stamp
+
+REFRESH_SECONDS = 2.0
+SUFFIXES = (".json", ".csv", ".md")
+# The routes beside `/<domain>` and `/<domain>/<id>`; a test holds the manual to this list.
+ROUTES = (
+    "/index",
+    "/search",
+    "/attention",
+    "/favorites",
+    "/docs",
+    "/metrics",
+    "/pulse",
+    "/refresh",
+)
+
+
+class App:
+    def __init__(
+        self, registry: Registry, favorites: Favorites, policy: guards.Policy | None = None
+    ) -> None:
+        self.registry, self.favorites, self.policy = registry, favorites, policy or guards.Policy()
+        self._context = registry.context
+        self._built_at = iso_stamp(self._context.now())
+        self._refreshed, self._refresh_lock = 0.0, threading.Lock()
+
+    def answer(self, request: Request) -> Response:
+        with answering():
+            try:
+                guards.require_method(request)
+                guards.require_known_host(request, self.policy)
+                guards.require_password(request, self.policy)
+                return self._post(request) if request.method == "POST" else self._get(request)
+            except BadQuery as error:
+                return self._refuse(request, Refusal(HTTPStatus.BAD_REQUEST, str(error)))
+            except Refusal as refusal:
+                return self._refuse(request, refusal)
+            except Exception as error:
+                print(printable(mask(traceback.format_exc())), file=sys.stderr)
+                reason = f"the portal failed: {type(error).__name__}: {error}"
+                return self._refuse(request, Refusal(HTTPStatus.INTERNAL_SERVER_ERROR, reason))
+
+    def _get(self, request: Request) -> Response:
+        first, _, rest = request.path.removeprefix("/").partition("/")
+        name, suffix = _split_suffix(first)
+        if rest and "/" not in rest and first in self.registry:
+            view, suffix = self._record(self.registry[first], _decoded(rest), request)
+        elif rest and first == "docs":
+            name, suffix = _split_suffix(rest)
+            view = manual_view(name, zone_of(self._context))
+        elif rest:
+            view = None
+        elif first in ASSETS or first == "favicon.ico":
+            return _asset(first.replace(".ico", ".svg"), versioned="?v=" in request.target)
+        elif first == "metrics":
+            return respond(to_prometheus(samples(self.registry)), "text/plain; version=0.0.4")
+        elif first == "pulse.json":
+            return respond(to_json({"pulse": pulse(self._context)}), "application/json")
+        else:
+            view = self._page(name, suffix, request)
+        if view is None:
+            raise Refusal(HTTPStatus.NOT_FOUND, f"there is nothing at {_decoded(request.path)}")
+        return self._draw(view, suffix)
+
+    def _page(self, name: str, suffix: str, request: Request) -> View | None:
+        registry, pairs = self.registry, request.pairs
+        if name in registry:
+            filters = filters_of(registry[name], "list")
+            return domain_view(registry[name], parse_query(pairs, filters, suffix))
+        if name in ("", "index"):
+            return index_view(registry) if suffix else home_view(registry)
+        if name == "search":
+            return search.search_view(registry, parse_query(pairs, search.FILTERS, suffix))
+        if name == "attention":
+            return attention.attention_view(registry, parse_query(pairs, attention.FILTERS, suffix))
+        if name == "favorites":
+            return favorites_view(registry, self.favorites, parse_query(pairs, (), suffix))
+        return manual_view("index", zone_of(self._context)) if name == "docs" else None
+
+    def _record(self, domain: Domain, segment: str, request: Request) -> tuple[View | None, str]:
+        """An id can end in a suffix, so the whole segment is tried as an id first."""
+        filters = filters_of(domain, "record")
+        record_id, suffix = _split_suffix(segment)
+        if suffix:
+            query = parse_query(request.pairs, filters, "")
+            try:
+                if domain.lookup(segment, query):
+                    record_id, suffix = segment, ""
+            except Exception:
+                pass  # opening the record meets the same failure, and shows it
+        return record_view(domain, record_id, parse_query(request.pairs, filters, suffix)), suffix
+
+    def _draw(self, view: View, suffix: str, status: int = HTTPStatus.OK) -> Response:
+        if suffix == ".json":
+            document = {"built_at": self._built_at, **view.document}
+            return respond(to_json(document, view.zone), "application/json")
+        if suffix == ".md":
+            return respond(to_markdown(view), "text/markdown")
+        if suffix != ".csv":
+            frame = frame_for(view, self.registry, self.favorites)
+            return respond(to_html(view, frame), "text/html", status)
+        if not view.collections:
+            raise Refusal(HTTPStatus.NOT_FOUND, "this page has no collection to export")
+        first = view.collections[0]
+        # An empty file would pass for an empty list, so the cause goes with it.
+        cause = {"Hermes-Unavailable": ascii(" ".join(first.notes))[1:-1][:500]}
+        return respond(
+            to_csv(first), "text/csv", headers=None if first.count.value is not None else cause
+        )
+
+    def _post(self, request: Request) -> Response:
+        name = request.path.removesuffix(".json")
+        if name not in ("/favorites", "/refresh"):
+            raise Refusal(HTTPStatus.NOT_FOUND, "only /favorites.json and /refresh.json take POST")
+        guards.require_same_site(request, self.policy)
+        if name == "/refresh":
+            return respond(to_json(self._refresh()), "application/json")
+        changed = change_favorite(request, self.registry, self.favorites)
+        return respond(to_json(changed), "application/json")
+
+    def _refresh(self) -> dict[str, object]:
+        with self._refresh_lock:
+            now = self._context.now()
+            if 0 <= now - self._refreshed < REFRESH_SECONDS:
+                reason = f"wait {REFRESH_SECONDS:g} seconds between refreshes"
+                raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, reason, Retry_After="2")
+            self._refreshed = now
+        note = "every source is read again when it is next asked for"
+        forgotten = self.registry.forget()
+        return {"ok": True, "forgotten": forgotten, "as_of": iso_stamp(now), "note": note}
+
+    def _refuse(self, request: Request, refusal: Refusal) -> Response:
+        status, reason, path = refusal.status, mask(str(refusal), 2000), request.path
+        wants_json = request.method == "POST" or path.endswith(".json")
+        if wants_json and status != HTTPStatus.MISDIRECTED_REQUEST:
+            body = to_json({"ok": False, "error": reason})
+            return respond(body, "application/json", status, refusal.headers)
+        # Whoever was turned away at the door must not see the rail, and neither can a failure.
+        if status not in (HTTPStatus.NOT_FOUND, HTTPStatus.BAD_REQUEST) or path.endswith(".csv"):
+            return respond(printable(reason) + "\n", "text/plain", status, refusal.headers)
+        record = Record(
+            "error", status.phrase, f"{reason[:1].upper()}{reason[1:]}.", links=_WAYS_OUT
+        )
+        return self._draw(
+            View("/", status.phrase, zone_of(self._context), record=record), "", status
+        )
+
+
+_WAYS_OUT = (Link("/", "Go to the home page"), Link("/search", "Search"))
+
+
+def _split_suffix(segment: str) -> tuple[str, str]:
+    suffix = next((each for each in SUFFIXES if segment.endswith(each)), "")
+    return segment.removesuffix(suffix), suffix
+
+
+def _decoded(segment: str) -> str:
+    try:
+        return unquote(segment, errors="surrogatepass")
+    except UnicodeDecodeError:
+        return unquote(segment)
+
+
+def _asset(name: str, versioned: bool) -> Response:
+    caching = "private, max-age=31536000, immutable" if versioned else "no-cache"
+    return respond(asset(name), ASSETS[name][0], headers={"Cache-Control": caching})

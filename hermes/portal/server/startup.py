@@ -1,0 +1,87 @@
+"""Bind the port, say what is served, and serve until stopped."""
+
+import errno
+import gc
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from hermes.portal.domains import Registry, default_registry
+from hermes.portal.render.as_text import overviews_text
+from hermes.portal.server.guards import Policy
+from hermes.portal.server.handler import Server
+from hermes.portal.server.routes import App
+from hermes.portal.sources.pace import in_background
+from hermes.portal.state import Favorites
+
+DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8087
+PASSWORD_VARIABLE = "HERMES_PORTAL_PASSWORD"
+
+
+def favorites_of(registry: Registry, state: str | Path | None, no_state: bool) -> Favorites:
+    context = registry.context
+    path = Path(state).expanduser().absolute() if state else context.root / "portal" / "state.json"
+    return Favorites(None if no_state else path, context.files, context.now)
+
+
+def serve(
+    registry: Registry | None = None,
+    host: str = DEFAULT_HOST,
+    port: int = DEFAULT_PORT,
+    *,
+    state: str | Path | None = None,
+    no_state: bool = False,
+    allow_hosts: Sequence[str] = (),
+    open_browser: bool = False,
+) -> int:
+    """Serve until Ctrl-C and return an exit code."""
+    registry = registry or default_registry()
+    policy = Policy(host, allow_hosts, os.environ.get(PASSWORD_VARIABLE, ""))
+    app = App(registry, favorites_of(registry, state, no_state), policy)
+    try:
+        server = Server(app, host, port)
+    except (OSError, OverflowError, TypeError) as error:
+        taken = getattr(error, "errno", None) == errno.EADDRINUSE
+        cause = "it is in use; choose another with --port" if taken else str(error)
+        print(f"error: cannot listen on {host} port {port}: {cause}", file=sys.stderr)
+        return 1
+    # A request takes the interpreter back from background work after this long, not after 5 ms.
+    sys.setswitchinterval(0.001)
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 50)
+    with server, suppress(KeyboardInterrupt):
+        _announce(app, server.url)
+        in_background(lambda: _greet(registry, server.url, open_browser), "greeting")
+        server.serve_forever(poll_interval=1.0)
+    return 0
+
+
+def _announce(app: App, url: str) -> None:
+    context, refusal = app.registry.context, app.favorites.why_not_writable()
+    shown = "a made-up demo home" if context.options.demo else context.root
+    print(f"Hermes Portal is at {url}, showing {shown}. Ctrl-C stops it.")
+    if not context.home.found:
+        tried = " or ".join(map(str, context.home.tried))
+        print(f"No Hermes home was found at {tried}. Use --hermes-home PATH, or try --demo.")
+    writes = f"Nothing is written: {refusal}." if refusal else ""
+    print(writes or f"The only file it may write is {app.favorites.path}.", flush=True)
+    if not app.policy.on_loopback:
+        who = "with the password" if app.policy.password else f"({PASSWORD_VARIABLE} is not set)"
+        print(
+            f"warning: anyone who can reach {app.policy.host} {who} can read every conversation, "
+            "memory, log and note in this home, over plain HTTP.",
+            file=sys.stderr,
+        )
+
+
+def _greet(registry: Registry, url: str, open_browser: bool) -> None:
+    """Reading each domain for the listing also warms it, while the server already answers."""
+    if open_browser:
+        import webbrowser
+
+        webbrowser.open(url)
+    listing = overviews_text((domain.key, domain.overview()) for domain in registry)
+    with suppress(OSError, ValueError):  # nobody is reading our output any more
+        print(f"\n{listing}\nOpen {url}", flush=True)

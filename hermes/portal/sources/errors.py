@@ -1,0 +1,21 @@
+"""The one way a source fails."""
+
+from pathlib import Path
+
+
+class Unreadable(Exception):
+    """A file or store could not be read. `missing` means that it does not exist."""
+
+    def __init__(self, path: Path, cause: str, *, missing: bool = False) -> None:
+        super().__init__(f"{path}: {cause}")
+        self.path, self.cause, self.missing = path, cause, missing
+
+    @classmethod
+    def because(cls, path: Path, error: OSError | ValueError) -> "Unreadable":
+        if isinstance(error, FileNotFoundError):
+            return cls(path, "it does not exist", missing=True)
+        return cls(path, (getattr(error, "strerror", None) or str(error)).lower())
+
+    def again(self) -> "Unreadable":
+        """A copy to raise. Raising a kept exception over and over would grow its traceback."""
+        return Unreadable(self.path, self.cause, missing=self.missing)

@@ -1,0 +1,86 @@
+"""Find the root and its profiles as Hermes does."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+DEFAULT = "default"
+_PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+_SIGNS_OF_A_HOME = ("state.db", "config.yaml", "cron", "memories", "skills", "logs", "profiles")
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    path: Path
+
+
+@dataclass(frozen=True)
+class Home:
+    """A Hermes root, the profile that its path named, and the places that were tried."""
+
+    root: Path
+    named_profile: str = DEFAULT
+    tried: tuple[Path, ...] = ()
+
+    @property
+    def found(self) -> bool:
+        return _is_home(self.root)
+
+    def profiles(self) -> list[Profile]:
+        """The root as `default`, then each profile folder by name."""
+        folder = self.root / "profiles"
+        try:
+            with os.scandir(folder) as entries:
+                names = sorted(entry.name for entry in entries if _is_profile(entry))
+        except OSError:
+            names = []
+        kept = (name for name in names if not exists(folder / ".deleted" / name))
+        return [Profile(DEFAULT, self.root), *(Profile(name, folder / name) for name in kept)]
+
+
+def exists(path: Path) -> bool:
+    """Like `Path.exists`, but False rather than an error behind a closed folder."""
+    return os.path.exists(path)  # noqa: PTH110
+
+
+def user_home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("HOME") or env.get("USERPROFILE") or Path.home())
+
+
+def resolve_home(
+    given: str | Path | None, env: Mapping[str, str], platform: str = sys.platform
+) -> Home:
+    """Resolve `--hermes-home`, else `$HERMES_HOME`, else the platform's default."""
+    defaults = [user_home(env) / ".hermes"]
+    if platform == "win32":
+        local = env.get("LOCALAPPDATA", "").strip() or user_home(env) / "AppData" / "Local"
+        defaults.insert(0, Path(local) / "hermes")
+    chosen = str(given or env.get("HERMES_HOME", "").strip())
+    if not chosen:
+        return Home(next(filter(_is_home, defaults), defaults[0]), tried=tuple(defaults))
+    path = Path(os.path.abspath(os.path.expanduser(chosen)))  # noqa: PTH100, PTH111
+    if path.parent.name == "profiles" and exists(path):
+        return Home(path.parent.parent, path.name, (path,))
+    # A copy that someone points at explicitly is read for itself, wherever it lies.
+    if not (given and _is_home(path)) and exists(path):
+        for default in defaults:
+            if path.is_relative_to(default):
+                return Home(default, tried=(path,))
+    return Home(path, tried=(path,))
+
+
+def _is_home(path: Path) -> bool:
+    return any(exists(path / name) for name in _SIGNS_OF_A_HOME)
+
+
+def _is_profile(entry: os.DirEntry[str]) -> bool:
+    try:
+        return (
+            entry.name != DEFAULT and bool(_PROFILE_NAME.fullmatch(entry.name)) and entry.is_dir()
+        )
+    except OSError:
+        return False

@@ -1,0 +1,52 @@
+"""Let background work give way to requests, which share one interpreter with it."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_WORK_SECONDS = 0.004  # background work always gets this much between pauses
+_PAUSE_SECONDS = 0.04  # and then pauses for at most this long
+
+_answering: set[int] = set()
+
+
+class _Worker(threading.Thread):
+    resumed = 0.0
+
+
+def in_background(work: Callable[[], object], name: str) -> None:
+    _Worker(target=work, name=name, daemon=True).start()
+
+
+@contextmanager
+def answering() -> Iterator[None]:
+    """Mark this thread as busy with a request."""
+    _answering.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        _answering.discard(threading.get_ident())
+
+
+def wait_for(done: threading.Event, seconds: float | None) -> bool:
+    """Wait for background work without making it give way to the one who waits."""
+    me = threading.get_ident()
+    was_answering = me in _answering
+    _answering.discard(me)
+    try:
+        return done.wait(seconds)
+    finally:
+        if was_answering:
+            _answering.add(me)
+
+
+def breathe() -> None:
+    """Pause while a request is being answered. Call it in long loops, never in a store read."""
+    if not _answering or not isinstance(worker := threading.current_thread(), _Worker):
+        return
+    started = time.monotonic()
+    if started - worker.resumed > _WORK_SECONDS:
+        while _answering and time.monotonic() - started < _PAUSE_SECONDS:
+            time.sleep(0.002)
+        worker.resumed = time.monotonic()

@@ -1,0 +1,158 @@
+"""The one door to SQLite: it sees a live agent's commits, never stalls it and leaves no file."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Hashable
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+from hermes.portal.sources import store_lock
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import Files, signature
+from hermes.portal.sources.schema import Database
+
+T = TypeVar("T")
+
+QUERY_SECONDS = 5.0
+LOCK_WAIT_SECONDS = 1.5
+MAX_COPY_BYTES = 256_000_000
+_RETRIED = ("BUSY", "LOCKED", "IOERR", "CANTOPEN", "READONLY", "PROTOCOL", "SCHEMA")
+_CLOCK_TICK_NS = 20_000_000  # two writes this close together can share one modification time
+_LENIENT_TEXT = partial(str, encoding="utf-8", errors="replace")
+
+
+class _Moved(Exception):
+    """The store changed under a read that held no WAL lock."""
+
+
+class Store:
+    """One SQLite file. Get it from `open_store`, since its readers must know of each other."""
+
+    def __init__(self, path: Path, real: Path) -> None:
+        self.path, self._real = path, real
+        self._wal, self._shm = Path(f"{real}-wal"), Path(f"{real}-shm")
+        self._mutex = threading.Lock()
+        self._readers = 0
+        self._shm_descriptors: dict[int, int] = {}
+
+    def token(self) -> Hashable:
+        """A value that differs after every commit, without opening the store."""
+        main, header = signature(self._real), self._wal_index_header()
+        if main and not header and 0 <= time.time_ns() - main[2] < _CLOCK_TICK_NS:
+            return object()
+        return main and main[:3], header or signature(self._wal)
+
+    def identity(self) -> int | None:
+        """The inode, which changes when the file is replaced."""
+        main = signature(self._real)
+        return main[0] if main else None
+
+    def read(self, work: Callable[[Database], T], seconds: float = QUERY_SECONDS) -> T:
+        """Run `work` in one short transaction. It may be run again, so it must change nothing."""
+        give_up, pause = time.monotonic() + LOCK_WAIT_SECONDS, 0.001
+        while True:
+            try:
+                return self._attempt(work, seconds)
+            except (BlockingIOError, _Moved):
+                cause = "it stayed locked or kept changing"
+            except sqlite3.Error as error:
+                code = getattr(error, "sqlite_errorname", "")
+                cause = f"a query took over {seconds:g} s" if "INTERRUPT" in code else str(error)
+                if not any(word in code for word in _RETRIED) and "disk I/O" not in cause:
+                    raise Unreadable(self.path, cause) from None
+            except OSError as error:
+                raise Unreadable.because(self.path, error) from None
+            if time.monotonic() > give_up:
+                raise Unreadable(self.path, cause)
+            time.sleep(pause)
+            pause = min(pause * 2, 0.05)
+
+    def _attempt(self, work: Callable[[Database], T], seconds: float) -> T:
+        run = partial(self._run, work, seconds)
+        with self._mutex:
+            self._readers += 1
+        try:
+            if not store_lock.AVAILABLE:
+                return run(self._real, "mode=ro")
+            with self._real.open("rb", buffering=0) as file:
+                # Some network file systems have no locks; the checks after the read still hold.
+                try:
+                    store_lock.lock_shared(file.fileno())
+                except BlockingIOError:
+                    raise
+                except OSError:
+                    pass
+                return self._read_locked(run, is_wal=file.read(20)[18:] == b"\2\2")
+        finally:
+            with self._mutex:
+                self._readers -= 1
+                self._close_shm()
+
+    def _read_locked(self, run: Callable[[Path, str], T], is_wal: bool) -> T:
+        before = signature(self._real), signature(self._wal)
+        wal_size = before[1][1] if before[1] else 0
+        if before[1] and signature(self._shm):
+            return run(self._real, "mode=ro&readonly_shm=1")
+        if not is_wal and not wal_size:
+            return run(self._real, "mode=ro")
+        # No live WAL to lock, so the result counts only if nothing moved meanwhile.
+        try:
+            return self._read_copy(run) if wal_size else run(self._real, "mode=ro&immutable=1")
+        finally:
+            if (signature(self._real), signature(self._wal)) != before:
+                raise _Moved
+
+    def _read_copy(self, run: Callable[[Path, str], T]) -> T:
+        """A WAL without its index can be read only by creating one, so do that elsewhere."""
+        if self._real.stat().st_size + self._wal.stat().st_size > MAX_COPY_BYTES:
+            cause = "its -wal file has no -shm beside it; starting Hermes once will recover it"
+            raise Unreadable(self.path, cause)
+        with tempfile.TemporaryDirectory(prefix="hermes-portal-") as folder:
+            copy = Path(shutil.copyfile(self._real, Path(folder, "store.db")))
+            shutil.copyfile(self._wal, f"{copy}-wal")
+            return run(copy, "mode=ro")
+
+    def _run(self, work: Callable[[Database], T], seconds: float, path: Path, options: str) -> T:
+        # as_uri() escapes "?" and "#", which would otherwise cut off the read-only options.
+        address = f"{path.as_uri()}?{options}"
+        deadline = time.monotonic() + seconds
+        with closing(sqlite3.connect(address, uri=True, timeout=0, isolation_level=None)) as link:
+            link.text_factory = _LENIENT_TEXT
+            link.set_progress_handler(lambda: time.monotonic() > deadline, 50_000)
+            link.execute("BEGIN")
+            return work(Database(self.path, link))
+
+    def _wal_index_header(self) -> bytes:
+        if not (shm := signature(self._shm)) or not hasattr(os, "pread"):
+            return b""
+        with self._mutex, suppress(OSError):
+            try:
+                if shm[0] not in self._shm_descriptors:
+                    self._shm_descriptors[shm[0]] = os.open(self._shm, os.O_RDONLY | os.O_NONBLOCK)
+                return os.pread(self._shm_descriptors[shm[0]], 48, 0)
+            finally:
+                self._close_shm()
+        return b""
+
+    def _close_shm(self) -> None:
+        # Closing any descriptor of a file drops the locks that SQLite holds on it in this process.
+        while self._shm_descriptors and not self._readers:
+            os.close(self._shm_descriptors.popitem()[1])
+
+
+_stores: WeakValueDictionary[Path, Store] = WeakValueDictionary()
+_stores_lock = threading.Lock()
+
+
+def open_store(files: Files, path: Path) -> Store:
+    """The store at a path. Raises `Unreadable` when it is missing or may not be opened."""
+    real = files.admit(path)
+    with _stores_lock:
+        return _stores.setdefault(real, Store(path, real))

@@ -1,0 +1,169 @@
+// Theme, stars, refresh, copying and shortcuts. Every page reads fine without any of it.
+"use strict";
+
+const root = document.documentElement;
+const find = (selector) => document.querySelector(selector);
+const findAll = (selector) => [...document.querySelectorAll(selector)];
+const PULSE_MS = 20_000;
+
+// This runs in <head>, so the theme is chosen before the first paint.
+root.classList.add("script");
+try {
+  const saved = localStorage.getItem("portal-theme");
+  if (saved === "light" || saved === "dark") root.dataset.theme = saved;
+} catch { /* storage is blocked: follow the system */ }
+
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+function say(text) {
+  const note = element("span", {}, text);
+  find("#toast").replaceChildren(note);
+  setTimeout(() => note.remove(), 4000);
+}
+
+// An address made from location.origin holds no password, which fetch would refuse.
+const ask = (path, options) => fetch(location.origin + path, options);
+
+async function post(path, body) {
+  const headers = { "Content-Type": "application/json" };
+  const reply = await ask(path, { method: "POST", headers, body: body && JSON.stringify(body) });
+  const answer = await reply.json();
+  if (!answer.ok) throw new Error(answer.error);
+  return answer;
+}
+
+async function freshCopy() {
+  const reply = await ask(location.pathname + location.search);
+  return new DOMParser().parseFromString(await reply.text(), "text/html");
+}
+
+function switchTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  root.dataset.theme = (root.dataset.theme ?? system) === "dark" ? "light" : "dark";
+  try { localStorage.setItem("portal-theme", root.dataset.theme); } catch { /* lasts for this page */ }
+}
+
+async function toggleStar(button) {
+  const { domain, id, profile } = button.dataset;
+  const action = button.getAttribute("aria-pressed") === "true" ? "remove" : "add";
+  const answer = await post("/favorites.json", { domain, id, profile, action });
+  button.setAttribute("aria-pressed", answer.starred);
+  if (answer.note) say(answer.note);
+  find("#starred").replaceWith((await freshCopy()).querySelector("#starred"));
+}
+
+async function copy(button) {
+  const code = button.parentElement.querySelector("code");
+  if (!navigator.clipboard) return getSelection().selectAllChildren(code); // plain HTTP off loopback
+  await navigator.clipboard.writeText(code.textContent);
+  say("Copied");
+}
+
+function addCopyButtons() {
+  for (const holder of findAll("main :is(pre, .copyable):not(:has(.copy))")) {
+    const button = element("button", { className: "icon copy", ariaLabel: "Copy", title: "Copy" });
+    button.dataset.icon = "copy";
+    holder.append(button);
+  }
+}
+
+function revealTarget() {
+  const target = find(":target") ?? document.getElementById(location.hash.slice(1));
+  if (!target) return;
+  for (let fold = target.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+  if (target.matches(".steps")) for (const fold of target.children) fold.open = true;
+  target.scrollIntoView();
+}
+
+function moveRow(step) {
+  const rows = findAll("main a.title, main .thread > li summary, main .turn > .head .permalink").filter((each) => each.checkVisibility());
+  rows[Math.max(0, rows.indexOf(document.activeElement) + step)]?.focus();
+}
+
+function turnPage(label) {
+  findAll(".pager a").find((each) => each.textContent === label)?.click();
+}
+
+// While something is being read, swap in the parts of the page that nobody is using.
+async function followProgress(pause) {
+  if (!("busy" in document.body.dataset)) return;
+  await new Promise((wake) => setTimeout(wake, pause));
+  const fresh = await freshCopy();
+  const inUse = find("main details[open], main :focus") || !getSelection().isCollapsed;
+  if (find(".progress")) {
+    if (inUse) return followProgress(pause);
+    find("main").replaceWith(fresh.querySelector("main"));
+    addCopyButtons();
+  }
+  find(".rail").replaceWith(fresh.querySelector(".rail"));
+  document.body.toggleAttribute("data-busy", "busy" in fresh.body.dataset);
+  return followProgress(Math.min(pause * 1.5, 5000));
+}
+
+async function checkPulse() {
+  if (document.hidden || find("#newer")) return;
+  const { pulse } = await (await ask("/pulse.json")).json();
+  if (pulse === document.body.dataset.pulse) return;
+  const onclick = () => location.reload();
+  find("#toast").replaceChildren(element("button", { id: "newer", onclick }, "Newer data is available. Reload"));
+}
+
+const CLICKS = {
+  "#theme": switchTheme,
+  "#refresh": () => post("/refresh.json").then(() => location.reload()),
+  "#help": () => find("#shortcuts").showModal(),
+  ".star": toggleStar,
+  ".copy": copy,
+};
+const KEYS = {
+  "/": () => openPalette(),
+  "?": () => find("#help").click(),
+  t: switchTheme,
+  r: () => find("#refresh").click(),
+  s: () => find(".actions .star")?.click(),
+  j: () => moveRow(1),
+  k: () => moveRow(-1),
+  "[": () => turnPage("Previous"),
+  "]": () => turnPage("Next"),
+};
+
+addEventListener("click", async ({ target }) => {
+  for (const menu of findAll(".menu[open]")) if (!menu.contains(target)) menu.open = false;
+  if (target.matches("#palette")) target.close();
+  for (const [selector, act] of Object.entries(CLICKS)) {
+    const button = target.closest(selector);
+    try { if (button) await act(button); } catch (error) { say(error.message); }
+  }
+});
+
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape") for (const menu of findAll(".menu[open]")) menu.open = false;
+  const palette = event.key === "k" && (event.ctrlKey || event.metaKey);
+  const typing = event.target.closest?.("input, select, textarea, dialog");
+  const plain = !typing && !event.ctrlKey && !event.metaKey && !event.altKey;
+  const act = palette ? openPalette : plain && KEYS[event.key];
+  if (!act) return;
+  event.preventDefault();
+  act();
+});
+
+addEventListener("change", ({ target }) => target.matches(".filters select") && target.form.requestSubmit());
+addEventListener("formdata", ({ formData }) => {
+  for (const key of [...formData.keys()]) if (!formData.getAll(key).some(Boolean)) formData.delete(key);
+}, true);
+addEventListener("hashchange", revealTarget);
+addEventListener("DOMContentLoaded", () => {
+  const ignoreOffline = () => {};
+  addCopyButtons();
+  revealTarget();
+  const side = find(".side"), current = find(".side [aria-current]");
+  if (current) side.scrollLeft = current.offsetLeft - (side.clientWidth - current.clientWidth) / 2;
+  followProgress(600).catch(ignoreOffline);
+  const poll = () => checkPulse().catch(ignoreOffline);
+  setInterval(poll, PULSE_MS);
+  document.addEventListener("visibilitychange", poll);
+});

@@ -1,0 +1,70 @@
+// The palette: jump to a page, or to a search hit, by keyboard.
+
+const PALETTE_HITS = 5;
+let paletteChoices = [];
+let paletteTimer;
+
+function openPalette() {
+  const dialog = find("#palette"), input = dialog.querySelector("input");
+  if (dialog.open) return;
+  input.value = "";
+  input.oninput = () => paletteTyped(input);
+  input.onkeydown = paletteKey;
+  dialog.showModal();
+  paletteTyped(input);
+}
+
+function paletteTyped(input) {
+  const text = input.value.trim();
+  const pages = findAll(".side div a, #starred a")
+    .filter((link) => link.textContent.toLowerCase().includes(text.toLowerCase()))
+    .map((link) => ({ title: link.textContent, href: link.getAttribute("href"), kind: "Go to" }));
+  const query = new URLSearchParams({ q: text });
+  const first = text ? [...pages, { title: `Search for “${text}”`, href: `/search?${query}`, kind: "All results" }] : pages;
+  showChoices(first, 0);
+  clearTimeout(paletteTimer);
+  if (text.length < 2) return;
+  paletteTimer = setTimeout(async () => {
+    const found = await ask(`/search.json?${query}&limit=${PALETTE_HITS}`).then((reply) => reply.json()).catch(() => ({}));
+    if (!found.groups || input.value.trim() !== text) return;
+    const order = ["sessions", ...found.order.filter((key) => key !== "sessions")];
+    const hits = order.flatMap((kind) => found.groups[kind].map((hit) => ({ ...hit, kind })));
+    showChoices([...first, ...hits.filter((hit) => hit.href)], selectedChoice());
+  }, 120);
+}
+
+// Matches lie between U+0002 and U+0003. Only text nodes are made, so a hit stays text.
+const withMarks = (text) => text.split(/[\x02\x03]/).map((piece, at) => (at % 2 ? element("mark", {}, piece) : piece));
+
+function showChoices(choices, selected) {
+  paletteChoices = choices;
+  find("#choices").replaceChildren(...choices.map((choice, at) => element(
+    "li",
+    { id: `choice-${at}`, role: "option", onclick: () => go(choice) },
+    element("span", {}, ...withMarks(choice.title)),
+    element("span", { className: "dim" }, choice.kind),
+    ...(choice.subtitle ? [element("span", { className: "sub" }, ...withMarks(choice.subtitle))] : []),
+  )));
+  selectChoice(selected);
+}
+
+const selectedChoice = () => Math.max(0, findAll("#choices li").findIndex((each) => each.ariaSelected === "true"));
+
+function selectChoice(at) {
+  findAll("#choices li").forEach((each, number) => { each.ariaSelected = number === at; });
+  find("#palette input").setAttribute("aria-activedescendant", `choice-${at}`);
+  find(`#choice-${at}`)?.scrollIntoView({ block: "nearest" });
+}
+
+function go(choice) {
+  find("#palette").close();
+  location.href = choice.href;
+}
+
+function paletteKey(event) {
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (event.isComposing || (!step && event.key !== "Enter")) return;
+  event.preventDefault();
+  if (step) selectChoice((selectedChoice() + step + paletteChoices.length) % paletteChoices.length);
+  else go(paletteChoices[selectedChoice()]);
+}

@@ -1,0 +1,1 @@
+"""Pure functions from text to text: masking, Markdown, schedules, numbers and times."""

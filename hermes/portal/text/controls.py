@@ -1,0 +1,16 @@
+"""Keep control characters from a home out of terminals, spreadsheets and pages."""
+
+import re
+
+_MARKS = re.compile("[\x02\x03]|\r(?=\n)")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Drop search marks, and replace other controls (but tab and newline) with U+FFFD."""
+    return _CONTROLS.sub("\ufffd", _MARKS.sub("", text))
+
+
+def terminal_safe(text: str) -> str:
+    """Spell out controls as JSON does, so that a document cannot drive a terminal."""
+    return _CONTROLS.sub(lambda odd: odd[0] if odd[0] == "\r" else f"\\u{ord(odd[0]):04x}", text)

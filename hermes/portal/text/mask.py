@@ -1,0 +1,94 @@
+"""The one function that hides secrets, and the cutting and marking that may follow it."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from hermes.portal.text.secret_names import named_secrets
+from hermes.portal.text.secret_tokens import Secret, shaped_secrets
+
+REPLACEMENT = "[masked]"
+MARK_ON, MARK_OFF = "\x02", "\x03"
+# How far beyond a cut we look for a secret that crosses it; a private key is the longest.
+_MARGIN = 8192
+_SHORT = 160
+
+
+class Masked(str):
+    """Text that has been through `mask`, and so may be cut, marked and rendered."""
+
+    __slots__ = ()
+
+
+def mask(text: str, end: int | None = None, start: int = 0) -> Masked:
+    """Return the text, or its part from `start` to `end`, with every secret replaced.
+
+    A secret that crosses either cut is still found, and a cut is shown as an ellipsis.
+    """
+    whole = start == 0 and (end is None or end >= len(text))
+    if whole and isinstance(text, Masked):
+        return text
+    if whole and len(text) <= _SHORT:
+        return _mask_short(text)
+    return _mask_part(text, start, len(text) if end is None else min(end, len(text)))
+
+
+def find_secrets(text: str) -> list[Secret]:
+    """Every secret in the text, in order of position. They may overlap."""
+    return sorted([*shaped_secrets(text), *named_secrets(text)]) if len(text) > 5 else []
+
+
+def clip(text: Masked, limit: int) -> Masked:
+    """Cut masked text to at most `limit` characters."""
+    return text if len(text) <= limit else Masked(text[: limit - 1].rstrip() + "…")
+
+
+def one_line(text: Masked) -> Masked:
+    """Collapse white space."""
+    return Masked(" ".join(text.split()))
+
+
+def preview(text: str, limit: int = 120) -> Masked:
+    """The opening of a text on one line: masked first, then cut."""
+    return clip(one_line(mask(text, limit * 4)), limit)
+
+
+def highlight(text: Masked, words: Sequence[str]) -> Masked:
+    """Put U+0002 and U+0003 around each of the words, whatever their case."""
+    plain = text.replace(MARK_ON, "").replace(MARK_OFF, "")
+    if not any(words):
+        return Masked(plain)
+    return Masked(_any_of(tuple(words)).sub(rf"{MARK_ON}\g<0>{MARK_OFF}", plain))
+
+
+def excerpt(text: str, words: Sequence[str], width: int = 200) -> Masked:
+    """One marked line from around the first place where one of the words occurs."""
+    found = _any_of(tuple(words)).search(text) if any(words) else None
+    start = max(0, found.start() - width // 4) if found else 0
+    return highlight(one_line(mask(text, start + width, start)), words)
+
+
+@lru_cache(maxsize=64)
+def _any_of(words: tuple[str, ...]) -> re.Pattern[str]:
+    longest_first = sorted(filter(None, words), key=len, reverse=True)
+    return re.compile("|".join(map(re.escape, longest_first)), re.I)
+
+
+@lru_cache(maxsize=4096)
+def _mask_short(text: str) -> Masked:
+    return _mask_part(text, 0, len(text))
+
+
+def _mask_part(text: str, start: int, end: int) -> Masked:
+    offset = max(0, start - _MARGIN)
+    pieces, position = ["…" if start else ""], start
+    for secret in find_secrets(text[offset : end + _MARGIN]):
+        first, last = secret.start + offset, secret.end + offset
+        if first >= end:
+            break
+        if last > position:
+            if first >= position or position == start:
+                pieces += (text[position:first], REPLACEMENT)
+            position = last
+    pieces += (text[position:end], "…" if max(position, end) < len(text) else "")
+    return Masked("".join(pieces))

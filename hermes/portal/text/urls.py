@@ -1,0 +1,21 @@
+"""Build the portal's own addresses."""
+
+from collections.abc import Iterable
+from urllib.parse import quote, urlencode
+
+
+def url(domain: str, record_id: str | None = None, /, **parameters: object) -> str:
+    """The address of a domain or of one of its records. Empty parameters are left out."""
+    path = f"/{domain}" if record_id is None else f"/{domain}/{segment(record_id)}"
+    pairs = ((key.rstrip("_"), value) for key, value in parameters.items())
+    return with_query(path, [(key, str(value)) for key, value in pairs if value not in (None, "")])
+
+
+def segment(record_id: str) -> str:
+    # File names that are not UTF-8 arrive with surrogates, and must find their way back.
+    return quote(record_id, safe="", errors="surrogatepass")
+
+
+def with_query(path: str, pairs: Iterable[tuple[str, str]]) -> str:
+    query = urlencode(list(pairs), safe="*", errors="surrogatepass")
+    return f"{path}?{query}" if query else path

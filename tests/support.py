@@ -1,0 +1,202 @@
+"""Scratch homes, and a client that asks the portal as a script would, without a socket."""
+
+import hashlib
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from hermes.portal.demo import build_demo
+from hermes.portal.demo.store_schema import SCHEMA, SEARCHED
+from hermes.portal.domains import build_registry
+from hermes.portal.server.guards import Policy
+from hermes.portal.server.messages import Request
+from hermes.portal.server.routes import App
+from hermes.portal.server.startup import favorites_of
+from hermes.portal.sources.context import Context, Options
+from hermes.portal.sources.home import resolve_home
+
+PROJECT = Path(__file__).resolve().parent.parent
+DAY = 86_400
+SECRET_TAIL = "Zq81" * 9
+
+_INDEXING = f"""
+CREATE TRIGGER index_message AFTER INSERT ON messages BEGIN
+    INSERT INTO messages_fts (rowid, content) SELECT id, {SEARCHED} FROM messages WHERE id = new.id;
+    INSERT INTO messages_fts_trigram (rowid, content)
+        SELECT id, {SEARCHED} FROM messages WHERE id = new.id;
+END;
+"""
+
+
+def iso(days_from_now):
+    return datetime.fromtimestamp(time.time() + days_from_now * DAY, UTC).isoformat()
+
+
+def fingerprint(root):
+    """Every name under a folder, with each file's digest."""
+    return {
+        str(path.relative_to(root)): path.is_file() and hashlib.sha256(path.read_bytes()).digest()
+        for path in root.rglob("*")
+    }
+
+
+def insert(db, table, **row):
+    marks = ", ".join("?" * len(row))
+    sql = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})"
+    return db.execute(sql, tuple(row.values())).lastrowid
+
+
+class Home:
+    """A scratch home. Like a real one, it has no store until something is put in it."""
+
+    def __init__(self, path):
+        self.path = path
+        path.mkdir(parents=True, exist_ok=True)
+
+    def profile(self, name):
+        return Home(self.path / "profiles" / name)
+
+    def write(self, name, content):
+        """Write text or bytes as they are, and anything else as JSON."""
+        if not isinstance(content, str | bytes):
+            content = json.dumps(content)
+        target = self.path / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(content.encode() if isinstance(content, str) else content)
+        return target
+
+    def connect(self):
+        fresh = not (self.path / "state.db").exists()
+        db = sqlite3.connect(self.path / "state.db", isolation_level=None)
+        db.execute("PRAGMA synchronous = OFF")
+        if fresh:
+            db.executescript(f"BEGIN; {SCHEMA} {_INDEXING} COMMIT; PRAGMA journal_mode = WAL;")
+        return db
+
+    def sql(self, script):
+        with closing(self.connect()) as db:
+            db.executescript(script)
+
+    def add(self, table, **row):
+        with closing(self.connect()) as db:
+            return insert(db, table, **row)
+
+    def session(self, id, **columns):
+        self.add(
+            "sessions", **{"id": id, "source": "cli", "started_at": time.time() - 60} | columns
+        )
+
+    def message(self, session_id, content, **columns):
+        row = {"session_id": session_id, "content": content, "role": "user"}
+        return self.add("messages", **row | {"timestamp": time.time()} | columns)
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: dict
+    text: str
+
+
+class Client:
+    def __init__(self, context, policy=None, state=None, no_state=False):
+        self.context, self.registry = context, build_registry(context)
+        self.app = App(self.registry, favorites_of(self.registry, state, no_state), policy)
+
+    def request(self, url, method="GET", body=b"", headers=None):
+        sent = {name.lower(): value for name, value in (headers or {}).items()}
+        if body:
+            sent.setdefault("content-length", str(len(body)))
+        response = self.app.answer(Request(method, url, sent, lambda size: body[:size]))
+        content = response.body if isinstance(response.body, bytes) else b"".join(response.body)
+        return Reply(response.status, dict(response.headers), content.decode())
+
+    def text(self, url):
+        reply = self.request(url)
+        assert reply.status == 200, f"{url} answered {reply.status}: {reply.text[-300:]}"
+        return reply.text
+
+    def json(self, url):
+        return json.loads(self.text(url))
+
+    def overview(self, url):
+        return self.json(url)["overview"]["values"]
+
+    def collection(self, url, key):
+        page = self.json(url)
+        found = {each["key"]: each for each in page.get("collections", page.get("sections"))}
+        assert key in found, f"{url} has no collection {key!r}, only {found}"
+        return found[key]
+
+    def records(self, url, key):
+        """Every record of a collection, after checking that its pages add up to its count."""
+        page = self.collection(url, key)
+        count, records = page["count"]["value"], list(page["records"])
+        assert count is not None, page["notes"]
+        while page["next"]:
+            page = self.collection(page["next"], key)
+            records += page["records"]
+        assert len(records) == count, f"{url} {key}: count {count}, {len(records)} records"
+        return records
+
+    def by_id(self, url, key):
+        return {record["id"]: record["values"] for record in self.records(url, key)}
+
+    def settle(self):
+        for domain in self.registry:
+            domain.settle()
+
+    def findings(self, kind=None):
+        self.settle()
+        found = self.records("/attention.json", "attention")
+        return [each for each in found if kind in (None, each["values"]["kind"])]
+
+    def refresh(self):
+        """See an edit at once, rather than within five seconds."""
+        self.registry.forget()
+
+
+class Case(unittest.TestCase):
+    """Gives each test `self.home`, and an environment that shows nothing of this machine."""
+
+    maxDiff = None
+
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self.tmp = Path(self.enterContext(scratch)).resolve()
+        self.home = Home(self.tmp / "home")
+        self.env = {"HOME": str(self.tmp / "nobody"), "TZ": "UTC"}
+
+    def context(self, path=None, now=time.time, **options):
+        home = resolve_home(path or self.home.path, self.env)
+        return Context(home, Options(**options), self.env, now)
+
+    def portal(self, path=None, now=time.time, policy: Policy | None = None, **options):
+        """A client over `self.home`. The options are those of `Options`, such as `vault=`."""
+        return Client(self.context(path, now, **options), policy)
+
+    def demo(self):
+        return Client(build_demo(self.tmp / "demo", time.time()))
+
+    def process_env(self):
+        kept = {k: v for k, v in os.environ.items() if not k.startswith(("HERMES", "OBSIDIAN"))}
+        return kept | self.env
+
+    def run_module(self, module, *arguments, stdin=""):
+        return subprocess.run(
+            [sys.executable, "-m", module, *map(str, arguments)],
+            input=stdin,
+            env=self.process_env(),
+            cwd=PROJECT,
+            text=True,
+            capture_output=True,
+            timeout=120,
+        )
