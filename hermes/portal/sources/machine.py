@@ -1,0 +1,145 @@
+"""The one door to the machine around a home: its processes, commands, ports and disks."""
+
+import socket
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, cast
+
+from hermes.portal.sources import commands, processes, sockets
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.home import user_home
+from hermes.portal.sources.processes import Process
+from hermes.portal.sources.sockets import Listener
+
+T = TypeVar("T")
+
+ASK_EVERY_SECONDS = 15.0
+STAGE_FILE = "machine.json"
+_MAX_ANSWERS = 2000
+
+
+class Disk(NamedTuple):
+    total: int
+    free: int
+
+
+class Machine:
+    """Costly answers are kept for a while, because every page asks about health."""
+
+    platform = sys.platform
+    system_folder = Path("/")  # where etc/systemd and Library/LaunchDaemons lie
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._answers: dict[Hashable, tuple[float, object]] = {}
+
+    def kept(self, key: Hashable, ask: Callable[[], T], seconds: float = ASK_EVERY_SECONDS) -> T:
+        """The result of `ask`, or its `Unreadable`, renewed once it is `seconds` old."""
+        now = self._context.now()
+        asked_at, answer = self._answers.get(key, (None, None))
+        if asked_at is None or not 0 <= now - asked_at < seconds:
+            try:
+                answer = ask()
+            except Unreadable as error:
+                answer = error.again()
+            if len(self._answers) >= _MAX_ANSWERS:
+                self._answers.clear()
+            self._answers[key] = now, answer
+        if isinstance(answer, Unreadable):
+            raise answer.again()
+        return cast(T, answer)
+
+    def name(self) -> str:
+        return socket.gethostname()
+
+    def pulse(self, moment: float | None) -> float | None:
+        """When a heartbeat that a file records was last given."""
+        return moment
+
+    def process(self, pid: int) -> Process | None:
+        """None when there is no such process. Raises `Unreadable`."""
+        if not 0 < pid <= processes.MAX_PID:
+            return None
+        if self.platform == "linux":
+            return processes.from_proc(pid)
+        if self.platform == "win32":
+            return processes.from_windows(pid)
+        return self.kept(("ps", pid), lambda: processes.from_ps(pid, self._context.env))
+
+    def output(self, *command: str) -> str:
+        """What a command prints. Raises `Unreadable`."""
+        return self.kept(command, lambda: commands.output_of(command, self._context.env))
+
+    def listeners(self, pids: Sequence[int]) -> list[Listener]:
+        """The ports that these processes listen on. Raises `Unreadable`."""
+
+        def ask() -> list[Listener]:
+            if self.platform == "linux":
+                return [each for pid in pids for each in sockets.from_proc(pid)]
+            lister = sockets.from_netstat if self.platform == "win32" else sockets.from_lsof
+            return lister(pids, self._context.env)
+
+        return self.kept(("listeners", *pids), ask) if pids else []
+
+    def answers(self, host: str, port: int) -> bool | None:
+        """Whether a port accepts a connection; None when it is not on loopback."""
+        address = sockets.loopback_for(host)
+        return self.kept(("probe", address, port), lambda: sockets.answers(host, port))
+
+    def disk(self, path: Path) -> Disk:
+        """Raises `Unreadable`."""
+        import shutil
+
+        try:
+            usage = shutil.disk_usage(path)
+        except OSError as error:
+            raise Unreadable.because(path, error) from None
+        return Disk(usage.total, usage.free)
+
+
+class StagedMachine(Machine):
+    """The demo's machine. It answers from a file, so nothing of the real one shows."""
+
+    platform = "linux"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.system_folder = user_home(context.env)
+        try:
+            self._stage: dict[str, Any] = context.files.read_json(self.system_folder / STAGE_FILE)
+        except Unreadable:
+            self._stage = {}
+
+    def name(self) -> str:
+        return str(self._stage.get("name", ""))
+
+    def pulse(self, moment: float | None) -> float | None:
+        """Nothing rewrites the demo's heartbeats, so they move on with the clock instead."""
+        now = self._context.now()
+        elapsed: float = now - self._stage.get("staged_at", now)
+        return None if moment is None else moment + elapsed // 30 * 30
+
+    def process(self, pid: int) -> Process | None:
+        found = self._stage.get("processes", {}).get(str(pid))
+        return Process(pid, tuple(found["command"]), found["started_at"]) if found else None
+
+    def output(self, *command: str) -> str:
+        return str(self._stage.get("output", {}).get(command[0], ""))
+
+    def listeners(self, pids: Sequence[int]) -> list[Listener]:
+        return [Listener(*each) for each in self._stage.get("listeners", ()) if each[0] in pids]
+
+    def answers(self, _host: str, port: int) -> bool | None:
+        return any(each[2] == port for each in self._stage.get("listeners", ()))
+
+    def disk(self, path: Path) -> Disk:
+        if "disk" not in self._stage:
+            raise Unreadable(path, "its disk is not known", missing=True)
+        return Disk(*self._stage["disk"])
+
+
+def machine_of(context: Context) -> Machine:
+    kind = StagedMachine if context.options.demo else Machine
+    return context.shared("machine", lambda: kind(context))
