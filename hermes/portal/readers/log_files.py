@@ -1,0 +1,126 @@
+"""Find a profile's log files, and read one from its end, a page at a time."""
+
+import codecs
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import Files, entries
+from hermes.portal.sources.home import DEFAULT, Profile, user_home
+
+PAGE_BYTES = 200_000
+_LEAD_BYTES = 8192  # enough to hold the start of any secret that a page begins inside
+_LOG_NAME = re.compile(r".*\.log(?:\..*)?", re.I | re.S)
+_LIBRARY_NAME = re.compile(r"(?:hermes|backup|action-backup).*\.log", re.I | re.S)
+_PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+_WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+# Where a page may begin, best first: at a stamped record, at an unindented line, at any line.
+_BOUNDARIES = tuple(re.compile(rf"\n(?={start})") for start in (r"\d{4}-\d\d-\d\d[ T]", r"\S", "."))
+
+
+@dataclass(frozen=True)
+class LogFile:
+    name: str  # its id in the logs domain
+    path: Path
+    size: int
+    modified: float
+
+    @property
+    def packed(self) -> bool:
+        """A compressed file has no end to read from, so it is listed and not read."""
+        return self.name.lower().endswith(_PACKED)
+
+
+@dataclass(frozen=True)
+class LogFolder:
+    """`problem` is about the profile's own folder, and `problem.missing` when there is none."""
+
+    path: Path
+    files: tuple[LogFile, ...] = ()
+    notes: tuple[str, ...] = ()
+    problem: Unreadable | None = None
+
+
+@dataclass(frozen=True)
+class LogPage:
+    """The raw text between two byte positions. `lead` comes just before it, for masking."""
+
+    text: str
+    start: int
+    end: int
+    lead: str = ""
+
+
+def log_files(context: Context, profile: Profile) -> LogFolder:
+    """The logs in `logs/`, and for the default profile Hermes's own in `~/Library/Logs`."""
+    folder, problem = profile.path / "logs", None
+    try:
+        paths = list(_named(folder, _LOG_NAME))
+    except Unreadable as error:
+        paths, problem = [], error
+    files: dict[str, LogFile] = {}
+    notes = []
+    if profile.name == DEFAULT and not context.options.demo:
+        try:
+            paths += _named(user_home(context.env) / "Library" / "Logs", _LIBRARY_NAME)
+        except Unreadable as error:
+            notes += [] if error.missing else [f"{error}."]
+    for path in paths:
+        try:
+            status = context.files.admit(path, within=path.parent).stat()
+        except (Unreadable, OSError) as error:
+            notes.append(f"{error}, so it is skipped.")
+            continue
+        name = f"Library/{path.name}" if path.name in files else path.name
+        files[name] = LogFile(name, path, status.st_size, status.st_mtime)
+    return LogFolder(folder, tuple(files.values()), tuple(notes), problem)
+
+
+def tail_text(context: Context, file: LogFile) -> str:
+    """The raw text of the last 200 KB, from a record's start. Raises `Unreadable`."""
+    return "" if file.packed else read_page(context.files, file.path).text
+
+
+def read_page(files: Files, path: Path, before: int | None = None) -> LogPage:
+    """The page that ends at byte `before`, or with the file. Its `start` ends the page before."""
+    try:
+        with files.open(path, within=path.parent) as file:
+            size = os.fstat(file.fileno()).st_size
+            wide = _WIDE.get(file.read(2), "")
+            end = size if before is None else min(before, size)
+            end -= end % 2 if wide else 0
+            start = max(0, end - PAGE_BYTES)
+            origin = file.seek(max(0, start - _LEAD_BYTES))
+            data = file.read(end - origin)
+    except OSError as error:
+        raise Unreadable.because(path, error) from None
+    cut = start - origin
+    if start:
+        cut += _to_boundary(data[cut:], wide)
+    return LogPage(_decode(data[cut:], wide), origin + cut, end, _decode(data[:cut], wide))
+
+
+def _named(folder: Path, pattern: re.Pattern[str]) -> Iterator[Path]:
+    # A dot opens the names of locks and of editors' copies.
+    names = (entry.name for entry in entries(folder) if not entry.name.startswith("."))
+    return (folder / name for name in names if pattern.fullmatch(name))
+
+
+def _to_boundary(data: bytes, wide: str) -> int:
+    """The bytes that belong to a record begun earlier, and so to the page before."""
+    codec = wide or "latin-1"  # one character for each byte
+    view = data.decode(codec, "replace")
+    for boundary in _BOUNDARIES:
+        # A boundary far in would leave the page nearly empty.
+        if found := boundary.search(view, 0, len(view) // 2):
+            return len(view[: found.end()].encode(codec))
+    return 0
+
+
+def _decode(data: bytes, wide: str) -> str:
+    text = data.decode(wide or "utf-8", "replace").removeprefix("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
