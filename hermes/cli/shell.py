@@ -1,0 +1,106 @@
+"""Start the hermes> prompt, and keep it going whatever is typed."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from hermes.cli.commands import Mistake, obey
+from hermes.cli.completion import enable_editing
+from hermes.cli.namesake import explanation, find_agent
+from hermes.core.loader import one_line, reason
+from hermes.core.runtime import Runtime
+
+PROMPT = "hermes> "
+PACKAGE = Path(__file__).resolve().parent.parent
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    arguments, foreign = _parser().parse_known_args(words)
+    if foreign:
+        print(explanation(words, os.environ), file=sys.stderr)
+        return 2
+    try:
+        if arguments.profile is None:
+            runtime = Runtime(os.path.expanduser(arguments.root))  # noqa: PTH111
+        else:
+            runtime = Runtime.from_profile(os.path.expanduser(arguments.profile))  # noqa: PTH111
+    except (OSError, ValueError) as error:
+        print(one_line(f"error: {_profile_problem(arguments.profile, error)}"), file=sys.stderr)
+        return 1
+    try:
+        with _ending_skills_on_signals():
+            converse(runtime)
+    except BrokenPipeError:  # `| head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0
+
+
+def converse(runtime: Runtime) -> None:
+    """Obey lines until `exit` or the end of input. From a pipe, print only the answers."""
+    if sys.stdin is None:
+        return
+    typed = sys.stdin.isatty()
+    for stream, errors in ((sys.stdin, "surrogateescape"), (sys.stdout, "backslashreplace")):
+        with suppress(AttributeError, OSError):
+            stream.reconfigure(errors=errors)  # type: ignore[union-attr]
+    if typed:
+        enable_editing(runtime.skills)
+        print(one_line(f"Hermes Portal's skill prompt (not Hermes Agent), in {runtime.skills_dir}"))
+        print("Type 'skills' or 'help'.")
+    while True:
+        try:
+            # From a pipe, the rest of the input is ours, so a skill may not read it.
+            if not obey(runtime, input(PROMPT if typed else ""), share_input=typed):
+                return
+        except Mistake as mistake:
+            print(one_line(f"error: {mistake}"))
+        except KeyboardInterrupt:
+            print()
+        except EOFError:
+            print(end="\n" if typed else "")
+            return
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="hermes-portal shell",
+        description="Hermes Portal's prompt for running local skills. This is not Hermes Agent.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--root", metavar="DIR", default=PACKAGE, help="run DIR/skills (default: the example)")
+    add("--profile", metavar="FILE", help="a JSON profile; it beats --root")
+    return parser
+
+
+def _profile_problem(given: str, error: Exception) -> str:
+    if not isinstance(error, OSError):
+        return str(error)
+    problem = f"cannot read the profile {given}: {reason(error)}"
+    # The agent has a --profile too, which takes a name.
+    agent = None if "." in given or os.sep in given else find_agent(os.environ)
+    return f"{problem}. For a profile of Hermes Agent, run {agent}" if agent else problem
+
+
+@contextmanager
+def _ending_skills_on_signals() -> Iterator[None]:
+    """A skill has its own process group, so a hang-up reaches it only if we unwind first."""
+    earlier = {}
+    with suppress(ValueError):  # only the main thread may set handlers
+        for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+            if signal.getsignal(number) == signal.SIG_DFL:
+                earlier[number] = signal.signal(number, lambda got, _: sys.exit(128 + got))
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
