@@ -9,7 +9,7 @@ from hermes.portal.readers.config import Config, read_config
 from hermes.portal.readers.values import as_flag, as_int
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files, decode, signature
+from hermes.portal.sources.files import Files, decode, entries, signature
 from hermes.portal.sources.home import Profile
 
 DELIMITER = "\n§\n"
@@ -51,7 +51,7 @@ KINDS = (
 class Memories:
     """The content of one file, or of an old copy of it."""
 
-    entries: Sequence[str] = ()
+    entries: tuple[str, ...] = ()
     chars: int = 0
     repeats: int = 0  # exact repeats, which Hermes drops
     bad_encoding: str = ""  # where it stops being UTF-8
@@ -77,7 +77,7 @@ class MemoryFile:
         return f"{self.profile}/{self.kind.key}"
 
     @property
-    def entries(self) -> Sequence[str]:
+    def entries(self) -> tuple[str, ...]:
         return self.content.entries
 
     @property
@@ -101,6 +101,17 @@ class MemoryFile:
         return (self.percent or 0) >= FULL_PERCENT
 
 
+@dataclass(frozen=True)
+class MemoryFolder:
+    """What lies in a profile's `memories`, by name only."""
+
+    profile: str
+    path: Path
+    locks: int = 0
+    strays: Sequence[str] = ()  # Markdown files that Hermes does not load
+    problem: Unreadable | None = None
+
+
 def memory_folder(profile: Profile) -> Path:
     return profile.path / "memories"
 
@@ -112,11 +123,23 @@ def memory_files(context: Context, profile: Profile) -> list[MemoryFile]:
     return [each for each in found if each]
 
 
+def survey_folder(profile: Profile) -> MemoryFolder:
+    path = memory_folder(profile)
+    try:
+        names = [each.name for each in entries(path) if not each.name.startswith(".")]
+    except Unreadable as error:
+        return MemoryFolder(profile.name, path, problem=error)
+    # Where the file system ignores case, memory.md is MEMORY.md.
+    loaded = {signature(path / kind.file_name) for kind in KINDS} | {None}
+    markdown = (name for name in names if name.lower().endswith(".md"))
+    strays = [name for name in markdown if signature(path / name) not in loaded]
+    return MemoryFolder(profile.name, path, sum(name.endswith(".lock") for name in names), strays)
+
+
 def parse_memories(data: bytes) -> Memories:
     written = [entry for piece in decode(data).split(DELIMITER) if (entry := piece.strip())]
-    entries = tuple(dict.fromkeys(written))
-    chars = len(DELIMITER.join(entries))
-    return Memories(entries, chars, len(written) - len(entries), _bad_encoding(data))
+    kept = tuple(dict.fromkeys(written))
+    return Memories(kept, len(DELIMITER.join(kept)), len(written) - len(kept), _bad_encoding(data))
 
 
 def _bad_encoding(data: bytes) -> str:

@@ -1,0 +1,174 @@
+"""The memory domain: what each agent remembers, how full it is, and how that has changed."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from hermes.portal.domains.base import SnapshotDomain
+from hermes.portal.domains.memory import checks, current, history
+from hermes.portal.domains.memory.snapshot import OldCopy, Snapshot, read_snapshot
+from hermes.portal.domains.parts import Detail, Part, matching
+from hermes.portal.model import Collection, Count, Field, Finding, Observation, Record, Source
+from hermes.portal.paging import paged
+from hermes.portal.query import Filter, Query
+from hermes.portal.readers.backups import backups_folder
+from hermes.portal.readers.memory import FULL_PERCENT, KINDS, memory_folder
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.files import source
+from hermes.portal.text.mask import excerpt
+from hermes.portal.text.urls import url
+
+
+class MemoryDomain(SnapshotDomain[Snapshot]):
+    key = "memory"
+    title = "Memory"
+    summary = "What each agent remembers, how full its memory is, and what has changed."
+    filters = (
+        Filter("profile", "Profile", "The files of one profile"),
+        Filter(
+            "kind",
+            "Kind",
+            "`memory` for MEMORY.md, `user` for USER.md",
+            choices=[kind.key for kind in KINDS],
+        ),
+    )
+
+    def read(self) -> Snapshot:
+        return read_snapshot(self.context)
+
+    def sources(self, query: Query) -> Sequence[Source]:
+        folders = [
+            source(f"{each.name} memories", memory_folder(each)) for each in self.chosen(query)
+        ]
+        return [*folders, source("backups", backups_folder(self.context))]
+
+    def options(self, snapshot: Snapshot, key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
+        if key == "kind":
+            return [(kind.key, kind.file_name) for kind in KINDS]
+        return [(each.profile, each.profile) for each in snapshot.folders]
+
+    def summarise(self, snapshot: Snapshot, query: Query) -> Collection:
+        own = snapshot.narrowed(query)
+        if not own.files and own.absence:
+            return current.without_memories(own.absence)
+        files, readable = own.files, own.readable
+        entries = None if own.blindness else sum(len(each.entries) for each in readable)
+        chars = None if own.blindness else sum(each.content.chars for each in readable)
+        at_cap = None if own.blindness else sum(each.percent == 100 for each in readable)
+        nearly = None if own.blindness else sum(each.is_full for each in readable)
+        copies = None if history.history_problem(own) else len(own.copies)
+        fullest = max(readable, key=lambda each: each.percent or 0, default=None)
+
+        def tile(key: str, label: str, size: int | None, hint: str = "", **paging: str) -> Field:
+            return Field(key, label, size, "count", query.url("/memory", **paging), hint=hint)
+
+        by_use = {"collection": "files", "sort": "-used"}
+        return Collection(
+            Count(len(files), "MEMORY.md and USER.md files"),
+            notes=current.file_notes(files),
+            extra_counts=[
+                Count(len(files), "memory files"),
+                Count(entries, "entries in the files that could be read"),
+                Count(chars, "characters, as Hermes counts them"),
+                Count(
+                    sum(each.locks for each in own.folders), "lock files, which hold no memories"
+                ),
+                Count(copies, "archived copies in backups/*.zip"),
+                Count(None if own.backups_problem else len(own.backups), "archives examined"),
+            ],
+            metrics=[
+                tile("files", "Files", len(files), collection="files"),
+                tile("entries", "Entries", entries, collection="entries"),
+                Field(
+                    "fullest",
+                    "Fullest",
+                    fullest.share if fullest else None,
+                    "share",
+                    url("memory", fullest.id) if fullest else "",
+                    hint="The largest share of its limit that any file uses.",
+                    gauge=True,
+                ),
+                tile(
+                    "nearly_full",
+                    "Nearly full",
+                    nearly,
+                    f"Files at {FULL_PERCENT}% or more.",
+                    **by_use,
+                ),
+                tile("at_cap", "At cap", at_cap, "Files at or over their limit.", **by_use),
+                tile(
+                    "old_copies", "Old copies", copies, "Files in backups.", collection="snapshots"
+                ),
+            ],
+        )
+
+    def listings(self, snapshot: Snapshot, query: Query) -> Sequence[Part]:
+        own = snapshot.narrowed(query)
+        return [
+            Part("files", "Files", lambda: current.files_collection(own)),
+            Part("entries", "Entries", lambda: current.entries_collection(own)),
+            Part("snapshots", "Old copies", lambda: history.copies_collection(own)),
+            Part("kinds", "Kinds", lambda: current.kinds_collection(own), half=True),
+            Part("archives", "Backups", lambda: history.archives_collection(own), half=True),
+        ]
+
+    def page(self, snapshot: Snapshot, record_id: str, _query: Query) -> Detail | None:
+        file_id, _, place = record_id.rpartition("/")
+        is_number = place.isascii() and place.isdigit() and len(place) < 9 and place[0] != "0"
+        for file in snapshot.files:
+            if file.id == record_id:
+                return current.file_page(snapshot, file)
+            if file.id == file_id and is_number and int(place) <= len(file.entries):
+                return current.entry_page(file, int(place))
+        copy = next((each for each in snapshot.copies if each.id == record_id), None)
+        return history.copy_page(copy) if copy else None
+
+    def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
+        own, words = snapshot.narrowed(query), text.split()
+        entries = matching(current.entries_of(own.files), text, lambda at: at[0].entries[at[1] - 1])
+        files = matching(own.files, text, lambda file: file.kind.file_name)
+        forgotten = matching(_forgotten(own).items(), text, lambda pair: pair[0][1])
+
+        def hit(place: int) -> Record:
+            if place < len(entries):
+                record = current.entry_record(entries[place])
+                return Record(
+                    record.id, record.title, excerpt(record.body, words), href=record.href
+                )
+            if (place := place - len(entries)) < len(files):
+                file = files[place]
+                return replace(current.file_record(file), subtitle=file.kind.about, fields=())
+            (_, entry), copy = forgotten[place - len(files)]
+            return Record(
+                f"{copy.id}/{copy.content.entries.index(entry) + 1}",
+                f"{copy.profile} · {copy.kind.file_name}",
+                excerpt(entry, words),
+                badges=["only in a backup"],
+                href=url("memory", copy.id),
+            )
+
+        return Collection.of(
+            paged(range(len(entries) + len(files) + len(forgotten)), hit),
+            "entries and file names that hold every word, then entries that only a backup has",
+            heading="Memory",
+        )
+
+    def inspect(self, snapshot: Snapshot, /) -> Iterable[Finding]:
+        return checks.findings(snapshot, self.context.now())
+
+    def audit(self, snapshot: Snapshot, /) -> Iterable[Observation]:
+        return checks.observations(snapshot)
+
+
+def _forgotten(snapshot: Snapshot) -> dict[tuple[str, str], OldCopy]:
+    """Each entry that its file no longer has, by file id and text, with its newest copy."""
+    kept = {(file.id, entry) for file in snapshot.files for entry in file.entries}
+    found: dict[tuple[str, str], OldCopy] = {}
+    for copy in snapshot.copies:
+        for entry in copy.content.entries:
+            if (copy.file_id, entry) not in kept:
+                found.setdefault((copy.file_id, entry), copy)
+    return found
+
+
+def build_domain(context: Context) -> MemoryDomain:
+    return MemoryDomain(context)
