@@ -1,0 +1,147 @@
+"""Hold the tables that readers declare against one SQLite store, reading only a sample."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hermes.portal.doctor.report import SAMPLED_ROWS, StoreSummary
+from hermes.portal.doctor.stamps import judge_stamps
+from hermes.portal.model import Observation
+from hermes.portal.readers.values import as_text
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.schema import Database, Table
+from hermes.portal.text.numbers import plural
+
+_SIMILAR, _NEARLY_THE_SAME = 0.5, 0.88
+_LISTED_NAMES = 8
+_BUSY = ("locked", "took over")
+
+
+def examine_store(
+    context: Context, source: str, path: Path, declared: Iterable[Table]
+) -> tuple[StoreSummary, list[Observation]]:
+    try:
+        store = context.store(path)
+        present, version, unused = store.read(_outline)
+    except Unreadable as error:
+        return StoreSummary(source, path), [_unreadable(source, path.name, error)]
+    summary = StoreSummary(source, path, True, sorted(present), version)
+    if unused:
+        return summary, [Observation("info", source, path.name, "it has no tables yet")]
+    found, tables = [], merged(declared)
+    undeclared = present.keys() - {table.name for table in tables}
+    for table in tables:
+        if table.name not in present:
+            found.append(_absent_table(source, table, undeclared))
+            continue
+        try:
+            # One read for each table, so that a damaged one hides nothing about the others.
+            found += store.read(partial(_examine_table, source, table, present[table.name] or ""))
+        except Unreadable as error:
+            found.append(_unreadable(source, table.name, error))
+    return summary, found
+
+
+def merged(declared: Iterable[Table]) -> list[Table]:
+    """One declaration for each table, asking for all that any of its readers does."""
+    tables: dict[str, Table] = {}
+    for table in declared:
+        other = tables.get(table.name, table)
+        required = dict.fromkeys([*other.required, *table.required])
+        optional = dict.fromkeys([*other.optional, *table.optional])
+        tables[table.name] = Table(
+            table.name,
+            list(required),
+            [name for name in optional if name not in required],
+            {**table.stamps, **other.stamps},
+            table.in_every_release or other.in_every_release,
+        )
+    return list(tables.values())
+
+
+def _outline(db: Database) -> tuple[dict[str, str], str, bool]:
+    """The tables, the version that the store claims, and whether it never had a table."""
+    present, version = db.tables(), None
+    if "version" in db.columns("schema_version"):
+        version = db.value("SELECT version FROM schema_version LIMIT 1")
+    elif {"key", "value"} <= db.columns("metadata"):
+        version = db.value("SELECT value FROM metadata WHERE key = 'schema_version'")
+    return present, as_text(version), not present and not db.value("PRAGMA schema_version")
+
+
+def _unreadable(source: str, subject: str, error: Unreadable) -> Observation:
+    if error.missing:
+        return Observation("info", source, subject, "it has not been created")
+    if any(word in error.cause for word in _BUSY):
+        return Observation("warn", source, subject, f"it was too busy to examine: {error.cause}")
+    return Observation("drift", source, subject, f"it cannot be read: {error.cause}")
+
+
+def _absent_table(source: str, table: Table, others: Collection[str]) -> Observation:
+    if table.in_every_release:
+        detail = f"the table is missing{_closest(table.name, others)}"
+        return Observation("drift", source, table.name, detail)
+    return Observation("info", source, table.name, "no such table, as in some releases")
+
+
+def _examine_table(source: str, table: Table, sql: str, db: Database) -> list[Observation]:
+    columns = db.columns(table.name)
+    stamps = [name for name in table.stamps if name in columns]
+    newest, oldest = _sample(db, table.name, sql, stamps)
+    found = list(_examine_columns(source, table, columns))
+    for at, name in enumerate(stamps, 1):
+        values = [row[at] for row in newest], [row[at] for row in oldest]
+        if verdict := judge_stamps(*values, table.stamps[name]):
+            found.append(Observation(verdict[0], source, f"{table.name}.{name}", verdict[1]))
+    return found
+
+
+def _sample(
+    db: Database, table: str, sql: str, names: Sequence[str]
+) -> tuple[list[Any], list[Any]]:
+    """The rows at each end of a table, found by row id so that its size does not matter."""
+    words = " ".join(sql.upper().split())
+    has_rowid = not words.startswith("CREATE VIEW") and "WITHOUT ROWID" not in words
+    listed = ", ".join(["rowid" if has_rowid else "0", *(f'"{name}"' for name in names)])
+    select, size = f'SELECT {listed} FROM "{table}"', SAMPLED_ROWS if names else 1
+    if not has_rowid:
+        return [], db.all(f"{select} LIMIT ?", [size])
+    newest = db.all(f"{select} ORDER BY rowid DESC LIMIT ?", [size])
+    earlier = f"{select} WHERE rowid < ? ORDER BY rowid LIMIT ?"
+    return newest, db.all(earlier, [newest[-1][0], size]) if newest else []
+
+
+def _examine_columns(source: str, table: Table, columns: frozenset[str]) -> Iterator[Observation]:
+    unread = sorted(columns - {*table.required, *table.optional})
+    for name in table.required:
+        if name not in columns:
+            detail = f"the column is missing{_closest(name, unread)}"
+            yield Observation("drift", source, f"{table.name}.{name}", detail)
+    lacking = [name for name in table.optional if name not in columns]
+    for name in lacking:
+        if twins := get_close_matches(name, unread, 1, _NEARLY_THE_SAME):
+            detail = f"the column is missing, and may have been renamed to {twins[0]}"
+            yield Observation("warn", source, f"{table.name}.{name}", detail)
+    if lacking:
+        detail = f"lacks {plural(len(lacking), 'column')} of other releases: {_listed(lacking)}"
+        yield Observation("info", source, table.name, detail)
+    if unread:
+        detail = f"has {plural(len(unread), 'column')} that no page reads: {_listed(unread)}"
+        yield Observation("info", source, table.name, detail)
+
+
+def _closest(name: str, others: Collection[str]) -> str:
+    """Name what exists instead: the likeliest first, else whatever no reader asks for."""
+    folded = {other.lower(): other for other in sorted(others)}
+    close = [folded[each] for each in get_close_matches(name.lower(), folded, 3, _SIMILAR)]
+    if close:
+        return f"; the closest that exist: {', '.join(close)}"
+    return f"; nothing like it is among {_listed(sorted(others))}" if others else ""
+
+
+def _listed(names: Sequence[str]) -> str:
+    rest = len(names) - _LISTED_NAMES
+    return ", ".join(names[:_LISTED_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")
