@@ -31,7 +31,7 @@ def find_agent(env: Mapping[str, str]) -> Path | None:
     user = Path(env.get("HOME") or env.get("USERPROFILE") or "~")
     checkout = Path(env.get("HERMES_HOME") or user / ".hermes") / "hermes-agent"
     usual = (user / ".local/bin", checkout / "venv/bin", checkout / "venv/Scripts")
-    for folder in filter(None, (*env.get("PATH", "").split(os.pathsep), *usual)):
+    for folder in filter(None, [*env.get("PATH", "").split(os.pathsep), *map(str, usual)]):
         found = shutil.which("hermes", path=folder)
         if found and not _is_ours(Path(found)):
             return Path(found)

@@ -37,10 +37,9 @@ class Skill:
             if not isinstance(data[name], list) or not all(isinstance(x, str) for x in data[name]):
                 raise ValueError(f"{name} must be a list of strings")
         check_paths(data["name"], data["entrypoint"])
-        copied = {"tags": list(data["tags"]), "related": list(data["related"])}
-        return cls(
-            **{name: data[name] for name in _TEXT_FIELDS}, **copied, args=_args(data["args"])
-        )
+        texts = {name: data[name] for name in _TEXT_FIELDS}
+        tags, related = list(data["tags"]), list(data["related"])
+        return cls(**texts, tags=tags, related=related, args=_args(data["args"]))
 
 
 @dataclass
