@@ -29,7 +29,7 @@ class Machine:
     """Costly answers are kept for a while, because every page asks about health."""
 
     platform = sys.platform
-    system_folder = Path("/")  # where etc/systemd and Library/LaunchDaemons lie
+    system_folder = Path("/")  # where etc/systemd and Library/LaunchAgents lie
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -67,6 +67,12 @@ class Machine:
         if self.platform == "win32":
             return processes.from_windows(pid)
         return self.kept(("ps", pid), lambda: processes.from_ps(pid, self._context.env))
+
+    def working_in(self, root: Path) -> dict[int, str]:
+        """Hermes processes that log to this root, such as a dashboard started by hand."""
+        if self.platform != "linux":
+            return {}
+        return self.kept(("working", root), lambda: processes.working_in(root))
 
     def output(self, *command: str) -> str:
         """What a command prints. Raises `Unreadable`."""
@@ -124,6 +130,9 @@ class StagedMachine(Machine):
     def process(self, pid: int) -> Process | None:
         found = self._stage.get("processes", {}).get(str(pid))
         return Process(pid, tuple(found["command"]), found["started_at"]) if found else None
+
+    def working_in(self, _root: Path) -> dict[int, str]:
+        return {}
 
     def output(self, *command: str) -> str:
         return str(self._stage.get("output", {}).get(command[0], ""))

@@ -1,8 +1,10 @@
 """Look a process up by its id, without ever signalling it."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
@@ -12,6 +14,7 @@ from hermes.portal.sources.commands import output_of
 
 PROC = Path("/proc")
 MAX_PID = 2**31 - 1
+_HERMES_PROGRAM = re.compile(rb"(?:^|[\0/])(?:hermes|hermes_cli[./]main(?:\.py)?)(?:\0|$)")
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,30 @@ def from_proc(pid: int) -> Process | None:
     boot = _boot_time()
     started_at = None if boot is None else boot + ticks / os.sysconf("SC_CLK_TCK")
     return Process(pid, tuple(filter(None, words)), started_at, ticks)
+
+
+def open_files(pid: int) -> set[str]:
+    """Linux: the paths and sockets that a process holds. Raises `OSError`."""
+    held = set()
+    with os.scandir(PROC / str(pid) / "fd") as links:
+        for link in links:
+            with suppress(OSError):
+                held.add(os.readlink(link.path))  # noqa: PTH115
+    return held
+
+
+def working_in(root: Path) -> dict[int, str]:
+    """Linux: each Hermes process that holds a log of this root open, with that log's folder."""
+    prefix, found = f"{os.path.realpath(root)}/", {}
+    with suppress(OSError), os.scandir(PROC) as listed:
+        for pid in (int(entry.name) for entry in listed if entry.name.isdecimal()):
+            with suppress(OSError):
+                if _HERMES_PROGRAM.search((PROC / f"{pid}/cmdline").read_bytes()):
+                    inside = (each for each in open_files(pid) if each.startswith(prefix))
+                    for path in sorted(map(Path, inside)):
+                        if path.parent.name == "logs":
+                            found[pid] = path.parent.relative_to(prefix).as_posix()
+    return found
 
 
 def from_ps(pid: int, env: Mapping[str, str]) -> Process | None:

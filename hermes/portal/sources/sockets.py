@@ -1,7 +1,6 @@
 """Find the TCP ports that given processes listen on, and knock on a loopback one."""
 
 import ipaddress
-import os
 import socket
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 from hermes.portal.sources.commands import output_of
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.processes import PROC
+from hermes.portal.sources.processes import PROC, open_files
 
 PROBE_SECONDS = 0.25
 _LISTENING = "0A"
@@ -58,15 +57,12 @@ def answers(host: str, port: int) -> bool | None:
 
 def from_proc(pid: int) -> list[Listener]:
     """Linux: match the process's sockets with the kernel's tables. Raises `Unreadable`."""
-    folder, held = PROC / str(pid) / "fd", set()
     try:
-        for link in folder.iterdir():
-            with suppress(OSError):
-                held.add(os.readlink(link))  # noqa: PTH115
+        held = open_files(pid)
     except FileNotFoundError:
         return []
     except OSError as error:
-        raise Unreadable.because(folder, error) from None
+        raise Unreadable.because(PROC / str(pid) / "fd", error) from None
     # Our own tables, not the process's: a port in another network namespace is not ours to probe.
     return [Listener(pid, host, port) for name, host, port in _listening() if name in held]
 
