@@ -1,0 +1,186 @@
+"""What a person does in the portal, step by step. A step raises when the page lets them down."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from playwright.sync_api import Locator, Page, expect
+
+Step = Callable[[Page], None]
+
+SEARCHED_WORD = "booking"  # said in the demo's conversations
+
+
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise AssertionError(otherwise)
+
+
+def follow(page: Page, link: Locator) -> None:
+    with page.expect_navigation():
+        link.click()
+
+
+def rows(page: Page) -> Locator:
+    """The names in the page's main list."""
+    return page.locator("main section.panel").first.locator("tbody a.title")
+
+
+def addresses(links: Locator) -> list[str | None]:
+    return [each.get_attribute("href") for each in links.all()]
+
+
+def palette_jumps_to_a_page(page: Page) -> None:
+    page.goto("/")
+    page.keyboard.press("/")
+    expect(page.get_by_role("combobox", name="Search and jump")).to_be_focused()
+    page.keyboard.press("Escape")
+    expect(page.locator("#palette")).to_be_hidden()
+    page.keyboard.press("Control+k")
+    page.keyboard.type("memory")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url("/memory")
+
+
+def palette_opens_a_hit(page: Page) -> None:
+    page.goto("/")
+    page.keyboard.press("/")
+    page.keyboard.type(SEARCHED_WORD)
+    expect(page.locator("#choices mark").first).to_be_visible()
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("#choices li").nth(1)).to_have_attribute("aria-selected", "true")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(re.compile("/sessions/"))
+
+
+def star_survives_a_reload(page: Page) -> None:
+    page.goto("/memory/default%2Fuser")
+    star, in_rail = page.locator(".actions .star"), page.locator("#starred a", has_text="USER.md")
+    expect(star).to_have_attribute("aria-pressed", "false")
+    star.click()
+    expect(in_rail).to_be_visible()
+    page.reload()
+    expect(star).to_have_attribute("aria-pressed", "true")
+    page.goto("/favorites")
+    follow(page, page.locator("main a.title", has_text="USER.md"))
+    page.keyboard.press("s")
+    expect(in_rail).to_have_count(0)
+    page.reload()
+    expect(star).to_have_attribute("aria-pressed", "false")
+
+
+def theme_is_kept(page: Page) -> None:
+    background = "getComputedStyle(document.body).backgroundColor"
+    page.goto("/")
+    light = page.evaluate(background)
+    page.get_by_role("button", name="Switch theme").click()
+    page.goto("/usage")
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    require(page.evaluate(background) != light, "the dark theme has the light one's background")
+    page.keyboard.press("t")
+    expect(page.locator("body")).to_have_css("background-color", light)
+
+
+def refresh_reads_again(page: Page) -> None:
+    page.goto("/cron")
+    with page.expect_navigation(), page.expect_response("**/refresh.json") as answer:
+        page.get_by_role("button", name="Refresh").click()
+    require(answer.value.ok, f"the refresh was answered with {answer.value.status}")
+    expect(rows(page).first).to_be_visible()
+
+
+def shortcuts_are_listed(page: Page) -> None:
+    page.goto("/memory")
+    page.keyboard.press("j")
+    expect(rows(page).first).to_be_focused()
+    page.keyboard.press("?")
+    expect(page.get_by_role("dialog", name="Keyboard shortcuts")).to_be_visible()
+
+
+def command_is_copied(page: Page) -> None:
+    page.goto("/attention?kind=memory_full")
+    command = page.locator("main pre code").first.inner_text()
+    page.get_by_role("button", name="Copy").first.click()
+    expect(page.locator("#toast")).to_have_text("Copied")
+    require(page.evaluate("navigator.clipboard.readText()") == command, "other text was copied")
+
+
+def filter_narrows_and_is_removed(page: Page) -> None:
+    page.goto("/memory")
+    everything = rows(page).count()
+    page.locator(".filters select[name=profile]").select_option("coder")
+    if not page.locator("html.script").count():
+        page.get_by_role("button", name="Apply").click()
+    expect(page).to_have_url(re.compile("profile=coder"))
+    expect(rows(page)).to_have_text([re.compile("^coder")] * 2)
+    follow(page, page.get_by_role("link", name="Remove Profile: coder"))
+    expect(rows(page)).to_have_count(everything)
+
+
+def column_sorts(page: Page) -> None:
+    page.goto("/memory?collection=files")
+    heading = page.get_by_role("columnheader", name="Characters")
+    follow(page, heading.get_by_role("link"))
+    expect(heading).to_have_attribute("aria-sort", "descending")
+    biggest_first = addresses(rows(page))
+    follow(page, heading.get_by_role("link"))
+    require(addresses(rows(page)) == biggest_first[::-1], "a second click did not turn the order")
+
+
+def pages_turn(page: Page) -> None:
+    page.goto("/sessions?collection=sessions&limit=10")
+    first = addresses(rows(page))
+    follow(page, page.get_by_role("link", name="Next", exact=True))
+    expect(page.locator(".pager")).to_contain_text("11–20")
+    second = addresses(rows(page))
+    require(len({*first, *second}) == 20, "two pages of ten do not hold twenty sessions")
+    follow(page, page.get_by_role("link", name="Previous", exact=True))
+    require(addresses(rows(page)) == first, "going back shows another first page")
+
+
+def search_hit_lands_on_its_message(page: Page) -> None:
+    page.goto("/")
+    page.get_by_role("searchbox", name="Search").fill(SEARCHED_WORD)
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    follow(page, page.locator("main #sessions a.title[href*='#']").first)
+    message = page.locator(".thread :target")
+    expect(message).to_contain_text(SEARCHED_WORD, ignore_case=True)
+    expect(message).to_be_in_viewport()
+
+
+def tool_call_unfolds(page: Page) -> None:
+    page.goto(f"/search?q={SEARCHED_WORD}&role=tool")
+    transcript = page.locator("main #sessions a.title").first.get_attribute("href") or ""
+    page.goto(transcript.partition("#")[0])
+    call = page.locator(".thread details.fold:has(pre)").first
+    expect(call.locator("pre").first).to_be_hidden()
+    call.locator("summary").first.click()
+    expect(call.locator("pre").first).to_be_visible()
+
+
+def scripted_buttons_are_hidden(page: Page) -> None:
+    page.goto("/memory/default%2Fuser")
+    for name in ("Switch theme", "Refresh", "Star"):
+        button = page.locator(f"button[aria-label='{name}']")
+        expect(button).to_have_count(1)
+        expect(button).to_be_hidden()
+
+
+_EITHER_WAY: Sequence[Step] = (
+    filter_narrows_and_is_removed,
+    column_sorts,
+    pages_turn,
+    search_hit_lands_on_its_message,
+    tool_call_unfolds,
+)
+WITH_SCRIPT: Sequence[Step] = (
+    palette_jumps_to_a_page,
+    palette_opens_a_hit,
+    star_survives_a_reload,
+    theme_is_kept,
+    shortcuts_are_listed,
+    command_is_copied,
+    *_EITHER_WAY,
+    refresh_reads_again,
+)
+WITHOUT_SCRIPT: Sequence[Step] = (*_EITHER_WAY, scripted_buttons_are_hidden)
