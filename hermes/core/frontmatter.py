@@ -1,0 +1,49 @@
+"""Read the YAML block that opens a SKILL.md, falling back as Hermes does when it is invalid."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from hermes.core import yaml_subset
+
+_CLOSING_FENCE = re.compile(r"\n---[^\S\n]*\n")
+
+
+@dataclass(frozen=True)
+class Frontmatter:
+    fields: dict[Any, Any]
+    body: str
+    problem: str = ""  # why a block that is there was not read as a YAML mapping
+    length: int = 0  # in characters, both fences included
+
+
+def read_frontmatter(text: str) -> Frontmatter:
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if not text.startswith("---"):
+        return Frontmatter({}, text)
+    if not (fence := _CLOSING_FENCE.search(text, 3)):
+        return Frontmatter({}, text, "has no closing --- line followed by a line break")
+    block, body = text[3 : fence.start()], text[fence.end() :].lstrip("\n")
+    try:
+        fields = yaml_subset.load(block)
+    except ValueError as error:
+        problem = f"is not valid YAML ({error}), so each line is split at its first colon"
+        return Frontmatter(_split_lines(block), body, problem, fence.end())
+    if isinstance(fields, dict):
+        return Frontmatter(fields, body, length=fence.end())
+    return Frontmatter({}, body, "" if fields is None else "is not a mapping", fence.end())
+
+
+def split_frontmatter(text: str) -> tuple[dict[Any, Any], str]:
+    """The fields, and the text that follows them."""
+    found = read_frontmatter(text)
+    return found.fields, found.body
+
+
+def parse_frontmatter(text: str) -> dict[Any, Any]:
+    return read_frontmatter(text).fields
+
+
+def _split_lines(block: str) -> dict[str, str]:
+    halves = (line.partition(":") for line in block.split("\n"))
+    return {key.strip(): value.strip() for key, colon, value in halves if colon}
