@@ -1,0 +1,131 @@
+"""The agents domain: each profile, where its model calls go, its tasks, and what changed."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from hermes.portal.domains.agents import activity, airlock, cards, changes, findings, routing, tasks
+from hermes.portal.domains.agents.baselines import offered_comparisons, pairings
+from hermes.portal.domains.agents.search import search
+from hermes.portal.domains.agents.snapshot import Agent, Fleet, read_fleet
+from hermes.portal.domains.base import SnapshotDomain
+from hermes.portal.domains.parts import Detail, Part
+from hermes.portal.model import Collection, Finding, Observation, Source
+from hermes.portal.query import Filter, Query
+from hermes.portal.readers.airlock import is_quarantine
+from hermes.portal.readers.kanban import DEFAULT_BOARD, TASKS, board_paths
+from hermes.portal.readers.session_table import session_tables
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import source
+from hermes.portal.sources.home import exists
+from hermes.portal.sources.schema import DeclaredStore
+
+AGAINST = Filter(
+    "against", "Compare with", "Another profile, or the id of a state snapshot", where="record"
+)
+
+
+class Agents(SnapshotDomain[Fleet]):
+    key = "agents"
+    title = "Agents"
+    summary = "Each profile, its models and tasks, and what changed."
+    filters = (AGAINST,)
+    headline = "agents"
+
+    def read(self) -> Fleet:
+        return read_fleet(self.context)
+
+    def summarise(self, snapshot: Fleet, _query: Query) -> Collection:
+        self._require_root()
+        return cards.overview(self.context, snapshot, session_tables(self.context))
+
+    def listings(self, snapshot: Fleet, _query: Query) -> Sequence[Part]:
+        context, agents = self.context, list(snapshot.agents.values())
+
+        def profiles() -> Collection:
+            self._require_root()
+            return cards.cards_collection(context, snapshot, session_tables(context))
+
+        return [
+            Part("stores", "Profiles", profiles),
+            Part("changes", "What changed", self._comparisons),
+            Part("tasks", "Tasks", partial(tasks.tasks_collection, snapshot)),
+            Part("cron", "Cron jobs", partial(activity.jobs_collection, context, agents, True)),
+            Part("quarantine", "Quarantine", partial(airlock.quarantine_collection, snapshot)),
+            Part("airlock", "Airlock files", partial(airlock.airlock_collection, snapshot)),
+        ]
+
+    def page(self, snapshot: Fleet, record_id: str, query: Query) -> Detail | None:
+        if record_id.startswith(tasks.PREFIX):
+            return tasks.task_page(self.context, snapshot, record_id)
+        if record_id.startswith(airlock.PREFIX):
+            return airlock.item_page(self.context, snapshot, record_id)
+        if not (agent := snapshot.agents.get(record_id)):
+            return None
+        if not (against := query.get(AGAINST.key)):
+            return self._profile_page(snapshot, agent)
+        known = pairings(snapshot, agent)
+        chosen = next((each for each in known if each.against == against), None)
+        if chosen is None:
+            return changes.unknown_baseline(agent.name, against, known)
+        return changes.comparison_page(self.context, chosen)
+
+    def options(self, snapshot: Fleet, _key: str, query: Query) -> Sequence[tuple[str, str]]:
+        agent = snapshot.agents.get(query.get("profile"))
+        return [
+            (each.against, f"{'snapshot ' * bool(each.snapshot)}{each.against}")
+            for each in (pairings(snapshot, agent) if agent else ())
+        ]
+
+    def find(self, snapshot: Fleet, text: str, query: Query) -> Collection:
+        return search(self.context, snapshot, text, query.get("profile"))
+
+    def sources(self, query: Query) -> Sequence[Source]:
+        return [source(each.name, each.path) for each in self.chosen(query)]
+
+    def inspect(self, snapshot: Fleet) -> Iterable[Finding]:
+        return findings.findings(self.context, snapshot)
+
+    def audit(self, snapshot: Fleet) -> Iterable[Observation]:
+        return findings.observations(snapshot)
+
+    def stores(self) -> Iterable[DeclaredStore]:
+        for name, path in board_paths(self.context).items():
+            folder = "" if name == DEFAULT_BOARD else f"kanban/boards/{name}/"
+            yield DeclaredStore(f"{folder}kanban.db", path, [TASKS])
+
+    def _profile_page(self, fleet: Fleet, agent: Agent) -> Detail:
+        context, name, tables = self.context, agent.name, session_tables(self.context)
+        record = cards.card(context, fleet, agent, tables.get(name))
+        if is_quarantine(agent.profile):
+            record = replace(record, fields=[*record.fields, *airlock.quarantine_commands(name)])
+
+        def routes() -> Collection:
+            found = routing.routing_collection(agent)
+            return replace(found, notes=[*found.notes, *cards.problems(fleet, [agent], tables)])
+
+        parts = [
+            Part("routing", "Model routing", routes),
+            Part("mcp", "MCP servers", partial(routing.mcp_collection, agent)),
+            Part("comparisons", "What changed", partial(self._comparisons, name)),
+            Part("tasks", "Tasks", partial(tasks.tasks_collection, fleet, name)),
+            Part("sessions", "Sessions", partial(activity.sessions_collection, context, agent)),
+            Part("jobs", "Cron jobs", partial(activity.jobs_collection, context, [agent], False)),
+            Part("store", "Store", partial(activity.store_collection, context, agent)),
+        ]
+        return Detail(record, parts, name)
+
+    def _comparisons(self, profile: str = "") -> Collection:
+        found = offered_comparisons(self.context)
+        return changes.comparisons_collection(
+            [e for e in found if profile in ("", e[0].profile.name)]
+        )
+
+    def _require_root(self) -> None:
+        if not exists(self.context.root):
+            raise Unreadable(self.context.root, "it does not exist", missing=True)
+
+
+def build_domain(context: Context) -> Agents:
+    return Agents(context)

@@ -1,0 +1,94 @@
+"""A profile's sessions, jobs and store in brief; their own domains have the rest."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hermes.portal.domains.agents.snapshot import Agent
+from hermes.portal.domains.parts import unavailable
+from hermes.portal.domains.shared.session_records import session_rows
+from hermes.portal.model import Collection, Count, Field, Record, Status, rows_of
+from hermes.portal.paging import paged
+from hermes.portal.readers.config import zone_of
+from hermes.portal.readers.jobs import Job
+from hermes.portal.readers.session_table import session_table
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.files import signature, source
+from hermes.portal.text.urls import url
+
+
+def sessions_collection(context: Context, agent: Agent) -> Collection:
+    table = session_table(context, agent.profile)
+    return Collection.of(
+        session_rows(context, table, table.newest_first),
+        "rows of sessions in this profile's state.db, newest first",
+        sources=[source("state.db", table.path)],
+        notes=table.facts.notes,
+        heading="Session",
+        empty=f"`hermes -p {agent.name} chat` starts the first.",
+    )
+
+
+def store_collection(context: Context, agent: Agent) -> Collection:
+    table = session_table(context, agent.profile)
+    main, wal = signature(table.path), signature(f"{table.path}-wal")
+    listed = context.href("sessions", None, agent.name, collection="sessions")
+    fields = [
+        Field("sessions", "Sessions", len(table.sessions), "count", listed),
+        Field("messages", "Messages", table.facts.messages, "count", hint="Rows of messages"),
+        Field("bytes", "Size", main[1] if main else None, "bytes"),
+        Field("wal_bytes", "Write-ahead log", wal[1] if wal else None, "bytes"),
+        Field("path", "Path", str(table.path), column=False),
+    ]
+    record = Record("state.db", "state.db", fields=fields, href=listed)
+    return Collection.of(
+        rows_of([record]),
+        "store of this profile's sessions and messages",
+        sources=[source("state.db", table.path)],
+        notes=table.facts.notes,
+        heading="File",
+    )
+
+
+def jobs_collection(context: Context, agents: Sequence[Agent], merged: bool) -> Collection:
+    """The jobs of some profiles. When `merged`, ids and rows name the profile."""
+    errors = [each.jobs.problem for each in agents if each.jobs.problem]
+    broken = [each for each in errors if not each.missing]
+    hint = "`hermes cron create` adds a job."
+    if len(errors) == len(agents):
+        return replace(unavailable((broken or errors)[0]), empty=hint * (not broken))
+    jobs = [(agent, job) for agent in agents for job in agent.jobs.jobs]
+    return Collection(
+        Count(len(jobs), "jobs in cron/jobs.json, paused ones included", bool(broken)),
+        paged(jobs, lambda pair: _job(context, *pair, merged)),
+        sources=[source("jobs.json", each.jobs.path, each.name) for each in agents],
+        notes=[*(f"{each}." for each in broken), *(n for each in agents for n in each.jobs.notes)],
+        heading="Job",
+        empty=hint,
+    )
+
+
+def _job(context: Context, agent: Agent, job: Job, merged: bool) -> Record:
+    zone = zone_of(context, agent.profile)
+    return Record(
+        f"{agent.name}/{job.id}" if merged else job.id,
+        job.name,
+        href=context.href("cron", job.id, agent.name),
+        status=_status(job),
+        zone=zone,
+        fields=[
+            Field("profile", "Profile", agent.name, href=url("agents", agent.name), column=merged),
+            Field("state", "State", job.state, column=False),
+            Field("schedule", "Schedule", job.schedule.words(zone)),
+            Field("last_run_at", "Last run", job.last_run_at, "time"),
+            Field("next_run_at", "Next run", job.next_run_at if job.enabled else None, "time"),
+        ],
+    )
+
+
+def _status(job: Job) -> Status:
+    """Only what jobs.json says, so never green: the job's page also weighs its runs."""
+    if job.enabled and job.last_status == "error":
+        return Status("failed", "bad")
+    if job.enabled and (job.last_delivery_error or job.last_status == "delivery_failed"):
+        return Status("undelivered", "warn")
+    return Status(job.state, "idle")

@@ -1,0 +1,120 @@
+"""Airlock's reports and snapshots as records, and the commands for a quarantine profile."""
+
+from dataclasses import replace
+from itertools import count
+from pathlib import PurePath
+
+from hermes.portal.domains.agents.comparison import safe_name
+from hermes.portal.domains.agents.snapshot import Fleet
+from hermes.portal.domains.parts import Detail, Part
+from hermes.portal.model import Collection, Field, Link, Record
+from hermes.portal.paging import paged
+from hermes.portal.readers.airlock import AirlockItem, is_quarantine, report_text
+from hermes.portal.readers.file_tree import Listed
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.credentials import is_credential
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import source
+from hermes.portal.sources.home import DEFAULT
+from hermes.portal.text.urls import url
+
+PREFIX = "airlock/"
+
+
+def quarantine_commands(name: str) -> list[Field]:
+    """Profile names are plain words, so these need no quoting."""
+    return [
+        Field("setup_command", "Set it up", f"hermes -p {name} setup", copy=True),
+        Field("run_command", "Run it", f"hermes -p {name} chat", copy=True),
+    ]
+
+
+def quarantine_collection(fleet: Fleet) -> Collection:
+    """Each quarantine profile with its commands, and the command that makes another."""
+    names = [name for name, each in fleet.agents.items() if is_quarantine(each.profile)]
+    fresh = next(name for number in count(1) if (name := f"airlock-{number}") not in names)
+
+    def record(name: str) -> Record:
+        review = Link(url("agents", name, against=DEFAULT), f"Compare with {DEFAULT}")
+        commands = quarantine_commands(name)
+        return Record(name, name, href=url("agents", name), fields=commands, links=[review])
+
+    create = f"hermes profile create {fresh}"
+    return Collection.of(
+        paged(names, record),
+        "profiles whose name starts with airlock-",
+        metrics=[Field("create_command", "Make a new one", create, copy=True)],
+        heading="Profile",
+        empty="A quarantine profile lets you try a plugin or skill away from your keys and data.",
+    )
+
+
+def airlock_collection(fleet: Fleet, profile: str = "") -> Collection:
+    """What Airlock has written in one home, or in all."""
+    homes = [each.profile for each in fleet.agents.values() if profile in ("", each.name)]
+    items = [each for each in fleet.airlock.items if each.profile in homes]
+    folders = [each.path / "airlock" for each in homes]
+    sources = [source("airlock/", each) for each in folders]
+    return Collection.of(
+        paged(items, item_record),
+        "files in airlock/reports/ and entries of airlock/snapshots/, newest first",
+        sources=[each for each in sources if each.present] or sources[:1],
+        notes=[note for note in fleet.airlock.notes if note.startswith(tuple(map(str, folders)))],
+        empty="The Airlock plugin has written no report or snapshot here.",
+    )
+
+
+def item_record(item: AirlockItem) -> Record:
+    record_id, owner = _id(item), item.profile.name
+    return Record(
+        record_id,
+        item.name,
+        href=url("agents", record_id),
+        fields=[
+            Field("kind", "Kind", item.kind),
+            Field("profile", "Kept in", owner, href=url("agents", owner)),
+            Field("files", "Files", len(item.files), "count"),
+            Field("bytes", "Size", item.size, "bytes"),
+            Field("modified_at", "Written", item.modified, "time"),
+        ],
+    )
+
+
+def item_page(context: Context, fleet: Fleet, record_id: str) -> Detail | None:
+    item = next((each for each in fleet.airlock.items if _id(each) == record_id), None)
+    if item is None:
+        return None
+    body, notes = "", []
+    try:
+        body = report_text(context, item) if item.is_markdown else ""
+    except Unreadable as error:
+        notes.append(f"{error}.")
+    files = Collection.of(
+        paged(item.files, _file_record),
+        "files, by name, size and time; only Markdown reports are opened",
+        notes=notes,
+        heading="File",
+        empty="The folder is empty.",
+    )
+    record = replace(
+        item_record(item), subtitle=f"Airlock {item.kind}", body=body, format="markdown"
+    )
+    return Detail(
+        record, [Part("files", "Files", lambda: files)], sources=[source(item.kind, item.path)]
+    )
+
+
+def _file_record(file: Listed) -> Record:
+    return Record(
+        safe_name(file.name),
+        file.name,
+        badges=["credential" * is_credential(PurePath(file.name))],
+        fields=[
+            Field("bytes", "Size", file.size, "bytes"),
+            Field("modified_at", "Written", file.modified, "time"),
+        ],
+    )
+
+
+def _id(item: AirlockItem) -> str:
+    return f"{PREFIX}{item.profile.name}/{item.kind}s/{safe_name(item.name)}"

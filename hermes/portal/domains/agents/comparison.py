@@ -1,0 +1,152 @@
+"""One comparison of two sets of facts, whether they come from a profile or a state snapshot."""
+
+import hashlib
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.text.mask import mask
+from hermes.portal.text.rewording import changes_between
+
+Area = Literal["config", "jobs", "plugins", "scripts", "skills", "memory", "credentials"]
+Verb = Literal["added", "changed", "removed"]
+
+_VERBS = ("added", "changed", "removed")
+
+
+@dataclass(frozen=True)
+class Fact:
+    """One allow-listed thing about a home, and what would make a change to it deserve a look."""
+
+    key: Hashable
+    title: str
+    shown: Mapping[str, str] = field(default_factory=dict)  # label to raw text
+    hidden: str = field(default="", repr=False)  # a digest of what is compared and never shown
+    files: Mapping[str, str] = field(default_factory=dict, repr=False)  # name to digest
+    href: str = ""
+    if_added: str = ""  # the flag when it is new
+    if_altered: str = ""  # the flag when its hidden part or its files differ
+    powers: Mapping[Hashable, str] = field(default_factory=dict, repr=False)  # flagged when gained
+    guards: Mapping[Hashable, str] = field(default_factory=dict, repr=False)  # flagged when lost
+
+
+@dataclass(frozen=True)
+class Facts:
+    """One side of a comparison. An area that could not be read holds its error."""
+
+    areas: Mapping[Area, Sequence[Fact] | Unreadable]
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Change:
+    area: Area
+    before: Fact | None
+    after: Fact | None
+    flags: tuple[str, ...]
+
+    @property
+    def fact(self) -> Fact:
+        newest = self.after or self.before
+        assert newest
+        return newest
+
+    @property
+    def verb(self) -> Verb:
+        return "removed" if not self.after else "changed" if self.before else "added"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    changes: Sequence[Change]  # flagged ones first
+    compared: Sequence[Area]
+    skipped: Mapping[Area, Unreadable]
+    notes: Sequence[str] = ()
+
+    @property
+    def flagged(self) -> int:
+        return sum(bool(each.flags) for each in self.changes)
+
+
+def compare(before: Facts, after: Facts) -> Comparison:
+    """Compare the areas that both sides have. An unreadable one is skipped, not taken as empty."""
+    readable: dict[Area, tuple[Sequence[Fact], Sequence[Fact]]] = {}
+    skipped: dict[Area, Unreadable] = {}
+    for area, new in after.areas.items():
+        old = before.areas.get(area)
+        if isinstance(new, Unreadable):
+            skipped[area] = new
+        elif isinstance(old, Unreadable):
+            skipped[area] = old
+        elif old is not None:
+            readable[area] = old, new
+    held = {power for old, _ in readable.values() for fact in old for power in fact.powers}
+    changes = [
+        Change(area, was, now, _flags(was, now, held))
+        for area, (old, new) in readable.items()
+        for was, now in _pairs(area, old, new)
+        if not (was and now and _content(was) == _content(now))
+    ]
+    changes.sort(key=lambda each: (not each.flags, _VERBS.index(each.verb)))
+    return Comparison(changes, list(readable), skipped, [*before.notes, *after.notes])
+
+
+def digest(value: object) -> str:
+    """A fingerprint of a setting, whatever the order of its keys."""
+    if isinstance(value, dict):
+        value = sorted((str(key), digest(each)) for key, each in value.items())
+    elif isinstance(value, list | tuple):
+        value = [digest(each) for each in value]
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
+
+
+def safe_name(name: str) -> str:
+    """A name that is fit for an id or an address: itself, unless it holds a secret."""
+    return name if mask(name) == name else digest(name)[:16]
+
+
+def _content(fact: Fact) -> object:
+    return fact.shown, fact.hidden, fact.files
+
+
+def _pairs(
+    area: Area, before: Sequence[Fact], after: Sequence[Fact]
+) -> Iterator[tuple[Fact | None, Fact | None]]:
+    old, new = {fact.key: fact for fact in before}, {fact.key: fact for fact in after}
+    gone = {key: fact for key, fact in old.items() if key not in new}
+    earlier = _earlier_keys(area, gone, [fact for key, fact in new.items() if key not in old])
+    for key, fact in new.items():
+        yield gone.pop(earlier[key]) if key in earlier else old.get(key), fact
+    yield from ((fact, None) for fact in gone.values())
+
+
+def _earlier_keys(
+    area: Area, gone: Mapping[Hashable, Fact], fresh: Sequence[Fact]
+) -> dict[Hashable, Hashable]:
+    """Match what has no lasting id: a reworded memory, or one job made in two profiles."""
+    found: dict[Hashable, Hashable] = {}
+    if area == "jobs":
+        by_name = {fact.title: key for key, fact in gone.items()}
+        found = {fact.key: by_name.pop(fact.title) for fact in fresh if fact.title in by_name}
+    elif area == "memory":
+        for file in {fact.title for fact in fresh}:
+            old = {fact.shown[""]: key for key, fact in gone.items() if fact.title == file}
+            new = {fact.shown[""]: fact.key for fact in fresh if fact.title == file}
+            reworded = changes_between(list(old), list(new)).reworded
+            found |= {new[now]: old[was] for was, now in reworded}
+    return found
+
+
+def _flags(before: Fact | None, after: Fact | None, held: set[Hashable]) -> tuple[str, ...]:
+    flags = []
+    if after and not before:
+        flags.append(after.if_added)
+    if after and before and (before.hidden, before.files) != (after.hidden, after.files):
+        flags.append(after.if_altered)
+    if after:
+        flags += [flag for power, flag in after.powers.items() if power not in held]
+    if before:
+        kept = after.guards if after else {}
+        flags += [flag for guard, flag in before.guards.items() if guard not in kept]
+    return tuple(dict.fromkeys(filter(None, flags)))

@@ -1,0 +1,78 @@
+"""What is wrong with a profile's own files, for the attention page and for doctor."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from hermes.portal.domains.agents.snapshot import Agent, Fleet
+from hermes.portal.domains.base import unreadable_finding
+from hermes.portal.model import Finding, Observation
+from hermes.portal.readers.values import as_mapping
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import signature
+from hermes.portal.sources.home import DEFAULT
+from hermes.portal.text.mask import preview
+from hermes.portal.text.urls import url
+
+
+def findings(context: Context, fleet: Fleet) -> Iterator[Finding]:
+    for agent in fleet.agents.values():
+        for error in agent.problems:
+            found = _unreadable(error, agent.name, url("agents", agent.name))
+            if error is agent.config.problem:
+                fix = "Hermes ignores the whole file and runs on its defaults until it is mended."
+                found = replace(found, fix=fix, command=f"hermes -p {agent.name} config edit")
+            yield found
+    for board in fleet.boards:
+        if board.problem and not board.problem.missing:
+            yield _unreadable(board.problem, DEFAULT, url("agents", collection="tasks"))
+    if isinstance(fleet.active, Unreadable):
+        yield _unreadable(fleet.active, DEFAULT, url("agents"))
+    elif fleet.active not in fleet.agents:
+        path = context.root / "active_profile"
+        yield Finding(
+            "active_profile_missing",
+            "warning",
+            DEFAULT,
+            "The active profile does not exist",
+            url("agents"),
+            f"{path} names {preview(fleet.active, 70)!r}, so a bare `hermes` command cannot start.",
+            _modified(path),
+            "Choose a profile that exists.",
+            "hermes -p default profile use default",
+        )
+
+
+def observations(fleet: Fleet) -> Iterator[Observation]:
+    for agent in fleet.agents.values():
+        where = "" if agent.name == DEFAULT else f"profiles/{agent.name}/"
+        for error in agent.problems:
+            name = error.path.name
+            is_config = error is agent.config.problem
+            yield Observation("drift" if is_config else "warn", where + name, name, f"{error}.")
+        for key, detail in _odd_settings(agent):
+            yield Observation("warn", f"{where}config.yaml", key, detail)
+
+
+def _odd_settings(agent: Agent) -> Iterator[tuple[str, str]]:
+    shapes = {
+        "model": (str, int, float, dict),
+        "auxiliary": (dict,),
+        "mcp_servers": (dict,),
+        "fallback_providers": (list, dict),
+    }
+    for key, known in shapes.items():
+        if (value := agent.config.get(key)) and not isinstance(value, known):
+            yield key, f"It holds a {type(value).__name__}, which is not a shape that is read."
+    if any(as_mapping(agent.config.get("model")).values()) and not agent.routes[0].model:
+        yield "model", "It has none of default, model and name, so no main model is shown."
+
+
+def _unreadable(error: Unreadable, profile: str, href: str) -> Finding:
+    return replace(unreadable_finding(error, profile, href), since=_modified(error.path))
+
+
+def _modified(path: Path) -> float | None:
+    stamp = signature(path)
+    return stamp[2] / 1e9 if stamp else None

@@ -1,0 +1,113 @@
+"""Kanban tasks as records."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from hermes.portal.domains.agents.comparison import safe_name
+from hermes.portal.domains.agents.snapshot import Fleet
+from hermes.portal.domains.parts import Detail, Part, matching, unavailable
+from hermes.portal.model import Collection, Count, Field, Record, Source, Status, Tone, rows_of
+from hermes.portal.paging import paged
+from hermes.portal.readers.kanban import DEFAULT_BOARD, FINISHED, Board, Task, TaskText, task_texts
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.files import source
+from hermes.portal.text.mask import mask, preview
+from hermes.portal.text.urls import url
+
+PREFIX = "task/"
+MAX_SHOWN_CHARS = 200_000
+_TONES: dict[str, Tone] = {"done": "ok", "blocked": "warn", "running": "info", "review": "info"}
+
+
+def tasks_collection(fleet: Fleet, assignee: str = "") -> Collection:
+    """The tasks of one profile, or everyone's."""
+    readable = [each for each in fleet.boards if not each.problem]
+    broken = [e.problem for e in fleet.boards if e.problem and not e.problem.missing]
+    if not readable:
+        error = broken[0] if broken else fleet.boards[0].problem
+        assert error
+        return replace(unavailable(error), empty="`hermes kanban init` starts one." * error.missing)
+    tasks = [task for each in readable for task in each.tasks if assignee in ("", task.assignee)]
+    tasks.sort(key=lambda task: (task.status in FINISHED, -(task.created_at or 0)))
+    whose = f" assigned to {assignee}" * bool(assignee)
+    return Collection(
+        Count(len(tasks), f"kanban tasks{whose}, archived ones included, open first", bool(broken)),
+        paged(
+            tasks,
+            lambda task: task_record(fleet, task, show_assignee=not assignee),
+            {"title": lambda task: task.title, "created_at": lambda task: task.created_at},
+        ),
+        extra_counts=[Count(sum(e.status not in FINISHED for e in tasks), "not done or archived")],
+        sources=_sources(fleet.boards),
+        notes=[*(f"{each}." for each in broken), *(n for each in readable for n in each.notes)],
+        heading="Task",
+        empty=f"No task is{whose or ' queued'}. `hermes kanban create` adds one.",
+    )
+
+
+def task_record(fleet: Fleet, task: Task, show_assignee: bool = True) -> Record:
+    owner = url("agents", task.assignee) if task.assignee in fleet.agents else ""
+    failing = bool(task.failures) and task.status not in FINISHED
+    return Record(
+        _id(task),
+        preview(task.title, 200) or task.id,
+        badges=[task.board * (task.board != DEFAULT_BOARD)],
+        href=url("agents", _id(task)),
+        status=Status(
+            task.status or "unknown", "bad" if failing else _TONES.get(task.status, "idle")
+        ),
+        fields=[
+            Field("task", "Task id", task.id, column=False, copy=True),
+            Field("status", "Status", task.status or None, column=False),
+            Field("board", "Board", task.board, column=False),
+            Field("assignee", "Assignee", task.assignee or None, href=owner, column=show_assignee),
+            Field("priority", "Priority", task.priority, "count"),
+            Field("created_by", "Created by", task.created_by or None, column=False),
+            Field("created_at", "Created", task.created_at, "time"),
+            Field("started_at", "Started", task.started_at, "time", column=False),
+            Field("completed_at", "Completed", task.completed_at, "time"),
+            Field("failures", "Failures in a row", task.failures, "count", column=False),
+        ],
+    )
+
+
+def task_page(context: Context, fleet: Fleet, record_id: str) -> Detail | None:
+    for board in fleet.boards:
+        for task in board.tasks:
+            if _id(task) == record_id:
+                text = task_texts(context, board, task.id).get(task.id, TaskText())
+                body = mask(text.body, MAX_SHOWN_CHARS)
+                record = replace(task_record(fleet, task), body=body, format="markdown")
+                part = Part("outcome", "Outcome", partial(_outcome, text))
+                return Detail(record, [part], sources=_sources([board]))
+    return None
+
+
+def matching_tasks(context: Context, board: Board, text: str) -> list[Task]:
+    """Raises `Unreadable`."""
+    texts = task_texts(context, board) if board.tasks else {}
+    return matching(
+        board.tasks, text, lambda task: " ".join((task.id, task.title, *texts.get(task.id, ())))
+    )
+
+
+def _outcome(text: TaskText) -> Collection:
+    told = (("result", "Result", text.result), ("error", "Last failure", text.error))
+    records = [
+        Record(key, title, body=mask(body, MAX_SHOWN_CHARS)) for key, title, body in told if body
+    ]
+    return Collection.of(
+        rows_of(records),
+        "of its result and its last failure are stored",
+        display="cards",
+        empty="It has no result or failure yet.",
+    )
+
+
+def _id(task: Task) -> str:
+    return f"{PREFIX}{safe_name(task.board)}/{safe_name(task.id)}"
+
+
+def _sources(boards: Iterable[Board]) -> Sequence[Source]:
+    return [source("kanban.db", each.path, f"board {each.name}") for each in boards]
