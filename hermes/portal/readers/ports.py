@@ -1,7 +1,7 @@
-"""The ports that a home's processes hold and its files declare. No other port is ever tried."""
+"""The ports that a home's processes hold and its files declare. Only declared ones are probed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -31,8 +31,8 @@ class Owner(NamedTuple):
 class Port:
     address: Address
     owner: Owner
-    pid: int | None  # None when it is declared, and no process of the home was seen to hold it
-    answers: bool | None  # None when it was not probed
+    pid: int | None = None  # None when no process of the home was seen to hold it
+    answers: bool | None = None  # None when it was not probed
 
     @property
     def id(self) -> str:
@@ -53,26 +53,30 @@ def read_ports(
 ) -> Ports:
     """It never raises."""
     machine, owners = machine_of(context), _owners(context, gateways, services)
-    found: dict[tuple[int | None, Address], tuple[Owner, bool]] = {}
+    held: list[Port] = []
     problems = []
     # On Linux one process that we may not look into must not hide the others' ports.
     for pids in [[pid] for pid in owners] if machine.platform == "linux" else [list(owners)]:
         try:
-            for pid, host, port in machine.listeners(pids):
-                if pid in owners:
-                    found[pid, Address(host, port)] = owners[pid], True
+            listeners = (each for each in machine.listeners(pids) if each.pid in owners)
+            held += [Port(Address(host, port), owners[pid], pid) for pid, host, port in listeners]
         except Unreadable as error:
             problems.append(error)
-    held = {(address.port, owner.profile) for (_, address), (owner, _) in found.items()}
+    ports, probes = {each.id: each for each in held}, 0
     for address, owner, expected in _declared(context, profiles, gateways, services):
-        if (address.port, owner.profile) not in held:
-            found.setdefault((None, address), (owner, expected))
-    ports = []
-    for number, ((holder, address), (owner, expected)) in enumerate(found.items()):
         breathe()
-        answers = machine.answers(*address) if expected and number < MAX_PROBES else None
-        ports.append(Port(address, owner, holder, answers))
-    return Ports(tuple(sorted(ports, key=lambda each: each.address.port)), tuple(problems))
+        probes += expected
+        answers = machine.answers(*address) if expected and probes <= MAX_PROBES else None
+        same = [
+            x for x in held if (x.address.port, x.owner.profile) == (address.port, owner.profile)
+        ]
+        for port in same or [Port(address, owner)]:
+            if port.id not in ports or answers is not None:
+                # Silence at the declared address says nothing of a listener on another one.
+                elsewhere = port.pid and not answers
+                ports[port.id] = replace(port, answers=None if elsewhere else answers)
+    in_order = sorted(ports.values(), key=lambda each: each.address.port)
+    return Ports(tuple(in_order), tuple(problems))
 
 
 def _owners(

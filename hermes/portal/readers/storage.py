@@ -72,7 +72,7 @@ def stored_in(context: Context, profile: Profile) -> Iterator[Stored]:
     for name, what in (_FOLDERS | ({"backups": "Backups"} if is_root else {})).items():
         if signature(path := profile.path / name):
             size = machine_of(context).kept(path, partial(_walk, path), WALK_EVERY_SECONDS)
-            yield Stored(prefix + name, profile.name, what, path, size)
+            yield Stored(f"{prefix}{name}/", profile.name, what, path, size)
 
 
 def volumes_of(context: Context, profiles: Sequence[Profile]) -> list[Volume]:

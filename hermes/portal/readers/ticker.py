@@ -13,6 +13,7 @@ from hermes.portal.text.times import epoch_time
 
 STALE_SECONDS = 200
 TICKER_FILES = ("ticker_heartbeat", "ticker_last_success", "ticker_last_error")
+AHEAD = "its time lies in the future, so a clock is wrong"
 _MAX_BYTES = 100_000
 
 TickerState = Literal["ticking", "failing", "stale", "unknown"]
@@ -61,7 +62,7 @@ def is_fresh(moment: float | None, now: float) -> bool:
 def check_not_ahead(path: Path, moment: float | None, now: float) -> None:
     """A stamp from the future would look fresh for as long as it stayed there."""
     if moment is not None and moment - now > STALE_SECONDS:
-        raise Unreadable(path, "its time lies in the future, so a clock is wrong")
+        raise Unreadable(path, AHEAD)
 
 
 def _state(

@@ -1,6 +1,5 @@
 """The one door to the machine around a home: its processes, commands, ports and disks."""
 
-import socket
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
@@ -50,9 +49,6 @@ class Machine:
         if isinstance(answer, Unreadable):
             raise answer.again()
         return cast(T, answer)
-
-    def name(self) -> str:
-        return socket.gethostname()
 
     def pulse(self, moment: float | None) -> float | None:
         """When a heartbeat that a file records was last given."""
@@ -118,9 +114,6 @@ class StagedMachine(Machine):
         except Unreadable:
             self._stage = {}
 
-    def name(self) -> str:
-        return str(self._stage.get("name", ""))
-
     def pulse(self, moment: float | None) -> float | None:
         """Nothing rewrites the demo's heartbeats, so they move on with the clock instead."""
         now = self._context.now()
@@ -135,7 +128,8 @@ class StagedMachine(Machine):
         return {}
 
     def output(self, *command: str) -> str:
-        return str(self._stage.get("output", {}).get(command[0], ""))
+        staged = self._stage.get("output", {})
+        return str(staged.get(" ".join(command[:2])) or staged.get(command[0], ""))
 
     def listeners(self, pids: Sequence[int]) -> list[Listener]:
         return [Listener(*each) for each in self._stage.get("listeners", ()) if each[0] in pids]

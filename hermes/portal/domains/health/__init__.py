@@ -1,0 +1,129 @@
+"""The health domain: whether each agent is alive now, and how much room it has left."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from hermes.portal.domains.base import SnapshotDomain
+from hermes.portal.domains.health import checks, gateways, pulses, services, storage
+from hermes.portal.domains.health.overview import overview
+from hermes.portal.domains.health.snapshot import Snapshot, read_snapshot
+from hermes.portal.domains.parts import Detail, Part, matching
+from hermes.portal.model import Collection, Finding, Link, Observation, Record, Source, rows_of
+from hermes.portal.query import Filter, Query
+from hermes.portal.readers.heartbeats import HEARTBEATS
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import source
+from hermes.portal.sources.home import exists
+from hermes.portal.sources.schema import DeclaredStore
+from hermes.portal.text.urls import url
+
+
+class HealthDomain(SnapshotDomain[Snapshot]):
+    key = "health"
+    title = "Health"
+    summary = "Whether each gateway, ticker and service is alive now, and how much disk is left."
+    filters = (Filter("profile", "Profile", "What belongs to one profile"),)
+    headline = "gateways_running"
+    _last: Snapshot | None = None
+
+    def read(self) -> Snapshot:
+        fresh, last = read_snapshot(self.context), self._last
+        self._last = kept = last if last is not None and last == fresh else fresh
+        return kept
+
+    def sources(self, query: Query) -> Sequence[Source]:
+        homes = [source(f"profile {each.name}", each.path) for each in self.chosen(query)]
+        return [*homes, *services.service_sources(self.context)]
+
+    def options(self, snapshot: Snapshot, _key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
+        return [(each.name, each.name) for each in snapshot.vitals]
+
+    def summarise(self, snapshot: Snapshot, query: Query) -> Collection:
+        return overview(self._present(snapshot).of(query.get("profile")), query)
+
+    def listings(self, snapshot: Snapshot, query: Query) -> Sequence[Part]:
+        def own() -> Snapshot:
+            return self._present(snapshot).of(query.get("profile"))
+
+        return [
+            Part("gateways", "Gateways", lambda: gateways.gateways_collection(own())),
+            Part("platforms", "Platforms", lambda: gateways.platforms_collection(own())),
+            Part("tickers", "Cron tickers", lambda: pulses.tickers_collection(own()), half=True),
+            Part(
+                "heartbeats", "Heartbeats", lambda: pulses.heartbeats_collection(own()), half=True
+            ),
+            Part("services", "Services", lambda: services.services_collection(self.context, own())),
+            Part("ports", "Ports", lambda: services.ports_collection(own())),
+            Part("disks", "Disks", lambda: storage.disks_collection(own())),
+            Part("storage", "Storage", lambda: storage.storage_collection(own())),
+        ]
+
+    def page(self, snapshot: Snapshot, record_id: str, _query: Query) -> Detail | None:
+        for vitals in snapshot.vitals:
+            if vitals.name == record_id:
+                record = replace(gateways.gateway_record(vitals), title=f"Gateway of {record_id}")
+                return Detail(record, self.listings(snapshot, Query().where(profile=record_id))[1:])
+        for service in snapshot.services:
+            if service.id == record_id:
+                return services.service_page(self.context, snapshot, service)
+        for key, record in _plain_records(snapshot):
+            if record.id == record_id:
+                return self._plain_page(snapshot, key, record)
+        return None
+
+    def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
+        own = snapshot.of(query.get("profile"))
+        records = [
+            *(
+                replace(gateways.gateway_record(each), title=f"Gateway of {each.name}")
+                for each in own.vitals
+                if each.gateway.ever_started
+            ),
+            *map(gateways.platform_record, gateways.platforms_of(own)),
+            *(services.service_record(own, each) for each in own.services),
+            *(record for _, record in _plain_records(own)),
+        ]
+        hits = matching(records, text, lambda each: f"{each.title} {each.subtitle}")
+        return Collection.of(
+            rows_of([replace(each, fields=each.fields[:1]) for each in hits]),
+            "gateways, platforms, services, tickers, heartbeats, ports and stores with every word",
+        )
+
+    def inspect(self, snapshot: Snapshot, /) -> Iterable[Finding]:
+        return checks.findings(snapshot)
+
+    def stores(self) -> Iterable[DeclaredStore]:
+        for profile in self.context.profiles():
+            yield DeclaredStore("state.db", profile.path / "state.db", [HEARTBEATS])
+
+    def audit(self, snapshot: Snapshot, /) -> Iterable[Observation]:
+        return checks.observations(snapshot)
+
+    def _present(self, snapshot: Snapshot) -> Snapshot:
+        """With no home, "no gateway has run here" would be a claim about nothing."""
+        if not exists(self.context.root):
+            raise Unreadable(self.context.root, "it does not exist", missing=True)
+        return snapshot
+
+    def _plain_page(self, snapshot: Snapshot, key: str, record: Record) -> Detail:
+        """A record, with the gateway of its profile and the others of its kind there."""
+        own = Query().where(profile=str(record.values["profile"]))
+        parts = {each.key: replace(each, half=False) for each in self.listings(snapshot, own)}
+        beside = ("disks", "storage") if key == "storage" else ("gateways",)
+        crumb = Link(url("health", collection=key), parts[key].title)
+        return Detail(record, [parts[each] for each in beside], crumbs=[crumb])
+
+
+def _plain_records(snapshot: Snapshot) -> Iterator[tuple[str, Record]]:
+    """Each record whose page needs no more reading, with the key of its collection."""
+    for vitals in pulses.tickers_of(snapshot):
+        title = f"Cron ticker of {vitals.name}"
+        yield "tickers", replace(pulses.ticker_record(vitals), title=title)
+    yield from (("ports", services.port_record(each)) for each in snapshot.ports)
+    yield from (("storage", storage.stored_record(each)) for each in snapshot.stored)
+    yield from (("heartbeats", pulses.beat_record(each)) for each in snapshot.beats)
+
+
+def build_domain(context: Context) -> HealthDomain:
+    return HealthDomain(context)

@@ -1,0 +1,80 @@
+"""The six figures at the top of the health page."""
+
+from hermes.portal.domains.health import gateways, pulses, services
+from hermes.portal.domains.health.snapshot import Snapshot
+from hermes.portal.model import Collection, Count, Field
+from hermes.portal.query import Query
+
+_WORST_FIRST = ("bad", "info", "ok", "idle")
+
+
+def overview(snapshot: Snapshot, query: Query) -> Collection:
+    def href(collection: str) -> str:
+        return query.url("/health", collection=collection)
+
+    states = [each.gateway.state for each in snapshot.vitals]
+    alive = None if "unknown" in states and "running" not in states else states.count("running")
+    running, stale = services.running_services(snapshot), pulses.stale_beats(snapshot)
+    tickers = pulses.tickers_of(snapshot)
+    statuses = map(pulses.ticker_status, tickers)
+    worst = min(statuses, key=lambda each: _WORST_FIRST.index(each.tone), default=None)
+    installed = len(snapshot.services)
+    return Collection(
+        Count(installed, services.SERVICES_RULE),
+        notes=[*gateways.gateway_notes(snapshot), *snapshot.service_notes],
+        extra_counts=[
+            Count(running, "running services"),
+            Count(stale, pulses.STALE_BEATS),
+            Count(alive, "profiles that a running gateway serves"),
+        ],
+        metrics=[
+            Field(
+                "gateways_running",
+                "Gateways running",
+                alive,
+                "count",
+                href("gateways"),
+                hint=f"Profiles that a running gateway serves. {gateways.RUNNING_RULE}",
+                shown="" if alive is None else f"{alive:,} of {len(states):,}",
+            ),
+            Field(
+                "ticker",
+                "Cron ticker",
+                worst.word if worst else None,
+                href=href("tickers"),
+                hint=f"The worst of any profile. {pulses.TICKER_RULE}",
+            ),
+            Field(
+                "last_success_at",
+                "Last successful tick",
+                max(filter(None, (each.ticker.success_at for each in tickers)), default=None),
+                "time",
+                href("tickers"),
+                hint="The newest of any profile.",
+            ),
+            Field(
+                "services_running",
+                "Services running",
+                running,
+                "count",
+                href("services"),
+                shown=f"{running:,} of {installed:,}" if installed and running is not None else "",
+            ),
+            Field(
+                "stale_heartbeats",
+                "Stale heartbeats",
+                stale,
+                "count",
+                href("heartbeats"),
+                hint=f"{pulses.STALE_BEATS.capitalize()}.",
+            ),
+            Field(
+                "free_bytes",
+                "Free disk",
+                min((each.free for each in snapshot.volumes), default=None),
+                "bytes",
+                href("disks"),
+                hint="On the fullest disk that holds a profile.",
+            ),
+        ],
+    )
