@@ -150,7 +150,7 @@ def compare(theirs: Mapping[str, object], ours: Mapping[str, Callable[[], object
         try:
             got = ours[label]()
         except (LookupError, TypeError, ValueError, CannotRun) as error:
-            got = f"no answer ({type(error).__name__}: {error})"
+            got = f"no answer ({type(error).__name__}: {' '.join(str(error).split())})"
         if isinstance(expected, float) and isinstance(got, int | float):
             same = math.isclose(expected, got, abs_tol=1e-9)
         else:

@@ -128,8 +128,11 @@ def _write_sessions(job_id: str, extra: int) -> None:
 
 def _read_sessions() -> dict[str, object]:
     db = import_module("hermes_state").SessionDB()
-    insights = import_module("agent.insights").InsightsEngine(db).generate(days=30)["overview"]
-    stored = sum(row["estimated_cost_usd"] or 0 for row in db.search_sessions(limit=_EVERYTHING))
+    engine = import_module("agent.insights").InsightsEngine(db)
+    insights = engine.generate(days=30)["overview"]
+    # Insights prices some calls anew, so the stored estimates are taken from the rows behind it.
+    by_model = hasattr(db, "record_auxiliary_usage")
+    rows = engine._get_model_usage(0) if by_model else db.search_sessions(limit=_EVERYTHING)
     answers = {
         "sessions": call(db.session_count, include_archived=True),
         "listed sessions": len(db.list_sessions_rich(limit=_EVERYTHING)),
@@ -137,8 +140,7 @@ def _read_sessions() -> dict[str, object]:
         "search hits": len(db.search_messages(SEARCH_WORD, limit=_EVERYTHING)),
         **{key: insights[f"total_{key}"] for key in TOKENS},
         "total_tokens": insights["total_tokens"],
-        # Before side tasks were recorded, insights priced everything anew and ignored the store.
-        "cost": insights["estimated_cost"] if hasattr(db, "record_auxiliary_usage") else stored,
+        "cost": sum(row["estimated_cost_usd"] or 0 for row in rows),
     }
     db.close()
     return answers

@@ -1,4 +1,4 @@
-"""What a home says about its profiles: their descriptions, the active one, their credential files."""
+"""What a home says of its profiles: descriptions, the active one, credential files."""
 
 from pathlib import Path, PurePath
 

@@ -21,7 +21,7 @@ class Distance(IntEnum):
 
 
 def shown_endpoint(address: str) -> str:
-    """Scheme, host and port, and the path as far as it is a well-known one, since keys hide there."""
+    """Scheme, host and port, and only the well-known part of the path, as keys hide there."""
     if not address or _VARIABLE.fullmatch(address):
         return address
     if not (parts := _split(address)):
@@ -68,7 +68,9 @@ def _split(address: str) -> tuple[str, str, str] | None:
     authority = parts.netloc.rpartition("@")[2]
     host = _PORT.sub("", authority)
     # A "/" or "#" inside a password moves the real host out of the authority.
-    torn = "@" in parts.path + parts.query + parts.fragment and "." not in host
+    torn = "@" in parts.path + parts.query + parts.fragment and (
+        "." not in host or host != parts.netloc
+    )
     # A lone word is more likely a key pasted into the wrong setting than a host.
     lone = not parts.scheme and host == authority and "." not in host and host != "localhost"
     if torn or (lone and not _VARIABLE.fullmatch(host)) or not _HOST.fullmatch(host):

@@ -52,7 +52,11 @@ class Agents(SnapshotDomain[Fleet]):
             Part("changes", "What changed", self._comparisons),
             Part("tasks", "Tasks", partial(tasks.tasks_collection, snapshot)),
             Part("cron", "Cron jobs", partial(activity.jobs_collection, context, agents, True)),
-            Part("quarantine", "Quarantine", partial(airlock.quarantine_collection, snapshot)),
+            Part(
+                "quarantine",
+                "Quarantine profiles",
+                partial(airlock.quarantine_collection, snapshot),
+            ),
             Part("airlock", "Airlock files", partial(airlock.airlock_collection, snapshot)),
         ]
 

@@ -8,6 +8,7 @@ from hermes.portal.domains.parts import unavailable
 from hermes.portal.domains.shared.session_records import session_rows
 from hermes.portal.model import Collection, Count, Field, Record, Status, rows_of
 from hermes.portal.paging import paged
+from hermes.portal.readers import job_status
 from hermes.portal.readers.config import zone_of
 from hermes.portal.readers.jobs import Job
 from hermes.portal.readers.session_table import session_table
@@ -68,27 +69,32 @@ def jobs_collection(context: Context, agents: Sequence[Agent], merged: bool) -> 
 
 
 def _job(context: Context, agent: Agent, job: Job, merged: bool) -> Record:
-    zone = zone_of(context, agent.profile)
+    zone = job_status.job_zone(job, zone_of(context, agent.profile))
+    coming = job.next_run_at if job_status.is_active(job) else None
     return Record(
         f"{agent.name}/{job.id}" if merged else job.id,
         job.name,
         href=context.href("cron", job.id, agent.name),
-        status=_status(job),
+        status=_status(job, context.now()),
         zone=zone,
         fields=[
             Field("profile", "Profile", agent.name, href=url("agents", agent.name), column=merged),
             Field("state", "State", job.state, column=False),
             Field("schedule", "Schedule", job.schedule.words(zone)),
             Field("last_run_at", "Last run", job.last_run_at, "time"),
-            Field("next_run_at", "Next run", job.next_run_at if job.enabled else None, "time"),
+            Field("next_run_at", "Next run", coming, "time"),
         ],
     )
 
 
-def _status(job: Job) -> Status:
-    """Only what jobs.json says, so never green: the job's page also weighs its runs."""
-    if job.enabled and job.last_status == "error":
+def _status(job: Job, now: float) -> Status:
+    """Only what jobs.json says, so never green: the job's own page also weighs its history."""
+    if not job_status.is_active(job):
+        return Status("paused" if job_status.is_paused(job) else "completed", "idle")
+    if job_status.has_failed(job):
         return Status("failed", "bad")
-    if job.enabled and (job.last_delivery_error or job.last_status == "delivery_failed"):
-        return Status("undelivered", "warn")
-    return Status(job.state, "idle")
+    if job_status.is_overdue(job, now) and not job_status.is_running(job, (), now):
+        return Status("overdue", "bad")
+    if job_status.is_undelivered(job):
+        return Status("ran, not delivered", "warn")
+    return Status("scheduled" if job.next_run_at else "no next run", "idle")

@@ -30,36 +30,32 @@ def quarantine_commands(name: str) -> list[Field]:
 
 
 def quarantine_collection(fleet: Fleet) -> Collection:
-    """Each quarantine profile with its commands, and the command that makes another."""
+    """Each quarantine profile with its commands, and the commands for a new one."""
     names = [name for name, each in fleet.agents.items() if is_quarantine(each.profile)]
     fresh = next(name for number in count(1) if (name := f"airlock-{number}") not in names)
 
     def record(name: str) -> Record:
         review = Link(url("agents", name, against=DEFAULT), f"Compare with {DEFAULT}")
-        commands = quarantine_commands(name)
+        commands = [each._replace(column=False) for each in quarantine_commands(name)]
         return Record(name, name, href=url("agents", name), fields=commands, links=[review])
 
-    create = f"hermes profile create {fresh}"
+    create = Field("create_command", "Make a new one", f"hermes profile create {fresh}", copy=True)
     return Collection.of(
         paged(names, record),
         "profiles whose name starts with airlock-",
-        metrics=[Field("create_command", "Make a new one", create, copy=True)],
+        metrics=[create, *quarantine_commands(fresh)],
         heading="Profile",
         empty="A quarantine profile lets you try a plugin or skill away from your keys and data.",
     )
 
 
-def airlock_collection(fleet: Fleet, profile: str = "") -> Collection:
-    """What Airlock has written in one home, or in all."""
-    homes = [each.profile for each in fleet.agents.values() if profile in ("", each.name)]
-    items = [each for each in fleet.airlock.items if each.profile in homes]
-    folders = [each.path / "airlock" for each in homes]
-    sources = [source("airlock/", each) for each in folders]
+def airlock_collection(fleet: Fleet) -> Collection:
+    sources = [source("airlock/", each.profile.path / "airlock") for each in fleet.agents.values()]
     return Collection.of(
-        paged(items, item_record),
+        paged(fleet.airlock.items, item_record),
         "files in airlock/reports/ and entries of airlock/snapshots/, newest first",
         sources=[each for each in sources if each.present] or sources[:1],
-        notes=[note for note in fleet.airlock.notes if note.startswith(tuple(map(str, folders)))],
+        notes=fleet.airlock.notes,
         empty="The Airlock plugin has written no report or snapshot here.",
     )
 

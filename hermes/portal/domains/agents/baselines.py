@@ -58,7 +58,8 @@ def offered(profile: Profile, root: Path, snapshots: list[StateSnapshot]) -> lis
 def run(context: Context, pairing: Pairing) -> Comparison:
     profile, baseline = pairing.profile, pairing.baseline
     if isinstance(baseline, Profile):
-        return compare(profile_facts(context, baseline), profile_facts(context, profile))
+        found = compare(profile_facts(context, baseline), profile_facts(context, profile))
+        return found.with_absent_apart()
     now = settings_facts(context, profile.path, profile)
     return compare(snapshot_facts(context, baseline), now)
 

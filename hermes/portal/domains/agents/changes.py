@@ -1,12 +1,13 @@
 """Comparisons as records: the list of them, and the page of one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import PurePath
 
 from hermes.portal.domains.agents.baselines import Pairing, run
-from hermes.portal.domains.agents.comparison import Area, Change, Comparison, Fact, safe_name
+from hermes.portal.domains.agents.change_records import absent_record, change_record
+from hermes.portal.domains.agents.comparison import Comparison, safe_name
 from hermes.portal.domains.parts import Detail, Part
-from hermes.portal.model import Collection, Count, Field, Link, Record, Source, Status, Tone
+from hermes.portal.model import Collection, Count, Field, Link, Record, Source, Status
 from hermes.portal.paging import paged
 from hermes.portal.readers.airlock import is_quarantine
 from hermes.portal.readers.profiles import credential_names
@@ -14,21 +15,9 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.credentials import is_credential
 from hermes.portal.sources.files import source
 from hermes.portal.sources.home import Profile
-from hermes.portal.text.mask import mask
-from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
 
-MAX_SHOWN_CHARS = 4000
-MAX_SHOWN_FILES = 40
-_AREA_WORDS: dict[Area, str] = {
-    "config": "setting",
-    "jobs": "job",
-    "plugins": "plugin",
-    "scripts": "script",
-    "skills": "skill",
-    "memory": "memory",
-    "credentials": "credential file",
-}
+_CHANGE_RULE = "Allow-listed facts that differ; what only the other profile has is listed apart"
 _FLAG_RULE = (
     "a new endpoint, provider, MCP server, plugin, script, job or credential file, "
     "or looser approvals or protection"
@@ -72,6 +61,8 @@ def comparison_page(context: Context, pairing: Pairing) -> Detail:
         Part("changes", "Changes", lambda: _changes(pairing, found)),
         Part("credentials", "Credential files", lambda: _credential_files(pairing)),
     ]
+    if not pairing.snapshot:
+        parts.insert(1, Part("absent", f"Only in {baseline}", lambda: _absent(pairing, found)))
     sources: list[Source] = [source(name, pairing.profile.path)]
     sources.append(source(pairing.against, pairing.baseline.path))
     return Detail(record, parts, name, [Link(url("agents", name), name)], sources)
@@ -116,7 +107,7 @@ def _figures(pairing: Pairing, found: Comparison) -> list[Field]:
         Field("profile", "Profile", pairing.profile.name, href=url("agents", pairing.profile.name)),
         Field("against", "Against", pairing.against),
         Field("kind", "Kind", "snapshot" if pairing.snapshot else "profile"),
-        count("changes", "Changes", len(found.changes), "Allow-listed facts that differ"),
+        count("changes", "Changes", len(found.changes), _CHANGE_RULE),
         count("flagged", "Flagged", found.flagged, f"Changes that bring {_FLAG_RULE}"),
         Field("taken_at", "Snapshot taken", taken, "time"),
     ]
@@ -125,9 +116,10 @@ def _figures(pairing: Pairing, found: Comparison) -> list[Field]:
 def _verdict(found: Comparison) -> Status:
     if found.flagged:
         return Status("worth a look", "warn")
-    if found.skipped:
+    differs = found.changes or found.absent
+    if found.skipped or (found.notes and not differs):
         return Status("incomplete", "warn")
-    return Status("changed", "info") if found.changes else Status("no change", "ok")
+    return Status("changed", "info") if differs else Status("no change", "ok")
 
 
 def _changes(pairing: Pairing, found: Comparison) -> Collection:
@@ -138,68 +130,25 @@ def _changes(pairing: Pairing, found: Comparison) -> Collection:
     rule = f"differences in allow-listed {', '.join(found.compared)}, flagged ones first"
     return Collection(
         Count(len(numbered), rule, at_least=bool(found.skipped)),
-        paged(numbered, lambda pair: _change(*pair)),
+        paged(numbered, lambda pair: change_record(*pair)),
         description="A snapshot is compared by its config.yaml and jobs.json only."
         * bool(pairing.snapshot),
         extra_counts=[Count(found.flagged, f"flagged: {_FLAG_RULE}", bool(found.skipped))],
         notes=[*notes, *found.notes],
         display="diff",
-        empty="Nothing that was compared differs.",
+        empty="Nothing is new or altered."
+        if found.absent
+        else "Nothing that was compared differs.",
     )
 
 
-def _change(number: int, change: Change) -> Record:
-    tone: Tone = "warn" if change.flags else "idle" if change.verb == "removed" else "info"
-    return Record(
-        f"change-{number}",
-        change.fact.title,
-        badges=[_AREA_WORDS[change.area], change.verb * bool(change.flags)],
-        status=Status(", ".join(change.flags) or change.verb, tone),
-        body="\n".join(_lines(change)),
-        href=change.fact.href,
-        group=change.area,
-        fields=[
-            Field("area", "Area", change.area, column=False),
-            Field("change", "Change", change.verb, column=False),
-            Field("flagged", "Flagged", bool(change.flags), column=False),
-            Field("flags", "Flags", change.flags, column=False),
-        ],
+def _absent(pairing: Pairing, found: Comparison) -> Collection:
+    rule = f"facts of {pairing.against} that {pairing.profile.name} lacks, flagged ones aside"
+    return Collection(
+        Count(len(found.absent) if found.compared else None, rule, bool(found.skipped)),
+        paged(list(enumerate(found.absent, 1)), lambda pair: absent_record(*pair)),
+        empty=f"{pairing.profile.name} lacks nothing that was compared.",
     )
-
-
-def _lines(change: Change) -> Iterator[str]:
-    before, after = change.before or Fact("", ""), change.after or Fact("", "")
-    unseen = change.verb == "changed" and before.hidden != after.hidden
-    for label in {**after.shown, **before.shown}:
-        raw = before.shown.get(label, ""), after.shown.get(label, "")
-        # Masked whole, since a secret can span lines.
-        old, new = (mask(text, MAX_SHOWN_CHARS) for text in raw)
-        if old != new:
-            yield from (*_marked("-", label, old), *_marked("+", label, new))
-        elif label != "name":
-            yield from _marked(" ", label, mask(raw[1], 200))
-            unseen |= raw[0] != raw[1]
-    files = list(_file_lines(before, after)) if change.after else []
-    yield from files[:MAX_SHOWN_FILES]
-    if len(files) > MAX_SHOWN_FILES:
-        yield f"  and {plural(len(files) - MAX_SHOWN_FILES, 'more file')}"
-    if unseen:
-        yield "  It differs in a part that is not shown."
-
-
-def _marked(sign: str, label: str, text: str) -> list[str]:
-    lines = (f"{label}: {text}" if label and text else text).splitlines()
-    return [f"{sign} {line}" for line in lines]
-
-
-def _file_lines(before: Fact, after: Fact) -> Iterator[str]:
-    for name in sorted({*before.files, *after.files}):
-        if name not in after.files:
-            yield from _marked("-", "file", name)
-        elif name not in before.files:
-            yield from _marked("+", "file", name)
-        elif before.files[name] != after.files[name]:
-            yield from _marked("+", "edited", name)
 
 
 def _credential_files(pairing: Pairing) -> Collection:

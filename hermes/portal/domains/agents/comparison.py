@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from hermes.portal.sources.errors import Unreadable
@@ -63,10 +63,17 @@ class Comparison:
     compared: Sequence[Area]
     skipped: Mapping[Area, Unreadable]
     notes: Sequence[str] = ()
+    absent: Sequence[Change] = ()
 
     @property
     def flagged(self) -> int:
         return sum(bool(each.flags) for each in self.changes)
+
+    def with_absent_apart(self) -> "Comparison":
+        """A new profile lacks nearly all that an old one has, which would bury what it adds."""
+        kept = [each for each in self.changes if each.after or each.flags]
+        absent = [each for each in self.changes if not (each.after or each.flags)]
+        return replace(self, changes=kept, absent=absent)
 
 
 def compare(before: Facts, after: Facts) -> Comparison:

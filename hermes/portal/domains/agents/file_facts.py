@@ -77,7 +77,7 @@ def _skills(context: Context, profile: Profile, notes: list[str]) -> list[Fact]:
             if file.startswith("scripts/") or file.lower().endswith(_SCRIPT_SUFFIXES)
         }
         shown = {"description": skill.card.description, "state": found.state(skill)}
-        href = _href("skills", name)
+        href = _href("skills", name, profile.name)
         facts.append(Fact(name, name, shown, files=files, href=href, powers=scripts))
     return facts
 
@@ -99,8 +99,8 @@ def _credentials(_context: Context, profile: Profile, _notes: list[str]) -> list
     return [Fact(name, name, if_added="New credential file") for name in credential_names(profile)]
 
 
-def _href(domain: str, record_id: str) -> str:
-    return url(domain, record_id) if safe_name(record_id) == record_id else ""
+def _href(domain: str, record_id: str, profile: str | None = None) -> str:
+    return url(domain, record_id, profile=profile) if safe_name(record_id) == record_id else ""
 
 
 def _digests(context: Context, folder: Path, notes: list[str]) -> dict[str, str]:

@@ -59,14 +59,14 @@ def _route(route: Route, leaves: bool) -> Record:
     return Record(
         safe_name(route.key),
         route.name,
-        route.reason,
+        " · ".join(filter(None, (route.reason, route.endpoint))),
         badges=[route.role * (route.key.startswith("auxiliary."))],
         status=Status(route.reach, "warn" if leaves else _TONES[route.reach]),
         fields=[
             Field("role", "Role", route.role, column=False),
             Field("model", "Model", route.model or None),
             Field("provider", "Provider", route.provider or None),
-            Field("endpoint", "Endpoint", route.endpoint or None),
+            Field("endpoint", "Endpoint", route.endpoint or None, column=False),
             Field("reach", "Reach", route.reach, column=False),
         ],
     )
