@@ -6,7 +6,7 @@ from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any
 
-from hermes.portal.readers.config import _machine_zone as machine_zone
+from hermes.portal.readers.config import machine_zone
 from hermes.portal.readers.values import as_flag, as_int, as_mapping, as_number, as_text, as_texts
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable

@@ -64,9 +64,9 @@ def log_files(context: Context, profile: Profile) -> LogFolder:
         paths, problem = [], error
     files: dict[str, LogFile] = {}
     notes = []
-    if profile.name == DEFAULT and not context.options.demo:
+    if profile.name == DEFAULT and (library := library_folder(context)):
         try:
-            paths += _named(user_home(context.env) / "Library" / "Logs", _LIBRARY_NAME)
+            paths += _named(library, _LIBRARY_NAME)
         except Unreadable as error:
             notes += [] if error.missing else [f"{error}."]
     for path in paths:
@@ -78,6 +78,11 @@ def log_files(context: Context, profile: Profile) -> LogFolder:
         name = f"Library/{path.name}" if path.name in files else path.name
         files[name] = LogFile(name, path, status.st_size, status.st_mtime)
     return LogFolder(folder, tuple(files.values()), tuple(notes), problem)
+
+
+def library_folder(context: Context) -> Path | None:
+    """Where launchd jobs on macOS tend to log."""
+    return None if context.options.demo else user_home(context.env) / "Library" / "Logs"
 
 
 def tail_text(context: Context, file: LogFile) -> str:

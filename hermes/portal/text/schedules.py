@@ -21,6 +21,10 @@ class Schedule:
     seconds: float | None = None  # an interval, counted from the last run
     run_at: float | None = None
 
+    @property
+    def is_usable(self) -> bool:
+        return bool(self.expression or self.seconds or self.run_at)
+
     def words(self, zone: Zone) -> str:
         """Say "Weekdays at 07:00". What cannot be put in words is given as Hermes shows it."""
         if self.seconds:

@@ -1,0 +1,145 @@
+"""The cron domain: each profile's scheduled jobs, their true status, their runs and reports."""
+
+from collections.abc import Iterator
+
+from hermes.portal.domains.base import SnapshotDomain
+from hermes.portal.domains.cron import checks, jobs, runs
+from hermes.portal.domains.cron.job_page import job_page
+from hermes.portal.domains.cron.listings import STATUS, Listing
+from hermes.portal.domains.cron.reports import report_page
+from hermes.portal.domains.cron.snapshot import ProfileCron, Tracked, is_known, read_profile
+from hermes.portal.domains.parts import Detail, Part, matching
+from hermes.portal.model import Collection, Field, Finding, Observation, Record, Source
+from hermes.portal.paging import paged
+from hermes.portal.query import PROFILE, Query
+from hermes.portal.readers.config import zone_of
+from hermes.portal.readers.executions import EXECUTIONS, INCIDENTS, history_path
+from hermes.portal.readers.session_index import SessionTable
+from hermes.portal.readers.session_table import session_table
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import source
+from hermes.portal.sources.schema import DeclaredStore
+from hermes.portal.text.mask import excerpt
+
+Snapshot = dict[str, ProfileCron]
+
+
+class CronDomain(SnapshotDomain[Snapshot]):
+    key = "cron"
+    title = "Cron"
+    summary = "What is scheduled, whether it really ran, and what it reported."
+    filters = (PROFILE, STATUS)
+    per_profile = True
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._held: Snapshot = {}
+
+    def read(self) -> Snapshot:
+        fresh = {each.name: read_profile(self.context, each) for each in self.context.profiles()}
+        if fresh != self._held:
+            self._held = fresh
+        return self._held
+
+    def forget(self) -> None:
+        super().forget()
+        self._held = {}
+
+    def sources(self, query: Query) -> list[Source]:
+        names = {"jobs": "jobs.json", "executions": "executions.db", "reports": "output"}
+        return [
+            source(f"{label} of {each.name}", each.path / "cron" / name)
+            for each in self.chosen(query)
+            for label, name in names.items()
+        ]
+
+    def options(self, _snapshot: Snapshot, _key: str, _query: Query, /) -> list[tuple[str, str]]:
+        words = {"problem": "any problem"} | {k: v.word for k, v in jobs.PROBLEM_STATUS.items()}
+        return [(each, words.get(each, each).capitalize()) for each in STATUS.choices]
+
+    def summarise(self, snapshot: Snapshot, query: Query) -> Collection:
+        return self._listing(snapshot, query).overview()
+
+    def listings(self, snapshot: Snapshot, query: Query) -> list[Part]:
+        listing = self._listing(snapshot, query)
+        return [
+            Part("jobs", "Jobs", listing.jobs),
+            Part("runs", "Runs", listing.runs, preview=8),
+            Part("incidents", "Incidents", listing.incidents),
+            Part("deleted", "Deleted jobs", listing.deleted),
+        ]
+
+    def page(self, snapshot: Snapshot, record_id: str, query: Query) -> Detail | None:
+        crons = [snapshot[each.name] for each in self.candidates(query) if each.name in snapshot]
+        job_id, _, stem = record_id.rpartition("/")
+        for cron in crons:
+            if known := cron.tracked.get(record_id):
+                return job_page(self.context, cron, known, self._sessions(cron))
+            known = cron.tracked.get(job_id)
+            for place, file in enumerate(known.reports if known else ()):
+                if known and file.stem == stem:
+                    table = self._sessions(cron)
+                    began = table.runs(job_id) if isinstance(table, SessionTable) else ()
+                    return report_page(self.context, known, place, began)
+        for cron in crons:  # a deleted job may have left nothing but its sessions
+            table = self._sessions(cron)
+            if isinstance(table, SessionTable) and record_id in table.lineage.runs:
+                zone = zone_of(self.context, cron.profile)
+                known = Tracked(record_id, cron.profile, zone, deleted=is_known(cron.file))
+                return job_page(self.context, cron, known, table)
+        return None
+
+    def find(self, snapshot: Snapshot, text: str, _query: Query) -> Collection:
+        context = self.context
+        everything = jobs.soonest_first(
+            e for cron in snapshot.values() for e in cron.tracked.values()
+        )
+        found = matching(everything, text, lambda known: jobs.searchable(context, known))
+
+        def hit(known: Tracked) -> Record:
+            return Record(
+                known.id,
+                jobs.job_name(context, known),
+                excerpt(jobs.searchable(context, known), text.split()),
+                href=jobs.job_href(context, known),
+                status=jobs.status_of(known),
+                fields=[Field("profile", "Profile", known.profile.name)],
+            )
+
+        return Collection.of(
+            paged(found, hit),
+            "jobs with every word in their name, id, prompt, script, skills or last error",
+            heading="Job",
+            notes=[f"{each}." for cron in snapshot.values() for each in cron.problems],
+        )
+
+    def inspect(self, snapshot: Snapshot, /) -> Iterator[Finding]:
+        for cron in snapshot.values():
+            yield from checks.findings(self.context, cron)
+
+    def stores(self) -> Iterator[DeclaredStore]:
+        for each in self.context.profiles():
+            yield DeclaredStore("cron/executions.db", history_path(each), (EXECUTIONS, INCIDENTS))
+
+    def audit(self, snapshot: Snapshot, /) -> Iterator[Observation]:
+        for cron in snapshot.values():
+            yield from checks.observations(self.context, cron)
+
+    def _listing(self, snapshot: Snapshot, query: Query) -> Listing:
+        crons = [snapshot[each.name] for each in self.chosen(query) if each.name in snapshot]
+
+        def kept_runs(cron: ProfileCron) -> list[runs.Run]:
+            return self._once(snapshot, f"runs of {cron.profile.name}", lambda: runs.all_runs(cron))
+
+        return Listing(self.context, crons, query, kept_runs)
+
+    def _sessions(self, cron: ProfileCron) -> SessionTable | Unreadable:
+        try:
+            return session_table(self.context, cron.profile)
+        except Unreadable as error:
+            return error
+
+
+def build_domain(context: Context) -> CronDomain:
+    return CronDomain(context)

@@ -1,0 +1,162 @@
+"""The overview and the collections of the cron page, under one query."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from hermes.portal.domains.cron import jobs, runs
+from hermes.portal.domains.cron.snapshot import ProfileCron, Tracked
+from hermes.portal.domains.parts import unavailable
+from hermes.portal.model import Collection, Count, Field
+from hermes.portal.paging import paged
+from hermes.portal.query import Filter, Query
+from hermes.portal.readers.executions import KEPT_BY_HERMES
+from hermes.portal.readers.job_status import PROBLEMS
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.text.mask import preview
+
+STATUS = Filter(
+    "status",
+    "Status",
+    "Jobs with any problem, with one kind, active or paused; and their runs",
+    choices=("problem", *PROBLEMS, "active", "paused"),
+)
+_NO_JOBS = "Ask the agent to schedule something, or run `hermes cron create`."
+_WORST_SCHEDULER_FIRST = ("stopped", "failing", "unknown", "running")
+
+
+@dataclass(frozen=True)
+class Listing:
+    context: Context
+    crons: Sequence[ProfileCron]
+    query: Query
+    runs_of: Callable[[ProfileCron], list[runs.Run]]
+
+    def overview(self) -> Collection:
+        if stand_in := self._without_jobs():
+            return stand_in
+        own, query = self._jobs(), self.query
+        active = [each for each in own if jobs.is_active(each)]
+        readable = [each for each in self.crons if not each.history.problem]
+        tracked = (known for cron in readable for known in cron.tracked.values())
+        executions = sum(len(each.executions) for each in tracked if self._wanted(each))
+
+        def tile(key: str, label: str, size: int, status: str, hint: str) -> Field:
+            href = query.where(status=query.get("status") or status).url("/cron", collection="jobs")
+            return Field(key, label, size, "count", href, hint=hint)
+
+        troubled, paused = sum(bool(e.problems) for e in own), sum(map(jobs.is_paused, own))
+        faults = "Failed, overdue, undelivered, missed a run, or will never run."
+        return Collection(
+            Count(len(own), "jobs defined in cron/jobs.json"),
+            notes=self._notes(),
+            extra_counts=[
+                Count(executions if readable else None, "executions kept in executions.db"),
+                Count(sum(each.job.enabled for each in own if each.job), "enabled jobs"),
+                Count(sum(bool(each.job.script) for each in own if each.job), "jobs with a script"),
+            ],
+            metrics=[
+                tile("jobs", "Jobs", len(own), "", ""),
+                tile("with_problems", "With a problem", troubled, "problem", faults),
+                tile("paused", "Paused", paused, "paused", "Paused jobs raise no alarm."),
+                self._next_run(active),
+                self._scheduler(active),
+            ],
+        )
+
+    def jobs(self) -> Collection:
+        listed = [(each, each.job) for each in self._jobs() if each.job]
+        return self._without_jobs() or Collection.of(
+            paged(listed, lambda pair: jobs.job_record(self.context, *pair, self._merged)),
+            "jobs in cron/jobs.json, the soonest first and the paused last",
+            heading="Job",
+            empty=_NO_JOBS,
+            notes=self._notes(),
+        )
+
+    def runs(self) -> Collection:
+        each_profile = [self.runs_of(cron) for cron in self.crons]
+        if not any(each_profile) and (
+            stand_in := _stand_in([e.history.problem for e in self.crons])
+        ):
+            return replace(stand_in, empty="No job has left a report either.")
+        found = (
+            each_profile[0]
+            if len(each_profile) == 1
+            else runs.newest_first(run for own in each_profile for run in own)
+        )
+        if self.query.get("status"):
+            found = [run for run in found if self._wanted(run.owner)]
+        kept = f"executions, of which Hermes keeps {KEPT_BY_HERMES:,} in a profile"
+        rules = {
+            kept if cron.history.executions else "runs known by their reports": None
+            for cron, own in zip(self.crons, each_profile, strict=True)
+            if own
+        }
+        return Collection.of(
+            runs.run_rows(found, lambda run: runs.run_record(self.context, run, self._merged)),
+            f"{', and '.join(rules) or 'runs'}, newest first",
+            display="series",
+            heading="Job",
+            empty="No job has run yet.",
+            notes=self._notes(),
+        )
+
+    def incidents(self) -> Collection:
+        return runs.incidents_of(self.context, self.crons, self._wanted)
+
+    def deleted(self) -> Collection:
+        tracked = (each for cron in self.crons for each in cron.tracked.values())
+        gone = [each for each in tracked if not each.job and self._wanted(each)]
+        gone.sort(key=lambda each: -(each.last_seen or 0))
+        return Collection.of(
+            paged(gone, lambda each: jobs.unlisted_record(self.context, each, self._merged)),
+            "jobs with reports or executions that were not found in jobs.json, latest first",
+            heading="Job",
+            empty="A job that is removed, or has done its last run, stays here with its reports.",
+        )
+
+    @property
+    def _merged(self) -> bool:
+        return self.query.get("profile") == "*"
+
+    def _wanted(self, known: Tracked) -> bool:
+        status = self.query.get("status")
+        if status in ("active", "paused"):
+            return jobs.is_active(known) if status == "active" else jobs.is_paused(known)
+        return (
+            not status or status in known.problems or (status == "problem" and bool(known.problems))
+        )
+
+    def _jobs(self) -> list[Tracked]:
+        return jobs.soonest_first(e for cron in self.crons for e in cron.jobs if self._wanted(e))
+
+    def _notes(self) -> list[str]:
+        return [note for cron in self.crons for note in cron.notes]
+
+    def _without_jobs(self) -> Collection | None:
+        return _stand_in([each.file.problem for each in self.crons], _NO_JOBS)
+
+    def _next_run(self, active: Sequence[Tracked]) -> Field:
+        for known in active:
+            if known.job and known.job.next_run_at and "overdue" not in known.problems:
+                href, hint = jobs.job_href(self.context, known), preview(known.job.name)
+                return Field(
+                    "next_run_at", "Next run", known.job.next_run_at, "time", href, hint=hint
+                )
+        return Field("next_run_at", "Next run", None, "time")
+
+    def _scheduler(self, active: Sequence[Tracked]) -> Field:
+        needed = {each.profile for each in active}
+        states = {each.scheduler for each in self.crons if each.profile in needed or not needed}
+        worst = next((each for each in _WORST_SCHEDULER_FIRST if each in states), None)
+        hint = "By its ticker, else by its gateway; the worst among profiles with active jobs."
+        return Field("scheduler", "Scheduler", worst, href="/health", hint=hint)
+
+
+def _stand_in(problems: Sequence[Unreadable | None], if_missing: str = "") -> Collection | None:
+    """None when any profile's source was read. One never created does not hide a damaged one."""
+    found = sorted(filter(None, problems), key=lambda each: each.missing)
+    if not found or len(found) < len(problems):
+        return None
+    return replace(unavailable(found[0]), empty=if_missing if found[0].missing else "")
