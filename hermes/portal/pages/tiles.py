@@ -1,12 +1,74 @@
 """The home page's curated tiles of skills."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 from hermes.portal.domains import Registry
-from hermes.portal.model import Collection
+from hermes.portal.domains.skills.inventory import Box, Inventory
+from hermes.portal.model import Collection, Count, Field, Link, Record, rows_of
+from hermes.portal.query import Query
+from hermes.portal.taxonomy import GROUPS, OTHER, Group
+from hermes.portal.text.numbers import plural
+from hermes.portal.text.urls import url
+
+MAX_LINKS, MAX_UNGROUPED = 6, 6
 
 
 def skill_tiles(registry: Registry) -> list[Collection]:
-    return [] if registry else []
+    """The eight groups, then the boxes that they leave out, if there are any."""
+    domain, query = (
+        registry["skills"],
+        Query({"group": (OTHER,)}, "boxes", MAX_UNGROUPED, suffix=""),
+    )
+    snapshot, as_of = held = domain.current()
+    inventory: Inventory = snapshot.select(Query())
+    overview = domain.overview(held=held)
+    if overview.count.value is None:
+        return [replace(overview, key="groups", title="Skills by group", href=url("skills"))]
+    (ungrouped,) = domain.collections(query, held)
+    outside = len(snapshot.select(query).skills)
+    total, boxes = len(inventory.skills), len(inventory.boxes)
+    records = [_tile(group, inventory.boxes) for group in GROUPS]
+    tiles = Collection.of(
+        rows_of(records),
+        "curated groups of the category folders that Hermes ships",
+        key="groups",
+        title="Skills by group",
+        description=f"The groups cover {total - outside:,} of {plural(total, 'skill')}, in "
+        f"{boxes - ungrouped.rows.total:,} of {plural(boxes, 'box', 'boxes')}.",
+        extra_counts=[Count(outside, "skills in boxes that no group names")],
+        display="cards",
+        records=records,
+        as_of=as_of,
+        href=url("skills"),
+        sources=overview.sources,
+    )
+    rest = replace(ungrouped, key="ungrouped", title="Boxes that no group names", notes=())
+    return [tiles, rest] if outside else [tiles]
 
 
 def tile_styles() -> str:
-    return ""
+    """The content policy allows no inline style, so each gradient is a rule."""
+    return "".join(
+        f'[data-accent="{group.key}"] {{ --gradient: {group.gradient}; }}\n' for group in GROUPS
+    )
+
+
+def _tile(group: Group, boxes: Mapping[str, Box]) -> Record:
+    present = sorted((boxes[name] for name in group.boxes if name in boxes), key=lambda b: -b.size)
+    absent = [name for name in group.boxes if name not in boxes]
+    href = url("skills", group=group.key)
+    unmatched = Record(f"{group.key}-absent", f"{len(absent)} not here", body=", ".join(absent))
+    return Record(
+        group.key,
+        f"{group.emoji} {group.title}",
+        group.blurb,
+        href=href,
+        accent=group.key,
+        fields=[Field("skills", "Skills", sum(box.size for box in present), "count", href)],
+        links=[
+            Link(url("skills", box=box.name), f"{box.name} {box.size:,}")
+            for box in present[:MAX_LINKS]
+        ],
+        children=[unmatched] if absent else (),
+    )

@@ -152,7 +152,8 @@ def _needs(value: object, required: bool) -> dict[str, Need]:
 def _options(schema: object) -> tuple[Option, ...]:
     required: list[str] = []
     if isinstance(schema, dict) and schema.get("type") == "object":  # JSON Schema
-        schema, required = schema.get("properties"), as_texts(schema.get("required"))
+        required = as_texts(schema.get("required"))
+        schema = schema.get("properties")
     return tuple(
         Option(
             name,

@@ -51,7 +51,7 @@ def read_tree(context: Context, root: SkillRoot) -> Tree:
 
 def read_document(files: Files, skill: SkillFile) -> Frontmatter:
     """A skill's fields and body, from disk. Raises `Unreadable`."""
-    return read_frontmatter(_text(files, skill.card.path)[0])
+    return read_frontmatter(read_skill_text(files, skill.card.path)[0])
 
 
 def hermes_list(fields: dict[Any, Any], key: str) -> list[str]:
@@ -85,9 +85,9 @@ def _scan(files: Files, root: SkillRoot, watch: Watch, before: Tree | None) -> T
     return Tree(root, tuple(found.values()), notes, tuple(problems), absent)
 
 
-def _text(files: Files, path: Path) -> tuple[str, bool]:
-    """The text, and whether it is UTF-8."""
-    data = files.read_bytes(path, MAX_SKILL_BYTES)
+def read_skill_text(files: Files, path: Path, within: Path | None = None) -> tuple[str, bool]:
+    """The text, and whether it is UTF-8. Raises `Unreadable`."""
+    data = files.read_bytes(path, MAX_SKILL_BYTES, within)
     text = decode(data)
     if "\0" in text:
         raise Unreadable(path, "it is binary, not text")
@@ -99,12 +99,14 @@ def _text(files: Files, path: Path) -> tuple[str, bool]:
 
 
 def _summarise(files: Files, root: SkillRoot, path: Path, stamp: int | None) -> SkillFile:
-    text, is_utf8 = _text(files, path)
+    text, is_utf8 = read_skill_text(files, path)
     frontmatter = read_frontmatter(text)
     card = make_card(root.path, path, root.label, frontmatter)
     if len(card.description) > MAX_DESCRIPTION or len(card.title) > MAX_TITLE:
         description = mask(card.description, MAX_DESCRIPTION)
         card = replace(card, description=description, title=mask(card.title, MAX_TITLE))
+    if (name := mask(card.name, MAX_TITLE)) != card.name:  # the name is its id
+        card = replace(card, name=name)
     caveats = [f"Its frontmatter {frontmatter.problem}."] if frontmatter.problem else []
     if frontmatter.length > _LISTED_CHARACTERS:
         caveats.append(

@@ -3,7 +3,7 @@
 import hashlib
 import unicodedata
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -22,7 +22,7 @@ MAX_HASHED_BYTES = 50_000_000
 
 
 class Use(NamedTuple):
-    count: int | None = 0
+    times: int | None = 0
     last_used_at: float | None = None
     patches: int | None = 0
     by_agent: bool = False
@@ -42,7 +42,8 @@ class Sidecars:
     usage: Mapping[str, Use] | None  # None when there is no readable record
     bundled: Mapping[str, str]  # name to digest, which old releases leave blank
     hub: Mapping[str, HubEntry]
-    problems: tuple[Unreadable, ...]
+    problems: tuple[Unreadable, ...] = field(compare=False)
+    causes: tuple[str, ...]  # the problems as text, since two exceptions are never equal
 
 
 def read_sidecars(context: Context, folder: Path) -> Sidecars:
@@ -58,7 +59,7 @@ def read_sidecars(context: Context, folder: Path) -> Sidecars:
 
     usage = optional(USAGE_FILE, _usage)
     bundled, hub = optional(".bundled_manifest", _bundled), optional(".hub/lock.json", _hub)
-    return Sidecars(usage, bundled or {}, hub or {}, tuple(problems))
+    return Sidecars(usage, bundled or {}, hub or {}, tuple(problems), tuple(map(str, problems)))
 
 
 def folder_digest(files: Files, folder: Path) -> str | None:
@@ -95,7 +96,7 @@ def _usage(files: Files, path: Path) -> dict[str, Use]:
 
 def _use(entry: object) -> Use:
     if not isinstance(entry, dict):
-        return Use(count=None, patches=None)
+        return Use(times=None, patches=None)
     return Use(
         _tally(entry.get("use_count")),
         iso_time(entry.get("last_used_at"), UTC),

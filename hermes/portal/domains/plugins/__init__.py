@@ -1,0 +1,164 @@
+"""The plugins domain: what extends each agent, read from manifests and never imported."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from hermes.portal.domains.base import SnapshotDomain
+from hermes.portal.domains.parts import Detail, Part, matching
+from hermes.portal.domains.plugins import checks, journals, lists, pages
+from hermes.portal.domains.plugins.snapshot import Seen, Snapshot, read_snapshot
+from hermes.portal.model import Collection, Count, Field, Finding, Observation, Record, Source
+from hermes.portal.paging import paged
+from hermes.portal.query import Filter, Query
+from hermes.portal.readers.config import zone_of
+from hermes.portal.readers.plugin_install import find_install
+from hermes.portal.readers.plugins import STATES
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.files import source
+from hermes.portal.text.mask import excerpt, mask
+
+_SOURCES = ("bundled", "user", "package")
+
+
+class PluginsDomain(SnapshotDomain[Snapshot]):
+    key = "plugins"
+    title = "Plugins"
+    summary = "What extends each agent, what it needs, and whether it will load."
+    filters = (
+        Filter("kind", "Kind", "One kind, such as `platform`"),
+        Filter("state", "State", "Whether it will load", choices=STATES),
+        Filter("source", "Source", "Where it is installed", choices=_SOURCES),
+        Filter("profile", "Profile", "The plugins that one profile sees", where="both"),
+        Filter(
+            "named",
+            "Named by config",
+            "Whether config.yaml enables, disables or selects it",
+            control="none",
+            choices=("yes", "no"),
+        ),
+    )
+    _last: Snapshot | None = None
+
+    def read(self) -> Snapshot:
+        snapshot = read_snapshot(self.context)
+        if self._last is None or self._last != snapshot:
+            self._last = snapshot
+        return self._last
+
+    def sources(self, query: Query) -> Sequence[Source]:
+        own = [source(f"{each.name} plugins", each.path / "plugins") for each in self.chosen(query)]
+        install = find_install(self.context)
+        packages = [source("packages", folder) for folder in install.packages]
+        return [*own, source("bundled plugins", install.bundled), *packages]
+
+    def options(self, snapshot: Snapshot, key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
+        names = {
+            "kind": sorted({each.plugin.manifest.kind for each in snapshot.plugins}),
+            "profile": [each.profile.name for each in snapshot.views],
+        }
+        return [(name, name) for name in names.get(key, ())]
+
+    def summarise(self, snapshot: Snapshot, query: Query) -> Collection:
+        own = snapshot.narrowed(query)
+        if own.absence:
+            return lists.without_plugins(own.absence)
+        plugins = [each.plugin for each in own.plugins]
+        kinds = len({each.manifest.kind for each in plugins})
+        bundled = sum(each.source == "bundled" for each in plugins) if own.sees_bundled else None
+        user = sum(each.source == "user" for each in plugins)
+        on = sum(each.verdict.state == "on" for each in own.plugins)
+        named = sum(each.is_named for each in own.plugins)
+
+        def tile(key: str, label: str, size: int | None, hint: str, **filters: str) -> Field:
+            return Field(
+                key, label, size, "count", query.where(**filters).url("/plugins"), hint=hint
+            )
+
+        return Collection(
+            Count(len(plugins), lists.PLUGINS_RULE),
+            notes=lists.snapshot_notes(own),
+            extra_counts=[
+                Count(len(plugins), "plugins"),
+                Count(kinds, "kinds"),
+                Count(bundled, "bundled with Hermes"),
+                Count(user, "in a profile's plugins folder"),
+                Count(sum(each.files or 0 for each in plugins), "files in their folders"),
+                Count(sum(each.size or 0 for each in plugins), "bytes in their folders"),
+            ],
+            metrics=[
+                tile("plugins", "Plugins", len(plugins), ""),
+                tile("on", "On", on, "Switched on in at least one profile.", state="on"),
+                tile("user", "Yours", user, "In a profile's plugins folder.", source="user"),
+                tile("bundled", "Bundled", bundled, "They come with Hermes.", source="bundled"),
+                Field("kinds", "Kinds", kinds, "count", query.url("/plugins", collection="kinds")),
+                tile(
+                    "named", "Named by config", named, "Enabled, disabled or selected.", named="yes"
+                ),
+            ],
+        )
+
+    def listings(self, snapshot: Snapshot, query: Query) -> Sequence[Part]:
+        own = snapshot.narrowed(query)
+        feedback, decisions = list(own.feedback.values()), list(own.decisions.values())
+        zone = zone_of(self.context, self.context.profile(query.get("profile")))
+        optional = [
+            (feedback, Part("feedback", "Feedback", lambda: journals.feedback(feedback, zone), 3)),
+            (decisions, Part("compaction", "Compaction", lambda: journals.compaction(decisions))),
+        ]
+
+        def known(collection: Collection) -> Collection:
+            return lists.without_plugins(own.absence) if own.absence else collection
+
+        # Few homes have these journals, so a page shows them only where they exist.
+        always = bool(query.suffix or query.collection)
+        return [
+            Part("plugins", "Plugins", lambda: lists.plugins(own)),
+            Part("missing", "Enabled but not there", lambda: lists.missing(own), half=True),
+            Part(
+                "manifestless",
+                "Folders with no manifest",
+                lambda: known(lists.manifestless(own.strays)),
+                half=True,
+            ),
+            Part("kinds", "Kinds", lambda: lists.kinds(own), half=True),
+            Part("needs", "Environment", lambda: known(lists.needs(own.plugins)), half=True),
+            *(part for files, part in optional if always or journals.exists(files)),
+        ]
+
+    def page(self, snapshot: Snapshot, record_id: str, query: Query) -> Detail | None:
+        for own in (snapshot.narrowed(query), snapshot):
+            for seen in own.plugins:
+                if mask(seen.plugin.id) == record_id:
+                    return pages.plugin_page(own, seen)
+        return None
+
+    def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
+        own = snapshot.narrowed(Query().where(profile=query.get("profile")))
+        if own.absence:
+            return lists.without_plugins(own.absence)
+
+        def hit(seen: Seen) -> Record:
+            about = excerpt(seen.plugin.manifest.description, text.split())
+            return replace(lists.plugin_record(seen), subtitle=about, fields=())
+
+        return Collection.of(
+            paged(matching(own.plugins, text, _words), hit),
+            "plugins whose id, name, description, hooks, tools and variables hold every word",
+            heading="Plugin",
+        )
+
+    def inspect(self, snapshot: Snapshot, /) -> Iterable[Finding]:
+        return checks.findings(snapshot)
+
+    def audit(self, snapshot: Snapshot, /) -> Iterable[Observation]:
+        return checks.observations(snapshot)
+
+
+def _words(seen: Seen) -> str:
+    manifest = seen.plugin.manifest
+    names = (*manifest.hooks, *manifest.tools, *(need.name for need in manifest.needs))
+    return " ".join((seen.plugin.id, manifest.name, manifest.description, *names))
+
+
+def build_domain(context: Context) -> PluginsDomain:
+    return PluginsDomain(context)

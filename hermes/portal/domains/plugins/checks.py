@@ -1,0 +1,67 @@
+"""What is wrong with the plugins: findings for the operator, and observations for doctor."""
+
+import shlex
+from collections.abc import Iterator
+
+from hermes.portal.domains.base import unreadable_finding
+from hermes.portal.domains.plugins.snapshot import Snapshot
+from hermes.portal.model import Finding, Observation
+from hermes.portal.readers.plugin_journals import Journal
+from hermes.portal.readers.plugins import ProfilePlugins
+from hermes.portal.sources.files import signature
+from hermes.portal.text.numbers import plural
+from hermes.portal.text.urls import url
+
+
+def findings(snapshot: Snapshot) -> Iterator[Finding]:
+    for shelf in snapshot.shelves:
+        href = url("plugins", profile=shelf.owner)
+        for problem in shelf.problems:
+            yield unreadable_finding(problem, shelf.owner or "default", href)
+    for view in snapshot.views:
+        yield from (_missing(view, name) for name in view.missing)
+    for key, profile, journal in _journals(snapshot):
+        if journal.problem and not journal.missing:
+            href = url("plugins", profile=profile, collection=key)
+            yield unreadable_finding(journal.problem, profile, href)
+
+
+def _missing(view: ProfilePlugins, name: str) -> Finding:
+    profile, sure = view.profile.name, view.sees_bundled
+    # Without Hermes's code, the name may well be that of a plugin that comes with it.
+    doubt = "" if sure else " It may come with Hermes, whose code was not found."
+    config = signature(view.profile.path / "config.yaml")
+    return Finding(
+        "plugin_missing",
+        "warning" if sure else "info",
+        profile,
+        f"The enabled plugin {name} {'is not installed' if sure else 'was not found'}",
+        url("plugins", profile=profile, collection="missing"),
+        detail=f"plugins.enabled names it, but no plugin has that name or key.{doubt}",
+        since=config[2] / 1e9 if config else None,
+        fix="Install it, or take its name out of plugins.enabled.",
+        command=shlex.join(["hermes", *["-p", profile] * (profile != "default"), "config", "edit"]),
+    )
+
+
+def observations(snapshot: Snapshot) -> Iterator[Observation]:
+    for shelf in snapshot.shelves:
+        where = str(shelf.path)
+        for problem in shelf.problems:
+            subject = problem.path.name
+            yield Observation(
+                "warn" if shelf.plugins else "drift", str(problem.path), subject, problem.cause
+            )
+        if shelf.plugins or shelf.strays:
+            detail = f"{plural(len(shelf.plugins), 'plugin')} read"
+            detail += f", {plural(len(shelf.strays), 'folder')} passed over" * bool(shelf.strays)
+            yield Observation("info", where, "plugins.plugins", detail)
+    for key, _, journal in _journals(snapshot):
+        causes = [note.removeprefix(f"{journal.path}: ").rstrip(".") for note in journal.notes]
+        for cause in [journal.cause] if journal.cause and not journal.missing else causes:
+            yield Observation("warn", str(journal.path), f"plugins.{key}", cause)
+
+
+def _journals(snapshot: Snapshot) -> Iterator[tuple[str, str, Journal]]:
+    for key, journals in (("feedback", snapshot.feedback), ("compaction", snapshot.decisions)):
+        yield from ((key, profile, journal) for profile, journal in journals.items())

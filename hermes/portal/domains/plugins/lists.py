@@ -1,0 +1,173 @@
+"""The collections of the plugins page."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hermes.portal.domains.parts import unavailable
+from hermes.portal.domains.plugins.snapshot import Seen, Snapshot
+from hermes.portal.model import Collection, Count, Field, Record, Status
+from hermes.portal.paging import paged
+from hermes.portal.readers.plugin_folders import Plugin, Stray
+from hermes.portal.readers.plugin_manifests import Need
+from hermes.portal.readers.plugins import ProfilePlugins
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.text.mask import mask, preview
+from hermes.portal.text.urls import url
+
+PLUGINS_RULE = "plugins with a readable manifest, a dashboard tab or an entry point"
+STATE_RULE = "What the settings mean for the next start, in the profile where it fares best."
+NO_PLUGINS = "Install one with: hermes plugins install OWNER/REPO"
+NO_CODE = (
+    "Hermes's own code was not found, so the plugins that come with it or with pip are not listed."
+    " Set $HERMES_BUNDLED_PLUGINS to its plugins folder to see them."
+)
+STATUSES = {
+    "on": Status("on", "ok"),
+    "available": Status("available", "info"),
+    "off": Status("off", "idle"),
+}
+
+
+def without_plugins(problem: Unreadable) -> Collection:
+    absent = unavailable(problem)
+    return replace(absent, empty=NO_PLUGINS * problem.missing, notes=[*absent.notes, NO_CODE])
+
+
+def snapshot_notes(own: Snapshot) -> list[str]:
+    notes = [] if own.sees_bundled else [NO_CODE]
+    notes += [note for view in own.views for note in view.settings.notes]
+    return notes + [f"{problem}." for shelf in own.shelves for problem in shelf.problems]
+
+
+def plugin_record(seen: Seen, profile: str = "") -> Record:
+    plugin, verdict = seen.plugin, seen.verdict
+    manifest = plugin.manifest
+    return Record(
+        mask(plugin.id),
+        plugin.name,
+        preview(manifest.description, 160),
+        href=plugin_href(plugin, profile),
+        status=STATUSES[verdict.state],
+        fields=[
+            Field("name", "Name", plugin.name, column=False),
+            Field("state", "State", verdict.state, column=False, hint=STATE_RULE),
+            Field("reason", "Because", verdict.reason, hint=STATE_RULE),
+            Field("profiles", "In", seen.profiles, shown=_everywhere(seen)),
+            Field("kind", "Kind", manifest.kind, href=url("plugins", kind=manifest.kind)),
+            Field("kind_source", "Kind is", manifest.kind_source, column=False),
+            Field("source", "Source", plugin.source),
+            Field("version", "Version", manifest.version or None, column=False),
+            Field("hooks", "Hooks", manifest.hooks, column=False),
+            Field("files", "Files", plugin.files, "count", column=False),
+            Field("bytes", "Size", plugin.size, "bytes", column=False),
+        ],
+    )
+
+
+def plugin_href(plugin: Plugin, profile: str = "") -> str:
+    return url("plugins", mask(plugin.id), profile=profile)
+
+
+def _everywhere(seen: Seen) -> str:
+    return "all" if len(seen.profiles) == len(seen.views) > 1 else ""
+
+
+def plugins(own: Snapshot) -> Collection:
+    if own.absence:
+        return without_plugins(own.absence)
+    return Collection.of(
+        paged(own.plugins, lambda seen: plugin_record(seen, own.query.get("profile"))),
+        PLUGINS_RULE,
+        heading="Plugin",
+        empty=NO_PLUGINS,
+        notes=snapshot_notes(own),
+    )
+
+
+def kinds(own: Snapshot) -> Collection:
+    sizes = Counter(each.plugin.manifest.kind for each in own.plugins)
+    states = Counter((each.plugin.manifest.kind, each.verdict.state) for each in own.plugins)
+
+    def record(kind: str) -> Record:
+        inside = own.query.where(kind=kind)
+        href, on = inside.url("/plugins"), inside.where(state="on").url("/plugins")
+        fields = [
+            Field("plugins", "Plugins", sizes[kind], "count", href),
+            Field("on", "On", states[kind, "on"], "count", on if states[kind, "on"] else ""),
+        ]
+        return Record(kind, kind, href=href, fields=fields)
+
+    if own.absence:
+        return without_plugins(own.absence)
+    return Collection.of(
+        paged([kind for kind, _ in sizes.most_common()], record),
+        "kinds, as Hermes treats them",
+        heading="Kind",
+        empty="There are no plugins.",
+    )
+
+
+def needs(plugins: Sequence[Seen], named: bool = True) -> Collection:
+    """`named` says which plugin each variable is for."""
+
+    def record(pair: tuple[Plugin, Need]) -> Record:
+        plugin, need = pair
+        href = plugin_href(plugin) if named else ""
+        return Record(
+            mask(f"{plugin.id} {need.name}"),
+            need.name,
+            "" if named else need.description,
+            href=href,
+            fields=[
+                Field("plugin", "Plugin", plugin.name, href=href, column=named),
+                Field("required", "Required", need.required),
+            ],
+        )
+
+    pairs = [(each.plugin, need) for each in plugins for need in each.plugin.manifest.needs]
+    return Collection.of(
+        paged(pairs, record),
+        "environment variables that a manifest names, once for each plugin; no value is read",
+        heading="Variable",
+        empty="No manifest asks for one.",
+        extra_counts=[Count(len({need.name for _, need in pairs}), "distinct names")],
+    )
+
+
+def manifestless(strays: Sequence[Stray]) -> Collection:
+    def record(stray: Stray) -> Record:
+        return Record(
+            mask(str(stray.path)),
+            stray.relative,
+            f"{stray.cause}.",
+            status=Status("unreadable", "bad") if stray.broken else None,
+            fields=[
+                Field("profile", "In", stray.owner or None, shown="" if stray.owner else "bundled"),
+                Field("path", "Folder", str(stray.path), column=False),
+            ],
+        )
+
+    return Collection.of(
+        paged(sorted(strays, key=lambda each: (not each.broken, not each.owner)), record),
+        "folders among the plugins with no manifest that can be read",
+        heading="Folder",
+        empty="Every folder has a manifest.",
+    )
+
+
+def missing(own: Snapshot) -> Collection:
+    def record(pair: tuple[ProfilePlugins, str]) -> Record:
+        view, name = pair
+        return Record(
+            mask(f"{view.profile.name} {name}"),
+            name,
+            status=Status("missing", "warn") if view.sees_bundled else Status("not seen", "idle"),
+            fields=[Field("profile", "Profile", view.profile.name)],
+        )
+
+    return Collection.of(
+        paged([(view, name) for view in own.views for name in view.missing], record),
+        "names in plugins.enabled that match no plugin",
+        empty="Every enabled name matches a plugin.",
+    )

@@ -1,0 +1,177 @@
+"""A plugin's page."""
+
+import shlex
+from dataclasses import replace
+
+from hermes.portal.domains.parts import Detail, Part
+from hermes.portal.domains.plugins import lists
+from hermes.portal.domains.plugins.snapshot import Seen, Snapshot
+from hermes.portal.domains.shared.folder_rows import files_collection, named_value
+from hermes.portal.model import Collection, Count, Field, Record, Status
+from hermes.portal.paging import paged
+from hermes.portal.readers.folder_files import list_files
+from hermes.portal.readers.plugin_folders import Plugin
+from hermes.portal.readers.plugin_manifests import Manifest, Option
+from hermes.portal.readers.plugins import ProfilePlugins, Surface
+from hermes.portal.sources.files import source
+from hermes.portal.text.mask import mask
+
+_MAX_DESCRIPTION = 4000
+
+
+def plugin_page(snapshot: Snapshot, seen: Seen) -> Detail:
+    plugin = seen.plugin
+    manifest, row = plugin.manifest, lists.plugin_record(seen)
+    listed = {each.key: each for each in row.fields}
+    fields = [
+        *(listed[key] for key in ("name", "state", "reason", "profiles", "kind")),
+        listed["kind_source"]._replace(shown=_how_known(manifest)),
+        *(listed[key] for key in ("source", "version")),
+        Field("author", "Author", manifest.author or None),
+        *(listed[key] for key in ("files", "bytes", "hooks")),
+        Field("tools", "Tools", manifest.tools or None),
+        Field("toolsets", "Toolsets", manifest.toolsets or None),
+        Field("dependencies", "Depends on", manifest.dependencies or None),
+        Field("dashboard", "Dashboard tab", plugin.dashboard or None),
+        Field("path", "Manifest", str(plugin.path), copy=True),
+    ]
+    # An empty list would be drawn as a dash.
+    fields = [each._replace(value=None) if each.value == [] else each for each in fields]
+    beside = [
+        stray
+        for stray in snapshot.strays
+        if plugin.folder and stray.path.parent == plugin.folder.parent
+    ]
+    return Detail(
+        replace(row, subtitle=mask(manifest.description, _MAX_DESCRIPTION), fields=fields),
+        [
+            Part("profiles", "Will it load?", lambda: _verdicts(seen)),
+            Part("options", "Options", lambda: _options(manifest), 30),
+            Part("needs", "Environment", lambda: lists.needs([seen], named=False), 30, half=True),
+            Part("surfaces", "Surfaces", lambda: _surfaces(seen), 30, half=True),
+            Part("files", "Files", lambda: _files(plugin), 12),
+            Part("same-kind", "Of the same kind", lambda: _same_kind(snapshot, plugin), half=True),
+            Part(
+                "manifestless", "Folders beside it", lambda: lists.manifestless(beside), half=True
+            ),
+        ],
+        sources=[
+            source("manifest", plugin.path),
+            *(
+                source(f"{v.profile.name} config", v.profile.path / "config.yaml")
+                for v in seen.views
+            ),
+        ],
+    )
+
+
+def _how_known(manifest: Manifest) -> str:
+    if manifest.kind_source == "inferred":
+        clue = "having only a dashboard tab" if manifest.kind == "dashboard" else "its code's text"
+        return f"inferred from {clue}"
+    if manifest.kind_source == "declared":
+        return "declared"
+    unknown = f": Hermes does not know {manifest.declared_kind}" if manifest.declared_kind else ""
+    return f"the default{unknown}"
+
+
+def _verdicts(seen: Seen) -> Collection:
+    def record(view: ProfilePlugins) -> Record:
+        name, verdict = view.profile.name, view.verdicts[seen.plugin]
+        words = ["hermes", *(["-p", name] * (name != "default")), "plugins", "enable"]
+        key = seen.plugin.key
+        command = shlex.join([*words, *["--"] * key.startswith("-"), key])
+        return Record(
+            name,
+            name,
+            status=lists.STATUSES[verdict.state],
+            fields=[
+                Field("state", "State", verdict.state, column=False),
+                Field("reason", "Because", verdict.reason),
+                Field(
+                    "command",
+                    "To switch it on",
+                    command if verdict.can_enable else None,
+                    column=verdict.can_enable,
+                    copy=True,
+                ),
+            ],
+        )
+
+    return Collection.of(
+        paged(seen.views, record),
+        "profiles that see this plugin",
+        description="These are the settings for the next start, not proof of what runs now.",
+        heading="Profile",
+        notes=[note for view in seen.views for note in view.settings.notes],
+    )
+
+
+def _options(manifest: Manifest) -> Collection:
+    def record(option: Option) -> Record:
+        given = option.default is not None
+        default = named_value(option.name, option.default) if given and not option.secret else None
+        return Record(
+            mask(option.name),
+            option.name,
+            option.description,
+            badges=["secret"] * option.secret,
+            fields=[
+                Field("type", "Type", option.type or None),
+                Field("default", "Default", default, shown="not shown" * (given and option.secret)),
+                Field("required", "Required", option.required),
+            ],
+        )
+
+    return Collection.of(
+        paged(manifest.options, record),
+        "entries of config_schema; the values set in config.yaml are not shown",
+        heading="Option",
+        empty="Its manifest declares none.",
+    )
+
+
+def _surfaces(seen: Seen) -> Collection:
+    def record(pair: tuple[str, Surface]) -> Record:
+        profile, surface = pair
+        return Record(
+            mask(f"{profile} {surface.name} {surface.toolset}"),
+            surface.name,
+            status=lists.STATUSES["on"] if surface.on else Status("switched off", "idle"),
+            fields=[
+                Field("profile", "Profile", profile, column=len(seen.views) > 1),
+                Field("toolset", "Toolset", surface.toolset),
+                Field("on", "On", surface.on, column=False),
+            ],
+        )
+
+    pairs = [(v.profile.name, each) for v in seen.views for each in v.surfaces(seen.plugin)]
+    return Collection.of(
+        paged(pairs, record),
+        "places in platform_toolsets or known_plugin_toolsets that name one of its toolsets",
+        heading="Surface",
+        empty="No surface, such as cli or telegram, names a toolset of it.",
+    )
+
+
+def _files(plugin: Plugin) -> Collection:
+    if plugin.folder is None:
+        return Collection(
+            Count(None, "unavailable -- a plugin installed with pip has no folder of its own"),
+            notes=[f"{plugin.path} gives only its name."],
+        )
+    return files_collection(plugin.folder, list_files(plugin.folder), "files in its folder")
+
+
+def _same_kind(snapshot: Snapshot, plugin: Plugin) -> Collection:
+    def record(seen: Seen) -> Record:
+        return replace(lists.plugin_record(seen), subtitle="", fields=())
+
+    kind = plugin.manifest.kind
+    others = [s for s in snapshot.plugins if s.plugin.manifest.kind == kind and s.plugin != plugin]
+    return Collection.of(
+        paged(others, record),
+        f"other plugins of the kind {kind}",
+        heading="Plugin",
+        empty="It is the only one.",
+    )

@@ -1,0 +1,111 @@
+"""Everything that the plugins domain read, and the part of it that a query asks for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from hermes.portal.query import Query
+from hermes.portal.readers.plugin_folders import Plugin, Shelf, Stray
+from hermes.portal.readers.plugin_journals import Journal, read_decisions, read_feedback
+from hermes.portal.readers.plugins import STATES, ProfilePlugins, Verdict, plugins_of
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+
+
+class Seen(NamedTuple):
+    """A plugin, with the profiles that see it. All of them see a bundled one."""
+
+    plugin: Plugin
+    views: tuple[ProfilePlugins, ...]
+
+    @property
+    def verdict(self) -> Verdict:
+        """That of the profile in which it fares best."""
+        verdicts = (view.verdicts[self.plugin] for view in self.views)
+        return min(verdicts, key=lambda verdict: STATES.index(verdict.state))
+
+    @property
+    def profiles(self) -> list[str]:
+        """Where the verdict holds."""
+        state = self.verdict.state
+        return [v.profile.name for v in self.views if v.verdicts[self.plugin].state == state]
+
+    @property
+    def is_named(self) -> bool:
+        return any(view.is_named(self.plugin) for view in self.views)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    views: Sequence[ProfilePlugins]
+    feedback: Mapping[str, Journal]  # by profile
+    decisions: Mapping[str, Journal]
+    query: Query = field(default_factory=Query)
+
+    def narrowed(self, query: Query) -> "Snapshot":
+        if not query.filters:
+            return self
+        names = [v.profile.name for v in self.views if query.get("profile") in _asks_for(v)]
+        return replace(
+            self,
+            views=[view for view in self.views if view.profile.name in names],
+            feedback={name: self.feedback[name] for name in names},
+            decisions={name: self.decisions[name] for name in names},
+            query=query,
+        )
+
+    @cached_property
+    def plugins(self) -> Sequence[Seen]:
+        """What someone installed comes first, then what is on."""
+        found: dict[str, Seen] = {}
+        for view in self.views:
+            for plugin in view.plugins:
+                first, views = found.get(plugin.id, (plugin, ()))
+                if first is plugin:
+                    found[plugin.id] = Seen(plugin, (*views, view))
+        return sorted(filter(self._is_wanted, found.values()), key=_order)
+
+    @cached_property
+    def shelves(self) -> Sequence[Shelf]:
+        every = (shelf for view in self.views for shelf in view.shelves)
+        return list({(shelf.path, shelf.owner): shelf for shelf in every}.values())
+
+    @property
+    def strays(self) -> list[Stray]:
+        return [stray for shelf in self.shelves for stray in shelf.strays]
+
+    @property
+    def sees_bundled(self) -> bool:
+        return all(view.sees_bundled for view in self.views)
+
+    @property
+    def absence(self) -> Unreadable | None:
+        """Why even the number of plugins is unknown: no folder could be listed."""
+        closed = sorted((s for s in self.shelves if s.absent), key=lambda s: not s.owner)
+        problems = sorted((s.absent for s in closed if s.absent), key=lambda each: each.missing)
+        return problems[0] if problems and len(problems) == len(self.shelves) else None
+
+    def _is_wanted(self, seen: Seen) -> bool:
+        plugin = seen.plugin
+        own = {"kind": plugin.manifest.kind, "source": plugin.source, "state": seen.verdict.state}
+        own["named"] = "yes" if seen.is_named else "no"
+        return all(self.query.get(key).casefold() in ("", value) for key, value in own.items())
+
+
+def read_snapshot(context: Context) -> Snapshot:
+    profiles = context.profiles()
+    return Snapshot(
+        [plugins_of(context, each) for each in profiles],
+        {each.name: read_feedback(context, each) for each in profiles},
+        {each.name: read_decisions(context, each) for each in profiles},
+    )
+
+
+def _asks_for(view: ProfilePlugins) -> tuple[str, ...]:
+    return "", "*", view.profile.name
+
+
+def _order(seen: Seen) -> tuple[bool, int, str]:
+    plugin = seen.plugin
+    return plugin.source == "bundled", STATES.index(seen.verdict.state), plugin.id.casefold()
