@@ -1,34 +1,19 @@
 """Read one YAML document as PyYAML's `safe_load` does, with bounded nesting and aliases."""
 
 import re
-from typing import Any, NoReturn
+from typing import Any
 
-from hermes.core.yaml_scalars import fold, join_folded, resolve, unescape
+from hermes.core.yaml_cursor import Cursor
+from hermes.core.yaml_scalars import resolve
 
 MAX_DEPTH = 64
 MAX_ALIAS_EXPANSION = 1_000_000  # characters of source that aliases may stand for
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
-_GAP = re.compile(r"(?:[ \n]++|#[^\n]*+)*+")
-_MARKER = re.compile(r"(?:---|\.\.\.)(?![^ \t\n])")
-_INNER_MARKER = re.compile(r"\n(?:---|\.\.\.)[ \t\n]")
 _DIRECTIVES = re.compile(r"(?:%[^\n]*+\n(?:[ \n]++|#[^\n]*+)*+)++(?=---)")
 _NAME = re.compile(r"[\w-]+(?=[\s?:,\]}%@`]|$)", re.A)
 _TAG = re.compile(r"![^\s,\]}]*")
 _KEY_COLON = re.compile(r" *:(?![^ \t\n])")
-_BLOCK_WORD = r"(?:[^ \t\n:]++|:(?=[^ \t\n]))++"
-_FLOW_WORD = r"(?:[^ \t\n:,?\[\]{}]++|:(?=[^ \t\n,\[\]{}]))++"
-_PLAIN = {
-    flow: re.compile(rf"(?!#){word}(?: ++(?!#){word})*+")
-    for flow, word in ((False, _BLOCK_WORD), (True, _FLOW_WORD))
-}
-_LINE_BREAK = re.compile(r" *+\n[ \n]*+")
-_QUOTED = {
-    "'": re.compile(r"'((?:[^']++|'')*+)'"),
-    '"': re.compile(r'"((?:[^"\\]++|\\.)*+)"', re.S),
-}
-_BLOCK_HEADER = re.compile(r"[|>]([+-]?)([1-9]?)([+-]?)(?: +(?:#[^\n]*)?)?(?:\n|\Z)")
-_BLANK_LINES = re.compile(r"(?: *+\n)*+( *)")
 _CASTS = {"!!str": str, "!!int": int, "!!float": float}
 _KEPT_TAGS = ("", "!", "!!map", "!!seq", "!!bool", "!!null", "!!timestamp")
 _MERGE = "<<"
@@ -44,12 +29,9 @@ def load(text: str) -> Any:
         raise ValueError(f"line {line}: {error}") from None
 
 
-class _Parser:
+class _Parser(Cursor):
     def __init__(self, text: str) -> None:
-        self.text = text
-        self.at = 0
-        self.line_start = 0
-        self.measured = 0
+        super().__init__(text)
         self.depth = 0
         self.deepest = 0
         self.expanded = 0
@@ -71,45 +53,6 @@ class _Parser:
         if self.peek():
             self.unexpected()
         return value
-
-    def peek(self) -> str:
-        return self.text[self.at : self.at + 1]
-
-    def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        found = pattern.match(self.text, self.at)
-        if found:
-            self.at = found.end()
-        return found
-
-    def skip(self) -> None:
-        self.take(_GAP)
-
-    def column(self) -> int:
-        # Searching only the text not yet measured keeps one very long line linear.
-        if self.at < self.line_start:
-            self.line_start = self.measured = 0
-        newline = self.text.rfind("\n", self.measured, self.at)
-        self.line_start = max(self.line_start, newline + 1)
-        self.measured = max(self.measured, self.at)
-        return self.at - self.line_start
-
-    def starts_line(self) -> bool:
-        return not self.text[self.at - self.column() : self.at].strip(" ")
-
-    def at_marker(self) -> bool:
-        return bool(_MARKER.match(self.text, self.at)) and self.column() == 0
-
-    def at_indicator(self, sign: str) -> bool:
-        return self.peek() == sign and self.text[self.at + 1 : self.at + 2] in " \t\n"
-
-    def unexpected(self) -> NoReturn:
-        if self.at_marker():
-            raise ValueError("only one document is allowed")
-        if self.peek() == "\t":
-            raise ValueError("a tab is not allowed here; use spaces")
-        if self.peek() == ":":
-            raise ValueError("unexpected ':'; put quotes round a value that holds ': '")
-        raise ValueError(f"unexpected {self.peek()!r}" if self.peek() else "unexpected end")
 
     def enter(self, levels: int = 1) -> None:
         self.depth += levels
@@ -185,9 +128,7 @@ class _Parser:
             return True
         start = self.at
         self.properties()
-        found = self.take(_QUOTED.get(self.peek(), _PLAIN[False]))
-        is_key = bool(found and found[0][0] not in "[{|>" and "\n" not in found[0])
-        is_key = is_key and bool(self.take(_KEY_COLON))
+        is_key = self.skip_key() and bool(self.take(_KEY_COLON))
         self.at = start
         return is_key
 
@@ -234,7 +175,7 @@ class _Parser:
             return self.alias()
         if first in ("[", "{"):
             return self.flow_collection()
-        if first in _QUOTED:
+        if first in ("'", '"'):
             return self.quoted(first)
         if first in ",]}#&!|>%@`" or any(map(self.at_indicator, "-?")):
             self.unexpected()
@@ -252,28 +193,6 @@ class _Parser:
         if self.expanded > MAX_ALIAS_EXPANSION:
             raise ValueError(f"aliases expand to more than {MAX_ALIAS_EXPANSION:,} characters")
         return value
-
-    def quoted(self, quote: str) -> str:
-        found = _QUOTED[quote].match(self.text, self.at)
-        if not found or _INNER_MARKER.search(found[1]):
-            raise ValueError("a quoted value is never closed")
-        value = unescape(found[1]) if quote == '"' else fold(found[1].replace("''", "'"))
-        self.at = found.end()
-        return value
-
-    def plain(self, indent: int, *, flow: bool) -> str:
-        start = self.at
-        end = (self.take(_PLAIN[flow]) or self.unexpected()).end()
-        while gap := _LINE_BREAK.match(self.text, end):
-            column = len(gap[0]) - gap[0].rindex("\n") - 1
-            more = _PLAIN[flow].match(self.text, gap.end())
-            if not more or (column <= indent and not flow):
-                break
-            if column == 0 and _MARKER.match(self.text, gap.end()):
-                break
-            end = more.end()
-        self.at = end
-        return fold(self.text[start:end])
 
     def flow_collection(self) -> Any:
         closer = "]" if self.peek() == "[" else "}"
@@ -302,30 +221,6 @@ class _Parser:
         self.at += 1
         self.depth -= 1
         return _mapping(entries) if closer == "}" else entries
-
-    def block_scalar(self, parent: int) -> str:
-        header = self.take(_BLOCK_HEADER)
-        if not header or (header[1] and header[3]):
-            raise ValueError("text follows a block scalar's '|' or '>'")
-        least = max(parent + 1, 1)
-        first = _BLANK_LINES.match(self.text, self.at)
-        indent = (
-            least + int(header[2]) - 1 if header[2] else max(least, len(first[1]) if first else 0)
-        )
-        lines: list[str] = []
-        breaks = 0
-        while self.at < len(self.text):
-            end = self.text.find("\n", self.at)
-            line = self.text[self.at : end] if end >= 0 else self.text[self.at :]
-            if line[:indent].strip(" "):
-                break
-            lines.append(line[indent:])
-            breaks = (0 if lines[-1] else breaks) + (end >= 0)
-            self.at = min(len(self.text), self.at + len(line) + 1)
-        text = join_folded(lines) if header[0][0] == ">" else "\n".join(lines).rstrip("\n")
-        chomping = header[1] or header[3]
-        kept = breaks if chomping == "+" else 0 if chomping or not text else min(breaks, 1)
-        return text + "\n" * kept
 
 
 def _mapping(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
