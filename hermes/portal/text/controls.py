@@ -13,4 +13,9 @@ def printable(text: str) -> str:
 
 def terminal_safe(text: str) -> str:
     """Spell out controls as JSON does, so that a document cannot drive a terminal."""
-    return _CONTROLS.sub(lambda odd: odd[0] if odd[0] == "\r" else f"\\u{ord(odd[0]):04x}", text)
+    return _CONTROLS.sub(_spelt, text)
+
+
+def _spelt(odd: re.Match[str]) -> str:
+    ends_line = odd.string.startswith("\r\n", odd.start())
+    return odd[0] if ends_line else f"\\u{ord(odd[0]):04x}"

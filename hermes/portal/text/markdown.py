@@ -13,9 +13,10 @@ MAX_TABLE_COLUMNS = 40
 
 _FENCE = re.compile(r" {0,3}(`{3,}+(?!.*`)|~{3,}+)")
 _HEADING = re.compile(r" {0,3}(#{1,6}) +(\S.*)")
+_UNDERLINE = re.compile(r" {0,3}={3,}+ *+")
 _RULE = re.compile(r" {0,3}([-*_])(?: *+\1){2,}+ *+")
 _QUOTE = re.compile(r" {0,3}> ?")
-_ITEM = re.compile(r"( *+)([-*+]|\d{1,9}[.)])(?: {1,4}|$)")
+_ITEM = re.compile(r"( *+)([-*+]|[0-9]{1,9}[.)])(?: {1,4}|$)")
 _TASK = re.compile(r"\[(.)\] ")
 _TABLE_RULE = re.compile(r" *+\|? *+:?-++:? *+(?:\| *+:?-++:? *+)*+\|? *+")
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
@@ -54,8 +55,10 @@ class _Blocks:
                 end += 1
             return _code(lines[at + 1 : end]), end + 1
         if heading := _HEADING.match(line):
-            level = min(6, len(heading[1]) + self.top - 1)
-            return f"<h{level}>{self._inline(heading[2].strip())}</h{level}>", at + 1
+            title = heading[2].strip()
+            unclosed = title.rstrip("#")
+            title = unclosed.rstrip() if unclosed.endswith(" ") else title
+            return self._heading(title, len(heading[1])), at + 1
         if _RULE.fullmatch(line):
             return "<hr>", at + 1
         if _QUOTE.match(line):
@@ -68,6 +71,8 @@ class _Blocks:
             return self._list(lines, at, depth, item[2])
         if _opens_table(lines, at):
             return self._table(lines, at)
+        if at + 1 < len(lines) and _UNDERLINE.fullmatch(lines[at + 1]):
+            return self._heading(line.strip(), 1), at + 2
         indented, end = line.startswith("    "), at + 1
         while end < len(lines) and lines[end].strip() and not _interrupts(lines, end):
             end += 1
@@ -75,6 +80,10 @@ class _Blocks:
             return _code([each[4:] for each in lines[at:end]]), end
         paragraph = "\n".join(each.strip() for each in lines[at:end])
         return f"<p>{self._inline(paragraph)}</p>", end
+
+    def _heading(self, title: str, rank: int) -> str:
+        level = min(6, rank + self.top - 1)
+        return f"<h{level}>{self._inline(title)}</h{level}>"
 
     def _list(self, lines: list[str], at: int, depth: int, first: str) -> tuple[str, int]:
         numbered = first[0].isdigit()
@@ -136,7 +145,9 @@ def _opens_table(lines: list[str], at: int) -> bool:
 
 def _interrupts(lines: list[str], at: int) -> bool:
     line = lines[at]
-    opens = _FENCE.match(line) or _HEADING.match(line) or _QUOTE.match(line) or _ITEM.match(line)
+    if item := _ITEM.match(line):
+        return len(item[2]) < 5  # a wrapped sentence may end in a year
+    opens = _FENCE.match(line) or _HEADING.match(line) or _QUOTE.match(line)
     return bool(opens or _RULE.fullmatch(line)) or _opens_table(lines, at)
 
 

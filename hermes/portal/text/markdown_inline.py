@@ -9,11 +9,11 @@ _TOKEN = re.compile(
     r"(?P<escaped>\\[!-/:-@\[-`{-~])"
     r"|(?P<ticks>`++)"
     r"|!?\[\[(?P<wiki>[^\[\]\n]{1,300}+)\]\]"
-    r"|(?P<image>!?)\[(?P<label>[^\[\]\n]{0,500}+)\]"
+    r"|(?P<image>!?)\[(?P<label>(?:!\[[^\[\]\n]{0,200}+\])?[^\[\]\n]{0,500}+)\]"
     r"\((?P<target><[^<>\n]{1,2000}+>|(?:[^\s()\[]|\([^\s()]{0,200}+\)){1,2000}+)"
     r"(?: \"[^\"\n]{0,200}+\")?\)"
     r"|<(?P<angled>https?://[^\s<>]{1,2000}+)>"
-    r"|(?P<bare>https?://[^\s<>\"`]++)"
+    r"|(?P<bare>https?://(?=[^\W_]|\[)[^\s<>\"`]++)"
     r"|(?P<run>\*++|_++|~~|==)"
     r"|(?P<newline>\n)"
 )
@@ -49,21 +49,31 @@ def inline_html(text: str, targets: Mapping[str, str] | None, *, in_link: bool =
             else:
                 out.append(token[0])
         elif token["run"]:
-            _emphasise(token, out, openers)
+            position = _emphasise(token, out, openers)
         elif token["escaped"]:
             out.append(escape(token[0][1]))
         elif token["newline"]:
             out.append("<br>\n")
+        elif in_link and not token["image"]:
+            out.append(escape(token[0]))
+        elif token["bare"]:
+            address = _without_punctuation(token[0])
+            out.append(_anchor(address, escape(address)))
+            position = token.start() + len(address)
         else:
-            out.append(escape(token[0]) if in_link else _link(token, targets))
+            out.append(_link(token, targets))
     out.append(escape(text[position:]))
     return "".join(out)
 
 
-def _emphasise(token: re.Match[str], out: list[str], openers: dict[str, list[int]]) -> None:
+def _emphasise(token: re.Match[str], out: list[str], openers: dict[str, list[int]]) -> int:
+    """Open or close emphasis, or keep the signs as text. Return where to read on."""
     run, text = token[0], token.string
     before = text[token.start() - 1] if token.start() else " "
     after = text[token.end() : token.end() + 1] or " "
+    if run == "***" and openers["*"] and openers["**"] and not before.isspace():
+        run = "*" if openers["*"][-1] > openers["**"][-1] else "**"  # the inner one closes first
+        after = "*"
     # snake_case, 2*3*4 and a==b are not emphasis.
     strict = run[0] in "_=" or run == "*"
     tags = _EMPHASIS.get(run.replace("_", "*"))
@@ -74,10 +84,18 @@ def _emphasise(token: re.Match[str], out: list[str], openers: dict[str, list[int
                 others.pop()
         out[opened] = tags[0]
         out.append(tags[1])
-        return
+        return token.start() + len(run)
     if tags and not after.isspace() and not (strict and before.isalnum()):
         openers[run].append(len(out))
     out.append(run)
+    return token.end()
+
+
+def _without_punctuation(address: str) -> str:
+    """A bare address, less the end of its sentence. A bracket that it opened itself stays."""
+    kept = address.rstrip(".,;:!?)]}'*_~\\")
+    closes = address[len(kept) :].startswith(")") and kept.count("(") > kept.count(")")
+    return kept + ")" * closes
 
 
 def _link(token: re.Match[str], targets: Mapping[str, str] | None) -> str:
@@ -88,10 +106,8 @@ def _link(token: re.Match[str], targets: Mapping[str, str] | None) -> str:
         label = escape(alias.strip() or target.strip())
         href = targets.get(target.strip())
         return _anchor(href, label) if href else f'<span class="unresolved">{label}</span>'
-    if token["target"] is None:
-        address = token["angled"] or token["bare"].rstrip(".,;:!?)]}'*_\\")
-        rest = token["bare"][len(address) :] if token["bare"] else ""
-        return _anchor(address, escape(address)) + escape(rest)
+    if address := token["angled"]:
+        return _anchor(address, escape(address))
     target = token["target"].removeprefix("<").removesuffix(">")
     label = inline_html(token["label"], None, in_link=True)
     if token["image"]:

@@ -49,6 +49,6 @@ def duration(seconds: float) -> str:
 
 def share(fraction: float) -> str:
     """A percentage that reaches 0% and 100% only when the fraction does."""
-    if 0 < fraction < 0.005:
+    if 0 < fraction < 0.01:
         return "<1%"
     return "99%" if 0.995 <= fraction < 1 else f"{fraction:,.0%}"

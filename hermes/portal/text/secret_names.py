@@ -44,6 +44,15 @@ _FLAG = re.compile(
 )
 _CURL_LOGIN = re.compile(r" (?:-u|--user) +[\"']?[\w.@-]{1,64}:([^\s\"'\\]++)")
 _BEARER = re.compile(r"bearer +([\w.~+/=-]{12,}+)", re.A)
+_FORM_CODE = re.compile(r"code=([\w.~%/-]{16,}+)&\w", re.A)
+_ELEMENT = re.compile(r"<(?:password|passphrase|secret|token|api_?key)>([^<>\s]{4,}+)</")
+# A value that stands apart from its name: in a list, or on the lines below as YAML allows.
+_SET_APART = re.compile(
+    r"\[[^\[\]{}:]{16,4000}+"
+    r"|(?:[|>][+-]?)?(?:\r?\n(?: *+- | ++)[\"']?[\w.~+/=-]{16,}+[\"']?(?![^\r\n])){1,20}+",
+    re.A,
+)
+_RUN = re.compile(r"[\w.~+/=-]{16,}+", re.A)
 
 
 def named_secrets(text: str) -> Iterator[Secret]:
@@ -53,10 +62,10 @@ def named_secrets(text: str) -> Iterator[Secret]:
     position = 0
     while match := _ASSIGNMENT.search(lowered, position):
         position = match.end()
-        if span := _assigned(text, match):
+        for span in _assigned(text, match):
             position = span[1]
             yield Secret(*span, "named secret", False)
-    for pattern in (_PARAMETER, _FLAG, _CURL_LOGIN, _BEARER):
+    for pattern in (_PARAMETER, _FLAG, _CURL_LOGIN, _BEARER, _FORM_CODE, _ELEMENT):
         for match in pattern.finditer(lowered):
             value = text[match.start(1) : match.end(1)]
             if not is_placeholder(value) and _fits(pattern, value):
@@ -68,13 +77,25 @@ def _fits(pattern: re.Pattern[str], value: str) -> bool:
         return len(value) >= 24 or not value.replace("-", "").rstrip(".").isalpha()
     if pattern is _FLAG:
         return len(value) > 5 and not (value.isalpha() and value.isupper())
+    if pattern is _FORM_CODE:
+        return looks_random(value)
     return pattern is _PARAMETER or not value.isdigit()
 
 
-def _assigned(text: str, match: re.Match[str]) -> tuple[int, int] | None:
+def _assigned(text: str, match: re.Match[str]) -> list[tuple[int, int]]:
     before = _NAME_START.match(text[max(0, match.start() - 40) : match.start()][::-1])
     name = text[match.start() - (before.end() if before else 0) : match.start("gap")]
     words = " ".join(_NAME_PARTS.findall(name)).lower()
+    apart = _SET_APART.match(text, match.end())
+    if apart and _STRONG.search(words) and not _HARMLESS.search(words):
+        runs = _RUN.finditer(text, *apart.span())
+        if spans := [run.span() for run in runs if looks_random(run[0])]:
+            return spans
+    span = _value_of(text, match, name, words)
+    return [span] if span else []
+
+
+def _value_of(text: str, match: re.Match[str], name: str, words: str) -> tuple[int, int] | None:
     quote = _QUOTE.match(text, match.end())
     start = quote.end() if quote else match.end()
     if words.endswith(("authorization", "cookie")):

@@ -41,8 +41,11 @@ _DOTTED = ("sk-", "SG.", "ya29.", "gl")
 _AMBIGUOUS = re.compile(r"sk_(?!live|test)|sk-learn|fal_|fc-|hf_|npm_|pypi-|am_|exa_|fw|mem0|xai-")
 _WORDS = re.compile(r"(?:(?:[a-z]{1,14}\d{0,2}|\d{1,4})(?:[-_.]+|$))+")
 _PLACEHOLDER = re.compile(r"xxxx|example|your|placeholder|redacted|0{8}|(?:0?12345678)", re.I)
-# JSON and URL escapes end in a letter or digit, yet a key may follow them.
-_BOUNDARY = re.compile(r"(?<![A-Za-z0-9_-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=\\u[0-9a-f]{4})")
+# JSON, URL and terminal escapes end in a letter or digit, yet a key may follow them.
+_BOUNDARY = re.compile(
+    r"(?<![A-Za-z0-9_-])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=\\u[0-9a-f]{4})"
+    r"|(?<=\[[mK])|(?<=[\[;]\dm)|(?<=[\[;]\d\dm)|(?<=[\[;]\d{3}m)"
+)
 _TAIL = re.compile(r"[\w-]*+={0,2}", re.A)
 _DOTTED_TAIL = re.compile(r"[\w-]*+(?:\.[\w-]++)*+", re.A)
 _AWS_TAIL = re.compile(r"[A-Z0-9]{16}(?![a-z])")
@@ -76,7 +79,12 @@ _SHAPES = (
     ("phone number", False, re.compile(r"(\+(?<![\w+.]\+)[1-9]\d{6,14})(?!\w|\.\d)", re.A)),
 )
 _URL_LOGIN = re.compile(r"://([^\s/\"'<>\\]{1,512})@")
-_VARIABLE = re.compile(r"\$\{|\$[A-Z_]+$|[{<*]|\[masked\]|%[s(]")
+# In a web address a slash ends the login; in these it is often part of an unescaped password.
+_DATABASE_LOGIN = re.compile(
+    r"://(?:(?<=sql://)|(?<=postgres://)|(?<=mongodb://)|(?<=srv://)|(?<=redis://)|(?<=amqp://))"
+    r"[\w.-]{0,64}+:([^\s\"'<>\\@/]{0,200}+/[^\s\"'<>\\@]{0,200}+)@"
+)
+_VARIABLE = re.compile(r"\$\{|\$[A-Z_]+$|\[masked\]|%[s(]")
 
 
 def looks_random(text: str, shortest: int = 16) -> bool:
@@ -88,6 +96,8 @@ def looks_random(text: str, shortest: int = 16) -> bool:
 
 def is_placeholder(value: str) -> bool:
     """True for `${NAME}`, `<key>`, `***` and the like, which stand where a secret would."""
+    if value.startswith(("{", "<", "*")):  # a generated password may start so too
+        return not looks_random(value.strip("{<*>}").lower(), 8)
     return bool(_VARIABLE.match(value))
 
 
@@ -109,6 +119,8 @@ def shaped_secrets(text: str) -> Iterator[Secret]:
             yield Secret(start, match.end(1), "password in a URL", looks_random(password, 12))
         elif looks_random(user, 8) or (len(user) >= 20 and not colon):
             yield Secret(*match.span(1), "token in a URL", looks_random(user, 20))
+    for match in _DATABASE_LOGIN.finditer(text):
+        yield Secret(*match.span(1), "password in a URL", looks_random(match[1], 12))
 
 
 def _prefixed(text: str) -> Iterator[Secret]:

@@ -1,0 +1,40 @@
+import random
+import unittest
+
+from hermes.portal.text.rewording import Changes, changes_between
+
+
+class Rewording(unittest.TestCase):
+    def test_moving_an_entry_is_no_change(self):
+        self.assertEqual(changes_between(["a", "b"], ["b", "a"]), Changes([], [], []))
+
+    def test_two_words_shared_of_five_are_enough_and_two_of_six_are_not(self):
+        self.assertEqual(
+            changes_between(["a b c"], ["A, b; d e"]).reworded, [("a b c", "A, b; d e")]
+        )
+        self.assertEqual(
+            changes_between(["a b c"], ["a b d e f"]), Changes(["a b d e f"], ["a b c"], [])
+        )
+
+    def test_the_same_first_line_wins_over_shared_words(self):
+        changes = changes_between(["x\na b c d", "y\ne f g h"], ["x\ne f g h"])
+        self.assertEqual(changes, Changes([], ["y\ne f g h"], [("x\na b c d", "x\ne f g h")]))
+
+    def test_entries_without_words_are_not_alike(self):
+        self.assertEqual(changes_between(["!"], ["?"]).reworded, [])
+
+    def test_a_huge_change_is_compared_by_first_lines_and_says_so(self):
+        before, after = ([f"{side} words in common {n}" for n in range(400)] for side in "ab")
+        changes = changes_between([*before, "x\n1"], [*after, "x\n2"])
+        self.assertEqual(changes, Changes(after, before, [("x\n1", "x\n2")], bounded=True))
+
+    def test_each_changed_entry_is_in_exactly_one_place(self):
+        dice = random.Random(3)
+        for _ in range(200):
+            before, after = (
+                [" ".join(dice.choices("abcdef", k=2)) for _ in range(6)] for _ in range(2)
+            )
+            changes = changes_between(before, after)
+            olds, news = ([pair[side] for pair in changes.reworded] for side in (0, 1))
+            self.assertCountEqual([*changes.removed, *olds], {*before} - {*after})
+            self.assertCountEqual([*changes.added, *news], {*after} - {*before})
