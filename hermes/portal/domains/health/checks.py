@@ -174,8 +174,7 @@ def _disk_low(volume: Volume) -> Finding:
         "The disk is nearly full",
         url("health", collection="storage"),
         detail=f"{byte_size(volume.free)} is free at {volume.path}.",
-        fix="Delete old backups and state snapshots, or prune old sessions.",
-        command=_hermes(volume.profiles[0], "sessions", "prune"),
+        fix="Make room before a write fails. Storage lists what Hermes holds, largest first.",
     )
 
 

@@ -54,7 +54,7 @@ def disks_collection(snapshot: Snapshot) -> Collection:
             fields=[
                 Field(
                     "hermes_bytes",
-                    "Hermes",
+                    "Hermes holds",
                     sum(sizes) if sizes or not own else None,
                     "bytes",
                     url("health", collection="storage"),
