@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -21,7 +22,7 @@ PACKAGE = Path(__file__).resolve().parent.parent
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     arguments, foreign = _parser().parse_known_args(words)
-    if foreign:
+    if foreign or _is_the_agents_profile(arguments.profile):
         print(explanation(words, os.environ), file=sys.stderr)
         return 2
     try:
@@ -78,13 +79,15 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _is_the_agents_profile(given: str | None) -> bool:
+    """The agent has a --profile too, which takes a name where ours takes a file."""
+    is_name = given is not None and re.fullmatch(r"[\w-]+", given) and not os.path.lexists(given)
+    return bool(is_name and find_agent(os.environ))
+
+
 def _profile_problem(given: str, error: Exception) -> str:
-    if not isinstance(error, OSError):
-        return str(error)
-    problem = f"cannot read the profile {given}: {reason(error)}"
-    # The agent has a --profile too, which takes a name.
-    agent = None if "." in given or os.sep in given else find_agent(os.environ)
-    return f"{problem}. For a profile of Hermes Agent, run {agent}" if agent else problem
+    unreadable = isinstance(error, OSError)
+    return f"cannot read the profile {given}: {reason(error)}" if unreadable else str(error)
 
 
 @contextmanager

@@ -1,0 +1,107 @@
+"""The prompt as a process: from a pipe, under signals, and mistaken for the agent."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+
+from tests.core.runner_case import RunnerCase
+from tests.support import PROJECT
+
+SHELL = "hermes.cli.shell"
+
+
+class Prompt(RunnerCase):
+    def test_a_skill_does_not_swallow_the_rest_of_a_pipe(self):
+        self.skill("greedy", "import sys\nprint(repr(sys.stdin.read()))")
+        script = "\ufeffrun greedy\r\n" + "\n" * 20_000 + "oops\nrun greedy\nquit\nrun greedy\n"
+        done = self.run_module(SHELL, "--root", self.home.path, stdin=script)
+        ran = ["''", "return code: 0"]
+        mistake = "error: unknown command 'oops'; type 'help' for the commands"
+        self.assertEqual((done.returncode, done.stdout.splitlines()), (0, [*ran, mistake, *ran]))
+
+    def test_a_profile_beats_the_root(self):
+        self.skill()
+        path = self.home.write(
+            "profiles/p.json", {"name": "p", "skills_dir": "skills", "timeout": 7}
+        )
+        done = self.run_module(SHELL, "--root", self.tmp, "--profile", path, stdin="skills\nhelp\n")
+        self.assertRegex(done.stdout, r"(?s)\necho .*\(now 7\)")
+
+    def test_a_profile_that_cannot_be_loaded_exits_1(self):
+        done = self.run_module(SHELL, "--profile", self.tmp / "absent.json")
+        self.assertEqual(done.returncode, 1)
+        self.assertRegex(done.stderr, "^error: .*absent.json: no such file")
+
+    def signalled(self, number):
+        """Signal the prompt while a skill runs; then its status, and what it printed."""
+        os.mkfifo(ready := self.tmp / "ready")
+        self.stubborn_skill(ready)
+        with subprocess.Popen(
+            [sys.executable, "-m", SHELL, "--root", self.home.path],
+            cwd=PROJECT,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # ignored in background jobs
+        ) as prompt:
+            print("run hang\nskills", file=prompt.stdin, flush=True)
+            ready.read_text()
+            prompt.send_signal(number)
+            said = prompt.communicate(timeout=60)[0]
+        self.assert_its_child_was_ended()
+        return prompt.returncode, said
+
+    def test_ctrl_c_ends_the_skill_and_not_the_prompt(self):
+        status, said = self.signalled(signal.SIGINT)
+        self.assertEqual((status, said.split()[:3]), (0, ["NAME", "BOX", "TITLE"]))
+
+    def test_a_hang_up_ends_both(self):
+        self.assertEqual(self.signalled(signal.SIGHUP), (129, ""))
+
+
+class Namesake(RunnerCase):
+    def command(self, folder, text):
+        path = self.home.write(f"{folder}/hermes", text)
+        path.chmod(0o755)
+        return path
+
+    def test_the_agents_arguments_lead_to_the_agent(self):
+        ours = self.command("ours", "from hermes.cli.shell import main")
+        agent = self.command("agent", "from hermes_cli.main import main")
+        self.env["PATH"] = f"{ours.parent}{os.pathsep}{agent.parent}"
+        for words in (["gateway", "start"], ["-p", "coder", "chat"], ["--profile", "coder"]):
+            done = self.run_module(SHELL, *words)
+            self.assertEqual((done.returncode, done.stdout), (2, ""), words)
+            self.assertIn("not Hermes Agent", done.stderr)
+            self.assertIn(f"{agent} {' '.join(words)}", done.stderr)
+
+    def test_with_no_agent_it_says_so(self):
+        self.env["PATH"] = str(self.tmp)
+        done = self.run_module(SHELL, "setup")
+        self.assertEqual(done.returncode, 2)
+        self.assertIn("was not found on the PATH", done.stderr)
+        self.assertEqual(self.run_module(SHELL, "--profile", "coder").returncode, 1)
+
+
+class Manual(RunnerCase):
+    def test_the_example_does_what_the_page_says(self):
+        page = (PROJECT / "hermes/docs/writing-a-skill.md").read_text("utf-8")
+        for name, content in re.findall(r"Save this as `(.+?)`:\n\n```\w+\n(.*?)```", page, re.S):
+            self.home.write(name, content)
+        *_, transcript, program = re.findall(r"```\w+\n(.*?)```", page, re.S)
+        typed = "".join(re.findall(r"^hermes> (.*\n)", transcript, re.M))
+        opening = re.search(r"with `hermes-portal (shell .*?)`", page)[1].split()
+
+        def output(*words, stdin=""):
+            env = self.process_env() | {"PYTHONPATH": str(PROJECT)}
+            command = [sys.executable, *words]
+            return subprocess.check_output(
+                command, input=stdin, cwd=self.home.path, env=env, text=True
+            )
+
+        answers = re.sub(r"(?m)^hermes> .*\n", "", transcript)
+        self.assertIn("HELLO, ADA!", answers)
+        self.assertEqual(output("-m", "hermes.portal", *opening, stdin=typed), answers)
+        self.assertEqual(output("-c", program), program.rpartition("# ")[2])
