@@ -1,0 +1,198 @@
+"""The vault domain: Obsidian notes, their links, tasks and boards."""
+
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache, partial
+
+from hermes.portal.domains.base import SnapshotDomain
+from hermes.portal.domains.parts import Detail, Part, unavailable
+from hermes.portal.domains.vault import boards, checks, lists, pages
+from hermes.portal.domains.vault.selection import TOP, Selection, Wanted
+from hermes.portal.model import Collection, Count, Field, Finding, Observation, Record, Source
+from hermes.portal.paging import paged
+from hermes.portal.query import DEFAULT_LIMIT, Filter, Query
+from hermes.portal.readers.vault import Note, Vault, read_vault
+from hermes.portal.readers.vault_files import read_note, vault_location
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import signature, source
+from hermes.portal.text.mask import excerpt, highlight, mask
+from hermes.portal.text.notes import body_of
+from hermes.portal.text.urls import url
+
+_MENU_LENGTH = 200
+_KEPT = 8  # selections, and notes' pages, for each snapshot
+_NAMED_OMISSIONS = 3
+_NO_WORD_INDEX = "This Python's SQLite has no FTS5, so only the names of notes are searched."
+
+
+class VaultDomain(SnapshotDomain[Vault]):
+    key = "vault"
+    title = "Vault"
+    summary = "The Obsidian notes that the agent reads and writes: links, tags, tasks and boards."
+    filters = (
+        Filter("q", "Search", "Notes that hold every word", control="box"),
+        Filter("folder", "Folder", "Notes in a folder or below it; `/` for those in none"),
+        Filter("tag", "Tag", "Notes with a tag, or with one nested under it"),
+        Filter("missing", "Broken link", "Notes that link to this missing target"),
+    )
+
+    def read(self) -> Vault:
+        return read_vault(self.context)
+
+    def sources(self, _query: Query) -> Sequence[Source]:
+        path, named_by = vault_location(self.context)
+        return [source("vault", path, f"from {named_by}" if named_by else "the default place")]
+
+    def options(self, snapshot: Vault, key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
+        whole = self._select(snapshot, Wanted())
+        if key == "folder":
+            paths = (each.path for each in whole.folders[:_MENU_LENGTH])
+            return [(path, "Top level" if path == TOP else path) for path in paths]
+        if key == "tag":
+            return sorted((tag, f"#{tag}") for tag, _ in whole.tags[:_MENU_LENGTH])
+        return ()
+
+    def summarise(self, snapshot: Vault, query: Query) -> Collection:
+        if snapshot.problem:
+            return _without_vault(snapshot.problem)
+        own = self._selected(snapshot, query)
+
+        def tile(key: str, label: str, size: int, collection: str, hint: str = "") -> Field:
+            href = query.url("/vault", collection=collection)
+            return Field(key, label, size, "count", href, hint=hint and f"{hint.capitalize()}.")
+
+        notes = [
+            f"Not read: {path}: {cause}." for path, cause, _ in own.omissions[:_NAMED_OMISSIONS]
+        ]
+        if rest := len(own.omissions[_NAMED_OMISSIONS:]):
+            notes.append(f"{rest:,} more are listed under “Not read”.")
+        return Collection(
+            Count(len(own.notes), "Markdown notes in the vault"),
+            notes=[*notes, *(_search_notes(snapshot) if query.get("q") else ())],
+            extra_counts=[
+                Count(len(own.notes) - own.totals.unread, "notes that could be read"),
+                Count(own.totals.links, "wiki links, embeds and Markdown links, repeats included"),
+                Count(len(own.tasks), f"open items: {lists.OPEN_TASKS}"),
+                Count(own.totals.ticked_boxes, "ticked boxes"),
+                Count(len(snapshot.attachments), "attachments in the whole vault"),
+            ],
+            metrics=[
+                tile("notes", "Notes", len(own.notes), "notes"),
+                Field("size", "Size", own.totals.size, "bytes", hint="Notes, not attachments."),
+                tile("open_tasks", "Open tasks", len(own.tasks), "tasks", lists.OPEN_TASKS),
+                tile("tags", "Tags", len(own.tags), "tags"),
+                tile(
+                    "broken_links", "Broken links", len(own.missing), "broken", lists.BROKEN_LINKS
+                ),
+                tile("boards", "Boards", len(own.boards), "boards"),
+            ],
+        )
+
+    def listings(self, snapshot: Vault, query: Query) -> Sequence[Part]:
+        own, folder = self._selected(snapshot, query), query.get("folder")
+        main = f"folder-{folder}" if folder else "notes"
+        parts = [
+            Part(main, "Notes", partial(self._notes, own), also="notes"),
+            Part("kanban", "Board", partial(boards.first_board, own), DEFAULT_LIMIT),
+            Part("tasks", "Open tasks", partial(lists.tasks_collection, own)),
+            Part("folders", "Folders", partial(lists.folders_collection, own, query), half=True),
+            Part("tags", "Tags", partial(lists.tags_collection, own, query), half=True),
+            Part("hubs", "Hubs", partial(lists.hubs_collection, own), half=True),
+            Part("broken", "Broken links", partial(lists.broken_collection, own, query), half=True),
+            Part("boards", "Boards", partial(boards.boards_collection, own)),
+            Part("unread", "Not read", partial(lists.unread_collection, own)),
+        ]
+        if not (problem := snapshot.problem):
+            return parts
+        absent = _without_vault(problem)
+        first = replace(parts[0], build=lambda: replace(absent, empty=checks.HOW_TO_POINT))
+        return [first, *(replace(each, build=lambda: absent, half=True) for each in parts[1:])]
+
+    def page(self, snapshot: Vault, record_id: str, _query: Query) -> Detail | None:
+        def note_page(path: str, _signature: object) -> Detail:
+            return pages.note_page(self.context.files, snapshot, snapshot.notes[path])
+
+        if snapshot.problem and not snapshot.problem.missing:
+            raise snapshot.problem.again()
+        kept: Callable[[str, object], Detail]
+        kept = self._once(snapshot, "pages", lambda: lru_cache(_KEPT)(note_page))
+        for path in (record_id, unicodedata.normalize("NFC", record_id)):
+            if note := snapshot.notes.get(path):
+                return kept(path, signature(snapshot.root / note.on_disk))
+            if file := snapshot.attachments.get(path):
+                return pages.attachment_page(snapshot, file)
+        return None
+
+    def find(self, snapshot: Vault, text: str, _query: Query) -> Collection:
+        def hit(note: Note) -> Record:
+            return Record(
+                note.path,
+                highlight(mask(note.name), text.split()),
+                self._excerpt(snapshot, note, text),
+                fields=[
+                    lists.folder_field(note),
+                    Field("modified", "Changed", note.modified, "time"),
+                ],
+                href=url("vault", note.path),
+            )
+
+        return Collection.of(
+            paged(self._select(snapshot, Wanted(q=text)).notes, hit),
+            "notes whose path or aliases hold every word, then those with words that begin so",
+            heading="Note",
+            notes=_search_notes(snapshot),
+        )
+
+    def inspect(self, snapshot: Vault, /) -> Iterable[Finding]:
+        return checks.findings(snapshot, vault_location(self.context))
+
+    def audit(self, snapshot: Vault, /) -> Iterable[Observation]:
+        return checks.observations(snapshot, vault_location(self.context))
+
+    def _notes(self, own: Selection) -> Collection:
+        found, text = lists.notes_collection(own), own.wanted.q
+        if not text:
+            return found
+
+        def with_excerpt(note: Note) -> Record:
+            record = lists.note_record(own.vault, note)
+            return replace(record, subtitle=self._excerpt(own.vault, note, text))
+
+        return replace(found, rows=lists.note_rows(own.vault, own.notes, with_excerpt))
+
+    def _excerpt(self, vault: Vault, note: Note, text: str) -> str:
+        with suppress(Unreadable):
+            content = read_note(self.context.files, vault.root, note.on_disk)
+            return excerpt(body_of(content), unicodedata.normalize("NFC", text).split())
+        return f"Not read: {note.problem}." if note.problem else ""
+
+    def _selected(self, vault: Vault, query: Query) -> Selection:
+        return self._select(vault, Wanted(*map(query.get, Wanted._fields)))
+
+    def _select(self, vault: Vault, wanted: Wanted) -> Selection:
+        if not any(wanted):  # kept apart, so that searches never push it out
+            return self._once(vault, "whole", lambda: Selection(vault, wanted))
+        select = self._once(vault, "some", lambda: lru_cache(_KEPT)(partial(Selection, vault)))
+        return select(wanted)
+
+
+def _without_vault(problem: Unreadable) -> Collection:
+    found = unavailable(problem)
+    if not problem.missing:
+        return found
+    return replace(
+        found,
+        count=Count(None, "unavailable -- no vault was found"),
+        notes=[f"There is no vault at {problem.path}. {checks.HOW_TO_POINT}"],
+    )
+
+
+def _search_notes(vault: Vault) -> list[str]:
+    return [_NO_WORD_INDEX] if vault.words and not vault.words.available else []
+
+
+def build_domain(context: Context) -> VaultDomain:
+    return VaultDomain(context)

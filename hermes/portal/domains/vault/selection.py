@@ -1,0 +1,148 @@
+"""The notes that a query asks for, and the tallies over them, each worked out once."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from hermes.portal.readers.vault import Missing, Note, Vault, missing_key
+from hermes.portal.readers.vault_files import Omission
+from hermes.portal.text.notes import Task
+from hermes.portal.text.wiki_links import fold
+
+TOP = "/"  # the folder of the notes that lie in no folder
+
+
+class Wanted(NamedTuple):
+    folder: str = ""
+    tag: str = ""
+    q: str = ""
+    missing: str = ""
+
+
+class Folder(NamedTuple):
+    path: str
+    notes: int
+    size: int
+    modified: float
+
+
+class Totals(NamedTuple):
+    size: int
+    links: int
+    open_boxes: int
+    ticked_boxes: int
+    unread: int
+
+
+@dataclass(frozen=True)
+class Selection:
+    vault: Vault
+    wanted: Wanted
+
+    @cached_property
+    def notes(self) -> Sequence[Note]:
+        """Newest first; under a search, those that it names come before the rest."""
+        vault, (folder, tag, text, missing) = self.vault, self.wanted
+        if vault.problem:
+            raise vault.problem.again()
+        found = list(vault.notes.values())
+        if missing:
+            absent = vault.missing.get(missing_key(missing))
+            found = [vault.notes[path] for path in absent.sources] if absent else []
+        if folder == TOP:
+            found = [each for each in found if not each.folder]
+        elif folder:
+            prefix = f"{fold(folder).strip('/')}/"
+            found = [each for each in found if fold(each.path).startswith(prefix)]
+        if tag:
+            name = fold(tag).removeprefix("#")
+            found = [each for each in found if name in _with_parents(each.tags)]
+        found.sort(key=lambda each: -each.modified)
+        return _searched(vault, found, text) if text else found
+
+    @cached_property
+    def totals(self) -> Totals:
+        notes = self.notes
+        return Totals(
+            sum(each.size for each in notes),
+            sum(each.link_count for each in notes),
+            sum(each.open_boxes for each in notes),
+            sum(each.ticked_boxes for each in notes),
+            sum(bool(each.problem) for each in notes),
+        )
+
+    @cached_property
+    def tasks(self) -> Sequence[tuple[Note, Task]]:
+        return [(note, task) for note in self.notes for task in note.work]
+
+    @cached_property
+    def boards(self) -> Sequence[Note]:
+        return sorted((each for each in self.notes if each.board), key=lambda each: fold(each.path))
+
+    @cached_property
+    def hubs(self) -> Sequence[Note]:
+        backlinks = self.vault.backlinks
+        linked = (each for each in self.notes if each.path in backlinks)
+        return sorted(linked, key=lambda each: (-len(backlinks[each.path]), each.path))
+
+    @cached_property
+    def tags(self) -> Sequence[tuple[str, int]]:
+        """Each tag that is written somewhere, with the notes that its filter finds."""
+        written = {tag for each in self.notes for tag in each.tags}
+        counts = Counter(tag for each in self.notes for tag in _with_parents(each.tags))
+        return sorted(((tag, counts[tag]) for tag in written), key=lambda own: (-own[1], own[0]))
+
+    @cached_property
+    def folders(self) -> Sequence[Folder]:
+        """The folders one level below the chosen one, which itself holds what is in none."""
+        chosen = self.wanted.folder.strip("/")
+        depth = chosen.count("/") + 2 if chosen else 1
+        groups: dict[str, list[Note]] = {}
+        for note in self.notes:
+            groups.setdefault("/".join(note.folder.split("/")[:depth]) or TOP, []).append(note)
+        return [
+            Folder(path, len(own), sum(n.size for n in own), max(n.modified for n in own))
+            for path, own in sorted(groups.items(), key=lambda pair: fold(pair[0]))
+        ]
+
+    @cached_property
+    def missing(self) -> Sequence[Missing]:
+        paths = {each.path for each in self.notes}
+        narrowed = (
+            Missing(target, [path for path in sources if path in paths])
+            for target, sources in self.vault.missing.values()
+        )
+        kept = (each for each in narrowed if each.sources)
+        return sorted(kept, key=lambda each: (-len(each.sources), fold(each.target)))
+
+    @cached_property
+    def omissions(self) -> Sequence[Omission]:
+        return self.vault.omissions()
+
+
+def _with_parents(tags: Sequence[str]) -> set[str]:
+    found = set(tags)
+    for tag in tags:
+        parts = tag.split("/", 16)
+        found.update("/".join(parts[:end]) for end in range(1, len(parts)))
+    return found
+
+
+def _searched(vault: Vault, notes: Sequence[Note], text: str) -> list[Note]:
+    words = fold(text).split()
+    numbers = vault.words.holding(text) if vault.words else set()
+    longest = max(words, key=len, default="")
+    exact: list[Note] = []
+    named: list[Note] = []
+    others = []
+    for note in notes:
+        names = (
+            f"{note.path}\n{' '.join(note.aliases)}".lower() if note.aliases else note.path.lower()
+        )
+        if longest in names and all(word in names for word in words):
+            (exact if note.name.lower().split() == words else named).append(note)
+        elif note.number in numbers:
+            others.append(note)
+    return [*exact, *named, *others]

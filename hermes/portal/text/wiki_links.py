@@ -1,0 +1,134 @@
+"""Find the links in a note, and the file that each one means, by Obsidian's rules."""
+
+import posixpath
+import re
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+from urllib.parse import unquote
+
+_WIKI = re.compile(r"\[\[([^\[\]\n]{1,300}+)\]\]")
+_MARKDOWN = re.compile(
+    r"\[([^\[\]\n]{0,500}+)\]"
+    r"\((<[^<>\n]{1,2000}+>|(?:[^\s()\[]|\([^\s()]{0,200}+\)){1,2000}+)(?: \"[^\"\n]{0,200}+\")?\)"
+)
+_EXTERNAL = re.compile(r"[a-z][a-z0-9+.-]*:|//", re.I)
+
+
+class NoteLink(NamedTuple):
+    written: str  # the target as the Markdown renderer looks it up, `#heading` included
+    target: str  # the file part alone; blank for the note itself
+    label: str
+    start: int
+    end: int
+
+
+def links_in(text: str, prose: str | None = None) -> list[NoteLink]:
+    """Links and embeds into the vault, in order. `prose` is the text with its code blanked."""
+    prose = text if prose is None else prose
+    found = list(_wiki_links(text, prose))
+    if "](" in prose:
+        found = sorted([*found, *_markdown_links(text, prose)], key=lambda link: link.start)
+    return found
+
+
+def links_as_words(text: str) -> str:
+    """The text with each link replaced by the words that it shows."""
+    pieces: list[str] = []
+    position = 0
+    for link in links_in(text):
+        if link.start >= position:
+            pieces += (text[position : link.start].removesuffix("!"), link.label)
+            position = link.end
+    return "".join(pieces) + text[position:]
+
+
+def _wiki_links(text: str, prose: str) -> Iterator[NoteLink]:
+    for found in _WIKI.finditer(prose):
+        inner = text[found.start(1) : found.end(1)]
+        written, _, alias = inner.replace("\\|", "|").partition("|")
+        if written := written.strip():
+            target = written.partition("#")[0].strip()
+            yield NoteLink(written, target, alias.strip() or written, *found.span())
+
+
+def _markdown_links(text: str, prose: str) -> Iterator[NoteLink]:
+    for found in _MARKDOWN.finditer(prose):
+        written = text[found.start(2) : found.end(2)].removeprefix("<").removesuffix(">")
+        if written.strip() and not _EXTERNAL.match(written.lstrip()):
+            target = unicodedata.normalize("NFC", unquote(written.partition("#")[0]).strip())
+            label = text[found.start(1) : found.end(1)] or target
+            yield NoteLink(written, target, label, *found.span())
+
+
+def fold(name: str) -> str:
+    """The form in which names are compared: composed accents, lower case."""
+    return unicodedata.normalize("NFC", name).lower()
+
+
+def without_extension(path: str) -> str:
+    return path[:-3] if path[-3:].lower() == ".md" and len(path) > 3 else path
+
+
+class _Twins(NamedTuple):
+    """The files whose paths share an ending, each as its folded and its real path."""
+
+    shortest: tuple[str, str]
+    by_path: list[tuple[str, str]]
+
+
+class Resolver:
+    """Resolves link targets among the files of one vault."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._unique: dict[str, str] = {}
+        shared: dict[str, list[str]] = {}
+        for path in paths:
+            name = fold(path.rpartition("/")[2])
+            if name in shared:
+                shared[name].append(path)
+            elif self._unique.setdefault(name, path) is not path:
+                shared[name] = [self._unique.pop(name), path]
+        # Indexed by every ending, so that a thousand files named index.md cost no more than two.
+        endings: dict[str, list[tuple[str, str]]] = {}
+        for pair in sorted((fold(path), path) for twins in shared.values() for path in twins):
+            parts = pair[0].split("/")
+            for start in range(len(parts)):
+                endings.setdefault("/".join(parts[start:]), []).append(pair)
+        self._twins = {key: _Twins(min(own, key=_length), own) for key, own in endings.items()}
+
+    def resolve(self, target: str, source: str) -> str | None:
+        """The path that a link in the note `source` leads to, or None."""
+        if not target:
+            return source
+        link = fold(target)
+        name = link.rpartition("/")[2]
+        if "." not in name or not (name in self._unique or name in self._twins):
+            link, name = f"{link}.md", f"{name}.md"
+        only = self._unique.get(name)
+        if only and link == name:
+            return only
+        folder = fold(source[: source.rfind("/") + 1])
+        if link.startswith(("./", "../")):
+            link = posixpath.normpath(f"/{folder}{link}").lstrip("/")
+        from_top, link = link.startswith("/"), link.lstrip("/")
+        if only:
+            path = fold(only)
+            return only if path == link or (not from_top and path.endswith(f"/{link}")) else None
+        twins = self._twins.get(link)
+        if twins and twins.shortest[0] == link:
+            return twins.shortest[1]
+        return _nearest(twins, folder) if twins and not from_top else None
+
+
+def _nearest(twins: _Twins, folder: str) -> str:
+    if not folder:
+        return twins.shortest[1]
+    first = bisect_left(twins.by_path, (folder,))
+    last = bisect_left(twins.by_path, (f"{folder[:-1]}0",))  # "0" follows "/"
+    return min(twins.by_path[first:last], key=_length, default=twins.shortest)[1]
+
+
+def _length(pair: tuple[str, str]) -> int:
+    return len(pair[0])
