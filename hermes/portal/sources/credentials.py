@@ -44,8 +44,10 @@ class Credentials:
             self._survey()
         if _NAMES.fullmatch(asked.name) or _NAMES.fullmatch(real.name):
             return True
-        # config.yaml is read for named keys only, so it may not be opened as anything else.
-        as_config = asked.name == "config.yaml"
+        # config.yaml is read for named keys only, so it may not be opened from anywhere else.
+        as_config = asked.name == "config.yaml" and any(
+            _CONFIG.match(_below(home, asked)) for home in (self._home.root, *self._homes)
+        )
         known = self._inodes.get((status.st_dev, status.st_ino))
         if known and not (as_config and known == "config.yaml"):
             return True

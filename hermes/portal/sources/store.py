@@ -67,6 +67,8 @@ class Store:
                 cause = f"a query took over {seconds:g} s" if "INTERRUPT" in code else str(error)
                 if not any(word in code for word in _RETRIED) and "disk I/O" not in cause:
                     raise Unreadable(self.path, cause) from None
+            except UnicodeDecodeError:  # SQLite's message quotes the damaged bytes
+                raise Unreadable(self.path, "its schema is malformed") from None
             except OSError as error:
                 raise Unreadable.because(self.path, error) from None
             if time.monotonic() > give_up:
