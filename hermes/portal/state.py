@@ -68,7 +68,8 @@ class Favorites:
         if self.path is None:
             return "the portal was started with --no-state"
         nearest = next(folder for folder in self.path.absolute().parents if exists(folder))
-        return "" if os.access(nearest, os.W_OK) else f"{nearest} is read-only"
+        writable = os.access(nearest, os.W_OK, effective_ids=os.access in os.supports_effective_ids)
+        return "" if writable else f"{nearest} is read-only"
 
     def read(self) -> Saved:
         if self.path is None:
@@ -102,6 +103,8 @@ class Favorites:
                 return wanted, saved, ""
             if wanted and len(others) >= MAX_FAVORITES:
                 raise Full(f"there are already {MAX_FAVORITES} favourites; remove one first")
+            if saved.error:
+                self._require_damage(self.path)
             stamp = iso_stamp(self._now())
             if wanted:
                 entry = {"domain": favorite.domain, "id": favorite.id, "title": favorite.title}
@@ -110,6 +113,13 @@ class Favorites:
             ours = {"version": VERSION, "updated_at": stamp, "favorites": others}
             document = ours | saved.document | ours
             return wanted, Saved(document), self._write(self.path, document, bool(saved.error))
+
+    def _require_damage(self, path: Path) -> None:
+        """Only a file whose content is bad is set aside: not a folder, nor one we may not read."""
+        try:
+            self._files.read_bytes(path)
+        except Unreadable as error:
+            raise OSError(error.cause) from None
 
     def _write(self, path: Path, document: dict[str, Any], set_aside: bool) -> str:
         # Under the lock one fixed name is enough, so a killed writer leaves no growing litter.
