@@ -1,11 +1,15 @@
 """What the Airlock plugin leaves in a home. Its formats are not published, so none is assumed."""
 
+import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from hermes.portal.readers.file_tree import Listed, Tree, file_tree
+from hermes.portal.readers.folder_files import MAX_FILES, FolderFile, Listing, list_files
 from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import entries
 from hermes.portal.sources.home import Profile
 
 PREFIX = "airlock-"
@@ -18,17 +22,21 @@ class AirlockItem:
 
     profile: Profile
     kind: Literal["report", "snapshot"]
-    name: str
-    modified: float
-    files: tuple[Listed, ...]
+    entry: FolderFile
+    is_folder: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.entry.relative
 
     @property
     def path(self) -> Path:
         return self.profile.path / "airlock" / f"{self.kind}s" / self.name
 
-    @property
-    def size(self) -> int:
-        return sum(each.size for each in self.files)
+    @cached_property
+    def listing(self) -> Listing:
+        """A folder is walked only when it is shown."""
+        return list_files(self.path) if self.is_folder else Listing((self.entry,), (), False)
 
     @property
     def is_markdown(self) -> bool:
@@ -38,7 +46,7 @@ class AirlockItem:
 @dataclass(frozen=True)
 class Airlock:
     items: tuple[AirlockItem, ...]  # newest first
-    notes: tuple[str, ...]
+    notes: tuple[str, ...]  # what was left out
 
 
 def is_quarantine(profile: Profile) -> bool:
@@ -49,15 +57,20 @@ def read_airlock(profiles: list[Profile]) -> Airlock:
     items: list[AirlockItem] = []
     notes: list[str] = []
     for profile in profiles:
-        reports = file_tree(profile.path / "airlock" / "reports")
-        snapshots = file_tree(profile.path / "airlock" / "snapshots")
-        items += (
-            AirlockItem(profile, "report", each.name, each.modified, (each,))
-            for each in reports.files
-        )
-        items += _snapshots(profile, snapshots)
-        notes += (*reports.notes, *snapshots.notes)
-    return Airlock(tuple(sorted(items, key=lambda each: -each.modified)), tuple(notes))
+        folder = profile.path / "airlock"
+        reports = list_files(folder / "reports")
+        items += (AirlockItem(profile, "report", each) for each in reports.files)
+        notes += left_out(folder / "reports", reports)
+        try:
+            items += (_snapshot(profile, each) for each in entries(folder / "snapshots"))
+        except Unreadable as error:
+            notes += [] if error.missing else [f"{error}."]
+    return Airlock(tuple(sorted(items, key=lambda each: -(each.entry.modified or 0))), tuple(notes))
+
+
+def left_out(folder: Path, listing: Listing) -> list[str]:
+    notes = [f"{each}." for each in listing.problems if not each.missing]
+    return notes + [f"{folder}: only {MAX_FILES:,} of its files are listed."] * listing.cut
 
 
 def report_text(context: Context, report: AirlockItem) -> str:
@@ -65,13 +78,10 @@ def report_text(context: Context, report: AirlockItem) -> str:
     return context.files.read_text(report.path, MAX_REPORT_BYTES, report.profile.path / "airlock")
 
 
-def _snapshots(profile: Profile, tree: Tree) -> list[AirlockItem]:
-    inside: dict[str, list[Listed]] = {}
-    for each in tree.files:
-        top, _, rest = each.name.partition("/")
-        inside.setdefault(top, []).append(each._replace(name=rest or top))
-    return [
-        AirlockItem(profile, "snapshot", top.name, top.modified, tuple(inside.get(top.name, ())))
-        for top in tree.items
-        if "/" not in top.name
-    ]
+def _snapshot(profile: Profile, entry: os.DirEntry[str]) -> AirlockItem:
+    try:
+        status = entry.stat(follow_symlinks=False)
+    except OSError:
+        return AirlockItem(profile, "snapshot", FolderFile(entry.name, None, None))
+    listed = FolderFile(entry.name, status.st_size, status.st_mtime)
+    return AirlockItem(profile, "snapshot", listed, entry.is_dir(follow_symlinks=False))

@@ -53,4 +53,6 @@ def _description(files: Files, path: Path) -> str:
         settings = yaml_subset.load(files.read_text(path, MAX_PROFILE_BYTES))
     except ValueError as error:
         raise Unreadable(path, f"it is not valid YAML ({error})") from None
+    if settings is not None and not isinstance(settings, dict):
+        raise Unreadable(path, "it is not a mapping of settings")
     return as_text(as_mapping(settings).get("description")).strip()

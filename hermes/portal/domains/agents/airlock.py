@@ -7,10 +7,10 @@ from pathlib import PurePath
 from hermes.portal.domains.agents.comparison import safe_name
 from hermes.portal.domains.agents.snapshot import Fleet
 from hermes.portal.domains.parts import Detail, Part
-from hermes.portal.model import Collection, Field, Link, Record
+from hermes.portal.model import Collection, Count, Field, Link, Record
 from hermes.portal.paging import paged
-from hermes.portal.readers.airlock import AirlockItem, is_quarantine, report_text
-from hermes.portal.readers.file_tree import Listed
+from hermes.portal.readers.airlock import AirlockItem, is_quarantine, left_out, report_text
+from hermes.portal.readers.folder_files import FolderFile
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.credentials import is_credential
 from hermes.portal.sources.errors import Unreadable
@@ -51,9 +51,11 @@ def quarantine_collection(fleet: Fleet) -> Collection:
 
 def airlock_collection(fleet: Fleet) -> Collection:
     sources = [source("airlock/", each.profile.path / "airlock") for each in fleet.agents.values()]
-    return Collection.of(
-        paged(fleet.airlock.items, item_record),
-        "files in airlock/reports/ and entries of airlock/snapshots/, newest first",
+    items = fleet.airlock.items
+    rule = "files in airlock/reports/ and entries of airlock/snapshots/, newest first"
+    return Collection(
+        Count(len(items), rule, at_least=bool(fleet.airlock.notes)),
+        paged(items, item_record),
         sources=[each for each in sources if each.present] or sources[:1],
         notes=fleet.airlock.notes,
         empty="The Airlock plugin has written no report or snapshot here.",
@@ -61,7 +63,9 @@ def airlock_collection(fleet: Fleet) -> Collection:
 
 
 def item_record(item: AirlockItem) -> Record:
-    record_id, owner = _id(item), item.profile.name
+    record_id, owner, files = _id(item), item.profile.name, item.listing.files
+    partial = bool(left_out(item.path, item.listing))
+    size = None if partial else sum(each.size or 0 for each in files)
     return Record(
         record_id,
         item.name,
@@ -69,9 +73,9 @@ def item_record(item: AirlockItem) -> Record:
         fields=[
             Field("kind", "Kind", item.kind),
             Field("profile", "Kept in", owner, href=url("agents", owner)),
-            Field("files", "Files", len(item.files), "count"),
-            Field("bytes", "Size", item.size, "bytes"),
-            Field("modified_at", "Written", item.modified, "time"),
+            Field("files", "Files", len(files), "count", shown=f"{len(files):,}+" * partial),
+            Field("bytes", "Size", size, "bytes"),
+            Field("modified_at", "Written", item.entry.modified, "time"),
         ],
     )
 
@@ -80,13 +84,13 @@ def item_page(context: Context, fleet: Fleet, record_id: str) -> Detail | None:
     item = next((each for each in fleet.airlock.items if _id(each) == record_id), None)
     if item is None:
         return None
-    body, notes = "", []
+    body, notes = "", left_out(item.path, item.listing)
     try:
         body = report_text(context, item) if item.is_markdown else ""
     except Unreadable as error:
         notes.append(f"{error}.")
     files = Collection.of(
-        paged(item.files, _file_record),
+        paged(item.listing.files, _file_record),
         "files, by name, size and time; only Markdown reports are opened",
         notes=notes,
         heading="File",
@@ -100,11 +104,11 @@ def item_page(context: Context, fleet: Fleet, record_id: str) -> Detail | None:
     )
 
 
-def _file_record(file: Listed) -> Record:
+def _file_record(file: FolderFile) -> Record:
     return Record(
-        safe_name(file.name),
-        file.name,
-        badges=["credential" * is_credential(PurePath(file.name))],
+        safe_name(file.relative),
+        file.relative,
+        badges=["credential" * is_credential(PurePath(file.relative))],
         fields=[
             Field("bytes", "Size", file.size, "bytes"),
             Field("modified_at", "Written", file.modified, "time"),

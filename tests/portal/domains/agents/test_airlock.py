@@ -45,6 +45,12 @@ class Airlock(Case):
         self.assertIn("a link that leaves", page)
         self.assertNotIn("hunter2", page)
 
+    def test_a_linked_snapshot_folder_is_not_entered(self):
+        outside = self.home.write("private/diary.txt", "").parent
+        self.home.write("airlock/snapshots/plain", "").with_name("link").symlink_to(outside)
+        href = self.items()["link"]["href"]
+        self.assertNotIn("diary", self.client.text(href))
+
     def test_a_report_over_the_limit_is_refused_with_the_cause(self):
         self.home.write("airlock/reports/big.md", "x" * (MAX_REPORT_BYTES + 1))
         href = self.items()["big.md"]["href"]

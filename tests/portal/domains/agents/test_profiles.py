@@ -61,6 +61,12 @@ class Cards(Case):
         (card,) = self.portal().records("/agents.json", "stores")
         self.assertEqual((card["values"]["reach"], card["subtitle"]), ("local", "Café notes"))
 
+    def test_a_description_that_yaml_cannot_see_is_noted(self):
+        self.home.write("profile.yaml", "description:\u00a0Notes")
+        self.assertIn(
+            "not a mapping", self.portal().collection("/agents.json", "stores")["notes"][0]
+        )
+
     def test_jobs_of_two_profiles_keep_apart_and_a_failed_one_says_so(self):
         self.home.write("cron/jobs.json", {"jobs": [JOB]})
         self.home.profile("coder").write("cron/jobs.json", [JOB | {"last_status": "error"}])
