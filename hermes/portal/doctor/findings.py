@@ -7,13 +7,25 @@ from hermes.portal.doctor.examination import examine
 from hermes.portal.doctor.report import Remark
 from hermes.portal.domains import Registry
 from hermes.portal.model import Finding
+from hermes.portal.sources.latest import Latest
 from hermes.portal.text.urls import url
 
 _QUOTED_REMARKS = 3
+_RECHECK_SECONDS = 60.0  # a store changes its form only when Hermes is upgraded
 
 
-def drift_findings(registry: Registry) -> list[Finding]:
-    """One finding for each source that has drifted, unless a domain calls it unreadable."""
+def drift_findings(registry: Registry, wait: bool = True) -> list[Finding]:
+    """One finding for each source that has drifted, unless a domain calls it unreadable.
+
+    Without `wait` it gives what is at hand, and examines the home in the background.
+    """
+    latest = registry.context.shared(
+        "drift", lambda: Latest(lambda: _examined(registry), _RECHECK_SECONDS)
+    )
+    return (latest.get() if wait else latest.peek()) or []
+
+
+def _examined(registry: Registry) -> list[Finding]:
     drift = [each for each in examine(registry).drift if each.domain]
     if not drift:
         return []

@@ -1,7 +1,6 @@
 """Hold the tables that readers declare against one SQLite store, reading only a sample."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -122,7 +121,7 @@ def _examine_columns(source: str, table: Table, columns: frozenset[str]) -> Iter
             yield Observation("drift", source, f"{table.name}.{name}", detail)
     lacking = [name for name in table.optional if name not in columns]
     for name in lacking:
-        if twins := get_close_matches(name, unread, 1, _NEARLY_THE_SAME):
+        if twins := _similar(name, unread, _NEARLY_THE_SAME):
             detail = f"the column is missing, and may have been renamed to {twins[0]}"
             yield Observation("warn", source, f"{table.name}.{name}", detail)
     if lacking:
@@ -135,11 +134,16 @@ def _examine_columns(source: str, table: Table, columns: frozenset[str]) -> Iter
 
 def _closest(name: str, others: Collection[str]) -> str:
     """Name what exists instead: the likeliest first, else whatever no reader asks for."""
-    folded = {other.lower(): other for other in sorted(others)}
-    close = [folded[each] for each in get_close_matches(name.lower(), folded, 3, _SIMILAR)]
-    if close:
+    if close := _similar(name, others, _SIMILAR):
         return f"; the closest that exist: {', '.join(close)}"
     return f"; nothing like it is among {_listed(sorted(others))}" if others else ""
+
+
+def _similar(name: str, others: Collection[str], likeness: float) -> list[str]:
+    from difflib import get_close_matches
+
+    folded = {other.lower(): other for other in sorted(others)}
+    return [folded[each] for each in get_close_matches(name.lower(), folded, 3, likeness)]
 
 
 def _listed(names: Sequence[str]) -> str:

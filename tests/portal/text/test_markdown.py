@@ -76,7 +76,8 @@ class Spans(unittest.TestCase):
     def test_emphasis_and_code(self):
         self.renders(
             {
-                "*a* __b__ ~~c~~ ==d==": "<em>a</em> <strong>b</strong> <del>c</del> <mark>d</mark>",
+                "*a* __b__": "<em>a</em> <strong>b</strong>",
+                "~~c~~ ==d==": "<del>c</del> <mark>d</mark>",
                 "**a *b***": "<strong>a <em>b</em></strong>",
                 "*a **b***": "<em>a <strong>b</strong></em>",
                 "``a`*b*`` `": "<code>a`*b*</code> `",

@@ -32,8 +32,12 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
         ),
     )
 
+    _last: Snapshot | None = None
+
     def read(self) -> Snapshot:
-        return read_snapshot(self.context)
+        fresh, last = read_snapshot(self.context), self._last
+        self._last = kept = last if last and last == fresh else fresh
+        return kept
 
     def sources(self, query: Query) -> Sequence[Source]:
         folders = [

@@ -22,6 +22,7 @@ from hermes.portal.text.rewording import Changes, changes_between
 
 _KINDS = {kind.key: kind for kind in KINDS}
 _changes = lru_cache(maxsize=256)(changes_between)
+_one_error = lru_cache(maxsize=256)(Unreadable)
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,11 @@ class Snapshot:
         return self.files[0].problem if self.files and not self.readable else None
 
 
+def _kept(error: Unreadable | None) -> Unreadable | None:
+    """Errors compare by identity, and a folder that is still absent is no change."""
+    return error and _one_error(error.path, error.cause, missing=error.missing)
+
+
 def read_snapshot(context: Context) -> Snapshot:
     profiles = context.profiles()
     files = {each.id: each for profile in profiles for each in memory_files(context, profile)}
@@ -96,7 +102,7 @@ def read_snapshot(context: Context) -> Snapshot:
     try:
         backups = read_backups(context)
     except Unreadable as error:
-        problem = error
+        problem = _kept(error)
     copies = []
     for backup in backups:
         for file_id in sorted(backup.copies, key=lambda key: (not key.startswith("default/"), key)):
@@ -105,7 +111,7 @@ def read_snapshot(context: Context) -> Snapshot:
             copies.append(OldCopy(backup, profile, _KINDS[kind], content, files.get(file_id)))
     return Snapshot(
         list(files.values()),
-        [survey_folder(profile) for profile in profiles],
+        [replace(each, problem=_kept(each.problem)) for each in map(survey_folder, profiles)],
         backups,
         problem,
         copies,

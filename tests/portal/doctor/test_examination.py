@@ -1,0 +1,151 @@
+import json
+import time
+from unittest import mock
+
+from hermes.portal.doctor import drift_findings, examine, report_document, report_text
+from hermes.portal.domains import Registry
+from hermes.portal.domains.memory import MemoryDomain
+from hermes.portal.sources.schema import DeclaredStore, Table
+from hermes.portal.text.times import epoch_time
+from tests.support import SECRET_TAIL, Case, fingerprint
+
+RUNS = Table("runs", ["id", "started_at"], ["cost_usd"], {"started_at": epoch_time})
+LATER = Table("later", ["id"], in_every_release=False)
+MAKE_RUNS = "CREATE TABLE runs (id, started_at, cost_usd);"
+NOW = 1_780_000_000
+
+
+class Runs(MemoryDomain):
+    """The memory domain's audit, with a store whose tables these tests control."""
+
+    def stores(self):
+        return [
+            DeclaredStore("runs", each.path / "state.db", [RUNS, LATER])
+            for each in self.context.profiles()
+        ]
+
+
+class DoctorCase(Case):
+    def registry(self):
+        context = self.context()
+        return Registry(context, [Runs(context)])
+
+    def said(self, severity):
+        graded = examine(self.registry()).graded(severity)
+        return [": ".join(each.observation[1:]) for each in graded]
+
+    def says(self, severity, pattern):
+        (line,) = self.said(severity)
+        self.assertRegex(line, pattern)
+
+
+class Stores(DoctorCase):
+    def test_what_an_older_release_or_a_new_profile_lacks_is_not_drift(self):
+        self.home.sql("CREATE TABLE runs (id, started_at, extra)")
+        self.home.profile("new")
+        self.home.profile("starting").write("state.db", "")
+        self.assertEqual(self.said("drift") + self.said("warn"), [])
+        for words in (
+            "lacks 1 column",
+            "no page reads: extra",
+            "later: no such",
+            "not been created",
+        ):
+            self.assertIn(words, " ".join(self.said("info")))
+
+    def test_a_renamed_column_is_named_beside_its_likely_new_name(self):
+        self.home.profile("coder").sql("CREATE TABLE runs (id, colour, Start_Time, costs_usd)")
+        self.says("drift", "^profiles/coder/state.db: runs.started_at: .*exist: Start_Time$")
+        self.says("warn", "runs.cost_usd: .*renamed to costs_usd")
+
+    def test_a_renamed_table(self):
+        self.home.sql("CREATE TABLE runs_v2 (id)")
+        self.says("drift", "runs: the table is missing; the closest that exist: runs_v2")
+
+    def test_a_damaged_store_hides_nothing_about_another(self):
+        self.home.write("state.db", "plain text " * 999)
+        self.home.profile("coder").sql("CREATE TABLE runs (started_at)")
+        self.assertRegex(" ".join(self.said("drift")), "not a database.*coder.*runs.id")
+
+    def test_a_view_or_a_table_without_row_ids_is_sampled_too(self):
+        self.home.sql("CREATE VIEW runs AS SELECT 1 AS id, 'soon' AS started_at")
+        self.says("drift", "such as 'soon'")
+        self.home.sql(
+            "DROP VIEW runs; CREATE TABLE runs (id PRIMARY KEY, started_at) WITHOUT ROWID"
+        )
+        self.assertEqual(self.said("drift"), [])
+
+
+class Times(DoctorCase):
+    def runs(self, *stamps):
+        rows = ", ".join(f"({stamp})" for stamp in stamps)
+        self.home.sql(f"{MAKE_RUNS} INSERT INTO runs (started_at) VALUES {rows}")
+
+    def test_not_yet_is_no_fault(self):
+        self.runs("NULL", "''", 0, NOW)
+        self.assertEqual(self.said("drift") + self.said("warn"), [])
+
+    def test_one_odd_value_is_a_warning(self):
+        self.runs(NOW, NOW, "'soon'")
+        self.assertEqual(self.said("drift"), [])
+        self.says("warn", "1 of 3 sampled values, such as 'soon'")
+
+    def test_a_new_format_since_an_upgrade_is_drift_and_its_unit_is_named(self):
+        self.runs(*[NOW] * 300, *[NOW * 1000] * 20)
+        self.says("drift", "the newest 20 values.*looks like milliseconds")
+
+    def test_only_the_ends_of_a_table_are_read(self):
+        self.runs("x'00'", *[NOW] * 99, *["'unseen'"] * 50, *[NOW] * 100)
+        self.says("warn", "1 of 200 sampled values, such as binary data")
+
+
+class FilesAndReports(DoctorCase):
+    def test_files_on_disk_with_none_read_are_drift(self):
+        self.home.write("memories/NOTES.md", "a")
+        self.says("drift", "^memories: memory.files: 1 Markdown file on disk and none read")
+        self.home.write("memories/USER.md", "a\n § \nb")
+        self.assertEqual(self.said("drift"), [])
+        self.says("warn", "a § stands alone")
+
+    def test_a_reader_that_fails_is_drift_and_no_crash(self):
+        self.home.sql(MAKE_RUNS)
+        with mock.patch.object(Runs, "audit", side_effect=KeyError("id")):
+            self.says("drift", "its reader failed: KeyError")
+
+    def test_text_from_the_home_is_masked_and_cannot_pass_for_the_verdict(self):
+        self.home.write(f"memories/sk-{SECRET_TAIL} \nNo drift.md", "a")
+        report = examine(self.registry())
+        self.assertNotIn("Zq81", report_text(report) + json.dumps(report_document(report)))
+        self.assertNotRegex(report_text(report), "(?m)^No drift")
+        self.assertRegex(report_text(report), "(?m)^Drift in 1 place; 0 warnings")
+
+    def test_each_source_that_drifted_is_one_finding(self):
+        self.home.profile("coder").sql("CREATE TABLE runs (a)")
+        self.home.write("memories/MEMORY.md/unreadable", "")  # the domain reports this itself
+        (finding,) = drift_findings(self.registry())
+        self.assertEqual((finding.kind, finding.profile), ("source_drift", "coder"))
+        self.assertRegex(finding.detail, "runs.id: .*runs.started_at: ")
+
+
+class Command(Case):
+    def doctor(self, *flags):
+        return self.run_module("hermes.portal", "doctor", "--hermes-home", self.home.path, *flags)
+
+    def test_no_home_fails_and_names_where_it_looked(self):
+        done = self.doctor()
+        self.assertEqual(done.returncode, 1)
+        self.assertIn(f"no Hermes home was found at {self.home.path}", done.stdout)
+
+    def test_it_passes_a_sound_home_fails_a_changed_one_and_touches_neither(self):
+        self.home.session("a", started_at=time.time())
+        quiet = self.doctor("--quiet")
+        self.assertEqual((quiet.returncode, quiet.stdout, quiet.stderr), (0, "", ""))
+        self.home.sql("ALTER TABLE sessions RENAME COLUMN started_at TO start_at")
+        before, done = fingerprint(self.home.path), self.doctor("--json")
+        self.assertEqual((done.returncode, fingerprint(self.home.path)), (1, before))
+        (drift,) = json.loads(done.stdout)["drift"]
+        self.assertEqual((drift["source"], drift["subject"]), ("state.db", "sessions.started_at"))
+
+    def test_the_demo_has_no_drift_and_no_warning(self):
+        report = examine(self.demo().registry)
+        self.assertEqual(report.drift + report.graded("warn"), [])
