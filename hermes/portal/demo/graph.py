@@ -1,0 +1,177 @@
+"""The demo's code graph: Tidewater, with flows, communities and risks derived from its calls."""
+
+import json
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from hermes.portal.demo.graph_schema import SCHEMA
+from hermes.portal.demo.story import Demo
+
+_ROOT = "/home/maya/code/tidewater"
+_SENSITIVE = ("auth", "token", "session", "sql", "password")
+# A file, then its functions: signature | docstring | what it calls.
+_CODE = """
+api/bookings.py
+post_booking(request)|Book a place.|require_session reserve_place charge_card send_mail respond
+delete_booking(request)|Cancel a booking.|require_session release_place refund respond
+join_waitlist(request)|Wait for a place in a full class.|require_session add_to_waitlist respond
+api/accounts.py
+sign_in(request)|Exchange a password for a session.|check_password issue_token respond
+require_session(request)|The signed-in member, or a refusal.|verify_token run_sql
+api/timetable.py
+get_timetable(request)|A week of classes in the studio's zone.|classes_between to_local respond
+respond(body, status)|A JSON response.|dumps
+core/places.py
+reserve_place(member, slot)|Take a place under a row lock.|transaction places_left run_sql
+release_place(booking)|Free a place and offer it on.|transaction run_sql offer_place
+places_left(slot)|Capacity less bookings and held offers.|run_sql max
+core/waitlist.py
+add_to_waitlist(member, slot)|Put a member at the end of the queue.|places_left run_sql
+offer_place(slot)|Hold a freed place for the first in the queue.|run_sql to_local send_mail
+expire_offers(now)|Pass on the offers that nobody took.|transaction run_sql offer_place
+core/calendar.py
+classes_between(start, end)|Expand weekly classes into slots.|run_sql to_local sorted
+to_local(moment, studio)|A UTC time in the studio's zone.|ZoneInfo
+services/payments.py
+charge_card(member, amount)|Take a payment, once for each booking.|run_sql post
+refund(booking)|Pay back what the cancellation rules allow.|run_sql post send_mail
+services/security.py
+check_password(member, password)|Compare in constant time.|run_sql scrypt
+issue_token(member)|Start a session.|run_sql token_urlsafe
+verify_token(token)|The member that a token belongs to.|run_sql
+services/storage.py
+run_sql(statement, values)|Run one statement.|execute
+transaction()|Commit on success, roll back on an error.|run_sql
+services/mail.py
+send_mail(member, template)|Queue a message.|run_sql
+tests/test_places.py
+test_last_place_is_sold_once()|Two members race for one place.|reserve_place places_left
+test_freed_place_is_offered()|The first in the queue gets the offer.|release_place add_to_waitlist
+test_clocks_going_back()|A class keeps its local hour.|classes_between to_local
+"""
+
+
+class _Function(NamedTuple):
+    id: int
+    name: str
+    signature: str
+    docstring: str
+    calls: list[str]
+    file: str
+    line: int
+
+    @property
+    def qualified(self) -> str:
+        return f"{self.file}::{self.name}"
+
+    @property
+    def folder(self) -> str:
+        return self.file.split("/")[-2]
+
+
+def write(demo: Demo) -> None:
+    path = demo.root / ".code-review-graph" / "graph.db"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    functions, built = _functions(), datetime.fromtimestamp(demo.ago(0.3), UTC)
+    metadata = {
+        "schema_version": "13",
+        "repo_root": _ROOT,
+        "git_branch": "main",
+        "last_updated": f"{built:%Y-%m-%dT%H:%M:%S}",
+        "last_build_type": "full",
+        "postprocess_level": "full",
+        "build_state": "complete",
+    }
+    with closing(sqlite3.connect(path)) as db, db:
+        db.executescript(f"PRAGMA synchronous = OFF; BEGIN; {SCHEMA}")
+        db.executemany("INSERT INTO metadata VALUES (?, ?)", metadata.items())
+        _write_code(db, functions)
+        _write_communities(db, functions)
+        _write_flows(db, functions)
+        _write_risks(db, functions, f"{built:%Y-%m-%d %H:%M:%S}")
+        db.execute("INSERT INTO nodes_fts (nodes_fts) VALUES ('rebuild')")
+
+
+def _functions() -> dict[str, _Function]:
+    found: dict[str, _Function] = {}
+    file, line = "", 0
+    for row in _CODE.strip().splitlines():
+        if "|" not in row:
+            file, line = f"{_ROOT}/{row}", 8
+            continue
+        signature, docstring, calls = row.split("|")
+        name = signature.partition("(")[0]
+        found[name] = _Function(
+            len(found) + 1, name, signature, docstring, calls.split(), file, line
+        )
+        line += 4 * len(calls.split()) + 6
+    return found
+
+
+def _insert(db: sqlite3.Connection, table: str, *values: object) -> None:
+    db.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(values))})", values)
+
+
+def _write_code(db: sqlite3.Connection, functions: dict[str, _Function]) -> None:
+    ends = {}
+    for each in functions.values():
+        kind, name, file = (
+            "Test" if each.folder == "tests" else "Function",
+            each.qualified,
+            each.file,
+        )
+        ends[file] = each.line + 4 * len(each.calls) + 3
+        about = each.line, ends[file], "python", f"def {each.signature}", each.docstring, None
+        _insert(db, "nodes", each.id, kind, each.name, name, file, *about)
+        _insert(db, "edges", None, "CONTAINS", file, name, file, each.line)
+        for place, called in enumerate(each.calls):
+            target = functions[called].qualified if called in functions else called
+            line = each.line + 2 + 4 * place
+            _insert(db, "edges", None, "CALLS", name, target, file, line)
+            if kind == "Test":
+                _insert(db, "edges", None, "TESTED_BY", target, name, file, line)
+    for file, end in ends.items():
+        _insert(db, "nodes", None, "File", file, file, file, 1, end, "python", None, None, None)
+
+
+def _write_communities(db: sqlite3.Connection, functions: dict[str, _Function]) -> None:
+    for key, folder in enumerate(dict.fromkeys(each.folder for each in functions.values()), 1):
+        own = [name for name, each in functions.items() if each.folder == folder]
+        ends = [(a.name in own) + (b in own) for a in functions.values() for b in a.calls]
+        cohesion = ends.count(2) / (ends.count(1) + ends.count(2))
+        _insert(
+            db, "communities", key, folder, len(own), cohesion, "python", f"The folder {folder}"
+        )
+        _insert(db, "community_summaries", key, json.dumps(own[:4]))
+        members = [(key, name) for name in own]
+        db.executemany("UPDATE nodes SET community_id = ? WHERE name = ?", members)
+
+
+def _write_flows(db: sqlite3.Connection, functions: dict[str, _Function]) -> None:
+    called = {name for each in functions.values() for name in each.calls}
+    for entry in functions.values():
+        if entry.name in called or entry.folder == "tests":
+            continue
+        depths, order = {entry.name: 0}, [entry]
+        for caller in order:
+            for name in caller.calls:
+                if name in functions and name not in depths:
+                    depths[name] = depths[caller.name] + 1
+                    order.append(functions[name])
+        sizes = max(depths.values()), len(order), len({each.file for each in order})
+        _insert(db, "flows", entry.id, entry.name, entry.id, *sizes, min(1, 0.2 + len(order) / 16))
+        for position, each in enumerate(order):
+            _insert(db, "flow_memberships", entry.id, each.id, position)
+
+
+def _write_risks(db: sqlite3.Connection, functions: dict[str, _Function], stamp: str) -> None:
+    callers = Counter(name for each in functions.values() for name in each.calls)
+    tested = {name for each in functions.values() if each.folder == "tests" for name in each.calls}
+    for name, each in functions.items():
+        sensitive, sites = any(word in name for word in _SENSITIVE), callers[name]
+        score = 0.3 * (name not in tested) + 0.4 * sensitive + 0.15 * ((sites > 3) + (sites > 10))
+        coverage = "tested" if name in tested else "untested"
+        _insert(db, "risk_index", each.id, each.qualified, score, sites, coverage, sensitive, stamp)

@@ -1,0 +1,176 @@
+"""The demo's vault: the studio's clients, meetings, home server and a board."""
+
+from datetime import UTC, datetime
+
+from hermes.portal.demo.story import Demo
+
+_CLIENTS = {
+    "Harbour Yoga": (
+        "retainer",
+        "Class timetable and bookings, the first studio on [[Tidewater]].",
+    ),
+    "Fennel Bakery": ("project", "A new shop page, with orders for collection."),
+    "Northlight Ceramics": ("project", "A portfolio site with a workshop calendar."),
+}
+# Days ago, client, topic, decision, what is left to do, what is done.
+_MEETINGS = (
+    (
+        2,
+        "Harbour Yoga",
+        "waiting lists",
+        "A freed place is held for two hours.",
+        "Send a mock-up of the offer mail",
+        "Count last month's full classes",
+    ),
+    (
+        6,
+        "Fennel Bakery",
+        "shop page",
+        "Orders close at 16:00 the day before.",
+        "Ask for the allergen list",
+        "Agree the photo day",
+    ),
+    (
+        13,
+        "Northlight Ceramics",
+        "first call",
+        "One gallery, sorted by glaze.",
+        "",
+        "Write the proposal",
+    ),
+    (
+        27,
+        "Harbour Yoga",
+        "trial month",
+        "Two teachers try [[Tidewater]] first.",
+        "",
+        "Import the timetable",
+    ),
+)
+_HOME = """---
+tags: [index]
+---
+Start here. This week's work is on the [[Studio board]].
+
+## Clients
+[[Harbour Yoga]] · [[Fennel Bakery]] · [[Northlight Ceramics]]
+
+## The studio
+- [[Tidewater]], the booking app, and its [[Launch checklist]]
+- [[Invoicing]]
+- The [[Home server]] and its [[Backups]]
+"""
+_TIDEWATER = """---
+aliases: [Booking app]
+tags: [product/tidewater]
+status: trial
+pilot: "[[Harbour Yoga]]"
+---
+A booking app for small studios: a Python API, PostgreSQL and a thin front end.
+
+## Milestones
+
+| Milestone | For | State |
+|---|---|---|
+| Timetable and bookings | [[Harbour Yoga]] | In use |
+| Waiting lists | [[Harbour Yoga]] | Being built |
+| Workshops with a deposit | [[Northlight Ceramics\\|Northlight]] | Planned |
+
+## Rules we keep
+1. Times are stored in **UTC** and shown in the studio's zone.
+2. A place is never sold twice: `reserve_place` takes a row lock.
+3. Nothing ships before the [[Launch checklist]] is ticked.
+
+> Prices are still open; see [[Pricing tiers]].
+
+- [ ] Decide how long a cancelled booking is kept #decision
+"""
+_CHECKLIST = """---
+tags: [product/tidewater, checklist]
+---
+Before [[Tidewater]] opens to a second studio:
+
+- [x] Restore the database from [[Backups|a backup]], and time it
+- [x] Limit sign-in attempts
+- [ ] Test refunds against the payment sandbox
+- [ ] Write the privacy page
+"""
+_BOARD = """---
+
+kanban-plugin: board
+
+---
+
+## Next
+
+- [ ] Gallery layout for [[Northlight Ceramics]]
+- [ ] Renew the studio's domain
+
+## Doing (2)
+
+- [ ] Waiting lists in [[Tidewater]]
+\t- **Status:** in review
+- [ ] Shop page for [[Fennel Bakery]]
+\tWaiting for the photographs.
+
+## Done
+
+**Complete**
+- [x] Timetable import for [[Harbour Yoga]]
+- [ ] Move the [[Backups]] to the new disk
+\t- **Status:** done
+
+***
+
+## Archive
+
+- [x] Choose a name for the app
+"""
+_SERVER = """---
+tags: [homelab]
+---
+A small machine in the hall cupboard. It runs the agent and the staging copy of [[Tidewater]], and
+mounts the NAS for the [[Backups]].
+"""
+_BACKUPS = """---
+tags: [homelab/backups]
+---
+The [[Home server]] copies client sites and databases to the NAS each night.
+
+```sh
+[[ -d /mnt/nas/backups ]] || echo "the NAS is not mounted"
+```
+
+- [ ] Mount the NAS again after a power cut, without being asked
+"""
+_INVOICING = """Invoices go out on the first of the month and are due in 14 days. #admin
+
+[[Harbour Yoga]] pays a retainer; the others pay half at the start and half at launch.
+"""
+_NOTES = {
+    "Home": (9, _HOME),
+    "Studio board": (0.1, _BOARD),
+    "Invoicing": (24, _INVOICING),
+    "Projects/Tidewater": (0.8, _TIDEWATER),
+    "Projects/Launch checklist": (4, _CHECKLIST),
+    "Homelab/Home server": (31, _SERVER),
+    "Homelab/Backups": (1.2, _BACKUPS),
+}
+
+
+def write(demo: Demo) -> None:
+    notes: dict[str, tuple[float, str]] = dict(_NOTES)
+    for name, (terms, about) in _CLIENTS.items():
+        text = f"---\ntags: [client]\nterms: {terms}\n---\n{about}\n\nBilled as in [[Invoicing]].\n"
+        notes[f"Clients/{name}"] = 40, f"{text}\n## Meetings\n"
+    for days, client, topic, decision, todo, done in _MEETINGS:
+        name = f"{datetime.fromtimestamp(demo.ago(days), UTC):%Y-%m-%d} {client}, {topic}"
+        notes[f"Meetings/{name}"] = (
+            days,
+            f'---\ntags: [meeting]\nclient: "[[{client}]]"\n---\n## Decided\n{decision}\n\n'
+            f"## To do\n- [x] {done}\n" + f"- [ ] {todo}\n" * bool(todo),
+        )
+        age, text = notes[f"Clients/{client}"]
+        notes[f"Clients/{client}"] = min(age, days), f"{text}- [[{name}]]\n"
+    for path, (age, text) in notes.items():
+        demo.write(demo.vault / f"{path}.md", text, demo.ago(age))

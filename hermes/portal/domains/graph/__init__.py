@@ -1,0 +1,154 @@
+"""The graph domain: a code-review-graph store's communities, risks, flows and nodes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from hermes.portal.domains.base import SnapshotDomain
+from hermes.portal.domains.graph import checks, lists
+from hermes.portal.domains.graph.browser import Browser
+from hermes.portal.domains.graph.pages import graph_page
+from hermes.portal.domains.parts import Detail, Part, unavailable
+from hermes.portal.model import Collection, Count, Field, Finding, Observation, Source
+from hermes.portal.query import Filter, Query
+from hermes.portal.readers.config import machine_zone, zone_of
+from hermes.portal.readers.graph import Graph, read_graph
+from hermes.portal.readers.graph_lists import Wanted
+from hermes.portal.readers.graph_schema import TABLES, graph_path
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import source
+from hermes.portal.sources.schema import DeclaredStore
+from hermes.portal.text.times import exact_time, iso_time
+from hermes.portal.text.urls import url
+
+
+class GraphDomain(SnapshotDomain[Graph]):
+    key = "graph"
+    title = "Code graph"
+    summary = "How a repository hangs together: its communities, riskiest code, callers and flows."
+    headline = "nodes"
+    filters = (
+        Filter(
+            "q", "Search", "Nodes with every word; flows and communities by name", control="box"
+        ),
+        Filter("kind", "Kind", "Nodes of one kind, such as `Class`"),
+    )
+
+    _held: Browser | None = None
+
+    def read(self) -> Graph:
+        return read_graph(self.context)
+
+    def sources(self, _query: Query) -> Sequence[Source]:
+        return [source("graph.db", graph_path(self.context))]
+
+    def options(self, snapshot: Graph, _key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
+        return [(kind, f"{kind} ({size:,})") for kind, size in snapshot.known().node_kinds.items()]
+
+    def progress(self, snapshot: Graph, /) -> str:
+        return "Counting the code graph's edges…" if snapshot.facts and not snapshot.edges else ""
+
+    def summarise(self, snapshot: Graph, query: Query) -> Collection:
+        if snapshot.problem:
+            return _without_graph(snapshot.problem)
+        facts, counted = snapshot.known(), snapshot.edges
+        edges = counted.total if counted else None
+        stamp = exact_time(counted.at, zone_of(self.context)) if counted else ""
+        edge_rule = f"rows of edges, counted {stamp}" if stamp else "rows of edges: counting…"
+        built = iso_time(facts.metadata.get("last_updated"), machine_zone(self.context).info)
+
+        def tile(table: str) -> Field:
+            href, hint = url("graph", collection=table), f"Rows of {table}."
+            return Field(table, table.title(), facts.counts.get(table), "count", href, hint=hint)
+
+        communities = Count(facts.counts.get("communities"), "communities in the store")
+        if communities.value is None:
+            communities = Count(None, "unavailable -- the store has no readable communities")
+        return Collection(
+            communities,
+            description="These figures are of the whole store." if query.filters else "",
+            notes=list(checks.notes(snapshot)),
+            extra_counts=[
+                Count(facts.counts.get("communities"), "rows of communities"),
+                Count(facts.counts.get("flows"), "rows of flows"),
+                Count(edges, edge_rule),
+            ],
+            metrics=[
+                tile("nodes"),
+                Field(
+                    "edges",
+                    "Edges",
+                    edges,
+                    "count",
+                    url("graph", collection="edge-kinds"),
+                    hint=f"R{edge_rule[1:]}",
+                    shown="" if counted else "counting…",
+                ),
+                tile("communities"),
+                tile("flows"),
+                Field("last_build", "Last build", built, "time", url("graph", collection="build")),
+                Field("size", "Size", facts.size, "bytes"),
+                Field(
+                    "counted_at", "Counted", counted.at if counted else None, "time", column=False
+                ),
+            ],
+        )
+
+    def listings(self, snapshot: Graph, query: Query) -> Sequence[Part]:
+        wanted = Wanted(query.get("q"), query.get("kind"))
+
+        def listed(build: Callable[..., Collection], *more: str) -> Callable[[], Collection]:
+            return lambda: build(self._browser(snapshot), wanted, *more)
+
+        def build_facts() -> Collection:
+            zones = machine_zone(self.context), zone_of(self.context)
+            return lists.build_facts(snapshot.known(), *zones)
+
+        parts = [
+            Part("communities", "Communities", listed(lists.communities)),
+            Part("risky", "Riskiest", listed(lists.ranking, "risk_score")),
+            Part("callers", "Most called", listed(lists.ranking, "caller_count")),
+            Part("flows", "Flows", listed(lists.flows)),
+            Part("nodes", "Nodes", listed(lists.nodes)),
+            Part("build", "Build", build_facts, 10, half=True),
+            Part("edge-kinds", "Edges by kind", partial(lists.edge_kinds, snapshot), 10, half=True),
+        ]
+        if snapshot.problem:
+            absent = _without_graph(snapshot.problem)
+            return [replace(each, build=lambda: absent, half=True) for each in parts]
+        return sorted(parts, key=lambda each: each.key != "nodes") if any(wanted) else parts
+
+    def page(self, snapshot: Graph, record_id: str, _query: Query) -> Detail | None:
+        if snapshot.problem and snapshot.problem.missing:
+            return None
+        return graph_page(self._browser(snapshot), record_id)
+
+    def find(self, snapshot: Graph, text: str, _query: Query) -> Collection:
+        return lists.nodes(self._browser(snapshot), Wanted(text))
+
+    def inspect(self, snapshot: Graph, /) -> Iterable[Finding]:
+        return checks.findings(snapshot, bool(self.context.options.graph_db))
+
+    def stores(self) -> Iterable[DeclaredStore]:
+        return [DeclaredStore("graph.db", graph_path(self.context), TABLES)]
+
+    def audit(self, snapshot: Graph, /) -> Iterable[Observation]:
+        return checks.observations(snapshot, bool(self.context.options.graph_db))
+
+    def _browser(self, snapshot: Graph) -> Browser:
+        """One for each commit, so that a new count of edges keeps the orders worked out."""
+        facts, held = snapshot.known(), self._held
+        if not held or held.facts is not facts:
+            self._held = held = Browser(facts)
+        return held
+
+
+def _without_graph(problem: Unreadable) -> Collection:
+    found = unavailable(problem)
+    hints = [checks.HOW_TO_POINT] if problem.missing else []
+    return replace(found, notes=[*found.notes, *hints])
+
+
+def build_domain(context: Context) -> GraphDomain:
+    return GraphDomain(context)

@@ -1,0 +1,159 @@
+"""What a code-review-graph store says of itself, and the slow count of its edges."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from hermes.portal.readers.graph_schema import (
+    COMMUNITIES,
+    EDGES,
+    FLOWS,
+    METADATA,
+    NODES,
+    TABLES,
+    graph_path,
+)
+from hermes.portal.readers.values import as_text
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import signature
+from hermes.portal.sources.latest import Latest
+from hermes.portal.sources.schema import Database, Table
+from hermes.portal.sources.store import Store
+
+COUNT_SECONDS = 120.0
+_PATIENCE_SECONDS = 0.1  # enough for a small store never to say "counting…"
+
+
+@dataclass(frozen=True, eq=False)
+class Facts:
+    """The store at one commit. Its rows are fetched when a page needs them."""
+
+    store: Store
+    token: Hashable
+    size: int
+    metadata: Mapping[str, str]
+    tables: frozenset[str]
+    node_kinds: Mapping[str, int]
+    counts: Mapping[str, int] = field(default_factory=dict)  # by table; absent when unknown
+    notes: tuple[str, ...] = ()
+    damage: tuple[Unreadable, ...] = ()
+
+    @property
+    def is_complete(self) -> bool:
+        return self.metadata.get("build_state", "complete") == "complete"
+
+
+class EdgeCount(NamedTuple):
+    token: Hashable
+    at: float
+    by_kind: Mapping[str, int]
+    problem: Unreadable | None = None
+
+    @property
+    def total(self) -> int | None:
+        return None if self.problem else sum(self.by_kind.values())
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    path: Path
+    facts: Facts | None = None
+    edges: EdgeCount | None = None  # None while they are first being counted
+    problem: Unreadable | None = None
+
+    def known(self) -> Facts:
+        """Raises `Unreadable`."""
+        if not self.facts:
+            raise (self.problem or Unreadable(self.path, "it has not been read")).again()
+        return self.facts
+
+
+def read_graph(context: Context) -> Graph:
+    """The same object as last time when nothing changed."""
+    return context.shared("graph", lambda: _Reader(context)).read()
+
+
+class _Reader:
+    def __init__(self, context: Context) -> None:
+        self._context, self._path = context, graph_path(context)
+        self._graph = Graph(self._path)
+        self._identity: int | None = None
+        self._counted: EdgeCount | None = None
+        self._counting = Latest(self._count_edges)
+
+    def read(self) -> Graph:
+        old = self._graph
+        try:
+            store = self._context.store(self._path)
+            if (identity := store.identity()) != self._identity:
+                self._identity = identity
+                self._counting.forget()  # that count was of another file
+            token, facts = store.token(), old.facts
+            if not facts or facts.token != token or facts.damage:
+                facts = _facts(store, token)
+            edges = self._counting.peek(_PATIENCE_SECONDS)
+            if facts is not old.facts or edges is not old.edges:
+                self._graph = Graph(self._path, facts, edges)
+        except Unreadable as error:
+            if str(error) != str(old.problem):
+                self._graph = Graph(self._path, problem=error.again())
+        return self._graph
+
+    def _count_edges(self) -> EdgeCount:
+        counted, at = self._counted, self._context.now()
+        try:
+            store = self._context.store(self._path)
+            token = store.token()
+            if not counted or counted.token != token:
+                by_kind = store.read(lambda db: _kinds(db, EDGES), COUNT_SECONDS)
+                self._counted = counted = EdgeCount(token, at, by_kind)
+            return counted
+        except Unreadable as error:
+            return EdgeCount(None, at, {}, error.again())
+
+
+def _facts(store: Store, token: Hashable) -> Facts:
+    facts = store.read(lambda db: _outline(db, store, token))
+    counts, kinds, damage = {}, {}, []
+    # One read for each table, so that a damaged one costs only itself.
+    for table in (NODES, FLOWS, COMMUNITIES):
+        try:
+            if table is NODES:
+                kinds = store.read(lambda db: _kinds(db, NODES), COUNT_SECONDS)
+                counts[table.name] = sum(kinds.values())
+            elif table.name in facts.tables:
+                counts[table.name] = store.read(partial(_size, table))
+        except Unreadable as error:
+            damage.append(Unreadable(store.path, f"its table {table.name}: {error.cause}"))
+    return replace(facts, node_kinds=kinds, counts=counts, damage=tuple(damage))
+
+
+def _outline(db: Database, store: Store, token: Hashable) -> Facts:
+    tables = frozenset(db.tables())
+    if not tables:
+        raise Unreadable(db.path, "it has no tables yet", missing=True)
+    if "qualified_name" not in db.columns(NODES.name):
+        cause = "it has no nodes.qualified_name, so it is not a code-review-graph store"
+        raise Unreadable(db.path, cause)
+    rows = db.all(db.select(METADATA)) if METADATA.name in tables else []
+    metadata = {as_text(key): as_text(value) for key, value in rows}
+    notes = tuple(note for table in TABLES for note in db.lacking(table))
+    size = stamp[1] if (stamp := signature(db.path)) else 0
+    return Facts(store, token, size, metadata, tables, {}, notes=notes)
+
+
+def _size(table: Table, db: Database) -> int:
+    return int(db.value(f"SELECT count(*) FROM {table.name}"))
+
+
+def _kinds(db: Database, table: Table) -> dict[str, int]:
+    """Rows by kind, most first. SQLite answers from the index on `kind` alone."""
+    rows = db.all(f"SELECT kind, count(*) FROM ({db.select(table, ['kind'])}) GROUP BY kind")
+    kinds: Counter[str] = Counter()
+    for kind, count in rows:
+        kinds[as_text(kind) or "unknown"] += count
+    return dict(kinds.most_common())
