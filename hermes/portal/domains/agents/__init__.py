@@ -22,7 +22,11 @@ from hermes.portal.sources.home import exists
 from hermes.portal.sources.schema import DeclaredStore
 
 AGAINST = Filter(
-    "against", "Compare with", "Another profile, or the id of a state snapshot", where="record"
+    "against",
+    "Compare with",
+    "Another profile, or the id of a state snapshot",
+    control="none",
+    where="record",
 )
 
 
@@ -75,12 +79,11 @@ class Agents(SnapshotDomain[Fleet]):
             return changes.unknown_baseline(agent.name, against, known)
         return changes.comparison_page(self.context, chosen)
 
-    def options(self, snapshot: Fleet, _key: str, query: Query) -> Sequence[tuple[str, str]]:
-        agent = snapshot.agents.get(query.get("profile"))
-        return [
-            (each.against, f"{'snapshot ' * bool(each.snapshot)}{each.against}")
-            for each in (pairings(snapshot, agent) if agent else ())
-        ]
+    def open(self, record_id: str, query: Query) -> tuple[Detail, list[Collection]] | None:
+        # Dropping the filter from one section of a comparison leads back to the profile.
+        if query.collection in changes.SECTIONS and not query.get(AGAINST.key):
+            query = replace(query, collection="")
+        return super().open(record_id, query)
 
     def find(self, snapshot: Fleet, text: str, query: Query) -> Collection:
         return search(self.context, snapshot, text, query.get("profile"))
@@ -102,6 +105,7 @@ class Agents(SnapshotDomain[Fleet]):
     def _profile_page(self, fleet: Fleet, agent: Agent) -> Detail:
         context, name, tables = self.context, agent.name, session_tables(self.context)
         record = cards.card(context, fleet, agent, tables.get(name))
+        record = replace(record, links=cards.comparison_links(agent, fleet.agents))
         if is_quarantine(agent.profile):
             record = replace(record, fields=[*record.fields, *airlock.quarantine_commands(name)])
 

@@ -1,6 +1,6 @@
 """Each profile as a card, and the overview of them all."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from hermes.portal.domains.agents.baselines import Pairing, offered
 from hermes.portal.domains.agents.snapshot import Agent, Fleet
@@ -115,7 +115,7 @@ def card(
         badges=["active" * bool(active), "quarantine" * quarantine],
         status=_status(agent, table),
         href=page,
-        links=_comparison_links(agent),
+        links=comparison_links(agent, [DEFAULT]),
         fields=[
             Field(
                 "model",
@@ -208,10 +208,9 @@ def _status(agent: Agent, table: SessionTable | Unreadable | None) -> Status | N
     return None
 
 
-def _comparison_links(agent: Agent) -> list[Link]:
-    links = []
-    if agent.name != DEFAULT:
-        links.append(Link(url("agents", agent.name, against=DEFAULT), f"Compare with {DEFAULT}"))
+def comparison_links(agent: Agent, profiles: Iterable[str]) -> list[Link]:
+    others = (name for name in profiles if name != agent.name)
+    links = [Link(url("agents", agent.name, against=e), f"Compare with {e}") for e in others]
     if agent.snapshots:
         links.append(
             Link(Pairing(agent.profile, agent.snapshots[0]).href, "Since the last snapshot")

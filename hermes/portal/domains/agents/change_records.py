@@ -56,11 +56,13 @@ def _lines(change: Change) -> Iterator[str]:
     unseen = change.verb == "changed" and before.hidden != after.hidden
     for label in {**after.shown, **before.shown}:
         raw = before.shown.get(label, ""), after.shown.get(label, "")
+        if label == "name" and (raw[0] == raw[1] or change.verb != "changed"):
+            continue  # the title says it
         # Masked whole, since a secret can span lines.
         old, new = (mask(text, MAX_SHOWN_CHARS) for text in raw)
         if old != new:
             yield from (*_marked("-", label, old), *_marked("+", label, new))
-        elif label != "name":
+        else:
             yield from _marked(" ", label, mask(raw[1], 200))
             unseen |= raw[0] != raw[1]
     files = list(_file_lines(before, after)) if change.after else []

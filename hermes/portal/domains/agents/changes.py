@@ -17,6 +17,7 @@ from hermes.portal.sources.files import source
 from hermes.portal.sources.home import Profile
 from hermes.portal.text.urls import url
 
+SECTIONS = ("changes", "absent", "credentials")
 _CHANGE_RULE = "Allow-listed facts that differ; what only the other profile has is listed apart"
 _FLAG_RULE = (
     "a new endpoint, provider, MCP server, plugin, script, job or credential file, "

@@ -160,6 +160,15 @@ class Profiles(Comparing):
         self.assertIn("compared by size only", page["sections"][0]["notes"][0])
         self.assertEqual(page["record"]["status"], "incomplete")
 
+    def test_the_profiles_page_and_a_comparisons_section_lead_to_each_other(self):
+        portal = self.portal()
+        self.assertIn('href="/agents/default?against=trial"', portal.text("/agents/default"))
+        back = "/agents/trial?collection=absent"
+        self.assertIn(
+            f'href="{back}"', portal.text("/agents/trial?against=default&collection=absent")
+        )
+        self.assertIn("Model routing", portal.text(back))
+
     def test_an_unknown_baseline_names_the_choices(self):
         for against in ("nobody", "trial", "../trial"):
             changes = self.portal().collection(f"/agents/trial.json?against={against}", "changes")
