@@ -125,6 +125,7 @@ class Record:
     children: Sequence["Record"] = ()
     folded: bool = False  # in a thread: one line that unfolds
     under: str = ""  # the id of the record, or child, that it is drawn beneath
+    divider: str = ""  # in a thread: the words on a rule above it
     zone: Zone | None = None  # when its times belong to another zone than the page's
     accent: str = ""  # the key of a curated tile's gradient
     star: tuple[str, str, str] | None = None  # a favourite's domain, id and profile

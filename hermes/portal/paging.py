@@ -1,7 +1,9 @@
 """A list whose items become records only for the page that is shown."""
 
+import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -25,6 +27,40 @@ class Paged(Generic[Shown]):
     def __iter__(self) -> Iterator[Shown]:
         for offset in range(0, self.total, _SLICE):
             yield from self.fetch(offset, _SLICE)
+
+    def map(self, convert: Callable[[Sequence[Shown]], Sequence[Item]]) -> "Paged[Item]":
+        """Convert a page at a time, so that one query can serve all its items."""
+
+        def order(name: str) -> Callable[[bool], Paged[Item]]:
+            return lambda descending: self.orders[name](descending).map(convert)
+
+        return Paged(
+            self.total,
+            lambda offset, limit: convert(self.fetch(offset, limit)),
+            {name: order(name) for name in self.orders},
+        )
+
+    def sortable(self, sort_keys: Mapping[str, Callable[[Shown], Any]]) -> "Paged[Shown]":
+        """The same list, which can also be fetched whole and sorted by these keys."""
+
+        def order(key: Callable[[Shown], Any]) -> Callable[[bool], Paged[Shown]]:
+            return lambda descending: paged(unknown_last(list(self), key, descending), lambda e: e)
+
+        return Paged(self.total, self.fetch, {name: order(key) for name, key in sort_keys.items()})
+
+
+def merged(parts: Sequence[Paged[Item]], key: Callable[[Item], Any]) -> Paged[Item]:
+    """Interleave lists that are each in the order of `key`. It serves one request only."""
+    if len(parts) == 1:
+        return parts[0]
+    resumable: dict[int, Iterator[Item]] = {}
+
+    def fetch(offset: int, limit: int) -> list[Item]:
+        rest = resumable.pop(offset, None) or islice(heapq.merge(*parts, key=key), offset, None)
+        resumable[offset + limit] = rest
+        return list(islice(rest, limit))
+
+    return Paged(sum(part.total for part in parts), fetch)
 
 
 def paged(

@@ -21,4 +21,6 @@ def build_demo(folder: Path, now: float, profile: str | None = None) -> Context:
             if os.environ.get("PORTAL_DEBUG"):
                 print(f"skipped demo {name}: {error!r}")
     options = Options(profile, vault=demo.vault, demo=True)
-    return Context(Home(demo.root, tried=(demo.root,)), options, env={"HOME": str(folder)})
+    return Context(
+        Home(demo.root, tried=(demo.root,)), options, env={"HOME": str(folder), "TZ": "UTC"}
+    )

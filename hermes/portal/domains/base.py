@@ -72,6 +72,10 @@ class SnapshotDomain(ABC, Generic[S]):
         """What needs attention, in all profiles."""
         return ()
 
+    def begin_scans(self, _snapshot: S, /) -> None:
+        """Set going the long scans that only findings need."""
+        return
+
     def progress(self, _snapshot: S, /) -> str:
         """What is still being counted or scanned; blank when nothing is."""
         return ""
@@ -127,7 +131,7 @@ class SnapshotDomain(ABC, Generic[S]):
 
         def build() -> Collection:
             snapshot, as_of = held or self.current()
-            if query is None and not self.progress(snapshot):
+            if query is None and not self.live and not self.progress(snapshot):
                 whole = self._once(snapshot, "overview", lambda: self.summarise(snapshot, asked))
             else:
                 whole = self.summarise(snapshot, asked)
@@ -211,7 +215,7 @@ class SnapshotDomain(ABC, Generic[S]):
         return list(self.hits(query, Query()).rows.fetch(0, limit)) if query.strip() else []
 
     def findings(self, snapshot: S) -> list[Finding]:
-        if self.progress(snapshot):
+        if self.live or self.progress(snapshot):
             return list(self.inspect(snapshot))
         return self._once(snapshot, "findings", lambda: list(self.inspect(snapshot)))
 

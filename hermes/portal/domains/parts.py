@@ -22,6 +22,7 @@ class Part:
     title: str
     build: Callable[[], Collection]
     preview: int = 6  # records shown in HTML when another collection is the main one
+    main_preview: int = 0  # the same for a main one that should leave room for the others
     half: bool = False
     also: str = ""  # a second key that `?collection=` accepts
 
@@ -72,6 +73,8 @@ def assemble(
         limit = query.limit or DEFAULT_LIMIT
         if number and not query.suffix:
             limit = min(limit, part.preview)
+        elif part.main_preview and not (query.suffix or query.collection or query.limit):
+            limit = part.main_preview
         own = query if number == 0 else replace(query, sort="", offset=None)
         whole = built(part.build)
         collections.append(_page(whole, part, own, limit, path, as_of, whole.sources or sources))

@@ -35,6 +35,9 @@ def gather(registry: Registry, wait: bool = True) -> Attention:
     for domain in registry:
         try:
             held = domain.current() if wait else domain.at_hand()
+            if held:
+                domain.begin_scans(held[0])
+            # Asked first, so that a scan which ends meanwhile is never taken for complete.
             progress = domain.progress(held[0]) if held else f"Reading {domain.title.lower()}…"
             findings += domain.findings(held[0]) if held else []
         except Exception as error:

@@ -48,7 +48,7 @@ def zone_of(context: Context, profile: Profile | None = None) -> Zone:
     profile = profile or context.profile(context.default_profile)
     configured = read_config(context, profile.path if profile else context.root).get("timezone")
     name = context.env.get("HERMES_TIMEZONE", "").strip() or as_text(configured).strip()
-    return context.shared(("zone", name), lambda: _named_zone(name) or _machine_zone(context))
+    return context.shared(("zone", name), lambda: _named_zone(name) or machine_zone(context))
 
 
 def _parse(files: Files, path: Path) -> Config:
@@ -68,7 +68,7 @@ def _named_zone(name: str) -> Zone | None:
         return None
 
 
-def _machine_zone(context: Context) -> Zone:
+def machine_zone(context: Context) -> Zone:
     linked = os.path.realpath("/etc/localtime").partition("zoneinfo/")[2]
     name = context.env.get("TZ", linked).lstrip(":")
     return _named_zone(name) or Zone(time.tzname[0], None)

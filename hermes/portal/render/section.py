@@ -5,6 +5,7 @@ from html import escape
 from hermes.portal.domains.parts import can_sort
 from hermes.portal.model import Collection
 from hermes.portal.pages.view import View
+from hermes.portal.query import DEFAULT_LIMIT
 from hermes.portal.render import pieces
 from hermes.portal.render.cards import cards, diff, lanes
 from hermes.portal.render.charts import chart
@@ -122,7 +123,10 @@ def _pager(collection: Collection, main: bool) -> str:
         return ""
     span = f"{start + 1:,}–{start + shown:,}" if start and shown else f"{shown:,}"
     label = f"<span>Showing {span} of {collection.count.text}</span>"
-    if not main or (collection.next and f"offset={start + shown}" not in collection.next):
+    previewed = not main or (
+        not start and shown < DEFAULT_LIMIT and "limit=" not in str(collection.next)
+    )
+    if previewed or (collection.next and f"offset={start + shown}" not in collection.next):
         return f'<p class="pager">{label}{pieces.link(collection.href, "Show all", "button")}</p>'
     steps = [("Previous", collection.previous), ("Next", collection.next)]
     if collection.next and collection.display == "thread":

@@ -21,7 +21,8 @@ def thread(collection: Collection, clock: Clock) -> str:
             turns.append(record)
         earlier.update((record.id, *(child.id for child in record.children)))
     items = "".join(
-        f'<li data-group="{escape(each.group)}">{_entry(each, nested, clock.of(each))}</li>'
+        (f'<li class="divider">{escape(each.divider)}</li>' if each.divider else "")
+        + f'<li data-group="{escape(each.group)}">{_entry(each, nested, clock.of(each))}</li>'
         for each in turns
     )
     return f'<ol class="thread">{items}</ol>'

@@ -10,7 +10,7 @@ from hermes.portal.text.secret_tokens import Secret, shaped_secrets
 REPLACEMENT = "[masked]"
 MARK_ON, MARK_OFF = "\x02", "\x03"
 # How far beyond a cut we look for a secret that crosses it; a private key is the longest.
-_MARGIN = 8192
+MARGIN = 8192
 _SHORT = 160
 
 
@@ -80,9 +80,9 @@ def _mask_short(text: str) -> Masked:
 
 
 def _mask_part(text: str, start: int, end: int) -> Masked:
-    offset = max(0, start - _MARGIN)
+    offset = max(0, start - MARGIN)
     pieces, position = ["…" if start else ""], start
-    for secret in find_secrets(text[offset : end + _MARGIN]):
+    for secret in find_secrets(text[offset : end + MARGIN]):
         first, last = secret.start + offset, secret.end + offset
         if first >= end:
             break

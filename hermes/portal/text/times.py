@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, tzinfo
 
 DAY = 86_400
-_EARLIEST, _LATEST = 946_684_800, 4_133_980_800  # the years 2000 to 2100
+EARLIEST, LATEST = 946_684_800, 4_133_980_800  # the years 2000 to 2100
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def epoch_time(value: object) -> float | None:
             value = float(value)
         except ValueError:
             return None
-    return value if isinstance(value, int | float) and _EARLIEST <= value < _LATEST else None
+    return value if isinstance(value, int | float) and EARLIEST <= value < LATEST else None
 
 
 def iso_time(value: object, zone: tzinfo | None = None) -> float | None:

@@ -1,0 +1,233 @@
+"""What is said in the demo. `{client}` and `{part}` vary, so that no two titles are alike."""
+
+from typing import NamedTuple
+
+
+class Call(NamedTuple):
+    tool: str
+    arguments: dict[str, object]
+    result: dict[str, object]
+
+
+class Turn(NamedTuple):
+    ask: str
+    answer: str
+    calls: tuple[Call, ...] = ()
+    reasoning: str = ""
+
+
+class Script(NamedTuple):
+    title: str
+    turns: tuple[Turn, ...]
+
+
+def shell(command: str, output: str, exit_code: int = 0) -> Call:
+    return Call("terminal", {"command": command}, {"output": output, "exit_code": exit_code})
+
+
+def read(path: str, content: str) -> Call:
+    return Call("read_file", {"path": path}, {"content": content})
+
+
+CLIENTS = (
+    *("Harbour Bakery", "Linden Dental", "Okafor & Sons", "Fernhill School", "Moth Gallery"),
+    *("Kite Cycles", "Café Añejo", "North Pier Yoga", "Sato Ceramics", "Bramble Florists"),
+)
+PARTS = (
+    *("bookings", "calendar", "payments", "reminders", "waitlist", "accounts", "reports"),
+    *("vouchers", "webhooks"),
+)
+
+STUDIO = (
+    Script(
+        "Quote for {client}",
+        (
+            Turn(
+                "{client} want a new site with online booking. Draft a quote at our usual rates.",
+                "Here is a first draft for **{client}**:\n\n| Item | Days | Price |\n|---|--:|--:|\n"
+                "| Discovery and content | 2 | £900 |\n| Design | 4 | £1,800 |\n"
+                "| Build, with Tidewater booking | 6 | £2,700 |\n\n"
+                "That comes to **£5,400** before VAT. Hosting is separate, at £25 a month.",
+                (read("Studio Notes/Studio/Rates.md", "Day rate: £450\nHosting: £25 a month"),),
+                "The rates are in her vault. I should read them, not guess.",
+            ),
+            Turn(
+                "Add a line for training, half a day.",
+                "Added. The total is now **£5,625**, and the draft is saved under `Clients/`.",
+            ),
+        ),
+    ),
+    Script(
+        "Why is the {client} site slow?",
+        (
+            Turn(
+                "The {client} home page takes ages on a phone. Can you see why?",
+                "The server is fine; the images are not.\n\n1. `hero.png` is **6.2 MB**. As WebP "
+                "it would be about 240 KB.\n2. The gallery loads all 31 photos up front.\n\n"
+                "```sh\ncwebp -q 80 -resize 1600 0 hero.png -o hero.webp\n```",
+                (
+                    shell(
+                        "du -h public/img/* | sort -h | tail -2", "1.1M  team.jpg\n6.2M  hero.png"
+                    ),
+                ),
+            ),
+            Turn(
+                "Do the hero image now and leave the gallery for Friday.",
+                "Done: the page went from 7.9 MB to 1.9 MB. The gallery is on Friday's list.",
+                (shell("cwebp -q 80 -resize 1600 0 hero.png -o hero.webp", "Saved 236 KB"),),
+            ),
+        ),
+    ),
+    Script(
+        "Renew the certificate for {client}",
+        (
+            Turn(
+                "Got a warning that the certificate for {client} expires next week.",
+                "The renewal had been failing because port 80 was closed. I opened it and "
+                "renewed; the certificate now has 90 days left.",
+                (
+                    shell("certbot renew --dry-run", "Challenge failed: connection refused", 1),
+                    shell("ufw allow 80/tcp && certbot renew", "All renewals succeeded"),
+                ),
+            ),
+        ),
+    ),
+    Script(
+        "Notes from the {client} call",
+        (
+            Turn(
+                "Tidy up my notes from the call with {client} and pull out what I promised.",
+                "## What you promised\n\n- [ ] Send two colour options by Thursday\n"
+                "- [ ] Move their old blog posts\n- [x] Share the staging link\n\n"
+                "> They care most about fewer phone calls for opening hours.",
+                (read("Studio Notes/Inbox.md", "colours thurs? blog -> new site. staging sent"),),
+            ),
+        ),
+    ),
+    Script(
+        "Translate the {client} welcome text",
+        (
+            Turn(
+                "Put this into Japanese for the {client} site: Welcome! Book online at any time.",
+                "ようこそ！オンラインでいつでもご予約いただけます。\n\n"
+                "That is the polite form, which suits a shop front. 🌿",
+            ),
+        ),
+    ),
+    Script(
+        "Chase the {client} invoice",
+        (
+            Turn(
+                "Has {client} paid yet? If not, write something friendly.",
+                "Not yet: it is 9 days late.\n\n> Hello! A quick nudge about last month's "
+                "invoice, in case it slipped through. Do tell me if you would like a fresh copy.",
+                (shell("ledger balance receivable --period 'last month'", "£1,350  open"),),
+            ),
+        ),
+    ),
+)
+
+CODE = (
+    Script(
+        "Fix the flaky {part} test",
+        (
+            Turn(
+                "The {part} tests fail about one run in five on CI. Find out why.",
+                "The test reads the clock twice, so it fails when a minute ends between the two."
+                "\n\n```python\ndef test_cutoff(clock):\n    clock.freeze('09:00')\n"
+                "    assert cutoff(clock.now()) == clock.at('08:00')\n```\n\n"
+                "With the clock frozen it passed 200 runs in a row.",
+                (
+                    shell("pytest tests/test_{part}.py --count 20 -q", "3 failed, 277 passed", 1),
+                    read("tests/test_{part}.py", "assert cutoff(now()) == now() - HOUR"),
+                    shell("pytest tests/test_{part}.py --count 200 -q", "2800 passed in 41s"),
+                ),
+                "One in five points at time or ordering. Repeat the run first to see it fail.",
+            ),
+        ),
+    ),
+    Script(
+        "Speed up the {part} query",
+        (
+            Turn(
+                "The {part} page takes two seconds for big venues.",
+                "It scans the whole table. One index takes it from **1,840 ms** to **12 ms**:\n\n"
+                "```sql\nCREATE INDEX CONCURRENTLY ON {part} (venue_id, starts_at);\n```",
+                (shell("psql -f explain.sql", "Seq Scan on {part}\nExecution Time: 1840 ms"),),
+            ),
+            Turn(
+                "Write the migration.",
+                "Added it as a migration that does not lock the table. The suite passes.",
+                (shell("pytest -q", "412 passed in 19s"),),
+            ),
+        ),
+    ),
+    Script(
+        "Review the {part} pull request",
+        (
+            Turn(
+                "Review the open pull request for {part}. Be picky.",
+                "Two things to fix before merging:\n\n- **Money is a float.** Keep it in pence.\n"
+                "- The retry has no upper bound.\n\nThe rest reads well, and it has tests.",
+                (shell("git diff main --stat", "6 files changed, 214 insertions, 37 deletions"),),
+            ),
+        ),
+    ),
+)
+
+TRIAL = Script(
+    "Try the web clipper on the {client} site",
+    (
+        Turn(
+            "Clip the {client} home page into a note, and tell me what the plugin touched.",
+            "It wrote one note and made one request, to the page itself. No other file changed.",
+            (Call("clip_page", {"page": "home"}, {"note": "Clips/Home.md", "words": 412}),),
+        ),
+    ),
+)
+
+MIGRATION = Script(
+    "Move Tidewater to time-zone-aware bookings",
+    (
+        Turn(
+            "Every booking is stored in local time and it breaks twice a year. Move the whole "
+            "app to UTC with a zone per venue. Split the work up if that helps.",
+            "All three parts are back. **214 call sites** changed, and old rows are converted by "
+            "each venue's zone.\n\nEleven bookings fall in the hour that happens twice in "
+            "October, so I left those for you to decide.",
+            (
+                shell("grep -rn 'datetime.now()' tidewater | wc -l", "214"),
+                Call("delegate_task", {"goal": "Convert models, views and tests"}, {"done": 3}),
+                shell("pytest -q", "431 passed in 22s"),
+            ),
+            "This touches everything. Three subagents can take models, views and tests apart.",
+        ),
+    ),
+)
+
+
+def subtask(area: str) -> Script:
+    done = f"The {area} now use aware datetimes throughout."
+    calls = (shell(f"pytest -q -k {area}", "all passed"),)
+    return Script("", (Turn(f"Convert the {area} to aware datetimes.", done, calls),))
+
+
+def pasted_token(token: str) -> Script:
+    ask = f"The deploy action cannot push. Here is my token, try with that: {token}"
+    answer = (
+        "It works: the old token had expired. Please **rotate this one**, since it is now in "
+        "our chat history, and keep the new one in the repository's secrets."
+    )
+    return Script("Deploy action cannot push", (Turn(ask, answer, (shell("git push", "ok"),)),))
+
+
+SUMMARY = (
+    "[CONTEXT COMPACTION] Earlier turns, in short: the quote was agreed, the staging site is up, "
+    "and the launch is set for the first of the month."
+)
+JOB_ANSWERS = {
+    "Morning briefing": "Two calls today, three client mails to answer, and rain after four.",
+    "Backup check": "Last night's backup finished: 212 GB, 1,904 files changed, no errors.",
+    "Invoice reminders": "Two invoices are over 14 days late. Both reminders are drafted.",
+    "Dependency audit": "No new advisories. Three packages have minor updates.",
+}

@@ -1,0 +1,216 @@
+"""Write each demo profile's `state.db`: chats, cron runs, subagents and their spend."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from itertools import cycle, product
+from random import Random
+
+from hermes.portal.demo import chats
+from hermes.portal.demo.chats import Script, Turn
+from hermes.portal.demo.store_schema import SCHEMA, SEARCHED
+from hermes.portal.demo.story import DAYS, JOBS, Demo, run_session_id
+from hermes.portal.text.times import DAY
+
+SPIKE_DAYS_AGO = 3
+# Provider, and dollars for a million tokens of input, output, cache read and cache write.
+_MODELS = {
+    "claude-sonnet-4.5": ("anthropic", (3, 15, 0.3, 3.75)),
+    "claude-opus-4.5": ("anthropic", (5, 25, 0.5, 6.25)),
+    "gpt-5": ("openai", (1.25, 10, 0.125, 0)),
+    "gemini-2.5-flash": ("gemini", (0.3, 2.5, 0.03, 0)),
+    "qwen3-32b": ("custom", (0, 0, 0, 0)),
+}
+_MAIN = {"default": "claude-sonnet-4.5", "coder": "claude-opus-4.5", "airlock-trial": "qwen3-32b"}
+_TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+_PER_CALL = (1400, 520, 21_000, 2600)
+_STEP_SECONDS = 14
+
+Row = dict[str, object]
+
+
+@dataclass(frozen=True)
+class Chat:
+    script: Script
+    began: float
+    source: str
+    calls: int
+    subject: str = ""
+    id: str = ""
+    parent: str = ""
+    ended_by: str = "agent_close"
+    fallback: str = ""  # a second model that took some of the calls
+    compacted: bool = False
+
+
+def write(demo: Demo) -> None:
+    dice = Random(7)
+    plans = {
+        "default": _studio(demo, dice),
+        "coder": _coding(demo, dice),
+        "airlock-trial": _trial(demo),
+    }
+    for profile, plan in plans.items():
+        demo.home(profile).mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(demo.home(profile) / "state.db")) as db:
+            db.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; {SCHEMA}")
+            for chat in sorted([*plan, *_runs(demo, profile, dice)], key=lambda each: each.began):
+                _store(db, profile, chat, dice)
+            for index in ("messages_fts", "messages_fts_trigram"):
+                db.execute(
+                    f"INSERT INTO {index} (rowid, content) SELECT id, {SEARCHED} FROM messages"
+                )
+            db.commit()
+
+
+def _working_hours(demo: Demo, dice: Random, counts: Sequence[int]) -> Iterator[float]:
+    """When chats began, newest first: none at weekends, and always one in the last hours."""
+    yield demo.now - dice.uniform(900, 5400)
+    for back in range(DAYS):
+        midnight = (demo.now // DAY - back) * DAY
+        if datetime.fromtimestamp(midnight, UTC).weekday() < 5:
+            times = [midnight + dice.uniform(8, 18) * 3600 for _ in range(dice.choice(counts))]
+            yield from (at for at in sorted(times, reverse=True) if at < demo.now - 7200)
+
+
+def _varied(
+    dice: Random, scripts: Sequence[Script], subjects: Sequence[str]
+) -> Iterator[tuple[Script, str]]:
+    pairs = list(product(scripts, subjects))
+    dice.shuffle(pairs)
+    for number, (script, subject) in enumerate(cycle(pairs)):
+        again = f" #{number // len(pairs) + 1}" if number >= len(pairs) else ""
+        yield script._replace(title=script.title + again), subject
+
+
+def _studio(demo: Demo, dice: Random) -> list[Chat]:
+    topics, times = (
+        _varied(dice, chats.STUDIO, chats.CLIENTS),
+        _working_hours(demo, dice, (1, 1, 2)),
+    )
+    plan = [
+        Chat(script, at, dice.choice(("telegram", "telegram", "cli")), dice.randint(8, 16), subject)
+        for at, (script, subject) in zip(times, topics, strict=False)
+    ]
+    launch = Script(
+        "Launch plan for Harbour Bakery", (*chats.STUDIO[0].turns, *chats.STUDIO[3].turns)
+    )
+    first = Chat(launch, demo.ago(2.1), "telegram", 9, chats.CLIENTS[0], ended_by="compression")
+    rest = Script(f"{launch.title} #2", chats.STUDIO[1].turns)
+    second = Chat(
+        rest, demo.ago(1.1), "telegram", 9, first.subject, parent=_id(first), compacted=True
+    )
+    # Joined here, so that no scanner takes this file itself for a leak.
+    token = "gh" + "p_" + "".join(dice.choices("ABCDEFGHJKLMNPQRSTabcdefghkmnpqrst23456789", k=36))
+    return [*plan, first, second, Chat(chats.pasted_token(token), demo.ago(5.2), "telegram", 4)]
+
+
+def _coding(demo: Demo, dice: Random) -> list[Chat]:
+    topics, times = _varied(dice, chats.CODE, chats.PARTS), _working_hours(demo, dice, (1,))
+    plan = [
+        Chat(
+            script,
+            at,
+            "cli",
+            dice.randint(14, 22),
+            subject,
+            fallback="gpt-5" * (dice.random() < 0.2),
+        )
+        for at, (script, subject) in zip(times, topics, strict=False)
+    ]
+    big = Chat(chats.MIGRATION, (demo.now // DAY - SPIKE_DAYS_AGO) * DAY + 36_000, "cli", 48)
+    helpers = [
+        Chat(chats.subtask(area), big.began + 60 + number, "subagent", 40, parent=_id(big))
+        for number, area in enumerate(("models", "views", "tests"))
+    ]
+    return [*plan, big, *helpers]
+
+
+def _trial(demo: Demo) -> list[Chat]:
+    subjects = enumerate(chats.CLIENTS[:3], 1)
+    return [Chat(chats.TRIAL, demo.ago(number * 0.7), "cli", 5, each) for number, each in subjects]
+
+
+def _runs(demo: Demo, profile: str, dice: Random) -> Iterator[Chat]:
+    for job in (each for each in JOBS if each.profile == profile):
+        ask = f"[IMPORTANT: This is a scheduled job.] {job.prompt}"
+        calls = (chats.Call("skill_view", {"name": job.skill}, {"success": True}),)
+        script = Script("", (Turn(ask, chats.JOB_ANSWERS[job.name], calls),))
+        for at in demo.runs(job):
+            run = Chat(script, at, "cron", dice.randint(4, 6), ended_by="cron_complete")
+            yield replace(run, id=run_session_id(job, at))
+
+
+def _id(chat: Chat) -> str:
+    stamp = datetime.fromtimestamp(chat.began, UTC)
+    return chat.id or f"{stamp:%Y%m%d_%H%M%S}_{int(chat.began * 7919) % 16**6:06x}"
+
+
+def _usage(model: str, calls: int, dice: Random, size: float = 1.0) -> Row:
+    provider, prices = _MODELS[model]
+    tokens = [int(each * calls * size * dice.uniform(0.8, 1.2)) for each in _PER_CALL]
+    usd = sum(count * price for count, price in zip(tokens, prices, strict=True)) / 1e6
+    billing = {"estimated_cost_usd": usd, "cost_status": "estimated" if usd else "unknown"}
+    route = {"model": model, "billing_provider": provider, "api_call_count": calls}
+    return {**route, **dict(zip(_TOKENS, tokens, strict=True)), **billing}
+
+
+def _store(db: sqlite3.Connection, profile: str, chat: Chat, dice: Random) -> None:
+    def fill(text: str) -> str:
+        return text.replace("{client}", chat.subject).replace("{part}", chat.subject)
+
+    session, rows = _id(chat), _messages(chat)
+    for number, row in enumerate(rows):
+        texts = {key: fill(value) for key, value in row.items() if isinstance(value, str)}
+        at = chat.began + number * _STEP_SECONDS
+        _insert(db, "messages", {**row, **texts, "session_id": session, "timestamp": at})
+    routes = [_usage(_MAIN[profile], chat.calls, dice)]
+    routes += [_usage(chat.fallback, chat.calls // 3, dice)] if chat.fallback else []
+    summed = (*_TOKENS, "api_call_count", "estimated_cost_usd")
+    totals = {key: sum(n for e in routes if isinstance(n := e[key], int | float)) for key in summed}
+    tasks = {"title_generation": 0.05} if profile == "default" and chat.script.title else {}
+    tasks |= {"compression": 3.0} if chat.compacted or chat.ended_by == "compression" else {}
+    side = [_usage("gemini-2.5-flash", 1, dice, size) | {"task": t} for t, size in tasks.items()]
+    for each in (*routes, *side):
+        _insert(db, "session_model_usage", {**each, "session_id": session, "last_seen": chat.began})
+    facts: Row = {
+        "id": session,
+        "source": chat.source,
+        "title": fill(chat.script.title) or None,
+        "parent_session_id": chat.parent or None,
+        "started_at": chat.began,
+        "ended_at": chat.began + len(rows) * _STEP_SECONDS,
+        "end_reason": chat.ended_by,
+        "message_count": len(rows),
+    }
+    _insert(db, "sessions", routes[0] | totals | facts)
+
+
+def _messages(chat: Chat) -> list[Row]:
+    rows: list[Row] = []
+    for number, turn in enumerate(chat.script.turns):
+        if number == 1 and chat.compacted:
+            kept = [{"role": "user", "content": chats.SUMMARY}, rows[-1]]
+            rows = [*(row | {"active": 0, "compacted": 1} for row in rows), *kept]
+        rows.append({"role": "user", "content": turn.ask})
+        for step, call in enumerate(turn.calls):
+            name = f"call_{number}_{step}"
+            function = {"name": call.tool, "arguments": json.dumps(call.arguments)}
+            made = json.dumps([{"id": name, "type": "function", "function": function}])
+            rows.append(
+                {"role": "assistant", "tool_calls": made, "reasoning": turn.reasoning * (not step)}
+            )
+            result = json.dumps(call.result, ensure_ascii=False)
+            rows.append(
+                {"role": "tool", "content": result, "tool_name": call.tool, "tool_call_id": name}
+            )
+        rows.append({"role": "assistant", "content": turn.answer})
+    return rows
+
+
+def _insert(db: sqlite3.Connection, table: str, row: Row) -> None:
+    marks = ", ".join("?" * len(row))
+    db.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", tuple(row.values()))

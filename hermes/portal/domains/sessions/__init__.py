@@ -1,0 +1,217 @@
+"""Every conversation, and all that was said in it."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from hermes.portal.domains.base import unreadable_finding
+from hermes.portal.domains.parts import Detail, Part
+from hermes.portal.domains.sessions import secrets
+from hermes.portal.domains.sessions.conversations import conversations
+from hermes.portal.domains.sessions.page import session_page
+from hermes.portal.domains.sessions.recent import recent_messages
+from hermes.portal.domains.sessions.search import search
+from hermes.portal.domains.sessions.selection import KINDS, Selection
+from hermes.portal.domains.shared.session_records import Held, held_rows, job_names
+from hermes.portal.domains.shared.stores import PERIOD_OPTIONS, StoreDomain, Stores, readable
+from hermes.portal.model import Collection, Count, Field, Finding
+from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query
+from hermes.portal.readers.census import Census
+from hermes.portal.readers.exposed_secrets import SecretScan
+from hermes.portal.readers.message_scan import held_scan, scan_of
+from hermes.portal.readers.messages import MESSAGES
+from hermes.portal.readers.session_rows import SESSIONS, USAGE
+from hermes.portal.readers.spend import UNKNOWN_NAME
+from hermes.portal.readers.tool_use import ToolUse
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.schema import DeclaredStore
+
+
+class Sessions(StoreDomain):
+    key = "sessions"
+    title = "Sessions"
+    summary = "Every conversation, subagent and cron run, with its transcript."
+    filters = (
+        PROFILE,
+        DAYS,
+        Filter("kind", "Kind", "Chats, archived chats, subagents or cron runs", choices=[*KINDS]),
+        Filter("source", "Source", "Sessions from one source, such as `cli` or `telegram`"),
+        Filter("model", "Model", "Sessions whose row names this model"),
+        Filter("provider", "Provider", "Sessions whose row names this provider"),
+        Filter("job", "Job", "The runs of one cron job, by its id, with their subagents"),
+        FROM,
+        TO,
+        Filter("message", "Message", "Open at this message", "number", "none", where="record"),
+        Filter("full", "In full", "Clip no text", control="none", where="record", choices=["1"]),
+    )
+
+    def summarise(self, snapshot: Stores, query: Query) -> Collection:
+        selection = self._select(snapshot, query)
+        tables, kinds, listed, providers = selection.tables, Counter[str](), 0, set[str]()
+        for table in tables:
+            lineage = table.lineage
+            if selection.narrowed:
+                own = [table.sessions[each] for each in selection.ids(table)]
+                kinds.update(lineage.kind(each.id) for each in own)
+                listed += sum(map(lineage.is_listed, own))
+                providers.update(each.provider for each in own)
+            else:
+                kinds.update(lineage.rows_by_kind)
+                listed += lineage.listed_by_hermes
+                providers.update(lineage.tallies["provider"])
+        rows, messages = kinds.total(), _sum(map(selection.messages, tables))
+        chats = sum(len(selection.chats(table)) for table in tables)
+        scans = [scan_of(self.context, table, Census) for table in tables]
+        counted = all(each.caught_up_once for each in scans)
+        indexed = _sum(each.indexed for each in scans) if counted else None
+        tools = _sum(each.tool_messages for each in scans) if counted else None
+
+        def figure(
+            key: str, label: str, value: int | None, hint: str, part: str, kind: str = ""
+        ) -> Field:
+            href = (query.where(kind=kind) if kind else query).url("/sessions", collection=part)
+            return Field(key, label, value, "count", href, hint=hint)
+
+        default_list = "Rows with no parent, branches and resets; cron runs too, archived ones not"
+        metrics = [
+            figure("conversations", "Conversations", chats, "A chain counts once", "conversations"),
+            figure(
+                "cron_runs", "Cron runs", kinds["cron"], "Rows that a job began", "sessions", "cron"
+            ),
+            figure(
+                "subagents",
+                "Subagents",
+                kinds["subagent"],
+                "Delegated rows",
+                "sessions",
+                "subagent",
+            ),
+            figure(
+                "archived",
+                "Archived",
+                kinds["archived"],
+                "Rows of archived chats",
+                "sessions",
+                "archived",
+            ),
+            figure("sessions", "All sessions", rows, "Every row of sessions", "sessions"),
+            figure("messages", "Messages", messages, "Every row of messages", "messages"),
+            Field(
+                "listed_by_hermes",
+                "Listed by Hermes",
+                listed,
+                "count",
+                column=False,
+                hint=default_list,
+            ),
+        ]
+        return Collection(
+            Count(rows, "rows of sessions: chats, continuations, subagents and cron runs"),
+            extra_counts=[
+                Count(messages, "messages"),
+                Count(indexed, "indexed messages, whatever the filters"),
+                Count(tools, "tool messages, whatever the filters"),
+                Count(len(providers - {UNKNOWN_NAME}), "providers"),
+                Count(listed, "sessions in Hermes's own default list"),
+            ],
+            metrics=metrics,
+            notes=self.notes(snapshot, query),
+        )
+
+    def listings(self, snapshot: Stores, query: Query) -> Sequence[Part]:
+        def chats() -> Collection:
+            return conversations(self._select(snapshot, query), self.notes(snapshot, query))
+
+        def rows() -> Collection:
+            selection = self._select(snapshot, query)
+            return Collection.of(
+                held_rows(self.context, selection.rows(), selection.labelled),
+                "rows of sessions, the latest to start first",
+                notes=self.notes(snapshot, query),
+                heading="Session",
+                empty="No sessions yet.",
+            )
+
+        def exposed() -> Collection:
+            tables = self.tables(snapshot, query)
+            return secrets.secrets_collection(self.context, self.chosen(query), tables)
+
+        parts = [
+            Part("conversations", "Conversations", chats, main_preview=20),
+            Part("sessions", "All sessions", rows),
+            Part(
+                "messages",
+                "Recent messages",
+                lambda: recent_messages(self._select(snapshot, query)),
+            ),
+            Part("secrets", "Secrets to rotate", exposed),
+        ]
+        # These filters leave no chats, so the rows lead.
+        if query.get("job") or {query.get("kind"), query.get("source")} & {"cron", "subagent"}:
+            parts.insert(0, parts.pop(1))
+        return parts
+
+    def page(self, snapshot: Stores, record_id: str, query: Query) -> Detail | None:
+        asked, default = query.get("profile") or "*", self.context.default_profile
+        names = sorted((e for e in snapshot if asked in ("*", e)), key=lambda e: e != default)
+        stores = [snapshot[name] for name in names]
+        for table in stores:
+            if not isinstance(table, Unreadable) and record_id in table.sessions:
+                return session_page(self.context, Held(table, table.sessions[record_id]), query)
+        for error in stores:
+            if isinstance(error, Unreadable) and not error.missing:
+                raise error.again()  # it may lie in there
+        return None
+
+    def find(self, snapshot: Stores, text: str, query: Query) -> Collection:
+        covered = query.where(profile=query.get("profile") or "*")
+        tables, notes = self.tables(snapshot, covered), self.notes(snapshot, covered)
+        return search(self.context, tables, text, query, notes)
+
+    def options(self, snapshot: Stores, key: str, query: Query) -> Sequence[tuple[str, str]]:
+        if key in ("days", "kind"):
+            return PERIOD_OPTIONS if key == "days" else list(KINDS.items())
+        tables = self.tables(snapshot, query)
+        if key == "job":
+            names = {k: v for table in tables for k, v in job_names(self.context, table).items()}
+            return [(job, names.get(job, job)) for table in tables for job in table.lineage.runs]
+        tally = sum((table.lineage.tallies[key] for table in tables), Counter[str]())
+        return [(name, f"{name} ({count:,})") for name, count in tally.most_common()]
+
+    def inspect(self, snapshot: Stores) -> Iterator[Finding]:
+        for name, store in snapshot.items():
+            scanned = not isinstance(store, Unreadable) and scan_of(self.context, store, SecretScan)
+            error = scanned.problem if scanned else store
+            if isinstance(error, Unreadable) and not error.missing:
+                yield unreadable_finding(error, name, self.context.href(self.key, None, name))
+        yield from secrets.secret_findings(self.context, readable(snapshot))
+
+    def begin_scans(self, snapshot: Stores) -> None:
+        for table in readable(snapshot):
+            scan_of(self.context, table, SecretScan)
+
+    def progress(self, snapshot: Stores) -> str:
+        return secrets.scan_progress(self.context, readable(snapshot))
+
+    def settle(self) -> None:
+        for table in readable(self.snapshot()):
+            for kind in (Census, ToolUse, SecretScan):
+                held_scan(self.context, table, kind).finish(table)
+
+    def stores(self) -> Iterable[DeclaredStore]:
+        return [
+            DeclaredStore("state.db", each.path / "state.db", (SESSIONS, MESSAGES, USAGE))
+            for each in self.context.profiles()
+        ]
+
+    def _select(self, snapshot: Stores, query: Query) -> Selection:
+        return Selection(self.context, self.tables(snapshot, query), query)
+
+
+def _sum(counts: Iterable[int | None]) -> int | None:
+    known = list(counts)
+    return None if None in known else sum(filter(None, known))
+
+
+def build_domain(context: Context) -> Sessions:
+    return Sessions(context)

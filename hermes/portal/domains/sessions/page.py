@@ -1,0 +1,175 @@
+"""A session's page: its facts, its transcript, its family and its usage by model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from hermes.portal.domains.parts import Detail, Part
+from hermes.portal.domains.sessions.secrets import flagged_sessions
+from hermes.portal.domains.sessions.transcript import transcript
+from hermes.portal.domains.shared.session_records import (
+    Held,
+    blanked,
+    cost_field,
+    named,
+    session_rows,
+    titles,
+    token_fields,
+    unknown_keys,
+)
+from hermes.portal.model import Collection, Field, Link, Record, Status
+from hermes.portal.paging import paged
+from hermes.portal.query import Query
+from hermes.portal.readers.spend import Line
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.files import source
+
+_PARENTS = {
+    "continuation": "← Earlier part",
+    "subagent": "← Called by",
+    "branch": "← Branched from",
+    "reset": "← Before the reset",
+}
+
+
+def session_page(context: Context, held: Held, query: Query) -> Detail:
+    table, session = held
+    profile, lineage = table.profile.name, table.lineage
+    root = lineage.ancestor(session.id)
+    family = list(lineage.descendants(root))
+    flagged = session.id in flagged_sessions(context, table)
+    record = Record(
+        session.id,
+        titles(context, [held])[0],
+        badges=[
+            lineage.relation.get(session.id, ""),
+            "archived" * session.archived,
+            "implausible cost" * session.spend.implausible,
+        ],
+        fields=blanked(_facts(context, held, root, len(family)), unknown_keys([table])),
+        links=_neighbours(context, held),
+        href=context.href("sessions", session.id, profile),
+        status=Status("holds a secret", "warn") if flagged else None,
+        zone=table.zone,
+    )
+    parts = [
+        Part("messages", "Transcript", partial(transcript, context, held, query)),
+        Part("family", "Family", partial(_family, context, held, family), preview=12),
+        Part("usage", "Usage by model", partial(_usage, context, held), preview=12),
+    ]
+    return Detail(record, parts, profile, sources=[source("state.db", table.path)])
+
+
+def _facts(context: Context, held: Held, root: str, relatives: int) -> list[Field]:
+    table, session = held
+    profile, spend, lineage = table.profile.name, session.spend, table.lineage
+    job = lineage.job.get(session.id)
+
+    def among(key: str, label: str, name: str, column: bool = True) -> Field:
+        href = context.href("sessions", None, profile, collection="sessions", **{key: name})
+        return Field(key, label, named(name), href=href, column=column)
+
+    def part(key: str) -> str:
+        return context.href("sessions", session.id, profile, collection=key)
+
+    family = cost_field(table.family_spend(root), "family_cost_usd", "Family cost", part("family"))
+    return [
+        Field("profile", "Profile", profile),
+        among("source", "Source", session.source),
+        among("model", "Model", session.model),
+        among("provider", "Provider", session.provider, column=False),
+        Field("started_at", "Started", session.started_at, "time"),
+        Field("last_active_at", "Last active", session.last_active, "time"),
+        Field("ended_at", "Ended", session.ended_at, "time", column=False),
+        Field("end_reason", "Ended by", session.end_reason or None, column=False),
+        Field("messages", "Messages", session.messages, "count", column=False),
+        Field("api_calls", "API calls", spend.calls, "count", part("usage")),
+        Field("total_tokens", "Tokens", spend.total_tokens, "tokens", part("usage")),
+        *(each._replace(column=False) for each in token_fields(spend)),
+        cost_field(spend, href=part("usage")),
+        Field(
+            "actual_cost_usd",
+            "Actual cost",
+            spend.actual or None,
+            "money",
+            column=bool(spend.actual),
+        ),
+        family._replace(column=relatives > 1, hint="With its chain, branches and subagents"),
+        Field(
+            "job",
+            "Job",
+            job,
+            href=context.href("cron", job, profile) if job else "",
+            column=bool(job),
+        ),
+        Field("parent", "Parent", session.parent or None, column=False),
+        Field("relation", "Relation", lineage.relation.get(session.id), column=False),
+        Field("cwd", "Folder", session.cwd or None, column=bool(session.cwd)),
+        Field("git_branch", "Git branch", session.branch or None, column=bool(session.branch)),
+        Field("id", "Id", session.id, copy=True),
+    ]
+
+
+def _neighbours(context: Context, held: Held) -> list[Link]:
+    table, session = held
+    chain, steps = table.lineage.chain(session.id), []
+    if session.parent in table.sessions:
+        steps.append((session.parent, _PARENTS[table.lineage.relation[session.id]]))
+    if session.id != chain[-1]:
+        steps.append((chain[chain.index(session.id) + 1], "Continued in →"))
+    names = titles(context, [Held(table, table.sessions[each]) for each, _ in steps])
+    return [
+        Link(context.href("sessions", each, table.profile.name), f"{label}: {name}")
+        for (each, label), name in zip(steps, names, strict=True)
+    ]
+
+
+def _family(context: Context, held: Held, family: Sequence[str]) -> Collection:
+    table, session = held
+    members = [table.sessions[each] for each in family]
+    beneath = {e.id: e.parent for e in members if table.lineage.relation.get(e.id) == "subagent"}
+
+    def placed(record: Record) -> Record:
+        here = Status("this one", "info") if record.id == session.id else None
+        return replace(record, under=beneath.get(record.id, ""), status=here)
+
+    rows = session_rows(context, table, members if len(members) > 1 else [])
+    spend = table.family_spend(family[0])
+    return Collection.of(
+        rows.map(lambda page: [placed(each) for each in page]),
+        "this session and those tied to it by compression, branching, a reset or delegation",
+        metrics=[cost_field(spend, label="Family cost")._replace(column=False)],
+        heading="Session",
+        empty="No continuation, branch or subagent.",
+    )
+
+
+def _usage(context: Context, held: Held) -> Collection:
+    table, session = held
+    lines = [each for each in session.lines if any(each.spend)]
+
+    def record(pair: tuple[int, Line]) -> Record:
+        number, line = pair
+        fields = [
+            Field("model", "Model", named(line.model), column=False),
+            Field("provider", "Provider", named(line.provider), column=False),
+            Field("task", "Task", line.task, column=False),
+            Field("api_calls", "Calls", line.spend.calls, "count"),
+            *(e._replace(label=e.label.removesuffix(" tokens")) for e in token_fields(line.spend)),
+            Field("total_tokens", "Tokens", line.spend.total_tokens, "tokens", column=False),
+            cost_field(line.spend),
+        ]
+        return Record(
+            f"usage-{number}",
+            line.model,
+            " · ".join(filter(None, (named(line.provider), line.task))),
+            fields=blanked(fields, unknown_keys([table])),
+            href=context.href("usage", line.model, table.profile.name, by="model"),
+        )
+
+    return Collection.of(
+        paged(list(enumerate(lines, 1)), record),
+        "routes and tasks that this session used; they add up to its totals",
+        heading="Model",
+        empty="No model call is recorded.",
+    )

@@ -1,0 +1,171 @@
+"""One row of a transcript as a record: a turn, a tool's result, or something folded away."""
+
+import json
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from hermes.portal.model import Field, Link, Record, Status
+from hermes.portal.readers.messages import (
+    INJECTED_OPENINGS,
+    SUMMARY_OPENINGS,
+    Message,
+    ToolCall,
+)
+from hermes.portal.text.mask import REPLACEMENT, Masked, mask, preview
+from hermes.portal.text.secret_tokens import shaped_secrets
+
+TOOL_CHARACTERS, TURN_CHARACTERS = 4000, 20_000
+_KEPT_UP_TO = 6000  # characters; a longer message is not worth the memory
+_SPEAKERS = {"user": "User", "assistant": "Hermes", "tool": "Result"}
+_FAILURE = re.compile(r'[{,] ?"(?:error": ?"[^"]|exit_code": ?-?[1-9]|success": ?false)')
+_FAILED = Status("failed", "bad")
+
+
+class Setting(NamedTuple):
+    """What a row needs to know of its surroundings."""
+
+    base: str  # the session's address, ready for one more parameter
+    readable: bool  # for people: JSON from tools is laid out as text
+    whole: bool = False
+    wanted: bool = False  # the address points at it, so it is never folded
+    under: str = ""  # the call that it answers
+    tool: str = ""
+    copy_of: int | None = None
+    divider: str = ""
+    failed: frozenset[str] = frozenset()  # which of its calls did
+    subagents: tuple[Link, ...] = ()
+
+
+def call_anchor(message_id: int, number: int) -> str:
+    return f"call-{message_id}-{number + 1}"
+
+
+def has_failed(result: Message) -> bool:
+    text = result.text
+    return text.startswith("{") and bool(
+        _FAILURE.search(text[:300]) or _FAILURE.search(text[-300:])
+    )
+
+
+def turn(message: Message, setting: Setting) -> Record:
+    size = len(message.text) + len(message.reasoning) + sum(len(e.arguments) for e in message.calls)
+    return (_kept_turn if size <= _KEPT_UP_TO else _turn)(message, setting)
+
+
+def _turn(message: Message, setting: Setting) -> Record:
+    is_tool, is_summary = message.role == "tool", message.text.startswith(SUMMARY_OPENINGS)
+    limit = None if setting.whole else TOOL_CHARACTERS if is_tool else TURN_CHARACTERS
+    body, children = mask(message.text, limit), _children(message, setting)
+    tool = message.tool or setting.tool
+    clipped = not setting.whole and (
+        len(message.text) > (limit or 0)
+        or len(message.reasoning) > TURN_CHARACTERS
+        or any(len(call.arguments) > TOOL_CHARACTERS for call in message.calls)
+    )
+    aside = message.state == "rewound" or setting.copy_of is not None or message.hidden
+    injected = message.role != "assistant" and message.text.startswith(INJECTED_OPENINGS)
+    folded = aside or is_summary or injected or message.role not in _SPEAKERS
+    folded = (folded or (is_tool and not setting.under)) and not setting.wanted
+    title = "Summary of earlier turns" if is_summary else _SPEAKERS.get(message.role, message.role)
+    here, anchor = f"{setting.base}message={message.id}", f"#message-{message.id}"
+    links = [Link(f"{here}&full=1{anchor}", "Open in full")] if clipped else []
+    if setting.copy_of is not None:
+        original = f"{setting.base}message={setting.copy_of}#message-{setting.copy_of}"
+        links.append(Link(original, "Original"))
+    masked = any(REPLACEMENT in each for each in (body, *(child.body for child in children)))
+    return Record(
+        f"message-{message.id}",
+        f"{tool} result" if is_tool and tool and not setting.under else title,
+        preview(body, 140) if folded else "",
+        [
+            "copy" if setting.copy_of is not None else "",
+            "" if message.state == "live" else message.state,
+            "hidden" * message.hidden,
+            "not typed" * (injected and not is_summary),
+            "secret masked" if masked and _holds_secret(message, limit) else "",
+        ],
+        [
+            Field("role", "Role", message.role, column=False),
+            Field("at", "When", message.at, "time"),
+            Field("state", "State", message.state, column=False),
+            Field("message", "Message", message.id, column=False),
+            Field("tool", "Tool", tool or None, column=False),
+            Field("copy_of", "Copy of", setting.copy_of, column=False),
+            Field("clipped", "Clipped", clipped, column=False),
+        ],
+        [*links, *setting.subagents],
+        _laid_out(body) if is_tool and setting.readable else body,
+        "boundary" if is_summary else message.role,
+        here + anchor,
+        _FAILED if is_tool and has_failed(message) else None,
+        "code" if is_tool else "markdown",
+        children,
+        folded,
+        setting.under,
+        setting.divider,
+    )
+
+
+# Kept by value, so a row that has not changed is masked and drawn once.
+_kept_turn = lru_cache(maxsize=1024)(_turn)
+
+
+def _holds_secret(message: Message, limit: int | None) -> bool:
+    texts = (message.text, message.reasoning, *(call.arguments for call in message.calls))
+    return any(each.confident for text in texts for each in shaped_secrets(text[:limit]))
+
+
+def _children(message: Message, setting: Setting) -> list[Record]:
+    calls = [_call(message, number, call, setting) for number, call in enumerate(message.calls)]
+    if not message.reasoning.strip():
+        return calls
+    thought = mask(message.reasoning, None if setting.whole else TURN_CHARACTERS)
+    reasoning = Record(
+        f"reasoning-{message.id}",
+        "Reasoning",
+        preview(thought, 140),
+        body=thought,
+        format="markdown",
+        group="preface",
+        folded=True,
+    )
+    return [reasoning, *calls]
+
+
+def _call(message: Message, number: int, call: ToolCall, setting: Setting) -> Record:
+    arguments = mask(call.arguments, None if setting.whole else TOOL_CHARACTERS)
+    values = _json_object(arguments)
+    gist = next((each for each in values.values() if isinstance(each, str) and each), arguments)
+    return Record(
+        call_anchor(message.id, number),
+        call.name,
+        preview(gist, 140),
+        body=_laid_out(arguments) if setting.readable else arguments,
+        format="code",
+        group="call",
+        status=_FAILED if call.id in setting.failed else None,
+        folded=True,
+    )
+
+
+def _json_object(text: Masked) -> dict[str, object]:
+    try:
+        value = json.loads(text) if text.startswith("{") else {}
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _laid_out(text: Masked) -> str:
+    """A tool's JSON with its line breaks shown. The record masks the result once more."""
+    if not (values := _json_object(text)):
+        return text.replace("\\n", "\n") if text.startswith("{") and text.endswith("…") else text
+    lines = []
+    for key, value in values.items():
+        if value not in (None, ""):
+            shown = (
+                value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+            )
+            lines.append(f"{key}:\n{shown.rstrip()}" if "\n" in shown else f"{key}: {shown}")
+    return "\n".join(lines) or text

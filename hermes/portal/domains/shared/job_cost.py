@@ -1,0 +1,70 @@
+"""What a cron job costs, its subagents included: for `by-job` and for the job's page."""
+
+from datetime import date, timedelta
+
+from hermes.portal.domains.shared.session_records import blanked, cost_field, unknown_keys
+from hermes.portal.model import Collection, Field, Record
+from hermes.portal.paging import paged
+from hermes.portal.readers.ledger import Ledger
+from hermes.portal.readers.session_index import SessionTable
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.files import source
+
+TREND_RUNS = 7
+
+
+def per_run_field(usd: float | None, runs: int) -> Field:
+    value = usd / runs if usd is not None and runs else None
+    return Field("cost_per_run_usd", "Per run", value, "money", hint="Cost divided by runs")
+
+
+def trend_field(table: SessionTable, job_id: str) -> Field:
+    """The newest runs' cost against that of as many before them."""
+    ids = table.lineage.runs.get(job_id, [])
+    size = min(TREND_RUNS, len(ids) // 2)
+    costs = [table.family_spend(each).usd for each in ids[: size * 2]]
+    newer, older = sum(costs[:size]), sum(costs[size:])
+    change = round(newer / older - 1, 4) if older else None
+    hint = f"The cost of the last {TREND_RUNS} runs against the {TREND_RUNS} before, or fewer"
+    shown = "" if change is None else "steady" if abs(change) < 0.005 else f"{change:+,.0%}"
+    return Field("trend", "Trend", change, "share", hint=hint, shown=shown)
+
+
+def job_cost_fields(context: Context, table: SessionTable, job_id: str) -> list[Field]:
+    """All-time cost, that of the last 30 days, cost per run and trend."""
+    ledger, profile = table.ledger.narrowed("job", job_id), table.profile.name
+    spend = ledger.tally().spend
+    recent = ledger.between(table.zone.day(context.now()) - timedelta(29), None).tally().spend
+    month = context.href("usage", None, profile, job=job_id, days=30)
+    fields = [
+        cost_field(spend, href=context.href("usage", None, profile, job=job_id)),
+        cost_field(recent, "cost_30_days_usd", "Cost, 30 days", month),
+        per_run_field(spend.cost, len(table.lineage.runs.get(job_id, ()))),
+        trend_field(table, job_id),
+    ]
+    return list(blanked(fields, unknown_keys([table])))
+
+
+def job_cost_trend(context: Context, table: SessionTable, job_id: str) -> Collection:
+    """The job's spend by day, as a chart."""
+    by_day = table.ledger.narrowed("job", job_id).by_day()
+
+    def record(pair: tuple[date, Ledger]) -> Record:
+        day, tally = pair[0].isoformat(), pair[1].tally()
+        fields = [
+            Field("sessions", "Sessions", tally.sessions, "count"),
+            Field("total_tokens", "Tokens", tally.spend.total_tokens, "tokens"),
+            cost_field(tally.spend),
+        ]
+        href = context.href("usage", day, table.profile.name, job=job_id)
+        return Record(day, day, fields=blanked(fields, unknown_keys([table])), href=href)
+
+    return Collection.of(
+        paged([(day, own) for day, own in by_day.items() if day], record),
+        "days on which the job or its subagents used a model",
+        display="series",
+        plot=["estimated_cost_usd"],
+        heading="Day",
+        empty="This job has used no model.",
+        sources=[source("state.db", table.path)],
+    )

@@ -1,0 +1,85 @@
+"""Every profile's `state.db`, as the snapshot that the sessions and usage domains share."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
+from typing import ClassVar
+
+from hermes.portal.domains.base import SnapshotDomain
+from hermes.portal.model import Source
+from hermes.portal.query import Query
+from hermes.portal.readers.session_index import SessionTable
+from hermes.portal.readers.session_table import session_tables
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import source
+from hermes.portal.text.numbers import plural
+from hermes.portal.text.times import Zone
+
+Stores = Mapping[str, SessionTable | Unreadable]
+
+_PERIODS = ((1, "Today"), (7, "Last 7 days"), (30, "Last 30 days"), (90, "Last 90 days"))
+PERIOD_OPTIONS = [(str(days), label) for days, label in _PERIODS]
+
+
+class StoreDomain(SnapshotDomain[Stores]):
+    per_profile: ClassVar[bool] = True
+    live: ClassVar[bool] = True
+
+    def read(self) -> Stores:
+        return session_tables(self.context)
+
+    def sources(self, query: Query) -> list[Source]:
+        return [source(f"{e.name} state.db", e.path / "state.db") for e in self.chosen(query)]
+
+    def tables(self, stores: Stores, query: Query) -> list[SessionTable]:
+        """The readable stores that the query covers. With none, it raises the reason."""
+        covered = self._covered(stores, query)
+        tables = [each for each in covered if isinstance(each, SessionTable)]
+        errors = [each for each in covered if isinstance(each, Unreadable)]
+        if errors and not tables:
+            raise min(errors, key=lambda error: error.missing).again()
+        return tables
+
+    def notes(self, stores: Stores, query: Query) -> list[str]:
+        """What the figures leave out."""
+        return [note for each in self._covered(stores, query) for note in store_notes(each)]
+
+    def _covered(self, stores: Stores, query: Query) -> list[SessionTable | Unreadable]:
+        name = query.get("profile") or self.context.default_profile
+        return [each for key, each in stores.items() if name in ("*", key)]
+
+
+def readable(stores: Stores) -> list[SessionTable]:
+    return [each for each in stores.values() if isinstance(each, SessionTable)]
+
+
+def store_notes(store: SessionTable | Unreadable) -> Sequence[str]:
+    if isinstance(store, Unreadable):
+        return [] if store.missing else [f"{store.path}: {store.cause}. It is left out."]
+    odd = (
+        f"{store.path}: {column} makes no sense in {plural(len(ids), 'session')}, such as"
+        f" {ids[0]}, and is left out there."
+        for column, ids in store.lineage.odd.items()
+    )
+    return (*store.facts.notes, *odd)
+
+
+def period(query: Query, zone: Zone, now: float) -> tuple[date | None, date | None]:
+    """The first and last day that `days`, `from` and `to` allow."""
+    first, days = query.day("from"), query.number("days")
+    if days:
+        first = max(first or date.min, zone.day(now) - timedelta(days - 1))
+    return first, query.day("to")
+
+
+def moments(query: Query, zone: Zone, now: float) -> tuple[float, float] | None:
+    """The period as the moments at which it begins and ends; None for all time."""
+    first, last = period(query, zone, now)
+    if not (first or last):
+        return None
+
+    def sane(day: date) -> date:
+        return min(max(day, date(1999, 1, 1)), date(2102, 1, 1))
+
+    return zone.midnight(sane(first or date.min)), zone.midnight(
+        sane(last or date.max) + timedelta(1)
+    )

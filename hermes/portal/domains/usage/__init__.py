@@ -1,0 +1,247 @@
+"""What it all cost, and why."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from datetime import date, timedelta
+from functools import partial
+
+from hermes.portal.domains.parts import Detail, Part, matching
+from hermes.portal.domains.shared.session_records import (
+    blanked,
+    cost_field,
+    job_names,
+    token_fields,
+)
+from hermes.portal.domains.shared.stores import PERIOD_OPTIONS, StoreDomain, Stores, readable
+from hermes.portal.domains.usage import explanation, spenders, splits
+from hermes.portal.domains.usage.scope import DIMENSIONS, Scope
+from hermes.portal.model import Collection, Count, Field, Finding, Link, Record, rows_of
+from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query, is_day
+from hermes.portal.readers.ledger import Tally
+from hermes.portal.readers.spend import total
+from hermes.portal.sources.context import Context
+from hermes.portal.text.numbers import plural
+
+_RECENT = (
+    ("today", "Today", 0, 0),
+    ("yesterday", "Yesterday", 1, 1),
+    ("30_days", "30 days", 29, 0),
+)
+_WITH_PAGES = ("model", "provider")
+
+
+class Usage(StoreDomain):
+    key = "usage"
+    title = "Usage"
+    summary = "Tokens and cost by day, model, job and conversation."
+    headline = "estimated_cost_usd"
+    filters = (
+        PROFILE,
+        replace(DAYS, where="both"),
+        *(
+            Filter(key, key.title(), f"Spend of one {key}", control="menu", where="both")
+            for key in DIMENSIONS
+        ),
+        replace(FROM, where="both"),
+        replace(TO, where="both"),
+        Filter("by", "Kind", "What the id names", "text", "none", False, "record", _WITH_PAGES),
+    )
+
+    def summarise(self, snapshot: Stores, query: Query) -> Collection:
+        scope = self._scope(snapshot, query)
+        tally = scope.ledger.tally()
+        lacking = tally.sessions - tally.estimated
+        omitted = f"The cost omits {plural(tally.unpriced, 'unpriced session')}: tokens, no price."
+        return Collection(
+            Count(tally.estimated, "sessions with a stored cost estimate"),
+            extra_counts=[
+                Count(tally.sessions, "all sessions"),
+                Count(lacking, "sessions with no estimate"),
+            ],
+            metrics=[*_totals(scope, tally), *_recent_spend(scope)],
+            notes=[*self.notes(snapshot, query), omitted if tally.unpriced else ""],
+        )
+
+    def listings(self, snapshot: Stores, query: Query) -> Sequence[Part]:
+        held: list[Scope] = []
+
+        def scope() -> Scope:
+            held[:] = held or [self._scope(snapshot, query)]
+            return held[0]
+
+        def days() -> Collection:
+            return replace(splits.by_day(scope()), notes=self.notes(snapshot, query))
+
+        return [
+            Part("by-day", "By day", days, main_preview=7),
+            *self._splits(scope, snapshot, query, None),
+            Part("tokens", "Tokens", lambda: splits.by_kind(scope()), half=True),
+            Part("top-sessions", "Dearest sessions", lambda: spenders.top_sessions(scope())),
+            Part("by-job", "By cron job", lambda: spenders.by_job(scope())),
+            Part("by-tool", "By tool", lambda: spenders.by_tool(scope())),
+        ]
+
+    def page(self, snapshot: Stores, record_id: str, query: Query) -> Detail | None:
+        asked = query.get("profile")
+        names = [asked] if asked else [each.name for each in self.candidates(query)]
+        kinds = [query.get("by")] if query.get("by") else _WITH_PAGES
+        day = date.fromisoformat(record_id) if is_day(record_id) and not query.get("by") else None
+        for name in names:
+            tables = [e for e in readable(snapshot) if name in ("*", e.profile.name)]
+            shown = "" if name == self.context.default_profile else name
+            scope = Scope(self.context, tables, query.where(profile=shown, by=""))
+            if day and any(day in table.ledger.by_day() for table in tables):
+                return replace(self._day_page(snapshot, scope, day), profile=name)
+            for kind in kinds:
+                if any(record_id in table.ledger.split(kind) for table in tables):
+                    return replace(self._route_page(snapshot, scope, kind, record_id), profile=name)
+        return None
+
+    def find(self, snapshot: Stores, text: str, _query: Query) -> Collection:
+        scope = self._scope(snapshot, Query({"profile": ("*",)}))
+        routes = [(k, *pair) for k in _WITH_PAGES for pair in scope.ledger.split(k).items()]
+        records = [
+            Record(
+                name, name, kind, fields=[cost_field(tally.spend)], href=scope.href(name, by=kind)
+            )
+            for kind, name, tally in matching(routes, text, lambda route: route[1])
+        ]
+        if is_day(text) and (own := scope.ledger.by_day().get(date.fromisoformat(text))):
+            cost = cost_field(own.tally().spend)
+            records.append(Record(text, text, "day", fields=[cost], href=scope.href(text)))
+        return Collection.of(rows_of(records), "models, providers and days with that name")
+
+    def options(self, snapshot: Stores, key: str, query: Query) -> Sequence[tuple[str, str]]:
+        if key == "days":
+            return PERIOD_OPTIONS
+        tables = self.tables(snapshot, query)
+        names = dict.fromkeys(name for table in tables for name in table.ledger.split(key))
+        jobs = [job_names(self.context, table) for table in tables if key == "job"]
+        labels = {job: name for each in jobs for job, name in each.items()}
+        return [(name, labels.get(name, name)) for name in names]
+
+    def inspect(self, snapshot: Stores) -> Iterator[Finding]:
+        for table in readable(snapshot):
+            yield from explanation.spikes(self.context, table)
+            yield from explanation.implausible_costs(self.context, table)
+
+    def _scope(self, snapshot: Stores, query: Query) -> Scope:
+        return Scope(self.context, self.tables(snapshot, query), query)
+
+    def _splits(
+        self, scope: Callable[[], Scope], snapshot: Stores, query: Query, record_id: str | None
+    ) -> list[Part]:
+        def split(dimension: str) -> Collection:
+            return splits.by_dimension(scope(), dimension)
+
+        def profiles() -> Collection:
+            everyone = query.where(profile="*")
+            found = splits.by_profile(self._scope(snapshot, everyone), record_id)
+            notes, sources = self.notes(snapshot, everyone), self.sources(everyone)
+            return replace(found, notes=notes, sources=sources)
+
+        return [
+            *(Part(f"by-{e}", f"By {e}", partial(split, e), half=True) for e in DIMENSIONS[:4]),
+            Part("by-profile", "By profile", profiles, half=True),
+        ]
+
+    def _day_page(self, snapshot: Stores, asked: Scope, day: date) -> Detail:
+        timeless = asked.where(days="", to="", **{"from": ""})
+        scope, name = explanation.on_day(timeless, day), day.isoformat()
+        days = [each for each in timeless.ledger.by_day() if each]
+        steps = (
+            ("← Day before", max((each for each in days if each < day), default=None)),
+            ("Day after →", min((each for each in days if each > day), default=None)),
+        )
+        record = Record(
+            name,
+            splits.day_title(day),
+            explanation.sentence(timeless, day),
+            fields=_totals(scope, scope.ledger.tally()),
+            links=[Link(timeless.href(each.isoformat()), label) for label, each in steps if each],
+            href=timeless.href(name),
+        )
+        conversations = partial(spenders.by_conversation, scope)
+        parts = [
+            Part("by-conversation", "By conversation", conversations, main_preview=8),
+            *self._splits(lambda: scope, snapshot, scope.query, name),
+            Part("tokens", "Tokens", partial(splits.by_kind, scope), half=True),
+            Part("by-job", "By cron job", partial(spenders.by_job, scope)),
+            Part("sessions", "Sessions", partial(spenders.top_sessions, scope)),
+        ]
+        return Detail(record, parts)
+
+    def _route_page(self, snapshot: Stores, asked: Scope, kind: str, name: str) -> Detail:
+        scope = asked.where(**{kind: name})
+        fields = _totals(scope, scope.ledger.tally())
+        href = asked.href(name, by=kind)
+        others = self._splits(lambda: scope, snapshot, scope.query, name)
+        parts = [
+            Part("by-day", "By day", partial(splits.by_day, scope), main_preview=7),
+            Part("sessions", "Sessions", partial(spenders.top_sessions, scope), preview=10),
+            *(each for each in others if each.key != f"by-{kind}"),
+            Part("by-job", "By cron job", partial(spenders.by_job, scope)),
+        ]
+        return Detail(Record(name, name, badges=[kind], fields=fields, href=href), parts)
+
+
+def _totals(scope: Scope, tally: Tally) -> Sequence[Field]:
+    spend = tally.spend
+    sessions = scope.query.url("/usage", collection="top-sessions")
+    tokens = scope.query.url("/usage", collection="tokens")
+    fields = [
+        cost_field(spend, label="Estimated cost", href=sessions)._replace(value=spend.usd),
+        Field(
+            "actual_cost_usd",
+            "Actual cost reported",
+            spend.actual or None,
+            "money",
+            column=bool(spend.actual),
+            hint="What providers reported for the same calls; never added to the estimate",
+        ),
+        Field("total_tokens", "Tokens", spend.total_tokens, "tokens", tokens),
+        Field(
+            "cache_hit_share",
+            "Cache hits",
+            spend.cache_share,
+            "share",
+            tokens,
+            hint="The share of all prompt tokens that a cache served",
+        ),
+        Field("api_calls", "API calls", spend.calls, "count", sessions),
+        *(each._replace(column=False) for each in token_fields(spend)),
+        Field("prompt_tokens", "Prompt tokens", spend.prompt_tokens, "tokens", column=False),
+        Field(
+            "unpriced_sessions",
+            "Unpriced sessions",
+            tally.unpriced,
+            "count",
+            scope.query.url("/usage", collection="top-sessions", sort="estimated_cost_usd"),
+            hint="Tokens were used, no cost is stored, and no subscription covers them",
+        ),
+        Field(
+            "included_sessions",
+            "Included in subscription",
+            tally.included,
+            "count",
+            hint="Sessions that a subscription covers",
+        ),
+    ]
+    return blanked(fields, scope.unknown)
+
+
+def _recent_spend(scope: Scope) -> Iterator[Field]:
+    """For the rail and the home page. Each profile's days are those of its own zone."""
+    timeless, now = scope.where(days="", to="", **{"from": ""}), scope.context.now()
+    ledgers = [(timeless.ledger_of(table), table.zone.day(now)) for table in scope.tables]
+    for key, label, first, last in _RECENT:
+        spans = [own.between(on - timedelta(first), on - timedelta(last)) for own, on in ledgers]
+        spend = total(each.tally().spend for each in spans)
+        day = next((each.days[0].on for each in spans if each.days and first == last), None)
+        href = timeless.href(day.isoformat()) if day else timeless.href(days=str(first + 1))
+        field = cost_field(spend, f"spent_{key}", label, href)._replace(column=False)
+        yield field._replace(value=None) if "estimated_cost_usd" in scope.unknown else field
+
+
+def build_domain(context: Context) -> Usage:
+    return Usage(context)

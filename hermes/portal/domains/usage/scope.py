@@ -1,0 +1,53 @@
+"""The part of the ledger that one request asks about."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+
+from hermes.portal.domains.shared.session_records import unknown_keys
+from hermes.portal.domains.shared.stores import period
+from hermes.portal.query import Query
+from hermes.portal.readers.ledger import Ledger
+from hermes.portal.readers.session_index import SessionTable
+from hermes.portal.sources.context import Context
+from hermes.portal.text.urls import url
+
+DIMENSIONS = ("model", "provider", "source", "task", "job")
+
+
+@dataclass(frozen=True)
+class Scope:
+    context: Context
+    tables: Sequence[SessionTable]
+    query: Query
+
+    def period(self, table: SessionTable) -> tuple[date | None, date | None]:
+        return period(self.query, table.zone, self.context.now())
+
+    def ledger_of(self, table: SessionTable) -> Ledger:
+        ledger = table.ledger.between(*self.period(table))
+        for dimension in DIMENSIONS:
+            if name := self.query.get(dimension):
+                ledger = ledger.narrowed(dimension, name)
+        return ledger
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        own = [self.ledger_of(table) for table in self.tables]
+        return own[0] if len(own) == 1 else Ledger(day for each in own for day in each.days)
+
+    @cached_property
+    def unknown(self) -> frozenset[str]:
+        return unknown_keys(self.tables)
+
+    def table(self, profile: str) -> SessionTable:
+        return next(each for each in self.tables if each.profile.name == profile)
+
+    def where(self, **filters: str) -> "Scope":
+        return replace(self, query=self.query.where(**filters))
+
+    def href(self, record_id: str | None = None, /, **filters: str) -> str:
+        """A usage page under these filters and the given ones."""
+        query = self.query.where(**filters) if filters else self.query
+        return query.url(url("usage", record_id))

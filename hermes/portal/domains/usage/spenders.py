@@ -1,0 +1,191 @@
+"""Who spent it: sessions, conversations and cron jobs, and the tools that they called."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date
+from functools import lru_cache
+from itertools import islice
+
+from hermes.portal.domains.shared.job_cost import per_run_field, trend_field
+from hermes.portal.domains.shared.session_records import (
+    Held,
+    blanked,
+    cost_field,
+    job_names,
+    named,
+    titles,
+)
+from hermes.portal.domains.usage.scope import DIMENSIONS, Scope
+from hermes.portal.domains.usage.splits import share_field
+from hermes.portal.model import Collection, Count, Field, Record, Rows
+from hermes.portal.paging import Paged, paged
+from hermes.portal.readers.ledger import Share, Tally, dearest
+from hermes.portal.readers.message_scan import scan_of
+from hermes.portal.readers.session_index import SessionTable
+from hermes.portal.readers.session_rows import Session
+from hermes.portal.readers.spend import Spend, total
+from hermes.portal.readers.tool_use import ToolUse
+from hermes.portal.text.urls import url
+
+
+def top_sessions(scope: Scope) -> Collection:
+    ledger = scope.ledger
+    shares = Paged(
+        ledger.tally().sessions,
+        lambda offset, limit: list(islice(ledger.shares(), offset, offset + limit)),
+    )
+    definition = "sessions, each with its spend under these filters, the dearest first"
+    return Collection.of(_rows(scope, shares), definition, heading="Session", empty="None yet.")
+
+
+def conversation_shares(scope: Scope) -> list[Share]:
+    """Spend by chat or cron run, with its subagents and continuations; the dearest first."""
+    grouped: dict[tuple[str, str], list[Spend]] = {}
+    for profile, session, spend in scope.ledger.shares():
+        owner = scope.table(profile).lineage.owner(session)
+        grouped.setdefault((profile, owner), []).append(spend)
+    shares = (Share(*key, total(spends)) for key, spends in grouped.items())
+    return sorted(shares, key=lambda share: dearest(share.spend))
+
+
+def by_conversation(scope: Scope) -> Collection:
+    rows = _rows(scope, paged(conversation_shares(scope), lambda share: share))
+    definition = "chats and cron runs, each with its subagents and continuations"
+    return Collection.of(rows, definition, heading="Conversation", empty="None.")
+
+
+def held_of(scope: Scope, share: Share) -> Held:
+    table = scope.table(share.profile)
+    return Held(table, table.sessions[share.session])
+
+
+def _rows(scope: Scope, shares: Paged[Share]) -> Rows:
+    def records(page: Sequence[Share]) -> list[Record]:
+        held = [held_of(scope, share) for share in page]
+        return [
+            _record(
+                share,
+                each.session,
+                title,
+                scope.context.href("sessions", share.session, share.profile),
+                len(scope.tables) > 1,
+                scope.unknown,
+            )
+            for share, each, title in zip(page, held, titles(scope.context, held), strict=True)
+        ]
+
+    return shares.sortable(
+        {
+            "estimated_cost_usd": lambda share: share.spend.cost,
+            "total_tokens": lambda share: share.spend.total_tokens,
+            "api_calls": lambda share: share.spend.calls,
+            "started_at": lambda share: held_of(scope, share).session.started_at,
+        }
+    ).map(records)
+
+
+@lru_cache(maxsize=256)
+def _record(
+    share: Share, session: Session, title: str, href: str, labelled: bool, unknown: frozenset[str]
+) -> Record:
+    fields = [
+        Field("profile", "Profile", share.profile, column=labelled),
+        Field("source", "Source", named(session.source)),
+        Field("started_at", "Started", session.started_at, "time"),
+        Field("api_calls", "API calls", share.spend.calls, "count"),
+        Field("total_tokens", "Tokens", share.spend.total_tokens, "tokens"),
+        cost_field(share.spend),
+    ]
+    badges = ["implausible cost"] if session.spend.implausible else []
+    model = named(session.model) or ""
+    return Record(session.id, title, model, badges, blanked(fields, unknown), href=href)
+
+
+def by_job(scope: Scope) -> Collection:
+    whole = scope.ledger.tally().spend
+    jobs = [
+        (table, job, tally)
+        for table in scope.tables
+        for job, tally in scope.ledger_of(table).split("job").items()
+    ]
+    jobs.sort(key=lambda each: dearest(each[2].spend))
+    names = {table: job_names(scope.context, table) for table in {each[0] for each in jobs}}
+
+    def record(each: tuple[SessionTable, str, Tally]) -> Record:
+        table, job, tally = each
+        runs, name, profile = _runs(scope, table, job), names[table].get(job), table.profile.name
+        fields = [
+            Field("profile", "Profile", profile, column=len(scope.tables) > 1),
+            Field(
+                "runs",
+                "Runs",
+                runs,
+                "count",
+                scope.context.href("sessions", None, profile, job=job),
+            ),
+            Field("total_tokens", "Tokens", tally.spend.total_tokens, "tokens"),
+            per_run_field(tally.spend.cost, runs),
+            trend_field(table, job),
+            cost_field(tally.spend, href=scope.href(job=job, profile=profile)),
+            share_field(tally.spend, whole)._replace(column=False),
+        ]
+        return Record(
+            job,
+            name or f"Job {job}",
+            badges=[] if name else ["deleted"],
+            fields=blanked(fields, scope.unknown),
+            href=scope.context.href("cron", job, profile),
+        )
+
+    definition = "cron jobs with a run, deleted ones and each run's subagents included"
+    empty = "No cron job has used a model."
+    return Collection.of(paged(jobs, record), definition, heading="Job", empty=empty)
+
+
+def _runs(scope: Scope, table: SessionTable, job: str) -> int:
+    """The job's runs that have spend of their own under the filters."""
+    runs, ledger = table.lineage.runs.get(job, []), scope.ledger_of(table)
+    if ledger is table.ledger:
+        return len(runs)
+    owners = (each for day in ledger.narrowed("job", job).days for each in day.entries)
+    return len({table.lineage.ancestor(each) for each in owners})
+
+
+def by_tool(scope: Scope) -> Collection:
+    calls: Counter[str] = Counter()
+    sizes: Counter[str] = Counter()
+    for table in scope.tables:
+        scan = scan_of(scope.context, table, ToolUse)
+        if scan.problem:
+            raise scan.problem.again()
+        if scan.fraction is not None:
+            counting = f"unavailable -- still counting, {scan.fraction:.0%} done"
+            return Collection(Count(None, counting), empty="Reload in a moment.")
+        first, last = scope.period(table)
+        for (day, tool), (count, size) in scan.by_day.items():
+            if not (first or last) or (day and (first or date.min) <= day <= (last or date.max)):
+                calls[tool] += count
+                sizes[tool] += size
+
+    def record(tool: str) -> Record:
+        return _tool_record(tool, calls[tool], sizes[tool], scope.query.get("profile"))
+
+    narrowed = any(map(scope.query.get, DIMENSIONS))
+    return Collection.of(
+        paged(sorted(calls, key=lambda tool: (-sizes[tool], tool)), record),
+        "tools that returned a result; a result that compaction copied counts once",
+        notes=["Tool use follows the profile and the period only."] if narrowed else [],
+        heading="Tool",
+        empty="No tool has been called.",
+    )
+
+
+@lru_cache(maxsize=128)
+def _tool_record(tool: str, calls: int, size: int, profile: str) -> Record:
+    fields = [
+        Field("calls", "Calls", calls, "count"),
+        Field("result_bytes", "Results", size, "bytes", hint="Results are sent back as input"),
+        Field("mean_result_bytes", "Mean", size // calls, "bytes"),
+    ]
+    found = {"q": tool, "domain": "sessions", "role": "tool", "profile": profile}
+    return Record(tool, tool, fields=fields, href=url("search", **found) if named(tool) else "")

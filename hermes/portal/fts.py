@@ -1,0 +1,238 @@
+"""Find messages: by word, word prefix and substring in turn, and by a scan where no index sees.
+
+Hits come in blocks of the newest 1,000, each ranked on its own. That keeps a very common word
+quick, and a later page never reorders an earlier one.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+from hermes.portal.readers.copies import sameness
+from hermes.portal.readers.messages import not_rewound
+from hermes.portal.readers.session_rows import marks
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.schema import Database
+from hermes.portal.sources.store import Store
+
+WORDS, TRIGRAMS, SCAN = "messages_fts", "messages_fts_trigram", "like"
+BLOCK = 1000
+MAX_SCANNED = 1_000_000  # messages, when only a scan can find the text
+MAX_SCANNED_BESIDE_INDEX = 20_000  # when it only adds what a partial index lacks
+SHORT_PREFIXES_UP_TO = 20_000  # messages; in a larger store, "t*" would read most of the index
+_SCAN_SLICE = 25_000
+_NEWEST = 2**63 - 1
+_UNSPACED = re.compile(  # scripts that put no space between words
+    "[\u0e00-\u0eff\u1000-\u109f\u1100-\u11ff\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7af"
+    "\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
+)
+_NOT_TEXT = re.compile("[\0-\x1f\ud800-\udfff]")
+
+
+class Ask(NamedTuple):
+    words: Sequence[str]
+    role: str = ""
+    moments: tuple[float, float] | None = None
+
+
+class Hit(NamedTuple):
+    order: tuple[int, int, float, int]  # step, block, bm25, then newest first
+    id: int
+    session: str
+    compacted: bool
+    via: str
+
+
+class _Step(NamedTuple):
+    via: str
+    match: str  # an FTS expression; blank for a scan
+    likes: Sequence[str]  # words that the row must hold besides
+    reach: int = 0  # how many of the newest messages a scan reads
+
+
+@dataclass(frozen=True)
+class Found:
+    hits: Sequence[Hit] = ()
+    steps: Sequence[_Step] | None = None  # those still to run; None before they are planned
+    below: int = _NEWEST  # where the first of them goes on
+    taken: tuple[int, int] = (0, 0)  # steps done, and blocks of this one
+    cut_short: bool = False
+    notes: Sequence[str] = field(default=())
+
+    @property
+    def complete(self) -> bool:
+        return self.steps is not None and not self.steps
+
+
+def search_words(text: str) -> list[str]:
+    return list(dict.fromkeys(_NOT_TEXT.sub(" ", text).split()))
+
+
+def find_messages(store: Store, ask: Ask, wanted: int, so_far: Found | None = None) -> Found:
+    """At least `wanted` hits if there are so many, best first. Raises `Unreadable`."""
+    found = so_far or Found()
+    while not found.complete and len(found.hits) < wanted:
+        try:
+            found = store.read(partial(_advance, ask, wanted, found))
+        except Unreadable as error:
+            found = store.read(partial(_without_index, ask, found, error))
+    return found
+
+
+def _without_index(ask: Ask, found: Found, error: Unreadable, db: Database) -> Found:
+    """Go on by scanning, since one damaged or slow index should not end the search."""
+    if found.steps and all(step.via == SCAN for step in found.steps):
+        raise error
+    note = f"{error.path}: a search index failed ({error.cause}), so messages were scanned."
+    db.value("SELECT max(rowid) FROM messages")
+    steps = [_Step(SCAN, "", ask.words, MAX_SCANNED)]
+    return Found(found.hits, steps, _NEWEST, (found.taken[0] + 1, 0), False, [*found.notes, note])
+
+
+def _advance(ask: Ask, wanted: int, found: Found, db: Database) -> Found:
+    if found.steps is None:
+        found = Found(steps=_plan(db, ask.words))
+    while found.steps and len(found.hits) < wanted:
+        scanned = found.steps[0].via == SCAN
+        found = _next_block(db, ask, found, found.steps)
+        if scanned:
+            break  # each slice of a scan gets a transaction of its own
+    return found
+
+
+def _plan(db: Database, words: Sequence[str]) -> list[_Step]:
+    if not db.columns("messages"):
+        raise Unreadable(db.path, "it has no table messages")
+    indexes = dict(
+        db.all("SELECT name, sql FROM sqlite_master WHERE name IN (?, ?)", (WORDS, TRIGRAMS))
+    )
+    spelt = [word for word in words if any(map(str.isalnum, word))]
+    long = [word for word in words if len(word) >= 3]
+    unseen = [w for w in words if w not in long and (w not in spelt or _UNSPACED.search(w))]
+    steps = []
+
+    def step(via: str, terms: Sequence[str], starred: Sequence[str] = ()) -> None:
+        if via in indexes and terms:
+            match = " AND ".join(_term(word, word in starred) for word in terms)
+            steps.append(_Step(via, match, [word for word in words if word not in terms]))
+
+    step(WORDS, spelt)
+    small = (db.value("SELECT max(rowid) FROM messages") or 0) <= SHORT_PREFIXES_UP_TO
+    seen = [word for word in spelt if word not in unseen]
+    if starred := [word for word in seen if small or word in long]:
+        step(WORDS, seen, starred)
+    step(TRIGRAMS, long)
+    by_trigram = TRIGRAMS in indexes and long
+    needs_substrings = any(word not in spelt or _UNSPACED.search(word) for word in words)
+    # An index that reads through a view leaves out tool results, cron runs and subagents.
+    partial_trigrams = not by_trigram or re.search(r"content\s*=", indexes[TRIGRAMS] or "")
+    if (
+        _is_stale(db)
+        or not (WORDS in indexes or by_trigram)
+        or (needs_substrings and partial_trigrams)
+    ):
+        steps.append(_Step(SCAN, "", words, MAX_SCANNED))
+    elif long and partial_trigrams:
+        steps.append(_Step(SCAN, "", words, MAX_SCANNED_BESIDE_INDEX))
+    return steps
+
+
+def _is_stale(db: Database) -> bool:
+    keys = "key IN ('fts_stale', 'fts_rebuild_high_water')"
+    return "key" in db.columns("state_meta") and bool(
+        db.all(f"SELECT 1 FROM state_meta WHERE {keys}")
+    )
+
+
+def _spellings(word: str) -> list[str]:
+    """JSON in a message is indexed as it stands, with `\\u00e9` for `é`."""
+    return [word] if word.isascii() else [word, json.dumps(word)[1:-1]]
+
+
+def _term(word: str, as_prefix: bool) -> str:
+    quoted = ('"' + each.replace('"', '""') + '"' + "*" * as_prefix for each in _spellings(word))
+    return f"({' OR '.join(quoted)})"
+
+
+def _conditions(db: Database, ask: Ask, likes: Sequence[str]) -> tuple[str, list[object]]:
+    columns = db.columns("messages")
+    clauses, values = [not_rewound(db, "m.")], list[object]()
+    if ask.role:
+        clauses.append("m.role = ?" if "role" in columns else "NULL = ?")
+        values.append(ask.role.lower())
+    if ask.moments:
+        clauses.append(f"+{db.column('messages', 'timestamp')} BETWEEN ? AND ? - 0.000001")
+        values += ask.moments
+    searched = [f"m.{name}" for name in ("content", "tool_name", "tool_calls") if name in columns]
+    for word in likes:
+        tests = []
+        for spelling in _spellings(word):
+            tests += [f"{name} LIKE ? ESCAPE '!'" for name in searched]
+            values += ["%" + re.sub("[%_!]", r"!\g<0>", spelling) + "%"] * len(searched)
+        if not word.isascii() and "content" in columns:
+            # LIKE stops at the NUL that opens multimodal content.
+            tests.append("(m.content < char(1) AND instr(CAST(m.content AS BLOB), ?))")
+            values.append(_spellings(word)[1].encode())
+        clauses.append(f"({' OR '.join(tests) or '0'})")
+    return " AND ".join(clauses), values
+
+
+def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) -> Found:
+    step, (number, block) = steps[0], found.taken
+    where, values = _conditions(db, ask, step.likes)
+    compacted = "m.compacted" if "compacted" in db.columns("messages") else "0"
+    session = "m.session_id" if "session_id" in db.columns("messages") else "''"
+    head, notes, cut_short = f"SELECT m.rowid, {session}, {compacted}", found.notes, found.cut_short
+    if step.via == SCAN:
+        newest = db.value("SELECT max(rowid) FROM messages") or 0
+        floor = max(min(found.below, newest + 1) - _SCAN_SLICE, newest + 1 - step.reach)
+        sql = f"{head}, 0 FROM messages m WHERE m.rowid < ? AND m.rowid >= ? AND {where}"
+        rows = db.all(f"{sql} ORDER BY m.rowid DESC LIMIT {BLOCK}", [found.below, floor, *values])
+        older = db.value("SELECT min(rowid) < ? FROM messages", [floor])
+        goes_on = older and floor > newest + 1 - step.reach
+        if older and not goes_on and len(rows) < BLOCK:
+            cut_short = step.reach == MAX_SCANNED
+            reach = f"Only the newest {step.reach:,} messages were scanned for parts of words."
+            notes = [*notes, reach]
+        below = rows[-1][0] if len(rows) == BLOCK else floor if goes_on else None
+    else:
+        rank, index = f"bm25({WORDS})" if step.via == WORDS else "0", step.via
+        sql = (
+            f"{head}, {rank} FROM {index} CROSS JOIN messages m ON m.rowid = {index}.rowid"
+            f" WHERE {index} MATCH ? AND {index}.rowid < ? AND {where}"
+            f" ORDER BY {index}.rowid DESC LIMIT {BLOCK}"
+        )
+        rows = db.all(sql, [step.match, found.below, *values])
+        below = rows[-1][0] if len(rows) == BLOCK else None
+    known = {hit.id for hit in found.hits}
+    fresh = sorted(
+        Hit((number, block, score, -rowid), rowid, str(session_id), bool(flag), step.via)
+        for rowid, session_id, flag, score in rows
+        if rowid not in known
+    )
+    hits = [*found.hits, *_without_copies(db, found.hits, fresh)]
+    if below is None:
+        return Found(hits, steps[1:], _NEWEST, (number + 1, 0), cut_short, notes)
+    return Found(hits, steps, below, (number, block + 1), cut_short, notes)
+
+
+def _without_copies(db: Database, earlier: Sequence[Hit], fresh: list[Hit]) -> list[Hit]:
+    """Keep one of a compacted row and its copies: one already found, else the original."""
+    sessions = {hit.session for hit in (*earlier, *fresh) if hit.compacted}
+    sessions &= {hit.session for hit in fresh}
+    suspects = {hit.id: hit for hit in (*earlier, *fresh) if hit.session in sessions}
+    ids, groups = sorted(suspects), dict[int, list[int]]()
+    for at in range(0, len(ids), BLOCK // 2):
+        part = ids[at : at + BLOCK // 2]
+        sql = f"SELECT rowid, {sameness(db)} FROM messages WHERE rowid IN ({marks(part)})"
+        rows: list[Any] = db.all(f"{sql} ORDER BY rowid", part)
+        for rowid, *content in rows:
+            key = hash((suspects[rowid].session, *(cell or "" for cell in content)))
+            if key in groups or suspects[rowid].compacted:
+                groups.setdefault(key, []).append(rowid)
+    shown = {hit.id for hit in earlier}
+    copies = {e for same in groups.values() for e in same[0 if shown.intersection(same) else 1 :]}
+    return [hit for hit in fresh if hit.id not in copies]

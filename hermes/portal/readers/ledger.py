@@ -1,0 +1,235 @@
+"""Spend by day. Each day keeps its own sums, so a new message redoes one day, not all of them."""
+
+import heapq
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from datetime import date
+from typing import Any, NamedTuple, TypeVar, cast
+
+from hermes.portal.readers.session_rows import Session
+from hermes.portal.readers.spend import Line, Spend, share_out, total
+
+T = TypeVar("T")
+
+_MAX_REMEMBERED = 64
+
+
+class Entry(NamedTuple):
+    """The part of one session's spend that falls on one day."""
+
+    profile: str
+    session: str
+    source: str
+    job: str
+    marks: tuple[bool, bool, bool]  # the session is unpriced, is included, has an estimate
+    spans_days: bool
+    lines: tuple[Line, ...]
+
+
+class Share(NamedTuple):
+    """One session's spend within some days."""
+
+    profile: str
+    session: str
+    spend: Spend
+
+
+class Tally(NamedTuple):
+    """A sum of entries. Sessions that span days are kept by name, so that each counts once."""
+
+    spend: Spend
+    counts: tuple[int, ...]  # of the others: all, then those with each mark
+    spanning: frozenset[tuple[str, str, tuple[bool, ...]]]
+
+    @property
+    def sessions(self) -> int:
+        return self.counts[0] + len(self.spanning)
+
+    @property
+    def unpriced(self) -> int:
+        return self._marked(0)
+
+    @property
+    def included(self) -> int:
+        return self._marked(1)
+
+    @property
+    def estimated(self) -> int:
+        return self._marked(2)
+
+    def _marked(self, mark: int) -> int:
+        return self.counts[mark + 1] + sum(each[2][mark] for each in self.spanning)
+
+
+def merge(tallies: Sequence[Tally]) -> Tally:
+    if len(tallies) == 1:
+        return tallies[0]
+    spends, counts, spanning = zip(*tallies, strict=True) if tallies else ((), (), ())
+    summed = tuple(map(sum, zip((0, 0, 0, 0), *counts, strict=True)))
+    return Tally(total(spends), summed, frozenset().union(*spanning))
+
+
+def allocate(
+    profile: str, session: Session, job: str, weights: Sequence[tuple[date | None, int]]
+) -> dict[date | None, Entry]:
+    """Share a session among its days, in proportion to their weights."""
+    marks = (session.unpriced, session.included, session.estimated)
+    head = (profile, session.id, session.source, job, marks)
+    if len(weights) == 1:
+        return {day: Entry(*head, False, session.lines) for day, _ in weights}
+    shares = [share_out(line.spend, [weight for _, weight in weights]) for line in session.lines]
+    return {
+        day: Entry(
+            *head,
+            True,
+            tuple(
+                line._replace(spend=own[n]) for line, own in zip(session.lines, shares, strict=True)
+            ),
+        )
+        for n, (day, _) in enumerate(weights)
+    }
+
+
+class Remembering:
+    """An immutable thing that keeps what has been derived from it."""
+
+    def __init__(self) -> None:
+        self._memo: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, derive: Callable[[], T]) -> T:
+        memo = self._memo
+        if key not in memo:
+            if len(memo) > _MAX_REMEMBERED:
+                self._memo = memo = {}
+            memo[key] = derive()
+        return cast(T, memo[key])
+
+
+class Day(Remembering):
+    """One profile's entries on one day. `on` is None for sessions whose time is unknown."""
+
+    def __init__(self, on: date | None, entries: Mapping[str, Entry]) -> None:
+        super().__init__()
+        self.on, self.entries = on, entries
+
+    def tally(self) -> Tally:
+        return self.once("tally", lambda: _tally(self.entries.values()))
+
+    def split(self, dimension: str) -> dict[str, Tally]:
+        def derive() -> dict[str, Tally]:
+            return {name: _tally(own) for name, own in self._grouped(dimension).items()}
+
+        return self.once(dimension, derive)
+
+    def shares(self, spanning: bool) -> list[Share]:
+        """The sessions that lie within this day, or the others; the dearest first."""
+
+        def derive() -> list[Share]:
+            own = (e for e in self.entries.values() if e.spans_days == spanning)
+            found = (Share(e.profile, e.session, total(n.spend for n in e.lines)) for e in own)
+            return sorted(found, key=_dearest_share)
+
+        return self.once(("shares", spanning), derive)
+
+    def implausible(self) -> list[str]:
+        """The sessions with a cost that no price list could give."""
+        entries = self.entries.values()
+        odd = (e.session for e in entries if any(line.spend.implausible for line in e.lines))
+        return self.once("implausible", lambda: list(odd))
+
+    def narrowed(self, dimension: str, name: str) -> "Day":
+        def derive() -> Day:
+            own = self._grouped(dimension).get(name, ())
+            return Day(self.on, {entry.session: entry for entry in own})
+
+        return self.once((dimension, name), derive)
+
+    def _grouped(self, dimension: str) -> dict[str, list[Entry]]:
+        groups: dict[str, list[Entry]] = {}
+        for entry in self.entries.values():
+            if dimension not in Line._fields:
+                groups.setdefault(getattr(entry, dimension), []).append(entry)
+                continue
+            names = [getattr(line, dimension) for line in entry.lines]
+            for name in set(names):
+                own = tuple(line for line in entry.lines if getattr(line, dimension) == name)
+                whole = len(own) == len(names)
+                groups.setdefault(name, []).append(entry if whole else entry._replace(lines=own))
+        return groups
+
+
+def _tally(entries: Iterable[Entry]) -> Tally:
+    every = list(entries)
+    single = [entry for entry in every if not entry.spans_days]
+    return Tally(
+        total(line.spend for entry in every for line in entry.lines),
+        (len(single), *(sum(entry.marks[mark] for entry in single) for mark in range(3))),
+        frozenset((e.profile, e.session, e.marks) for e in every if e.spans_days),
+    )
+
+
+class Ledger(Remembering):
+    """Days of one or more profiles, summed on demand."""
+
+    def __init__(self, days: Iterable[Day]) -> None:
+        super().__init__()
+        self.days = [day for day in days if day.entries]
+
+    def between(self, first: date | None, last: date | None) -> "Ledger":
+        if first is None and last is None:
+            return self
+        since, until = first or date.min, last or date.max
+        within = (day for day in self.days if day.on and since <= day.on <= until)
+        return self.once((since, until), lambda: Ledger(within))
+
+    def narrowed(self, dimension: str, name: str) -> "Ledger":
+        own = (day.narrowed(dimension, name) for day in self.days)
+        return self.once((dimension, name), lambda: Ledger(own))
+
+    def tally(self) -> Tally:
+        return self.once("tally", lambda: merge([day.tally() for day in self.days]))
+
+    def by_day(self) -> dict[date | None, "Ledger"]:
+        """Newest first, with the unknown day last."""
+
+        def derive() -> dict[date | None, Ledger]:
+            grouped: dict[date | None, list[Day]] = {}
+            for day in sorted(self.days, key=lambda day: day.on or date.min, reverse=True):
+                grouped.setdefault(day.on, []).append(day)
+            return {on: Ledger(days) for on, days in grouped.items()}
+
+        return self.once("days", derive)
+
+    def split(self, dimension: str) -> dict[str, Tally]:
+        """By model, provider, task, source, job or profile; the dearest first."""
+
+        def derive() -> dict[str, Tally]:
+            grouped: dict[str, list[Tally]] = {}
+            for day in self.days:
+                for name, tally in day.split(dimension).items():
+                    grouped.setdefault(name, []).append(tally)
+            merged = [(name, merge(own)) for name, own in grouped.items() if name]
+            return dict(sorted(merged, key=lambda pair: (*dearest(pair[1].spend), pair[0])))
+
+        return self.once(dimension, derive)
+
+    def shares(self) -> Iterator[Share]:
+        """Each session's spend in these days, the dearest first."""
+
+        def spanning() -> list[Share]:
+            grouped: dict[tuple[str, str], list[Spend]] = {}
+            for day in self.days:
+                for share in day.shares(True):
+                    grouped.setdefault(share[:2], []).append(share.spend)
+            summed = (Share(*key, total(spends)) for key, spends in grouped.items())
+            return sorted(summed, key=_dearest_share)
+
+        within = (day.shares(False) for day in self.days)
+        return heapq.merge(self.once("spanning", spanning), *within, key=_dearest_share)
+
+
+def dearest(spend: Spend) -> tuple[float, int]:
+    return -spend.usd, -spend.total_tokens
+
+
+def _dearest_share(share: Share) -> tuple[float, int, str, str]:
+    return *dearest(share.spend), share.profile, share.session

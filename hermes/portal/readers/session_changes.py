@@ -1,0 +1,151 @@
+"""Ask a store what has changed in its sessions. Each function works inside one transaction."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from hermes.portal.readers.copies import History, read_history
+from hermes.portal.readers.messages import MESSAGES
+from hermes.portal.readers.session_index import SessionTable, StoreFacts
+from hermes.portal.readers.session_rows import (
+    SESSIONS,
+    USAGE,
+    Raw,
+    Session,
+    marks,
+    parse_session,
+    read_raw,
+)
+from hermes.portal.sources.schema import Database
+from hermes.portal.text.times import EARLIEST
+
+SLICE = 500  # sessions in one query
+_MANY_MESSAGES = 20_000
+_HOT = 3  # the latest chats get totals and titles without new rows, so they are always re-read
+_FIRST_SCHEMA_WITH_MARKS = 16
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far a store had got when it was read."""
+
+    schema: int = -1
+    sessions: int = 0
+    session: int = 0
+    message: int = 0
+    usage: int = 0
+    usage_seen: float = EARLIEST
+
+
+@dataclass(frozen=True)
+class Known:
+    """What is held in memory."""
+
+    table: SessionTable
+    position: Position = Position()
+    ids: Mapping[int, str] = field(default_factory=dict)  # by rowid
+    histories: Mapping[str, History] = field(default_factory=dict)
+
+    def differs(self, rowid: int, raw: Raw) -> bool:
+        return rowid not in self.ids or self.table.sessions[self.ids[rowid]].digest != hash(raw)
+
+
+@dataclass
+class Changes:
+    sessions: dict[int, Session | None] = field(default_factory=dict)  # None: the row is gone
+    histories: dict[str, History] = field(default_factory=dict)
+
+
+def slices(items: Sequence[int]) -> Iterator[Sequence[int]]:
+    return (items[at : at + SLICE] for at in range(0, len(items), SLICE))
+
+
+def all_rowids(db: Database, known: Known) -> list[int]:
+    stored = db.all(db.select(SESSIONS, ("rowid",)))
+    return sorted({*known.ids, *(rowid for (rowid,) in stored)})
+
+
+def read_changes(db: Database, known: Known, rowids: Iterable[int]) -> Changes:
+    changes, zone = Changes(), known.table.zone
+    for part in slices(list(rowids)):
+        found = read_raw(db, part)
+        changes.sessions |= {each: None for each in part if each not in found and each in known.ids}
+        for rowid, raw in found.items():
+            if not known.differs(rowid, raw):
+                continue
+            changes.sessions[rowid] = session = parse_session(raw)
+            times = (session.started_at, session.first_message_at, session.last_active)
+            # Most sessions lie within one day, and need no look at their messages.
+            if session.messages and len({zone.day(each) for each in times if each}) > 1:
+                before = known.histories.get(session.id)
+                changes.histories[session.id] = read_history(db, session.id, zone, before)
+    return changes
+
+
+def survey(db: Database, known: Known, now: float) -> tuple[Position, StoreFacts]:
+    """Count afresh, assuming nothing about what has changed."""
+    db.select(SESSIONS)
+    before, has_messages = known.table.facts, bool(db.columns(MESSAGES.name))
+    count = db.value("SELECT count(*) FROM messages") if has_messages else None
+    shrank = before.messages and count != before.messages + _newer_messages(db, known.position)
+    has_version = "version" in db.columns("schema_version")
+    version = db.value("SELECT max(version) FROM schema_version") if has_version else None
+    notes = [note for table in (SESSIONS, MESSAGES, USAGE) for note in db.lacking(table)]
+    position = _position(db, EARLIEST)
+    if "last_seen" in db.columns(USAGE.name):
+        seen = db.value(f"SELECT max(last_seen) FROM {USAGE.name} WHERE last_seen <= ?", [now])
+        position = replace(position, usage_seen=seen or EARLIEST)
+    return position, StoreFacts(
+        count,
+        position.message,
+        before.era + bool(shrank),
+        not isinstance(version, int) or version >= _FIRST_SCHEMA_WITH_MARKS,
+        frozenset(SESSIONS.required) - db.columns(SESSIONS.name),
+        (*notes, *([] if has_messages else [f"{db.path}: it has no table messages."])),
+    )
+
+
+def news(db: Database, known: Known, now: float) -> tuple[Position, StoreFacts, set[int]] | None:
+    """The rowids of sessions with new rows, or None when all sessions must be compared."""
+    before, table = known.position, known.table
+    position = _position(db, before.usage_seen)
+    if (
+        position.schema != before.schema
+        or not 0 <= position.message - before.message < _MANY_MESSAGES
+    ):
+        return None
+    added = db.all("SELECT rowid FROM sessions WHERE rowid > ?", [before.session])
+    if position.sessions != before.sessions + len(added):
+        return None
+    ids = {each for _, each in table.chats[:_HOT]}
+    for name, mark in ((MESSAGES.name, before.message), (USAGE.name, before.usage)):
+        if "session_id" in db.columns(name):
+            newer = f"SELECT DISTINCT session_id FROM {name} NOT INDEXED WHERE rowid > ?"
+            ids.update(each for (each,) in db.all(newer, [mark]))
+    if {"last_seen", "session_id"} <= db.columns(USAGE.name):
+        recent = f"SELECT session_id, last_seen FROM {USAGE.name} WHERE last_seen BETWEEN ? AND ?"
+        seen = db.all(recent, (before.usage_seen + 1e-6, now + 86_400))
+        ids.update(each for each, _ in seen)
+        latest = max((at for _, at in seen if at <= now), default=before.usage_seen)
+        position = replace(position, usage_seen=latest)
+    if len(ids) > SLICE or "id" not in db.columns(SESSIONS.name):
+        return None
+    named = db.all(f"SELECT rowid FROM sessions WHERE id IN ({marks(list(ids))})", list(ids))
+    count = table.facts.messages
+    count = None if count is None else count + _newer_messages(db, before)
+    facts = replace(table.facts, messages=count, last_message=position.message)
+    return position, facts, {position.session, *(rowid for (rowid,) in (*added, *named))}
+
+
+def _position(db: Database, usage_seen: float) -> Position:
+    def last(table: str) -> int:
+        return (db.value(f"SELECT max(rowid) FROM {table}") or 0) if db.columns(table) else 0
+
+    db.select(SESSIONS, ("rowid",))
+    count, schema = db.value("SELECT count(*) FROM sessions"), db.value("PRAGMA schema_version")
+    return Position(schema, count, last("sessions"), last("messages"), last(USAGE.name), usage_seen)
+
+
+def _newer_messages(db: Database, since: Position) -> int:
+    if not db.columns(MESSAGES.name):
+        return 0
+    return int(db.value("SELECT count(*) FROM messages WHERE rowid > ?", [since.message]))

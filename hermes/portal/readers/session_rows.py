@@ -1,0 +1,179 @@
+"""Read rows of `sessions`, each with its usage rows and the span of its messages."""
+
+import json
+from collections.abc import Sequence
+from sys import intern
+from typing import Any, NamedTuple
+
+from hermes.portal.readers.spend import MAIN_TASK, UNKNOWN_NAME, Line, Spend, reconcile, total
+from hermes.portal.readers.values import as_flag, as_int, as_mapping, as_number, as_text
+from hermes.portal.sources.schema import Database, Table
+from hermes.portal.text.times import EARLIEST, LATEST, epoch_time
+
+_AMOUNTS = (
+    *("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"),
+    *("reasoning_tokens", "api_call_count", "estimated_cost_usd", "actual_cost_usd"),
+)
+_BILLING = ("cost_status", "billing_mode", "model", "billing_provider")
+SESSIONS = Table(
+    "sessions",
+    (
+        *("id", *_AMOUNTS, *_BILLING, "source", "title", "parent_session_id", "model_config"),
+        *("started_at", "ended_at", "end_reason"),
+    ),
+    ("session_key", "archived", "hidden", "last_activity_at", "cwd", "git_branch"),
+    stamps={"started_at": epoch_time, "ended_at": epoch_time},
+)
+USAGE = Table(
+    "session_model_usage",
+    ("session_id", *_AMOUNTS, *_BILLING),
+    ("task", "last_seen"),
+    in_every_release=False,
+)
+_MARKERS = {"_delegate_from": "subagent", "_branched_from": "branch", "_reset_from": "reset"}
+
+Raw = tuple[tuple[Any, ...], tuple[tuple[Any, ...], ...], tuple[Any, ...]]
+
+
+class Session(NamedTuple):
+    id: str
+    # Its place among the others: lineage and menus are rebuilt only when these change.
+    source: str
+    parent: str
+    marker: str  # the relation that `model_config` claims
+    started_at: float | None
+    ended_at: float | None
+    end_reason: str
+    chat: str
+    archived: bool
+    title: str
+    model: str
+    provider: str
+    odd: tuple[str, ...]  # columns whose value makes no sense
+    # What moves with every turn.
+    last_active: float | None
+    messages: int
+    first_message_at: float | None
+    spend: Spend  # its own row and its side calls
+    lines: tuple[Line, ...]
+    unpriced: bool
+    included: bool
+    estimated: bool  # an estimate is stored, if only one of 0
+    cwd: str
+    branch: str
+    digest: int
+
+    @property
+    def place(self) -> tuple[object, ...]:
+        return self[:13]
+
+
+def read_raw(db: Database, rowids: Sequence[int]) -> dict[int, Raw]:
+    """The stored values of some sessions, by rowid. Their hash tells whether one has changed."""
+    select = db.select(SESSIONS, ("rowid", *SESSIONS.required, *SESSIONS.optional))
+    rows = db.all(f"{select} WHERE rowid IN ({marks(rowids)})", rowids)
+    ids = [row[1] for row in rows]
+    theirs = f"WHERE session_id IN ({marks(ids)})"
+    usage: dict[object, list[tuple[Any, ...]]] = {}
+    if "session_id" in db.columns(USAGE.name):
+        for row in db.all(f"{db.select(USAGE)} {theirs}", ids):
+            usage.setdefault(row[0], []).append(row)
+    spans = _message_spans(db, theirs, ids) if "session_id" in db.columns("messages") else {}
+    return {
+        row[0]: (row, tuple(usage.get(row[1], ())), spans.get(row[1], (0, None, None)))
+        for row in rows
+    }
+
+
+def marks(values: Sequence[object]) -> str:
+    return ",".join("?" * len(values))
+
+
+def _message_spans(db: Database, theirs: str, ids: list[object]) -> dict[object, tuple[Any, ...]]:
+    at = db.column("messages", "timestamp")
+    span = f"count(*), min({at}), max({at})"
+    rows = db.all(f"SELECT session_id, {span} FROM messages {theirs} GROUP BY session_id", ids)
+    spans = {row[0]: row[1:] for row in rows}
+    for session_id, (count, first, last) in spans.items():
+        if last is not None and (epoch_time(first) is None or epoch_time(last) is None):
+            sound = f"WHERE session_id = ? AND {at} >= {EARLIEST} AND {at} < {LATEST}"
+            (row,) = db.all(f"SELECT {span} FROM messages {sound}", [session_id])
+            spans[session_id] = (count, *row[1:])
+    return spans
+
+
+def parse_session(raw: Raw) -> Session:
+    row, usage, (count, first, last) = raw
+    source, title, parent, config, started, ended, reason = row[14:21]
+    chat, archived, hidden, touched, cwd, branch = row[21:]
+    whole = _line(row[2:14], MAIN_TASK)
+    used = [_line(each[1:13], _name(each[13]) or MAIN_TASK) for each in usage]
+    side = [line for line in used if line.task != MAIN_TASK]
+    routes = [line for line in used if line.task == MAIN_TASK]
+    started, parent = epoch_time(started), as_text(parent)
+    active, touched = epoch_time(last) or started, epoch_time(touched)
+    return Session(
+        as_text(row[1]) or f"row-{row[0]}",
+        _name(source) or UNKNOWN_NAME,
+        parent,
+        _marker(config, parent) if config else "",
+        started,
+        epoch_time(ended),
+        _name(reason),
+        _name(chat),
+        as_flag(archived, False) or as_flag(hidden, False),
+        as_text(title).strip(),
+        whole.model,
+        whole.provider,
+        _odd_columns(row),
+        max(active or 0, touched) if touched else active,
+        count,
+        epoch_time(first),
+        total(line.spend for line in (whole, *side)) if side else whole.spend,
+        (*reconcile(whole, routes), *side),
+        whole.spend.unpriced_tokens > 0 and not whole.spend.actual,
+        whole.spend.included_tokens > 0,
+        row[8] is not None,
+        _name(cwd),
+        _name(branch),
+        hash(raw),
+    )
+
+
+def _name(value: object) -> str:
+    return intern(as_text(value)) if value else ""
+
+
+def _line(cells: Sequence[Any], task: str) -> Line:
+    counts = [cell if type(cell) is int else as_int(cell) or 0 for cell in cells[:6]]
+    usd, status = as_number(cells[6]), cells[8]
+    spend = Spend._make([*counts, usd or 0.0, as_number(cells[7]) or 0.0, 0, 0])
+    if usd is None and status != "included":
+        status = "unknown"
+    model, provider = _name(cells[10]) or UNKNOWN_NAME, _name(cells[11]) or UNKNOWN_NAME
+    return Line(model, provider, task, spend.billed(status, cells[9]))
+
+
+def _odd_columns(row: Sequence[Any]) -> tuple[str, ...]:
+    amounts = zip(_AMOUNTS, row[2:10], strict=True)
+    stamps = (("started_at", row[18]), ("ended_at", row[19]))
+    odd = [
+        name for name, cell in amounts if cell and type(cell) is not int and as_number(cell) is None
+    ]
+    return (*odd, *(name for name, cell in stamps if cell is not None and not epoch_time(cell)))
+
+
+def _marker(config: object, parent: str) -> str:
+    text = as_text(config)
+    if "_from" not in text:
+        return ""
+    try:
+        settings = as_mapping(json.loads(text))
+    except (ValueError, RecursionError):
+        return ""
+    for key, relation in _MARKERS.items():
+        # A continuation inherits its parent's markers, so one must name this row's own parent.
+        named = settings.get(key)
+        if named and (not parent or named == parent or not isinstance(named, str)):
+            return relation
+    return ""

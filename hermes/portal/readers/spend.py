@@ -1,0 +1,112 @@
+"""Tokens and cost as values that add up, and the rules for sharing them out."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+MAIN_TASK = "main"
+UNKNOWN_NAME = "(unknown)"
+# Above any list price, in dollars a token; a price stored in the wrong unit lands far beyond it.
+IMPLAUSIBLE_RATE = 0.002
+
+
+class Spend(NamedTuple):
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    reasoning: int = 0  # part of `output`
+    calls: int = 0
+    usd: float = 0.0  # estimated
+    actual: float = 0.0  # a second figure for the same calls, never added to the estimate
+    unpriced_tokens: int = 0
+    included_tokens: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input + self.output + self.cache_read + self.cache_write
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    @property
+    def cost(self) -> float | None:
+        """The estimate; None when tokens were used and none of them has a price."""
+        return None if self.unpriced_tokens and not self.usd else self.usd
+
+    @property
+    def cache_share(self) -> float | None:
+        return self.cache_read / self.prompt_tokens if self.prompt_tokens else None
+
+    @property
+    def implausible(self) -> bool:
+        return 0 < self.total_tokens * IMPLAUSIBLE_RATE < self.usd and self.usd > 1
+
+    def billed(self, status: str, mode: str) -> "Spend":
+        """Mark the tokens as included or unpriced. Hermes stores both as a cost of 0."""
+        if status == "included" or mode == "subscription_included":
+            return Spend(*self[:8], 0, self.total_tokens)
+        if self.usd or status in ("estimated", "actual"):
+            return self
+        return Spend(*self[:8], self.total_tokens, 0)
+
+
+NOTHING = Spend()
+
+
+class Line(NamedTuple):
+    """A session's spend on one route for one task."""
+
+    model: str
+    provider: str
+    task: str
+    spend: Spend
+
+
+def total(spends: Iterable[Spend]) -> Spend:
+    parts = list(spends)
+    return parts[0] if len(parts) == 1 else Spend(*map(sum, zip(*parts, strict=True)))
+
+
+def share_out(spend: Spend, weights: Sequence[float]) -> list[Spend]:
+    """Split a spend in proportion, so that the whole numbers still add up exactly."""
+    columns = [_split(amount, weights) for amount in spend]
+    return [Spend._make(column) for column in zip(*columns, strict=True)]
+
+
+def reconcile(whole: Line, routes: Sequence[Line]) -> list[Line]:
+    """Split a session's totals by its main-loop usage rows; what they leave stays with `whole`.
+
+    Rows that claim more than the session's totals are scaled down, so every split adds up.
+    """
+    if not routes or (len(routes) == 1 and routes[0][:3] == whole[:3]):
+        return [whole]
+    columns = []
+    for column, amount in enumerate(whole.spend[:8]):
+        claims = [route.spend[column] for route in routes]
+        rest = amount - sum(claims)
+        if rest < 0 < sum(claims):
+            columns.append([*_split(amount, claims), 0])
+        else:
+            columns.append([*claims, rest if abs(rest) > 1e-9 else 0])
+    lines = []
+    for line, amounts in zip((*routes, whole), zip(*columns, strict=True), strict=True):
+        spend, kind = Spend._make((*amounts, 0, 0)), line.spend
+        included = kind.included_tokens or (whole.spend.included_tokens and not spend.usd)
+        status = "included" if included else "" if kind.unpriced_tokens else "estimated"
+        if any(amounts):
+            lines.append(line._replace(spend=spend.billed(status, "")))
+    return lines or [whole]
+
+
+def _split(amount: float, weights: Sequence[float]) -> list[float]:
+    whole = sum(weights)
+    if isinstance(amount, float):
+        return [amount * weight / whole for weight in weights]
+    shares: list[float] = []
+    running, given = 0.0, 0
+    for weight in weights[:-1]:
+        running += weight
+        shares.append((due := round(amount * running / whole)) - given)
+        given = due
+    return [*shares, amount - given]
