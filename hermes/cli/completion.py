@@ -1,6 +1,9 @@
-"""Line editing, history and tab completion, where readline exists."""
+"""The prompt's terminal: line editing, history and tab completion, where readline exists."""
 
 import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from hermes.cli.commands import COMMANDS
 from hermes.core.registry import SkillRegistry
@@ -39,3 +42,19 @@ def enable_editing(skills: SkillRegistry) -> None:
     readline.set_completer_delims(" \t")
     is_libedit = "libedit" in f"{readline.__doc__} {getattr(readline, 'backend', '')}"
     readline.parse_and_bind("bind ^I rl_complete" if is_libedit else "tab: complete")
+
+
+@contextmanager
+def terminal_restored() -> Iterator[None]:
+    """A skill that is ended while it asks for a password would leave typing invisible."""
+    if sys.platform == "win32":
+        yield
+    else:
+        import termios
+
+        settings = termios.tcgetattr(sys.stdin)
+        try:
+            yield
+        finally:
+            with suppress(termios.error):  # the terminal has hung up
+                termios.tcsetattr(sys.stdin, termios.TCSANOW, settings)

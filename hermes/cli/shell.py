@@ -6,11 +6,11 @@ import re
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from hermes.cli.commands import Mistake, obey
-from hermes.cli.completion import enable_editing
+from hermes.cli.completion import enable_editing, terminal_restored
 from hermes.cli.namesake import explanation, find_agent
 from hermes.core.loader import one_line, reason
 from hermes.core.runtime import Runtime
@@ -55,9 +55,11 @@ def converse(runtime: Runtime) -> None:
         print("Type 'skills' or 'help'.")
     while True:
         try:
-            # From a pipe, the rest of the input is ours, so a skill may not read it.
-            if not obey(runtime, input(PROMPT if typed else ""), share_input=typed):
-                return
+            line = input(PROMPT if typed else "")
+            with terminal_restored() if typed else nullcontext():
+                # From a pipe, the rest of the input is ours, so a skill may not read it.
+                if not obey(runtime, line, share_input=typed):
+                    return
         except Mistake as mistake:
             print(one_line(f"error: {mistake}"))
         except KeyboardInterrupt:

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import termios
 
 from tests.core.runner_case import RunnerCase
 from tests.support import PROJECT
@@ -33,6 +34,20 @@ class Prompt(RunnerCase):
         done = self.run_module(SHELL, "--profile", self.tmp / "absent.json")
         self.assertEqual(done.returncode, 1)
         self.assertRegex(done.stderr, "^error: .*absent.json: no such file")
+
+    def test_on_a_terminal_a_skill_cannot_leave_typing_invisible(self):
+        self.skill("rude", "import tty\ntty.setcbreak(0)\nprint('switched off')")
+        keyboard, terminal = os.openpty()
+        self.addCleanup(os.close, keyboard)
+        self.addCleanup(os.close, terminal)
+        command = [sys.executable, "-um", SHELL, "--root", self.home.path]
+        pipes = {"stdin": terminal, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, cwd=PROJECT, **pipes) as prompt:
+            os.write(keyboard, b"run rude\n")
+            self.assertTrue(any("hermes> switched off" in line for line in prompt.stdout))
+            os.write(keyboard, b"exit\n")
+            prompt.communicate(timeout=60)
+        self.assertTrue(termios.tcgetattr(terminal)[3] & termios.ECHO)
 
     def signalled(self, number):
         """Signal the prompt while a skill runs; then its status, and what it printed."""
