@@ -95,6 +95,8 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
         state, reason = "running", f"Process {pid} is alive and is this gateway."
     elif is_fresh(pulse, now) and not (ended and (status.updated_at or 0) >= (pulse or 0)):
         state, reason = "running", f"Its {'heartbeat' if pulse == beat else 'ticker'} is fresh."
+        if claims and not doubt:
+            reason += f" Process {pid} is not here: it is in a container, or has only just ended."
     elif ended:
         failed = recorded == "startup_failed"
         state, reason = "stopped", "It failed to start." if failed else "It was stopped."

@@ -64,6 +64,7 @@ class Liveness(HealthCase):
         self.assertIsNone(self.health().overview("/health.json")["gateways_running"])
         self.home.write("state/gateway.heartbeat", {"pid": 500, "updated_at": ago(200)})
         self.assertEqual(self.verdict(), "running")
+        self.assertIn("Process 500 is not here", self.health().text("/health"))
         self.home.write("state/gateway.heartbeat", {"pid": 500, "updated_at": ago(201)})
         self.assertEqual(self.verdict(), "stopped")
 
