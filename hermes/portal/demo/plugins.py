@@ -35,6 +35,8 @@ _OWN = {
     ("default", "calendar-sync"): _CALENDAR,
     ("default", "feedback"): "name: feedback\nversion: 0.3.1\nhooks: [on_reaction]\n"
     "description: Records thumbs up and down on the agent's messages.\n",
+    ("default", "jev-compact"): "name: jev-compact\nversion: 0.2.0\nkind: context-engine\n"
+    "description: Drops the tool results that no longer matter when a chat is compacted.\n",
     ("airlock-trial", "web-clipper"): "name: web-clipper\nversion: 0.9.0\n"
     "description: Saves web pages as Markdown, through its maker's service.\n"
     "provides_tools: [clip_page]\nhooks: [post_tool_call]\nrequires_env: [WEBCLIPPER_KEY]\n",

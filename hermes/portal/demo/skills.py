@@ -67,11 +67,27 @@ _OWN = {
             "finance/invoice-chaser", "Draft reminders for late invoices.", 0, "agent", _INVOICES
         ),
         Skill("note-taking/meeting-notes", "File a call's decisions in the vault.", 14, "hub"),
+        Skill("homelab/renew-certificates", "Renew the home server's certificates.", 3, "agent"),
+        Skill("productivity/weekly-review", "Look back on the week and plan the next.", 8, "local"),
+        Skill("finance/quarterly-vat", "Gather the figures for the VAT return.", 1, "agent"),
+        Skill("creative/case-study", "Write up a finished project for the site.", 2, "agent"),
         Skill("studio/client-proposal", "Write a proposal from a call's notes.", 5, "agent"),
     ),
     "coder": (
         Skill("security/dependency-audit", "Check dependencies for advisories.", 0, "agent"),
         Skill("devops/release-tidewater", "Tag, migrate and deploy Tidewater.", 11, "agent"),
+        Skill(
+            "software-development/flaky-tests",
+            "Find out why a test only sometimes fails.",
+            5,
+            "agent",
+        ),
+        Skill(
+            "software-development/write-migration",
+            "Change the schema without downtime.",
+            7,
+            "agent",
+        ),
         Skill("web-development/accessible-forms", "Make forms work by keyboard.", 4, "hub"),
     ),
     "airlock-trial": (),

@@ -20,7 +20,9 @@ def skill_tiles(registry: Registry) -> list[Collection]:
         registry["skills"],
         Query({"group": (OTHER,)}, "boxes", MAX_UNGROUPED, suffix=""),
     )
-    snapshot, as_of = held = domain.current()
+    if not (held := domain.at_hand()):
+        return []
+    snapshot, as_of = held
     inventory: Inventory = snapshot.select(Query())
     overview = domain.overview(held=held)
     if overview.count.value is None:
@@ -43,7 +45,7 @@ def skill_tiles(registry: Registry) -> list[Collection]:
         href=url("skills"),
         sources=overview.sources,
     )
-    rest = replace(ungrouped, key="ungrouped", title="Boxes that no group names", notes=())
+    rest = replace(ungrouped, key="ungrouped", title="Boxes that no group names", half=False)
     return [tiles, rest] if outside else [tiles]
 
 
@@ -58,7 +60,9 @@ def _tile(group: Group, boxes: Mapping[str, Box]) -> Record:
     present = sorted((boxes[name] for name in group.boxes if name in boxes), key=lambda b: -b.size)
     absent = [name for name in group.boxes if name not in boxes]
     href = url("skills", group=group.key)
-    unmatched = Record(f"{group.key}-absent", f"{len(absent)} not here", body=", ".join(absent))
+    unmatched = Record(
+        f"{group.key}-absent", f"{len(absent)} not installed", body=", ".join(absent)
+    )
     return Record(
         group.key,
         f"{group.emoji} {group.title}",

@@ -103,15 +103,15 @@ class ProfilePlugins:
         if winner is not plugin:
             return Verdict("off", f"{winner.id} has the same key and replaces it")
         if plugin.container == "model-providers":
-            return Verdict("available", "model providers are always available")
+            return Verdict("available", "it is a model provider")
         if not _names(plugin).isdisjoint(settings.disabled):
             return Verdict("off", "it is in plugins.disabled", can_enable=True)
         if kind == "dashboard" and plugin.name in settings.hidden_tabs:
             return Verdict("off", "it is in dashboard.hidden_plugins")
         if bundled and kind == "dashboard":
-            return Verdict("on", "bundled dashboard tabs are on unless disabled")
+            return Verdict("on", "it is a bundled dashboard tab")
         if bundled and kind in ("backend", "platform"):
-            return Verdict("available", f"a bundled {kind} loads without being listed")
+            return Verdict("available", f"it is a bundled {kind}")
         if _names(plugin).isdisjoint(settings.enabled):
             return Verdict("off", "it is not in plugins.enabled", can_enable=kind != "dashboard")
         is_engine = plugin.manifest.declared_kind.replace("_", "-") == "context-engine"
@@ -121,7 +121,7 @@ class ProfilePlugins:
 
     def _selection(self, plugin: Plugin, selector: str) -> Verdict:
         if self.settings.selected[selector] != _folder(plugin):
-            return Verdict("off", f"{selector} does not name it")
+            return Verdict("off", f"it is not the {selector}")
         rivals = (each for each in self.plugins if _selector(each) == selector)
         first = next(each for each in rivals if _folder(each) == _folder(plugin))
         if first is not plugin:
@@ -129,7 +129,7 @@ class ProfilePlugins:
         needs_listing = selector == "context.engine" and plugin.source != "bundled"
         if needs_listing and _names(plugin).isdisjoint(self.settings.enabled):
             return Verdict("off", f"{selector} names it, but plugins.enabled does not", True)
-        return Verdict("on", f"{selector} names it")
+        return Verdict("on", f"it is the {selector}")
 
 
 def plugins_of(context: Context, profile: Profile) -> ProfilePlugins:

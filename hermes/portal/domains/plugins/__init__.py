@@ -24,11 +24,13 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
     key = "plugins"
     title = "Plugins"
     summary = "What extends each agent, what it needs, and whether it will load."
+    headline = "plugins"
     filters = (
         Filter("kind", "Kind", "One kind, such as `platform`"),
         Filter("state", "State", "Whether it will load", choices=STATES),
         Filter("source", "Source", "Where it is installed", choices=_SOURCES),
-        Filter("profile", "Profile", "The plugins that one profile sees", where="both"),
+        Filter("profile", "Profile", "The plugins that one profile sees"),
+        Filter("profile", "Profile", "As one profile sees it", control="none", where="record"),
         Filter(
             "named",
             "Named by config",

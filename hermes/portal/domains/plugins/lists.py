@@ -140,7 +140,7 @@ def manifestless(strays: Sequence[Stray]) -> Collection:
         return Record(
             mask(str(stray.path)),
             stray.relative,
-            f"{stray.cause}.",
+            f"Passed over: {stray.cause}.",
             status=Status("unreadable", "bad") if stray.broken else None,
             fields=[
                 Field("profile", "In", stray.owner or None, shown="" if stray.owner else "bundled"),

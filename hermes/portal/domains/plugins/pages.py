@@ -81,20 +81,18 @@ def _verdicts(seen: Seen) -> Collection:
         words = ["hermes", *(["-p", name] * (name != "default")), "plugins", "enable"]
         key = seen.plugin.key
         command = shlex.join([*words, *["--"] * key.startswith("-"), key])
+        command = command if verdict.can_enable else ""
         return Record(
             name,
             name,
+            f"Because {verdict.reason}." + " To switch it on:" * verdict.can_enable,
+            body=command,
+            format="code",
             status=lists.STATUSES[verdict.state],
             fields=[
                 Field("state", "State", verdict.state, column=False),
-                Field("reason", "Because", verdict.reason),
-                Field(
-                    "command",
-                    "To switch it on",
-                    command if verdict.can_enable else None,
-                    column=verdict.can_enable,
-                    copy=True,
-                ),
+                Field("reason", "Because", verdict.reason, column=False),
+                Field("command", "Command", command or None, column=False),
             ],
         )
 

@@ -25,9 +25,11 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
     key = "skills"
     title = "Skills"
     summary = "What the agents know how to do, where each skill came from, and which are used."
+    headline = "names"
     filters = (
         Filter("box", "Box", "A top folder or a longer category path, in any case", repeats=True),
-        Filter("profile", "Profile", "The skills that one profile sees", where="both"),
+        Filter("profile", "Profile", "The skills that one profile sees"),
+        Filter("profile", "Profile", "The copy of one profile", control="none", where="record"),
         Filter("origin", "Origin", "Where a skill came from", choices=ORIGINS),
         Filter("state", "State", "Whether Hermes offers a skill", choices=STATES),
         Filter("group", "Group", "A curated group of boxes", control="none", choices=[*_GROUPS]),
@@ -48,12 +50,12 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
         self._last = None
 
     def sources(self, query: Query) -> Sequence[Source]:
-        names = None if query.get("profile") else self._listed()
-        own = [each for each in self.chosen(query) if names is None or each.name in names]
-        roots = {root_label(each.name): each.path / "skills" for each in own}
-        if self._last:
-            roots |= {label: t.root.path for label, t in self._last.scope(query).trees.items()}
-        return [source(label, path) for label, path in roots.items()]
+        if self._last is None:
+            return [source(root_label("default"), self.context.root / "skills")]
+        return [
+            Source(label, str(tree.root.path), not (tree.absent and tree.absent.missing))
+            for label, tree in self._last.scope(query).trees.items()
+        ]
 
     def options(self, snapshot: Snapshot, key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
         if key == "box":
@@ -82,7 +84,7 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
                 Count(sum(not each.absent for each in own.trees.values()), "roots that exist"),
             ],
             metrics=[
-                tile("names", "Names", len(own.skills), lists.NAMES_RULE, "skills"),
+                tile("names", "Skill names", len(own.skills), lists.NAMES_RULE, "skills"),
                 tile("files", "Files", own.files, lists.FILES_RULE, "roots"),
                 tile("boxes", "Boxes", len(own.boxes), lists.BOXES_RULE, "boxes"),
                 tile("shadowed", "Shadowed", len(own.clashes), lists.SHADOWED_RULE, "shadowed"),
@@ -122,7 +124,7 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
             return found or everything.by_name.get(composed(name))
 
         if skill := named(record_id):
-            return pages.skill_page(files, skill, everything, profile)
+            return pages.skill_page(files, skill, everything, query)
         for label, tree in everything.trees.items():
             if mask(label) == record_id:
                 return pages.root_page(tree, everything)

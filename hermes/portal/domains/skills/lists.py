@@ -10,6 +10,7 @@ from hermes.portal.paging import paged
 from hermes.portal.query import Query
 from hermes.portal.readers.skill_files import SkillFile, Tree
 from hermes.portal.readers.skill_sidecars import USAGE_FILE
+from hermes.portal.readers.skills import ProfileSkills
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.taxonomy import group_of
@@ -103,24 +104,26 @@ def gallery(own: Inventory, query: Query) -> Collection:
     )
 
 
-def place_of(file: SkillFile, own_root: str) -> str:
+def place_of(view: ProfileSkills, file: SkillFile) -> str:
     """A short way to tell one copy from another."""
-    return file.card.category if file.card.source == own_root else str(file.card.path.parent)
+    is_own = file.card.source == view.trees[0].root.label
+    return file.card.category if is_own else str(file.card.path.parent)
 
 
 def shadowed(own: Inventory) -> Collection:
     def record(clash: Clash) -> Record:
         name, profile = clash.winner.card.name, clash.view.profile.name
-        root = clash.view.trees[0].root.label
+        wins, loses = (place_of(clash.view, each) for each in (clash.winner, clash.loser))
         return Record(
             mask(f"{profile}:{clash.loser.card.path}"),
             name,
+            f"{wins} hides {loses}",
             href=url("skills", name, profile=profile),
             status=Status("differs", "warn") if clash.differs else Status("same text", "idle"),
             fields=[
                 Field("profile", "Profile", profile),
-                Field("wins", "Wins", place_of(clash.winner, root)),
-                Field("loses", "Loses", place_of(clash.loser, root)),
+                Field("wins", "Wins", wins, column=False),
+                Field("loses", "Loses", loses, column=False),
             ],
         )
 

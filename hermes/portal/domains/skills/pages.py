@@ -1,19 +1,19 @@
 """The pages of a skill, of a Markdown file beside it, and of a root."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 from hermes.core.frontmatter import Frontmatter
 from hermes.core.skill_walk import SKILL_FILE
 from hermes.portal.domains.parts import Detail, Part
-from hermes.portal.domains.shared.folder_rows import files_collection, named_value
-from hermes.portal.domains.skills import lists
+from hermes.portal.domains.shared.folder_rows import files_collection
+from hermes.portal.domains.skills import copies, lists
+from hermes.portal.domains.skills.fields import frontmatter_collection
 from hermes.portal.domains.skills.inventory import Inventory, Skill
-from hermes.portal.model import Collection, Field, Link, Record, Status
+from hermes.portal.model import Collection, Field, Link, Record
 from hermes.portal.paging import paged
+from hermes.portal.query import Query
 from hermes.portal.readers.folder_files import Listing, list_files
 from hermes.portal.readers.skill_files import (
     MAX_SKILL_BYTES,
@@ -24,7 +24,6 @@ from hermes.portal.readers.skill_files import (
     read_skill_text,
 )
 from hermes.portal.readers.skill_sidecars import folder_digest
-from hermes.portal.readers.skills import ProfileSkills, is_project
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, source
 from hermes.portal.text.mask import mask
@@ -33,7 +32,8 @@ from hermes.portal.text.urls import url
 MAX_RELATED = 20
 
 
-def skill_page(files: Files, skill: Skill, everything: Inventory, profile: str) -> Detail:
+def skill_page(files: Files, skill: Skill, everything: Inventory, query: Query) -> Detail:
+    profile, whole = query.get("profile"), everything.by_name[skill.name]
     file, folder = skill.file, skill.file.card.path.parent
     document, problem = Frontmatter({}, ""), None
     try:
@@ -57,11 +57,19 @@ def skill_page(files: Files, skill: Skill, everything: Inventory, profile: str) 
         ],
     )
     definition = f"files in its folder, other than {SKILL_FILE}"
+    differences = Part("differences", "Differences", lambda: copies.differences(files, file, whole))
+    always = bool(query.suffix or query.collection)  # a page leaves it out when it is empty
     return Detail(
         record,
         [
-            Part("copies", "Copies", lambda: _copies(everything.by_name[skill.name])),
-            Part("frontmatter", "Frontmatter", lambda: _frontmatter(file, document, problem), 30),
+            Part("copies", "Copies", lambda: copies.copies(whole)),
+            *([differences] if always or copies.rivals(file, whole) else ()),
+            Part(
+                "frontmatter",
+                "Frontmatter",
+                lambda: frontmatter_collection(file, document, problem),
+                30,
+            ),
             Part(
                 "references",
                 "Supporting files",
@@ -104,9 +112,10 @@ def root_page(tree: Tree, everything: Inventory) -> Detail:
         return Record(
             mask(card.category),
             card.name,
+            card.category,
             href=url("skills", card.name, profile=view.profile.name),
-            status=_standing(view, file),
-            fields=[Field("category", "Folder", card.category)],
+            status=copies.standing(view, file),
+            fields=[Field("category", "Folder", card.category, column=False)],
         )
 
     def held() -> Collection:
@@ -155,7 +164,7 @@ def _facts(files: Files, skill: Skill, profile: str) -> list[Field]:
     warnings = [f"Hermes does not list it: {file.hidden}."] * bool(file.hidden) + [*file.caveats]
     listed = {each.key: each for each in lists.skill_record(skill, profile).fields}
     return [
-        *(listed[key] for key in ("box", "profiles")),
+        *(listed[key] for key in ("state", "box", "profiles")),
         lists.origin_field(origin),
         *(listed[key] for key in ("uses", "last_used_at")),
         Field("patches", "Edits by the agent", (use.patches or None) if use else None, "count"),
@@ -169,72 +178,3 @@ def _facts(files: Files, skill: Skill, profile: str) -> list[Field]:
         Field("target", "Lies at", None if file.real == str(path) else file.real, copy=True),
         Field("warning", "Note", " ".join(warnings) or None),
     ]
-
-
-def _standing(view: ProfileSkills, file: SkillFile) -> Status:
-    winner = view.copies[file.card.name][0]
-    if is_project(file):
-        return Status("wins in its project", "info")
-    if file.real != winner.real:
-        return Status("shadowed", "idle" if file.digest == winner.digest else "warn")
-    state = view.state(file)
-    return Status("wins", "ok") if state == "active" else lists.STATUSES[state]
-
-
-def _copies(skill: Skill) -> Collection:
-    def record(pair: tuple[ProfileSkills, SkillFile]) -> Record:
-        view, file = pair
-        name, wins = view.profile.name, file is view.copies[skill.name][0]
-        use = view.use(skill.name) if wins else None
-        return Record(
-            mask(f"{name}:{file.card.path}"),
-            name,
-            file.card.description if skill.copies > 1 else "",
-            href=url("skills", skill.name, profile=name) if wins else "",
-            status=_standing(view, file),
-            badges=[f"off on {surface}" for surface in view.surfaces_without(file)],
-            fields=[
-                Field("folder", "Folder", lists.place_of(file, view.trees[0].root.label)),
-                lists.origin_field(view.origin(file))._replace(column=False),
-                Field("uses", "Uses", use.times if use else None, "count"),
-                Field("wins", "Wins", wins, column=False),
-                Field("disabled", "Disabled", view.is_disabled(file), column=False),
-                Field("path", "File", str(file.card.path), column=False),
-            ],
-        )
-
-    pairs = [(view, file) for view in skill.holders for file in view.copies[skill.name]]
-    return Collection.of(
-        paged(pairs, record),
-        "files of this name in each profile, the one that Hermes lists first",
-        heading="Profile",
-    )
-
-
-def _frontmatter(file: SkillFile, document: Frontmatter, problem: Unreadable | None) -> Collection:
-    def record(pair: tuple[str, str]) -> Record:
-        return Record(mask(pair[0]), pair[0], fields=[Field("value", "Value", pair[1])])
-
-    if problem:
-        raise problem.again()
-    return Collection.of(
-        paged(list(_leaves(document.fields)), record),
-        "values in its frontmatter, nested keys joined by dots",
-        heading="Key",
-        empty="It has no frontmatter, so its name is its folder's.",
-        notes=file.caveats,
-    )
-
-
-def _leaves(fields: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in fields.items():
-        if isinstance(value, list) and any(isinstance(each, dict) for each in value):
-            value = dict(enumerate(value, 1))
-        if isinstance(value, dict) and value:
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            # In {key: api_key, default: …} it is the neighbour that names the secret.
-            name = (
-                fields.get("key", fields.get("name", key)) if key in ("default", "value") else key
-            )
-            yield f"{prefix}{key}", named_value(str(name), value)

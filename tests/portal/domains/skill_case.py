@@ -1,0 +1,41 @@
+"""What the tests of skills and plugins share."""
+
+import html
+import re
+
+from hermes.portal.query import Query
+from tests.support import Case
+
+
+class ShelfCase(Case):
+    def skill(self, folder, fields="", body="Body", home=None):
+        text = f"---\n{fields}\n---\n{body}\n"
+        return (home or self.home).write(f"skills/{folder}/SKILL.md", text)
+
+    def plugin(self, folder, fields="", home=None):
+        return (home or self.home).write(f"plugins/{folder}/plugin.yaml", fields)
+
+    def findings(self, key, portal=None):
+        domain = (portal or self.portal()).registry[key]
+        return domain.findings(domain.snapshot())
+
+    def audit(self, key):
+        domain = self.portal().registry[key]
+        return [(each.severity, each.detail) for each in domain.audit(domain.snapshot())]
+
+    def notes(self, key):
+        return "\n".join(self.portal().registry[key].overview(Query()).notes)
+
+    def crawl(self, portal, start, most=60):
+        """All that links lead to in a domain. Each page must answer, free of planted markup."""
+        queue, pages = [start], []
+        for address in queue:
+            pages.append(portal.text(address))
+            self.assertFalse(
+                pages[-1].startswith("<!doctype") and "<img src=x" in pages[-1], address
+            )
+            links = map(html.unescape, re.findall(rf'href="({start}[^"#]*)', pages[-1]))
+            fresh = [each for each in dict.fromkeys(links) if each not in queue]
+            fresh = [each for each in fresh if not re.search(r"sort=|\.(csv|json)\?", each)]
+            queue += fresh[: most - len(queue)]
+        return "".join(pages)
