@@ -43,10 +43,10 @@ STUDIO = (
         "Quote for {client}",
         (
             Turn(
-                "{client} want a new site with online booking. Draft a quote at our usual rates.",
-                "Here is a first draft for **{client}**:\n\n| Item | Days | Price |\n|---|--:|--:|\n"
+                "{client} want a site with online booking. Draft a quote at our usual rates.",
+                "A first draft for **{client}**:\n\n| Item | Days | Price |\n|---|--:|--:|\n"
                 "| Discovery and content | 2 | £900 |\n| Design | 4 | £1,800 |\n"
-                "| Build, with Tidewater booking | 6 | £2,700 |\n\n"
+                "| Build, with booking | 6 | £2,700 |\n\n"
                 "That comes to **£5,400** before VAT. Hosting is separate, at £25 a month.",
                 (read("Studio Notes/Studio/Rates.md", "Day rate: £450\nHosting: £25 a month"),),
                 "The rates are in her vault. I should read them, not guess.",
@@ -208,7 +208,9 @@ MIGRATION = Script(
 
 def subtask(area: str) -> Script:
     done = f"The {area} now use aware datetimes throughout."
-    calls = (shell(f"pytest -q -k {area}", "all passed"),)
+    files = (f"tidewater/{area}/{part}.py" for part in PARTS)
+    patches = [Call("patch", {"path": each}, {"success": True}) for each in files]
+    calls = (*patches, shell(f"pytest -q -k {area}", "all passed"))
     return Script("", (Turn(f"Convert the {area} to aware datetimes.", done, calls),))
 
 

@@ -37,7 +37,7 @@ class Chat:
     script: Script
     began: float
     source: str
-    calls: int
+    size: float  # of its prompts, against a usual one
     subject: str = ""
     id: str = ""
     parent: str = ""
@@ -92,20 +92,22 @@ def _studio(demo: Demo, dice: Random) -> list[Chat]:
         _working_hours(demo, dice, (1, 1, 2)),
     )
     plan = [
-        Chat(script, at, dice.choice(("telegram", "telegram", "cli")), dice.randint(8, 16), subject)
+        Chat(
+            script, at, dice.choice(("telegram", "telegram", "cli")), dice.uniform(1.5, 3), subject
+        )
         for at, (script, subject) in zip(times, topics, strict=False)
     ]
     launch = Script(
         "Launch plan for Harbour Bakery", (*chats.STUDIO[0].turns, *chats.STUDIO[3].turns)
     )
-    first = Chat(launch, demo.ago(2.1), "telegram", 9, chats.CLIENTS[0], ended_by="compression")
+    first = Chat(launch, demo.ago(2.1), "telegram", 2, chats.CLIENTS[0], ended_by="compression")
     rest = Script(f"{launch.title} #2", chats.STUDIO[1].turns)
     second = Chat(
-        rest, demo.ago(1.1), "telegram", 9, first.subject, parent=_id(first), compacted=True
+        rest, demo.ago(1.1), "telegram", 2, first.subject, parent=_id(first), compacted=True
     )
     # Joined here, so that no scanner takes this file itself for a leak.
     token = "gh" + "p_" + "".join(dice.choices("ABCDEFGHJKLMNPQRSTabcdefghkmnpqrst23456789", k=36))
-    return [*plan, first, second, Chat(chats.pasted_token(token), demo.ago(5.2), "telegram", 4)]
+    return [*plan, first, second, Chat(chats.pasted_token(token), demo.ago(5.2), "telegram", 1)]
 
 
 def _coding(demo: Demo, dice: Random) -> list[Chat]:
@@ -115,15 +117,15 @@ def _coding(demo: Demo, dice: Random) -> list[Chat]:
             script,
             at,
             "cli",
-            dice.randint(14, 22),
+            dice.uniform(3, 4.5),
             subject,
             fallback="gpt-5" * (dice.random() < 0.2),
         )
         for at, (script, subject) in zip(times, topics, strict=False)
     ]
-    big = Chat(chats.MIGRATION, (demo.now // DAY - SPIKE_DAYS_AGO) * DAY + 36_000, "cli", 48)
+    big = Chat(chats.MIGRATION, (demo.now // DAY - SPIKE_DAYS_AGO) * DAY + 36_000, "cli", 5)
     helpers = [
-        Chat(chats.subtask(area), big.began + 60 + number, "subagent", 40, parent=_id(big))
+        Chat(chats.subtask(area), big.began + 60 + number, "subagent", 3, parent=_id(big))
         for number, area in enumerate(("models", "views", "tests"))
     ]
     return [*plan, big, *helpers]
@@ -131,7 +133,7 @@ def _coding(demo: Demo, dice: Random) -> list[Chat]:
 
 def _trial(demo: Demo) -> list[Chat]:
     subjects = enumerate(chats.CLIENTS[:3], 1)
-    return [Chat(chats.TRIAL, demo.ago(number * 0.7), "cli", 5, each) for number, each in subjects]
+    return [Chat(chats.TRIAL, demo.ago(number * 0.7), "cli", 1, each) for number, each in subjects]
 
 
 def _runs(demo: Demo, profile: str, dice: Random) -> Iterator[Chat]:
@@ -140,7 +142,7 @@ def _runs(demo: Demo, profile: str, dice: Random) -> Iterator[Chat]:
         calls = (chats.Call("skill_view", {"name": job.skill}, {"success": True}),)
         script = Script("", (Turn(ask, chats.JOB_ANSWERS[job.name], calls),))
         for at in demo.runs(job):
-            run = Chat(script, at, "cron", dice.randint(4, 6), ended_by="cron_complete")
+            run = Chat(script, at, "cron", dice.uniform(1, 1.6), ended_by="cron_complete")
             yield replace(run, id=run_session_id(job, at))
 
 
@@ -149,7 +151,7 @@ def _id(chat: Chat) -> str:
     return chat.id or f"{stamp:%Y%m%d_%H%M%S}_{int(chat.began * 7919) % 16**6:06x}"
 
 
-def _usage(model: str, calls: int, dice: Random, size: float = 1.0) -> Row:
+def _usage(model: str, calls: int, dice: Random, size: float) -> Row:
     provider, prices = _MODELS[model]
     tokens = [int(each * calls * size * dice.uniform(0.8, 1.2)) for each in _PER_CALL]
     usd = sum(count * price for count, price in zip(tokens, prices, strict=True)) / 1e6
@@ -167,8 +169,9 @@ def _store(db: sqlite3.Connection, profile: str, chat: Chat, dice: Random) -> No
         texts = {key: fill(value) for key, value in row.items() if isinstance(value, str)}
         at = chat.began + number * _STEP_SECONDS
         _insert(db, "messages", {**row, **texts, "session_id": session, "timestamp": at})
-    routes = [_usage(_MAIN[profile], chat.calls, dice)]
-    routes += [_usage(chat.fallback, chat.calls // 3, dice)] if chat.fallback else []
+    calls = sum(row["role"] == "assistant" for row in rows)
+    routes = [_usage(_MAIN[profile], calls, dice, chat.size)]
+    routes += [_usage(chat.fallback, 1, dice, chat.size)] if chat.fallback else []
     summed = (*_TOKENS, "api_call_count", "estimated_cost_usd")
     totals = {key: sum(n for e in routes if isinstance(n := e[key], int | float)) for key in summed}
     tasks = {"title_generation": 0.05} if profile == "default" and chat.script.title else {}
@@ -193,7 +196,7 @@ def _messages(chat: Chat) -> list[Row]:
     rows: list[Row] = []
     for number, turn in enumerate(chat.script.turns):
         if number == 1 and chat.compacted:
-            kept = [{"role": "user", "content": chats.SUMMARY}, rows[-1]]
+            kept: list[Row] = [{"role": "user", "content": chats.SUMMARY}, rows[-1]]
             rows = [*(row | {"active": 0, "compacted": 1} for row in rows), *kept]
         rows.append({"role": "user", "content": turn.ask})
         for step, call in enumerate(turn.calls):

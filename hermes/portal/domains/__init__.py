@@ -1,12 +1,23 @@
 """The eleven domains, and the registry that holds them."""
 
-import importlib
-import importlib.util
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from hermes.portal.domains import (
+    agents,
+    cron,
+    graph,
+    health,
+    logs,
+    memory,
+    plugins,
+    sessions,
+    skills,
+    usage,
+    vault,
+)
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.sources.context import Context, Options
 from hermes.portal.sources.home import resolve_home
@@ -15,7 +26,7 @@ __all__ = ["Domain", "Registry", "SnapshotDomain", "build_registry", "default_re
 
 Domain = SnapshotDomain[Any]
 
-_NAMES = "agents cron graph health logs memory plugins sessions skills usage vault"
+_ADAPTERS = (agents, cron, graph, health, logs, memory, plugins, sessions, skills, usage, vault)
 
 
 class Registry:
@@ -43,14 +54,7 @@ class Registry:
 
 
 def build_registry(context: Context) -> Registry:
-    domains = []
-    for name in _NAMES.split():  # TEMPORARY: becomes static imports once all eleven exist
-        try:
-            domains.append(importlib.import_module(f"{__name__}.{name}").build_domain(context))
-        except Exception as error:
-            if os.environ.get("PORTAL_DEBUG"):
-                print(f"skipped {name}: {error!r}")
-    return Registry(context, domains)
+    return Registry(context, (adapter.build_domain(context) for adapter in _ADAPTERS))
 
 
 def default_registry(

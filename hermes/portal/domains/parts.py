@@ -24,6 +24,7 @@ class Part:
     preview: int = 6  # records shown in HTML when another collection is the main one
     main_preview: int = 0  # the same for a main one that should leave room for the others
     half: bool = False
+    narrowed: bool = True  # False when the query's parameters choose it, and filter nothing
     also: str = ""  # a second key that `?collection=` accepts
 
 
@@ -104,7 +105,7 @@ def _page(
         whole, rows, records = unavailable(error), rows_of(()), []
     notes, empty = whole.notes, whole.empty
     narrowing = [f"{key} {value!r}" for key, value in query.pairs() if key != "profile"]
-    if whole.count.value == 0 and narrowing and not empty.startswith("Nothing matches"):
+    if whole.count.value == 0 and narrowing and part.narrowed and "Nothing matches" not in empty:
         empty = f"Nothing matches {' and '.join(narrowing)}."
         notes = [*notes, empty]
     return replace(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from hermes.portal.doctor import drift_findings
 from hermes.portal.domains import Domain, Registry
 from hermes.portal.domains.parts import Part, assemble
 from hermes.portal.model import Collection, Field, Finding, Picker, Record, Status, Tone
@@ -44,6 +45,7 @@ def gather(registry: Registry, wait: bool = True) -> Attention:
             findings.append(_reader_failed(domain, error))
             continue
         pending += [progress] if progress else []
+    findings += drift_findings(registry, wait)
     # Several domains read one file, and each reports it when it is unreadable.
     distinct = {(each.kind, each.profile, each.title, each.detail): each for each in findings[::-1]}
     return Attention(_worst_first(list(distinct.values())[::-1]), pending)
@@ -137,9 +139,6 @@ def attention_view(registry: Registry, query: Query) -> View:
     wanted = [(key, value) for key, value in query.pairs() if value != "*"]
     kept = [each for each in everything.findings if all(getattr(each, k) == v for k, v in wanted)]
     whole = findings_collection(registry, Attention(kept, everything.pending))
-    collections = assemble(
-        [Part("attention", "Findings", lambda: whole)], query, "/attention", context.now()
-    )
     tallies = [
         Field(
             severity,
@@ -158,6 +157,9 @@ def attention_view(registry: Registry, query: Query) -> View:
         sources=whole.sources,
         metrics=[*tallies, *whole.metrics],
     )
+    part, collections = Part("attention", "Findings", lambda: whole), [overview]
+    if query.collection != "overview":
+        collections = assemble([part], query, "/attention", context.now())
     return View(
         "/attention",
         "Needs attention",

@@ -15,7 +15,7 @@ from hermes.portal.readers.config import zone_of
 from hermes.portal.sources.files import source
 from hermes.portal.text.urls import url
 
-PATIENCE_SECONDS = 0.6
+PATIENCE_SECONDS = 0.2
 _EVERY_PROFILE = {"profile": ("*",)}
 
 
@@ -44,12 +44,12 @@ def home_view(registry: Registry) -> View:
     attention = gather(registry, wait=False)
     collections = [_alarms(registry, attention)]
     if usage := overviews.get("usage"):
-        chart = _borrowed(registry["usage"], "by-day", "Spend", 1, days=("30",))
+        chart = _borrowed(registry["usage"], "by-day", "Spend by day", 1, days=("30",))
         spent = [each for each in usage.metrics if each.key.startswith("spent_")]
         shown = [each._replace(column=True) for each in spent]
-        collections.append(replace(chart, metrics=shown, records=()))
+        collections.append(replace(chart, metrics=shown, records=(), description=""))
     if overviews.get("sessions"):
-        recent = _borrowed(registry["sessions"], "conversations", "Recent conversations", 6)
+        recent = _borrowed(registry["sessions"], "conversations", "Recent conversations", 5)
         collections.append(replace(recent, records=[_brief(each) for each in recent.records]))
     collections.append(_domain_cards(registry, overviews))
     if overviews.get("skills"):

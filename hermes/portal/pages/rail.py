@@ -49,7 +49,7 @@ def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
             domain.key,
             domain.title,
             context.href(domain.key, None, profile) if domain.per_profile else url(domain.key),
-            headline(overview) if (overview := overviews[domain.key]) else READING,
+            headline(overview, domain.headline) if (overview := overviews[domain.key]) else READING,
             domain.key == view.section,
         )
         for domain in registry

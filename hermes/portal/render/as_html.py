@@ -15,6 +15,7 @@ from hermes.portal.render.table import folded
 from hermes.portal.text.markdown import markdown_html
 from hermes.portal.text.mask import mask
 
+_FACTS_AT_A_GLANCE = 12
 _SHORTCUTS = {
     "/ or Ctrl K": "Search and jump",
     "j and k": "Next and previous row",
@@ -172,7 +173,12 @@ def _overview(overview: Collection, view: View, clock: Clock, said: set[str]) ->
 
 def _record(record: Record, clock: Clock) -> str:
     known = [each for each in record.fields if each.value not in (None, "", []) or each.shown]
-    grid = pieces.facts(known, clock, "facts", exact=True) + pieces.links(record.links)
+    minor = [each for each in known if not each.column] if len(known) > _FACTS_AT_A_GLANCE else []
+    grid = pieces.facts([each for each in known if each not in minor], clock, "facts", exact=True)
+    if minor:
+        rest = pieces.facts(minor, clock, "facts", exact=True)
+        grid += f'<details class="more"><summary>More facts</summary>{rest}</details>'
+    grid += pieces.links(record.links)
     text = pieces.body(record, top=2 if record.fields else 1) + "".join(
         map(folded, record.children)
     )

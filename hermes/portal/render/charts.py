@@ -103,7 +103,8 @@ def _bar(
         _TOP + _HEIGHT + 0.0,
     )
     for each, size in stack:
-        height = max(size * scale, 1.0) if size else 0
+        # The smallest day still shows, but a sliver does not crown every bar.
+        height = max(size * scale, 1.0) if size and y == _TOP + _HEIGHT else size * scale
         y -= height
         rectangles.append(
             f'<rect class="c{colours[each.key]}" {box} y="{y:.1f}" height="{height:.1f}"/>'

@@ -1,5 +1,6 @@
 """The small pieces of HTML that every display shares: figures, statuses, bodies and links."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -10,6 +11,7 @@ from hermes.portal.text.mask import MARK_OFF, MARK_ON, mask
 from hermes.portal.text.times import Zone, epoch_time, iso_stamp, relative_time
 
 NUMERIC = ("count", "money", "tokens", "bytes", "duration", "share")
+_TICKED = re.compile(r"`([^`\n]{1,200})`")
 _GAUGE_WARNS, _GAUGE_FULL = 0.85, 0.95
 
 
@@ -37,6 +39,11 @@ def marked(text: str) -> str:
     pieces = (piece.partition(MARK_OFF) for piece in rest)
     html = first + "".join(f"<mark>{hit}</mark>{after}" for hit, _, after in pieces)
     return html.replace(MARK_OFF, "")
+
+
+def ticked(text: str) -> str:
+    """Escape a sentence, and set what it has between backticks as code."""
+    return _TICKED.sub(r"<code>\1</code>", escape(text))
 
 
 def moment(when: float, clock: Clock, exact: bool = False) -> str:

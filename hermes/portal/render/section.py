@@ -24,7 +24,9 @@ def section(collection: Collection, view: View, clock: Clock, said: set[str]) ->
     tally = f'<span class="tally" title="{escape(count.definition)}">{count.text}</span>'
     head = f"<header><h2>{title}</h2>{tally}{about(collection, view, clock)}</header>"
     inner = (
-        f'<p class="lead">{escape(collection.description)}</p>' if collection.description else ""
+        f'<p class="lead">{pieces.ticked(collection.description)}</p>'
+        if collection.description
+        else ""
     )
     inner += notes(collection, said)
     inner += pieces.facts([each for each in collection.metrics if each.column], clock, "tiles")
@@ -46,7 +48,7 @@ def about(collection: Collection, view: View, clock: Clock) -> str:
         for each in (collection.count, *collection.extra_counts)
     )
     counts += "".join(
-        f"<li><b>{escape(each.label)}</b> {escape(each.hint)}</li>"
+        f"<li><b>{escape(each.label)}</b> {pieces.ticked(each.hint)}</li>"
         for each in collection.metrics
         if each.hint
     )
@@ -74,7 +76,7 @@ def about(collection: Collection, view: View, clock: Clock) -> str:
 def notes(collection: Collection, said: set[str]) -> str:
     fresh = [note for note in collection.notes if note not in said and note != collection.empty]
     said.update(fresh)
-    items = [f"<li>{escape(note)}</li>" for note in fresh]
+    items = [f"<li>{pieces.ticked(note)}</li>" for note in fresh]
     if len(items) > _VISIBLE_NOTES + 1:
         rest = items[_VISIBLE_NOTES:]
         more = f"<summary>{len(rest):,} more notes</summary><ul>{''.join(rest)}</ul>"
@@ -90,10 +92,10 @@ def _is_own(collection: Collection, view: View) -> bool:
 def _empty(collection: Collection) -> str:
     if collection.count.value is None:
         reason = collection.count.definition.replace("unavailable --", "Unavailable:") + "."
-        return f'<p class="empty">{escape(reason)} {escape(collection.empty)}</p>'
+        return f'<p class="empty">{escape(reason)} {pieces.ticked(collection.empty)}</p>'
     if collection.count.value:
         return ""
-    return f'<p class="empty">{escape(collection.empty or "None.")}</p>'
+    return f'<p class="empty">{pieces.ticked(collection.empty or "None.")}</p>'
 
 
 def _records(collection: Collection, clock: Clock, sorter: Sorter | None) -> str:

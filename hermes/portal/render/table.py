@@ -7,6 +7,8 @@ from hermes.portal.model import Collection, Field, Record
 from hermes.portal.render import pieces
 from hermes.portal.render.pieces import NUMERIC, Clock
 
+_NEVER_CUT = 24  # characters; a longer cell may end in an ellipsis
+
 # Given a field key and whether big values lead, the address that sorts by it and the order now.
 Sorter = Callable[[str, bool], tuple[str, str]]
 
@@ -43,7 +45,10 @@ def _row(record: Record, columns: dict[str, Field], has_status: bool, clock: Clo
     cells = [f'<td class="state">{pieces.status(record)}</td>'] if has_status else []
     for key, column in columns.items():
         value = pieces.figure(own[key], clock) if key in own else ""
-        cells.append(f'<td class="{_css(column)}" data-label="{escape(column.label)}">{value}</td>')
+        text = own[key].text(clock.zone) if key in own and column.unit == "text" else ""
+        marks = f'class="{_css(column)}" data-label="{escape(column.label)}"'
+        marks += f' title="{escape(text)}"' if len(text) > _NEVER_CUT else ""
+        cells.append(f"<td {marks}>{value}</td>")
     name = pieces.link(record.href, pieces.marked(record.title), "title") + pieces.badges(record)
     if record.star:
         name = pieces.star(*record.star, starred=True) + name

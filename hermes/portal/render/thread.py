@@ -43,7 +43,7 @@ def _entry(record: Record, nested: Mapping[str, Sequence[Record]], clock: Clock)
     if record.folded:
         line = f'<summary>{head}<span class="sub">{escape(record.subtitle)}</span></summary>'
         more = _meta(record, clock) + inner
-        return f'<details class="fold" id="{anchor}">{line}<div>{more}</div></details>{links}'
+        return f'<details class="fold" id="{anchor}">{line}<div>{more}{links}</div></details>'
     if not record.body and record.children:
         return f'<div class="steps" id="{anchor}">{inner}{links}</div>'
     subtitle = f'<span class="sub">{escape(record.subtitle)}</span>' if record.subtitle else ""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from hermes.portal.sources.files import Files, signature
+from hermes.portal.sources.files import Files, Signature, signature
 from hermes.portal.sources.home import Home, Profile
 from hermes.portal.sources.store import Store, open_store
 from hermes.portal.text.urls import url
@@ -16,6 +16,7 @@ from hermes.portal.text.urls import url
 T = TypeVar("T")
 
 _MAX_CACHED_FILES = 20_000
+_TRUSTED_SECONDS = 2.0
 _CLOCK_TICK_NS = 20_000_000
 
 
@@ -45,16 +46,28 @@ class Context:
         self._lock = threading.RLock()
         self._shared: dict[Hashable, Any] = {}
         self._parsed: dict[Hashable, tuple[object, Any]] = {}
+        # A request asks for these dozens of times, so each is kept while its mark stands.
+        self._profiles_folder = str(self.root / "profiles")
+        self._profiles: tuple[object, float, list[Profile]] = (None, 0.0, [])
+        self._stores: dict[Path, tuple[object, float, Store | None]] = {}
 
     def profiles(self) -> list[Profile]:
-        return self.home.profiles()
+        mark, (held, until, profiles) = signature(self._profiles_folder), self._profiles
+        if mark != held or time.monotonic() > until:
+            profiles = self.home.profiles()
+            self._profiles = mark, _trusted_until(mark), profiles
+        return list(profiles)
 
     def profile(self, name: str) -> Profile | None:
         return next((each for each in self.profiles() if each.name == name), None)
 
     def store(self, path: Path) -> Store:
         """Raises `Unreadable` when the store is missing or may not be opened."""
-        return open_store(self.files, path)
+        mark, (held, until, store) = _inode(path), self._stores.get(path, (None, 0.0, None))
+        if store is None or mark != held or time.monotonic() > until:
+            store = open_store(self.files, path)
+            self._stores[path] = mark, time.monotonic() + _TRUSTED_SECONDS, store
+        return store
 
     def href(self, domain: str, record_id: str | None, profile: str, **parameters: object) -> str:
         """An address in a domain that shows one profile, naming it unless it is the default."""
@@ -75,8 +88,7 @@ class Context:
         if held and held[0] == current:
             return cast(T, held[1])
         value = parse(self.files, path)
-        # A file written this very moment could change again without its stamp moving.
-        if current and not 0 <= time.time_ns() - current[3] < _CLOCK_TICK_NS:
+        if current and not _is_fresh(current):
             if len(self._parsed) >= _MAX_CACHED_FILES:
                 self._parsed.clear()
             self._parsed[key] = (current, value)
@@ -84,4 +96,21 @@ class Context:
 
     def forget(self) -> None:
         with self._lock:
-            self._shared, self._parsed = {}, {}
+            self._shared, self._parsed, self._stores = {}, {}, {}
+            self._profiles = (None, 0.0, [])
+
+
+def _is_fresh(mark: Signature) -> bool:
+    """A file written this very moment could change again without its stamp moving."""
+    return 0 <= time.time_ns() - mark[3] < _CLOCK_TICK_NS
+
+
+def _trusted_until(mark: Signature | None) -> float:
+    return 0.0 if mark and _is_fresh(mark) else time.monotonic() + _TRUSTED_SECONDS
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return path.lstat().st_ino
+    except (OSError, ValueError):
+        return None

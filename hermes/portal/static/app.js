@@ -75,7 +75,7 @@ function revealTarget() {
   const target = find(":target") ?? document.getElementById(location.hash.slice(1));
   if (!target) return;
   for (let fold = target.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
-  if (target.matches(".steps")) for (const fold of target.children) fold.open = true;
+  if (target.matches(".steps")) for (const fold of target.querySelectorAll("details")) fold.open = true;
   target.scrollIntoView();
 }
 
@@ -151,7 +151,11 @@ addEventListener("keydown", (event) => {
   act();
 });
 
-addEventListener("change", ({ target }) => target.matches(".filters select") && target.form.requestSubmit());
+addEventListener("change", ({ target }) => {
+  // A date changes with each digit of its year, so wait for a whole one.
+  const wholeDate = target.matches(".filters [type=date]") && !target.value.startsWith("0");
+  if (wholeDate || target.matches(".filters select")) target.form.requestSubmit();
+});
 addEventListener("formdata", ({ formData }) => {
   for (const key of [...formData.keys()]) if (!formData.getAll(key).some(Boolean)) formData.delete(key);
 }, true);

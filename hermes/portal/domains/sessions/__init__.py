@@ -31,6 +31,7 @@ class Sessions(StoreDomain):
     key = "sessions"
     title = "Sessions"
     summary = "Every conversation, subagent and cron run, with its transcript."
+    headline = "sessions"
     filters = (
         PROFILE,
         DAYS,

@@ -88,7 +88,7 @@ def _record(
     fields = [
         Field("profile", "Profile", profile, column=labelled),
         Field("source", "Source", named(last.source)),
-        Field("model", "Model", named(last.model), column=False),
+        Field("model", "Model", named(last.model), column=not labelled),
         Field("messages", "Messages", sum(each.messages for each in chain), "count"),
         Field("total_tokens", "Tokens", spend.total_tokens, "tokens"),
         cost_field(spend),
@@ -103,5 +103,4 @@ def _record(
         "implausible cost" * any(each.spend.implausible for each in chain),
     ]
     href = url("sessions", last.id, profile=None if is_default else profile)
-    model = named(last.model) or ""
-    return Record(last.id, title, model, badges, blanked(fields, unknown), href=href)
+    return Record(last.id, title, "", badges, blanked(fields, unknown), href=href)

@@ -53,9 +53,11 @@ def session_page(context: Context, held: Held, query: Query) -> Detail:
         zone=table.zone,
     )
     parts = [
-        Part("messages", "Transcript", partial(transcript, context, held, query)),
-        Part("family", "Family", partial(_family, context, held, family), preview=12),
-        Part("usage", "Usage by model", partial(_usage, context, held), preview=12),
+        Part("messages", "Transcript", partial(transcript, context, held, query), narrowed=False),
+        Part(
+            "family", "Family", partial(_family, context, held, family), preview=12, narrowed=False
+        ),
+        Part("usage", "Usage by model", partial(_usage, context, held), preview=12, narrowed=False),
     ]
     return Detail(record, parts, profile, sources=[source("state.db", table.path)])
 

@@ -177,7 +177,7 @@ def _record(
     fields = [
         Field("profile", "Profile", profile, column=labelled),
         Field("source", "Source", named(session.source)),
-        Field("model", "Model", named(session.model), column=False),
+        Field("model", "Model", named(session.model), column=not labelled),
         Field("provider", "Provider", named(session.provider), column=False),
         Field("messages", "Messages", session.messages, "count"),
         Field("total_tokens", "Tokens", session.spend.total_tokens, "tokens"),
@@ -192,7 +192,7 @@ def _record(
     return Record(
         session.id,
         title,
-        named(session.model) or "",
+        "",
         [*filter(None, badges), *(["implausible cost"] if session.spend.implausible else [])],
         blanked(fields, unknown),
         href=url("sessions", session.id, profile=None if is_default else profile),

@@ -91,14 +91,14 @@ def _record(
     fields = [
         Field("profile", "Profile", share.profile, column=labelled),
         Field("source", "Source", named(session.source)),
+        Field("model", "Model", named(session.model), column=not labelled),
         Field("started_at", "Started", session.started_at, "time"),
         Field("api_calls", "API calls", share.spend.calls, "count"),
         Field("total_tokens", "Tokens", share.spend.total_tokens, "tokens"),
         cost_field(share.spend),
     ]
     badges = ["implausible cost"] if session.spend.implausible else []
-    model = named(session.model) or ""
-    return Record(session.id, title, model, badges, blanked(fields, unknown), href=href)
+    return Record(session.id, title, "", badges, blanked(fields, unknown), href=href)
 
 
 def by_job(scope: Scope) -> Collection:
