@@ -11,7 +11,7 @@ from hermes.portal.text.times import DAY, iso_stamp
 
 BACKUP_ERROR = "RuntimeError: /mnt/nas/backups is not mounted"
 DELIVERY_ERROR = "chat not found"
-_BACKUP_FAILURES = (1, 13)  # counted back from its newest run
+_BACKUP_FAILURES = (0, 12)  # counted back from its newest run
 _KEPT_REPORTS = 14
 _DISK_WATCH, _REMINDER = "d07e52b9a6c1", "8f3a61c0d47e"
 _SCHEMA = """
@@ -50,16 +50,18 @@ class Run(NamedTuple):
     began: float
     ended: float
     error: str = ""
+    answer: str = ""
 
 
 def runs_of(demo: Demo, job: Job) -> list[Run]:
     """Oldest first."""
-    slots = demo.runs(job)
-    failed = [slots[-back] for back in _BACKUP_FAILURES] if job.name == "Backup check" else []
-    return [
-        Run(job.id, at, at + 70 + number * 7 % 45, BACKUP_ERROR * (at in failed))
-        for number, at in enumerate(slots)
-    ]
+    slots, responses = demo.runs(job), _RESPONSES[job.name]
+    runs = []
+    for back, at in enumerate(reversed(slots)):
+        error = BACKUP_ERROR if job.name == "Backup check" and back in _BACKUP_FAILURES else ""
+        answer = error or responses[back % len(responses)]
+        runs.append(Run(job.id, at, at + 70 + back * 7 % 45, error, answer))
+    return runs[::-1]
 
 
 def write(demo: Demo) -> None:
@@ -147,9 +149,8 @@ def _other_jobs(demo: Demo) -> Iterator[dict[str, Any]]:
 
 
 def _write_reports(demo: Demo, job: Job, runs: list[Run]) -> None:
-    responses = _RESPONSES[job.name]
-    for back, run in enumerate(reversed(runs[-_KEPT_REPORTS:])):
-        ending = f"## Response\n\n{responses[back % len(responses)]}"
+    for run in runs[-_KEPT_REPORTS:]:
+        ending = f"## Response\n\n{run.answer}"
         if run.error:
             ending = f"## Error\n\n```\n{run.error}\n```"
         title = job.name + " (FAILED)" * bool(run.error)

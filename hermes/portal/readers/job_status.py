@@ -85,10 +85,12 @@ def missed_slots(
     start = max(last_sign, pruned_before or 0)
     if schedule.seconds:  # an interval keeps the phase of its last run
         start -= (start - last_sign) % schedule.seconds
-    end = min(coming - schedule.grace(start, zone), now - OVERDUE_SECONDS)
+    end = coming - schedule.grace(start, zone)
     slots = list(islice(takewhile(lambda at: at < end, schedule.slots(start, zone)), MOST_MISSED))
-    # Reckoned in another zone than Hermes's, the slot that did run looks like one that did not.
-    return slots[1:] if slots and not _agrees_on_slots(job, zone, coming) else slots
+    # Reckoned in another zone than Hermes's, its next run shows up as one more slot.
+    if slots and not _agrees_on_slots(job, zone, coming):
+        slots.pop()
+    return [at for at in slots if now - at > OVERDUE_SECONDS]
 
 
 def _agrees_on_slots(job: Job, zone: Zone, coming: float) -> bool:

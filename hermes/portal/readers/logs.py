@@ -2,10 +2,10 @@
 
 import hashlib
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,9 +66,13 @@ class ProfileLogs:
     profile: str
     folder: LogFolder
     tails: tuple[Tail, ...]
-    sightings: tuple[Sighting, ...]  # newest first, undated ones last
     signatures: tuple[Signature, ...]  # the most frequent first
     notes: tuple[str, ...]
+
+    @cached_property
+    def sightings(self) -> list[Sighting]:
+        """Newest first, undated ones last. Only the logs pages and search need them all."""
+        return _distinct(self.profile, self.tails, errors_only=False)
 
 
 def logs_of(context: Context, profile: Profile) -> ProfileLogs:
@@ -132,26 +136,28 @@ def _tail(context: Context, file: LogFile) -> Tail:
 
 
 def _gathered(profile: str, folder: LogFolder, tails: tuple[Tail, ...]) -> ProfileLogs:
-    sightings = _distinct(profile, tails)
     notes = [*folder.notes, *(f"{each.problem}." for each in tails if each.problem)]
     notes += [note for each in tails if each.stretch for note in each.stretch.notes]
     if sum(not each.packed for each in folder.files) > MAX_FILES_READ:
         notes.append(f"{folder.path}: only the {MAX_FILES_READ} newest files are counted.")
-    signatures = _signatures(profile, sightings, _watched_since(tails))
-    return ProfileLogs(profile, folder, tails, tuple(sightings), signatures, tuple(notes))
+    errors = _distinct(profile, tails, errors_only=True)
+    signatures = _signatures(profile, errors, _watched_since(tails))
+    return ProfileLogs(profile, folder, tails, signatures, tuple(notes))
 
 
-def _distinct(profile: str, tails: Sequence[Tail]) -> list[Sighting]:
+def _distinct(profile: str, tails: Sequence[Tail], errors_only: bool) -> list[Sighting]:
     """Hermes writes one record to several files. Twice in one file, it happened twice."""
     found: dict[object, Sighting] = {}
     for file, stretch, _ in tails:
         breathe()
-        seen: Counter[object] = Counter()
-        names = (file.name,)
-        for record in reversed(stretch.records if stretch else ()):
+        seen: dict[object, int] = {}
+        names, records = (file.name,), stretch.records if stretch else ()
+        for record in reversed(
+            [each for each in records if each.is_error] if errors_only else records
+        ):
             # Without a time, equal lines in two files cannot be told to be one event.
             same = (record.at or file.name, record.level, record.logger, record.headline)
-            seen[same] += 1
+            seen[same] = seen.get(same, 0) + 1
             key = (same, seen[same])
             if earlier := found.get(key):
                 fullest = max(earlier.record, record, key=lambda each: len(each.message))
@@ -166,9 +172,8 @@ def _signatures(
 ) -> tuple[Signature, ...]:
     groups: dict[str, list[Sighting]] = {}
     for each in sightings:
-        if each.record.is_error:
-            breathe()
-            groups.setdefault(signature_id(each.record), []).append(each)
+        breathe()
+        groups.setdefault(signature_id(each.record), []).append(each)
     found = []
     for identity, own in groups.items():
         families = {_rotation(name)[0] for each in own for name in each.files}

@@ -41,6 +41,7 @@ class Reports:
     path: Path
     by_job: Mapping[str, tuple[ReportFile, ...]] = field(default_factory=dict)  # newest first
     problems: tuple[Unreadable, ...] = field(default=(), compare=False)  # folders that are closed
+    notes: tuple[str, ...] = ()
 
 
 def list_reports(
@@ -49,17 +50,18 @@ def list_reports(
     """A name's time is in its job's zone from `zones`, else in `zone`. It never raises."""
     path = profile.path / "cron" / "output"
     try:
-        names = [each.name for each in entries(path) if each.is_dir(follow_symlinks=False)]
+        found = [each for each in entries(path) if not each.name.startswith(".")]
     except Unreadable as error:
         return Reports(path, problems=() if error.missing else (error,))
     by_job, problems = {}, []
-    for job_id in (name for name in names if not name.startswith(".")):
+    for job_id in (each.name for each in found if each.is_dir(follow_symlinks=False)):
         try:
             if files := context.cached(path / job_id, _Lister(zones.get(job_id, zone))):
                 by_job[job_id] = files
         except Unreadable as error:
             problems += [] if error.missing else [error]
-    return Reports(path, by_job, tuple(problems))
+    notes = (f"{each.path}: it is a link, so it is skipped." for each in found if each.is_symlink())
+    return Reports(path, by_job, tuple(problems), tuple(notes))
 
 
 def read_report(files: Files, file: ReportFile, job_prompt: str) -> Report:
@@ -98,4 +100,4 @@ class _Skimmer:
 
     def __call__(self, files: Files, path: Path) -> Gist:
         report = _read(files, path, self.job_prompt)
-        return Gist(preview(report.name), report.outcome, preview(report.answer, 160))
+        return Gist(preview(report.name), report.outcome, report.opening)

@@ -3,11 +3,15 @@
 import re
 from typing import Literal, NamedTuple
 
+from hermes.portal.text.mask import mask, preview
+
 Outcome = Literal["ok", "silent", "failed", "blocked", "unknown"]
 
 _TITLE, _FAILED = "# Cron Job:", " (FAILED)"
 _HEADER_LINE = re.compile(r"\*\*(Job ID|Run Time|Schedule|Mode|Status):\*\* ?(.*)")
 _PROMPT = "## Prompt\n"
+_OPENING_CHARS = 160
+_MARKS = re.compile(r"\*\*|`|^#{1,6} |^[-|: ]{3,}$", re.M)
 _FENCED = re.compile(r"```\n(.*)\n```", re.S)
 
 
@@ -19,6 +23,12 @@ class Report(NamedTuple):
     answer: str
     prompt: str = ""
     verbatim: bool = False  # the answer is a program's output, not Markdown
+
+    @property
+    def opening(self) -> str:
+        """The start of the answer on one line, masked and without Markdown's marks."""
+        start = mask(self.answer, _OPENING_CHARS * 4)
+        return preview(start if self.verbatim else _MARKS.sub("", start), _OPENING_CHARS)
 
 
 def parse_report(text: str, job_prompt: str = "") -> Report:

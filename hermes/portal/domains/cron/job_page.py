@@ -60,7 +60,11 @@ def job_page(
         Part("cost", "Cost", trend, preview=0),
         Part("output", "Reports", lambda: reports_of(context, known), preview=5),
         Part("sessions", "Sessions", from_store(sessions), preview=5),
-        Part("incidents", "Incidents", lambda: incidents_of(context, [cron], known.__eq__)),
+        Part(
+            "incidents",
+            "Incidents",
+            lambda: incidents_of(context, [cron], lambda each: each is known),
+        ),
     ]
     return Detail(record, parts, known.profile.name)
 
@@ -98,6 +102,7 @@ def _listed(context: Context, cron: ProfileCron, known: Tracked, job: Job) -> Re
     command = remedy(known, job, known.problems[0])[1] if known.problems else ""
     fields = [
         Field("reason", "Why", " ".join(why) or None),
+        Field("command", "Next step", command or None, copy=True),
         *(each for each in record.fields if each.key not in _LEFT_OUT),
         Field("created_at", "Created", job.created_at, "time"),
         Field("paused_at", "Paused", job.paused_at, "time"),
@@ -109,7 +114,6 @@ def _listed(context: Context, cron: ProfileCron, known: Tracked, job: Job) -> Re
         Field("script", "Script", job.script or None, copy=True),
         Field("workdir", "Works in", job.workdir or None, copy=True),
         Field("id", "Id", job.stored_id or None, copy=True),
-        Field("command", "Next step", command or None, copy=True),
         Field("prompt", "Prompt", preview(job.prompt, _PROMPT_CHARS) or None),
     ]
     long = len(job.prompt) > _PROMPT_CHARS

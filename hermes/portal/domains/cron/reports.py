@@ -15,7 +15,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.text.cron_reports import Report
-from hermes.portal.text.mask import mask, preview
+from hermes.portal.text.mask import mask
 from hermes.portal.text.times import exact_time
 
 LISTED_CHARS = 4000
@@ -82,7 +82,7 @@ def _record(
     record = Record(
         f"{known.id}/{file.stem}",
         exact_time(file.at, known.zone) if file.at else file.stem,
-        preview(report.answer, 160) or absent,
+        report.opening or absent,
         body=mask(report.answer, most),
         format="code" if report.verbatim else "markdown",
         href=report_href(context, known, file),

@@ -92,7 +92,7 @@ def read_profile(context: Context, profile: Profile) -> ProfileCron:
         )
         tracked[job_id] = _judged(context, known, known.job, history) if known.job else known
     notes = [f"{each}." for each in _problems(file, history, reports)]
-    notes += [*file.notes, *history.notes]
+    notes += [*file.notes, *history.notes, *reports.notes]
     scheduler = _scheduler(context, profile)
     return ProfileCron(
         profile, file, history, reports, tracked, *scheduler, tuple(notes), not file.problem

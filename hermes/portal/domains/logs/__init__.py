@@ -88,7 +88,7 @@ class LogsDomain(SnapshotDomain[Snapshot]):
         def signatures() -> Collection:
             found = narrowing.signatures_in(logs, query)
             return _unavailable(logs) or Collection.of(
-                paged(found, lambda each: signature_record(context, each, merged)),
+                paged(found, lambda each: signature_record(context, each, query)),
                 f"errors that differ only in numbers and ids, {_TAILS}, most frequent first",
                 heading="Signature",
                 empty=f"There are no errors {_TAILS}.",
@@ -113,7 +113,7 @@ class LogsDomain(SnapshotDomain[Snapshot]):
             )
 
         parts = [
-            Part("signatures", "Error signatures", signatures),
+            Part("signatures", "Error signatures", signatures, main_preview=15),
             Part("files", "Files", files, preview=10),
             Part("records", "Records", records, preview=10),
         ]

@@ -80,11 +80,11 @@ def signature_page(
         rows = record_rows(context, found, grouped=False)
         return Collection.of(rows, "distinct records with this signature", heading="Message")
 
-    record = signature_record(context, signature)
+    record = signature_record(context, signature, Query())
     return Detail(
         replace(record, body=signature.sightings[0].record.message, format="code"),
         [
-            Part("records", "Records", records),
+            Part("records", "Records", records, main_preview=10),
             Part("by-day", "By day", lambda: _by_day(context, logs.profile, found), preview=3),
         ],
         logs.profile,

@@ -6,13 +6,15 @@ from dataclasses import replace
 
 from hermes.portal.model import Field, Link, Record, Rows, Status, Tone
 from hermes.portal.paging import paged
+from hermes.portal.query import Query
+from hermes.portal.readers.config import zone_of
 from hermes.portal.readers.logs import Sighting, Signature, Tail, signature_id
 from hermes.portal.readers.session_table import session_table
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.text.log_records import LEVELS, LogRecord
 from hermes.portal.text.mask import excerpt, preview
-from hermes.portal.text.times import DAY
+from hermes.portal.text.times import DAY, Zone
 
 _TITLE_CHARS = 220
 _MOST_LINKS = 3
@@ -30,12 +32,14 @@ def record_rows(
 ) -> Rows:
     """`merged` shows the profile, `words` makes hits, `grouped` links errors to signatures."""
     sessions: dict[str, Container[str]] = {}
+    alone = context.profile(sightings[0].profile) if sightings and not merged else None
+    zone = zone_of(context, alone)
 
     def make(number: int) -> Record:
         each = sightings[number]
         if each.profile not in sessions:
             sessions[each.profile] = _session_ids(context, each.profile)
-        row = _record(context, f"record-{number + 1}", each, sessions[each.profile], merged)
+        row = _record(context, f"record-{number + 1}", each, sessions[each.profile], merged, zone)
         if words is None:
             if not (grouped and each.record.is_error):
                 return row
@@ -56,8 +60,10 @@ def record_rows(
     )
 
 
-def signature_record(context: Context, signature: Signature, merged: bool = False) -> Record:
-    href = context.href("logs", signature.id, signature.profile)
+def signature_record(context: Context, signature: Signature, query: Query) -> Record:
+    """Its link keeps the query's filters, so that it leads to as many records as it counts."""
+    merged, kept = query.get("profile") == "*", {key: query.get(key) for key in ("level", "text")}
+    href = context.href("logs", signature.id, signature.profile, **kept)
     times, since = signature.times, context.now() - DAY
     recent = sum(at > since for at in times) if times else None
     return Record(
@@ -113,11 +119,18 @@ def file_record(context: Context, profile: str, tail: Tail, merged: bool = False
 
 
 def _record(
-    context: Context, identity: str, sighting: Sighting, sessions: Container[str], merged: bool
+    context: Context,
+    identity: str,
+    sighting: Sighting,
+    sessions: Container[str],
+    merged: bool,
+    zone: Zone,
 ) -> Record:
     record, files, profile = sighting
     named = _sessions_named(record, sessions)
     more = "\n" in record.message or len(record.message) > _TITLE_CHARS
+    # Records lie seconds apart, which "2 h ago" would hide.
+    clock = f"{zone.local(record.at):%Y-%m-%d %H:%M:%S}" if record.at else ""
     return Record(
         identity,
         preview(record.headline, _TITLE_CHARS) or "(no message)",
@@ -130,7 +143,7 @@ def _record(
         links=[Link(context.href("sessions", each, profile), f"Session {each}") for each in named],
         fields=[
             Field("profile", "Profile", profile, column=merged),
-            Field("at", "Time", record.at, "time"),
+            Field("at", "Time", record.at, "time", shown=clock),
             Field("level", "Level", record.level or None, column=False),
             Field("logger", "Logger", record.logger or None, column=False),
             Field("session", "Session", record.session or next(iter(named), None), column=False),

@@ -1,0 +1,96 @@
+import random
+import unittest
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from hermes.portal.text.log_records import LEVELS, MAX_LINE_CHARS, parse_log
+from hermes.portal.text.mask import mask
+from hermes.portal.text.signatures import MAX_SIGNATURE_CHARS, signature_of
+from tests.fuzzing import MARKUP, ROUNDS, assert_linear, mixtures, naming
+from tests.support import SECRET_TAIL
+
+STAMP = "2026-03-01 09:15:02,417"
+TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 3, in f\n    g()\n'
+PIECES = (STAMP, *LEVELS, *MARKUP, TRACEBACK, *" \n\n[]:", "a.b: ", "failed", "9999-99-99 99:99:99")
+
+
+def parse(text, zone=UTC):
+    return list(parse_log(mask(text), zone))
+
+
+def signature(message):
+    return signature_of(parse(f"{STAMP} ERROR a: {message}")[0])
+
+
+class Records(unittest.TestCase):
+    def test_the_parts_of_a_record(self):
+        (record,) = parse(f"{STAMP} WARNING [s_1] tools.web: ERROR: no", ZoneInfo("Asia/Tokyo"))
+        at = datetime(2026, 3, 1, 0, 15, 2, 417_000, UTC).timestamp()
+        self.assertEqual(record, (at, "WARNING", "s_1", "tools.web", "ERROR: no", False))
+
+    def test_a_chained_traceback_is_one_record_with_or_without_a_stamp(self):
+        link = "\nDuring handling of the above exception, another exception occurred:\n\n"
+        chain = f"{TRACEBACK}KeyError: 1\n{link}{TRACEBACK}OSError: full"
+        stamped = parse(f"{STAMP} ERROR a: oops\n{chain}\n{STAMP} INFO a: next")
+        bare = parse(f"starting\n{chain}\nnext")
+        self.assertEqual([each.exception for each in stamped], ["OSError: full", ""])
+        self.assertEqual([each.exception for each in bare], ["", "OSError: full", ""])
+
+    def test_a_line_without_a_level_is_judged_by_its_words(self):
+        lines = ("Connection refused", "0 failed", "no error", '{"error": null}', "terror", "ok")
+        self.assertEqual([e.message for e in parse("\n".join(lines)) if e.is_error], [lines[0]])
+
+    def test_an_impossible_time_costs_only_the_time(self):
+        (record,) = parse("2026-13-45 09:15:02,417 ERROR a: b")
+        self.assertEqual((record.at, record.level, record.message), (None, "ERROR", "b"))
+
+    def test_a_long_line_is_cut(self):
+        self.assertEqual(parse("word " * 9000)[0].message, "word " * (MAX_LINE_CHARS // 5) + "…")
+
+
+class Signatures(unittest.TestCase):
+    def test_numbers_and_ids_become_n(self):
+        text = "try 3 of 2cd8455c, deadbeefcafe, 123e4567-e89b-12d3-a456-426614174000 in 1.5 s"
+        self.assertEqual(signature(text), "try N of N, N, N in N s")
+
+    def test_the_exception_tells_equal_messages_apart(self):
+        self.assertEqual(signature(f"oops\n{TRACEBACK}KeyError: 7"), "oops (KeyError)")
+        self.assertEqual(signature(f"{TRACEBACK}KeyError: 7"), "KeyError: N")
+
+    def test_a_secret_is_masked_before_its_digits_change(self):
+        self.assertEqual(signature(f"bad key ghp_{SECRET_TAIL}"), "bad key [masked]")
+
+
+class Properties(unittest.TestCase):
+    def test_written_records_are_read_back(self):
+        dice = random.Random(0)
+        tails = ("", "\nERROR more", "\n\n  indented", f"\n{TRACEBACK}OSError: x", " [a] INFO b: c")
+        for _ in range(200 * ROUNDS):
+            written = [
+                (dice.choice(LEVELS), dice.choice(("", "s_1")), "a.b", "m" + dice.choice(tails))
+                for _ in range(dice.randint(1, 5))
+            ]
+            text = "".join(
+                f"{STAMP} {level}{session and f' [{session}]'} {logger}: {message}\n"
+                for level, session, logger, message in written
+            )
+            with naming(text):
+                self.assertEqual([each[1:5] for each in parse(text)], written)
+
+    def test_any_text_gives_records_that_quote_it(self):
+        for text in mixtures(PIECES, 1500):
+            with naming(text):
+                records = parse(text)
+                self.assertEqual(bool(records), bool(text.strip()))
+                for each in records:
+                    self.assertIn(each.level, ("", *LEVELS))
+                    self.assertIn(each.message, mask(text))
+                    self.assertLess(len(signature_of(each)), MAX_SIGNATURE_CHARS * 2)
+
+    def test_no_shape_makes_it_slow(self):
+        setup = (
+            "from hermes.portal.text.log_records import parse_log\n"
+            "from hermes.portal.text.signatures import signature_of"
+        )
+        shapes = [" ", "\n", "1.", "a\n", "ERROR [", TRACEBACK, (f"{STAMP} ERROR a: ", "x\n", "")]
+        assert_linear(setup, "[signature_of(each) for each in parse_log(text, None)]", shapes)
