@@ -15,6 +15,7 @@ from hermes.portal.sources.home import Profile
 DELIMITER = "\n§\n"
 MAX_MEMORY_BYTES = 1_000_000
 FULL_PERCENT = 95
+LOOSE_SEPARATOR = "a § stands alone inside an entry; only an exact § line separates entries"
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,11 @@ class Memories:
     chars: int = 0
     repeats: int = 0  # exact repeats, which Hermes drops
     bad_encoding: str = ""  # where it stops being UTF-8
+
+    @property
+    def loose_separator(self) -> bool:
+        """An editor has put spaces beside a §, which joins two entries."""
+        return any(line.strip() == "§" for entry in self.entries for line in entry.split("\n"))
 
 
 @dataclass(frozen=True)
@@ -168,7 +174,7 @@ def _read(context: Context, profile: Profile, kind: Kind, config: Config) -> Mem
         problem = Unreadable(path, "it is a link to nothing") if error.missing else error
     configured = config.get(kind.limit_setting)
     limit = as_int(configured)
-    notes = []
+    notes = [f"{path}: {LOOSE_SEPARATOR}."] if content.loose_separator else []
     if config.problem:
         notes.append(f"{config.problem}, so the default limits apply.")
     elif configured is not None and limit is None:

@@ -41,6 +41,24 @@ def changes_between(before: Sequence[str], after: Sequence[str]) -> Changes:
     )
 
 
+def signed_lines(old: Sequence[str], new: Sequence[str]) -> list[str]:
+    """Old lines after "-" and new ones after "+"; those shared at either end are shown once."""
+    head = _shared_start(old, new)
+    tail = _shared_start(old[head:][::-1], new[head:][::-1])
+    blocks = (
+        (" ", old[:head]),
+        ("-", old[head : len(old) - tail]),
+        ("+", new[head : len(new) - tail]),
+        (" ", old[len(old) - tail :]),
+    )
+    return [f"{sign} {line}" for sign, lines in blocks for line in lines]
+
+
+def _shared_start(one: Sequence[str], other: Sequence[str]) -> int:
+    shorter = min(len(one), len(other))
+    return next((at for at in range(shorter) if one[at] != other[at]), shorter)
+
+
 def _likeliest_first(gone: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
     described = [(entry, _first_line(entry), _words(entry)) for entry in new]
     candidates = []

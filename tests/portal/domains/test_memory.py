@@ -112,6 +112,11 @@ class BadFiles(MemoryCase):
         self.assertEqual((entry["body"], finding.kind), ("a\nth\ufffd vert", "memory_unloadable"))
         self.assertIn("byte E9 on line 2", finding.detail)
 
+    def test_a_separator_with_a_space_joins_entries_as_in_hermes_and_says_so(self):
+        self.home.write(MEMORY, "a\n§ \nb")
+        self.assertEqual(self.file()["entries"], 1)
+        self.assertIn("only an exact § line separates", self.notes("files"))
+
     def test_a_huge_file_costs_only_itself(self):
         self.home.write(MEMORY, "x" * 1_000_001)
         self.home.write(USER, "a")
@@ -158,6 +163,10 @@ class Fullness(MemoryCase):
         self.assertEqual(
             finding.command, "hermes -p coder config set memory.memory_char_limit 3300"
         )
+
+    def test_the_command_names_the_default_profile_too_as_another_may_be_active(self):
+        self.home.write(USER, "x" * 1375)
+        self.assertIn("hermes -p default config set memory.user_", self.findings()[0].command)
 
     def test_a_file_that_is_switched_off_raises_nothing(self):
         self.home.write(USER, "x" * 5000)

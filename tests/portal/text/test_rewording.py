@@ -1,7 +1,7 @@
 import random
 import unittest
 
-from hermes.portal.text.rewording import Changes, changes_between
+from hermes.portal.text.rewording import Changes, changes_between, signed_lines
 
 
 class Rewording(unittest.TestCase):
@@ -27,6 +27,10 @@ class Rewording(unittest.TestCase):
         before, after = ([f"{side} words in common {n}" for n in range(400)] for side in "ab")
         changes = changes_between([*before, "x\n1"], [*after, "x\n2"])
         self.assertEqual(changes, Changes(after, before, [("x\n1", "x\n2")], bounded=True))
+
+    def test_lines_that_did_not_change_carry_no_sign(self):
+        self.assertEqual(signed_lines("abc", "axyc"), ["  a", "- b", "+ x", "+ y", "  c"])
+        self.assertEqual(signed_lines("a", "aa"), ["  a", "+ a"])
 
     def test_each_changed_entry_is_in_exactly_one_place(self):
         dice = random.Random(3)

@@ -1,18 +1,16 @@
 """What is wrong with the memories: findings for the operator, and observations for doctor."""
 
-import re
-import shlex
 from collections.abc import Iterator
 
 from hermes.portal.domains.base import unreadable_finding
 from hermes.portal.domains.memory.snapshot import Snapshot
 from hermes.portal.model import Finding, Observation
-from hermes.portal.readers.memory import MemoryFile, MemoryFolder
+from hermes.portal.readers.memory import LOOSE_SEPARATOR, MemoryFile, MemoryFolder
+from hermes.portal.text.commands import hermes_command
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
 
 BACKUP_GRACE_SECONDS = 600  # a zip has no member list until its last byte is written
-_LOOSE_SEPARATOR = re.compile(r"^[ \t]*§[ \t]*$", re.M)
 
 
 def findings(snapshot: Snapshot, now: float) -> Iterator[Finding]:
@@ -46,7 +44,6 @@ def _full(file: MemoryFile) -> Finding:
     origin = "the default limit" if file.limit_is_default else "its limit"
     state = "over its limit" if used > file.limit else f"{file.percent}% full"
     roomier = -(-max(used, file.limit) * 3 // 200) * 100  # half as much again, in hundreds
-    profile = [] if file.profile == "default" else ["-p", file.profile]
     setting = ["config", "set", file.kind.limit_setting, str(roomier)]
     return Finding(
         "memory_full",
@@ -58,7 +55,7 @@ def _full(file: MemoryFile) -> Finding:
         "and a new entry that does not fit is refused.",
         since=file.modified,
         fix="Ask the agent to merge or drop entries, or raise the limit.",
-        command=shlex.join(["hermes", *profile, *setting]),
+        command=hermes_command(file.profile, *setting),
     )
 
 
@@ -86,9 +83,8 @@ def observations(snapshot: Snapshot) -> Iterator[Observation]:
         elif file.content.bad_encoding:
             detail = f"{file.content.bad_encoding}, so Hermes cannot load it"
             yield Observation("warn", where, name, detail)
-        elif any(_LOOSE_SEPARATOR.search(entry) for entry in file.entries):
-            detail = "a § stands alone inside an entry; only an exact § line separates entries"
-            yield Observation("warn", where, name, detail)
+        elif file.content.loose_separator:
+            yield Observation("warn", where, name, LOOSE_SEPARATOR)
     for backup in snapshot.backups:
         causes = [backup.problem.cause] if backup.problem else []
         causes += [note.removeprefix(f"{backup.path}: ") for note in backup.skipped]

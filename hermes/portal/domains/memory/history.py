@@ -13,7 +13,7 @@ from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import mask
 from hermes.portal.text.numbers import plural
-from hermes.portal.text.rewording import MAX_COMPARED_PAIRS, RULE, Changes
+from hermes.portal.text.rewording import MAX_COMPARED_PAIRS, RULE, Changes, signed_lines
 from hermes.portal.text.urls import url
 
 _NO_BACKUPS = (
@@ -197,10 +197,10 @@ def _reworded(copy: OldCopy) -> Collection:
 
     def record(pair: tuple[str, str]) -> Record:
         # Masked before the signs go in, which would hide a secret that spans lines.
-        sides = zip("-+", map(mask, pair), strict=True)
+        old, new = (mask(text).split("\n") for text in pair)
         return replace(
             _entry(copy, "", numbers[pair[1]], now=True),
-            body="\n".join(f"{sign} {line}" for sign, text in sides for line in text.splitlines()),
+            body="\n".join(signed_lines(old, new)),
             fields=[
                 Field("before", "Before", pair[0], column=False),
                 Field("after", "After", pair[1], column=False),
