@@ -69,7 +69,7 @@ plugins:
 }
 _DESCRIPTIONS = {
     "default": "Minds the studio's calendar, invoices and home server",
-    "coder": "Works on Tidewater, the booking app",
+    "coder": "Builds and looks after Tidewater, the studio's booking app",
     "airlock-trial": "Tries the web-clipper plugin away from real data",
 }
 

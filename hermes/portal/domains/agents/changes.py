@@ -1,6 +1,7 @@
 """Comparisons as records: the list of them, and the page of one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import PurePath
 
 from hermes.portal.domains.agents.baselines import Pairing, run
@@ -66,7 +67,8 @@ def comparison_page(context: Context, pairing: Pairing) -> Detail:
         parts.insert(1, Part("absent", f"Only in {baseline}", lambda: _absent(pairing, found)))
     sources: list[Source] = [source(name, pairing.profile.path)]
     sources.append(source(pairing.against, pairing.baseline.path))
-    return Detail(record, parts, name, [Link(url("agents", name), name)], sources)
+    whole = [replace(each, narrowed=False) for each in parts]  # `against` hides no record
+    return Detail(record, whole, name, [Link(url("agents", name), name)], sources)
 
 
 def unknown_baseline(name: str, against: str, known: Sequence[Pairing]) -> Detail:

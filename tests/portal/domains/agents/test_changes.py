@@ -41,6 +41,8 @@ class Profiles(Comparing):
         self.both("cron/jobs.json", [JOB], [JOB | {"id": "other", "last_status": "ok"}])
         self.assertEqual(self.changes(), [])
         self.assertEqual(self.portal().json(self.url)["record"]["status"], "no change")
+        page = self.portal().text(self.url.replace(".json", ""))
+        self.assertIn("Nothing that was compared differs", page)
 
     def test_settings_that_deserve_a_look(self):
         hosted, server = "model: {base_url: 'https://%s/v1'}", "mcp_servers: {a: {%s}}"
