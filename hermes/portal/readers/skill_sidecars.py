@@ -90,7 +90,9 @@ def _object(files: Files, path: Path) -> dict[str, Any]:
     return found
 
 
-def _usage(files: Files, path: Path) -> dict[str, Use]:
+def _usage(files: Files, path: Path) -> dict[str, Use] | None:
+    if not files.read_text(path).strip():  # cut short, which is not proof that nothing was used
+        return None
     return {composed(name): _use(entry) for name, entry in _object(files, path).items()}
 
 
@@ -101,7 +103,7 @@ def _use(entry: object) -> Use:
         _tally(entry.get("use_count")),
         iso_time(entry.get("last_used_at"), UTC),
         _tally(entry.get("patch_count")),
-        entry.get("created_by") == "agent",
+        as_text(entry.get("created_by")).strip().lower() == "agent",
         as_flag(entry.get("pinned"), False),
         as_text(entry.get("state")),
     )

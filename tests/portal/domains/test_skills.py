@@ -63,6 +63,8 @@ class Lists(ShelfCase):
 
     def test_use_is_added_over_profiles_and_unknown_is_not_zero(self):
         self.assertIsNone(self.portal().overview("/skills.json")["unused"])
+        self.home.write("skills/.usage.json", "")
+        self.assertIsNone(self.portal().overview("/skills.json")["unused"])
         used = {"use_count": 2, "last_used_at": "2026-03-01T09:00:00Z"}
         self.home.write("skills/.usage.json", {"deploy": used, "train": {"use_count": "many"}})
         uses = {k: v["uses"] for k, v in self.portal().by_id("/skills.json", "skills").items()}
@@ -137,7 +139,7 @@ class Pages(ShelfCase):
         self.home.write("skills/.bundled_manifest", manifest)
         self.home.write("skills/edited/references/more.md", "added")
         self.home.write("skills/.hub/lock.json", {"installed": {"hub": {"identifier": "a/b"}}})
-        self.home.write("skills/.usage.json", {"agent": {"created_by": "agent"}})
+        self.home.write("skills/.usage.json", {"agent": {"created_by": "Agent"}})
         portal = self.portal()
         for name in digests:
             self.assertEqual(

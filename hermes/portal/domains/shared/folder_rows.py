@@ -44,8 +44,7 @@ def files_collection(
 
 def named_value(name: str, value: object) -> str:
     """A value as text. It is masked beside its name, which may be what marks it as a secret."""
-    is_flat = isinstance(value, list) and all(isinstance(each, str) for each in value)
-    if isinstance(value, list) and is_flat:
+    if isinstance(value, list) and value and all(isinstance(each, str) for each in value):
         return ", ".join(named_value(name, each) for each in value[:MAX_VALUE])
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     label = f"{name}: "
