@@ -69,7 +69,9 @@ def service_record(snapshot: Snapshot, service: Service) -> Record:
                 shown=", ".join(f"{each.address.port} {_port_status(each).word}" for each in ports),
                 hint=_PROBE_RULE,
             ),
-            Field("answers", "Declared ports answer", all(probes) if probes else None, column=False),
+            Field(
+                "answers", "Declared ports answer", all(probes) if probes else None, column=False
+            ),
             Field("program", "Program", file.program or None, column=False),
             Field("path", "Defined in", str(service.path), column=False, copy=True),
         ],
