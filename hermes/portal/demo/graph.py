@@ -25,7 +25,7 @@ api/timetable.py
 get_timetable(request)|A week of classes in the studio's zone.|classes_between to_local respond
 respond(body, status)|A JSON response.|dumps
 core/places.py
-reserve_place(member, slot)|Take a place under a row lock.|transaction places_left run_sql
+reserve_place(member, slot)|Take a place, unless the class is full.|transaction places_left run_sql
 release_place(booking)|Free a place and offer it on.|transaction run_sql offer_place
 places_left(slot)|Capacity less bookings and held offers.|run_sql max
 core/waitlist.py

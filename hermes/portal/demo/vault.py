@@ -5,18 +5,19 @@ from datetime import UTC, datetime
 from hermes.portal.demo.story import Demo
 
 _CLIENTS = {
-    "Harbour Yoga": (
+    "Saltmarsh Yoga": (
         "retainer",
         "Class timetable and bookings, the first studio on [[Tidewater]].",
     ),
-    "Fennel Bakery": ("project", "A new shop page, with orders for collection."),
-    "Northlight Ceramics": ("project", "A portfolio site with a workshop calendar."),
+    "Harbour Bakery": ("project", "The ordering site. Inês prefers a call to mail."),
+    "Koyo Ceramics": ("project", "A catalogue in English and Japanese (紅葉陶房)."),
+    "Fern & Finch": ("project", "A shop redesign, due at the end of next month."),
 }
 # Days ago, client, topic, decision, what is left to do, what is done.
 _MEETINGS = (
     (
         2,
-        "Harbour Yoga",
+        "Saltmarsh Yoga",
         "waiting lists",
         "A freed place is held for two hours.",
         "Send a mock-up of the offer mail",
@@ -24,7 +25,7 @@ _MEETINGS = (
     ),
     (
         6,
-        "Fennel Bakery",
+        "Harbour Bakery",
         "shop page",
         "Orders close at 16:00 the day before.",
         "Ask for the allergen list",
@@ -32,7 +33,7 @@ _MEETINGS = (
     ),
     (
         13,
-        "Northlight Ceramics",
+        "Koyo Ceramics",
         "first call",
         "One gallery, sorted by glaze.",
         "",
@@ -40,7 +41,7 @@ _MEETINGS = (
     ),
     (
         27,
-        "Harbour Yoga",
+        "Saltmarsh Yoga",
         "trial month",
         "Two teachers try [[Tidewater]] first.",
         "",
@@ -53,7 +54,7 @@ tags: [index]
 Start here. This week's work is on the [[Studio board]].
 
 ## Clients
-[[Harbour Yoga]] · [[Fennel Bakery]] · [[Northlight Ceramics]]
+[[Saltmarsh Yoga]] · [[Harbour Bakery]] · [[Koyo Ceramics]] · [[Fern & Finch]]
 
 ## The studio
 - [[Tidewater]], the booking app, and its [[Launch checklist]]
@@ -64,7 +65,7 @@ _TIDEWATER = """---
 aliases: [Booking app]
 tags: [product/tidewater]
 status: trial
-pilot: "[[Harbour Yoga]]"
+pilot: "[[Saltmarsh Yoga]]"
 ---
 A booking app for small studios: a Python API, PostgreSQL and a thin front end.
 
@@ -72,13 +73,13 @@ A booking app for small studios: a Python API, PostgreSQL and a thin front end.
 
 | Milestone | For | State |
 |---|---|---|
-| Timetable and bookings | [[Harbour Yoga]] | In use |
-| Waiting lists | [[Harbour Yoga]] | Being built |
-| Workshops with a deposit | [[Northlight Ceramics\\|Northlight]] | Planned |
+| Timetable and bookings | [[Saltmarsh Yoga]] | In use |
+| Waiting lists | [[Saltmarsh Yoga]] | Being built |
+| Workshops with a deposit | [[Koyo Ceramics\\|Kōyō]] | Planned |
 
 ## Rules we keep
 1. Times are stored in **UTC** and shown in the studio's zone.
-2. A place is never sold twice: `reserve_place` takes a row lock.
+2. A place is never sold twice: the database refuses, whatever `reserve_place` does.
 3. Nothing ships before the [[Launch checklist]] is ticked.
 
 > Prices are still open; see [[Pricing tiers]].
@@ -103,20 +104,20 @@ kanban-plugin: board
 
 ## Next
 
-- [ ] Gallery layout for [[Northlight Ceramics]]
+- [ ] Gallery layout for [[Koyo Ceramics]]
 - [ ] Renew the studio's domain
 
 ## Doing (2)
 
 - [ ] Waiting lists in [[Tidewater]]
 \t- **Status:** in review
-- [ ] Shop page for [[Fennel Bakery]]
+- [ ] Shop page for [[Harbour Bakery]]
 \tWaiting for the photographs.
 
 ## Done
 
 **Complete**
-- [x] Timetable import for [[Harbour Yoga]]
+- [x] Timetable import for [[Saltmarsh Yoga]]
 - [ ] Move the [[Backups]] to the new disk
 \t- **Status:** done
 
@@ -145,7 +146,7 @@ The [[Home server]] copies client sites and databases to the NAS each night.
 """
 _INVOICING = """Invoices go out on the first of the month and are due in 14 days. #admin
 
-[[Harbour Yoga]] pays a retainer; the others pay half at the start and half at launch.
+[[Saltmarsh Yoga]] pays a retainer; the others pay half at the start and half at launch.
 """
 _NOTES = {
     "Home": (9, _HOME),

@@ -1,5 +1,6 @@
 """Keep a compact index of the vault, parsing only the notes that changed."""
 
+import re
 import sys
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,11 +21,13 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files
 from hermes.portal.sources.pace import breathe
+from hermes.portal.text.mask import mask
 from hermes.portal.text.note_boards import Board, board_of, open_work
 from hermes.portal.text.notes import ParsedNote, Task, parse_note
 from hermes.portal.text.wiki_links import Resolver, fold, without_extension
 
 SPARE_INDEX_ENTRIES = 5000  # old versions of notes that the word index holds before it is rebuilt
+_BRACKETED_WORD = re.compile(r"\[\[[^\W\d_]")  # not the [[1, 2], [3, 4]] of a matrix
 _EXPECTED = ("larger than the limit", "binary data", "holds credentials")
 
 
@@ -87,8 +90,13 @@ class Vault:
         return [*self.skipped, *unread]
 
 
+def missing_name(target: str) -> str:
+    """Masked, since it is an id, and an address without a scheme can carry a token."""
+    return str(mask(without_extension(target)))
+
+
 def missing_key(target: str) -> str:
-    return fold(without_extension(target))
+    return fold(missing_name(target))
 
 
 def read_vault(context: Context) -> Vault:
@@ -105,7 +113,7 @@ def summary_of(file: VaultFile | Note, parsed: ParsedNote, number: int = 0) -> N
         number=number,
         targets=_shared(link.target for link in parsed.links),
         link_count=len(parsed.links),
-        has_brackets="[[" in parsed.shown and "]]" in parsed.shown,
+        has_brackets=bool(_BRACKETED_WORD.search(parsed.shown)),
         tags=_shared(parsed.tags),
         aliases=tuple(parsed.aliases),
         work=tuple(open_work(parsed, board)),
@@ -188,7 +196,7 @@ def _linked(
             if not sources or sources[-1] != note.path:
                 sources.append(note.path)
     return incoming, {
-        key: Missing(without_extension(target), own) for key, (target, own) in absent.items()
+        key: Missing(missing_name(target), own) for key, (target, own) in absent.items()
     }
 
 

@@ -20,7 +20,7 @@ _COMPLETE = re.compile(r"\*\*[^*\s]++\*\*")  # the plugin translates the word
 class Card(NamedTuple):
     line: int
     text: str
-    details: str  # its indented lines
+    details: str  # its indented lines, but for its Status
     last_line: int
     box: str  # the character in its checkbox; blank when it has none
     status: str
@@ -127,5 +127,5 @@ def _card(lines: list[_Line], in_complete_lane: bool) -> Card:
         is_open = status.lower().rstrip(".") not in FINISHED
     else:
         is_open = box == " " if box else not in_complete_lane
-    details = dedent("\n".join(line.text for line in rest))
+    details = dedent("\n".join(line.text for line in rest if not _STATUS.match(line.text)))
     return Card(first.number, text.strip(), details, lines[-1].number, box, status, is_open)

@@ -5,9 +5,11 @@ import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from hermes.core import yaml_subset
+from hermes.portal.text.mask import find_secrets
 from hermes.portal.text.note_prose import prose_of, without_comments
 from hermes.portal.text.wiki_links import NoteLink, links_in
 
@@ -22,6 +24,8 @@ _TAG_NAME = re.compile(
 )
 _TAG = re.compile(rf"#(?<!\S#)({_TAG_NAME.pattern})")
 _TASK = re.compile(r"[ \t>]*+(?:(?:[-*+]|\d{1,9}[.)])[ \t]++)++\[([^\x00])\](?:[ \t]|$)")
+_SHORT = 200
+_load_short = lru_cache(128)(yaml_subset.load)  # notes made from one template share a block
 
 
 class Task(NamedTuple):
@@ -51,7 +55,8 @@ def parse_note(text: str) -> ParsedNote:
     prose = prose_of(body)
     shown, links = without_comments(prose), links_in(body, prose)
     listed = (each.strip().removeprefix("#") for each in _listed(properties, "tags"))
-    tags = [*filter(_TAG_NAME.fullmatch, listed), *_inline_tags(prose, links)]
+    tags = [tag for tag in listed if _TAG_NAME.fullmatch(tag) and not find_secrets(tag)]
+    tags += _inline_tags(prose, links)
     return ParsedNote(
         properties,
         problem,
@@ -87,9 +92,10 @@ def _properties(text: str) -> tuple[dict[Any, Any], str, int]:
         return {}, "", 0
     if closing.start() > MAX_PROPERTIES_LENGTH:
         return {}, f"they are longer than {MAX_PROPERTIES_LENGTH:,} characters", closing.end()
+    # The block keeps its first line break, so that an error names the line of the file.
+    block = text[opening.end() : closing.start() + 1]
     try:
-        # The block keeps its first line break, so that an error names the line of the file.
-        found = yaml_subset.load(text[opening.end() : closing.start() + 1])
+        found = _load_short(block) if len(block) < _SHORT else yaml_subset.load(block)
     except ValueError as error:
         return {}, f"they are not valid YAML ({error})", closing.end()
     if isinstance(found, dict) or found is None:
@@ -106,8 +112,15 @@ def _listed(properties: dict[Any, Any], name: str) -> list[str]:
 def _inline_tags(prose: str, links: list[NoteLink]) -> Iterator[str]:
     for found in _TAG.finditer(prose):
         before = bisect_right(links, found.start(), key=lambda link: link.start)
-        if not before or links[before - 1].end <= found.start():
+        in_link = before and links[before - 1].end > found.start()
+        if not in_link and not _in_secret(prose, *found.span()):
             yield found[1]
+
+
+def _in_secret(text: str, start: int, end: int) -> bool:
+    """A tag becomes an id, and "password: #Sunny4" must not."""
+    offset = max(0, start - 60)
+    return any(secret.end > start - offset for secret in find_secrets(text[offset:end]))
 
 
 def _tasks(body: str, shown: str, first_line: int) -> Iterator[Task]:

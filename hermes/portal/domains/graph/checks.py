@@ -46,9 +46,11 @@ def findings(graph: Graph, was_named: bool) -> Iterator[Finding]:
 
 
 def observations(graph: Graph, was_named: bool) -> Iterator[Observation]:
-    where = graph.path.name
+    where = str(graph.path)
     if graph.problem and graph.problem.missing and was_named:
-        yield Observation("warn", where, where, f"--graph-db names {graph.problem}")
+        yield Observation(
+            "warn", where, graph.path.name, f"--graph-db names it, but {graph.problem.cause}"
+        )
     if not (facts := graph.facts):
         return
     if not facts.is_complete:

@@ -66,7 +66,8 @@ def ranked_rows(browser: Browser, ids: Ids) -> Rows:
         href = url("graph", risk.qualified_name) if node else ""
         where = place(browser, node.file, node.first_line) if node else "no longer in the graph"
         title = symbol(browser, risk.qualified_name)
-        return Record(risk.qualified_name, title, where, fields=risk_fields(risk, href), href=href)
+        fields = [Field("file", "Where", where), *risk_fields(risk, href)]
+        return Record(risk.qualified_name, title, fields=fields, href=href)
 
     def records(db: Database, own: Ids) -> list[Record]:
         found = read.risks(db, own)
@@ -107,9 +108,9 @@ def flow_record(browser: Browser, flow: Flow) -> Record:
     return Record(
         f"flow/{flow.id}",
         flow.name or f"Flow {flow.id}",
-        place(browser, entry.file, entry.first_line) if entry else "",
         href=href,
         fields=[
+            Field("file", "Where", place(browser, entry.file, entry.first_line) if entry else None),
             score_field("criticality", "Criticality", flow.criticality, "The builder's, 0 to 1."),
             Field("nodes", "Nodes", flow.nodes, "count", href, hint=_FLOW_RULE),
             Field("files", "Files", flow.files, "count"),

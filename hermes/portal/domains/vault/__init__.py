@@ -102,8 +102,8 @@ class VaultDomain(SnapshotDomain[Vault]):
             Part("tags", "Tags", partial(lists.tags_collection, own, query), half=True),
             Part("hubs", "Hubs", partial(lists.hubs_collection, own), half=True),
             Part("broken", "Broken links", partial(lists.broken_collection, own, query), half=True),
-            Part("boards", "Boards", partial(boards.boards_collection, own)),
-            Part("unread", "Not read", partial(lists.unread_collection, own)),
+            Part("boards", "Boards", partial(boards.boards_collection, own), half=True),
+            Part("unread", "Not read", partial(lists.unread_collection, own), half=True),
         ]
         if not (problem := snapshot.problem):
             return parts

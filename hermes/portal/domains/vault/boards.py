@@ -70,7 +70,7 @@ def boards_collection(own: Selection) -> Collection:
             Field("cards", "Cards", len(board.cards), "count", href),
             Field("open", "Open", sum(card.is_open for card in board.cards), "count"),
             Field("archived", "Archived", len(board.archive), "count"),
-            Field("modified", "Changed", note.modified, "time"),
+            Field("modified", "Changed", note.modified, "time", column=False),
         ]
         return Record(note.path, note.name, note.folder, fields=fields, href=href)
 

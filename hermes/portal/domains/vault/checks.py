@@ -32,18 +32,18 @@ def findings(vault: Vault, location: Location) -> Iterator[Finding]:
 
 def observations(vault: Vault, location: Location) -> Iterator[Observation]:
     def seen(severity: Literal["drift", "warn", "info"], subject: str, detail: str) -> Observation:
-        return Observation(severity, "vault", subject, detail)
+        return Observation(severity, str(vault.root), subject, detail)
 
     if problem := vault.problem:
         absent: Literal["warn", "info"] = "warn" if location.named_by else "info"
-        yield seen(absent if problem.missing else "drift", "vault.notes", str(problem))
+        yield seen(absent if problem.missing else "drift", "vault.notes", problem.cause)
         return
     notes = [each for each in vault.notes.values() if not each.problem]
     links = sum(each.link_count for each in notes)
     read = (
         f"{len(notes):,} of {plural(len(vault.notes), 'note')} read, with {plural(links, 'link')}"
     )
-    yield seen("drift" if vault.notes and not notes else "info", "vault.notes", read)
+    yield seen("warn" if vault.notes and not notes else "info", "vault.notes", read)
     if not links and (bracketed := sum(each.has_brackets for each in notes)):
         yield seen(
             "drift", "vault.hubs", f"[[ is in {plural(bracketed, 'note')}, but no link was read"

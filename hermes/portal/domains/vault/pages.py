@@ -11,7 +11,7 @@ from hermes.portal.domains.vault.boards import board_lanes
 from hermes.portal.domains.vault.lists import backlinks_field, note_fields, note_rows
 from hermes.portal.model import Collection, Count, Field, Link, Record, Source, Status
 from hermes.portal.paging import paged
-from hermes.portal.readers.vault import Note, Vault, missing_key, summary_of
+from hermes.portal.readers.vault import Note, Vault, missing_key, missing_name, summary_of
 from hermes.portal.readers.vault_files import VaultFile, read_note
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, source
@@ -43,9 +43,9 @@ def note_page(files: Files, vault: Vault, known: Note) -> Detail:
         href=url("vault", note.path),
     )
     parts = [
-        Part("links-out", "Links out", partial(_links_out, vault, note), 20),
+        Part("links-out", "Links out", partial(_links_out, vault, note), 20, half=True),
+        Part("properties", "Properties", partial(_properties, parsed, targets), 50, half=True),
         backlinks,
-        Part("properties", "Properties", partial(_properties, parsed, targets), 50),
     ]
     if note.board:
         record = replace(record, children=[text])
@@ -105,7 +105,7 @@ def _links_out(vault: Vault, note: Note) -> Collection:
         if path := vault.resolver.resolve(target, note.path):
             found[True, path] = path, True
         else:
-            found.setdefault((False, missing_key(target)), (without_extension(target), False))
+            found.setdefault((False, missing_key(target)), (missing_name(target), False))
 
     def record(link: tuple[str, bool]) -> Record:
         path, resolved = link
@@ -131,10 +131,10 @@ def _links_out(vault: Vault, note: Note) -> Collection:
 
 
 def _backlinks(vault: Vault, path: str) -> Collection:
-    paths = vault.backlinks.get(path, ())
+    notes = (vault.notes[each] for each in vault.backlinks.get(path, ()))
     return Collection.of(
-        note_rows(vault, [vault.notes[each] for each in paths]),
-        "other notes that link here or embed it",
+        note_rows(vault, sorted(notes, key=lambda note: -note.modified)),
+        "other notes that link here or embed it, the most recently changed first",
         heading="Note",
         empty="No other note links here.",
     )
@@ -145,7 +145,7 @@ def _properties(parsed: ParsedNote, targets: Mapping[str, str]) -> Collection:
         name, value = str(pair[0]), pair[1]
         links = (link for link in property_links(value) if link.written in targets)
         return Record(
-            name,
+            mask(name),
             name,
             fields=[Field("value", "Value", _masked_value(name, value))],
             links=[Link(targets[link.written], link.label) for link in links],
@@ -170,6 +170,7 @@ def _masked_value(name: str, value: object) -> str | None:
         return None
     items = value if isinstance(value, list) else [value]
     texts = (
-        each if isinstance(each, str) else json.dumps(each, ensure_ascii=False) for each in items
+        each if isinstance(each, str) else json.dumps(each, ensure_ascii=False, default=str)
+        for each in items
     )
     return ", ".join(mask(f"{name}: {text}").removeprefix(f"{name}: ") for text in texts)
