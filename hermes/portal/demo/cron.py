@@ -36,6 +36,8 @@ _RESPONSES = {
         "Two invoices are more than 14 days overdue.\n\n| Client | Invoice | Due | Days late |\n"
         "|---|---|--:|--:|\n| Okafor Joinery | 0142 | $1,850 | 23 |\n"
         "| Fern & Finch | 0147 | $640 | 16 |\n\nA reminder for each is in Drafts.",
+        "One invoice is more than 14 days overdue: Harbour Yoga, $920. A reminder is in Drafts.",
+        "No invoice is more than 14 days overdue.",
     ),
     "Dependency audit": (
         "No new advisories among 214 packages.",

@@ -11,7 +11,7 @@ _TITLE, _FAILED = "# Cron Job:", " (FAILED)"
 _HEADER_LINE = re.compile(r"\*\*(Job ID|Run Time|Schedule|Mode|Status):\*\* ?(.*)")
 _PROMPT = "## Prompt\n"
 _OPENING_CHARS = 160
-_MARKS = re.compile(r"\*\*|`|^#{1,6} |^[-|: ]{3,}$", re.M)
+_MARKS = re.compile(r"\*\*|`|^#{1,6} |^-{3,}$|(?<=\n)\|.*", re.M)
 _FENCED = re.compile(r"```\n(.*)\n```", re.S)
 
 
@@ -26,7 +26,7 @@ class Report(NamedTuple):
 
     @property
     def opening(self) -> str:
-        """The start of the answer on one line, masked and without Markdown's marks."""
+        """The start of the answer on one line, masked, without Markdown's marks and table rows."""
         start = mask(self.answer, _OPENING_CHARS * 4)
         return preview(start if self.verbatim else _MARKS.sub("", start), _OPENING_CHARS)
 

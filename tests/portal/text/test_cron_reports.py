@@ -31,7 +31,9 @@ class Reports(unittest.TestCase):
         self.assertEqual(parse_report(quoted + answer, "Ask").answer, answer)
 
     def test_the_opening_drops_markdown_marks(self):
-        self.assertEqual(parse_report(f"{AGENT}## Sea\n\n**High** `6`").opening, "Sea High 6")
+        self.assertEqual(
+            parse_report(f"{AGENT}## Sea\n\n**High** `6`\n| a |\n|-|").opening, "Sea High 6"
+        )
 
     def test_any_text_is_only_taken_apart(self):
         pieces = (*MARKUP, "\n## Error\n", "\n## Response\n", " (FAILED)", "**Status:** ", "```")

@@ -27,7 +27,7 @@ _HEADLINES = {
 _FIXES = {
     "failed": "Mend the cause, then run it again.",
     "overdue": "Jobs fire only while a gateway runs.",
-    "never_runs": "Give it a new schedule with `hermes cron edit`, or remove it.",
+    "never_runs": "Run it now, give it a new schedule, or remove it.",
     "undelivered": "Its report is kept here. Mend the platform or the target, then run it again.",
     "missed": "A pause or a new schedule leaves the same gap, and its next run clears this.",
 }
@@ -37,7 +37,7 @@ def remedy(known: Tracked, job: Job, problem: str) -> tuple[str, str]:
     """What to do about a problem, in words and as a command."""
     if problem == "overdue":
         return _FIXES[problem], hermes_command(known.profile.name, "cron", "status")
-    return _FIXES[problem], _command(known, job, "remove" if problem == "never_runs" else "run")
+    return _FIXES[problem], _command(known, job, "run")
 
 
 def findings(context: Context, cron: ProfileCron) -> Iterator[Finding]:
