@@ -1,7 +1,7 @@
 """Find the vault, list its files, and read one of them as text."""
 
-import codecs
 import os
+import re
 import stat
 import time
 import unicodedata
@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files, decode, entries
+from hermes.portal.sources.files import Files, entries
 from hermes.portal.sources.home import user_home
 from hermes.portal.sources.pace import breathe
 
 MAX_NOTE_BYTES = 2_000_000
 MAX_ENTRIES = 200_000
 _VARIABLES = ("HERMES_VAULT", "OBSIDIAN_VAULT_PATH")
+_NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x1a\ufffd]")
 _CLOCK_TICK_NS = 20_000_000
 
 
@@ -88,12 +89,12 @@ def walk_vault(root: Path) -> Iterator[VaultFile | Omission]:
 def read_note(files: Files, root: Path, on_disk: str) -> str:
     """Raises `Unreadable`."""
     path = root / on_disk
-    data = files.read_bytes(path, MAX_NOTE_BYTES, within=root)
-    if b"\0" in data[:8000].rstrip(b"\0") and not data.startswith(
-        (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    ):
+    text = files.read_text(path, MAX_NOTE_BYTES, within=root)
+    opening = text[:8000].rstrip("\0")
+    # A stray NUL or two, as some exports leave, does not make a file binary.
+    if "\0" in opening and len(_NOT_TEXT.findall(opening)) > 2 + len(opening) // 20:
         raise Unreadable(path, "it holds binary data rather than text")
-    return decode(data).replace("\0", "")
+    return text.replace("\0", "")
 
 
 def _named(found: list[os.DirEntry[str]]) -> Iterator[tuple[str, os.DirEntry[str]]]:

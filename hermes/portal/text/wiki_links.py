@@ -13,6 +13,7 @@ _MARKDOWN = re.compile(
     r"\[([^\[\]\n]{0,500}+)\]"
     r"\((<[^<>\n]{1,2000}+>|(?:[^\s()\[]|\([^\s()]{0,200}+\)){1,2000}+)(?: \"[^\"\n]{0,200}+\")?\)"
 )
+_SIZE = re.compile(r" *\d+(?:x\d+)? *")  # as in ![[plan.png|300]]
 _EXTERNAL = re.compile(r"[a-z][a-z0-9+.-]*:|//", re.I)
 
 
@@ -50,7 +51,10 @@ def _wiki_links(text: str, prose: str) -> Iterator[NoteLink]:
         written, _, alias = inner.replace("\\|", "|").partition("|")
         if written := written.strip():
             target = written.partition("#")[0].strip()
-            yield NoteLink(written, target, alias.strip() or written, *found.span())
+            is_size = prose[found.start() - 1 : found.start()] == "!" and _SIZE.fullmatch(alias)
+            yield NoteLink(
+                written, target, written if is_size else alias.strip() or written, *found.span()
+            )
 
 
 def _markdown_links(text: str, prose: str) -> Iterator[NoteLink]:

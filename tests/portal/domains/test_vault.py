@@ -206,6 +206,7 @@ class AwkwardVaults(VaultCase):
         self.assertEqual(read("Crème.md", windows.encode("utf-8-sig")), clean)
         self.assertEqual(read("Crème.md", windows.encode("utf-16")), clean)
         self.assertEqual(read("Crème.md", text + "\0" * 50), clean)
+        self.assertEqual(read("Crème.md", text.replace(" #", "\0 #")), clean)
         self.assertEqual(read("Cre\u0300me.md", text.replace("é", "e\u0301")), clean)
 
     def test_huge_and_binary_notes_cost_only_themselves(self):

@@ -35,7 +35,7 @@ class Finding(unittest.TestCase):
             self.assertEqual(targets(text), [], text)
 
     def test_links_become_the_words_they_show(self):
-        text = "Ask [[Ann Lee|Ann]] about ![[plan.png]] and [the kiln](Kiln.md)."
+        text = "Ask [[Ann Lee|Ann]] about ![[plan.png|300]] and [the kiln](Kiln.md)."
         self.assertEqual(links_as_words(text), "Ask Ann about plan.png and the kiln.")
 
 

@@ -106,13 +106,20 @@ class GraphDomain(SnapshotDomain[Graph]):
             return lists.build_facts(snapshot.known(), *zones)
 
         parts = [
-            Part("communities", "Communities", listed(lists.communities)),
+            Part("communities", "Communities", listed(lists.communities), main_preview=10),
             Part("risky", "Riskiest", listed(lists.ranking, "risk_score")),
             Part("callers", "Most called", listed(lists.ranking, "caller_count")),
             Part("flows", "Flows", listed(lists.flows)),
             Part("nodes", "Nodes", listed(lists.nodes)),
-            Part("build", "Build", build_facts, 10, half=True),
-            Part("edge-kinds", "Edges by kind", partial(lists.edge_kinds, snapshot), 10, half=True),
+            Part("build", "Build", build_facts, 10, half=True, narrowed=False),
+            Part(
+                "edge-kinds",
+                "Edges by kind",
+                partial(lists.edge_kinds, snapshot),
+                10,
+                half=True,
+                narrowed=False,
+            ),
         ]
         if snapshot.problem:
             absent = _without_graph(snapshot.problem)

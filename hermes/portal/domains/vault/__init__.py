@@ -25,6 +25,7 @@ from hermes.portal.text.urls import url
 _MENU_LENGTH = 200
 _KEPT = 8  # selections, and notes' pages, for each snapshot
 _NAMED_OMISSIONS = 3
+_NEWEST_SHOWN = 12
 _NO_WORD_INDEX = "This Python's SQLite has no FTS5, so only the names of notes are searched."
 
 
@@ -59,6 +60,7 @@ class VaultDomain(SnapshotDomain[Vault]):
         if snapshot.problem:
             return _without_vault(snapshot.problem)
         own = self._selected(snapshot, query)
+        which = "that match the filters" if any(own.wanted) else "in the vault"
 
         def tile(key: str, label: str, size: int, collection: str, hint: str = "") -> Field:
             href = query.url("/vault", collection=collection)
@@ -70,7 +72,7 @@ class VaultDomain(SnapshotDomain[Vault]):
         if rest := len(own.omissions[_NAMED_OMISSIONS:]):
             notes.append(f"{rest:,} more are listed under “Not read”.")
         return Collection(
-            Count(len(own.notes), "Markdown notes in the vault"),
+            Count(len(own.notes), f"Markdown notes {which}"),
             notes=[*notes, *(_search_notes(snapshot) if query.get("q") else ())],
             extra_counts=[
                 Count(len(own.notes) - own.totals.unread, "notes that could be read"),
@@ -94,8 +96,9 @@ class VaultDomain(SnapshotDomain[Vault]):
     def listings(self, snapshot: Vault, query: Query) -> Sequence[Part]:
         own, folder = self._selected(snapshot, query), query.get("folder")
         main = f"folder-{folder}" if folder else "notes"
+        shown = 0 if query.filters else _NEWEST_SHOWN
         parts = [
-            Part(main, "Notes", partial(self._notes, own), also="notes"),
+            Part(main, "Notes", partial(self._notes, own), main_preview=shown, also="notes"),
             Part("kanban", "Board", partial(boards.first_board, own), DEFAULT_LIMIT),
             Part("tasks", "Open tasks", partial(lists.tasks_collection, own)),
             Part("folders", "Folders", partial(lists.folders_collection, own, query), half=True),
@@ -103,12 +106,18 @@ class VaultDomain(SnapshotDomain[Vault]):
             Part("hubs", "Hubs", partial(lists.hubs_collection, own), half=True),
             Part("broken", "Broken links", partial(lists.broken_collection, own, query), half=True),
             Part("boards", "Boards", partial(boards.boards_collection, own), half=True),
-            Part("unread", "Not read", partial(lists.unread_collection, own), half=True),
+            Part(
+                "unread",
+                "Not read",
+                partial(lists.unread_collection, own),
+                half=True,
+                narrowed=False,
+            ),
         ]
         if not (problem := snapshot.problem):
             return parts
         absent = _without_vault(problem)
-        first = replace(parts[0], build=lambda: replace(absent, empty=checks.HOW_TO_POINT))
+        first = replace(parts[0], build=lambda: absent)
         return [first, *(replace(each, build=lambda: absent, half=True) for each in parts[1:])]
 
     def page(self, snapshot: Vault, record_id: str, _query: Query) -> Detail | None:

@@ -18,7 +18,6 @@ from hermes.portal.text.wiki_links import links_in
 _CARDS = "cards in the board's lanes, without archived ones"
 _NO_BOARD = "A board is a note with the property kanban-plugin, or the tag kanban."
 _DATE = re.compile(r"@\{(\d{4}-\d\d-\d\d)\}")
-_BLOCK_ID = re.compile(r" \^[A-Za-z0-9-]++$")
 
 
 def first_board(own: Selection) -> Collection:
@@ -26,7 +25,7 @@ def first_board(own: Selection) -> Collection:
         return Collection(Count(0, _CARDS), display="lanes", empty=f"There is none. {_NO_BOARD}")
     note = own.boards[0]
     among = f", the first of {len(own.boards):,} boards" if len(own.boards) > 1 else ""
-    return board_lanes(own.vault, note, f"{note.name}{among}.")
+    return board_lanes(own.vault, note, f"From {note.path}{among}.")
 
 
 def board_lanes(vault: Vault, note: Note, description: str = "") -> Collection:
@@ -101,7 +100,7 @@ def _card_record(vault: Vault, note: Note, lane: str, card: Card) -> Record:
     word = preview(card.status, 40) or ("open" if card.is_open else "done")
     return Record(
         f"{note.path}:{card.line}",
-        task_title(_BLOCK_ID.sub("", _DATE.sub("", card.text, 1))),
+        task_title(_DATE.sub("", card.text, 1)),
         group=lane,
         status=Status(word, "info" if card.is_open else "ok"),
         body=card.details,

@@ -1,5 +1,6 @@
 """The vault's collections: notes, tasks, folders, tags, hubs and broken links."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -18,6 +19,7 @@ OPEN_TASKS = "open boxes and open cards, each once, without those in finished or
 BROKEN_LINKS = "distinct link targets that match no file"
 _BACKLINKS = "Other notes that link to this one or embed it."
 _NAMED_SOURCES = 3
+_BLOCK_ID = re.compile(r" \^[A-Za-z0-9-]++$")
 
 
 def folder_field(note: Note) -> Field:
@@ -92,7 +94,7 @@ def notes_collection(own: Selection) -> Collection:
 
 def task_title(text: str) -> str:
     # Masked first, as dropping a link's brackets could hide a secret's context.
-    return preview(links_as_words(mask(text, 2000)), 300) or "(no text)"
+    return preview(links_as_words(_BLOCK_ID.sub("", mask(text, 2000))), 300) or "(no text)"
 
 
 def tasks_collection(own: Selection) -> Collection:
