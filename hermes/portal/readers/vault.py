@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -114,7 +115,7 @@ def summary_of(file: VaultFile | Note, parsed: ParsedNote, number: int = 0) -> N
         targets=_shared(link.target for link in parsed.links),
         link_count=len(parsed.links),
         has_brackets=bool(_BRACKETED_WORD.search(parsed.shown)),
-        tags=_shared(parsed.tags),
+        tags=_one_copy(_shared(parsed.tags)),
         aliases=tuple(parsed.aliases),
         work=tuple(open_work(parsed, board)),
         open_boxes=open_boxes,
@@ -203,6 +204,12 @@ def _linked(
 def _shared(texts: Iterable[str]) -> tuple[str, ...]:
     """Distinct texts, each held once however many notes have it."""
     return tuple(map(sys.intern, dict.fromkeys(texts)))
+
+
+@lru_cache(512)
+def _one_copy(tags: tuple[str, ...]) -> tuple[str, ...]:
+    """Many notes have the very same tags."""
+    return tags
 
 
 def _is_fault(cause: str) -> bool:

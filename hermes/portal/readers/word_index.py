@@ -5,11 +5,13 @@ import sqlite3
 import threading
 import unicodedata
 import weakref
+from contextlib import suppress
 
 _WORD = re.compile(r"[^\W_]+")
 # Scripts written without spaces are indexed by single characters and by pairs.
 _UNSPACED = re.compile(r"[\u3041-\u3096\u30a1-\u30fc\u3400-\u9fff\uac00-\ud7a3]+")
 _CREATE = "CREATE VIRTUAL TABLE words USING fts5(text, content='', detail=none, columnsize=0)"
+_SMALL_BUFFER = "INSERT INTO words (words, rank) VALUES ('hashsize', 262144)"
 
 
 class WordIndex:
@@ -25,6 +27,8 @@ class WordIndex:
             self.available = True
         except sqlite3.OperationalError:  # this SQLite was built without FTS5
             self.available = False
+        with suppress(sqlite3.Error):  # saves memory, where this SQLite knows the setting
+            self._db.execute(_SMALL_BUFFER)
 
     def add(self, text: str) -> int:
         if not text.isascii():
