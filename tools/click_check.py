@@ -36,6 +36,11 @@ _RUN_AXE = """async () => (await axe.run({ preload: false, resultTypes: ["violat
     .map(({ id, nodes }) => `axe ${id}, ${nodes.length} times, first at ${nodes[0].target}: `
         + nodes[0].failureSummary.replace(/\\s+/g, " "))"""
 _OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
+_PLANTED = {
+    "axe color-contrast": "document.querySelector('main h1').style.color = '#ddd'",
+    "scrolls sideways": "document.body.style.minWidth = '500px'",
+    "content policy": "document.body.setAttribute('style', 'color: red')",
+}
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,10 @@ def visit(page: Page, path: str) -> None:
 
 def page_is_sound(path: str, page: Page) -> None:
     visit(page, path)
+    require_sound(page)
+
+
+def require_sound(page: Page) -> None:
     require_accessible(page)
     for width in (DESKTOP, PHONE):
         page.set_viewport_size({"width": width, "height": 900})
@@ -126,6 +135,21 @@ def kinds_of_page(portal: Portal) -> list[str]:
             paths += [href] if shown - displays else []
             displays |= shown
     return list(dict.fromkeys([*paths, NOWHERE]))
+
+
+def planted_faults_are_noticed(browser: Browser, base: str) -> list[str]:
+    """A page that is spoilt on purpose must fail, or a pass would mean nothing."""
+
+    def run(script: str, page: Page) -> None:
+        visit(page, NOWHERE)
+        page.evaluate(script)
+        require_sound(page)
+
+    return [
+        f"no fault says {words!r} after {script}"
+        for words, script in _PLANTED.items()
+        if words not in " ".join(faults_of(Check(words, partial(run, script)), browser, base))
+    ]
 
 
 def checks(portal: Portal) -> Iterator[Check]:
@@ -196,6 +220,8 @@ def main() -> int:
         chosen = [each for each in checks(portal) if any(word in each.name for word in words)]
         if not chosen:
             parser.error(f"no check has {' or '.join(words)} in its name")
+        if unnoticed := planted_faults_are_noticed(browser, portal.url):
+            sys.exit(f"error: the check is blind: {'; '.join(unnoticed)}")
         for check in chosen:
             faults = faults_of(check, browser, portal.url)
             print(f"{'FAIL' if faults else 'ok':4} {check.name}", flush=True)

@@ -126,7 +126,7 @@ def _announced_port(process: subprocess.Popen[bytes], log: Path) -> int:
 
 
 def crawl(portal: Portal, start: Iterable[str] = ("/",), alike: int = 2) -> Iterator[Reply]:
-    """Follow every link of every page, but visit at most `alike` addresses of one shape."""
+    """Follow every link of every page, until each trait of an address was met `alike` times."""
     waiting = deque((path, "") for path in start)
     seen = {path for path, _ in waiting}
     visits: Counter[object] = Counter()
@@ -137,18 +137,19 @@ def crawl(portal: Portal, start: Iterable[str] = ("/",), alike: int = 2) -> Iter
         for link in map(unescape, links):
             if link not in seen:
                 seen.add(link)
-                visits[shape := shape_of(link)] += 1
-                if visits[shape] <= alike:
+                visits.update(traits := _traits(link))
+                if any(visits[each] <= alike for each in traits):
                     waiting.append((link, reply.path))
 
 
-def shape_of(link: str) -> object:
-    """What addresses share when the same code answers them, whichever record they name."""
+def _traits(link: str) -> list[object]:
+    """What decides which code answers an address. Each filter counts alone, not in every mix."""
     address = urlsplit(link)
     first, _, record = address.path[1:].partition("/")
     suffix = next((each for each in (".json", ".csv", ".md") if record.endswith(each)), "")
-    kind_of_id = record.count("%2F"), record[:1].isdigit(), bool(record)
-    asked = dict(parse_qsl(address.query))
-    if "collection" in asked:  # its filters are tried on the whole page, not on each part again
-        return first, kind_of_id, suffix, asked["collection"], "sort" in asked, "offset" in asked
-    return first, kind_of_id, suffix, asked.pop("profile", ""), frozenset(asked)
+    page = first, suffix, bool(record), min(record.count("%2F"), 3), record[:1].isdigit()
+    asked = parse_qsl(address.query)
+    return [
+        (page, bool(asked)),
+        *((page, key, value if key in ("profile", "collection") else "") for key, value in asked),
+    ]
