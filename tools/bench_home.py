@@ -18,7 +18,13 @@ DAY = 86_400
 _HISTORY = 90 * DAY
 _ROUTES = (("claude-opus-4", "anthropic"), ("gpt-5", "openai"), ("hermes-4-405b", "local"))
 _TOOLS = ("terminal", "read_file", "search_files", "patch", "web_search", "write_file")
-_AMOUNTS = ["input_tokens", "output_tokens", "cache_read_tokens", "api_call_count", "estimated_cost_usd"]
+_AMOUNTS = (
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "api_call_count",
+    "estimated_cost_usd",
+)
 _SEARCHED = "ifnull(content, '') || ' ' || ifnull(tool_name, '') || ' ' || ifnull(tool_calls, '')"
 
 
@@ -88,7 +94,8 @@ def _profile(template, folder, prose, sessions, now):
             db.execute(f"INSERT INTO {index} (rowid, content) SELECT id, {_SEARCHED} FROM messages")
         for _, sql in triggers:
             db.execute(sql)
-        db.executescript("COMMIT; PRAGMA journal_mode = WAL")
+        db.commit()
+        db.execute("PRAGMA journal_mode = WAL")
     return facts
 
 

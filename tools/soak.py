@@ -78,8 +78,8 @@ def write(path, commits):
             for session, change in zip(dice.sample(range(SESSIONS), 2), (7, -7), strict=True):
                 move = "UPDATE sessions SET input_tokens = input_tokens + ? WHERE id = ?"
                 db.execute(move, (change, f"s{session}"))
-                say = "INSERT INTO messages (session_id, role, content, timestamp) VALUES (?, ?, ?, ?)"
-                db.execute(say, (f"s{session}", "assistant", "a walnut", time.time()))
+                say = "INSERT INTO messages (session_id, content, timestamp) VALUES (?, ?, ?)"
+                db.execute(say, (f"s{session}", "a walnut", time.time()))
             db.execute("DELETE FROM messages WHERE id < (SELECT max(id) - 2000 FROM messages)")
             db.execute("COMMIT")
             if number % 10 == 0:

@@ -5,19 +5,19 @@ from typing import NoReturn
 
 from hermes.core.yaml_scalars import fold, join_folded, unescape
 
-_GAP = re.compile(r"(?:[ \n]++|#[^\n]*+)*+")
+_GAP = re.compile(r"(?>(?:[ \n]++|#[^\n]*+)*)")
 _MARKER = re.compile(r"(?:---|\.\.\.)(?![^ \t\n])")
 _INNER_MARKER = re.compile(r"\n(?:---|\.\.\.)[ \t\n]")
-_BLOCK_WORD = r"(?:[^ \t\n:]++|:(?=[^ \t\n]))++"
-_FLOW_WORD = r"(?:[^ \t\n:,?\[\]{}]++|:(?=[^ \t\n,\[\]{}]))++"
+_BLOCK_WORD = r"(?>(?:[^ \t\n:]++|:(?=[^ \t\n]))+)"
+_FLOW_WORD = r"(?>(?:[^ \t\n:,?\[\]{}]++|:(?=[^ \t\n,\[\]{}]))+)"
 _PLAIN = {
-    flow: re.compile(rf"(?!#){word}(?: ++(?!#){word})*+")
+    flow: re.compile(rf"(?!#){word}(?>(?: ++(?!#){word})*)")
     for flow, word in ((False, _BLOCK_WORD), (True, _FLOW_WORD))
 }
 _LINE_BREAK = re.compile(r" *+\n[ \n]*+")
 _QUOTED = {
-    "'": re.compile(r"'((?:[^']++|'')*+)'"),
-    '"': re.compile(r'"((?:[^"\\]++|\\.)*+)"', re.S),
+    "'": re.compile(r"'((?>(?:[^']++|'')*))'"),
+    '"': re.compile(r'"((?>(?:[^"\\]++|\\.)*))"', re.S),
 }
 _BLOCK_HEADER = re.compile(r"[|>]([+-]?)([1-9]?)([+-]?)(?: +(?:#[^\n]*)?)?(?:\n|\Z)")
 _BLANK_LINES = re.compile(r"[ \n]*+")

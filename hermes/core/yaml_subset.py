@@ -10,7 +10,7 @@ MAX_DEPTH = 64
 MAX_ALIAS_EXPANSION = 1_000_000  # characters of source that aliases may stand for
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
-_DIRECTIVES = re.compile(r"(?:%[^\n]*+\n(?:[ \n]++|#[^\n]*+)*+)++(?=---)")
+_DIRECTIVES = re.compile(r"(?>(?:%[^\n]*+\n(?>(?:[ \n]++|#[^\n]*+)*))+)(?=---)")
 _NAME = re.compile(r"[\w-]+(?=[\s?:,\]}%@`]|$)", re.A)
 _TAG = re.compile(r"![^\s,\]}]*")
 _KEY_COLON = re.compile(r" *:(?![^ \t\n])")

@@ -227,9 +227,3 @@ SUMMARY = (
     "[CONTEXT COMPACTION] Earlier turns, in short: the quote was agreed, the staging site is up, "
     "and the launch is set for the first of the month."
 )
-JOB_ANSWERS = {
-    "Morning briefing": "Two calls today, three client mails to answer, and rain after four.",
-    "Backup check": "Last night's backup finished: 212 GB, 1,904 files changed, no errors.",
-    "Invoice reminders": "Two invoices are over 14 days late. Both reminders are drafted.",
-    "Dependency audit": "No new advisories. Three packages have minor updates.",
-}

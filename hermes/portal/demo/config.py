@@ -30,6 +30,12 @@ mcp_servers:
       Authorization: Bearer ${{HOME_ASSISTANT_TOKEN}}
 plugins:
   enabled: [calendar-sync, feedback]
+platform_toolsets:
+  cli: [hermes-cli, calendar-sync]
+  telegram: [hermes-telegram]
+known_plugin_toolsets:
+  cli: [calendar-sync]
+  telegram: [calendar-sync]
 """,
     "coder": f"""\
 _config_version: 33

@@ -4,13 +4,14 @@ import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import cycle, product
 from random import Random
 
 from hermes.portal.demo import chats
 from hermes.portal.demo.chats import Script, Turn
+from hermes.portal.demo.cron import runs_of
 from hermes.portal.demo.store_schema import SCHEMA, SEARCHED
 from hermes.portal.demo.story import DAYS, JOBS, Demo, run_session_id
 from hermes.portal.text.times import DAY
@@ -140,10 +141,10 @@ def _runs(demo: Demo, profile: str, dice: Random) -> Iterator[Chat]:
     for job in (each for each in JOBS if each.profile == profile):
         ask = f"[IMPORTANT: This is a scheduled job.] {job.prompt}"
         calls = (chats.Call("skill_view", {"name": job.skill}, {"success": True}),)
-        script = Script("", (Turn(ask, chats.JOB_ANSWERS[job.name], calls),))
-        for at in demo.runs(job):
-            run = Chat(script, at, "cron", dice.uniform(1, 1.6), ended_by="cron_complete")
-            yield replace(run, id=run_session_id(job, at))
+        for run in runs_of(demo, job):
+            script, size = Script("", (Turn(ask, run.answer, calls),)), dice.uniform(1, 1.6)
+            name = run_session_id(job, run.began)
+            yield Chat(script, run.began, "cron", size, id=name, ended_by="cron_complete")
 
 
 def _id(chat: Chat) -> str:

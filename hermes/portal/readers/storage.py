@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from hermes.portal.readers.graph_schema import graph_path
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import signature
@@ -59,7 +60,7 @@ def stored_in(context: Context, profile: Profile) -> Iterator[Stored]:
     prefix = "" if is_root else f"profiles/{profile.name}/"
     stores = {prefix + name: (what, profile.path / name) for name, what in _STORES.items()}
     if is_root:
-        graph = context.options.graph_db or context.root / ".code-review-graph" / "graph.db"
+        graph = graph_path(context)
         stores["kanban.db"] = "Kanban tasks", context.root / "kanban.db"
         stores["graph.db"] = "Code graph", graph
     for key, (what, path) in stores.items():

@@ -12,7 +12,7 @@ from hermes.portal.text.times import Zone, epoch_time, iso_stamp, relative_time
 
 NUMERIC = ("count", "money", "tokens", "bytes", "duration", "share")
 _TICKED = re.compile(r"`([^`\n]{1,200})`")
-_GAUGE_WARNS, _GAUGE_FULL = 0.85, 0.95
+_GAUGE_WARNS, _GAUGE_FULL = 0.85, 1.0
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _gauge(field: Field, share: float, text: str) -> str:
     tone = "bad" if share >= _GAUGE_FULL else "warn" if share >= _GAUGE_WARNS else "ok"
     label = escape(field.label)
     bar = f'<meter class="{tone}" value="{min(share, 1):.3f}" aria-label="{label}"></meter>'
-    return f'<span class="gauge">{bar}{text}</span>'
+    return f'<span class="gauge">{bar}<span>{text}</span></span>'
 
 
 def labelled(field: Field) -> str:

@@ -14,11 +14,12 @@ MAX_TABLE_COLUMNS = 40
 _FENCE = re.compile(r" {0,3}(`{3,}+(?!.*`)|~{3,}+)")
 _HEADING = re.compile(r" {0,3}(#{1,6}) +(\S.*)")
 _UNDERLINE = re.compile(r" {0,3}={3,}+ *+")
-_RULE = re.compile(r" {0,3}([-*_])(?: *+\1){2,}+ *+")
+_CALLOUT = re.compile(r"\[!(\w{1,20})\][+-]?")
+_RULE = re.compile(r" {0,3}([-*_])(?>(?: *+\1){2,}) *+")
 _QUOTE = re.compile(r" {0,3}> ?")
 _ITEM = re.compile(r"( *+)([-*+]|[0-9]{1,9}[.)])(?: {1,4}|$)")
 _TASK = re.compile(r"\[(.)\] ")
-_TABLE_RULE = re.compile(r" *+\|? *+:?-++:? *+(?:\| *+:?-++:? *+)*+\|? *+")
+_TABLE_RULE = re.compile(r" *+\|? *+:?-++:? *+(?>(?:\| *+:?-++:? *+)*)\|? *+")
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
 
 
@@ -66,6 +67,8 @@ class _Blocks:
             while at < len(lines) and (mark := _QUOTE.match(lines[at])):
                 quoted.append(lines[at][mark.end() :])
                 at += 1
+            if callout := _CALLOUT.match(quoted[0]):
+                quoted[0] = f"**{quoted[0][callout.end() :].strip() or callout[1].title()}**"
             return f"<blockquote>{self.render(quoted, depth + 1)}</blockquote>", at
         if item := _ITEM.match(line):
             return self._list(lines, at, depth, item[2])

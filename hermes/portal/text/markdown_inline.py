@@ -10,7 +10,7 @@ _TOKEN = re.compile(
     r"|(?P<ticks>`++)"
     r"|!?\[\[(?P<wiki>[^\[\]\n]{1,300}+)\]\]"
     r"|(?P<image>!?)\[(?P<label>(?:!\[[^\[\]\n]{0,200}+\])?[^\[\]\n]{0,500}+)\]"
-    r"\((?P<target><[^<>\n]{1,2000}+>|(?:[^\s()\[]|\([^\s()]{0,200}+\)){1,2000}+)"
+    r"\((?P<target><[^<>\n]{1,2000}+>|(?>(?:[^\s()\[]|\([^\s()]{0,200}+\)){1,2000}))"
     r"(?: \"[^\"\n]{0,200}+\")?\)"
     r"|<(?P<angled>https?://[^\s<>]{1,2000}+)>"
     r"|(?P<bare>https?://(?=[^\W_]|\[)[^\s<>\"`]++)"
@@ -18,6 +18,7 @@ _TOKEN = re.compile(
     r"|(?P<newline>\n)"
 )
 _TICKS = re.compile(r"`++")
+_SIZE = re.compile(r"\d+(?:x\d+)?")  # what follows the bar in ![[plan.png|300]]
 _OUTSIDE = re.compile(r"(?:https?://|mailto:)[^\x00-\x20]+", re.I)
 _EMPHASIS = {
     "*": ("<em>", "</em>"),
@@ -103,7 +104,8 @@ def _link(token: re.Match[str], targets: Mapping[str, str] | None) -> str:
         if targets is None:
             return escape(token[0])
         target, _, alias = wiki.replace("\\|", "|").partition("|")
-        label = escape(alias.strip() or target.strip())
+        is_size = token[0].startswith("!") and _SIZE.fullmatch(alias.strip())
+        label = escape(("" if is_size else alias.strip()) or target.strip())
         href = targets.get(target.strip())
         return _anchor(href, label) if href else f'<span class="unresolved">{label}</span>'
     if address := token["angled"]:

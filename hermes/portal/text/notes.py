@@ -23,7 +23,7 @@ _TAG_NAME = re.compile(
     r"\u3001-\u3003\u3008-\u3011\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f]++"
 )
 _TAG = re.compile(rf"#(?<!\S#)({_TAG_NAME.pattern})")
-_TASK = re.compile(r"[ \t>]*+(?:(?:[-*+]|\d{1,9}[.)])[ \t]++)++\[([^\x00])\](?:[ \t]|$)")
+_TASK = re.compile(r"[ \t>]*+(?>(?:(?:[-*+]|\d{1,9}[.)])[ \t]++)+)\[([^\x00])\](?:[ \t]|$)")
 _SHORT = 200
 _load_short = lru_cache(128)(yaml_subset.load)  # notes made from one template share a block
 

@@ -23,7 +23,7 @@ _HARMLESS = re.compile(
     r"|\b(?:primary|foreign|sort|cache|public|partition|query|idempotency|session) key|^max "
 )
 _QUOTE = re.compile(r"\\{0,7}[\"'`]")
-_BARE = re.compile(r"(?:[^\s\"'`\\&]++|&(?!\w{1,40}=))++")
+_BARE = re.compile(r"(?>(?:[^\s\"'`\\&]++|&(?!\w{1,40}=))+)")
 _CODE = re.compile(
     r"[A-Za-z_][\w.]*[(\[]|(?:self|this|args|os|config|settings|process)\.|[(\[]|~?/"
 )
@@ -34,7 +34,7 @@ _PLAIN_WORDS = re.compile(
     re.I,
 )
 _SCHEME = re.compile(r"[A-Za-z][\w-]{1,19} +(?=\S)")
-_HEADER_REST = re.compile(r"[^\r\n\"'\\]++(?:(?<==)\\?\"[^\r\n\"]{0,512}\"[^\r\n\"'\\]*+)*+")
+_HEADER_REST = re.compile(r"[^\r\n\"'\\]++(?>(?:(?<==)\\?\"[^\r\n\"]{0,512}\"[^\r\n\"'\\]*+)*)")
 _PARAMETER = re.compile(
     r"[?&](?:amp;)?(?:(?:access_|refresh_|id_)?token|api_?key|(?:client_)?secret|password|auth|jwt"
     r"|session|key|code|(?:x-amz-|x-goog-)?signature|sig)=([^&\s\"'#<>\\)]++)"
@@ -49,7 +49,7 @@ _ELEMENT = re.compile(r"<(?:password|passphrase|secret|token|api_?key)>([^<>\s]{
 # A value that stands apart from its name: in a list, or on the lines below as YAML allows.
 _SET_APART = re.compile(
     r"\[[^\[\]{}:]{16,4000}+"
-    r"|(?:[|>][+-]?)?(?:\r?\n(?: *+- | ++)[\"']?[\w.~+/=-]{16,}+[\"']?(?![^\r\n])){1,20}+",
+    r"|(?:[|>][+-]?)?(?>(?:\r?\n(?: *+- | ++)[\"']?[\w.~+/=-]{16,}+[\"']?(?![^\r\n])){1,20})",
     re.A,
 )
 _RUN = re.compile(r"[\w.~+/=-]{16,}+", re.A)

@@ -47,7 +47,7 @@ _BOUNDARY = re.compile(
     r"|(?<=\[[mK])|(?<=[\[;]\dm)|(?<=[\[;]\d\dm)|(?<=[\[;]\d{3}m)"
 )
 _TAIL = re.compile(r"[\w-]*+={0,2}", re.A)
-_DOTTED_TAIL = re.compile(r"[\w-]*+(?:\.[\w-]++)*+", re.A)
+_DOTTED_TAIL = re.compile(r"[\w-]*+(?>(?:\.[\w-]++)*)", re.A)
 _AWS_TAIL = re.compile(r"[A-Z0-9]{16}(?![a-z])")
 
 
@@ -64,7 +64,7 @@ _PREFIX_ENDS = [
 ]
 _PEM = re.compile(
     r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
-    r"((?:[^-]++|-(?!----))*+)(?:-----END [A-Z0-9 ]{0,40}-----)?"
+    r"((?>(?:[^-]++|-(?!----))*))(?:-----END [A-Z0-9 ]{0,40}-----)?"
 )
 _PEM_BODY = re.compile(r"[A-Za-z0-9+/]{40}")
 _SHAPES = (

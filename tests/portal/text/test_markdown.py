@@ -69,6 +69,10 @@ class Blocks(unittest.TestCase):
 
 
 class Spans(unittest.TestCase):
+    def test_an_embed_size_and_a_callout_marker_are_not_shown(self):
+        self.assertIn(">plan.png</a>", html("![[plan.png|300]]", {"plan.png": "/vault/p"}))
+        self.assertIn("<strong>Todo</strong>", html("> [!todo]\n> soon"))
+
     def renders(self, cases, targets=None):
         for text, expected in cases.items():
             self.assertEqual(html(text, targets), f"<p>{expected}</p>")

@@ -141,7 +141,7 @@ class GraphDomain(SnapshotDomain[Graph]):
         return [DeclaredStore("graph.db", graph_path(self.context), TABLES)]
 
     def audit(self, snapshot: Graph, /) -> Iterable[Observation]:
-        return checks.observations(snapshot, bool(self.context.options.graph_db))
+        return checks.observations(snapshot)
 
     def _browser(self, snapshot: Graph) -> Browser:
         """One for each commit, so that a new count of edges keeps the orders worked out."""

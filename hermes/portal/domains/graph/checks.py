@@ -45,12 +45,10 @@ def findings(graph: Graph, was_named: bool) -> Iterator[Finding]:
             return
 
 
-def observations(graph: Graph, was_named: bool) -> Iterator[Observation]:
+def observations(graph: Graph) -> Iterator[Observation]:
     where = str(graph.path)
-    if graph.problem and graph.problem.missing and was_named:
-        yield Observation(
-            "warn", where, graph.path.name, f"--graph-db names it, but {graph.problem.cause}"
-        )
+    if graph.problem and graph.problem.missing:
+        yield Observation("warn", where, graph.path.name, "there is no code graph here")
     if not (facts := graph.facts):
         return
     if not facts.is_complete:

@@ -1,0 +1,67 @@
+import json
+import threading
+import time
+from unittest import mock
+
+from hermes.portal.readers import message_scan
+from hermes.portal.readers.exposed_secrets import SecretScan
+from tests.support import SECRET_TAIL, Case
+
+TOKEN, OTHER = f"ghp_{SECRET_TAIL}", f"sk-ant-{SECRET_TAIL[::-1]}"
+
+
+class Secrets(Case):
+    def setUp(self):
+        super().setUp()
+        self.home.session("a")
+
+    def test_each_distinct_secret_is_one_record_with_its_sightings(self):
+        self.home.message("a", f"use {TOKEN}", timestamp=time.time() - 900)
+        self.home.message("a", None, tool_calls=json.dumps([{"arguments": f"x\n{TOKEN}"}]))
+        self.home.message("a", "fine", reasoning=OTHER)
+        self.home.write("logs/agent.log", f"2026-01-01 10:00:00,000 INFO a: sent {TOKEN}\n")
+        portal = self.portal()
+        found = {each["title"]: each for each in portal.records("/sessions.json", "secrets")}
+        counts = {kind: each["values"]["sightings"] for kind, each in found.items()}
+        self.assertEqual(counts, {"GitHub token": 3, "Anthropic key": 1})
+        self.assertEqual(found["GitHub token"]["href"], "/sessions/a?message=1#message-1")
+        self.assertIn("/logs/agent.log", dict(found["GitHub token"]["links"]))
+        findings = portal.findings("secret_exposed")
+        self.assertEqual([each["values"]["severity"] for each in findings], ["warning"] * 2)
+        self.assertNotRegex(json.dumps([found, findings]), "Zq81|18qZ|ghp_|sk-ant")
+
+    def test_code_and_placeholders_raise_no_alarm(self):
+        self.home.message(
+            "a", "token = os.environ['TOKEN']; max_tokens=4096; sk-xxxxxxxxxxxxxxxxxxxxxxxx"
+        )
+        self.assertEqual(self.portal().findings("secret_exposed"), [])
+
+    def test_new_messages_are_added_and_deleted_ones_forgotten(self):
+        self.home.message("a", "hello")
+        portal = self.portal()
+        self.assertEqual(portal.findings("secret_exposed"), [])
+        self.home.message("a", TOKEN)
+        self.assertEqual(len(portal.findings("secret_exposed")), 1)
+        self.home.sql("DELETE FROM messages WHERE id = 2")
+        self.assertEqual(portal.findings("secret_exposed"), [])
+
+    def test_pages_are_served_and_say_so_while_a_scan_runs(self):
+        self.home.message("a", TOKEN)
+        go_on, consume = threading.Event(), SecretScan.consume
+        self.addCleanup(go_on.set)
+        self.enterContext(mock.patch.object(message_scan, "SMALL_STORE", 0))
+        self.enterContext(
+            mock.patch.object(SecretScan, "consume", lambda *a: go_on.wait() and consume(*a))
+        )
+        portal = self.portal()
+        self.assertEqual(portal.collection("/attention.json", "attention")["values"]["pending"], 1)
+        self.assertIn("Scanning transcripts", portal.text("/sessions"))
+        self.assertNotIn("All clear", portal.text("/attention"))
+        go_on.set()
+        self.assertEqual(len(portal.findings("secret_exposed")), 1)
+
+    def test_a_scan_that_fails_is_a_finding(self):
+        self.home.message("a", "hello")
+        with mock.patch.object(SecretScan, "consume", side_effect=KeyError("odd")):
+            (finding,) = self.portal().findings("source_unreadable")
+        self.assertIn("a scan failed", finding["subtitle"])

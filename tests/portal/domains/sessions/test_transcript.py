@@ -1,0 +1,124 @@
+import json
+import time
+
+from tests.support import SECRET_TAIL, Case
+
+
+def calls(name, arguments, id="c1"):
+    return json.dumps([{"id": id, "function": {"name": name, "arguments": json.dumps(arguments)}}])
+
+
+class Transcript(Case):
+    def setUp(self):
+        super().setUp()
+        self.home.session("a")
+
+    def say(self, content, **columns):
+        return self.home.message("a", content, **columns)
+
+    def rows(self, query=""):
+        return self.portal().records(f"/sessions/a.json?{query}", "messages")
+
+    def test_rows_come_by_id_even_when_the_clock_steps_back(self):
+        for number in range(7):
+            self.say(f"turn {number}", timestamp=time.time() - number)
+        self.assertEqual([e["body"] for e in self.rows("limit=3")], [f"turn {n}" for n in range(7)])
+
+    def test_compaction_is_marked_and_its_copies_are_folded(self):
+        first = self.say("the same", role="assistant", active=0, compacted=1)
+        self.say("the same", role="assistant", active=0, compacted=1)
+        self.say("the same", role="assistant")
+        self.say("undone", active=0)
+        values = [(each["values"]["state"], each["values"]["copy_of"]) for each in self.rows()]
+        want = [("compacted", None), ("compacted", first), ("live", first), ("rewound", None)]
+        self.assertEqual(values, want)
+        html = self.portal().text("/sessions/a")
+        self.assertEqual((html.count('class="turn"'), html.count('class="divider"')), (1, 1))
+
+    def test_a_result_lies_inside_its_call_and_takes_its_name(self):
+        self.say(None, role="assistant", tool_calls=calls("terminal", {"command": "ls"}))
+        self.say(json.dumps({"output": "one\ntwo", "exit_code": 2}), role="tool", tool_call_id="c1")
+        html = self.portal().text("/sessions/a")
+        self.assertRegex(
+            html, r'(?s)<details class="fold" id="call-1-1">.*?failed.*?one\ntwo.*?</details>'
+        )
+        self.assertEqual(self.rows("limit=1")[1]["values"]["tool"], "terminal")
+
+    def test_calls_that_do_not_parse_cost_only_themselves(self):
+        for stored in (
+            "{broken",
+            "[1, null]",
+            '{"name": "flat", "arguments": {"a": 1}}',
+            "[" * 5000,
+        ):
+            self.say("words", role="assistant", tool_calls=stored)
+        self.assertEqual([each["body"] for each in self.rows()], ["words"] * 4)
+
+    def test_an_image_is_a_placeholder(self):
+        image = {
+            "type": "image_url",
+            "image_url": {"url": "data:image/png;base64," + "QUJD" * 99_000},
+        }
+        self.say("\0json:" + json.dumps([{"type": "text", "text": "what leaf"}, image]))
+        for url in (
+            "/sessions/a",
+            "/sessions/a.json",
+            "/sessions/a.md",
+            "/sessions",
+            "/search?q=leaf",
+        ):
+            text = self.portal().text(url)
+            self.assertTrue("what" in text and "QUJDQUJD" not in text, url)
+
+    def test_long_text_is_clipped_and_opens_in_full(self):
+        self.say("x " * 25_000 + "THE END", role="tool")
+        portal = self.portal()
+        (row,) = self.rows()
+        self.assertLess(len(row["body"]), 4100)
+        self.assertIn("THE END", portal.text(row["links"][0][0]))
+        self.assertIn("THE END", portal.text("/sessions/a.md"))
+
+    def test_a_secret_across_the_cut_stays_in_and_flags_the_session(self):
+        self.say("x" * 3980 + f" ghp_{SECRET_TAIL}", role="tool")
+        self.say(
+            None,
+            role="assistant",
+            tool_calls=calls("http", {"api_key": SECRET_TAIL}),
+            reasoning=f"Bearer {SECRET_TAIL}",
+        )
+        portal = self.portal()
+        for url in (
+            "/sessions/a",
+            "/sessions/a.json",
+            "/sessions/a.csv",
+            "/sessions/a.md",
+            "/sessions",
+        ):
+            self.assertNotIn("Zq81", portal.text(url), url)
+        self.assertEqual(portal.json("/sessions/a.json")["record"]["status"], "holds a secret")
+
+    def test_a_permalink_opens_the_page_that_holds_its_message(self):
+        ids = [self.say(f"turn {number}") for number in range(9)]
+        portal = self.portal()
+        page = portal.collection(f"/sessions/a.json?limit=4&message={ids[5]}", "messages")
+        self.assertEqual([each["values"]["message"] for each in page["records"]], ids[4:8])
+        lost = portal.collection("/sessions/a.json?message=999", "messages")
+        self.assertEqual(lost["notes"], ["This session has no message 999."])
+
+    def test_a_subagent_is_linked_where_it_was_called(self):
+        now = time.time()
+        for at in (now - 500, now - 100):
+            self.say(None, role="assistant", tool_calls=calls("delegate_task", {}), timestamp=at)
+        self.home.session(
+            "kid", source="subagent", parent_session_id="a", started_at=now - 98, title="Dig"
+        )
+        self.assertEqual(
+            [e["links"] for e in self.rows()], [[], [["/sessions/kid", "Subagent: Dig"]]]
+        )
+
+    def test_markup_stays_text(self):
+        self.say("**bold** <script>alert(1)</script> ![x](https://example.test/a.png)")
+        self.say(None, role="<b>odd</b>", tool_calls=calls("<i>tool</i>", {"a": "<img src=x>"}))
+        html = self.portal().text("/sessions/a")
+        self.assertRegex(html, "<(b|strong)>bold</")
+        self.assertNotRegex(html, '<script>alert|<img src=x|<i>tool|<b>odd|src="https')

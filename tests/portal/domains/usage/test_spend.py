@@ -1,0 +1,214 @@
+import random
+import time
+from datetime import UTC, datetime
+
+from tests.support import DAY, Case
+
+SPLITS = ("by-day", "by-model", "by-provider", "by-source", "by-task")
+
+
+def day_of(moment):
+    return datetime.fromtimestamp(moment, UTC).date().isoformat()
+
+
+class Spend(Case):
+    def spend(self, id, usd, **columns):
+        self.home.session(id, **{"estimated_cost_usd": usd, "cost_status": "estimated"} | columns)
+
+    def route(self, id, model, usd, task="", **columns):
+        row = {"session_id": id, "model": model, "task": task, "estimated_cost_usd": usd}
+        self.home.add("session_model_usage", **row, **columns)
+
+    def costs(self, key, url="/usage.json"):
+        rows = self.portal().by_id(url, key)
+        return {name: row["estimated_cost_usd"] for name, row in rows.items()}
+
+
+class Totals(Spend):
+    def test_cached_tokens_count_and_reasoning_is_part_of_output(self):
+        cached = {"cache_read_tokens": 1_000_000, "cache_write_tokens": 50_000}
+        self.spend(
+            "a",
+            1,
+            input_tokens=500,
+            output_tokens=2000,
+            reasoning_tokens=30,
+            api_call_count=40,
+            **cached,
+        )
+        got = self.portal().overview("/usage.json")
+        self.assertEqual(
+            (got["prompt_tokens"], got["total_tokens"], got["api_calls"]),
+            (1_050_500, 1_052_500, 40),
+        )
+        self.assertAlmostEqual(got["cache_hit_share"], 1_000_000 / 1_050_500)
+
+    def test_side_calls_add_and_main_rows_only_split(self):
+        self.spend("s", 10, model="a")
+        self.route("s", "a", 1)
+        self.route("s", "b", 7)
+        self.route("s", "c", 4, "compression")
+        self.assertEqual(self.portal().overview("/usage.json")["estimated_cost_usd"], 14)
+        self.assertEqual(self.costs("by-model"), {"b": 7, "c": 4, "a": 3})
+        self.assertEqual(self.costs("by-task"), {"main": 10, "compression": 4})
+
+    def test_actual_cost_is_never_added_and_is_unknown_when_none_is_reported(self):
+        self.spend("a", 2)
+        self.assertIsNone(self.portal().overview("/usage.json")["actual_cost_usd"])
+        self.spend("b", 1, actual_cost_usd=5)
+        got = self.portal().overview("/usage.json")
+        self.assertEqual((got["estimated_cost_usd"], got["actual_cost_usd"]), (3, 5))
+
+    def test_unpriced_included_and_free_differ(self):
+        self.spend("proxy", 0, input_tokens=9, cost_status="unknown")
+        self.spend("plan", 0, input_tokens=9, billing_mode="subscription_included")
+        self.spend("free", 0, input_tokens=9)
+        self.home.session("empty")
+        portal = self.portal()
+        overview = portal.json("/usage.json")["overview"]
+        self.assertEqual(
+            (overview["values"]["unpriced_sessions"], overview["values"]["included_sessions"]),
+            (1, 1),
+        )
+        self.assertEqual(
+            [overview["count"]["value"], *(e["value"] for e in overview["extra_counts"])], [3, 4, 1]
+        )
+        self.assertIn("omits 1 unpriced session", overview["notes"][0])
+        shown = {
+            e["id"]: dict(e["fields"])["Cost"]
+            for e in portal.records("/usage.json", "top-sessions")
+        }
+        self.assertEqual(
+            shown, {"proxy": "unpriced", "plan": "included", "free": "$0.00", "empty": "$0.00"}
+        )
+
+    def test_profiles_add_up_on_the_home_page_too(self):
+        self.spend("a", 1, started_at=time.time())
+        self.home.profile("coder").session("a", estimated_cost_usd=2, started_at=time.time())
+        portal = self.portal()
+        self.assertEqual(portal.overview("/usage.json?profile=*")["estimated_cost_usd"], 3)
+        self.assertEqual(self.costs("by-profile"), {"coder": 2, "default": 1})
+        self.assertIn("$3.00", portal.text("/"))
+
+    def test_every_split_adds_up_whatever_the_rows_claim(self):
+        dice, now = random.Random(1), time.time()
+        for number in range(25):
+            began = dice.choice((now - dice.uniform(0, 9) * DAY, "soon"))
+            self.spend(
+                f"s{number}",
+                dice.random(),
+                started_at=began,
+                model=dice.choice(("a", "b", None)),
+                input_tokens=dice.randint(0, 999),
+            )
+            for _ in range(dice.randint(0, 3)):
+                task = dice.choice(("", "", "vision"))
+                self.route(
+                    f"s{number}",
+                    dice.choice("abc"),
+                    dice.random(),
+                    task,
+                    input_tokens=dice.randint(0, 999),
+                )
+                self.home.message(
+                    f"s{number}", "hi", role="assistant", timestamp=now - dice.uniform(0, 9) * DAY
+                )
+        portal = self.portal()
+        for url in ("/usage.json?limit=9", "/usage.json?days=4", "/usage.json?model=a&task=main"):
+            whole = portal.overview(url)
+            for key in (*SPLITS, "top-sessions"):
+                rows = portal.by_id(url, key).values()
+                self.assertEqual(
+                    sum(row["total_tokens"] for row in rows), whole["total_tokens"], key
+                )
+                cost = sum(row["estimated_cost_usd"] or 0 for row in rows)
+                self.assertAlmostEqual(cost, whole["estimated_cost_usd"], msg=key)
+
+
+class Days(Spend):
+    def test_a_long_chat_is_shared_among_its_days_in_the_configured_zone(self):
+        self.home.write("config.yaml", "timezone: Asia/Bangkok\n")
+        began = datetime(2026, 5, 1, 3, tzinfo=UTC).timestamp()
+        evening = datetime(2026, 5, 11, 18, tzinfo=UTC).timestamp()
+        self.spend("a", 40, started_at=began)
+        for at in (began, evening, evening + 1, evening + 2):
+            self.home.message("a", "done", role="assistant", timestamp=at)
+        self.assertEqual(self.costs("by-day"), {"2026-05-12": 30, "2026-05-01": 10})
+        self.assertEqual(self.costs("top-sessions", "/usage.json?from=2026-05-02"), {"a": 30})
+        self.assertIn("Asia/Bangkok", self.portal().text("/usage"))
+
+    def test_copies_do_not_move_spend_to_the_day_of_compaction(self):
+        then = time.time() - 5 * DAY
+        self.spend("a", 8, started_at=then)
+        self.home.message("a", "reply", role="assistant", timestamp=then, active=0, compacted=1)
+        self.home.message("a", "reply", role="assistant")
+        self.assertEqual(self.costs("by-day"), {day_of(then): 8})
+
+    def usual_days(self, usd):
+        noon = time.time() // DAY * DAY - DAY / 2
+        for back in range(1, 8):
+            self.spend(f"usual{back}", 1, started_at=noon - back * DAY, model="small")
+        self.spend("big", usd / 2, started_at=noon, model="large", title="The migration")
+        self.spend("kid", usd / 2, started_at=noon, model="large", parent_session_id="big")
+        return day_of(noon)
+
+    def test_a_dear_day_is_a_finding_and_its_page_says_what_drove_it(self):
+        day = self.usual_days(20)
+        portal = self.portal()
+        (finding,) = portal.findings("spend_spike")
+        self.assertEqual(finding["href"], f"/usage/{day}")
+        self.assertEqual(
+            portal.json(f"/usage/{day}.json")["record"]["subtitle"],
+            "$20.00, 20.0 times the $1.00 median of the 7 active days before:"
+            " “The migration” made 100% of it, and 100% went to large.",
+        )
+        self.assertEqual(self.costs("by-conversation", f"/usage/{day}.json"), {"big": 20})
+        self.assertEqual(self.costs("sessions", f"/usage/{day}.json"), {"big": 10, "kid": 10})
+
+    def test_a_busy_day_is_not(self):
+        self.usual_days(2.5)
+        self.assertEqual(self.portal().findings("spend_spike"), [])
+
+    def test_an_implausible_cost_is_shown_flagged_and_linked(self):
+        self.spend("odd", 550, input_tokens=13_000, output_tokens=200)
+        self.spend("dear", 550, input_tokens=40_000_000)
+        portal = self.portal()
+        self.assertEqual(portal.overview("/usage.json")["estimated_cost_usd"], 1100)
+        self.assertEqual(
+            [each["href"] for each in portal.findings("cost_implausible")], ["/sessions/odd"]
+        )
+
+
+class Pages(Spend):
+    def test_a_model_and_a_provider_of_one_name_each_have_a_page(self):
+        self.spend("a", 1, model="org/twin", billing_provider="p")
+        self.spend("b", 2, model="m", billing_provider="org/twin")
+        self.assertEqual(self.costs("sessions", "/usage/org%2Ftwin.json"), {"a": 1})
+        self.assertEqual(self.costs("sessions", "/usage/org%2Ftwin.json?by=provider"), {"b": 2})
+        self.assertEqual(self.portal().request("/usage/2001-01-01.json").status, 404)
+
+    def test_a_job_pays_for_its_subagents_even_once_deleted(self):
+        self.spend("cron_ab12_20260501_070000", 1, source="cron", started_at=time.time() - 9 * DAY)
+        self.spend("cron_ab12_20260502_070000", 2, source="cron")
+        self.spend("kid", 4, source="subagent", parent_session_id="cron_ab12_20260502_070000")
+        portal = self.portal()
+        (job,) = portal.records("/usage.json", "by-job")
+        figures = [
+            job["values"][key]
+            for key in ("estimated_cost_usd", "runs", "cost_per_run_usd", "trend")
+        ]
+        self.assertEqual((figures, job["badges"]), ([7, 2, 3.5, 5], ["deleted"]))
+        self.assertEqual(portal.by_id("/usage.json?days=2", "by-job")["ab12"]["runs"], 1)
+        self.assertEqual(portal.request(job["href"]).status, 200)
+
+    def test_tools_are_counted_with_their_results_but_without_copies(self):
+        self.spend("a", 1)
+        self.home.message(
+            "a", None, role="assistant", tool_calls='[{"id": "c", "name": "terminal"}]'
+        )
+        self.home.message("a", "é" * 5, role="tool", tool_call_id="c", active=0, compacted=1)
+        self.home.message("a", "é" * 5, role="tool", tool_call_id="c")
+        self.home.message("a", "abc", role="tool", tool_name="web", tool_call_id="d")
+        tools = self.portal().by_id("/usage.json", "by-tool")
+        figures = {name: (row["calls"], row["result_bytes"]) for name, row in tools.items()}
+        self.assertEqual(figures, {"terminal": (1, 10), "web": (1, 3)})

@@ -1,0 +1,78 @@
+import json
+import re
+import signal
+import socket
+import subprocess
+import sys
+import unittest
+from contextlib import closing
+from http.client import HTTPConnection
+
+from hermes import __version__
+from tests.support import PROJECT, Case
+
+
+class CommandLine(Case):
+    def portal_says(self, *words):
+        return self.run_module("hermes.portal", *words, "--hermes-home", self.home.path)
+
+    def test_version(self):
+        self.assertEqual(self.portal_says("--version").stdout, f"hermes-portal {__version__}\n")
+
+    def test_a_mistake_gets_one_line(self):
+        with socket.create_server(("127.0.0.1", 0)) as taken:
+            for words, cause in (
+                (["--port", taken.getsockname()[1]], "in use"),
+                (["--port", "high"], "--port"),
+                (["--colour"], "--colour"),
+                (["--profile", "nope"], "no profile 'nope'"),
+                (["check"], "no Hermes home"),
+            ):
+                done = self.portal_says(*words)
+                self.assertEqual((bool(done.returncode), done.stderr.count("\n")), (True, 1), words)
+                self.assertIn(cause, done.stderr)
+
+    def test_list_names_counts_and_missing_sources(self):
+        self.home.session("a")
+        listing = self.portal_says("--list").stdout
+        self.assertRegex(listing, r"1 +sessions")
+        self.assertIn("[MISSING]", listing)
+
+    def test_get_prints_a_view_without_terminal_codes(self):
+        self.home.session("a", title="red \x1b[31m \x9b31m")
+        for path in ("/sessions.json", "sessions.csv", "/sessions/a.md"):
+            printed = self.portal_says("get", path).stdout
+            self.assertEqual(
+                ("red" in printed, re.findall("[\x1b\x9b]", printed)), (True, []), path
+            )
+        self.assertEqual(self.portal_says("get", "/nothing.json").returncode, 1)
+
+    def test_check_fails_on_an_error_unless_it_is_ignored(self):
+        self.home.write("cron/jobs.json", [{"id": "a", "last_status": "error"}])
+        done = self.portal_says("check", "--json")
+        kinds = {each["values"]["kind"] for each in json.loads(done.stdout)["findings"]}
+        self.assertEqual((done.returncode, "cron_failed" in kinds), (1, True))
+        self.assertEqual(self.portal_says("check", "--ignore", ",".join(kinds)).returncode, 0)
+
+    @unittest.skipIf(sys.platform == "win32", "it sends a POSIX signal")
+    def test_the_demo_serves_and_ctrl_c_removes_it(self):
+        (scratch := self.tmp / "scratch").mkdir()
+        with subprocess.Popen(
+            [sys.executable, "-m", "hermes.portal", "--demo", "--port", "0"],
+            cwd=PROJECT,
+            env=self.process_env() | {"TMPDIR": str(scratch)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as process:
+            try:
+                port = int(re.search(r":(\d+),", process.stdout.readline())[1])
+                with closing(HTTPConnection("127.0.0.1", port)) as link:
+                    link.request("GET", "/")
+                    self.assertIn("made up", link.getresponse().read().decode())
+                self.assertTrue(list(scratch.iterdir()))
+            finally:
+                process.send_signal(signal.SIGINT)
+            self.assertEqual((process.communicate()[1], process.returncode), ("", 0))
+        self.assertEqual(list(scratch.iterdir()), [])

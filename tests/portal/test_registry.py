@@ -1,0 +1,85 @@
+"""The promises that hold for every domain, tried on the demo and on an empty home."""
+
+import html
+import re
+import time
+
+from hermes.portal.demo import build_demo
+from tests.support import Case, Client, fingerprint
+
+KEYS = ["agents", "cron", "graph", "health", "logs", "memory", "plugins", "sessions"]
+KEYS += ["skills", "usage", "vault"]
+
+
+def twin(href):
+    path, _, query = href.partition("#")[0].partition("?")
+    return f"{path}.json?{query}"
+
+
+class EveryDomain(Case):
+    def walk(self, portal, url, listed):
+        """Hold each collection's count against its pages, and return some of the records' links."""
+        links = []
+        for collection in portal.json(url)[listed]:
+            with self.subTest(url=url, collection=collection["key"]):
+                self.assertTrue(collection["count"]["definition"] and collection["sources"])
+                if collection["count"]["value"] is None:
+                    self.assertRegex(collection["count"]["definition"], "^unavailable")
+                    self.assertNotIn("reader failed", collection["count"]["definition"])
+                    continue
+                records = portal.records(f"{url}&collection={collection['key']}", collection["key"])
+                links += [each["href"] for each in records[:1] + records[-1:] if each["href"]]
+        return links
+
+    def test_each_count_is_the_size_of_its_paged_records(self):
+        portal = self.demo()
+        before = fingerprint(self.tmp)
+        portal.settle()
+        self.assertEqual([each["key"] for each in portal.json("/index.json")["domains"]], KEYS)
+        for key in KEYS:
+            links = self.walk(portal, f"/{key}.json?profile=*&limit=97", "collections")
+            self.assertTrue(links, f"the demo has nothing in {key}")
+            for link in dict.fromkeys(links):
+                self.assertEqual(portal.request(link).status, 200, link)
+                if link.partition("?")[0].count("/") == 2:
+                    self.walk(portal, twin(link) + "&limit=7&offset=0", "sections")
+        self.assertEqual(fingerprint(self.tmp), before)
+
+    def test_every_link_on_a_main_page_resolves(self):
+        portal, links = self.demo(), set()
+        for page in ("", "attention", "favorites", "docs", "search?q=the", *KEYS):
+            found = re.findall(r'(?:href|src)="(/[^"#]*)', portal.text(f"/{page}"))
+            links.update(
+                {re.sub(r"=[^&]*|(?<=.)/[^?]*", "", each): each for each in found}.values()
+            )
+        self.assertEqual(
+            [each for each in links if portal.request(html.unescape(each)).status != 200], []
+        )
+
+    def test_with_no_home_every_page_serves_and_invents_nothing(self):
+        portal = self.portal(self.tmp / "absent")
+        for key in KEYS:
+            links = self.walk(portal, f"/{key}.json?", "collections")
+            self.assertEqual([each for each in links if not each.endswith("skills%20root")], [])
+            self.assertIn("--demo", portal.text(f"/{key}"))
+        self.assertFalse((self.tmp / "absent").exists())
+
+    def test_the_reference_methods_answer(self):
+        for domain in self.demo().registry:
+            record = next(
+                e for c in domain.collections({}) for e in c.records if domain.detail(e.id)
+            )
+            self.assertTrue(all(each.key for each in domain.detail_sections(record.id)))
+            self.assertEqual((domain.overview().key, domain.search("qzqzqz")), ("overview", []))
+
+    def test_the_demo_has_its_own_faults_and_no_others_on_any_day(self):
+        want = "cron_failed cron_undelivered error_new memory_full"
+        want += " secret_exposed skill_shadowed spend_spike"
+        for day in range(0, 7, 2):
+            now = time.time() + day * 86_400 + day * 14_000
+            context = build_demo(self.tmp / f"demo{day}", now)
+            context.now = lambda now=now: now
+            found = [
+                e["values"] for e in Client(context).findings() if e["values"]["severity"] != "info"
+            ]
+            self.assertEqual(sorted(each["kind"] for each in found), want.split(), day)
