@@ -21,11 +21,9 @@ def chromium() -> Iterator[Browser]:
     program = next(filter(None, map(shutil.which, wanted)), None)
     if program is None:
         sys.exit(f"error: found no {' or '.join(wanted)}; install Chromium, or set $CHROMIUM")
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=program,
-            chromium_sandbox=not is_root,  # Chromium refuses to start one as root
             args=["--disable-background-networking"],
         )
         try:

@@ -31,7 +31,8 @@ _PATIENCE_MS = 15_000
 _REPORT_VIOLATIONS = """addEventListener("securitypolicyviolation", (event) =>
     console.error(`content policy: ${event.violatedDirective} refused ${event.blockedURI}`))"""
 # Stylesheets are not fetched again for axe, since the page's policy is in force.
-_RUN_AXE = """async () => (await axe.run({ preload: false, resultTypes: ["violations"] })).violations
+_RUN_AXE = """async () =>
+    (await axe.run({ preload: false, resultTypes: ["violations"] })).violations
     .filter((each) => ["serious", "critical"].includes(each.impact))
     .map(({ id, nodes }) => `axe ${id}, ${nodes.length} times, first at ${nodes[0].target}: `
         + nodes[0].failureSummary.replace(/\\s+/g, " "))"""

@@ -143,6 +143,18 @@ class BesideAnAgent(StoreCase):
         with mock.patch.object(store, "LOCK_WAIT_SECONDS", 60):
             self.assertEqual((self.store.read(work), seen), (3, [1, 3]))
 
+    def test_an_agent_that_leaves_cannot_take_its_wal_from_a_read_about_to_open_it(self):
+        def connect_late(*arguments, connect=sqlite3.connect, **options):
+            self.agent.stdin.close()
+            self.agent.wait()
+            return connect(*arguments, **options)
+
+        self.start_agent("INSERT INTO t VALUES (2)")
+        wal = self.beside("-wal").read_bytes()
+        with mock.patch.object(sqlite3, "connect", connect_late):
+            self.assertEqual(self.store.read(total), 3)
+        self.assertEqual(self.beside("-wal").read_bytes(), wal)
+
     def test_a_slow_read_keeps_its_place_while_others_come_and_go(self):
         def work(db):
             first = total(db)
