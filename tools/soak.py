@@ -40,7 +40,7 @@ _GROWTH = {"threads": 16, "descriptors": 8, "megabytes": 15}
 # Runs as the portal. It drops root after the imports, since Python itself may lie in root's home,
 # and reports every file that it opens for writing or removes.
 _WATCHED_PORTAL = """
-import encodings.idna, os, pkgutil, sys, hermes.portal.cli
+import difflib, encodings.idna, os, pkgutil, sys, hermes.portal.cli
 from hermes.portal.render.assets import ASSETS, asset
 for each in pkgutil.walk_packages(hermes.portal.__path__, "hermes.portal."):
     each.name.endswith("__main__") or __import__(each.name)
@@ -65,7 +65,8 @@ def create_store(path):
         )
         sql = "INSERT INTO sessions (id, source, started_at, input_tokens) VALUES (?, 'cli', ?, ?)"
         db.executemany(sql, [(f"s{n}", time.time() - n * 600, TOKENS) for n in range(SESSIONS)])
-        db.executescript("COMMIT; PRAGMA journal_mode = WAL")
+        db.commit()
+        db.execute("PRAGMA journal_mode = WAL")
 
 
 def write(path, commits):

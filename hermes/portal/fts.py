@@ -7,13 +7,12 @@ quick, and a later page never reorders an earlier one.
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hermes.portal.readers.copies import sameness
 from hermes.portal.readers.messages import not_rewound
-from hermes.portal.readers.session_rows import marks
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import Database
 from hermes.portal.sources.store import Store
@@ -38,12 +37,9 @@ class Ask(NamedTuple):
     moments: tuple[float, float] | None = None
 
 
-class Hit(NamedTuple):
-    order: tuple[int, int, float, int]  # step, block, bm25, then newest first
-    id: int
-    session: str
-    compacted: bool
-    via: str
+# As SQLite gives it, since a common word has thousands: step, block, bm25, negated id, index, and
+# its session if it is compacted. Sorted as they stand, the best come first.
+Hit = tuple[int, int, float, int, str, object]
 
 
 class _Step(NamedTuple):
@@ -60,20 +56,20 @@ class Found:
     below: int = _NEWEST  # where the first of them goes on
     taken: tuple[int, int] = (0, 0)  # steps done, and blocks of this one
     cut_short: bool = False
-    notes: Sequence[str] = field(default=())
+    notes: Sequence[str] = ()
 
     @property
     def complete(self) -> bool:
         return self.steps is not None and not self.steps
 
 
-def search_words(text: str) -> list[str]:
-    return list(dict.fromkeys(_NOT_TEXT.sub(" ", text).split()))
+def search_words(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_NOT_TEXT.sub(" ", text).split()))
 
 
-def find_messages(store: Store, ask: Ask, wanted: int, so_far: Found | None = None) -> Found:
+def find_messages(store: Store, ask: Ask, wanted: int) -> Found:
     """At least `wanted` hits if there are so many, best first. Raises `Unreadable`."""
-    found = so_far or Found()
+    found = Found()
     while not found.complete and len(found.hits) < wanted:
         try:
             found = store.read(partial(_advance, ask, wanted, found))
@@ -183,13 +179,16 @@ def _conditions(db: Database, ask: Ask, likes: Sequence[str]) -> tuple[str, list
 def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) -> Found:
     step, (number, block) = steps[0], found.taken
     where, values = _conditions(db, ask, step.likes)
-    compacted = "m.compacted" if "compacted" in db.columns("messages") else "0"
-    session = "m.session_id" if "session_id" in db.columns("messages") else "''"
-    head, notes, cut_short = f"SELECT m.rowid, {session}, {compacted}", found.notes, found.cut_short
+    compacted = "NULL"
+    if {"compacted", "session_id"} <= db.columns("messages"):
+        compacted = "CASE WHEN m.compacted THEN m.session_id END"
+    rank = f"bm25({WORDS})" if step.via == WORDS else "0"
+    head = f"SELECT {number}, {block}, {rank}, -m.rowid, '{step.via}', {compacted}"
+    notes, cut_short = found.notes, found.cut_short
     if step.via == SCAN:
         newest = db.value("SELECT max(rowid) FROM messages") or 0
         floor = max(min(found.below, newest + 1) - _SCAN_SLICE, newest + 1 - step.reach)
-        sql = f"{head}, 0 FROM messages m WHERE m.rowid < ? AND m.rowid >= ? AND {where}"
+        sql = f"{head} FROM messages m WHERE m.rowid < ? AND m.rowid >= ? AND {where}"
         rows = db.all(f"{sql} ORDER BY m.rowid DESC LIMIT {BLOCK}", [found.below, floor, *values])
         older = db.value("SELECT min(rowid) < ? FROM messages", [floor])
         goes_on = older and floor > newest + 1 - step.reach
@@ -197,22 +196,18 @@ def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) ->
             cut_short = step.reach == MAX_SCANNED
             reach = f"Only the newest {step.reach:,} messages were scanned for parts of words."
             notes = [*notes, reach]
-        below = rows[-1][0] if len(rows) == BLOCK else floor if goes_on else None
+        below = -rows[-1][3] if len(rows) == BLOCK else floor if goes_on else None
     else:
-        rank, index = f"bm25({WORDS})" if step.via == WORDS else "0", step.via
+        index = step.via
         sql = (
-            f"{head}, {rank} FROM {index} CROSS JOIN messages m ON m.rowid = {index}.rowid"
+            f"{head} FROM {index} CROSS JOIN messages m ON m.rowid = {index}.rowid"
             f" WHERE {index} MATCH ? AND {index}.rowid < ? AND {where}"
             f" ORDER BY {index}.rowid DESC LIMIT {BLOCK}"
         )
         rows = db.all(sql, [step.match, found.below, *values])
-        below = rows[-1][0] if len(rows) == BLOCK else None
-    known = {hit.id for hit in found.hits}
-    fresh = sorted(
-        Hit((number, block, score, -rowid), rowid, str(session_id), bool(flag), step.via)
-        for rowid, session_id, flag, score in rows
-        if rowid not in known
-    )
+        below = -rows[-1][3] if len(rows) == BLOCK else None
+    known = {hit[3] for hit in found.hits}
+    fresh = sorted([row for row in rows if row[3] not in known] if known else rows)
     hits = [*found.hits, *_without_copies(db, found.hits, fresh)]
     if below is None:
         return Found(hits, steps[1:], _NEWEST, (number + 1, 0), cut_short, notes)
@@ -221,18 +216,22 @@ def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) ->
 
 def _without_copies(db: Database, earlier: Sequence[Hit], fresh: list[Hit]) -> list[Hit]:
     """Keep one of a compacted row and its copies: one already found, else the original."""
-    sessions = {hit.session for hit in (*earlier, *fresh) if hit.compacted}
-    sessions &= {hit.session for hit in fresh}
-    suspects = {hit.id: hit for hit in (*earlier, *fresh) if hit.session in sessions}
-    ids, groups = sorted(suspects), dict[int, list[int]]()
-    for at in range(0, len(ids), BLOCK // 2):
-        part = ids[at : at + BLOCK // 2]
-        sql = f"SELECT rowid, {sameness(db)} FROM messages WHERE rowid IN ({marks(part)})"
-        rows: list[Any] = db.all(f"{sql} ORDER BY rowid", part)
-        for rowid, *content in rows:
-            key = hash((suspects[rowid].session, *(cell or "" for cell in content)))
-            if key in groups or suspects[rowid].compacted:
-                groups.setdefault(key, []).append(rowid)
-    shown = {hit.id for hit in earlier}
+    every = [*earlier, *fresh]
+    sessions = {hit[5] for hit in every} - {None}
+    if not (sessions and fresh):
+        return fresh
+    compacted = {-hit[3] for hit in every if hit[5] is not None}
+    sql = (
+        f"SELECT rowid, session_id, {sameness(db)} FROM messages"
+        " WHERE rowid IN (SELECT value FROM json_each(?))"
+        " AND +session_id IN (SELECT value FROM json_each(?)) ORDER BY rowid"
+    )
+    lists = [json.dumps([-hit[3] for hit in every]), json.dumps([*map(str, sessions)])]
+    groups: dict[int, list[int]] = {}
+    for rowid, *content in db.all(sql, lists):
+        key = hash(tuple(cell or "" for cell in content))
+        if key in groups or rowid in compacted:
+            groups.setdefault(key, []).append(rowid)
+    shown = {-hit[3] for hit in earlier}
     copies = {e for same in groups.values() for e in same[0 if shown.intersection(same) else 1 :]}
-    return [hit for hit in fresh if hit.id not in copies]
+    return [hit for hit in fresh if -hit[3] not in copies]

@@ -38,12 +38,18 @@ class Count(NamedTuple):
     def text(self) -> str:
         return numbers.UNKNOWN if self.value is None else f"{self.value:,}{'+' * self.at_least}"
 
+    def masked(self) -> "Count":
+        return Count(self.value, mask(self.definition), self.at_least)
+
 
 class Source(NamedTuple):
     label: str
     location: str
     present: bool
     detail: str = ""
+
+    def masked(self) -> "Source":
+        return Source(mask(self.label), mask(self.location), self.present, mask(self.detail))
 
 
 class Status(NamedTuple):
@@ -164,6 +170,19 @@ class Picker(NamedTuple):
     label: str
 
 
+class _AlreadyMasked(list[Any]):
+    """Spares a copy of a collection from masking its lists again."""
+
+
+_MASKED_LISTS: dict[str, Callable[[Any], Any]] = {
+    "extra_counts": Count.masked,
+    "notes": mask,
+    "metrics": Field.masked,
+    "lanes": mask,
+    "sources": Source.masked,
+}
+
+
 @dataclass(frozen=True)
 class Collection:
     """A counted set of records. Adapters give the first block; the base class adds the second."""
@@ -196,15 +215,11 @@ class Collection:
         own = self.__dict__
         for name in ("title", "description", "empty"):
             own[name] = mask(own[name])
-        own["count"] = self.count._replace(definition=mask(self.count.definition))
-        own["extra_counts"] = [c._replace(definition=mask(c.definition)) for c in self.extra_counts]
-        own["notes"] = [mask(note) for note in dict.fromkeys(self.notes) if note]
-        own["metrics"] = [each.masked() for each in self.metrics]
-        own["lanes"] = [mask(lane) for lane in self.lanes]
-        own["sources"] = [
-            Source(mask(each.label), mask(each.location), each.present, mask(each.detail))
-            for each in self.sources
-        ]
+        own["count"] = self.count.masked()
+        for name, masked in _MASKED_LISTS.items():
+            if type(items := own[name]) is not _AlreadyMasked:
+                kept = filter(None, dict.fromkeys(items)) if name == "notes" else items
+                own[name] = _AlreadyMasked(map(masked, kept))
 
     @classmethod
     def of(cls, rows: Rows, definition: str, **details: Any) -> "Collection":

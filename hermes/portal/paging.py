@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 Item = TypeVar("Item")
 Shown = TypeVar("Shown")
 
-_SLICE = 500
+_FIRST_SLICE, _SLICE = 8, 500
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,11 @@ class Paged(Generic[Shown]):
     orders: Mapping[str, Callable[[bool], "Paged[Shown]"]] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[Shown]:
-        for offset in range(0, self.total, _SLICE):
-            yield from self.fetch(offset, _SLICE)
+        # Most who iterate stop after a page, so the slices start small.
+        offset, size = 0, _FIRST_SLICE
+        while offset < self.total:
+            yield from self.fetch(offset, size)
+            offset, size = offset + size, min(size * 8, _SLICE)
 
     def map(self, convert: Callable[[Sequence[Shown]], Sequence[Item]]) -> "Paged[Item]":
         """Convert a page at a time, so that one query can serve all its items."""

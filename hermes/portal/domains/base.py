@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 from hermes.portal.domains.parts import Detail, Part, assemble, built
-from hermes.portal.model import Collection, Finding, Observation, Picker, Record, Source
+from hermes.portal.model import Collection, Field, Finding, Observation, Picker, Record, Source
 from hermes.portal.query import Filter, Query, parse_query
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -147,6 +147,22 @@ class SnapshotDomain(ABC, Generic[S]):
             notes=[*found.notes, self._unknown_profile(asked)],
         )
 
+    def figure_in(self, overview: Collection) -> Field:
+        """The one figure that stands for the domain."""
+        count = overview.count
+        plain = Field("count", count.definition, count.value, "count", shown=count.text)
+        return next((each for each in overview.metrics if each.key == self.headline), plain)
+
+    def profile_figure(self, query: Query, held: tuple[S, float]) -> Field:
+        """That figure for a profile's tab. A page asks for one for each profile."""
+
+        def build() -> Field:
+            return self.figure_in(self.overview(query, held))
+
+        if len(query.filters) > 1 or self.live or self.progress(held[0]):
+            return build()
+        return self._once(held[0], f"figure of {query.get('profile')}", build)
+
     def collections(
         self,
         filters: Query | Mapping[str, str] | None = None,
@@ -212,7 +228,9 @@ class SnapshotDomain(ABC, Generic[S]):
         return found if found.sources else replace(found, sources=self.sources(ALL_PROFILES))
 
     def search(self, query: str, limit: int = 20) -> list[Record]:
-        return list(self.hits(query, Query()).rows.fetch(0, limit)) if query.strip() else []
+        return (
+            list(self.hits(query, Query(limit=limit)).rows.fetch(0, limit)) if query.strip() else []
+        )
 
     def findings(self, snapshot: S) -> list[Finding]:
         if self.live or self.progress(snapshot):

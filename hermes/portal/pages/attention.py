@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hermes.portal.doctor import drift_findings
-from hermes.portal.domains import Domain, Registry
+from hermes.portal.domains import Registry
 from hermes.portal.domains.parts import Part, assemble
 from hermes.portal.model import Collection, Field, Finding, Picker, Record, Status, Tone
 from hermes.portal.pages.view import View
@@ -42,18 +42,23 @@ def gather(registry: Registry, wait: bool = True) -> Attention:
             progress = domain.progress(held[0]) if held else f"Reading {domain.title.lower()}…"
             findings += domain.findings(held[0]) if held else []
         except Exception as error:
-            findings.append(_reader_failed(domain, error))
+            findings.append(_reader_failed(domain.title, url(domain.key), error))
             continue
         pending += [progress] if progress else []
-    findings += drift_findings(registry, wait)
+    try:
+        findings += drift_findings(registry, wait)
+    except Exception as error:
+        findings.append(_reader_failed("The form of the home's files", "/docs/doctor", error))
     # Several domains read one file, and each reports it when it is unreadable.
     distinct = {(each.kind, each.profile, each.title, each.detail): each for each in findings[::-1]}
     return Attention(_worst_first(list(distinct.values())[::-1]), pending)
 
 
-def _reader_failed(domain: Domain, error: Exception) -> Finding:
-    title, cause = f"{domain.title} could not be read", f"{type(error).__name__}: {error}"
-    return Finding("source_unreadable", "error", "default", title, url(domain.key), cause)
+def _reader_failed(what: str, href: str, error: Exception) -> Finding:
+    cause = f"{type(error).__name__}: {error}"
+    return Finding(
+        "source_unreadable", "error", "default", f"{what} could not be read", href, cause
+    )
 
 
 def _worst_first(findings: list[Finding]) -> list[Finding]:

@@ -1,10 +1,8 @@
 """A domain's page and a record's page."""
 
-from dataclasses import replace
-
 from hermes.portal.domains import Domain
 from hermes.portal.model import Link, Picker
-from hermes.portal.pages.view import Tab, View, headline
+from hermes.portal.pages.view import Tab, View
 from hermes.portal.query import Filter, Query
 from hermes.portal.readers.config import zone_of
 from hermes.portal.state import Favorite
@@ -98,8 +96,8 @@ def _profile_tabs(domain: Domain, query: Query, held: tuple[object, float]) -> l
     shown = query.get("profile") or domain.context.default_profile
     tabs = []
     for name in (*names, "*"):
-        own = replace(query.where(profile=name), offset=None)
-        figure = headline(domain.overview(own, held), domain.headline)
-        href = own.url(url(domain.key), collection=query.collection)
+        own = query.where(profile=name)
+        figure = domain.profile_figure(own, held)
+        href = "" if query.suffix else own.url(url(domain.key), collection=query.collection)
         tabs.append(Tab(name, "All profiles" if name == "*" else name, href, figure, name == shown))
     return tabs

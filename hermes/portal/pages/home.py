@@ -9,7 +9,7 @@ from hermes.portal.model import Collection, Field, Record, Status, rows_of
 from hermes.portal.pages.attention import Attention, findings_collection, gather
 from hermes.portal.pages.rail import READING, glance
 from hermes.portal.pages.tiles import skill_tiles
-from hermes.portal.pages.view import View, headline
+from hermes.portal.pages.view import View
 from hermes.portal.query import Query
 from hermes.portal.readers.config import zone_of
 from hermes.portal.sources.files import source
@@ -92,7 +92,7 @@ def _brief(record: Record) -> Record:
 def _domain_cards(registry: Registry, overviews: dict[str, Collection | None]) -> Collection:
     def card(domain: Domain) -> Record:
         overview = overviews[domain.key]
-        figure: Field = headline(overview, domain.headline) if overview else READING
+        figure: Field = domain.figure_in(overview) if overview else READING
         missing = overview is not None and overview.count.value is None
         return Record(
             domain.key,

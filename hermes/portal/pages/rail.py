@@ -6,7 +6,7 @@ from contextlib import suppress
 from hermes.portal.domains import Domain, Registry
 from hermes.portal.model import Collection, Field, Link
 from hermes.portal.pages.favorites import favorite_href, still_exists
-from hermes.portal.pages.view import Frame, Tab, View, headline
+from hermes.portal.pages.view import Frame, Tab, View
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import signature
@@ -34,9 +34,9 @@ def pulse(context: Context) -> str:
     """A short value that changes when a conversation, job, memory or setting does."""
     marks: list[object] = []
     for profile in context.profiles():
-        marks += [signature(profile.path / name) for name in _WATCHED]
+        marks += [signature(f"{profile.path}/{name}") for name in _WATCHED]
         with suppress(Unreadable):
-            marks.append(context.store(profile.path / "state.db").token())
+            marks.append(context.store(profile.store_path).token())
     return hashlib.sha256(repr(marks).encode()).hexdigest()[:16]
 
 
@@ -49,7 +49,7 @@ def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
             domain.key,
             domain.title,
             context.href(domain.key, None, profile) if domain.per_profile else url(domain.key),
-            headline(overview, domain.headline) if (overview := overviews[domain.key]) else READING,
+            domain.figure_in(overview) if (overview := overviews[domain.key]) else READING,
             domain.key == view.section,
         )
         for domain in registry

@@ -55,10 +55,3 @@ class Frame:
     banner: str  # Markdown
     pulse: str
     reading: bool
-
-
-def headline(overview: Collection, metric_key: str = "") -> Field:
-    """The one figure that stands for a domain."""
-    count = overview.count
-    plain = Field("count", count.definition, count.value, "count", shown=count.text)
-    return next((each for each in overview.metrics if each.key == metric_key), plain)

@@ -3,6 +3,7 @@
 import os
 import time
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -36,7 +37,7 @@ class Config:
 
 def read_config(context: Context, folder: Path) -> Config:
     """The config of a profile, or of one of its state snapshots."""
-    path = folder / "config.yaml"
+    path = _config_path(folder)
     try:
         return context.cached(path, _parse)
     except Unreadable as error:
@@ -49,6 +50,11 @@ def zone_of(context: Context, profile: Profile | None = None) -> Zone:
     configured = read_config(context, profile.path if profile else context.root).get("timezone")
     name = context.env.get("HERMES_TIMEZONE", "").strip() or as_text(configured).strip()
     return context.shared(("zone", name), lambda: _named_zone(name) or machine_zone(context))
+
+
+@lru_cache(maxsize=256)
+def _config_path(folder: Path) -> Path:
+    return folder / "config.yaml"
 
 
 def _parse(files: Files, path: Path) -> Config:

@@ -28,6 +28,7 @@ class Lineage:
         for parent_id, ids in self.children.items():
             self._relate(sessions.get(parent_id), [sessions[each] for each in ids], marks_subagents)
         self._chains = {link: chain for chain in self._long_chains() for link in chain}
+        self._last_titled: tuple[tuple[str, ...], list[str]] = ((), [])
         self.job: dict[str, str] = {}
         self.runs: dict[str, list[str]] = {}
         for name in self.newest_first:
@@ -83,11 +84,22 @@ class Lineage:
             for key in ("source", "model", "provider")
         }
 
+    def titled(self, words: tuple[str, ...]) -> list[str]:
+        """The sessions whose title holds all these folded words, newest first."""
+        asked, ids = self._last_titled
+        if words != asked:
+            pairs = zip(self._folded_titles, self.newest_first, strict=True)
+            found = [pair for pair in pairs if words[0] in pair[0]]
+            for word in words[1:]:
+                found = [pair for pair in found if word in pair[0]]
+            ids = [each for _, each in found]
+            self._last_titled = words, ids
+        return ids
+
     @cached_property
-    def titles(self) -> list[tuple[str, str]]:
-        """Each session's id, after the folded text that a search for it looks in."""
-        sessions = self._sessions
-        return [(sessions[each].title.casefold(), each) for each in self.newest_first]
+    def _folded_titles(self) -> list[str]:
+        titles = (self._sessions[each].title for each in self.newest_first)
+        return [title if (folded := title.casefold()) == title else folded for title in titles]
 
     def descendants(self, session_id: str) -> Iterator[str]:
         """The session, then all beneath it, depth first. A loop of parents ends."""

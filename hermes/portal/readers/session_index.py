@@ -42,7 +42,7 @@ class SessionTable(Remembering):
 
     @property
     def path(self) -> Path:
-        return self.profile.path / "state.db"
+        return self.profile.store_path
 
     @property
     def newest_first(self) -> list[Session]:

@@ -30,7 +30,7 @@ Update = tuple[Position, StoreFacts, Changes]
 
 def session_table(context: Context, profile: Profile) -> SessionTable:
     """The profile's sessions as of now. Raises `Unreadable`."""
-    store, zone = context.store(profile.path / "state.db"), zone_of(context, profile)
+    store, zone = context.store(profile.store_path), zone_of(context, profile)
     create = partial(_Follower, store, profile, zone, context.now)
     return context.shared(("sessions", profile, store), create).current(zone)
 

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 DEFAULT = "default"
@@ -16,6 +17,10 @@ _SIGNS_OF_A_HOME = ("state.db", "config.yaml", "cron", "memories", "skills", "lo
 class Profile:
     name: str
     path: Path
+
+    @cached_property
+    def store_path(self) -> Path:
+        return self.path / "state.db"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 from weakref import WeakValueDictionary
 
 from hermes.portal.sources import store_lock
@@ -23,6 +23,7 @@ T = TypeVar("T")
 QUERY_SECONDS = 5.0
 LOCK_WAIT_SECONDS = 1.5
 MAX_COPY_BYTES = 256_000_000
+_REMEMBERED = 16
 _RETRIED = ("BUSY", "LOCKED", "IOERR", "CANTOPEN", "READONLY", "PROTOCOL", "SCHEMA")
 _CLOCK_TICK_NS = 20_000_000  # two writes this close together can share one modification time
 _LENIENT_TEXT = partial(str, encoding="utf-8", errors="replace")
@@ -40,6 +41,7 @@ class Store:
         self._wal, self._shm = Path(f"{real}-wal"), Path(f"{real}-shm")
         self._mutex = threading.Lock()
         self._readers = 0
+        self._remembered: tuple[Hashable, dict[Hashable, object]] = (None, {})
         self._shm_descriptors: dict[int, int] = {}
 
     def token(self) -> Hashable:
@@ -75,6 +77,16 @@ class Store:
                 raise Unreadable(self.path, cause)
             time.sleep(pause)
             pause = min(pause * 2, 0.05)
+
+    def remembered(self, key: Hashable, work: Callable[[], T]) -> T:
+        """A small result of reading this store, kept until its next commit."""
+        token, (held, results) = self.token(), self._remembered
+        if held != token or len(results) >= _REMEMBERED:
+            results = {}
+            self._remembered = token, results
+        if key not in results:
+            results[key] = work()
+        return cast(T, results[key])
 
     def _attempt(self, work: Callable[[Database], T], seconds: float) -> T:
         run = partial(self._run, work, seconds)

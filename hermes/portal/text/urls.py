@@ -1,7 +1,8 @@
 """Build the portal's own addresses."""
 
 from collections.abc import Iterable
-from urllib.parse import quote, urlencode
+from functools import lru_cache
+from urllib.parse import quote, quote_plus
 
 
 def url(domain: str, record_id: str | None = None, /, **parameters: object) -> str:
@@ -17,5 +18,10 @@ def segment(record_id: str) -> str:
 
 
 def with_query(path: str, pairs: Iterable[tuple[str, str]]) -> str:
-    query = urlencode(list(pairs), safe="*", errors="surrogatepass")
+    query = "&".join([f"{key}={_escaped(value)}" for key, value in pairs])
     return f"{path}?{query}" if query else path
+
+
+@lru_cache(maxsize=1024)
+def _escaped(value: str) -> str:
+    return quote_plus(value, safe="*", errors="surrogatepass")

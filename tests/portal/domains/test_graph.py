@@ -268,7 +268,8 @@ class AwkwardStores(GraphCase):
             portal = self.open()
             self.assertEqual(set(self.counts(portal, "/graph.json").values()), {None})
             self.assertIn("--graph-db", portal.text("/graph"))
-            self.assertEqual((self.found(portal), self.observed(portal)), ([], []))
+            self.assertEqual(self.found(portal), [])
+        self.assertEqual(self.observed(portal), [("warn", "graph.db")])
         named = self.open(graph_db=self.tmp / "typo.db")
         self.assertEqual(
             (self.found(named), self.observed(named)), (["graph_missing"], [("warn", "typo.db")])

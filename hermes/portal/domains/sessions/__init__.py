@@ -19,6 +19,7 @@ from hermes.portal.readers.census import Census
 from hermes.portal.readers.exposed_secrets import SecretScan
 from hermes.portal.readers.message_scan import held_scan, scan_of
 from hermes.portal.readers.messages import MESSAGES
+from hermes.portal.readers.session_index import SessionTable
 from hermes.portal.readers.session_rows import SESSIONS, USAGE
 from hermes.portal.readers.spend import UNKNOWN_NAME
 from hermes.portal.readers.tool_use import ToolUse
@@ -119,6 +120,10 @@ class Sessions(StoreDomain):
             notes=self.notes(snapshot, query),
         )
 
+    def figure_of(self, tables: Sequence[SessionTable], query: Query) -> Field:
+        selection = Selection(self.context, tables, query)
+        return Field(self.headline, "Sessions", sum(len(selection.ids(e)) for e in tables), "count")
+
     def listings(self, snapshot: Stores, query: Query) -> Sequence[Part]:
         def chats() -> Collection:
             return conversations(self._select(snapshot, query), self.notes(snapshot, query))
@@ -201,7 +206,7 @@ class Sessions(StoreDomain):
 
     def stores(self) -> Iterable[DeclaredStore]:
         return [
-            DeclaredStore("state.db", each.path / "state.db", (SESSIONS, MESSAGES, USAGE))
+            DeclaredStore("state.db", each.store_path, (SESSIONS, MESSAGES, USAGE))
             for each in self.context.profiles()
         ]
 

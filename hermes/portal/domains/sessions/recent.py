@@ -9,15 +9,17 @@ from hermes.portal.domains.sessions.selection import Selection
 from hermes.portal.domains.shared.session_records import Held, titles
 from hermes.portal.model import Collection, Field, Record
 from hermes.portal.paging import Paged, merged
-from hermes.portal.readers.messages import Message, parse_message, read_rows
+from hermes.portal.readers.messages import Message, Row, parse_message, read_rows
 from hermes.portal.readers.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import Database
+from hermes.portal.sources.store import Store
 from hermes.portal.text.mask import MARGIN, preview
 from hermes.portal.text.times import epoch_time
 
 _PREVIEW = 160
+_KEPT_CHARACTERS = 50_000
 _FEW_MESSAGES = 20_000  # up to here, finding them by session beats walking back through all
 
 
@@ -43,7 +45,7 @@ def locate(context: Context, page: Sequence[Pointer], longest: int | None = None
     messages: dict[tuple[SessionTable, int], Message] = {}
     for table in {each.table for each in page}:
         ids = [each.id for each in page if each.table is table]
-        rows = context.store(table.path).read(partial(read_rows, ids=ids, longest=longest))
+        rows = _rows(context.store(table.path), ids, longest)
         messages |= {(table, row[0]): parse_message(row) for row in rows}
     found = [(each.table, messages[each[:2]]) for each in page if each[:2] in messages]
     owners = {(table, m.session_id) for table, m in found if m.session_id in table.sessions}
@@ -57,6 +59,14 @@ def locate(context: Context, page: Sequence[Pointer], longest: int | None = None
         else Located(table, message, "A session that is gone", "")
         for table, message in found
     ]
+
+
+def _rows(store: Store, ids: Sequence[int], longest: int | None) -> list[Row]:
+    kept: list[Row] = store.remembered((tuple(ids), longest), list)
+    rows = kept or store.read(partial(read_rows, ids=ids, longest=longest))
+    if sum(len(cell) for row in rows for cell in row if isinstance(cell, str)) <= _KEPT_CHARACTERS:
+        kept[:] = rows
+    return rows
 
 
 def message_fields(each: Located, labelled: bool) -> list[Field]:

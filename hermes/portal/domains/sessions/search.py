@@ -1,6 +1,9 @@
 """Search titles and messages in every profile, as one list."""
 
+import heapq
 from collections.abc import Sequence
+from functools import partial
+from itertools import chain, islice, repeat
 from typing import NamedTuple
 
 from hermes.portal import fts
@@ -9,85 +12,105 @@ from hermes.portal.domains.sessions.selection import overlaps
 from hermes.portal.domains.shared.session_records import Held, titles
 from hermes.portal.domains.shared.stores import moments
 from hermes.portal.model import Collection, Count, Field, Record
-from hermes.portal.paging import Paged
+from hermes.portal.paging import Paged, merged, paged
 from hermes.portal.query import DEFAULT_LIMIT, Query
 from hermes.portal.readers.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.store import Store
 from hermes.portal.text.mask import excerpt, highlight, mask
 
 MAX_HITS = 20_000  # in one profile; an export or a deep page stops here
 _LEADING_TITLES = 5
-_FIRST, _LAST = (-1, 0, 0.0, 0), (99, 0, 0.0, 0)
+_REMEMBERED_HITS = 100
 
 
 class _Result(NamedTuple):
-    order: tuple[int, int, float, int]
     table: SessionTable
-    session: str
+    session: str = ""
     message: int | None = None
     via: str = ""
+
+
+class _Best(NamedTuple):
+    """The first hits of one store, and what is known of the rest."""
+
+    hits: Sequence[fts.Hit]
+    total: int
+    bounded: bool
+    notes: Sequence[str]
 
 
 def search(
     context: Context, tables: Sequence[SessionTable], text: str, query: Query, notes: list[str]
 ) -> Collection:
     words = fts.search_words(text)
-    exporting = query.suffix in (".csv", ".md")
-    reach = MAX_HITS if exporting else (query.offset or 0) + (query.limit or DEFAULT_LIMIT) + 1
-    wanted = min(max(reach, fts.BLOCK // 2 + 1), MAX_HITS)
-    results, bounded, errors = _title_hits(context, tables, words, query), False, []
+    reach = (query.offset or 0) + (query.limit or DEFAULT_LIMIT) + 1
+    reach = MAX_HITS if query.suffix in (".csv", ".md") else min(reach, MAX_HITS)
+    # An exact count is worth a little more than the page needs.
+    wanted = max(reach, fts.BLOCK // 2 + 1)
+    found: dict[SessionTable, _Best] = {}
+    errors = []
     for table in tables if words else ():
         ask = fts.Ask(words, query.get("role"), moments(query, table.zone, context.now()))
         try:
-            found = fts.find_messages(context.store(table.path), ask, wanted)
+            found[table] = _best(
+                context.store(table.path), ask, wanted, None if query.sort else reach
+            )
         except Unreadable as error:
             errors.append(error)
-            continue
-        results += [_Result(e.order, table, e.session, e.id, e.via) for e in found.hits]
-        bounded = bounded or found.cut_short or not found.complete
-        notes += found.notes
-        if len(found.hits) >= fts.BLOCK or not found.complete:
-            notes.append(f"The best of the newest {fts.BLOCK:,} hits come first, then older ones.")
-    if errors and len(errors) == len(tables) and not results:
+    titled = _title_hits(context, tables, words, query)
+    if errors and not found and not titled.total:
         raise errors[0]
+    notes += [note for best in found.values() for note in best.notes]
     notes += [f"{each.path}: {each.cause}. Its messages are left out." for each in errors]
-    results.sort(key=lambda each: each.order)
-    rows = Paged(len(results), lambda offset, limit: results[offset : offset + limit])
-    labelled = len(tables) > 1
-    return Collection(
-        Count(
-            len(results), "titles and messages that hold every word" + ", so far" * bounded, bounded
-        ),
-        rows.map(lambda page: _records(context, page, words, labelled)),
-        notes=notes,
-        heading="Found in",
-    )
+    bounded = any(best.bounded for best in found.values())
+    total = titled.total + sum(best.total for best in found.values())
+
+    def fetch(offset: int, limit: int) -> list[Record]:
+        own = (zip(best.hits, repeat(table), strict=False) for table, best in found.items())
+        ranked = heapq.merge(*own, key=lambda pair: pair[0][:4])
+        messages = (_Result(table, "", -hit[3], hit[4]) for hit, table in ranked)
+        titles_first = iter(titled)
+        results = chain(islice(titles_first, _LEADING_TITLES), messages, titles_first)
+        page = list(islice(results, offset, offset + limit))
+        return _records(context, page, words, labelled=len(tables) > 1)
+
+    definition = "titles and messages that hold every word" + ", so far" * bounded
+    rows = Paged(total, fetch)
+    return Collection(Count(total, definition, bounded), rows, notes=notes, heading="Found in")
+
+
+def _best(store: Store, ask: fts.Ask, wanted: int, keep: int | None) -> _Best:
+    def find() -> _Best:
+        found = fts.find_messages(store, ask, wanted)
+        ranking = f"The best of the newest {fts.BLOCK:,} hits come first, then older ones."
+        in_blocks = len(found.hits) >= fts.BLOCK or not found.complete
+        notes = [*found.notes, ranking * in_blocks]
+        return _Best(
+            found.hits[:keep], len(found.hits), found.cut_short or not found.complete, notes
+        )
+
+    # Most profiles are idle, and need not be asked again for the next page or format.
+    is_small = keep is not None and keep <= _REMEMBERED_HITS
+    return store.remembered((ask, wanted, keep), find) if is_small else find()
 
 
 def _title_hits(
     context: Context, tables: Sequence[SessionTable], words: Sequence[str], query: Query
-) -> list[_Result]:
-    if query.get("role") or not words:
-        return []
-    first, *rest = (word.casefold() for word in words)
-    held = []
-    for table in tables:
-        span = moments(query, table.zone, context.now())
-        ids = [
-            e
-            for title, e in table.lineage.titles
-            if first in title and all(w in title for w in rest)
-        ]
-        if not rest and words[0] in table.sessions and words[0] not in ids:
-            ids.insert(0, words[0])
-        own = (table.sessions[each] for each in ids)
-        held += [Held(table, each) for each in own if not span or overlaps(each, span)]
-    held.sort(key=lambda each: -(each.session.last_active or 0))
-    return [
-        _Result(_FIRST if number < _LEADING_TITLES else _LAST, table, session.id)
-        for number, (table, session) in enumerate(held)
-    ]
+) -> Paged[_Result]:
+    """The latest to start first."""
+
+    def own(table: SessionTable) -> Paged[_Result]:
+        ids = table.lineage.titled(tuple(word.casefold() for word in words))
+        if len(words) == 1 and words[0] in table.sessions and words[0] not in ids:
+            ids = [words[0], *ids]
+        if span := moments(query, table.zone, context.now()):
+            ids = [each for each in ids if overlaps(table.sessions[each], span)]
+        return paged(ids, partial(_Result, table))
+
+    parts = [own(table) for table in tables if words and not query.get("role")]
+    return merged(parts, lambda hit: -(hit.table.sessions[hit.session].started_at or 0))
 
 
 def _records(

@@ -1,11 +1,12 @@
 """Every profile's `state.db`, as the snapshot that the sessions and usage domains share."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from typing import ClassVar
 
 from hermes.portal.domains.base import SnapshotDomain
-from hermes.portal.model import Source
+from hermes.portal.model import Field, Source
 from hermes.portal.query import Query
 from hermes.portal.readers.session_index import SessionTable
 from hermes.portal.readers.session_table import session_tables
@@ -28,7 +29,7 @@ class StoreDomain(SnapshotDomain[Stores]):
         return session_tables(self.context)
 
     def sources(self, query: Query) -> list[Source]:
-        return [source(f"{e.name} state.db", e.path / "state.db") for e in self.chosen(query)]
+        return [source(f"{e.name} state.db", e.store_path) for e in self.chosen(query)]
 
     def tables(self, stores: Stores, query: Query) -> list[SessionTable]:
         """The readable stores that the query covers. With none, it raises the reason."""
@@ -39,13 +40,23 @@ class StoreDomain(SnapshotDomain[Stores]):
             raise min(errors, key=lambda error: error.missing).again()
         return tables
 
+    @abstractmethod
+    def figure_of(self, tables: Sequence[SessionTable], query: Query) -> Field:
+        """The headline figure alone, which is far cheaper than the overview."""
+
+    def profile_figure(self, query: Query, held: tuple[Stores, float]) -> Field:
+        try:
+            return self.figure_of(self.tables(held[0], query), query)
+        except Unreadable:
+            return Field(self.headline, self.title, None)
+
     def notes(self, stores: Stores, query: Query) -> list[str]:
         """What the figures leave out."""
         return [note for each in self._covered(stores, query) for note in store_notes(each)]
 
     def _covered(self, stores: Stores, query: Query) -> list[SessionTable | Unreadable]:
         name = query.get("profile") or self.context.default_profile
-        return [each for key, each in stores.items() if name in ("*", key)]
+        return list(stores.values()) if name == "*" else [stores[name]] if name in stores else []
 
 
 def readable(stores: Stores) -> list[SessionTable]:

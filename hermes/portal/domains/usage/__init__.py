@@ -17,15 +17,15 @@ from hermes.portal.domains.usage import explanation, spenders, splits
 from hermes.portal.domains.usage.scope import DIMENSIONS, Scope
 from hermes.portal.model import Collection, Count, Field, Finding, Link, Record, rows_of
 from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query, is_day
-from hermes.portal.readers.ledger import Tally
-from hermes.portal.readers.spend import total
+from hermes.portal.readers.session_index import SessionTable
+from hermes.portal.readers.spend import Spend, total
 from hermes.portal.sources.context import Context
 from hermes.portal.text.numbers import plural
 
 _RECENT = (
     ("today", "Today", 0, 0),
     ("yesterday", "Yesterday", 1, 1),
-    ("30_days", "30 days", 29, 0),
+    ("last_30", "30 days", 29, 0),
 )
 _WITH_PAGES = ("model", "provider")
 
@@ -49,7 +49,7 @@ class Usage(StoreDomain):
 
     def summarise(self, snapshot: Stores, query: Query) -> Collection:
         scope = self._scope(snapshot, query)
-        tally = scope.ledger.tally()
+        tally = scope.tally
         lacking = tally.sessions - tally.estimated
         omitted = f"The cost omits {plural(tally.unpriced, 'unpriced session')}: tokens, no price."
         return Collection(
@@ -58,9 +58,13 @@ class Usage(StoreDomain):
                 Count(tally.sessions, "all sessions"),
                 Count(lacking, "sessions with no estimate"),
             ],
-            metrics=[*_totals(scope, tally), *_recent_spend(scope)],
+            metrics=[*_totals(scope), *_recent_spend(scope)],
             notes=[*self.notes(snapshot, query), omitted if tally.unpriced else ""],
         )
+
+    def figure_of(self, tables: Sequence[SessionTable], query: Query) -> Field:
+        scope = Scope(self.context, tables, query)
+        return blanked([_cost(scope.tally.spend)], scope.unknown)[0]
 
     def listings(self, snapshot: Stores, query: Query) -> Sequence[Part]:
         held: list[Scope] = []
@@ -157,7 +161,7 @@ class Usage(StoreDomain):
             name,
             splits.day_title(day),
             explanation.sentence(timeless, day),
-            fields=_totals(scope, scope.ledger.tally()),
+            fields=_totals(scope),
             links=[Link(timeless.href(each.isoformat()), label) for label, each in steps if each],
             href=timeless.href(name),
         )
@@ -173,7 +177,7 @@ class Usage(StoreDomain):
 
     def _route_page(self, snapshot: Stores, asked: Scope, kind: str, name: str) -> Detail:
         scope = asked.where(**{kind: name})
-        fields = _totals(scope, scope.ledger.tally())
+        fields = _totals(scope)
         href = asked.href(name, by=kind)
         others = self._splits(lambda: scope, snapshot, scope.query, name)
         parts = [
@@ -185,12 +189,18 @@ class Usage(StoreDomain):
         return Detail(Record(name, name, badges=[kind], fields=fields, href=href), parts)
 
 
-def _totals(scope: Scope, tally: Tally) -> Sequence[Field]:
+def _cost(spend: Spend, href: str = "") -> Field:
+    """A total stays a number, even when all that it sums is unpriced."""
+    return cost_field(spend, label="Estimated cost", href=href)._replace(value=spend.usd)
+
+
+def _totals(scope: Scope) -> Sequence[Field]:
+    tally = scope.tally
     spend = tally.spend
     sessions = scope.query.url("/usage", collection="top-sessions")
     tokens = scope.query.url("/usage", collection="tokens")
     fields = [
-        cost_field(spend, label="Estimated cost", href=sessions)._replace(value=spend.usd),
+        _cost(spend, sessions),
         Field(
             "actual_cost_usd",
             "Actual cost reported",

@@ -36,7 +36,7 @@ def on_day(scope: Scope, day: date) -> Scope:
 def sentence(timeless: Scope, day: date) -> str:
     """What the day cost against the days before, and what drove it."""
     scope = on_day(timeless, day)
-    spend = scope.ledger.tally().spend
+    spend = scope.tally.spend
     if not spend.usd:
         used = f"{compact(spend.total_tokens)} tokens were used, none with a price"
         return f"{used if spend.total_tokens else 'No model was used'} on this day."

@@ -8,7 +8,7 @@ from functools import cached_property
 from hermes.portal.domains.shared.session_records import unknown_keys
 from hermes.portal.domains.shared.stores import period
 from hermes.portal.query import Query
-from hermes.portal.readers.ledger import Ledger
+from hermes.portal.readers.ledger import Ledger, Tally, merge
 from hermes.portal.readers.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.text.urls import url
@@ -26,6 +26,8 @@ class Scope:
         return period(self.query, table.zone, self.context.now())
 
     def ledger_of(self, table: SessionTable) -> Ledger:
+        if self.query.filters.keys() <= {"profile"}:
+            return table.ledger
         ledger = table.ledger.between(*self.period(table))
         for dimension in DIMENSIONS:
             if name := self.query.get(dimension):
@@ -36,6 +38,11 @@ class Scope:
     def ledger(self) -> Ledger:
         own = [self.ledger_of(table) for table in self.tables]
         return own[0] if len(own) == 1 else Ledger(day for each in own for day in each.days)
+
+    @cached_property
+    def tally(self) -> Tally:
+        """Each profile keeps its own sum, so a message in one redoes only that one."""
+        return merge([self.ledger_of(table).tally() for table in self.tables])
 
     @cached_property
     def unknown(self) -> frozenset[str]:

@@ -102,7 +102,7 @@ def _record(
 
 
 def by_job(scope: Scope) -> Collection:
-    whole = scope.ledger.tally().spend
+    whole = scope.tally.spend
     jobs = [
         (table, job, tally)
         for table in scope.tables

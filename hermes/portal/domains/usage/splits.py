@@ -110,7 +110,7 @@ def _stack(tallies: dict[str, Tally], names: Sequence[str]) -> tuple[Field, ...]
 
 
 def by_dimension(scope: Scope, dimension: str) -> Collection:
-    whole, narrow = scope.ledger.tally().spend, not scope.query.collection
+    whole, narrow = scope.tally.spend, not scope.query.collection
 
     def record(pair: tuple[str, Tally]) -> Record:
         name, tally = pair
@@ -126,7 +126,7 @@ def by_dimension(scope: Scope, dimension: str) -> Collection:
 
 
 def by_profile(everyone: Scope, record_id: str | None = None) -> Collection:
-    whole, narrow = everyone.ledger.tally().spend, not everyone.query.collection
+    whole, narrow = everyone.tally.spend, not everyone.query.collection
     tallies = {table.profile.name: everyone.ledger_of(table).tally() for table in everyone.tables}
 
     def record(name: str) -> Record:
@@ -141,7 +141,7 @@ def by_profile(everyone: Scope, record_id: str | None = None) -> Collection:
 
 
 def by_kind(scope: Scope) -> Collection:
-    spend = scope.ledger.tally().spend
+    spend = scope.tally.spend
     meanings = (
         "The part of the prompt that no cache served",
         "Prompt served from the cache",
