@@ -161,4 +161,5 @@ class Properties(unittest.TestCase):
         shapes = ["key", "token=", "password='", "sk-a.", "xeyJ", "-----BEGIN PRIVATE KEY-----"]
         shapes += ["://a:", "mysql://a:/", "12345678:", "?key=${", 'cookie:a="', "token=[", "code="]
         shapes += [" aaaaaaaaaaaaaaaa.token=\n", ("bearer", " ", ""), ("hf_", "a-", "A"), "<token>"]
-        fuzzing.assert_linear("from hermes.portal.text.mask import mask", "mask(text)", shapes)
+        setup = "from hermes.portal.text.mask import mask"
+        fuzzing.assert_linear(setup, "mask(text)", shapes, size=200_000)
