@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from hermes.portal.demo import build_demo
 from hermes.portal.demo.store_schema import SCHEMA, SEARCHED
-from hermes.portal.domains import build_registry
+from hermes.portal.domains import Registry
 from hermes.portal.server.guards import Policy
 from hermes.portal.server.messages import Request
 from hermes.portal.server.routes import App
@@ -108,7 +108,7 @@ class Reply(NamedTuple):
 
 class Client:
     def __init__(self, context, policy=None, state=None, no_state=False):
-        self.context, self.registry = context, build_registry(context)
+        self.context, self.registry = context, Registry(context)
         self.app = App(self.registry, favorites_of(self.registry, state, no_state), policy)
 
     def request(self, url, method="GET", body=b"", headers=None):

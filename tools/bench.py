@@ -105,12 +105,12 @@ def compare(report, python, home, copy, facts, column, rounds):
     for _ in range(5):
         with dashboard(python, copy) as theirs:
             pass
-        with portal(home) as ours:
+        with portal(python, home) as ours:
             starts.append((ours.start_seconds, theirs.start_seconds))
     with ExitStack() as stack:
         agents = [stack.enter_context(closing(Agent(each))) for each in (home, copy)]
         theirs = stack.enter_context(dashboard(python, copy))
-        ours = stack.enter_context(portal(home))
+        ours = stack.enter_context(portal(python, home))
 
         def medians(paths, live):
             times = [], []
@@ -148,9 +148,9 @@ def is_scanning(server):
     return json.loads(server.get("/attention.json"))["collections"][0]["values"]["pending"]
 
 
-def grow(report, homes, rounds):
+def grow(report, python, homes, rounds):
     with ExitStack() as stack:
-        servers = [stack.enter_context(portal(home)) for home, _, _ in homes]
+        servers = [stack.enter_context(portal(python, home)) for home, _, _ in homes]
         large, during = servers[-1], []
         while is_scanning(large):
             during += [large.seconds(_LIST[0]) for _ in range(5)]
@@ -209,7 +209,7 @@ def main():
         headings = "Portal / dashboard", "First hit", "Repeated", "Live", "Times better", "Target"
         report.table(f"{scale * 100_000:,} messages", *headings)
         compare(report, python, *home, column, arguments.rounds)
-    grow(report, homes, arguments.rounds)
+    grow(report, python, homes, arguments.rounds)
     return 1 if report.missed else 0
 
 

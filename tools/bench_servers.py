@@ -5,7 +5,6 @@ import selectors
 import socket
 import sqlite3
 import subprocess
-import sys
 import time
 from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse
@@ -137,8 +136,9 @@ def _body(answer, path):
     return body
 
 
-def portal(home):
-    command = [sys.executable, "-m", "hermes.portal", "--no-state", "--vault", home / "vault"]
+def portal(python, home):
+    """It runs in the dashboard's environment, so that both pay the same to start Python."""
+    command = [python, "-m", "hermes.portal", "--no-state", "--vault", home / "vault"]
     return closing(Server(command, home))
 
 

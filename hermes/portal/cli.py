@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from hermes import __version__
-from hermes.portal.domains import Registry, build_registry
+from hermes.portal.domains import Registry
 from hermes.portal.pages.attention import Attention, findings_collection, gather
 from hermes.portal.render.as_json import to_json
 from hermes.portal.render.as_text import findings_text, overviews_text
@@ -131,7 +131,7 @@ def _registry(arguments: argparse.Namespace, cleanup: ExitStack) -> Registry:
     if arguments.profile and not context.profile(arguments.profile):
         names = ", ".join(profile.name for profile in context.profiles())
         raise _Failure(f"{context.root} has no profile {arguments.profile!r}, only {names}")
-    return build_registry(context)
+    return Registry(context)
 
 
 def _serve(registry: Registry, arguments: argparse.Namespace) -> int:

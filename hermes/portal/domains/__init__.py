@@ -1,60 +1,67 @@
 """The eleven domains, and the registry that holds them."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from hermes.portal.domains import (
-    agents,
-    cron,
-    graph,
-    health,
-    logs,
-    memory,
-    plugins,
-    sessions,
-    skills,
-    usage,
-    vault,
-)
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.sources.context import Context, Options
 from hermes.portal.sources.home import resolve_home
 
-__all__ = ["Domain", "Registry", "SnapshotDomain", "build_registry", "default_registry"]
+__all__ = ["Domain", "Registry", "SnapshotDomain", "default_registry"]
 
 Domain = SnapshotDomain[Any]
 
-_ADAPTERS = (agents, cron, graph, health, logs, memory, plugins, sessions, skills, usage, vault)
+# Each is a module here with a `build_domain`.
+KEYS = (
+    "agents",
+    "cron",
+    "graph",
+    "health",
+    "logs",
+    "memory",
+    "plugins",
+    "sessions",
+    "skills",
+    "usage",
+    "vault",
+)
 
 
 class Registry:
-    """The domains of one portal, in alphabetical order, over one context."""
+    """The domains of one portal. Each is imported when first needed, so a server starts at once."""
 
-    def __init__(self, context: Context, domains: Iterable[Domain]) -> None:
+    keys = KEYS
+
+    def __init__(self, context: Context) -> None:
         self.context = context
-        self._domains = {each.key: each for each in sorted(domains, key=lambda each: each.key)}
+        self.starting = False  # while the server imports the domains in the background
+        self._domains: dict[str, Domain] = {}
 
     def __iter__(self) -> Iterator[Domain]:
-        return iter(self._domains.values())
+        return (self[key] for key in self.keys)
 
     def __contains__(self, key: object) -> bool:
-        return key in self._domains
+        return key in self.keys
 
     def __getitem__(self, key: str) -> Domain:
+        if key in self.keys and key not in self._domains:
+            built = import_module(f"{__name__}.{key}").build_domain(self.context)
+            self._domains.setdefault(key, built)
         return self._domains[key]
+
+    def at_hand(self, key: str) -> Domain | None:
+        """For pages that never wait: None while the domain is still being imported."""
+        return self._domains.get(key) if self.starting else self[key]
 
     def forget(self) -> list[str]:
         """Drop every snapshot and cache, and name the domains."""
         self.context.forget()
         for domain in self:
             domain.forget()
-        return list(self._domains)
-
-
-def build_registry(context: Context) -> Registry:
-    return Registry(context, (adapter.build_domain(context) for adapter in _ADAPTERS))
+        return list(self.keys)
 
 
 def default_registry(
@@ -67,4 +74,4 @@ def default_registry(
     """All domains over a home. Nothing is read until something is asked for."""
     vault, graph = (Path(each).expanduser() if each else None for each in (vault_root, graph_db))
     options = Options(profile, all_profiles, vault, graph)
-    return build_registry(Context(resolve_home(hermes_home, os.environ), options))
+    return Registry(Context(resolve_home(hermes_home, os.environ), options))

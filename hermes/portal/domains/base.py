@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
@@ -20,6 +20,7 @@ from hermes.portal.text.urls import url
 S = TypeVar("S")
 T = TypeVar("T")
 
+_LIVE_SECONDS = 2.0
 ALL_PROFILES = Query({"profile": ("*",)})
 
 
@@ -38,7 +39,7 @@ class SnapshotDomain(ABC, Generic[S]):
         self.context = context
         self._latest = Latest(self._stamped)
         self._warm = False
-        self._derived: tuple[object, dict[str, Any]] = (None, {})
+        self._derived: tuple[object, float, dict[str, Any]] = (None, 0.0, {})
 
     @abstractmethod
     def read(self) -> S:
@@ -118,7 +119,7 @@ class SnapshotDomain(ABC, Generic[S]):
 
     def forget(self) -> None:
         self._latest.forget()
-        self._warm, self._derived = False, (None, {})
+        self._warm, self._derived = False, (None, 0.0, {})
 
     def domain(self) -> Self:
         return self
@@ -127,14 +128,22 @@ class SnapshotDomain(ABC, Generic[S]):
         self, query: Query | None = None, held: tuple[S, float] | None = None
     ) -> Collection:
         """The overview under a query; without one, for all profiles."""
-        asked = query or (ALL_PROFILES if self.per_profile else Query())
+        if query is not None:
+            return self._overview(query, held)
+        everything = ALL_PROFILES if self.per_profile else Query()
+        try:
+            held = held or self.current()
+            if not self.progress(held[0]):  # every page's rail asks for this one
+                kept = self._once(held[0], "overview", lambda: self._overview(everything, held))
+                return kept if kept.as_of >= held[1] else replace(kept, as_of=held[1])
+        except Exception:
+            held = None  # it is tried again below, where a failure becomes a note
+        return self._overview(everything, held)
 
+    def _overview(self, asked: Query, held: tuple[S, float] | None) -> Collection:
         def build() -> Collection:
             snapshot, as_of = held or self.current()
-            if query is None and not self.live and not self.progress(snapshot):
-                whole = self._once(snapshot, "overview", lambda: self.summarise(snapshot, asked))
-            else:
-                whole = self.summarise(snapshot, asked)
+            whole = self.summarise(snapshot, asked)
             return replace(whole, as_of=whole.as_of or as_of)
 
         found = built(build)
@@ -177,13 +186,15 @@ class SnapshotDomain(ABC, Generic[S]):
         found = assemble(parts, query, url(self.key), as_of, self.sources(query))
         if note := self._unknown_profile(query):
             found = [replace(each, notes=[note, *each.notes], empty=note) for each in found]
-        if not query.collection and (menus := self.pickers(snapshot, query)):
-            found[0] = replace(found[0], picker=menus[0])
+        if not query.collection and (menu := next(self._menus(snapshot, query, "list"), None)):
+            found[0] = replace(found[0], picker=menu)
         return found
 
     def pickers(self, snapshot: S, query: Query, where: str = "list") -> list[Picker]:
         """A menu for each filter that has options. A value that it lacks is still shown."""
-        menus = []
+        return list(self._menus(snapshot, query, where))
+
+    def _menus(self, snapshot: S, query: Query, where: str) -> Iterator[Picker]:
         for each in self.filters:
             if each.control != "menu" or each.where not in (where, "both"):
                 continue
@@ -196,8 +207,7 @@ class SnapshotDomain(ABC, Generic[S]):
             if selected and selected not in dict(options):
                 options.append((selected, selected))
             if options:
-                menus.append(Picker(each.key, options, "All", selected, each.label))
-        return menus
+                yield Picker(each.key, options, "All", selected, each.label)
 
     def open(self, record_id: str, query: Query) -> tuple[Detail, list[Collection]] | None:
         """A record with its sections. A failure gives a page with a note, not a missing page."""
@@ -225,7 +235,7 @@ class SnapshotDomain(ABC, Generic[S]):
 
     def hits(self, text: str, query: Query) -> Collection:
         found = built(lambda: self.find(self.snapshot(), text, query))
-        return found if found.sources else replace(found, sources=self.sources(ALL_PROFILES))
+        return found if found.sources else replace(found, sources=self.overview().sources)
 
     def search(self, query: str, limit: int = 20) -> list[Record]:
         return (
@@ -233,7 +243,7 @@ class SnapshotDomain(ABC, Generic[S]):
         )
 
     def findings(self, snapshot: S) -> list[Finding]:
-        if self.live or self.progress(snapshot):
+        if self.progress(snapshot):
             return list(self.inspect(snapshot))
         return self._once(snapshot, "findings", lambda: list(self.inspect(snapshot)))
 
@@ -244,11 +254,11 @@ class SnapshotDomain(ABC, Generic[S]):
         return snapshot, as_of
 
     def _once(self, snapshot: S, name: str, derive: Callable[[], T]) -> T:
-        """Derive something once for each snapshot."""
-        owner, derived = self._derived
-        if owner is not snapshot:
+        """Derive something once for each snapshot. A live one outlasts "today", so it expires."""
+        owner, since, derived = self._derived
+        if owner is not snapshot or (self.live and time.monotonic() - since > _LIVE_SECONDS):
             derived = {}
-            self._derived = snapshot, derived
+            self._derived = snapshot, time.monotonic(), derived
         if name not in derived:
             derived[name] = derive()
         return cast(T, derived[name])

@@ -22,7 +22,8 @@ def still_exists(registry: Registry, favorite: Favorite) -> bool:
     """False only when the record is known to be gone; a domain not yet read gets the benefit."""
     if favorite.domain not in registry:
         return False
-    domain = registry[favorite.domain]
+    if not (domain := registry.at_hand(favorite.domain)):
+        return True
     try:
         held = domain.at_hand()
         query = Query().where(profile=favorite.profile)

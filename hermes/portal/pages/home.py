@@ -12,10 +12,12 @@ from hermes.portal.pages.tiles import skill_tiles
 from hermes.portal.pages.view import View
 from hermes.portal.query import Query
 from hermes.portal.readers.config import zone_of
-from hermes.portal.sources.files import source
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.files import signature, source
 from hermes.portal.text.urls import url
 
-PATIENCE_SECONDS = 0.2
+PATIENCE_SECONDS = 1.0
+SMALL_STORE_BYTES = 20_000_000
 _EVERY_PROFILE = {"profile": ("*",)}
 
 
@@ -37,7 +39,12 @@ def index_view(registry: Registry) -> View:
 
 
 def home_view(registry: Registry) -> View:
-    give_up = time.monotonic() + PATIENCE_SECONDS
+    patience = _patience(registry.context)
+    if registry.starting and not patience:
+        return View(
+            "/index", "Home", zone_of(registry.context), section="home", progress="Starting…"
+        )
+    give_up = time.monotonic() + patience
     for domain in registry:
         glance(domain)  # starts all the reads at once
     overviews = {each.key: glance(each, max(0.0, give_up - time.monotonic())) for each in registry}
@@ -63,6 +70,12 @@ def home_view(registry: Registry) -> View:
         collections=collections,
         progress=" ".join(attention.pending[:1]),
     )
+
+
+def _patience(context: Context) -> float:
+    """A small home is worth waiting for. A large one shows what it has, and fills in."""
+    marks = (signature(each.store_path) for each in context.profiles())
+    return 0.0 if any(mark and mark[1] > SMALL_STORE_BYTES for mark in marks) else PATIENCE_SECONDS
 
 
 def _alarms(registry: Registry, attention: Attention) -> Collection:

@@ -1,6 +1,5 @@
 """What surrounds every page: navigation, the profile switch and the right rail. It never waits."""
 
-import hashlib
 from contextlib import suppress
 
 from hermes.portal.domains import Domain, Registry
@@ -37,22 +36,23 @@ def pulse(context: Context) -> str:
         marks += [signature(f"{profile.path}/{name}") for name in _WATCHED]
         with suppress(Unreadable):
             marks.append(context.store(profile.store_path).token())
-    return hashlib.sha256(repr(marks).encode()).hexdigest()[:16]
+    return f"{hash(tuple(marks)) % 2**64:016x}"
 
 
 def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
     context, saved = registry.context, favorites.read()
     profile = view.query.get("profile") or (view.star.profile if view.star else "")
-    overviews = {domain.key: glance(domain) for domain in registry}
+    at_hand = {key: registry.at_hand(key) for key in registry.keys}
+    overviews = {key: glance(domain) if domain else None for key, domain in at_hand.items()}
     domains = [
         Tab(
-            domain.key,
-            domain.title,
-            context.href(domain.key, None, profile) if domain.per_profile else url(domain.key),
-            domain.figure_in(overview) if (overview := overviews[domain.key]) else READING,
-            domain.key == view.section,
+            key,
+            domain.title if domain else key.title(),
+            context.href(key, None, profile) if domain and domain.per_profile else url(key),
+            domain.figure_in(overview) if domain and (overview := overviews[key]) else READING,
+            key == view.section,
         )
-        for domain in registry
+        for key, domain in at_hand.items()
     ]
     newest = saved.favorites[::-1][:RAIL_FAVORITES]
     usage = overviews.get("usage")

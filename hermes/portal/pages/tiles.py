@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from hermes.portal.domains import Registry
-from hermes.portal.domains.skills.inventory import Box, Inventory
 from hermes.portal.model import Collection, Count, Field, Link, Record, rows_of
 from hermes.portal.query import Query
 from hermes.portal.taxonomy import GROUPS, OTHER, Group
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
+
+if TYPE_CHECKING:
+    from hermes.portal.domains.skills.inventory import Box, Inventory
 
 MAX_LINKS, MAX_UNGROUPED = 6, 6
 
@@ -56,7 +59,7 @@ def tile_styles() -> str:
     )
 
 
-def _tile(group: Group, boxes: Mapping[str, Box]) -> Record:
+def _tile(group: Group, boxes: Mapping[str, "Box"]) -> Record:
     present = sorted((boxes[name] for name in group.boxes if name in boxes), key=lambda b: -b.size)
     absent = [name for name in group.boxes if name not in boxes]
     href = url("skills", group=group.key)

@@ -89,7 +89,7 @@ class _Reader:
         old = self._graph
         try:
             store = self._context.store(self._path)
-            if (identity := store.identity()) != self._identity:
+            if (identity := store.token().inode) != self._identity:
                 self._identity = identity
                 self._counting.forget()  # that count was of another file
             token, facts = store.token(), old.facts

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar, cast
 
 from hermes.portal.readers.session_rows import Session
@@ -11,6 +12,7 @@ from hermes.portal.readers.spend import Line, Spend, share_out, total
 T = TypeVar("T")
 
 _MAX_REMEMBERED = 64
+_RUN = 16  # days whose sums are kept together, so that a new message redoes few of them
 
 
 class Entry(NamedTuple):
@@ -170,8 +172,9 @@ def _tally(entries: Iterable[Entry]) -> Tally:
 class Ledger(Remembering):
     """Days of one or more profiles, summed on demand."""
 
-    def __init__(self, days: Iterable[Day]) -> None:
+    def __init__(self, days: Iterable[Day], parts: Sequence["Ledger"] = ()) -> None:
         super().__init__()
+        self._parts = parts  # the ledgers that it combines, which have their own sums at hand
         self.days = [day for day in days if day.entries]
 
     def between(self, first: date | None, last: date | None) -> "Ledger":
@@ -203,12 +206,11 @@ class Ledger(Remembering):
         """By model, provider, task, source, job or profile; the dearest first."""
 
         def derive() -> dict[str, Tally]:
-            grouped: dict[str, list[Tally]] = {}
-            for day in self.days:
-                for name, tally in day.split(dimension).items():
-                    grouped.setdefault(name, []).append(tally)
-            merged = [(name, merge(own)) for name, own in grouped.items() if name]
-            return dict(sorted(merged, key=lambda pair: (*dearest(pair[1].spend), pair[0])))
+            runs = (tuple(self.days[at : at + _RUN]) for at in range(0, len(self.days), _RUN))
+            own = (_split_of_run(days, dimension) for days in runs)
+            merged = _by_name([each.split(dimension) for each in self._parts] or own)
+            merged.pop("", None)
+            return dict(sorted(merged.items(), key=lambda pair: (*dearest(pair[1].spend), pair[0])))
 
         return self.once(dimension, derive)
 
@@ -225,6 +227,24 @@ class Ledger(Remembering):
 
         within = (day.shares(False) for day in self.days)
         return heapq.merge(self.once("spanning", spanning), *within, key=_dearest_share)
+
+
+@lru_cache(maxsize=4)
+def combined(parts: tuple[Ledger, ...]) -> Ledger:
+    return Ledger((day for each in parts for day in each.days), parts)
+
+
+@lru_cache(maxsize=128)
+def _split_of_run(days: tuple[Day, ...], dimension: str) -> dict[str, Tally]:
+    return _by_name(day.split(dimension) for day in days)
+
+
+def _by_name(splits: Iterable[dict[str, Tally]]) -> dict[str, Tally]:
+    grouped: dict[str, list[Tally]] = {}
+    for split in splits:
+        for name, tally in split.items():
+            grouped.setdefault(name, []).append(tally)
+    return {name: merge(own) for name, own in grouped.items()}
 
 
 def dearest(spend: Spend) -> tuple[float, int]:

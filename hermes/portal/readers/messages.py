@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from hermes.portal.readers.session_rows import marks
@@ -17,6 +18,7 @@ MESSAGES = Table(
 )
 SUMMARY_OPENINGS = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]:")
 INJECTED_OPENINGS = ("[IMPORTANT: ", "[SYSTEM: ", *SUMMARY_OPENINGS)
+_KEPT_UP_TO = 2000  # characters
 _MULTIMODAL = "\0json:"
 
 Row = tuple[Any, ...]
@@ -105,14 +107,20 @@ def _part_text(part: object) -> str:
 
 
 def tool_calls(stored: object) -> tuple[ToolCall, ...]:
-    if not (text := as_text(stored)):
-        return ()
+    text = as_text(stored)
+    return (_kept_calls if len(text) <= _KEPT_UP_TO else _calls)(text) if text else ()
+
+
+def _calls(text: str) -> tuple[ToolCall, ...]:
     try:
         calls = json.loads(text)
     except (ValueError, RecursionError):
         return (ToolCall("", "unreadable call", text),)
     listed = calls if isinstance(calls, list) else [calls]
     return tuple(_tool_call(call) for call in listed if isinstance(call, dict))
+
+
+_kept_calls = lru_cache(maxsize=256)(_calls)
 
 
 def _tool_call(call: dict[str, Any]) -> ToolCall:

@@ -21,6 +21,7 @@ from hermes.portal.text.times import EARLIEST
 SLICE = 500  # sessions in one query
 _MANY_MESSAGES = 20_000
 _HOT = 3  # the latest chats get totals and titles without new rows, so they are always re-read
+_WATCHED_USAGE = 500  # the newest rows; no index has last_seen, so the sweep sees to the others
 _FIRST_SCHEMA_WITH_MARKS = 16
 
 
@@ -122,8 +123,9 @@ def news(db: Database, known: Known, now: float) -> tuple[Position, StoreFacts, 
             newer = f"SELECT DISTINCT session_id FROM {name} NOT INDEXED WHERE rowid > ?"
             ids.update(each for (each,) in db.all(newer, [mark]))
     if {"last_seen", "session_id"} <= db.columns(USAGE.name):
-        recent = f"SELECT session_id, last_seen FROM {USAGE.name} WHERE last_seen BETWEEN ? AND ?"
-        seen = db.all(recent, (before.usage_seen + 1e-6, now + 86_400))
+        recent = f"SELECT session_id, last_seen FROM {USAGE.name} WHERE rowid > ?"
+        bounds = (position.usage - _WATCHED_USAGE, before.usage_seen + 1e-6, now + 86_400)
+        seen = db.all(f"{recent} AND last_seen BETWEEN ? AND ?", bounds)
         ids.update(each for each, _ in seen)
         latest = max((at for _, at in seen if at <= now), default=before.usage_seen)
         position = replace(position, usage_seen=latest)

@@ -6,7 +6,7 @@ new rows, which is quick, and a sweep in the background finds every other edit.
 
 import threading
 import time
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from functools import partial
 
 from hermes.portal.readers import session_changes as ask
@@ -17,51 +17,51 @@ from hermes.portal.readers.session_rows import read_raw
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
-from hermes.portal.sources.pace import breathe, in_background
+from hermes.portal.sources.pace import asked_at, breathe, in_background
 from hermes.portal.sources.schema import Database
-from hermes.portal.sources.store import Store
-from hermes.portal.text.times import Zone
+from hermes.portal.sources.store import Token
+from hermes.portal.text.times import UTC_ZONE, Zone
 
 SMALL_SESSIONS, SMALL_MESSAGES = 250, 10_000  # up to here, every request sees every edit
 SWEEP_SECONDS = 2.5
+_SETTLED_SECONDS = 2.0
 
+Tables = Mapping[str, SessionTable | Unreadable]
 Update = tuple[Position, StoreFacts, Changes]
 
 
 def session_table(context: Context, profile: Profile) -> SessionTable:
     """The profile's sessions as of now. Raises `Unreadable`."""
-    store, zone = context.store(profile.store_path), zone_of(context, profile)
-    create = partial(_Follower, store, profile, zone, context.now)
-    return context.shared(("sessions", profile, store), create).current(zone)
+    return context.shared(("sessions", profile.name), lambda: _Follower(context, profile)).current()
 
 
-def session_tables(context: Context) -> dict[str, SessionTable | Unreadable]:
-    """Every profile's table, or why there is none."""
-    tables: dict[str, SessionTable | Unreadable] = {}
+def session_tables(context: Context) -> Tables:
+    """Every profile's table, or why there is none. It is the same object until one changes."""
+    held: list[tuple[float, Tables]] = context.shared("session tables", lambda: [(0.0, {})])
+    if (last := held[0])[0] > asked_at():
+        return last[1]
+    began, tables = time.perf_counter(), dict[str, SessionTable | Unreadable]()
     for profile in context.profiles():
         try:
             tables[profile.name] = session_table(context, profile)
         except Unreadable as error:
             tables[profile.name] = error.again()
-    return tables
+    held[0] = last = began, last[1] if last[1] == tables else tables
+    return last[1]
 
 
 class _Follower:
-    def __init__(
-        self, store: Store, profile: Profile, zone: Zone, now: Callable[[], float]
-    ) -> None:
-        self._store, self._now, self._lock = store, now, threading.Lock()
-        self._sweeping = False
-        self._start_over(profile, zone)
+    def __init__(self, context: Context, profile: Profile) -> None:
+        self._context, self._profile, self._lock = context, profile, threading.Lock()
+        self._sweeping, self._settled_until = False, 0.0
+        self._inode: int | None = None
+        self._start_over(UTC_ZONE)
 
-    def current(self, zone: Zone) -> SessionTable:
-        asked, token = time.monotonic(), self._store.token()
+    def current(self) -> SessionTable:
+        asked = asked_at()
         with self._lock:
-            table = self._known.table
-            if zone != table.zone or self._store.identity() != self._identity:
-                self._start_over(table.profile, zone)
-            # A read that began after this request did, while it waited here, is new enough.
-            if token != self._token and self._read_at <= asked:
+            # A read that began after this request did, perhaps for another, is new enough.
+            if self._read_at <= asked and self._token_now(asked) != self._token:
                 self._catch_up(())
             due = asked > self._swept_at + SWEEP_SECONDS and not self._sweeping
             if due and self._swept != self._token:
@@ -69,16 +69,27 @@ class _Follower:
                 in_background(self._sweep, "sweep")
             return self._known.table
 
-    def _start_over(self, profile: Profile, zone: Zone) -> None:
-        table = SessionTable(profile, zone)
+    def _token_now(self, asked: float) -> Token:
+        if asked <= self._settled_until and (token := self._store.token()).inode == self._inode:
+            return token
+        # Look again at where the store lies, and at the zone that its days are in.
+        self._store = self._context.store(self._profile.store_path)
+        token, zone = self._store.token(), zone_of(self._context, self._profile)
+        if (token.inode, zone) != (self._inode, self._known.table.zone):
+            self._start_over(zone)
+        self._inode, self._settled_until = token.inode, time.perf_counter() + _SETTLED_SECONDS
+        return token
+
+    def _start_over(self, zone: Zone) -> None:
+        table = SessionTable(self._profile, zone)
         table.facts = StoreFacts(era=time.monotonic_ns())
-        self._known, self._identity = Known(table), self._store.identity()
+        self._known = Known(table)
         self._token: Hashable = None
         self._swept: Hashable = None
         self._read_at = self._swept_at = 0.0
 
     def _catch_up(self, suspects: Collection[int], recount: bool = False) -> None:
-        began, token = time.monotonic(), self._store.token()
+        began, token = time.perf_counter(), self._store.token()
         if update := self._store.read(partial(self._read_news, suspects, recount)):
             self._apply(update)
         else:
@@ -92,7 +103,7 @@ class _Follower:
         self._token, self._read_at = token, began
 
     def _read_news(self, suspects: Collection[int], recount: bool, db: Database) -> Update | None:
-        known, now = self._known, self._now()
+        known, now = self._known, self._context.now()
         if self._is_small(len(known.ids), known.table.facts):
             if len(rowids := ask.all_rowids(db, known)) > ask.SLICE:
                 return None
@@ -111,7 +122,7 @@ class _Follower:
     def _compare_all(self) -> None:
         known, whole = self._known, Changes()
         (position, facts), rowids = self._store.read(
-            lambda db: (ask.survey(db, known, self._now()), ask.all_rowids(db, known))
+            lambda db: (ask.survey(db, known, self._context.now()), ask.all_rowids(db, known))
         )
         for part in ask.slices(rowids):
             found = self._store.read(partial(ask.read_changes, known=known, rowids=part))
@@ -139,7 +150,7 @@ class _Follower:
         self._known = Known(table, position, ids, histories)
 
     def _sweep(self) -> None:
-        began, token = time.monotonic(), self._store.token()
+        began, token = time.perf_counter(), self._store.token()
         try:
             suspects: list[int] = []
             for part in ask.slices(list(self._known.ids)):
@@ -152,6 +163,6 @@ class _Follower:
         except Unreadable:
             # The next request then reads everything, and so meets and reports the same failure.
             with self._lock:
-                self._start_over(self._known.table.profile, self._known.table.zone)
+                self._start_over(self._known.table.zone)
         finally:
             self._swept_at, self._sweeping = began, False

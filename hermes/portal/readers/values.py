@@ -8,6 +8,8 @@ def as_text(value: object) -> str:
     """Text, or a number as text; anything else is blank."""
     if isinstance(value, str):
         return value
+    if value is None:
+        return ""
     if isinstance(value, bytes):
         return value.decode("utf-8", "replace")
     return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else ""

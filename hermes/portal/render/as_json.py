@@ -11,6 +11,13 @@ from hermes.portal.model import Collection, Count, Picker, Record, Source
 from hermes.portal.text.mask import mask
 from hermes.portal.text.times import UTC_ZONE, Zone, iso_stamp
 
+# Built once: a union written inside a function is built anew on each call.
+_LAID_OUT, _SEQUENCES, _MAPPINGS = (
+    (Collection, Count, Source, Picker),
+    (list, tuple),
+    (dict, Mapping),
+)
+
 
 def to_json(value: object, zone: Zone = UTC_ZONE) -> str:
     return _write(value, zone, "\n") + "\n"
@@ -22,19 +29,21 @@ def _write(value: object, zone: Zone, newline: str) -> str:
     if type(value) is int or type(value) is float:
         return repr(value)
     if isinstance(value, Record):
-        if zone not in value.drawn:
-            value.drawn[zone] = _write(_record(value, value.zone or zone), zone, "\n")
-        return value.drawn[zone].replace("\n", newline)
-    if isinstance(value, Collection | Count | Source | Picker):
+        if (key := (zone.name, newline)) not in value.drawn:
+            value.drawn[key] = _write(_record(value, value.zone or zone), zone, newline)
+        return value.drawn[key]
+    if value is None:
+        return "null"
+    if isinstance(value, _LAID_OUT):
         value = _layout(value, zone)
     inner = newline + "  "
-    if isinstance(value, list | tuple):
+    if isinstance(value, _SEQUENCES):
         items, brackets = [_write(item, zone, inner) for item in value], "[]"
-    elif isinstance(value, Mapping):
+    elif isinstance(value, _MAPPINGS):
         items = [f"{quoted(key)}: {_write(item, zone, inner)}" for key, item in value.items()]
         brackets = "{}"
     else:
-        return "null" if value is None else json.dumps(value)
+        return json.dumps(value)
     if not items:
         return brackets
     return f"{brackets[0]}{inner}{(',' + inner).join(items)}{newline}{brackets[1]}"

@@ -13,7 +13,7 @@ from hermes.portal.render.as_text import overviews_text
 from hermes.portal.server.guards import Policy
 from hermes.portal.server.handler import Server
 from hermes.portal.server.routes import App
-from hermes.portal.sources.pace import in_background
+from hermes.portal.sources.pace import breathe, in_background
 from hermes.portal.state import Favorites
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8087
@@ -48,11 +48,12 @@ def serve(
         print(f"error: cannot listen on {host} port {port}: {cause}", file=sys.stderr)
         return 1
     # A request takes the interpreter back from background work after this long, not after 5 ms.
-    sys.setswitchinterval(0.001)
+    sys.setswitchinterval(0.0005)
     gc.freeze()
     gc.set_threshold(20_000, 20, 50)
     with server, suppress(KeyboardInterrupt):
         _announce(app, server.url)
+        registry.starting = True
         in_background(lambda: _greet(registry, server.url, open_browser), "greeting")
         server.serve_forever(poll_interval=1.0)
     return 0
@@ -78,6 +79,12 @@ def _announce(app: App, url: str) -> None:
 
 def _greet(registry: Registry, url: str, open_browser: bool) -> None:
     """Reading each domain for the listing also warms it, while the server already answers."""
+    try:
+        for key in registry.keys:
+            breathe()
+            registry[key]
+    finally:
+        registry.starting = False
     if open_browser:
         import webbrowser
 

@@ -10,6 +10,12 @@ class Unreadable(Exception):
         super().__init__(f"{path}: {cause}")
         self.path, self.cause, self.missing = path, cause, missing
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Unreadable) and other.args == self.args
+
+    def __hash__(self) -> int:
+        return hash(self.args)
+
     @classmethod
     def because(cls, path: Path, error: OSError | ValueError) -> "Unreadable":
         if isinstance(error, FileNotFoundError):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 _WORK_SECONDS = 0.004  # background work always gets this much between pauses
 _PAUSE_SECONDS = 0.04  # and then pauses for at most this long
 
-_answering: set[int] = set()
+_answering: dict[int, float] = {}  # when each thread took up its request
 
 
 class _Worker(threading.Thread):
@@ -22,23 +22,27 @@ def in_background(work: Callable[[], object], name: str) -> None:
 @contextmanager
 def answering() -> Iterator[None]:
     """Mark this thread as busy with a request."""
-    _answering.add(threading.get_ident())
+    _answering[threading.get_ident()] = time.perf_counter()
     try:
         yield
     finally:
-        _answering.discard(threading.get_ident())
+        _answering.pop(threading.get_ident(), None)
+
+
+def asked_at() -> float:
+    """When this thread's request began, else now. Whatever was read since is new enough."""
+    return _answering.get(threading.get_ident()) or time.perf_counter()
 
 
 def wait_for(done: threading.Event, seconds: float | None) -> bool:
     """Wait for background work without making it give way to the one who waits."""
     me = threading.get_ident()
-    was_answering = me in _answering
-    _answering.discard(me)
+    since = _answering.pop(me, None)
     try:
         return done.wait(seconds)
     finally:
-        if was_answering:
-            _answering.add(me)
+        if since is not None:
+            _answering[me] = since
 
 
 def breathe() -> None:

@@ -8,6 +8,8 @@ from typing import Any
 
 from hermes.portal.sources.errors import Unreadable
 
+Columns = dict[str, frozenset[str]]  # by table
+
 
 @dataclass(frozen=True)
 class Table:
@@ -32,9 +34,8 @@ class DeclaredStore:
 class Database:
     """An open read transaction. Every query is fetched whole, as a cursor would stall the agent."""
 
-    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
-        self.path, self._connection = path, connection
-        self._columns: dict[str, frozenset[str]] = {}
+    def __init__(self, path: Path, connection: sqlite3.Connection, columns: Columns) -> None:
+        self.path, self._connection, self._columns = path, connection, columns
 
     def all(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         return self._connection.execute(sql, parameters).fetchall()

@@ -10,13 +10,13 @@ from collections.abc import Callable, Hashable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from hermes.portal.sources import store_lock
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, signature
-from hermes.portal.sources.schema import Database
+from hermes.portal.sources.schema import Columns, Database
 
 T = TypeVar("T")
 
@@ -27,6 +27,11 @@ _REMEMBERED = 16
 _RETRIED = ("BUSY", "LOCKED", "IOERR", "CANTOPEN", "READONLY", "PROTOCOL", "SCHEMA")
 _CLOCK_TICK_NS = 20_000_000  # two writes this close together can share one modification time
 _LENIENT_TEXT = partial(str, encoding="utf-8", errors="replace")
+
+
+class Token(NamedTuple):
+    inode: int | None  # changes when the file is replaced
+    state: Hashable
 
 
 class _Moved(Exception):
@@ -41,20 +46,17 @@ class Store:
         self._wal, self._shm = Path(f"{real}-wal"), Path(f"{real}-shm")
         self._mutex = threading.Lock()
         self._readers = 0
+        self._columns: tuple[object, Columns] = (None, {})
         self._remembered: tuple[Hashable, dict[Hashable, object]] = (None, {})
         self._shm_descriptors: dict[int, int] = {}
 
-    def token(self) -> Hashable:
-        """A value that differs after every commit, without opening the store."""
-        main, header = signature(self._real), self._wal_index_header()
+    def token(self) -> Token:
+        """What differs after every commit, without opening the store."""
+        main, wal = signature(self._real), signature(self._wal)
+        header = self._wal_index_header() if wal else b""
         if main and not header and 0 <= time.time_ns() - main[2] < _CLOCK_TICK_NS:
-            return object()
-        return main and main[:3], header or signature(self._wal)
-
-    def identity(self) -> int | None:
-        """The inode, which changes when the file is replaced."""
-        main = signature(self._real)
-        return main[0] if main else None
+            return Token(main[0], object())
+        return Token(main[0] if main else None, (main and main[1:3], header or wal))
 
     def read(self, work: Callable[[Database], T], seconds: float = QUERY_SECONDS) -> T:
         """Run `work` in one short transaction. It may be run again, so it must change nothing."""
@@ -141,7 +143,11 @@ class Store:
             link.text_factory = _LENIENT_TEXT
             link.set_progress_handler(lambda: time.monotonic() > deadline, 50_000)
             link.execute("BEGIN")
-            return work(Database(self.path, link))
+            # The columns are known for as long as the schema's text is the same.
+            schema = link.execute("SELECT group_concat(sql) FROM sqlite_master").fetchone()
+            if schema != (known := self._columns)[0]:
+                self._columns = known = schema, {}
+            return work(Database(self.path, link, known[1]))
 
     def _wal_index_header(self) -> bytes:
         if not (shm := signature(self._shm)) or not hasattr(os, "pread"):

@@ -226,11 +226,11 @@ class Failures(StoreCase):
         self.assertEqual(fingerprint(self.home.path), {})
 
     def test_a_replaced_store_is_read_afresh(self):
-        before = self.store.token(), self.store.identity(), self.store.read(total)
+        before = self.store.token(), self.store.token().inode, self.store.read(total)
         self.create(self.tmp / "restored.db", 9)
         (self.tmp / "restored.db").replace(self.path)
         self.assertNotEqual(self.store.token(), before[0])
-        self.assertNotEqual(self.store.identity(), before[1])
+        self.assertNotEqual(self.store.token().inode, before[1])
         self.assertEqual(self.store.read(total), 9)
 
     def test_bad_bytes_cost_only_themselves(self):

@@ -52,7 +52,7 @@ class Agents(SnapshotDomain[Fleet]):
             return cards.cards_collection(context, snapshot, session_tables(context))
 
         return [
-            Part("stores", "Profiles", profiles),
+            Part("stores", "Profiles", profiles, main_preview=9),
             Part("changes", "What changed", self._comparisons),
             Part("tasks", "Tasks", partial(tasks.tasks_collection, snapshot)),
             Part("cron", "Cron jobs", partial(activity.jobs_collection, context, agents, True)),

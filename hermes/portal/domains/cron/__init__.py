@@ -20,7 +20,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.sources.schema import DeclaredStore
-from hermes.portal.text.mask import excerpt
+from hermes.portal.text.mask import excerpt, mask
 
 Snapshot = dict[str, ProfileCron]
 
@@ -95,7 +95,9 @@ class CronDomain(SnapshotDomain[Snapshot]):
         everything = jobs.soonest_first(
             e for cron in snapshot.values() for e in cron.tracked.values()
         )
-        found = matching(everything, text, lambda known: jobs.searchable(context, known))
+        likely = matching(everything, text, lambda known: jobs.searchable(context, known))
+        # Then in the masked text, so that a search cannot be used to guess at a secret.
+        found = matching(likely, text, lambda known: mask(jobs.searchable(context, known)))
 
         def hit(known: Tracked) -> Record:
             return Record(

@@ -8,7 +8,7 @@ from hermes.portal.readers import job_status
 from hermes.portal.readers.jobs import Job
 from hermes.portal.readers.reports import gist_of
 from hermes.portal.sources.context import Context
-from hermes.portal.text.mask import mask, preview
+from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.times import exact_time
 
@@ -152,11 +152,10 @@ def unlisted_record(context: Context, known: Tracked, merged: bool = False) -> R
 
 
 def searchable(context: Context, known: Tracked) -> str:
-    """Masked, so that a search cannot be used to guess at a secret."""
     words = [job_name(context, known), known.id]
     if job := known.job:
         words += [job.prompt, job.script, *job.skills, job.last_error, job.last_delivery_error]
-    return mask(" · ".join(filter(None, words)))
+    return " · ".join(filter(None, words))
 
 
 def _sentence(text: str) -> str:

@@ -47,7 +47,9 @@ class HealthDomain(SnapshotDomain[Snapshot]):
             return self._present(snapshot).of(query.get("profile"))
 
         return [
-            Part("gateways", "Gateways", lambda: gateways.gateways_collection(own())),
+            Part(
+                "gateways", "Gateways", lambda: gateways.gateways_collection(own()), main_preview=10
+            ),
             Part("platforms", "Platforms", lambda: gateways.platforms_collection(own())),
             Part("tickers", "Cron tickers", lambda: pulses.tickers_collection(own()), half=True),
             Part(

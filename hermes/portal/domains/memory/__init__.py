@@ -108,7 +108,7 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
     def listings(self, snapshot: Snapshot, query: Query) -> Sequence[Part]:
         own = snapshot.narrowed(query)
         return [
-            Part("files", "Files", lambda: current.files_collection(own)),
+            Part("files", "Files", lambda: current.files_collection(own), main_preview=12),
             Part("entries", "Entries", lambda: current.entries_collection(own)),
             Part("snapshots", "Old copies", lambda: history.copies_collection(own)),
             Part("kinds", "Kinds", lambda: current.kinds_collection(own), half=True),

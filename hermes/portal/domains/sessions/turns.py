@@ -16,7 +16,7 @@ from hermes.portal.text.mask import REPLACEMENT, Masked, mask, preview
 from hermes.portal.text.secret_tokens import shaped_secrets
 
 TOOL_CHARACTERS, TURN_CHARACTERS = 4000, 20_000
-_KEPT_UP_TO = 6000  # characters; a longer message is not worth the memory
+_KEPT_UP_TO = 10_000  # characters; a longer message is not worth the memory
 _SPEAKERS = {"user": "User", "assistant": "Hermes", "tool": "Result"}
 _FAILURE = re.compile(r'[{,] ?"(?:error": ?"[^"]|exit_code": ?-?[1-9]|success": ?false)')
 _FAILED = Status("failed", "bad")
@@ -49,7 +49,9 @@ def has_failed(result: Message) -> bool:
 
 
 def turn(message: Message, setting: Setting) -> Record:
-    size = len(message.text) + len(message.reasoning) + sum(len(e.arguments) for e in message.calls)
+    size = len(message.text) + len(message.reasoning)
+    for call in message.calls:
+        size += len(call.arguments)
     return (_kept_turn if size <= _KEPT_UP_TO else _turn)(message, setting)
 
 
@@ -108,7 +110,7 @@ def _turn(message: Message, setting: Setting) -> Record:
 
 
 # Kept by value, so a row that has not changed is masked and drawn once.
-_kept_turn = lru_cache(maxsize=1024)(_turn)
+_kept_turn = lru_cache(maxsize=600)(_turn)
 
 
 def _holds_secret(message: Message, limit: int | None) -> bool:

@@ -1,7 +1,7 @@
 """Every profile's `state.db`, as the snapshot that the sessions and usage domains share."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date, timedelta
 from typing import ClassVar
 
@@ -9,13 +9,13 @@ from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.model import Field, Source
 from hermes.portal.query import Query
 from hermes.portal.readers.session_index import SessionTable
-from hermes.portal.readers.session_table import session_tables
+from hermes.portal.readers.session_table import Tables, session_tables
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.times import Zone
 
-Stores = Mapping[str, SessionTable | Unreadable]
+Stores = Tables
 
 _PERIODS = ((1, "Today"), (7, "Last 7 days"), (30, "Last 30 days"), (90, "Last 90 days"))
 PERIOD_OPTIONS = [(str(days), label) for days, label in _PERIODS]

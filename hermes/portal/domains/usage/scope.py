@@ -8,7 +8,7 @@ from functools import cached_property
 from hermes.portal.domains.shared.session_records import unknown_keys
 from hermes.portal.domains.shared.stores import period
 from hermes.portal.query import Query
-from hermes.portal.readers.ledger import Ledger, Tally, merge
+from hermes.portal.readers.ledger import Ledger, Tally, combined, merge
 from hermes.portal.readers.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.text.urls import url
@@ -37,7 +37,7 @@ class Scope:
     @cached_property
     def ledger(self) -> Ledger:
         own = [self.ledger_of(table) for table in self.tables]
-        return own[0] if len(own) == 1 else Ledger(day for each in own for day in each.days)
+        return own[0] if len(own) == 1 else combined(tuple(own))
 
     @cached_property
     def tally(self) -> Tally:

@@ -38,7 +38,7 @@ class HealthCase(Case):
         self.enterContext(patch.object(commands, "output_of", self._output_of))
         self.enterContext(patch.object(sockets, "answers", self._answers))
         # The other domains have no say here, and would only be read for nothing.
-        alone = patch("tests.support.build_registry", lambda it: Registry(it, [build_domain(it)]))
+        alone = patch("tests.support.Registry", lambda it: Registry(it, [build_domain(it)]))
         self.enterContext(alone)
 
     def _output_of(self, command, _env):
