@@ -1,7 +1,7 @@
 """The eleven domains, and the registry that holds them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -33,12 +33,10 @@ KEYS = (
 class Registry:
     """The domains of one portal. Each is imported when first needed, so a server starts at once."""
 
-    keys = KEYS
-
-    def __init__(self, context: Context) -> None:
-        self.context = context
+    def __init__(self, context: Context, only: Iterable[Domain] = ()) -> None:
+        self._domains = {each.key: each for each in sorted(only, key=lambda each: each.key)}
+        self.context, self.keys = context, tuple(self._domains) or KEYS
         self.starting = False  # while the server imports the domains in the background
-        self._domains: dict[str, Domain] = {}
 
     def __iter__(self) -> Iterator[Domain]:
         return (self[key] for key in self.keys)

@@ -70,7 +70,6 @@ def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
         starred=any(view.star.same(each) for each in saved.favorites) if view.star else False,
         cannot_star=saved.error if saved.newer else favorites.why_not_writable(),
         banner=_banner(context),
-        pulse=pulse(context),
         reading=None in overviews.values(),
     )
 

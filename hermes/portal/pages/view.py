@@ -53,5 +53,4 @@ class Frame:
     starred: bool
     cannot_star: str
     banner: str  # Markdown
-    pulse: str
     reading: bool

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from functools import lru_cache
+from itertools import product
 from typing import Any, NamedTuple, TypeVar, cast
 
 from hermes.portal.readers.session_rows import Session
@@ -12,6 +13,7 @@ from hermes.portal.readers.spend import Line, Spend, share_out, total
 T = TypeVar("T")
 
 _MAX_REMEMBERED = 64
+_MARKS = {each: each for each in product((False, True), repeat=3)}  # one tuple for all alike
 _RUN = 16  # days whose sums are kept together, so that a new message redoes few of them
 
 
@@ -22,7 +24,7 @@ class Entry(NamedTuple):
     session: str
     source: str
     job: str
-    marks: tuple[bool, bool, bool]  # the session is unpriced, is included, has an estimate
+    marks: tuple[bool, ...]  # the session is unpriced, is included, has an estimate
     spans_days: bool
     lines: tuple[Line, ...]
 
@@ -74,7 +76,7 @@ def allocate(
     profile: str, session: Session, job: str, weights: Sequence[tuple[date | None, int]]
 ) -> dict[date | None, Entry]:
     """Share a session among its days, in proportion to their weights."""
-    marks = (session.unpriced, session.included, session.estimated)
+    marks = _MARKS[session.unpriced, session.included, session.estimated]
     head = (profile, session.id, session.source, job, marks)
     if len(weights) == 1:
         return {day: Entry(*head, False, session.lines) for day, _ in weights}

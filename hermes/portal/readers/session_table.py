@@ -19,7 +19,7 @@ from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
 from hermes.portal.sources.pace import asked_at, breathe, in_background
 from hermes.portal.sources.schema import Database
-from hermes.portal.sources.store import Token
+from hermes.portal.sources.store import Store, Token
 from hermes.portal.text.times import UTC_ZONE, Zone
 
 SMALL_SESSIONS, SMALL_MESSAGES = 250, 10_000  # up to here, every request sees every edit
@@ -51,6 +51,8 @@ def session_tables(context: Context) -> Tables:
 
 
 class _Follower:
+    _store: Store
+
     def __init__(self, context: Context, profile: Profile) -> None:
         self._context, self._profile, self._lock = context, profile, threading.Lock()
         self._sweeping, self._settled_until = False, 0.0

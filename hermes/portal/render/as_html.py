@@ -48,7 +48,7 @@ def to_html(view: View, frame: Frame) -> str:
         f'<link rel="icon" href="{asset_url("favicon.svg")}">'
         f'<link rel="stylesheet" href="{asset_url("app.css")}">'
         f'<script src="{asset_url("app.js")}"></script></head>'
-        f'<body data-pulse="{frame.pulse}"{busy}><a class="skip" href="#main">Skip to content</a>'
+        f'<body{busy}><a class="skip" href="#main">Skip to content</a>'
         f'{_navigation(frame)}{_top(frame)}<main id="main">{_main(view, frame, clock)}</main>'
         f"{_rail(frame, clock)}{_DIALOGS}</body></html>"
     )

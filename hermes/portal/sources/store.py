@@ -142,7 +142,9 @@ class Store:
         with closing(sqlite3.connect(address, uri=True, timeout=0, isolation_level=None)) as link:
             link.text_factory = _LENIENT_TEXT
             link.set_progress_handler(lambda: time.monotonic() > deadline, 50_000)
+            # A connection lives for one read, so a large page cache would only cost memory.
             link.execute("BEGIN")
+            link.execute("PRAGMA cache_size = 64")
             # The columns are known for as long as the schema's text is the same.
             schema = link.execute("SELECT group_concat(sql) FROM sqlite_master").fetchone()
             if schema != (known := self._columns)[0]:

@@ -105,9 +105,10 @@ async function followProgress(pause) {
 }
 
 async function checkPulse() {
-  if (document.hidden || find("#newer")) return;
+  const seen = document.body.dataset;
+  if ((document.hidden && seen.pulse) || find("#newer")) return;
   const { pulse } = await (await ask("/pulse.json")).json();
-  if (pulse === document.body.dataset.pulse) return;
+  if (pulse === (seen.pulse ??= pulse)) return;
   const onclick = () => location.reload();
   find("#toast").replaceChildren(element("button", { id: "newer", onclick }, "Newer data is available. Reload"));
 }
@@ -168,6 +169,7 @@ addEventListener("DOMContentLoaded", () => {
   if (current) side.scrollLeft = current.offsetLeft - (side.clientWidth - current.clientWidth) / 2;
   followProgress(600).catch(ignoreOffline);
   const poll = () => checkPulse().catch(ignoreOffline);
+  poll();
   setInterval(poll, PULSE_MS);
   document.addEventListener("visibilitychange", poll);
 });
