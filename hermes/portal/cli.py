@@ -4,7 +4,6 @@ import argparse
 import os
 import signal
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -116,6 +115,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _registry(arguments: argparse.Namespace, cleanup: ExitStack) -> Registry:
     if arguments.demo:
+        import tempfile
+
         from hermes.portal.demo import build_demo
 
         # Being terminated must remove the demo too, as Ctrl-C does.

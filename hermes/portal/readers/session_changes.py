@@ -15,10 +15,12 @@ from hermes.portal.readers.session_rows import (
     parse_session,
     read_raw,
 )
-from hermes.portal.sources.schema import Database
+from hermes.portal.sources.schema import Database, Table
 from hermes.portal.text.times import EARLIEST
 
 SLICE = 500  # sessions in one query
+BUCKET = 100  # rowids under one digest
+_NUMERIC = ("_tokens", "_count", "_usd", "_at", "_seen")
 _MANY_MESSAGES = 20_000
 _HOT = 3  # the latest chats get totals and titles without new rows, so they are always re-read
 _WATCHED_USAGE = 500  # the newest rows; no index has last_seen, so the sweep sees to the others
@@ -56,8 +58,8 @@ class Changes:
     histories: dict[str, History] = field(default_factory=dict)
 
 
-def slices(items: Sequence[int]) -> Iterator[Sequence[int]]:
-    return (items[at : at + SLICE] for at in range(0, len(items), SLICE))
+def slices(items: Sequence[int], size: int = SLICE) -> Iterator[Sequence[int]]:
+    return (items[at : at + size] for at in range(0, len(items), size))
 
 
 def all_rowids(db: Database, known: Known) -> list[int]:
@@ -80,6 +82,30 @@ def read_changes(db: Database, known: Known, rowids: Iterable[int]) -> Changes:
                 before = known.histories.get(session.id)
                 changes.histories[session.id] = read_history(db, session.id, zone, before)
     return changes
+
+
+def digests(db: Database, buckets: Sequence[int]) -> dict[int, int]:
+    """A hash of all that is stored of each `BUCKET` sessions, their usage rows included.
+
+    SQLite does nearly all the work, so this leaves the interpreter to the requests.
+    """
+
+    def summed(table: Table) -> str:
+        names = [e for e in (*table.required, *table.optional) if e in db.columns(table.name)]
+        # Writing numbers out as text would take most of the time, so they are summed by place.
+        numbers = [f"total({e} * (rowid % 997 + 1))" for e in names if e.endswith(_NUMERIC)]
+        texts = [f"ifnull({e}, '')" for e in names if not e.endswith(_NUMERIC)] or ["''"]
+        return ", ".join([*numbers, "group_concat(" + " || ',' || ".join(texts) + ")"])
+
+    own = "FROM sessions WHERE rowid >= ?1 AND rowid < ?1 + ?2"
+    queries = [f"SELECT {summed(SESSIONS)} {own}"]
+    if "session_id" in db.columns(USAGE.name) and "id" in db.columns(SESSIONS.name):
+        theirs = f"FROM {USAGE.name} WHERE session_id IN (SELECT id {own})"
+        queries.append(f"SELECT {summed(USAGE)} {theirs}")
+    return {
+        bucket: hash(tuple(db.all(sql, (bucket * BUCKET, BUCKET))[0] for sql in queries))
+        for bucket in buckets
+    }
 
 
 def survey(db: Database, known: Known, now: float) -> tuple[Position, StoreFacts]:

@@ -1,7 +1,7 @@
 """A narrow copy of one store's sessions. It never changes: an update makes a new one, cheaply."""
 
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -14,6 +14,7 @@ from hermes.portal.sources.home import Profile
 from hermes.portal.text.times import Zone
 
 Weights = Mapping[date, int]
+_MOST_AMENDED = 100
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,28 @@ class StoreFacts:
     marks_subagents: bool = True
     missing: frozenset[str] = frozenset()  # required columns of `sessions`
     notes: tuple[str, ...] = ()
+
+
+class _Amended(Mapping[str, Session]):
+    """Sessions of which a few have new figures. Copying them all would cost more than a request."""
+
+    def __init__(self, base: Mapping[str, Session], newer: Mapping[str, Session]) -> None:
+        self._base, self._newer = base, newer
+
+    @classmethod
+    def of(cls, base: Mapping[str, Session], newer: Mapping[str, Session]) -> Mapping[str, Session]:
+        if isinstance(base, _Amended):
+            newer, base = {**base._newer, **newer}, base._base
+        return cls(base, newer) if len(newer) <= _MOST_AMENDED else {**base, **newer}
+
+    def __getitem__(self, key: str) -> Session:
+        return self._newer.get(key) or self._base[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._base)
+
+    def __len__(self) -> int:
+        return len(self._base)
 
 
 class SessionTable(Remembering):
@@ -82,20 +105,20 @@ class SessionTable(Remembering):
         """`replies` has the replies by day of the changed sessions that may span days."""
         new = SessionTable(self.profile, self.zone)
         new.facts, touched = facts, {*removed, *(each.id for each in changed)}
-        new.sessions, new._replies = sessions, kept = dict(self.sessions), dict(self._replies)
-        for each in touched:
-            sessions.pop(each, None)
-            kept.pop(each, None)
-        sessions.update((each.id, each) for each in changed)
-        kept.update(replies)
+        fresh = {each.id: each for each in changed}
+        new._replies = {k: v for k, v in self._replies.items() if k not in touched} | dict(replies)
         new.lineage, new.chats = self.lineage, self.chats
-        if any(_place(self.sessions, each) != _place(sessions, each) for each in touched):
+        if any(_place(self.sessions, each) != _place(fresh, each) for each in touched):
+            new.sessions = sessions = {k: v for k, v in self.sessions.items() if k not in touched}
+            sessions.update(fresh)
             new.lineage = lineage = Lineage(sessions, facts.marks_subagents)
             ends = (each for each in sessions if lineage.chain(each)[-1] == each)
             new.chats = sorted(new.chat_key(each) for each in ends if lineage.kind(each) == "chat")
             touched.update(each for each, _ in lineage.job.items() ^ self.lineage.job.items())
-        elif moved := {self.chat_key(e) for e in touched if self.lineage.kind(e) == "chat"}:
-            new.chats = list(self.chats)
+        else:
+            new.sessions = _Amended.of(self.sessions, fresh)
+            moved = {self.chat_key(e) for e in touched if self.lineage.kind(e) == "chat"}
+            new.chats = list(self.chats) if moved else self.chats
             for key in moved:
                 del new.chats[bisect_left(new.chats, key)]
                 insort(new.chats, new.chat_key(key[1]))

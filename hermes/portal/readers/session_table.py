@@ -25,6 +25,7 @@ from hermes.portal.text.times import UTC_ZONE, Zone
 SMALL_SESSIONS, SMALL_MESSAGES = 250, 10_000  # up to here, every request sees every edit
 SWEEP_SECONDS = 2.5
 _SETTLED_SECONDS = 2.0
+_BUCKETS_A_READ = 10
 
 Tables = Mapping[str, SessionTable | Unreadable]
 Update = tuple[Position, StoreFacts, Changes]
@@ -86,6 +87,7 @@ class _Follower:
         table = SessionTable(self._profile, zone)
         table.facts = StoreFacts(era=time.monotonic_ns())
         self._known = Known(table)
+        self._digests: dict[int, int] = {}
         self._token: Hashable = None
         self._swept: Hashable = None
         self._read_at = self._swept_at = 0.0
@@ -149,19 +151,35 @@ class _Follower:
         if changes.sessions or facts != table.facts:
             replies = {each: history.replies for each, history in changes.histories.items()}
             table = table.updated(facts, list(changed.values()), replies, removed)
+        for rowid in changes.sessions:
+            self._digests.pop(rowid // ask.BUCKET, None)
         self._known = Known(table, position, ids, histories)
+
+    def _suspects(self) -> list[int]:
+        """The rowids of sessions that differ from what is held. It takes no lock."""
+        digests, suspects = self._digests, list[int]()
+        buckets = sorted({rowid // ask.BUCKET for rowid in self._known.ids})
+        for part in ask.slices(buckets, _BUCKETS_A_READ):
+            for bucket, digest in self._store.read(partial(ask.digests, buckets=part)).items():
+                if digests.get(bucket) != digest:
+                    breathe()
+                    digests[bucket], first = digest, bucket * ask.BUCKET
+                    rowids = [e for e in range(first, first + ask.BUCKET) if e in self._known.ids]
+                    found, known = self._store.read(partial(read_raw, rowids=rowids)), self._known
+                    suspects += [e for e in rowids if e not in found or known.differs(e, found[e])]
+        return suspects
 
     def _sweep(self) -> None:
         began, token = time.perf_counter(), self._store.token()
         try:
-            suspects: list[int] = []
-            for part in ask.slices(list(self._known.ids)):
-                breathe()
-                found, known = self._store.read(partial(read_raw, rowids=part)), self._known
-                suspects += [e for e in part if e not in found or known.differs(e, found[e])]
-            with self._lock:
-                self._catch_up(suspects, recount=True)
-                self._swept = token
+            for _ in range(2):
+                era, suspects = self._known.table.facts.era, self._suspects()
+                with self._lock:
+                    self._catch_up(suspects, recount=True)
+                    if era == self._known.table.facts.era:
+                        self._swept = token
+                        break
+                    self._digests = {}  # messages were removed, which no digest shows
         except Unreadable:
             # The next request then reads everything, and so meets and reports the same failure.
             with self._lock:

@@ -1,7 +1,6 @@
 """Who may ask, and what. Each guard is a small function that raises `Refusal`."""
 
 import base64
-import hmac
 import ipaddress
 import socket
 from collections.abc import Sequence
@@ -54,6 +53,8 @@ def require_known_host(request: Request, policy: Policy) -> None:
 def require_password(request: Request, policy: Policy) -> None:
     if not policy.password:
         return
+    import hmac  # it loads OpenSSL, which most portals never need
+
     scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
     try:
         given = base64.b64decode(encoded.strip(), validate=True).partition(b":")[2]

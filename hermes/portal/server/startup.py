@@ -4,6 +4,7 @@ import errno
 import gc
 import os
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from hermes.portal.sources.pace import breathe, in_background
 from hermes.portal.state import Favorites
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8087
+_HEAD_START_SECONDS = 0.03  # for a request that is already waiting
 PASSWORD_VARIABLE = "HERMES_PORTAL_PASSWORD"
 
 
@@ -79,6 +81,7 @@ def _announce(app: App, url: str) -> None:
 
 def _greet(registry: Registry, url: str, open_browser: bool) -> None:
     """Reading each domain for the listing also warms it, while the server already answers."""
+    time.sleep(_HEAD_START_SECONDS)
     try:
         for key in registry.keys:
             breathe()

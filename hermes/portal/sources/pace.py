@@ -1,4 +1,4 @@
-"""Let background work give way to requests, which share one interpreter with it."""
+"""Share one interpreter: requests take turns, and background work gives way to them."""
 
 import threading
 import time
@@ -7,7 +7,9 @@ from contextlib import contextmanager
 
 _WORK_SECONDS = 0.004  # background work always gets this much between pauses
 _PAUSE_SECONDS = 0.04  # and then pauses for at most this long
+_TURN_SECONDS = 0.02
 
+_turn, _turn_ends = threading.Lock(), 0.0
 _answering: dict[int, float] = {}  # when each thread took up its request
 
 
@@ -23,10 +25,26 @@ def in_background(work: Callable[[], object], name: str) -> None:
 def answering() -> Iterator[None]:
     """Mark this thread as busy with a request."""
     _answering[threading.get_ident()] = time.perf_counter()
+    has_turn = _take_turn()
     try:
         yield
     finally:
+        if has_turn:
+            _turn.release()
         _answering.pop(threading.get_ident(), None)
+
+
+def _take_turn() -> bool:
+    """Quick requests go one at a time, since threads that fight over the interpreter all lose.
+
+    Nobody waits for one that has proved slow.
+    """
+    global _turn_ends
+    while not _turn.acquire(timeout=max(0.0, _turn_ends - time.perf_counter())):
+        if time.perf_counter() >= _turn_ends:
+            return False
+    _turn_ends = time.perf_counter() + _TURN_SECONDS
+    return True
 
 
 def asked_at() -> float:

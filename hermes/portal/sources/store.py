@@ -1,9 +1,7 @@
 """The one door to SQLite: it sees a live agent's commits, never stalls it and leaves no file."""
 
 import os
-import shutil
 import sqlite3
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Hashable
@@ -130,6 +128,9 @@ class Store:
         if self._real.stat().st_size + self._wal.stat().st_size > MAX_COPY_BYTES:
             cause = "its -wal file has no -shm beside it; starting Hermes once will recover it"
             raise Unreadable(self.path, cause)
+        import shutil
+        import tempfile
+
         with tempfile.TemporaryDirectory(prefix="hermes-portal-") as folder:
             copy = Path(shutil.copyfile(self._real, Path(folder, "store.db")))
             shutil.copyfile(self._wal, f"{copy}-wal")
