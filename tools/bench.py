@@ -130,6 +130,8 @@ def compare(report, python, home, copy, facts, column, rounds):
 
         for name, *paths, target in views(facts):
             first = ours.seconds(paths[0]), theirs.seconds(paths[1])
+            ours.rest()
+            theirs.rest()
             row(f"{name}, ms", first, medians(paths, False), medians(paths, True), target)
         row("Start to first answer, ms", (), (), [*map(median, zip(*starts, strict=True))], (5, 5))
         gaps = [

@@ -22,9 +22,14 @@ class Agent:
     def __init__(self, home):
         self._db = sqlite3.connect(home / "state.db", isolation_level=None, timeout=30)
         self._db.execute("PRAGMA synchronous = NORMAL")
-        self._session = self._db.execute("SELECT id FROM sessions ORDER BY rowid DESC").fetchone()[
-            0
-        ]
+        self._session, now = f"live_{time.time_ns()}", time.time()
+        self._db.execute(
+            "INSERT INTO sessions (id, source, title, model, started_at, estimated_cost_usd)"
+            " VALUES (?1, 'cli', ?1, 'gpt-5', ?2, 0)",
+            (self._session, now),
+        )
+        usage = "INSERT INTO session_model_usage (session_id, model) VALUES (?, 'gpt-5')"
+        self._db.execute(usage, [self._session])
 
     def commit(self):
         values = {"id": self._session, "now": time.time()}
@@ -34,13 +39,16 @@ class Agent:
             "INSERT INTO messages (session_id, role, content, timestamp)"
             " VALUES (:id, 'assistant', 'and here is the next reply', :now)",
             f"UPDATE sessions SET message_count = message_count + 1, {more} WHERE id = :id",
-            f"UPDATE session_model_usage SET {more}, last_seen = :now WHERE rowid ="
-            " (SELECT min(rowid) FROM session_model_usage WHERE session_id = :id)",
+            f"UPDATE session_model_usage SET {more}, last_seen = :now WHERE session_id = :id",
             "COMMIT",
         ):
             self._db.execute(sql, values)
 
     def close(self):
+        """Take the session out again, so that the next run finds the same home."""
+        for table in ("messages", "session_model_usage"):
+            self._db.execute(f"DELETE FROM {table} WHERE session_id = ?", [self._session])
+        self._db.execute("DELETE FROM sessions WHERE id = ?", [self._session])
         self._db.close()
 
 
@@ -114,6 +122,12 @@ class Server:
                     else:
                         waiting.unregister(key.fileobj)
             return answered / (time.perf_counter() - began)
+
+    def rest(self):
+        """Wait until it has done what it does after starting, or after a first hit."""
+        used = -1
+        while used < (used := self.cpu_seconds()) - 0.03:
+            time.sleep(0.5)
 
     def peak_bytes(self):
         status = Path(f"/proc/{self._process.pid}/status").read_text()

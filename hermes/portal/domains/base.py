@@ -104,6 +104,10 @@ class SnapshotDomain(ABC, Generic[S]):
         """The snapshot, and when it was read."""
         return self._stamped() if self.live else self._latest.get()
 
+    def current_for(self, _record_id: str, _query: Query, /) -> tuple[S, float]:
+        """A snapshot that is current at least for one record."""
+        return self.current()
+
     def at_hand(self, patience: float = 0.0) -> tuple[S, float] | None:
         """Like `current`, but None rather than a long wait for the first read."""
         return self._stamped() if self.live and self._warm else self._latest.peek(patience)
@@ -212,7 +216,7 @@ class SnapshotDomain(ABC, Generic[S]):
     def open(self, record_id: str, query: Query) -> tuple[Detail, list[Collection]] | None:
         """A record with its sections. A failure gives a page with a note, not a missing page."""
         try:
-            snapshot, as_of = self.current()
+            snapshot, as_of = self.current_for(record_id, query)
             detail = self.page(snapshot, record_id, query)
         except Exception as error:
             return Detail(Record(record_id, record_id, "Unavailable")), self._failed(error, query)
@@ -223,7 +227,8 @@ class SnapshotDomain(ABC, Generic[S]):
 
     def lookup(self, record_id: str, query: Query | None = None) -> Detail | None:
         """A record's page with none of its sections built. It may raise."""
-        return self.page(self.snapshot(), record_id, query or Query())
+        query = query or Query()
+        return self.page(self.current_for(record_id, query)[0], record_id, query)
 
     def detail(self, record_id: str) -> Record | None:
         found = self.lookup(record_id)

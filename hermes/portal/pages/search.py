@@ -9,6 +9,7 @@ from hermes.portal.model import Collection, Count, Link, Picker
 from hermes.portal.pages.view import View
 from hermes.portal.query import FROM, TO, BadQuery, Filter, Query
 from hermes.portal.readers.config import zone_of
+from hermes.portal.sources.store import visiting
 from hermes.portal.text.mask import mask
 
 HITS_PER_DOMAIN = 20
@@ -31,17 +32,17 @@ def search_view(registry: Registry, query: Query) -> View:
         raise BadQuery(f"q must have at most {MAX_WORDS} words")
     limit = query.limit or HITS_PER_DOMAIN
     paging = replace(query, limit=limit, collection="")
-    found = {
-        domain.key: assemble([_part(domain, text, query)], paging, "/search", context.now())[0]
-        for domain in registry
-        if only in ("", domain.key)
-    }
+    found = {}
+    for key in [only] if only else registry.keys:
+        part = _part(registry[key], text, query)
+        with visiting():
+            (found[key],) = assemble([part], paging, "/search", context.now())
     # Conversations are what people look for most, so they lead the page.
     ranked = sorted(found.values(), key=lambda each: each.key != "sessions")
     shown = [each for each in ranked if each.records or only]
     if not query.suffix and not only and len(shown) > 1:
         shown = [replace(each, records=each.records[:8]) for each in shown]
-    keys = [domain.key for domain in registry]
+    keys = registry.keys
     groups = {key: found[key].records if key in found else [] for key in keys}
     return View(
         "/search",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice, starmap
 
 from hermes.portal.readers.copies import History, read_history
 from hermes.portal.readers.messages import MESSAGES
@@ -84,6 +85,20 @@ def read_changes(db: Database, known: Known, rowids: Iterable[int]) -> Changes:
     return changes
 
 
+def family_stands(known: Known, session_id: str, db: Database) -> bool:
+    """Whether a session and its relatives are as they are held, with no new session anywhere."""
+    lineage = known.table.lineage
+    if session_id not in known.table.sessions or "id" not in db.columns(SESSIONS.name):
+        return False
+    family = list(islice(lineage.descendants(lineage.ancestor(session_id)), BUCKET))
+    sql = f"SELECT rowid FROM sessions WHERE id IN ({marks(family)})"
+    sql += " UNION ALL SELECT rowid FROM sessions WHERE rowid > ?"
+    found = read_raw(
+        db, [row[0] for row in db.all(f"{sql} LIMIT {BUCKET}", [*family, known.position.session])]
+    )
+    return len(found) == len(family) < BUCKET and not any(starmap(known.differs, found.items()))
+
+
 def digests(db: Database, buckets: Sequence[int]) -> dict[int, int]:
     """A hash of all that is stored of each `BUCKET` sessions, their usage rows included.
 
@@ -140,14 +155,17 @@ def news(db: Database, known: Known, now: float) -> tuple[Position, StoreFacts, 
         or not 0 <= position.message - before.message < _MANY_MESSAGES
     ):
         return None
-    added = db.all("SELECT rowid FROM sessions WHERE rowid > ?", [before.session])
+    newer = "SELECT rowid FROM sessions WHERE rowid > ?"
+    added = db.all(newer, [before.session]) if position.session > before.session else []
     if position.sessions != before.sessions + len(added):
         return None
-    ids = {each for _, each in table.chats[:_HOT]}
-    for name, mark in ((MESSAGES.name, before.message), (USAGE.name, before.usage)):
-        if "session_id" in db.columns(name):
-            newer = f"SELECT DISTINCT session_id FROM {name} NOT INDEXED WHERE rowid > ?"
-            ids.update(each for (each,) in db.all(newer, [mark]))
+    ids, count = {each for _, each in table.chats[:_HOT]}, table.facts.messages
+    if position.message > before.message:
+        writers = _writers(db, MESSAGES, before.message)
+        ids.update(writers)
+        count = None if count is None else count + len(writers)
+    if position.usage > before.usage:
+        ids.update(_writers(db, USAGE, before.usage))
     if {"last_seen", "session_id"} <= db.columns(USAGE.name):
         recent = f"SELECT session_id, last_seen FROM {USAGE.name} WHERE rowid > ?"
         bounds = (position.usage - _WATCHED_USAGE, before.usage_seen + 1e-6, now + 86_400)
@@ -158,19 +176,24 @@ def news(db: Database, known: Known, now: float) -> tuple[Position, StoreFacts, 
     if len(ids) > SLICE or "id" not in db.columns(SESSIONS.name):
         return None
     named = db.all(f"SELECT rowid FROM sessions WHERE id IN ({marks(list(ids))})", list(ids))
-    count = table.facts.messages
-    count = None if count is None else count + _newer_messages(db, before)
     facts = replace(table.facts, messages=count, last_message=position.message)
     return position, facts, {position.session, *(rowid for (rowid,) in (*added, *named))}
 
 
-def _position(db: Database, usage_seen: float) -> Position:
-    def last(table: str) -> int:
-        return (db.value(f"SELECT max(rowid) FROM {table}") or 0) if db.columns(table) else 0
+def _writers(db: Database, table: Table, after: int) -> list[str]:
+    """The session of each row after that one."""
+    sql = f"{db.select(table, ('session_id',))} NOT INDEXED WHERE rowid > ?"
+    return [each for (each,) in db.all(sql, [after])]
 
+
+def _position(db: Database, usage_seen: float) -> Position:
     db.select(SESSIONS, ("rowid",))
-    count, schema = db.value("SELECT count(*) FROM sessions"), db.value("PRAGMA schema_version")
-    return Position(schema, count, last("sessions"), last("messages"), last(USAGE.name), usage_seen)
+    lasts = (
+        f"ifnull((SELECT max(rowid) FROM {table.name}), 0)" if db.columns(table.name) else "0"
+        for table in (SESSIONS, MESSAGES, USAGE)
+    )
+    (row,) = db.all(f"SELECT (SELECT count(*) FROM sessions), {', '.join(lasts)}")
+    return Position(db.value("PRAGMA schema_version"), row[0], row[1], row[2], row[3], usage_seen)
 
 
 def _newer_messages(db: Database, since: Position) -> int:

@@ -31,9 +31,18 @@ Tables = Mapping[str, SessionTable | Unreadable]
 Update = tuple[Position, StoreFacts, Changes]
 
 
-def session_table(context: Context, profile: Profile) -> SessionTable:
-    """The profile's sessions as of now. Raises `Unreadable`."""
-    return context.shared(("sessions", profile.name), lambda: _Follower(context, profile)).current()
+def session_table(context: Context, profile: Profile, about: str = "") -> SessionTable:
+    """The profile's sessions as of now, or at least one session's family. Raises `Unreadable`."""
+    return _follower(context, profile).current(about)
+
+
+def last_table(context: Context, profile: Profile) -> SessionTable:
+    """The table as it was last read, which may be never."""
+    return _follower(context, profile).table
+
+
+def _follower(context: Context, profile: Profile) -> "_Follower":
+    return context.shared(("sessions", profile.name), lambda: _Follower(context, profile))
 
 
 def session_tables(context: Context) -> Tables:
@@ -60,17 +69,23 @@ class _Follower:
         self._inode: int | None = None
         self._start_over(UTC_ZONE)
 
-    def current(self) -> SessionTable:
+    @property
+    def table(self) -> SessionTable:
+        return self._known.table
+
+    def current(self, about: str) -> SessionTable:
         asked = asked_at()
         with self._lock:
             # A read that began after this request did, perhaps for another, is new enough.
             if self._read_at <= asked and self._token_now(asked) != self._token:
+                if about and self._store.read(partial(ask.family_stands, self._known, about)):
+                    return self.table
                 self._catch_up(())
             due = asked > self._swept_at + SWEEP_SECONDS and not self._sweeping
             if due and self._swept != self._token:
                 self._sweeping = True
                 in_background(self._sweep, "sweep")
-            return self._known.table
+            return self.table
 
     def _token_now(self, asked: float) -> Token:
         if asked <= self._settled_until and (token := self._store.token()).inode == self._inode:
@@ -78,7 +93,7 @@ class _Follower:
         # Look again at where the store lies, and at the zone that its days are in.
         self._store = self._context.store(self._profile.store_path)
         token, zone = self._store.token(), zone_of(self._context, self._profile)
-        if (token.inode, zone) != (self._inode, self._known.table.zone):
+        if (token.inode, zone) != (self._inode, self.table.zone):
             self._start_over(zone)
         self._inode, self._settled_until = token.inode, time.perf_counter() + _SETTLED_SECONDS
         return token
@@ -102,7 +117,7 @@ class _Follower:
             if update := self._store.read(partial(self._read_news, (), False)):
                 self._apply(update)
             self._swept, self._swept_at = token, began
-        if self._is_small(self._known.position.sessions, self._known.table.facts):
+        if self._is_small(self._known.position.sessions, self.table.facts):
             self._swept = token
         self._token, self._read_at = token, began
 
@@ -173,16 +188,16 @@ class _Follower:
         began, token = time.perf_counter(), self._store.token()
         try:
             for _ in range(2):
-                era, suspects = self._known.table.facts.era, self._suspects()
+                era, suspects = self.table.facts.era, self._suspects()
                 with self._lock:
                     self._catch_up(suspects, recount=True)
-                    if era == self._known.table.facts.era:
+                    if era == self.table.facts.era:
                         self._swept = token
                         break
                     self._digests = {}  # messages were removed, which no digest shows
         except Unreadable:
             # The next request then reads everything, and so meets and reports the same failure.
             with self._lock:
-                self._start_over(self._known.table.zone)
+                self._start_over(self.table.zone)
         finally:
             self._swept_at, self._sweeping = began, False

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -63,12 +64,8 @@ class Database:
         """`SELECT … FROM table`, with NULL for each column that this store lacks."""
         if not self.columns(table.name):
             raise Unreadable(self.path, f"it has no table {table.name}")
-        wanted = names or (*table.required, *table.optional)
-        listed = (
-            name if name == "rowid" else self.column(table.name, name, f"NULL AS {name}")
-            for name in wanted
-        )
-        return f"SELECT {', '.join(listed)} FROM {table.name}"
+        wanted = tuple(names or (*table.required, *table.optional))
+        return _select(table.name, wanted, self.columns(table.name))
 
     def lacking(self, table: Table) -> list[str]:
         """A note for each required column that an existing table lacks."""
@@ -78,3 +75,9 @@ class Database:
             for name in table.required
             if present and name not in present
         ]
+
+
+@lru_cache(maxsize=128)
+def _select(table: str, wanted: tuple[str, ...], present: frozenset[str]) -> str:
+    listed = (name if name in present or name == "rowid" else f"NULL AS {name}" for name in wanted)
+    return f"SELECT {', '.join(listed)} FROM {table}"

@@ -4,8 +4,8 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Hashable
-from contextlib import closing, suppress
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
@@ -89,31 +89,41 @@ class Store:
         return cast(T, results[key])
 
     def _attempt(self, work: Callable[[Database], T], seconds: float) -> T:
-        run = partial(self._run, work, seconds)
-        with self._mutex:
-            self._readers += 1
-        try:
+        visit, run = _thread.visit, partial(self._run, work, seconds)
+        if visit and self in visit.links:
+            return self._transact(work, seconds, visit.links[self])
+        with ExitStack() as held:
+            self._count_readers(1)
+            held.callback(self._count_readers, -1)
             if not store_lock.AVAILABLE:
                 return run(self._real, "mode=ro")
-            with self._real.open("rb", buffering=0) as file:
-                # Some network file systems have no locks; the checks after the read still hold.
-                try:
-                    store_lock.lock_shared(file.fileno())
-                except BlockingIOError:
-                    raise
-                except OSError:
-                    pass
-                return self._read_locked(run, is_wal=file.read(20)[18:] == b"\2\2")
-        finally:
-            with self._mutex:
-                self._readers -= 1
-                self._close_shm()
+            file = held.enter_context(self._real.open("rb", buffering=0))
+            # Some network file systems have no locks; the checks after the read still hold.
+            try:
+                store_lock.lock_shared(file.fileno())
+            except BlockingIOError:
+                raise
+            except OSError:
+                pass
+            if not (signature(self._wal) and signature(self._shm)):
+                return self._read_idle(run, is_wal=file.read(20)[18:] == b"\2\2")
+            link = held.enter_context(_connect(self._real, "mode=ro&readonly_shm=1"))
+            result = self._transact(work, seconds, link)
+            if visit:
+                visit.links[self] = link
+                visit.held.enter_context(held.pop_all())
+            return result
 
-    def _read_locked(self, run: Callable[[Path, str], T], is_wal: bool) -> T:
+    def _count_readers(self, change: int) -> None:
+        with self._mutex:
+            self._readers += change
+            self._close_shm()
+
+    def _read_idle(self, run: Callable[[Path, str], T], is_wal: bool) -> T:
         before = signature(self._real), signature(self._wal)
         wal_size = before[1][1] if before[1] else 0
         if before[1] and signature(self._shm):
-            return run(self._real, "mode=ro&readonly_shm=1")
+            raise _Moved  # an agent has just opened it
         if not is_wal and not wal_size:
             return run(self._real, "mode=ro")
         # No live WAL to lock, so the result counts only if nothing moved meanwhile.
@@ -137,20 +147,24 @@ class Store:
             return run(copy, "mode=ro")
 
     def _run(self, work: Callable[[Database], T], seconds: float, path: Path, options: str) -> T:
-        # as_uri() escapes "?" and "#", which would otherwise cut off the read-only options.
-        address = f"{path.as_uri()}?{options}"
+        with _connect(path, options) as link:
+            return self._transact(work, seconds, link)
+
+    def _transact(
+        self, work: Callable[[Database], T], seconds: float, link: sqlite3.Connection
+    ) -> T:
         deadline = time.monotonic() + seconds
-        with closing(sqlite3.connect(address, uri=True, timeout=0, isolation_level=None)) as link:
-            link.text_factory = _LENIENT_TEXT
-            link.set_progress_handler(lambda: time.monotonic() > deadline, 50_000)
-            # A connection lives for one read, so a large page cache would only cost memory.
-            link.execute("BEGIN")
-            link.execute("PRAGMA cache_size = 64")
+        link.set_progress_handler(lambda: time.monotonic() > deadline, 50_000)
+        link.execute("BEGIN")
+        try:
             # The columns are known for as long as the schema's text is the same.
-            schema = link.execute("SELECT group_concat(sql) FROM sqlite_master").fetchone()
+            schema = link.execute("SELECT group_concat(sql) FROM sqlite_master").fetchall()
             if schema != (known := self._columns)[0]:
                 self._columns = known = schema, {}
             return work(Database(self.path, link, known[1]))
+        finally:
+            link.set_progress_handler(None, 0)
+            link.rollback()
 
     def _wal_index_header(self) -> bytes:
         if not (shm := signature(self._shm)) or not hasattr(os, "pread"):
@@ -168,6 +182,44 @@ class Store:
         # Closing any descriptor of a file drops the locks that SQLite holds on it in this process.
         while self._shm_descriptors and not self._readers:
             os.close(self._shm_descriptors.popitem()[1])
+
+
+@contextmanager
+def _connect(path: Path, options: str) -> Iterator[sqlite3.Connection]:
+    # as_uri() escapes "?" and "#", which would otherwise cut off the read-only options.
+    address = f"{path.as_uri()}?{options}"
+    with closing(sqlite3.connect(address, uri=True, timeout=0, isolation_level=None)) as link:
+        link.text_factory = _LENIENT_TEXT
+        # It lives for a read or two, so a large page cache would only cost memory.
+        link.execute("PRAGMA cache_size = 64")
+        yield link
+
+
+class _Visit(NamedTuple):
+    links: dict[Store, sqlite3.Connection]
+    held: ExitStack
+
+
+class _PerThread(threading.local):
+    visit: _Visit | None = None
+
+
+_thread = _PerThread()
+
+
+@contextmanager
+def visiting() -> Iterator[None]:
+    """Let a few quick reads of a live store share a connection, though not a transaction.
+
+    Never keep one longer: an agent that exits while a reader is open leaves its WAL behind.
+    """
+    outer = _thread.visit
+    with ExitStack() as held:
+        _thread.visit = outer or _Visit({}, held)
+        try:
+            yield
+        finally:
+            _thread.visit = outer
 
 
 _stores: WeakValueDictionary[Path, Store] = WeakValueDictionary()

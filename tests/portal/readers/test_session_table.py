@@ -98,6 +98,29 @@ class Following(Case):
         self.sweep()
         self.assert_as_if_read_afresh()
 
+    def test_a_session_page_is_current_even_though_it_reads_only_its_family(self):
+        def facts():
+            values = self.client.json("/sessions/s9.json")["record"]["values"]
+            return values["messages"], values["family_cost_usd"]
+
+        insert(self.agent, "messages", session_id="s8", role="user")
+        self.assertEqual(facts(), (0, 1))
+        insert(self.agent, "messages", session_id="s9", role="user")
+        self.assertEqual(facts(), (1, 1))
+        insert(self.agent, "sessions", id="kid", parent_session_id="s9", estimated_cost_usd=2)
+        self.assertEqual(facts(), (1, 3))
+        self.agent.execute("UPDATE messages SET content = 'edited' WHERE session_id = 's9'")
+        self.assertEqual(self.client.records("/sessions/s9.json", "messages")[0]["body"], "edited")
+        self.agent.execute("DELETE FROM sessions WHERE id = 's9'")
+        self.assertEqual(self.client.request("/sessions/s9.json").status, 404)
+
+    def test_no_connection_outlives_its_request(self):
+        insert(self.agent, "messages", session_id="s9", role="user", content="walnut")
+        for url in ("/sessions/s9.json", "/search.json?domain=sessions&q=walnut"):
+            self.assertIn("walnut", self.client.text(url))
+        self.agent.close()
+        self.assertEqual([each.name for each in self.home.path.iterdir()], ["state.db"])
+
     def test_a_deleted_session_goes_at_once(self):
         self.agent.execute("DELETE FROM sessions WHERE id = 's5'")
         self.assert_as_if_read_afresh()

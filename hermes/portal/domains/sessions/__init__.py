@@ -21,11 +21,13 @@ from hermes.portal.readers.message_scan import held_scan, scan_of
 from hermes.portal.readers.messages import MESSAGES
 from hermes.portal.readers.session_index import SessionTable
 from hermes.portal.readers.session_rows import SESSIONS, USAGE
+from hermes.portal.readers.session_table import last_table, session_table
 from hermes.portal.readers.spend import UNKNOWN_NAME
 from hermes.portal.readers.tool_use import ToolUse
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import DeclaredStore
+from hermes.portal.sources.store import visiting
 
 
 class Sessions(StoreDomain):
@@ -156,6 +158,20 @@ class Sessions(StoreDomain):
         if query.get("job") or {query.get("kind"), query.get("source")} & {"cron", "subagent"}:
             parts.insert(0, parts.pop(1))
         return parts
+
+    def current_for(self, record_id: str, query: Query) -> tuple[Stores, float]:
+        context, profiles = self.context, self.candidates(query)
+        held = [last_table(context, each) for each in profiles]
+        if own := next((each.profile for each in held if record_id in each.sessions), None):
+            return {own.name: session_table(context, own, about=record_id)}, context.now()
+        # Every address is first tried whole as an id; that alone is not worth a look at each store.
+        if any(record_id.removesuffix(".json") in each.sessions for each in held):
+            return {}, context.now()
+        return self.current()
+
+    def open(self, record_id: str, query: Query) -> tuple[Detail, list[Collection]] | None:
+        with visiting():
+            return super().open(record_id, query)
 
     def page(self, snapshot: Stores, record_id: str, query: Query) -> Detail | None:
         asked, default = query.get("profile") or "*", self.context.default_profile

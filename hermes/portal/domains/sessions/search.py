@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, islice, repeat
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from hermes.portal.text.mask import excerpt, highlight, mask
 MAX_HITS = 20_000  # in one profile; an export or a deep page stops here
 _LEADING_TITLES = 5
 _REMEMBERED_HITS = 100
+_KEPT_UP_TO = 10_000  # characters
 
 
 class _Result(NamedTuple):
@@ -130,14 +131,25 @@ def _records(
 def _message_record(found: Located, via: str, words: Sequence[str], labelled: bool) -> Record:
     message = found.message
     text = f"{message.tool}: {said(message)}" if message.tool else said(message)
-    return Record(
-        f"message-{message.id}",
-        found.title,
-        excerpt(text, words),
-        [f"via {via}", "compacted" if message.state == "compacted" else ""],
-        message_fields(found, labelled),
-        href=found.href,
-    )
+    badges = (f"via {via}", "compacted" if message.state == "compacted" else "")
+    fields = tuple(message_fields(found, labelled))
+    draw = _kept_hit if len(text) <= _KEPT_UP_TO else _hit
+    return draw(message.id, found.title, text, tuple(words), badges, fields, found.href)
+
+
+def _hit(
+    number: int,
+    title: str,
+    text: str,
+    words: tuple[str, ...],
+    badges: tuple[str, ...],
+    fields: tuple[Field, ...],
+    href: str,
+) -> Record:
+    return Record(f"message-{number}", title, excerpt(text, words), badges, fields, href=href)
+
+
+_kept_hit = lru_cache(maxsize=128)(_hit)
 
 
 def _title_record(context: Context, hit: _Result, words: Sequence[str], labelled: bool) -> Record:

@@ -64,23 +64,33 @@ def transcript(context: Context, held: Held, query: Query) -> Collection:
     plain = turns.Setting(href + ("&" if "?" in href else "?"), readable=not query.suffix)
     callers = _callers(context, held, subagents, outline.delegations)
 
+    # An open transcript is asked for again and again while its rows stay the same.
+    last_page: list[tuple[object, list[Record]]] = context.shared("page", lambda: [(None, [])])
+
     def fetch(offset: int, count: int) -> list[Record]:
         rows = outline.rows
         if (offset, count) != (outline.start, limit):
             rows = store.read(lambda db: read(db, outline.ids, offset, count))
+        asked = (
+            rows,
+            outline.ids[offset],
+            outline.history,
+            plain,
+            callers,
+            wanted,
+            whole,
+            exporting,
+        )
+        if (last := last_page[0])[0] == asked:
+            return last[1]
         messages = [parse_message(row) for row in rows]
-        settings = _settings(messages, outline, outline.ids[offset], plain, callers)
-        return [
-            turns.turn(
-                each,
-                setting._replace(wanted=True, whole=whole)
-                if each.id == wanted
-                else setting._replace(whole=True)
-                if whole and (exporting or not wanted)
-                else setting,
-            )
-            for each, setting in settings
+        records = [
+            turns.turn(each, _as_asked(setting, each.id == wanted, whole, exporting or not wanted))
+            for each, setting in _settings(messages, outline, outline.ids[offset], plain, callers)
         ]
+        if not whole:
+            last_page[0] = asked, records
+        return records
 
     lost = wanted is not None and wanted not in outline.ids
     return Collection.of(
@@ -91,6 +101,12 @@ def transcript(context: Context, held: Held, query: Query) -> Collection:
         notes=[f"This session has no message {wanted}." if lost else "", *table.facts.notes],
         empty="Nothing was said in this session.",
     )
+
+
+def _as_asked(setting: turns.Setting, wanted: bool, whole: bool, every_row: bool) -> turns.Setting:
+    if not (wanted or whole):
+        return setting
+    return setting._replace(wanted=wanted, whole=whole and (wanted or every_row))
 
 
 def _read_page(
