@@ -181,6 +181,8 @@ _MASKED_LISTS: dict[str, Callable[[Any], Any]] = {
     "lanes": mask,
     "sources": Source.masked,
 }
+_MASKED_TEXTS = ("title", "description", "empty")
+_MASKED = {*_MASKED_LISTS, *_MASKED_TEXTS, "count"}
 
 
 @dataclass(frozen=True)
@@ -213,13 +215,21 @@ class Collection:
 
     def __post_init__(self) -> None:
         own = self.__dict__
-        for name in ("title", "description", "empty"):
+        for name in _MASKED_TEXTS:
             own[name] = mask(own[name])
         own["count"] = self.count.masked()
         for name, masked in _MASKED_LISTS.items():
             if type(items := own[name]) is not _AlreadyMasked:
                 kept = filter(None, dict.fromkeys(items)) if name == "notes" else items
                 own[name] = _AlreadyMasked(map(masked, kept))
+
+    def but(self, **changes: Any) -> "Collection":
+        """`dataclasses.replace`, at a tenth of the cost; each request makes several copies."""
+        made = object.__new__(Collection)
+        made.__dict__.update(self.__dict__, **changes)
+        if not changes.keys().isdisjoint(_MASKED):
+            made.__post_init__()
+        return made
 
     @classmethod
     def of(cls, rows: Rows, definition: str, **details: Any) -> "Collection":

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
@@ -62,7 +62,8 @@ class Query:
     def where(self, **filters: str) -> "Query":
         """The same query with filters set, or removed when given as blank."""
         merged = {**self.filters, **{key: (value,) for key, value in filters.items()}}
-        return replace(self, filters={key: values for key, values in merged.items() if values[0]})
+        kept = {key: values for key, values in merged.items() if values[0]}
+        return Query(kept, self.collection, self.limit, self.offset, self.sort, self.suffix)
 
     def pairs(self) -> list[tuple[str, str]]:
         return [(key, value) for key, values in self.filters.items() for value in values]

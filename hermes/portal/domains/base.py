@@ -4,7 +4,6 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 from hermes.portal.domains.parts import Detail, Part, assemble, built
@@ -139,7 +138,7 @@ class SnapshotDomain(ABC, Generic[S]):
             held = held or self.current()
             if not self.progress(held[0]):  # every page's rail asks for this one
                 kept = self._once(held[0], "overview", lambda: self._overview(everything, held))
-                return kept if kept.as_of >= held[1] else replace(kept, as_of=held[1])
+                return kept if kept.as_of >= held[1] else kept.but(as_of=held[1])
         except Exception:
             held = None  # it is tried again below, where a failure becomes a note
         return self._overview(everything, held)
@@ -148,11 +147,10 @@ class SnapshotDomain(ABC, Generic[S]):
         def build() -> Collection:
             snapshot, as_of = held or self.current()
             whole = self.summarise(snapshot, asked)
-            return replace(whole, as_of=whole.as_of or as_of)
+            return whole.but(as_of=whole.as_of or as_of)
 
         found = built(build)
-        return replace(
-            found,
+        return found.but(
             key="overview",
             title=self.title,
             as_of=found.as_of or self.context.now(),
@@ -189,9 +187,9 @@ class SnapshotDomain(ABC, Generic[S]):
             return self._failed(error, query)
         found = assemble(parts, query, url(self.key), as_of, self.sources(query))
         if note := self._unknown_profile(query):
-            found = [replace(each, notes=[note, *each.notes], empty=note) for each in found]
+            found = [each.but(notes=[note, *each.notes], empty=note) for each in found]
         if not query.collection and (menu := next(self._menus(snapshot, query, "list"), None)):
-            found[0] = replace(found[0], picker=menu)
+            found[0] = found[0].but(picker=menu)
         return found
 
     def pickers(self, snapshot: S, query: Query, where: str = "list") -> list[Picker]:
@@ -240,7 +238,7 @@ class SnapshotDomain(ABC, Generic[S]):
 
     def hits(self, text: str, query: Query) -> Collection:
         found = built(lambda: self.find(self.snapshot(), text, query))
-        return found if found.sources else replace(found, sources=self.overview().sources)
+        return found if found.sources else found.but(sources=self.overview().sources)
 
     def search(self, query: str, limit: int = 20) -> list[Record]:
         return (

@@ -108,8 +108,7 @@ def _page(
     if whole.count.value == 0 and narrowing and part.narrowed and "Nothing matches" not in empty:
         empty = f"Nothing matches {' and '.join(narrowing)}."
         notes = [*notes, empty]
-    return replace(
-        whole,
+    return whole.but(
         key=part.key,
         title=part.title,
         half=part.half,

@@ -23,7 +23,7 @@ SLICE = 500  # sessions in one query
 BUCKET = 100  # rowids under one digest
 _NUMERIC = ("_tokens", "_count", "_usd", "_at", "_seen")
 _MANY_MESSAGES = 20_000
-_HOT = 3  # the latest chats get totals and titles without new rows, so they are always re-read
+_HOT = 2  # the latest chats get totals and titles without new rows, so they are always re-read
 _WATCHED_USAGE = 500  # the newest rows; no index has last_seen, so the sweep sees to the others
 _FIRST_SCHEMA_WITH_MARKS = 16
 

@@ -4,7 +4,7 @@ The standard encoder leaves C when asked to indent, and would cost more than the
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from json.encoder import encode_basestring as quoted
 
 from hermes.portal.model import Collection, Count, Picker, Record, Source
@@ -20,33 +20,44 @@ _LAID_OUT, _SEQUENCES, _MAPPINGS = (
 
 
 def to_json(value: object, zone: Zone = UTC_ZONE) -> str:
-    return _write(value, zone, "\n") + "\n"
+    return _written(value, zone, "\n", end="\n")
 
 
-def _write(value: object, zone: Zone, newline: str) -> str:
+def _written(value: object, zone: Zone, newline: str, end: str = "") -> str:
+    pieces: list[str] = []
+    _write(value, zone, newline, pieces.append)
+    return "".join([*pieces, end])
+
+
+def _write(value: object, zone: Zone, newline: str, put: Callable[[str], None]) -> None:
     if isinstance(value, str):
-        return quoted(value)
-    if type(value) is int or type(value) is float:
-        return repr(value)
-    if isinstance(value, Record):
+        put(quoted(value))
+    elif value is None:
+        put("null")
+    elif type(value) is int or type(value) is float:
+        put(repr(value))
+    elif isinstance(value, Record):
         if (key := (zone.name, newline)) not in value.drawn:
-            value.drawn[key] = _write(_record(value, value.zone or zone), zone, newline)
-        return value.drawn[key]
-    if value is None:
-        return "null"
-    if isinstance(value, _LAID_OUT):
-        value = _layout(value, zone)
-    inner = newline + "  "
-    if isinstance(value, _SEQUENCES):
-        items, brackets = [_write(item, zone, inner) for item in value], "[]"
+            value.drawn[key] = _written(_record(value, value.zone or zone), zone, newline)
+        put(value.drawn[key])
+    elif isinstance(value, _LAID_OUT):
+        _write(_layout(value, zone), zone, newline, put)
+    elif isinstance(value, _SEQUENCES):
+        opening, inner = "[", newline + "  "
+        for item in value:
+            put(opening + inner)
+            _write(item, zone, inner, put)
+            opening = ","
+        put(newline + "]" if value else "[]")
     elif isinstance(value, _MAPPINGS):
-        items = [f"{quoted(key)}: {_write(item, zone, inner)}" for key, item in value.items()]
-        brackets = "{}"
+        opening, inner = "{", newline + "  "
+        for name, item in value.items():
+            put(f"{opening}{inner}{quoted(name)}: ")
+            _write(item, zone, inner, put)
+            opening = ","
+        put(newline + "}" if value else "{}")
     else:
-        return json.dumps(value)
-    if not items:
-        return brackets
-    return f"{brackets[0]}{inner}{(',' + inner).join(items)}{newline}{brackets[1]}"
+        put(json.dumps(value))
 
 
 def _record(record: Record, zone: Zone) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """The thin `http.server` layer: sockets in, `App.answer`, sockets out."""
 
+import re
 import socket
 import socketserver
 import sys
@@ -18,6 +19,8 @@ from hermes.portal.text.mask import mask
 
 IDLE_SECONDS = 30.0
 MAX_CONNECTIONS = 128
+MAX_HEADERS, MAX_HEADER_BYTES = 100, 65_536
+_REQUEST_LINE = re.compile(rb"([A-Za-z-]+) ([^ ]+) (HTTP/1\.[01])\r?\n")
 _CHUNK_BYTES = 64_000
 
 
@@ -87,11 +90,40 @@ class Handler(BaseHTTPRequestHandler):
             return self._answer
         raise AttributeError(name)
 
+    def parse_request(self) -> bool:
+        """The base class hands headers to the e-mail parser, which costs more than some pages."""
+        self.command, self.request_version, self.close_connection = "", "HTTP/1.1", True
+        if not (line := _REQUEST_LINE.fullmatch(self.raw_requestline)):
+            self.send_error(HTTPStatus.BAD_REQUEST, "that is not an HTTP/1 request line")
+            return False
+        # curl sends UTF-8 as it is typed.
+        self.command, self.path, self.request_version = (
+            e.decode("utf-8", "replace") for e in line.groups()
+        )
+        self._headers: dict[str, str] = {}
+        for _ in range(MAX_HEADERS + 1):
+            text = self.rfile.readline(MAX_HEADER_BYTES + 1).decode("latin-1")
+            if len(text) > MAX_HEADER_BYTES:
+                break
+            if not text.strip():
+                self.close_connection = "close" in self._headers.get("connection", "").lower()
+                return bool(text)  # blank when the client left in mid-request
+            name, colon, value = text.partition(":")
+            if not colon or name != name.strip():
+                self.send_error(HTTPStatus.BAD_REQUEST, "a header is malformed")
+                return False
+            # A repeated header is joined, so a second Host or Content-Length fails its guard.
+            earlier = self._headers.get(name := name.lower())
+            self._headers[name] = (
+                value.strip() if earlier is None else f"{earlier}, {value.strip()}"
+            )
+        reason = f"send at most {MAX_HEADERS} headers, of {MAX_HEADER_BYTES:,} bytes each"
+        self.send_error(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, reason)
+        return False
+
     def _answer(self) -> None:
-        headers = {name.lower(): value for name, value in self.headers.items()}
+        headers, target = self._headers, self.path
         self._unread = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
-        # The request line was read as Latin-1, but curl sends UTF-8 as it is typed.
-        target = self.path.encode("latin-1").decode("utf-8", "replace")
         self.server.mark(self.connection, waiting=False)
         response = self.server.app.answer(Request(self.command, target, headers, self._read_body))
         self.close_connection |= self._unread or "transfer-encoding" in headers
@@ -105,6 +137,8 @@ class Handler(BaseHTTPRequestHandler):
     def _read_body(self, size: int) -> bytes:
         self.server.mark(self.connection, waiting=True)
         try:
+            if self._headers.get("expect", "").lower() == "100-continue":
+                self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             body = self.rfile.read(size)
         except OSError:
             return b""

@@ -76,6 +76,8 @@ class Context:
 
     def shared(self, key: Hashable, create: Callable[[], T]) -> T:
         """One object for each key, until a refresh. `create` must be quick."""
+        if (found := self._shared.get(key)) is not None:
+            return cast(T, found)
         with self._lock:
             if key not in self._shared:
                 self._shared[key] = create()

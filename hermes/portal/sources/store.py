@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 from hermes.portal.sources import store_lock
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, signature
+from hermes.portal.sources.pace import asked_at
 from hermes.portal.sources.schema import Columns, Database
 
 T = TypeVar("T")
@@ -44,13 +45,22 @@ class Store:
         self._wal, self._shm = Path(f"{real}-wal"), Path(f"{real}-shm")
         self._mutex = threading.Lock()
         self._readers = 0
+        self._names, self._token = (str(real), str(self._wal)), (0.0, Token(None, None))
         self._columns: tuple[object, Columns] = (None, {})
         self._remembered: tuple[Hashable, dict[Hashable, object]] = (None, {})
         self._shm_descriptors: dict[int, int] = {}
 
     def token(self) -> Token:
-        """What differs after every commit, without opening the store."""
-        main, wal = signature(self._real), signature(self._wal)
+        """What differs after every commit, without opening the store. One serves a request."""
+        taken, token = self._token
+        if taken <= asked_at():
+            self._token = _, token = time.perf_counter(), self._take_token()
+        return token
+
+    def _take_token(self) -> Token:
+        main_name, wal_name = self._names
+        main = signature(main_name)
+        wal = signature(wal_name) if os.access(wal_name, os.F_OK) else None
         header = self._wal_index_header() if wal else b""
         if main and not header and 0 <= time.time_ns() - main[2] < _CLOCK_TICK_NS:
             return Token(main[0], object())
@@ -159,6 +169,8 @@ class Store:
         try:
             # The columns are known for as long as the schema's text is the same.
             schema = link.execute("SELECT group_concat(sql) FROM sqlite_master").fetchall()
+            # A connection lives for a read or two, so a large page cache would only cost memory.
+            link.execute("PRAGMA cache_size = 64")
             if schema != (known := self._columns)[0]:
                 self._columns = known = schema, {}
             return work(Database(self.path, link, known[1]))
@@ -190,8 +202,6 @@ def _connect(path: Path, options: str) -> Iterator[sqlite3.Connection]:
     address = f"{path.as_uri()}?{options}"
     with closing(sqlite3.connect(address, uri=True, timeout=0, isolation_level=None)) as link:
         link.text_factory = _LENIENT_TEXT
-        # It lives for a read or two, so a large page cache would only cost memory.
-        link.execute("PRAGMA cache_size = 64")
         yield link
 
 

@@ -40,6 +40,9 @@ class Sockets(Case):
     def test_what_cannot_be_parsed_is_refused_with_our_headers(self):
         for request, status in (
             (b"GET / and more HTTP/1.1\r\n\r\n", b"400"),
+            (b"GET / HTTP/1.1\r\nNo colon\r\n\r\n", b"400"),
+            (b"GET / HTTP/1.1\r\nHost: localhost\r\nHost: other.test\r\n\r\n", b"421"),
+            (b"GET / HTTP/1.1\r\nA: " + b"x" * 70_000 + b"\r\n\r\n", b"431"),
             (b"GET /" + b"x" * 70_000 + b" HTTP/1.1\r\n\r\n", b"414"),
             (b"GET / HTTP/1.1\r\n" + b"A: b\r\n" * 200 + b"\r\n", b"431"),
         ):

@@ -17,12 +17,11 @@ from hermes.portal.domains.shared.session_records import (
     token_fields,
     unknown_keys,
 )
-from hermes.portal.model import Collection, Field, Link, Record, Status
+from hermes.portal.model import Collection, Field, Link, Record, Source, Status
 from hermes.portal.paging import paged
 from hermes.portal.query import Query
 from hermes.portal.readers.spend import Line
 from hermes.portal.sources.context import Context
-from hermes.portal.sources.files import source
 
 _PARENTS = {
     "continuation": "← Earlier part",
@@ -38,20 +37,24 @@ def session_page(context: Context, held: Held, query: Query) -> Detail:
     root = lineage.ancestor(session.id)
     family = list(lineage.descendants(root))
     flagged = session.id in flagged_sessions(context, table)
-    record = Record(
-        session.id,
-        titles(context, [held])[0],
-        badges=[
-            lineage.relation.get(session.id, ""),
-            "archived" * session.archived,
-            "implausible cost" * session.spend.implausible,
-        ],
-        fields=blanked(_facts(context, held, root, len(family)), unknown_keys([table])),
-        links=_neighbours(context, held),
-        href=context.href("sessions", session.id, profile),
-        status=Status("holds a secret", "warn") if flagged else None,
-        zone=table.zone,
-    )
+    title = titles(context, [held])[0]
+
+    def record() -> Record:
+        return Record(
+            session.id,
+            title,
+            badges=[
+                lineage.relation.get(session.id, ""),
+                "archived" * session.archived,
+                "implausible cost" * session.spend.implausible,
+            ],
+            fields=blanked(_facts(context, held, root, len(family)), unknown_keys([table])),
+            links=_neighbours(context, held),
+            href=context.href("sessions", session.id, profile),
+            status=Status("holds a secret", "warn") if flagged else None,
+            zone=table.zone,
+        )
+
     parts = [
         Part("messages", "Transcript", partial(transcript, context, held, query), narrowed=False),
         Part(
@@ -59,7 +62,8 @@ def session_page(context: Context, held: Held, query: Query) -> Detail:
         ),
         Part("usage", "Usage by model", partial(_usage, context, held), preview=12, narrowed=False),
     ]
-    return Detail(record, parts, profile, sources=[source("state.db", table.path)])
+    kept = table.once(("record", session.id, title, flagged), record)
+    return Detail(kept, parts, profile, sources=[Source("state.db", str(table.path), True)])
 
 
 def _facts(context: Context, held: Held, root: str, relatives: int) -> list[Field]:

@@ -11,7 +11,7 @@ from hermes.portal.domains.sessions.recent import Located, Pointer, locate, mess
 from hermes.portal.domains.sessions.selection import overlaps
 from hermes.portal.domains.shared.session_records import Held, titles
 from hermes.portal.domains.shared.stores import moments
-from hermes.portal.model import Collection, Count, Field, Record
+from hermes.portal.model import Collection, Count, Field, Record, Source
 from hermes.portal.paging import Paged, merged, paged
 from hermes.portal.query import DEFAULT_LIMIT, Query
 from hermes.portal.readers.session_index import SessionTable
@@ -79,7 +79,9 @@ def search(
 
     definition = "titles and messages that hold every word" + ", so far" * bounded
     rows = Paged(total, fetch)
-    return Collection(Count(total, definition, bounded), rows, notes=notes, heading="Found in")
+    sources = [Source("state.db", str(table.path), True) for table in found]
+    count = Count(total, definition, bounded)
+    return Collection(count, rows, sources=sources, notes=notes, heading="Found in")
 
 
 def _best(store: Store, ask: fts.Ask, wanted: int, keep: int | None) -> _Best:

@@ -94,7 +94,6 @@ def _turn(message: Message, setting: Setting) -> Record:
             Field("message", "Message", message.id, column=False),
             Field("tool", "Tool", tool or None, column=False),
             Field("copy_of", "Copy of", setting.copy_of, column=False),
-            Field("clipped", "Clipped", clipped, column=False),
         ],
         [*links, *setting.subagents],
         _laid_out(body) if is_tool and setting.readable else body,

@@ -75,9 +75,14 @@ def titles(context: Context, held: Sequence[Held]) -> list[str]:
             untitled.setdefault(table, []).append(session)
     found = {table: _stand_ins(context, table, own) for table, own in untitled.items()}
     return [
-        preview(session.title, 200) if session.title else found[table][session.id]
+        _shown_title(session.title) if session.title else found[table][session.id]
         for table, session in held
     ]
+
+
+@lru_cache(maxsize=512)
+def _shown_title(title: str) -> str:
+    return preview(title, 200)
 
 
 def _stand_ins(context: Context, table: SessionTable, own: Sequence[Session]) -> dict[str, str]:
