@@ -98,4 +98,6 @@ class Manual(Case):
                 names - set(re.findall(r"([\w-]+)\.md\)", listing.read_text("utf-8"))), {"index"}
             )
         for name in names:
-            self.assertNotIn('class="unresolved"', portal.text(f"/docs/{name}"), name)
+            self.assertNotRegex(
+                portal.text(f"/docs/{name}"), r"\w \((/[\w/]+|[\w-]+\.md)\)|<br>", name
+            )

@@ -30,8 +30,8 @@ def read(path: str, content: str) -> Call:
 
 
 CLIENTS = (
-    *("Harbour Bakery", "Linden Dental", "Okafor & Sons", "Fernhill School", "Moth Gallery"),
-    *("Kite Cycles", "Café Añejo", "North Pier Yoga", "Sato Ceramics", "Bramble Florists"),
+    *("Harbour Bakery", "Linden Dental", "Okafor Joinery", "Fernhill School", "Moth Gallery"),
+    *("Kite Cycles", "Café Añejo", "Saltmarsh Yoga", "Koyo Ceramics", "Fern & Finch"),
 )
 PARTS = (
     *("bookings", "calendar", "payments", "reminders", "waitlist", "accounts", "reports"),

@@ -23,11 +23,11 @@ CREATE TABLE cron_incidents (id TEXT PRIMARY KEY, job_id TEXT, state TEXT, failu
 """
 _RESPONSES = {
     "Morning briefing": (
-        "**Two meetings today.**\n\n- 10:00 Harbour Yoga, review of the booking flow\n"
+        "**Two meetings today.**\n\n- 10:00 Saltmarsh Yoga, review of the booking flow\n"
         "- 15:30 Call with Okafor Joinery\n\nThree client mails are unread; the one from "
         "Fern & Finch asks for a quote by Friday. Dry until evening.",
         "**No meetings today**, so the morning is free for Tidewater.\n\n"
-        "One client mail is unread: Harbour Yoga approved the new timetable page. Showers at noon.",
+        "One client mail is unread: Kite Cycles approved the new timetable page. Showers at noon.",
         "**One meeting today.**\n\n- 11:00 Fern & Finch, kick-off for the shop\n\n"
         "No unread client mail. Bright and cold.",
     ),
@@ -36,7 +36,7 @@ _RESPONSES = {
         "Two invoices are more than 14 days overdue.\n\n| Client | Invoice | Due | Days late |\n"
         "|---|---|--:|--:|\n| Okafor Joinery | 0142 | $1,850 | 23 |\n"
         "| Fern & Finch | 0147 | $640 | 16 |\n\nA reminder for each is in Drafts.",
-        "One invoice is more than 14 days overdue: Harbour Yoga, $920. A reminder is in Drafts.",
+        "One invoice is more than 14 days overdue: Saltmarsh Yoga, $920. A reminder is in Drafts.",
         "No invoice is more than 14 days overdue.",
     ),
     "Dependency audit": (

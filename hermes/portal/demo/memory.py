@@ -7,7 +7,7 @@ from datetime import datetime
 from hermes.portal.demo.story import Demo
 from hermes.portal.readers.memory import DELIMITER
 
-_NAS = "The NAS is called attic. Its backup share is mounted at /mnt/attic/backups, over SMB."
+_NAS = "The NAS is called attic. Its backup share is mounted at /mnt/nas/backups, over SMB."
 _BRIEFING = (
     "The morning briefing goes to Telegram at 07:00. Lead with the first meeting, then client "
     "mail that needs an answer today, then the weather in one line."

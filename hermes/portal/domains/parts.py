@@ -37,6 +37,7 @@ class Detail:
     profile: str = ""  # where the record was found, in a domain that shows one profile
     crumbs: Sequence[Link] = ()  # between the domain and the record
     sources: Sequence[Source] = ()  # for sections that name none; by default the domain's
+    unused: Sequence[str] = ()  # the keys of the domain's filters that mean nothing here
 
 
 def unavailable(error: Exception) -> Collection:

@@ -69,7 +69,7 @@ def record_view(domain: Domain, record_id: str, query: Query) -> View | None:
         crumbs=crumbs,
         record=record,
         collections=sections,
-        filters=filters_of(domain, "record"),
+        filters=[each for each in filters_of(domain, "record") if each.key not in detail.unused],
         pickers=() if query.suffix else _record_pickers(domain, query, detail.profile),
         star=Favorite(domain.key, record_id, profile=detail.profile),
     )

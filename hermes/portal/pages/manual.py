@@ -11,11 +11,19 @@ from hermes.portal.text.mask import Masked
 from hermes.portal.text.times import Zone
 
 _FOLDER = Path(hermes.__file__).parent / "docs"
+_WRAP = re.compile(r"(?<=[^\n])\n *(?=[^\s|])(?!- |\d+\. |#)")
 
 
 @cache
 def _pages() -> dict[str, str]:
     return {path.stem: path.read_text(encoding="utf-8") for path in sorted(_FOLDER.glob("*.md"))}
+
+
+def _unwrapped(text: str) -> str:
+    """Our Markdown keeps line breaks, as a chat needs, but the manual's are only wrapping."""
+    pieces = text.split("```")
+    pieces[::2] = [_WRAP.sub(" ", each) for each in pieces[::2]]
+    return "```".join(pieces)
 
 
 def manual_view(name: str, zone: Zone) -> View | None:
@@ -24,8 +32,10 @@ def manual_view(name: str, zone: Zone) -> View | None:
         return None
     heading, _, body = pages[name].partition("\n")
     title, targets = heading.lstrip("# "), {f"{each}.md": f"/docs/{each}" for each in pages}
+    targets |= {each: each for each in re.findall(r"\]\((/[^)]*)\)", body)}
     # The manual is our own text, and its examples of secrets must stay legible.
-    record = Record(name, title, body=Masked(body.strip()), format="markdown", targets=targets)
+    text = Masked(_unwrapped(body.strip()))
+    record = Record(name, title, body=text, format="markdown", targets=targets)
     contents = re.findall(r"^\| \[([^]]+)\]\((\S+)\.md\)", pages["index"], re.M)
     return View(
         f"/docs/{name}",

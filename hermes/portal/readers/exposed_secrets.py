@@ -88,7 +88,7 @@ def logged_secrets(context: Context, profile: Profile) -> Iterator[tuple[Key, Pl
     """Those in the tail of each log file, dated by the file's last change."""
     for file in log_files(context, profile).files:
         try:
-            keys = context.cached(file.path, _tail_secrets)
+            keys = [] if file.packed else context.cached(file.path, _tail_secrets)
         except Unreadable:
             continue  # the logs domain reports it
         yield from ((key, Place(profile.name, file.modified, log=file.name)) for key in keys)

@@ -85,11 +85,6 @@ def library_folder(context: Context) -> Path | None:
     return None if context.options.demo else user_home(context.env) / "Library" / "Logs"
 
 
-def tail_text(context: Context, file: LogFile) -> str:
-    """The raw text of the last 200 KB, from a record's start. Raises `Unreadable`."""
-    return "" if file.packed else read_page(context.files, file.path).text
-
-
 def read_page(files: Files, path: Path, before: int | None = None) -> LogPage:
     """The page that ends at byte `before`, or with the file. Its `start` ends the page before."""
     try:

@@ -1,6 +1,6 @@
 """The plugins that one profile sees, and whether each will load at the next start."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -134,12 +134,21 @@ class ProfilePlugins:
 
 def plugins_of(context: Context, profile: Profile) -> ProfilePlugins:
     """The same object for as long as nothing that it was made from changes."""
+    return plugins_of_each(context, [profile])[0]
+
+
+def plugins_of_each(context: Context, profiles: Sequence[Profile]) -> list[ProfilePlugins]:
+    """All see one reading of what they share, even while an upgrade is changing it."""
     install = find_install(context)
-    shelves = (
-        read_shelf(context, install.bundled),
-        read_shelf(context, profile.path / "plugins", profile.name),
-        *(read_packages(context, folder) for folder in install.packages),
-    )
+    bundled = read_shelf(context, install.bundled)
+    packages = [read_packages(context, folder) for folder in install.packages]
+    return [_view(context, profile, bundled, packages) for profile in profiles]
+
+
+def _view(
+    context: Context, profile: Profile, bundled: Shelf, packages: Sequence[Shelf]
+) -> ProfilePlugins:
+    shelves = (bundled, read_shelf(context, profile.path / "plugins", profile.name), *packages)
     found = ProfilePlugins(profile, shelves, _settings(read_config(context, profile.path)))
     held = context.shared("plugins by profile", dict[str, ProfilePlugins])
     if held.get(profile.name) != found:

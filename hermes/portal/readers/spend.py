@@ -51,9 +51,6 @@ class Spend(NamedTuple):
         return Spend(*self[:8], self.total_tokens, 0)
 
 
-NOTHING = Spend()
-
-
 class Line(NamedTuple):
     """A session's spend on one route for one task."""
 

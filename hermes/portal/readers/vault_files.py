@@ -3,7 +3,6 @@
 import os
 import re
 import stat
-import time
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import NamedTuple
 
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files, entries
+from hermes.portal.sources.files import Files, entries, is_fresh
 from hermes.portal.sources.home import user_home
 from hermes.portal.sources.pace import breathe
 
@@ -19,7 +18,6 @@ MAX_NOTE_BYTES = 2_000_000
 MAX_ENTRIES = 200_000
 _VARIABLES = ("HERMES_VAULT", "OBSIDIAN_VAULT_PATH")
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x1a\ufffd]")
-_CLOCK_TICK_NS = 20_000_000
 
 
 class Location(NamedTuple):
@@ -134,6 +132,6 @@ def _status(root: Path, path: str, entry: os.DirEntry[str]) -> os.stat_result | 
 
 
 def _stamp(status: os.stat_result) -> int | None:
-    if 0 <= time.time_ns() - status.st_ctime_ns < _CLOCK_TICK_NS:
+    if is_fresh(status.st_ctime_ns):
         return None
     return hash((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))

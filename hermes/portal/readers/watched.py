@@ -6,12 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from hermes.portal.sources.files import Signature, signature
+from hermes.portal.sources.files import Signature, is_fresh, signature
 from hermes.portal.sources.pace import breathe, wait_for
 
 T = TypeVar("T")
 
-_CLOCK_TICK_NS = 20_000_000
 _MANY_PATHS, _REST_SECONDS = 200, 1.0
 
 
@@ -25,8 +24,7 @@ class Watch:
         """Note a path. Its stamp is None when it is too fresh to be trusted."""
         breathe()
         found = signature(path)
-        # A file written this very moment could change again without its stamp moving.
-        fresh = found is not None and 0 <= time.time_ns() - found[3] < _CLOCK_TICK_NS
+        fresh = found is not None and is_fresh(found[3])
         stamp = self.stamps[str(path)] = None if fresh else _stamp(found)
         return stamp
 

@@ -124,17 +124,17 @@ def _axis(slots: Sequence[Slot], width: float) -> str:
 
 
 def _strip(records: Sequence[Record]) -> str:
-    cells, words = [], {}
+    cells, words = [], dict[str, dict[str, None]]()
     for record in records:
         word, tone = record.status or ("unknown", "idle")
-        words[word] = tone
+        words.setdefault(tone, {})[word] = None
         label = escape(f"{record.title}: {word}")
         tag = f'a href="{escape(record.href)}"' if record.href else 'span role="img"'
         name = tag.split()[0]
         cells.append(f'<{tag} class="{tone}" title="{label}" aria-label="{label}"></{name}>')
     legend = "".join(
-        f'<li><span class="swatch {tone}"></span>{escape(word)}</li>'
-        for word, tone in words.items()
+        f'<li><span class="swatch {tone}"></span>{escape(", ".join(own))}</li>'
+        for tone, own in words.items()
     )
     return (
         f'<figure class="outcomes"><div class="strip">{"".join(cells)}</div><figcaption>'

@@ -3,7 +3,7 @@
 from html import escape
 
 from hermes.portal.domains.parts import can_sort
-from hermes.portal.model import Collection
+from hermes.portal.model import Collection, Field
 from hermes.portal.pages.view import View
 from hermes.portal.query import DEFAULT_LIMIT
 from hermes.portal.render import pieces
@@ -14,6 +14,7 @@ from hermes.portal.render.table import Sorter, table
 from hermes.portal.render.thread import thread
 
 _VISIBLE_NOTES = 3
+_GALLERY_AT_A_GLANCE = 12
 _DISPLAYS = {"cards": cards, "lanes": lanes, "diff": diff, "thread": thread}
 
 
@@ -100,9 +101,23 @@ def _empty(collection: Collection) -> str:
 
 def _records(collection: Collection, clock: Clock, sorter: Sorter | None) -> str:
     if draw := _DISPLAYS.get(collection.display):
-        return draw(collection, clock)
+        is_long_gallery = draw is cards and collection.rows.total > _GALLERY_AT_A_GLANCE
+        return (_sort_links(collection, sorter) if sorter and is_long_gallery else "") + draw(
+            collection, clock
+        )
     drawn = chart(collection, clock) if collection.display == "series" else ""
     return drawn + (table(collection, clock, sorter) if collection.records else "")
+
+
+def _sort_links(collection: Collection, sorter: Sorter) -> str:
+    """Cards have no column heads to click."""
+    fields = (each for record in collection.records[:1] for each in record.fields if each.column)
+    chips = []
+    for each in (Field("title", collection.heading, None), *fields):
+        href, order = sorter(each.key, each.unit != "text")
+        arrow = {"ascending": " ↑", "descending": " ↓"}.get(order, "")
+        chips += [pieces.link(href, escape(each.label) + arrow, "chip")] if href else []
+    return f'<p class="links sorting">Sort by {"".join(chips)}</p>' if chips else ""
 
 
 def _sorter(collection: Collection, view: View) -> Sorter:

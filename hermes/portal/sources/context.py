@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from hermes.portal.sources.files import Files, Signature, signature
+from hermes.portal.sources.files import Files, Signature, is_fresh, signature
 from hermes.portal.sources.home import Home, Profile
 from hermes.portal.sources.store import Store, open_store
 from hermes.portal.text.urls import url
@@ -17,7 +17,6 @@ T = TypeVar("T")
 
 _MAX_CACHED_FILES = 20_000
 _TRUSTED_SECONDS = 2.0
-_CLOCK_TICK_NS = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,7 @@ class Context:
         if held and held[0] == current:
             return cast(T, held[1])
         value = parse(self.files, path)
-        if current and not _is_fresh(current):
+        if current and not is_fresh(current[3]):
             if len(self._parsed) >= _MAX_CACHED_FILES:
                 self._parsed.clear()
             self._parsed[key] = (current, value)
@@ -102,13 +101,8 @@ class Context:
             self._profiles = (None, 0.0, [])
 
 
-def _is_fresh(mark: Signature) -> bool:
-    """A file written this very moment could change again without its stamp moving."""
-    return 0 <= time.time_ns() - mark[3] < _CLOCK_TICK_NS
-
-
 def _trusted_until(mark: Signature | None) -> float:
-    return 0.0 if mark and _is_fresh(mark) else time.monotonic() + _TRUSTED_SECONDS
+    return 0.0 if mark and is_fresh(mark[3]) else time.monotonic() + _TRUSTED_SECONDS
 
 
 def _inode(path: Path) -> int | None:

@@ -4,6 +4,7 @@ import codecs
 import json
 import os
 import stat
+import time
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,6 +16,7 @@ from hermes.portal.sources.pace import breathe
 from hermes.portal.text.numbers import byte_size
 
 MAX_FILE_BYTES = 10_000_000
+_CLOCK_TICK_NS = 20_000_000
 # Without O_NONBLOCK, a named pipe put in a file's place would hang the reader.
 _OPEN_FLAGS = sum(getattr(os, name, 0) for name in ("O_NONBLOCK", "O_NOFOLLOW", "O_BINARY"))
 
@@ -98,6 +100,11 @@ def signature(path: Path | str) -> Signature | None:
     except (OSError, ValueError):
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def is_fresh(stamp_ns: int) -> bool:
+    """A file written this very moment could change again without its stamp moving."""
+    return 0 <= time.time_ns() - stamp_ns < _CLOCK_TICK_NS
 
 
 def source(label: str, path: Path, detail: str = "") -> Source:

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 from hermes.portal.sources import store_lock
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files, signature
+from hermes.portal.sources.files import Files, is_fresh, signature
 from hermes.portal.sources.pace import asked_at
 from hermes.portal.sources.schema import Columns, Database
 
@@ -24,7 +24,6 @@ LOCK_WAIT_SECONDS = 1.5
 MAX_COPY_BYTES = 256_000_000
 _REMEMBERED = 16
 _RETRIED = ("BUSY", "LOCKED", "IOERR", "CANTOPEN", "READONLY", "PROTOCOL", "SCHEMA")
-_CLOCK_TICK_NS = 20_000_000  # two writes this close together can share one modification time
 _LENIENT_TEXT = partial(str, encoding="utf-8", errors="replace")
 
 
@@ -62,7 +61,7 @@ class Store:
         main = signature(main_name)
         wal = signature(wal_name) if os.access(wal_name, os.F_OK) else None
         header = self._wal_index_header() if wal else b""
-        if main and not header and 0 <= time.time_ns() - main[2] < _CLOCK_TICK_NS:
+        if main and not header and is_fresh(main[2]):
             return Token(main[0], object())
         return Token(main[0] if main else None, (main and main[1:3], header or wal))
 

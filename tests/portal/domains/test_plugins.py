@@ -70,6 +70,13 @@ class Loading(ShelfCase):
         commands = [each["command"] for each in verdicts.values()]
         self.assertEqual(commands, [None, "hermes -p coder plugins enable 'ti dy'"])
 
+    def test_every_profile_sees_a_bundled_plugin_while_its_folder_keeps_changing(self):
+        self.home.profile("coder")
+        with mock.patch("hermes.portal.readers.watched.Watch.unchanged", return_value=False):
+            self.assertEqual(
+                len(self.portal().records("/plugins/platforms%2Fchat.json", "profiles")), 2
+            )
+
     def test_an_enabled_name_with_no_plugin_is_a_warning(self):
         self.states("plugins: {enabled: [ghost, platforms/chat]}")
         (finding,) = self.findings("plugins")
@@ -196,7 +203,7 @@ config_schema:
 
     def test_the_snapshot_lasts_until_something_changes(self):
         self.plugin("a")
-        with mock.patch("hermes.portal.readers.watched._CLOCK_TICK_NS", 0):
+        with mock.patch("hermes.portal.sources.files._CLOCK_TICK_NS", 0):
             domain = self.portal().registry["plugins"]
             self.assertIs(domain.read(), domain.read())
             self.plugin("a", "name: renamed")

@@ -87,7 +87,7 @@ class Lists(ShelfCase):
         self.assertEqual([hit.href for hit in hits], ["/skills/train", "/skills/about"])
 
     def test_one_edit_reads_one_file(self):
-        with mock.patch("hermes.portal.readers.watched._CLOCK_TICK_NS", 0):
+        with mock.patch("hermes.portal.sources.files._CLOCK_TICK_NS", 0):
             domain = self.portal().registry["skills"]
             first = domain.read()
             self.assertIs(domain.read(), first)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hermes.portal.query import Query
 from hermes.portal.readers.plugin_folders import Plugin, Shelf, Stray
 from hermes.portal.readers.plugin_journals import Journal, read_decisions, read_feedback
-from hermes.portal.readers.plugins import STATES, ProfilePlugins, Verdict, plugins_of
+from hermes.portal.readers.plugins import STATES, ProfilePlugins, Verdict, plugins_of_each
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 
@@ -96,7 +96,7 @@ class Snapshot:
 def read_snapshot(context: Context) -> Snapshot:
     profiles = context.profiles()
     return Snapshot(
-        [plugins_of(context, each) for each in profiles],
+        plugins_of_each(context, profiles),
         {each.name: read_feedback(context, each) for each in profiles},
         {each.name: read_decisions(context, each) for each in profiles},
     )

@@ -138,7 +138,7 @@ def secret_findings(context: Context, tables: Sequence[SessionTable]) -> Iterato
                 profile.name,
                 f"{article} {each.kind} lies in clear in “{where.label}”",
                 where.href,
-                f"Seen {plural(each.total, 'time')}.{among}",
+                f"Seen {plural(each.total, 'time') if each.total > 1 else 'once'}.{among}",
                 each.places[0].at,
                 _REMEDY,
             )

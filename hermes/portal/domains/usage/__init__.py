@@ -161,7 +161,8 @@ class Usage(StoreDomain):
             name,
             splits.day_title(day),
             explanation.sentence(timeless, day),
-            fields=_totals(scope),
+            [_whose(scope)],
+            _totals(scope),
             links=[Link(timeless.href(each.isoformat()), label) for label, each in steps if each],
             href=timeless.href(name),
         )
@@ -173,7 +174,7 @@ class Usage(StoreDomain):
             Part("by-job", "By cron job", partial(spenders.by_job, scope)),
             Part("sessions", "Sessions", partial(spenders.top_sessions, scope)),
         ]
-        return Detail(record, parts)
+        return Detail(record, parts, unused=("days", "from", "to"))
 
     def _route_page(self, snapshot: Stores, asked: Scope, kind: str, name: str) -> Detail:
         scope = asked.where(**{kind: name})
@@ -186,7 +187,15 @@ class Usage(StoreDomain):
             *(each for each in others if each.key != f"by-{kind}"),
             Part("by-job", "By cron job", partial(spenders.by_job, scope)),
         ]
-        return Detail(Record(name, name, badges=[kind], fields=fields, href=href), parts)
+        return Detail(
+            Record(name, name, badges=[kind, _whose(scope)], fields=fields, href=href),
+            parts,
+            unused=[kind],
+        )
+
+
+def _whose(scope: Scope) -> str:
+    return "all profiles" if scope.query.get("profile") == "*" else scope.tables[0].profile.name
 
 
 def _cost(spend: Spend, href: str = "") -> Field:

@@ -1,6 +1,6 @@
 import os
 
-from hermes.portal.readers.log_files import PAGE_BYTES, log_files, read_page, tail_text
+from hermes.portal.readers.log_files import PAGE_BYTES, log_files, read_page
 from hermes.portal.readers.logs import MAX_FILES_READ
 from tests.portal.domains.logs.fixtures import LogsCase, line
 from tests.support import SECRET_TAIL
@@ -82,7 +82,7 @@ class Paging(LogsCase):
         page = read_page(context.files, path)
         self.assertLessEqual(page.end - page.start, PAGE_BYTES)
         (listed,) = log_files(context, context.profile("default")).files
-        self.assertEqual(tail_text(context, listed).strip(), line("last").strip())
+        self.assertEqual(read_page(context.files, listed.path).text.strip(), line("last").strip())
 
     def test_a_secret_that_the_page_begins_inside_is_masked(self):
         self.log(f"key ghp_{SECRET_TAIL}", " " + "." * (PAGE_BYTES - 30))
