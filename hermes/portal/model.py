@@ -17,6 +17,7 @@ BodyFormat = Literal["plain", "markdown", "code"]
 Severity = Literal["error", "warning", "info"]
 Value = str | int | float | bool | Sequence[str] | None
 
+_ABSURD = 1e30  # a figure beyond it is damage, and could not be drawn
 _NUMBER_FORMATS: dict[str, Callable[[float], str]] = {
     "count": lambda number: f"{number:,}" if isinstance(number, int) else f"{number:,.2f}",
     "money": numbers.money,
@@ -106,6 +107,8 @@ class Field(NamedTuple):
         value = self.value
         if isinstance(value, str):
             value = mask(value)
+        elif isinstance(value, int | float) and not -_ABSURD < value < _ABSURD:
+            value = None
         elif isinstance(value, list | tuple):
             value = [mask(str(each)) for each in value]
         label, shown, hint = mask(self.label), mask(self.shown), mask(self.hint)

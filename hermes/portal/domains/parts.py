@@ -50,6 +50,7 @@ def unavailable(error: Exception) -> Collection:
         Count(None, f"unavailable -- {error.path.name} {state}"),
         sources=[Source(error.path.name, str(error.path), not error.missing, error.cause)],
         notes=[f"{error.path}: {error.cause}."],
+        empty=error.advice,
     )
 
 

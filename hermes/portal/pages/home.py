@@ -1,15 +1,17 @@
 """The home page: is all well, what did it cost, and what has it been doing?"""
 
 import time
+from collections import Counter
 from dataclasses import replace
 
 from hermes.portal.domains import Domain, Registry
 from hermes.portal.domains.parts import Part, assemble
-from hermes.portal.model import Collection, Field, Record, Status, rows_of
+from hermes.portal.model import Collection, Count, Field, Record, Status, rows_of
 from hermes.portal.pages.attention import Attention, findings_collection, gather
 from hermes.portal.pages.rail import READING, glance
 from hermes.portal.pages.tiles import skill_tiles
 from hermes.portal.pages.view import View
+from hermes.portal.paging import paged
 from hermes.portal.query import Query
 from hermes.portal.readers.config import zone_of
 from hermes.portal.sources.context import Context
@@ -51,10 +53,7 @@ def home_view(registry: Registry) -> View:
     attention = gather(registry, wait=False)
     collections = [_alarms(registry, attention)]
     if usage := overviews.get("usage"):
-        chart = _borrowed(registry["usage"], "by-day", "Spend by day", 1, days=("30",))
-        spent = [each for each in usage.metrics if each.key.startswith("spent_")]
-        shown = [each._replace(column=True) for each in spent]
-        collections.append(replace(chart, metrics=shown, records=(), description=""))
+        collections.append(_spend(registry["usage"], usage))
     if overviews.get("sessions"):
         recent = _borrowed(registry["sessions"], "conversations", "Recent conversations", 5)
         collections.append(replace(recent, records=[_brief(each) for each in recent.records]))
@@ -79,13 +78,30 @@ def _patience(context: Context) -> float:
 
 
 def _alarms(registry: Registry, attention: Attention) -> Collection:
+    """Causes only, so that one dead gateway does not push all else off the page."""
     alarming = [each for each in attention.findings if each.severity != "info"]
     whole = findings_collection(registry, Attention(alarming, attention.pending))
-    count = whole.count._replace(definition="errors and warnings in all profiles, worst first")
-    part = Part("attention", "Needs attention", lambda: replace(whole, count=count))
+    every = list(whole.rows)
+    effects = Counter(each.under for each in every)
+
+    def brief(record: Record) -> Record:
+        more = effects[record.id]
+        return replace(record, body="", subtitle=f"{more:,} more because of this" * bool(more))
+
+    rows = paged([each for each in every if not each.under], brief)
+    count = Count(rows.total, "errors and warnings in all profiles that no other one explains")
+    part = Part("attention", "Needs attention", lambda: whole.but(count=count, rows=rows))
     (found,) = assemble([part], Query(limit=4, suffix=""), "/attention", registry.context.now())
-    records = [replace(each, body="", subtitle="") for each in found.records]
-    return replace(found, records=records, href="/attention")
+    return found.but(href="/attention")
+
+
+def _spend(usage: Domain, overview: Collection) -> Collection:
+    chart, lead = _borrowed(usage, "by-day", "Spend by day", 1, days=("30",)), ""
+    if chart.count.value == 0:
+        chart = _borrowed(usage, "by-day", "Spend by day", 1)
+        lead = "Nothing in the last 30 days, so these are earlier ones." * bool(chart.rows.total)
+    spent = [e._replace(column=True) for e in overview.metrics if e.key.startswith("spent_")]
+    return chart.but(metrics=spent, records=(), description=lead)
 
 
 def _borrowed(

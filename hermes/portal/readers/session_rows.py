@@ -6,7 +6,7 @@ from sys import intern
 from typing import Any, NamedTuple
 
 from hermes.portal.readers.spend import MAIN_TASK, UNKNOWN_NAME, Line, Spend, reconcile, total
-from hermes.portal.readers.values import as_flag, as_int, as_mapping, as_number, as_text
+from hermes.portal.readers.values import as_flag, as_mapping, as_number, as_text
 from hermes.portal.sources.schema import Database, Table
 from hermes.portal.text.times import EARLIEST, LATEST, epoch_time
 
@@ -30,6 +30,7 @@ USAGE = Table(
     ("task", "last_seen"),
     in_every_release=False,
 )
+_MOST = 10**15  # tokens or dollars; one damaged cell beyond it would drown every total
 _MARKERS = {"_delegate_from": "subagent", "_branched_from": "branch", "_reset_from": "reset"}
 
 Raw = tuple[tuple[Any, ...], tuple[tuple[Any, ...], ...], tuple[Any, ...]]
@@ -144,10 +145,15 @@ def _name(value: object) -> str:
     return intern(as_text(value)) if value else ""
 
 
+def _amount(cell: object) -> float | None:
+    number = cell if type(cell) is int else as_number(cell)
+    return number if number is not None and abs(number) < _MOST else None
+
+
 def _line(cells: Sequence[Any], task: str) -> Line:
-    counts = [cell if type(cell) is int else as_int(cell) or 0 for cell in cells[:6]]
-    usd, status = as_number(cells[6]), cells[8]
-    spend = Spend._make([*counts, usd or 0.0, as_number(cells[7]) or 0.0, 0, 0])
+    counts = [int(_amount(cell) or 0) for cell in cells[:6]]
+    usd, status = _amount(cells[6]), cells[8]
+    spend = Spend._make([*counts, float(usd or 0.0), float(_amount(cells[7]) or 0.0), 0, 0])
     if usd is None and status != "included":
         status = "unknown"
     model, provider = _name(cells[10]) or UNKNOWN_NAME, _name(cells[11]) or UNKNOWN_NAME
@@ -157,9 +163,7 @@ def _line(cells: Sequence[Any], task: str) -> Line:
 def _odd_columns(row: Sequence[Any]) -> tuple[str, ...]:
     amounts = zip(_AMOUNTS, row[2:10], strict=True)
     stamps = (("started_at", row[18]), ("ended_at", row[19]))
-    odd = [
-        name for name, cell in amounts if cell and type(cell) is not int and as_number(cell) is None
-    ]
+    odd = [name for name, cell in amounts if cell and _amount(cell) is None]
     return (*odd, *(name for name, cell in stamps if cell is not None and not epoch_time(cell)))
 
 

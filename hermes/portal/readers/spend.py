@@ -40,7 +40,7 @@ class Spend(NamedTuple):
 
     @property
     def implausible(self) -> bool:
-        return 0 < self.total_tokens * IMPLAUSIBLE_RATE < self.usd and self.usd > 1
+        return self.usd < -0.01 or (0 < self.total_tokens * IMPLAUSIBLE_RATE < self.usd > 1)
 
     def billed(self, status: str, mode: str) -> "Spend":
         """Mark the tokens as included or unpriced. Hermes stores both as a cost of 0."""

@@ -10,7 +10,7 @@ from hermes.portal.render import pieces
 from hermes.portal.render.assets import asset_url
 from hermes.portal.render.controls import controls
 from hermes.portal.render.pieces import Clock
-from hermes.portal.render.section import about, notes, section
+from hermes.portal.render.section import about, in_words, notes, section, worth_showing
 from hermes.portal.render.table import folded
 from hermes.portal.text.markdown import markdown_html
 from hermes.portal.text.mask import mask
@@ -124,7 +124,7 @@ def _main(view: View, frame: Frame, clock: Clock) -> str:
             _record(view.record, clock) if view.record and whole_record else "",
             controls(view),
             '<div class="panels">',
-            *(section(each, view, clock, said) for each in view.collections),
+            *(section(each, view, clock, said) for each in worth_showing(view)),
             f"</div><footer>Times are in {escape(view.zone.name)} · read-only · ",
             f"Hermes Portal {__version__}</footer>",
         ]
@@ -166,6 +166,8 @@ def _overview(overview: Collection, view: View, clock: Clock, said: set[str]) ->
     tiles = pieces.facts([each for each in overview.metrics if each.column], clock, "tiles")
     count = overview.count
     rule = f"<span><b>{count.text}</b> {escape(count.definition)}</span>"
+    if count.value is None:
+        rule = f"<span>{escape(in_words(count))}</span>"
     lead = f'<p class="lead">{escape(overview.description)}</p>' * bool(overview.description)
     line = f'<div class="rule">{rule}{about(overview, view, clock)}</div>'
     return f'<div class="overview">{tiles}{line}{lead}{notes(overview, said)}</div>'

@@ -66,14 +66,14 @@ def figure(field: Field, clock: Clock, exact: bool = False) -> str:
     elif field.copy:
         return f'<span class="copyable">{link(field.href, f"<code>{text}</code>")}</span>'
     if field.gauge and isinstance(field.value, int | float):
-        return _gauge(field, field.value, link(field.href, text))
+        return _gauge(field.value, link(field.href, text))
     return link(field.href, text)
 
 
-def _gauge(field: Field, share: float, text: str) -> str:
+def _gauge(share: float, text: str) -> str:
     tone = "bad" if share >= _GAUGE_FULL else "warn" if share >= _GAUGE_WARNS else "ok"
-    label = escape(field.label)
-    bar = f'<meter class="{tone}" value="{min(share, 1):.3f}" aria-label="{label}"></meter>'
+    filled = f'<rect width="{min(max(share, 0), 1):.1%}" height="100%"/>'
+    bar = f'<svg class="{tone}" aria-hidden="true">{filled}</svg>'
     return f'<span class="gauge">{bar}<span>{text}</span></span>'
 
 

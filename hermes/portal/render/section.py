@@ -1,9 +1,10 @@
 """Draw one collection: its count and rule, its notes, its records and the way to the rest."""
 
+from collections.abc import Sequence
 from html import escape
 
 from hermes.portal.domains.parts import can_sort
-from hermes.portal.model import Collection, Field
+from hermes.portal.model import Collection, Count, Field
 from hermes.portal.pages.view import View
 from hermes.portal.query import DEFAULT_LIMIT
 from hermes.portal.render import pieces
@@ -40,6 +41,17 @@ def section(collection: Collection, view: View, clock: Clock, said: set[str]) ->
     css = "panel" + " half" * (collection.half and not view.query.collection)
     css += " bare" * (collection.display == "cards" and bool(collection.records))
     return f'<section class="{css}" id="{escape(collection.key)}">{head}{inner}</section>'
+
+
+def worth_showing(view: View) -> Sequence[Collection]:
+    """A page of which every collection is missing for one reason says so once."""
+    counts = {each.count for each in view.collections}
+    alike = len(counts) == 1 and counts.pop().value is None
+    return view.collections[:1] if alike else view.collections
+
+
+def in_words(unavailable: Count) -> str:
+    return unavailable.definition.replace("unavailable --", "Unavailable:") + "."
 
 
 def about(collection: Collection, view: View, clock: Clock) -> str:
@@ -92,7 +104,7 @@ def _is_own(collection: Collection, view: View) -> bool:
 
 def _empty(collection: Collection) -> str:
     if collection.count.value is None:
-        reason = collection.count.definition.replace("unavailable --", "Unavailable:") + "."
+        reason = in_words(collection.count)
         return f'<p class="empty">{escape(reason)} {pieces.ticked(collection.empty)}</p>'
     if collection.count.value:
         return ""

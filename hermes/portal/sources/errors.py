@@ -6,9 +6,9 @@ from pathlib import Path
 class Unreadable(Exception):
     """A file or store could not be read. `missing` means that it does not exist."""
 
-    def __init__(self, path: Path, cause: str, *, missing: bool = False) -> None:
+    def __init__(self, path: Path, cause: str, *, missing: bool = False, advice: str = "") -> None:
         super().__init__(f"{path}: {cause}")
-        self.path, self.cause, self.missing = path, cause, missing
+        self.path, self.cause, self.missing, self.advice = path, cause, missing, advice
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Unreadable) and other.args == self.args
@@ -24,4 +24,4 @@ class Unreadable(Exception):
 
     def again(self) -> "Unreadable":
         """A copy to raise. Raising a kept exception over and over would grow its traceback."""
-        return Unreadable(self.path, self.cause, missing=self.missing)
+        return Unreadable(self.path, self.cause, missing=self.missing, advice=self.advice)

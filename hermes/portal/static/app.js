@@ -165,8 +165,10 @@ addEventListener("DOMContentLoaded", () => {
   const ignoreOffline = () => {};
   addCopyButtons();
   revealTarget();
-  const side = find(".side"), current = find(".side [aria-current]");
-  if (current) side.scrollLeft = current.offsetLeft - (side.clientWidth - current.clientWidth) / 2;
+  for (const current of findAll(":is(.side, .tabs) [aria-current]")) {
+    const strip = current.closest("nav");
+    strip.scrollLeft = current.offsetLeft - (strip.clientWidth - current.clientWidth) / 2;
+  }
   followProgress(600).catch(ignoreOffline);
   const poll = () => checkPulse().catch(ignoreOffline);
   poll();

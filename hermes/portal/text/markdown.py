@@ -37,7 +37,7 @@ class _Blocks:
     top: int
 
     def render(self, lines: list[str], depth: int) -> str:
-        if depth > MAX_NESTING:
+        if depth >= MAX_NESTING:
             return _code(lines)
         out, at = [], 0
         while at < len(lines):

@@ -62,7 +62,7 @@ class Blocks(unittest.TestCase):
 
     def test_past_a_limit_no_text_is_lost(self):
         deep, wide = html("> " * 5000 + "end"), html("a|" * 99 + "end\n-|-")
-        self.assertEqual(deep.count("<blockquote>"), MAX_NESTING + 1)
+        self.assertEqual(deep.count("<blockquote>"), MAX_NESTING)
         self.assertEqual(wide.count("<th>"), MAX_TABLE_COLUMNS)
         self.assertIn("end", deep)
         self.assertIn("end", wide)

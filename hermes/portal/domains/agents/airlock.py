@@ -16,6 +16,7 @@ from hermes.portal.sources.credentials import is_credential
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.sources.home import DEFAULT
+from hermes.portal.text.commands import hermes_command
 from hermes.portal.text.urls import url
 
 PREFIX = "airlock/"
@@ -24,8 +25,8 @@ PREFIX = "airlock/"
 def quarantine_commands(name: str) -> list[Field]:
     """Profile names are plain words, so these need no quoting."""
     return [
-        Field("setup_command", "Set it up", f"hermes -p {name} setup", copy=True),
-        Field("run_command", "Run it", f"hermes -p {name} chat", copy=True),
+        Field("setup_command", "Set it up", hermes_command(name, "setup"), copy=True),
+        Field("run_command", "Run it", hermes_command(name, "chat"), copy=True),
     ]
 
 

@@ -12,6 +12,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import signature
 from hermes.portal.sources.home import DEFAULT
+from hermes.portal.text.commands import hermes_command
 from hermes.portal.text.mask import preview
 from hermes.portal.text.urls import url
 
@@ -22,7 +23,9 @@ def findings(context: Context, fleet: Fleet) -> Iterator[Finding]:
             found = _unreadable(error, agent.name, url("agents", agent.name))
             if error is agent.config.problem:
                 fix = "Hermes ignores the whole file and runs on its defaults until it is mended."
-                found = replace(found, fix=fix, command=f"hermes -p {agent.name} config edit")
+                found = replace(
+                    found, fix=fix, command=hermes_command(agent.name, "config", "edit")
+                )
             yield found
     for board in fleet.boards:
         if board.problem and not board.problem.missing:

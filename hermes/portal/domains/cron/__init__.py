@@ -31,6 +31,7 @@ class CronDomain(SnapshotDomain[Snapshot]):
     summary = "What is scheduled, whether it really ran, and what it reported."
     filters = (PROFILE, STATUS)
     per_profile = True
+    headline = "jobs"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

@@ -16,6 +16,7 @@ from hermes.portal.readers.storage import Volume
 from hermes.portal.readers.ticker import AHEAD
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import DEFAULT
+from hermes.portal.text.commands import hermes_command
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import byte_size, plural
 from hermes.portal.text.urls import url
@@ -42,17 +43,13 @@ def findings(snapshot: Snapshot) -> Iterator[Finding]:
     yield from (_disk_low(each) for each in snapshot.volumes if each.free < LOW_DISK_BYTES)
 
 
-def _hermes(profile: str, *words: str) -> str:
-    return shlex.join(["hermes", *([] if profile == DEFAULT else ["-p", profile]), *words])
-
-
 def _start_command(snapshot: Snapshot, vitals: Vitals) -> str:
     owner = vitals.gateway.served_by or vitals.name
     for service in snapshot.of(owner).services:
         if service.file.runs_gateway:
-            command = _hermes(owner, "gateway", "start")
+            command = hermes_command(owner, "gateway", "start")
             return f"sudo {command} --system" if _is_system_unit(service) else command
-    return _hermes(owner, "gateway", "run")
+    return hermes_command(owner, "gateway", "run")
 
 
 def _is_system_unit(service: Service) -> bool:
@@ -115,7 +112,9 @@ def _ticker_stuck(vitals: Vitals) -> Finding:
         detail=f"{detail} {_jobs_stopped(vitals)}".strip(),
         since=since,
         fix="It starts with the gateway." if stopped else "Restart the gateway.",
-        command="" if stopped else _hermes(gateway.served_by or vitals.name, "gateway", "restart"),
+        command=""
+        if stopped
+        else hermes_command(gateway.served_by or vitals.name, "gateway", "restart"),
         caused_by=("gateway_down",),
     )
 
@@ -131,7 +130,7 @@ def _platform_down(profile: str, platform: Platform) -> Finding:
         detail=f"Its state is {platform.state}{cause and ': '}{cause}.",
         since=platform.updated_at,
         fix="Check the platform's token and settings, then restart the gateway.",
-        command=_hermes(profile, "gateway", "restart"),
+        command=hermes_command(profile, "gateway", "restart"),
     )
 
 

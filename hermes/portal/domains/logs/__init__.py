@@ -33,6 +33,7 @@ class LogsDomain(SnapshotDomain[Snapshot]):
     summary = "What Hermes wrote lately, with its errors grouped into signatures."
     filters = (PROFILE, narrowing.LEVEL, narrowing.TEXT, narrowing.BEFORE)
     per_profile = True
+    headline = "files"
 
     def read(self) -> Snapshot:
         return {each.name: logs_of(self.context, each) for each in self.context.profiles()}

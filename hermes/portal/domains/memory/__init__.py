@@ -22,6 +22,7 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
     key = "memory"
     title = "Memory"
     summary = "What each agent remembers, how full its memory is, and what has changed."
+    headline = "files"
     filters = (
         Filter("profile", "Profile", "The files of one profile"),
         Filter(

@@ -1,6 +1,5 @@
 """What is wrong with the plugins: findings for the operator, and observations for doctor."""
 
-import shlex
 from collections.abc import Iterator
 
 from hermes.portal.domains.base import unreadable_finding
@@ -9,6 +8,7 @@ from hermes.portal.model import Finding, Observation
 from hermes.portal.readers.plugin_journals import Journal
 from hermes.portal.readers.plugins import ProfilePlugins
 from hermes.portal.sources.files import signature
+from hermes.portal.text.commands import hermes_command
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
 
@@ -40,7 +40,7 @@ def _missing(view: ProfilePlugins, name: str) -> Finding:
         detail=f"plugins.enabled names it, but no plugin has that name or key.{doubt}",
         since=config[2] / 1e9 if config else None,
         fix="Install it, or take its name out of plugins.enabled.",
-        command=shlex.join(["hermes", *["-p", profile] * (profile != "default"), "config", "edit"]),
+        command=hermes_command(profile, "config", "edit"),
     )
 
 

@@ -1,6 +1,5 @@
 """A plugin's page."""
 
-import shlex
 from dataclasses import replace
 
 from hermes.portal.domains.parts import Detail, Part
@@ -14,6 +13,7 @@ from hermes.portal.readers.plugin_folders import Plugin
 from hermes.portal.readers.plugin_manifests import Manifest, Option
 from hermes.portal.readers.plugins import ProfilePlugins, Surface
 from hermes.portal.sources.files import source
+from hermes.portal.text.commands import hermes_command
 from hermes.portal.text.mask import mask
 
 _MAX_DESCRIPTION = 4000
@@ -78,9 +78,8 @@ def _how_known(manifest: Manifest) -> str:
 def _verdicts(seen: Seen) -> Collection:
     def record(view: ProfilePlugins) -> Record:
         name, verdict = view.profile.name, view.verdicts[seen.plugin]
-        words = ["hermes", *(["-p", name] * (name != "default")), "plugins", "enable"]
         key = seen.plugin.key
-        command = shlex.join([*words, *["--"] * key.startswith("-"), key])
+        command = hermes_command(name, "plugins", "enable", *["--"] * key.startswith("-"), key)
         command = command if verdict.can_enable else ""
         return Record(
             name,

@@ -141,8 +141,12 @@ class Sessions(StoreDomain):
             )
 
         def exposed() -> Collection:
-            tables = self.tables(snapshot, query)
-            return secrets.secrets_collection(self.context, self.chosen(query), tables)
+            profiles = self.chosen(query)
+            tables = [each for each in readable(snapshot) if each.profile in profiles]
+            found = secrets.secrets_collection(self.context, profiles, tables)
+            if not found.rows.total:
+                self.tables(snapshot, query)  # with no store to scan, none found is not zero
+            return found.but(notes=[*found.notes, *self.notes(snapshot, query)])
 
         parts = [
             Part("conversations", "Conversations", chats, main_preview=20),

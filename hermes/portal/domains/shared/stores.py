@@ -17,6 +17,7 @@ from hermes.portal.text.times import Zone
 
 Stores = Tables
 
+_FIRST_CHAT = "Hermes creates it with the profile's first chat."
 _PERIODS = ((1, "Today"), (7, "Last 7 days"), (30, "Last 30 days"), (90, "Last 90 days"))
 PERIOD_OPTIONS = [(str(days), label) for days, label in _PERIODS]
 
@@ -37,7 +38,9 @@ class StoreDomain(SnapshotDomain[Stores]):
         tables = [each for each in covered if isinstance(each, SessionTable)]
         errors = [each for each in covered if isinstance(each, Unreadable)]
         if errors and not tables:
-            raise min(errors, key=lambda error: error.missing).again()
+            error = min(errors, key=lambda each: each.missing)
+            advice = _FIRST_CHAT if error.missing else "`hermes-portal doctor` may tell more."
+            raise Unreadable(error.path, error.cause, missing=error.missing, advice=advice)
         return tables
 
     @abstractmethod

@@ -15,18 +15,28 @@ from hermes.portal.sources.context import Context
 from hermes.portal.text.numbers import compact, money, plural, share
 
 BASELINE_DAYS = 30
-SPIKE_FACTOR, SPIKE_LEAST_USD = 3, 1.0
+SPIKE_FACTOR, SPIKE_LEAST_USD = 3, 2.0
 SPIKE_NEEDS_DAYS = 4  # with fewer to compare with, no day is called unusual
 SPIKE_SHOWN_DAYS = 7
 _MOST_IMPLAUSIBLE = 5
 
 
-def baseline(ledger: Ledger, day: date) -> tuple[float, int]:
-    """The median cost of the days with spend in the month before, and how many they are."""
+def costs_before(ledger: Ledger, day: date) -> list[float]:
+    """The costs of the days with spend in the month before, the lowest first."""
     before = ledger.between(day - timedelta(BASELINE_DAYS), day - timedelta(1)).by_day()
-    costs = sorted(usd for own in before.values() if (usd := own.tally().spend.usd) > 0)
-    middle = (costs[len(costs) // 2] + costs[(len(costs) - 1) // 2]) / 2 if costs else 0.0
-    return middle, len(costs)
+    return sorted(usd for own in before.values() if (usd := own.tally().spend.usd) > 0)
+
+
+def _median(costs: list[float]) -> float:
+    return (costs[len(costs) // 2] + costs[(len(costs) - 1) // 2]) / 2 if costs else 0.0
+
+
+def _is_spike(usd: float, costs: list[float]) -> bool:
+    """Where spend is always uneven, the median alone would cry wolf."""
+    if len(costs) < SPIKE_NEEDS_DAYS:
+        return False
+    usual, busy = _median(costs), costs[(len(costs) - 1) * 3 // 4]
+    return usd > max(usual * SPIKE_FACTOR, usual + SPIKE_LEAST_USD, busy * 2)
 
 
 def on_day(scope: Scope, day: date) -> Scope:
@@ -40,7 +50,8 @@ def sentence(timeless: Scope, day: date) -> str:
     if not spend.usd:
         used = f"{compact(spend.total_tokens)} tokens were used, none with a price"
         return f"{used if spend.total_tokens else 'No model was used'} on this day."
-    usual, days = baseline(timeless.ledger, day)
+    costs = costs_before(timeless.ledger, day)
+    usual, days = _median(costs), len(costs)
     if not days:
         against = f"with no spend in the {BASELINE_DAYS} days before"
     else:
@@ -64,13 +75,12 @@ def spikes(context: Context, table: SessionTable) -> Iterator[Finding]:
     for day, own in recent.by_day().items():
         if not day or (usd := own.tally().spend.usd) < SPIKE_LEAST_USD:
             continue
-        usual, days = baseline(table.ledger, day)
-        if days >= SPIKE_NEEDS_DAYS and usd > max(usual * SPIKE_FACTOR, usual + SPIKE_LEAST_USD):
+        if _is_spike(usd, costs := costs_before(table.ledger, day)):
             yield Finding(
                 "spend_spike",
                 "warning",
                 profile,
-                f"{day_title(day)} cost {money(usd)}, {usd / usual:,.1f} times the usual",
+                f"{day_title(day)} cost {money(usd)}, {usd / _median(costs):,.1f} times the usual",
                 context.href("usage", day.isoformat(), profile),
                 sentence(Scope(context, [table], Query()), day),
                 table.zone.midnight(day),

@@ -33,6 +33,7 @@ class VaultDomain(SnapshotDomain[Vault]):
     key = "vault"
     title = "Vault"
     summary = "The Obsidian notes that the agent reads and writes: links, tags, tasks and boards."
+    headline = "notes"
     filters = (
         Filter("q", "Search", "Notes that hold every word", control="box"),
         Filter("folder", "Folder", "Notes in a folder or below it; `/` for those in none"),

@@ -87,7 +87,9 @@ class Liveness(HealthCase):
         self.processes.clear()
         found = self.found()
         self.assertEqual(set(found), {("default", "gateway_down"), ("coder", "gateway_down")})
-        self.assertEqual(found["coder", "gateway_down"]["values"]["command"], "hermes gateway run")
+        self.assertEqual(
+            found["coder", "gateway_down"]["values"]["command"], "hermes -p default gateway run"
+        )
 
     def test_files_as_editors_save_them(self):
         text = json.dumps({"pid": "500", "gateway_state": "Running", "platforms": None}, indent=1)
@@ -163,7 +165,9 @@ class Findings(HealthCase):
         self.assertEqual(self.found(), {})
         self.tick(201)
         values = self.found()["default", "ticker_stale"]["values"]
-        self.assertEqual((values["since"], values["command"]), (ago(201), "hermes gateway restart"))
+        self.assertEqual(
+            (values["since"], values["command"]), (ago(201), "hermes -p default gateway restart")
+        )
 
     def test_a_gateway_that_has_just_started_is_given_time_to_tick(self):
         self.state()

@@ -65,10 +65,10 @@ class Services(ServiceCase):
         self.state()
         self.unit(folder="../system/etc/systemd/system")
         command = self.found()["default", "gateway_down"]["values"]["command"]
-        self.assertEqual(command, "sudo hermes gateway start --system")
+        self.assertEqual(command, "sudo hermes -p default gateway start --system")
         self.unit()
         command = self.found()["default", "gateway_down"]["values"]["command"]
-        self.assertEqual(command, "hermes gateway start")
+        self.assertEqual(command, "hermes -p default gateway start")
 
     def test_a_missing_command_is_a_note_and_not_zero(self):
         self.unit()

@@ -1,7 +1,10 @@
 import json
+import random
 import time
+from contextlib import closing
 from datetime import UTC, datetime
 
+from tests import fuzzing
 from tests.support import DAY, Case
 
 
@@ -174,6 +177,61 @@ class BadStores(Case):
         )
         notes = " ".join(portal.collection("/sessions.json", "sessions")["notes"])
         self.assertRegex(notes, r"state\.db: started_at makes no sense in 1 session")
+
+    def test_absurd_amounts_drown_no_total(self):
+        for name, tokens in (("a", 1e308), ("b", 1e308), ("c", 7)):
+            self.home.session(name, input_tokens=tokens)
+        self.assertEqual(self.portal().overview("/usage.json")["total_tokens"], 7)
+
+    def test_any_value_in_any_cell_costs_no_page(self):
+        odd = (
+            None,
+            "",
+            "soon",
+            b"\xff\0",
+            -1,
+            2**63 - 1,
+            1e308,
+            -1e308,
+            1.7e12,
+            "a",
+            "9e999",
+            "{",
+            "..",
+        )
+        dice = random.Random(3)
+        for name in "abcd":
+            self.home.session(
+                name, input_tokens=9, estimated_cost_usd=1, parent_session_id=dice.choice("ab")
+            )
+            self.home.add("session_model_usage", session_id=name, model="m", input_tokens=4)
+            for back in (0, 2):
+                self.home.message(
+                    name, "walnut", role="assistant", timestamp=time.time() - back * DAY
+                )
+        portal, db = self.portal(), self.enterContext(closing(self.home.connect()))
+        for _ in range(12 * fuzzing.ROUNDS):
+            for table in ("sessions", "messages", "session_model_usage") * 4:
+                column = dice.choice(
+                    [row[1] for row in db.execute(f"PRAGMA table_info({table})")][
+                        table == "messages" :
+                    ]
+                )
+                sql = f"UPDATE OR IGNORE {table} SET {column} = ? WHERE rowid = ?"
+                db.execute(sql, (dice.choice(odd), dice.randint(1, 4)))
+            pages = [each["href"] for each in portal.records("/sessions.json", "sessions")]
+            days = [
+                each["href"] for each in portal.records("/usage.json", "by-day") if each["href"]
+            ]
+            for url in (
+                "/sessions",
+                "/usage",
+                "/usage.json",
+                "/search?q=walnut&domain=sessions",
+                *pages,
+                *days,
+            ):
+                self.assertNotIn("reader failed", portal.text(url), url)
 
     def test_a_missing_column_is_named_and_is_not_zero(self):
         self.home.session("a", input_tokens=5)

@@ -30,6 +30,10 @@ class Secrets(Case):
         self.assertEqual([each["values"]["severity"] for each in findings], ["warning"] * 2)
         self.assertNotRegex(json.dumps([found, findings]), "Zq81|18qZ|ghp_|sk-ant")
 
+    def test_a_log_is_scanned_in_a_profile_that_has_no_store(self):
+        self.home.profile("new").write("logs/agent.log", f"{TOKEN}\n")
+        self.assertEqual(len(self.portal().records("/sessions.json?profile=new", "secrets")), 1)
+
     def test_code_and_placeholders_raise_no_alarm(self):
         self.home.message(
             "a", "token = os.environ['TOKEN']; max_tokens=4096; sk-xxxxxxxxxxxxxxxxxxxxxxxx"

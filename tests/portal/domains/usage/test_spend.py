@@ -169,6 +169,12 @@ class Days(Spend):
         self.usual_days(2.5)
         self.assertEqual(self.portal().findings("spend_spike"), [])
 
+    def test_nor_is_one_more_dear_day_where_many_are(self):
+        for back in range(12):
+            self.spend(f"s{back}", 1 if back % 3 else 9, started_at=time.time() - back * DAY * 2)
+        self.spend("first", 9, started_at=time.time() - 25 * DAY)
+        self.assertEqual(self.portal().findings("spend_spike"), [])
+
     def test_an_implausible_cost_is_shown_flagged_and_linked(self):
         self.spend("odd", 550, input_tokens=13_000, output_tokens=200)
         self.spend("dear", 550, input_tokens=40_000_000)
