@@ -25,6 +25,7 @@ from upstream_check import without_network
 
 PEER = "hermes-agent[web]==0.19.0"
 SCALES = (1, 10)
+LEAST_SECONDS = 5  # behind each median, so that quick views get many rounds
 PAGE_GROWTH, IDLE_SHARE = 3, 0.01
 _LIST = "/sessions.json?collection=conversations&limit=20", "/api/sessions?limit=20"
 _CREATE_STORE = (
@@ -114,7 +115,8 @@ def compare(report, python, home, copy, facts, column, rounds):
 
         def medians(paths, live):
             times = [], []
-            for _ in range(rounds):
+            enough = time.monotonic() + LEAST_SECONDS
+            while len(times[0]) < rounds or time.monotonic() < enough:
                 for server, agent, path, own in zip(
                     (ours, theirs), agents, paths, times, strict=True
                 ):
@@ -192,7 +194,7 @@ def raise_loopback():
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
-    parser.add_argument("--rounds", type=int, default=15, help="requests behind each median")
+    parser.add_argument("--rounds", type=int, default=9, help="the fewest requests for a median")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     folder, report = arguments.folder, Report()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from hermes.portal.paging import Paged, paged
@@ -111,9 +112,16 @@ class Field(NamedTuple):
             value = None
         elif isinstance(value, list | tuple):
             value = [mask(str(each)) for each in value]
+        if value == self.value and _hold_no_secret(self.label, self.shown, self.hint):
+            return self
         label, shown, hint = mask(self.label), mask(self.shown), mask(self.hint)
-        same = value == self.value and (label, shown, hint) == (self.label, self.shown, self.hint)
-        return self if same else self._replace(value=value, label=label, shown=shown, hint=hint)
+        return self._replace(value=value, label=label, shown=shown, hint=hint)
+
+
+@lru_cache(maxsize=1024)
+def _hold_no_secret(*texts: str) -> bool:
+    """The same few labels and hints come with every record."""
+    return all(mask(text) == text for text in texts)
 
 
 @dataclass(frozen=True)

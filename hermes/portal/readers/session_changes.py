@@ -12,7 +12,6 @@ from hermes.portal.readers.session_rows import (
     USAGE,
     Raw,
     Session,
-    marks,
     parse_session,
     read_raw,
 )
@@ -23,8 +22,7 @@ SLICE = 500  # sessions in one query
 BUCKET = 100  # rowids under one digest
 _NUMERIC = ("_tokens", "_count", "_usd", "_at", "_seen")
 _MANY_MESSAGES = 20_000
-_HOT = 2  # the latest chats get totals and titles without new rows, so they are always re-read
-_WATCHED_USAGE = 500  # the newest rows; no index has last_seen, so the sweep sees to the others
+_WATCHED_USAGE = 200  # the newest rows; no index has last_seen, so the sweep sees to the others
 _FIRST_SCHEMA_WITH_MARKS = 16
 
 
@@ -87,16 +85,18 @@ def read_changes(db: Database, known: Known, rowids: Iterable[int]) -> Changes:
 
 def family_stands(known: Known, session_id: str, db: Database) -> bool:
     """Whether a session and its relatives are as they are held, with no new session anywhere."""
-    lineage = known.table.lineage
-    if session_id not in known.table.sessions or "id" not in db.columns(SESSIONS.name):
+    sessions, lineage = known.table.sessions, known.table.lineage
+    if session_id not in sessions:
         return False
-    family = list(islice(lineage.descendants(lineage.ancestor(session_id)), BUCKET))
-    sql = f"SELECT rowid FROM sessions WHERE id IN ({marks(family)})"
-    sql += " UNION ALL SELECT rowid FROM sessions WHERE rowid > ?"
-    found = read_raw(
-        db, [row[0] for row in db.all(f"{sql} LIMIT {BUCKET}", [*family, known.position.session])]
-    )
-    return len(found) == len(family) < BUCKET and not any(starmap(known.differs, found.items()))
+    family = islice(lineage.descendants(lineage.ancestor(session_id)), BUCKET)
+    rowids = [sessions[each].rowid for each in family]
+    if (
+        len(rowids) == BUCKET
+        or db.value("SELECT max(rowid) FROM sessions") != known.position.session
+    ):
+        return False
+    found = read_raw(db, rowids)
+    return len(found) == len(rowids) and not any(starmap(known.differs, found.items()))
 
 
 def digests(db: Database, buckets: Sequence[int]) -> dict[int, int]:
@@ -159,7 +159,8 @@ def news(db: Database, known: Known, now: float) -> tuple[Position, StoreFacts, 
     added = db.all(newer, [before.session]) if position.session > before.session else []
     if position.sessions != before.sessions + len(added):
         return None
-    ids, count = {each for _, each in table.chats[:_HOT]}, table.facts.messages
+    # The latest chat gets totals and a title without new rows, so it is always read again.
+    ids, count = {each for _, each in table.chats[:1]}, table.facts.messages
     if position.message > before.message:
         writers = _writers(db, MESSAGES, before.message)
         ids.update(writers)
@@ -173,11 +174,11 @@ def news(db: Database, known: Known, now: float) -> tuple[Position, StoreFacts, 
         ids.update(each for each, _ in seen)
         latest = max((at for _, at in seen if at <= now), default=before.usage_seen)
         position = replace(position, usage_seen=latest)
-    if len(ids) > SLICE or "id" not in db.columns(SESSIONS.name):
+    if len(ids) > SLICE:
         return None
-    named = db.all(f"SELECT rowid FROM sessions WHERE id IN ({marks(list(ids))})", list(ids))
+    held = (table.sessions[each].rowid for each in ids if each in table.sessions)
     facts = replace(table.facts, messages=count, last_message=position.message)
-    return position, facts, {position.session, *(rowid for (rowid,) in (*added, *named))}
+    return position, facts, {position.session, *held, *(rowid for (rowid,) in added)}
 
 
 def _writers(db: Database, table: Table, after: int) -> list[str]:
@@ -193,7 +194,7 @@ def _position(db: Database, usage_seen: float) -> Position:
         for table in (SESSIONS, MESSAGES, USAGE)
     )
     (row,) = db.all(f"SELECT (SELECT count(*) FROM sessions), {', '.join(lasts)}")
-    return Position(db.value("PRAGMA schema_version"), row[0], row[1], row[2], row[3], usage_seen)
+    return Position(db.schema, row[0], row[1], row[2], row[3], usage_seen)
 
 
 def _newer_messages(db: Database, since: Position) -> int:

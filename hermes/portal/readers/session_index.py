@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from hermes.portal.readers.ledger import Day, Entry, Ledger, Remembering, allocate
+from hermes.portal.readers.ledger import Day, Ledger, Remembering
 from hermes.portal.readers.lineage import Lineage
 from hermes.portal.readers.session_rows import Session
 from hermes.portal.readers.spend import Spend, total
+from hermes.portal.readers.tally import Entry, allocate
 from hermes.portal.sources.home import Profile
 from hermes.portal.text.times import Zone
 
@@ -106,7 +107,11 @@ class SessionTable(Remembering):
         new = SessionTable(self.profile, self.zone)
         new.facts, touched = facts, {*removed, *(each.id for each in changed)}
         fresh = {each.id: each for each in changed}
-        new._replies = {k: v for k, v in self._replies.items() if k not in touched} | dict(replies)
+        new._replies = self._replies
+        if replies or not self._replies.keys().isdisjoint(touched):
+            new._replies = {k: v for k, v in self._replies.items() if k not in touched} | {
+                **replies
+            }
         new.lineage, new.chats = self.lineage, self.chats
         if any(_place(self.sessions, each) != _place(fresh, each) for each in touched):
             new.sessions = sessions = {k: v for k, v in self.sessions.items() if k not in touched}

@@ -62,7 +62,11 @@ class Session(NamedTuple):
     estimated: bool  # an estimate is stored, if only one of 0
     cwd: str
     branch: str
+    rowid: int
     digest: int
+
+    def __hash__(self) -> int:
+        return self.digest  # it stands for all the rest, which is slow to hash
 
     @property
     def place(self) -> tuple[object, ...]:
@@ -137,6 +141,7 @@ def parse_session(raw: Raw) -> Session:
         row[8] is not None,
         _name(cwd),
         _name(branch),
+        row[0],
         hash(raw),
     )
 

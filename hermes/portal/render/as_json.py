@@ -5,6 +5,7 @@ The standard encoder leaves C when asked to indent, and would cost more than the
 
 import json
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from json.encoder import encode_basestring as quoted
 
 from hermes.portal.model import Collection, Count, Picker, Record, Source
@@ -12,11 +13,8 @@ from hermes.portal.text.mask import mask
 from hermes.portal.text.times import UTC_ZONE, Zone, iso_stamp
 
 # Built once: a union written inside a function is built anew on each call.
-_LAID_OUT, _SEQUENCES, _MAPPINGS = (
-    (Collection, Count, Source, Picker),
-    (list, tuple),
-    (dict, Mapping),
-)
+_SMALL, _LAID_OUT = (Count, Source), (Collection, Picker)
+_SEQUENCES, _MAPPINGS = (list, tuple), (dict, Mapping)
 
 
 def to_json(value: object, zone: Zone = UTC_ZONE) -> str:
@@ -40,6 +38,8 @@ def _write(value: object, zone: Zone, newline: str, put: Callable[[str], None]) 
         if (key := (zone.name, newline)) not in value.drawn:
             value.drawn[key] = _written(_record(value, value.zone or zone), zone, newline)
         put(value.drawn[key])
+    elif isinstance(value, _SMALL):
+        put(_kept(value, newline))
     elif isinstance(value, _LAID_OUT):
         _write(_layout(value, zone), zone, newline, put)
     elif isinstance(value, _SEQUENCES):
@@ -58,6 +58,12 @@ def _write(value: object, zone: Zone, newline: str, put: Callable[[str], None]) 
         put(newline + "}" if value else "{}")
     else:
         put(json.dumps(value))
+
+
+@lru_cache(maxsize=512)
+def _kept(value: Count | Source, newline: str) -> str:
+    """The same few come with every answer."""
+    return _written(_layout(value, UTC_ZONE), UTC_ZONE, newline)
 
 
 def _record(record: Record, zone: Zone) -> dict[str, object]:

@@ -51,6 +51,7 @@ def _box(declared: Filter, value: str) -> str:
 
 def _chips(view: View) -> str:
     chips = []
+    labels = {(p.query_key, value): label for p in view.pickers for value, label in p.options}
     for each in view.filters:
         for value in view.query.all(each.key):
             if each.key == "q" or (each.key == "profile" and (view.tabs or view.record)):
@@ -58,7 +59,8 @@ def _chips(view: View) -> str:
             rest = tuple(other for other in view.query.all(each.key) if other != value)
             query = replace(view.query, filters={**view.query.filters, each.key: rest})
             href = escape(query.url(view.path, collection=view.query.collection))
-            name = f"{escape(each.label)}: {escape(mask(value))}"
+            shown = labels.get((each.key, value), value)
+            name = f"{escape(each.label)}: {escape(mask(shown))}"
             chips.append(
                 f'<a class="chip on" href="{href}" aria-label="Remove {name}">{name} ×</a>'
             )

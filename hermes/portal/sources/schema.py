@@ -35,7 +35,10 @@ class DeclaredStore:
 class Database:
     """An open read transaction. Every query is fetched whole, as a cursor would stall the agent."""
 
-    def __init__(self, path: Path, connection: sqlite3.Connection, columns: Columns) -> None:
+    def __init__(
+        self, path: Path, connection: sqlite3.Connection, columns: Columns, schema: int
+    ) -> None:
+        self.schema = schema  # changes when any table, index or trigger does
         self.path, self._connection, self._columns = path, connection, columns
 
     def all(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
 from weakref import WeakValueDictionary
@@ -167,12 +167,12 @@ class Store:
         link.execute("BEGIN")
         try:
             # The columns are known for as long as the schema's text is the same.
-            schema = link.execute("SELECT group_concat(sql) FROM sqlite_master").fetchall()
+            schema = hash(link.execute("SELECT group_concat(sql) FROM sqlite_master").fetchall()[0])
             # A connection lives for a read or two, so a large page cache would only cost memory.
             link.execute("PRAGMA cache_size = 64")
             if schema != (known := self._columns)[0]:
                 self._columns = known = schema, {}
-            return work(Database(self.path, link, known[1]))
+            return work(Database(self.path, link, known[1], schema))
         finally:
             link.set_progress_handler(None, 0)
             link.rollback()
@@ -195,10 +195,13 @@ class Store:
             os.close(self._shm_descriptors.popitem()[1])
 
 
+# as_uri() escapes "?" and "#", which would otherwise cut off the read-only options.
+_uri = lru_cache(maxsize=256)(Path.as_uri)
+
+
 @contextmanager
 def _connect(path: Path, options: str) -> Iterator[sqlite3.Connection]:
-    # as_uri() escapes "?" and "#", which would otherwise cut off the read-only options.
-    address = f"{path.as_uri()}?{options}"
+    address = f"{_uri(path)}?{options}"
     with closing(sqlite3.connect(address, uri=True, timeout=0, isolation_level=None)) as link:
         link.text_factory = _LENIENT_TEXT
         yield link

@@ -7,13 +7,14 @@ from hermes.portal.domains.base import unreadable_finding
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.sessions import secrets
 from hermes.portal.domains.sessions.conversations import conversations
+from hermes.portal.domains.sessions.overview import overview
 from hermes.portal.domains.sessions.page import session_page
 from hermes.portal.domains.sessions.recent import recent_messages
 from hermes.portal.domains.sessions.search import search
 from hermes.portal.domains.sessions.selection import KINDS, Selection
 from hermes.portal.domains.shared.session_records import Held, held_rows, job_names
 from hermes.portal.domains.shared.stores import PERIOD_OPTIONS, StoreDomain, Stores, readable
-from hermes.portal.model import Collection, Count, Field, Finding
+from hermes.portal.model import Collection, Field, Finding
 from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query
 from hermes.portal.readers.census import Census
 from hermes.portal.readers.exposed_secrets import SecretScan
@@ -22,7 +23,6 @@ from hermes.portal.readers.messages import MESSAGES
 from hermes.portal.readers.session_index import SessionTable
 from hermes.portal.readers.session_rows import SESSIONS, USAGE
 from hermes.portal.readers.session_table import last_table, session_table
-from hermes.portal.readers.spend import UNKNOWN_NAME
 from hermes.portal.readers.tool_use import ToolUse
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -50,77 +50,7 @@ class Sessions(StoreDomain):
     )
 
     def summarise(self, snapshot: Stores, query: Query) -> Collection:
-        selection = self._select(snapshot, query)
-        tables, kinds, listed, providers = selection.tables, Counter[str](), 0, set[str]()
-        for table in tables:
-            lineage = table.lineage
-            if selection.narrowed:
-                own = [table.sessions[each] for each in selection.ids(table)]
-                kinds.update(lineage.kind(each.id) for each in own)
-                listed += sum(map(lineage.is_listed, own))
-                providers.update(each.provider for each in own)
-            else:
-                kinds.update(lineage.rows_by_kind)
-                listed += lineage.listed_by_hermes
-                providers.update(lineage.tallies["provider"])
-        rows, messages = kinds.total(), _sum(map(selection.messages, tables))
-        chats = sum(len(selection.chats(table)) for table in tables)
-        scans = [scan_of(self.context, table, Census) for table in tables]
-        counted = all(each.caught_up_once for each in scans)
-        indexed = _sum(each.indexed for each in scans) if counted else None
-        tools = _sum(each.tool_messages for each in scans) if counted else None
-
-        def figure(
-            key: str, label: str, value: int | None, hint: str, part: str, kind: str = ""
-        ) -> Field:
-            href = (query.where(kind=kind) if kind else query).url("/sessions", collection=part)
-            return Field(key, label, value, "count", href, hint=hint)
-
-        default_list = "Rows with no parent, branches and resets; cron runs too, archived ones not"
-        metrics = [
-            figure("conversations", "Conversations", chats, "A chain counts once", "conversations"),
-            figure(
-                "cron_runs", "Cron runs", kinds["cron"], "Rows that a job began", "sessions", "cron"
-            ),
-            figure(
-                "subagents",
-                "Subagents",
-                kinds["subagent"],
-                "Delegated rows",
-                "sessions",
-                "subagent",
-            ),
-            figure(
-                "archived",
-                "Archived",
-                kinds["archived"],
-                "Rows of archived chats",
-                "sessions",
-                "archived",
-            ),
-            figure("sessions", "All sessions", rows, "Every row of sessions", "sessions"),
-            figure("messages", "Messages", messages, "Every row of messages", "messages"),
-            Field(
-                "listed_by_hermes",
-                "Listed by Hermes",
-                listed,
-                "count",
-                column=False,
-                hint=default_list,
-            ),
-        ]
-        return Collection(
-            Count(rows, "rows of sessions: chats, continuations, subagents and cron runs"),
-            extra_counts=[
-                Count(messages, "messages"),
-                Count(indexed, "indexed messages, whatever the filters"),
-                Count(tools, "tool messages, whatever the filters"),
-                Count(len(providers - {UNKNOWN_NAME}), "providers"),
-                Count(listed, "sessions in Hermes's own default list"),
-            ],
-            metrics=metrics,
-            notes=self.notes(snapshot, query),
-        )
+        return overview(self._select(snapshot, query), self.notes(snapshot, query))
 
     def figure_of(self, tables: Sequence[SessionTable], query: Query) -> Field:
         selection = Selection(self.context, tables, query)
@@ -232,11 +162,6 @@ class Sessions(StoreDomain):
 
     def _select(self, snapshot: Stores, query: Query) -> Selection:
         return Selection(self.context, self.tables(snapshot, query), query)
-
-
-def _sum(counts: Iterable[int | None]) -> int | None:
-    known = list(counts)
-    return None if None in known else sum(filter(None, known))
 
 
 def build_domain(context: Context) -> Sessions:

@@ -44,23 +44,18 @@ _SORT_KEYS: dict[str, Callable[[Held], Any]] = {
 
 
 def conversations(selection: Selection, notes: Sequence[str]) -> Collection:
-    context = selection.context
+    context, labelled = selection.context, selection.labelled
 
     def records(page: Sequence[Held]) -> list[Record]:
         flagged = {table: flagged_sessions(context, table) for table in selection.tables}
         unknown = unknown_keys(selection.tables)
-        return [
-            _record(
-                chain := tuple(_chain(held)),
-                title,
-                name := held.table.profile.name,
-                selection.labelled,
-                name == context.default_profile,
-                any(each.id in flagged[held.table] for each in chain),
-                unknown,
-            )
-            for held, title in zip(page, titles(context, page), strict=True)
-        ]
+        found = []
+        for (table, session), title in zip(page, titles(context, page), strict=True):
+            chain, name, marked = tuple(table.chain(session.id)), table.profile.name, flagged[table]
+            is_flagged = bool(marked) and any(each.id in marked for each in chain)
+            is_default = name == context.default_profile
+            found.append(_record(chain, title, name, labelled, is_default, is_flagged, unknown))
+        return found
 
     archived = selection.query.get("kind") == "archived"
     return Collection.of(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date
 from functools import partial
 
 from hermes.portal.domains.parts import Detail, Part, matching
@@ -10,23 +10,17 @@ from hermes.portal.domains.shared.session_records import (
     blanked,
     cost_field,
     job_names,
-    token_fields,
 )
 from hermes.portal.domains.shared.stores import PERIOD_OPTIONS, StoreDomain, Stores, readable
 from hermes.portal.domains.usage import explanation, spenders, splits
-from hermes.portal.domains.usage.scope import DIMENSIONS, Scope
+from hermes.portal.domains.usage.scope import DIMENSIONS, PERIOD, Scope
+from hermes.portal.domains.usage.totals import headline_cost, recent_spend, totals
 from hermes.portal.model import Collection, Count, Field, Finding, Link, Record, rows_of
 from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query, is_day
 from hermes.portal.readers.session_index import SessionTable
-from hermes.portal.readers.spend import Spend, total
 from hermes.portal.sources.context import Context
 from hermes.portal.text.numbers import plural
 
-_RECENT = (
-    ("today", "Today", 0, 0),
-    ("yesterday", "Yesterday", 1, 1),
-    ("last_30", "30 days", 29, 0),
-)
 _WITH_PAGES = ("model", "provider")
 
 
@@ -51,20 +45,20 @@ class Usage(StoreDomain):
         scope = self._scope(snapshot, query)
         tally = scope.tally
         lacking = tally.sessions - tally.estimated
-        omitted = f"The cost omits {plural(tally.unpriced, 'unpriced session')}: tokens, no price."
+        omitted = f"The cost omits {plural(tally.unpriced, 'unpriced session')}."
         return Collection(
             Count(tally.estimated, "sessions with a stored cost estimate"),
             extra_counts=[
                 Count(tally.sessions, "all sessions"),
                 Count(lacking, "sessions with no estimate"),
             ],
-            metrics=[*_totals(scope), *_recent_spend(scope)],
+            metrics=[*totals(scope), *recent_spend(scope)],
             notes=[*self.notes(snapshot, query), omitted if tally.unpriced else ""],
         )
 
     def figure_of(self, tables: Sequence[SessionTable], query: Query) -> Field:
         scope = Scope(self.context, tables, query)
-        return blanked([_cost(scope.tally.spend)], scope.unknown)[0]
+        return blanked([headline_cost(scope.tally.spend)], scope.unknown)[0]
 
     def listings(self, snapshot: Stores, query: Query) -> Sequence[Part]:
         held: list[Scope] = []
@@ -150,7 +144,7 @@ class Usage(StoreDomain):
         ]
 
     def _day_page(self, snapshot: Stores, asked: Scope, day: date) -> Detail:
-        timeless = asked.where(days="", to="", **{"from": ""})
+        timeless = asked.timeless()
         scope, name = explanation.on_day(timeless, day), day.isoformat()
         days = [each for each in timeless.ledger.by_day() if each]
         steps = (
@@ -162,7 +156,7 @@ class Usage(StoreDomain):
             splits.day_title(day),
             explanation.sentence(timeless, day),
             [_whose(scope)],
-            _totals(scope),
+            totals(scope),
             links=[Link(timeless.href(each.isoformat()), label) for label, each in steps if each],
             href=timeless.href(name),
         )
@@ -174,11 +168,11 @@ class Usage(StoreDomain):
             Part("by-job", "By cron job", partial(spenders.by_job, scope)),
             Part("sessions", "Sessions", partial(spenders.top_sessions, scope)),
         ]
-        return Detail(record, parts, unused=("days", "from", "to"))
+        return Detail(record, parts, unused=PERIOD)
 
     def _route_page(self, snapshot: Stores, asked: Scope, kind: str, name: str) -> Detail:
         scope = asked.where(**{kind: name})
-        fields = _totals(scope)
+        fields = totals(scope)
         href = asked.href(name, by=kind)
         others = self._splits(lambda: scope, snapshot, scope.query, name)
         parts = [
@@ -196,70 +190,6 @@ class Usage(StoreDomain):
 
 def _whose(scope: Scope) -> str:
     return "all profiles" if scope.query.get("profile") == "*" else scope.tables[0].profile.name
-
-
-def _cost(spend: Spend, href: str = "") -> Field:
-    """A total stays a number, even when all that it sums is unpriced."""
-    return cost_field(spend, label="Estimated cost", href=href)._replace(value=spend.usd)
-
-
-def _totals(scope: Scope) -> Sequence[Field]:
-    tally = scope.tally
-    spend = tally.spend
-    sessions = scope.query.url("/usage", collection="top-sessions")
-    tokens = scope.query.url("/usage", collection="tokens")
-    fields = [
-        _cost(spend, sessions),
-        Field(
-            "actual_cost_usd",
-            "Actual cost reported",
-            spend.actual or None,
-            "money",
-            column=bool(spend.actual),
-            hint="What providers reported for the same calls; never added to the estimate",
-        ),
-        Field("total_tokens", "Tokens", spend.total_tokens, "tokens", tokens),
-        Field(
-            "cache_hit_share",
-            "Cache hits",
-            spend.cache_share,
-            "share",
-            tokens,
-            hint="The share of all prompt tokens that a cache served",
-        ),
-        Field("api_calls", "API calls", spend.calls, "count", sessions),
-        *(each._replace(column=False) for each in token_fields(spend)),
-        Field("prompt_tokens", "Prompt tokens", spend.prompt_tokens, "tokens", column=False),
-        Field(
-            "unpriced_sessions",
-            "Unpriced sessions",
-            tally.unpriced,
-            "count",
-            scope.query.url("/usage", collection="top-sessions", sort="estimated_cost_usd"),
-            hint="Tokens were used, no cost is stored, and no subscription covers them",
-        ),
-        Field(
-            "included_sessions",
-            "Included in subscription",
-            tally.included,
-            "count",
-            hint="Sessions that a subscription covers",
-        ),
-    ]
-    return blanked(fields, scope.unknown)
-
-
-def _recent_spend(scope: Scope) -> Iterator[Field]:
-    """For the rail and the home page. Each profile's days are those of its own zone."""
-    timeless, now = scope.where(days="", to="", **{"from": ""}), scope.context.now()
-    ledgers = [(timeless.ledger_of(table), table.zone.day(now)) for table in scope.tables]
-    for key, label, first, last in _RECENT:
-        spans = [own.between(on - timedelta(first), on - timedelta(last)) for own, on in ledgers]
-        spend = total(each.tally().spend for each in spans)
-        day = next((each.days[0].on for each in spans if each.days and first == last), None)
-        href = timeless.href(day.isoformat()) if day else timeless.href(days=str(first + 1))
-        field = cost_field(spend, f"spent_{key}", label, href)._replace(column=False)
-        yield field._replace(value=None) if "estimated_cost_usd" in scope.unknown else field
 
 
 def build_domain(context: Context) -> Usage:

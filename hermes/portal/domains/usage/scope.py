@@ -8,11 +8,13 @@ from functools import cached_property
 from hermes.portal.domains.shared.session_records import unknown_keys
 from hermes.portal.domains.shared.stores import period
 from hermes.portal.query import Query
-from hermes.portal.readers.ledger import Ledger, Tally, combined, merge
+from hermes.portal.readers.ledger import Ledger, combined
 from hermes.portal.readers.session_index import SessionTable
+from hermes.portal.readers.tally import Tally, merge
 from hermes.portal.sources.context import Context
 from hermes.portal.text.urls import url
 
+PERIOD = ("days", "from", "to")
 DIMENSIONS = ("model", "provider", "source", "task", "job")
 
 
@@ -53,6 +55,9 @@ class Scope:
 
     def where(self, **filters: str) -> "Scope":
         return replace(self, query=self.query.where(**filters))
+
+    def timeless(self) -> "Scope":
+        return self.where(**dict.fromkeys(PERIOD, ""))
 
     def href(self, record_id: str | None = None, /, **filters: str) -> str:
         """A usage page under these filters and the given ones."""

@@ -19,11 +19,12 @@ from hermes.portal.domains.usage.scope import DIMENSIONS, Scope
 from hermes.portal.domains.usage.splits import share_field
 from hermes.portal.model import Collection, Count, Field, Record, Rows
 from hermes.portal.paging import Paged, paged
-from hermes.portal.readers.ledger import Share, Tally, dearest
+from hermes.portal.readers.ledger import dearest
 from hermes.portal.readers.message_scan import scan_of
 from hermes.portal.readers.session_index import SessionTable
 from hermes.portal.readers.session_rows import Session
 from hermes.portal.readers.spend import Spend, total
+from hermes.portal.readers.tally import Share, Tally
 from hermes.portal.readers.tool_use import ToolUse
 from hermes.portal.text.urls import url
 

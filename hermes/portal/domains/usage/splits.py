@@ -8,8 +8,9 @@ from hermes.portal.domains.shared.session_records import blanked, cost_field, to
 from hermes.portal.domains.usage.scope import Scope
 from hermes.portal.model import Collection, Field, Record, rows_of
 from hermes.portal.paging import paged
-from hermes.portal.readers.ledger import Ledger, Tally, dearest
+from hermes.portal.readers.ledger import Ledger, dearest
 from hermes.portal.readers.spend import Spend
+from hermes.portal.readers.tally import Tally
 
 ALLOCATION = (
     "An allocation: Hermes stores no spend by day, so each session's totals are shared among"
@@ -78,12 +79,12 @@ def by_day(scope: Scope) -> Collection:
     dimension = "profile" if len(scope.tables) > 1 else "model"
     # Only a chart needs each day's parts.
     names = [] if scope.query.suffix else list(scope.ledger.split(dimension))
-    timeless = scope.query.where(days="", to="", **{"from": ""})
+    timeless = scope.timeless()
 
     def record(pair: tuple[date | None, Ledger]) -> Record:
         day, own = pair
         name, title = (day.isoformat(), day_title(day)) if day else ("unknown", "Unknown day")
-        href = timeless.url(f"/usage/{name}") if day else ""
+        href = timeless.href(name) if day else ""
         parts = _stack(own.split(dimension), names) if names else ()
         return _record(name, title, _figures(own.tally()), href, False, parts, scope.unknown)
 

@@ -1,0 +1,79 @@
+"""The figures at the top of a usage page, and those of the rail."""
+
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+
+from hermes.portal.domains.shared.session_records import blanked, cost_field, token_fields
+from hermes.portal.domains.usage.scope import Scope
+from hermes.portal.model import Field
+from hermes.portal.readers.spend import Spend, total
+
+_RECENT = (
+    ("today", "Today", 0, 0),
+    ("yesterday", "Yesterday", 1, 1),
+    ("last_30", "30 days", 29, 0),
+)
+
+
+def headline_cost(spend: Spend, href: str = "") -> Field:
+    """A total stays a number, even when all that it sums is unpriced."""
+    return cost_field(spend, label="Estimated cost", href=href)._replace(value=spend.usd)
+
+
+def totals(scope: Scope) -> Sequence[Field]:
+    tally = scope.tally
+    spend = tally.spend
+    sessions = scope.query.url("/usage", collection="top-sessions")
+    tokens = scope.query.url("/usage", collection="tokens")
+    fields = [
+        headline_cost(spend, sessions),
+        Field(
+            "actual_cost_usd",
+            "Actual cost reported",
+            spend.actual or None,
+            "money",
+            column=bool(spend.actual),
+            hint="What providers reported for the same calls; never added to the estimate",
+        ),
+        Field("total_tokens", "Tokens", spend.total_tokens, "tokens", tokens),
+        Field(
+            "cache_hit_share",
+            "Cache hits",
+            spend.cache_share,
+            "share",
+            tokens,
+            hint="The share of all prompt tokens that a cache served",
+        ),
+        Field("api_calls", "API calls", spend.calls, "count", sessions),
+        *(each._replace(column=False) for each in token_fields(spend)),
+        Field("prompt_tokens", "Prompt tokens", spend.prompt_tokens, "tokens", column=False),
+        Field(
+            "unpriced_sessions",
+            "Unpriced sessions",
+            tally.unpriced,
+            "count",
+            scope.query.url("/usage", collection="top-sessions", sort="estimated_cost_usd"),
+            hint="Tokens were used, no cost is stored, and no subscription covers them",
+        ),
+        Field(
+            "included_sessions",
+            "Included in subscription",
+            tally.included,
+            "count",
+            hint="Sessions that a subscription covers",
+        ),
+    ]
+    return blanked(fields, scope.unknown)
+
+
+def recent_spend(scope: Scope) -> Iterator[Field]:
+    """For the rail and the home page. Each profile's days are those of its own zone."""
+    timeless, now = scope.timeless(), scope.context.now()
+    ledgers = [(timeless.ledger_of(table), table.zone.day(now)) for table in scope.tables]
+    for key, label, first, last in _RECENT:
+        spans = [own.between(on - timedelta(first), on - timedelta(last)) for own, on in ledgers]
+        spend = total(each.tally().spend for each in spans)
+        day = next((each.days[0].on for each in spans if each.days and first == last), None)
+        href = timeless.href(day.isoformat()) if day else timeless.href(days=str(first + 1))
+        field = cost_field(spend, f"spent_{key}", label, href)._replace(column=False)
+        yield field._replace(value=None) if "estimated_cost_usd" in scope.unknown else field
