@@ -107,9 +107,11 @@ def command_is_copied(page: Page) -> None:
 def filter_narrows_and_is_removed(page: Page) -> None:
     page.goto("/memory")
     everything = rows(page).count()
-    page.locator(".filters select[name=profile]").select_option("coder")
-    if not page.locator("html.script").count():
-        page.get_by_role("button", name="Apply").click()
+    applies_itself = page.locator("html.script").count()  # asked before the page starts to change
+    with page.expect_navigation():
+        page.locator(".filters select[name=profile]").select_option("coder")
+        if not applies_itself:
+            page.get_by_role("button", name="Apply").click()
     expect(page).to_have_url(re.compile("profile=coder"))
     expect(rows(page)).to_have_text([re.compile("^coder")] * 2)
     follow(page, page.get_by_role("link", name="Remove Profile: coder"))
