@@ -25,8 +25,8 @@ class Agent:
         self._session, now = f"live_{time.time_ns()}", time.time()
         self._db.execute(
             "INSERT INTO sessions (id, source, title, model, started_at, estimated_cost_usd)"
-            " VALUES (?1, 'cli', ?1, 'gpt-5', ?2, 0)",
-            (self._session, now),
+            " VALUES (?, 'cli', ?, 'gpt-5', ?, 0)",
+            (self._session, self._session, now),
         )
         usage = "INSERT INTO session_model_usage (session_id, model) VALUES (?, 'gpt-5')"
         self._db.execute(usage, [self._session])

@@ -112,15 +112,16 @@ def digests(db: Database, buckets: Sequence[int]) -> dict[int, int]:
         texts = [f"ifnull({e}, '')" for e in names if not e.endswith(_NUMERIC)] or ["''"]
         return ", ".join([*numbers, "group_concat(" + " || ',' || ".join(texts) + ")"])
 
-    own = "FROM sessions WHERE rowid >= ?1 AND rowid < ?1 + ?2"
+    own = "FROM sessions WHERE rowid >= ? AND rowid < ?"
     queries = [f"SELECT {summed(SESSIONS)} {own}"]
     if "session_id" in db.columns(USAGE.name) and "id" in db.columns(SESSIONS.name):
         theirs = f"FROM {USAGE.name} WHERE session_id IN (SELECT id {own})"
         queries.append(f"SELECT {summed(USAGE)} {theirs}")
-    return {
-        bucket: hash(tuple(db.all(sql, (bucket * BUCKET, BUCKET))[0] for sql in queries))
-        for bucket in buckets
-    }
+
+    def digest(first: int) -> int:
+        return hash(tuple(db.all(sql, (first, first + BUCKET))[0] for sql in queries))
+
+    return {bucket: digest(bucket * BUCKET) for bucket in buckets}
 
 
 def survey(db: Database, known: Known, now: float) -> tuple[Position, StoreFacts]:
