@@ -151,8 +151,8 @@ class Client:
         return {record["id"]: record["values"] for record in self.records(url, key)}
 
     def settle(self):
-        for domain in self.registry:
-            domain.settle()
+        """From now on, a page waits for the scans that it shows."""
+        self.registry.context.patient = True
 
     def findings(self, kind=None):
         self.settle()

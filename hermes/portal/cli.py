@@ -153,12 +153,9 @@ def _serve(registry: Registry, arguments: argparse.Namespace) -> int:
 def _get(registry: Registry, arguments: argparse.Namespace) -> int:
     app = App(registry, favorites_of(registry, arguments.state, arguments.no_state))
     request = Request("GET", "/" + arguments.path.removeprefix("/"))
-    # With no server there is no later request, so wait for the scans that the view shows.
-    name = request.path.split("/")[1].partition(".")[0]
-    if name in registry:
-        registry[name].settle()
-    elif name in ("", "index", "attention", "metrics"):
-        _settled(registry)
+    registry.context.patient = True
+    if request.path in ("/", "/index"):
+        gather(registry)  # the home page shows only what has been read
     response = app.answer(request)
     out = sys.stdout if response.status < 400 else sys.stderr
     for piece in [response.body] if isinstance(response.body, bytes) else response.body:
@@ -172,7 +169,8 @@ def _check(registry: Registry, arguments: argparse.Namespace) -> int:
     if not home.found:
         raise _Failure(f"no Hermes home was found at {' or '.join(map(str, home.tried))}")
     ignored = {kind.strip() for kinds in arguments.ignore for kind in kinds.split(",")}
-    kept = [each for each in _settled(registry).findings if each.kind not in ignored]
+    registry.context.patient = True
+    kept = [each for each in gather(registry).findings if each.kind not in ignored]
     records = list(findings_collection(registry, Attention(kept, ())).rows)
     errors, warnings = (sum(each.severity == s for each in kept) for s in ("error", "warning"))
     if arguments.json:
@@ -182,12 +180,6 @@ def _check(registry: Registry, arguments: argparse.Namespace) -> int:
         tally = f"{plural(errors, 'error')}, {plural(warnings, 'warning')}."
         print(findings_text(records) + (tally if errors or warnings else "All clear."))
     return 1 if errors else 0
-
-
-def _settled(registry: Registry) -> Attention:
-    for domain in registry:
-        domain.settle()
-    return gather(registry)
 
 
 def _doctor(registry: Registry, arguments: argparse.Namespace) -> int:

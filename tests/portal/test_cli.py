@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import signal
@@ -5,10 +6,15 @@ import socket
 import subprocess
 import sys
 import unittest
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from http.client import HTTPConnection
+from unittest import mock
 
 from hermes import __version__
+from hermes.portal import cli
+from hermes.portal.domains.sessions import secrets
+from hermes.portal.readers import message_scan
+from hermes.portal.readers.exposed_secrets import SecretScan
 from tests.support import PROJECT, Case
 
 
@@ -46,6 +52,27 @@ class CommandLine(Case):
                 ("red" in printed, re.findall("[\x1b\x9b]", printed)), (True, []), path
             )
         self.assertEqual(self.portal_says("get", "/nothing.json").returncode, 1)
+
+    def test_get_waits_for_the_scans_that_its_view_shows_and_no_others(self):
+        self.home.session("a")
+        self.home.message("a", "done", role="tool", tool_name="terminal")
+
+        def get(path):
+            out = io.TextIOWrapper(io.BytesIO())
+            with redirect_stdout(out):
+                self.assertEqual(cli.main(["get", path, "--hermes-home", str(self.home.path)]), 0)
+            return json.loads(out.buffer.getvalue())
+
+        self.enterContext(mock.patch.object(message_scan, "SMALL_STORE", 0))
+        self.enterContext(mock.patch.object(secrets, "SMALL_STORE", 0))
+        scanned = self.enterContext(mock.patch.object(SecretScan, "read", return_value=[]))
+        (tools,) = get("/usage.json?collection=by-tool")["collections"]
+        self.assertEqual([each["id"] for each in tools["records"]], ["terminal"])
+        get("/sessions.json?collection=conversations")
+        get("/sessions/a.json")
+        scanned.assert_not_called()
+        self.assertEqual(get("/attention.json")["collections"][0]["values"]["pending"], 0)
+        scanned.assert_called()
 
     def test_check_fails_on_an_error_unless_it_is_ignored(self):
         self.home.write("cron/jobs.json", [{"id": "a", "last_status": "error"}])

@@ -3,7 +3,6 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 from hermes.portal.domains.parts import Detail, Part, assemble, built
@@ -113,12 +112,6 @@ class SnapshotDomain(ABC, Generic[S]):
 
     def snapshot(self) -> S:
         return self.current()[0]
-
-    def settle(self) -> None:
-        """Wait until nothing is being counted or scanned."""
-        with suppress(Exception):  # a failure is shown by whatever is asked for next
-            while self.progress(self.snapshot()):
-                time.sleep(0.02)
 
     def forget(self) -> None:
         self._latest.forget()

@@ -95,7 +95,7 @@ class _Reader:
             token, facts = store.token(), old.facts
             if not facts or facts.token != token or facts.damage:
                 facts = _facts(store, token)
-            edges = self._counting.peek(_PATIENCE_SECONDS)
+            edges = self._counting.peek(None if self._context.patient else _PATIENCE_SECONDS)
             if facts is not old.facts or edges is not old.edges:
                 self._graph = Graph(self._path, facts, edges)
         except Unreadable as error:

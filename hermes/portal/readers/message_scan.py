@@ -101,9 +101,12 @@ class MessageScan(ABC):
 
 
 def scan_of(context: Context, table: SessionTable, kind: Callable[[Context, SessionTable], S]) -> S:
-    """The profile's scan of one kind, set going."""
+    """The profile's scan of one kind, set going; for a patient context, finished."""
     scan = held_scan(context, table, kind)
-    scan.follow(table)
+    if context.patient:
+        scan.finish(table)
+    else:
+        scan.follow(table)
     return scan
 
 

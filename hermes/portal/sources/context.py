@@ -42,6 +42,7 @@ class Context:
         self.root = home.root
         self.files = Files(home)
         self.default_profile = self.options.profile or home.named_profile
+        self.patient = False  # with no later request to show a scan's result, a view waits for it
         self._lock = threading.RLock()
         self._shared: dict[Hashable, Any] = {}
         self._parsed: dict[Hashable, tuple[object, Any]] = {}

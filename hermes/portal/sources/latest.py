@@ -42,7 +42,7 @@ class Latest(Generic[T]):
             return running.result()
         return (running if self._is_stale(held) and wait_for(running.done, 1.5) else held).result()
 
-    def peek(self, patience: float = 0.0) -> T | None:
+    def peek(self, patience: float | None = 0.0) -> T | None:
         """What is at hand after at most `patience` seconds; None while the first read runs."""
         # Onlookers may not keep a slow read going for more than a tenth of the time.
         took = self._held.took if self._held else 0.0

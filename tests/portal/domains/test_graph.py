@@ -57,7 +57,7 @@ class GraphCase(Case):
 
     def open(self, **options):
         portal = self.portal(**options)
-        portal.registry["graph"].settle()
+        portal.settle()
         return portal
 
     def ids(self, address, key):
@@ -191,7 +191,7 @@ class Browsing(GraphCase):
         demo = Demo(self.tmp / "demo", time.time())
         demo_graph.write(demo)
         portal = Client(self.context(demo.root))
-        portal.registry["graph"].settle()
+        portal.settle()
         self.assertTrue(all(self.counts(portal, "/graph.json").values()))
         name, values = next(iter(portal.by_id("/graph.json", "callers").items()))
         edges = portal.records(url("graph", name) + ".json", "edges-in")

@@ -16,14 +16,12 @@ from hermes.portal.domains.shared.session_records import Held, held_rows, job_na
 from hermes.portal.domains.shared.stores import PERIOD_OPTIONS, StoreDomain, Stores, readable
 from hermes.portal.model import Collection, Field, Finding
 from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query
-from hermes.portal.readers.census import Census
 from hermes.portal.readers.exposed_secrets import SecretScan
-from hermes.portal.readers.message_scan import held_scan, scan_of
+from hermes.portal.readers.message_scan import scan_of
 from hermes.portal.readers.messages import MESSAGES
 from hermes.portal.readers.session_index import SessionTable
 from hermes.portal.readers.session_rows import SESSIONS, USAGE
 from hermes.portal.readers.session_table import last_table, session_table
-from hermes.portal.readers.tool_use import ToolUse
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import DeclaredStore
@@ -148,11 +146,6 @@ class Sessions(StoreDomain):
 
     def progress(self, snapshot: Stores) -> str:
         return secrets.scan_progress(self.context, readable(snapshot))
-
-    def settle(self) -> None:
-        for table in readable(self.snapshot()):
-            for kind in (Census, ToolUse, SecretScan):
-                held_scan(self.context, table, kind).finish(table)
 
     def stores(self) -> Iterable[DeclaredStore]:
         return [
