@@ -93,9 +93,7 @@ class CronDomain(SnapshotDomain[Snapshot]):
 
     def find(self, snapshot: Snapshot, text: str, _query: Query) -> Collection:
         context = self.context
-        everything = jobs.soonest_first(
-            e for cron in snapshot.values() for e in cron.tracked.values()
-        )
+        everything = (each for cron in snapshot.values() for each in cron.tracked.values())
         likely = matching(everything, text, lambda known: jobs.searchable(context, known))
         # Then in the masked text, so that a search cannot be used to guess at a secret.
         found = matching(likely, text, lambda known: mask(jobs.searchable(context, known)))
@@ -111,7 +109,7 @@ class CronDomain(SnapshotDomain[Snapshot]):
             )
 
         return Collection.of(
-            paged(found, hit),
+            paged(jobs.soonest_first(found), hit),
             "jobs with every word in their name, id, prompt, script, skills or last error",
             heading="Job",
             notes=[f"{each}." for cron in snapshot.values() for each in cron.problems],
