@@ -87,9 +87,17 @@ class SnapshotDomain(ABC, Generic[S]):
         """For doctor: what was read from files, held against what is on disk."""
         return ()
 
+    def filters_for(self, where: str) -> list[Filter]:
+        """The filters of a "list" page or of a "record" page."""
+        return [each for each in self.filters if each.where in (where, "both")]
+
+    def shown_profile(self, query: Query) -> str:
+        """The name of the profile that a list shows; `*` is all of them."""
+        return query.get("profile") or (self.context.default_profile if self.per_profile else "*")
+
     def chosen(self, query: Query) -> list[Profile]:
         """The profiles that a list covers. An unknown name gives none."""
-        name = query.get("profile") or (self.context.default_profile if self.per_profile else "*")
+        name = self.shown_profile(query)
         return [each for each in self.context.profiles() if name in ("*", each.name)]
 
     def candidates(self, query: Query) -> list[Profile]:
@@ -190,8 +198,8 @@ class SnapshotDomain(ABC, Generic[S]):
         return list(self._menus(snapshot, query, where))
 
     def _menus(self, snapshot: S, query: Query, where: str) -> Iterator[Picker]:
-        for each in self.filters:
-            if each.control != "menu" or each.where not in (where, "both"):
+        for each in self.filters_for(where):
+            if each.control != "menu":
                 continue
             try:
                 options = list(self.options(snapshot, each.key, query))
@@ -272,7 +280,7 @@ class SnapshotDomain(ABC, Generic[S]):
         return assemble(parts, plain, url(self.key), self.context.now(), self.sources(query))
 
     def _unknown_profile(self, query: Query) -> str:
-        name = query.get("profile") or (self.context.default_profile if self.per_profile else "*")
+        name = self.shown_profile(query)
         if name in ("*", "default") or self.chosen(query):
             return ""
         names = ", ".join(each.name for each in self.context.profiles())

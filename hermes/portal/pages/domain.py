@@ -3,15 +3,11 @@
 from hermes.portal.domains import Domain
 from hermes.portal.model import Link, Picker
 from hermes.portal.pages.view import Tab, View
-from hermes.portal.query import Filter, Query
+from hermes.portal.query import Query
 from hermes.portal.readers.config import zone_of
 from hermes.portal.state import Favorite
 from hermes.portal.text.times import Zone
 from hermes.portal.text.urls import url
-
-
-def filters_of(domain: Domain, where: str) -> list[Filter]:
-    return [each for each in domain.filters if each.where in (where, "both")]
 
 
 def domain_view(domain: Domain, query: Query) -> View:
@@ -44,7 +40,7 @@ def domain_view(domain: Domain, query: Query) -> View:
         tabs=tabs,
         overview=None if alone else overview,
         collections=collections,
-        filters=filters_of(domain, "list"),
+        filters=domain.filters_for("list"),
         pickers=domain.pickers(held[0], query) if held and is_html else (),
         progress=domain.progress(held[0]) if held and is_html else "",
     )
@@ -69,14 +65,14 @@ def record_view(domain: Domain, record_id: str, query: Query) -> View | None:
         crumbs=crumbs,
         record=record,
         collections=sections,
-        filters=[each for each in filters_of(domain, "record") if each.key not in detail.unused],
+        filters=[each for each in domain.filters_for("record") if each.key not in detail.unused],
         pickers=() if query.suffix else _record_pickers(domain, query, detail.profile),
         star=Favorite(domain.key, record_id, profile=detail.profile),
     )
 
 
 def _record_pickers(domain: Domain, query: Query, profile: str) -> list[Picker]:
-    if not any(each.control == "menu" for each in filters_of(domain, "record")):
+    if not any(each.control == "menu" for each in domain.filters_for("record")):
         return []
     try:
         return domain.pickers(domain.snapshot(), query.where(profile=profile), "record")
@@ -93,7 +89,7 @@ def _profile_tabs(domain: Domain, query: Query, held: tuple[object, float]) -> l
     names = [profile.name for profile in domain.context.profiles()]
     if len(names) < 2:
         return []
-    shown = query.get("profile") or domain.context.default_profile
+    shown = domain.shown_profile(query)
     tabs = []
     for name in (*names, "*"):
         own = query.where(profile=name)

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from hermes.portal.domains import Domain, Registry
 from hermes.portal.model import Link, Record
 from hermes.portal.pages import attention, search
-from hermes.portal.pages.domain import domain_view, filters_of, record_view
+from hermes.portal.pages.domain import domain_view, record_view
 from hermes.portal.pages.favorites import favorites_view
 from hermes.portal.pages.home import home_view, index_view
 from hermes.portal.pages.manual import manual_view
@@ -98,7 +98,7 @@ class App:
     def _page(self, name: str, suffix: str, request: Request) -> View | None:
         registry, pairs = self.registry, request.pairs
         if name in registry:
-            filters = filters_of(registry[name], "list")
+            filters = registry[name].filters_for("list")
             return domain_view(registry[name], parse_query(pairs, filters, suffix))
         if name in ("", "index"):
             return index_view(registry) if suffix else home_view(registry)
@@ -112,7 +112,7 @@ class App:
 
     def _record(self, domain: Domain, segment: str, request: Request) -> tuple[View | None, str]:
         """An id can end in a suffix, so the whole segment is tried as an id first."""
-        filters = filters_of(domain, "record")
+        filters = domain.filters_for("record")
         record_id, suffix = _split_suffix(segment)
         if suffix:
             query = parse_query(request.pairs, filters, "")

@@ -1,16 +1,18 @@
 """Each profile as a card, and the overview of them all."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from hermes.portal.domains.agents.baselines import Pairing, offered
 from hermes.portal.domains.agents.snapshot import Agent, Fleet
 from hermes.portal.domains.shared.session_records import cost_field
+from hermes.portal.domains.shared.stores import readable
 from hermes.portal.model import Collection, Count, Field, Link, Record, Status
 from hermes.portal.paging import paged
 from hermes.portal.readers.airlock import is_quarantine
 from hermes.portal.readers.memory import KINDS, Kind
 from hermes.portal.readers.routing import further_than_main
 from hermes.portal.readers.session_index import SessionTable
+from hermes.portal.readers.session_table import Tables
 from hermes.portal.readers.spend import total
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -19,14 +21,12 @@ from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
 
-Tables = Mapping[str, SessionTable | Unreadable]
-
 RULE = "profiles: the root, and each profile folder under it"
 
 
 def overview(context: Context, fleet: Fleet, tables: Tables) -> Collection:
     agents = list(fleet.agents.values())
-    read = [each for each in tables.values() if isinstance(each, SessionTable)]
+    read = readable(tables)
     sessions = sum(len(each.sessions) for each in read) if read else None
     listed = [len(each.jobs.jobs) for each in agents if not each.jobs.problem]
     jobs = sum(listed) if listed else None

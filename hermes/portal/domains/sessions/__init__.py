@@ -106,9 +106,7 @@ class Sessions(StoreDomain):
             return super().open(record_id, query)
 
     def page(self, snapshot: Stores, record_id: str, query: Query) -> Detail | None:
-        asked, default = query.get("profile") or "*", self.context.default_profile
-        names = sorted((e for e in snapshot if asked in ("*", e)), key=lambda e: e != default)
-        stores = [snapshot[name] for name in names]
+        stores = [snapshot[each.name] for each in self.candidates(query) if each.name in snapshot]
         for table in stores:
             if not isinstance(table, Unreadable) and record_id in table.sessions:
                 return session_page(self.context, Held(table, table.sessions[record_id]), query)

@@ -58,7 +58,7 @@ class StoreDomain(SnapshotDomain[Stores]):
         return [note for each in self._covered(stores, query) for note in store_notes(each)]
 
     def _covered(self, stores: Stores, query: Query) -> list[SessionTable | Unreadable]:
-        name = query.get("profile") or self.context.default_profile
+        name = self.shown_profile(query)
         return list(stores.values()) if name == "*" else [stores[name]] if name in stores else []
 
 
