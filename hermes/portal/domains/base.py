@@ -285,16 +285,3 @@ class SnapshotDomain(ABC, Generic[S]):
             return ""
         names = ", ".join(each.name for each in self.context.profiles())
         return f"There is no profile named {name!r}. The profiles are: {names}."
-
-
-def unreadable_finding(error: Unreadable, profile: str, href: str) -> Finding:
-    """The finding for a source that exists but cannot be read."""
-    return Finding(
-        "source_unreadable",
-        "error",
-        profile,
-        f"{error.path.name} cannot be read",
-        href,
-        detail=f"{error.path}: {error.cause}.",
-        fix="Repair the file or its permissions, or restore it from a backup.",
-    )

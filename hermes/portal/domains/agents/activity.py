@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from hermes.portal.domains.agents.snapshot import Agent
 from hermes.portal.domains.parts import unavailable
+from hermes.portal.domains.shared.job_statuses import PROBLEM_STATUS, inactive_status
 from hermes.portal.domains.shared.session_records import session_rows
 from hermes.portal.model import Collection, Count, Field, Record, Status, rows_of
 from hermes.portal.paging import paged
@@ -90,11 +91,11 @@ def _job(context: Context, agent: Agent, job: Job, merged: bool) -> Record:
 def _status(job: Job, now: float) -> Status:
     """Only what jobs.json says, so never green: the job's own page also weighs its history."""
     if not job_status.is_active(job):
-        return Status("paused" if job_status.is_paused(job) else "completed", "idle")
+        return inactive_status(job)
     if job_status.has_failed(job):
-        return Status("failed", "bad")
+        return PROBLEM_STATUS["failed"]
     if job_status.is_overdue(job, now) and not job_status.is_running(job, (), now):
-        return Status("overdue", "bad")
+        return PROBLEM_STATUS["overdue"]
     if job_status.is_undelivered(job):
-        return Status("ran, not delivered", "warn")
+        return PROBLEM_STATUS["undelivered"]
     return Status("scheduled" if job.next_run_at else "no next run", "idle")

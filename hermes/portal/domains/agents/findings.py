@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hermes.portal.domains.agents.snapshot import Agent, Fleet
-from hermes.portal.domains.base import unreadable_finding
+from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
 from hermes.portal.readers.values import as_mapping
 from hermes.portal.sources.context import Context

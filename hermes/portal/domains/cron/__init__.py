@@ -9,6 +9,7 @@ from hermes.portal.domains.cron.listings import STATUS, Listing
 from hermes.portal.domains.cron.reports import report_page
 from hermes.portal.domains.cron.snapshot import ProfileCron, Tracked, is_known, read_profile
 from hermes.portal.domains.parts import Detail, Part, matching
+from hermes.portal.domains.shared.job_statuses import PROBLEM_STATUS
 from hermes.portal.model import Collection, Field, Finding, Observation, Record, Source
 from hermes.portal.paging import paged
 from hermes.portal.query import PROFILE, Query
@@ -56,7 +57,7 @@ class CronDomain(SnapshotDomain[Snapshot]):
         ]
 
     def options(self, _snapshot: Snapshot, _key: str, _query: Query, /) -> list[tuple[str, str]]:
-        words = {"problem": "any problem"} | {k: v.word for k, v in jobs.PROBLEM_STATUS.items()}
+        words = {"problem": "any problem"} | {k: v.word for k, v in PROBLEM_STATUS.items()}
         return [(each, words.get(each, each).capitalize()) for each in STATUS.choices]
 
     def summarise(self, snapshot: Snapshot, query: Query) -> Collection:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from hermes.portal.domains.base import unreadable_finding
 from hermes.portal.domains.cron.jobs import explanation, job_href
 from hermes.portal.domains.cron.runs import LONGEST_STREAK, failing_since
 from hermes.portal.domains.cron.snapshot import ProfileCron, Tracked
+from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
 from hermes.portal.readers.jobs import STAMP_KEYS, Job, JobFile
 from hermes.portal.readers.reports import gist_of

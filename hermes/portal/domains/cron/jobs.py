@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from hermes.portal.domains.cron.snapshot import Tracked
+from hermes.portal.domains.shared.job_statuses import PROBLEM_STATUS, inactive_status
 from hermes.portal.model import Field, Record, Status
 from hermes.portal.readers import job_status
 from hermes.portal.readers.jobs import Job
@@ -11,14 +12,6 @@ from hermes.portal.sources.context import Context
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.times import exact_time
-
-PROBLEM_STATUS = {
-    "failed": Status("failed", "bad"),
-    "overdue": Status("overdue", "bad"),
-    "never_runs": Status("will never run", "warn"),
-    "undelivered": Status("ran, not delivered", "warn"),
-    "missed": Status("missed a run", "warn"),
-}
 
 
 def job_href(context: Context, known: Tracked, **parameters: object) -> str:
@@ -55,7 +48,7 @@ def status_of(known: Tracked) -> Status:
     if known.problems:
         return PROBLEM_STATUS[known.problems[0]]
     if not job_status.is_active(job):
-        return Status("paused" if job_status.is_paused(job) else "completed", "idle")
+        return inactive_status(job)
     if known.running:
         return Status("running", "info")
     if known.lacking:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hermes.portal.domains.base import unreadable_finding
+from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
 from hermes.portal.readers.graph import Graph
 from hermes.portal.sources.errors import Unreadable

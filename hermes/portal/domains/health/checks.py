@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hermes.portal.domains.base import unreadable_finding
 from hermes.portal.domains.health.gateways import is_current
 from hermes.portal.domains.health.pulses import ticker_id
 from hermes.portal.domains.health.snapshot import Snapshot, Vitals
 from hermes.portal.domains.health.storage import LOW_DISK_BYTES
+from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
 from hermes.portal.readers.gateway_files import Platform
 from hermes.portal.readers.services import Service

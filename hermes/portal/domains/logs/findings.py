@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hermes.portal.domains.base import unreadable_finding
+from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Severity
 from hermes.portal.readers.logs import ProfileLogs, Signature
 from hermes.portal.sources.context import Context

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from hermes.portal.domains.base import unreadable_finding
 from hermes.portal.domains.memory.snapshot import Snapshot
+from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
 from hermes.portal.readers.memory import LOOSE_SEPARATOR, MemoryFile, MemoryFolder
 from hermes.portal.text.commands import hermes_command

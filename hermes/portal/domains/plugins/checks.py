@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from hermes.portal.domains.base import unreadable_finding
 from hermes.portal.domains.plugins.snapshot import Snapshot
+from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
 from hermes.portal.readers.plugin_journals import Journal
 from hermes.portal.readers.plugins import ProfilePlugins

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from hermes.portal.domains.base import unreadable_finding
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.sessions import secrets
 from hermes.portal.domains.sessions.conversations import conversations
@@ -12,6 +11,7 @@ from hermes.portal.domains.sessions.page import session_page
 from hermes.portal.domains.sessions.recent import recent_messages
 from hermes.portal.domains.sessions.search import search
 from hermes.portal.domains.sessions.selection import KINDS, Selection
+from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.domains.shared.session_records import Held, held_rows, job_names
 from hermes.portal.domains.shared.stores import PERIOD_OPTIONS, StoreDomain, Stores, readable
 from hermes.portal.model import Collection, Field, Finding

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from hermes.portal.domains.base import unreadable_finding
+from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.domains.skills.inventory import Clash, Inventory
 from hermes.portal.model import Finding, Observation
 from hermes.portal.readers.skill_files import Tree

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
-from hermes.portal.domains.base import unreadable_finding
+from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
 from hermes.portal.readers.vault import Vault
 from hermes.portal.readers.vault_files import Location
