@@ -154,8 +154,6 @@ def _get(registry: Registry, arguments: argparse.Namespace) -> int:
     app = App(registry, favorites_of(registry, arguments.state, arguments.no_state))
     request = Request("GET", "/" + arguments.path.removeprefix("/"))
     registry.context.patient = True
-    if request.path in ("/", "/index"):
-        gather(registry)  # the home page shows only what has been read
     response = app.answer(request)
     out = sys.stdout if response.status < 400 else sys.stderr
     for piece in [response.body] if isinstance(response.body, bytes) else response.body:

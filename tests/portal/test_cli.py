@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 import unittest
 from contextlib import closing, redirect_stdout
 from http.client import HTTPConnection
@@ -12,7 +13,8 @@ from unittest import mock
 
 from hermes import __version__
 from hermes.portal import cli
-from hermes.portal.domains.sessions import secrets
+from hermes.portal.domains.sessions import Sessions, secrets
+from hermes.portal.pages import home
 from hermes.portal.readers import message_scan
 from hermes.portal.readers.exposed_secrets import SecretScan
 from tests.support import PROJECT, Case
@@ -73,6 +75,18 @@ class CommandLine(Case):
         scanned.assert_not_called()
         self.assertEqual(get("/attention.json")["collections"][0]["values"]["pending"], 0)
         scanned.assert_called()
+
+    def test_get_prints_the_home_page_whole_even_for_a_large_store(self):
+        self.home.session("a", title="Walnuts")
+        self.enterContext(mock.patch.object(home, "SMALL_STORE_BYTES", 0))
+        read = Sessions.read
+        self.enterContext(
+            mock.patch.object(Sessions, "read", lambda e: time.sleep(0.05) or read(e))
+        )
+        with redirect_stdout(out := io.TextIOWrapper(io.BytesIO())):
+            cli.main(["get", "/", "--hermes-home", str(self.home.path)])
+        self.assertIn(b"Walnuts", out.buffer.getvalue())
+        self.assertNotIn("reading…", out.buffer.getvalue().decode())
 
     def test_check_fails_on_an_error_unless_it_is_ignored(self):
         self.home.write("cron/jobs.json", [{"id": "a", "last_status": "error"}])

@@ -49,8 +49,12 @@ def home_view(registry: Registry) -> View:
     give_up = time.monotonic() + patience
     for domain in registry:
         glance(domain)  # starts all the reads at once
-    overviews = {each.key: glance(each, max(0.0, give_up - time.monotonic())) for each in registry}
-    attention = gather(registry, wait=False)
+    patient = registry.context.patient
+    overviews = {
+        each.key: each.overview() if patient else glance(each, max(0.0, give_up - time.monotonic()))
+        for each in registry
+    }
+    attention = gather(registry, wait=patient)
     collections = [_alarms(registry, attention)]
     if usage := overviews.get("usage"):
         collections.append(_spend(registry["usage"], usage))
