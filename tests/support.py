@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hermes.portal.demo import build_demo
-from hermes.portal.demo.store_schema import SCHEMA, SEARCHED
+from hermes.portal.demo.store_schema import SCHEMA, SEARCHED, TRIGRAMS
 from hermes.portal.domains import Registry
 from hermes.portal.server.guards import Policy
 from hermes.portal.server.messages import Request
@@ -28,7 +28,7 @@ PROJECT = Path(__file__).resolve().parent.parent
 DAY = 86_400
 SECRET_TAIL = "Zq81" * 9
 
-_INDEXING = f"""
+_INDEXING = f"""{TRIGRAMS}
 CREATE TRIGGER index_message AFTER INSERT ON messages BEGIN
     INSERT INTO messages_fts (rowid, content) SELECT id, {SEARCHED} FROM messages WHERE id = new.id;
     INSERT INTO messages_fts_trigram (rowid, content)

@@ -2,8 +2,9 @@
 
     python tools/soak.py [--requests N]
 
-It runs twice: on an ordinary home, then with the portal as a user who may not write there
-(this needs root). Linux only. Exit 1 on any fault.
+It runs on an ordinary home, as a user who may not write there (this needs root), without the
+portal's own lock, and beside a writer whose locks are hidden, as in Docker on a Mac (this needs a
+C compiler). Linux only. Exit 1 on any fault.
 """
 
 import argparse
@@ -22,10 +23,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
+from typing import NamedTuple
 
 from harness import LOOPBACK, PROJECT, environment
 
-from hermes.portal.demo.store_schema import SCHEMA
+from hermes.portal.demo.store_schema import SCHEMA, TRIGRAMS
 
 CONNECTIONS = 8
 SESSIONS = 400  # more than a store that the portal simply reads whole
@@ -46,6 +48,7 @@ for each in pkgutil.walk_packages(hermes.portal.__path__, "hermes.portal."):
     each.name.endswith("__main__") or __import__(each.name)
 [asset(name) for name in ASSETS]
 home, user = sys.argv[1], int(sys.argv[2])
+hermes.portal.sources.store_lock.AVAILABLE &= sys.argv[3] == "True"
 def watch(event, arguments):
     writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT)
     if (writes or event in ("os.remove", "os.rename", "os.mkdir")) and home in str(arguments[0]):
@@ -56,11 +59,54 @@ if user:
 sys.exit(hermes.portal.cli.main(["--hermes-home", home, "--port", "0", "--no-state"]))
 """
 
+# Preloaded into the writer: every lock that it asks for is granted, and nobody else sees it.
+_HIDDEN_LOCKS = """
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <stdarg.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int fcntl(int file, int command, ...) {
+    va_list rest;
+    va_start(rest, command);
+    struct flock *lock = va_arg(rest, struct flock *);
+    va_end(rest);
+    if (command == F_GETLK) lock->l_type = F_UNLCK;
+    if (command == F_GETLK || command == F_SETLK || command == F_SETLKW) return 0;
+    return syscall(SYS_fcntl, file, command, lock);
+}
+int fcntl64(int, int, ...) __attribute__((alias("fcntl")));
+"""
+
+
+class Run(NamedTuple):
+    name: str
+    user: int = 0
+    our_lock: bool = True
+    hidden_locks: bool = False
+
+
+RUNS = (
+    Run("As the owner"),
+    Run("As nobody, read-only", user=NOBODY),
+    Run("Without our lock", our_lock=False),
+    Run("Beside hidden locks", our_lock=False, hidden_locks=True),
+)
+
+
+def writer_environment(run, folder):
+    if not run.hidden_locks:
+        return environment()
+    library = str(Path(folder, "hidden_locks.so"))
+    compiler = ["cc", "-shared", "-fPIC", "-x", "c", "-o", library, "-"]
+    subprocess.run(compiler, input=_HIDDEN_LOCKS, text=True, check=True)
+    return environment({"LD_PRELOAD": library})
+
 
 def create_store(path):
     with closing(sqlite3.connect(path, isolation_level=None)) as db:
         db.executescript(
-            f"{SCHEMA} CREATE TRIGGER indexed AFTER INSERT ON messages BEGIN"
+            f"{SCHEMA} {TRIGRAMS} CREATE TRIGGER indexed AFTER INSERT ON messages BEGIN"
             " INSERT INTO messages_fts (rowid, content) VALUES (new.id, new.content); END; BEGIN"
         )
         sql = "INSERT INTO sessions (id, source, started_at, input_tokens) VALUES (?, 'cli', ?, ?)"
@@ -90,15 +136,17 @@ def write(path, commits):
             time.sleep(0.005)
 
 
-def agitate(path, stop, done, faults):
+def run_writers(path, env, stop, done, faults):
     """Run writers one after another: some end cleanly, some are killed, some get a new file."""
     while not stop.is_set():
         for fate in ("closed", "killed", "closed", "replaced"):
             commits = "100000" if fate == "killed" else "60"
             command = [sys.executable, __file__, "--write", path, commits]
-            with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as writer:
+            with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as writer:
                 with suppress(subprocess.TimeoutExpired):
                     writer.wait(1.5 if fate == "killed" else None)
+                if writer.returncode:
+                    faults[f"a writer died with code {writer.returncode}"] += 1
                 writer.kill()
                 if complaint := writer.stderr.read():
                     faults[f"a write failed: {complaint.splitlines()[-1]}"] += 1
@@ -142,8 +190,8 @@ def contents(home):
 
 
 @contextmanager
-def watched_portal(home, user, faults):
-    command = [sys.executable, "-c", _WATCHED_PORTAL, str(home), str(user)]
+def watched_portal(home, run, faults):
+    command = [sys.executable, "-c", _WATCHED_PORTAL, str(home), str(run.user), str(run.our_lock)]
     with tempfile.TemporaryFile("w+") as errors:
         env = environment({"HOME": str(home.parent)})
         pipes = {"stdout": subprocess.PIPE, "stderr": errors, "text": True}
@@ -156,13 +204,13 @@ def watched_portal(home, user, faults):
         faults.update(f"the portal said: {line.strip()}" for line in errors)
 
 
-def soak(user, requests):
+def soak(run, requests):
     faults, done, stop = Counter(), Counter(), threading.Event()
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(CONNECTIONS + 1) as pool:
         Path(folder).chmod(0o755)
         (home := Path(folder, "home")).mkdir()
         create_store(path := home / "state.db")
-        with watched_portal(home, user, faults) as (pid, port):
+        with watched_portal(home, run, faults) as (pid, port):
 
             def load(count):
                 for each in [
@@ -170,7 +218,9 @@ def soak(user, requests):
                 ]:
                     each.result()
 
-            agent = pool.submit(agitate, path, stop, done, faults)
+            agent = pool.submit(
+                run_writers, path, writer_environment(run, folder), stop, done, faults
+            )
             try:
                 load(requests // 5)  # fills the bounded caches
                 before = resources(pid)
@@ -182,12 +232,15 @@ def soak(user, requests):
             time.sleep(1)
             # With the agent gone, whatever changes is the portal's doing.
             write(path, 1)
+            with closing(sqlite3.connect(path)) as db:
+                if (verdict := db.execute("PRAGMA integrity_check").fetchone()[0]) != "ok":
+                    faults[f"the store is damaged: {verdict}"] += 1
             quiet = contents(home)
             load(200)
             if list(quiet) != ["state.db"] or contents(home) != quiet:
                 faults[f"the home was changed: {list(quiet)}, then {list(contents(home))}"] += 1
     faults.update(f"{key} grew" for key, most in _GROWTH.items() if after[key] - before[key] > most)
-    print(f"{'As nobody, read-only' if user else 'As the owner'}: {requests:,} requests")
+    print(f"{run.name}: {requests:,} requests")
     print("  writers:", ", ".join(f"{count} {fate}" for fate, count in done.items()))
     print("  portal: ", ", ".join(f"{key} {before[key]} to {after[key]}" for key in before))
     print("".join(f"  FAULT, {count} times: {fault}\n" for fault, count in faults.items()), end="")
@@ -203,7 +256,7 @@ def main():
         return write(arguments.write[0], int(arguments.write[1]))
     if os.geteuid():
         print("Not root, so the read-only run as another user is left out.")
-    results = [soak(user, arguments.requests) for user in ((0,) if os.geteuid() else (0, NOBODY))]
+    results = [soak(run, arguments.requests) for run in RUNS if not (run.user and os.geteuid())]
     return 0 if all(results) else 1
 
 

@@ -102,6 +102,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         getattr(stream, "reconfigure", dict)(errors="replace")
     try:
         with ExitStack() as cleanup:
+            # Being terminated must remove the demo and any private copy too, as Ctrl-C does.
+            with suppress(ValueError):
+                before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+                cleanup.callback(signal.signal, signal.SIGTERM, before)
             return run[command](_registry(arguments, cleanup), arguments)
     except _Failure as failure:
         print(f"error: {failure}", file=sys.stderr)
@@ -119,9 +123,6 @@ def _registry(arguments: argparse.Namespace, cleanup: ExitStack) -> Registry:
 
         from hermes.portal.demo import build_demo
 
-        # Being terminated must remove the demo too, as Ctrl-C does.
-        with suppress(ValueError):
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
         scratch = tempfile.TemporaryDirectory(prefix="hermes-demo-", ignore_cleanup_errors=True)
         context = build_demo(Path(cleanup.enter_context(scratch)), time.time(), arguments.profile)
     else:

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import cycle, product
@@ -12,7 +12,7 @@ from random import Random
 from hermes.portal.demo import chats
 from hermes.portal.demo.chats import Script, Turn
 from hermes.portal.demo.cron import runs_of
-from hermes.portal.demo.store_schema import SCHEMA, SEARCHED
+from hermes.portal.demo.store_schema import SCHEMA, SEARCHED, TRIGRAMS
 from hermes.portal.demo.story import DAYS, JOBS, Demo, run_session_id
 from hermes.portal.text.times import DAY
 
@@ -60,7 +60,11 @@ def write(demo: Demo) -> None:
             db.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; {SCHEMA}")
             for chat in sorted([*plan, *_runs(demo, profile, dice)], key=lambda each: each.began):
                 _store(db, profile, chat, dice)
-            for index in ("messages_fts", "messages_fts_trigram"):
+            indexes = ["messages_fts"]
+            with suppress(sqlite3.OperationalError):
+                db.execute(TRIGRAMS)
+                indexes.append("messages_fts_trigram")
+            for index in indexes:
                 db.execute(
                     f"INSERT INTO {index} (rowid, content) SELECT id, {SEARCHED} FROM messages"
                 )

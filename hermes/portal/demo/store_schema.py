@@ -29,8 +29,9 @@ CREATE TABLE session_model_usage (
 );
 CREATE INDEX usage_by_session ON session_model_usage (session_id);
 CREATE VIRTUAL TABLE messages_fts USING fts5 (content);
-CREATE VIRTUAL TABLE messages_fts_trigram USING fts5 (content, tokenize = 'trigram');
 """
+# SQLite has this tokenizer from 3.34 on.
+TRIGRAMS = "CREATE VIRTUAL TABLE messages_fts_trigram USING fts5 (content, tokenize = 'trigram');"
 
 # What both search indexes hold for a row of `messages`.
 SEARCHED = "ifnull(content, '') || ' ' || ifnull(tool_name, '') || ' ' || ifnull(tool_calls, '')"

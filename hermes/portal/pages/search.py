@@ -9,7 +9,7 @@ from hermes.portal.model import Collection, Count, Link, Picker
 from hermes.portal.pages.view import View
 from hermes.portal.query import FROM, TO, BadQuery, Filter, Query
 from hermes.portal.readers.config import zone_of
-from hermes.portal.sources.store import visiting
+from hermes.portal.sources.store import shared_connections
 from hermes.portal.text.mask import mask
 
 HITS_PER_DOMAIN = 20
@@ -35,7 +35,7 @@ def search_view(registry: Registry, query: Query) -> View:
     found = {}
     for key in [only] if only else registry.keys:
         part = _part(registry[key], text, query)
-        with visiting():
+        with shared_connections():
             (found[key],) = assemble([part], paging, "/search", context.now())
     # Conversations are what people look for most, so they lead the page.
     ranked = sorted(found.values(), key=lambda each: each.key != "sessions")

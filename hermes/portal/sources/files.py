@@ -18,7 +18,7 @@ from hermes.portal.text.numbers import byte_size
 MAX_FILE_BYTES = 10_000_000
 _CLOCK_TICK_NS = 20_000_000
 # Without O_NONBLOCK, a named pipe put in a file's place would hang the reader.
-_OPEN_FLAGS = sum(getattr(os, name, 0) for name in ("O_NONBLOCK", "O_NOFOLLOW", "O_BINARY"))
+READ_FLAGS = sum(getattr(os, e, 0) for e in ("O_RDONLY", "O_NONBLOCK", "O_NOFOLLOW", "O_BINARY"))
 
 Signature = tuple[int, int, int, int]
 
@@ -48,7 +48,7 @@ class Files:
         breathe()
         real = self.admit(path, within)
         try:
-            return os.fdopen(os.open(real, os.O_RDONLY | _OPEN_FLAGS), "rb")
+            return os.fdopen(os.open(real, READ_FLAGS), "rb")
         except OSError as error:
             raise Unreadable.because(path, error) from None
 

@@ -4,16 +4,16 @@ import os
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import lru_cache, partial
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple, TypeVar, cast
-from weakref import WeakValueDictionary
 
 from hermes.portal.sources import store_lock
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files, is_fresh, signature
+from hermes.portal.sources.files import READ_FLAGS, Files, is_fresh, signature
 from hermes.portal.sources.pace import asked_at
 from hermes.portal.sources.schema import Columns, Database
 
@@ -23,7 +23,10 @@ QUERY_SECONDS = 5.0
 LOCK_WAIT_SECONDS = 1.5
 MAX_COPY_BYTES = 256_000_000
 _REMEMBERED = 16
+_SHORT_READ_SECONDS = 0.25  # Hermes waits a second for a lock
+_SAME_LOCK_SECONDS = 3.0  # failures closer together than this share one wait
 _RETRIED = ("BUSY", "LOCKED", "IOERR", "CANTOPEN", "READONLY", "PROTOCOL", "SCHEMA")
+_LIVE = "mode=ro&readonly_shm=1"  # plain mode=ro would rebuild the agent's -shm under it
 _LENIENT_TEXT = partial(str, encoding="utf-8", errors="replace")
 
 
@@ -42,12 +45,14 @@ class Store:
     def __init__(self, path: Path, real: Path) -> None:
         self.path, self._real = path, real
         self._wal, self._shm = Path(f"{real}-wal"), Path(f"{real}-shm")
-        self._mutex = threading.Lock()
+        self._mutex, self._one_reader = threading.Lock(), threading.RLock()
+        self._blocked_since = self._blocked_at = -_SAME_LOCK_SECONDS
+        self._copy: _Copy | None = None
         self._readers = 0
         self._names, self._token = (str(real), str(self._wal)), (0.0, Token(None, None))
         self._columns: tuple[object, Columns] = (None, {})
         self._remembered: tuple[Hashable, dict[Hashable, object]] = (None, {})
-        self._shm_descriptors: dict[int, int] = {}
+        self._descriptors: dict[int, int] = {}
 
     def token(self) -> Token:
         """What differs after every commit, without opening the store. One serves a request."""
@@ -60,17 +65,19 @@ class Store:
         main_name, wal_name = self._names
         main = signature(main_name)
         wal = signature(wal_name) if os.access(wal_name, os.F_OK) else None
-        header = self._wal_index_header() if wal else b""
+        header = self._head(self._shm, 48) if wal else b""
         if main and not header and is_fresh(main[2]):
             return Token(main[0], object())
         return Token(main[0] if main else None, (main and main[1:3], header or wal))
 
     def read(self, work: Callable[[Database], T], seconds: float = QUERY_SECONDS) -> T:
         """Run `work` in one short transaction. It may be run again, so it must change nothing."""
-        give_up, pause = time.monotonic() + LOCK_WAIT_SECONDS, 0.001
+        pause = 0.001
         while True:
             try:
-                return self._attempt(work, seconds)
+                result = self._attempt(work, seconds)
+                self._blocked_at = -_SAME_LOCK_SECONDS
+                return result
             except (BlockingIOError, _Moved):
                 cause = "it stayed locked or kept changing"
             except sqlite3.Error as error:
@@ -82,7 +89,10 @@ class Store:
                 raise Unreadable(self.path, "its schema is malformed") from None
             except OSError as error:
                 raise Unreadable.because(self.path, error) from None
-            if time.monotonic() > give_up:
+            if (now := time.monotonic()) - self._blocked_at >= _SAME_LOCK_SECONDS:
+                self._blocked_since = now
+            self._blocked_at = now
+            if now - self._blocked_since > LOCK_WAIT_SECONDS:
                 raise Unreadable(self.path, cause)
             time.sleep(pause)
             pause = min(pause * 2, 0.05)
@@ -98,72 +108,87 @@ class Store:
         return cast(T, results[key])
 
     def _attempt(self, work: Callable[[Database], T], seconds: float) -> T:
-        visit, run = _thread.visit, partial(self._run, work, seconds)
-        if visit and self in visit.links:
-            return self._transact(work, seconds, visit.links[self])
+        shared, run = _thread.shared, partial(self._run, work, seconds)
+        if shared and self in shared.links:
+            return self._transact(work, seconds, shared.links[self])
         with ExitStack() as held:
             self._count_readers(1)
             held.callback(self._count_readers, -1)
-            if not store_lock.AVAILABLE:
-                return run(self._real, "mode=ro")
-            file = held.enter_context(self._real.open("rb", buffering=0))
-            # Some network file systems have no locks; the checks after the read still hold.
-            try:
-                store_lock.lock_shared(file.fileno())
-            except BlockingIOError:
-                raise
-            except OSError:
-                pass
             if not (signature(self._wal) and signature(self._shm)):
-                return self._read_idle(run, is_wal=file.read(20)[18:] == b"\2\2")
-            link = held.enter_context(_connect(self._real, "mode=ro&readonly_shm=1"))
+                return self._read_idle(run)
+            if not (self._lock(held) and self._writer_is_visible()):
+                # No lock stops a checkpoint, which writes the file or gives the WAL new salts.
+                with _unchanged(lambda: (signature(self._real), self._head(self._shm, 40)[32:])):
+                    return run(self._real, _LIVE, False)
+            link = held.enter_context(_connect(self._real, _LIVE))
             result = self._transact(work, seconds, link)
-            if visit:
-                visit.links[self] = link
-                visit.held.enter_context(held.pop_all())
+            if shared:
+                shared.links[self] = link
+                shared.held.enter_context(held.pop_all())
             return result
 
-    def _count_readers(self, change: int) -> None:
+    def _lock(self, held: ExitStack) -> bool:
+        """Where it can, keep an agent that exits from removing its WAL under this read."""
+        locked = store_lock.AVAILABLE and store_lock.lock_shared(
+            held.enter_context(self._real.open("rb", buffering=0)).fileno()
+        )
+        if not (signature(self._wal) and signature(self._shm)):
+            raise _Moved
+        return locked
+
+    def _writer_is_visible(self) -> bool:
         with self._mutex:
-            self._readers += change
-            self._close_shm()
+            descriptor = self._descriptor(self._shm)
+            return descriptor is not None and store_lock.index_is_in_use(descriptor)
 
-    def _read_idle(self, run: Callable[[Path, str], T], is_wal: bool) -> T:
-        before = signature(self._real), signature(self._wal)
-        wal_size = before[1][1] if before[1] else 0
-        if before[1] and signature(self._shm):
-            raise _Moved  # an agent has just opened it
-        if not is_wal and not wal_size:
-            return run(self._real, "mode=ro")
-        # No live WAL to lock, so the result counts only if nothing moved meanwhile.
-        try:
-            return self._read_copy(run) if wal_size else run(self._real, "mode=ro&immutable=1")
-        finally:
-            if (signature(self._real), signature(self._wal)) != before:
-                raise _Moved
+    def _read_idle(self, run: Callable[[Path, str, bool], T]) -> T:
+        with _unchanged(lambda: (signature(self._real), signature(self._wal))) as (main, wal):
+            if wal and signature(self._shm):
+                raise _Moved  # an agent has just opened it
+            if wal and wal[1]:
+                return run(self._private_copy(main, wal).path, "mode=ro", False)
+            self._copy = None
+            if not main:
+                self._real.stat()  # raises the cause
+            if self._head(self._real, 20)[18:] == b"\2\2":
+                return run(self._real, "mode=ro&immutable=1", False)
+        # With no WAL a reader blocks the writer, and overlapping readers would never let it in.
+        with self._one_reader:
+            return run(self._real, _LIVE, True)
 
-    def _read_copy(self, run: Callable[[Path, str], T]) -> T:
+    def _private_copy(self, *state: object) -> "_Copy":
         """A WAL without its index can be read only by creating one, so do that elsewhere."""
         if self._real.stat().st_size + self._wal.stat().st_size > MAX_COPY_BYTES:
             cause = "its -wal file has no -shm beside it; starting Hermes once will recover it"
             raise Unreadable(self.path, cause)
-        import shutil
-        import tempfile
+        with self._one_reader:
+            if not self._copy or self._copy.state != state:
+                self._copy = _Copy(self._real, state)
+            return self._copy
 
-        with tempfile.TemporaryDirectory(prefix="hermes-portal-") as folder:
-            copy = Path(shutil.copyfile(self._real, Path(folder, "store.db")))
-            shutil.copyfile(self._wal, f"{copy}-wal")
-            return run(copy, "mode=ro")
-
-    def _run(self, work: Callable[[Database], T], seconds: float, path: Path, options: str) -> T:
+    def _run(
+        self, work: Callable[[Database], T], seconds: float, path: Path, options: str, yields: bool
+    ) -> T:
         with _connect(path, options) as link:
-            return self._transact(work, seconds, link)
+            return self._transact(work, seconds, link, yields)
 
     def _transact(
-        self, work: Callable[[Database], T], seconds: float, link: sqlite3.Connection
+        self,
+        work: Callable[[Database], T],
+        seconds: float,
+        link: sqlite3.Connection,
+        yields: bool = False,
     ) -> T:
-        deadline = time.monotonic() + seconds
-        link.set_progress_handler(lambda: time.monotonic() > deadline, 50_000)
+        began, gave_way = time.monotonic(), False
+
+        def should_stop() -> bool:
+            nonlocal gave_way
+            took = time.monotonic() - began
+            if yields and took > _SHORT_READ_SECONDS:
+                gave_way = bool((journal := signature(f"{self._real}-journal")) and journal[1])
+            return gave_way or took > seconds
+
+        link.set_progress_handler(should_stop, 50_000)
         link.execute("BEGIN")
         try:
             # The columns are known for as long as the schema's text is the same.
@@ -176,65 +201,107 @@ class Store:
         finally:
             link.set_progress_handler(None, 0)
             link.rollback()
+            if gave_way:
+                raise BlockingIOError
 
-    def _wal_index_header(self) -> bytes:
-        if not (shm := signature(self._shm)) or not hasattr(os, "pread"):
-            return b""
+    def _head(self, path: Path, size: int) -> bytes:
         with self._mutex, suppress(OSError):
             try:
-                if shm[0] not in self._shm_descriptors:
-                    self._shm_descriptors[shm[0]] = os.open(self._shm, os.O_RDONLY | os.O_NONBLOCK)
-                return os.pread(self._shm_descriptors[shm[0]], 48, 0)
+                if (descriptor := self._descriptor(path)) is not None:
+                    os.lseek(descriptor, 0, os.SEEK_SET)
+                    return os.read(descriptor, size)
             finally:
-                self._close_shm()
+                self._close_descriptors()
         return b""
 
-    def _close_shm(self) -> None:
+    def _descriptor(self, path: Path) -> int | None:
+        if not (found := signature(path)):
+            return None
+        if found[0] not in self._descriptors:
+            try:
+                self._descriptors[found[0]] = os.open(path, READ_FLAGS)
+            except FileNotFoundError:
+                return None
+        return self._descriptors[found[0]]
+
+    def _count_readers(self, change: int) -> None:
+        with self._mutex:
+            self._readers += change
+            self._close_descriptors()
+
+    def _close_descriptors(self) -> None:
         # Closing any descriptor of a file drops the locks that SQLite holds on it in this process.
-        while self._shm_descriptors and not self._readers:
-            os.close(self._shm_descriptors.popitem()[1])
+        while self._descriptors and not self._readers:
+            os.close(self._descriptors.popitem()[1])
 
 
-# as_uri() escapes "?" and "#", which would otherwise cut off the read-only options.
-_uri = lru_cache(maxsize=256)(Path.as_uri)
+class _Copy:
+    """A store and its WAL in a folder of our own, which goes when this does, or at exit."""
+
+    def __init__(self, real: Path, state: object) -> None:
+        import shutil
+        import tempfile
+
+        folder = tempfile.mkdtemp(prefix="hermes-portal-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self.path, self.state = Path(shutil.copyfile(real, Path(folder, "store.db"))), state
+        shutil.copyfile(f"{real}-wal", f"{self.path}-wal")
+
+
+@contextmanager
+def _unchanged(look: Callable[[], T]) -> Iterator[T]:
+    """A read that no lock protects counts only if nothing moved meanwhile."""
+    before = look()
+    try:
+        yield before
+    finally:
+        if look() != before:
+            raise _Moved
+
+
+@lru_cache(maxsize=256)
+def file_uri(path: PurePath) -> str:
+    """With "?" and "#" escaped. SQLite wants a share's host in the path, not as the authority."""
+    address = path.as_uri()
+    return address if address.startswith("file:///") else address.replace("//", "////", 1)
 
 
 @contextmanager
 def _connect(path: Path, options: str) -> Iterator[sqlite3.Connection]:
-    address = f"{_uri(path)}?{options}"
+    address = f"{file_uri(path)}?{options}"
     with closing(sqlite3.connect(address, uri=True, timeout=0, isolation_level=None)) as link:
         link.text_factory = _LENIENT_TEXT
         yield link
 
 
-class _Visit(NamedTuple):
+class _Shared(NamedTuple):
     links: dict[Store, sqlite3.Connection]
     held: ExitStack
 
 
 class _PerThread(threading.local):
-    visit: _Visit | None = None
+    shared: _Shared | None = None
 
 
 _thread = _PerThread()
 
 
 @contextmanager
-def visiting() -> Iterator[None]:
+def shared_connections() -> Iterator[None]:
     """Let a few quick reads of a live store share a connection, though not a transaction.
 
     Never keep one longer: an agent that exits while a reader is open leaves its WAL behind.
     """
-    outer = _thread.visit
+    outer = _thread.shared
     with ExitStack() as held:
-        _thread.visit = outer or _Visit({}, held)
+        _thread.shared = outer or _Shared({}, held)
         try:
             yield
         finally:
-            _thread.visit = outer
+            _thread.shared = outer
 
 
-_stores: WeakValueDictionary[Path, Store] = WeakValueDictionary()
+_stores: weakref.WeakValueDictionary[Path, Store] = weakref.WeakValueDictionary()
 _stores_lock = threading.Lock()
 
 

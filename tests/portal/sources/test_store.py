@@ -2,9 +2,12 @@ import os
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import threading
+import time
 import unittest
 from contextlib import closing
+from pathlib import PureWindowsPath
 from unittest import mock
 
 from hermes.portal.sources import store, store_lock
@@ -26,7 +29,7 @@ for line in sys.stdin:
 db.close()
 """
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n"
-needs_locks = unittest.skipUnless(store_lock.AVAILABLE, "only 64-bit Linux reads without a trace")
+needs_locks = unittest.skipUnless(store_lock.AVAILABLE, "only 64-bit Linux has this lock")
 
 
 def total(db):
@@ -68,7 +71,6 @@ class StoreCase(Case):
         return self.path.with_name(self.path.name + suffix)
 
 
-@needs_locks
 class EveryStateOfTheWal(StoreCase):
     def reads(self, expected):
         before = fingerprint(self.home.path)
@@ -118,6 +120,81 @@ class EveryStateOfTheWal(StoreCase):
     def test_a_store_without_a_wal(self):
         self.start_agent("PRAGMA journal_mode = DELETE", "INSERT INTO t VALUES (2)")
         self.reads(3)
+
+    def test_one_private_copy_serves_a_state_and_is_then_removed(self):
+        self.crash_agent()
+        self.beside("-shm").unlink()
+        (scratch := self.tmp / "scratch").mkdir()
+        with mock.patch.object(tempfile, "tempdir", str(scratch)):
+            copies = {self.store.read(lambda _: tuple(scratch.iterdir())) for _ in range(3)}
+            self.assertEqual([len(each) for each in copies], [1])
+            self.beside("-wal").unlink()
+            self.assertEqual((self.store.read(total), list(scratch.iterdir())), (1, []))
+
+
+class EveryStateWithoutOurLock(EveryStateOfTheWal):
+    def setUp(self):
+        super().setUp()
+        self.enterContext(mock.patch.object(store_lock, "AVAILABLE", False))
+
+    def test_a_read_is_done_again_after_a_checkpoint_under_it(self):
+        seen = []
+
+        def work(db):
+            seen.append(total(db))
+            if len(seen) == 1:
+                self.tell("PRAGMA wal_checkpoint")
+            return len(seen)
+
+        self.start_agent("INSERT INTO t VALUES (2)", "SELECT * FROM t")
+        with mock.patch.object(store, "LOCK_WAIT_SECONDS", 60):
+            self.assertEqual(self.store.read(work), 2)
+
+
+class WithoutAWal(StoreCase):
+    def setUp(self):
+        super().setUp()
+        self.start_agent("PRAGMA journal_mode = DELETE")
+
+    def test_reads_never_overlap(self):
+        inside, most = [], []
+
+        def work(_db):
+            inside.append(1)
+            time.sleep(0.01)
+            most.append(len(inside))
+            inside.pop()
+
+        readers = [threading.Thread(target=self.store.read, args=[work]) for _ in range(4)]
+        [each.start() for each in readers]
+        [each.join() for each in readers]
+        self.assertEqual(most, [1] * 4)
+
+    def test_a_long_read_stops_for_a_writer(self):
+        def work(db):
+            if (found := total(db)) == 1:
+                self.tell("PRAGMA busy_timeout = 30000")
+                print("INSERT INTO t VALUES (2)", file=self.agent.stdin, flush=True)
+                db.value(ENDLESS)
+            return found
+
+        with mock.patch.object(store, "LOCK_WAIT_SECONDS", 60):
+            self.assertEqual(self.store.read(work, seconds=20), 3)
+
+    def test_a_lock_that_stays_is_waited_for_once(self):
+        self.tell("BEGIN EXCLUSIVE")
+        self.assertRaises(Unreadable, self.store.read, total)
+        with mock.patch.object(time, "sleep", side_effect=AssertionError("it waited again")):
+            self.assertRaises(Unreadable, self.store.read, total)
+
+
+class Addresses(unittest.TestCase):
+    def test_a_share_has_no_authority(self):
+        for path, address in (
+            (r"\\wsl.localhost\Ubuntu\a b.db", "file:////wsl.localhost/Ubuntu/a%20b.db"),
+            (r"C:\hermes\state.db", "file:///C:/hermes/state.db"),
+        ):
+            self.assertEqual(store.file_uri(PureWindowsPath(path)), address)
 
 
 @needs_locks
@@ -241,8 +318,3 @@ class Failures(StoreCase):
         rows, notes = self.store.read(lambda db: (db.all(db.select(table)), db.lacking(table)))
         self.assertEqual(rows, [(1, None, None)])
         self.assertEqual(["t.gone" in note for note in notes], [True])
-
-    def test_a_platform_without_these_locks_still_sees_a_live_agent(self):
-        self.start_agent("INSERT INTO t VALUES (2)")
-        with mock.patch.object(store_lock, "AVAILABLE", False):
-            self.assertEqual(self.store.read(total), 3)

@@ -25,7 +25,7 @@ from hermes.portal.readers.session_table import last_table, session_table
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import DeclaredStore
-from hermes.portal.sources.store import visiting
+from hermes.portal.sources.store import shared_connections
 
 
 class Sessions(StoreDomain):
@@ -102,7 +102,7 @@ class Sessions(StoreDomain):
         return self.current()
 
     def open(self, record_id: str, query: Query) -> tuple[Detail, list[Collection]] | None:
-        with visiting():
+        with shared_connections():
             return super().open(record_id, query)
 
     def page(self, snapshot: Stores, record_id: str, query: Query) -> Detail | None:
