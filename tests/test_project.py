@@ -63,6 +63,17 @@ class Imports(unittest.TestCase):
             if all(each.startswith("hermes.portal.domains.") for each in (name, used)):
                 self.assertIn(part(used, 3), (part(name, 3), "base", "parts", "shared"), name)
 
+    def test_no_sql_stands_above_the_readers(self):
+        sql = re.compile(r"\b(SELECT|PRAGMA|WHERE|ORDER BY) |\bdb\.(all|value|select)\(")
+        for layer in ("text", "domains", "doctor", "pages", "render", "server"):
+            for path in (PROJECT / "hermes" / "portal" / layer).rglob("*.py"):
+                self.assertIsNone(sql.search(path.read_text("utf-8")), path)
+
+    def test_only_the_job_runner_starts_background_work(self):
+        sources = (PROJECT / "hermes" / "portal").rglob("*.py")
+        starters = [e.name for e in sources if re.search(r"\bThread\(", e.read_text("utf-8"))]
+        self.assertEqual(starters, ["background.py"])
+
 
 class Patterns(unittest.TestCase):
     def test_no_group_repeats_possessively(self):
@@ -85,7 +96,7 @@ class Manual(Case):
         self.assert_documented("cli", [*flags, *cli.COMMANDS])
 
     def test_every_route_and_filter(self):
-        self.assert_documented("http", ROUTES)
+        self.assert_documented("http", [each.split()[1] for each in ROUTES])
         self.assert_documented("search", [each.key for each in search.FILTERS])
         self.assert_documented("attention", [each.key for each in attention.FILTERS])
         for domain in self.portal().registry:

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
+from hermes.cli.agent_command import explanation, find_agent
 from hermes.cli.commands import Mistake, obey
 from hermes.cli.completion import enable_editing, terminal_restored
-from hermes.cli.namesake import explanation, find_agent
 from hermes.core.loader import one_line, reason
 from hermes.core.runtime import Runtime
 

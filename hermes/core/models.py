@@ -28,7 +28,7 @@ class Skill:
         names = [each.name for each in fields(cls)]
         if missing := [name for name in names if name not in data]:
             raise ValueError(
-                f"missing required field{'s' * (len(missing) > 1)}: {', '.join(missing)}"
+                f"missing required field{'s' if len(missing) > 1 else ''}: {', '.join(missing)}"
             )
         for name in _TEXT_FIELDS:
             if not isinstance(data[name], str):

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from hermes.portal.readers.copies import sameness
-from hermes.portal.readers.messages import not_rewound
+from hermes.portal.readers.state_db.copies import sameness
+from hermes.portal.readers.state_db.messages import not_rewound
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import Database
 from hermes.portal.sources.store import Store
@@ -149,7 +149,10 @@ def _spellings(word: str) -> list[str]:
 
 
 def _term(word: str, as_prefix: bool) -> str:
-    quoted = ('"' + each.replace('"', '""') + '"' + "*" * as_prefix for each in _spellings(word))
+    quoted = (
+        '"' + each.replace('"', '""') + '"' + ("*" if as_prefix else "")
+        for each in _spellings(word)
+    )
     return f"({' OR '.join(quoted)})"
 
 

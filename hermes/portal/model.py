@@ -38,7 +38,8 @@ class Count(NamedTuple):
 
     @property
     def text(self) -> str:
-        return numbers.UNKNOWN if self.value is None else f"{self.value:,}{'+' * self.at_least}"
+        more = "+" if self.at_least else ""
+        return numbers.UNKNOWN if self.value is None else f"{self.value:,}{more}"
 
     def masked(self) -> "Count":
         return Count(self.value, mask(self.definition), self.at_least)

@@ -15,8 +15,8 @@ from hermes import __version__
 from hermes.portal import cli
 from hermes.portal.domains.sessions import Sessions, secrets
 from hermes.portal.pages import home
-from hermes.portal.readers import message_scan
-from hermes.portal.readers.exposed_secrets import SecretScan
+from hermes.portal.readers.state_db import message_scan
+from hermes.portal.readers.state_db.exposed_secrets import SecretScan
 from tests.support import PROJECT, Case
 
 

@@ -12,7 +12,7 @@ from http.client import HTTPConnection
 
 from hermes.core import yaml_subset
 from hermes.portal import query, state
-from hermes.portal.readers import memory
+from hermes.portal.readers.memory import entries as memory
 from hermes.portal.server import guards, handler
 from hermes.portal.sources import files, store
 from hermes.portal.text import markdown

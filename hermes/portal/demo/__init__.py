@@ -42,4 +42,6 @@ def build_demo(folder: Path, now: float, profile: str | None = None) -> Context:
     for writer in _WRITERS:
         writer.write(demo)
     options = Options(profile, vault=demo.vault, demo=True)
-    return Context(Home(demo.root, tried=(demo.root,)), options, {"HOME": str(folder), "TZ": "UTC"})
+    home, env = Home(demo.root, tried=(demo.root,)), {"HOME": str(folder), "TZ": "UTC"}
+    # No agent keeps the demo's jobs and heartbeats going, so its clock stands still.
+    return Context(home, options, env, lambda: now)

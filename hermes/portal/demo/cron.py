@@ -155,7 +155,7 @@ def _write_reports(demo: Demo, job: Job, runs: list[Run]) -> None:
         ending = f"## Response\n\n{run.answer}"
         if run.error:
             ending = f"## Error\n\n```\n{run.error}\n```"
-        title = job.name + " (FAILED)" * bool(run.error)
+        title = job.name + (" (FAILED)" if run.error else "")
         _write_report(demo, job.profile, run, title, f"\n## Prompt\n\n{job.prompt}\n\n{ending}")
 
 

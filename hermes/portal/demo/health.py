@@ -38,7 +38,6 @@ def write(demo: Demo) -> None:
         "hermes-dashboard.service", "Hermes's dashboard", "default", _DASHBOARD_PID, words, said
     )
     stage = {
-        "staged_at": demo.now,
         "processes": processes,
         "output": {"systemctl": "\n\n".join(text for _, text in sorted(states)), **journals},
         "listeners": [

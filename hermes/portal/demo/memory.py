@@ -5,7 +5,7 @@ import zipfile
 from datetime import datetime
 
 from hermes.portal.demo.story import Demo
-from hermes.portal.readers.memory import DELIMITER
+from hermes.portal.readers.memory.entries import DELIMITER
 
 _NAS = "The NAS is called attic. Its backup share is mounted at /mnt/nas/backups, over SMB."
 _BRIEFING = (

@@ -124,7 +124,7 @@ def _coding(demo: Demo, dice: Random) -> list[Chat]:
             "cli",
             dice.uniform(3, 4.5),
             subject,
-            fallback="gpt-5" * (dice.random() < 0.2),
+            fallback="gpt-5" if dice.random() < 0.2 else "",
         )
         for at, (script, subject) in zip(times, topics, strict=False)
     ]
@@ -209,7 +209,11 @@ def _messages(chat: Chat) -> list[Row]:
             function = {"name": call.tool, "arguments": json.dumps(call.arguments)}
             made = json.dumps([{"id": name, "type": "function", "function": function}])
             rows.append(
-                {"role": "assistant", "tool_calls": made, "reasoning": turn.reasoning * (not step)}
+                {
+                    "role": "assistant",
+                    "tool_calls": made,
+                    "reasoning": turn.reasoning if not step else "",
+                }
             )
             result = json.dumps(call.result, ensure_ascii=False)
             rows.append(

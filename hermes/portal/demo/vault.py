@@ -169,7 +169,7 @@ def write(demo: Demo) -> None:
         notes[f"Meetings/{name}"] = (
             days,
             f'---\ntags: [meeting]\nclient: "[[{client}]]"\n---\n## Decided\n{decision}\n\n'
-            f"## To do\n- [x] {done}\n" + f"- [ ] {todo}\n" * bool(todo),
+            f"## To do\n- [x] {done}\n" + (f"- [ ] {todo}\n" if todo else ""),
         )
         age, text = notes[f"Clients/{client}"]
         notes[f"Clients/{client}"] = min(age, days), f"{text}- [[{name}]]\n"

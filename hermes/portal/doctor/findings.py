@@ -7,7 +7,6 @@ from hermes.portal.doctor.examination import examine
 from hermes.portal.doctor.report import Remark
 from hermes.portal.domains import Registry
 from hermes.portal.model import Finding
-from hermes.portal.sources.latest import Latest
 from hermes.portal.text.urls import url
 
 _QUOTED_REMARKS = 3
@@ -19,10 +18,10 @@ def drift_findings(registry: Registry, wait: bool = True) -> list[Finding]:
 
     Without `wait` it gives what is at hand, and examines the home in the background.
     """
-    latest = registry.context.shared(
-        "drift", lambda: Latest(lambda: _examined(registry), _RECHECK_SECONDS)
+    found = registry.context.cache.latest(
+        "drift", lambda: _examined(registry), max_age=_RECHECK_SECONDS, patience=None if wait else 0
     )
-    return (latest.get() if wait else latest.peek()) or []
+    return found.value if found else []
 
 
 def _examined(registry: Registry) -> list[Finding]:

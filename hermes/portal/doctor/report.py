@@ -109,7 +109,7 @@ def report_text(report: Report) -> str:
     verdict = (
         f"{found}; {warnings}." if report.ok or _has_drifted(report) else "Nothing to examine."
     )
-    return "\n".join([*lines, "", verdict, *[_ON_DRIFT] * _has_drifted(report), ""])
+    return "\n".join([*lines, "", verdict, *([_ON_DRIFT] if _has_drifted(report) else []), ""])
 
 
 def _has_drifted(report: Report) -> bool:

@@ -3,12 +3,11 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from hermes.portal.doctor.report import SAMPLED_ROWS, StoreSummary
 from hermes.portal.doctor.stamps import judge_stamps
 from hermes.portal.model import Observation
-from hermes.portal.readers.values import as_text
+from hermes.portal.readers.store_samples import outline, sample
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import Database, Table
@@ -24,7 +23,7 @@ def examine_store(
 ) -> tuple[StoreSummary, list[Observation]]:
     try:
         store = context.store(path)
-        present, version, unused = store.read(_outline)
+        present, version, unused = store.read(outline)
     except Unreadable as error:
         return StoreSummary(source, path), [_unreadable(source, path.name, error)]
     summary = StoreSummary(source, path, True, sorted(present), version)
@@ -61,16 +60,6 @@ def merged(declared: Iterable[Table]) -> list[Table]:
     return list(tables.values())
 
 
-def _outline(db: Database) -> tuple[dict[str, str], str, bool]:
-    """The tables, the version that the store claims, and whether it never had a table."""
-    present, version = db.tables(), None
-    if "version" in db.columns("schema_version"):
-        version = db.value("SELECT version FROM schema_version LIMIT 1")
-    elif {"key", "value"} <= db.columns("metadata"):
-        version = db.value("SELECT value FROM metadata WHERE key = 'schema_version'")
-    return present, as_text(version), not present and not db.value("PRAGMA schema_version")
-
-
 def _unreadable(source: str, subject: str, error: Unreadable) -> Observation:
     if error.missing:
         return Observation("info", source, subject, "it has not been created")
@@ -89,28 +78,13 @@ def _absent_table(source: str, table: Table, others: Collection[str]) -> Observa
 def _examine_table(source: str, table: Table, sql: str, db: Database) -> list[Observation]:
     columns = db.columns(table.name)
     stamps = [name for name in table.stamps if name in columns]
-    newest, oldest = _sample(db, table.name, sql, stamps)
+    newest, oldest = sample(db, table.name, sql, stamps, SAMPLED_ROWS)
     found = list(_examine_columns(source, table, columns))
     for at, name in enumerate(stamps, 1):
         values = [row[at] for row in newest], [row[at] for row in oldest]
         if verdict := judge_stamps(*values, table.stamps[name]):
             found.append(Observation(verdict[0], source, f"{table.name}.{name}", verdict[1]))
     return found
-
-
-def _sample(
-    db: Database, table: str, sql: str, names: Sequence[str]
-) -> tuple[list[Any], list[Any]]:
-    """The rows at each end of a table, found by row id so that its size does not matter."""
-    words = " ".join(sql.upper().split())
-    has_rowid = not words.startswith("CREATE VIEW") and "WITHOUT ROWID" not in words
-    listed = ", ".join(["rowid" if has_rowid else "0", *(f'"{name}"' for name in names)])
-    select, size = f'SELECT {listed} FROM "{table}"', SAMPLED_ROWS if names else 1
-    if not has_rowid:
-        return [], db.all(f"{select} LIMIT ?", [size])
-    newest = db.all(f"{select} ORDER BY rowid DESC LIMIT ?", [size])
-    earlier = f"{select} WHERE rowid < ? ORDER BY rowid LIMIT ?"
-    return newest, db.all(earlier, [newest[-1][0], size]) if newest else []
 
 
 def _examine_columns(source: str, table: Table, columns: frozenset[str]) -> Iterator[Observation]:

@@ -1,24 +1,28 @@
 """The one mechanism behind all domains: a snapshot of the sources, and views built from it."""
 
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from math import inf
+from typing import ClassVar, Generic, Self, TypeVar, cast
 
 from hermes.portal.domains.parts import Detail, Part, assemble, built
 from hermes.portal.model import Collection, Field, Finding, Observation, Picker, Record, Source
 from hermes.portal.query import Filter, Query, parse_query
+from hermes.portal.sources.active_requests import asked_at
+from hermes.portal.sources.cache import Cache, Kept
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
-from hermes.portal.sources.latest import Latest
 from hermes.portal.sources.schema import DeclaredStore
 from hermes.portal.text.urls import url
 
 S = TypeVar("S")
 T = TypeVar("T")
 
-_LIVE_SECONDS = 2.0
+MAX_AGE_SECONDS = 2.0
+_RENEWAL_WAIT_SECONDS = 1.5  # after this, a request takes the old snapshot, marked as updating
+_LIVE_WAIT_SECONDS = 0.25
 ALL_PROFILES = Query({"profile": ("*",)})
 
 
@@ -35,9 +39,7 @@ class SnapshotDomain(ABC, Generic[S]):
 
     def __init__(self, context: Context) -> None:
         self.context = context
-        self._latest = Latest(self._stamped)
-        self._warm = False
-        self._derived: tuple[object, float, dict[str, Any]] = (None, 0.0, {})
+        self._cache = Cache(256, context.now, context.jobs)
 
     @abstractmethod
     def read(self) -> S:
@@ -108,7 +110,11 @@ class SnapshotDomain(ABC, Generic[S]):
 
     def current(self) -> tuple[S, float]:
         """The snapshot, and when it was read."""
-        return self._stamped() if self.live else self._latest.get()
+        if self.live:
+            return self._cache.get("live", self._read_live, version=asked_at())
+        waits = self.context.patient or self.last_snapshot() is None
+        found = self._latest(None if waits else _RENEWAL_WAIT_SECONDS)
+        return found[:2] if found else self.current()  # a refresh came in between
 
     def current_for(self, _record_id: str, _query: Query, /) -> tuple[S, float]:
         """A snapshot that is current at least for one record."""
@@ -116,14 +122,33 @@ class SnapshotDomain(ABC, Generic[S]):
 
     def at_hand(self, patience: float = 0.0) -> tuple[S, float] | None:
         """Like `current`, but None rather than a long wait for the first read."""
-        return self._stamped() if self.live and self._warm else self._latest.peek(patience)
+        if not self.live:
+            return found[:2] if (found := self._latest(patience)) else None
+        if self._cache.peek("live"):
+            patience = max(patience, _LIVE_WAIT_SECONDS)
+        live = self._cache.latest("live", self._read_live, version=asked_at(), patience=patience)
+        return live.value if live else None
+
+    def is_updating(self) -> bool:
+        """Whether the snapshot at hand is out of date. A newer one is then on its way."""
+        return not self.live and bool((found := self._latest(1e-6)) and found.updating)
+
+    def last_snapshot(self) -> S | None:
+        """The snapshot however old, without reading anything."""
+        return cast("S | None", self._cache.peek("snapshot"))
+
+    def derived(
+        self, snapshot: S, key: Hashable, derive: Callable[[], T], max_age: float = inf
+    ) -> T:
+        """Derive something once for each snapshot. What depends on the clock needs a `max_age`."""
+        # The id comes first, so that two snapshots are never compared in full.
+        return self._cache.get(key, derive, version=(id(snapshot), snapshot), max_age=max_age)
 
     def snapshot(self) -> S:
         return self.current()[0]
 
     def forget(self) -> None:
-        self._latest.forget()
-        self._warm, self._derived = False, (None, 0.0, {})
+        self._cache.clear()
 
     def domain(self) -> Self:
         return self
@@ -138,7 +163,8 @@ class SnapshotDomain(ABC, Generic[S]):
         try:
             held = held or self.current()
             if not self.progress(held[0]):  # every page's rail asks for this one
-                kept = self._once(held[0], "overview", lambda: self._overview(everything, held))
+                build = partial(self._overview, everything, held)
+                kept = self.derived(held[0], "overview", build, MAX_AGE_SECONDS)
                 return kept if kept.as_of >= held[1] else kept.but(as_of=held[1])
         except Exception:
             held = None  # it is tried again below, where a failure becomes a note
@@ -173,7 +199,7 @@ class SnapshotDomain(ABC, Generic[S]):
 
         if len(query.filters) > 1 or self.live or self.progress(held[0]):
             return build()
-        return self._once(held[0], f"figure of {query.get('profile')}", build)
+        return self.derived(held[0], ("figure", query.get("profile")), build, MAX_AGE_SECONDS)
 
     def collections(
         self,
@@ -249,23 +275,20 @@ class SnapshotDomain(ABC, Generic[S]):
     def findings(self, snapshot: S) -> list[Finding]:
         if self.progress(snapshot):
             return list(self.inspect(snapshot))
-        return self._once(snapshot, "findings", lambda: list(self.inspect(snapshot)))
+        return self.derived(
+            snapshot, "findings", lambda: list(self.inspect(snapshot)), MAX_AGE_SECONDS
+        )
 
-    def _stamped(self) -> tuple[S, float]:
+    def _latest(self, patience: float | None) -> Kept[S] | None:
+        def read() -> S:
+            # An equal snapshot stays the same object, and so keeps what was derived from it.
+            return self._cache.same("last read", self.read())
+
+        return self._cache.latest("snapshot", read, max_age=MAX_AGE_SECONDS, patience=patience)
+
+    def _read_live(self) -> tuple[S, float]:
         as_of = self.context.now()
-        snapshot = self.read()
-        self._warm = True
-        return snapshot, as_of
-
-    def _once(self, snapshot: S, name: str, derive: Callable[[], T]) -> T:
-        """Derive something once for each snapshot. A live one outlasts "today", so it expires."""
-        owner, since, derived = self._derived
-        if owner is not snapshot or (self.live and time.monotonic() - since > _LIVE_SECONDS):
-            derived = {}
-            self._derived = snapshot, time.monotonic(), derived
-        if name not in derived:
-            derived[name] = derive()
-        return cast(T, derived[name])
+        return self.read(), as_of
 
     def _query(self, filters: Query | Mapping[str, str] | None) -> Query:
         if isinstance(filters, Query):

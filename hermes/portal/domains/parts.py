@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from hermes.portal.model import Collection, Count, Link, Record, Rows, Source, rows_of
+from hermes.portal.model import Collection, Count, Field, Link, Record, Rows, Source, Unit, rows_of
 from hermes.portal.paging import unknown_last
 from hermes.portal.query import DEFAULT_LIMIT, BadQuery, Query
 from hermes.portal.sources.errors import Unreadable
@@ -38,6 +38,26 @@ class Detail:
     crumbs: Sequence[Link] = ()  # between the domain and the record
     sources: Sequence[Source] = ()  # for sections that name none; by default the domain's
     unused: Sequence[str] = ()  # the keys of the domain's filters that mean nothing here
+
+
+class Column(NamedTuple, Generic[Item]):
+    """Declared once, it gives both a row's field and the order by that field."""
+
+    key: str
+    label: str
+    value: Callable[[Item], Any]
+    unit: Unit = "text"
+
+    def of(self, item: Item, column: bool = True) -> Field:
+        return Field(self.key, self.label, self.value(item), self.unit, column=column)
+
+
+def tile(
+    query: Query, path: str, key: str, label: str, size: int | None, hint: str = "", **paging: str
+) -> Field:
+    """A count that links to the list behind it, under the same filters."""
+    hint = hint and f"{hint[0].upper()}{hint[1:].rstrip('.')}."
+    return Field(key, label, size, "count", query.url(path, **paging), hint=hint)
 
 
 def unavailable(error: Exception) -> Collection:

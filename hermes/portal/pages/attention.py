@@ -40,6 +40,8 @@ def gather(registry: Registry, wait: bool = True) -> Attention:
                 domain.begin_scans(held[0])
             # Asked first, so that a scan which ends meanwhile is never taken for complete.
             progress = domain.progress(held[0]) if held else f"Reading {domain.title.lower()}…"
+            if not progress and domain.is_updating():
+                progress = f"Updating {domain.title.lower()}…"
             findings += domain.findings(held[0]) if held else []
         except Exception as error:
             findings.append(_reader_failed(domain.title, url(domain.key), error))

@@ -16,6 +16,7 @@ def domain_view(domain: Domain, query: Query) -> View:
         held = domain.current()
     except Exception:
         held = None  # the calls below try again, and turn the failure into a note
+    updating = bool(held) and domain.is_updating()
     overview = domain.overview(query, held)
     collections = [overview] if query.collection == "overview" else domain.collections(query, held)
     tabs = _profile_tabs(domain, query, held) if domain.per_profile and held else []
@@ -32,6 +33,7 @@ def domain_view(domain: Domain, query: Query) -> View:
             "overview": overview,
             "profiles": {tab.key: tab.figure.raw for tab in tabs if tab.figure},
             "zone": zone.name,
+            "updating": updating,
         },
         query,
         summary="" if alone else domain.summary,
@@ -42,7 +44,7 @@ def domain_view(domain: Domain, query: Query) -> View:
         collections=collections,
         filters=domain.filters_for("list"),
         pickers=domain.pickers(held[0], query) if held and is_html else (),
-        progress=domain.progress(held[0]) if held and is_html else "",
+        progress="Updating…" if updating else domain.progress(held[0]) if held and is_html else "",
     )
 
 

@@ -78,7 +78,9 @@ def home_view(registry: Registry) -> View:
 def _patience(context: Context) -> float:
     """A small home is worth waiting for. A large one shows what it has, and fills in."""
     marks = (signature(each.store_path) for each in context.profiles())
-    return 0.0 if any(mark and mark[1] > SMALL_STORE_BYTES for mark in marks) else PATIENCE_SECONDS
+    return (
+        0.0 if any(mark and mark.size > SMALL_STORE_BYTES for mark in marks) else PATIENCE_SECONDS
+    )
 
 
 def _alarms(registry: Registry, attention: Attention) -> Collection:
@@ -90,7 +92,7 @@ def _alarms(registry: Registry, attention: Attention) -> Collection:
 
     def brief(record: Record) -> Record:
         more = effects[record.id]
-        return replace(record, body="", subtitle=f"{more:,} more because of this" * bool(more))
+        return replace(record, body="", subtitle=f"{more:,} more because of this" if more else "")
 
     rows = paged([each for each in every if not each.under], brief)
     count = Count(rows.total, "errors and warnings in all profiles that no other one explains")
@@ -103,7 +105,7 @@ def _spend(usage: Domain, overview: Collection) -> Collection:
     chart, lead = _borrowed(usage, "by-day", "Spend by day", 1, days=("30",)), ""
     if chart.count.value == 0:
         chart = _borrowed(usage, "by-day", "Spend by day", 1)
-        lead = "Nothing in the last 30 days, so these are earlier ones." * bool(chart.rows.total)
+        lead = "Nothing in the last 30 days, so these are earlier ones." if chart.rows.total else ""
     spent = [e._replace(column=True) for e in overview.metrics if e.key.startswith("spent_")]
     return chart.but(metrics=spent, records=(), description=lead)
 

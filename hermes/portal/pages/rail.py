@@ -29,7 +29,7 @@ def glance(domain: Domain, patience: float = 0.0) -> Collection | None:
     return domain.overview(held=held) if held else None
 
 
-def pulse(context: Context) -> str:
+def change_mark(context: Context) -> str:
     """A short value that changes when a conversation, job, memory or setting does."""
     marks: list[object] = []
     for profile in context.profiles():

@@ -40,7 +40,7 @@ _DIALOGS = (
 def to_html(view: View, frame: Frame) -> str:
     clock = Clock(frame.now, view.zone)
     names = [view.title, *(crumb.label for crumb in view.crumbs[:1]), "Hermes Portal"]
-    busy = " data-busy" * bool(view.progress or frame.reading)
+    busy = " data-busy" if view.progress or frame.reading else ""
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -55,7 +55,9 @@ def to_html(view: View, frame: Frame) -> str:
 
 
 def _tab(tab: Tab, inner: str = "", icon: bool = False) -> str:
-    marks = ' aria-current="page"' * tab.current + f' data-icon="{escape(tab.key)}"' * icon
+    marks = (' aria-current="page"' if tab.current else "") + (
+        f' data-icon="{escape(tab.key)}"' if icon else ""
+    )
     return f'<a href="{escape(tab.href)}"{marks}>{escape(tab.label)}{inner}</a>'
 
 
@@ -109,9 +111,11 @@ def _rail(frame: Frame, clock: Clock) -> str:
 
 def _main(view: View, frame: Frame, clock: Clock) -> str:
     said: set[str] = set()
-    banner = f'<div class="banner">{markdown_html(mask(frame.banner))}</div>' * bool(frame.banner)
-    progress = f'<p class="progress" role="status">{escape(view.progress)}</p>' * bool(
-        view.progress
+    banner = (
+        f'<div class="banner">{markdown_html(mask(frame.banner))}</div>' if frame.banner else ""
+    )
+    progress = (
+        f'<p class="progress" role="status">{escape(view.progress)}</p>' if view.progress else ""
     )
     whole_record = view.record and not view.query.collection
     return "".join(
@@ -168,7 +172,7 @@ def _overview(overview: Collection, view: View, clock: Clock, said: set[str]) ->
     rule = f"<span><b>{count.text}</b> {escape(count.definition)}</span>"
     if count.value is None:
         rule = f"<span>{escape(in_words(count))}</span>"
-    lead = f'<p class="lead">{escape(overview.description)}</p>' * bool(overview.description)
+    lead = f'<p class="lead">{escape(overview.description)}</p>' if overview.description else ""
     line = f'<div class="rule">{rule}{about(overview, view, clock)}</div>'
     return f'<div class="overview">{tiles}{line}{lead}{notes(overview, said)}</div>'
 

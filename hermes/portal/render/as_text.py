@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from hermes.portal.model import Collection, Record
 from hermes.portal.text.controls import printable
 
-_INDENT = " " * 11
+_INDENT = " " if 11 else ""
 
 
 def overviews_text(overviews: Iterable[tuple[str, Collection]]) -> str:

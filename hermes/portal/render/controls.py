@@ -34,7 +34,7 @@ def controls(view: View) -> str:
 def _menu(picker: Picker) -> str:
     # An option whose value is itself a secret cannot be offered.
     options = "".join(
-        f'<option value="{escape(value)}"{" selected" * (value == picker.selected)}>'
+        f'<option value="{escape(value)}"{" selected" if value == picker.selected else ""}>'
         f"{escape(mask(label))}</option>"
         for value, label in [("", picker.all_label), *picker.options]
         if mask(value) == value

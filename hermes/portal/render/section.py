@@ -38,8 +38,8 @@ def section(collection: Collection, view: View, clock: Clock, said: set[str]) ->
         pager = _pager(collection, main=own and collection is view.collections[0])
         inner += pager if collection.previous and collection.display == "thread" else ""
         inner += _records(collection, clock, _sorter(collection, view) if own else None) + pager
-    css = "panel" + " half" * (collection.half and not view.query.collection)
-    css += " bare" * (collection.display == "cards" and bool(collection.records))
+    css = "panel" + (" half" if collection.half and not view.query.collection else "")
+    css += " bare" if collection.display == "cards" and bool(collection.records) else ""
     return f'<section class="{css}" id="{escape(collection.key)}">{head}{inner}</section>'
 
 
@@ -140,7 +140,7 @@ def _sorter(collection: Collection, view: View) -> Sorter:
             return "", ""
         order = {key: "ascending", f"-{key}": "descending"}.get(current, "")
         descending = order == "ascending" or (not order and big_first)
-        paging = {"collection": collection.key, "sort": "-" * descending + key}
+        paging = {"collection": collection.key, "sort": ("-" if descending else "") + key}
         return view.query.url(view.path, **paging, limit=view.query.limit), order
 
     return sorter

@@ -2,8 +2,11 @@
 
 import sys
 import threading
+import time
 import traceback
+from collections.abc import Callable, Sequence
 from http import HTTPStatus
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from hermes.portal.domains import Domain, Registry
@@ -14,9 +17,9 @@ from hermes.portal.pages.favorites import favorites_view
 from hermes.portal.pages.home import home_view, index_view
 from hermes.portal.pages.manual import manual_view
 from hermes.portal.pages.metrics import samples
-from hermes.portal.pages.rail import frame_for, pulse
+from hermes.portal.pages.rail import change_mark, frame_for
 from hermes.portal.pages.view import View
-from hermes.portal.query import BadQuery, parse_query
+from hermes.portal.query import BadQuery, Filter, Query, parse_query
 from hermes.portal.readers.config import zone_of
 from hermes.portal.render.as_csv import to_csv
 from hermes.portal.render.as_html import to_html
@@ -27,7 +30,7 @@ from hermes.portal.render.assets import ASSETS, asset
 from hermes.portal.server import guards
 from hermes.portal.server.messages import Refusal, Request, Response, respond
 from hermes.portal.server.starring import change_favorite
-from hermes.portal.sources.pace import answering
+from hermes.portal.sources.active_requests import answering
 from hermes.portal.state import Favorites
 from hermes.portal.text.controls import printable
 from hermes.portal.text.mask import mask
@@ -35,27 +38,58 @@ from hermes.portal.text.times import iso_stamp
 
 REFRESH_SECONDS = 2.0
 SUFFIXES = (".json", ".csv", ".md")
-# The routes beside `/<domain>` and `/<domain>/<id>`; a test holds the manual to this list.
-ROUTES = (
-    "/index",
-    "/search",
-    "/attention",
-    "/favorites",
-    "/docs",
-    "/metrics",
-    "/pulse",
-    "/refresh",
-)
+
+
+class Page(NamedTuple):
+    """A view across domains. It answers in every format."""
+
+    view: Callable[["App", Query], View | None]
+    filters: Sequence[Filter] = ()
+
+
+def _home(app: "App", query: Query) -> View:
+    return index_view(app.registry) if query.suffix else home_view(app.registry)
+
+
+def _metrics(app: "App", _request: Request) -> Response:
+    return respond(to_prometheus(samples(app.registry)), "text/plain; version=0.0.4")
+
+
+def _changes(app: "App", _request: Request) -> Response:
+    return _json({"pulse": change_mark(app.registry.context)})
+
+
+def _star(app: "App", request: Request) -> Response:
+    return _json(change_favorite(request, app.registry, app.favorites))
+
+
+# All but `/<domain>`, `/<domain>/<id>` and assets. A test holds the manual to this table.
+ROUTES: dict[str, Page | Callable[["App", Request], Response]] = {
+    "GET /index": Page(_home),
+    "GET /search": Page(lambda app, q: search.search_view(app.registry, q), search.FILTERS),
+    "GET /attention": Page(
+        lambda app, q: attention.attention_view(app.registry, q), attention.FILTERS
+    ),
+    "GET /favorites": Page(lambda app, q: favorites_view(app.registry, app.favorites, q)),
+    "GET /docs": Page(lambda app, _: manual_view("index", zone_of(app.registry.context))),
+    "GET /metrics": _metrics,
+    "GET /pulse.json": _changes,
+    "POST /favorites": _star,
+    "POST /refresh": lambda app, _: _json(app.refresh()),
+}
 
 
 class App:
+    registry: Registry
+    favorites: Favorites
+
     def __init__(
         self, registry: Registry, favorites: Favorites, policy: guards.Policy | None = None
     ) -> None:
         self.registry, self.favorites, self.policy = registry, favorites, policy or guards.Policy()
         self._context = registry.context
         self._built_at = iso_stamp(self._context.now())
-        self._refreshed, self._refresh_lock = 0.0, threading.Lock()
+        self._refreshed, self._refresh_lock = -REFRESH_SECONDS, threading.Lock()
 
     def answer(self, request: Request) -> Response:
         with answering():
@@ -85,30 +119,20 @@ class App:
             view = None
         elif first in ASSETS or first == "favicon.ico":
             return _asset(first.replace(".ico", ".svg"), versioned="?v=" in request.target)
-        elif first == "metrics":
-            return respond(to_prometheus(samples(self.registry)), "text/plain; version=0.0.4")
-        elif first == "pulse.json":
-            return respond(to_json({"pulse": pulse(self._context)}), "application/json")
+        elif name in self.registry:
+            domain = self.registry[name]
+            view = domain_view(
+                domain, parse_query(request.pairs, domain.filters_for("list"), suffix)
+            )
+        elif isinstance(page := ROUTES.get(f"GET /{name or 'index'}"), Page):
+            view = page.view(self, parse_query(request.pairs, page.filters, suffix))
+        elif callable(answer := ROUTES.get(f"GET /{first}")):
+            return answer(self, request)
         else:
-            view = self._page(name, suffix, request)
+            view = None
         if view is None:
             raise Refusal(HTTPStatus.NOT_FOUND, f"there is nothing at {_decoded(request.path)}")
         return self._draw(view, suffix)
-
-    def _page(self, name: str, suffix: str, request: Request) -> View | None:
-        registry, pairs = self.registry, request.pairs
-        if name in registry:
-            filters = registry[name].filters_for("list")
-            return domain_view(registry[name], parse_query(pairs, filters, suffix))
-        if name in ("", "index"):
-            return index_view(registry) if suffix else home_view(registry)
-        if name == "search":
-            return search.search_view(registry, parse_query(pairs, search.FILTERS, suffix))
-        if name == "attention":
-            return attention.attention_view(registry, parse_query(pairs, attention.FILTERS, suffix))
-        if name == "favorites":
-            return favorites_view(registry, self.favorites, parse_query(pairs, (), suffix))
-        return manual_view("index", zone_of(self._context)) if name == "docs" else None
 
     def _record(self, domain: Domain, segment: str, request: Request) -> tuple[View | None, str]:
         """An id can end in a suffix, so the whole segment is tried as an id first."""
@@ -142,23 +166,18 @@ class App:
         )
 
     def _post(self, request: Request) -> Response:
-        name = request.path.removesuffix(".json")
-        if name not in ("/favorites", "/refresh"):
+        if not callable(answer := ROUTES.get(f"POST {request.path.removesuffix('.json')}")):
             raise Refusal(HTTPStatus.NOT_FOUND, "only /favorites.json and /refresh.json take POST")
         guards.require_same_site(request, self.policy)
-        if name == "/refresh":
-            return respond(to_json(self._refresh()), "application/json")
-        changed = change_favorite(request, self.registry, self.favorites)
-        return respond(to_json(changed), "application/json")
+        return answer(self, request)
 
-    def _refresh(self) -> dict[str, object]:
+    def refresh(self) -> dict[str, object]:
         with self._refresh_lock:
-            now = self._context.now()
-            if 0 <= now - self._refreshed < REFRESH_SECONDS:
+            if time.monotonic() - self._refreshed < REFRESH_SECONDS:
                 reason = f"wait {REFRESH_SECONDS:g} seconds between refreshes"
                 raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, reason, Retry_After="2")
-            self._refreshed = now
-        note = "every source is read again when it is next asked for"
+            self._refreshed = time.monotonic()
+        now, note = self._context.now(), "every source is read again when it is next asked for"
         forgotten = self.registry.forget()
         return {"ok": True, "forgotten": forgotten, "as_of": iso_stamp(now), "note": note}
 
@@ -180,6 +199,10 @@ class App:
 
 
 _WAYS_OUT = (Link("/", "Go to the home page"), Link("/search", "Search"))
+
+
+def _json(document: object) -> Response:
+    return respond(to_json(document), "application/json")
 
 
 def _split_suffix(segment: str) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from hermes.portal.render.as_text import overviews_text
 from hermes.portal.server.guards import Policy
 from hermes.portal.server.handler import Server
 from hermes.portal.server.routes import App
-from hermes.portal.sources.pace import breathe, in_background
+from hermes.portal.sources.background import Steps
 from hermes.portal.state import Favorites
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8087
@@ -56,7 +56,7 @@ def serve(
     with server, suppress(KeyboardInterrupt):
         _announce(app, server.url)
         registry.starting = True
-        in_background(lambda: _greet(registry, server.url, open_browser), "greeting")
+        registry.context.jobs.start("startup", lambda: _warm_up(registry, server.url, open_browser))
         server.serve_forever(poll_interval=1.0)
     return 0
 
@@ -79,12 +79,12 @@ def _announce(app: App, url: str) -> None:
         )
 
 
-def _greet(registry: Registry, url: str, open_browser: bool) -> None:
+def _warm_up(registry: Registry, url: str, open_browser: bool) -> Steps:
     """Reading each domain for the listing also warms it, while the server already answers."""
     time.sleep(_HEAD_START_SECONDS)
     try:
         for key in registry.keys:
-            breathe()
+            yield
             registry[key]
     finally:
         registry.starting = False
@@ -92,6 +92,10 @@ def _greet(registry: Registry, url: str, open_browser: bool) -> None:
         import webbrowser
 
         webbrowser.open(url)
-    listing = overviews_text((domain.key, domain.overview()) for domain in registry)
+    overviews = []
+    for domain in registry:
+        yield
+        overviews.append((domain.key, domain.overview()))
+    listing = overviews_text(overviews)
     with suppress(OSError, ValueError):  # nobody is reading our output any more
         print(f"\n{listing}\nOpen {url}", flush=True)

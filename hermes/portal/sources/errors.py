@@ -1,5 +1,6 @@
 """The one way a source fails."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -25,3 +26,13 @@ class Unreadable(Exception):
     def again(self) -> "Unreadable":
         """A copy to raise. Raising a kept exception over and over would grow its traceback."""
         return Unreadable(self.path, self.cause, missing=self.missing, advice=self.advice)
+
+
+def common_failure(problems: Iterable[Unreadable | None]) -> Unreadable | None:
+    """Why nothing is known, given each source's problem; None when any of them was read.
+
+    A source that was never created does not hide a damaged one.
+    """
+    every = list(problems)
+    failed = [each for each in every if each]
+    return min(failed, key=lambda each: each.missing) if failed and failed == every else None

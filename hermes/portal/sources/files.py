@@ -6,13 +6,12 @@ import os
 import stat
 import time
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from hermes.portal.model import Source
 from hermes.portal.sources.credentials import Credentials
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Home, exists
-from hermes.portal.sources.pace import breathe
 from hermes.portal.text.numbers import byte_size
 
 MAX_FILE_BYTES = 10_000_000
@@ -20,7 +19,22 @@ _CLOCK_TICK_NS = 20_000_000
 # Without O_NONBLOCK, a named pipe put in a file's place would hang the reader.
 READ_FLAGS = sum(getattr(os, e, 0) for e in ("O_RDONLY", "O_NONBLOCK", "O_NOFOLLOW", "O_BINARY"))
 
-Signature = tuple[int, int, int, int]
+
+class Signature(NamedTuple):
+    """What changes when a file does."""
+
+    inode: int
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+    @property
+    def modified(self) -> float:
+        return self.modified_ns / 1e9
+
+    @property
+    def is_fresh(self) -> bool:
+        return is_fresh(self.changed_ns)
 
 
 class Files:
@@ -45,7 +59,6 @@ class Files:
         return real
 
     def open(self, path: Path, within: Path | None = None) -> BinaryIO:
-        breathe()
         real = self.admit(path, within)
         try:
             return os.fdopen(os.open(real, READ_FLAGS), "rb")
@@ -85,7 +98,6 @@ def decode(data: bytes) -> str:
 
 def entries(folder: Path) -> list[os.DirEntry[str]]:
     """A folder's entries by name. Raises `Unreadable`."""
-    breathe()
     try:
         with os.scandir(folder) as found:
             return sorted(found, key=lambda entry: entry.name)
@@ -94,12 +106,12 @@ def entries(folder: Path) -> list[os.DirEntry[str]]:
 
 
 def signature(path: Path | str) -> Signature | None:
-    """What changes when a file does: inode, size and both stamps. None when it is not there."""
+    """None when the file is not there."""
     try:
         status = os.stat(path)  # noqa: PTH116
     except (OSError, ValueError):
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return Signature(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def is_fresh(stamp_ns: int) -> bool:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 from hermes.portal.sources import commands, processes, sockets
 from hermes.portal.sources.context import Context
@@ -16,7 +16,6 @@ T = TypeVar("T")
 
 ASK_EVERY_SECONDS = 15.0
 STAGE_FILE = "machine.json"
-_MAX_ANSWERS = 2000
 
 
 class Disk(NamedTuple):
@@ -32,27 +31,18 @@ class Machine:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._answers: dict[Hashable, tuple[float, object]] = {}
 
-    def kept(self, key: Hashable, ask: Callable[[], T], seconds: float = ASK_EVERY_SECONDS) -> T:
-        """The result of `ask`, or its `Unreadable`, renewed once it is `seconds` old."""
-        now = self._context.now()
-        asked_at, answer = self._answers.get(key, (None, None))
-        if asked_at is None or not 0 <= now - asked_at < seconds:
+    def _answer(self, key: Hashable, ask: Callable[[], T]) -> T:
+        def answer() -> T | Unreadable:
             try:
-                answer = ask()
-            except Unreadable as error:
-                answer = error.again()
-            if len(self._answers) >= _MAX_ANSWERS:
-                self._answers.clear()
-            self._answers[key] = now, answer
-        if isinstance(answer, Unreadable):
-            raise answer.again()
-        return cast(T, answer)
+                return ask()
+            except Unreadable as error:  # a missing command is an answer too
+                return error.again()
 
-    def pulse(self, moment: float | None) -> float | None:
-        """When a heartbeat that a file records was last given."""
-        return moment
+        found = self._context.cache.get(("machine", key), answer, max_age=ASK_EVERY_SECONDS)
+        if isinstance(found, Unreadable):
+            raise found.again()
+        return found
 
     def process(self, pid: int) -> Process | None:
         """None when there is no such process. Raises `Unreadable`."""
@@ -62,17 +52,17 @@ class Machine:
             return processes.from_proc(pid)
         if self.platform == "win32":
             return processes.from_windows(pid)
-        return self.kept(("ps", pid), lambda: processes.from_ps(pid, self._context.env))
+        return self._answer(("ps", pid), lambda: processes.from_ps(pid, self._context.env))
 
     def working_in(self, root: Path) -> dict[int, str]:
         """Hermes processes that log to this root, such as a dashboard started by hand."""
         if self.platform != "linux":
             return {}
-        return self.kept(("working", root), lambda: processes.working_in(root))
+        return self._answer(("working", root), lambda: processes.working_in(root))
 
     def output(self, *command: str) -> str:
         """What a command prints. Raises `Unreadable`."""
-        return self.kept(command, lambda: commands.output_of(command, self._context.env))
+        return self._answer(command, lambda: commands.output_of(command, self._context.env))
 
     def listeners(self, pids: Sequence[int]) -> list[Listener]:
         """The ports that these processes listen on. Raises `Unreadable`."""
@@ -83,12 +73,12 @@ class Machine:
             lister = sockets.from_netstat if self.platform == "win32" else sockets.from_lsof
             return lister(pids, self._context.env)
 
-        return self.kept(("listeners", *pids), ask) if pids else []
+        return self._answer(("listeners", *pids), ask) if pids else []
 
     def answers(self, host: str, port: int) -> bool | None:
         """Whether a port accepts a connection; None when it is not on loopback."""
         address = sockets.loopback_for(host)
-        return self.kept(("probe", address, port), lambda: sockets.answers(host, port))
+        return self._answer(("probe", address, port), lambda: sockets.answers(host, port))
 
     def disk(self, path: Path) -> Disk:
         """Raises `Unreadable`."""
@@ -113,12 +103,6 @@ class StagedMachine(Machine):
             self._stage: dict[str, Any] = context.files.read_json(self.system_folder / STAGE_FILE)
         except Unreadable:
             self._stage = {}
-
-    def pulse(self, moment: float | None) -> float | None:
-        """Nothing rewrites the demo's heartbeats, so they move on with the clock instead."""
-        now = self._context.now()
-        elapsed: float = now - self._stage.get("staged_at", now)
-        return None if moment is None else moment + elapsed // 30 * 30
 
     def process(self, pid: int) -> Process | None:
         found = self._stage.get("processes", {}).get(str(pid))

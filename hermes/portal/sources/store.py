@@ -9,12 +9,13 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import lru_cache, partial
 from pathlib import Path, PurePath
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar
 
 from hermes.portal.sources import store_lock
+from hermes.portal.sources.active_requests import asked_at
+from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import READ_FLAGS, Files, is_fresh, signature
-from hermes.portal.sources.pace import asked_at
 from hermes.portal.sources.schema import Columns, Database
 
 T = TypeVar("T")
@@ -22,7 +23,6 @@ T = TypeVar("T")
 QUERY_SECONDS = 5.0
 LOCK_WAIT_SECONDS = 1.5
 MAX_COPY_BYTES = 256_000_000
-_REMEMBERED = 16
 _SHORT_READ_SECONDS = 0.25  # Hermes waits a second for a lock
 _SAME_LOCK_SECONDS = 3.0  # failures closer together than this share one wait
 _RETRIED = ("BUSY", "LOCKED", "IOERR", "CANTOPEN", "READONLY", "PROTOCOL", "SCHEMA")
@@ -51,7 +51,7 @@ class Store:
         self._readers = 0
         self._names, self._token = (str(real), str(self._wal)), (0.0, Token(None, None))
         self._columns: tuple[object, Columns] = (None, {})
-        self._remembered: tuple[Hashable, dict[Hashable, object]] = (None, {})
+        self.cache = Cache(16)  # for small results of reading it, under its token
         self._descriptors: dict[int, int] = {}
 
     def token(self) -> Token:
@@ -66,9 +66,11 @@ class Store:
         main = signature(main_name)
         wal = signature(wal_name) if os.access(wal_name, os.F_OK) else None
         header = self._head(self._shm, 48) if wal else b""
-        if main and not header and is_fresh(main[2]):
-            return Token(main[0], object())
-        return Token(main[0] if main else None, (main and main[1:3], header or wal))
+        if main and not header and is_fresh(main.modified_ns):
+            return Token(main.inode, object())
+        if not main:
+            return Token(None, header or wal)
+        return Token(main.inode, (main.size, main.modified_ns, header or wal))
 
     def read(self, work: Callable[[Database], T], seconds: float = QUERY_SECONDS) -> T:
         """Run `work` in one short transaction. It may be run again, so it must change nothing."""
@@ -96,16 +98,6 @@ class Store:
                 raise Unreadable(self.path, cause)
             time.sleep(pause)
             pause = min(pause * 2, 0.05)
-
-    def remembered(self, key: Hashable, work: Callable[[], T]) -> T:
-        """A small result of reading this store, kept until its next commit."""
-        token, (held, results) = self.token(), self._remembered
-        if held != token or len(results) >= _REMEMBERED:
-            results = {}
-            self._remembered = token, results
-        if key not in results:
-            results[key] = work()
-        return cast(T, results[key])
 
     def _attempt(self, work: Callable[[Database], T], seconds: float) -> T:
         shared, run = _thread.shared, partial(self._run, work, seconds)
@@ -145,7 +137,7 @@ class Store:
         with _unchanged(lambda: (signature(self._real), signature(self._wal))) as (main, wal):
             if wal and signature(self._shm):
                 raise _Moved  # an agent has just opened it
-            if wal and wal[1]:
+            if wal and wal.size:
                 return run(self._private_copy(main, wal).path, "mode=ro", False)
             self._copy = None
             if not main:
@@ -185,7 +177,7 @@ class Store:
             nonlocal gave_way
             took = time.monotonic() - began
             if yields and took > _SHORT_READ_SECONDS:
-                gave_way = bool((journal := signature(f"{self._real}-journal")) and journal[1])
+                gave_way = bool((journal := signature(f"{self._real}-journal")) and journal.size)
             return gave_way or took > seconds
 
         link.set_progress_handler(should_stop, 50_000)
@@ -217,12 +209,12 @@ class Store:
     def _descriptor(self, path: Path) -> int | None:
         if not (found := signature(path)):
             return None
-        if found[0] not in self._descriptors:
+        if found.inode not in self._descriptors:
             try:
-                self._descriptors[found[0]] = os.open(path, READ_FLAGS)
+                self._descriptors[found.inode] = os.open(path, READ_FLAGS)
             except FileNotFoundError:
                 return None
-        return self._descriptors[found[0]]
+        return self._descriptors[found.inode]
 
     def _count_readers(self, change: int) -> None:
         with self._mutex:

@@ -115,8 +115,8 @@ class _Blocks:
 
         def row(line: str, tag: str) -> str:
             cells = "".join(
-                f"<{tag}{' class=num' * any(right[n : n + 1])}>{self._inline(cell)}</{tag}>"
-                for n, cell in enumerate(_cells(line))
+                f"<{tag}{' class=num' if any(right[n : n + 1]) else ''}>{self._inline(e)}</{tag}>"
+                for n, e in enumerate(_cells(line))
             )
             return f"<tr>{cells}</tr>"
 

@@ -7,7 +7,7 @@ from hermes.portal.query import Query
 from tests.support import Case
 
 
-class ShelfCase(Case):
+class SkillCase(Case):
     def skill(self, folder, fields="", body="Body", home=None):
         text = f"---\n{fields}\n---\n{body}\n"
         return (home or self.home).write(f"skills/{folder}/SKILL.md", text)

@@ -10,7 +10,7 @@ from hermes.portal.demo import graph as demo_graph
 from hermes.portal.demo.graph_schema import SCHEMA
 from hermes.portal.demo.story import Demo
 from hermes.portal.doctor.examination import examine
-from hermes.portal.readers import graph as reader
+from hermes.portal.readers.graph import facts as reader
 from hermes.portal.sources.schema import Database
 from hermes.portal.text.urls import url
 from tests.support import Case, Client, fingerprint
@@ -165,11 +165,9 @@ class Browsing(GraphCase):
         self.assertEqual(fingerprint(self.home.path), before)
 
     def test_edges_are_counted_in_the_background(self):
-        go, count = threading.Event(), reader._Reader._count_edges
+        go, count = threading.Event(), reader._count_edges
         self.addCleanup(go.set)
-        with mock.patch.object(
-            reader._Reader, "_count_edges", lambda own: go.wait() and count(own)
-        ):
+        with mock.patch.object(reader, "_count_edges", lambda *a: go.wait() and count(*a)):
             portal = self.portal()
             self.assertIn("counting…", portal.text("/graph"))
             self.assertIsNone(portal.overview("/graph.json")["edges"])

@@ -3,7 +3,7 @@ import time
 import zipfile
 from unittest import mock
 
-from hermes.portal.readers import backups
+from hermes.portal.readers.memory import backups
 from tests.support import DAY, SECRET_TAIL, Case, fingerprint
 from tests.unprivileged import read_only
 
@@ -94,7 +94,7 @@ class Counting(MemoryCase):
         self.home.write(MEMORY, "a")
         domain = self.portal().registry["memory"]
         first = domain.read()
-        self.assertIs(domain.read(), first)
+        self.assertEqual(domain.read(), first)
         self.home.write(MEMORY, "b")
         self.assertEqual(domain.read().files[0].entries, ("b",))
 

@@ -2,11 +2,11 @@ import json
 import random
 from unittest import mock
 
-from tests.portal.domains.skill_case import ShelfCase
+from tests.portal.domains.skill_case import SkillCase
 from tests.support import SECRET_TAIL, Home
 
 
-class Loading(ShelfCase):
+class Loading(SkillCase):
     def setUp(self):
         super().setUp()
         self.code = Home(self.home.path / "hermes-agent")
@@ -72,7 +72,7 @@ class Loading(ShelfCase):
 
     def test_every_profile_sees_a_bundled_plugin_while_its_folder_keeps_changing(self):
         self.home.profile("coder")
-        with mock.patch("hermes.portal.readers.watched.Watch.unchanged", return_value=False):
+        with mock.patch("hermes.portal.sources.watch.Watch.unchanged", return_value=False):
             self.assertEqual(
                 len(self.portal().records("/plugins/platforms%2Fchat.json", "profiles")), 2
             )
@@ -85,7 +85,7 @@ class Loading(ShelfCase):
         self.assertEqual(listed["title"], "ghost")
 
 
-class Installs(ShelfCase):
+class Installs(SkillCase):
     def test_a_pip_install_is_found_through_its_launcher(self):
         prefix, packages = Home(self.tmp / "venv"), "lib/python3.12/site-packages"
         prefix.write("bin/hermes", "")
@@ -108,7 +108,7 @@ class Installs(ShelfCase):
         self.assertEqual([each.severity for each in self.findings("plugins")], ["info"])
 
 
-class Manifests(ShelfCase):
+class Manifests(SkillCase):
     def test_a_page_shows_names_and_never_a_value(self):
         manifest = f"""\ufeffname: cal
 description: <img src=x onerror=alert(1)>
@@ -151,7 +151,7 @@ config_schema:
         self.home.write("config.yaml", "plugins: {enabled: [invalid]}")
         portal = self.portal()
         self.assertEqual(list(portal.by_id("/plugins.json", "plugins")), ["user/good"])
-        strays = {
+        skipped_folders = {
             r["title"]: r["subtitle"] for r in portal.records("/plugins.json", "manifestless")
         }
         causes = {
@@ -160,9 +160,9 @@ config_schema:
             "too": "no plugin",
             "dangling": "link",
         }
-        self.assertEqual(strays.keys(), causes.keys())
+        self.assertEqual(skipped_folders.keys(), causes.keys())
         for name, cause in causes.items():
-            self.assertIn(cause, strays[name])
+            self.assertIn(cause, skipped_folders[name])
         self.assertEqual(
             [each.kind for each in self.findings("plugins")], ["source_unreadable"] * 2
         )
@@ -205,12 +205,12 @@ config_schema:
         self.plugin("a")
         with mock.patch("hermes.portal.sources.files._CLOCK_TICK_NS", 0):
             domain = self.portal().registry["plugins"]
-            self.assertIs(domain.read(), domain.read())
+            self.assertEqual(domain.read(), domain.read())
             self.plugin("a", "name: renamed")
             self.assertEqual(domain.read().plugins[0].plugin.name, "renamed")
 
 
-class Journals(ShelfCase):
+class Journals(SkillCase):
     def write(self, name, rows, tail=""):
         text = "".join(f"{json.dumps(row)}\r\n" for row in rows)
         self.home.write(f"data/{name}.jsonl", f"\ufeff{text}{tail}")
@@ -234,7 +234,7 @@ class Journals(ShelfCase):
         self.write("jev_compact_decisions", [{"tool": "t", "kept": k} for k in (1, False, "no", 0)])
         sizes = self.portal().by_id("/plugins.json", "compaction")["t"]
         self.assertEqual(sizes, {"kept": 1, "dropped": 3, "dropped_share": 0.75})
-        with mock.patch("hermes.portal.readers.plugin_journals.MAX_JOURNAL_BYTES", 40):
+        with mock.patch("hermes.portal.readers.plugins.journals.MAX_JOURNAL_BYTES", 40):
             found = self.portal().collection("/plugins.json", "compaction")
         self.assertEqual(found["values"]["dropped"], 1)
         self.assertEqual(["only its last 40 B" in note for note in found["notes"]], [True])

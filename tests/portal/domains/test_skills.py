@@ -2,12 +2,12 @@ import hashlib
 import os
 from unittest import mock
 
-from hermes.portal.readers import skill_files
-from tests.portal.domains.skill_case import ShelfCase
+from hermes.portal.readers.skills import files as skill_files
+from tests.portal.domains.skill_case import SkillCase
 from tests.support import SECRET_TAIL, Home
 
 
-class Lists(ShelfCase):
+class Lists(SkillCase):
     def setUp(self):
         super().setUp()
         self.coder = self.home.profile("coder")
@@ -98,7 +98,7 @@ class Lists(ShelfCase):
         self.assertEqual((parsed.call_count, skill.file.card.description), (1, "New words"))
 
 
-class Shadows(ShelfCase):
+class Shadows(SkillCase):
     def test_the_own_root_beats_an_external_one_and_the_page_shows_how_they_differ(self):
         self.env["TEAM"] = str(self.tmp / "team")
         Home(self.tmp / "team").write("deploy/SKILL.md", "---\nname: deploy\n---\ntheirs\n")
@@ -129,7 +129,7 @@ class Shadows(ShelfCase):
         self.assertIn("wins in its project", self.portal().text("/skills/mine"))
 
 
-class Pages(ShelfCase):
+class Pages(SkillCase):
     def test_origins(self):
         digests = {
             name: hashlib.md5(b"SKILL.md" + self.skill(name).read_bytes()).hexdigest()
@@ -172,7 +172,7 @@ class Pages(ShelfCase):
         self.assertNotIn("Zq81Zq81", pages)
 
 
-class BadInput(ShelfCase):
+class BadInput(SkillCase):
     def test_no_folder_is_unavailable_and_no_fault(self):
         found = self.portal().collection("/skills.json", "skills")
         self.assertEqual((found["count"]["value"], found["sources"][0]["present"]), (None, False))

@@ -5,8 +5,8 @@ from html import unescape
 from unittest import mock
 
 from hermes.portal.doctor.examination import examine
-from hermes.portal.readers import vault as reader
-from hermes.portal.readers import vault_files
+from hermes.portal.readers.vault import files as vault_files
+from hermes.portal.readers.vault import notes as reader
 from hermes.portal.text.urls import url
 from tests.support import SECRET_TAIL, Case, Home, fingerprint
 from tests.unprivileged import read_only
@@ -117,7 +117,7 @@ class Lists(VaultCase):
 
     def test_without_fts5_names_are_still_searched(self):
         missing = "CREATE VIRTUAL TABLE words USING no_such_module(text)"
-        with mock.patch("hermes.portal.readers.word_index._CREATE", missing):
+        with mock.patch("hermes.portal.readers.vault.word_index._CREATE", missing):
             page = self.open().json("/search.json?q=wheel&domain=vault")
         self.assertEqual(page["totals"]["vault"], 1)
         self.assertIn("no FTS5", page["notes"]["vault"][0])

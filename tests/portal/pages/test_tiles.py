@@ -2,10 +2,10 @@ from hermes.portal.demo import config, plugins, skills
 from hermes.portal.demo.story import JOBS, Demo
 from hermes.portal.pages.tiles import skill_tiles
 from hermes.portal.taxonomy import GROUPS
-from tests.portal.domains.skill_case import ShelfCase
+from tests.portal.domains.skill_case import SkillCase
 
 
-class Tiles(ShelfCase):
+class Tiles(SkillCase):
     def tiles(self, portal):
         portal.registry["skills"].snapshot()
         return skill_tiles(portal.registry)

@@ -8,7 +8,7 @@ import unittest
 from pathlib import Path
 from unittest.mock import patch
 
-from hermes.portal.readers.gateway import gateway_of
+from hermes.portal.readers.health.gateway import gateway_of
 from hermes.portal.sources import commands, processes, sockets
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.machine import Machine

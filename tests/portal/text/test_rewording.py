@@ -39,6 +39,6 @@ class Rewording(unittest.TestCase):
                 [" ".join(dice.choices("abcdef", k=2)) for _ in range(6)] for _ in range(2)
             )
             changes = changes_between(before, after)
-            olds, news = ([pair[side] for pair in changes.reworded] for side in (0, 1))
+            olds, new_rows = ([pair[side] for pair in changes.reworded] for side in (0, 1))
             self.assertCountEqual([*changes.removed, *olds], {*before} - {*after})
-            self.assertCountEqual([*changes.added, *news], {*after} - {*before})
+            self.assertCountEqual([*changes.added, *new_rows], {*after} - {*before})

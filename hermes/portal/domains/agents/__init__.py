@@ -7,14 +7,14 @@ from functools import partial
 from hermes.portal.domains.agents import activity, airlock, cards, changes, findings, routing, tasks
 from hermes.portal.domains.agents.baselines import offered_comparisons, pairings
 from hermes.portal.domains.agents.search import search
-from hermes.portal.domains.agents.snapshot import Agent, Fleet, read_fleet
+from hermes.portal.domains.agents.snapshot import Agent, Profiles, read_fleet
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.model import Collection, Finding, Observation, Source
 from hermes.portal.query import Filter, Query
-from hermes.portal.readers.airlock import is_quarantine
-from hermes.portal.readers.kanban import DEFAULT_BOARD, TASKS, board_paths
-from hermes.portal.readers.session_table import session_tables
+from hermes.portal.readers.agents.airlock import is_quarantine
+from hermes.portal.readers.agents.kanban import DEFAULT_BOARD, TASKS, board_paths
+from hermes.portal.readers.state_db.session_table import session_tables
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
@@ -30,21 +30,21 @@ AGAINST = Filter(
 )
 
 
-class Agents(SnapshotDomain[Fleet]):
+class Agents(SnapshotDomain[Profiles]):
     key = "agents"
     title = "Agents"
     summary = "Each profile, its models and tasks, and what changed."
     filters = (AGAINST,)
     headline = "agents"
 
-    def read(self) -> Fleet:
+    def read(self) -> Profiles:
         return read_fleet(self.context)
 
-    def summarise(self, snapshot: Fleet, _query: Query) -> Collection:
+    def summarise(self, snapshot: Profiles, _query: Query) -> Collection:
         self._require_root()
         return cards.overview(self.context, snapshot, session_tables(self.context))
 
-    def listings(self, snapshot: Fleet, _query: Query) -> Sequence[Part]:
+    def listings(self, snapshot: Profiles, _query: Query) -> Sequence[Part]:
         context, agents = self.context, list(snapshot.agents.values())
 
         def profiles() -> Collection:
@@ -64,7 +64,7 @@ class Agents(SnapshotDomain[Fleet]):
             Part("airlock", "Airlock files", partial(airlock.airlock_collection, snapshot)),
         ]
 
-    def page(self, snapshot: Fleet, record_id: str, query: Query) -> Detail | None:
+    def page(self, snapshot: Profiles, record_id: str, query: Query) -> Detail | None:
         if record_id.startswith(tasks.PREFIX):
             return tasks.task_page(self.context, snapshot, record_id)
         if record_id.startswith(airlock.PREFIX):
@@ -85,16 +85,16 @@ class Agents(SnapshotDomain[Fleet]):
             query = replace(query, collection="")
         return super().open(record_id, query)
 
-    def find(self, snapshot: Fleet, text: str, query: Query) -> Collection:
+    def find(self, snapshot: Profiles, text: str, query: Query) -> Collection:
         return search(self.context, snapshot, text, query.get("profile"))
 
     def sources(self, query: Query) -> Sequence[Source]:
         return [source(each.name, each.path) for each in self.chosen(query)]
 
-    def inspect(self, snapshot: Fleet) -> Iterable[Finding]:
+    def inspect(self, snapshot: Profiles) -> Iterable[Finding]:
         return findings.findings(self.context, snapshot)
 
-    def audit(self, snapshot: Fleet) -> Iterable[Observation]:
+    def audit(self, snapshot: Profiles) -> Iterable[Observation]:
         return findings.observations(snapshot)
 
     def stores(self) -> Iterable[DeclaredStore]:
@@ -102,22 +102,24 @@ class Agents(SnapshotDomain[Fleet]):
             folder = "" if name == DEFAULT_BOARD else f"kanban/boards/{name}/"
             yield DeclaredStore(f"{folder}kanban.db", path, [TASKS])
 
-    def _profile_page(self, fleet: Fleet, agent: Agent) -> Detail:
+    def _profile_page(self, all_profiles: Profiles, agent: Agent) -> Detail:
         context, name, tables = self.context, agent.name, session_tables(self.context)
-        record = cards.card(context, fleet, agent, tables.get(name))
-        record = replace(record, links=cards.comparison_links(agent, fleet.agents))
+        record = cards.card(context, all_profiles, agent, tables.get(name))
+        record = replace(record, links=cards.comparison_links(agent, all_profiles.agents))
         if is_quarantine(agent.profile):
             record = replace(record, fields=[*record.fields, *airlock.quarantine_commands(name)])
 
         def routes() -> Collection:
             found = routing.routing_collection(agent)
-            return replace(found, notes=[*found.notes, *cards.problems(fleet, [agent], tables)])
+            return replace(
+                found, notes=[*found.notes, *cards.problems(all_profiles, [agent], tables)]
+            )
 
         parts = [
             Part("routing", "Model routing", routes),
             Part("mcp", "MCP servers", partial(routing.mcp_collection, agent)),
             Part("comparisons", "What changed", partial(self._comparisons, name)),
-            Part("tasks", "Tasks", partial(tasks.tasks_collection, fleet, name)),
+            Part("tasks", "Tasks", partial(tasks.tasks_collection, all_profiles, name)),
             Part("sessions", "Sessions", partial(activity.sessions_collection, context, agent)),
             Part("jobs", "Cron jobs", partial(activity.jobs_collection, context, [agent], False)),
             Part("store", "Store", partial(activity.store_collection, context, agent)),

@@ -9,10 +9,10 @@ from hermes.portal.domains.shared.job_statuses import PROBLEM_STATUS, inactive_s
 from hermes.portal.domains.shared.session_records import session_rows
 from hermes.portal.model import Collection, Count, Field, Record, Status, rows_of
 from hermes.portal.paging import paged
-from hermes.portal.readers import job_status
 from hermes.portal.readers.config import zone_of
-from hermes.portal.readers.jobs import Job
-from hermes.portal.readers.session_table import session_table
+from hermes.portal.readers.cron import job_status
+from hermes.portal.readers.cron.jobs import Job
+from hermes.portal.readers.state_db.session_table import session_table
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import signature, source
 from hermes.portal.text.urls import url
@@ -37,8 +37,8 @@ def store_collection(context: Context, agent: Agent) -> Collection:
     fields = [
         Field("sessions", "Sessions", len(table.sessions), "count", listed),
         Field("messages", "Messages", table.facts.messages, "count", hint="Rows of messages"),
-        Field("bytes", "Size", main[1] if main else None, "bytes"),
-        Field("wal_bytes", "Write-ahead log", wal[1] if wal else None, "bytes"),
+        Field("bytes", "Size", main.size if main else None, "bytes"),
+        Field("wal_bytes", "Write-ahead log", wal.size if wal else None, "bytes"),
         Field("path", "Path", str(table.path), column=False),
     ]
     record = Record("state.db", "state.db", fields=fields, href=listed)
@@ -57,7 +57,7 @@ def jobs_collection(context: Context, agents: Sequence[Agent], merged: bool) -> 
     broken = [each for each in errors if not each.missing]
     hint = "`hermes cron create` adds a job."
     if len(errors) == len(agents):
-        return replace(unavailable((broken or errors)[0]), empty=hint * (not broken))
+        return replace(unavailable((broken or errors)[0]), empty=hint if not broken else "")
     jobs = [(agent, job) for agent in agents for job in agent.jobs.jobs]
     return Collection(
         Count(len(jobs), "jobs in cron/jobs.json, paused ones included", bool(broken)),

@@ -5,11 +5,11 @@ from itertools import count
 from pathlib import PurePath
 
 from hermes.portal.domains.agents.comparison import safe_name
-from hermes.portal.domains.agents.snapshot import Fleet
+from hermes.portal.domains.agents.snapshot import Profiles
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.model import Collection, Count, Field, Link, Record
 from hermes.portal.paging import paged
-from hermes.portal.readers.airlock import AirlockItem, is_quarantine, left_out, report_text
+from hermes.portal.readers.agents.airlock import AirlockItem, is_quarantine, left_out, report_text
 from hermes.portal.readers.folder_files import FolderFile
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.credentials import is_credential
@@ -30,9 +30,9 @@ def quarantine_commands(name: str) -> list[Field]:
     ]
 
 
-def quarantine_collection(fleet: Fleet) -> Collection:
+def quarantine_collection(all_profiles: Profiles) -> Collection:
     """Each quarantine profile with its commands, and the commands for a new one."""
-    names = [name for name, each in fleet.agents.items() if is_quarantine(each.profile)]
+    names = [name for name, each in all_profiles.agents.items() if is_quarantine(each.profile)]
     fresh = next(name for number in count(1) if (name := f"airlock-{number}") not in names)
 
     def record(name: str) -> Record:
@@ -50,15 +50,17 @@ def quarantine_collection(fleet: Fleet) -> Collection:
     )
 
 
-def airlock_collection(fleet: Fleet) -> Collection:
-    sources = [source("airlock/", each.profile.path / "airlock") for each in fleet.agents.values()]
-    items = fleet.airlock.items
+def airlock_collection(all_profiles: Profiles) -> Collection:
+    sources = [
+        source("airlock/", each.profile.path / "airlock") for each in all_profiles.agents.values()
+    ]
+    items = all_profiles.airlock.items
     rule = "files in airlock/reports/ and entries of airlock/snapshots/, newest first"
     return Collection(
-        Count(len(items), rule, at_least=bool(fleet.airlock.notes)),
+        Count(len(items), rule, at_least=bool(all_profiles.airlock.notes)),
         paged(items, item_record),
         sources=[each for each in sources if each.present] or sources[:1],
-        notes=fleet.airlock.notes,
+        notes=all_profiles.airlock.notes,
         empty="The Airlock plugin has written no report or snapshot here.",
     )
 
@@ -74,15 +76,17 @@ def item_record(item: AirlockItem) -> Record:
         fields=[
             Field("kind", "Kind", item.kind),
             Field("profile", "Kept in", owner, href=url("agents", owner)),
-            Field("files", "Files", len(files), "count", shown=f"{len(files):,}+" * partial),
+            Field(
+                "files", "Files", len(files), "count", shown=f"{len(files):,}+" if partial else ""
+            ),
             Field("bytes", "Size", size, "bytes"),
             Field("modified_at", "Written", item.entry.modified, "time"),
         ],
     )
 
 
-def item_page(context: Context, fleet: Fleet, record_id: str) -> Detail | None:
-    item = next((each for each in fleet.airlock.items if _id(each) == record_id), None)
+def item_page(context: Context, all_profiles: Profiles, record_id: str) -> Detail | None:
+    item = next((each for each in all_profiles.airlock.items if _id(each) == record_id), None)
     if item is None:
         return None
     body, notes = "", left_out(item.path, item.listing)
@@ -109,7 +113,7 @@ def _file_record(file: FolderFile) -> Record:
     return Record(
         safe_name(file.relative),
         file.relative,
-        badges=["credential" * is_credential(PurePath(file.relative))],
+        badges=["credential" if is_credential(PurePath(file.relative)) else ""],
         fields=[
             Field("bytes", "Size", file.size, "bytes"),
             Field("modified_at", "Written", file.modified, "time"),

@@ -6,13 +6,11 @@ from pathlib import Path
 
 from hermes.portal.domains.agents.comparison import Comparison, compare, safe_name
 from hermes.portal.domains.agents.facts import profile_facts, settings_facts, snapshot_facts
-from hermes.portal.domains.agents.snapshot import Agent, Fleet
-from hermes.portal.readers.airlock import is_quarantine
-from hermes.portal.readers.snapshots import StateSnapshot, state_snapshots
+from hermes.portal.domains.agents.snapshot import Agent, Profiles
+from hermes.portal.readers.agents.airlock import is_quarantine
+from hermes.portal.readers.agents.snapshots import StateSnapshot, state_snapshots
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.home import DEFAULT, Profile
-from hermes.portal.sources.latest import Latest
-from hermes.portal.sources.pace import breathe
 from hermes.portal.text.urls import url
 
 
@@ -42,16 +40,16 @@ class Pairing:
         return url("agents", self.profile.name, against=self.against)
 
 
-def pairings(fleet: Fleet, agent: Agent) -> list[Pairing]:
+def pairings(all_profiles: Profiles, agent: Agent) -> list[Pairing]:
     """Every possible one: the other profiles, then its own snapshots, newest first."""
     against = partial(Pairing, agent.profile)
-    others = (each.profile for each in fleet.agents.values() if each is not agent)
+    others = (each.profile for each in all_profiles.agents.values() if each is not agent)
     return [*map(against, others), *map(against, agent.snapshots)]
 
 
 def offered(profile: Profile, root: Path, snapshots: list[StateSnapshot]) -> list[Pairing]:
     """A quarantine profile against default, and any profile against its own snapshots."""
-    production = [Pairing(profile, Profile(DEFAULT, root))] * is_quarantine(profile)
+    production = [Pairing(profile, Profile(DEFAULT, root))] if is_quarantine(profile) else []
     return production + [Pairing(profile, each) for each in snapshots]
 
 
@@ -65,15 +63,14 @@ def run(context: Context, pairing: Pairing) -> Comparison:
 
 
 def offered_comparisons(context: Context) -> list[tuple[Pairing, Comparison]]:
-    """Quarantine profiles first, then the newest snapshots. Renewed in the background."""
-    return context.shared("comparisons", lambda: Latest(lambda: _compare_all(context))).get()
+    """Quarantine profiles first, then the newest snapshots."""
+    return context.cache.get("comparisons", lambda: _compare_all(context), max_age=2.0)
 
 
 def _compare_all(context: Context) -> list[tuple[Pairing, Comparison]]:
     found = []
     for profile in context.profiles():
         for pairing in offered(profile, context.root, state_snapshots(context, profile)):
-            breathe()
             found.append((pairing, run(context, pairing)))
     return sorted(found, key=lambda pair: _age(pair[0]))
 

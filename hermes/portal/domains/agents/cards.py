@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Sequence
 
 from hermes.portal.domains.agents.baselines import Pairing, offered
-from hermes.portal.domains.agents.snapshot import Agent, Fleet
+from hermes.portal.domains.agents.snapshot import Agent, Profiles
 from hermes.portal.domains.shared.session_records import cost_field
 from hermes.portal.domains.shared.stores import readable
 from hermes.portal.model import Collection, Count, Field, Link, Record, Status
 from hermes.portal.paging import paged
-from hermes.portal.readers.airlock import is_quarantine
-from hermes.portal.readers.memory import KINDS, Kind
-from hermes.portal.readers.routing import further_than_main
-from hermes.portal.readers.session_index import SessionTable
-from hermes.portal.readers.session_table import Tables
-from hermes.portal.readers.spend import total
+from hermes.portal.readers.agents.airlock import is_quarantine
+from hermes.portal.readers.agents.routing import further_than_main
+from hermes.portal.readers.memory.entries import KINDS, Kind
+from hermes.portal.readers.state_db.session_index import SessionTable
+from hermes.portal.readers.state_db.session_table import Tables
+from hermes.portal.readers.state_db.spend import total
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import DEFAULT
@@ -24,8 +24,8 @@ from hermes.portal.text.urls import url
 RULE = "profiles: the root, and each profile folder under it"
 
 
-def overview(context: Context, fleet: Fleet, tables: Tables) -> Collection:
-    agents = list(fleet.agents.values())
+def overview(context: Context, all_profiles: Profiles, tables: Tables) -> Collection:
+    agents = list(all_profiles.agents.values())
     read = readable(tables)
     sessions = sum(len(each.sessions) for each in read) if read else None
     listed = [len(each.jobs.jobs) for each in agents if not each.jobs.problem]
@@ -72,26 +72,26 @@ def overview(context: Context, fleet: Fleet, tables: Tables) -> Collection:
                 "count",
                 url("agents", collection="changes"),
                 hint="Comparisons with state snapshots, and of quarantine profiles with default",
-                shown=f"{comparisons:,} to review" * bool(comparisons),
+                shown=f"{comparisons:,} to review" if comparisons else "",
             ),
         ],
-        notes=problems(fleet, agents, tables),
+        notes=problems(all_profiles, agents, tables),
     )
 
 
-def cards_collection(context: Context, fleet: Fleet, tables: Tables) -> Collection:
-    agents = list(fleet.agents.values())
+def cards_collection(context: Context, all_profiles: Profiles, tables: Tables) -> Collection:
+    agents = list(all_profiles.agents.values())
     return Collection.of(
-        paged(agents, lambda agent: card(context, fleet, agent, tables.get(agent.name))),
+        paged(agents, lambda agent: card(context, all_profiles, agent, tables.get(agent.name))),
         RULE,
-        notes=problems(fleet, agents, tables),
+        notes=problems(all_profiles, agents, tables),
         display="cards",
     )
 
 
-def problems(fleet: Fleet, agents: Sequence[Agent], tables: Tables) -> list[str]:
+def problems(all_profiles: Profiles, agents: Sequence[Agent], tables: Tables) -> list[str]:
     """A note for each source behind the cards that exists and cannot be read."""
-    found: list[object] = [fleet.active]
+    found: list[object] = [all_profiles.active]
     for agent in agents:
         found += (*agent.problems, tables.get(agent.name), agent.jobs.problem)
         found += (each.problem for each in agent.memory)
@@ -99,10 +99,10 @@ def problems(fleet: Fleet, agents: Sequence[Agent], tables: Tables) -> list[str]
 
 
 def card(
-    context: Context, fleet: Fleet, agent: Agent, table: SessionTable | Unreadable | None
+    context: Context, all_profiles: Profiles, agent: Agent, table: SessionTable | Unreadable | None
 ) -> Record:
     name, quarantine = agent.name, is_quarantine(agent.profile)
-    active = None if isinstance(fleet.active, Unreadable) else fleet.active == name
+    active = None if isinstance(all_profiles.active, Unreadable) else all_profiles.active == name
     main, known = agent.routes[0], not agent.config.problem
     jobs = None if agent.jobs.problem else len(agent.jobs.jobs)
     no_jobs = bool(agent.jobs.problem and agent.jobs.problem.missing)
@@ -112,7 +112,7 @@ def card(
         name,
         name,
         preview(agent.description, 300),
-        badges=["active" * bool(active), "quarantine" * quarantine],
+        badges=["active" if active else "", "quarantine" if quarantine else ""],
         status=_status(agent, table),
         href=page,
         links=comparison_links(agent, [DEFAULT]),
@@ -122,7 +122,7 @@ def card(
                 "Model",
                 main.model or None,
                 href=f"{page}#routing",
-                shown="not set" * (known and not main.model),
+                shown="not set" if known and not main.model else "",
             ),
             Field("provider", "Provider", main.provider or None, column=False),
             Field(
@@ -130,7 +130,7 @@ def card(
                 "Route",
                 main.reach if known else None,
                 href=f"{page}#routing",
-                shown="local, others can leave" * leaves,
+                shown="local, others can leave" if leaves else "",
             ),
             Field(
                 "can_leave",
@@ -145,7 +145,7 @@ def card(
                 jobs,
                 "count",
                 context.href("cron", None, name),
-                shown="none yet" * no_jobs,
+                shown="none yet" if no_jobs else "",
             ),
             Field(
                 "gateway",
@@ -195,8 +195,9 @@ def _gauge(agent: Agent, kind: Kind) -> Field:
     blank = Field(f"{kind.key}_share", kind.file_name, None, "share", gauge=True)
     if file is None:
         return blank
-    hint = f"Of {plural(file.limit, 'character')}{', the default limit' * file.limit_is_default}"
-    shown = "unreadable" * bool(file.problem)
+    whose = ", the default limit" if file.limit_is_default else ""
+    hint = f"Of {plural(file.limit, 'character')}{whose}"
+    shown = "unreadable" if file.problem else ""
     return blank._replace(value=file.share, href=url("memory", file.id), hint=hint, shown=shown)
 
 

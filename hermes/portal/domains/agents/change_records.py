@@ -37,7 +37,7 @@ def change_record(number: int, change: Change) -> Record:
     return Record(
         f"change-{number}",
         change.fact.title,
-        badges=[_AREA_WORDS[change.area], change.verb * bool(change.flags)],
+        badges=[_AREA_WORDS[change.area], change.verb if change.flags else ""],
         status=Status(", ".join(change.flags) or change.verb, tone),
         body="\n".join(_lines(change)),
         href=change.fact.href,

@@ -10,8 +10,8 @@ from hermes.portal.domains.agents.comparison import Comparison, safe_name
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.model import Collection, Count, Field, Link, Record, Source, Status
 from hermes.portal.paging import paged
-from hermes.portal.readers.airlock import is_quarantine
-from hermes.portal.readers.profiles import credential_names
+from hermes.portal.readers.agents.airlock import is_quarantine
+from hermes.portal.readers.agents.profiles import credential_names
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.credentials import is_credential
 from hermes.portal.sources.files import source
@@ -50,7 +50,7 @@ def comparison_page(context: Context, pairing: Pairing) -> Detail:
         name,
         title_of(pairing),
         f"Lines marked + are in {name} now; lines marked - are in {baseline}.",
-        badges=["quarantine" * is_quarantine(pairing.profile)],
+        badges=["quarantine" if is_quarantine(pairing.profile) else ""],
         status=_verdict(found),
         href=pairing.href,
         fields=[
@@ -135,7 +135,8 @@ def _changes(pairing: Pairing, found: Comparison) -> Collection:
         Count(len(numbered), rule, at_least=bool(found.skipped)),
         paged(numbered, lambda pair: change_record(*pair)),
         description="A snapshot is compared by its config.yaml and jobs.json only."
-        * bool(pairing.snapshot),
+        if pairing.snapshot
+        else "",
         extra_counts=[Count(found.flagged, f"flagged: {_FLAG_RULE}", bool(found.skipped))],
         notes=[*notes, *found.notes],
         display="diff",

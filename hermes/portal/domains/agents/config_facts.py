@@ -3,8 +3,9 @@
 from collections.abc import Hashable, Iterator, Sequence
 
 from hermes.portal.domains.agents.comparison import Fact, digest
+from hermes.portal.readers.agents import permissions
+from hermes.portal.readers.agents.routing import named_endpoints, routes_of
 from hermes.portal.readers.config import Config
-from hermes.portal.readers.routing import named_endpoints, routes_of
 from hermes.portal.readers.values import as_flag, as_mapping, as_text, as_texts
 from hermes.portal.text.endpoints import HIDDEN, origin, shown_endpoint
 
@@ -17,17 +18,6 @@ PLAIN_SETTINGS = (
     *("memory.provider", "memory.memory_enabled", "memory.user_profile_enabled"),
     *("memory.memory_char_limit", "memory.user_char_limit", "sessions.auto_prune"),
     *("skills.external_dirs", "skills.disabled", "plugins.disabled", "updates.pre_update_backup"),
-)
-# Each switch with its default, its safer position, and the flag for leaving that position.
-SWITCHES = (
-    ("approvals.mcp_reload_confirm", True, True, LOOSENED),
-    ("approvals.destructive_slash_confirm", True, True, LOOSENED),
-    ("delegation.subagent_auto_approve", False, False, LOOSENED),
-    ("hooks_auto_accept", False, False, LOOSENED),
-    ("memory.write_approval", False, True, LOOSENED),
-    ("security.redact_secrets", True, True, WEAKENED),
-    ("security.tirith_enabled", True, True, WEAKENED),
-    ("security.allow_private_urls", False, False, WEAKENED),
 )
 
 
@@ -52,7 +42,9 @@ def _routes(config: Config) -> Iterator[Fact]:
                 route.key,
                 {**shown, "route": route.reach},
                 unshown(route.address),
-                powers=destination(route.address, route.provider * (route.reach == "remote")),
+                powers=destination(
+                    route.address, route.provider if route.reach == "remote" else ""
+                ),
             )
     for name, address in named_endpoints(config).items():
         shown, key = {"endpoint": shown_endpoint(address)}, f"providers.{name}"
@@ -66,26 +58,23 @@ def unshown(address: str) -> str:
 
 def _approvals(config: Config) -> Iterator[Fact]:
     """These count when unset too, since removing a line can loosen them."""
-    given = config.get("approvals.mode")
-    mode = "off" if given is False else as_text(given).strip().lower()
-    if given is not None and mode not in ("smart", "off"):
-        mode = "manual"  # what Hermes makes of a word that it does not know
+    mode = permissions.approval_mode(config)
     stricter_than = {"manual": ("smart", "off"), "off": ()}.get(mode, ("off",))
     yield _guard("approvals.mode", mode or "not set", stricter_than, LOOSENED)
 
-    cron_mode = as_text(config.get("approvals.cron_mode")).strip().lower()
-    denies = cron_mode not in ("approve", "off", "allow", "yes")
+    denies = not permissions.cron_approves(config)
     yield _guard(
-        "approvals.cron_mode", "deny" if denies else "approve", ["deny"] * denies, LOOSENED
+        "approvals.cron_mode", "deny" if denies else "approve", ["deny"] if denies else [], LOOSENED
     )
 
-    backend = as_text(config.get("terminal.backend")).strip().lower() or "local"
-    sandbox = ["sandbox"] * (backend != "local")
+    backend = permissions.terminal_backend(config)
+    sandbox = ["sandbox"] if backend != "local" else []
     yield _guard("terminal.backend", backend, sandbox, "Commands run on this machine")
 
-    for key, default, safer, flag in SWITCHES:
+    for key, default, safer in permissions.SWITCHES:
+        flag = WEAKENED if key.startswith("security.") else LOOSENED
         on = as_flag(config.get(key), default)
-        yield _guard(key, "on" if on else "off", ["safer"] * (on == safer), flag)
+        yield _guard(key, "on" if on else "off", ["safer"] if on == safer else [], flag)
 
     # A command pattern can quote a password, so these lists are only counted.
     for key in ("approvals.deny", "command_allowlist"):
@@ -140,7 +129,9 @@ def _switched_on(config: Config) -> Iterator[Fact]:
 def _plain_settings(config: Config) -> Iterator[Fact]:
     for key in PLAIN_SETTINGS:
         if (value := config.get(key)) not in (None, "", [], {}):
-            yield Fact(key, key, {"": _written(value)}, digest(value) * isinstance(value, dict))
+            yield Fact(
+                key, key, {"": _written(value)}, digest(value) if isinstance(value, dict) else ""
+            )
 
 
 def _written(value: object) -> str:

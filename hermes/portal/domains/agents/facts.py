@@ -6,9 +6,9 @@ from pathlib import Path
 from hermes.portal.domains.agents.comparison import Area, Fact, Facts
 from hermes.portal.domains.agents.config_facts import config_facts, destination, unshown
 from hermes.portal.domains.agents.file_facts import READERS
+from hermes.portal.readers.agents.snapshots import StateSnapshot
 from hermes.portal.readers.config import read_config
-from hermes.portal.readers.jobs import Job, read_jobs
-from hermes.portal.readers.snapshots import StateSnapshot
+from hermes.portal.readers.cron.jobs import Job, read_jobs
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile, exists
@@ -59,7 +59,7 @@ def _job(job: Job, href: str) -> Fact:
         "schedule": job.schedule.words(UTC_ZONE),
         "enabled": "yes" if job.enabled else "no",
         "prompt": job.prompt,
-        "script": job.script + " (no model)" * bool(job.script and job.no_agent),
+        "script": job.script + (" (no model)" if job.script and job.no_agent else ""),
         "skills": ", ".join(job.skills),
         "model": job.model,
         "provider": job.provider,

@@ -6,11 +6,11 @@ from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path, PurePath
 
 from hermes.portal.domains.agents.comparison import Area, Fact, safe_name
+from hermes.portal.readers.agents.profiles import credential_names
 from hermes.portal.readers.folder_files import MAX_FILES, list_files
-from hermes.portal.readers.memory import memory_files
-from hermes.portal.readers.plugins import plugins_of
-from hermes.portal.readers.profiles import credential_names
-from hermes.portal.readers.skills import skills_of
+from hermes.portal.readers.memory.entries import memory_files
+from hermes.portal.readers.plugins.by_profile import plugins_of
+from hermes.portal.readers.skills.by_profile import skills_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.credentials import is_credential
 from hermes.portal.sources.errors import Unreadable
@@ -25,11 +25,11 @@ _SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", "
 def _plugins(context: Context, profile: Profile, notes: list[str]) -> list[Fact]:
     """The profile's own. Those that come with Hermes are the same for every profile."""
     found = plugins_of(context, profile)
-    shelf = next(each for each in found.shelves if each.owner == profile.name)
-    if shelf.absent and not shelf.absent.missing:
-        raise shelf.absent.again()
+    source_folder = next(each for each in found.source_folders if each.owner == profile.name)
+    if source_folder.absent and not source_folder.absent.missing:
+        raise source_folder.absent.again()
     facts = []
-    for plugin in shelf.plugins:
+    for plugin in source_folder.plugins:
         manifest = plugin.manifest
         shown = {
             "description": manifest.description,
@@ -39,12 +39,12 @@ def _plugins(context: Context, profile: Profile, notes: list[str]) -> list[Fact]
             "tools": ", ".join(manifest.tools),
             "needs": ", ".join(each.name for each in manifest.needs),
         }
-        files = _digests(context, shelf.path / plugin.relative, notes)
+        files = _digests(context, source_folder.path / plugin.relative, notes)
         facts.append(_plugin(plugin.relative, shown, files, _href("plugins", plugin.id)))
     # Mending a manifest is all that it would take to load one of these.
-    for stray in (each for each in shelf.strays if each.broken):
-        files = _digests(context, stray.path, notes)
-        facts.append(_plugin(stray.relative, {"state": "its manifest cannot be read"}, files))
+    for skipped in (each for each in source_folder.skipped_folders if each.broken):
+        files = _digests(context, skipped.path, notes)
+        facts.append(_plugin(skipped.relative, {"state": "its manifest cannot be read"}, files))
     return facts
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from hermes.portal.domains.agents.snapshot import Agent, Fleet
+from hermes.portal.domains.agents.snapshot import Agent, Profiles
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
 from hermes.portal.readers.values import as_mapping
@@ -17,8 +17,8 @@ from hermes.portal.text.mask import preview
 from hermes.portal.text.urls import url
 
 
-def findings(context: Context, fleet: Fleet) -> Iterator[Finding]:
-    for agent in fleet.agents.values():
+def findings(context: Context, all_profiles: Profiles) -> Iterator[Finding]:
+    for agent in all_profiles.agents.values():
         for error in agent.problems:
             found = _unreadable(error, agent.name, url("agents", agent.name))
             if error is agent.config.problem:
@@ -27,12 +27,12 @@ def findings(context: Context, fleet: Fleet) -> Iterator[Finding]:
                     found, fix=fix, command=hermes_command(agent.name, "config", "edit")
                 )
             yield found
-    for board in fleet.boards:
+    for board in all_profiles.boards:
         if board.problem and not board.problem.missing:
             yield _unreadable(board.problem, DEFAULT, url("agents", collection="tasks"))
-    if isinstance(fleet.active, Unreadable):
-        yield _unreadable(fleet.active, DEFAULT, url("agents"))
-    elif fleet.active not in fleet.agents:
+    if isinstance(all_profiles.active, Unreadable):
+        yield _unreadable(all_profiles.active, DEFAULT, url("agents"))
+    elif all_profiles.active not in all_profiles.agents:
         path = context.root / "active_profile"
         yield Finding(
             "active_profile_missing",
@@ -40,15 +40,16 @@ def findings(context: Context, fleet: Fleet) -> Iterator[Finding]:
             DEFAULT,
             "The active profile does not exist",
             url("agents"),
-            f"{path} names {preview(fleet.active, 70)!r}, so a bare `hermes` command cannot start.",
+            f"{path} names {preview(all_profiles.active, 70)!r}, "
+            "so a bare `hermes` command cannot start.",
             _modified(path),
             "Choose a profile that exists.",
             "hermes -p default profile use default",
         )
 
 
-def observations(fleet: Fleet) -> Iterator[Observation]:
-    for agent in fleet.agents.values():
+def observations(all_profiles: Profiles) -> Iterator[Observation]:
+    for agent in all_profiles.agents.values():
         where = "" if agent.name == DEFAULT else f"profiles/{agent.name}/"
         for error in agent.problems:
             name = error.path.name
@@ -78,4 +79,4 @@ def _unreadable(error: Unreadable, profile: str, href: str) -> Finding:
 
 def _modified(path: Path) -> float | None:
     stamp = signature(path)
-    return stamp[2] / 1e9 if stamp else None
+    return stamp.modified if stamp else None

@@ -4,7 +4,7 @@ from hermes.portal.domains.agents.comparison import safe_name
 from hermes.portal.domains.agents.snapshot import Agent
 from hermes.portal.model import Collection, Count, Field, Record, Source, Status, Tone
 from hermes.portal.paging import paged
-from hermes.portal.readers.routing import (
+from hermes.portal.readers.agents.routing import (
     OTHER_SIDE_TASKS,
     McpServer,
     Route,
@@ -45,7 +45,7 @@ def _warning(main: Route, leaving: list[Route]) -> str:
     if not leaving:
         return ""
     names = [_mention(each) for each in leaving[:_MOST_NAMED]]
-    names += [f"{len(leaving) - _MOST_NAMED} more"] * (len(leaving) > _MOST_NAMED)
+    names += [f"{len(leaving) - _MOST_NAMED} more"] if len(leaving) > _MOST_NAMED else []
     kept, place = ("local", "machine") if main.reach == "local" else ("on your network", "network")
     return f"The main model is {kept}, but text can leave the {place} through: {', '.join(names)}."
 
@@ -60,7 +60,7 @@ def _route(route: Route, leaves: bool) -> Record:
         safe_name(route.key),
         route.name,
         " · ".join(filter(None, (route.reason, route.endpoint))),
-        badges=[route.role * (route.key.startswith("auxiliary."))],
+        badges=[route.role if route.key.startswith("auxiliary.") else ""],
         status=Status(route.reach, "warn" if leaves else _TONES[route.reach]),
         fields=[
             Field("role", "Role", route.role, column=False),

@@ -4,16 +4,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from hermes.portal.readers.airlock import Airlock, read_airlock
+from hermes.portal.readers.agents.airlock import Airlock, read_airlock
+from hermes.portal.readers.agents.kanban import Board, read_boards
+from hermes.portal.readers.agents.profiles import active_profile, description_of
+from hermes.portal.readers.agents.routing import Route, routes_of
+from hermes.portal.readers.agents.snapshots import StateSnapshot, state_snapshots
 from hermes.portal.readers.config import Config, read_config
-from hermes.portal.readers.gateway import Gateway, gateway_of
-from hermes.portal.readers.jobs import JobFile, read_jobs
-from hermes.portal.readers.kanban import Board, read_boards
-from hermes.portal.readers.memory import MemoryFile, memory_files
-from hermes.portal.readers.profiles import active_profile, description_of
-from hermes.portal.readers.routing import Route, routes_of
-from hermes.portal.readers.session_table import session_table
-from hermes.portal.readers.snapshots import StateSnapshot, state_snapshots
+from hermes.portal.readers.cron.jobs import JobFile, read_jobs
+from hermes.portal.readers.health.gateway import Gateway, gateway_of
+from hermes.portal.readers.memory.entries import MemoryFile, memory_files
+from hermes.portal.readers.state_db.session_table import session_table
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
@@ -40,7 +40,7 @@ class Agent:
 
 
 @dataclass(frozen=True)
-class Fleet:
+class Profiles:
     agents: dict[str, Agent]
     active: str | Unreadable
     boards: list[Board]
@@ -51,14 +51,14 @@ class Fleet:
         return read_airlock([each.profile for each in self.agents.values()])
 
 
-def read_fleet(context: Context) -> Fleet:
+def read_fleet(context: Context) -> Profiles:
     active: str | Unreadable
     try:
         active = active_profile(context)
     except Unreadable as error:
         active = error
     agents = {profile.name: _agent(context, profile) for profile in context.profiles()}
-    return Fleet(agents, active, read_boards(context))
+    return Profiles(agents, active, read_boards(context))
 
 
 def _agent(context: Context, profile: Profile) -> Agent:

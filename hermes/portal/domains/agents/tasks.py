@@ -5,11 +5,18 @@ from dataclasses import replace
 from functools import partial
 
 from hermes.portal.domains.agents.comparison import safe_name
-from hermes.portal.domains.agents.snapshot import Fleet
+from hermes.portal.domains.agents.snapshot import Profiles
 from hermes.portal.domains.parts import Detail, Part, matching, unavailable
 from hermes.portal.model import Collection, Count, Field, Record, Source, Status, Tone, rows_of
 from hermes.portal.paging import paged
-from hermes.portal.readers.kanban import DEFAULT_BOARD, FINISHED, Board, Task, TaskText, task_texts
+from hermes.portal.readers.agents.kanban import (
+    DEFAULT_BOARD,
+    FINISHED,
+    Board,
+    Task,
+    TaskText,
+    task_texts,
+)
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import mask, preview
@@ -20,39 +27,41 @@ MAX_SHOWN_CHARS = 200_000
 _TONES: dict[str, Tone] = {"done": "ok", "blocked": "warn", "running": "info", "review": "info"}
 
 
-def tasks_collection(fleet: Fleet, assignee: str = "") -> Collection:
+def tasks_collection(all_profiles: Profiles, assignee: str = "") -> Collection:
     """The tasks of one profile, or everyone's."""
-    readable = [each for each in fleet.boards if not each.problem]
-    broken = [e.problem for e in fleet.boards if e.problem and not e.problem.missing]
+    readable = [each for each in all_profiles.boards if not each.problem]
+    broken = [e.problem for e in all_profiles.boards if e.problem and not e.problem.missing]
     if not readable:
-        error = broken[0] if broken else fleet.boards[0].problem
+        error = broken[0] if broken else all_profiles.boards[0].problem
         assert error
-        return replace(unavailable(error), empty="`hermes kanban init` starts one." * error.missing)
+        return replace(
+            unavailable(error), empty="`hermes kanban init` starts one." if error.missing else ""
+        )
     tasks = [task for each in readable for task in each.tasks if assignee in ("", task.assignee)]
     tasks.sort(key=lambda task: (task.status in FINISHED, -(task.created_at or 0)))
-    whose = f" assigned to {assignee}" * bool(assignee)
+    whose = f" assigned to {assignee}" if assignee else ""
     return Collection(
         Count(len(tasks), f"kanban tasks{whose}, archived ones included, open first", bool(broken)),
         paged(
             tasks,
-            lambda task: task_record(fleet, task, show_assignee=not assignee),
+            lambda task: task_record(all_profiles, task, show_assignee=not assignee),
             {"title": lambda task: task.title, "created_at": lambda task: task.created_at},
         ),
         extra_counts=[Count(sum(e.status not in FINISHED for e in tasks), "not done or archived")],
-        sources=_sources(fleet.boards),
+        sources=_sources(all_profiles.boards),
         notes=[*(f"{each}." for each in broken), *(n for each in readable for n in each.notes)],
         heading="Task",
         empty=f"No task is{whose or ' queued'}. `hermes kanban create` adds one.",
     )
 
 
-def task_record(fleet: Fleet, task: Task, show_assignee: bool = True) -> Record:
-    owner = url("agents", task.assignee) if task.assignee in fleet.agents else ""
+def task_record(all_profiles: Profiles, task: Task, show_assignee: bool = True) -> Record:
+    owner = url("agents", task.assignee) if task.assignee in all_profiles.agents else ""
     failing = bool(task.failures) and task.status not in FINISHED
     return Record(
         _id(task),
         preview(task.title, 200) or task.id,
-        badges=[task.board * (task.board != DEFAULT_BOARD)],
+        badges=[task.board if task.board != DEFAULT_BOARD else ""],
         href=url("agents", _id(task)),
         status=Status(
             task.status or "unknown", "bad" if failing else _TONES.get(task.status, "idle")
@@ -72,13 +81,13 @@ def task_record(fleet: Fleet, task: Task, show_assignee: bool = True) -> Record:
     )
 
 
-def task_page(context: Context, fleet: Fleet, record_id: str) -> Detail | None:
-    for board in fleet.boards:
+def task_page(context: Context, all_profiles: Profiles, record_id: str) -> Detail | None:
+    for board in all_profiles.boards:
         for task in board.tasks:
             if _id(task) == record_id:
                 text = task_texts(context, board, task.id).get(task.id, TaskText())
                 body = mask(text.body, MAX_SHOWN_CHARS)
-                record = replace(task_record(fleet, task), body=body, format="markdown")
+                record = replace(task_record(all_profiles, task), body=body, format="markdown")
                 part = Part("outcome", "Outcome", partial(_outcome, text))
                 return Detail(record, [part], sources=_sources([board]))
     return None

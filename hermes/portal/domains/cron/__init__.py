@@ -7,16 +7,16 @@ from hermes.portal.domains.cron import checks, jobs, runs
 from hermes.portal.domains.cron.job_page import job_page
 from hermes.portal.domains.cron.listings import STATUS, Listing
 from hermes.portal.domains.cron.reports import report_page
-from hermes.portal.domains.cron.snapshot import ProfileCron, Tracked, is_known, read_profile
 from hermes.portal.domains.parts import Detail, Part, matching
 from hermes.portal.domains.shared.job_statuses import PROBLEM_STATUS
 from hermes.portal.model import Collection, Field, Finding, Observation, Record, Source
 from hermes.portal.paging import paged
 from hermes.portal.query import PROFILE, Query
 from hermes.portal.readers.config import zone_of
-from hermes.portal.readers.executions import EXECUTIONS, INCIDENTS, history_path
-from hermes.portal.readers.session_index import SessionTable
-from hermes.portal.readers.session_table import session_table
+from hermes.portal.readers.cron.executions import EXECUTIONS, INCIDENTS, history_path
+from hermes.portal.readers.cron.verdicts import JobDetails, ProfileCron, is_known, read_profile
+from hermes.portal.readers.state_db.session_index import SessionTable
+from hermes.portal.readers.state_db.session_table import session_table
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
@@ -34,19 +34,8 @@ class CronDomain(SnapshotDomain[Snapshot]):
     per_profile = True
     headline = "jobs"
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._held: Snapshot = {}
-
     def read(self) -> Snapshot:
-        fresh = {each.name: read_profile(self.context, each) for each in self.context.profiles()}
-        if fresh != self._held:
-            self._held = fresh
-        return self._held
-
-    def forget(self) -> None:
-        super().forget()
-        self._held = {}
+        return {each.name: read_profile(self.context, each) for each in self.context.profiles()}
 
     def sources(self, query: Query) -> list[Source]:
         names = {"jobs": "jobs.json", "executions": "executions.db", "reports": "output"}
@@ -76,9 +65,9 @@ class CronDomain(SnapshotDomain[Snapshot]):
         crons = [snapshot[each.name] for each in self.candidates(query) if each.name in snapshot]
         job_id, _, stem = record_id.rpartition("/")
         for cron in crons:
-            if known := cron.tracked.get(record_id):
+            if known := cron.by_id.get(record_id):
                 return job_page(self.context, cron, known, self._sessions(cron))
-            known = cron.tracked.get(job_id)
+            known = cron.by_id.get(job_id)
             for place, file in enumerate(known.reports if known else ()):
                 if known and file.stem == stem:
                     table = self._sessions(cron)
@@ -88,18 +77,18 @@ class CronDomain(SnapshotDomain[Snapshot]):
             table = self._sessions(cron)
             if isinstance(table, SessionTable) and record_id in table.lineage.runs:
                 zone = zone_of(self.context, cron.profile)
-                known = Tracked(record_id, cron.profile, zone, deleted=is_known(cron.file))
+                known = JobDetails(record_id, cron.profile, zone, deleted=is_known(cron.file))
                 return job_page(self.context, cron, known, table)
         return None
 
     def find(self, snapshot: Snapshot, text: str, _query: Query) -> Collection:
         context = self.context
-        everything = (each for cron in snapshot.values() for each in cron.tracked.values())
+        everything = (each for cron in snapshot.values() for each in cron.by_id.values())
         likely = matching(everything, text, lambda known: jobs.searchable(context, known))
         # Then in the masked text, so that a search cannot be used to guess at a secret.
         found = matching(likely, text, lambda known: mask(jobs.searchable(context, known)))
 
-        def hit(known: Tracked) -> Record:
+        def hit(known: JobDetails) -> Record:
             return Record(
                 known.id,
                 jobs.job_name(context, known),
@@ -132,7 +121,7 @@ class CronDomain(SnapshotDomain[Snapshot]):
         crons = [snapshot[each.name] for each in self.chosen(query) if each.name in snapshot]
 
         def kept_runs(cron: ProfileCron) -> list[runs.Run]:
-            return self._once(snapshot, f"runs of {cron.profile.name}", lambda: runs.all_runs(cron))
+            return self.derived(snapshot, ("runs", cron.profile), lambda: runs.all_runs(cron))
 
         return Listing(self.context, crons, query, kept_runs)
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from hermes.portal.domains.cron.jobs import explanation, job_href
 from hermes.portal.domains.cron.runs import LONGEST_STREAK, failing_since
-from hermes.portal.domains.cron.snapshot import ProfileCron, Tracked
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
-from hermes.portal.readers.jobs import STAMP_KEYS, Job, JobFile
-from hermes.portal.readers.reports import gist_of
+from hermes.portal.readers.cron.jobs import STAMP_KEYS, Job, JobFile
+from hermes.portal.readers.cron.reports import report_summary
+from hermes.portal.readers.cron.verdicts import JobDetails, ProfileCron
 from hermes.portal.sources.context import Context
 from hermes.portal.text.commands import hermes_command
 from hermes.portal.text.mask import preview
@@ -33,7 +33,7 @@ _FIXES = {
 }
 
 
-def remedy(known: Tracked, job: Job, problem: str) -> tuple[str, str]:
+def remedy(known: JobDetails, job: Job, problem: str) -> tuple[str, str]:
     """What to do about a problem, in words and as a command."""
     if problem == "overdue":
         return _FIXES[problem], hermes_command(known.profile.name, "cron", "status")
@@ -50,20 +50,22 @@ def findings(context: Context, cron: ProfileCron) -> Iterator[Finding]:
             yield from (_missing_skill(context, known, job, name) for name in known.lacking)
 
 
-def _command(known: Tracked, job: Job, verb: str, *more: str) -> str:
+def _command(known: JobDetails, job: Job, verb: str, *more: str) -> str:
     """Blank when Hermes could not tell this job from another by its id."""
     if job.id != job.stored_id or job.id.startswith("-"):
         return ""
     return hermes_command(known.profile.name, "cron", verb, job.id, *more)
 
 
-def _problem(context: Context, cron: ProfileCron, known: Tracked, job: Job, kind: str) -> Finding:
+def _problem(
+    context: Context, cron: ProfileCron, known: JobDetails, job: Job, kind: str
+) -> Finding:
     detail, since = explanation(known, job, kind), job.last_run_at
     title = _HEADLINES[kind].format(preview(job.name, 80))
     if kind == "failed":
         streak, began = failing_since(context, known)
         if streak > 1:
-            title += f" {streak}{'+' * (streak == LONGEST_STREAK)} times in a row"
+            title += f" {streak}{'+' if streak == LONGEST_STREAK else ''} times in a row"
             since = began
     elif kind == "overdue":
         since = job.next_run_at
@@ -86,7 +88,7 @@ def _problem(context: Context, cron: ProfileCron, known: Tracked, job: Job, kind
     )
 
 
-def _missing_skill(context: Context, known: Tracked, job: Job, name: str) -> Finding:
+def _missing_skill(context: Context, known: JobDetails, job: Job, name: str) -> Finding:
     return Finding(
         "cron_missing_skill",
         "warning",
@@ -108,7 +110,7 @@ def observations(context: Context, cron: ProfileCron) -> Iterator[Observation]:
     if not files:
         return
     newest = [own[0] for own in cron.reports.by_job.values()][:_SAMPLED_REPORTS]
-    understood = sum(gist_of(context, each, "").outcome != "unknown" for each in newest)
+    understood = sum(report_summary(context, each, "").outcome != "unknown" for each in newest)
     dated = sum(each.at is not None for each in files)
     detail = (
         f"{dated:,} of {plural(len(files), 'report')} are named by a time; the newest was "

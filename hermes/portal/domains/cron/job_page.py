@@ -7,15 +7,15 @@ from hermes.portal.domains.cron.checks import remedy
 from hermes.portal.domains.cron.jobs import job_record, reasons, unlisted_record
 from hermes.portal.domains.cron.reports import reports_of
 from hermes.portal.domains.cron.runs import incidents_of, own_run_record, run_rows, runs_of
-from hermes.portal.domains.cron.snapshot import ProfileCron, Tracked
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.shared.job_cost import job_cost_fields, job_cost_trend
 from hermes.portal.domains.shared.session_records import session_rows
 from hermes.portal.model import Collection, Count, Field, Link, Record
-from hermes.portal.readers.executions import KEPT_BY_HERMES
-from hermes.portal.readers.jobs import Job
-from hermes.portal.readers.session_index import SessionTable
-from hermes.portal.readers.skills import skills_of
+from hermes.portal.readers.cron.executions import KEPT_BY_HERMES
+from hermes.portal.readers.cron.jobs import Job
+from hermes.portal.readers.cron.verdicts import JobDetails, ProfileCron
+from hermes.portal.readers.skills.by_profile import skills_of
+from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
@@ -29,7 +29,7 @@ _LEFT_OUT = ("enabled", "zone", "last_status")
 
 
 def job_page(
-    context: Context, cron: ProfileCron, known: Tracked, table: SessionTable | Unreadable
+    context: Context, cron: ProfileCron, known: JobDetails, table: SessionTable | Unreadable
 ) -> Detail:
     def from_store(build: Callable[[SessionTable], Collection]) -> Callable[[], Collection]:
         def part() -> Collection:
@@ -69,7 +69,7 @@ def job_page(
     return Detail(record, parts, known.profile.name)
 
 
-def _runs(context: Context, cron: ProfileCron, known: Tracked) -> Collection:
+def _runs(context: Context, cron: ProfileCron, known: JobDetails) -> Collection:
     problem, runs = cron.history.problem, runs_of(known)
     if problem and not problem.missing and not runs:
         raise problem.again()
@@ -89,7 +89,7 @@ def _runs(context: Context, cron: ProfileCron, known: Tracked) -> Collection:
     )
 
 
-def _unlisted(context: Context, known: Tracked) -> Record:
+def _unlisted(context: Context, known: JobDetails) -> Record:
     record = unlisted_record(context, known)
     gone = "No longer in jobs.json: it was removed, or had run as often as it was meant to."
     fields = [*record.fields, Field("id", "Id", known.id, copy=True)]
@@ -97,7 +97,7 @@ def _unlisted(context: Context, known: Tracked) -> Record:
     return replace(record, subtitle=why, fields=fields)
 
 
-def _listed(context: Context, cron: ProfileCron, known: Tracked, job: Job) -> Record:
+def _listed(context: Context, cron: ProfileCron, known: JobDetails, job: Job) -> Record:
     record, why = job_record(context, known, job), reasons(known)
     command = remedy(known, job, known.problems[0])[1] if known.problems else ""
     fields = [
@@ -126,7 +126,7 @@ def _listed(context: Context, cron: ProfileCron, known: Tracked, job: Job) -> Re
 def _links(context: Context, cron: ProfileCron, job: Job) -> list[Link]:
     profile, options = cron.profile.name, context.options
     links = [Link(context.href("logs", None, profile, text=preview(job.id)), "Its log records")]
-    for other in (cron.tracked[each] for each in job.context_from if each in cron.tracked):
+    for other in (cron.by_id[each] for each in job.context_from if each in cron.by_id):
         name = other.job.name if other.job else other.id
         links.append(Link(context.href("cron", other.id, profile), f"Reads the output of {name}"))
     # The command line can narrow the skills domain, which may then lack this profile's skills.

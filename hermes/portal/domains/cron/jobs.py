@@ -2,47 +2,47 @@
 
 from collections.abc import Iterable
 
-from hermes.portal.domains.cron.snapshot import Tracked
 from hermes.portal.domains.shared.job_statuses import PROBLEM_STATUS, inactive_status
 from hermes.portal.model import Field, Record, Status
-from hermes.portal.readers import job_status
-from hermes.portal.readers.jobs import Job
-from hermes.portal.readers.reports import gist_of
+from hermes.portal.readers.cron import job_status
+from hermes.portal.readers.cron.jobs import Job
+from hermes.portal.readers.cron.reports import report_summary
+from hermes.portal.readers.cron.verdicts import JobDetails
 from hermes.portal.sources.context import Context
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.times import exact_time
 
 
-def job_href(context: Context, known: Tracked, **parameters: object) -> str:
+def job_href(context: Context, known: JobDetails, **parameters: object) -> str:
     return context.href("cron", known.id, known.profile.name, **parameters)
 
 
-def job_name(context: Context, known: Tracked) -> str:
+def job_name(context: Context, known: JobDetails) -> str:
     """A job that is gone is known by its newest report."""
     if known.job:
         return known.job.name
-    return (known.reports and gist_of(context, known.reports[0], "").name) or known.id
+    return (known.reports and report_summary(context, known.reports[0], "").name) or known.id
 
 
-def soonest_first(jobs: Iterable[Tracked]) -> list[Tracked]:
+def soonest_first(jobs: Iterable[JobDetails]) -> list[JobDetails]:
     """Jobs that will not fire come last, whatever time they have kept."""
 
-    def place(known: Tracked) -> tuple[bool, float]:
+    def place(known: JobDetails) -> tuple[bool, float]:
         return not is_active(known), (known.job and known.job.next_run_at) or float("inf")
 
     return sorted(jobs, key=place)
 
 
-def is_active(known: Tracked) -> bool:
+def is_active(known: JobDetails) -> bool:
     return known.job is not None and job_status.is_active(known.job)
 
 
-def is_paused(known: Tracked) -> bool:
+def is_paused(known: JobDetails) -> bool:
     return known.job is not None and job_status.is_paused(known.job)
 
 
-def status_of(known: Tracked) -> Status:
+def status_of(known: JobDetails) -> Status:
     if not (job := known.job):
         return Status("deleted" if known.deleted else "unknown", "idle")
     if known.problems:
@@ -58,25 +58,25 @@ def status_of(known: Tracked) -> Status:
     return Status(preview(job.last_status.replace("_", " "), 30) or "scheduled", "info")
 
 
-def explanation(known: Tracked, job: Job, problem: str) -> str:
+def explanation(known: JobDetails, job: Job, problem: str) -> str:
     """The evidence for one problem, as a sentence."""
     if problem == "failed":
         blocked = "Its configuration blocked it" if job.last_status == "blocked_config" else ""
         return _sentence(job.last_error or blocked or "Hermes recorded no cause")
     if problem == "undelivered":
         cause = _sentence(job.last_delivery_error or "Hermes recorded no cause")
-        return f"Not delivered{' to ' * bool(job.deliver)}{', '.join(job.deliver)}: {cause}"
+        return f"Not delivered{' to ' if job.deliver else ''}{', '.join(job.deliver)}: {cause}"
     if problem == "overdue":
         return f"It was due on {exact_time(job.next_run_at or 0, known.zone)}."
     if problem == "missed":
         first, later = exact_time(known.missed[0], known.zone), len(known.missed) - 1
-        bounded = "at least " * (later >= job_status.MOST_MISSED - 2)
+        bounded = "at least " if later >= job_status.MOST_MISSED - 2 else ""
         more = f", nor for {bounded}{plural(later, 'later slot')}" if later else ""
         return f"No run is recorded for {first}{more}."
     return known.never
 
 
-def reasons(known: Tracked) -> list[str]:
+def reasons(known: JobDetails) -> list[str]:
     if not (job := known.job):
         return []
     found = [explanation(known, job, problem) for problem in known.problems]
@@ -86,7 +86,7 @@ def reasons(known: Tracked) -> list[str]:
     return found
 
 
-def job_record(context: Context, known: Tracked, job: Job, merged: bool = False) -> Record:
+def job_record(context: Context, known: JobDetails, job: Job, merged: bool = False) -> Record:
     status, href = status_of(known), job_href(context, known)
     others = [PROBLEM_STATUS[each].word for each in known.problems[1:]]
     words = job.schedule.words(known.zone)
@@ -97,8 +97,8 @@ def job_record(context: Context, known: Tracked, job: Job, merged: bool = False)
         f"{words} · {known.zone.name}" if job.schedule.expression else words,
         badges=[
             *others,
-            "script" * job.no_agent,
-            "running" * bool(known.running and known.problems),
+            "script" if job.no_agent else "",
+            "running" if known.running and known.problems else "",
         ],
         body="\n".join(reasons(known)),
         href=href,
@@ -128,7 +128,7 @@ def job_record(context: Context, known: Tracked, job: Job, merged: bool = False)
     )
 
 
-def unlisted_record(context: Context, known: Tracked, merged: bool = False) -> Record:
+def unlisted_record(context: Context, known: JobDetails, merged: bool = False) -> Record:
     reports = job_href(context, known, collection="output")
     return Record(
         known.id,
@@ -144,7 +144,7 @@ def unlisted_record(context: Context, known: Tracked, merged: bool = False) -> R
     )
 
 
-def searchable(context: Context, known: Tracked) -> str:
+def searchable(context: Context, known: JobDetails) -> str:
     words = [job_name(context, known), known.id]
     if job := known.job:
         words += [job.prompt, job.script, *job.skills, job.last_error, job.last_delivery_error]

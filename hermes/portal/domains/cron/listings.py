@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from hermes.portal.domains.cron import jobs, runs
-from hermes.portal.domains.cron.snapshot import ProfileCron, Tracked
-from hermes.portal.domains.parts import unavailable
+from hermes.portal.domains.parts import tile, unavailable
 from hermes.portal.model import Collection, Count, Field
 from hermes.portal.paging import paged
 from hermes.portal.query import Filter, Query
-from hermes.portal.readers.executions import KEPT_BY_HERMES
-from hermes.portal.readers.job_status import PROBLEMS
+from hermes.portal.readers.cron.executions import KEPT_BY_HERMES
+from hermes.portal.readers.cron.job_status import PROBLEMS
+from hermes.portal.readers.cron.verdicts import JobDetails, ProfileCron
 from hermes.portal.sources.context import Context
-from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.errors import Unreadable, common_failure
 from hermes.portal.text.mask import preview
 
 STATUS = Filter(
@@ -38,12 +38,8 @@ class Listing:
         own, query = self._jobs(), self.query
         active = [each for each in own if jobs.is_active(each)]
         readable = [each for each in self.crons if not each.history.problem]
-        tracked = (known for cron in readable for known in cron.tracked.values())
-        executions = sum(len(each.executions) for each in tracked if self._wanted(each))
-
-        def tile(key: str, label: str, size: int, status: str, hint: str) -> Field:
-            href = query.where(status=query.get("status") or status).url("/cron", collection="jobs")
-            return Field(key, label, size, "count", href, hint=hint)
+        by_id = (known for cron in readable for known in cron.by_id.values())
+        executions = sum(len(each.executions) for each in by_id if self._wanted(each))
 
         troubled, paused = sum(bool(e.problems) for e in own), sum(map(jobs.is_paused, own))
         faults = "Failed, overdue, undelivered, missed a run, or will never run."
@@ -56,9 +52,25 @@ class Listing:
                 Count(sum(bool(each.job.script) for each in own if each.job), "jobs with a script"),
             ],
             metrics=[
-                tile("jobs", "Jobs", len(own), "", ""),
-                tile("with_problems", "With a problem", troubled, "problem", faults),
-                tile("paused", "Paused", paused, "paused", "Paused jobs raise no alarm."),
+                tile(query, "/cron", "jobs", "Jobs", len(own), "", collection="jobs"),
+                tile(
+                    query.where(status=query.get("status") or "problem"),
+                    "/cron",
+                    "with_problems",
+                    "With a problem",
+                    troubled,
+                    faults,
+                    collection="jobs",
+                ),
+                tile(
+                    query.where(status=query.get("status") or "paused"),
+                    "/cron",
+                    "paused",
+                    "Paused",
+                    paused,
+                    "Paused jobs raise no alarm.",
+                    collection="jobs",
+                ),
                 self._next_run(active),
                 self._scheduler(active),
             ],
@@ -106,8 +118,8 @@ class Listing:
         return runs.incidents_of(self.context, self.crons, self._wanted)
 
     def deleted(self) -> Collection:
-        tracked = (each for cron in self.crons for each in cron.tracked.values())
-        gone = [each for each in tracked if not each.job and self._wanted(each)]
+        by_id = (each for cron in self.crons for each in cron.by_id.values())
+        gone = [each for each in by_id if not each.job and self._wanted(each)]
         gone.sort(key=lambda each: -(each.last_seen or 0))
         return Collection.of(
             paged(gone, lambda each: jobs.unlisted_record(self.context, each, self._merged)),
@@ -120,7 +132,7 @@ class Listing:
     def _merged(self) -> bool:
         return self.query.get("profile") == "*"
 
-    def _wanted(self, known: Tracked) -> bool:
+    def _wanted(self, known: JobDetails) -> bool:
         status = self.query.get("status")
         if status in ("active", "paused"):
             return jobs.is_active(known) if status == "active" else jobs.is_paused(known)
@@ -128,7 +140,7 @@ class Listing:
             not status or status in known.problems or (status == "problem" and bool(known.problems))
         )
 
-    def _jobs(self) -> list[Tracked]:
+    def _jobs(self) -> list[JobDetails]:
         return jobs.soonest_first(e for cron in self.crons for e in cron.jobs if self._wanted(e))
 
     def _notes(self) -> list[str]:
@@ -137,7 +149,7 @@ class Listing:
     def _without_jobs(self) -> Collection | None:
         return _stand_in([each.file.problem for each in self.crons], _NO_JOBS)
 
-    def _next_run(self, active: Sequence[Tracked]) -> Field:
+    def _next_run(self, active: Sequence[JobDetails]) -> Field:
         for known in active:
             if known.job and known.job.next_run_at and "overdue" not in known.problems:
                 href, hint = jobs.job_href(self.context, known), preview(known.job.name)
@@ -146,7 +158,7 @@ class Listing:
                 )
         return Field("next_run_at", "Next run", None, "time")
 
-    def _scheduler(self, active: Sequence[Tracked]) -> Field:
+    def _scheduler(self, active: Sequence[JobDetails]) -> Field:
         needed = {each.profile for each in active}
         states = {each.scheduler for each in self.crons if each.profile in needed or not needed}
         worst = next((each for each in _WORST_SCHEDULER_FIRST if each in states), None)
@@ -155,8 +167,8 @@ class Listing:
 
 
 def _stand_in(problems: Sequence[Unreadable | None], if_missing: str = "") -> Collection | None:
-    """None when any profile's source was read. One never created does not hide a damaged one."""
-    found = sorted(filter(None, problems), key=lambda each: each.missing)
-    if not found or len(found) < len(problems):
+    """None when any profile's source was read."""
+    failure = common_failure(problems)
+    if not failure:
         return None
-    return replace(unavailable(found[0]), empty=if_missing if found[0].missing else "")
+    return replace(unavailable(failure), empty=if_missing if failure.missing else "")

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from hermes.portal.domains.cron.jobs import job_href, job_name
 from hermes.portal.domains.cron.runs import OUTCOMES, Run, outcome_of, report_href
-from hermes.portal.domains.cron.snapshot import Tracked
 from hermes.portal.domains.parts import Detail
 from hermes.portal.model import Collection, Field, Link, Record
 from hermes.portal.paging import paged
-from hermes.portal.readers.reports import ReportFile, read_report
-from hermes.portal.readers.session_rows import Session
+from hermes.portal.readers.cron.reports import ReportFile, read_report
+from hermes.portal.readers.cron.verdicts import JobDetails
+from hermes.portal.readers.state_db.session_rows import Session
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
@@ -22,7 +22,7 @@ LISTED_CHARS = 4000
 _NO_REPORTS = "Hermes saves a report after each run."
 
 
-def reports_of(context: Context, known: Tracked, latest: bool = False) -> Collection:
+def reports_of(context: Context, known: JobDetails, latest: bool = False) -> Collection:
     """All of them, folded; or the latest alone, open."""
     files = known.reports[:1] if latest else known.reports
     return Collection.of(
@@ -34,7 +34,9 @@ def reports_of(context: Context, known: Tracked, latest: bool = False) -> Collec
     )
 
 
-def report_page(context: Context, known: Tracked, place: int, began: Sequence[Session]) -> Detail:
+def report_page(
+    context: Context, known: JobDetails, place: int, began: Sequence[Session]
+) -> Detail:
     """`began` holds the sessions that the job began, newest first."""
     file, profile = known.reports[place], known.profile.name
     record, report = _record(context, known, file, None)
@@ -61,7 +63,7 @@ def report_page(context: Context, known: Tracked, place: int, began: Sequence[Se
     return Detail(whole, (), profile, crumbs, [source("report", path)])
 
 
-def _listed(context: Context, known: Tracked, file: ReportFile, folded: bool) -> Record:
+def _listed(context: Context, known: JobDetails, file: ReportFile, folded: bool) -> Record:
     record, report = _record(context, known, file, LISTED_CHARS)
     clipped = len(report.answer) > LISTED_CHARS
     links = [Link(record.href, "Read all of it")] if clipped and not folded else []
@@ -71,7 +73,7 @@ def _listed(context: Context, known: Tracked, file: ReportFile, folded: bool) ->
 
 
 def _record(
-    context: Context, known: Tracked, file: ReportFile, most: int | None
+    context: Context, known: JobDetails, file: ReportFile, most: int | None
 ) -> tuple[Record, Report]:
     try:
         report = read_report(context.files, file, known.prompt)

@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from hermes.portal.domains.cron.jobs import job_href, job_name
-from hermes.portal.domains.cron.snapshot import ProfileCron, Tracked
 from hermes.portal.model import Collection, Count, Field, Record, Rows, Status
 from hermes.portal.paging import paged
-from hermes.portal.readers import job_status
-from hermes.portal.readers.executions import UNFINISHED, Execution, Incident
-from hermes.portal.readers.reports import ReportFile, gist_of
+from hermes.portal.readers.cron import job_status
+from hermes.portal.readers.cron.executions import UNFINISHED, Execution, Incident
+from hermes.portal.readers.cron.reports import ReportFile, report_summary
+from hermes.portal.readers.cron.verdicts import JobDetails, ProfileCron
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import preview
@@ -36,13 +36,13 @@ _DELIVERY_SECONDS = 300  # a run is stamped only once its report has been sent
 class Run(NamedTuple):
     """It has an execution, or else a report."""
 
-    owner: Tracked
+    owner: JobDetails
     execution: Execution | None
     report: ReportFile | None
     at: float | None
 
 
-def runs_of(known: Tracked) -> list[Run]:
+def runs_of(known: JobDetails) -> list[Run]:
     """Newest first."""
     if known.executions:
         return [Run(known, each, None, each.started_at) for each in known.executions]
@@ -52,7 +52,7 @@ def runs_of(known: Tracked) -> list[Run]:
 def all_runs(cron: ProfileCron) -> list[Run]:
     """A profile's executions; its reports when it has none."""
     owners = (
-        each for each in cron.tracked.values() if each.executions or not cron.history.executions
+        each for each in cron.by_id.values() if each.executions or not cron.history.executions
     )
     return newest_first(run for each in owners for run in runs_of(each))
 
@@ -61,7 +61,7 @@ def newest_first(runs: Iterable[Run]) -> list[Run]:
     return sorted(runs, key=lambda run: -(run.at or 0))
 
 
-def report_href(context: Context, known: Tracked, file: ReportFile) -> str:
+def report_href(context: Context, known: JobDetails, file: ReportFile) -> str:
     return context.href("cron", f"{known.id}/{file.stem}", known.profile.name)
 
 
@@ -79,7 +79,7 @@ def report_of(run: Run) -> ReportFile | None:
 
 def outcome_of(context: Context, run: Run) -> str:
     known, execution, report = run.owner, run.execution, report_of(run)
-    outcome: str = gist_of(context, report, known.prompt).outcome if report else "unknown"
+    outcome: str = report_summary(context, report, known.prompt).outcome if report else "unknown"
     if execution and execution.status in UNFINISHED:
         return "running" if job_status.is_under_way(run.at, context.now()) else "unfinished"
     if execution:
@@ -89,7 +89,7 @@ def outcome_of(context: Context, run: Run) -> str:
     return "undelivered" if outcome == "ok" and _was_not_delivered(run) else outcome
 
 
-def failing_since(context: Context, known: Tracked) -> tuple[int, float | None]:
+def failing_since(context: Context, known: JobDetails) -> tuple[int, float | None]:
     """How many of its newest finished runs failed in a row, and when the first of them began."""
     streak, since = 0, None
     for run in runs_of(known)[:LONGEST_STREAK]:
@@ -116,7 +116,7 @@ def run_rows(runs: Sequence[Run], make: Callable[[Run], Record]) -> Rows:
 def run_record(context: Context, run: Run, merged: bool = False) -> Record:
     known, execution, report = run.owner, run.execution, report_of(run)
     outcome, error = outcome_of(context, run), execution.error if execution else ""
-    opening = gist_of(context, report, known.prompt).opening if report else ""
+    opening = report_summary(context, report, known.prompt).opening if report else ""
     hint = "When it began; for a run known only by its report, when it finished"
     return Record(
         (execution and execution.id) or f"{known.id}/{report.stem if report else run.at}",
@@ -145,7 +145,7 @@ def own_run_record(context: Context, run: Run) -> Record:
 
 
 def incidents_of(
-    context: Context, crons: Sequence[ProfileCron], wanted: Callable[[Tracked], bool]
+    context: Context, crons: Sequence[ProfileCron], wanted: Callable[[JobDetails], bool]
 ) -> Collection:
     sources = [source(f"executions of {each.profile.name}", each.history.path) for each in crons]
     if crons and all(each.history.incidents is None for each in crons):
@@ -155,10 +155,10 @@ def incidents_of(
         unknown = Count(None, "unavailable -- this release of Hermes records no incidents")
         return Collection(unknown, sources=sources, empty="Failures are listed among the runs.")
     found = [
-        (cron.tracked[each.job_id], each)
+        (cron.by_id[each.job_id], each)
         for cron in crons
         for each in cron.history.incidents or ()
-        if wanted(cron.tracked[each.job_id])
+        if wanted(cron.by_id[each.job_id])
     ]
     found.sort(key=lambda pair: (pair[1].state == "closed", -(pair[1].last_at or 0)))
     return Collection.of(
@@ -170,7 +170,9 @@ def incidents_of(
     )
 
 
-def _incident_record(context: Context, known: Tracked, incident: Incident, merged: bool) -> Record:
+def _incident_record(
+    context: Context, known: JobDetails, incident: Incident, merged: bool
+) -> Record:
     return Record(
         incident.id,
         job_name(context, known),

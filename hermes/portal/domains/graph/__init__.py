@@ -8,13 +8,13 @@ from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.graph import checks, lists
 from hermes.portal.domains.graph.browser import Browser
 from hermes.portal.domains.graph.pages import graph_page
-from hermes.portal.domains.parts import Detail, Part, unavailable
+from hermes.portal.domains.parts import Detail, Part, tile, unavailable
 from hermes.portal.model import Collection, Count, Field, Finding, Observation, Source
 from hermes.portal.query import Filter, Query
 from hermes.portal.readers.config import machine_zone, zone_of
-from hermes.portal.readers.graph import Graph, read_graph
-from hermes.portal.readers.graph_lists import Wanted
-from hermes.portal.readers.graph_schema import TABLES, graph_path
+from hermes.portal.readers.graph.facts import Graph, read_graph
+from hermes.portal.readers.graph.lists import Wanted
+from hermes.portal.readers.graph.schema import TABLES, graph_path
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
@@ -34,8 +34,6 @@ class GraphDomain(SnapshotDomain[Graph]):
         ),
         Filter("kind", "Kind", "Nodes of one kind, such as `Class`"),
     )
-
-    _held: Browser | None = None
 
     def read(self) -> Graph:
         return read_graph(self.context)
@@ -58,10 +56,6 @@ class GraphDomain(SnapshotDomain[Graph]):
         edge_rule = f"rows of edges, counted {stamp}" if stamp else "rows of edges: counting…"
         built = iso_time(facts.metadata.get("last_updated"), machine_zone(self.context).info)
 
-        def tile(table: str) -> Field:
-            href, hint = url("graph", collection=table), f"Rows of {table}."
-            return Field(table, table.title(), facts.counts.get(table), "count", href, hint=hint)
-
         communities = Count(facts.counts.get("communities"), "communities in the store")
         if communities.value is None:
             communities = Count(None, "unavailable -- the store has no readable communities")
@@ -75,7 +69,15 @@ class GraphDomain(SnapshotDomain[Graph]):
                 Count(edges, edge_rule),
             ],
             metrics=[
-                tile("nodes"),
+                tile(
+                    Query(),
+                    "/graph",
+                    "nodes",
+                    "Nodes",
+                    facts.counts.get("nodes"),
+                    "rows of nodes",
+                    collection="nodes",
+                ),
                 Field(
                     "edges",
                     "Edges",
@@ -85,8 +87,24 @@ class GraphDomain(SnapshotDomain[Graph]):
                     hint=f"R{edge_rule[1:]}",
                     shown="" if counted else "counting…",
                 ),
-                tile("communities"),
-                tile("flows"),
+                tile(
+                    Query(),
+                    "/graph",
+                    "communities",
+                    "Communities",
+                    facts.counts.get("communities"),
+                    "rows of communities",
+                    collection="communities",
+                ),
+                tile(
+                    Query(),
+                    "/graph",
+                    "flows",
+                    "Flows",
+                    facts.counts.get("flows"),
+                    "rows of flows",
+                    collection="flows",
+                ),
                 Field("last_build", "Last build", built, "time", url("graph", collection="build")),
                 Field("size", "Size", facts.size, "bytes"),
                 Field(
@@ -145,10 +163,8 @@ class GraphDomain(SnapshotDomain[Graph]):
 
     def _browser(self, snapshot: Graph) -> Browser:
         """One for each commit, so that a new count of edges keeps the orders worked out."""
-        facts, held = snapshot.known(), self._held
-        if not held or held.facts is not facts:
-            self._held = held = Browser(facts)
-        return held
+        facts = snapshot.known()
+        return self.context.cache.get("graph browser", lambda: Browser(facts), version=facts)
 
 
 def _without_graph(problem: Unreadable) -> Collection:

@@ -1,12 +1,13 @@
 """Page the lists of one commit of a graph store, working each order out once."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
-from typing import Any, TypeVar, cast
+from functools import partial
+from typing import TypeVar
 
 from hermes.portal.model import Record, Rows
-from hermes.portal.readers.graph import Facts
-from hermes.portal.readers.graph_lists import Ids
+from hermes.portal.readers.graph.facts import Facts
+from hermes.portal.readers.graph.lists import Ids
+from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.schema import Database
 
 T = TypeVar("T")
@@ -19,17 +20,12 @@ class Browser:
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
         self._root = facts.metadata.get("repo_root", "").rstrip("/\\")
-        store = facts.store
-
-        @lru_cache(_KEPT_ORDERS)
-        def kept(order: Callable[..., Any], *arguments: Hashable) -> Any:
-            return store.read(lambda db: order(db, *arguments), ORDER_SECONDS)
-
-        self._kept = kept
+        self._orders = Cache(_KEPT_ORDERS)
 
     def order(self, order: Callable[..., T], *arguments: Hashable) -> T:
         """`order(db, *arguments)`. Raises `Unreadable`."""
-        return cast(T, self._kept(order, *arguments))
+        read = partial(self.facts.store.read, lambda db: order(db, *arguments), ORDER_SECONDS)
+        return self._orders.get((order, *arguments), read)
 
     def rows(self, ids: Ids, make: Callable[[Database, Ids], Sequence[Record]]) -> Rows:
         def fetch(offset: int, limit: int) -> Sequence[Record]:

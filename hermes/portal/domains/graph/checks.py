@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
-from hermes.portal.readers.graph import Graph
+from hermes.portal.readers.graph.facts import Graph
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.text.times import iso_time
 

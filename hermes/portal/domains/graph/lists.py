@@ -5,10 +5,10 @@ from collections.abc import Callable
 from hermes.portal.domains.graph import records
 from hermes.portal.domains.graph.browser import Browser
 from hermes.portal.model import Collection, Count, Field, Record, rows_of
-from hermes.portal.readers import graph_lists as order
-from hermes.portal.readers.graph import Facts, Graph
-from hermes.portal.readers.graph_lists import Wanted
-from hermes.portal.readers.graph_schema import COMMUNITIES, FLOWS, RISKS
+from hermes.portal.readers.graph import lists as order
+from hermes.portal.readers.graph.facts import Facts, Graph
+from hermes.portal.readers.graph.lists import Wanted
+from hermes.portal.readers.graph.schema import COMMUNITIES, FLOWS, RISKS
 from hermes.portal.sources.schema import Table
 from hermes.portal.text.times import Zone, exact_time, iso_time
 

@@ -11,11 +11,11 @@ from hermes.portal.domains.graph.lists import needing
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.model import Collection, Count, Field, Link
 from hermes.portal.paging import paged
-from hermes.portal.readers import graph_lists as order
-from hermes.portal.readers import graph_rows as read
-from hermes.portal.readers.graph_lists import End
-from hermes.portal.readers.graph_rows import Node
-from hermes.portal.readers.graph_schema import COMMUNITIES, EDGES, MEMBERSHIPS
+from hermes.portal.readers.graph import lists as order
+from hermes.portal.readers.graph import rows as read
+from hermes.portal.readers.graph.lists import End
+from hermes.portal.readers.graph.rows import Node
+from hermes.portal.readers.graph.schema import COMMUNITIES, EDGES, MEMBERSHIPS
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.text.urls import url
 
@@ -53,7 +53,9 @@ def _node_page(browser: Browser, node: Node) -> Detail:
     record = replace(
         listed,
         subtitle=node.docstring,
-        body="".join(doubled.groups("")) if doubled else node.signature * (node.kind != "File"),
+        body="".join(doubled.groups(""))
+        if doubled
+        else (node.signature if node.kind != "File" else ""),
         format="code",
         fields=[
             *listed.fields,

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from hermes.portal.domains.graph.browser import Browser
 from hermes.portal.model import Field, Record, Rows
-from hermes.portal.readers import graph_rows as read
-from hermes.portal.readers.graph_lists import End, Ids
-from hermes.portal.readers.graph_rows import Community, Edge, Flow, Node, Risk
+from hermes.portal.readers.graph import rows as read
+from hermes.portal.readers.graph.lists import End, Ids
+from hermes.portal.readers.graph.rows import Community, Edge, Flow, Node, Risk
 from hermes.portal.sources.schema import Database
 from hermes.portal.text.urls import url
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from hermes.portal.domains.base import SnapshotDomain
-from hermes.portal.domains.health import checks, gateways, pulses, services, storage
+from hermes.portal.domains.health import checks, gateways, heartbeats, services, storage
 from hermes.portal.domains.health.overview import overview
 from hermes.portal.domains.health.snapshot import Snapshot, read_snapshot
 from hermes.portal.domains.parts import Detail, Part, matching
 from hermes.portal.model import Collection, Finding, Link, Observation, Record, Source, rows_of
 from hermes.portal.query import Filter, Query
-from hermes.portal.readers.heartbeats import HEARTBEATS
+from hermes.portal.readers.health.heartbeats import HEARTBEATS
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
@@ -25,19 +25,16 @@ class HealthDomain(SnapshotDomain[Snapshot]):
     summary = "Whether each gateway, ticker and service is alive now, and how much disk is left."
     filters = (Filter("profile", "Profile", "What belongs to one profile"),)
     headline = "gateways_running"
-    _last: Snapshot | None = None
 
     def read(self) -> Snapshot:
-        fresh, last = read_snapshot(self.context), self._last
-        self._last = kept = last if last is not None and last == fresh else fresh
-        return kept
+        return read_snapshot(self.context)
 
     def sources(self, query: Query) -> Sequence[Source]:
         homes = [source(f"profile {each.name}", each.path) for each in self.chosen(query)]
         return [*homes, *services.service_sources(self.context)]
 
     def options(self, snapshot: Snapshot, _key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
-        return [(each.name, each.name) for each in snapshot.vitals]
+        return [(each.name, each.name) for each in snapshot.liveness]
 
     def summarise(self, snapshot: Snapshot, query: Query) -> Collection:
         return overview(self._present(snapshot).of(query.get("profile")), query)
@@ -51,9 +48,14 @@ class HealthDomain(SnapshotDomain[Snapshot]):
                 "gateways", "Gateways", lambda: gateways.gateways_collection(own()), main_preview=10
             ),
             Part("platforms", "Platforms", lambda: gateways.platforms_collection(own())),
-            Part("tickers", "Cron tickers", lambda: pulses.tickers_collection(own()), half=True),
             Part(
-                "heartbeats", "Heartbeats", lambda: pulses.heartbeats_collection(own()), half=True
+                "tickers", "Cron tickers", lambda: heartbeats.tickers_collection(own()), half=True
+            ),
+            Part(
+                "heartbeats",
+                "Heartbeats",
+                lambda: heartbeats.heartbeats_collection(own()),
+                half=True,
             ),
             Part("services", "Services", lambda: services.services_collection(self.context, own())),
             Part("ports", "Ports", lambda: services.ports_collection(own())),
@@ -62,9 +64,9 @@ class HealthDomain(SnapshotDomain[Snapshot]):
         ]
 
     def page(self, snapshot: Snapshot, record_id: str, _query: Query) -> Detail | None:
-        for vitals in snapshot.vitals:
-            if vitals.name == record_id:
-                record = replace(gateways.gateway_record(vitals), title=f"Gateway of {record_id}")
+        for liveness in snapshot.liveness:
+            if liveness.name == record_id:
+                record = replace(gateways.gateway_record(liveness), title=f"Gateway of {record_id}")
                 return Detail(record, self.listings(snapshot, Query().where(profile=record_id))[1:])
         for service in snapshot.services:
             if service.id == record_id:
@@ -79,7 +81,7 @@ class HealthDomain(SnapshotDomain[Snapshot]):
         records = [
             *(
                 replace(gateways.gateway_record(each), title=f"Gateway of {each.name}")
-                for each in own.vitals
+                for each in own.liveness
                 if each.gateway.ever_started
             ),
             *map(gateways.platform_record, gateways.platforms_of(own)),
@@ -119,12 +121,12 @@ class HealthDomain(SnapshotDomain[Snapshot]):
 
 def _plain_records(snapshot: Snapshot) -> Iterator[tuple[str, Record]]:
     """Each record whose page needs no more reading, with the key of its collection."""
-    for vitals in pulses.tickers_of(snapshot):
-        title = f"Cron ticker of {vitals.name}"
-        yield "tickers", replace(pulses.ticker_record(vitals), title=title)
+    for liveness in heartbeats.tickers_of(snapshot):
+        title = f"Cron ticker of {liveness.name}"
+        yield "tickers", replace(heartbeats.ticker_record(liveness), title=title)
     yield from (("ports", services.port_record(each)) for each in snapshot.ports)
     yield from (("storage", storage.stored_record(each)) for each in snapshot.stored)
-    yield from (("heartbeats", pulses.beat_record(each)) for each in snapshot.beats)
+    yield from (("heartbeats", heartbeats.beat_record(each)) for each in snapshot.beats)
 
 
 def build_domain(context: Context) -> HealthDomain:

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hermes.portal.domains.health.gateways import is_current
-from hermes.portal.domains.health.pulses import ticker_id
-from hermes.portal.domains.health.snapshot import Snapshot, Vitals
+from hermes.portal.domains.health.heartbeats import ticker_id
+from hermes.portal.domains.health.snapshot import Snapshot
 from hermes.portal.domains.health.storage import LOW_DISK_BYTES
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
-from hermes.portal.readers.gateway_files import Platform
-from hermes.portal.readers.services import Service
-from hermes.portal.readers.storage import Volume
-from hermes.portal.readers.ticker import AHEAD
+from hermes.portal.readers.cron.ticker import AHEAD
+from hermes.portal.readers.health.gateway_files import Platform
+from hermes.portal.readers.health.liveness import Liveness
+from hermes.portal.readers.health.services import Service
+from hermes.portal.readers.health.storage import Volume
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import DEFAULT
 from hermes.portal.text.commands import hermes_command
@@ -23,18 +24,18 @@ from hermes.portal.text.urls import url
 
 
 def findings(snapshot: Snapshot) -> Iterator[Finding]:
-    for vitals in snapshot.vitals:
-        gateway, name = vitals.gateway, vitals.name
-        if vitals.is_down:
-            yield _gateway_down(snapshot, vitals)
+    for liveness in snapshot.liveness:
+        gateway, name = liveness.gateway, liveness.name
+        if liveness.is_down:
+            yield _gateway_down(snapshot, liveness)
         elif gateway.state == "stopped" and gateway.recorded == "startup_failed":
-            yield from () if gateway.served_by else [_failed_start(snapshot, vitals)]
-        if vitals.ticker_is_stuck:
-            yield _ticker_stuck(vitals)
+            yield from () if gateway.served_by else [_failed_start(snapshot, liveness)]
+        if liveness.ticker_is_stuck:
+            yield _ticker_stuck(liveness)
         for platform in gateway.platforms:
             if platform.state in ("fatal", "paused") and is_current(gateway, platform):
                 yield _platform_down(name, platform)
-        for error in (*gateway.problems, *vitals.ticker.problems, vitals.backends.problem):
+        for error in (*gateway.problems, *liveness.ticker.problems, liveness.backends.problem):
             if error:
                 yield _unreadable(error, name, url("health", name))
     yield from (_service_failed(each) for each in snapshot.services if _has_failed(snapshot, each))
@@ -43,8 +44,8 @@ def findings(snapshot: Snapshot) -> Iterator[Finding]:
     yield from (_disk_low(each) for each in snapshot.volumes if each.free < LOW_DISK_BYTES)
 
 
-def _start_command(snapshot: Snapshot, vitals: Vitals) -> str:
-    owner = vitals.gateway.served_by or vitals.name
+def _start_command(snapshot: Snapshot, liveness: Liveness) -> str:
+    owner = liveness.gateway.served_by or liveness.name
     for service in snapshot.of(owner).services:
         if service.file.runs_gateway:
             command = hermes_command(owner, "gateway", "start")
@@ -56,34 +57,34 @@ def _is_system_unit(service: Service) -> bool:
     return (service.folder.manager, service.folder.scope) == ("systemd", "system")
 
 
-def _jobs_stopped(vitals: Vitals) -> str:
-    return f"{plural(vitals.waiting, 'scheduled job')} cannot fire." if vitals.waiting else ""
+def _jobs_stopped(liveness: Liveness) -> str:
+    return f"{plural(liveness.waiting, 'scheduled job')} cannot fire." if liveness.waiting else ""
 
 
-def _gateway_down(snapshot: Snapshot, vitals: Vitals) -> Finding:
-    gateway = vitals.gateway
+def _gateway_down(snapshot: Snapshot, liveness: Liveness) -> Finding:
+    gateway = liveness.gateway
     said = [
         gateway.reason,
         "It recorded no stop, so it crashed or was killed." if gateway.claims_to_run else "",
         gateway.exit_reason and f"It said: {preview(gateway.exit_reason, 300).rstrip('.')}.",
-        _jobs_stopped(vitals),
+        _jobs_stopped(liveness),
     ]
     return Finding(
         "gateway_down",
         "error",
-        vitals.name,
+        liveness.name,
         "The gateway is not running",
-        url("health", vitals.name),
+        url("health", liveness.name),
         detail=" ".join(filter(None, said)),
         since=gateway.last_seen_at,
         fix="Start it." if gateway.claims_to_run else "Start it, or pause the jobs.",
-        command=_start_command(snapshot, vitals),
+        command=_start_command(snapshot, liveness),
     )
 
 
-def _failed_start(snapshot: Snapshot, vitals: Vitals) -> Finding:
+def _failed_start(snapshot: Snapshot, liveness: Liveness) -> Finding:
     return replace(
-        _gateway_down(snapshot, vitals),
+        _gateway_down(snapshot, liveness),
         kind="gateway_start_failed",
         severity="warning",
         title="The gateway failed to start",
@@ -91,8 +92,8 @@ def _failed_start(snapshot: Snapshot, vitals: Vitals) -> Finding:
     )
 
 
-def _ticker_stuck(vitals: Vitals) -> Finding:
-    ticker, gateway = vitals.ticker, vitals.gateway
+def _ticker_stuck(liveness: Liveness) -> Finding:
+    ticker, gateway = liveness.ticker, liveness.gateway
     if ticker.state == "failing":
         title, since = "The cron ticker is failing", ticker.success_at
         cause = preview(ticker.error, 300).rstrip(".") or "errors.log should say why"
@@ -106,15 +107,15 @@ def _ticker_stuck(vitals: Vitals) -> Finding:
     return Finding(
         "ticker_stale",
         "error",
-        vitals.name,
+        liveness.name,
         title,
-        url("health", ticker_id(vitals.name)),
-        detail=f"{detail} {_jobs_stopped(vitals)}".strip(),
+        url("health", ticker_id(liveness.name)),
+        detail=f"{detail} {_jobs_stopped(liveness)}".strip(),
         since=since,
         fix="It starts with the gateway." if stopped else "Restart the gateway.",
         command=""
         if stopped
-        else hermes_command(gateway.served_by or vitals.name, "gateway", "restart"),
+        else hermes_command(gateway.served_by or liveness.name, "gateway", "restart"),
         caused_by=("gateway_down",),
     )
 
@@ -138,7 +139,7 @@ def _has_failed(snapshot: Snapshot, service: Service) -> bool:
     if not service.profile or service.state.word not in ("failed", "restarting"):
         return False
     # A gateway that is told to stop may exit with an error, which its manager calls a failure.
-    recorded = snapshot.of(service.profile).vitals[0].gateway.recorded
+    recorded = snapshot.of(service.profile).liveness[0].gateway.recorded
     return not (
         service.file.runs_gateway and (service.state.word, recorded) == ("failed", "stopped")
     )
@@ -187,13 +188,13 @@ def _unreadable(error: Unreadable, profile: str, href: str) -> Finding:
 
 
 def observations(snapshot: Snapshot) -> Iterator[Observation]:
-    for vitals in snapshot.vitals:
-        for error in (*vitals.gateway.problems, *vitals.ticker.problems):
+    for liveness in snapshot.liveness:
+        for error in (*liveness.gateway.problems, *liveness.ticker.problems):
             where, name = str(error.path), error.path.name
             yield Observation("warn" if error.cause == AHEAD else "drift", where, name, error.cause)
-        gateway = vitals.gateway
+        gateway = liveness.gateway
         if gateway.state == "unknown" and gateway.pid is None and not gateway.problems:
             detail = "the gateway's files are there, and no process id was read from them"
-            yield Observation("drift", str(vitals.profile.path), "health.gateways", detail)
+            yield Observation("drift", str(liveness.profile.path), "health.gateways", detail)
     for error in snapshot.service_problems:
         yield Observation("warn", str(error.path), "health.services", error.cause)

@@ -2,11 +2,17 @@
 
 from collections.abc import Sequence
 
-from hermes.portal.domains.health.snapshot import Snapshot, Vitals
+from hermes.portal.domains.health.snapshot import Snapshot
 from hermes.portal.model import Collection, Field, Record, Source, Status, Tone
 from hermes.portal.paging import paged
-from hermes.portal.readers.gateway import Gateway
-from hermes.portal.readers.gateway_files import HEARTBEAT_FILE, PID_FILE, STATE_FILE, Platform
+from hermes.portal.readers.health.gateway import Gateway
+from hermes.portal.readers.health.gateway_files import (
+    HEARTBEAT_FILE,
+    PID_FILE,
+    STATE_FILE,
+    Platform,
+)
+from hermes.portal.readers.health.liveness import Liveness
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import preview
 from hermes.portal.text.urls import url
@@ -15,15 +21,15 @@ RUNNING_RULE = "Its process is alive with the recorded start time, or its pulse 
 _PLATFORM_TONES: dict[str, Tone] = {"connected": "ok", "connecting": "info", "fatal": "bad"}
 
 
-def gateway_record(vitals: Vitals) -> Record:
-    gateway, name = vitals.gateway, vitals.name
+def gateway_record(liveness: Liveness) -> Record:
+    gateway, name = liveness.gateway, liveness.name
     ending = gateway.exit_reason if gateway.state == "stopped" else ""
     return Record(
         name,
         name,
         gateway.reason + (ending and f" It said: {preview(ending, 300)}"),
         href=url("health", name),
-        status=_status(vitals),
+        status=_status(liveness),
         fields=[
             Field("profile", "Profile", name, column=False),
             Field("state", "State", gateway.state, column=False, hint=RUNNING_RULE),
@@ -32,7 +38,7 @@ def gateway_record(vitals: Vitals) -> Record:
             Field(
                 "jobs",
                 "Jobs scheduled",
-                vitals.jobs,
+                liveness.jobs,
                 "count",
                 url("cron", profile=name),
                 hint="Enabled cron jobs that have a next run.",
@@ -41,41 +47,41 @@ def gateway_record(vitals: Vitals) -> Record:
             Field("pid", "Process", gateway.pid, column=False),
             Field("recorded", "Its own last word", gateway.recorded or None, column=False),
             Field("served_by", "Served by", gateway.served_by or None, column=False),
-            Field("scheduler", "Jobs fired by", vitals.scheduler or None, column=False),
+            Field("scheduler", "Jobs fired by", liveness.scheduler or None, column=False),
         ],
     )
 
 
-def _status(vitals: Vitals) -> Status:
-    gateway = vitals.gateway
+def _status(liveness: Liveness) -> Status:
+    gateway = liveness.gateway
     if gateway.state == "running":
         troubled = gateway.recorded in ("degraded", "draining") and gateway.verified
         return Status(gateway.recorded, "warn") if troubled else Status("running", "ok")
     if gateway.state == "unknown":
         return Status("cannot tell", "info")
-    if vitals.is_down:
+    if liveness.is_down:
         return Status("not running", "bad")
     if gateway.recorded == "startup_failed":
         return Status("failed to start", "warn")
     return Status("stopped" if gateway.ever_started else "never started", "idle")
 
 
-def gateway_sources(vitals: Sequence[Vitals], *names: str) -> list[Source]:
+def gateway_sources(liveness: Sequence[Liveness], *names: str) -> list[Source]:
     names = names or (STATE_FILE, PID_FILE, HEARTBEAT_FILE)
-    return [source(each.name, each.profile.path / name) for each in vitals for name in names]
+    return [source(each.name, each.profile.path / name) for each in liveness for name in names]
 
 
 def gateway_notes(snapshot: Snapshot) -> list[str]:
-    return [f"{error}." for each in snapshot.vitals for error in each.gateway.problems]
+    return [f"{error}." for each in snapshot.liveness for error in each.gateway.problems]
 
 
 def gateways_collection(snapshot: Snapshot) -> Collection:
     return Collection.of(
-        paged(snapshot.vitals, gateway_record),
+        paged(snapshot.liveness, gateway_record),
         "profiles, each with the gateway that serves it",
         heading="Profile",
         notes=gateway_notes(snapshot),
-        sources=gateway_sources(snapshot.vitals),
+        sources=gateway_sources(snapshot.liveness),
     )
 
 
@@ -86,7 +92,7 @@ def is_current(gateway: Gateway, platform: Platform) -> bool:
 
 
 def platforms_of(snapshot: Snapshot) -> list[tuple[Gateway, Platform]]:
-    return [(each.gateway, door) for each in snapshot.vitals for door in each.gateway.platforms]
+    return [(each.gateway, door) for each in snapshot.liveness for door in each.gateway.platforms]
 
 
 def platform_record(pair: tuple[Gateway, Platform]) -> Record:
@@ -109,7 +115,7 @@ def platform_record(pair: tuple[Gateway, Platform]) -> Record:
 
 
 def platforms_collection(snapshot: Snapshot) -> Collection:
-    errors = [error for each in snapshot.vitals for error in each.gateway.problems]
+    errors = [error for each in snapshot.liveness for error in each.gateway.problems]
     platforms = platforms_of(snapshot)
     blind = [error for error in errors if error.path.name == STATE_FILE]
     if blind and not platforms:
@@ -120,5 +126,5 @@ def platforms_collection(snapshot: Snapshot) -> Collection:
         heading="Platform",
         empty="No platform is recorded. That is normal for a gateway that only runs cron jobs.",
         notes=[f"{error}." for error in blind],
-        sources=gateway_sources(snapshot.vitals, STATE_FILE),
+        sources=gateway_sources(snapshot.liveness, STATE_FILE),
     )

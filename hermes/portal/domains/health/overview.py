@@ -1,6 +1,6 @@
 """The six figures at the top of the health page."""
 
-from hermes.portal.domains.health import gateways, pulses, services
+from hermes.portal.domains.health import gateways, heartbeats, services
 from hermes.portal.domains.health.snapshot import Snapshot
 from hermes.portal.model import Collection, Count, Field
 from hermes.portal.query import Query
@@ -12,11 +12,11 @@ def overview(snapshot: Snapshot, query: Query) -> Collection:
     def href(collection: str) -> str:
         return query.url("/health", collection=collection)
 
-    states = [each.gateway.state for each in snapshot.vitals]
+    states = [each.gateway.state for each in snapshot.liveness]
     alive = None if "unknown" in states and "running" not in states else states.count("running")
-    running, stale = services.running_services(snapshot), pulses.stale_beats(snapshot)
-    tickers = pulses.tickers_of(snapshot)
-    statuses = map(pulses.ticker_status, tickers)
+    running, stale = services.running_services(snapshot), heartbeats.stale_beats(snapshot)
+    tickers = heartbeats.tickers_of(snapshot)
+    statuses = map(heartbeats.ticker_status, tickers)
     worst = min(statuses, key=lambda each: _WORST_FIRST.index(each.tone), default=None)
     installed = len(snapshot.services)
     return Collection(
@@ -24,7 +24,7 @@ def overview(snapshot: Snapshot, query: Query) -> Collection:
         notes=[*gateways.gateway_notes(snapshot), *snapshot.service_notes],
         extra_counts=[
             Count(running, "running services"),
-            Count(stale, pulses.STALE_BEATS),
+            Count(stale, heartbeats.STALE_BEATS),
             Count(alive, "profiles that a running gateway serves"),
         ],
         metrics=[
@@ -42,7 +42,7 @@ def overview(snapshot: Snapshot, query: Query) -> Collection:
                 "Cron ticker",
                 worst.word if worst else None,
                 href=href("tickers"),
-                hint=f"The worst of any profile. {pulses.TICKER_RULE}",
+                hint=f"The worst of any profile. {heartbeats.TICKER_RULE}",
             ),
             Field(
                 "last_success_at",
@@ -66,7 +66,7 @@ def overview(snapshot: Snapshot, query: Query) -> Collection:
                 stale,
                 "count",
                 href("heartbeats"),
-                hint=f"{pulses.STALE_BEATS.capitalize()}.",
+                hint=f"{heartbeats.STALE_BEATS.capitalize()}.",
             ),
             Field(
                 "free_bytes",

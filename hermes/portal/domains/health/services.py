@@ -7,8 +7,13 @@ from hermes.portal.domains.health.snapshot import Snapshot
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.model import Collection, Count, Field, Link, Record, Source, Status, Tone
 from hermes.portal.paging import paged
-from hermes.portal.readers.ports import Port
-from hermes.portal.readers.services import OUTPUT_LINES, Service, output_lines, service_folders
+from hermes.portal.readers.health.ports import Port
+from hermes.portal.readers.health.services import (
+    OUTPUT_LINES,
+    Service,
+    output_lines,
+    service_folders,
+)
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.sources.machine import machine_of

@@ -3,7 +3,7 @@
 from hermes.portal.domains.health.snapshot import Snapshot
 from hermes.portal.model import Collection, Field, Record, Status
 from hermes.portal.paging import paged, unknown_last
-from hermes.portal.readers.storage import Stored, Volume
+from hermes.portal.readers.health.storage import Stored, Volume
 from hermes.portal.sources.files import source
 from hermes.portal.text.urls import url
 
@@ -38,7 +38,7 @@ def storage_collection(snapshot: Snapshot) -> Collection:
         heading="What",
         empty="Hermes has stored nothing here yet.",
         notes=[each.size.note for each in stored],
-        sources=[source(each.name, each.profile.path) for each in snapshot.vitals],
+        sources=[source(each.name, each.profile.path) for each in snapshot.liveness],
     )
 
 
@@ -72,5 +72,5 @@ def disks_collection(snapshot: Snapshot) -> Collection:
         "disks that hold a profile, and report their size",
         heading="Disk of",
         empty="No disk reports its size.",
-        sources=[source(each.name, each.profile.path) for each in snapshot.vitals],
+        sources=[source(each.name, each.profile.path) for each in snapshot.liveness],
     )

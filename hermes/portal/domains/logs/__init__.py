@@ -12,9 +12,10 @@ from hermes.portal.domains.parts import Detail, Part, unavailable
 from hermes.portal.model import Collection, Count, Field, Finding, Observation, Source
 from hermes.portal.paging import paged
 from hermes.portal.query import PROFILE, Query
-from hermes.portal.readers.log_files import PAGE_BYTES, library_folder
-from hermes.portal.readers.logs import ProfileLogs, logs_of
+from hermes.portal.readers.logs.files import PAGE_BYTES, library_folder
+from hermes.portal.readers.logs.tails import ProfileLogs, logs_of
 from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import common_failure
 from hermes.portal.sources.files import source
 from hermes.portal.sources.home import exists
 from hermes.portal.text.mask import preview
@@ -153,8 +154,8 @@ class LogsDomain(SnapshotDomain[Snapshot]):
                 yield Observation("drift", label, "logs.files", f"{problem}.")
             for note in logs.folder.notes:
                 yield Observation("warn", label, "logs.files", note)
-            for file, stretch, problem in logs.tails:
-                records = stretch.records if stretch and file.name in _STAMPED_FILES else ()
+            for file, log_page, problem in logs.tails:
+                records = log_page.records if log_page and file.name in _STAMPED_FILES else ()
                 if problem:
                     yield Observation("warn", label, file.name, f"{problem}.")
                 elif records and not any(r.at and r.level and not r.by_words for r in records):
@@ -167,11 +168,10 @@ class LogsDomain(SnapshotDomain[Snapshot]):
 
 def _unavailable(logs: Sequence[ProfileLogs]) -> Collection | None:
     """A stand-in when no profile's folder could be listed."""
-    problems = [each.folder.problem for each in logs if each.folder.problem and not each.tails]
-    if not problems or len(problems) < len(logs):
+    failure = common_failure(None if each.tails else each.folder.problem for each in logs)
+    if not failure:
         return None
-    worst = min(problems, key=lambda each: each.missing)
-    return replace(unavailable(worst), empty=_NO_LOGS if worst.missing else "")
+    return replace(unavailable(failure), empty=_NO_LOGS if failure.missing else "")
 
 
 def _notes(logs: Sequence[ProfileLogs]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Severity
-from hermes.portal.readers.logs import ProfileLogs, Signature
+from hermes.portal.readers.logs.tails import ProfileLogs, Signature
 from hermes.portal.sources.context import Context
 from hermes.portal.text.commands import hermes_command
 from hermes.portal.text.mask import preview

@@ -5,7 +5,14 @@ from dataclasses import replace
 
 from hermes.portal.domains.parts import matching
 from hermes.portal.query import Filter, Query
-from hermes.portal.readers.logs import ProfileLogs, Sighting, Signature, Stretch, Tail, newest_first
+from hermes.portal.readers.logs.tails import (
+    LogPage,
+    ProfileLogs,
+    Sighting,
+    Signature,
+    Tail,
+    newest_first,
+)
 from hermes.portal.text.log_records import LEVELS
 
 LEVEL = Filter("level", "Level", "Records of this level or worse", where="both", choices=LEVELS)
@@ -63,9 +70,9 @@ def files_in(logs: Iterable[ProfileLogs], query: Query) -> list[tuple[str, Tail]
     return sorted(found, key=lambda pair: -pair[1].file.modified)
 
 
-def sightings_in(stretch: Stretch, name: str, profile: str) -> list[Sighting]:
+def sightings_in(log_page: LogPage, name: str, profile: str) -> list[Sighting]:
     """One file's records, the last written first."""
-    return [Sighting(record, (name,), profile) for record in reversed(stretch.records)]
+    return [Sighting(record, (name,), profile) for record in reversed(log_page.records)]
 
 
 def _with_only(signature: Signature, sightings: Sequence[Sighting]) -> Signature:

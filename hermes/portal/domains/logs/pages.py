@@ -13,7 +13,14 @@ from hermes.portal.model import Collection, Field, Link, Record
 from hermes.portal.paging import paged
 from hermes.portal.query import Query
 from hermes.portal.readers.config import zone_of
-from hermes.portal.readers.logs import ProfileLogs, Sighting, Signature, Stretch, Tail, stretch_of
+from hermes.portal.readers.logs.tails import (
+    LogPage,
+    ProfileLogs,
+    Sighting,
+    Signature,
+    Tail,
+    log_page_of,
+)
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
@@ -24,18 +31,18 @@ def file_page(context: Context, profile: str, tail: Tail, query: Query) -> Detai
     file, before = tail.file, query.number("before")
 
     @cache
-    def stretch() -> Stretch:
+    def log_page() -> LogPage:
         # The snapshot's own tail, so that each error's signature is there to link to.
-        return tail.stretch if tail.stretch and not before else stretch_of(context, file, before)
+        return tail.log_page if tail.log_page and not before else log_page_of(context, file, before)
 
     def listed(definition: str, empty: str, errors_only: bool) -> Collection:
-        page = stretch()
+        page = log_page()
         found: Sequence[Sighting] = narrowed(sightings_in(page, file.name, profile), query)
         if errors_only:
             found = [each for each in found if each.record.is_error]
         bounds = f"Only bytes {page.start:,} to {page.end:,} are read; Older leads further back."
         return Collection.of(
-            record_rows(context, found, grouped=page is tail.stretch),
+            record_rows(context, found, grouped=page is tail.log_page),
             f"{definition} in this page of the file, the last written first",
             heading="Message",
             empty=empty,
@@ -43,11 +50,11 @@ def file_page(context: Context, profile: str, tail: Tail, query: Query) -> Detai
         )
 
     try:
-        shown = Tail(file, stretch())
+        shown = Tail(file, log_page())
     except Unreadable as error:
         shown = Tail(file, problem=error)
-    older = shown.stretch.start if shown.stretch else 0
-    steps = [("Older", str(older))] * bool(older) + [("Newest", "")] * bool(before)
+    older = shown.log_page.start if shown.log_page else 0
+    steps = ([("Older", str(older))] if older else []) + ([("Newest", "")] if before else [])
     path = url("logs", file.name)
     links = [Link(query.where(before=to).url(path), label) for label, to in steps]
     record = file_record(context, profile, shown)

@@ -8,8 +8,8 @@ from hermes.portal.model import Field, Link, Record, Rows, Status, Tone
 from hermes.portal.paging import paged
 from hermes.portal.query import Query
 from hermes.portal.readers.config import zone_of
-from hermes.portal.readers.logs import Sighting, Signature, Tail, signature_id
-from hermes.portal.readers.session_table import session_table
+from hermes.portal.readers.logs.tails import Sighting, Signature, Tail, signature_id
+from hermes.portal.readers.state_db.session_table import session_table
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.text.log_records import LEVELS, LogRecord
@@ -89,16 +89,16 @@ def signature_record(context: Context, signature: Signature, query: Query) -> Re
 
 
 def file_record(context: Context, profile: str, tail: Tail, merged: bool = False) -> Record:
-    file, stretch, problem = tail
+    file, log_page, problem = tail
     href = context.href("logs", file.name, profile)
     errors_href = context.href("logs", file.name, profile, collection="errors")
-    records = len(stretch.records) if stretch else None
-    errors = sum(each.is_error for each in stretch.records) if stretch else None
+    records = len(log_page.records) if log_page else None
+    errors = sum(each.is_error for each in log_page.records) if log_page else None
     unread = "unreadable" if problem else "compressed" if file.packed else "not counted"
     return Record(
         file.name,
         file.name,
-        badges=[] if stretch else [unread],
+        badges=[] if log_page else [unread],
         href=href,
         fields=[
             Field("profile", "Profile", profile, column=merged),
@@ -109,7 +109,7 @@ def file_record(context: Context, profile: str, tail: Tail, merged: bool = False
             Field(
                 "read",
                 "Read",
-                stretch.end - stretch.start if stretch else None,
+                log_page.end - log_page.start if log_page else None,
                 "bytes",
                 column=False,
             ),

@@ -6,12 +6,12 @@ from dataclasses import replace
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.memory import checks, current, history
 from hermes.portal.domains.memory.snapshot import OldCopy, Snapshot, read_snapshot
-from hermes.portal.domains.parts import Detail, Part, matching
+from hermes.portal.domains.parts import Detail, Part, matching, tile
 from hermes.portal.model import Collection, Count, Field, Finding, Observation, Record, Source
 from hermes.portal.paging import paged
 from hermes.portal.query import Filter, Query
-from hermes.portal.readers.backups import backups_folder
-from hermes.portal.readers.memory import FULL_PERCENT, KINDS, memory_folder
+from hermes.portal.readers.memory.backups import backups_folder
+from hermes.portal.readers.memory.entries import FULL_PERCENT, KINDS, memory_folder
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import excerpt
@@ -33,12 +33,8 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
         ),
     )
 
-    _last: Snapshot | None = None
-
     def read(self) -> Snapshot:
-        fresh, last = read_snapshot(self.context), self._last
-        self._last = kept = last if last and last == fresh else fresh
-        return kept
+        return read_snapshot(self.context)
 
     def sources(self, query: Query) -> Sequence[Source]:
         folders = [
@@ -56,15 +52,12 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
         if not own.files and own.absence:
             return current.without_memories(own.absence)
         files, readable = own.files, own.readable
-        entries = None if own.blindness else sum(len(each.entries) for each in readable)
-        chars = None if own.blindness else sum(each.content.chars for each in readable)
-        at_cap = None if own.blindness else sum(each.percent == 100 for each in readable)
-        nearly = None if own.blindness else sum(each.is_full for each in readable)
+        entries = None if own.read_failure else sum(len(each.entries) for each in readable)
+        chars = None if own.read_failure else sum(each.content.chars for each in readable)
+        at_cap = None if own.read_failure else sum(each.percent == 100 for each in readable)
+        nearly = None if own.read_failure else sum(each.is_full for each in readable)
         copies = None if history.history_problem(own) else len(own.copies)
         fullest = max(readable, key=lambda each: each.percent or 0, default=None)
-
-        def tile(key: str, label: str, size: int | None, hint: str = "", **paging: str) -> Field:
-            return Field(key, label, size, "count", query.url("/memory", **paging), hint=hint)
 
         by_use = {"collection": "files", "sort": "-used"}
         return Collection(
@@ -81,8 +74,8 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
                 Count(None if own.backups_problem else len(own.backups), "archives examined"),
             ],
             metrics=[
-                tile("files", "Files", len(files), collection="files"),
-                tile("entries", "Entries", entries, collection="entries"),
+                tile(query, "/memory", "files", "Files", len(files), collection="files"),
+                tile(query, "/memory", "entries", "Entries", entries, collection="entries"),
                 Field(
                     "fullest",
                     "Fullest",
@@ -93,15 +86,31 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
                     gauge=True,
                 ),
                 tile(
+                    query,
+                    "/memory",
                     "nearly_full",
                     "Nearly full",
                     nearly,
                     f"Files at {FULL_PERCENT}% or more.",
                     **by_use,
                 ),
-                tile("at_cap", "At cap", at_cap, "Files at or over their limit.", **by_use),
                 tile(
-                    "old_copies", "Old copies", copies, "Files in backups.", collection="snapshots"
+                    query,
+                    "/memory",
+                    "at_cap",
+                    "At cap",
+                    at_cap,
+                    "Files at or over their limit.",
+                    **by_use,
+                ),
+                tile(
+                    query,
+                    "/memory",
+                    "old_copies",
+                    "Old copies",
+                    copies,
+                    "Files in backups.",
+                    collection="snapshots",
                 ),
             ],
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from hermes.portal.domains.memory.snapshot import Snapshot
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
-from hermes.portal.readers.memory import LOOSE_SEPARATOR, MemoryFile, MemoryFolder
+from hermes.portal.readers.memory.entries import LOOSE_SEPARATOR, MemoryFile, MemoryFolder
 from hermes.portal.text.commands import hermes_command
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
@@ -98,13 +98,13 @@ def observations(snapshot: Snapshot) -> Iterator[Observation]:
 
 
 def _folder_observations(folder: MemoryFolder, files: list[MemoryFile]) -> Iterator[Observation]:
-    where, strays = str(folder.path), ", ".join(folder.strays[:5])
-    if folder.strays and not files:
-        detail = f"{plural(len(folder.strays), 'Markdown file')} on disk and none read: {strays}"
+    where, unread = str(folder.path), ", ".join(folder.unread[:5])
+    if folder.unread and not files:
+        detail = f"{plural(len(folder.unread), 'Markdown file')} on disk and none read: {unread}"
         yield Observation("drift", where, "memory.files", detail)
     elif files:
         entries = plural(sum(len(each.entries) for each in files), "entry", "entries")
         read = sum(not each.problem for each in files)
-        on_disk = plural(len(files) + len(folder.strays), "Markdown file")
+        on_disk = plural(len(files) + len(folder.unread), "Markdown file")
         detail = f"{read} of {on_disk} read, with {entries}"
-        yield Observation("info", where, "memory.files", detail + (strays and f"; not {strays}"))
+        yield Observation("info", where, "memory.files", detail + (unread and f"; not {unread}"))

@@ -8,7 +8,7 @@ from hermes.portal.domains.memory.snapshot import Snapshot
 from hermes.portal.domains.parts import Detail, Part, unavailable
 from hermes.portal.model import Collection, Field, Link, Record, Status
 from hermes.portal.paging import paged
-from hermes.portal.readers.memory import DELIMITER, KINDS, Kind, MemoryFile
+from hermes.portal.readers.memory.entries import DELIMITER, KINDS, Kind, MemoryFile
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import Masked, clip, mask
@@ -118,7 +118,7 @@ def files_collection(snapshot: Snapshot) -> Collection:
     misnamed = [
         f"{folder.path / name} is not loaded: Hermes reads {kind.file_name}, in that exact case."
         for folder in snapshot.folders
-        for name in folder.strays
+        for name in folder.unread
         for kind in KINDS
         if name.lower() == kind.file_name.lower()
     ]
@@ -133,7 +133,7 @@ def files_collection(snapshot: Snapshot) -> Collection:
 
 
 def entries_collection(snapshot: Snapshot) -> Collection:
-    if problem := snapshot.blindness if snapshot.files else snapshot.absence:
+    if problem := snapshot.read_failure if snapshot.files else snapshot.absence:
         return without_memories(problem)
     return Collection.of(
         paged(entries_of(snapshot.files), entry_record),

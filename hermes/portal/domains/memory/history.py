@@ -7,8 +7,8 @@ from hermes.portal.domains.memory.snapshot import OldCopy, Snapshot
 from hermes.portal.domains.parts import Detail, Part, unavailable
 from hermes.portal.model import Collection, Count, Field, Link, Record, Status
 from hermes.portal.paging import paged
-from hermes.portal.readers.backups import Backup
-from hermes.portal.readers.memory import KINDS
+from hermes.portal.readers.memory.backups import Backup
+from hermes.portal.readers.memory.entries import KINDS
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import mask

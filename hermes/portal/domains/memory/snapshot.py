@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from hermes.portal.query import Query
-from hermes.portal.readers.backups import Backup, read_backups
-from hermes.portal.readers.memory import (
+from hermes.portal.readers.agents.snapshots import StateSnapshot, state_snapshots
+from hermes.portal.readers.memory.backups import Backup, read_backups
+from hermes.portal.readers.memory.entries import (
     KINDS,
     Kind,
     Memories,
@@ -15,14 +16,12 @@ from hermes.portal.readers.memory import (
     memory_files,
     survey_folder,
 )
-from hermes.portal.readers.snapshots import StateSnapshot, state_snapshots
 from hermes.portal.sources.context import Context
-from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.errors import Unreadable, common_failure
 from hermes.portal.text.rewording import Changes, changes_between
 
 _KINDS = {kind.key: kind for kind in KINDS}
 _changes = lru_cache(maxsize=256)(changes_between)
-_one_error = lru_cache(maxsize=256)(Unreadable)
 
 
 @dataclass(frozen=True)
@@ -81,18 +80,12 @@ class Snapshot:
     @property
     def absence(self) -> Unreadable | None:
         """Why even the number of files is unknown: no folder could be listed."""
-        problems = [each.problem for each in self.folders if each.problem]
-        return problems[0] if problems and len(problems) == len(self.folders) else None
+        return common_failure(each.problem for each in self.folders)
 
     @property
-    def blindness(self) -> Unreadable | None:
+    def read_failure(self) -> Unreadable | None:
         """Why the number of entries is unknown: there are files, but none could be read."""
-        return self.files[0].problem if self.files and not self.readable else None
-
-
-def _kept(error: Unreadable | None) -> Unreadable | None:
-    """Errors compare by identity, and a folder that is still absent is no change."""
-    return error and _one_error(error.path, error.cause, missing=error.missing)
+        return common_failure(each.problem for each in self.files)
 
 
 def read_snapshot(context: Context) -> Snapshot:
@@ -102,7 +95,7 @@ def read_snapshot(context: Context) -> Snapshot:
     try:
         backups = read_backups(context)
     except Unreadable as error:
-        problem = _kept(error)
+        problem = error.again()
     copies = []
     for backup in backups:
         for file_id in sorted(backup.copies, key=lambda key: (not key.startswith("default/"), key)):
@@ -111,7 +104,7 @@ def read_snapshot(context: Context) -> Snapshot:
             copies.append(OldCopy(backup, profile, _KINDS[kind], content, files.get(file_id)))
     return Snapshot(
         list(files.values()),
-        [replace(each, problem=_kept(each.problem)) for each in map(survey_folder, profiles)],
+        [survey_folder(each) for each in profiles],
         backups,
         problem,
         copies,

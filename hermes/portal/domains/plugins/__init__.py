@@ -4,15 +4,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from hermes.portal.domains.base import SnapshotDomain
-from hermes.portal.domains.parts import Detail, Part, matching
+from hermes.portal.domains.parts import Detail, Part, matching, tile
 from hermes.portal.domains.plugins import checks, journals, lists, pages
-from hermes.portal.domains.plugins.snapshot import Seen, Snapshot, read_snapshot
+from hermes.portal.domains.plugins.snapshot import ListedPlugin, Snapshot, read_snapshot
 from hermes.portal.model import Collection, Count, Field, Finding, Observation, Record, Source
 from hermes.portal.paging import paged
 from hermes.portal.query import Filter, Query
 from hermes.portal.readers.config import zone_of
-from hermes.portal.readers.plugin_install import find_install
-from hermes.portal.readers.plugins import STATES
+from hermes.portal.readers.plugins.by_profile import STATES
+from hermes.portal.readers.plugins.install import find_install
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import excerpt, mask
@@ -39,13 +39,9 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
             choices=("yes", "no"),
         ),
     )
-    _last: Snapshot | None = None
 
     def read(self) -> Snapshot:
-        snapshot = read_snapshot(self.context)
-        if self._last is None or self._last != snapshot:
-            self._last = snapshot
-        return self._last
+        return read_snapshot(self.context)
 
     def sources(self, query: Query) -> Sequence[Source]:
         own = [source(f"{each.name} plugins", each.path / "plugins") for each in self.chosen(query)]
@@ -71,11 +67,6 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
         on = sum(each.verdict.state == "on" for each in own.plugins)
         named = sum(each.is_named for each in own.plugins)
 
-        def tile(key: str, label: str, size: int | None, hint: str, **filters: str) -> Field:
-            return Field(
-                key, label, size, "count", query.where(**filters).url("/plugins"), hint=hint
-            )
-
         return Collection(
             Count(len(plugins), lists.PLUGINS_RULE),
             notes=lists.snapshot_notes(own),
@@ -88,13 +79,39 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
                 Count(sum(each.size or 0 for each in plugins), "bytes in their folders"),
             ],
             metrics=[
-                tile("plugins", "Plugins", len(plugins), ""),
-                tile("on", "On", on, "Switched on in at least one profile.", state="on"),
-                tile("user", "Yours", user, "In a profile's plugins folder.", source="user"),
-                tile("bundled", "Bundled", bundled, "They come with Hermes.", source="bundled"),
+                tile(query, "/plugins", "plugins", "Plugins", len(plugins), ""),
+                tile(
+                    query.where(state="on"),
+                    "/plugins",
+                    "on",
+                    "On",
+                    on,
+                    "Switched on in at least one profile.",
+                ),
+                tile(
+                    query.where(source="user"),
+                    "/plugins",
+                    "user",
+                    "Yours",
+                    user,
+                    "In a profile's plugins folder.",
+                ),
+                tile(
+                    query.where(source="bundled"),
+                    "/plugins",
+                    "bundled",
+                    "Bundled",
+                    bundled,
+                    "They come with Hermes.",
+                ),
                 Field("kinds", "Kinds", kinds, "count", query.url("/plugins", collection="kinds")),
                 tile(
-                    "named", "Named by config", named, "Enabled, disabled or selected.", named="yes"
+                    query.where(named="yes"),
+                    "/plugins",
+                    "named",
+                    "Named by config",
+                    named,
+                    "Enabled, disabled or selected.",
                 ),
             ],
         )
@@ -119,7 +136,7 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
             Part(
                 "manifestless",
                 "Folders with no manifest",
-                lambda: known(lists.manifestless(own.strays)),
+                lambda: known(lists.manifestless(own.skipped_folders)),
                 half=True,
             ),
             Part("kinds", "Kinds", lambda: lists.kinds(own), half=True),
@@ -139,7 +156,7 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
         if own.absence:
             return lists.without_plugins(own.absence)
 
-        def hit(seen: Seen) -> Record:
+        def hit(seen: ListedPlugin) -> Record:
             about = excerpt(seen.plugin.manifest.description, text.split())
             return replace(lists.plugin_record(seen), subtitle=about, fields=())
 
@@ -156,7 +173,7 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
         return checks.observations(snapshot)
 
 
-def _words(seen: Seen) -> str:
+def _words(seen: ListedPlugin) -> str:
     manifest = seen.plugin.manifest
     names = (*manifest.hooks, *manifest.tools, *(need.name for need in manifest.needs))
     return " ".join((seen.plugin.id, manifest.name, manifest.description, *names))

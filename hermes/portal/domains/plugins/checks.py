@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from hermes.portal.domains.plugins.snapshot import Snapshot
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
-from hermes.portal.readers.plugin_journals import Journal
-from hermes.portal.readers.plugins import ProfilePlugins
+from hermes.portal.readers.plugins.by_profile import ProfilePlugins
+from hermes.portal.readers.plugins.journals import Journal
 from hermes.portal.sources.files import signature
 from hermes.portal.text.commands import hermes_command
 from hermes.portal.text.numbers import plural
@@ -14,10 +14,10 @@ from hermes.portal.text.urls import url
 
 
 def findings(snapshot: Snapshot) -> Iterator[Finding]:
-    for shelf in snapshot.shelves:
-        href = url("plugins", profile=shelf.owner)
-        for problem in shelf.problems:
-            yield unreadable_finding(problem, shelf.owner or "default", href)
+    for source_folder in snapshot.source_folders:
+        href = url("plugins", profile=source_folder.owner)
+        for problem in source_folder.problems:
+            yield unreadable_finding(problem, source_folder.owner or "default", href)
     for view in snapshot.views:
         yield from (_missing(view, name) for name in view.missing)
     for key, profile, journal in _journals(snapshot):
@@ -38,23 +38,30 @@ def _missing(view: ProfilePlugins, name: str) -> Finding:
         f"The enabled plugin {name} {'is not installed' if sure else 'was not found'}",
         url("plugins", profile=profile, collection="missing"),
         detail=f"plugins.enabled names it, but no plugin has that name or key.{doubt}",
-        since=config[2] / 1e9 if config else None,
+        since=config.modified if config else None,
         fix="Install it, or take its name out of plugins.enabled.",
         command=hermes_command(profile, "config", "edit"),
     )
 
 
 def observations(snapshot: Snapshot) -> Iterator[Observation]:
-    for shelf in snapshot.shelves:
-        where = str(shelf.path)
-        for problem in shelf.problems:
+    for source_folder in snapshot.source_folders:
+        where = str(source_folder.path)
+        for problem in source_folder.problems:
             subject = problem.path.name
             yield Observation(
-                "warn" if shelf.plugins else "drift", str(problem.path), subject, problem.cause
+                "warn" if source_folder.plugins else "drift",
+                str(problem.path),
+                subject,
+                problem.cause,
             )
-        if shelf.plugins or shelf.strays:
-            detail = f"{plural(len(shelf.plugins), 'plugin')} read"
-            detail += f", {plural(len(shelf.strays), 'folder')} passed over" * bool(shelf.strays)
+        if source_folder.plugins or source_folder.skipped_folders:
+            detail = f"{plural(len(source_folder.plugins), 'plugin')} read"
+            detail += (
+                f", {plural(len(source_folder.skipped_folders), 'folder')} passed over"
+                if source_folder.skipped_folders
+                else ""
+            )
             yield Observation("info", where, "plugins.plugins", detail)
     for key, _, journal in _journals(snapshot):
         causes = [note.removeprefix(f"{journal.path}: ").rstrip(".") for note in journal.notes]

@@ -8,7 +8,8 @@ from typing import Any
 from hermes.portal.domains.parts import unavailable
 from hermes.portal.model import Collection, Count, Field, Record
 from hermes.portal.paging import paged
-from hermes.portal.readers.plugin_journals import Journal
+from hermes.portal.readers.plugins.journals import Journal
+from hermes.portal.sources.errors import common_failure
 from hermes.portal.sources.files import source
 from hermes.portal.text.times import Zone
 
@@ -68,10 +69,9 @@ def compaction(journals: Sequence[Journal]) -> Collection:
 def _collection(
     journals: Sequence[Journal], records: Sequence[Record], definition: str, **details: Any
 ) -> Collection:
-    problems = sorted(filter(None, (j.problem for j in journals)), key=lambda each: each.missing)
-    if problems and len(problems) == len(journals):
-        return replace(unavailable(problems[0]), empty="Its plugin writes it at the first event.")
-    notes = [f"{problem}." for problem in problems if not problem.missing]
+    if failure := common_failure(each.problem for each in journals):
+        return replace(unavailable(failure), empty="Its plugin writes it at the first event.")
+    notes = [f"{j.problem}." for j in journals if j.problem and not j.problem.missing]
     return Collection(
         Count(len(records), definition, at_least=any(each.cut for each in journals)),
         paged(records, lambda record: record),

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hermes.portal.domains.parts import unavailable
-from hermes.portal.domains.plugins.snapshot import Seen, Snapshot
+from hermes.portal.domains.plugins.snapshot import ListedPlugin, Snapshot
 from hermes.portal.model import Collection, Count, Field, Record, Status
 from hermes.portal.paging import paged
-from hermes.portal.readers.plugin_folders import Plugin, Stray
-from hermes.portal.readers.plugin_manifests import Need
-from hermes.portal.readers.plugins import ProfilePlugins
+from hermes.portal.readers.plugins.by_profile import ProfilePlugins
+from hermes.portal.readers.plugins.folders import Plugin, SkippedFolder
+from hermes.portal.readers.plugins.manifests import Need
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.text.mask import mask, preview
 from hermes.portal.text.urls import url
@@ -31,16 +31,20 @@ STATUSES = {
 
 def without_plugins(problem: Unreadable) -> Collection:
     absent = unavailable(problem)
-    return replace(absent, empty=NO_PLUGINS * problem.missing, notes=[*absent.notes, NO_CODE])
+    return replace(
+        absent, empty=NO_PLUGINS if problem.missing else "", notes=[*absent.notes, NO_CODE]
+    )
 
 
 def snapshot_notes(own: Snapshot) -> list[str]:
     notes = [] if own.sees_bundled else [NO_CODE]
     notes += [note for view in own.views for note in view.settings.notes]
-    return notes + [f"{problem}." for shelf in own.shelves for problem in shelf.problems]
+    return notes + [
+        f"{problem}." for source_folder in own.source_folders for problem in source_folder.problems
+    ]
 
 
-def plugin_record(seen: Seen, profile: str = "") -> Record:
+def plugin_record(seen: ListedPlugin, profile: str = "") -> Record:
     plugin, verdict = seen.plugin, seen.verdict
     manifest = plugin.manifest
     return Record(
@@ -69,7 +73,7 @@ def plugin_href(plugin: Plugin, profile: str = "") -> str:
     return url("plugins", mask(plugin.id), profile=profile)
 
 
-def _everywhere(seen: Seen) -> str:
+def _everywhere(seen: ListedPlugin) -> str:
     return "all" if len(seen.profiles) == len(seen.views) > 1 else ""
 
 
@@ -108,7 +112,7 @@ def kinds(own: Snapshot) -> Collection:
     )
 
 
-def needs(plugins: Sequence[Seen], named: bool = True) -> Collection:
+def needs(plugins: Sequence[ListedPlugin], named: bool = True) -> Collection:
     """`named` says which plugin each variable is for."""
 
     def record(pair: tuple[Plugin, Need]) -> Record:
@@ -135,21 +139,23 @@ def needs(plugins: Sequence[Seen], named: bool = True) -> Collection:
     )
 
 
-def manifestless(strays: Sequence[Stray]) -> Collection:
-    def record(stray: Stray) -> Record:
+def manifestless(skipped_folders: Sequence[SkippedFolder]) -> Collection:
+    def record(skipped: SkippedFolder) -> Record:
         return Record(
-            mask(str(stray.path)),
-            stray.relative,
-            f"Passed over: {stray.cause}.",
-            status=Status("unreadable", "bad") if stray.broken else None,
+            mask(str(skipped.path)),
+            skipped.relative,
+            f"Passed over: {skipped.cause}.",
+            status=Status("unreadable", "bad") if skipped.broken else None,
             fields=[
-                Field("profile", "In", stray.owner or None, shown="" if stray.owner else "bundled"),
-                Field("path", "Folder", str(stray.path), column=False),
+                Field(
+                    "profile", "In", skipped.owner or None, shown="" if skipped.owner else "bundled"
+                ),
+                Field("path", "Folder", str(skipped.path), column=False),
             ],
         )
 
     return Collection.of(
-        paged(sorted(strays, key=lambda each: (not each.broken, not each.owner)), record),
+        paged(sorted(skipped_folders, key=lambda each: (not each.broken, not each.owner)), record),
         "folders among the plugins with no manifest that can be read",
         heading="Folder",
         empty="Every folder has a manifest.",

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.plugins import lists
-from hermes.portal.domains.plugins.snapshot import Seen, Snapshot
+from hermes.portal.domains.plugins.snapshot import ListedPlugin, Snapshot
 from hermes.portal.domains.shared.folder_rows import files_collection, named_value
 from hermes.portal.model import Collection, Count, Field, Record, Status
 from hermes.portal.paging import paged
 from hermes.portal.readers.folder_files import list_files
-from hermes.portal.readers.plugin_folders import Plugin
-from hermes.portal.readers.plugin_manifests import Manifest, Option
-from hermes.portal.readers.plugins import ProfilePlugins, Surface
+from hermes.portal.readers.plugins.by_profile import ProfilePlugins, Surface
+from hermes.portal.readers.plugins.folders import Plugin
+from hermes.portal.readers.plugins.manifests import Manifest, Option
 from hermes.portal.sources.files import source
 from hermes.portal.text.commands import hermes_command
 from hermes.portal.text.mask import mask
@@ -19,7 +19,7 @@ from hermes.portal.text.mask import mask
 _MAX_DESCRIPTION = 4000
 
 
-def plugin_page(snapshot: Snapshot, seen: Seen) -> Detail:
+def plugin_page(snapshot: Snapshot, seen: ListedPlugin) -> Detail:
     plugin = seen.plugin
     manifest, row = plugin.manifest, lists.plugin_record(seen)
     listed = {each.key: each for each in row.fields}
@@ -38,9 +38,9 @@ def plugin_page(snapshot: Snapshot, seen: Seen) -> Detail:
     # An empty list would be drawn as a dash.
     fields = [each._replace(value=None) if each.value == [] else each for each in fields]
     beside = [
-        stray
-        for stray in snapshot.strays
-        if plugin.folder and stray.path.parent == plugin.folder.parent
+        skipped
+        for skipped in snapshot.skipped_folders
+        if plugin.folder and skipped.path.parent == plugin.folder.parent
     ]
     return Detail(
         replace(row, subtitle=mask(manifest.description, _MAX_DESCRIPTION), fields=fields),
@@ -75,16 +75,18 @@ def _how_known(manifest: Manifest) -> str:
     return f"the default{unknown}"
 
 
-def _verdicts(seen: Seen) -> Collection:
+def _verdicts(seen: ListedPlugin) -> Collection:
     def record(view: ProfilePlugins) -> Record:
         name, verdict = view.profile.name, view.verdicts[seen.plugin]
         key = seen.plugin.key
-        command = hermes_command(name, "plugins", "enable", *["--"] * key.startswith("-"), key)
+        command = hermes_command(
+            name, "plugins", "enable", *(["--"] if key.startswith("-") else []), key
+        )
         command = command if verdict.can_enable else ""
         return Record(
             name,
             name,
-            f"Because {verdict.reason}." + " To switch it on:" * verdict.can_enable,
+            f"Because {verdict.reason}." + (" To switch it on:" if verdict.can_enable else ""),
             body=command,
             format="code",
             status=lists.STATUSES[verdict.state],
@@ -112,10 +114,15 @@ def _options(manifest: Manifest) -> Collection:
             mask(option.name),
             option.name,
             option.description,
-            badges=["secret"] * option.secret,
+            badges=["secret"] if option.secret else [],
             fields=[
                 Field("type", "Type", option.type or None),
-                Field("default", "Default", default, shown="not shown" * (given and option.secret)),
+                Field(
+                    "default",
+                    "Default",
+                    default,
+                    shown="not shown" if given and option.secret else "",
+                ),
                 Field("required", "Required", option.required),
             ],
         )
@@ -128,7 +135,7 @@ def _options(manifest: Manifest) -> Collection:
     )
 
 
-def _surfaces(seen: Seen) -> Collection:
+def _surfaces(seen: ListedPlugin) -> Collection:
     def record(pair: tuple[str, Surface]) -> Record:
         profile, surface = pair
         return Record(
@@ -161,7 +168,7 @@ def _files(plugin: Plugin) -> Collection:
 
 
 def _same_kind(snapshot: Snapshot, plugin: Plugin) -> Collection:
-    def record(seen: Seen) -> Record:
+    def record(seen: ListedPlugin) -> Record:
         return replace(lists.plugin_record(seen), subtitle="", fields=())
 
     kind = plugin.manifest.kind

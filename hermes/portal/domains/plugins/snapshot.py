@@ -6,14 +6,19 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hermes.portal.query import Query
-from hermes.portal.readers.plugin_folders import Plugin, Shelf, Stray
-from hermes.portal.readers.plugin_journals import Journal, read_decisions, read_feedback
-from hermes.portal.readers.plugins import STATES, ProfilePlugins, Verdict, plugins_of_each
+from hermes.portal.readers.plugins.by_profile import (
+    STATES,
+    ProfilePlugins,
+    Verdict,
+    plugins_of_each,
+)
+from hermes.portal.readers.plugins.folders import Plugin, PluginFolder, SkippedFolder
+from hermes.portal.readers.plugins.journals import Journal, read_decisions, read_feedback
 from hermes.portal.sources.context import Context
-from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.errors import Unreadable, common_failure
 
 
-class Seen(NamedTuple):
+class ListedPlugin(NamedTuple):
     """A plugin, with the profiles that see it. All of them see a bundled one."""
 
     plugin: Plugin
@@ -56,24 +61,32 @@ class Snapshot:
         )
 
     @cached_property
-    def plugins(self) -> Sequence[Seen]:
+    def plugins(self) -> Sequence[ListedPlugin]:
         """What someone installed comes first, then what is on."""
-        found: dict[str, Seen] = {}
+        found: dict[str, ListedPlugin] = {}
         for view in self.views:
             for plugin in view.plugins:
                 first, views = found.get(plugin.id, (plugin, ()))
                 if first is plugin:
-                    found[plugin.id] = Seen(plugin, (*views, view))
+                    found[plugin.id] = ListedPlugin(plugin, (*views, view))
         return sorted(filter(self._is_wanted, found.values()), key=_order)
 
     @cached_property
-    def shelves(self) -> Sequence[Shelf]:
-        every = (shelf for view in self.views for shelf in view.shelves)
-        return list({(shelf.path, shelf.owner): shelf for shelf in every}.values())
+    def source_folders(self) -> Sequence[PluginFolder]:
+        every = (source_folder for view in self.views for source_folder in view.source_folders)
+        return list(
+            {
+                (source_folder.path, source_folder.owner): source_folder for source_folder in every
+            }.values()
+        )
 
     @property
-    def strays(self) -> list[Stray]:
-        return [stray for shelf in self.shelves for stray in shelf.strays]
+    def skipped_folders(self) -> list[SkippedFolder]:
+        return [
+            skipped
+            for source_folder in self.source_folders
+            for skipped in source_folder.skipped_folders
+        ]
 
     @property
     def sees_bundled(self) -> bool:
@@ -82,11 +95,11 @@ class Snapshot:
     @property
     def absence(self) -> Unreadable | None:
         """Why even the number of plugins is unknown: no folder could be listed."""
-        closed = sorted((s for s in self.shelves if s.absent), key=lambda s: not s.owner)
-        problems = sorted((s.absent for s in closed if s.absent), key=lambda each: each.missing)
-        return problems[0] if problems and len(problems) == len(self.shelves) else None
+        return common_failure(
+            s.absent for s in sorted(self.source_folders, key=lambda s: not s.owner)
+        )
 
-    def _is_wanted(self, seen: Seen) -> bool:
+    def _is_wanted(self, seen: ListedPlugin) -> bool:
         plugin = seen.plugin
         own = {"kind": plugin.manifest.kind, "source": plugin.source, "state": seen.verdict.state}
         own["named"] = "yes" if seen.is_named else "no"
@@ -106,6 +119,6 @@ def _asks_for(view: ProfilePlugins) -> tuple[str, ...]:
     return "", "*", view.profile.name
 
 
-def _order(seen: Seen) -> tuple[bool, int, str]:
+def _order(seen: ListedPlugin) -> tuple[bool, int, str]:
     plugin = seen.plugin
     return plugin.source == "bundled", STATES.index(seen.verdict.state), plugin.id.casefold()

@@ -12,16 +12,16 @@ from hermes.portal.domains.sessions.recent import recent_messages
 from hermes.portal.domains.sessions.search import search
 from hermes.portal.domains.sessions.selection import KINDS, Selection
 from hermes.portal.domains.shared.findings import unreadable_finding
-from hermes.portal.domains.shared.session_records import Held, held_rows, job_names
+from hermes.portal.domains.shared.session_records import SessionRow, job_names, listed_rows
 from hermes.portal.domains.shared.stores import PERIOD_OPTIONS, StoreDomain, Stores, readable
 from hermes.portal.model import Collection, Field, Finding
 from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query
-from hermes.portal.readers.exposed_secrets import SecretScan
-from hermes.portal.readers.message_scan import scan_of
-from hermes.portal.readers.messages import MESSAGES
-from hermes.portal.readers.session_index import SessionTable
-from hermes.portal.readers.session_rows import SESSIONS, USAGE
-from hermes.portal.readers.session_table import last_table, session_table
+from hermes.portal.readers.state_db.exposed_secrets import SecretScan
+from hermes.portal.readers.state_db.message_scan import scan_of
+from hermes.portal.readers.state_db.messages import MESSAGES
+from hermes.portal.readers.state_db.session_index import SessionTable
+from hermes.portal.readers.state_db.session_rows import SESSIONS, USAGE
+from hermes.portal.readers.state_db.session_table import last_table, session_table
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import DeclaredStore
@@ -61,7 +61,7 @@ class Sessions(StoreDomain):
         def rows() -> Collection:
             selection = self._select(snapshot, query)
             return Collection.of(
-                held_rows(self.context, selection.rows(), selection.labelled),
+                listed_rows(self.context, selection.rows(), selection.labelled),
                 "rows of sessions, the latest to start first",
                 notes=self.notes(snapshot, query),
                 heading="Session",
@@ -109,7 +109,9 @@ class Sessions(StoreDomain):
         stores = [snapshot[each.name] for each in self.candidates(query) if each.name in snapshot]
         for table in stores:
             if not isinstance(table, Unreadable) and record_id in table.sessions:
-                return session_page(self.context, Held(table, table.sessions[record_id]), query)
+                return session_page(
+                    self.context, SessionRow(table, table.sessions[record_id]), query
+                )
         for error in stores:
             if isinstance(error, Unreadable) and not error.missing:
                 raise error.again()  # it may lie in there

@@ -1,52 +1,52 @@
 """Chats, each compression chain as one record."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
+from hermes.portal.domains.parts import Column
 from hermes.portal.domains.sessions.secrets import flagged_sessions
 from hermes.portal.domains.sessions.selection import Selection
 from hermes.portal.domains.shared.session_records import (
-    Held,
+    SessionRow,
     blanked,
-    cost_field,
+    fields_of,
     named,
+    sort_keys,
     titles,
     unknown_keys,
 )
 from hermes.portal.model import Collection, Field, Record
-from hermes.portal.readers.session_rows import Session
-from hermes.portal.readers.spend import Spend, total
+from hermes.portal.readers.state_db.session_rows import Session
+from hermes.portal.readers.state_db.spend import Spend, total
 from hermes.portal.text.urls import url
-
-
-def _chain(held: Held) -> list[Session]:
-    return held.table.chain(held.session.id)
 
 
 def _spend(chain: Sequence[Session]) -> Spend:
     return total(each.spend for each in chain)
 
 
-def _last_active(chain: Sequence[Session]) -> float | None:
-    return max(each.last_active or 0 for each in chain) or None
-
-
-_SORT_KEYS: dict[str, Callable[[Held], Any]] = {
-    "title": lambda held: held.session.title or None,
-    "profile": lambda held: held.table.profile.name,
-    "source": lambda held: held.session.source,
-    "messages": lambda held: sum(each.messages for each in _chain(held)),
-    "total_tokens": lambda held: _spend(_chain(held)).total_tokens,
-    "estimated_cost_usd": lambda held: _spend(_chain(held)).cost,
-    "last_active_at": lambda held: _last_active(_chain(held)),
-}
+_COLUMNS: tuple[Column[tuple[Session, ...]], ...] = (
+    Column("source", "Source", lambda chain: named(chain[-1].source)),
+    Column("model", "Model", lambda chain: named(chain[-1].model)),
+    Column("messages", "Messages", lambda chain: sum(e.messages for e in chain), "count"),
+    Column("total_tokens", "Tokens", lambda chain: _spend(chain).total_tokens, "tokens"),
+    Column("estimated_cost_usd", "Cost", lambda chain: _spend(chain).cost, "money"),
+    Column(
+        "last_active_at",
+        "Last active",
+        lambda chain: max(e.last_active or 0 for e in chain) or None,
+        "time",
+    ),
+    Column("started_at", "Started", lambda chain: chain[0].started_at, "time"),
+    Column("parts", "Parts", len, "count"),
+)
+_SORT_KEYS = sort_keys(_COLUMNS, lambda row: tuple(row.table.chain(row.session.id)))
 
 
 def conversations(selection: Selection, notes: Sequence[str]) -> Collection:
     context, labelled = selection.context, selection.labelled
 
-    def records(page: Sequence[Held]) -> list[Record]:
+    def records(page: Sequence[SessionRow]) -> list[Record]:
         flagged = {table: flagged_sessions(context, table) for table in selection.tables}
         unknown = unknown_keys(selection.tables)
         found = []
@@ -82,20 +82,13 @@ def _record(
     last, spend = chain[-1], _spend(chain)
     fields = [
         Field("profile", "Profile", profile, column=labelled),
-        Field("source", "Source", named(last.source)),
-        Field("model", "Model", named(last.model), column=not labelled),
-        Field("messages", "Messages", sum(each.messages for each in chain), "count"),
-        Field("total_tokens", "Tokens", spend.total_tokens, "tokens"),
-        cost_field(spend),
-        Field("last_active_at", "Last active", _last_active(chain), "time"),
-        Field("started_at", "Started", chain[0].started_at, "time", column=False),
-        Field("parts", "Parts", len(chain), "count", column=False),
+        *fields_of(_COLUMNS, chain, spend, "started_at", "parts", "model" if labelled else ""),
     ]
     badges = [
         f"{len(chain)} parts" if len(chain) > 1 else "",
-        "archived" * last.archived,
-        "holds a secret" * flagged,
-        "implausible cost" * any(each.spend.implausible for each in chain),
+        "archived" if last.archived else "",
+        "holds a secret" if flagged else "",
+        "implausible cost" if any(each.spend.implausible for each in chain) else "",
     ]
     href = url("sessions", last.id, profile=None if is_default else profile)
     return Record(last.id, title, "", badges, blanked(fields, unknown), href=href)

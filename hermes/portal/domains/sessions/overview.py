@@ -6,9 +6,9 @@ from functools import lru_cache
 
 from hermes.portal.domains.sessions.selection import Selection
 from hermes.portal.model import Collection, Count, Field
-from hermes.portal.readers.census import Census
-from hermes.portal.readers.message_scan import scan_of
-from hermes.portal.readers.spend import UNKNOWN_NAME
+from hermes.portal.readers.state_db.message_counts import MessageCounts
+from hermes.portal.readers.state_db.message_scan import scan_of
+from hermes.portal.readers.state_db.spend import UNKNOWN_NAME
 from hermes.portal.text.urls import with_query
 
 # Each figure's label and rule, and the collection and kind of the records behind it.
@@ -44,7 +44,7 @@ def overview(selection: Selection, notes: Sequence[str]) -> Collection:
         "sessions": kinds.total(),
         "messages": _sum(map(selection.messages, tables)),
     }
-    scans = [scan_of(selection.context, table, Census) for table in tables]
+    scans = [scan_of(selection.context, table, MessageCounts) for table in tables]
     counted = all(each.caught_up_once for each in scans)
     indexed = _sum(each.indexed for each in scans) if counted else None
     tools = _sum(each.tool_messages for each in scans) if counted else None

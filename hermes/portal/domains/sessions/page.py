@@ -8,7 +8,7 @@ from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.sessions.secrets import flagged_sessions
 from hermes.portal.domains.sessions.transcript import transcript
 from hermes.portal.domains.shared.session_records import (
-    Held,
+    SessionRow,
     blanked,
     cost_field,
     named,
@@ -20,7 +20,7 @@ from hermes.portal.domains.shared.session_records import (
 from hermes.portal.model import Collection, Field, Link, Record, Source, Status
 from hermes.portal.paging import paged
 from hermes.portal.query import Query
-from hermes.portal.readers.spend import Line
+from hermes.portal.readers.state_db.spend import Line
 from hermes.portal.sources.context import Context
 
 _PARENTS = {
@@ -31,7 +31,7 @@ _PARENTS = {
 }
 
 
-def session_page(context: Context, held: Held, query: Query) -> Detail:
+def session_page(context: Context, held: SessionRow, query: Query) -> Detail:
     table, session = held
     profile, lineage = table.profile.name, table.lineage
     root = lineage.ancestor(session.id)
@@ -45,8 +45,8 @@ def session_page(context: Context, held: Held, query: Query) -> Detail:
             title,
             badges=[
                 lineage.relation.get(session.id, ""),
-                "archived" * session.archived,
-                "implausible cost" * session.spend.implausible,
+                "archived" if session.archived else "",
+                "implausible cost" if session.spend.implausible else "",
             ],
             fields=blanked(_facts(context, held, root, len(family)), unknown_keys([table])),
             links=_neighbours(context, held),
@@ -62,11 +62,11 @@ def session_page(context: Context, held: Held, query: Query) -> Detail:
         ),
         Part("usage", "Usage by model", partial(_usage, context, held), preview=12, narrowed=False),
     ]
-    kept = table.once(("record", session.id, title, flagged), record)
+    kept = table.cache.get(("record", session.id, title, flagged), record)
     return Detail(kept, parts, profile, sources=[Source("state.db", str(table.path), True)])
 
 
-def _facts(context: Context, held: Held, root: str, relatives: int) -> list[Field]:
+def _facts(context: Context, held: SessionRow, root: str, relatives: int) -> list[Field]:
     table, session = held
     profile, spend, lineage = table.profile.name, session.spend, table.lineage
     job = lineage.job.get(session.id)
@@ -78,7 +78,9 @@ def _facts(context: Context, held: Held, root: str, relatives: int) -> list[Fiel
     def part(key: str) -> str:
         return context.href("sessions", session.id, profile, collection=key)
 
-    family = cost_field(table.family_spend(root), "family_cost_usd", "Family cost", part("family"))
+    family = cost_field(
+        table.spend_with_children(root), "family_cost_usd", "Family cost", part("family")
+    )
     return [
         Field("profile", "Profile", profile),
         among("source", "Source", session.source),
@@ -116,21 +118,21 @@ def _facts(context: Context, held: Held, root: str, relatives: int) -> list[Fiel
     ]
 
 
-def _neighbours(context: Context, held: Held) -> list[Link]:
+def _neighbours(context: Context, held: SessionRow) -> list[Link]:
     table, session = held
     chain, steps = table.lineage.chain(session.id), []
     if session.parent in table.sessions:
         steps.append((session.parent, _PARENTS[table.lineage.relation[session.id]]))
     if session.id != chain[-1]:
         steps.append((chain[chain.index(session.id) + 1], "Continued in →"))
-    names = titles(context, [Held(table, table.sessions[each]) for each, _ in steps])
+    names = titles(context, [SessionRow(table, table.sessions[each]) for each, _ in steps])
     return [
         Link(context.href("sessions", each, table.profile.name), f"{label}: {name}")
         for (each, label), name in zip(steps, names, strict=True)
     ]
 
 
-def _family(context: Context, held: Held, family: Sequence[str]) -> Collection:
+def _family(context: Context, held: SessionRow, family: Sequence[str]) -> Collection:
     table, session = held
     members = [table.sessions[each] for each in family]
     beneath = {e.id: e.parent for e in members if table.lineage.relation.get(e.id) == "subagent"}
@@ -140,7 +142,7 @@ def _family(context: Context, held: Held, family: Sequence[str]) -> Collection:
         return replace(record, under=beneath.get(record.id, ""), status=here)
 
     rows = session_rows(context, table, members if len(members) > 1 else [])
-    spend = table.family_spend(family[0])
+    spend = table.spend_with_children(family[0])
     return Collection.of(
         rows.map(lambda page: [placed(each) for each in page]),
         "this session and those tied to it by compression, branching, a reset or delegation",
@@ -150,7 +152,7 @@ def _family(context: Context, held: Held, family: Sequence[str]) -> Collection:
     )
 
 
-def _usage(context: Context, held: Held) -> Collection:
+def _usage(context: Context, held: SessionRow) -> Collection:
     table, session = held
     lines = [each for each in session.lines if any(each.spend)]
 

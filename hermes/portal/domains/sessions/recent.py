@@ -1,26 +1,29 @@
 """Messages across sessions: the newest ones, and the record that stands for one in a list."""
 
-import json
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 from hermes.portal.domains.sessions.selection import Selection
-from hermes.portal.domains.shared.session_records import Held, titles
+from hermes.portal.domains.shared.session_records import SessionRow, titles
 from hermes.portal.model import Collection, Field, Record
 from hermes.portal.paging import Paged, merged
-from hermes.portal.readers.messages import Message, Row, parse_message, read_rows
-from hermes.portal.readers.session_index import SessionTable
+from hermes.portal.readers.state_db.messages import (
+    Message,
+    Row,
+    newest_messages,
+    parse_message,
+    read_rows,
+)
+from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import Database
 from hermes.portal.sources.store import Store
 from hermes.portal.text.mask import MARGIN, preview
-from hermes.portal.text.times import epoch_time
 
 _PREVIEW = 160
 _KEPT_CHARACTERS = 50_000
-_FEW_MESSAGES = 20_000  # up to here, finding them by session beats walking back through all
 
 
 class Pointer(NamedTuple):
@@ -49,7 +52,7 @@ def locate(context: Context, page: Sequence[Pointer], longest: int | None = None
         messages |= {(table, row[0]): parse_message(row) for row in rows}
     found = [(each.table, messages[each[:2]]) for each in page if each[:2] in messages]
     owners = {(table, m.session_id) for table, m in found if m.session_id in table.sessions}
-    held = [Held(table, table.sessions[each]) for table, each in owners]
+    held = [SessionRow(table, table.sessions[each]) for table, each in owners]
     names = {(e.table, e.session.id): t for e, t in zip(held, titles(context, held), strict=True)}
     return [
         Located(
@@ -62,10 +65,10 @@ def locate(context: Context, page: Sequence[Pointer], longest: int | None = None
 
 
 def _rows(store: Store, ids: Sequence[int], longest: int | None) -> list[Row]:
-    kept: list[Row] = store.remembered((tuple(ids), longest), list)
-    rows = kept or store.read(partial(read_rows, ids=ids, longest=longest))
-    if sum(len(cell) for row in rows for cell in row if isinstance(cell, str)) <= _KEPT_CHARACTERS:
-        kept[:] = rows
+    key, read = (tuple(ids), longest), partial(read_rows, ids=ids, longest=longest)
+    rows = store.cache.get(key, lambda: store.read(read), version=store.token())
+    if sum(len(cell) for row in rows for cell in row if isinstance(cell, str)) > _KEPT_CHARACTERS:
+        store.cache.drop(key)
     return rows
 
 
@@ -102,7 +105,7 @@ def recent_messages(selection: Selection) -> Collection:
         ]
 
     pointers = merged([_newest(selection, table) for table in selection.tables], lambda e: -e.at)
-    definition = "rows of messages" + " in the matching sessions" * selection.narrowed
+    definition = "rows of messages" + (" in the matching sessions" if selection.narrowed else "")
     return Collection.of(
         pointers.map(records), f"{definition}, newest first", heading="Message", empty="None yet."
     )
@@ -111,22 +114,14 @@ def recent_messages(selection: Selection) -> Collection:
 def _newest(selection: Selection, table: SessionTable) -> Paged[Pointer]:
     if (count := selection.messages(table)) is None:
         raise Unreadable(table.path, "it has no table messages")
-    where, values = "", []
-    if selection.narrowed:
-        by_index = "" if count <= _FEW_MESSAGES else "+"
-        where = f"AND {by_index}session_id IN (SELECT value FROM json_each(?))"
-        values = [json.dumps(list(selection.ids(table)))]
+    sessions = list(selection.ids(table)) if selection.narrowed else None
     # Where each page ended, so that an export never skips over what it has already read.
     resumes = {0: table.facts.last_message + 1}
 
     def read(offset: int, limit: int, db: Database) -> list[Pointer]:
         start = offset if offset in resumes else 0
-        sql = f"SELECT rowid, {db.column('messages', 'timestamp')} FROM messages WHERE rowid < ?"
-        rows = db.all(
-            f"{sql} {where} ORDER BY rowid DESC LIMIT ? OFFSET ?",
-            [resumes[start], *values, limit, offset - start],
-        )
-        return [Pointer(table, rowid, epoch_time(stamp) or 0) for rowid, stamp in rows]
+        rows = newest_messages(db, resumes[start], offset - start, limit, sessions, count)
+        return [Pointer(table, *row) for row in rows]
 
     def fetch(offset: int, limit: int) -> list[Pointer]:
         page = selection.context.store(table.path).read(partial(read, offset, limit))

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from hermes.portal import fts
 from hermes.portal.domains.sessions.recent import Located, Pointer, locate, message_fields, said
 from hermes.portal.domains.sessions.selection import overlaps
-from hermes.portal.domains.shared.session_records import Held, titles
+from hermes.portal.domains.shared.session_records import SessionRow, titles
 from hermes.portal.domains.shared.stores import moments
 from hermes.portal.model import Collection, Count, Field, Record, Source
 from hermes.portal.paging import Paged, merged, paged
 from hermes.portal.query import DEFAULT_LIMIT, Query
-from hermes.portal.readers.session_index import SessionTable
+from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.store import Store
@@ -77,7 +77,7 @@ def search(
         page = list(islice(results, offset, offset + limit))
         return _records(context, page, words, labelled=len(tables) > 1)
 
-    definition = "titles and messages that hold every word" + ", so far" * bounded
+    definition = "titles and messages that hold every word" + (", so far" if bounded else "")
     rows = Paged(total, fetch)
     sources = [Source("state.db", str(table.path), True) for table in found]
     count = Count(total, definition, bounded)
@@ -89,14 +89,14 @@ def _best(store: Store, ask: fts.Ask, wanted: int, keep: int | None) -> _Best:
         found = fts.find_messages(store, ask, wanted)
         ranking = f"The best of the newest {fts.BLOCK:,} hits come first, then older ones."
         in_blocks = len(found.hits) >= fts.BLOCK or not found.complete
-        notes = [*found.notes, ranking * in_blocks]
+        notes = [*found.notes, ranking if in_blocks else ""]
         return _Best(
             found.hits[:keep], len(found.hits), found.cut_short or not found.complete, notes
         )
 
     # Most profiles are idle, and need not be asked again for the next page or format.
     is_small = keep is not None and keep <= _REMEMBERED_HITS
-    return store.remembered((ask, wanted, keep), find) if is_small else find()
+    return store.cache.get((ask, wanted, keep), find, version=store.token()) if is_small else find()
 
 
 def _title_hits(
@@ -156,7 +156,7 @@ _kept_hit = lru_cache(maxsize=128)(_hit)
 
 def _title_record(context: Context, hit: _Result, words: Sequence[str], labelled: bool) -> Record:
     session, profile = hit.table.sessions[hit.session], hit.table.profile.name
-    (title,) = titles(context, [Held(hit.table, session)])
+    (title,) = titles(context, [SessionRow(hit.table, session)])
     return Record(
         f"session-{session.id}",
         title,

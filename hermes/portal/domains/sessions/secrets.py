@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hermes.portal.domains.shared.session_records import Held, titles
+from hermes.portal.domains.shared.session_records import SessionRow, titles
 from hermes.portal.model import Collection, Count, Field, Finding, Link, Record, Status
 from hermes.portal.paging import paged
-from hermes.portal.readers.exposed_secrets import (
+from hermes.portal.readers.state_db.exposed_secrets import (
     MAX_SECRETS,
     Key,
     Place,
@@ -14,8 +14,8 @@ from hermes.portal.readers.exposed_secrets import (
     Sightings,
     logged_secrets,
 )
-from hermes.portal.readers.message_scan import SMALL_STORE, held_scan, scan_of
-from hermes.portal.readers.session_index import SessionTable
+from hermes.portal.readers.state_db.message_scan import SMALL_STORE, scan_of, scan_so_far
+from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.home import Profile
 from hermes.portal.text.numbers import plural
@@ -38,11 +38,11 @@ class Exposure(NamedTuple):
 def flagged_sessions(context: Context, table: SessionTable) -> frozenset[str]:
     """The sessions known to hold a secret. Only a small store is scanned for this alone."""
     small = (table.facts.messages or 0) <= SMALL_STORE
-    return (scan_of if small else held_scan)(context, table, SecretScan).sessions
+    return (scan_of if small else scan_so_far)(context, table, SecretScan).sessions
 
 
 def scan_progress(context: Context, tables: Sequence[SessionTable]) -> str:
-    scans = ((table, held_scan(context, table, SecretScan)) for table in tables)
+    scans = ((table, scan_so_far(context, table, SecretScan)) for table in tables)
     running = [(table.facts.messages or 1, scan.fraction) for table, scan in scans if scan.running]
     if not running:
         return ""
@@ -80,7 +80,7 @@ def _link(context: Context, tables: Sequence[SessionTable], place: Place) -> Lin
         listed = context.href("sessions", None, place.profile, collection="secrets")
         return Link(listed, "a session that is gone")
     href = context.href("sessions", session.id, place.profile, message=place.message)
-    return Link(f"{href}#message-{place.message}", titles(context, [Held(table, session)])[0])
+    return Link(f"{href}#message-{place.message}", titles(context, [SessionRow(table, session)])[0])
 
 
 def secrets_collection(
@@ -107,7 +107,7 @@ def secrets_collection(
             href=first.href,
         )
 
-    scans = [held_scan(context, table, SecretScan) for table in tables]
+    scans = [scan_so_far(context, table, SecretScan) for table in tables]
     progress = scan_progress(context, tables)
     notes = [f"{each.problem}. The scan stopped there." for each in scans if each.problem]
     if any(len(each.found) >= MAX_SECRETS for each in scans):
@@ -115,7 +115,7 @@ def secrets_collection(
     rows = paged(range(len(found)), record)
     definition = "distinct credentials of a known shape in transcripts and log tails"
     return Collection(
-        Count(len(found), definition + ", so far" * bool(progress), bool(progress)),
+        Count(len(found), definition + (", so far" if progress else ""), bool(progress)),
         rows,
         description=_REMEDY if found else "",
         notes=[progress, *notes],

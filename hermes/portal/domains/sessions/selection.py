@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from hermes.portal.domains.shared.session_records import Held
+from hermes.portal.domains.shared.session_records import SessionRow
 from hermes.portal.domains.shared.stores import moments
 from hermes.portal.paging import Paged, merged, paged
 from hermes.portal.query import Query
-from hermes.portal.readers.session_index import SessionTable
-from hermes.portal.readers.session_rows import Session
+from hermes.portal.readers.state_db.session_index import SessionTable
+from hermes.portal.readers.state_db.session_rows import Session
 from hermes.portal.sources.context import Context
 
 KINDS = {"chat": "Chats", "archived": "Archived", "subagent": "Subagents", "cron": "Cron runs"}
@@ -35,7 +35,7 @@ class Selection:
         if not self.narrowed:
             return every
         matches = self._test(table)
-        return table.once(
+        return table.cache.get(
             self._key("rows", table), lambda: [e for e in every if matches(table.sessions[e])]
         )
 
@@ -49,18 +49,18 @@ class Selection:
             own = (each for each in self.ids(table) if table.lineage.kind(each) == kind)
             return sorted({table.chat_key(each) for each in own})
 
-        return table.once(self._key("chats", table), derive)
+        return table.cache.get(self._key("chats", table), derive)
 
-    def rows(self) -> Paged[Held]:
-        def own(table: SessionTable) -> Paged[Held]:
-            return paged(self.ids(table), lambda each: Held(table, table.sessions[each]))
+    def rows(self) -> Paged[SessionRow]:
+        def own(table: SessionTable) -> Paged[SessionRow]:
+            return paged(self.ids(table), lambda each: SessionRow(table, table.sessions[each]))
 
         return merged([*map(own, self.tables)], lambda held: -(held.session.started_at or 0))
 
-    def conversations(self) -> Paged[Held]:
-        def own(table: SessionTable) -> Paged[tuple[float, Held]]:
+    def conversations(self) -> Paged[SessionRow]:
+        def own(table: SessionTable) -> Paged[tuple[float, SessionRow]]:
             return paged(
-                self.chats(table), lambda key: (key[0], Held(table, table.sessions[key[1]]))
+                self.chats(table), lambda key: (key[0], SessionRow(table, table.sessions[key[1]]))
             )
 
         ranked = merged([*map(own, self.tables)], lambda pair: pair[0])

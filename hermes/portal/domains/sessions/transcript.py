@@ -6,16 +6,24 @@ from dataclasses import dataclass
 from functools import partial
 
 from hermes.portal.domains.sessions import turns
-from hermes.portal.domains.shared.session_records import Held, titles
+from hermes.portal.domains.shared.session_records import SessionRow, titles
 from hermes.portal.model import Collection, Link, Record
 from hermes.portal.paging import Paged
 from hermes.portal.query import DEFAULT_LIMIT, Query
-from hermes.portal.readers.copies import History, compacted_rows, read_history
-from hermes.portal.readers.messages import MESSAGES, Message, Row, parse_message, read_rows
+from hermes.portal.readers.state_db.copies import History, compacted_rows, read_history
+from hermes.portal.readers.state_db.messages import (
+    Message,
+    Row,
+    delegation_calls,
+    has_failed,
+    message_ids,
+    parse_message,
+    read_rows,
+)
+from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.schema import Database
 from hermes.portal.text.mask import MARGIN
-from hermes.portal.text.times import epoch_time
 
 _LOOK_BACK = 12  # rows before a page, in which the call behind its first results may lie
 _HISTORIES_KEPT = 32
@@ -33,7 +41,7 @@ class _Outline:
     rows: list[Row]
 
 
-def transcript(context: Context, held: Held, query: Query) -> Collection:
+def transcript(context: Context, held: SessionRow, query: Query) -> Collection:
     table, session = held
     store, limit = context.store(table.path), query.limit or DEFAULT_LIMIT
     exporting, wanted = query.suffix in (".md", ".csv"), query.number("message")
@@ -41,56 +49,42 @@ def transcript(context: Context, held: Held, query: Query) -> Collection:
     read = partial(_read_page, longest=None if whole else turns.TURN_CHARACTERS + MARGIN)
     children = table.lineage.children.get(session.id, ())
     subagents = [e for e in children if table.lineage.relation[e] == "subagent"]
-    histories: dict[str, History] = context.shared(("histories", table.path, table.zone), dict)
+    histories = context.shared(
+        ("histories", table.path, table.zone), lambda: Cache(_HISTORIES_KEPT)
+    )
 
     def survey(db: Database) -> _Outline:
-        select = db.select(MESSAGES, ("rowid",))
-        ids = sorted(row[0] for row in db.all(f"{select} WHERE session_id = ?", [session.id]))
-        history = History()
+        ids, history = message_ids(db, session.id), History()
         if compacted_rows(db, session.id):
-            history = read_history(db, session.id, table.zone, histories.get(session.id))
+            renew = partial(read_history, db, session.id, table.zone)
+            history = histories.update(session.id, renew, max_age=0)
         start = query.offset
         if start is None:
             start = min(bisect_left(ids, wanted or 0), max(len(ids) - 1, 0)) // limit * limit
-        delegations = _delegations(db, session.id) if subagents else []
+        delegations = delegation_calls(db, session.id) if subagents else []
         return _Outline(ids, history, delegations, start, read(db, ids, start, limit))
 
     outline = store.read(survey)
-    if outline.history.rows:
-        if len(histories) >= _HISTORIES_KEPT:
-            histories.clear()
-        histories[session.id] = outline.history
     href = context.href("sessions", session.id, table.profile.name)
     plain = turns.Setting(href + ("&" if "?" in href else "?"), readable=not query.suffix)
     callers = _callers(context, held, subagents, outline.delegations)
-
-    # An open transcript is asked for again and again while its rows stay the same.
-    last_page: list[tuple[object, list[Record]]] = context.shared("page", lambda: [(None, [])])
 
     def fetch(offset: int, count: int) -> list[Record]:
         rows = outline.rows
         if (offset, count) != (outline.start, limit):
             rows = store.read(lambda db: read(db, outline.ids, offset, count))
-        asked = (
-            rows,
-            outline.ids[offset],
-            outline.history,
-            plain,
-            callers,
-            wanted,
-            whole,
-            exporting,
-        )
-        if (last := last_page[0])[0] == asked:
-            return last[1]
-        messages = [parse_message(row) for row in rows]
-        records = [
-            turns.turn(each, _as_asked(setting, each.id == wanted, whole, exporting or not wanted))
-            for each, setting in _settings(messages, outline, outline.ids[offset], plain, callers)
-        ]
-        if not whole:
-            last_page[0] = asked, records
-        return records
+        first = outline.ids[offset]
+
+        def records() -> list[Record]:
+            messages = [parse_message(row) for row in rows]
+            return [
+                turns.turn(e, _as_asked(setting, e.id == wanted, whole, exporting or not wanted))
+                for e, setting in _settings(messages, outline, first, plain, callers)
+            ]
+
+        # An open transcript is asked for again and again while its rows stay the same.
+        asked = rows, first, outline.history, plain, callers, wanted
+        return records() if whole else context.cache.get("transcript", records, version=asked)
 
     lost = wanted is not None and wanted not in outline.ids
     return Collection.of(
@@ -130,7 +124,7 @@ def _settings(
         calls |= {call.id: (each.id, n, call.name) for n, call in enumerate(each.calls) if call.id}
         if each.role == "tool" and (call := calls.pop(each.call_id, None)):
             answers[each.id] = call
-            if turns.has_failed(each):
+            if has_failed(each):
                 failed[call[0]] = failed.get(call[0], frozenset()) | {each.call_id}
     after = bisect_right(ids, history.last_compacted) if history.last_compacted else len(ids)
     boundary = ids[after] if after < len(ids) else None
@@ -153,20 +147,15 @@ def _settings(
     return found
 
 
-def _delegations(db: Database, session_id: str) -> list[tuple[int, float]]:
-    if not {"tool_calls", "timestamp"} <= db.columns("messages"):
-        return []
-    sql = "SELECT rowid, timestamp FROM messages WHERE session_id = ? AND tool_calls LIKE ?"
-    rows = db.all(sql, (session_id, '%"delegate_task"%'))
-    return sorted((rowid, epoch_time(stamp) or 0) for rowid, stamp in rows)
-
-
 def _callers(
-    context: Context, held: Held, subagents: Sequence[str], delegations: Sequence[tuple[int, float]]
+    context: Context,
+    held: SessionRow,
+    subagents: Sequence[str],
+    delegations: Sequence[tuple[int, float]],
 ) -> dict[int, tuple[Link, ...]]:
     """No column ties a subagent to its call, so each goes to the one nearest in time."""
     table, links = held.table, dict[int, tuple[Link, ...]]()
-    own = [Held(table, table.sessions[each]) for each in subagents] if delegations else []
+    own = [SessionRow(table, table.sessions[each]) for each in subagents] if delegations else []
     for (_, session), title in zip(own, titles(context, own), strict=True):
         began = session.started_at or 0
         _, caller = min((abs(at - began), rowid) for rowid, at in delegations)

@@ -1,16 +1,16 @@
 """One row of a transcript as a record: a turn, a tool's result, or something folded away."""
 
 import json
-import re
 from functools import lru_cache
 from typing import NamedTuple
 
 from hermes.portal.model import Field, Link, Record, Status
-from hermes.portal.readers.messages import (
+from hermes.portal.readers.state_db.messages import (
     INJECTED_OPENINGS,
     SUMMARY_OPENINGS,
     Message,
     ToolCall,
+    has_failed,
 )
 from hermes.portal.text.mask import REPLACEMENT, Masked, mask, preview
 from hermes.portal.text.secret_tokens import shaped_secrets
@@ -18,7 +18,6 @@ from hermes.portal.text.secret_tokens import shaped_secrets
 TOOL_CHARACTERS, TURN_CHARACTERS = 4000, 20_000
 _KEPT_UP_TO = 10_000  # characters; a longer message is not worth the memory
 _SPEAKERS = {"user": "User", "assistant": "Hermes", "tool": "Result"}
-_FAILURE = re.compile(r'[{,] ?"(?:error": ?"[^"]|exit_code": ?-?[1-9]|success": ?false)')
 _FAILED = Status("failed", "bad")
 
 
@@ -39,13 +38,6 @@ class Setting(NamedTuple):
 
 def call_anchor(message_id: int, number: int) -> str:
     return f"call-{message_id}-{number + 1}"
-
-
-def has_failed(result: Message) -> bool:
-    text = result.text
-    return text.startswith("{") and bool(
-        _FAILURE.search(text[:300]) or _FAILURE.search(text[-300:])
-    )
 
 
 def turn(message: Message, setting: Setting) -> Record:
@@ -83,8 +75,8 @@ def _turn(message: Message, setting: Setting) -> Record:
         [
             "copy" if setting.copy_of is not None else "",
             "" if message.state == "live" else message.state,
-            "hidden" * message.hidden,
-            "not typed" * (injected and not is_summary),
+            "hidden" if message.hidden else "",
+            "not typed" if injected and not is_summary else "",
             "secret masked" if masked and _holds_secret(message, limit) else "",
         ],
         [
@@ -137,11 +129,11 @@ def _children(message: Message, setting: Setting) -> list[Record]:
 def _call(message: Message, number: int, call: ToolCall, setting: Setting) -> Record:
     arguments = mask(call.arguments, None if setting.whole else TOOL_CHARACTERS)
     values = _json_object(arguments)
-    gist = next((each for each in values.values() if isinstance(each, str) and each), arguments)
+    summary = next((each for each in values.values() if isinstance(each, str) and each), arguments)
     return Record(
         call_anchor(message.id, number),
         call.name,
-        preview(gist, 140),
+        preview(summary, 140),
         body=_laid_out(arguments) if setting.readable else arguments,
         format="code",
         group="call",

@@ -31,7 +31,7 @@ def files_collection(
         )
 
     notes = [f"{problem}." for problem in listing.problems]
-    notes += [f"Only {MAX_FILES:,} of its files are listed."] * listing.cut
+    notes += [f"Only {MAX_FILES:,} of its files are listed."] if listing.cut else []
     return Collection(
         Count(len(listing.files), definition, at_least=listing.cut),
         paged(listing.files, record),

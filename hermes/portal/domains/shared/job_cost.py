@@ -5,8 +5,8 @@ from datetime import date, timedelta
 from hermes.portal.domains.shared.session_records import blanked, cost_field, unknown_keys
 from hermes.portal.model import Collection, Field, Record
 from hermes.portal.paging import paged
-from hermes.portal.readers.ledger import Ledger
-from hermes.portal.readers.session_index import SessionTable
+from hermes.portal.readers.state_db.ledger import Ledger
+from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 
@@ -22,7 +22,7 @@ def trend_field(table: SessionTable, job_id: str) -> Field:
     """The newest runs' cost against that of as many before them."""
     ids = table.lineage.runs.get(job_id, [])
     size = min(TREND_RUNS, len(ids) // 2)
-    costs = [table.family_spend(each).usd for each in ids[: size * 2]]
+    costs = [table.spend_with_children(each).usd for each in ids[: size * 2]]
     newer, older = sum(costs[:size]), sum(costs[size:])
     change = round(newer / older - 1, 4) if older else None
     hint = f"The cost of the last {TREND_RUNS} runs against the {TREND_RUNS} before, or fewer"

@@ -1,8 +1,8 @@
 """The words and tones for a job's state, the same on its own page and on its profile's."""
 
 from hermes.portal.model import Status
-from hermes.portal.readers import job_status
-from hermes.portal.readers.jobs import Job
+from hermes.portal.readers.cron import job_status
+from hermes.portal.readers.cron.jobs import Job
 
 PROBLEM_STATUS = {
     "failed": Status("failed", "bad"),

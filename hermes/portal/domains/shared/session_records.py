@@ -1,29 +1,31 @@
 """Sessions as records, for every domain that lists them."""
 
-import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from hermes.portal.domains.parts import Column
 from hermes.portal.model import Field, Record, Rows
 from hermes.portal.paging import Paged, paged
-from hermes.portal.readers.jobs import read_jobs
-from hermes.portal.readers.messages import first_words
-from hermes.portal.readers.session_index import SessionTable
-from hermes.portal.readers.session_rows import Session
-from hermes.portal.readers.spend import UNKNOWN_NAME, Spend
+from hermes.portal.readers.cron.jobs import read_jobs
+from hermes.portal.readers.state_db.messages import first_words
+from hermes.portal.readers.state_db.session_index import SessionTable
+from hermes.portal.readers.state_db.session_rows import Session
+from hermes.portal.readers.state_db.spend import UNKNOWN_NAME, Spend
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import Database
 from hermes.portal.text.mask import preview
 from hermes.portal.text.urls import url
 
+T = TypeVar("T")
+
 TITLE_LENGTH = 90
 _OPENINGS_KEPT_SECONDS = 4
 _TOKEN_COLUMNS = {"input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"}
 
 
-class Held(NamedTuple):
+class SessionRow(NamedTuple):
     """A session, with the table that holds it."""
 
     table: SessionTable
@@ -67,7 +69,7 @@ def job_names(context: Context, table: SessionTable) -> dict[str, str]:
     return {job.id: job.name for job in read_jobs(context, table.profile.path).jobs}
 
 
-def titles(context: Context, held: Sequence[Held]) -> list[str]:
+def titles(context: Context, held: Sequence[SessionRow]) -> list[str]:
     """For each: its title, else its job's name, else the first words that a person typed."""
     untitled: dict[SessionTable, list[Session]] = {}
     for table, session in held:
@@ -108,10 +110,8 @@ def _opening_key(session: Session) -> tuple[str, int]:
 def _openings(
     context: Context, table: SessionTable, sessions: Sequence[Session]
 ) -> dict[tuple[str, int], str]:
-    kept: list[Any] = context.shared(("openings", table.path), lambda: [0.0, {}])
-    if time.monotonic() > kept[0]:
-        kept[:] = time.monotonic() + _OPENINGS_KEPT_SECONDS, {}
-    known: dict[tuple[str, int], str] = kept[1]
+    known: dict[tuple[str, int], str]
+    known = context.cache.get(("openings", table.path), dict, max_age=_OPENINGS_KEPT_SECONDS)
     wanted = [key for key in map(_opening_key, sessions) if key not in known]
 
     def read(db: Database) -> list[str]:
@@ -125,27 +125,50 @@ def _openings(
     return known
 
 
-SORT_KEYS: dict[str, Callable[[Held], Any]] = {
-    "title": lambda held: held.session.title or None,
-    "profile": lambda held: held.table.profile.name,
-    "source": lambda held: held.session.source,
-    "model": lambda held: held.session.model,
-    "started_at": lambda held: held.session.started_at,
-    "messages": lambda held: held.session.messages,
-    "total_tokens": lambda held: held.session.spend.total_tokens,
-    "estimated_cost_usd": lambda held: held.session.spend.cost,
-}
+_COLUMNS: tuple[Column[Session], ...] = (
+    Column("source", "Source", lambda each: named(each.source)),
+    Column("model", "Model", lambda each: named(each.model)),
+    Column("provider", "Provider", lambda each: named(each.provider)),
+    Column("messages", "Messages", lambda each: each.messages, "count"),
+    Column("total_tokens", "Tokens", lambda each: each.spend.total_tokens, "tokens"),
+    Column("estimated_cost_usd", "Cost", lambda each: each.spend.cost, "money"),
+    Column("started_at", "Started", lambda each: each.started_at, "time"),
+    Column("last_active_at", "Last active", lambda each: each.last_active, "time"),
+)
+
+
+def sort_keys(
+    columns: Sequence[Column[T]], item: Callable[[SessionRow], T]
+) -> dict[str, Callable[[SessionRow], Any]]:
+    def key(column: Column[T]) -> Callable[[SessionRow], Any]:
+        return lambda row: column.value(item(row))
+
+    return {
+        "title": lambda row: row.session.title or None,
+        "profile": lambda row: row.table.profile.name,
+        **{each.key: key(each) for each in columns},
+    }
+
+
+def fields_of(columns: Sequence[Column[T]], item: T, spend: Spend, *hidden: str) -> list[Field]:
+    return [
+        cost_field(spend) if each.unit == "money" else each.of(item, each.key not in hidden)
+        for each in columns
+    ]
+
+
+SORT_KEYS = sort_keys(_COLUMNS, lambda row: row.session)
 
 
 def session_rows(context: Context, table: SessionTable, sessions: Sequence[Session]) -> Rows:
     """Some sessions of one profile, in the order given."""
-    return held_rows(context, paged(sessions, partial(Held, table)))
+    return listed_rows(context, paged(sessions, partial(SessionRow, table)))
 
 
-def held_rows(context: Context, held: Paged[Held], labelled: bool = False) -> Rows:
+def listed_rows(context: Context, held: Paged[SessionRow], labelled: bool = False) -> Rows:
     """With `labelled`, each row shows its profile."""
 
-    def records(page: Sequence[Held]) -> list[Record]:
+    def records(page: Sequence[SessionRow]) -> list[Record]:
         return [
             _record(
                 session,
@@ -179,21 +202,18 @@ def _record(
     unknown: frozenset[str],
     is_default: bool,
 ) -> Record:
+    hidden = "provider", "last_active_at", "model" if labelled else ""
     fields = [
         Field("profile", "Profile", profile, column=labelled),
-        Field("source", "Source", named(session.source)),
-        Field("model", "Model", named(session.model), column=not labelled),
-        Field("provider", "Provider", named(session.provider), column=False),
-        Field("messages", "Messages", session.messages, "count"),
-        Field("total_tokens", "Tokens", session.spend.total_tokens, "tokens"),
-        cost_field(session.spend),
-        Field("started_at", "Started", session.started_at, "time"),
-        Field("last_active_at", "Last active", session.last_active, "time", column=False),
+        *fields_of(_COLUMNS, session, session.spend, *hidden),
         Field("parent", "Parent", session.parent or None, column=False),
         Field("relation", "Relation", relation, column=False),
         Field("job", "Job", job, column=False),
     ]
-    badges = [relation if relation != session.source else "", "archived" * session.archived]
+    badges = [
+        relation if relation != session.source else "",
+        "archived" if session.archived else "",
+    ]
     return Record(
         session.id,
         title,

@@ -8,9 +8,9 @@ from typing import ClassVar
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.model import Field, Source
 from hermes.portal.query import Query
-from hermes.portal.readers.session_index import SessionTable
-from hermes.portal.readers.session_table import Tables, session_tables
-from hermes.portal.sources.errors import Unreadable
+from hermes.portal.readers.state_db.session_index import SessionTable
+from hermes.portal.readers.state_db.session_table import Tables, session_tables
+from hermes.portal.sources.errors import Unreadable, common_failure
 from hermes.portal.sources.files import source
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.times import Zone
@@ -35,13 +35,10 @@ class StoreDomain(SnapshotDomain[Stores]):
     def tables(self, stores: Stores, query: Query) -> list[SessionTable]:
         """The readable stores that the query covers. With none, it raises the reason."""
         covered = self._covered(stores, query)
-        tables = [each for each in covered if isinstance(each, SessionTable)]
-        errors = [each for each in covered if isinstance(each, Unreadable)]
-        if errors and not tables:
-            error = min(errors, key=lambda each: each.missing)
+        if error := common_failure(e if isinstance(e, Unreadable) else None for e in covered):
             advice = _FIRST_CHAT if error.missing else "`hermes-portal doctor` may tell more."
             raise Unreadable(error.path, error.cause, missing=error.missing, advice=advice)
-        return tables
+        return [each for each in covered if isinstance(each, SessionTable)]
 
     @abstractmethod
     def figure_of(self, tables: Sequence[SessionTable], query: Query) -> Field:

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from hermes.core.skill_trees import folded, root_label
 from hermes.portal.domains.base import SnapshotDomain
-from hermes.portal.domains.parts import Detail, Part
+from hermes.portal.domains.parts import Detail, Part, tile
 from hermes.portal.domains.skills import checks, lists, pages
 from hermes.portal.domains.skills.inventory import Skill, Snapshot
 from hermes.portal.model import Collection, Count, Field, Finding, Observation, Record, Source
 from hermes.portal.paging import paged
 from hermes.portal.query import Filter, Query
-from hermes.portal.readers.skill_sidecars import composed
-from hermes.portal.readers.skills import ORIGINS, STATES, skills_of
+from hermes.portal.readers.skills.by_profile import ORIGINS, STATES, skills_of
+from hermes.portal.readers.skills.sidecars import composed
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.taxonomy import GROUPS, OTHER
@@ -35,26 +35,23 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
         Filter("group", "Group", "A curated group of boxes", control="none", choices=[*_GROUPS]),
         Filter("q", "Words", "Words in a name, description, category or tag", control="box"),
     )
-    _last: Snapshot | None = None
 
     def read(self) -> Snapshot:
         views = [skills_of(self.context, profile) for profile in self.context.profiles()]
-        if self._last is None or self._last.views != views:
+
+        def counted() -> Snapshot:
             snapshot = Snapshot(views, self._listed())
             self.summarise(snapshot, Query())  # so that no request has to count
-            self._last = snapshot
-        return self._last
+            return snapshot
 
-    def forget(self) -> None:
-        super().forget()
-        self._last = None
+        return self.context.cache.get("skills snapshot", counted, version=views)
 
     def sources(self, query: Query) -> Sequence[Source]:
-        if self._last is None:
+        if (last := self.context.cache.peek("skills snapshot")) is None:
             return [source(root_label("default"), self.context.root / "skills")]
         return [
             Source(label, str(tree.root.path), not (tree.absent and tree.absent.missing))
-            for label, tree in self._last.scope(query).trees.items()
+            for label, tree in last.scope(query).trees.items()
         ]
 
     def options(self, snapshot: Snapshot, key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
@@ -71,10 +68,6 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
             return lists.without_skills(own.absence)
         unused = len(own.unused) if own.knows_use else None
 
-        def tile(key: str, label: str, size: int | None, hint: str, collection: str) -> Field:
-            href = query.url("/skills", collection=collection)
-            return Field(key, label, size, "count", href, hint=f"{hint[0].upper()}{hint[1:]}.")
-
         return Collection(
             Count(len(own.skills), lists.NAMES_RULE),
             notes=[self._narrowing(snapshot, query), *lists.inventory_notes(own)],
@@ -84,11 +77,51 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
                 Count(sum(not each.absent for each in own.trees.values()), "roots that exist"),
             ],
             metrics=[
-                tile("names", "Skill names", len(own.skills), lists.NAMES_RULE, "skills"),
-                tile("files", "Files", own.files, lists.FILES_RULE, "roots"),
-                tile("boxes", "Boxes", len(own.boxes), lists.BOXES_RULE, "boxes"),
-                tile("shadowed", "Shadowed", len(own.clashes), lists.SHADOWED_RULE, "shadowed"),
-                tile("unused", "Never used", unused, lists.UNUSED_RULE, "unused"),
+                tile(
+                    query,
+                    "/skills",
+                    "names",
+                    "Skill names",
+                    len(own.skills),
+                    lists.NAMES_RULE,
+                    collection="skills",
+                ),
+                tile(
+                    query,
+                    "/skills",
+                    "files",
+                    "Files",
+                    own.files,
+                    lists.FILES_RULE,
+                    collection="roots",
+                ),
+                tile(
+                    query,
+                    "/skills",
+                    "boxes",
+                    "Boxes",
+                    len(own.boxes),
+                    lists.BOXES_RULE,
+                    collection="boxes",
+                ),
+                tile(
+                    query,
+                    "/skills",
+                    "shadowed",
+                    "Shadowed",
+                    len(own.clashes),
+                    lists.SHADOWED_RULE,
+                    collection="shadowed",
+                ),
+                tile(
+                    query,
+                    "/skills",
+                    "unused",
+                    "Never used",
+                    unused,
+                    lists.UNUSED_RULE,
+                    collection="unused",
+                ),
                 Field(
                     "disabled",
                     "Disabled",

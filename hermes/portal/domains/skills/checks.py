@@ -7,7 +7,7 @@ from pathlib import Path
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.domains.skills.inventory import Clash, Inventory
 from hermes.portal.model import Finding, Observation
-from hermes.portal.readers.skill_files import Tree
+from hermes.portal.readers.skills.files import Tree
 from hermes.portal.sources.files import signature
 from hermes.portal.text.mask import mask
 from hermes.portal.text.numbers import plural
@@ -50,7 +50,7 @@ def _shadowed(clashes: list[Clash]) -> Finding:
 
 
 def _modified(path: Path) -> float:
-    return found[2] / 1e9 if (found := signature(path)) else 0.0
+    return found.modified if (found := signature(path)) else 0.0
 
 
 def observations(everything: Inventory) -> Iterator[Observation]:

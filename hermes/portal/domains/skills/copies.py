@@ -5,8 +5,8 @@ from hermes.portal.domains.skills.fields import leaves
 from hermes.portal.domains.skills.inventory import Skill
 from hermes.portal.model import Collection, Field, Record, Status
 from hermes.portal.paging import paged
-from hermes.portal.readers.skill_files import SkillFile, read_document
-from hermes.portal.readers.skills import ProfileSkills, is_project
+from hermes.portal.readers.skills.by_profile import ProfileSkills, is_project
+from hermes.portal.readers.skills.files import SkillFile, read_document
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files
 from hermes.portal.text.mask import mask

@@ -7,7 +7,7 @@ from hermes.core.frontmatter import Frontmatter
 from hermes.portal.domains.shared.folder_rows import named_value
 from hermes.portal.model import Collection, Field, Record
 from hermes.portal.paging import paged
-from hermes.portal.readers.skill_files import SkillFile
+from hermes.portal.readers.skills.files import SkillFile
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.text.mask import mask
 

@@ -9,13 +9,11 @@ from typing import NamedTuple
 from hermes.core.skill_trees import folded
 from hermes.portal.domains.parts import matching
 from hermes.portal.query import Query
-from hermes.portal.readers.skill_files import SkillFile, Tree
-from hermes.portal.readers.skills import STATES, ProfileSkills
-from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.pace import breathe
+from hermes.portal.readers.skills.by_profile import STATES, ProfileSkills
+from hermes.portal.readers.skills.files import SkillFile, Tree
+from hermes.portal.sources.cache import Cache
+from hermes.portal.sources.errors import Unreadable, common_failure
 from hermes.portal.taxonomy import OTHER, group_of
-
-_KEPT_SELECTIONS = 32
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -118,17 +116,14 @@ class Inventory:
     @property
     def absence(self) -> Unreadable | None:
         """Why even the number of skills is unknown: no root could be listed."""
-        problems = [tree.absent for tree in self.trees.values() if tree.absent]
-        problems.sort(key=lambda each: each.missing)
-        return problems[0] if problems and len(problems) == len(self.trees) else None
+        return common_failure(tree.absent for tree in self.trees.values())
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     views: Sequence[ProfileSkills]  # of every profile
     listed: Sequence[str]  # the profiles that the command line leaves in the lists
-    _inventories: dict[tuple[str, ...], Inventory] = field(default_factory=dict)
-    _selections: dict[object, Inventory] = field(default_factory=dict)
+    _cache: Cache = field(default_factory=Cache, compare=False)
 
     @property
     def everything(self) -> Inventory:
@@ -137,9 +132,7 @@ class Snapshot:
     def inventory(self, profiles: Sequence[str]) -> Inventory:
         views = {view.profile.name: view for view in self.views}
         key = tuple(name for name in profiles if name in views)
-        if key not in self._inventories:
-            self._inventories[key] = _merge([views[name] for name in key])
-        return self._inventories[key]
+        return self._cache.get(key, lambda: _merge([views[name] for name in key]))
 
     def scope(self, query: Query) -> Inventory:
         """All the skills of the profiles that a query covers."""
@@ -152,11 +145,7 @@ class Snapshot:
         whole, key = self.scope(query), tuple(query.pairs())
         if query.filters.keys() <= {"profile"}:
             return whole
-        if (found := self._selections.get(key)) is None:
-            if len(self._selections) >= _KEPT_SELECTIONS:
-                self._selections.clear()
-            found = self._selections[key] = Inventory(whole.views, _narrowed(whole, query))
-        return found
+        return self._cache.get(key, lambda: Inventory(whole.views, _narrowed(whole, query)))
 
 
 def _merge(views: Sequence[ProfileSkills]) -> Inventory:
@@ -170,7 +159,6 @@ def _merge(views: Sequence[ProfileSkills]) -> Inventory:
 
 
 def _skill(name: str, holders: tuple[ProfileSkills, ...]) -> Skill:
-    breathe()
     file = holders[0].copies[name][0]
     uses = [use for view in holders if (use := view.use(name))]
     counts = [use.times for use in uses if use.times is not None]

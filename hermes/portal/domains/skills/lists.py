@@ -8,9 +8,9 @@ from hermes.portal.domains.skills.inventory import Box, Clash, Inventory, Skill
 from hermes.portal.model import Collection, Count, Field, Record, Rows, Source, Status
 from hermes.portal.paging import paged
 from hermes.portal.query import Query
-from hermes.portal.readers.skill_files import SkillFile, Tree
-from hermes.portal.readers.skill_sidecars import USAGE_FILE
-from hermes.portal.readers.skills import ProfileSkills
+from hermes.portal.readers.skills.by_profile import ProfileSkills
+from hermes.portal.readers.skills.files import SkillFile, Tree
+from hermes.portal.readers.skills.sidecars import USAGE_FILE
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.taxonomy import group_of
@@ -57,7 +57,7 @@ def skill_record(skill: Skill, profile: str = "") -> Record:
         skill.name,
         skill.name,
         card.description,
-        badges=["shadows a copy"] * skill.is_shadowed,
+        badges=["shadows a copy"] if skill.is_shadowed else [],
         href=url("skills", skill.name, profile=profile),
         group=card.box,
         status=None if skill.state == "active" else STATUSES[skill.state],

@@ -15,7 +15,7 @@ from hermes.portal.model import Collection, Field, Link, Record
 from hermes.portal.paging import paged
 from hermes.portal.query import Query
 from hermes.portal.readers.folder_files import Listing, list_files
-from hermes.portal.readers.skill_files import (
+from hermes.portal.readers.skills.files import (
     MAX_SKILL_BYTES,
     SkillFile,
     Tree,
@@ -23,7 +23,7 @@ from hermes.portal.readers.skill_files import (
     read_document,
     read_skill_text,
 )
-from hermes.portal.readers.skill_sidecars import folder_digest
+from hermes.portal.readers.skills.sidecars import folder_digest
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, source
 from hermes.portal.text.mask import mask
@@ -161,7 +161,9 @@ def _facts(files: Files, skill: Skill, profile: str) -> list[Field]:
     origin, hub = skill.origin, view.sidecars.hub.get(skill.name) if skill.origin == "hub" else None
     if origin == "bundled" and (shipped := view.sidecars.bundled[skill.name]):
         origin = origin if folder_digest(files, path.parent) in (shipped, None) else "edited"
-    warnings = [f"Hermes does not list it: {file.hidden}."] * bool(file.hidden) + [*file.caveats]
+    warnings = ([f"Hermes does not list it: {file.hidden}."] if file.hidden else []) + [
+        *file.caveats
+    ]
     listed = {each.key: each for each in lists.skill_record(skill, profile).fields}
     return [
         *(listed[key] for key in ("state", "box", "profiles")),

@@ -17,7 +17,7 @@ from hermes.portal.domains.usage.scope import DIMENSIONS, PERIOD, Scope
 from hermes.portal.domains.usage.totals import headline_cost, recent_spend, totals
 from hermes.portal.model import Collection, Count, Field, Finding, Link, Record, rows_of
 from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query, is_day
-from hermes.portal.readers.session_index import SessionTable
+from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.text.numbers import plural
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from datetime import date, timedelta
 
-from hermes.portal.domains.shared.session_records import Held, titles
+from hermes.portal.domains.shared.session_records import SessionRow, titles
 from hermes.portal.domains.usage.scope import Scope
-from hermes.portal.domains.usage.spenders import conversation_shares, held_of
+from hermes.portal.domains.usage.spenders import conversation_shares, row_of
 from hermes.portal.domains.usage.splits import day_title
 from hermes.portal.model import Finding
 from hermes.portal.query import Query
-from hermes.portal.readers.ledger import Ledger
-from hermes.portal.readers.session_index import SessionTable
+from hermes.portal.readers.state_db.ledger import Ledger
+from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.text.numbers import compact, money, plural, share
 
@@ -59,7 +59,7 @@ def sentence(timeless: Scope, day: date) -> str:
         size = f"{ratio:,.1f} times" if ratio >= 1.25 else "below" if ratio < 0.8 else "close to"
         against = f"{size} the {money(usual)} median of the {plural(days, 'active day')} before"
     top = conversation_shares(scope)[0]
-    (title,) = titles(scope.context, [held_of(scope, top)])
+    (title,) = titles(scope.context, [row_of(scope, top)])
     model, tally = next(iter(scope.ledger.split("model").items()))
     where = f" in {top.profile}" if len(scope.tables) > 1 else ""
     driver = f"“{title}”{where} made {share(top.spend.usd / spend.usd)} of it"
@@ -92,7 +92,7 @@ def spikes(context: Context, table: SessionTable) -> Iterator[Finding]:
 def implausible_costs(context: Context, table: SessionTable) -> Iterator[Finding]:
     ids = {each for day in table.ledger.days for each in day.implausible()}
     sessions = sorted((table.sessions[each] for each in ids), key=lambda each: -each.spend.usd)
-    held = [Held(table, each) for each in sessions[:_MOST_IMPLAUSIBLE]]
+    held = [SessionRow(table, each) for each in sessions[:_MOST_IMPLAUSIBLE]]
     others = f" {len(ids):,} sessions have such a cost." if len(ids) > len(held) else ""
     for (_, session), title in zip(held, titles(context, held), strict=True):
         spend = session.spend

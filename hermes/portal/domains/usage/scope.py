@@ -8,9 +8,9 @@ from functools import cached_property
 from hermes.portal.domains.shared.session_records import unknown_keys
 from hermes.portal.domains.shared.stores import period
 from hermes.portal.query import Query
-from hermes.portal.readers.ledger import Ledger, combined
-from hermes.portal.readers.session_index import SessionTable
-from hermes.portal.readers.tally import Tally, merge
+from hermes.portal.readers.state_db.ledger import Ledger, combined
+from hermes.portal.readers.state_db.session_index import SessionTable
+from hermes.portal.readers.state_db.tally import Tally, merge
 from hermes.portal.sources.context import Context
 from hermes.portal.text.urls import url
 

@@ -8,7 +8,7 @@ from itertools import islice
 
 from hermes.portal.domains.shared.job_cost import per_run_field, trend_field
 from hermes.portal.domains.shared.session_records import (
-    Held,
+    SessionRow,
     blanked,
     cost_field,
     job_names,
@@ -19,13 +19,13 @@ from hermes.portal.domains.usage.scope import DIMENSIONS, Scope
 from hermes.portal.domains.usage.splits import share_field
 from hermes.portal.model import Collection, Count, Field, Record, Rows
 from hermes.portal.paging import Paged, paged
-from hermes.portal.readers.ledger import dearest
-from hermes.portal.readers.message_scan import scan_of
-from hermes.portal.readers.session_index import SessionTable
-from hermes.portal.readers.session_rows import Session
-from hermes.portal.readers.spend import Spend, total
-from hermes.portal.readers.tally import Share, Tally
-from hermes.portal.readers.tool_use import ToolUse
+from hermes.portal.readers.state_db.ledger import highest_cost_first
+from hermes.portal.readers.state_db.message_scan import scan_of
+from hermes.portal.readers.state_db.session_index import SessionTable
+from hermes.portal.readers.state_db.session_rows import Session
+from hermes.portal.readers.state_db.spend import Spend, total
+from hermes.portal.readers.state_db.tally import Share, Tally
+from hermes.portal.readers.state_db.tool_use import ToolUse
 from hermes.portal.text.urls import url
 
 
@@ -35,18 +35,18 @@ def top_sessions(scope: Scope) -> Collection:
         ledger.tally().sessions,
         lambda offset, limit: list(islice(ledger.shares(), offset, offset + limit)),
     )
-    definition = "sessions, each with its spend under these filters, the dearest first"
+    definition = "sessions, each with its spend under these filters, the highest cost first"
     return Collection.of(_rows(scope, shares), definition, heading="Session", empty="None yet.")
 
 
 def conversation_shares(scope: Scope) -> list[Share]:
-    """Spend by chat or cron run, with its subagents and continuations; the dearest first."""
+    """Spend by chat or cron run, with its subagents and continuations; the highest cost first."""
     grouped: dict[tuple[str, str], list[Spend]] = {}
     for profile, session, spend in scope.ledger.shares():
         owner = scope.table(profile).lineage.owner(session)
         grouped.setdefault((profile, owner), []).append(spend)
     shares = (Share(*key, total(spends)) for key, spends in grouped.items())
-    return sorted(shares, key=lambda share: dearest(share.spend))
+    return sorted(shares, key=lambda share: highest_cost_first(share.spend))
 
 
 def by_conversation(scope: Scope) -> Collection:
@@ -55,14 +55,14 @@ def by_conversation(scope: Scope) -> Collection:
     return Collection.of(rows, definition, heading="Conversation", empty="None.")
 
 
-def held_of(scope: Scope, share: Share) -> Held:
+def row_of(scope: Scope, share: Share) -> SessionRow:
     table = scope.table(share.profile)
-    return Held(table, table.sessions[share.session])
+    return SessionRow(table, table.sessions[share.session])
 
 
 def _rows(scope: Scope, shares: Paged[Share]) -> Rows:
     def records(page: Sequence[Share]) -> list[Record]:
-        held = [held_of(scope, share) for share in page]
+        held = [row_of(scope, share) for share in page]
         return [
             _record(
                 share,
@@ -80,7 +80,7 @@ def _rows(scope: Scope, shares: Paged[Share]) -> Rows:
             "estimated_cost_usd": lambda share: share.spend.cost,
             "total_tokens": lambda share: share.spend.total_tokens,
             "api_calls": lambda share: share.spend.calls,
-            "started_at": lambda share: held_of(scope, share).session.started_at,
+            "started_at": lambda share: row_of(scope, share).session.started_at,
         }
     ).map(records)
 
@@ -109,7 +109,7 @@ def by_job(scope: Scope) -> Collection:
         for table in scope.tables
         for job, tally in scope.ledger_of(table).split("job").items()
     ]
-    jobs.sort(key=lambda each: dearest(each[2].spend))
+    jobs.sort(key=lambda each: highest_cost_first(each[2].spend))
     names = {table: job_names(scope.context, table) for table in {each[0] for each in jobs}}
 
     def record(each: tuple[SessionTable, str, Tally]) -> Record:

@@ -8,9 +8,9 @@ from hermes.portal.domains.shared.session_records import blanked, cost_field, to
 from hermes.portal.domains.usage.scope import Scope
 from hermes.portal.model import Collection, Field, Record, rows_of
 from hermes.portal.paging import paged
-from hermes.portal.readers.ledger import Ledger, dearest
-from hermes.portal.readers.spend import Spend
-from hermes.portal.readers.tally import Tally
+from hermes.portal.readers.state_db.ledger import Ledger, highest_cost_first
+from hermes.portal.readers.state_db.spend import Spend
+from hermes.portal.readers.state_db.tally import Tally
 
 ALLOCATION = (
     "An allocation: Hermes stores no spend by day, so each session's totals are shared among"
@@ -136,7 +136,7 @@ def by_profile(everyone: Scope, record_id: str | None = None) -> Collection:
         more = (share_field(tally.spend, whole),)
         return _record(name, name, _figures(tally), href, narrow, more, everyone.unknown)
 
-    names = sorted(tallies, key=lambda name: dearest(tallies[name].spend))
+    names = sorted(tallies, key=lambda name: highest_cost_first(tallies[name].spend))
     definition = "profiles with a readable store, whichever one the page shows"
     return Collection.of(paged(names, record), definition, heading="Profile")
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from hermes.portal.domains.shared.session_records import blanked, cost_field, token_fields
 from hermes.portal.domains.usage.scope import Scope
 from hermes.portal.model import Field
-from hermes.portal.readers.spend import Spend, total
+from hermes.portal.readers.state_db.spend import Spend, total
 
 _RECENT = (
     ("today", "Today", 0, 0),

@@ -1,20 +1,21 @@
 """The vault domain: Obsidian notes, their links, tasks and boards."""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 
 from hermes.portal.domains.base import SnapshotDomain
-from hermes.portal.domains.parts import Detail, Part, unavailable
+from hermes.portal.domains.parts import Detail, Part, tile, unavailable
 from hermes.portal.domains.vault import boards, checks, lists, pages
 from hermes.portal.domains.vault.selection import TOP, Selection, Wanted
 from hermes.portal.model import Collection, Count, Field, Finding, Observation, Record, Source
 from hermes.portal.paging import paged
 from hermes.portal.query import DEFAULT_LIMIT, Filter, Query
-from hermes.portal.readers.vault import Note, Vault, read_vault
-from hermes.portal.readers.vault_files import read_note, vault_location
+from hermes.portal.readers.vault.files import read_note, vault_location
+from hermes.portal.readers.vault.notes import Note, Vault, read_vault
+from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import signature, source
@@ -63,10 +64,6 @@ class VaultDomain(SnapshotDomain[Vault]):
         own = self._selected(snapshot, query)
         which = "that match the filters" if any(own.wanted) else "in the vault"
 
-        def tile(key: str, label: str, size: int, collection: str, hint: str = "") -> Field:
-            href = query.url("/vault", collection=collection)
-            return Field(key, label, size, "count", href, hint=hint and f"{hint.capitalize()}.")
-
         notes = [
             f"Not read: {path}: {cause}." for path, cause, _ in own.omissions[:_NAMED_OMISSIONS]
         ]
@@ -79,18 +76,32 @@ class VaultDomain(SnapshotDomain[Vault]):
                 Count(len(own.notes) - own.totals.unread, "notes that could be read"),
                 Count(own.totals.links, "wiki links, embeds and Markdown links, repeats included"),
                 Count(len(own.tasks), f"open items: {lists.OPEN_TASKS}"),
-                Count(own.totals.ticked_boxes, "ticked boxes"),
+                Count(own.totals.checked_boxes, "ticked boxes"),
                 Count(len(snapshot.attachments), "attachments in the whole vault"),
             ],
             metrics=[
-                tile("notes", "Notes", len(own.notes), "notes"),
+                tile(query, "/vault", "notes", "Notes", len(own.notes), collection="notes"),
                 Field("size", "Size", own.totals.size, "bytes", hint="Notes, not attachments."),
-                tile("open_tasks", "Open tasks", len(own.tasks), "tasks", lists.OPEN_TASKS),
-                tile("tags", "Tags", len(own.tags), "tags"),
                 tile(
-                    "broken_links", "Broken links", len(own.missing), "broken", lists.BROKEN_LINKS
+                    query,
+                    "/vault",
+                    "open_tasks",
+                    "Open tasks",
+                    len(own.tasks),
+                    lists.OPEN_TASKS,
+                    collection="tasks",
                 ),
-                tile("boards", "Boards", len(own.boards), "boards"),
+                tile(query, "/vault", "tags", "Tags", len(own.tags), collection="tags"),
+                tile(
+                    query,
+                    "/vault",
+                    "broken_links",
+                    "Broken links",
+                    len(own.missing),
+                    lists.BROKEN_LINKS,
+                    collection="broken",
+                ),
+                tile(query, "/vault", "boards", "Boards", len(own.boards), collection="boards"),
             ],
         )
 
@@ -122,16 +133,13 @@ class VaultDomain(SnapshotDomain[Vault]):
         return [first, *(replace(each, build=lambda: absent, half=True) for each in parts[1:])]
 
     def page(self, snapshot: Vault, record_id: str, _query: Query) -> Detail | None:
-        def note_page(path: str, _signature: object) -> Detail:
-            return pages.note_page(self.context.files, snapshot, snapshot.notes[path])
-
         if snapshot.problem and not snapshot.problem.missing:
             raise snapshot.problem.again()
-        kept: Callable[[str, object], Detail]
-        kept = self._once(snapshot, "pages", lambda: lru_cache(_KEPT)(note_page))
+        kept = self.derived(snapshot, "pages", lambda: Cache(_KEPT))
         for path in (record_id, unicodedata.normalize("NFC", record_id)):
             if note := snapshot.notes.get(path):
-                return kept(path, signature(snapshot.root / note.on_disk))
+                build = partial(pages.note_page, self.context.files, snapshot, note)
+                return kept.get(path, build, version=signature(snapshot.root / note.on_disk))
             if file := snapshot.attachments.get(path):
                 return pages.attachment_page(snapshot, file)
         return None
@@ -184,9 +192,9 @@ class VaultDomain(SnapshotDomain[Vault]):
 
     def _select(self, vault: Vault, wanted: Wanted) -> Selection:
         if not any(wanted):  # kept apart, so that searches never push it out
-            return self._once(vault, "whole", lambda: Selection(vault, wanted))
-        select = self._once(vault, "some", lambda: lru_cache(_KEPT)(partial(Selection, vault)))
-        return select(wanted)
+            return self.derived(vault, "whole", lambda: Selection(vault, wanted))
+        kept = self.derived(vault, "some", lambda: Cache(_KEPT))
+        return kept.get(wanted, lambda: Selection(vault, wanted))
 
 
 def _without_vault(problem: Unreadable) -> Collection:

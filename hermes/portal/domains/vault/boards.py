@@ -8,7 +8,7 @@ from hermes.portal.domains.vault.selection import Selection
 from hermes.portal.model import Collection, Count, Field, Link, Record, Status
 from hermes.portal.paging import paged
 from hermes.portal.query import DEFAULT_LIMIT
-from hermes.portal.readers.vault import Note, Vault
+from hermes.portal.readers.vault.notes import Note, Vault
 from hermes.portal.text.mask import preview
 from hermes.portal.text.note_boards import Board, Card
 from hermes.portal.text.numbers import plural

@@ -6,8 +6,8 @@ from typing import Literal
 
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
-from hermes.portal.readers.vault import Vault
-from hermes.portal.readers.vault_files import Location
+from hermes.portal.readers.vault.files import Location
+from hermes.portal.readers.vault.notes import Vault
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.text.numbers import plural
 

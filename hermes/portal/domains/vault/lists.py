@@ -8,8 +8,8 @@ from hermes.portal.domains.vault.selection import TOP, Folder, Selection
 from hermes.portal.model import Collection, Count, Field, Link, Record, Rows
 from hermes.portal.paging import paged
 from hermes.portal.query import Query
-from hermes.portal.readers.vault import Missing, Note, Vault
-from hermes.portal.readers.vault_files import Omission
+from hermes.portal.readers.vault.files import Omission
+from hermes.portal.readers.vault.notes import Missing, Note, Vault
 from hermes.portal.text.mask import mask, preview
 from hermes.portal.text.notes import Task
 from hermes.portal.text.urls import url
@@ -58,7 +58,7 @@ def note_record(vault: Vault, note: Note) -> Record:
         note.path,
         note.name,
         f"Not read: {note.problem}." if note.problem else "",
-        badges=["board"] * bool(note.board),
+        badges=["board"] if note.board else [],
         fields=note_fields(vault, note),
         href=url("vault", note.path),
     )
@@ -114,7 +114,7 @@ def tasks_collection(own: Selection) -> Collection:
         heading="Task",
         extra_counts=[
             Count(own.totals.open_boxes, "open boxes as written, those of all cards included"),
-            Count(own.totals.ticked_boxes, "ticked boxes"),
+            Count(own.totals.checked_boxes, "ticked boxes"),
         ],
         empty="No note has an open box.",
     )

@@ -11,8 +11,8 @@ from hermes.portal.domains.vault.boards import board_lanes
 from hermes.portal.domains.vault.lists import backlinks_field, note_fields, note_rows
 from hermes.portal.model import Collection, Count, Field, Link, Record, Source, Status
 from hermes.portal.paging import paged
-from hermes.portal.readers.vault import Note, Vault, missing_key, missing_name, summary_of
-from hermes.portal.readers.vault_files import VaultFile, read_note
+from hermes.portal.readers.vault.files import VaultFile, read_note
+from hermes.portal.readers.vault.notes import Note, Vault, missing_key, missing_name, summary_of
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, source
 from hermes.portal.text.mask import mask
@@ -37,7 +37,7 @@ def note_page(files: Files, vault: Vault, known: Note) -> Detail:
     record = Record(
         note.path,
         note.name,
-        badges=["board"] * bool(note.board),
+        badges=["board"] if note.board else [],
         fields=note_fields(vault, note),
         links=[Link(url("vault", tag=tag), f"#{tag}") for tag in note.tags[:_TAG_LINKS]],
         href=url("vault", note.path),
@@ -116,7 +116,7 @@ def _links_out(vault: Vault, note: Note) -> Collection:
         return Record(
             path,
             without_extension(path),
-            badges=["this note"] * (resolved and path == note.path),
+            badges=["this note"] if resolved and path == note.path else [],
             status=status,
             href=url("vault", path) if resolved else url("vault", missing=path),
             fields=[Field("resolved", "Resolved", resolved, column=False)],

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from hermes.portal.readers.vault import Missing, Note, Vault, missing_key
-from hermes.portal.readers.vault_files import Omission
+from hermes.portal.readers.vault.files import Omission
+from hermes.portal.readers.vault.notes import Missing, Note, Vault, missing_key
 from hermes.portal.text.notes import Task
 from hermes.portal.text.wiki_links import fold
 
@@ -32,7 +32,7 @@ class Totals(NamedTuple):
     size: int
     links: int
     open_boxes: int
-    ticked_boxes: int
+    checked_boxes: int
     unread: int
 
 
@@ -69,7 +69,7 @@ class Selection:
             sum(each.size for each in notes),
             sum(each.link_count for each in notes),
             sum(each.open_boxes for each in notes),
-            sum(each.ticked_boxes for each in notes),
+            sum(each.checked_boxes for each in notes),
             sum(bool(each.problem) for each in notes),
         )
 

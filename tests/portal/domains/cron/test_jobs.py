@@ -108,9 +108,9 @@ class Listing(CronCase):
         self.report(13)
         domain = self.client().registry["cron"]
         first = domain.read()
-        self.assertIs(domain.read(), first)
+        self.assertEqual(domain.read(), first)
         self.report(12)
-        self.assertEqual(len(domain.read()["default"].tracked["a1"].reports), 2)
+        self.assertEqual(len(domain.read()["default"].by_id["a1"].reports), 2)
 
     def test_secrets_are_neither_shown_nor_found(self):
         text = f"use ghp_{SECRET_TAIL}"

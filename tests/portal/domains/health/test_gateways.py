@@ -1,7 +1,7 @@
 import json
 import random
 
-from hermes.portal.readers.gateway import is_gateway_command
+from hermes.portal.readers.health.gateway import is_gateway_command
 from hermes.portal.sources.processes import Process
 from tests.portal.domains.health.case import HOUR, NOW, HealthCase, ago
 from tests.support import SECRET_TAIL

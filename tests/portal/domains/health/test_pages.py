@@ -1,10 +1,11 @@
 import time
+from unittest import mock
 from unittest.mock import patch
 
 from hermes.portal.demo import build_demo
 from hermes.portal.doctor.examination import examine
-from hermes.portal.readers import storage
-from hermes.portal.sources.machine import Disk
+from hermes.portal.readers.health import storage
+from hermes.portal.sources.machine import Disk, Machine
 from tests.portal.domains.health.case import HOUR, NOW, HealthCase
 from tests.support import DAY, PROJECT, Client, fingerprint
 
@@ -92,10 +93,11 @@ class Pages(HealthCase):
     def test_an_unchanged_home_gives_the_same_snapshot(self):
         self.tick(HOUR)
         domain = self.health().registry["health"]
-        first = domain.read()
-        self.assertIs(domain.read(), first)
+        # The snapshot holds the disk's free bytes, which any other program can change.
+        self.enterContext(mock.patch.object(Machine, "disk", return_value=Disk(10**12, 10**11)))
+        self.assertEqual(domain.read(), domain.read())
         self.tick(5)
-        self.assertEqual(domain.read().vitals[0].ticker.state, "ticking")
+        self.assertEqual(domain.read().liveness[0].ticker.state, "ticking")
 
     def test_doctor_names_what_has_moved_and_not_what_is_absent(self):
         self.home.session("a")

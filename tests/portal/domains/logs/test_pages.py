@@ -1,7 +1,7 @@
 import os
 
-from hermes.portal.readers.log_files import PAGE_BYTES, log_files, read_page
-from hermes.portal.readers.logs import MAX_FILES_READ
+from hermes.portal.readers.logs.files import PAGE_BYTES, log_files, read_page
+from hermes.portal.readers.logs.tails import MAX_FILES_READ
 from tests.portal.domains.logs.fixtures import LogsCase, line
 from tests.support import SECRET_TAIL
 

@@ -3,8 +3,8 @@ import threading
 import time
 from unittest import mock
 
-from hermes.portal.readers import message_scan
-from hermes.portal.readers.exposed_secrets import SecretScan
+from hermes.portal.readers.state_db import message_scan
+from hermes.portal.readers.state_db.exposed_secrets import SecretScan
 from tests.support import SECRET_TAIL, Case
 
 TOKEN, OTHER = f"ghp_{SECRET_TAIL}", f"sk-ant-{SECRET_TAIL[::-1]}"

@@ -1,0 +1,1 @@
+"""Profiles: their routes, permissions, tasks and snapshots."""

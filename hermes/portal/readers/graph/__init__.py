@@ -1,0 +1,1 @@
+"""A code-review-graph store."""

@@ -1,0 +1,1 @@
+"""Gateways, services, ports and disks."""

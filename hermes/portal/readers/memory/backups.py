@@ -1,0 +1,139 @@
+"""Read the memory members of `backups/*.zip`. Nothing else is opened, and nothing is extracted."""
+
+import io
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from hermes.portal.readers.memory.entries import KINDS, MAX_MEMORY_BYTES, Memories, parse_memories
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import Files, entries, signature
+from hermes.portal.text.numbers import byte_size
+from hermes.portal.text.times import epoch_time, iso_time
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile, ZipInfo
+
+MAX_INDEX_BYTES = 30_000_000  # about 200,000 members
+MAX_ARCHIVE_MEMORY_BYTES = 5_000_000
+
+_KIND_OF = {kind.file_name: kind.key for kind in KINDS}
+_MEMBER = re.compile(
+    r"(?:\./)?(?:\.?hermes/)?(?:profiles/(?!default/)([a-z0-9][a-z0-9_-]{0,63})/)?"
+    r"memories/(MEMORY\.md|USER\.md)"
+)
+_NAMED_TIME = re.compile(r"(\d{4}-\d\d-\d\d)-(\d{6})")
+_STORED, _DEFLATED, _ENCRYPTED = 0, 8, 0x1
+
+
+@dataclass(frozen=True)
+class Backup:
+    """One archive. With a `problem`, what it holds is unknown."""
+
+    path: Path
+    size: int | None
+    modified: float | None
+    copies: Mapping[str, Memories] = field(default_factory=dict)  # by `<profile>/<kind>`
+    skipped: Sequence[str] = ()  # a note for each memory member that was not read
+    problem: Unreadable | None = None
+
+    @property
+    def name(self) -> str:
+        return self.path.name.removesuffix(".zip")
+
+    @property
+    def taken_at(self) -> float | None:
+        """The machine-local time in its name, which survives copying; else the file's own."""
+        named = _NAMED_TIME.search(self.path.name)
+        return (iso_time(f"{named[1]}T{named[2]}") if named else None) or self.modified
+
+
+def backups_folder(context: Context) -> Path:
+    return context.root / "backups"
+
+
+def read_backups(context: Context) -> list[Backup]:
+    """Newest first. Raises `Unreadable` when the folder cannot be listed."""
+    found = []
+    for entry in entries(backups_folder(context)):
+        if entry.name.lower().endswith(".zip") and not entry.name.startswith("."):
+            path = Path(entry.path)
+            try:
+                found.append(context.cached(path, _parse))
+            except Unreadable as error:
+                found.append(replace(_unopened(path), problem=error))
+    return sorted(found, key=lambda each: each.taken_at or 0, reverse=True)
+
+
+class _Capped(io.RawIOBase):
+    """`zipfile` loads the whole member list in one read, of whatever size the archive claims."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def read(self, size: int = -1) -> bytes:
+        if size > MAX_INDEX_BYTES:
+            raise ValueError(f"its member list is over the limit of {byte_size(MAX_INDEX_BYTES)}")
+        return self._file.read(size)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._file.seek(offset, whence)
+
+    def seekable(self) -> bool:
+        return True
+
+
+def _unopened(path: Path) -> Backup:
+    stamp = signature(path)
+    return (
+        Backup(path, stamp.size, epoch_time(stamp.modified)) if stamp else Backup(path, None, None)
+    )
+
+
+def _parse(files: Files, path: Path) -> Backup:
+    """Damage is returned rather than raised, so a bad archive is not read again and again."""
+    from zipfile import BadZipFile, ZipFile
+
+    with files.open(path) as file:
+        try:
+            with ZipFile(_Capped(file)) as archive:
+                return _with_memories(_unopened(path), archive)
+        except BadZipFile:
+            cause = "it is half written, damaged or not a zip archive"
+        except Exception as error:  # damage surfaces as any of half a dozen classes
+            cause = str(error)
+    return replace(_unopened(path), problem=Unreadable(path, cause))
+
+
+def _with_memories(backup: Backup, archive: "ZipFile") -> Backup:
+    copies, skipped, room = {}, [], MAX_ARCHIVE_MEMORY_BYTES
+    for member in archive.infolist():
+        if not (named := _MEMBER.fullmatch(member.filename.replace("\\", "/"))):
+            continue
+        try:
+            data = _read_member(archive, member, room)
+        except Exception as error:
+            cause = str(error) or "it is cut short"
+            skipped.append(f"{backup.path}: {member.filename} was left out: {cause}.")
+            continue
+        room -= len(data)
+        copies[f"{named[1] or 'default'}/{_KIND_OF[named[2]]}"] = parse_memories(data)
+    return replace(backup, copies=copies, skipped=skipped)
+
+
+def _read_member(archive: "ZipFile", member: "ZipInfo", room: int) -> bytes:
+    if member.file_size > MAX_MEMORY_BYTES:
+        raise ValueError(f"it is larger than the limit of {byte_size(MAX_MEMORY_BYTES)}")
+    if member.file_size > room:
+        limit = byte_size(MAX_ARCHIVE_MEMORY_BYTES)
+        raise ValueError(f"the archive's memories together pass the limit of {limit}")
+    if member.flag_bits & _ENCRYPTED:
+        raise ValueError("it is encrypted")
+    # Only these two methods unpack a bounded amount at a time, whatever size is claimed.
+    if member.compress_type not in (_STORED, _DEFLATED):
+        raise ValueError("it is packed by a method that Hermes does not use")
+    with archive.open(member) as packed:
+        return packed.read(member.file_size + 1)

@@ -1,0 +1,1 @@
+"""Plugin folders, and which plugins a profile loads."""

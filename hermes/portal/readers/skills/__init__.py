@@ -1,0 +1,1 @@
+"""Skill folders, and which skills a profile sees."""

@@ -1,0 +1,206 @@
+"""Ask a store what has changed in its sessions. Each function works inside one transaction."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice, starmap
+
+from hermes.portal.readers.state_db.copies import History, read_history
+from hermes.portal.readers.state_db.messages import MESSAGES
+from hermes.portal.readers.state_db.session_index import SessionTable, StoreFacts
+from hermes.portal.readers.state_db.session_rows import (
+    SESSIONS,
+    USAGE,
+    Raw,
+    Session,
+    parse_session,
+    read_raw,
+)
+from hermes.portal.sources.schema import Database, Table
+from hermes.portal.text.times import EARLIEST
+
+SLICE = 500  # sessions in one query
+BUCKET = 100  # rowids under one digest
+_NUMERIC = ("_tokens", "_count", "_usd", "_at", "_seen")
+_MANY_MESSAGES = 20_000
+_WATCHED_USAGE = 200  # the newest rows; no index has last_seen, so the sweep sees to the others
+_FIRST_SCHEMA_WITH_MARKS = 16
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far a store had got when it was read."""
+
+    schema: int = -1
+    sessions: int = 0
+    session: int = 0
+    message: int = 0
+    usage: int = 0
+    usage_seen: float = EARLIEST
+
+
+@dataclass(frozen=True)
+class Known:
+    """What is held in memory."""
+
+    table: SessionTable
+    position: Position = Position()
+    ids: Mapping[int, str] = field(default_factory=dict)  # by rowid
+    histories: Mapping[str, History] = field(default_factory=dict)
+
+    def differs(self, rowid: int, raw: Raw) -> bool:
+        return rowid not in self.ids or self.table.sessions[self.ids[rowid]].digest != hash(raw)
+
+
+@dataclass
+class Changes:
+    sessions: dict[int, Session | None] = field(default_factory=dict)  # None: the row is gone
+    histories: dict[str, History] = field(default_factory=dict)
+
+
+def slices(items: Sequence[int], size: int = SLICE) -> Iterator[Sequence[int]]:
+    return (items[at : at + size] for at in range(0, len(items), size))
+
+
+def all_rowids(db: Database, known: Known) -> list[int]:
+    stored = db.all(db.select(SESSIONS, ("rowid",)))
+    return sorted({*known.ids, *(rowid for (rowid,) in stored)})
+
+
+def read_changes(db: Database, known: Known, rowids: Iterable[int]) -> Changes:
+    changes, zone = Changes(), known.table.zone
+    for part in slices(list(rowids)):
+        found = read_raw(db, part)
+        changes.sessions |= {each: None for each in part if each not in found and each in known.ids}
+        for rowid, raw in found.items():
+            if not known.differs(rowid, raw):
+                continue
+            changes.sessions[rowid] = session = parse_session(raw)
+            times = (session.started_at, session.first_message_at, session.last_active)
+            # Most sessions lie within one day, and need no look at their messages.
+            if session.messages and len({zone.day(each) for each in times if each}) > 1:
+                before = known.histories.get(session.id)
+                changes.histories[session.id] = read_history(db, session.id, zone, before)
+    return changes
+
+
+def relatives_unchanged(known: Known, session_id: str, db: Database) -> bool:
+    """Whether a session and its relatives are as they are held, with no new session anywhere."""
+    sessions, lineage = known.table.sessions, known.table.lineage
+    if session_id not in sessions:
+        return False
+    family = islice(lineage.descendants(lineage.ancestor(session_id)), BUCKET)
+    rowids = [sessions[each].rowid for each in family]
+    if (
+        len(rowids) == BUCKET
+        or db.value("SELECT max(rowid) FROM sessions") != known.position.session
+    ):
+        return False
+    found = read_raw(db, rowids)
+    return len(found) == len(rowids) and not any(starmap(known.differs, found.items()))
+
+
+def digests(db: Database, buckets: Sequence[int]) -> dict[int, int]:
+    """A hash of all that is stored of each `BUCKET` sessions, their usage rows included.
+
+    SQLite does nearly all the work, so this leaves the interpreter to the requests.
+    """
+
+    def summed(table: Table) -> str:
+        names = [e for e in (*table.required, *table.optional) if e in db.columns(table.name)]
+        # Writing numbers out as text would take most of the time, so they are summed by place.
+        numbers = [f"total({e} * (rowid % 997 + 1))" for e in names if e.endswith(_NUMERIC)]
+        texts = [f"ifnull({e}, '')" for e in names if not e.endswith(_NUMERIC)] or ["''"]
+        return ", ".join([*numbers, "group_concat(" + " || ',' || ".join(texts) + ")"])
+
+    own = "FROM sessions WHERE rowid >= ? AND rowid < ?"
+    queries = [f"SELECT {summed(SESSIONS)} {own}"]
+    if "session_id" in db.columns(USAGE.name) and "id" in db.columns(SESSIONS.name):
+        theirs = f"FROM {USAGE.name} WHERE session_id IN (SELECT id {own})"
+        queries.append(f"SELECT {summed(USAGE)} {theirs}")
+
+    def digest(first: int) -> int:
+        return hash(tuple(db.all(sql, (first, first + BUCKET))[0] for sql in queries))
+
+    return {bucket: digest(bucket * BUCKET) for bucket in buckets}
+
+
+def survey(db: Database, known: Known, now: float) -> tuple[Position, StoreFacts]:
+    """Count afresh, assuming nothing about what has changed."""
+    db.select(SESSIONS)
+    before, has_messages = known.table.facts, bool(db.columns(MESSAGES.name))
+    count = db.value("SELECT count(*) FROM messages") if has_messages else None
+    shrank = before.messages and count != before.messages + _newer_messages(db, known.position)
+    has_version = "version" in db.columns("schema_version")
+    version = db.value("SELECT max(version) FROM schema_version") if has_version else None
+    notes = [note for table in (SESSIONS, MESSAGES, USAGE) for note in db.lacking(table)]
+    position = _position(db, EARLIEST)
+    if "last_seen" in db.columns(USAGE.name):
+        seen = db.value(f"SELECT max(last_seen) FROM {USAGE.name} WHERE last_seen <= ?", [now])
+        position = replace(position, usage_seen=seen or EARLIEST)
+    return position, StoreFacts(
+        count,
+        position.message,
+        before.era + bool(shrank),
+        not isinstance(version, int) or version >= _FIRST_SCHEMA_WITH_MARKS,
+        frozenset(SESSIONS.required) - db.columns(SESSIONS.name),
+        (*notes, *([] if has_messages else [f"{db.path}: it has no table messages."])),
+    )
+
+
+def new_rows(
+    db: Database, known: Known, now: float
+) -> tuple[Position, StoreFacts, set[int]] | None:
+    """The rowids of sessions with new rows, or None when all sessions must be compared."""
+    before, table = known.position, known.table
+    position = _position(db, before.usage_seen)
+    if (
+        position.schema != before.schema
+        or not 0 <= position.message - before.message < _MANY_MESSAGES
+    ):
+        return None
+    newer = "SELECT rowid FROM sessions WHERE rowid > ?"
+    added = db.all(newer, [before.session]) if position.session > before.session else []
+    if position.sessions != before.sessions + len(added):
+        return None
+    # The latest chat gets totals and a title without new rows, so it is always read again.
+    ids, count = {each for _, each in table.chats[:1]}, table.facts.messages
+    if position.message > before.message:
+        writers = _writers(db, MESSAGES, before.message)
+        ids.update(writers)
+        count = None if count is None else count + len(writers)
+    if position.usage > before.usage:
+        ids.update(_writers(db, USAGE, before.usage))
+    if {"last_seen", "session_id"} <= db.columns(USAGE.name):
+        recent = f"SELECT session_id, last_seen FROM {USAGE.name} WHERE rowid > ?"
+        bounds = (position.usage - _WATCHED_USAGE, before.usage_seen + 1e-6, now + 86_400)
+        seen = db.all(f"{recent} AND last_seen BETWEEN ? AND ?", bounds)
+        ids.update(each for each, _ in seen)
+        latest = max((at for _, at in seen if at <= now), default=before.usage_seen)
+        position = replace(position, usage_seen=latest)
+    if len(ids) > SLICE:
+        return None
+    held = (table.sessions[each].rowid for each in ids if each in table.sessions)
+    facts = replace(table.facts, messages=count, last_message=position.message)
+    return position, facts, {position.session, *held, *(rowid for (rowid,) in added)}
+
+
+def _writers(db: Database, table: Table, after: int) -> list[str]:
+    """The session of each row after that one."""
+    sql = f"{db.select(table, ('session_id',))} NOT INDEXED WHERE rowid > ?"
+    return [each for (each,) in db.all(sql, [after])]
+
+
+def _position(db: Database, usage_seen: float) -> Position:
+    db.select(SESSIONS, ("rowid",))
+    lasts = (
+        f"ifnull((SELECT max(rowid) FROM {table.name}), 0)" if db.columns(table.name) else "0"
+        for table in (SESSIONS, MESSAGES, USAGE)
+    )
+    (row,) = db.all(f"SELECT (SELECT count(*) FROM sessions), {', '.join(lasts)}")
+    return Position(db.schema, row[0], row[1], row[2], row[3], usage_seen)
+
+
+def _newer_messages(db: Database, since: Position) -> int:
+    if not db.columns(MESSAGES.name):
+        return 0
+    return int(db.value("SELECT count(*) FROM messages WHERE rowid > ?", [since.message]))

@@ -1,0 +1,201 @@
+"""Read rows of `sessions`, each with its usage rows and the span of its messages."""
+
+import json
+from collections import namedtuple
+from collections.abc import Sequence
+from itertools import starmap
+from operator import attrgetter
+from sys import intern
+from typing import Any, NamedTuple
+
+from hermes.portal.readers.state_db.spend import (
+    MAIN_TASK,
+    UNKNOWN_NAME,
+    Line,
+    Spend,
+    reconcile,
+    total,
+)
+from hermes.portal.readers.values import as_flag, as_mapping, as_number, as_text
+from hermes.portal.sources.schema import Database, Table
+from hermes.portal.text.times import EARLIEST, LATEST, epoch_time
+
+_AMOUNTS = (
+    *("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"),
+    *("reasoning_tokens", "api_call_count", "estimated_cost_usd", "actual_cost_usd"),
+)
+_amounts_of = attrgetter(*_AMOUNTS)
+_BILLING = ("cost_status", "billing_mode", "model", "billing_provider")
+SESSIONS = Table(
+    "sessions",
+    (
+        *("id", *_AMOUNTS, *_BILLING, "source", "title", "parent_session_id", "model_config"),
+        *("started_at", "ended_at", "end_reason"),
+    ),
+    ("session_key", "archived", "hidden", "last_activity_at", "cwd", "git_branch"),
+    stamps={"started_at": epoch_time, "ended_at": epoch_time},
+)
+USAGE = Table(
+    "session_model_usage",
+    ("session_id", *_AMOUNTS, *_BILLING),
+    ("task", "last_seen"),
+    in_every_release=False,
+)
+_MOST = 10**15  # tokens or dollars; one damaged cell beyond it would drown every total
+_MARKERS = {"_delegate_from": "subagent", "_branched_from": "branch", "_reset_from": "reset"}
+
+_Row = namedtuple("_Row", ("rowid", *SESSIONS.required, *SESSIONS.optional))  # type: ignore[misc]
+_UsageRow = namedtuple("_UsageRow", (*USAGE.required, *USAGE.optional))  # type: ignore[misc]
+
+Raw = tuple[tuple[Any, ...], tuple[tuple[Any, ...], ...], tuple[Any, ...]]
+
+
+class Session(NamedTuple):
+    id: str
+    # Its place among the others: lineage and menus are rebuilt only when these change.
+    source: str
+    parent: str
+    marker: str  # the relation that `model_config` claims
+    started_at: float | None
+    ended_at: float | None
+    end_reason: str
+    chat: str
+    archived: bool
+    title: str
+    model: str
+    provider: str
+    odd: tuple[str, ...]  # columns whose value makes no sense
+    # What moves with every turn.
+    last_active: float | None
+    messages: int
+    first_message_at: float | None
+    spend: Spend  # its own row and its side calls
+    lines: tuple[Line, ...]
+    unpriced: bool
+    included: bool
+    estimated: bool  # an estimate is stored, if only one of 0
+    cwd: str
+    branch: str
+    rowid: int
+    digest: int
+
+    def __hash__(self) -> int:
+        return self.digest  # it stands for all the rest, which is slow to hash
+
+    @property
+    def place(self) -> tuple[object, ...]:
+        return self[:13]
+
+
+def read_raw(db: Database, rowids: Sequence[int]) -> dict[int, Raw]:
+    """The stored values of some sessions, by rowid. Their hash tells whether one has changed."""
+    select = db.select(SESSIONS, ("rowid", *SESSIONS.required, *SESSIONS.optional))
+    rows = db.all(f"{select} WHERE rowid IN ({marks(rowids)})", rowids)
+    ids = [row[1] for row in rows]
+    theirs = f"WHERE session_id IN ({marks(ids)})"
+    usage: dict[object, list[tuple[Any, ...]]] = {}
+    if "session_id" in db.columns(USAGE.name):
+        for row in db.all(f"{db.select(USAGE)} {theirs}", ids):
+            usage.setdefault(row[0], []).append(row)
+    spans = _message_spans(db, theirs, ids) if "session_id" in db.columns("messages") else {}
+    return {
+        row[0]: (row, tuple(usage.get(row[1], ())), spans.get(row[1], (0, None, None)))
+        for row in rows
+    }
+
+
+def marks(values: Sequence[object]) -> str:
+    return ",".join("?" * len(values))
+
+
+def _message_spans(db: Database, theirs: str, ids: list[object]) -> dict[object, tuple[Any, ...]]:
+    at = db.column("messages", "timestamp")
+    span = f"count(*), min({at}), max({at})"
+    rows = db.all(f"SELECT session_id, {span} FROM messages {theirs} GROUP BY session_id", ids)
+    spans = {row[0]: row[1:] for row in rows}
+    for session_id, (count, first, last) in spans.items():
+        if last is not None and (epoch_time(first) is None or epoch_time(last) is None):
+            sound = f"WHERE session_id = ? AND {at} >= {EARLIEST} AND {at} < {LATEST}"
+            (row,) = db.all(f"SELECT {span} FROM messages {sound}", [session_id])
+            spans[session_id] = (count, *row[1:])
+    return spans
+
+
+def parse_session(raw: Raw) -> Session:
+    row, usage, (count, first, last) = raw
+    own: Any = _Row(*row)
+    whole = _line(own, MAIN_TASK)
+    rows: list[Any] = list(starmap(_UsageRow, usage))
+    used = [_line(each, _name(each.task) or MAIN_TASK) for each in rows]
+    side = [line for line in used if line.task != MAIN_TASK]
+    routes = [line for line in used if line.task == MAIN_TASK]
+    started, parent = epoch_time(own.started_at), as_text(own.parent_session_id)
+    active, touched = epoch_time(last) or started, epoch_time(own.last_activity_at)
+    return Session(
+        as_text(own.id) or f"row-{own.rowid}",
+        _name(own.source) or UNKNOWN_NAME,
+        parent,
+        _marker(own.model_config, parent) if own.model_config else "",
+        started,
+        epoch_time(own.ended_at),
+        _name(own.end_reason),
+        _name(own.session_key),
+        as_flag(own.archived, False) or as_flag(own.hidden, False),
+        as_text(own.title).strip(),
+        whole.model,
+        whole.provider,
+        _odd_columns(own),
+        max(active or 0, touched) if touched else active,
+        count,
+        epoch_time(first),
+        total(line.spend for line in (whole, *side)) if side else whole.spend,
+        (*reconcile(whole, routes), *side),
+        whole.spend.unpriced_tokens > 0 and not whole.spend.actual,
+        whole.spend.included_tokens > 0,
+        own.estimated_cost_usd is not None,
+        _name(own.cwd),
+        _name(own.git_branch),
+        own.rowid,
+        hash(raw),
+    )
+
+
+def _name(value: object) -> str:
+    return intern(as_text(value)) if value else ""
+
+
+def _amount(cell: object) -> float | None:
+    number = cell if type(cell) is int else as_number(cell)
+    return number if number is not None and abs(number) < _MOST else None
+
+
+def _line(row: Any, task: str) -> Line:
+    """From a session's row or a usage row, which name their figures alike."""
+    *counts, usd, actual = map(_amount, _amounts_of(row))
+    spend = Spend._make([*(int(e or 0) for e in counts), float(usd or 0), float(actual or 0), 0, 0])
+    status = "unknown" if usd is None and row.cost_status != "included" else row.cost_status
+    model, provider = _name(row.model) or UNKNOWN_NAME, _name(row.billing_provider) or UNKNOWN_NAME
+    return Line(model, provider, task, spend.billed(status, row.billing_mode))
+
+
+def _odd_columns(row: Any) -> tuple[str, ...]:
+    amounts = zip(_AMOUNTS, _amounts_of(row), strict=True)
+    stamps = (("started_at", row.started_at), ("ended_at", row.ended_at))
+    odd = [name for name, cell in amounts if cell and _amount(cell) is None]
+    return (*odd, *(name for name, cell in stamps if cell is not None and not epoch_time(cell)))
+
+
+def _marker(config: object, parent: str) -> str:
+    text = as_text(config)
+    if "_from" not in text:
+        return ""
+    try:
+        settings = as_mapping(json.loads(text))
+    except (ValueError, RecursionError):
+        return ""
+    for key, relation in _MARKERS.items():
+        # A continuation inherits its parent's markers, so one must name this row's own parent.
+        named = settings.get(key)
+        if named and (not parent or named == parent or not isinstance(named, str)):
+            return relation
+    return ""

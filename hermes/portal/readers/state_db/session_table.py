@@ -1,0 +1,205 @@
+"""Keep one `SessionTable` for each profile in step with its store.
+
+Hermes stamps no row with the time of its last change. So a request re-reads only the sessions with
+new rows, which is quick, and a sweep in the background finds every other edit.
+"""
+
+import threading
+import time
+from collections.abc import Collection, Hashable, Mapping
+from functools import partial
+
+from hermes.portal.readers.config import zone_of
+from hermes.portal.readers.state_db import session_changes as ask
+from hermes.portal.readers.state_db.session_changes import Changes, Known, Position
+from hermes.portal.readers.state_db.session_index import SessionTable, StoreFacts
+from hermes.portal.readers.state_db.session_rows import read_raw
+from hermes.portal.sources.active_requests import asked_at
+from hermes.portal.sources.background import Steps
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.home import Profile
+from hermes.portal.sources.schema import Database
+from hermes.portal.sources.store import Store, Token
+from hermes.portal.text.times import UTC_ZONE, Zone
+
+SMALL_SESSIONS, SMALL_MESSAGES = 250, 10_000  # up to here, every request sees every edit
+SWEEP_SECONDS = 2.5
+_SETTLED_SECONDS = 2.0
+_BUCKETS_A_READ = 10
+
+Tables = Mapping[str, SessionTable | Unreadable]
+Update = tuple[Position, StoreFacts, Changes]
+
+
+def session_table(context: Context, profile: Profile, about: str = "") -> SessionTable:
+    """The profile's sessions as of now, or at least one session's family. Raises `Unreadable`."""
+    return _updater(context, profile).current(about)
+
+
+def last_table(context: Context, profile: Profile) -> SessionTable:
+    """The table as it was last read, which may be never."""
+    return _updater(context, profile).table
+
+
+def _updater(context: Context, profile: Profile) -> "_TableUpdater":
+    return context.shared(("sessions", profile), lambda: _TableUpdater(context, profile))
+
+
+def session_tables(context: Context) -> Tables:
+    """Every profile's table, or why there is none. It is the same object until one changes."""
+
+    def read(before: Tables | None) -> Tables:
+        tables: dict[str, SessionTable | Unreadable] = {}
+        for profile in context.profiles():
+            try:
+                tables[profile.name] = session_table(context, profile)
+            except Unreadable as error:
+                tables[profile.name] = error.again()
+        return before if before is not None and before == tables else tables
+
+    return context.cache.update("session tables", read, version=asked_at())
+
+
+class _TableUpdater:
+    _store: Store
+
+    def __init__(self, context: Context, profile: Profile) -> None:
+        self._context, self._profile, self._lock = context, profile, threading.Lock()
+        self._settled_until = 0.0
+        self._inode: int | None = None
+        self._start_over(UTC_ZONE)
+
+    @property
+    def table(self) -> SessionTable:
+        return self._known.table
+
+    def current(self, about: str) -> SessionTable:
+        asked = asked_at()
+        with self._lock:
+            # A read that began after this request did, perhaps for another, is new enough.
+            if self._read_at <= asked and self._token_now(asked) != self._token:
+                if about and self._store.read(partial(ask.relatives_unchanged, self._known, about)):
+                    return self.table
+                self._catch_up(())
+            if asked > self._swept_at + SWEEP_SECONDS and self._swept != self._token:
+                self._context.jobs.start(("sweep", self._profile), self._sweep)
+            return self.table
+
+    def _token_now(self, asked: float) -> Token:
+        if asked <= self._settled_until and (token := self._store.token()).inode == self._inode:
+            return token
+        # Look again at where the store lies, and at the zone that its days are in.
+        self._store = self._context.store(self._profile.store_path)
+        token, zone = self._store.token(), zone_of(self._context, self._profile)
+        if (token.inode, zone) != (self._inode, self.table.zone):
+            self._start_over(zone)
+        self._inode, self._settled_until = token.inode, time.perf_counter() + _SETTLED_SECONDS
+        return token
+
+    def _start_over(self, zone: Zone) -> None:
+        table = SessionTable(self._profile, zone)
+        table.facts = StoreFacts(era=time.monotonic_ns())
+        self._known = Known(table)
+        self._digests: dict[int, int] = {}
+        self._token: Hashable = None
+        self._swept: Hashable = None
+        self._read_at = self._swept_at = 0.0
+
+    def _catch_up(self, suspects: Collection[int], recount: bool = False) -> None:
+        began, token = time.perf_counter(), self._store.token()
+        if update := self._store.read(partial(self._read_new_rows, suspects, recount)):
+            self._apply(update)
+        else:
+            self._compare_all()
+            # The slices were read at different moments; this brings them all to one.
+            if update := self._store.read(partial(self._read_new_rows, (), False)):
+                self._apply(update)
+            self._swept, self._swept_at = token, began
+        if self._is_small(self._known.position.sessions, self.table.facts):
+            self._swept = token
+        self._token, self._read_at = token, began
+
+    def _read_new_rows(
+        self, suspects: Collection[int], recount: bool, db: Database
+    ) -> Update | None:
+        known, now = self._known, self._context.now()
+        if self._is_small(len(known.ids), known.table.facts):
+            if len(rowids := ask.all_rowids(db, known)) > ask.SLICE:
+                return None
+            return *ask.survey(db, known, now), ask.read_changes(db, known, rowids)
+        if not (found := ask.new_rows(db, known, now)):
+            return None
+        position, facts, fresh = found
+        if recount:
+            position, facts = ask.survey(db, known, now)
+        return position, facts, ask.read_changes(db, known, fresh.union(suspects))
+
+    @staticmethod
+    def _is_small(sessions: int, facts: StoreFacts) -> bool:
+        return sessions <= SMALL_SESSIONS and (facts.messages or 0) <= SMALL_MESSAGES
+
+    def _compare_all(self) -> None:
+        known, whole = self._known, Changes()
+        (position, facts), rowids = self._store.read(
+            lambda db: (ask.survey(db, known, self._context.now()), ask.all_rowids(db, known))
+        )
+        for part in ask.slices(rowids):
+            found = self._store.read(partial(ask.read_changes, known=known, rowids=part))
+            whole.sessions |= found.sessions
+            whole.histories |= found.histories
+        self._apply((position, facts, whole))
+
+    def _apply(self, update: Update) -> None:
+        position, facts, changes = update
+        known = self._known
+        changed = {rowid: each for rowid, each in changes.sessions.items() if each}
+        ids, histories, table = known.ids, known.histories, known.table
+        replaced = {ids[rowid] for rowid in changes.sessions if rowid in ids}
+        removed = replaced - {each.id for each in changed.values()}
+        if removed or any(ids.get(rowid) != each.id for rowid, each in changed.items()):
+            now_elsewhere = removed | {each.id for each in changed.values()}
+            ids = {rowid: each for rowid, each in ids.items() if each not in now_elsewhere}
+            ids |= {rowid: each.id for rowid, each in changed.items()}
+        if changes.histories or removed:
+            merged = {**histories, **changes.histories}
+            histories = {k: v for k, v in merged.items() if k not in removed} if removed else merged
+        if changes.sessions or facts != table.facts:
+            replies = {each: history.replies for each, history in changes.histories.items()}
+            table = table.updated(facts, list(changed.values()), replies, removed)
+        for rowid in changes.sessions:
+            self._digests.pop(rowid // ask.BUCKET, None)
+        self._known = Known(table, position, ids, histories)
+
+    def _suspects(self) -> Steps:
+        """The rowids of sessions that differ from what is held. It takes no lock."""
+        digests, suspects = self._digests, list[int]()
+        buckets = sorted({rowid // ask.BUCKET for rowid in self._known.ids})
+        for part in ask.slices(buckets, _BUCKETS_A_READ):
+            for bucket, digest in self._store.read(partial(ask.digests, buckets=part)).items():
+                if digests.get(bucket) != digest:
+                    digests[bucket], first = digest, bucket * ask.BUCKET
+                    rowids = [e for e in range(first, first + ask.BUCKET) if e in self._known.ids]
+                    found, known = self._store.read(partial(read_raw, rowids=rowids)), self._known
+                    suspects += [e for e in rowids if e not in found or known.differs(e, found[e])]
+                    yield
+        return suspects
+
+    def _sweep(self) -> Steps:
+        began, token = time.perf_counter(), self._store.token()
+        try:
+            for _ in range(2):
+                era = self.table.facts.era
+                suspects = yield from self._suspects()
+                with self._lock:
+                    self._catch_up(suspects, recount=True)
+                    if era == self.table.facts.era:
+                        self._swept = token
+                        break
+                    self._digests = {}  # messages were removed, which no digest shows
+        except Unreadable:
+            # The next request then reads everything, and so meets and reports the same failure.
+            with self._lock:
+                self._start_over(self.table.zone)
+        finally:
+            self._swept_at = began

@@ -1,0 +1,209 @@
+"""Keep a compact index of the vault, parsing only the notes that changed."""
+
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from hermes.portal.readers.vault.files import (
+    Omission,
+    VaultFile,
+    is_note,
+    read_note,
+    vault_location,
+    walk_vault,
+)
+from hermes.portal.readers.vault.word_index import WordIndex
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import Files
+from hermes.portal.text.mask import mask
+from hermes.portal.text.note_boards import Board, board_of, open_work
+from hermes.portal.text.notes import ParsedNote, Task, parse_note
+from hermes.portal.text.wiki_links import Resolver, fold, without_extension
+
+SPARE_INDEX_ENTRIES = 5000  # old versions of notes that the word index holds before it is rebuilt
+_BRACKETED_WORD = re.compile(r"\[\[[^\W\d_]")  # not the [[1, 2], [3, 4]] of a matrix
+_EXPECTED = ("larger than the limit", "binary data", "holds credentials")
+
+
+class Note(NamedTuple):
+    """What lists need of a note. Its text is read again when a page shows it."""
+
+    path: str
+    on_disk: str
+    size: int
+    modified: float
+    stamp: int | None
+    number: int = 0  # in the word index
+    problem: str = ""  # why it could not be read
+    targets: tuple[str, ...] = ()  # of its links, distinct, as written
+    link_count: int = 0
+    has_brackets: bool = False
+    tags: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+    work: tuple[Task, ...] = ()  # open tasks and cards
+    open_boxes: int = 0
+    checked_boxes: int = 0
+    board: Board | None = None
+    bad_properties: bool = False
+
+    @property
+    def name(self) -> str:
+        return without_extension(self.path.rpartition("/")[2])
+
+    @property
+    def folder(self) -> str:
+        return self.path.rpartition("/")[0]
+
+
+class Missing(NamedTuple):
+    """A link target that no file answers to."""
+
+    target: str
+    sources: Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Vault:
+    root: Path
+    problem: Unreadable | None = None
+    notes: Mapping[str, Note] = field(default_factory=dict)
+    attachments: Mapping[str, VaultFile] = field(default_factory=dict)
+    skipped: Sequence[Omission] = ()
+    resolver: Resolver = field(default_factory=lambda: Resolver(()))
+    backlinks: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    missing: Mapping[str, Missing] = field(default_factory=dict)  # by `missing_key`
+    words: WordIndex | None = None
+
+    def omissions(self) -> list[Omission]:
+        """What was skipped, and the notes that are listed but could not be read."""
+        unread = (
+            Omission(each.path, each.problem, _is_fault(each.problem))
+            for each in self.notes.values()
+            if each.problem
+        )
+        return [*self.skipped, *unread]
+
+
+def missing_name(target: str) -> str:
+    """Masked, since it is an id, and an address without a scheme can carry a token."""
+    return str(mask(without_extension(target)))
+
+
+def missing_key(target: str) -> str:
+    return fold(missing_name(target))
+
+
+def read_vault(context: Context) -> Vault:
+    """The vault as it is now: the same object as last time when nothing changed."""
+    root = vault_location(context).path
+
+    def renewed(old: Vault | None) -> Vault:
+        try:
+            return _Indexer(context.files, root).renewed(old or Vault(root))
+        except Unreadable as error:
+            return old if old and old.problem == error else Vault(root, error.again())
+
+    return context.cache.update("vault", renewed, max_age=0)
+
+
+def summary_of(file: VaultFile | Note, parsed: ParsedNote, number: int = 0) -> Note:
+    board = board_of(parsed)
+    open_boxes = sum(task.is_open for task in parsed.tasks)
+    return Note(
+        *file[:5],
+        number=number,
+        targets=_shared(link.target for link in parsed.links),
+        link_count=len(parsed.links),
+        has_brackets=bool(_BRACKETED_WORD.search(parsed.shown)),
+        tags=_one_copy(_shared(parsed.tags)),
+        aliases=tuple(parsed.aliases),
+        work=tuple(open_work(parsed, board)),
+        open_boxes=open_boxes,
+        checked_boxes=len(parsed.tasks) - open_boxes,
+        board=board,
+        bad_properties=bool(parsed.problem),
+    )
+
+
+class _Indexer:
+    def __init__(self, files: Files, root: Path) -> None:
+        self._files, self._root = files, root
+
+    def renewed(self, old: Vault) -> Vault:
+        words, known = old.words, old.notes
+        if not words or words.size > 2 * len(known) + SPARE_INDEX_ENTRIES:
+            words, known = WordIndex(), {}
+        notes, attachments, skipped = {}, {}, []
+        for found in walk_vault(self._root):
+            if isinstance(found, Omission):
+                skipped.append(found)
+            elif not is_note(found.path):
+                file = old.attachments.get(found.path)
+                file = file if file == found else found
+                attachments[file.path] = file
+            elif note := self._note(found, known.get(found.path), words):
+                notes[note.path] = note
+        words.commit()
+        same_files = notes.keys() == old.notes.keys() and attachments == old.attachments
+        if same_files and words is old.words and notes == old.notes and skipped == old.skipped:
+            return old
+        if same_files and all(old.notes[path].targets == notes[path].targets for path in notes):
+            resolver, backlinks, missing = old.resolver, old.backlinks, old.missing
+        else:
+            resolver = old.resolver if same_files else Resolver([*notes, *attachments])
+            backlinks, missing = _linked(notes.values(), resolver)
+        return Vault(
+            self._root, None, notes, attachments, skipped, resolver, backlinks, missing, words
+        )
+
+    def _note(self, file: VaultFile, known: Note | None, words: WordIndex) -> Note | None:
+        settled = known and known.stamp is not None and known.stamp == file.stamp
+        if known and settled and not (known.problem and _is_fault(known.problem)):
+            return known
+        try:
+            text = read_note(self._files, self._root, file.on_disk)
+        except Unreadable as error:
+            return None if error.missing else Note(*file, problem=error.cause)
+        number = words.add(f"{without_extension(file.path)}\n{text}")
+        return summary_of(file, parse_note(text), number)
+
+
+def _linked(
+    notes: Iterable[Note], resolver: Resolver
+) -> tuple[Mapping[str, Sequence[str]], Mapping[str, Missing]]:
+    incoming: dict[str, list[str]] = {}
+    absent: dict[str, tuple[str, list[str]]] = {}
+    for note in notes:
+        for target in note.targets:
+            path = resolver.resolve(target, note.path)
+            if path == note.path:
+                continue
+            if path:
+                sources = incoming.setdefault(path, [])
+            else:
+                sources = absent.setdefault(missing_key(target), (target, []))[1]
+            if not sources or sources[-1] != note.path:
+                sources.append(note.path)
+    return incoming, {
+        key: Missing(missing_name(target), own) for key, (target, own) in absent.items()
+    }
+
+
+def _shared(texts: Iterable[str]) -> tuple[str, ...]:
+    """Distinct texts, each held once however many notes have it."""
+    return tuple(map(sys.intern, dict.fromkeys(texts)))
+
+
+@lru_cache(512)
+def _one_copy(tags: tuple[str, ...]) -> tuple[str, ...]:
+    """Many notes have the very same tags."""
+    return tags
+
+
+def _is_fault(cause: str) -> bool:
+    return not any(words in cause for words in _EXPECTED)

@@ -1,0 +1,138 @@
+import random
+import shutil
+import time
+from contextlib import closing
+from unittest import mock
+
+from hermes.portal.readers.state_db import session_table
+from tests.support import DAY, Case, Home, insert
+
+VIEWS = (
+    ("/sessions.json", "conversations"),
+    ("/sessions.json", "sessions"),
+    ("/usage.json", "by-day"),
+)
+
+
+class Following(Case):
+    """A store too large to be read whole for each request."""
+
+    def setUp(self):
+        super().setUp()
+        self.enterContext(mock.patch.multiple(session_table, SMALL_SESSIONS=0, SWEEP_SECONDS=1e9))
+        for number in range(12):
+            self.home.session(
+                f"s{number}", started_at=time.time() - number * DAY, estimated_cost_usd=1
+            )
+        self.agent = self.enterContext(closing(self.home.connect()))
+        self.client = self.portal()
+        self.client.text("/sessions.json")
+
+    def assert_as_if_read_afresh(self):
+        fresh = self.portal()
+        for url, key in VIEWS:
+            self.assertEqual(
+                [*self.client.by_id(url, key).items()], [*fresh.by_id(url, key).items()], key
+            )
+        self.assertEqual(self.client.overview("/sessions.json"), fresh.overview("/sessions.json"))
+
+    def sweep(self):
+        context = self.client.context
+        with mock.patch.object(session_table, "SWEEP_SECONDS", 0):
+            self.client.text("/usage.json?collection=overview")
+        context.jobs.start(("sweep", context.profile("default")), lambda: None).result()
+
+    def test_new_sessions_messages_and_usage_show_on_the_next_request(self):
+        dice, ids = random.Random(2), [f"s{number}" for number in range(12)]
+        for step in range(20):
+            session, roll = dice.choice(ids), dice.random()
+            if roll < 0.3:
+                ids.append(f"new{step}")
+                parent = dice.choice((None, session))
+                insert(
+                    self.agent,
+                    "sessions",
+                    id=ids[-1],
+                    started_at=time.time(),
+                    parent_session_id=parent,
+                )
+            elif roll < 0.5:
+                insert(
+                    self.agent,
+                    "session_model_usage",
+                    session_id=session,
+                    task="vision",
+                    estimated_cost_usd=2,
+                )
+            else:
+                insert(
+                    self.agent,
+                    "messages",
+                    session_id=session,
+                    role="assistant",
+                    timestamp=time.time() + step,
+                )
+                self.agent.execute(
+                    "UPDATE sessions SET estimated_cost_usd = ? WHERE id = ?", (step, session)
+                )
+            self.assert_as_if_read_afresh()
+
+    def test_a_sweep_finds_edits_that_leave_no_new_row(self):
+        insert(
+            self.agent, "messages", session_id="s7", role="user", timestamp=time.time() - 7 * DAY
+        )
+        insert(self.agent, "messages", session_id="s0", role="user", timestamp=time.time())
+        self.client.text("/sessions.json")
+        self.agent.execute(
+            "UPDATE sessions SET archived = 1, estimated_cost_usd = 9 WHERE id = 's8'"
+        )
+        self.agent.execute("DELETE FROM messages WHERE session_id = 's7'")
+        self.sweep()
+        self.assert_as_if_read_afresh()
+
+    def test_a_session_page_is_current_even_though_it_reads_only_its_family(self):
+        def facts():
+            values = self.client.json("/sessions/s9.json")["record"]["values"]
+            return values["messages"], values["family_cost_usd"]
+
+        insert(self.agent, "messages", session_id="s8", role="user")
+        self.assertEqual(facts(), (0, 1))
+        insert(self.agent, "messages", session_id="s9", role="user")
+        self.assertEqual(facts(), (1, 1))
+        insert(self.agent, "sessions", id="kid", parent_session_id="s9", estimated_cost_usd=2)
+        self.assertEqual(facts(), (1, 3))
+        self.agent.execute("UPDATE messages SET content = 'edited' WHERE session_id = 's9'")
+        self.assertEqual(self.client.records("/sessions/s9.json", "messages")[0]["body"], "edited")
+        self.agent.execute("DELETE FROM sessions WHERE id = 's9'")
+        self.assertEqual(self.client.request("/sessions/s9.json").status, 404)
+
+    def test_no_connection_outlives_its_request(self):
+        insert(self.agent, "messages", session_id="s9", role="user", content="walnut")
+        for url in ("/sessions/s9.json", "/search.json?domain=sessions&q=walnut"):
+            self.assertIn("walnut", self.client.text(url))
+        self.agent.close()
+        self.assertEqual([each.name for each in self.home.path.iterdir()], ["state.db"])
+
+    def test_a_deleted_session_goes_at_once(self):
+        self.agent.execute("DELETE FROM sessions WHERE id = 's5'")
+        self.assert_as_if_read_afresh()
+
+    def test_a_replaced_file_is_read_from_the_start(self):
+        self.agent.close()
+        other = Home(self.tmp / "other")
+        other.session("only")
+        shutil.move(other.path / "state.db", self.home.path / "state.db")
+        self.assertEqual(list(self.client.by_id("/sessions.json", "sessions")), ["only"])
+
+    def test_a_new_message_reads_few_sessions_again(self):
+        insert(self.agent, "messages", session_id="s9", role="user", timestamp=time.time())
+        with mock.patch.object(
+            session_table.ask, "read_raw", wraps=session_table.ask.read_raw
+        ) as read:
+            self.client.text("/sessions.json")
+        self.assertIn(sum(len(call.args[1]) for call in read.call_args_list), range(1, 6))
+
+    def test_the_agent_can_still_truncate_its_log(self):
+        insert(self.agent, "sessions", id="late", started_at=time.time())
+        self.assertEqual(self.client.overview("/sessions.json")["sessions"], 13)
+        self.assertEqual(self.agent.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0], 0)

@@ -1,0 +1,74 @@
+import threading
+import unittest
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from itertools import count
+from unittest import mock
+
+from hermes.portal.sources.background import JobRunner
+from hermes.portal.sources.cache import Cache
+
+
+class Keeping(unittest.TestCase):
+    def setUp(self):
+        self.time, self.build = 1000.0, count(1).__next__
+        self.cache = Cache(8, lambda: self.time, JobRunner())
+
+    def test_a_value_lasts_while_its_version_and_age_hold(self):
+        found = [self.cache.get("a", self.build, version=each, max_age=60) for each in "xxy"]
+        self.time += 61
+        found.append(self.cache.get("a", self.build, version="y", max_age=60))
+        self.assertEqual(found, [1, 1, 2, 3])
+
+    def test_it_is_built_once_however_many_ask(self):
+        def slowly():
+            threading.Event().wait(0.05)
+            return self.build()
+
+        with ThreadPoolExecutor(8) as pool:
+            self.assertEqual(set(pool.map(lambda _: self.cache.get("a", slowly), range(8))), {1})
+
+    def test_a_failure_is_not_kept_and_the_previous_value_is_offered(self):
+        self.cache.get("a", lambda: [1])
+        self.assertRaises(KeyError, self.cache.get, "a", mock.Mock(side_effect=KeyError), version=2)
+        self.assertEqual(self.cache.update("a", lambda old: [*old, 2], version=2), [1, 2])
+
+    def test_the_longest_unused_go_first(self):
+        for key in range(50):
+            self.cache.get("used", self.build)
+            self.cache.get(key, self.build)
+        self.assertEqual([self.cache.peek(key) for key in ("used", 0, 49)], [1, None, 51])
+
+    def test_an_old_value_says_that_it_is_updating(self):
+        go = threading.Event()
+        self.addCleanup(go.set)
+
+        def latest(patience):
+            return self.cache.latest("a", lambda: go.wait() and 2, max_age=60, patience=patience)
+
+        self.cache.get("a", self.build)
+        self.assertEqual(latest(0), (1, 1000, False))
+        self.time += 100
+        self.assertEqual(latest(0), (1, 1000, True))
+        go.set()
+        self.assertEqual(latest(None), (2, 1100, False))
+
+
+class Jobs(unittest.TestCase):
+    def test_twenty_refreshes_leave_one_job(self):
+        runner, go, begun = JobRunner(), threading.Event(), []
+        self.addCleanup(go.set)
+
+        def scan(number):
+            begun.append(number)
+            go.wait()
+            yield
+            return number
+
+        first = runner.start("scan", lambda: scan(0))
+        self.assertIs(runner.start("scan", lambda: scan(-1)), first)
+        for number in range(1, 21):
+            runner.cancel_all()
+            last = runner.start("scan", lambda number=number: scan(number))
+        go.set()
+        self.assertEqual((last.result(), begun), (20, [0, 20]))
+        self.assertIsInstance(first.exception(), CancelledError)
