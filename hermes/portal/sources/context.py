@@ -1,18 +1,22 @@
 """What every reader is handed: the home, the clock, the file door and the shared caches."""
 
 import os
+import shlex
 import time
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import TypeVar
 
 from hermes.portal.sources.background import JobRunner
 from hermes.portal.sources.cache import Cache
+from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, signature
-from hermes.portal.sources.home import Home, Profile
+from hermes.portal.sources.home import Home, Profile, other_profiles, user_home
 from hermes.portal.sources.schema import Database
+from hermes.portal.sources.settings import Settings, parse_settings
 from hermes.portal.sources.store import Store, open_store
 from hermes.portal.text.urls import url
 
@@ -20,6 +24,10 @@ T = TypeVar("T")
 
 _MAX_KEPT = 100_000
 _TRUSTED_SECONDS = 2.0
+_OFTEN_WRITTEN = (
+    *("state.db", "state.db-wal", "gateway_state.json", "state/gateway.heartbeat"),
+    *("cron/ticker_heartbeat", "cron/jobs.json", "logs/agent.log", "logs/gateway.log"),
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,7 @@ class Options:
     vault: Path | None = None
     graph_db: Path | None = None
     demo: bool = False
+    settings: Path | None = None
 
 
 class Context:
@@ -43,7 +52,7 @@ class Context:
     ) -> None:
         self.home, self.options, self.env, self.now = home, options or Options(), env, now
         self.root = home.root
-        self.files = Files(home)
+        self.files = Files(home, self.profiles)
         self.default_profile = self.options.profile or home.named_profile
         self.patient = False  # with no later request to show a scan's result, a view waits for it
         self.jobs = JobRunner()
@@ -51,14 +60,64 @@ class Context:
         # Apart, so that many files never push out a snapshot or a scan.
         self._parsed = Cache(_MAX_KEPT)
         self._profiles_folder = str(self.root / "profiles")
+        self._settings_path = self.options.settings or self.root / "portal" / "settings.toml"
+
+    def settings(self) -> Settings:
+        """The operator's settings as they are now. It never raises."""
+        path = self._settings_path
+
+        def read() -> Settings:
+            try:
+                # Not `self.files`, which needs the settings to know the other homes.
+                return parse_settings(Files(self.home), path, user_home(self.env))
+            except Unreadable as error:
+                optional = error.missing and not self.options.settings
+                return Settings(path, problems=() if optional else (error.cause,))
+
+        return self.cache.get("settings", read, version=_version(path))
 
     def profiles(self) -> list[Profile]:
-        version = _version(self._profiles_folder)
-        return list(
-            self.cache.get(
-                "profiles", self.home.profiles, version=version, max_age=_TRUSTED_SECONDS
-            )
-        )
+        """Those of the first home, then those of each further one that is there."""
+        homes = self.settings().homes
+
+        def find() -> list[Profile]:
+            others = (e for home in homes if Home(home.root).found for e in other_profiles(home))
+            found = [*self.home.profiles(), *others]
+            if found != self.cache.peek("profiles"):
+                self.files.credentials.forget()
+            return found
+
+        version = _version(self._profiles_folder), homes
+        return list(self.cache.get("profiles", find, version=version, max_age=_TRUSTED_SECONDS))
+
+    def roots(self) -> list[Profile]:
+        """The `default` profile of each home."""
+        return [each for each in self.profiles() if each.is_root]
+
+    def time_of(self, profile: Profile) -> float:
+        """The moment as of which a profile is judged: now, or for a copy its newest write."""
+        if not profile.is_copy:
+            return self.now()
+
+        def newest() -> float:
+            own = (each.path for each in self.profiles() if each.other == profile.other)
+            marks = (signature(path / name) for path in own for name in _OFTEN_WRITTEN)
+            return min(max((each.modified for each in marks if each), default=inf), self.now())
+
+        return self.cache.get(("newest write", profile.other), newest, max_age=_TRUSTED_SECONDS)
+
+    def hermes_command(self, profile: Profile | str, *words: str) -> str:
+        """A command to paste. It names the profile, and the home unless that is the usual one."""
+        if isinstance(profile, str):
+            profile = self.profile(profile) or Profile(profile, self.root / "profiles" / profile)
+        own = shlex.join(["-p", profile.own_name, *words])
+        if profile.other and (command := profile.other.command):
+            # ssh hands its words to a second shell, which would undo one level of quotes.
+            twice = command.split()[0] == "ssh" and "'" in own
+            return f"{command} {shlex.quote(own) if twice else own}"
+        root = profile.root.path
+        usual = root == user_home(self.env) / ".hermes" or self.options.demo or os.name == "nt"
+        return f"hermes {own}" if usual else f"HERMES_HOME={shlex.quote(str(root))} hermes {own}"
 
     def profile(self, name: str) -> Profile | None:
         return next((each for each in self.profiles() if each.name == name), None)

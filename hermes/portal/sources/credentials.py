@@ -3,9 +3,10 @@
 import os
 import re
 import time
+from collections.abc import Callable
 from pathlib import Path, PurePath
 
-from hermes.portal.sources.home import Home
+from hermes.portal.sources.home import Home, Profile
 
 _NAMES = re.compile(
     r"\.env(?:\..*)?|\.envrc|\.op\.env|auth\.(?:json|lock)|credentials|\.git-credentials"
@@ -32,12 +33,16 @@ def is_credential(relative: PurePath) -> bool:
 class Credentials:
     """Judges a file by its name, by where it really lies, and by its inode (for hard links)."""
 
-    def __init__(self, home: Home) -> None:
-        self._home = home
+    def __init__(self, home: Home, profiles: Callable[[], list[Profile]]) -> None:
+        self._home, self._profiles = home, profiles
         self._checked = -_RECHECK_SECONDS
+        self._roots: list[Path] = []
         self._homes: list[Path] = []
         self._folders: list[Path] = []
         self._inodes: dict[tuple[int, int], str] = {}
+
+    def forget(self) -> None:
+        self._checked = -_RECHECK_SECONDS
 
     def holds_secrets(self, asked: Path, real: Path, status: os.stat_result) -> bool:
         if time.monotonic() - self._checked > _RECHECK_SECONDS:
@@ -46,7 +51,8 @@ class Credentials:
             return True
         # config.yaml is read for named keys only, so it may not be opened from anywhere else.
         as_config = asked.name == "config.yaml" and any(
-            _CONFIG.match(_below(home, asked)) for home in (self._home.root, *self._homes)
+            _CONFIG.match(_below(home, asked))
+            for home in (self._home.root, *self._roots, *self._homes)
         )
         known = self._inodes.get((status.st_dev, status.st_ino))
         if known and not (as_config and known == "config.yaml"):
@@ -58,7 +64,7 @@ class Credentials:
 
     def _survey(self) -> None:
         homes, folders, inodes = [], [], {}
-        for profile in self._home.profiles():
+        for profile in (profiles := self._profiles()):
             homes.append(Path(os.path.realpath(profile.path)))
             linked = (profile.path / name for name in _FOLDERS)
             folders += [Path(os.path.realpath(each)) for each in linked if os.path.islink(each)]  # noqa: PTH114
@@ -74,6 +80,7 @@ class Credentials:
                         continue
                     inodes[status.st_dev, status.st_ino] = path.name
         self._homes, self._folders, self._inodes = homes, folders, inodes
+        self._roots = [each.path for each in profiles if each.is_root]
         self._checked = time.monotonic()
 
 

@@ -5,13 +5,14 @@ import json
 import os
 import stat
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from hermes.portal.model import Source
 from hermes.portal.sources.credentials import Credentials
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.home import Home, exists
+from hermes.portal.sources.home import Home, Profile, exists
 from hermes.portal.text.numbers import byte_size
 
 MAX_FILE_BYTES = 10_000_000
@@ -40,8 +41,8 @@ class Signature(NamedTuple):
 class Files:
     """Every method raises `Unreadable`. `within` refuses a link that leaves that tree."""
 
-    def __init__(self, home: Home) -> None:
-        self._credentials = Credentials(home)
+    def __init__(self, home: Home, profiles: Callable[[], list[Profile]] | None = None) -> None:
+        self.credentials = Credentials(home, profiles or home.profiles)
 
     def admit(self, path: Path, within: Path | None = None) -> Path:
         """Return where the file really lies, if it may be opened."""
@@ -52,7 +53,7 @@ class Files:
             raise Unreadable.because(path, error) from None
         if within and not real.is_relative_to(os.path.realpath(within)):
             raise Unreadable(path, f"it is a link that leaves {within}")
-        if self._credentials.holds_secrets(path, real, status):
+        if self.credentials.holds_secrets(path, real, status):
             raise Unreadable(path, "it leads to a file that holds credentials")
         if not stat.S_ISREG(status.st_mode):
             raise Unreadable(path, "it is not a regular file")

@@ -14,9 +14,44 @@ _SIGNS_OF_A_HOME = ("state.db", "config.yaml", "cron", "memories", "skills", "lo
 
 
 @dataclass(frozen=True)
-class Profile:
+class OtherHome:
+    """A further home, named in settings.toml."""
+
     name: str
+    root: Path
+    command: str = ""  # stands for `hermes` in suggested commands
+    copy: bool = False  # synced from another machine, of which this one can tell nothing
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str  # in a further home, `<home>.<profile>`
     path: Path
+    other: OtherHome | None = None
+
+    @property
+    def own_name(self) -> str:
+        """What Hermes calls it."""
+        return self.name.rpartition(".")[2]
+
+    @property
+    def is_root(self) -> bool:
+        return self.own_name == DEFAULT
+
+    @property
+    def is_copy(self) -> bool:
+        return bool(self.other and self.other.copy)
+
+    @cached_property
+    def root(self) -> "Profile":
+        """The `default` profile of its home, whose folder holds what all its profiles share."""
+        if self.is_root:
+            return self
+        return Profile(self.sibling_name(DEFAULT), self.path.parent.parent, self.other)
+
+    def sibling_name(self, own_name: str) -> str:
+        """The portal's name for a profile that a file in the same home names."""
+        return f"{self.other.name}.{own_name}" if self.other else own_name
 
     @cached_property
     def store_path(self) -> Path:
@@ -45,6 +80,10 @@ class Home:
             names = []
         kept = (name for name in names if not exists(folder / ".deleted" / name))
         return [Profile(DEFAULT, self.root), *(Profile(name, folder / name) for name in kept)]
+
+
+def other_profiles(other: OtherHome) -> list[Profile]:
+    return [Profile(f"{other.name}.{e.name}", e.path, other) for e in Home(other.root).profiles()]
 
 
 def exists(path: Path) -> bool:
