@@ -1,8 +1,8 @@
-"""Hold the portal against a home that a hermes-agent release wrote itself.
+"""Compare the portal's figures and verdicts with those of a hermes-agent release.
 
-    python tools/upstream_check.py [RELEASE]
+    python tools/upstream_check.py [RELEASE] [--only PART] [--portal CHECKOUT]
 
-Exit 0 when doctor is clean and every figure agrees with that release's own readers, 1 when
+Exit 0 when doctor is clean and every figure and verdict agrees with that release, 1 when
 not, and 2 when the check could not be run. Only the install uses the network.
 """
 
@@ -22,6 +22,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from oracle import UNKNOWN, subjects
+from oracle.run import write_scenes
 from upstream_home import SEARCH_WORD, SECOND_PROFILE, TOKENS
 
 TOOLS = Path(__file__).resolve().parent
@@ -184,18 +186,53 @@ def check(python: Path, scratch: Scratch) -> bool:
     return agreed == len(results) and bool(doctor["ok"])
 
 
+def check_verdicts(python: Path, scratch: Scratch, subject: str, seed: int, checkout: Path) -> bool:
+    folder, script = scratch.folder, TOOLS / "oracle" / "run.py"
+    scenes, answers = write_scenes(subject, folder, seed), []
+    for side, command in (
+        ("hermes", [*without_network(), python, "-I", script, "hermes", subject, folder]),
+        ("portal", [sys.executable, "-I", script, "portal", subject, folder, checkout]),
+    ):
+        run(f"asking {side} about {subject}", command, env=scratch.env(), cwd=folder)
+        answers.append(json.loads((folder / f"{side}.json").read_text(encoding="utf-8")))
+    tally = Counter[str]()
+    for scene, theirs, ours in zip(scenes, *answers, strict=True):
+        for label, expected in theirs.items():
+            got = ours.get(label, ours.get("failed", "no answer"))
+            agrees = got == expected and label != "failed"
+            tally[outcome := "agree" if agrees else UNKNOWN if got == UNKNOWN else "differ"] += 1
+            if outcome == "differ":
+                print(
+                    f"DIFFERS  {scene['name']}: {label}: Hermes says {expected}, the portal {got}"
+                )
+    counts = ", ".join(f"{tally[each]} {each}" for each in ("agree", UNKNOWN, "differ"))
+    print(f"{subject}: {len(scenes)} scenes; verdicts: {counts}")
+    return bool(tally["agree"]) and not tally["differ"]
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     chosen = parser.add_mutually_exclusive_group()
     chosen.add_argument("release", nargs="?", help="such as 0.19.0 (default: the newest)")
     chosen.add_argument("--python", type=Path, help="an interpreter that has hermes-agent already")
+    parts = ["figures", *subjects()]
+    parser.add_argument("--only", action="append", choices=parts, help="run this part; repeats")
+    parser.add_argument("--seed", type=int, default=1, help="for the generated homes")
+    parser.add_argument("--portal", type=Path, default=TOOLS.parent, help="whose verdicts to check")
     given = parser.parse_args(arguments)
     if given.release and not re.fullmatch(r"\d[\w.]*", given.release):
         parser.error(f"the release must be a version such as 0.19.0, not {given.release!r}")
     with tempfile.TemporaryDirectory(prefix="hermes-upstream-") as folder:
         try:
             python = given.python or install(given.release, Path(folder, "venv"))
-            return 0 if check(python.absolute(), Scratch(Path(folder, "user"))) else 1
+            python, checkout, passed = python.absolute(), given.portal.absolute(), []
+            for part in given.only or parts:
+                scratch = Scratch(Path(folder, part))
+                if part == "figures":
+                    passed.append(check(python, scratch))
+                else:
+                    passed.append(check_verdicts(python, scratch, part, given.seed, checkout))
+            return 0 if all(passed) else 1
         except CannotRun as error:
             print(f"error: {error}", file=sys.stderr)
             return 2

@@ -1,0 +1,84 @@
+"""Write a subject's scenes, and ask one side about all of them.
+
+    python run.py hermes|portal SUBJECT FOLDER [CHECKOUT]
+
+FOLDER holds scenes.json. The answers go to hermes.json or portal.json beside it.
+"""
+
+import json
+import os
+import random
+import sys
+import traceback
+from importlib import import_module
+from pathlib import Path
+
+
+def write_scenes(subject, folder, seed):
+    listed = []
+    for number, scene in enumerate(import_module(f"oracle.{subject}").scenes(random.Random(seed))):
+        # Each side gets a home of its own, since Hermes repairs and rewrites what it reads.
+        for side in ("hermes", "portal"):
+            home = folder / side / str(number) / ".hermes"
+            home.mkdir(parents=True)
+            for name, content in scene.files.items():
+                (home / name).parent.mkdir(parents=True, exist_ok=True)
+                if isinstance(content, str):
+                    content = content.replace("{home}", str(home)).encode()
+                (home / name).write_bytes(content)
+        listed.append({"name": scene.name, "ask": scene.ask, "env": dict(scene.env)})
+    (folder / "scenes.json").write_text(json.dumps(listed))
+    return listed
+
+
+def hermes_answer(subject, home, env, ask):
+    """In a process of its own, since Hermes keeps much of a home in module globals."""
+    answer = home.with_name("answer.json")
+    if not (child := os.fork()):
+        try:
+            os.environ.update(env)
+            os.chdir(home.parent)
+            answer.write_text(json.dumps(subject.hermes_says(ask)))
+        except BaseException:
+            answer.write_text(json.dumps({"failed": traceback.format_exc()[-600:]}))
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    return json.loads(answer.read_text())
+
+
+def portal_answer(subject, home, env, ask):
+    from hermes.portal.domains import Registry
+    from hermes.portal.server.messages import Request
+    from hermes.portal.server.routes import App
+    from hermes.portal.server.startup import favorites_of
+    from hermes.portal.sources.context import Context
+    from hermes.portal.sources.home import resolve_home
+
+    registry = Registry(Context(resolve_home(home, env), None, env))
+    registry.context.patient = True
+    app = App(registry, favorites_of(registry, None, True))
+    try:
+        return subject.portal_says(
+            lambda url: json.loads(app.answer(Request("GET", url)).body), ask
+        )
+    except Exception as error:
+        return {"failed": f"{type(error).__name__}: {error}"}
+
+
+def main(side, name, folder, *checkout):
+    sys.path[:0] = [*checkout, str(Path(__file__).resolve().parent.parent)]
+    subject, answers = import_module(f"oracle.{name}"), []
+    for module in getattr(subject, "PRELOAD", ()) if side == "hermes" else ():
+        import_module(module)
+    for number, scene in enumerate(json.loads(Path(folder, "scenes.json").read_text())):
+        home = Path(folder, side, str(number), ".hermes")
+        env = {"HOME": str(home.parent), "HERMES_HOME": str(home), "TZ": "UTC"}
+        env |= {key: value.replace("{home}", str(home)) for key, value in scene["env"].items()}
+        ask = hermes_answer if side == "hermes" else portal_answer
+        answers.append(ask(subject, home, env, scene["ask"]))
+    Path(folder, f"{side}.json").write_text(json.dumps(answers))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
