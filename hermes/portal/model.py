@@ -14,7 +14,7 @@ from hermes.portal.text.times import Zone, epoch_time, exact_time, iso_stamp
 Unit = Literal["text", "count", "money", "tokens", "bytes", "time", "duration", "share"]
 Tone = Literal["ok", "warn", "bad", "info", "idle"]
 Display = Literal["rows", "cards", "series", "thread", "lanes", "diff"]
-BodyFormat = Literal["plain", "markdown", "code"]
+BodyFormat = Literal["plain", "markdown", "code", "source", "diff"]  # source has line numbers
 Severity = Literal["error", "warning", "info"]
 Value = str | int | float | bool | Sequence[str] | None
 
@@ -194,7 +194,7 @@ _MASKED_LISTS: dict[str, Callable[[Any], Any]] = {
     "sources": Source.masked,
 }
 _MASKED_TEXTS = ("title", "description", "empty")
-_MASKED = {*_MASKED_LISTS, *_MASKED_TEXTS, "count"}
+_MASKED = {*_MASKED_LISTS, *_MASKED_TEXTS, "count", "incomplete"}
 
 
 @dataclass(frozen=True)
@@ -225,11 +225,16 @@ class Collection:
     picker: Picker | None = None
     half: bool = False  # narrow enough to share a row with another
 
+    incomplete: Sequence[str] = ()  # why its figures leave something out; these are notes too
+
     def __post_init__(self) -> None:
         own = self.__dict__
         for name in _MASKED_TEXTS:
             own[name] = mask(own[name])
         own["count"] = self.count.masked()
+        if type(self.incomplete) is not _AlreadyMasked and self.incomplete:
+            own["incomplete"] = _AlreadyMasked(map(mask, self.incomplete))
+            own["notes"] = [*self.incomplete, *self.notes]
         for name, masked in _MASKED_LISTS.items():
             if type(items := own[name]) is not _AlreadyMasked:
                 kept = filter(None, dict.fromkeys(items)) if name == "notes" else items
@@ -267,6 +272,14 @@ class Finding:
     fix: str = ""  # in words
     command: str = ""  # ready to paste, with text from the home shell-quoted
     caused_by: Sequence[str] = ()  # kinds in the same profile that would explain this one
+    subject: str = ""  # what it is about, such as a job's id: never a count, a time or a secret
+    cause_subject: str = ""  # when only a cause with this subject explains it
+    happened_at: float | None = None  # for a past event, its last time; None while still wrong
+
+    @property
+    def key(self) -> str:
+        """The same for the same trouble, across runs and restarts."""
+        return f"{self.kind}:{self.profile}:{mask(self.subject or self.href)}"
 
 
 class Observation(NamedTuple):

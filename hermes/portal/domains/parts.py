@@ -1,6 +1,6 @@
 """Turn an adapter's lazy parts into paged collections, so that a failure costs only its part."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -166,10 +166,3 @@ def _sorted(rows: Rows, sort: str) -> Rows:
         return None if found == "" else found
 
     return rows_of(unknown_last(records, value, descending))
-
-
-def matching(items: Iterable[Item], text: str, haystack: Callable[[Item], str]) -> list[Item]:
-    """The items whose haystack holds every word of a search, whatever the case."""
-    words = text.casefold().split()
-    searched = ((item, haystack(item).casefold()) for item in items)
-    return [item for item, folded in searched if all(word in folded for word in words)]

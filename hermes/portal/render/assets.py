@@ -9,7 +9,18 @@ from hermes.portal.pages.tiles import tile_styles
 _FOLDER = Path(__file__).parent.parent / "static"
 # Each asset is served as one file, joined from parts that each have one job.
 ASSETS = {
-    "app.css": ("text/css", ("theme.css", "frame.css", "collections.css", "icons.css")),
+    "app.css": (
+        "text/css",
+        (
+            "theme.css",
+            "frame.css",
+            "collections.css",
+            "prose.css",
+            "thread.css",
+            "charts.css",
+            "icons.css",
+        ),
+    ),
     "app.js": ("text/javascript", ("app.js", "palette.js")),
     "favicon.svg": ("image/svg+xml", ("favicon.svg",)),
 }

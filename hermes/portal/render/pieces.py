@@ -104,6 +104,9 @@ def badges(record: Record) -> str:
     return "".join(f'<span class="badge">{escape(badge)}</span>' for badge in record.badges)
 
 
+_DIFF_LINES = {"+": ' class="added"', "-": ' class="removed"', "@": ' class="hunk"'}
+
+
 def body(record: Record, top: int = 3) -> str:
     if not record.body:
         return ""
@@ -115,6 +118,11 @@ def body(record: Record, top: int = 3) -> str:
             )
         elif record.format == "code":
             html = f"<pre><code>{escape(record.body)}</code></pre>"
+        elif record.format in ("source", "diff"):
+            lines = record.body.removesuffix("\n").split("\n")
+            kinds = _DIFF_LINES if record.format == "diff" else {}
+            inner = "".join(f"<span{kinds.get(e[:1], '')}>{escape(e)}\n</span>" for e in lines)
+            html = f'<pre class="{record.format}-lines"><code>{inner}</code></pre>'
         else:
             html = f'<div class="plain">{marked(record.body)}</div>'
         record.drawn[key] = html

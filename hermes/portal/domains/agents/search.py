@@ -6,7 +6,6 @@ from functools import partial
 from hermes.portal.domains.agents.airlock import item_record
 from hermes.portal.domains.agents.snapshot import Agent, Profiles
 from hermes.portal.domains.agents.tasks import matching_tasks, task_record
-from hermes.portal.domains.parts import matching
 from hermes.portal.model import Collection, Count, Field, Record
 from hermes.portal.paging import paged
 from hermes.portal.readers.agents.airlock import AirlockItem
@@ -15,6 +14,7 @@ from hermes.portal.readers.agents.routing import mcp_servers
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.text.mask import excerpt
+from hermes.portal.text.search_words import matching
 from hermes.portal.text.urls import url
 
 Hit = Agent | Task | AirlockItem

@@ -6,7 +6,7 @@ from functools import partial
 
 from hermes.portal.domains.agents.comparison import safe_name
 from hermes.portal.domains.agents.snapshot import Profiles
-from hermes.portal.domains.parts import Detail, Part, matching, unavailable
+from hermes.portal.domains.parts import Detail, Part, unavailable
 from hermes.portal.model import Collection, Count, Field, Record, Source, Status, Tone, rows_of
 from hermes.portal.paging import paged
 from hermes.portal.readers.agents.kanban import (
@@ -20,6 +20,7 @@ from hermes.portal.readers.agents.kanban import (
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import mask, preview
+from hermes.portal.text.search_words import matching
 from hermes.portal.text.urls import url
 
 PREFIX = "task/"

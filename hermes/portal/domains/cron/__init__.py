@@ -7,7 +7,7 @@ from hermes.portal.domains.cron import checks, jobs, runs
 from hermes.portal.domains.cron.job_page import job_page
 from hermes.portal.domains.cron.listings import STATUS, Listing
 from hermes.portal.domains.cron.reports import report_page
-from hermes.portal.domains.parts import Detail, Part, matching
+from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.shared.job_statuses import PROBLEM_STATUS
 from hermes.portal.model import Collection, Field, Finding, Observation, Record, Source
 from hermes.portal.paging import paged
@@ -22,6 +22,7 @@ from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.sources.schema import DeclaredStore
 from hermes.portal.text.mask import excerpt, mask
+from hermes.portal.text.search_words import matching
 
 Snapshot = dict[str, ProfileCron]
 

@@ -7,7 +7,7 @@ from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.health import checks, gateways, heartbeats, services, storage
 from hermes.portal.domains.health.overview import overview
 from hermes.portal.domains.health.snapshot import Snapshot, read_snapshot
-from hermes.portal.domains.parts import Detail, Part, matching
+from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.model import Collection, Finding, Link, Observation, Record, Source, rows_of
 from hermes.portal.query import Filter, Query
 from hermes.portal.readers.health.heartbeats import HEARTBEATS
@@ -16,6 +16,7 @@ from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.sources.home import exists
 from hermes.portal.sources.schema import DeclaredStore
+from hermes.portal.text.search_words import matching
 from hermes.portal.text.urls import url
 
 

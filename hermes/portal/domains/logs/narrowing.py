@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from hermes.portal.domains.parts import matching
 from hermes.portal.query import Filter, Query
 from hermes.portal.readers.logs.tails import (
     LogPage,
@@ -14,6 +13,7 @@ from hermes.portal.readers.logs.tails import (
     newest_first,
 )
 from hermes.portal.text.log_records import LEVELS
+from hermes.portal.text.search_words import matching
 
 LEVEL = Filter("level", "Level", "Records of this level or worse", where="both", choices=LEVELS)
 TEXT = Filter("text", "Text", "Records that hold all these words", control="box", where="both")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.memory import checks, current, history
 from hermes.portal.domains.memory.snapshot import OldCopy, Snapshot, read_snapshot
-from hermes.portal.domains.parts import Detail, Part, matching, tile
+from hermes.portal.domains.parts import Detail, Part, tile
 from hermes.portal.model import Collection, Count, Field, Finding, Observation, Record, Source
 from hermes.portal.paging import paged
 from hermes.portal.query import Filter, Query
@@ -15,6 +15,7 @@ from hermes.portal.readers.memory.entries import FULL_PERCENT, KINDS, memory_fol
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import excerpt
+from hermes.portal.text.search_words import matching
 from hermes.portal.text.urls import url
 
 

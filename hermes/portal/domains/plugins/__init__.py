@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from hermes.portal.domains.base import SnapshotDomain
-from hermes.portal.domains.parts import Detail, Part, matching, tile
+from hermes.portal.domains.parts import Detail, Part, tile
 from hermes.portal.domains.plugins import checks, journals, lists, pages
 from hermes.portal.domains.plugins.snapshot import ListedPlugin, Snapshot, read_snapshot
 from hermes.portal.model import Collection, Count, Field, Finding, Observation, Record, Source
@@ -16,6 +16,7 @@ from hermes.portal.readers.plugins.install import find_install
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import excerpt, mask
+from hermes.portal.text.search_words import matching
 
 _SOURCES = ("bundled", "user", "package")
 

@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hermes.core.skill_trees import folded
-from hermes.portal.domains.parts import matching
 from hermes.portal.query import Query
 from hermes.portal.readers.skills.by_profile import STATES, ProfileSkills
 from hermes.portal.readers.skills.files import SkillFile, Tree
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.errors import Unreadable, common_failure
 from hermes.portal.taxonomy import OTHER, group_of
+from hermes.portal.text.search_words import matching
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date
 from functools import partial
 
-from hermes.portal.domains.parts import Detail, Part, matching
+from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.shared.session_records import (
     blanked,
     cost_field,
@@ -20,6 +20,7 @@ from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query, is_day
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.text.numbers import plural
+from hermes.portal.text.search_words import matching
 
 _WITH_PAGES = ("model", "provider")
 
