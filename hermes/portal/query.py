@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
+from hermes.portal.text.times import UTC_ZONE, since_moment
 from hermes.portal.text.urls import with_query
 
 DEFAULT_LIMIT, MAX_LIMIT = 50, 500
@@ -24,7 +25,7 @@ class Filter:
     key: str
     label: str
     help: str
-    kind: Literal["text", "number", "date"] = "text"
+    kind: Literal["text", "number", "date", "since"] = "text"
     control: Literal["menu", "box", "none"] = "menu"  # a menu's options come from the domain
     repeats: bool = False
     where: Literal["list", "record", "both"] = "list"
@@ -35,6 +36,8 @@ class Filter:
 PROFILE = Filter("profile", "Profile", "One profile, or `*` for all", control="none", where="both")
 DAYS = Filter("days", "Period", "The last N days, today included", "number", most=MAX_DAYS)
 FROM = Filter("from", "From", "The first day, as YYYY-MM-DD", "date", "box")
+SINCE_FORMS = "90m, 8h, 7d, a date, a date and time, or all"
+SINCE = Filter("since", "Since", "`90m`, `8h`, `7d`, a date, a date and time, or `all`", "since")
 TO = Filter("to", "To", "The last day, as YYYY-MM-DD", "date", "box")
 
 
@@ -103,6 +106,8 @@ def _checked(declared: Filter, value: str) -> str:
         raise BadQuery(f"{key} must be at most {declared.most:,}")
     if declared.kind == "date" and not is_day(value):
         raise BadQuery(f"{key} must be a date such as 2026-05-31, not {value!r}")
+    if declared.kind == "since" and since_moment(value, 0, UTC_ZONE) is None:
+        raise BadQuery(f"{key} must be {SINCE_FORMS}, not {value!r}")
     if not declared.choices:
         return value
     for choice in declared.choices:

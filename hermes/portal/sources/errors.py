@@ -1,5 +1,6 @@
 """The one way a source fails."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -20,12 +21,21 @@ class Unreadable(Exception):
     @classmethod
     def because(cls, path: Path, error: OSError | ValueError) -> "Unreadable":
         if isinstance(error, FileNotFoundError):
+            if link := _broken_link(path):
+                what = "it" if link == path else str(link)
+                return cls(path, f"{what} is a link that leads nowhere")
             return cls(path, "it does not exist", missing=True)
         return cls(path, (getattr(error, "strerror", None) or str(error)).lower())
 
     def again(self) -> "Unreadable":
         """A copy to raise. Raising a kept exception over and over would grow its traceback."""
         return Unreadable(self.path, self.cause, missing=self.missing, advice=self.advice)
+
+
+def _broken_link(path: Path) -> Path | None:
+    """The nearest thing that exists on the way to a missing file, if it is a link to nowhere."""
+    nearest = next((each for each in (path, *path.parents) if os.path.lexists(each)), None)
+    return nearest if nearest and not os.path.exists(nearest) else None  # noqa: PTH110
 
 
 def common_failure(problems: Iterable[Unreadable | None]) -> Unreadable | None:

@@ -1,10 +1,12 @@
 """Read and write moments. A moment is epoch seconds; one that makes no sense is None."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, tzinfo
 
 DAY = 86_400
 EARLIEST, LATEST = 946_684_800, 4_133_980_800  # the years 2000 to 2100
+_UNIT_SECONDS = {"m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,17 @@ def iso_time(value: object, zone: tzinfo | None = None) -> float | None:
         return epoch_time((when if when.tzinfo else when.replace(tzinfo=zone)).timestamp())
     except (ValueError, OverflowError, OSError):
         return None
+
+
+def since_moment(text: str, now: float, zone: Zone) -> float | None:
+    """When `90m`, `8h`, `7d`, a date or a date and time begins. `all` is 0; nonsense is None."""
+    text = text.strip()
+    if text.lower() == "all":
+        return 0.0
+    if period := re.fullmatch(r"([0-9]{1,6}) ?([mhdw])", text.lower()):
+        return max(0.0, now - int(period[1]) * _UNIT_SECONDS[period[2]])
+    # In an address, the "+" of an offset arrives as a space.
+    return iso_time(re.sub(r"(:\d\d) (\d\d:\d\d)$", r"\1+\2", text), zone.info)
 
 
 def iso_stamp(moment: float) -> str:
