@@ -17,12 +17,17 @@ _OTHER_NAMES = {"WARN": "WARNING", "FATAL": "CRITICAL"}
 _ANY_LEVEL = "|".join((*LEVELS, *_OTHER_NAMES))
 _STAMP = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[,.]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
 _HEAD = re.compile(
-    rf"(?:\[?(?P<stamp>{_STAMP})\]?(?: [-|])? {{0,4}})?"
-    rf"(?:(?:(?P<level>{_ANY_LEVEL})(?::|(?= |$))|\[(?P<boxed>(?i:{_ANY_LEVEL}))\]) {{0,8}}"
+    rf"[\0\ufeff]*+(?:\[?(?P<stamp>{_STAMP})\]?(?: [-|])? {{0,4}})?"
+    rf"(?:(?:(?P<level>{_ANY_LEVEL})(?::|(?=[ \r\n]|$))|\[(?P<boxed>(?i:{_ANY_LEVEL}))\]) {{0,8}}"
     r"(?:\[(?P<session>[^\]\n]{1,200})\] (?=[\w.-]{1,200}:))?"
-    r"(?:(?P<logger>[\w.-]{1,200}):(?: |$))?)?",
+    r"(?:(?P<logger>[\w.-]{1,200}):(?: |(?=[\r\n])|$))?)?",
     re.A,
 )
+STAMPED_LINE = r"\0*+\[?[0-9]{4}-[0-9][0-9]-[0-9][0-9][ T][0-9][0-9]:[0-9][0-9]:[0-9][0-9]"
+_NEXT_STAMP = re.compile(rf"\n(?={STAMPED_LINE})")
+_LINE = re.compile(r"[^\n]+\n?|\n")
+_LONG_LINE = re.compile(rf"^(.{{{MAX_LINE_CHARS}}}).+", re.M)
+_NOT_TEXT = re.compile("[\ud800-\udfff]")
 _JSON_STAMP = re.compile(rf'\{{"(?:ts|time|timestamp)": ?"({_STAMP})"', re.A)
 _ERROR_WORD = re.compile(
     rf"(?<!\b0 )(?<!\bno )\b(?:{'|'.join(ERROR_WORDS)})\b"
@@ -59,36 +64,58 @@ class LogRecord(NamedTuple):
 
 def parse_log(text: Masked, zone: tzinfo | None) -> Iterator[LogRecord]:
     """The records in file order. A stamp with no offset is in `zone`."""
-    head: re.Match[str] | None = None
-    lines: list[str] = []
-    in_traceback = False
-    for whole in text.split("\n"):
-        line = whole if len(whole) <= MAX_LINE_CHARS else whole[:MAX_LINE_CHARS] + "…"
-        found = _HEAD.match(line)
-        if head and found and not found["stamp"] and _continues(head, line, lines, in_traceback):
-            lines.append(line)
-        elif line.strip():
-            if head:
-                yield _record(head, lines, zone)
-            head, lines = found, [line]
-        if line[:1].strip():
-            in_traceback = _TRACEBACK in line or line.startswith(_CHAINED)
-    if head:
-        yield _record(head, lines, zone)
+    return (record_of(Masked(text[a:b]), zone) for a, b in record_spans(text, 0, len(text)))
 
 
-def _continues(head: re.Match[str], line: str, lines: list[str], in_traceback: bool) -> bool:
-    """Under a stamp and a level every line does. Elsewhere, indented ones and tracebacks do."""
-    if head["stamp"] and (head["level"] or head["boxed"]):
-        return True
-    if in_traceback or not line[:1].strip() or line.startswith(_CHAINED):
-        return True
-    announced = head["level"] or head["boxed"] or _ERROR_WORD.search(lines[-1])
-    return line.startswith(_TRACEBACK) and len(lines) == 1 and bool(announced)
+def has_own_head(text: str, start: int) -> bool:
+    """True where a record opens with a stamp and a level, as those of Hermes's logger do."""
+    head = _HEAD.match(text, start)
+    return bool(head and head["stamp"] and (head["level"] or head["boxed"]))
 
 
-def _record(head: re.Match[str], lines: list[str], zone: tzinfo | None) -> LogRecord:
-    message = "\n".join(lines)[head.end() :].strip("\n").rstrip()
+def record_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Where each record begins and ends. Under a stamp and a level, only a stamp ends one."""
+    while start < end:
+        stamp = _NEXT_STAMP.search(text, start, end)
+        stop = stamp.end() if stamp else end
+        if text.find("\n", start, stop - 1) >= 0 and not has_own_head(text, start):
+            yield from _free_spans(text, start, stop)
+        elif not text[start:stop].isspace():
+            yield start, stop
+        start = stop
+
+
+def _free_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Indented lines and tracebacks continue a record, and any other line begins one."""
+    begin, in_traceback, announces = None, False, False
+    for found in _LINE.finditer(text, start, end):
+        line = found[0]
+        indented, chained = line[0].isspace(), line.startswith(_CHAINED)
+        follows = in_traceback or indented or chained or (announces and line.startswith(_TRACEBACK))
+        announces = False
+        if (begin is None or not follows) and not line.isspace():
+            if begin is not None:
+                yield begin, found.start()
+            begin, head = found.start(), _HEAD.match(line)
+            announces = bool(
+                (head and (head["level"] or head["boxed"])) or _ERROR_WORD.search(line)
+            )
+        if not indented:
+            in_traceback = chained or _TRACEBACK in line
+    if begin is not None:
+        yield begin, end
+
+
+def record_of(text: Masked, zone: tzinfo | None) -> LogRecord:
+    """One record's text, as it lies in the file."""
+    whole = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "").removeprefix("\ufeff")
+    if not whole.isascii():
+        whole = _NOT_TEXT.sub("\ufffd", whole)
+    if len(whole) > MAX_LINE_CHARS:
+        whole = _LONG_LINE.sub(r"\1…", whole)
+    head = _HEAD.match(whole)
+    assert head, "every part of it is optional"
+    message = whole[head.end() :].strip("\n").rstrip()
     stamp = head["stamp"] or ((found := _JSON_STAMP.match(message)) and found[1])
     level = (head["level"] or head["boxed"] or "").upper()
     by_words = not level and bool(_ERROR_WORD.search(message))

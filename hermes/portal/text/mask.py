@@ -38,6 +38,19 @@ def find_secrets(text: str) -> list[Secret]:
     return sorted([*shaped_secrets(text), *named_secrets(text)]) if len(text) > 5 else []
 
 
+def hide(text: str, secrets: Sequence[Secret], start: int, end: int) -> Masked:
+    """A part of a text, given what `find_secrets` found in all of it."""
+    pieces, position = list[str](), start
+    for first, last, *_ in secrets:
+        if first >= end:
+            break
+        if last > position:
+            if first >= position or position == start:
+                pieces += (text[position:first], REPLACEMENT)
+            position = last
+    return Masked("".join([*pieces, text[position:end]]))
+
+
 def clip(text: Masked, limit: int) -> Masked:
     """Cut masked text to at most `limit` characters."""
     return text if len(text) <= limit else Masked(text[: limit - 1].rstrip() + "…")

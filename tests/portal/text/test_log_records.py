@@ -84,7 +84,7 @@ class Properties(unittest.TestCase):
                 self.assertEqual(bool(records), bool(text.strip()))
                 for each in records:
                     self.assertIn(each.level, ("", *LEVELS))
-                    self.assertIn(each.message, mask(text))
+                    self.assertIn(each.message, mask(text).replace("\0", "").replace("\r", "\n"))
                     self.assertLess(len(signature_of(each)), MAX_SIGNATURE_CHARS * 2)
 
     def test_no_shape_makes_it_slow(self):

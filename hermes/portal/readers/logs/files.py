@@ -10,12 +10,13 @@ from pathlib import Path
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, entries
-from hermes.portal.sources.home import DEFAULT, Profile, user_home
+from hermes.portal.sources.home import Profile, user_home
 
 PAGE_BYTES = 200_000
 _LEAD_BYTES = 8192  # enough to hold the start of any secret that a page begins inside
 _LOG_NAME = re.compile(r".*\.log(?:\..*)?", re.I | re.S)
 _LIBRARY_NAME = re.compile(r"(?:hermes|backup|action-backup).*\.log", re.I | re.S)
+_ROTATED = re.compile(r"(.*\.log)\.([0-9]{1,6})", re.I | re.S)
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 _WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 # Where a page may begin, best first: at a stamped record, at an unindented line, at any line.
@@ -28,6 +29,24 @@ class LogFile:
     path: Path
     size: int
     modified: float
+    inode: int = 0
+
+    @property
+    def identity(self) -> object:
+        """What stays the same when it is rotated. Some shares give no file an inode."""
+        return self.inode or self.name
+
+    @property
+    def rotation(self) -> tuple[str, int]:
+        """The name that it was written under, and how many times it was rotated since."""
+        found = _ROTATED.fullmatch(self.name)
+        return (found[1], int(found[2])) if found else (self.name, 0)
+
+    @property
+    def order(self) -> tuple[bool, str, int]:
+        """agent.log, which has every record, before the files that repeat it; oldest first."""
+        family, turns = self.rotation
+        return family != "agent.log", family, -turns
 
     @property
     def packed(self) -> bool:
@@ -43,6 +62,12 @@ class LogFolder:
     files: tuple[LogFile, ...] = ()
     notes: tuple[str, ...] = ()
     problem: Unreadable | None = None
+    skipped: tuple[Unreadable, ...] = ()  # what has a log's name and may not or cannot be opened
+
+    @property
+    def problems(self) -> tuple[Unreadable, ...]:
+        own = (self.problem,) if self.problem and not self.problem.missing else ()
+        return own + self.skipped
 
 
 @dataclass(frozen=True)
@@ -63,8 +88,8 @@ def log_files(context: Context, profile: Profile) -> LogFolder:
     except Unreadable as error:
         paths, problem = [], error
     files: dict[str, LogFile] = {}
-    notes = []
-    if profile.name == DEFAULT and (library := library_folder(context)):
+    notes, skipped = [], []
+    if profile.is_root and not profile.other and (library := library_folder(context)):
         try:
             paths += _named(library, _LIBRARY_NAME)
         except Unreadable as error:
@@ -74,10 +99,13 @@ def log_files(context: Context, profile: Profile) -> LogFolder:
             status = context.files.admit(path, within=path.parent).stat()
         except (Unreadable, OSError) as error:
             notes.append(f"{error}, so it is skipped.")
+            skipped += (
+                [error.again()] if isinstance(error, Unreadable) and not error.missing else []
+            )
             continue
         name = f"Library/{path.name}" if path.name in files else path.name
-        files[name] = LogFile(name, path, status.st_size, status.st_mtime)
-    return LogFolder(folder, tuple(files.values()), tuple(notes), problem)
+        files[name] = LogFile(name, path, status.st_size, status.st_mtime, status.st_ino)
+    return LogFolder(folder, tuple(files.values()), tuple(notes), problem, tuple(skipped))
 
 
 def library_folder(context: Context) -> Path | None:

@@ -1,0 +1,110 @@
+"""Read a log file forwards, in blocks of whole records that know their byte positions."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import tzinfo
+from functools import cached_property
+from typing import BinaryIO
+
+from hermes.portal.text.log_records import (
+    STAMPED_LINE,
+    LogRecord,
+    has_own_head,
+    record_of,
+    record_spans,
+)
+from hermes.portal.text.mask import MARGIN, find_secrets, hide, mask
+from hermes.portal.text.secret_tokens import Secret
+
+BLOCK_BYTES = 128_000
+_WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_LAST_STAMP = re.compile(rf"(?s:.*)\n(?={STAMPED_LINE})")
+_NEXT_STAMP = re.compile(rf"\n(?={STAMPED_LINE})")
+
+
+@dataclass
+class Block:
+    """`text[first:last]` is the block. The rest is there for secrets that cross its ends."""
+
+    text: str
+    first: int
+    last: int
+    start: int  # in bytes, like `end`
+    end: int
+    codec: str
+    is_last: bool
+
+    def __post_init__(self) -> None:
+        self._measured = self.first, self.start
+
+    def spans(self) -> Iterator[tuple[int, int]]:
+        return record_spans(self.text, self.first, self.last)
+
+    def spans_holding(self, wanted: re.Pattern[str]) -> Iterator[tuple[int, int]]:
+        """Faster than `spans`, as it splits only the text between the stamps around a match."""
+        text, position = self.text, self.first
+        while found := wanted.search(text, position, self.last):
+            before = _LAST_STAMP.match(text, position, min(found.start() + 40, self.last))
+            while before and before.end() > found.start():
+                before = _LAST_STAMP.match(text, position, before.end() - 1)
+            after = _NEXT_STAMP.search(text, found.start(), self.last)
+            begin, position = (
+                before.end() if before else position,
+                after.end() if after else self.last,
+            )
+            yield from (e for e in record_spans(text, begin, position) if wanted.search(text, *e))
+
+    def record(self, span: tuple[int, int], zone: tzinfo | None) -> LogRecord:
+        if has_own_head(self.text, span[0]) and not self._holds_private_key:
+            return record_of(mask(self.text[slice(*span)]), zone)
+        # Here a secret can span several records.
+        return record_of(hide(self.text, self.secrets, *span), zone)
+
+    def position(self, index: int) -> int:
+        """The byte at which a character lies. It is cheapest when asked in rising order."""
+        known, byte = self._measured if index >= self._measured[0] else (self.first, self.start)
+        self._measured = index, byte + _size(self.text[known:index], self.codec)
+        return self._measured[1]
+
+    @cached_property
+    def secrets(self) -> list[Secret]:
+        return find_secrets(self.text)
+
+    @cached_property
+    def _holds_private_key(self) -> bool:
+        return "PRIVATE KEY" in self.text
+
+
+def blocks(file: BinaryIO, start: int, end: int, size: int = BLOCK_BYTES) -> Iterator[Block]:
+    """From the record at byte `start` to byte `end`. The last record is a block by itself."""
+    file.seek(0)
+    codec = _WIDE.get(file.read(2), "utf-8")
+    start, end = (start, end) if codec == "utf-8" else (start - start % 2, end - end % 2)
+    while start < end:
+        origin = file.seek(max(0, start - MARGIN))
+        lead = _decode(file.read(start - origin), codec)
+        data = file.read(min(size, end - start))
+        if not (body := _decode(data, codec)):
+            return
+        at_end = len(data) < size
+        stamp = _LAST_STAMP.match(body)
+        last, _ = max(record_spans(body, stamp.end() if stamp else 0, len(body)), default=(0, 0))
+        # A record longer than a block is cut at a line, or anywhere if it has none.
+        cut = last or (0 if at_end else body.rfind("\n") + 1) or len(body)
+        text = lead + body + _decode(file.read(MARGIN), codec)
+        stop, is_last = start + _size(body[:cut], codec), at_end and cut == len(body)
+        yield Block(text, len(lead), len(lead) + cut, start, stop, codec, is_last)
+        start = stop
+
+
+# Both keep bad bytes, so that characters can be counted back into bytes.
+def _decode(data: bytes, codec: str) -> str:
+    if codec == "utf-8":
+        return data.decode(codec, "surrogateescape")
+    return data[: len(data) // 2 * 2].decode(codec, "surrogatepass")
+
+
+def _size(text: str, codec: str) -> int:
+    return len(text.encode(codec, "surrogateescape" if codec == "utf-8" else "surrogatepass"))
