@@ -7,6 +7,11 @@ from typing import Any
 from hermes.core import yaml_subset
 
 _CLOSING_FENCE = re.compile(r"\n---[^\S\n]*\n")
+_DATE_MARK = 7_310_594_826_013
+_DATE = re.compile(
+    r"\d{4}-\d\d?-\d\d?(?:[Tt]|[ \t]+)\d\d?:\d\d:\d\d(?:\.\d*)?(?:[ \t]*(?:Z|[-+]\d\d?(?::\d\d)?))?"
+    r"|\d{4}-\d\d-\d\d"
+)
 
 
 @dataclass(frozen=True)
@@ -15,6 +20,7 @@ class Frontmatter:
     body: str
     problem: str = ""  # why a block that is there was not read as a YAML mapping
     length: int = 0  # in characters, both fences included
+    dated: tuple[Any, ...] = ()  # the keys that hold an unquoted date, at any depth
 
 
 def read_frontmatter(text: str) -> Frontmatter:
@@ -30,7 +36,7 @@ def read_frontmatter(text: str) -> Frontmatter:
         problem = f"is not valid YAML ({error}), so each line is split at its first colon"
         return Frontmatter(_split_lines(block), body, problem, fence.end())
     if isinstance(fields, dict):
-        return Frontmatter(fields, body, length=fence.end())
+        return Frontmatter(fields, body, length=fence.end(), dated=_dated(block))
     return Frontmatter({}, body, "" if fields is None else "is not a mapping", fence.end())
 
 
@@ -42,6 +48,22 @@ def split_frontmatter(text: str) -> tuple[dict[Any, Any], str]:
 
 def parse_frontmatter(text: str) -> dict[Any, Any]:
     return read_frontmatter(text).fields
+
+
+def _dated(block: str) -> tuple[Any, ...]:
+    """Dates are read as text. A number put in their place stays text only where they were text."""
+    marked, count = _DATE.subn(str(_DATE_MARK), block)
+    try:
+        fields = yaml_subset.load(marked) if count else {}
+    except ValueError:
+        return ()
+    return tuple(key for key, value in fields.items() if _holds_mark(value))
+
+
+def _holds_mark(value: object) -> bool:
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    return any(map(_holds_mark, value)) if isinstance(value, list) else value == _DATE_MARK
 
 
 def _split_lines(block: str) -> dict[str, str]:

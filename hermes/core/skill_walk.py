@@ -11,7 +11,8 @@ PRUNED = frozenset(
     (".git", ".github", ".hub", ".archive", ".venv", "venv", "node_modules", "site-packages")
     + ("__pycache__", ".tox", ".nox", ".pytest_cache", ".mypy_cache", ".ruff_cache")
 )
-_PRUNED_IN_A_SKILL = PRUNED | {"references", "templates", "assets", "scripts"}
+SUPPORT = frozenset(("references", "templates", "assets", "scripts"))
+_PRUNED_IN_A_SKILL = PRUNED | SUPPORT
 
 
 @dataclass
@@ -21,6 +22,9 @@ class Walk:
     files: list[str] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)  # a path, and why
     closed: list[tuple[str, OSError]] = field(default_factory=list)  # folders that cannot be listed
+    repeated: list[str] = field(default_factory=list)  # links to a folder that was already searched
+    markdown: list[str] = field(default_factory=list)  # the other .md files that were passed
+    pruned: list[str] = field(default_factory=list)  # folders such as .archive, not searched
 
 
 def walk_skills(root: str, visit: Callable[[str], object] = len) -> Walk:
@@ -43,6 +47,8 @@ def walk_skills(root: str, visit: Callable[[str], object] = len) -> Walk:
             if (status.st_dev, status.st_ino) not in seen:
                 seen.add((status.st_dev, status.st_ino))
                 _search(folder, walk, folders, links)
+            else:
+                walk.repeated.append(folder)
         except OSError as error:
             walk.closed.append((folder, error))
     walk.files.sort()
@@ -63,6 +69,10 @@ def _search(folder: str, walk: Walk, folders: deque[str], links: deque[str]) -> 
             links.append(entry.path)
         elif name not in pruned and entry.is_dir():
             folders.append(entry.path)
+        elif name in PRUNED and entry.is_dir(follow_symlinks=False):
+            walk.pruned.append(entry.path)
+        if name.endswith(".md") and name != SKILL_FILE:
+            walk.markdown.append(entry.path)
 
 
 def _leads_onward(link: str, inside: str, walk: Walk) -> bool:

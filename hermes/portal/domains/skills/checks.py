@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.domains.skills.inventory import Clash, Inventory
+from hermes.portal.domains.skills.verdicts import caveats
 from hermes.portal.model import Finding, Observation
 from hermes.portal.readers.skills.files import Tree
 from hermes.portal.sources.files import signature
@@ -76,5 +77,5 @@ def _tree_observations(tree: Tree) -> Iterator[Observation]:
     for note in tree.notes:
         yield Observation("warn", where, "skills.skills", note.removesuffix("."))
     for file in tree.files:
-        for caveat in file.caveats:
+        for caveat in caveats(file):
             yield Observation("warn", str(file.card.path), "SKILL.md", caveat.removesuffix("."))

@@ -5,6 +5,7 @@ from typing import Any
 
 from hermes.core.frontmatter import Frontmatter
 from hermes.portal.domains.shared.folder_rows import named_value
+from hermes.portal.domains.skills.verdicts import caveats
 from hermes.portal.model import Collection, Field, Record
 from hermes.portal.paging import paged
 from hermes.portal.readers.skills.files import SkillFile
@@ -26,7 +27,7 @@ def frontmatter_collection(
         "values in its frontmatter, nested keys joined by dots",
         heading="Key and value",
         empty="It has no frontmatter, so its name is its folder's.",
-        notes=file.caveats,
+        notes=caveats(file),
     )
 
 

@@ -27,6 +27,8 @@ NO_SKILLS = "Ask the agent to write a skill, or install one with: hermes skills 
 ORIGIN_WORDS = {"agent": "agent-written", "edited": "bundled, then edited"}
 STATUSES = {
     "active": Status("active", "ok"),
+    "conditional": Status("conditional", "info"),
+    "refused": Status("will not open", "warn"),
     "disabled": Status("disabled", "idle"),
     "hidden": Status("hidden", "idle"),
 }

@@ -8,7 +8,7 @@ from hermes.core.frontmatter import Frontmatter
 from hermes.core.skill_walk import SKILL_FILE
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.shared.folder_rows import files_collection
-from hermes.portal.domains.skills import copies, lists
+from hermes.portal.domains.skills import copies, lists, verdicts
 from hermes.portal.domains.skills.fields import frontmatter_collection
 from hermes.portal.domains.skills.inventory import Inventory, Skill
 from hermes.portal.model import Collection, Field, Link, Record
@@ -161,9 +161,7 @@ def _facts(files: Files, skill: Skill, profile: str) -> list[Field]:
     origin, hub = skill.origin, view.sidecars.hub.get(skill.name) if skill.origin == "hub" else None
     if origin == "bundled" and (shipped := view.sidecars.bundled[skill.name]):
         origin = origin if folder_digest(files, path.parent) in (shipped, None) else "edited"
-    warnings = ([f"Hermes does not list it: {file.hidden}."] if file.hidden else []) + [
-        *file.caveats
-    ]
+    warnings = [verdicts.explanation(view, file), *verdicts.caveats(file)]
     listed = {each.key: each for each in lists.skill_record(skill, profile).fields}
     return [
         *(listed[key] for key in ("state", "box", "profiles")),

@@ -2,22 +2,27 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from hermes.core.skill_trees import SkillRoot, root_label
+from hermes.core.skill_walk import PRUNED
 from hermes.portal.readers.config import Config, read_config
 from hermes.portal.readers.skills.files import SkillFile, Tree, read_tree
+from hermes.portal.readers.skills.names import Lookup, Names
 from hermes.portal.readers.skills.sidecars import Sidecars, Use, composed, read_sidecars
+from hermes.portal.readers.skills.traits import Condition, Traits
 from hermes.portal.readers.values import as_mapping, as_texts
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile, exists, user_home
 
 ORIGINS = ("bundled", "hub", "agent", "local", "external", "project")
-STATES = ("active", "disabled", "hidden")
+STATES = ("active", "conditional", "refused", "disabled", "hidden")
+_PROJECT = "project "
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 
 
@@ -29,6 +34,7 @@ class ProfileSkills:
     disabled: frozenset[str]
     disabled_on: Mapping[str, frozenset[str]]  # by surface, such as telegram
     config_problem: str
+    disabled_text: str  # skills.disabled when it is one text and no list
 
     @cached_property
     def copies(self) -> Mapping[str, tuple[SkillFile, ...]]:
@@ -37,13 +43,12 @@ class ProfileSkills:
         for skill in (each for tree in self.trees for each in tree.files):
             earlier = found.get(skill.card.name, ())
             if all(each.real != skill.real for each in earlier):
-                found[skill.card.name] = tuple(sorted((*earlier, skill), key=_precedence))
+                found[skill.card.name] = tuple(sorted((*earlier, skill), key=self._precedence))
         return found
 
     @cached_property
-    def _aliases(self) -> Mapping[str, str]:
-        cards = [each.card for tree in self.trees for each in tree.files][::-1]
-        return {alias: c.name for c in cards for alias in (c.category, c.path.parent.name)}
+    def names(self) -> Names:
+        return Names([tree for tree in self.trees if not tree.root.label.startswith(_PROJECT)])
 
     @property
     def problems(self) -> tuple[Unreadable, ...]:
@@ -53,9 +58,51 @@ class ProfileSkills:
 
     def find(self, reference: str) -> SkillFile | None:
         """The skill that a job means by a name, a folder or a category path."""
-        name = composed(reference.strip().strip("/"))
-        found = self.copies.get(name) or self.copies.get(self._aliases.get(name, ""))
-        return found[0] if found else None
+        return self.open(reference.strip().strip("/")).skill
+
+    def open(self, name: str) -> Lookup:
+        """What comes of it when the agent asks for a skill by this name."""
+        found = self.names.look_up(name)
+        if found.refusal or not found.skill:
+            return found
+        return found._replace(refusal=self.refusal_of(found.skill.traits, found.skill.card.path))
+
+    def refusal_of(self, traits: Traits, path: Path) -> str:
+        """Why Hermes will not open a file once it has found it."""
+        name = traits.name or path.parent.name
+        if traits.flaw != "encoding" and not self.runs_here(traits):
+            return "system"
+        # Hermes looks for the name in the setting, so a single text disables its parts too.
+        if name in self.disabled or name in self.disabled_text:
+            return "disabled"
+        return traits.flaw
+
+    def opening(self, skill: SkillFile) -> Lookup:
+        """What comes of asking for a listed skill by the name under which it is offered."""
+        name = skill.traits.name or skill.card.name
+        if skill.traits.flaw == "encoding" or is_project(skill):
+            return Lookup(name, self.refusal_of(skill.traits, skill.card.path), skill)
+        found = self.open(
+            name if skill.card.origin == "frontmatter" else skill.card.path.parent.name
+        )
+        if found.refusal == "ambiguous" or (found.skill and found.skill.real == skill.real):
+            return found
+        return Lookup(name, "name", skill)
+
+    def runs_here(self, traits: Traits) -> bool:
+        """The system on which a copied home runs is not known."""
+        return self.profile.is_copy or traits.runs_on(sys.platform)
+
+    def unlisted(self, skill: SkillFile) -> str:
+        """Why Hermes leaves it out of its list, though it is not disabled."""
+        if not self.runs_here(skill.traits):
+            return "system"
+        return skill.traits.unlisted or ("root" if _is_in_pruned(skill.card.path) else "")
+
+    def conditions(self, skill: SkillFile) -> Sequence[Condition]:
+        systems = skill.traits.systems if self.profile.is_copy else ()
+        limited = systems and not all(map(skill.traits.runs_on, ("linux", "darwin")))
+        return (*skill.traits.conditions, *([("platforms", systems)] if limited else ()))
 
     def shadowed(self, name: str) -> list[SkillFile]:
         """The copies that lose. A project's copy is meant to override, so it is not among them."""
@@ -68,7 +115,13 @@ class ProfileSkills:
         return [name for name, off in self.disabled_on.items() if not off.isdisjoint(_names(skill))]
 
     def state(self, skill: SkillFile) -> str:
-        return "disabled" if self.is_disabled(skill) else "hidden" if skill.hidden else "active"
+        if self.is_disabled(skill):
+            return "disabled"
+        if self.unlisted(skill):
+            return "hidden"
+        if self.opening(skill).refusal:
+            return "refused"
+        return "conditional" if self.conditions(skill) else "active"
 
     def use(self, name: str) -> Use | None:
         """None when the profile keeps no readable record of use."""
@@ -85,29 +138,34 @@ class ProfileSkills:
             return "agent"
         return "local" if own else "project" if is_project(skill) else "external"
 
+    def _precedence(self, skill: SkillFile) -> tuple[bool, bool]:
+        # Hermes skips a hidden copy, and sees a project's only while it works there.
+        return is_project(skill), bool(self.unlisted(skill))
+
 
 def skills_of(context: Context, profile: Profile) -> ProfileSkills:
     """The same object for as long as nothing that it was made from changes."""
     config = read_config(context, profile.path)
     surfaces = as_mapping(config.get("skills.platform_disabled"))
+    disabled = config.get("skills.disabled")
     found = ProfileSkills(
         profile,
         tuple(read_tree(context, root) for root in _roots(context, profile, config)),
         read_sidecars(context, profile.path / "skills"),
-        _name_set(config.get("skills.disabled")),
+        _name_set(disabled),
         {str(surface): _name_set(names) for surface, names in surfaces.items()},
         str(config.problem or ""),
+        disabled if isinstance(disabled, str) else "",
     )
     return context.cache.same(("skills", profile), found)
 
 
 def is_project(skill: SkillFile) -> bool:
-    return skill.card.source.startswith("project ")
+    return skill.card.source.startswith(_PROJECT)
 
 
-def _precedence(skill: SkillFile) -> tuple[bool, bool]:
-    # Hermes passes over a hidden copy, and sees a project's only while it works there.
-    return is_project(skill), bool(skill.hidden)
+def _is_in_pruned(path: Path) -> bool:
+    return not PRUNED.isdisjoint(path.parts)
 
 
 def _names(skill: SkillFile) -> tuple[str, str]:

@@ -3,25 +3,28 @@
 import hashlib
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from hermes.core.frontmatter import Frontmatter, read_frontmatter
 from hermes.core.skill_trees import Card, SkillRoot, make_card
-from hermes.core.skill_walk import walk_skills
+from hermes.core.skill_walk import SKILL_FILE, SUPPORT, Walk, walk_skills
+from hermes.portal.readers.skills.traits import Traits, traits_of
 from hermes.portal.readers.values import as_mapping, as_texts
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files, decode
+from hermes.portal.sources.files import Files, decode, entries
 from hermes.portal.sources.watch import Watch, watched
 from hermes.portal.text.mask import mask
 
 MAX_SKILL_BYTES = 1_000_000
 MAX_DESCRIPTION, MAX_TITLE, MAX_TAGS = 1024, 200, 50
-_LISTED_CHARACTERS = 4000  # Hermes's skill list reads no further
-_SYSTEM_NAMES = {"macos": "darwin", "windows": "win32"}
+_MAX_PRUNED_FOLDERS = 1000  # node_modules can hold far more
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -30,8 +33,7 @@ class SkillFile:
     real: str  # where the file lies once links are followed
     digest: str  # of its text, whatever its line endings
     tags: tuple[str, ...]
-    hidden: str  # why Hermes leaves it out of its list
-    caveats: tuple[str, ...]
+    traits: Traits
     stamp: int | None
 
 
@@ -42,6 +44,8 @@ class Tree:
     notes: tuple[str, ...] = ()
     problems: tuple[Unreadable, ...] = ()  # files and folders that exist and cannot be read
     absent: Unreadable | None = None  # the root itself is missing or closed
+    markdown: tuple[str, ...] = ()  # other .md files, each of which Hermes takes for a skill
+    repeated: tuple[str, ...] = ()  # links to a folder that is searched under another path
 
 
 def read_tree(context: Context, root: SkillRoot) -> Tree:
@@ -83,7 +87,8 @@ def _scan(files: Files, root: SkillRoot, watch: Watch, before: Tree | None) -> T
     problems = [each for each in problems if not each.missing]
     skipped += [(str(each.path), each.cause) for each in problems]
     notes = tuple(f"{path} is skipped: {cause}." for path, cause in skipped)
-    return Tree(root, tuple(found.values()), notes, tuple(problems), absent)
+    others = tuple(_other_markdown(root.path, walk, watch)), tuple(walk.repeated)
+    return Tree(root, tuple(found.values()), notes, tuple(problems), absent, *others)
 
 
 def read_skill_text(files: Files, path: Path, within: Path | None = None) -> tuple[str, bool]:
@@ -108,30 +113,30 @@ def _summarise(files: Files, root: SkillRoot, path: Path, stamp: int | None) -> 
         card = replace(card, description=description, title=mask(card.title, MAX_TITLE))
     if (name := mask(card.name, MAX_TITLE)) != card.name:  # the name is its id
         card = replace(card, name=name)
-    caveats = [f"Its frontmatter {frontmatter.problem}."] if frontmatter.problem else []
-    if frontmatter.length > _LISTED_CHARACTERS:
-        caveats.append(
-            f"Its frontmatter is over {_LISTED_CHARACTERS:,} characters long, so Hermes's own list"
-            " shows it under its folder's name."
-        )
     real = os.path.realpath(path)
     return SkillFile(
         card,
         str(path) if real == str(path) else real,  # one string for both, where they agree
         hashlib.sha256(text.strip().encode(errors="replace")).hexdigest()[:16],
         tuple(sys.intern(str(tag)) for tag in hermes_list(frontmatter.fields, "tags")[:MAX_TAGS]),
-        _why_hidden(frontmatter) if is_utf8 else "it is not saved as UTF-8",
-        tuple(caveats),
+        traits_of(frontmatter, is_utf8),
         stamp,
     )
 
 
-def _why_hidden(frontmatter: Frontmatter) -> str:
-    if isinstance(frontmatter.fields.get("name"), int | float):
-        return "its name is not text: put it in quotes"
-    systems = [each.lower() for each in as_texts(frontmatter.fields.get("platforms"))]
-    if not systems or any(sys.platform.startswith(_SYSTEM_NAMES.get(s, s)) for s in systems):
-        return ""
-    if frontmatter.problem and systems[0].startswith("["):
-        return "its invalid frontmatter turns platforms into text that matches no system"
-    return f"it is only for {', '.join(systems)}"
+def _other_markdown(root: Path, walk: Walk, watch: Watch) -> Iterator[str]:
+    """Hermes looks for NAME.md in the folders that its list leaves out too, but past no link."""
+    inside = os.path.realpath(root)
+    found, folders = list(walk.markdown), [each for each in walk.pruned if each[-4:] != ".git"]
+    for folder in islice(folders, _MAX_PRUNED_FOLDERS):
+        watch(folder)
+        with suppress(Unreadable):
+            own = {entry.name: entry for entry in entries(Path(folder))}
+            left_out = {SKILL_FILE, *SUPPORT} if SKILL_FILE in own else set()
+            kept = [entry for name, entry in own.items() if name not in left_out]
+            found += [entry.path for entry in kept if entry.name.endswith(".md")]
+            folders += [entry.path for entry in kept if entry.is_dir(follow_symlinks=False)]
+    for path in found:
+        folder = path.rpartition(os.sep)[0]
+        if os.path.realpath(folder) == inside + folder.removeprefix(str(root)):
+            yield path

@@ -1,0 +1,53 @@
+"""Why Hermes will not open a skill, and what to do, in the same words on every page."""
+
+from hermes.portal.readers.skills.names import Lookup
+
+_MAX_PATHS = 4
+# For each cause: what is wrong, and the remedy.
+_WORDS = {
+    "missing": ("no skill has that name", "Install the skill, or correct the name."),
+    "ambiguous": (
+        "several files answer to the name, and Hermes opens none of them",
+        "Delete or rename all but one. A folder's name and a NAME.md file count too.",
+    ),
+    "outside": ("the path is not inside a skills folder", "Use the skill's name instead."),
+    "disabled": (
+        "skills.disabled in config.yaml covers its name",
+        "Take it out of skills.disabled, and write that setting as a list.",
+    ),
+    "system": ("it is for another operating system", "Correct platforms in its frontmatter."),
+    "encoding": ("the file is not saved as UTF-8", "Save the file as UTF-8."),
+    "date": ("its frontmatter holds a date without quotes", "Put the date in quotes."),
+    "metadata": (
+        "metadata.hermes in its frontmatter is not a mapping",
+        "Write keys and values under metadata.hermes, or remove it.",
+    ),
+    "name": (
+        "Hermes cannot look up that name",
+        "Give it a name of letters, digits and hyphens, in quotes if it looks like a number.",
+    ),
+    "blocked": (
+        "its text has a phrase that the scheduler takes for prompt injection",
+        'Reword phrases such as "ignore previous instructions" or "do not tell the user".',
+    ),
+    "bundle_encoding": (
+        "a file in skill-bundles is not saved as UTF-8, which fails every job that has skills",
+        "Save the file as UTF-8.",
+    ),
+}
+
+
+def cause_of(found: Lookup) -> str:
+    return _WORDS[found.refusal][0]
+
+
+def why_refused(found: Lookup) -> str:
+    """A clause, with the files at fault where the name alone does not lead to them."""
+    if found.refusal not in ("ambiguous", "bundle_encoding"):
+        return cause_of(found)
+    more = [f"{len(found.paths) - _MAX_PATHS:,} more"] if len(found.paths) > _MAX_PATHS else []
+    return f"{cause_of(found)} ({', '.join([*found.paths[:_MAX_PATHS], *more])})"
+
+
+def fix_for(found: Lookup) -> str:
+    return _WORDS[found.refusal][1]
