@@ -10,6 +10,7 @@ _INDEX_ROWS = "messages_fts_docsize"  # one row for each indexed message, far qu
 
 class MessageCounts(MessageScan):
     slice_rows = 10_000
+    long_columns = ()
 
     def clear(self) -> None:
         self.tool_messages: int | None = 0

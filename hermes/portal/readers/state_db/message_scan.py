@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from hermes.portal.readers.state_db.messages import MESSAGES
 from hermes.portal.readers.state_db.session_changes import slices
 from hermes.portal.readers.state_db.session_index import SessionTable
-from hermes.portal.readers.state_db.session_rows import marks
 from hermes.portal.sources.background import Steps, finished
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -20,7 +19,8 @@ S = TypeVar("S", bound="MessageScan")
 SMALL_STORE = 3000  # messages; a request waits for these, so that its page is whole at once
 _PATIENCE_SECONDS = 1.0
 _REST_SECONDS = 2.0  # between looks at the new rows of a larger store
-_COMPARED = ("rowid", "timestamp", "content", "tool_calls", "reasoning", "reasoning_content")
+_SLICE_BYTES = 4_000_000  # a slice ends with the row that passes this
+_TEXTS = ("content", "tool_calls", "reasoning", "reasoning_content")
 
 
 class MessageScan(ABC):
@@ -30,13 +30,14 @@ class MessageScan(ABC):
     """
 
     slice_rows = 1000
+    long_columns: Sequence[str] = _TEXTS  # those that `read` fetches whole
 
     def __init__(self, context: Context, table: SessionTable) -> None:
         self._context, self._table, self.profile = context, table, table.profile
         self._key = type(self), table.profile
         self.problem: Unreadable | None = None
         self._rests_until = 0.0
-        self._seen: object = None  # the store's token and the table's facts at the last pass
+        self._last_state: object = None  # the store's token and facts at the last pass
         self._start_over()
 
     @abstractmethod
@@ -45,11 +46,17 @@ class MessageScan(ABC):
 
     @abstractmethod
     def read(self, db: Database, rowids: str) -> list[Any]:
-        """Fetch a slice; `rowids` is its `BETWEEN … AND …`."""
+        """Fetch a slice; `rowids` is its `BETWEEN … AND …`, or what `next_rows` gives."""
 
     @abstractmethod
     def consume(self, rows: list[Any]) -> Iterable[int]:
         """Take in a slice, outside any transaction. Return the rowids to watch for edits."""
+
+    def next_rows(self, db: Database, after: int, goal: int) -> tuple[str, int]:
+        """The SQL that chooses the next rowids, and the last one that it covers."""
+        first = db.value("SELECT min(rowid) FROM messages WHERE rowid > ?", [after]) or goal
+        last = min(goal, first + self.slice_rows - 1)
+        return f"BETWEEN {first:d} AND {last:d}", last
 
     @property
     def running(self) -> bool:
@@ -70,7 +77,7 @@ class MessageScan(ABC):
             return
         patience = None if context.patient else _PATIENCE_SECONDS if small else 0.0
         for _ in range(2):  # a pass that was under way may have begun too early
-            if self._seen != (state := self._state()):
+            if self._last_state != (state := self._state()):
                 job = context.jobs.start(self._key, partial(self._steps, state))
                 if not finished(job, patience):
                     return
@@ -106,7 +113,7 @@ class MessageScan(ABC):
                     self._watched |= store.read(partial(_digests, watch))
                 self._reached = last
                 yield
-            self.problem, self.caught_up_once, self._seen = None, True, state
+            self.problem, self.caught_up_once, self._last_state = None, True, state
         except Unreadable as error:
             self.problem = error
         except Exception as error:  # or the scan would claim to be running for ever
@@ -116,14 +123,28 @@ class MessageScan(ABC):
             self._rests_until = time.monotonic() + _REST_SECONDS
 
     def _slice(self, goal: int, db: Database) -> tuple[int, list[Any], dict[int, int]]:
-        first = db.value("SELECT min(rowid) FROM messages WHERE rowid > ?", [self._reached]) or goal
-        last = min(goal, first + self.slice_rows - 1)
-        return last, self.read(db, f"BETWEEN {first:d} AND {last:d}"), _digests([last], db)
+        rowids, last = self.next_rows(db, self._reached, goal)
+        if (full := _full_at(db, rowids, self.long_columns)) is not None:
+            rowids, last = self.next_rows(db, self._reached, full)
+        return last, self.read(db, rowids), _digests([last], db)
+
+
+def _full_at(db: Database, rowids: str, columns: Sequence[str]) -> int | None:
+    """The row at which a slice passes its size in bytes. SQLite looks no further than that."""
+    present = [each for each in columns if each in db.columns(MESSAGES.name)]
+    if not present:
+        return None
+    size = " + ".join(f"ifnull(length(CAST({each} AS BLOB)), 0)" for each in present)
+    sums = f"SELECT rowid AS id, sum({size}) OVER (ORDER BY rowid ROWS UNBOUNDED PRECEDING) AS size"
+    sql = f"SELECT id FROM ({sums} FROM messages WHERE rowid {rowids}) WHERE size > ? LIMIT 1"
+    found: int | None = db.value(sql, [_SLICE_BYTES])
+    return found
 
 
 def _digests(rowids: Sequence[int], db: Database) -> dict[int, int]:
-    sql = f"{db.select(MESSAGES, _COMPARED)} WHERE rowid IN ({marks(rowids)})"
-    return {row[0]: hash(row) for row in db.all(sql, rowids)}
+    """One row at a time, since each may be large."""
+    sql = f"{db.select(MESSAGES, ('timestamp', *_TEXTS))} WHERE rowid = ?"
+    return {each: hash(row) for each in rowids for row in db.all(sql, [each])}
 
 
 def scan_of(context: Context, table: SessionTable, kind: Callable[[Context, SessionTable], S]) -> S:
