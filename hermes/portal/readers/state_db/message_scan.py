@@ -58,6 +58,10 @@ class MessageScan(ABC):
         last = min(goal, first + self.slice_rows - 1)
         return f"BETWEEN {first:d} AND {last:d}", last
 
+    def is_outdated(self) -> bool:
+        """Whether the next pass should start over, though no message has changed."""
+        return False
+
     @property
     def running(self) -> bool:
         return not self.caught_up_once and self._context.jobs.is_running(self._key)
@@ -77,7 +81,7 @@ class MessageScan(ABC):
             return
         patience = None if context.patient else _PATIENCE_SECONDS if small else 0.0
         for _ in range(2):  # a pass that was under way may have begun too early
-            if self._last_state != (state := self._state()):
+            if self._last_state != (state := self._state()) or self.is_outdated():
                 job = context.jobs.start(self._key, partial(self._steps, state))
                 if not finished(job, patience):
                     return
@@ -104,7 +108,7 @@ class MessageScan(ABC):
                     break
                 yield
             while True:
-                if self._era < self._table.facts.era:
+                if self._era < self._table.facts.era or self.is_outdated():
                     self._start_over()
                 if self._reached >= (goal := self._table.facts.last_message):
                     break
