@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+PROFILE_IS_A_FILE = "here --profile takes a JSON file, not the name of a Hermes profile"
 _OUR_MARK = b"hermes.cli.shell"  # what a launcher of this prompt imports
 _LAUNCHER_BYTES = 1_000_000
 
@@ -22,7 +23,7 @@ def explanation(words: Sequence[str], env: Mapping[str, str]) -> str:
     return (
         f"error: unrecognised arguments: {shlex.join(words)}\n"
         "This is Hermes Portal's skill prompt, not Hermes Agent. "
-        f"It takes only --root DIR and --profile FILE.\n{where}"
+        f"It takes only --root DIR and --profile FILE;\n{PROFILE_IS_A_FILE}.\n{where}"
     )
 
 

@@ -2,12 +2,13 @@
 
 import math
 import shlex
+import sys
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from hermes.core.executor import execute, flag_words
 from hermes.core.loader import one_line
-from hermes.core.models import Skill
+from hermes.core.models import Skill, SkillResult
 from hermes.core.runtime import Runtime
 
 COMMANDS = ("exit", "help", "quit", "run", "skills")
@@ -21,6 +22,7 @@ exit, quit           leave; so does Ctrl-D
 --key=value          the same, for a value that starts with "-"
 --key                a flag with no value
 --key a --key b      several values
+-- WORD...           pass words on as they are
 --timeout SECONDS    end the run after this long (now {timeout})"""
 
 Flags = dict[str, str | bool | list[str | bool]]
@@ -39,7 +41,10 @@ def obey(runtime: Runtime, line: str, share_input: bool) -> bool:
     if command in ("exit", "quit"):
         return False
     if command == "run":
-        _run(runtime, rest, share_input)
+        result = run_line(runtime, rest, share_input, share_output=share_input)
+        for said in filter(None, (result.stdout, result.stderr_before_timeout, result.stderr)):
+            print(said.removesuffix("\n"))
+        print(f"return code: {result.returncode}")
     elif command == "help":
         print(_help(runtime, rest))
     elif command == "skills":
@@ -62,7 +67,11 @@ def parse_flags(words: Sequence[str]) -> Flags:
         key, equals, value = word.lstrip("-").partition("=")
         if not word.startswith("--") or not key:
             advice = "a value that starts with '-' is written --key=value"
-            advice = advice if word.startswith("-") else "quote a value that holds spaces"
+            advice = (
+                advice
+                if word.startswith("-")
+                else "quote a value that holds spaces, and put other words after --"
+            )
             raise Mistake(f"expected a flag such as --key, not {word!r}; {advice}")
         if not equals and rest and not rest[0].startswith("-"):
             equals, value = "=", rest.pop(0)
@@ -78,16 +87,19 @@ def _split(line: str) -> list[str]:
         raise Mistake(f"cannot split the line: {str(error).lower()}") from None
 
 
-def _run(runtime: Runtime, words: Sequence[str], share_input: bool) -> None:
+def run_line(
+    runtime: Runtime, words: Sequence[str], share_input: bool, share_output: bool
+) -> SkillResult:
+    """Run `<skill> [flags] [-- words]`. Raises `Mistake`."""
     if not words:
         raise Mistake("run needs a skill: run <skill> [flags]")
-    skill, flags = _skill(runtime, words[0]), parse_flags(words[1:])
+    end = words.index("--") if "--" in words else len(words)
+    skill, flags = _skill(runtime, words[0]), parse_flags(words[1:end])
     timeout = _seconds(flags.pop("timeout")) if "timeout" in flags else runtime.timeout
-    result = execute(skill, runtime.skills_dir, flags, timeout, share_input)
-    # A failing skill that printed its complaint to stdout would otherwise fail in silence.
-    if said := result.stdout if result.ok else result.stderr or result.stdout:
-        print(said.removesuffix("\n"))
-    print(f"return code: {result.returncode}")
+    sys.stdout.flush()
+    return execute(
+        skill, runtime.skills_dir, flags, timeout, share_input, share_output, words[end + 1 :]
+    )
 
 
 def _seconds(value: object) -> float:
@@ -104,7 +116,11 @@ def _skill(runtime: Runtime, name: str) -> Skill:
     if name in runtime.skills:
         return runtime.skills.get(name)
     meant = _nearest(name, runtime.skills.names())
-    advice = f"did you mean {meant!r}?" if meant else "type 'skills' for the list"
+    advice = (
+        f"did you mean {meant!r}?"
+        if meant
+        else f"there are: {', '.join(runtime.skills.names()[:20]) or 'none'}"
+    )
     raise Mistake(f"unknown skill {name!r}; {advice}")
 
 

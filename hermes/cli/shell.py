@@ -9,13 +9,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from hermes.cli.agent_command import explanation, find_agent
-from hermes.cli.commands import Mistake, obey
+from hermes.cli.agent_command import PROFILE_IS_A_FILE, explanation, find_agent
+from hermes.cli.commands import Mistake, obey, run_line
 from hermes.cli.completion import enable_editing, terminal_restored
-from hermes.core.loader import one_line, reason
+from hermes.core.executor import TIMED_OUT
+from hermes.core.loader import one_line, reason, warn
 from hermes.core.runtime import Runtime
 
 PROMPT = "hermes> "
+_PROMPT_HELP = "Hermes Portal's prompt for running local skills. This is not Hermes Agent."
+_TIMEOUT_CODE = 124  # as the `timeout` command has it
 PACKAGE = Path(__file__).resolve().parent.parent
 
 
@@ -26,10 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(explanation(words, os.environ), file=sys.stderr)
         return 2
     try:
-        if arguments.profile is None:
-            runtime = Runtime(os.path.expanduser(arguments.root))  # noqa: PTH111
-        else:
-            runtime = Runtime.from_profile(os.path.expanduser(arguments.profile))  # noqa: PTH111
+        runtime = _runtime(arguments)
     except (OSError, ValueError) as error:
         print(one_line(f"error: {_profile_problem(arguments.profile, error)}"), file=sys.stderr)
         return 1
@@ -39,6 +39,41 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # `| head` has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
+
+
+def run_once(argv: Sequence[str]) -> int:
+    """`hermes-portal run`: run one skill on our own streams, and return its code."""
+    parser = _parser("run", "Run one local skill, and exit with its code.")
+    parser.add_argument("skill", metavar="SKILL")
+    parser.add_argument("flags", nargs="*", help="its flags; words after -- are passed on")
+    at = 0
+    while at < len(argv) and argv[at].startswith("-"):  # our own flags come before the skill
+        at += 1 if "=" in argv[at] else 2
+    arguments = parser.parse_args(argv[: at + 1])
+    try:
+        with _ending_skills_on_signals():
+            result = run_line(_runtime(arguments), argv[at:], share_input=True, share_output=True)
+    except (Mistake, OSError, ValueError) as error:
+        print(one_line(f"error: {_profile_problem(arguments.profile, error)}"), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    if result.stderr:
+        print(one_line(f"error: {result.stderr}"), file=sys.stderr)
+    code = result.returncode
+    return _TIMEOUT_CODE if code == TIMED_OUT else 128 - code if code < 0 else code
+
+
+def _runtime(arguments: argparse.Namespace) -> Runtime:
+    if arguments.profile is not None:
+        return Runtime.from_profile(os.path.expanduser(arguments.profile))  # noqa: PTH111
+    runtime = Runtime(os.path.expanduser(arguments.root))  # noqa: PTH111
+    if not len(runtime.skills) and next(runtime.skills_dir.rglob("SKILL.md"), None):
+        expected = (
+            "only folders with a skill.json and a script run here, not Hermes Agent's SKILL.md"
+        )
+        warn(runtime.skills_dir, f"{expected}; see those with hermes-portal get /skills.md")
+    return runtime
 
 
 def converse(runtime: Runtime) -> None:
@@ -69,10 +104,10 @@ def converse(runtime: Runtime) -> None:
             return
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(command: str = "shell", does: str = _PROMPT_HELP) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="hermes-portal shell",
-        description="Hermes Portal's prompt for running local skills. This is not Hermes Agent.",
+        prog=f"hermes-portal {command}",
+        description=does,
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -88,8 +123,9 @@ def _is_the_agents_profile(given: str | None) -> bool:
 
 
 def _profile_problem(given: str, error: Exception) -> str:
-    unreadable = isinstance(error, OSError)
-    return f"cannot read the profile {given}: {reason(error)}" if unreadable else str(error)
+    if not isinstance(error, OSError):
+        return str(error)
+    return f"cannot read the profile {given}: {reason(error)}; {PROFILE_IS_A_FILE}"
 
 
 @contextmanager
@@ -97,7 +133,9 @@ def _ending_skills_on_signals() -> Iterator[None]:
     """A skill has its own process group, so a hang-up reaches it only if we unwind first."""
     earlier = {}
     with suppress(ValueError):  # only the main thread may set handlers
-        for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        for number in (
+            getattr(signal, e, signal.SIGTERM) for e in ("SIGTERM", "SIGHUP", "SIGQUIT")
+        ):
             if signal.getsignal(number) == signal.SIG_DFL:
                 earlier[number] = signal.signal(number, lambda got, _: sys.exit(128 + got))
     try:

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -18,6 +18,8 @@ DEFAULT_TIMEOUT = 60
 TIMED_OUT, NOT_LAUNCHED, NOT_FOUND = -1, 126, 127
 _GRACE_SECONDS = 0.5  # between asking a skill to end and ending it
 _FOR_EVER = 10**9
+MAX_OUTPUT_BYTES = 16_000_000  # for each stream; the middle of a longer one is left out
+_HUNG_UP = 129  # as a shell reports it; its own -1 would read as a timeout
 
 
 def build_argv(
@@ -60,8 +62,10 @@ def execute(
     overrides: Mapping[str, object],
     timeout: float | None,
     share_input: bool = True,
+    share_output: bool = False,
+    words: Sequence[str] = (),
 ) -> SkillResult:
-    """Like `run_skill`, and able to keep our own standard input from the skill."""
+    """Like `run_skill`. With `share_output` the skill writes to our streams, and none is held."""
     folder = skills_root.absolute() / skill.name
     script = folder / skill.entrypoint
     try:
@@ -71,10 +75,11 @@ def execute(
         if not script.is_file():
             return SkillResult(skill.name, "", f"entrypoint not found: {script}", NOT_FOUND)
         script.open("rb").close()  # otherwise the interpreter would report it as the skill's own 2
-        argv = build_argv(skill, script, overrides)
-        return SkillResult(skill.name, *_capture(argv, timeout, share_input))
-    except subprocess.TimeoutExpired:
-        return SkillResult(skill.name, "", "timeout", TIMED_OUT)
+        argv = [*build_argv(skill, script, overrides), *words]
+        out, err, code = _run(argv, timeout, share_input, share_output)
+        if code is None:
+            return SkillResult(skill.name, out, "timeout", TIMED_OUT, err)
+        return SkillResult(skill.name, out, err, _HUNG_UP if code == TIMED_OUT else code)
     except (OSError, ValueError) as error:
         return SkillResult(skill.name, "", f"cannot launch {script}: {reason(error)}", NOT_LAUNCHED)
 
@@ -87,19 +92,26 @@ def _words(flag: str, value: object) -> list[str]:
     return [flag] if value is True else [flag, str(value)]
 
 
-def _capture(argv: list[str], timeout: float | None, share_input: bool) -> tuple[str, str, int]:
+def _run(
+    argv: list[str], timeout: float | None, share_input: bool, share_output: bool
+) -> tuple[str, str, int | None]:
+    """Both streams and the exit code, which is None after a timeout."""
     # Files, not pipes: a daemon that the skill leaves behind would hold a pipe open for ever.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         child = subprocess.Popen(
             argv,
             stdin=None if share_input else subprocess.DEVNULL,
-            stdout=out,
-            stderr=err,
+            stdout=None if share_output else out,
+            stderr=None if share_output else err,
+            env={"PYTHONUNBUFFERED": "1", **os.environ},  # or a timeout would lose what it printed
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         try:
             code = child.wait(None if timeout is None else min(timeout, _FOR_EVER))
+        except subprocess.TimeoutExpired:
+            _end_group(child)
+            return _text(out), _text(err), None
         except BaseException:
             _end_group(child)
             raise
@@ -123,5 +135,14 @@ def _end_group(child: subprocess.Popen[bytes]) -> None:
 
 
 def _text(file: IO[bytes]) -> str:
+    extra = file.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES
     file.seek(0)
-    return file.read().decode(locale.getpreferredencoding(False), "replace").replace("\r\n", "\n")
+    data = file.read(MAX_OUTPUT_BYTES // 2)
+    if extra > 0:
+        file.seek(extra, os.SEEK_CUR)
+        data += f"\n[{extra:,} bytes of output are left out here]\n".encode()
+    return (
+        (data + file.read(MAX_OUTPUT_BYTES // 2))
+        .decode(locale.getpreferredencoding(False), "replace")
+        .replace("\r\n", "\n")
+    )

@@ -1,6 +1,6 @@
 """A skill as its manifest describes it, and what running one gives."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 Scalar = str | bool | int | float
@@ -48,6 +48,8 @@ class SkillResult:
     stdout: str
     stderr: str
     returncode: int
+    # After a timeout `stderr` is the word "timeout", and what the skill wrote there is here.
+    stderr_before_timeout: str = field(default="", compare=False, repr=False)
 
     @property
     def ok(self) -> bool:

@@ -38,10 +38,10 @@ class Lines(RunnerCase):
             self.say("run echo --timeout 5 --n 3")
         self.assertEqual(run.call_args.args[2:4], ({"n": "3"}, 5))
 
-    def test_a_failure_shows_stderr_or_else_stdout(self):
+    def test_a_failure_shows_both_streams(self):
         self.skill("loud", "print('out')\nraise SystemExit('why')")
         self.skill("quiet", "print('out')\nraise SystemExit(4)")
-        self.assertEqual(self.say("run loud"), "why\nreturn code: 1\n")
+        self.assertEqual(self.say("run loud"), "out\nwhy\nreturn code: 1\n")
         self.assertEqual(self.say("run quiet"), "out\nreturn code: 4\n")
 
     def test_each_mistake_says_how_to_put_it_right(self):
@@ -49,7 +49,7 @@ class Lines(RunnerCase):
             "skils": "did you mean 'skills'",
             "echo": "did you mean 'run echo'",
             "run ecko": "did you mean 'echo'",
-            "help zzz": "type 'skills'",
+            "help zzz": "there are: echo",
             "run": "run needs a skill",
             "run echo 'open": "no closing quotation",
             "run echo --n -1": "--key=value",

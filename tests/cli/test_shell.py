@@ -6,7 +6,10 @@ import signal
 import subprocess
 import sys
 import termios
+from unittest import mock
 
+from hermes.core import executor
+from hermes.core.runtime import Runtime
 from tests.core.runner_case import RunnerCase
 from tests.support import PROJECT
 
@@ -120,3 +123,31 @@ class Manual(RunnerCase):
         self.assertIn("HELLO, ADA!", answers)
         self.assertEqual(output("-m", "hermes.portal", *opening, stdin=typed), answers)
         self.assertEqual(output("-c", program), program.rpartition("# ")[2])
+
+
+class RunOnce(RunnerCase):
+    def run_once(self, script, *words):
+        self.skill("one", script)
+        return self.run_module("hermes.portal", "run", "--root", self.home.path, "one", *words)
+
+    def test_it_exits_with_the_skills_code_and_passes_words_on(self):
+        done = self.run_once(
+            "import sys; print(sys.argv[1:]); sys.exit(3)", "--a", "1", "--", "b", "-c"
+        )
+        self.assertEqual((done.returncode, done.stdout), (3, "['--a', '1', 'b', '-c']\n"))
+
+    def test_a_timeout_keeps_the_output_and_is_no_hang_up(self):
+        self.skill(
+            "slow",
+            "import sys; print('a'); print('b', file=sys.stderr); __import__('time').sleep(99)",
+        )
+        self.skill("hup", "import os, signal; os.kill(os.getpid(), signal.SIGHUP)")
+        lines = "run slow --timeout 3\nrun hup\n"
+        done = self.run_module("hermes.cli.shell", "--root", self.home.path, stdin=lines)
+        self.assertEqual(done.stdout, "a\nb\ntimeout\nreturn code: -1\nreturn code: 129\n")
+
+    def test_long_output_is_bounded_and_says_so(self):
+        self.skill("long", "print('a' * 999 + 'z', end='')")
+        with mock.patch.object(executor, "MAX_OUTPUT_BYTES", 4):
+            said = Runtime(self.home.path).run("long").stdout
+        self.assertEqual(said, "aa\n[996 bytes of output are left out here]\naz")
