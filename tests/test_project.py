@@ -12,7 +12,7 @@ from hermes.portal.server.routes import ROUTES
 from tests.support import PROJECT, Case
 
 LAYERS = ["text", "paging", "model", "query", "sources", "readers", "fts", "state", "taxonomy"]
-LAYERS += ["domains", "doctor", "pages", "render", "server", "demo", "cli", "__main__"]
+LAYERS += ["domains", "doctor", "pages", "render", "server", "demo", "check", "cli", "__main__"]
 DOCS = PROJECT / "hermes" / "docs"
 
 

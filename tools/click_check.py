@@ -2,7 +2,7 @@
 
 Usage: python tools/click_check.py [-k WORD]
 
-It needs Chromium, and `pip install playwright axe-playwright-python`. It fails on a console
+It needs Chromium, nginx, and `pip install playwright axe-playwright-python`. It fails on a console
 error, a content-policy violation, a request to another origin, a serious axe-core finding, a page
 that scrolls sideways on a phone, and anything but stars, theme and palette that needs JavaScript.
 """
@@ -19,8 +19,15 @@ from typing import Literal
 from urllib.parse import urljoin
 
 from chromium import chromium
-from click_steps import SEARCHED_WORD, WITH_SCRIPT, WITHOUT_SCRIPT, require
+from click_steps import (
+    SEARCHED_WORD,
+    WITH_SCRIPT,
+    WITHOUT_SCRIPT,
+    require,
+    stars_and_palette_work_behind_nginx,
+)
 from harness import Portal, serving
+from nginx import proxy
 from playwright.sync_api import Browser, ConsoleMessage, Error, Page, Request, expect
 
 Theme = Literal["light", "dark"]
@@ -37,7 +44,13 @@ _RUN_AXE = """async () =>
     .map(({ id, nodes }) => `axe ${id}, ${nodes.length} times, first at ${nodes[0].target}: `
         + nodes[0].failureSummary.replace(/\\s+/g, " "))"""
 _OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
+# Cells, tiles and controls whose content reaches out of them, into a neighbour.
+_OVERPRINTED = """[...document.querySelectorAll("main :is(th, td, .tiles > div), .top > *")]
+    .filter((each) => each.checkVisibility() && getComputedStyle(each).overflowX === "visible"
+        && each.clientWidth && each.scrollWidth > each.clientWidth + 2)
+    .map((each) => each.textContent.slice(0, 40))"""
 _PLANTED = {
+    "overprinted": "document.querySelector('.top form').style.cssText = 'flex: 0 0 1px'",
     "axe color-contrast": "document.querySelector('main h1').style.color = '#ddd'",
     "scrolls sideways": "document.body.style.minWidth = '500px'",
     "content policy": "document.body.setAttribute('style', 'color: red')",
@@ -50,6 +63,7 @@ class Check:
     run: Callable[[Page], None]
     theme: Theme = "light"
     script: bool = True
+    behind_proxy: bool = False
 
 
 @cache
@@ -85,6 +99,8 @@ def require_sound(page: Page) -> None:
         page.set_viewport_size({"width": width, "height": 900})
         extra = page.evaluate(_OVERFLOW)
         require(extra <= 0, f"it scrolls sideways by {extra} px at {width} px")
+        crowded = page.evaluate(_OVERPRINTED)
+        require(not crowded, f"text is overprinted at {width} px: {crowded[:3]}")
 
 
 def page_reads_without_script(path: str, page: Page) -> None:
@@ -166,6 +182,7 @@ def checks(portal: Portal) -> Iterator[Check]:
         yield Check(step.__name__.replace("_", " "), step)
     for path in paths:
         yield Check(f"no script {path}", partial(page_reads_without_script, path), script=False)
+    yield Check("behind nginx", stars_and_palette_work_behind_nginx, behind_proxy=True)
     for step in WITHOUT_SCRIPT:
         yield Check(f"no script: {step.__name__.replace('_', ' ')}", step, script=False)
 
@@ -224,7 +241,11 @@ def main() -> int:
         if unnoticed := planted_faults_are_noticed(browser, portal.url):
             sys.exit(f"error: the check is blind: {'; '.join(unnoticed)}")
         for check in chosen:
-            faults = faults_of(check, browser, portal.url)
+            if check.behind_proxy:
+                with serving("--demo", "--base-path", "/portal") as inner, proxy(inner) as origin:
+                    faults = faults_of(check, browser, origin)
+            else:
+                faults = faults_of(check, browser, portal.url)
             print(f"{'FAIL' if faults else 'ok':4} {check.name}", flush=True)
             print("".join(f"       {fault}\n" for fault in faults), end="")
             failures += bool(faults)

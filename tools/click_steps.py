@@ -168,6 +168,56 @@ def scripted_buttons_are_hidden(page: Page) -> None:
         expect(button).to_be_hidden()
 
 
+def back_restores_the_controls(page: Page) -> None:
+    page.goto("/sessions")
+    menu = page.locator(".filters select[name=source]")
+    with page.expect_navigation():
+        menu.select_option("cli")
+    page.go_back()
+    expect(page).to_have_url("/sessions")
+    expect(menu).to_have_value("")
+
+
+def keys_in_a_filter_wait_for_enter(page: Page) -> None:
+    page.goto("/sessions?to=2020-01-01")
+    page.locator(".filters select[name=source]").press("ArrowDown")
+    page.locator(".filters [name=from]").fill("2021-01-01")
+    page.get_by_role("button", name="Apply").click()
+    expect(page.locator(".filters [name=from]:invalid")).to_be_focused()
+    expect(page).to_have_url("/sessions?to=2020-01-01")
+
+
+def first_conversation_is_within_15_tabs(page: Page) -> None:
+    page.goto("/")
+    for _ in range(15):
+        page.keyboard.press("Tab")
+        if page.locator("#conversations a.title:focus").count():
+            return
+    require(False, "15 Tabs did not reach it")
+
+
+def chart_is_one_tab_stop(page: Page) -> None:
+    page.goto("/usage")
+    stops = "each => [each, ...each.querySelectorAll('*')].filter((e) => e.tabIndex >= 0).length"
+    found = page.locator(".chart svg").first.evaluate(stops)
+    require(found <= 1, f"it has {found} stops")
+
+
+def stars_and_palette_work_behind_nginx(page: Page) -> None:
+    page.goto("/portal")
+    page.keyboard.press("/")
+    page.keyboard.type(SEARCHED_WORD)
+    expect(page.locator("#choices mark").first).to_be_visible()
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(re.compile("/portal/sessions/"))
+    page.locator(".actions .star").click()
+    follow(page, page.locator("#starred a"))
+    expect(page.locator(".actions .star")).to_have_attribute("aria-pressed", "true")
+    follow(page, page.get_by_role("link", name="Cron", exact=True).last)
+    expect(page).to_have_url(re.compile("/portal/cron"))
+
+
 _EITHER_WAY: Sequence[Step] = (
     filter_narrows_and_is_removed,
     column_sorts,
@@ -182,6 +232,10 @@ WITH_SCRIPT: Sequence[Step] = (
     theme_is_kept,
     shortcuts_are_listed,
     command_is_copied,
+    back_restores_the_controls,
+    keys_in_a_filter_wait_for_enter,
+    first_conversation_is_within_15_tabs,
+    chart_is_one_tab_stop,
     *_EITHER_WAY,
     refresh_reads_again,
 )

@@ -1,32 +1,38 @@
-"""The command line: serve, or one of `get`, `check`, `doctor` and `shell`."""
+"""The command line: serve, or one of the `COMMANDS`."""
 
 import argparse
 import os
+import re
 import signal
 import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 from hermes import __version__
 from hermes.portal.domains import Registry
-from hermes.portal.pages.attention import Attention, findings_collection, gather
+from hermes.portal.pages.attention import SEVERITIES, gather
+from hermes.portal.query import SINCE_FORMS, BadQuery
 from hermes.portal.render.as_json import to_json
-from hermes.portal.render.as_text import findings_text, overviews_text
+from hermes.portal.render.as_text import lines_text, overviews_text
 from hermes.portal.server.messages import Request
 from hermes.portal.server.routes import App
 from hermes.portal.server.startup import DEFAULT_HOST, DEFAULT_PORT, favorites_of, serve
 from hermes.portal.sources.context import Context, Options
+from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import resolve_home
-from hermes.portal.text.controls import terminal_safe
-from hermes.portal.text.numbers import plural
+from hermes.portal.text.controls import printable, terminal_safe
+from hermes.portal.text.mask import mask
+from hermes.portal.text.times import UTC_ZONE, since_moment
 
+INCOMPLETE = 3  # the exit code of `get` when a source could not be read
 COMMANDS = {
     "get": "print any view, with no server",
     "check": "print what needs attention; exit 1 on any error",
-    "doctor": "hold the readers against the home; exit 1 on drift",
+    "doctor": "check that Hermes's files have the expected format; exit 1 if not",
+    "run": "run a skill, and exit with its code",
     "shell": "open the hermes> prompt",
 }
 
@@ -44,7 +50,7 @@ def parser_for(command: str) -> argparse.ArgumentParser:
     listed = "".join(f"\n  {name:8}{does}" for name, does in COMMANDS.items())
     parser = _Parser(
         prog=f"hermes-portal {command}".strip(),
-        description=COMMANDS.get(command, "A read-only web lens over a Hermes Agent home."),
+        description=COMMANDS.get(command, "A read-only web view of a Hermes Agent home."),
         epilog=None if command else f"commands, as the first argument:{listed}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -60,6 +66,7 @@ def parser_for(command: str) -> argparse.ArgumentParser:
     )
     add("--vault", metavar="PATH", type=_path, help="an Obsidian vault (default: $HERMES_VAULT)")
     add("--graph-db", metavar="PATH", type=_path, help="a code-review-graph store")
+    add("--settings", metavar="PATH", type=_path, help="default: portal/settings.toml in the root")
     add("--demo", action="store_true", help="show a made-up home instead")
     if command in ("", "get"):
         add("--state", metavar="PATH", type=_path, help="the favourites file")
@@ -69,7 +76,16 @@ def parser_for(command: str) -> argparse.ArgumentParser:
     elif command:
         add("--json", action="store_true", help="print JSON")
     if command == "check":
-        add("--ignore", metavar="KIND", action="append", default=[], help="skip a kind; repeats")
+        add(
+            "--ignore",
+            metavar="KIND",
+            action="append",
+            default=[],
+            help="skip a kind or key; repeats",
+        )
+        add("--since", metavar="WHEN", type=_since, help=f"only since {SINCE_FORMS}")
+        add("--fail-on", choices=SEVERITIES[:2], default="error", help="default: %(default)s")
+        add("--changed-since", metavar="FILE", type=_path, help="an earlier check --json")
     elif command == "doctor":
         add("--quiet", action="store_true", help="print nothing; only set the exit code")
     elif not command:
@@ -82,6 +98,7 @@ def parser_for(command: str) -> argparse.ArgumentParser:
             default=[],
             help="also answer to this name; repeats",
         )
+        add("--base-path", metavar="PATH", type=_base_path, default="", help="such as /portal")
         add("--open", action="store_true", help="open a browser")
         add("--list", action="store_true", help="print each domain's count and sources, and exit")
         add("--version", action="version", version=f"hermes-portal {__version__}")
@@ -91,15 +108,18 @@ def parser_for(command: str) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     command = words.pop(0) if words and words[0] in COMMANDS else ""
-    if command == "shell":
+    if command in ("shell", "run"):
         from hermes.cli import shell
 
-        return shell.main(words)
+        return shell.main(words) if command == "shell" else shell.run_once(words)
     arguments = parser_for(command).parse_args(words)
     run: dict[str, Callable[[Registry, argparse.Namespace], int]]
     run = {"": _serve, "get": _get, "check": _check, "doctor": _doctor}
     for stream in (sys.stdout, sys.stderr):
-        getattr(stream, "reconfigure", dict)(errors="replace")
+        is_json = stream is sys.stdout and getattr(arguments, "json", False)
+        getattr(stream, "reconfigure", dict)(
+            errors="replace", encoding="utf-8" if is_json else None
+        )
     try:
         with ExitStack() as cleanup:
             # Being terminated must remove the demo and any private copy too, as Ctrl-C does.
@@ -107,14 +127,25 @@ def main(argv: Sequence[str] | None = None) -> int:
                 before = signal.signal(signal.SIGTERM, signal.default_int_handler)
                 cleanup.callback(signal.signal, signal.SIGTERM, before)
             return run[command](_registry(arguments, cleanup), arguments)
-    except _Failure as failure:
-        print(f"error: {failure}", file=sys.stderr)
+    except (_Failure, Unreadable, BadQuery) as failure:
+        print(printable(mask(f"error: {failure}")), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # `| head` has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+
+
+def _print(text: str | bytes, out: TextIO | None = None) -> bool:
+    """False once nobody reads any more, as after `| head`. That changes no exit code."""
+    out = out or sys.stdout
+    try:
+        out.write(text) if isinstance(text, str) else out.buffer.write(text)
+        out.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), out.fileno())
+        if isinstance(error, BrokenPipeError):
+            return False
+        raise _Failure(f"the output cannot be written: {error.strerror}") from None
+    return True
 
 
 def _registry(arguments: argparse.Namespace, cleanup: ExitStack) -> Registry:
@@ -127,7 +158,11 @@ def _registry(arguments: argparse.Namespace, cleanup: ExitStack) -> Registry:
         context = build_demo(Path(cleanup.enter_context(scratch)), time.time(), arguments.profile)
     else:
         options = Options(
-            arguments.profile, arguments.all_profiles, arguments.vault, arguments.graph_db
+            arguments.profile,
+            arguments.all_profiles,
+            arguments.vault,
+            arguments.graph_db,
+            settings=arguments.settings,
         )
         context = Context(resolve_home(arguments.hermes_home, os.environ), options)
     if arguments.profile and not context.profile(arguments.profile):
@@ -138,7 +173,7 @@ def _registry(arguments: argparse.Namespace, cleanup: ExitStack) -> Registry:
 
 def _serve(registry: Registry, arguments: argparse.Namespace) -> int:
     if arguments.list:
-        print(overviews_text((domain.key, domain.overview()) for domain in registry), end="")
+        _print(overviews_text((domain.key, domain.overview()) for domain in registry))
         return 0
     return serve(
         registry,
@@ -148,6 +183,7 @@ def _serve(registry: Registry, arguments: argparse.Namespace) -> int:
         no_state=arguments.no_state,
         allow_hosts=arguments.allow_host,
         open_browser=arguments.open,
+        base_path=arguments.base_path,
     )
 
 
@@ -158,27 +194,35 @@ def _get(registry: Registry, arguments: argparse.Namespace) -> int:
     response = app.answer(request)
     out = sys.stdout if response.status < 400 else sys.stderr
     for piece in [response.body] if isinstance(response.body, bytes) else response.body:
-        out.buffer.write(terminal_safe(piece.decode()).encode())
-    out.flush()
-    return 0 if response.status < 400 else 1
+        if not _print(terminal_safe(piece.decode()).encode(), out):
+            break
+    said = [f"warning: the parameter {each} was ignored" for each in response.ignored]
+    said += [f"error: incomplete: {each}" for each in response.incomplete]
+    _print(lines_text(map(mask, said)), sys.stderr)
+    return 1 if response.status >= 400 else INCOMPLETE if response.incomplete else 0
 
 
 def _check(registry: Registry, arguments: argparse.Namespace) -> int:
-    home = registry.context.home
-    if not home.found:
-        raise _Failure(f"no Hermes home was found at {' or '.join(map(str, home.tried))}")
-    ignored = {kind.strip() for kinds in arguments.ignore for kind in kinds.split(",")}
-    registry.context.patient = True
-    kept = [each for each in gather(registry).findings if each.kind not in ignored]
-    records = list(findings_collection(registry, Attention(kept, ())).rows)
-    errors, warnings = (sum(each.severity == s for each in kept) for s in ("error", "warning"))
-    if arguments.json:
-        document = {"ok": not errors, "errors": errors, "warnings": warnings, "findings": records}
-        print(terminal_safe(to_json(document)), end="")
-    else:
-        tally = f"{plural(errors, 'error')}, {plural(warnings, 'warning')}."
-        print(findings_text(records) + (tally if errors or warnings else "All clear."))
-    return 1 if errors else 0
+    from hermes.portal import check
+
+    _require_home(registry.context)
+    try:
+        earlier = check.read_earlier(arguments.changed_since) if arguments.changed_since else None
+    except ValueError as error:
+        raise _Failure(error) from None
+    ignored = {e.strip() for given in arguments.ignore for e in (given, *given.split(","))}
+    attention = gather(registry, since=arguments.since or "").ignoring(ignored)
+    text, document, failed = check.outcome(registry, attention, arguments.fail_on, earlier)
+    _print(terminal_safe(document) if arguments.json else text)
+    if arguments.json and earlier is not None:
+        _print(text, sys.stderr)
+    return int(failed)
+
+
+def _require_home(context: Context) -> None:
+    if not context.home.found:
+        raise _Failure(f"no Hermes home was found at {' or '.join(map(str, context.home.tried))}")
+    context.patient = True
 
 
 def _doctor(registry: Registry, arguments: argparse.Namespace) -> int:
@@ -191,12 +235,25 @@ def _doctor(registry: Registry, arguments: argparse.Namespace) -> int:
             if arguments.json
             else doctor.report_text(report)
         )
-        print(terminal_safe(text), end="")
+        _print(terminal_safe(text))
     return 0 if report.ok else 1
 
 
 def _path(text: str) -> Path:
     return Path(text).expanduser().absolute()
+
+
+def _since(text: str) -> str:
+    if since_moment(text, 0, UTC_ZONE) is None:
+        raise argparse.ArgumentTypeError(f"must be {SINCE_FORMS}, not {text!r}")
+    return text
+
+
+def _base_path(text: str) -> str:
+    path = f"/{text.strip('/')}".rstrip("/")
+    if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", path, re.ASCII):
+        raise argparse.ArgumentTypeError(f"must be a path such as /portal, not {text!r}")
+    return path
 
 
 def _port(text: str) -> int:

@@ -80,6 +80,7 @@ class Field(NamedTuple):
     shown: str = ""  # words that stand in for the formatted value, such as "unpriced"
     copy: bool = False  # an id, path or command that people will want to paste
     gauge: bool = False  # a share of a budget: drawn as a bar that warns when nearly full
+    status: Status | None = None  # for a figure that is bad: its colour, and a word beside it
 
     @property
     def raw(self) -> Value:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Literal
 
@@ -12,10 +12,19 @@ from hermes.portal.text.urls import with_query
 DEFAULT_LIMIT, MAX_LIMIT = 50, 500
 MAX_VALUE_LENGTH = 1000
 MAX_DAYS = 36_500
+_EVERYWHERE = ("collection", "limit", "offset", "sort", "compact", "bom")
 
 
 class BadQuery(ValueError):
     """A parameter is malformed. The message names it."""
+
+
+class DoesNotApply(BadQuery):
+    """A sort or a collection that this list lacks, as after a change of filter."""
+
+    def __init__(self, key: str, reason: str) -> None:
+        super().__init__(reason)
+        self.key = key
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,8 @@ class Query:
     offset: int | None = None
     sort: str = ""  # a field key, with "-" in front for descending
     suffix: str = ".json"  # the layout that links to further pages keep; "" is HTML
+    ignored: tuple[str, ...] = ()  # parameters that mean nothing at this address
+    compact: bool = False  # JSON with ids and values only
 
     def get(self, key: str) -> str:
         return self.filters.get(key, ("",))[0]
@@ -66,7 +77,7 @@ class Query:
         """The same query with filters set, or removed when given as blank."""
         merged = {**self.filters, **{key: (value,) for key, value in filters.items()}}
         kept = {key: values for key, values in merged.items() if values[0]}
-        return Query(kept, self.collection, self.limit, self.offset, self.sort, self.suffix)
+        return replace(self, filters=kept)
 
     def pairs(self) -> list[tuple[str, str]]:
         return [(key, value) for key, values in self.filters.items() for value in values]
@@ -80,7 +91,7 @@ class Query:
 def parse_query(
     pairs: Iterable[tuple[str, str]], declared: Sequence[Filter], suffix: str = ".json"
 ) -> Query:
-    """Check a request's parameters. Blank values and undeclared keys are dropped."""
+    """Check a request's parameters. Blank values are dropped, and undeclared keys only noted."""
     given: dict[str, list[str]] = {}
     for key, value in pairs:
         if value.strip():
@@ -95,7 +106,11 @@ def parse_query(
     first = {key: values[0] for key, values in given.items()}
     limit = min(_whole("limit", first["limit"], 1), MAX_LIMIT) if "limit" in first else None
     offset = _whole("offset", first["offset"], 0) if "offset" in first else None
-    return Query(filters, first.get("collection", ""), limit, offset, first.get("sort", ""), suffix)
+    ignored = tuple(key[:40] for key in given if key not in filters and key not in _EVERYWHERE)
+    collection, sort, compact = (first.get(key, "") for key in ("collection", "sort", "compact"))
+    return Query(
+        filters, collection, limit, offset, sort, suffix, ignored[:20], compact not in ("", "0")
+    )
 
 
 def _checked(declared: Filter, value: str) -> str:

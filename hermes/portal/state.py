@@ -60,13 +60,18 @@ class Saved:
 class Favorites:
     """The favourites file. `path` is None under `--no-state`."""
 
-    def __init__(self, path: Path | None, files: Files, now: Callable[[], float]) -> None:
+    def __init__(
+        self, path: Path | None, files: Files, now: Callable[[], float], home: Path | None = None
+    ) -> None:
+        self._home = home  # when the file lies in it; a star never creates a home
         self.path, self._files, self._now = path, files, now
         self._mutex = threading.Lock()
 
     def why_not_writable(self) -> str:
         if self.path is None:
             return "the portal was started with --no-state"
+        if self._home and not exists(self._home):
+            return f"there is no home at {self._home}; name a file with --state"
         nearest = next(folder for folder in self.path.absolute().parents if exists(folder))
         writable = os.access(nearest, os.W_OK, effective_ids=os.access in os.supports_effective_ids)
         return "" if writable else f"{nearest} is read-only"
@@ -90,6 +95,8 @@ class Favorites:
     def change(self, favorite: Favorite, star: bool | None) -> tuple[bool, Saved, str]:
         """Star, unstar or (None) flip. Return the outcome, the file and any set-aside note."""
         assert self.path is not None
+        if self._home and not exists(self._home):
+            raise FileNotFoundError(self.why_not_writable())
         self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with self._mutex, _locked(self.path.with_name(self.path.name + ".lock")):
             saved = self.read()

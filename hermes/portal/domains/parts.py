@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from hermes.portal.model import Collection, Count, Field, Link, Record, Rows, Source, Unit, rows_of
 from hermes.portal.paging import unknown_last
-from hermes.portal.query import DEFAULT_LIMIT, BadQuery, Query
+from hermes.portal.query import DEFAULT_LIMIT, BadQuery, DoesNotApply, Query
 from hermes.portal.sources.errors import Unreadable
 
 Item = TypeVar("Item")
@@ -64,13 +64,14 @@ def unavailable(error: Exception) -> Collection:
     """Stand in for a collection that could not be built: unknown, never zero."""
     if not isinstance(error, Unreadable):
         cause = f"{type(error).__name__}: {error}"
-        return Collection(Count(None, "unavailable -- its reader failed"), notes=[cause])
+        return Collection(Count(None, "unavailable -- its reader failed"), incomplete=[cause])
     state = "does not exist yet" if error.missing else "is unreadable"
     return Collection(
         Count(None, f"unavailable -- {error.path.name} {state}"),
         sources=[Source(error.path.name, str(error.path), not error.missing, error.cause)],
         notes=[f"{error.path}: {error.cause}."],
         empty=error.advice,
+        incomplete=[] if error.missing else [f"{error.path}: {error.cause}."],
     )
 
 
@@ -90,7 +91,9 @@ def assemble(
     chosen = [part for part in parts if query.collection in ("", part.key, part.also or part.key)]
     if query.collection and not chosen:
         keys = ", ".join(part.key for part in parts)
-        raise BadQuery(f"collection must be one of {keys}, not {query.collection!r}")
+        raise DoesNotApply(
+            "collection", f"collection must be one of {keys}, not {query.collection!r}"
+        )
     collections = []
     for number, part in enumerate(chosen):
         limit = query.limit or DEFAULT_LIMIT
@@ -101,6 +104,9 @@ def assemble(
         own = query if number == 0 else replace(query, sort="", offset=None)
         whole = built(part.build)
         collections.append(_page(whole, part, own, limit, path, as_of, whole.sources or sources))
+    if query.ignored and collections:
+        note = f"Ignored, since this page has no such filter: {', '.join(query.ignored)}."
+        collections[0] = collections[0].but(notes=[note, *collections[0].notes])
     return collections
 
 
@@ -115,7 +121,9 @@ def _page(
 ) -> Collection:
     def address(offset: int) -> str:
         paging = {"collection": part.key, "sort": query.sort, "limit": query.limit}
-        return query.url(path + query.suffix, **paging, offset=offset)
+        return query.url(
+            path + query.suffix, **paging, offset=offset, compact=1 if query.compact else None
+        )
 
     start = whole.start if query.offset is None else query.offset
     try:
@@ -159,7 +167,9 @@ def _sorted(rows: Rows, sort: str) -> Rows:
         return replace(rows.orders[key](descending), orders=rows.orders)
     records = list(rows) if can_sort(rows, key) else []
     if not any(key == "title" or key in record.values for record in records):
-        raise BadQuery(f"sort must name a column that this list can be sorted by, not {key!r}")
+        raise DoesNotApply(
+            "sort", f"sort must name a column that this list can be sorted by, not {key!r}"
+        )
 
     def value(record: Record) -> object:
         found = record.values.get(key, record.title if key == "title" else None)

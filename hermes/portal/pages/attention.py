@@ -1,17 +1,21 @@
 """Gather every domain's findings, worst first, each effect beneath its cause."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, replace
 
 from hermes.portal.doctor import drift_findings
 from hermes.portal.domains import Registry
 from hermes.portal.domains.parts import Part, assemble
 from hermes.portal.model import Collection, Field, Finding, Picker, Record, Status, Tone
+from hermes.portal.pages.home_findings import home_findings, home_notes
 from hermes.portal.pages.view import View
 from hermes.portal.paging import paged
-from hermes.portal.query import Filter, Query
+from hermes.portal.query import SINCE, Filter, Query
 from hermes.portal.readers.config import zone_of
 from hermes.portal.sources.files import source
+from hermes.portal.text.numbers import plural
+from hermes.portal.text.times import since_moment
 from hermes.portal.text.urls import url
 
 SEVERITIES = ("error", "warning", "info")
@@ -19,7 +23,9 @@ FILTERS = (
     Filter("severity", "Severity", "Findings of one severity", choices=SEVERITIES),
     Filter("profile", "Profile", "Findings of one profile"),
     Filter("kind", "Kind", "Findings of one kind"),
+    SINCE,
 )
+PERIODS = {"8h": "8 hours", "24h": "24 hours", "7d": "7 days", "all": "Past events too"}
 _TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "info": "info"}
 
 
@@ -27,12 +33,39 @@ _TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "info": "info"}
 class Attention:
     findings: Sequence[Finding]
     pending: Sequence[str]  # what is still being read or scanned
+    checked: Sequence[str] = ()  # the domains that had something to check
+    left_out: int = 0  # errors and warnings that a filter or a setting hides
+
+    def only(self, keep: Callable[[Finding], bool]) -> "Attention":
+        kept = [each for each in self.findings if keep(each)]
+        hidden = sum(each.severity != "info" and not keep(each) for each in self.findings)
+        return replace(self, findings=kept, left_out=self.left_out + hidden)
+
+    @property
+    def alarms(self) -> Field:
+        """How many errors and warnings no other one explains."""
+        effects = _causes(self.findings)
+        own = [
+            e.severity
+            for n, e in enumerate(self.findings)
+            if n not in effects and e.severity != "info"
+        ]
+        worst = Status("errors", "bad") if "error" in own else Status("warnings", "warn")
+        return Field("alarms", "Errors and warnings", len(own), "count", status=worst)
+
+    def ignoring(self, names: Container[str]) -> "Attention":
+        return self.only(lambda each: each.kind not in names and each.key not in names)
 
 
-def gather(registry: Registry, wait: bool = True) -> Attention:
-    """All findings. Without `wait`, a domain that was never read counts as pending."""
-    findings: list[Finding] = []
-    pending = []
+def gather(registry: Registry, wait: bool = True, since: str = "") -> Attention:
+    """All findings. Without `wait`, a domain that was never read counts as pending.
+
+    With no `since`: all that is still wrong, and the events of the last day. With one: only what
+    began or happened in that period.
+    """
+    context, pending, checked = registry.context, list[str](), []
+    findings, now = list(home_findings(context)), context.now()
+    start = since_moment(since or "24h", now, zone_of(context)) or 0.0
     for domain in registry:
         try:
             held = domain.current() if wait else domain.at_hand()
@@ -43,6 +76,8 @@ def gather(registry: Registry, wait: bool = True) -> Attention:
             if not progress and domain.is_updating():
                 progress = f"Updating {domain.title.lower()}…"
             findings += domain.findings(held[0]) if held else []
+            if held and domain.overview(held=held).count.value is not None:
+                checked.append(domain.title.lower())
         except Exception as error:
             findings.append(_reader_failed(domain.title, url(domain.key), error))
             continue
@@ -53,13 +88,33 @@ def gather(registry: Registry, wait: bool = True) -> Attention:
         findings.append(_reader_failed("The form of the home's files", "/docs/doctor", error))
     # Several domains read one file, and each reports it when it is unreadable.
     distinct = {(each.kind, each.profile, each.title, each.detail): each for each in findings[::-1]}
-    return Attention(_worst_first(list(distinct.values())[::-1]), pending)
+    current = [e for e in distinct.values() if e.happened_at is None or e.happened_at >= start]
+    attention = Attention(_worst_first(_with_distinct_keys(current[::-1])), pending, checked)
+    if since and start:
+        attention = attention.only(lambda each: (each.happened_at or each.since or 0) >= start)
+    return attention.ignoring(context.settings().ignore)
+
+
+def _with_distinct_keys(findings: list[Finding]) -> list[Finding]:
+    uses = Counter(each.key for each in findings)
+    return [
+        each
+        if uses[each.key] == 1
+        else replace(each, subject=f"{each.subject or each.href}:{each.title}")
+        for each in findings
+    ]
 
 
 def _reader_failed(what: str, href: str, error: Exception) -> Finding:
     cause = f"{type(error).__name__}: {error}"
     return Finding(
-        "source_unreadable", "error", "default", f"{what} could not be read", href, cause
+        "source_unreadable",
+        "error",
+        "default",
+        f"{what} could not be read",
+        href,
+        cause,
+        subject=what,
     )
 
 
@@ -81,12 +136,13 @@ def _worst_first(findings: list[Finding]) -> list[Finding]:
 
 def _causes(findings: Sequence[Finding]) -> dict[int, int]:
     """Map the position of each effect to that of its first cause, which has no cause itself."""
-    first: dict[tuple[str, str], int] = {}
+    first: dict[tuple[str, str, str], int] = {}
     for number, each in enumerate(findings):
-        first.setdefault((each.profile, each.kind), number)
+        for subject in ("", each.subject):
+            first.setdefault((each.profile, each.kind, subject), number)
 
     def present(finding: Finding) -> list[int]:
-        keys = ((finding.profile, kind) for kind in finding.caused_by)
+        keys = ((finding.profile, kind, finding.cause_subject) for kind in finding.caused_by)
         return [first[key] for key in keys if key in first]
 
     causes = {}
@@ -118,6 +174,8 @@ def findings_collection(registry: Registry, attention: Attention) -> Collection:
                 Field("profile", "Profile", each.profile),
                 Field("kind", "Kind", each.kind, column=False),
                 Field("since", "Since", each.since, "time"),
+                Field("happened_at", "Last time", each.happened_at, "time", column=False),
+                Field("key", "Key", each.key, column=False),
                 Field("fix", "Remedy", each.fix or None, column=False),
                 Field("command", "Command", each.command or None, column=False),
                 Field("cause", "Cause", None if cause is None else identity(cause), column=False),
@@ -127,32 +185,41 @@ def findings_collection(registry: Registry, attention: Attention) -> Collection:
     context = registry.context
     if attention.pending:
         empty = "Nothing found so far; some checks are still running."
-    elif context.home.found:
-        empty = "All clear. Jobs, gateways, memory, skills, logs and spend were checked."
-    else:
+    elif not context.home.found:
         empty = "There is no home to check."
+    elif attention.left_out:
+        hidden = plural(attention.left_out, "error or warning is", "errors or warnings are")
+        empty = f"Nothing here, but {hidden} left out."
+    else:
+        empty = f"All clear. Checked: {', '.join(attention.checked) or 'an empty home'}."
     return Collection.of(
         paged(range(len(findings)), record),
         "findings from all domains, worst first",
         heading="Finding",
         empty=empty,
+        notes=home_notes(context, "*")[1],
         sources=[source(f"profile {each.name}", each.path) for each in context.profiles()],
         metrics=[Field("pending", "Scans running", len(attention.pending), "count", column=False)],
     )
 
 
 def attention_view(registry: Registry, query: Query) -> View:
-    everything, context = gather(registry), registry.context
-    wanted = [(key, value) for key, value in query.pairs() if value != "*"]
-    kept = [each for each in everything.findings if all(getattr(each, k) == v for k, v in wanted)]
-    whole = findings_collection(registry, Attention(kept, everything.pending))
+    everything, context = gather(registry, since=query.get("since")), registry.context
+    wanted = [(key, value) for key, value in query.pairs() if value != "*" and key != "since"]
+    shown = everything.only(lambda each: all(getattr(each, k) == v for k, v in wanted))
+    whole, kept, name = findings_collection(registry, shown), shown.findings, query.get("profile")
+    if name not in ("", "*") and not (context.profile(name) or kept):
+        names = ", ".join(each.name for each in context.profiles())
+        note = f"There is no profile named {name!r}. The profiles are: {names}."
+        whole = whole.but(empty=note, notes=[note])
     tallies = [
         Field(
             severity,
             label,
-            sum(each.severity == severity for each in kept),
+            size := sum(each.severity == severity for each in kept),
             "count",
             query.where(severity=severity).url("/attention"),
+            status=Status("", _TONES[severity]) if size else None,
         )
         for severity, label in zip(SEVERITIES, ("Errors", "Warnings", "Notices"), strict=True)
     ]
@@ -164,7 +231,7 @@ def attention_view(registry: Registry, query: Query) -> View:
         sources=whole.sources,
         metrics=[*tallies, *whole.metrics],
     )
-    part, collections = Part("attention", "Findings", lambda: whole), [overview]
+    part, collections = Part("attention", "Findings", lambda: whole, narrowed=False), [overview]
     if query.collection != "overview":
         collections = assemble([part], query, "/attention", context.now())
     return View(
@@ -178,18 +245,22 @@ def attention_view(registry: Registry, query: Query) -> View:
             "overview": overview,
         },
         query,
-        summary="What is wrong in any profile, since when, and what mends it.",
+        summary="What is wrong in any profile, since when, and how to fix it.",
         section="attention",
         overview=overview,
         collections=collections,
         filters=FILTERS,
         pickers=[_picker(each, everything.findings, query) for each in FILTERS],
         progress=" ".join(everything.pending),
+        alarms=None if query.get("since") else everything.alarms,
     )
 
 
 def _picker(declared: Filter, findings: Sequence[Finding], query: Query) -> Picker:
     selected = query.get(declared.key)
+    if declared is SINCE:
+        periods = PERIODS | ({selected: PERIODS.get(selected, selected)} if selected else {})
+        return Picker("since", list(periods.items()), "Still wrong", selected, declared.label)
     values = {getattr(each, declared.key) for each in findings} | {selected}
     options = [(value, value) for value in declared.choices or sorted(values - {""})]
     return Picker(declared.key, options, "All", selected, declared.label)

@@ -2,6 +2,7 @@
 
 from hermes.portal.domains import Domain
 from hermes.portal.model import Link, Picker
+from hermes.portal.pages.home_findings import home_notes
 from hermes.portal.pages.view import Tab, View
 from hermes.portal.query import Query
 from hermes.portal.readers.config import zone_of
@@ -18,6 +19,10 @@ def domain_view(domain: Domain, query: Query) -> View:
         held = None  # the calls below try again, and turn the failure into a note
     updating = bool(held) and domain.is_updating()
     overview = domain.overview(query, held)
+    lacking, copies = home_notes(domain.context, domain.shown_profile(query))
+    if lacking or copies:
+        incomplete = [*overview.incomplete, *lacking]
+        overview = overview.but(notes=[*copies, *overview.notes], incomplete=incomplete)
     collections = [overview] if query.collection == "overview" else domain.collections(query, held)
     tabs = _profile_tabs(domain, query, held) if domain.per_profile and held else []
     zone = _zone(domain, query.get("profile"))
@@ -96,6 +101,10 @@ def _profile_tabs(domain: Domain, query: Query, held: tuple[object, float]) -> l
     for name in (*names, "*"):
         own = query.where(profile=name)
         figure = domain.profile_figure(own, held)
-        href = "" if query.suffix else own.url(url(domain.key), collection=query.collection)
+        href = (
+            ""
+            if query.suffix
+            else own.url(url(domain.key), collection=query.collection, sort=query.sort)
+        )
         tabs.append(Tab(name, "All profiles" if name == "*" else name, href, figure, name == shown))
     return tabs

@@ -1,5 +1,7 @@
 """The page of starred records."""
 
+from dataclasses import replace
+
 from hermes.portal.domains import Registry
 from hermes.portal.domains.parts import Part, assemble
 from hermes.portal.model import Collection, Field, Record, Status
@@ -18,18 +20,17 @@ def favorite_href(favorite: Favorite) -> str:
     return url(favorite.domain, favorite.id, profile=favorite.profile)
 
 
-def still_exists(registry: Registry, favorite: Favorite) -> bool:
-    """False only when the record is known to be gone; a domain not yet read gets the benefit."""
+def as_it_is_now(registry: Registry, favorite: Favorite) -> Favorite | None:
+    """With its record's present title; None only when the record is known to be gone."""
     if favorite.domain not in registry:
-        return False
-    if not (domain := registry.at_hand(favorite.domain)):
-        return True
+        return None
     try:
-        held = domain.at_hand()
-        query = Query().where(profile=favorite.profile)
-        return held is None or domain.page(held[0], favorite.id, query) is not None
+        if not ((domain := registry.at_hand(favorite.domain)) and (held := domain.at_hand())):
+            return favorite
+        found = domain.page(held[0], favorite.id, Query().where(profile=favorite.profile))
     except Exception:
-        return True
+        return favorite
+    return replace(favorite, title=found.record.title) if found else None
 
 
 def favorites_view(registry: Registry, favorites: Favorites, query: Query) -> View:
@@ -37,10 +38,10 @@ def favorites_view(registry: Registry, favorites: Favorites, query: Query) -> Vi
     starred = saved.favorites
 
     def record(favorite: Favorite) -> Record:
-        present = still_exists(registry, favorite)
+        present = as_it_is_now(registry, favorite)
         return Record(
             favorite.id,
-            favorite.title or favorite.id,
+            (present or favorite).title or favorite.id,
             href=favorite_href(favorite) if present else "",
             status=None if present else Status("gone", "idle"),
             star=(favorite.domain, favorite.id, favorite.profile),

@@ -56,11 +56,11 @@ def home_view(registry: Registry) -> View:
     }
     attention = gather(registry, wait=patient)
     collections = [_alarms(registry, attention)]
-    if usage := overviews.get("usage"):
-        collections.append(_spend(registry["usage"], usage))
     if overviews.get("sessions"):
         recent = _borrowed(registry["sessions"], "conversations", "Recent conversations", 5)
         collections.append(replace(recent, records=[_brief(each) for each in recent.records]))
+    if usage := overviews.get("usage"):
+        collections.append(_spend(registry["usage"], usage))
     collections.append(_domain_cards(registry, overviews))
     if overviews.get("skills"):
         collections += skill_tiles(registry)
@@ -72,6 +72,7 @@ def home_view(registry: Registry) -> View:
         section="home",
         collections=collections,
         progress=" ".join(attention.pending[:1]),
+        alarms=attention.alarms,
     )
 
 
@@ -86,19 +87,20 @@ def _patience(context: Context) -> float:
 def _alarms(registry: Registry, attention: Attention) -> Collection:
     """Causes only, so that one dead gateway does not push all else off the page."""
     alarming = [each for each in attention.findings if each.severity != "info"]
-    whole = findings_collection(registry, Attention(alarming, attention.pending))
+    whole = findings_collection(registry, replace(attention, findings=alarming))
     every = list(whole.rows)
     effects = Counter(each.under for each in every)
 
     def brief(record: Record) -> Record:
-        more = effects[record.id]
-        return replace(record, body="", subtitle=f"{more:,} more because of this" if more else "")
+        more, values = effects[record.id], record.values
+        said = [str(values["profile"]), f"{more:,} more because of this" if more else ""]
+        return replace(record, body="", subtitle=" · ".join(filter(None, said)), fields=())
 
     rows = paged([each for each in every if not each.under], brief)
     count = Count(rows.total, "errors and warnings in all profiles that no other one explains")
     part = Part("attention", "Needs attention", lambda: whole.but(count=count, rows=rows))
-    (found,) = assemble([part], Query(limit=4, suffix=""), "/attention", registry.context.now())
-    return found.but(href="/attention")
+    (found,) = assemble([part], Query(limit=3, suffix=""), "/attention", registry.context.now())
+    return found.but(href="/attention", half=True)
 
 
 def _spend(usage: Domain, overview: Collection) -> Collection:
@@ -132,9 +134,12 @@ def _domain_cards(registry: Registry, overviews: dict[str, Collection | None]) -
         return Record(
             domain.key,
             domain.title,
-            domain.summary,
             href=url(domain.key, profile="*" if domain.per_profile else None),
-            status=Status("unavailable", "idle") if missing else None,
+            status=Status("unreadable", "bad")
+            if overview and overview.incomplete
+            else Status("none yet", "idle")
+            if missing
+            else None,
             fields=[] if missing else [figure],
         )
 

@@ -1,15 +1,23 @@
 """Headline figures and finding counts, as samples for Prometheus."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from hermes.portal.domains import Domain, Registry
-from hermes.portal.model import Collection
+from hermes.portal.model import Collection, Record
 from hermes.portal.pages.attention import SEVERITIES, gather
 from hermes.portal.query import Query
+from hermes.portal.readers.cron.job_status import PROBLEMS
+from hermes.portal.text.times import epoch_time
 
 _SUFFIXES = {"bytes": "_bytes", "duration": "_seconds", "share": "_ratio", "time": "_seconds"}
+_JOB_TIMES = {"last_success_at": "last success", "next_run_at": "next run"}
+# Gauges, not counters: pruning old sessions lowers them.
+_MODEL_FIGURES = {
+    "total_tokens": ("hermes_model_tokens", "Tokens of a model in the stored sessions"),
+    "estimated_cost_usd": ("hermes_model_estimated_cost_usd", "Hermes's estimate of their cost"),
+}
 
 
 class Sample(NamedTuple):
@@ -20,7 +28,7 @@ class Sample(NamedTuple):
 
 
 def samples(registry: Registry) -> Iterator[Sample]:
-    """An unknown figure has no sample, since zero would be a lie."""
+    """An unknown figure has no sample, since zero would be wrong."""
     names = [profile.name for profile in registry.context.profiles()]
     for domain in registry:
         if any(each.key == "profile" for each in domain.filters):
@@ -28,6 +36,9 @@ def samples(registry: Registry) -> Iterator[Sample]:
                 yield from _figures(domain, domain.overview(Query().where(profile=name)), name)
         else:
             yield from _figures(domain, domain.overview(), "*")
+    for name in names:
+        yield from _jobs(registry, name)
+        yield from _models(registry, name)
     attention = gather(registry)
     by_severity = Counter((each.profile, each.severity) for each in attention.findings)
     for name in dict.fromkeys([*names, *(profile for profile, _ in by_severity)]):
@@ -53,3 +64,31 @@ def _figures(domain: Domain, overview: Collection, profile: str) -> Iterator[Sam
             suffix = _SUFFIXES.get(each.unit, "")
             name = f"hermes_{domain.key}_{each.key.removesuffix(suffix)}{suffix}"
             yield Sample(name, f"{domain.title}: {each.label}", labels, each.value)
+
+
+def _jobs(registry: Registry, profile: str) -> Iterator[Sample]:
+    for job in _records(registry, "cron", "jobs", profile):
+        # Prometheus keeps the label `job` for itself.
+        labels = {"profile": profile, "job_id": job.id, "job_name": job.title}
+        for each in job.fields:
+            if (moment := _JOB_TIMES.get(each.key)) and (at := epoch_time(each.value)):
+                name = f"hermes_job_{moment.replace(' ', '_')}_timestamp_seconds"
+                yield Sample(name, f"A job's {moment}", labels, at)
+        found = job.values.get("problems")
+        for problem in PROBLEMS:
+            has = isinstance(found, list) and problem in found
+            own = labels | {"problem": problem}
+            yield Sample("hermes_job_problem", "1 if the job has this problem", own, has)
+
+
+def _models(registry: Registry, profile: str) -> Iterator[Sample]:
+    for model in _records(registry, "usage", "by-model", profile):
+        for key, (name, meaning) in _MODEL_FIGURES.items():
+            if isinstance(value := model.values.get(key), int | float):
+                yield Sample(name, meaning, {"profile": profile, "model": model.id}, value)
+
+
+def _records(registry: Registry, domain: str, key: str, profile: str) -> Iterable[Record]:
+    if domain not in registry:
+        return ()
+    return registry[domain].collections(Query({"profile": (profile,)}, key, 1))[0].rows

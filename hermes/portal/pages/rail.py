@@ -2,9 +2,10 @@
 
 from contextlib import suppress
 
-from hermes.portal.domains import Domain, Registry
+from hermes.portal.domains import KEYS, Domain, Registry
 from hermes.portal.model import Collection, Field, Link
-from hermes.portal.pages.favorites import favorite_href, still_exists
+from hermes.portal.pages.attention import gather
+from hermes.portal.pages.favorites import as_it_is_now, favorite_href
 from hermes.portal.pages.view import Frame, Tab, View
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -15,8 +16,17 @@ from hermes.portal.text.urls import url
 
 RAIL_FAVORITES = 8
 READING = Field("count", "Still reading", None, "count", shown="reading…")
-_PAGES = (("home", "Home", "/"), ("attention", "Needs attention", "/attention"))
-_MORE = (("favorites", "Favourites", "/favorites"), ("docs", "Manual", "/docs"))
+_NAVIGATION = {
+    "Overview": ("home", "attention", "activity"),
+    "Chats": ("sessions", "usage"),
+    "Operation": ("cron", "health", "logs", "agents"),
+    "Abilities": ("memory", "skills", "plugins"),
+    "Your files": ("vault", "graph"),
+    "More": ("favorites", "docs"),
+}
+_LABELS = {"attention": "Needs attention", "favorites": "Favourites", "docs": "Manual"}
+_OPTIONAL = ("vault", "graph")
+_RECOUNT_SECONDS = 5.0
 _WATCHED = ("cron/jobs.json", "memories/MEMORY.md", "memories/USER.md", "config.yaml")
 
 
@@ -42,36 +52,54 @@ def change_mark(context: Context) -> str:
 def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
     context, saved = registry.context, favorites.read()
     profile = view.query.get("profile") or (view.star.profile if view.star else "")
-    at_hand = {key: registry.at_hand(key) for key in registry.keys}
-    overviews = {key: glance(domain) if domain else None for key, domain in at_hand.items()}
-    domains = [
-        Tab(
+    alarms = view.alarms or _alarms(registry)
+    reading = alarms is None and not context.patient
+    overviews = {}
+    for key in filter(registry.__contains__, ("usage", *_OPTIONAL)):
+        overviews[key] = glance(domain) if (domain := registry.at_hand(key)) else None
+
+    def tab(key: str) -> Tab:
+        domain, overview = registry.at_hand(key) if key in registry else None, overviews.get(key)
+        href = context.href(key, None, profile) if domain and domain.per_profile else url(key)
+        return Tab(
             key,
-            domain.title if domain else key.title(),
-            context.href(key, None, profile) if domain and domain.per_profile else url(key),
-            domain.figure_in(overview) if domain and (overview := overviews[key]) else READING,
+            domain.title if domain else _LABELS.get(key, key.title()),
+            "/" if key == "home" else href,
+            alarms if key == "attention" and alarms and alarms.value else None,
             key == view.section,
+            bool(key in _OPTIONAL and overview and overview.count.value is None),
         )
-        for key, domain in at_hand.items()
-    ]
-    newest = saved.favorites[::-1][:RAIL_FAVORITES]
+
+    # A program may register domains of its own, or only some of ours.
+    own = [key for key in registry.keys if key not in KEYS]
+    groups = _NAVIGATION | {"More": (*own, *_NAVIGATION["More"])}
+    newest = [as_it_is_now(registry, each) for each in saved.favorites[::-1][:RAIL_FAVORITES]]
     usage = overviews.get("usage")
     return Frame(
         now=context.now(),
-        pages=[Tab(*page, current=page[0] == view.section) for page in (*_PAGES, *_MORE)],
-        domains=domains,
+        navigation={
+            heading: [tab(key) for key in keys if key in registry or key not in KEYS]
+            for heading, keys in groups.items()
+        },
         profiles=_profile_switch(view, registry, profile),
         spend=[each for each in usage.metrics if each.key.startswith("spent_")] if usage else [],
         favorites=[
-            Link(favorite_href(each), mask(each.title or each.id))
-            for each in newest
-            if still_exists(registry, each)
+            Link(favorite_href(each), mask(each.title or each.id)) for each in newest if each
         ],
         starred=any(view.star.same(each) for each in saved.favorites) if view.star else False,
         cannot_star=saved.error if saved.newer else favorites.why_not_writable(),
         banner=_banner(context),
-        reading=None in overviews.values(),
+        reading=reading or None in overviews.values(),
     )
+
+
+def _alarms(registry: Registry) -> Field | None:
+    if registry.starting or registry.context.patient:
+        return None
+    found = registry.context.cache.latest(
+        "alarms", lambda: gather(registry).alarms, max_age=_RECOUNT_SECONDS
+    )
+    return found.value if found else None
 
 
 def _profile_switch(view: View, registry: Registry, shown: str) -> list[Tab]:
@@ -82,7 +110,9 @@ def _profile_switch(view: View, registry: Registry, shown: str) -> list[Tab]:
 
     def href(name: str) -> str:
         if takes_profile:
-            return view.query.where(profile=name).url(view.path)
+            return view.query.where(profile=name).url(
+                view.path, collection=view.query.collection, sort=view.query.sort
+            )
         if per_profile:
             return url(view.section, profile=name)
         return url("agents", None if name == "*" else name)

@@ -18,7 +18,7 @@ MAX_LINKS, MAX_UNGROUPED = 6, 6
 
 
 def skill_tiles(registry: Registry) -> list[Collection]:
-    """The eight groups, then the boxes that they leave out, if there are any."""
+    """The groups that hold a skill, then the boxes that they leave out, if there are any."""
     domain, query = (
         registry["skills"],
         Query({"group": (OTHER,)}, "boxes", MAX_UNGROUPED, suffix=""),
@@ -32,15 +32,16 @@ def skill_tiles(registry: Registry) -> list[Collection]:
         return [replace(overview, key="groups", title="Skills by group", href=url("skills"))]
     (ungrouped,) = domain.collections(query, held)
     outside = len(snapshot.select(query).skills)
-    total, boxes = len(inventory.skills), len(inventory.boxes)
-    records = [_tile(group, inventory.boxes) for group in GROUPS]
+    total = len(inventory.skills)
+    records = [
+        _tile(group, inventory.boxes) for group in GROUPS if inventory.boxes.keys() & {*group.boxes}
+    ]
     tiles = Collection.of(
         rows_of(records),
         "curated groups of the category folders that Hermes ships",
         key="groups",
         title="Skills by group",
-        description=f"The groups cover {total - outside:,} of {plural(total, 'skill')}, in "
-        f"{boxes - ungrouped.rows.total:,} of {plural(boxes, 'box', 'boxes')}.",
+        description=f"The groups cover {total - outside:,} of {plural(total, 'skill')}.",
         extra_counts=[Count(outside, "skills in boxes that no group names")],
         display="cards",
         records=records,
@@ -48,8 +49,8 @@ def skill_tiles(registry: Registry) -> list[Collection]:
         href=url("skills"),
         sources=overview.sources,
     )
-    rest = replace(ungrouped, key="ungrouped", title="Boxes that no group names", half=False)
-    return [tiles, rest] if outside else [tiles]
+    rest = replace(ungrouped, key="ungrouped", title="Other skill folders", half=False)
+    return [each for each in (tiles, rest) if each.rows.total]
 
 
 def tile_styles() -> str:
@@ -61,11 +62,7 @@ def tile_styles() -> str:
 
 def _tile(group: Group, boxes: Mapping[str, "Box"]) -> Record:
     present = sorted((boxes[name] for name in group.boxes if name in boxes), key=lambda b: -b.size)
-    absent = [name for name in group.boxes if name not in boxes]
     href = url("skills", group=group.key)
-    unmatched = Record(
-        f"{group.key}-absent", f"{len(absent)} not installed", body=", ".join(absent)
-    )
     return Record(
         group.key,
         f"{group.emoji} {group.title}",
@@ -77,5 +74,4 @@ def _tile(group: Group, boxes: Mapping[str, "Box"]) -> Record:
             Link(url("skills", box=box.name), f"{box.name} {box.size:,}")
             for box in present[:MAX_LINKS]
         ],
-        children=[unmatched] if absent else (),
     )

@@ -18,6 +18,7 @@ class Tab(NamedTuple):
     href: str
     figure: Field | None = None
     current: bool = False
+    dimmed: bool = False  # not set up
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class View:
     pickers: Sequence[Picker] = ()
     progress: str = ""  # what is still being read
     star: Favorite | None = None
+    alarms: Field | None = None  # the count for the navigation, when the page has just made it
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,7 @@ class Frame:
     """What surrounds every HTML page."""
 
     now: float
-    pages: Sequence[Tab]
-    domains: Sequence[Tab]
+    navigation: Mapping[str, Sequence[Tab]]  # by heading
     profiles: Sequence[Tab]
     spend: Sequence[Field]
     favorites: Sequence[Link]

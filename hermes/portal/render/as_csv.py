@@ -7,12 +7,15 @@ from itertools import chain, islice
 
 from hermes.portal.model import Collection, Record, Value
 from hermes.portal.text.controls import printable
+from hermes.portal.text.urls import under
 
 _SLICE = 500
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
-def to_csv(collection: Collection) -> Iterator[str]:
+def to_csv(collection: Collection, base: str = "", bom: bool = False) -> Iterator[str]:
+    if bom:  # without it, Excel does not read UTF-8
+        yield "\ufeff"
     if collection.key == "overview":
         values = {"count": collection.count.value, **collection.values}
         yield _lines([list(values), list(values.values())])
@@ -24,15 +27,15 @@ def to_csv(collection: Collection) -> Iterator[str]:
     yield _lines([list(keys)])
     batch = first
     while batch:
-        yield _lines([cells.get(key) for key in keys] for cells in map(_cells, batch))
+        yield _lines([cells.get(key) for key in keys] for cells in (_cells(e, base) for e in batch))
         batch = list(islice(records, _SLICE))
 
 
-def _cells(record: Record) -> dict[str, Value]:
+def _cells(record: Record, base: str) -> dict[str, Value]:
     status = record.status.word if record.status else ""
     body = "\n\n".join(filter(None, (record.body, *(child.body for child in record.children))))
     own = {"id": record.id, "title": record.title, "subtitle": record.subtitle, "status": status}
-    return {**own, "body": body, "href": record.href, **record.values}
+    return {**own, "body": body, "href": under(base, record.href), **record.values}
 
 
 def _lines(rows: Iterable[Iterable[Value]]) -> str:

@@ -1,5 +1,6 @@
 """Draw a whole page: the frame around it, its heading and its collections."""
 
+import re
 from collections.abc import Sequence
 from html import escape
 
@@ -10,12 +11,13 @@ from hermes.portal.render import pieces
 from hermes.portal.render.assets import asset_url
 from hermes.portal.render.controls import controls
 from hermes.portal.render.pieces import Clock
-from hermes.portal.render.section import about, in_words, notes, section, worth_showing
+from hermes.portal.render.section import about, export_href, in_words, notes, section, worth_showing
 from hermes.portal.render.table import folded
 from hermes.portal.text.markdown import markdown_html
 from hermes.portal.text.mask import mask
 
 _FACTS_AT_A_GLANCE = 12
+_ADDRESS = re.compile(r'<[a-z][^<>]*? (?:href|src|action)="(?=/(?!/))')
 _SHORTCUTS = {
     "/ or Ctrl K": "Search and jump",
     "j and k": "Next and previous row",
@@ -37,7 +39,15 @@ _DIALOGS = (
 )
 
 
-def to_html(view: View, frame: Frame) -> str:
+def to_html(view: View, frame: Frame, base: str = "") -> str:
+    page = _page(view, frame)
+    if not base:
+        return page
+    # Text is escaped, so this can match only in our own tags.
+    return _ADDRESS.sub(rf"\g<0>{base}", page).replace("<html", f'<html data-base="{base}"', 1)
+
+
+def _page(view: View, frame: Frame) -> str:
     clock = Clock(frame.now, view.zone)
     names = [view.title, *(crumb.label for crumb in view.crumbs[:1]), "Hermes Portal"]
     busy = " data-busy" if view.progress or frame.reading else ""
@@ -48,9 +58,9 @@ def to_html(view: View, frame: Frame) -> str:
         f'<link rel="icon" href="{asset_url("favicon.svg")}">'
         f'<link rel="stylesheet" href="{asset_url("app.css")}">'
         f'<script src="{asset_url("app.js")}"></script></head>'
-        f'<body{busy}><a class="skip" href="#main">Skip to content</a>'
-        f'{_navigation(frame)}{_top(frame)}<main id="main">{_main(view, frame, clock)}</main>'
-        f"{_rail(frame, clock)}{_DIALOGS}</body></html>"
+        f'<body{busy}><a class="skip" href="#navigation">Skip to navigation</a>'
+        f'<main id="main" data-page="{escape(view.section)}">{_main(view, frame, clock)}</main>'
+        f"{_top(frame)}{_navigation(frame)}{_rail(frame, clock)}{_DIALOGS}</body></html>"
     )
 
 
@@ -58,15 +68,25 @@ def _tab(tab: Tab, inner: str = "", icon: bool = False) -> str:
     marks = (' aria-current="page"' if tab.current else "") + (
         f' data-icon="{escape(tab.key)}"' if icon else ""
     )
+    marks += ' class="unused" title="Not set up"' if tab.dimmed else ""
     return f'<a href="{escape(tab.href)}"{marks}>{escape(tab.label)}{inner}</a>'
 
 
 def _navigation(frame: Frame) -> str:
-    groups = (frame.pages[:2], frame.domains, frame.pages[2:])
-    inner = "".join(f"<div>{''.join(_tab(tab, icon=True) for tab in own)}</div>" for own in groups)
+    def count(tab: Tab) -> str:
+        if not (tab.figure and (status := tab.figure.status)):
+            return ""
+        return f'<b class="{status.tone}" title="{tab.figure.label}">{tab.figure.raw}</b>'
+
+    inner = "".join(
+        f'<div role="group" aria-label="{heading}">'
+        f"{''.join(_tab(tab, count(tab), icon=True) for tab in tabs)}</div>"
+        for heading, tabs in frame.navigation.items()
+        if tabs
+    )
     logo = f'<img src="{asset_url("favicon.svg")}" alt="" width="22" height="22">'
     brand = f'<a class="brand" href="/">{logo}Hermes Portal</a>'
-    return f'<nav class="side" aria-label="Domains">{brand}{inner}</nav>'
+    return f'<nav class="side" id="navigation" aria-label="Domains">{brand}{inner}</nav>'
 
 
 def _top(frame: Frame) -> str:
@@ -96,16 +116,10 @@ def _rail(frame: Frame, clock: Clock) -> str:
     )
     hint = f"Stars cannot be saved: {frame.cannot_star}." if frame.cannot_star else ""
     hint = hint or ("" if starred else "Star a record to keep it here.")
-    counts = [
-        tab.figure._replace(label=tab.label, href=tab.href, hint=tab.figure.label)
-        for tab in frame.domains
-        if tab.figure
-    ]
     return (
         f'<aside class="rail" aria-label="At a glance"><h2>Spend, all profiles</h2>{spend}'
         f'<h2>Favourites</h2><div id="starred">{starred and f"<ul>{starred}</ul>"}'
-        f"{hint and f'<p class=dim>{escape(hint)}</p>'}</div>"
-        f"<h2>In all profiles</h2>{pieces.facts(counts, clock, 'pairs')}</aside>"
+        f"{hint and f'<p class=dim>{escape(hint)}</p>'}</div></aside>"
     )
 
 
@@ -121,10 +135,10 @@ def _main(view: View, frame: Frame, clock: Clock) -> str:
     return "".join(
         [
             banner,
-            _heading(view, frame),
+            _heading(view, frame, clock),
             _tabs(view.tabs, clock),
             progress,
-            _overview(view.overview, view, clock, said) if view.overview else "",
+            _overview(view.overview, clock, said) if view.overview else "",
             _record(view.record, clock) if view.record and whole_record else "",
             controls(view),
             '<div class="panels">',
@@ -135,7 +149,7 @@ def _main(view: View, frame: Frame, clock: Clock) -> str:
     )
 
 
-def _heading(view: View, frame: Frame) -> str:
+def _heading(view: View, frame: Frame, clock: Clock) -> str:
     trail = "".join(pieces.link(href, escape(mask(label))) for href, label in view.crumbs)
     crumbs = f'<nav class="crumbs" aria-label="Breadcrumb">{trail}</nav>' if trail else ""
     record, query = view.record, view.query
@@ -146,9 +160,11 @@ def _heading(view: View, frame: Frame) -> str:
     elif formats and view.collections and view.collections[0].href.startswith(f"{view.path}?"):
         formats["CSV"] = ".csv"
     actions = "".join(
-        pieces.link(query.url(view.path + suffix, collection=query.collection), name, "button")
+        pieces.link(export_href(view, suffix, query.collection), name, "button")
         for name, suffix in formats.items()
     )
+    if view.overview:
+        actions += about(view.overview, view, clock)
     if star := view.star:
         actions += pieces.star(star.domain, star.id, star.profile, frame.starred, frame.cannot_star)
     summary = pieces.marked(record.subtitle if record else view.summary)
@@ -166,15 +182,15 @@ def _tabs(tabs: Sequence[Tab], clock: Clock) -> str:
     return f'<nav class="tabs" aria-label="Sections">{inner}</nav>' if inner else ""
 
 
-def _overview(overview: Collection, view: View, clock: Clock, said: set[str]) -> str:
+def _overview(overview: Collection, clock: Clock, said: set[str]) -> str:
     tiles = pieces.facts([each for each in overview.metrics if each.column], clock, "tiles")
-    count = overview.count
-    rule = f"<span><b>{count.text}</b> {escape(count.definition)}</span>"
+    count, said_first = overview.count, overview.description
+    lead = f'<p class="answer">{pieces.inline_code(said_first)}</p>' if said_first else ""
     if count.value is None:
-        rule = f"<span>{escape(in_words(count))}</span>"
-    lead = f'<p class="lead">{escape(overview.description)}</p>' if overview.description else ""
-    line = f'<div class="rule">{rule}{about(overview, view, clock)}</div>'
-    return f'<div class="overview">{tiles}{line}{lead}{notes(overview, said)}</div>'
+        lead += f'<p class="answer">{escape(in_words(count))}</p>'
+    elif not (tiles or lead):
+        lead = f'<p class="answer"><b>{count.text}</b> {escape(count.definition)}</p>'
+    return f'<div class="overview">{lead}{tiles}{notes(overview, said)}</div>'
 
 
 def _record(record: Record, clock: Clock) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from hermes.portal.model import Collection, Record
 from hermes.portal.text.controls import printable
 
-_INDENT = " " if 11 else ""
+_INDENT = " " * 11
 
 
 def overviews_text(overviews: Iterable[tuple[str, Collection]]) -> str:
@@ -18,12 +18,17 @@ def overviews_text(overviews: Iterable[tuple[str, Collection]]) -> str:
             for each in overview.sources
         ]
         lines += [f"{_INDENT}note: {note}" for note in overview.notes]
-    return _joined(lines)
+    return lines_text(lines)
 
 
 def findings_text(findings: Iterable[Record]) -> str:
-    lines = []
+    """A finding whose cause is listed too stands beneath it, on one line."""
+    lines, listed = [], set()
     for each in findings:
+        listed.add(each.id)
+        if each.under in listed:
+            lines.append(f"{_INDENT}also: {each.values['kind']} {each.title}")
+            continue
         values = each.values
         since = f" (since {values['since']})" if values["since"] else ""
         lines.append(
@@ -31,9 +36,9 @@ def findings_text(findings: Iterable[Record]) -> str:
         )
         details = (each.subtitle, each.body and f"$ {each.body}", f"see {each.href}")
         lines += [_INDENT + line for line in details if line]
-    return _joined(lines)
+    return lines_text(lines)
 
 
-def _joined(lines: Iterable[str]) -> str:
+def lines_text(lines: Iterable[str]) -> str:
     # A newline in text from the home must not pass for a line of ours.
     return "".join(printable(line).replace("\n", " ") + "\n" for line in lines)

@@ -5,7 +5,8 @@ from html import escape
 
 from hermes.portal.model import Picker
 from hermes.portal.pages.view import View
-from hermes.portal.query import Filter
+from hermes.portal.query import Filter, Query
+from hermes.portal.text.controls import printable
 from hermes.portal.text.mask import mask
 
 
@@ -17,7 +18,7 @@ def controls(view: View) -> str:
         if each.key in menus:
             inputs.append(_menu(menus[each.key]))
         elif each.control == "box":
-            inputs.append(_box(each, view.query.get(each.key)))
+            inputs.append(_box(each, view.query))
         else:
             hidden += [(each.key, value) for value in values[:1]]
         hidden += [(each.key, value) for value in values[1:]]
@@ -25,7 +26,8 @@ def controls(view: View) -> str:
     if inputs:
         kept = (f'<input type="hidden" name="{k}" value="{escape(v)}">' for k, v in hidden if v)
         form = (
-            f'<form class="filters" action="{escape(view.path)}" aria-label="Filters">'
+            f'<form class="filters" action="{escape(view.path)}" aria-label="Filters"'
+            ' autocomplete="off">'
             f'{"".join([*inputs, *kept])}<button class="button">Apply</button></form>'
         )
     return form + _chips(view)
@@ -43,9 +45,17 @@ def _menu(picker: Picker) -> str:
     return f"<label><span>{escape(picker.label)}</span>{select}</label>"
 
 
-def _box(declared: Filter, value: str) -> str:
-    kind = "search" if declared.kind == "text" else declared.kind
-    box = f'<input type="{kind}" name="{declared.key}" value="{escape(mask(value))}">'
+def _box(declared: Filter, query: Query) -> str:
+    kind = declared.kind if declared.kind in ("number", "date") else "search"
+    # The browser checks these before it sends the form, and shows its message beside the field.
+    limits = {
+        "from": f' min="2000-01-01" max="{query.get("to") or "2100-01-01"}"',
+        "to": f' min="{query.get("from") or "2000-01-01"}" max="2100-01-01"',
+    }.get(
+        declared.key, f' min="1" max="{declared.most}"' if kind == "number" else ' maxlength="1000"'
+    )
+    value = escape(printable(query.get(declared.key)))
+    box = f'<input type="{kind}" name="{declared.key}" value="{value}"{limits}>'
     return f"<label><span>{escape(declared.label)}</span>{box}</label>"
 
 
@@ -58,7 +68,7 @@ def _chips(view: View) -> str:
                 continue
             rest = tuple(other for other in view.query.all(each.key) if other != value)
             query = replace(view.query, filters={**view.query.filters, each.key: rest})
-            href = escape(query.url(view.path, collection=view.query.collection))
+            href = escape(query.url(view.path, collection=query.collection, sort=query.sort))
             shown = labels.get((each.key, value), value)
             name = f"{escape(each.label)}: {escape(mask(shown))}"
             chips.append(

@@ -11,7 +11,7 @@ from hermes.portal.text.mask import MARK_OFF, MARK_ON, mask
 from hermes.portal.text.times import Zone, epoch_time, iso_stamp, relative_time
 
 NUMERIC = ("count", "money", "tokens", "bytes", "duration", "share")
-_TICKED = re.compile(r"`([^`\n]{1,200})`")
+_BACKTICKS = re.compile(r"`([^`\n]{1,200})`")
 _GAUGE_WARNS, _GAUGE_FULL = 0.85, 1.0
 
 
@@ -41,9 +41,9 @@ def marked(text: str) -> str:
     return html.replace(MARK_OFF, "")
 
 
-def ticked(text: str) -> str:
+def inline_code(text: str) -> str:
     """Escape a sentence, and set what it has between backticks as code."""
-    return _TICKED.sub(r"<code>\1</code>", escape(text))
+    return _BACKTICKS.sub(r"<code>\1</code>", escape(text))
 
 
 def moment(when: float, clock: Clock, exact: bool = False) -> str:
@@ -67,6 +67,10 @@ def figure(field: Field, clock: Clock, exact: bool = False) -> str:
         return f'<span class="copyable">{link(field.href, f"<code>{text}</code>")}</span>'
     if field.gauge and isinstance(field.value, int | float):
         return _gauge(field.value, link(field.href, text))
+    if field.status:
+        word, tone = escape(mask(field.status.word)), field.status.tone
+        said = f' <span class="status">{word}</span>' if word not in ("", text) else ""
+        return f'<span class="toned {tone}">{link(field.href, text)}{said}</span>'
     return link(field.href, text)
 
 
@@ -91,6 +95,8 @@ def facts(fields: Iterable[Field], clock: Clock, css: str, exact: bool = False) 
         f"<dt>{labelled(each)}</dt><dd>{figure(each, clock, exact)}</dd></div>"
         for each in fields
     )
+    if css == "tiles":  # the stylesheet divides them into even rows by their number
+        css += f" of-{min(items.count('<dt>'), 12)}"
     return f'<dl class="{css}">{items}</dl>' if items else ""
 
 

@@ -24,14 +24,20 @@ def section(collection: Collection, view: View, clock: Clock, said: set[str]) ->
     count, own = collection.count, _is_own(collection, view)
     title = pieces.link("" if view.query.collection else collection.href, escape(collection.title))
     tally = f'<span class="tally" title="{escape(count.definition)}">{count.text}</span>'
-    head = f"<header><h2>{title}</h2>{tally}{about(collection, view, clock)}</header>"
+    head = f"<h2>{title}</h2>{'' if collection.display == 'series' and not own else tally}"
+    more = about(collection, view, clock)
+    tiles = pieces.facts([each for each in collection.metrics if each.column], clock, "tiles")
+    if not (collection.rows.total or tiles or count.value):
+        line = f"<header>{head}{_empty(collection)}{more}</header>{notes(collection, said)}"
+        return f'<section class="panel none" id="{escape(collection.key)}">{line}</section>'
+    head = f"<header>{head}{more}</header>"
     inner = (
-        f'<p class="lead">{pieces.ticked(collection.description)}</p>'
+        f'<p class="lead">{pieces.inline_code(collection.description)}</p>'
         if collection.description
         else ""
     )
     inner += notes(collection, said)
-    inner += pieces.facts([each for each in collection.metrics if each.column], clock, "tiles")
+    inner += tiles
     if not collection.rows.total:
         inner += _empty(collection)
     else:
@@ -61,7 +67,7 @@ def about(collection: Collection, view: View, clock: Clock) -> str:
         for each in (collection.count, *collection.extra_counts)
     )
     counts += "".join(
-        f"<li><b>{escape(each.label)}</b> {pieces.ticked(each.hint)}</li>"
+        f"<li><b>{escape(each.label)}</b> {pieces.inline_code(each.hint)}</li>"
         for each in collection.metrics
         if each.hint
     )
@@ -73,23 +79,32 @@ def about(collection: Collection, view: View, clock: Clock) -> str:
     exports = ""
     if _is_own(collection, view) or collection is view.overview:
         exports = " · ".join(
-            pieces.link(
-                view.query.url(f"{view.path}.{name.lower()}", collection=collection.key), name
-            )
+            pieces.link(export_href(view, f".{name.lower()}", collection.key), name)
             for name in ("JSON", "CSV")
         )
     read = f"Read {pieces.moment(collection.as_of, clock, exact=True)}"
     return (
-        f'<details class="about menu"><summary>Definitions</summary><div><ul>{counts}</ul>'
+        f'<details class="about menu"><summary data-icon="about" title="Definitions and sources"'
+        f' aria-label="Definitions and sources: {escape(collection.title)}"></summary>'
+        f"<div><ul>{counts}</ul>"
         f"{sources and f'<p><b>Sources</b></p><ul>{sources}</ul>'}"
         f'<p class="foot"><span>{read}</span><span>{exports}</span></p></div></details>'
     )
 
 
+def export_href(view: View, suffix: str, key: str) -> str:
+    """The same rows in the same order, in another format."""
+    main = view.collections[0].key if view.collections else ""
+    sort = view.query.sort if key in ("", main) else ""
+    if suffix == ".csv":
+        return view.query.url(view.path + suffix, collection=key or main, sort=sort, bom=1)
+    return view.query.url(view.path + suffix, collection=key, sort=sort)
+
+
 def notes(collection: Collection, said: set[str]) -> str:
     fresh = [note for note in collection.notes if note not in said and note != collection.empty]
     said.update(fresh)
-    items = [f"<li>{pieces.ticked(note)}</li>" for note in fresh]
+    items = [f"<li>{pieces.inline_code(note)}</li>" for note in fresh]
     if len(items) > _VISIBLE_NOTES + 1:
         rest = items[_VISIBLE_NOTES:]
         more = f"<summary>{len(rest):,} more notes</summary><ul>{''.join(rest)}</ul>"
@@ -105,10 +120,10 @@ def _is_own(collection: Collection, view: View) -> bool:
 def _empty(collection: Collection) -> str:
     if collection.count.value is None:
         reason = in_words(collection.count)
-        return f'<p class="empty">{escape(reason)} {pieces.ticked(collection.empty)}</p>'
+        return f'<p class="empty">{escape(reason)} {pieces.inline_code(collection.empty)}</p>'
     if collection.count.value:
         return ""
-    return f'<p class="empty">{pieces.ticked(collection.empty or "None.")}</p>'
+    return f'<p class="empty">{pieces.inline_code(collection.empty or "None.")}</p>'
 
 
 def _records(collection: Collection, clock: Clock, sorter: Sorter | None) -> str:

@@ -24,8 +24,10 @@ def table(collection: Collection, clock: Clock, sorter: Sorter | None) -> str:
     head += '<th scope="col">Status</th>' if has_status else ""
     head += "".join(_heading(each, sorter, _css(each)) for each in columns.values())
     rows = "".join(_row(each, columns, has_status, clock.of(each)) for each in collection.records)
+    # A table that scrolls must be reachable by keyboard, which any link in it sees to.
+    stop = "" if "<a " in rows else ' tabindex="0"'
     return (
-        f'<div class="scroll" tabindex="0" role="group" aria-label="{escape(collection.title)}">'
+        f'<div class="scroll"{stop} role="group" aria-label="{escape(collection.title)}">'
         f'<table class="rows"><thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table></div>'
     )
 

@@ -19,6 +19,7 @@ class Policy:
     host: str = "127.0.0.1"
     allowed_hosts: Sequence[str] = ()
     password: str = field(default="", repr=False)
+    base_path: str = ""  # such as /portal, behind a proxy
 
     @property
     def on_loopback(self) -> bool:
@@ -69,14 +70,18 @@ def require_password(request: Request, policy: Policy) -> None:
 def require_same_site(request: Request, policy: Policy) -> None:
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
     if site in (None, "same-origin", "none"):
-        # Under our referrer policy a browser may send "null" as its own origin.
-        if origin is None or (origin == "null" and site == "same-origin"):
+        # Only the browser can set this header, so it holds whatever a proxy does to Host.
+        if origin is None or site == "same-origin":
             return
         authority = origin.partition("://")[2].lower()
         behind_proxy = _host_name(authority) in map(_host_name, policy.allowed_hosts)
         if behind_proxy or (authority and authority == request.headers.get("host", "").lower()):
             return
-    raise Refusal(HTTPStatus.FORBIDDEN, "a request from another site may not change anything")
+    raise Refusal(
+        HTTPStatus.FORBIDDEN,
+        "a request from another site may not change anything. Behind a proxy, pass the Host header"
+        " on (nginx: proxy_set_header Host $http_host), and name the site with --allow-host",
+    )
 
 
 def json_body(request: Request) -> bytes:

@@ -3,9 +3,11 @@
 import re
 import socket
 import socketserver
+import struct
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -14,6 +16,7 @@ from typing import Any
 from hermes.portal.render.as_json import to_json
 from hermes.portal.server.messages import Request, Response, respond
 from hermes.portal.server.routes import App
+from hermes.portal.sources.errors import Unreadable
 from hermes.portal.text.controls import printable
 from hermes.portal.text.mask import mask
 
@@ -22,6 +25,7 @@ MAX_CONNECTIONS = 128
 MAX_HEADERS, MAX_HEADER_BYTES = 100, 65_536
 _REQUEST_LINE = re.compile(rb"([A-Za-z-]+) ([^ ]+) (HTTP/1\.[01])\r?\n")
 _CHUNK_BYTES = 64_000
+_RESET = struct.pack("hh" if sys.platform == "win32" else "ii", 1, 0)
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -72,7 +76,7 @@ class Server(socketserver.ThreadingTCPServer):
         super().close_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exception(), OSError):  # a client that left is not news
+        if not isinstance(sys.exception(), OSError):  # a client that left is no fault
             super().handle_error(request, client_address)
 
 
@@ -148,28 +152,38 @@ class Handler(BaseHTTPRequestHandler):
 
     def _send(self, response: Response) -> None:
         self.server.mark(self.connection, waiting=True)
-        self.close_connection |= self.request_version != "HTTP/1.1"
-        head = _head(response, self.close_connection)
+        self._chunked = self.request_version == "HTTP/1.1"
+        self.close_connection |= not self._chunked
+        head = _head(response, self.close_connection, self._chunked)
         if self.command == "HEAD":
             self.wfile.write(head)
         elif isinstance(response.body, bytes):
             self.wfile.write(head + response.body)
         else:
             self.wfile.write(head)
-            pending = bytearray()
-            for piece in response.body:
+            self._stream(response.body)
+
+    def _stream(self, body: Iterable[bytes]) -> None:
+        pending = bytearray()
+        try:
+            for piece in body:
                 pending += piece
                 if len(pending) >= _CHUNK_BYTES:
                     self._chunk(pending)
-            if pending:
-                self._chunk(pending)
+        except Unreadable as error:
+            print(printable(mask(f"error: an export stopped: {error}")), file=sys.stderr)
+            # A reset, since to an HTTP/1.0 client an ordinary close would mean "complete".
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET)
+            self.connection.close()
+            self.close_connection = True
+            return
+        if pending:
             self._chunk(pending)
+        self._chunk(pending)
 
     def _chunk(self, data: bytearray) -> None:
         self.server.mark(self.connection, waiting=True)
-        self.wfile.write(
-            data if self.close_connection else b"%x\r\n%b\r\n" % (len(data), bytes(data))
-        )
+        self.wfile.write(b"%x\r\n%b\r\n" % (len(data), bytes(data)) if self._chunked else data)
         data.clear()
 
     def _drain(self) -> None:
@@ -192,11 +206,11 @@ class Handler(BaseHTTPRequestHandler):
         """The base class would log every idle socket that times out."""
 
 
-def _head(response: Response, close: bool) -> bytes:
+def _head(response: Response, close: bool, chunked: bool = False) -> bytes:
     headers = dict(response.headers)
     if isinstance(response.body, bytes):
         headers["Content-Length"] = str(len(response.body))
-    elif not close:
+    elif chunked:
         headers["Transfer-Encoding"] = "chunked"
     if close:
         headers["Connection"] = "close"

@@ -39,6 +39,8 @@ class Response:
     status: int
     body: bytes | Iterable[bytes]  # an iterable is streamed
     headers: Mapping[str, str]
+    incomplete: tuple[str, ...] = ()  # why it leaves something out
+    ignored: tuple[str, ...] = ()  # parameters that meant nothing
 
 
 class Refusal(Exception):

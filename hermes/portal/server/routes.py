@@ -1,13 +1,15 @@
 """Request in, response out. No socket is needed."""
 
+import re
 import sys
 import threading
 import time
 import traceback
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from http import HTTPStatus
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import unquote, urlencode
 
 from hermes.portal.domains import Domain, Registry
 from hermes.portal.model import Link, Record
@@ -16,16 +18,14 @@ from hermes.portal.pages.domain import domain_view, record_view
 from hermes.portal.pages.favorites import favorites_view
 from hermes.portal.pages.home import home_view, index_view
 from hermes.portal.pages.manual import manual_view
-from hermes.portal.pages.metrics import samples
 from hermes.portal.pages.rail import change_mark, frame_for
 from hermes.portal.pages.view import View
-from hermes.portal.query import BadQuery, Filter, Query, parse_query
+from hermes.portal.query import BadQuery, DoesNotApply, Filter, Query, parse_query
 from hermes.portal.readers.config import zone_of
 from hermes.portal.render.as_csv import to_csv
 from hermes.portal.render.as_html import to_html
 from hermes.portal.render.as_json import to_json
 from hermes.portal.render.as_markdown import to_markdown
-from hermes.portal.render.as_prometheus import to_prometheus
 from hermes.portal.render.assets import ASSETS, asset
 from hermes.portal.server import guards
 from hermes.portal.server.messages import Refusal, Request, Response, respond
@@ -37,6 +37,7 @@ from hermes.portal.text.mask import mask
 from hermes.portal.text.times import iso_stamp
 
 REFRESH_SECONDS = 2.0
+_AUTHORITY = re.compile(r"^https?://[^/?#]*", re.I)
 SUFFIXES = (".json", ".csv", ".md")
 
 
@@ -52,6 +53,9 @@ def _home(app: "App", query: Query) -> View:
 
 
 def _metrics(app: "App", _request: Request) -> Response:
+    from hermes.portal.pages.metrics import samples
+    from hermes.portal.render.as_prometheus import to_prometheus
+
     return respond(to_prometheus(samples(app.registry)), "text/plain; version=0.0.4")
 
 
@@ -92,12 +96,13 @@ class App:
         self._refreshed, self._refresh_lock = -REFRESH_SECONDS, threading.Lock()
 
     def answer(self, request: Request) -> Response:
+        request = _from_root(request, self.policy.base_path)
         with answering():
             try:
                 guards.require_method(request)
                 guards.require_known_host(request, self.policy)
                 guards.require_password(request, self.policy)
-                return self._post(request) if request.method == "POST" else self._get(request)
+                return self._post(request) if request.method == "POST" else self._page(request)
             except BadQuery as error:
                 return self._refuse(request, Refusal(HTTPStatus.BAD_REQUEST, str(error)))
             except Refusal as refusal:
@@ -106,6 +111,16 @@ class App:
                 print(printable(mask(traceback.format_exc())), file=sys.stderr)
                 reason = f"the portal failed: {type(error).__name__}: {error}"
                 return self._refuse(request, Refusal(HTTPStatus.INTERNAL_SERVER_ERROR, reason))
+
+    def _page(self, request: Request) -> Response:
+        try:
+            return self._get(request)
+        except DoesNotApply as error:
+            # A page's form keeps its sort and its list, which the new filters may not have.
+            kept = [pair for pair in request.pairs if pair[0] != error.key]
+            if request.path.endswith(SUFFIXES) or kept == request.pairs:
+                raise
+        return self._page(replace(request, target=f"{request.path}?{urlencode(kept)}"))
 
     def _get(self, request: Request) -> Response:
         first, _, rest = request.path.removeprefix("/").partition("/")
@@ -128,11 +143,13 @@ class App:
             view = page.view(self, parse_query(request.pairs, page.filters, suffix))
         elif callable(answer := ROUTES.get(f"GET /{first}")):
             return answer(self, request)
+        elif f"POST /{name}" in ROUTES:
+            raise Refusal(HTTPStatus.METHOD_NOT_ALLOWED, "this address takes POST", Allow="POST")
         else:
             view = None
         if view is None:
             raise Refusal(HTTPStatus.NOT_FOUND, f"there is nothing at {_decoded(request.path)}")
-        return self._draw(view, suffix)
+        return self._draw(view, suffix, bom=("bom", "1") in request.pairs)
 
     def _record(self, domain: Domain, segment: str, request: Request) -> tuple[View | None, str]:
         """An id can end in a suffix, so the whole segment is tried as an id first."""
@@ -147,27 +164,32 @@ class App:
                 pass  # opening the record meets the same failure, and shows it
         return record_view(domain, record_id, parse_query(request.pairs, filters, suffix)), suffix
 
-    def _draw(self, view: View, suffix: str, status: int = HTTPStatus.OK) -> Response:
+    def _draw(
+        self, view: View, suffix: str, status: int = HTTPStatus.OK, bom: bool = False
+    ) -> Response:
+        base, headers = self.policy.base_path, _doubts(view, suffix)
         if suffix == ".json":
             document = {"built_at": self._built_at, **view.document}
-            return respond(to_json(document, view.zone), "application/json")
-        if suffix == ".md":
-            return respond(to_markdown(view), "text/markdown")
-        if suffix != ".csv":
+            text = to_json(document, view.zone, base, view.query.compact)
+            response = respond(text, "application/json", status, headers)
+        elif suffix == ".md":
+            response = respond(to_markdown(view), "text/markdown", status, headers)
+        elif suffix != ".csv":
             frame = frame_for(view, self.registry, self.favorites)
-            return respond(to_html(view, frame), "text/html", status)
-        if not view.collections:
+            response = respond(to_html(view, frame, base), "text/html", status, headers)
+        elif view.collections:
+            response = respond(to_csv(view.collections[0], base, bom), "text/csv", status, headers)
+        else:
             raise Refusal(HTTPStatus.NOT_FOUND, "this page has no collection to export")
-        first = view.collections[0]
-        # An empty file would pass for an empty list, so the cause goes with it.
-        cause = {"Hermes-Unavailable": ascii(" ".join(first.notes))[1:-1][:500]}
-        return respond(
-            to_csv(first), "text/csv", headers=None if first.count.value is not None else cause
-        )
+        return replace(response, incomplete=_incomplete(view, suffix), ignored=view.query.ignored)
 
     def _post(self, request: Request) -> Response:
         if not callable(answer := ROUTES.get(f"POST {request.path.removesuffix('.json')}")):
-            raise Refusal(HTTPStatus.NOT_FOUND, "only /favorites.json and /refresh.json take POST")
+            name = _split_suffix(request.path.removeprefix("/").partition("/")[0])[0] or "index"
+            reason = "only /favorites.json and /refresh.json take POST"
+            if name in self.registry or ROUTES.keys() & {f"GET /{name}", f"GET {request.path}"}:
+                raise Refusal(HTTPStatus.METHOD_NOT_ALLOWED, reason, Allow="GET, HEAD")
+            raise Refusal(HTTPStatus.NOT_FOUND, reason)
         guards.require_same_site(request, self.policy)
         return answer(self, request)
 
@@ -199,6 +221,29 @@ class App:
 
 
 _WAYS_OUT = (Link("/", "Go to the home page"), Link("/search", "Search"))
+
+
+def _from_root(request: Request, base: str) -> Request:
+    """A proxy may send a whole URL, and may or may not strip the base path."""
+    target = _AUTHORITY.sub("", request.target)
+    if base and target.startswith(base) and target[len(base) : len(base) + 1] in ("", "/", "?"):
+        target = target.removeprefix(base)
+    target = target if target.startswith("/") else f"/{target}"
+    return request if target == request.target else replace(request, target=target)
+
+
+def _incomplete(view: View, suffix: str) -> tuple[str, ...]:
+    shown = [view.overview, *(view.collections[:1] if suffix == ".csv" else view.collections)]
+    return tuple(dict.fromkeys(cause for each in shown if each for cause in each.incomplete))
+
+
+def _doubts(view: View, suffix: str) -> dict[str, str]:
+    """An empty or short file would pass for the whole list, so the cause goes with it."""
+    causes: Sequence[str] = _incomplete(view, suffix)
+    if suffix == ".csv" and view.collections and view.collections[0].count.value is None:
+        causes = view.collections[0].notes
+    named = {"Hermes-Unavailable": causes, "Hermes-Ignored": view.query.ignored}
+    return {name: ascii(mask(" ".join(own), 500))[1:-1] for name, own in named.items() if own}
 
 
 def _json(document: object) -> Response:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hermes.portal.domains import Registry, default_registry
+from hermes.portal.model import Collection
 from hermes.portal.render.as_text import overviews_text
 from hermes.portal.server.guards import Policy
 from hermes.portal.server.handler import Server
@@ -25,7 +26,11 @@ PASSWORD_VARIABLE = "HERMES_PORTAL_PASSWORD"
 def favorites_of(registry: Registry, state: str | Path | None, no_state: bool) -> Favorites:
     context = registry.context
     path = Path(state).expanduser().absolute() if state else context.root / "portal" / "state.json"
-    return Favorites(None if no_state else path, context.files, context.now)
+    if no_state:
+        return Favorites(None, context.files, context.now)
+    # The real path, so that a link to the file stays a link.
+    real = Path(os.path.realpath(path)) if path.is_symlink() else path
+    return Favorites(real, context.files, context.now, None if state else context.root)
 
 
 def serve(
@@ -37,10 +42,11 @@ def serve(
     no_state: bool = False,
     allow_hosts: Sequence[str] = (),
     open_browser: bool = False,
+    base_path: str = "",
 ) -> int:
     """Serve until Ctrl-C and return an exit code."""
     registry = registry or default_registry()
-    policy = Policy(host, allow_hosts, os.environ.get(PASSWORD_VARIABLE, ""))
+    policy = Policy(host, allow_hosts, os.environ.get(PASSWORD_VARIABLE, ""), base_path)
     app = App(registry, favorites_of(registry, state, no_state), policy)
     try:
         server = Server(app, host, port)
@@ -54,9 +60,9 @@ def serve(
     gc.freeze()
     gc.set_threshold(20_000, 20, 50)
     with server, suppress(KeyboardInterrupt):
-        _announce(app, server.url)
+        _announce(app, address := server.url + base_path)
         registry.starting = True
-        registry.context.jobs.start("startup", lambda: _warm_up(registry, server.url, open_browser))
+        registry.context.jobs.start("startup", lambda: _warm_up(registry, address, open_browser))
         server.serve_forever(poll_interval=1.0)
     return 0
 
@@ -65,11 +71,12 @@ def _announce(app: App, url: str) -> None:
     context, refusal = app.registry.context, app.favorites.why_not_writable()
     shown = "a made-up demo home" if context.options.demo else context.root
     print(f"Hermes Portal is at {url}, showing {shown}. Ctrl-C stops it.")
-    if not context.home.found:
-        tried = " or ".join(map(str, context.home.tried))
-        print(f"No Hermes home was found at {tried}. Use --hermes-home PATH, or try --demo.")
     writes = f"Nothing is written: {refusal}." if refusal else ""
     print(writes or f"The only file it may write is {app.favorites.path}.", flush=True)
+    if not context.home.found:
+        tried = " or ".join(map(str, context.home.tried))
+        advice = "Use --hermes-home PATH, or try --demo."
+        print(f"\nNo Hermes home was found at {tried}. {advice}", flush=True)
     if not app.policy.on_loopback:
         who = "with the password" if app.policy.password else f"({PASSWORD_VARIABLE} is not set)"
         print(
@@ -92,7 +99,9 @@ def _warm_up(registry: Registry, url: str, open_browser: bool) -> Steps:
         import webbrowser
 
         webbrowser.open(url)
-    overviews = []
+    if not registry.context.home.found:
+        return
+    overviews: list[tuple[str, Collection]] = []
     for domain in registry:
         yield
         overviews.append((domain.key, domain.overview()))

@@ -12,12 +12,15 @@ _NAMES = re.compile(
     r"\.env(?:\..*)?|\.envrc|\.op\.env|auth\.(?:json|lock)|credentials|\.git-credentials"
     r"|(?:\.anthropic_oauth|nous_auth|google_(?:token|oauth_pending|client_secret)|slack_tokens"
     r"|webhook_subscriptions|bws_cache|feishu_comment_pairing|honcho|mem0|processes"
-    r"|request_dump_.*)\.json|vault\.key|vault\.json\.enc",
+    r"|request_dump_.*)\.json|vault\.key|vault\.json\.enc"
+    r"|\.?npmrc|\.copilot_jwt\.json|teams_pipeline_store\.json|google_chat_user_.*"
+    r"|photon-sidecar\.json|(?:config\.yaml|auth\.json)\..+",
     re.I | re.S,
 )
 _FOLDERS = (
     *("auth", "credentials", "mcp-tokens", "pairing", "platforms", "home", "pastes"),
     *("whatsapp/session", "matrix/store", "weixin/accounts", "hindsight/config.json"),
+    *("webapp", "proxy/ca.key", "browser_auth", "browser_profiles", "chrome-debug"),
 )
 _A_HOME = r"(?:profiles/[^/]+/)?(?:state-snapshots/[^/]+/)?"
 _IN_FOLDERS = re.compile(rf"{_A_HOME}(?:{'|'.join(map(re.escape, _FOLDERS))})(?:/|$)", re.I)

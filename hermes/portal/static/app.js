@@ -4,7 +4,7 @@
 const root = document.documentElement;
 const find = (selector) => document.querySelector(selector);
 const findAll = (selector) => [...document.querySelectorAll(selector)];
-const PULSE_MS = 20_000;
+const POLL_MS = 20_000;
 
 // This runs in <head>, so the theme is chosen before the first paint.
 root.classList.add("script");
@@ -26,7 +26,12 @@ function say(text) {
 }
 
 // An address made from location.origin holds no password, which fetch would refuse.
-const ask = (path, options) => fetch(location.origin + path, options);
+const ask = (path, options) => fetch(location.origin + underBase(path), options);
+
+function underBase(path) {
+  const base = root.dataset.base ?? "";
+  return `${path.split("?")[0]}/`.startsWith(`${base}/`) ? path : base + path;
+}
 
 async function post(path, body) {
   const headers = { "Content-Type": "application/json" };
@@ -53,7 +58,9 @@ async function toggleStar(button) {
   const answer = await post("/favorites.json", { domain, id, profile, action });
   button.setAttribute("aria-pressed", answer.starred);
   if (answer.note) say(answer.note);
-  find("#starred").replaceWith((await freshCopy()).querySelector("#starred"));
+  const fresh = await freshCopy();
+  find("#starred").replaceWith(fresh.querySelector("#starred"));
+  if (button.closest("#favorites")) find("#favorites").replaceWith(fresh.querySelector("#favorites"));
 }
 
 async function copy(button) {
@@ -81,7 +88,10 @@ function revealTarget() {
 
 function moveRow(step) {
   const rows = findAll("main a.title, main .thread > li summary, main .turn > .head .permalink").filter((each) => each.checkVisibility());
-  rows[Math.max(0, rows.indexOf(document.activeElement) + step)]?.focus();
+  // With no row in focus, start from the one that the address points at.
+  const target = find("main :target"), focused = rows.indexOf(document.activeElement);
+  const at = focused < 0 && target ? rows.findLastIndex((each) => target.contains(each)) : focused;
+  rows[Math.max(0, at + step)]?.focus();
 }
 
 function turnPage(label) {
@@ -99,18 +109,20 @@ async function followProgress(pause) {
     find("main").replaceWith(fresh.querySelector("main"));
     addCopyButtons();
   }
-  find(".rail").replaceWith(fresh.querySelector(".rail"));
+  for (const part of [".rail", ".side"]) {
+    if (!find(`${part} :focus`) && find(part).innerHTML !== fresh.querySelector(part).innerHTML) find(part).replaceChildren(...fresh.querySelector(part).childNodes);
+  }
   document.body.toggleAttribute("data-busy", "busy" in fresh.body.dataset);
   return followProgress(Math.min(pause * 1.5, 5000));
 }
 
-async function checkPulse() {
+async function checkForChanges() {
   const seen = document.body.dataset;
   if ((document.hidden && seen.pulse) || find("#newer")) return;
   const { pulse } = await (await ask("/pulse.json")).json();
   if (pulse === (seen.pulse ??= pulse)) return;
   const onclick = () => location.reload();
-  find("#toast").replaceChildren(element("button", { id: "newer", onclick }, "Newer data is available. Reload"));
+  find(".top form").after(element("button", { id: "newer", className: "button", title: "Reload", onclick }, "Newer data"));
 }
 
 const CLICKS = {
@@ -152,10 +164,23 @@ addEventListener("keydown", (event) => {
   act();
 });
 
+// A choice by pointer applies at once. Keys change a field step by step, so they wait for Enter.
+let usingKeys = false;
+addEventListener("pointerdown", () => { usingKeys = false; }, true);
+addEventListener("keydown", (event) => {
+  usingKeys = true;
+  if (event.key === "Enter" && event.target.matches?.(".filters.changed select")) event.target.form.requestSubmit();
+}, true);
 addEventListener("change", ({ target }) => {
-  // A date changes with each digit of its year, so wait for a whole one.
-  const wholeDate = target.matches(".filters [type=date]") && !target.value.startsWith("0");
-  if (wholeDate || target.matches(".filters select")) target.form.requestSubmit();
+  if (!target.matches(".filters :is(select, [type=date])")) return;
+  const { from, to } = target.form.elements;
+  if (from && to) [from.max, to.min] = [to.value || to.max, from.value || from.min];
+  target.form.classList.add("changed");
+  if (!usingKeys) target.form.requestSubmit();
+});
+// After Back, a browser restores what was chosen, which is not what the address says.
+addEventListener("pageshow", ({ persisted }) => {
+  if (persisted) for (const form of findAll("form.filters")) form.reset();
 });
 addEventListener("formdata", ({ formData }) => {
   for (const key of [...formData.keys()]) if (!formData.getAll(key).some(Boolean)) formData.delete(key);
@@ -170,8 +195,8 @@ addEventListener("DOMContentLoaded", () => {
     strip.scrollLeft = current.offsetLeft - (strip.clientWidth - current.clientWidth) / 2;
   }
   followProgress(600).catch(ignoreOffline);
-  const poll = () => checkPulse().catch(ignoreOffline);
+  const poll = () => checkForChanges().catch(ignoreOffline);
   poll();
-  setInterval(poll, PULSE_MS);
+  setInterval(poll, POLL_MS);
   document.addEventListener("visibilitychange", poll);
 });

@@ -18,9 +18,9 @@ function paletteTyped(input) {
   const text = input.value.trim();
   const pages = findAll(".side div a, #starred a")
     .filter((link) => link.textContent.toLowerCase().includes(text.toLowerCase()))
-    .map((link) => ({ title: link.textContent, href: link.getAttribute("href"), kind: "Go to" }));
+    .map((link) => ({ title: link.firstChild.textContent, href: link.getAttribute("href"), kind: "Go to" }));
   const query = new URLSearchParams({ q: text });
-  const first = text ? [...pages, { title: `Search for “${text}”`, href: `/search?${query}`, kind: "All results" }] : pages;
+  const first = text ? [...pages, { title: `Search for “${text}”`, href: underBase(`/search?${query}`), kind: "All results" }] : pages;
   showChoices(first, 0);
   clearTimeout(paletteTimer);
   if (text.length < 2) return;

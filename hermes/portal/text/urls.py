@@ -12,6 +12,11 @@ def url(domain: str, record_id: str | None = None, /, **parameters: object) -> s
     return with_query(path, [(key, str(value)) for key, value in pairs if value not in (None, "")])
 
 
+def under(base: str, href: str) -> str:
+    """One of our addresses, as a portal with a base path gives it out."""
+    return base + href if base and href.startswith("/") else href
+
+
 def segment(record_id: str) -> str:
     # File names that are not UTF-8 arrive with surrogates, and must find their way back.
     return quote(record_id, safe="", errors="surrogatepass")

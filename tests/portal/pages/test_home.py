@@ -31,4 +31,4 @@ class HomePage(Case):
     def test_pages_answer_while_the_domains_are_still_being_imported(self):
         portal = self.portal()
         portal.registry.starting = True
-        self.assertEqual(portal.text("/docs").count("reading…"), 11)
+        self.assertIn("<body data-busy>", portal.text("/docs"))

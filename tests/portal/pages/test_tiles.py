@@ -21,7 +21,7 @@ class Tiles(SkillCase):
             self.skill(folder)
         portal = self.portal()
         tiles, rest = self.tiles(portal)
-        self.assertEqual(tiles.description, "The groups cover 3 of 4 skills, in 2 of 3 boxes.")
+        self.assertEqual(tiles.description, "The groups cover 3 of 4 skills.")
         for tile in tiles.records:
             listed = portal.overview(tile.href.replace("?", ".json?"))["names"]
             self.assertEqual(tile.values["skills"], listed)
