@@ -50,6 +50,14 @@ def parse_frontmatter(text: str) -> dict[Any, Any]:
     return read_frontmatter(text).fields
 
 
+def as_written(text: str, key: object, value: object) -> object:
+    """A top-level number as it was typed, so that version 1.10 does not become 1.1."""
+    if type(value) not in (int, float):
+        return value
+    found = re.search(rf"^{re.escape(str(key))} *: +([-+.\d][\w.:]*)", text, re.M)
+    return found[1] if found else value
+
+
 def _dated(block: str) -> tuple[Any, ...]:
     """Dates are read as text. A number put in their place stays text only where they were text."""
     marked, count = _DATE.subn(str(_DATE_MARK), block)

@@ -12,7 +12,9 @@ class SkillCase(Case):
         text = f"---\n{fields}\n---\n{body}\n"
         return (home or self.home).write(f"skills/{folder}/SKILL.md", text)
 
-    def plugin(self, folder, fields="", home=None):
+    def plugin(self, folder, fields="", home=None, code="def register(ctx): ..."):
+        if code is not None:
+            (home or self.home).write(f"plugins/{folder}/__init__.py", code)
         return (home or self.home).write(f"plugins/{folder}/plugin.yaml", fields)
 
     def findings(self, key, portal=None):

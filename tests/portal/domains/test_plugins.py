@@ -68,7 +68,8 @@ class Loading(SkillCase):
         self.assertEqual(list(states), ["user:coder/own", "tidy"])
         verdicts = self.portal().by_id("/plugins/tidy.json", "profiles")
         commands = [each["command"] for each in verdicts.values()]
-        self.assertEqual(commands, [None, "hermes -p coder plugins enable 'ti dy'"])
+        command = f"HERMES_HOME={self.home.path} hermes -p coder plugins enable 'ti dy'"
+        self.assertEqual(commands, [None, command])
 
     def test_every_profile_sees_a_bundled_plugin_while_its_folder_keeps_changing(self):
         self.home.profile("coder")
@@ -150,12 +151,13 @@ config_schema:
         (self.home.path / "plugins/dangling").symlink_to("nowhere")
         self.home.write("config.yaml", "plugins: {enabled: [invalid]}")
         portal = self.portal()
-        self.assertEqual(list(portal.by_id("/plugins.json", "plugins")), ["user/good"])
+        self.assertEqual(
+            list(portal.by_id("/plugins.json", "plugins")), ["user/invalid", "user/good"]
+        )
         skipped_folders = {
             r["title"]: r["subtitle"] for r in portal.records("/plugins.json", "manifestless")
         }
         causes = {
-            "invalid": "YAML",
             "group/list": "mapping",
             "too": "no plugin",
             "dangling": "link",
@@ -164,7 +166,8 @@ config_schema:
         for name, cause in causes.items():
             self.assertIn(cause, skipped_folders[name])
         self.assertEqual(
-            [each.kind for each in self.findings("plugins")], ["source_unreadable"] * 2
+            [each.kind for each in self.findings("plugins")],
+            ["source_unreadable"] * 3 + ["plugin_failed"],
         )
         self.assertNotIn("drift", dict(self.audit("plugins")))
 

@@ -11,8 +11,8 @@ from hermes.portal.model import Collection, Count, Field, Finding, Observation, 
 from hermes.portal.paging import paged
 from hermes.portal.query import Filter, Query
 from hermes.portal.readers.config import zone_of
-from hermes.portal.readers.plugins.by_profile import STATES
 from hermes.portal.readers.plugins.install import find_install
+from hermes.portal.readers.plugins.loading import STATES
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import excerpt, mask
@@ -39,6 +39,13 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
             control="none",
             choices=("yes", "no"),
         ),
+        Filter(
+            "failing",
+            "Will not load",
+            "Whether it is wanted and will not load",
+            control="none",
+            choices=("yes", "no"),
+        ),
     )
 
     def read(self) -> Snapshot:
@@ -46,9 +53,14 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
 
     def sources(self, query: Query) -> Sequence[Source]:
         own = [source(f"{each.name} plugins", each.path / "plugins") for each in self.chosen(query)]
-        install = find_install(self.context)
-        packages = [source("packages", folder) for folder in install.packages]
-        return [*own, source("bundled plugins", install.bundled), *packages]
+        for install in dict.fromkeys(find_install(self.context, e) for e in self.context.roots()):
+            own.append(source("bundled plugins", install.bundled))
+            own += [source("packages", folder) for folder in install.packages]
+        return own
+
+    def progress(self, snapshot: Snapshot, /) -> str:
+        pending = any(view.log.pending for view in snapshot.views)
+        return "Searching the logs for plugins that failed to load" if pending else ""
 
     def options(self, snapshot: Snapshot, key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
         names = {
@@ -66,11 +78,13 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
         bundled = sum(each.source == "bundled" for each in plugins) if own.sees_bundled else None
         user = sum(each.source == "user" for each in plugins)
         on = sum(each.verdict.state == "on" for each in own.plugins)
+        failing = sum(bool(each.verdict.fault) for each in own.plugins)
         named = sum(each.is_named for each in own.plugins)
 
         return Collection(
             Count(len(plugins), lists.PLUGINS_RULE),
             notes=lists.snapshot_notes(own),
+            incomplete=lists.unread(own),
             extra_counts=[
                 Count(len(plugins), "plugins"),
                 Count(kinds, "kinds"),
@@ -87,7 +101,15 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
                     "on",
                     "On",
                     on,
-                    "Switched on in at least one profile.",
+                    "Switched on in at least one profile, and failing in none.",
+                ),
+                tile(
+                    query.where(failing="yes"),
+                    "/plugins",
+                    "failing",
+                    "Will not load",
+                    failing,
+                    "Enabled or selected, but Hermes cannot load them.",
                 ),
                 tile(
                     query.where(source="user"),
@@ -133,7 +155,7 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
         always = bool(query.suffix or query.collection)
         return [
             Part("plugins", "Plugins", lambda: lists.plugins(own)),
-            Part("missing", "Enabled but not there", lambda: lists.missing(own), half=True),
+            Part("missing", "Named but not installed", lambda: lists.missing(own), half=True),
             Part(
                 "manifestless",
                 "Folders with no manifest",
@@ -149,7 +171,13 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
         for own in (snapshot.narrowed(query), snapshot):
             for seen in own.plugins:
                 if mask(seen.plugin.id) == record_id:
-                    return pages.plugin_page(own, seen)
+                    return pages.plugin_page(self.context, own, seen)
+        for plugin, _ in snapshot.plugins:
+            relative = record_id.removeprefix(f"{mask(plugin.id)}/")
+            if relative != record_id and (
+                page := pages.file_page(self.context.files, plugin, relative)
+            ):
+                return page
         return None
 
     def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
@@ -168,7 +196,7 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
         )
 
     def inspect(self, snapshot: Snapshot, /) -> Iterable[Finding]:
-        return checks.findings(snapshot)
+        return checks.findings(self.context, snapshot)
 
     def audit(self, snapshot: Snapshot, /) -> Iterable[Observation]:
         return checks.observations(snapshot)

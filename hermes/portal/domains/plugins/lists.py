@@ -8,15 +8,16 @@ from hermes.portal.domains.parts import unavailable
 from hermes.portal.domains.plugins.snapshot import ListedPlugin, Snapshot
 from hermes.portal.model import Collection, Count, Field, Record, Status
 from hermes.portal.paging import paged
-from hermes.portal.readers.plugins.by_profile import ProfilePlugins
+from hermes.portal.readers.plugins.by_profile import Missing, ProfilePlugins
 from hermes.portal.readers.plugins.folders import Plugin, SkippedFolder
+from hermes.portal.readers.plugins.loading import Verdict
 from hermes.portal.readers.plugins.manifests import Need
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.text.mask import mask, preview
 from hermes.portal.text.urls import url
 
-PLUGINS_RULE = "plugins with a readable manifest, a dashboard tab or an entry point"
-STATE_RULE = "What the settings mean for the next start, in the profile where it fares best."
+PLUGINS_RULE = "plugins that Hermes finds, and folders that config.yaml asks it to load"
+STATE_RULE = "What to expect at the next start. A failure in any profile comes first."
 NO_PLUGINS = "Install one with: hermes plugins install OWNER/REPO"
 NO_CODE = (
     "Hermes's own code was not found, so the plugins that come with it or with pip are not listed."
@@ -25,8 +26,21 @@ NO_CODE = (
 STATUSES = {
     "on": Status("on", "ok"),
     "available": Status("available", "info"),
+    "unknown": Status("unknown", "idle"),
     "off": Status("off", "idle"),
 }
+
+
+def status_of(verdict: Verdict) -> Status:
+    return Status("will not load", "bad") if verdict.fault else STATUSES[verdict.state]
+
+
+def settings_notes(view: ProfilePlugins) -> list[str]:
+    own, path = view.settings, view.profile.path / "config.yaml"
+    notes = [f"{own.problem}, so Hermes uses its defaults."] if own.problem else []
+    return notes + [
+        f"{k} in {path} is not a list of names, so Hermes ignores it." for k in own.ignored
+    ]
 
 
 def without_plugins(problem: Unreadable) -> Collection:
@@ -38,10 +52,11 @@ def without_plugins(problem: Unreadable) -> Collection:
 
 def snapshot_notes(own: Snapshot) -> list[str]:
     notes = [] if own.sees_bundled else [NO_CODE]
-    notes += [note for view in own.views for note in view.settings.notes]
-    return notes + [
-        f"{problem}." for source_folder in own.source_folders for problem in source_folder.problems
-    ]
+    return notes + [note for view in own.views for note in settings_notes(view)]
+
+
+def unread(own: Snapshot) -> list[str]:
+    return [f"{problem}." for folder in own.source_folders for problem in folder.problems]
 
 
 def plugin_record(seen: ListedPlugin, profile: str = "") -> Record:
@@ -52,11 +67,12 @@ def plugin_record(seen: ListedPlugin, profile: str = "") -> Record:
         plugin.name,
         preview(manifest.description, 160),
         href=plugin_href(plugin, profile),
-        status=STATUSES[verdict.state],
+        status=status_of(verdict),
         fields=[
             Field("name", "Name", plugin.name, column=False),
             Field("state", "State", verdict.state, column=False, hint=STATE_RULE),
             Field("reason", "Because", verdict.reason, hint=STATE_RULE),
+            Field("failing", "Will not load", bool(verdict.fault), column=False),
             Field("profiles", "In", seen.profiles, shown=_everywhere(seen)),
             Field("kind", "Kind", manifest.kind, href=url("plugins", kind=manifest.kind)),
             Field("kind_source", "Kind is", manifest.kind_source, column=False),
@@ -86,6 +102,7 @@ def plugins(own: Snapshot) -> Collection:
         heading="Plugin",
         empty=NO_PLUGINS,
         notes=snapshot_notes(own),
+        incomplete=unread(own),
     )
 
 
@@ -144,7 +161,7 @@ def manifestless(skipped_folders: Sequence[SkippedFolder]) -> Collection:
         return Record(
             mask(str(skipped.path)),
             skipped.relative,
-            f"Passed over: {skipped.cause}.",
+            f"Skipped: {skipped.cause}.",
             status=Status("unreadable", "bad") if skipped.broken else None,
             fields=[
                 Field(
@@ -163,17 +180,17 @@ def manifestless(skipped_folders: Sequence[SkippedFolder]) -> Collection:
 
 
 def missing(own: Snapshot) -> Collection:
-    def record(pair: tuple[ProfilePlugins, str]) -> Record:
-        view, name = pair
+    def record(pair: tuple[ProfilePlugins, Missing]) -> Record:
+        profile, (setting, name, certain, _) = pair[0].profile.name, pair[1]
         return Record(
-            mask(f"{view.profile.name} {name}"),
+            mask(f"{profile} {name}" if setting == "plugins.enabled" else f"{profile} {setting}"),
             name,
-            status=Status("missing", "warn") if view.sees_bundled else Status("not seen", "idle"),
-            fields=[Field("profile", "Profile", view.profile.name)],
+            status=Status("missing", "warn") if certain else Status("not seen", "idle"),
+            fields=[Field("profile", "Profile", profile), Field("setting", "Setting", setting)],
         )
 
     return Collection.of(
-        paged([(view, name) for view in own.views for name in view.missing], record),
-        "names in plugins.enabled that match no plugin",
-        empty="Every enabled name matches a plugin.",
+        paged([(view, each) for view in own.views for each in view.missing], record),
+        "names in plugins.enabled, or of a provider or context engine, that match no plugin",
+        empty="Every name in the settings matches a plugin.",
     )

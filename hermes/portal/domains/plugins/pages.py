@@ -5,21 +5,27 @@ from dataclasses import replace
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.plugins import lists
 from hermes.portal.domains.plugins.snapshot import ListedPlugin, Snapshot
-from hermes.portal.domains.shared.folder_rows import files_collection, named_value
-from hermes.portal.model import Collection, Count, Field, Record, Status
+from hermes.portal.domains.shared.folder_rows import (
+    file_pages,
+    file_record,
+    files_collection,
+    named_value,
+)
+from hermes.portal.model import Collection, Count, Field, Link, Record, Status
 from hermes.portal.paging import paged
 from hermes.portal.readers.folder_files import list_files
+from hermes.portal.readers.logs.matching import record_href
 from hermes.portal.readers.plugins.by_profile import ProfilePlugins, Surface
 from hermes.portal.readers.plugins.folders import Plugin
 from hermes.portal.readers.plugins.manifests import Manifest, Option
-from hermes.portal.sources.files import source
-from hermes.portal.text.commands import hermes_command
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.files import Files, source
 from hermes.portal.text.mask import mask
 
 _MAX_DESCRIPTION = 4000
 
 
-def plugin_page(snapshot: Snapshot, seen: ListedPlugin) -> Detail:
+def plugin_page(context: Context, snapshot: Snapshot, seen: ListedPlugin) -> Detail:
     plugin = seen.plugin
     manifest, row = plugin.manifest, lists.plugin_record(seen)
     listed = {each.key: each for each in row.fields}
@@ -45,11 +51,11 @@ def plugin_page(snapshot: Snapshot, seen: ListedPlugin) -> Detail:
     return Detail(
         replace(row, subtitle=mask(manifest.description, _MAX_DESCRIPTION), fields=fields),
         [
-            Part("profiles", "Will it load?", lambda: _verdicts(seen)),
+            Part("profiles", "Will it load?", lambda: _verdicts(context, seen)),
+            Part("files", "Files", lambda: _files(plugin), 12),
             Part("options", "Options", lambda: _options(manifest), 30),
             Part("needs", "Environment", lambda: lists.needs([seen], named=False), 30, half=True),
-            Part("surfaces", "Surfaces", lambda: _surfaces(seen), 30, half=True),
-            Part("files", "Files", lambda: _files(plugin), 12),
+            Part("surfaces", "Toolsets by platform", lambda: _surfaces(seen), 30, half=True),
             Part("same-kind", "Of the same kind", lambda: _same_kind(snapshot, plugin), half=True),
             Part(
                 "manifestless", "Folders beside it", lambda: lists.manifestless(beside), half=True
@@ -65,6 +71,24 @@ def plugin_page(snapshot: Snapshot, seen: ListedPlugin) -> Detail:
     )
 
 
+def file_page(files: Files, plugin: Plugin, relative: str) -> Detail | None:
+    """Only a file that the plugin's own page lists can be opened."""
+    if not plugin.folder or relative not in file_pages(list_files(plugin.folder), "", ""):
+        return None
+    return Detail(
+        file_record(files, plugin.folder, relative, f"{mask(plugin.id)}/{relative}"),
+        crumbs=[Link(lists.plugin_href(plugin), plugin.name)],
+        sources=[source(relative, plugin.folder / relative)],
+    )
+
+
+def enable_command(context: Context, view: ProfilePlugins, plugin: Plugin) -> str:
+    if not view.verdicts[plugin].can_enable:
+        return ""
+    key = ["--", plugin.key] if plugin.key.startswith("-") else [plugin.key]
+    return context.hermes_command(view.profile, "plugins", "enable", *key)
+
+
 def _how_known(manifest: Manifest) -> str:
     if manifest.kind_source == "inferred":
         clue = "having only a dashboard tab" if manifest.kind == "dashboard" else "its code's text"
@@ -75,21 +99,20 @@ def _how_known(manifest: Manifest) -> str:
     return f"the default{unknown}"
 
 
-def _verdicts(seen: ListedPlugin) -> Collection:
+def _verdicts(context: Context, seen: ListedPlugin) -> Collection:
     def record(view: ProfilePlugins) -> Record:
         name, verdict = view.profile.name, view.verdicts[seen.plugin]
-        key = seen.plugin.key
-        command = hermes_command(
-            name, "plugins", "enable", *(["--"] if key.startswith("-") else []), key
-        )
-        command = command if verdict.can_enable else ""
+        command = enable_command(context, view, seen.plugin)
         return Record(
             name,
             name,
             f"Because {verdict.reason}." + (" To switch it on:" if verdict.can_enable else ""),
             body=command,
             format="code",
-            status=lists.STATUSES[verdict.state],
+            status=lists.status_of(verdict),
+            links=[Link(record_href(context, verdict.logged), "The log line")]
+            if verdict.logged
+            else (),
             fields=[
                 Field("state", "State", verdict.state, column=False),
                 Field("reason", "Because", verdict.reason, column=False),
@@ -100,9 +123,9 @@ def _verdicts(seen: ListedPlugin) -> Collection:
     return Collection.of(
         paged(seen.views, record),
         "profiles that see this plugin",
-        description="These are the settings for the next start, not proof of what runs now.",
+        description="From its files, the settings and the log. Its code is read, never run.",
         heading="Profile",
-        notes=[note for view in seen.views for note in view.settings.notes],
+        notes=[note for view in seen.views for note in lists.settings_notes(view)],
     )
 
 
@@ -153,8 +176,8 @@ def _surfaces(seen: ListedPlugin) -> Collection:
     return Collection.of(
         paged(pairs, record),
         "places in platform_toolsets or known_plugin_toolsets that name one of its toolsets",
-        heading="Surface",
-        empty="No surface, such as cli or telegram, names a toolset of it.",
+        heading="Platform",
+        empty="No platform, such as cli or telegram, names a toolset of it.",
     )
 
 
@@ -164,7 +187,9 @@ def _files(plugin: Plugin) -> Collection:
             Count(None, "unavailable -- a plugin installed with pip has no folder of its own"),
             notes=[f"{plugin.path} gives only its name."],
         )
-    return files_collection(plugin.folder, list_files(plugin.folder), "files in its folder")
+    listing = list_files(plugin.folder)
+    pages = file_pages(listing, "plugins", mask(plugin.id))
+    return files_collection(plugin.folder, listing, "files in its folder", pages)
 
 
 def _same_kind(snapshot: Snapshot, plugin: Plugin) -> Collection:

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from hermes.portal.query import Query
 from hermes.portal.readers.plugins.by_profile import (
-    STATES,
     ProfilePlugins,
-    Verdict,
     plugins_of_each,
 )
 from hermes.portal.readers.plugins.folders import Plugin, PluginFolder, SkippedFolder
 from hermes.portal.readers.plugins.journals import Journal, read_decisions, read_feedback
+from hermes.portal.readers.plugins.loading import STATES, Verdict
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable, common_failure
 
@@ -26,15 +25,15 @@ class ListedPlugin(NamedTuple):
 
     @property
     def verdict(self) -> Verdict:
-        """That of the profile in which it fares best."""
+        """That of a profile in which it fails, else of the one in which it does best."""
         verdicts = (view.verdicts[self.plugin] for view in self.views)
-        return min(verdicts, key=lambda verdict: STATES.index(verdict.state))
+        return min(verdicts, key=lambda verdict: (not verdict.fault, STATES.index(verdict.state)))
 
     @property
     def profiles(self) -> list[str]:
         """Where the verdict holds."""
-        state = self.verdict.state
-        return [v.profile.name for v in self.views if v.verdicts[self.plugin].state == state]
+        own, found = self.verdict, ((v.profile.name, v.verdicts[self.plugin]) for v in self.views)
+        return [name for name, each in found if (each.state, each.fault) == (own.state, own.fault)]
 
     @property
     def is_named(self) -> bool:
@@ -62,7 +61,7 @@ class Snapshot:
 
     @cached_property
     def plugins(self) -> Sequence[ListedPlugin]:
-        """What someone installed comes first, then what is on."""
+        """What fails comes first, then what someone installed, then what is on."""
         found: dict[str, ListedPlugin] = {}
         for view in self.views:
             for plugin in view.plugins:
@@ -82,11 +81,9 @@ class Snapshot:
 
     @property
     def skipped_folders(self) -> list[SkippedFolder]:
-        return [
-            skipped
-            for source_folder in self.source_folders
-            for skipped in source_folder.skipped_folders
-        ]
+        listed = {each.folder for view in self.views for each in view.plugins}
+        every = (each for folder in self.source_folders for each in folder.skipped_folders)
+        return [each for each in every if each.path not in listed]
 
     @property
     def sees_bundled(self) -> bool:
@@ -102,6 +99,7 @@ class Snapshot:
     def _is_wanted(self, seen: ListedPlugin) -> bool:
         plugin = seen.plugin
         own = {"kind": plugin.manifest.kind, "source": plugin.source, "state": seen.verdict.state}
+        own["failing"] = "yes" if seen.verdict.fault else "no"
         own["named"] = "yes" if seen.is_named else "no"
         return all(self.query.get(key).casefold() in ("", value) for key, value in own.items())
 
@@ -119,6 +117,11 @@ def _asks_for(view: ProfilePlugins) -> tuple[str, ...]:
     return "", "*", view.profile.name
 
 
-def _order(seen: ListedPlugin) -> tuple[bool, int, str]:
+def _order(seen: ListedPlugin) -> tuple[bool, bool, int, str]:
     plugin = seen.plugin
-    return plugin.source == "bundled", STATES.index(seen.verdict.state), plugin.id.casefold()
+    return (
+        not seen.verdict.fault,
+        plugin.source == "bundled",
+        STATES.index(seen.verdict.state),
+        plugin.id.casefold(),
+    )

@@ -2,15 +2,35 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from hermes.portal.domains.shared.source_files import source_record
 from hermes.portal.model import Collection, Count, Field, Record
 from hermes.portal.paging import paged
 from hermes.portal.readers.folder_files import MAX_FILES, FolderFile, Listing
-from hermes.portal.sources.files import source
+from hermes.portal.sources.files import Files, source
 from hermes.portal.text.mask import mask
+from hermes.portal.text.urls import url
 
 MAX_VALUE = 2000
+
+
+def file_pages(listing: Listing, domain: str, record_id: str, profile: str = "") -> dict[str, str]:
+    """The address of each file's page. One whose name holds a secret has none."""
+    named = (each.relative for each in listing.files if each.size is not None)
+    return {
+        name: url(domain, f"{record_id}/{name}", profile=profile)
+        for name in named
+        if mask(name) == name
+    }
+
+
+def file_record(files: Files, folder: Path, relative: str, record_id: str) -> Record:
+    """A file inside a folder, as text with line numbers."""
+    path = folder / relative
+    record = source_record(files, path, folder, record_id, relative)
+    return replace(record, fields=[Field("path", "File", str(path), copy=True)])
 
 
 def files_collection(

@@ -1,18 +1,21 @@
 """Find Hermes's own code, which holds the bundled plugins, and the plugins installed with pip."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from hermes.portal.readers.config import Config
 from hermes.portal.readers.plugins.folders import Plugin, PluginFolder
 from hermes.portal.readers.plugins.manifests import Manifest
+from hermes.portal.readers.values import as_int
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, entries
-from hermes.portal.sources.home import exists, user_home
+from hermes.portal.sources.home import Profile, exists, user_home
 from hermes.portal.sources.watch import Watch, watched
 
 _SYSTEM_CHECKOUTS = ("/usr/local/lib/hermes-agent", "/opt/hermes")
@@ -22,6 +25,7 @@ _USER_PREFIXES = (
     ".local/pipx/venvs/hermes-agent",
     ".local",
 )
+_CONFIG_OF_0_19 = 33
 _SECTION = "[hermes_agent.plugins]"
 
 
@@ -31,10 +35,11 @@ class Install:
     packages: tuple[Path, ...]  # the site-packages folders of Hermes's environment
 
 
-def find_install(context: Context) -> Install:
-    named = context.env.get("HERMES_BUNDLED_PLUGINS", "").strip()
-    code = context.root / "hermes-agent"
-    if not exists(code / "plugins") and not context.options.demo:
+def find_install(context: Context, root: Profile) -> Install:
+    """The Hermes that runs a home. This machine's says nothing about a copied one."""
+    named = "" if root.other else context.env.get("HERMES_BUNDLED_PLUGINS", "").strip()
+    code = root.path / "hermes-agent"
+    if not exists(code / "plugins") and not context.options.demo and not root.is_copy:
         code = context.shared("hermes code", lambda: _search(context.env)) or code
     bundled = Path(named).absolute() if named else code / "plugins"
     code = bundled.parent
@@ -43,10 +48,23 @@ def find_install(context: Context) -> Install:
     return Install(bundled, (*_site_packages(code / "venv"), *_site_packages(code / ".venv")))
 
 
-def read_packages(context: Context, folder: Path) -> PluginFolder:
+def is_newer(context: Context, install: Install, config: Config) -> bool | None:
+    """Whether the loader is one after 0.19, which knows plugin.json. None when nothing shows it."""
+    with suppress(Unreadable):
+        modules = entries(install.bundled.parent / "hermes_cli")
+        if own := [Path(e) for e in modules if re.fullmatch(r"(agent_)?plugins\w*\.py", e.name)]:
+            return any(context.cached(path, _knows_plugin_json) for path in own)
+    return False if 0 < (as_int(config.get("_config_version")) or 0) <= _CONFIG_OF_0_19 else None
+
+
+def _knows_plugin_json(files: Files, path: Path) -> bool:
+    return b"plugin.json" in files.read_bytes(path)
+
+
+def read_packages(context: Context, folder: Path, home: str = "") -> PluginFolder:
     """The plugins that the packages in a site-packages folder announce."""
-    key = "plugin packages", folder
-    return watched(context, key, lambda watch, _: _scan(context.files, folder, watch))
+    key = "plugin packages", folder, home
+    return watched(context, key, lambda watch, _: _scan(context.files, folder, home, watch))
 
 
 def _search(env: Mapping[str, str]) -> Path | None:
@@ -76,8 +94,8 @@ def _site_packages(prefix: Path) -> list[Path]:
     return list(filter(exists, found))
 
 
-def _scan(files: Files, folder: Path, watch: Watch) -> PluginFolder:
-    source_folder = PluginFolder(folder, "")
+def _scan(files: Files, folder: Path, home: str, watch: Watch) -> PluginFolder:
+    source_folder = PluginFolder(folder, "", home)
     watch(folder)
     try:
         packages = [Path(each) for each in entries(folder) if each.name.endswith(".dist-info")]
@@ -88,7 +106,7 @@ def _scan(files: Files, folder: Path, watch: Watch) -> PluginFolder:
         path = package / "entry_points.txt"
         with suppress(Unreadable):  # most packages have no such file
             source_folder.plugins += [
-                _plugin(name, path) for name in _announced(files.read_text(path))
+                _plugin(name, path, home) for name in _announced(files.read_text(path))
             ]
     return source_folder
 
@@ -102,8 +120,8 @@ def _announced(text: str) -> Iterator[str]:
             yield line.partition("=")[0].strip()
 
 
-def _plugin(name: str, path: Path) -> Plugin:
+def _plugin(name: str, path: Path, home: str) -> Plugin:
     package, _, version = path.parent.stem.partition("-")
     description = f"Installed with pip, in the package {package}."
     manifest = Manifest(name, "standalone", "default", description=description, version=version)
-    return Plugin(manifest, "package", "", name, path)
+    return Plugin(manifest, "package", "", name, path, home=home)

@@ -1,4 +1,4 @@
-"""Read one plugin's manifests. Its code is searched as text, and never imported."""
+"""Read one plugin's manifests."""
 
 import re
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hermes.core import yaml_subset
+from hermes.core.frontmatter import as_written
+from hermes.portal.readers.plugins.code import Code
 from hermes.portal.readers.values import as_flag, as_mapping, as_text, as_texts
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, decode
@@ -14,8 +16,8 @@ MANIFESTS = ("plugin.yaml", "plugin.yml", "plugin.json")
 DASHBOARD_MANIFEST = "dashboard/manifest.json"
 MAX_MANIFEST_BYTES = 500_000
 _KINDS = ("standalone", "backend", "platform", "exclusive", "model-provider")
-_CODE_BYTES, _KIND_CHARACTERS = 200_000, 8192
-_TOOLSET = re.compile(r"""\btoolset\s*=\s*["']([\w.-]{1,64})["']""")
+_PORTABLE_SCHEMA = "agent-plugins"
+_NAME_LINE = re.compile(r"""^name: *["']?([\w.-]+)""", re.M)
 _VARIABLE_NAME = re.compile(r"[^=:\s]+")
 
 
@@ -53,9 +55,9 @@ class Manifest:
     options: tuple[Option, ...] = ()
 
 
-def read_manifest(files: Files, path: Path) -> Manifest:
+def read_manifest(files: Files, path: Path, code: Code) -> Manifest:
     """A plugin.yaml, .yml or .json. Raises `Unreadable`."""
-    fields, code = _fields(files, path), _code(files, path.with_name("__init__.py"))
+    fields = _fields(files, path)
     declared = as_text(fields.get("kind")).strip().lower()
 
     def listed(*keys: str) -> tuple[str, ...]:
@@ -64,18 +66,35 @@ def read_manifest(files: Files, path: Path) -> Manifest:
     needs = _needs(fields.get("optional_env"), False) | _needs(fields.get("requires_env"), True)
     return Manifest(
         as_text(fields.get("name")).strip() or path.parent.name,
-        *_kind(declared, code[:_KIND_CHARACTERS]),
+        *_kind(declared or ("-" if "kind" in fields else ""), code),
         declared,
         as_text(fields.get("description")).strip(),
         as_text(fields.get("version")),
         ", ".join(_names(fields.get("author"))),
         listed("hooks", "provides_hooks"),
         listed("provides_tools"),
-        tuple(dict.fromkeys((*listed("toolsets", "provides_toolsets"), *_TOOLSET.findall(code)))),
+        tuple(dict.fromkeys((*listed("toolsets", "provides_toolsets"), *code.toolsets))),
         listed("pip_dependencies", "python_dependencies", "requires_plugins"),
         tuple(sorted(needs.values(), key=lambda need: not need.required)),
         _options(fields.get("config_schema")),
     )
+
+
+def guessed_manifest(files: Files, folder: Path, path: Path | None, code: Code) -> Manifest:
+    """For a folder whose manifest is missing or broken."""
+    try:
+        named = _NAME_LINE.search(files.read_text(path, MAX_MANIFEST_BYTES)) if path else None
+    except Unreadable:
+        named = None
+    return Manifest(named[1] if named else folder.name, *_kind("", code))
+
+
+def is_portable(files: Files, path: Path) -> bool:
+    """Whether a plugin.json is in the Agent Plugins format, and not some other program's."""
+    try:
+        return _PORTABLE_SCHEMA in as_text(_fields(files, path).get("$schema"))
+    except Unreadable:
+        return False
 
 
 def read_dashboard_manifest(files: Files, path: Path) -> Manifest:
@@ -91,34 +110,28 @@ def read_dashboard_manifest(files: Files, path: Path) -> Manifest:
 
 
 def _fields(files: Files, path: Path) -> dict[Any, Any]:
+    data = files.read_bytes(path, MAX_MANIFEST_BYTES)
     try:
-        if path.suffix == ".json":
-            fields = files.read_json(path, MAX_MANIFEST_BYTES)
-        else:
-            fields = yaml_subset.load(files.read_text(path, MAX_MANIFEST_BYTES))
+        data.decode()
+        text = decode(data)
+        is_json = path.suffix == ".json"
+        fields = files.read_json(path, MAX_MANIFEST_BYTES) if is_json else yaml_subset.load(text)
+    except UnicodeDecodeError:
+        raise Unreadable(path, "it is not saved as UTF-8") from None
     except ValueError as error:
         raise Unreadable(path, f"it is not valid YAML ({error})") from None
-    if fields is not None and not isinstance(fields, dict):
+    if fields and not isinstance(fields, dict):
         raise Unreadable(path, "it is not a mapping of fields")
-    return fields or {}
+    fields = fields or {}
+    return fields | {"version": as_written(text, "version", fields.get("version"))}
 
 
-def _code(files: Files, path: Path) -> str:
-    try:
-        with files.open(path) as file:
-            return decode(file.read(_CODE_BYTES))
-    except (Unreadable, OSError):
-        return ""
-
-
-def _kind(declared: str, code: str) -> tuple[str, str]:
+def _kind(declared: str, code: Code) -> tuple[str, str]:
     if declared:
         return (declared, "declared") if declared in _KINDS else ("standalone", "default")
-    if "MemoryProvider" in code or "register_memory_provider" in code:
+    if "memory.provider" in code.provides:
         return "exclusive", "inferred"
-    if "register_provider" in code and "ProviderProfile" in code:
-        return "model-provider", "inferred"
-    return "standalone", "default"
+    return ("model-provider", "inferred") if code.is_model_provider else ("standalone", "default")
 
 
 def _named(value: object) -> list[tuple[str, dict[Any, Any]]]:
