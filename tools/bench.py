@@ -1,6 +1,6 @@
 """Measure the portal against Hermes's own dashboard, side by side, on Linux.
 
-    python tools/bench.py FOLDER [--rounds N]
+    python tools/bench.py FOLDER [--scale 1|10] [--only prepare|compare|grow]
 
 FOLDER keeps the dashboard and the generated homes (12 GB) for the next run. The report is
 Markdown. Exit 1 when a target is missed. Only the install uses the network.
@@ -19,36 +19,37 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import median
 
-from bench_home import COMMON_WORD, RARE_WORD, build_home
-from bench_servers import Agent, dashboard, portal
+from bench_home import COMMON_WORDS, RARE_WORDS, ROUNDS, build_home
+from bench_servers import LISTS, Agent, dashboard, portal
+from harness import run_portal
 from upstream_check import without_network
 
 PEER = "hermes-agent[web]==0.19.0"
 SCALES = (1, 10)
-LEAST_SECONDS = 5  # behind each median, so that quick views get many rounds
-PAGE_GROWTH, IDLE_SHARE = 3, 0.01
-_LIST = "/sessions.json?collection=conversations&limit=20", "/api/sessions?limit=20"
+PAGE_GROWTH, IDLE_SHARE, SCAN_SECONDS = 3, 0.01, 30
 _CREATE_STORE = (
     "import hermes_state, pathlib, sys; hermes_state.SessionDB(pathlib.Path(sys.argv[1])).close()"
 )
 
 
 def views(facts):
-    """Each view's name, our address, the dashboard's, and the target at each scale."""
-    session, search = facts["normal_session"], "/search.json?domain=sessions&q="
-    messages = f"/sessions/{session}.json?collection=messages&limit=500"
+    """Each view's name, both servers' addresses for each round, and the target at each scale.
+
+    No chat, word or period is asked for twice.
+    """
+
+    def rounds(ours, theirs, values):
+        return [(ours.format(each), theirs.format(each)) for each in values[1 : ROUNDS + 1]]
+
+    search = "/search.json?domain=sessions&q={}", "/api/sessions/search?q={}"
+    messages = "/sessions/{}.json?collection=messages&limit=500", "/api/sessions/{}/messages"
+    usage = "/usage.json?days={}", "/api/analytics/usage?days={}"
     return [
-        ("Session list", *_LIST, (4, 10)),
-        ("A session's messages", messages, f"/api/sessions/{session}/messages", (3, 3)),
-        ("Search, rare word", search + RARE_WORD, f"/api/sessions/search?q={RARE_WORD}", (5, 20)),
-        (
-            "Search, common word",
-            search + COMMON_WORD,
-            f"/api/sessions/search?q={COMMON_WORD}",
-            (8, 25),
-        ),
-        ("Usage, 30 days", "/usage.json?days=30", "/api/analytics/usage?days=30", (30, 50)),
-        ("Usage, all time", "/usage.json", "/api/analytics/usage?days=36500", (30, 50)),
+        ("Session list", [LISTS] * ROUNDS, (5, 12)),
+        ("A transcript not opened before", rounds(*messages, facts["normal_sessions"]), (3, 3)),
+        ("Search, a rare word", rounds(*search, RARE_WORDS), (5, 15)),
+        ("Search, a common word", rounds(*search, COMMON_WORDS), (8, 25)),
+        ("Usage, about 30 days", rounds(*usage, range(22, 99)), (30, 50)),
     ]
 
 
@@ -56,8 +57,12 @@ def pages(facts):
     giant, last = facts["giant_session"], facts["giant_session_messages"] - 50
     domains = "agents cron graph health logs memory plugins sessions skills usage vault"
     return {
-        **{path: path for path in ("/", "/attention", *(f"/{each}" for each in domains.split()))},
-        "A session": f"/sessions/{facts['normal_session']}",
+        **{
+            path: path
+            for path in ("/", "/attention", "/activity", *(f"/{each}" for each in domains.split()))
+        },
+        "A session": f"/sessions/{facts['normal_sessions'][0]}",
+        "A session's calls": f"/sessions/{facts['normal_sessions'][0]}?collection=calls",
         "Last page of 5,000 messages": f"/sessions/{giant}?collection=messages&offset={last}",
         "A day": f"/usage/{giant[:4]}-{giant[4:6]}-{giant[6:8]}",
         "A model": "/usage/gpt-5",
@@ -66,8 +71,8 @@ def pages(facts):
         "A profile": "/agents/default",
         "A skill": "/skills/skill-00007",
         "A note": "/vault/Folder%2007%2FNote%2000507.md",
-        "Search, rare word": f"/search?q={RARE_WORD}",
-        "Search, common word": f"/search?q={COMMON_WORD}",
+        "Search, rare word": f"/search?q={RARE_WORDS[0]}",
+        "Search, common word": f"/search?q={COMMON_WORDS[0]}",
     }
 
 
@@ -101,64 +106,69 @@ def prepare(folder, python, scale):
     return home, copy, json.loads((home / "expected.json").read_text())
 
 
-def compare(report, python, home, copy, facts, column, rounds):
+def compare(report, python, home, copy, facts, column):
+    def row(name, pair, targets, show=ms):
+        ratio, target = pair[1] / pair[0], targets[column]
+        report.row(name, *map(show, pair), f"{ratio:,.1f}", target, holds=ratio >= target)
+
     starts = []
     for _ in range(5):
         with dashboard(python, copy) as theirs:
             pass
         with portal(python, home) as ours:
             starts.append((ours.start_seconds, theirs.start_seconds))
+    row("Launch to the first session list, ms", medians(starts), (4, 3))
     with ExitStack() as stack:
         agents = [stack.enter_context(closing(Agent(each))) for each in (home, copy)]
-        theirs = stack.enter_context(dashboard(python, copy))
-        ours = stack.enter_context(portal(python, home))
-
-        def medians(paths, live):
-            times = [], []
-            enough = time.monotonic() + LEAST_SECONDS
-            while len(times[0]) < rounds or time.monotonic() < enough:
-                for server, agent, path, own in zip(
-                    (ours, theirs), agents, paths, times, strict=True
-                ):
-                    if live:
-                        agent.commit()
-                    own.append(server.seconds(path))
-            return median(times[0]), median(times[1])
-
-        def row(name, first, repeated, live, target, show=ms):
-            ratio = live[1] / live[0]
-            both = [" / ".join(map(show, pair)) if pair else "" for pair in (first, repeated, live)]
-            report.row(name, *both, f"{ratio:,.1f}", target[column], holds=ratio >= target[column])
-
-        for name, *paths, target in views(facts):
-            first = ours.seconds(paths[0]), theirs.seconds(paths[1])
-            ours.rest()
-            theirs.rest()
-            row(f"{name}, ms", first, medians(paths, False), medians(paths, True), target)
-        row("Start to first answer, ms", (), (), [*map(median, zip(*starts, strict=True))], (5, 5))
-        gaps = [
-            [
-                1 / server.per_second(path, agent.commit if live else dict)
-                for server, agent, path in zip((ours, theirs), agents, _LIST, strict=True)
-            ]
-            for live in (False, True)
+        servers = [
+            stack.enter_context(portal(python, home)),
+            stack.enter_context(dashboard(python, copy)),
         ]
-        row("Lists a second, 8 connections", (), *gaps, (5, 10), lambda gap: f"{1 / gap:,.0f}")
-        peaks = ours.peak_bytes(), theirs.peak_bytes()
-        row("Peak memory, MB", (), (), peaks, (2, 2), lambda size: f"{size / 1e6:.0f}")
+
+        def timed(side, path):
+            agents[side].commit()
+            return servers[side].seconds(path)
+
+        for name, rounds, targets in views(facts):
+            for server in servers:
+                server.rest()
+            times = [[timed(side, path) for side, path in enumerate(paths)] for paths in rounds]
+            row(f"{name}, ms", medians(times), targets)
+        peaks = [server.peak_bytes() for server in servers]
+        row("Peak memory, MB", peaks, (2, 2), lambda size: f"{size / 1e6:.0f}")
+        one, many = (servers[0].per_second("/sessions.json", dict, each) for each in (1, 100))
+        cells = f"{one:,.0f} / {many:,.0f}", "", f"{many / one:.2f}", 0.5
+        report.row("Lists a second, 1 / 100 connections", *cells, holds=many >= one / 2)
+
+
+def medians(rounds):
+    return [median(side) for side in zip(*rounds, strict=True)]
 
 
 def is_scanning(server):
+    server.get("/activity.json?since=all&limit=1")
     return json.loads(server.get("/attention.json"))["collections"][0]["values"]["pending"]
 
 
-def grow(report, python, homes, rounds):
+def command_seconds(command, home):
+    began = time.perf_counter()
+    done = run_portal(command, "--hermes-home", home, "--vault", home / "vault")
+    if not done.stdout:
+        raise RuntimeError(f"{command} printed nothing: {done.stderr}")
+    return time.perf_counter() - began
+
+
+def grow(report, python, homes, rounds=9):
     with ExitStack() as stack:
         servers = [stack.enter_context(portal(python, home)) for home, _, _ in homes]
         large, during = servers[-1], []
+        for server in servers:
+            server.rest()
+        began = time.perf_counter()
         while is_scanning(large):
-            during += [large.seconds(_LIST[0]) for _ in range(5)]
+            during += [large.seconds(LISTS[0]) for _ in range(5)]
             time.sleep(1)
+        scan = time.perf_counter() - began
         while is_scanning(servers[0]):
             time.sleep(1)
         report.table("HTML pages", "Page", "First hit, ms", "Warm, ms", "Growth", "At most")
@@ -166,22 +176,25 @@ def grow(report, python, homes, rounds):
         for name in addresses[0]:
             asks = [(server, own[name]) for server, own in zip(servers, addresses, strict=True)]
             times = [[server.seconds(path) for server, path in asks] for _ in range(rounds + 1)]
-            warm = [median(own) for own in zip(*times[1:], strict=True)]
+            warm = medians(times[1:])
             cells = (" / ".join(map(ms, each)) for each in (times[0], warm))
             growth = warm[-1] / warm[0]
             report.row(name, *cells, f"{growth:.1f}", PAGE_GROWTH, holds=growth <= PAGE_GROWTH)
         report.table("The larger home in the background", "Measure", "Figure")
-        after = median(large.seconds(_LIST[0]) for _ in range(rounds))
+        report.row("The first full scan, s", f"{scan:.0f}", holds=scan <= SCAN_SECONDS)
         if during:
-            report.row(
-                "Session list during the secret scan / after, ms",
-                f"{ms(median(during))} / {ms(after)}",
-            )
+            pair = median(during), median(large.seconds(LISTS[0]) for _ in range(rounds))
+            name = "Session list during the scan / after, ms"
+            report.row(name, " / ".join(map(ms, pair)), holds=pair[0] <= 2 * pair[1])
         time.sleep(10)
         used = large.cpu_seconds()
         time.sleep(20)
         idle = (large.cpu_seconds() - used) / 20
         report.row("Share of a core when idle, over 20 s", f"{idle:.2%}", holds=idle < IDLE_SHARE)
+    report.table("Commands", "Command", "Smaller / larger, s", "Growth")
+    for command in ("check", "digest", "doctor"):
+        took = [command_seconds(command, home) for home, _, _ in homes]
+        report.row(command, " / ".join(f"{e:.1f}" for e in took), f"{took[-1] / took[0]:.1f}")
 
 
 def raise_loopback():
@@ -194,7 +207,8 @@ def raise_loopback():
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
-    parser.add_argument("--rounds", type=int, default=9, help="the fewest requests for a median")
+    parser.add_argument("--scale", type=int, choices=SCALES, help="only this home")
+    parser.add_argument("--only", choices=("prepare", "compare", "grow"))
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     folder, report = arguments.folder, Report()
@@ -208,12 +222,15 @@ def main():
         return subprocess.run([*prefix, sys.executable, *sys.argv, "--isolated"]).returncode
     else:
         parser.error("the dashboard is run with no network, and `unshare -n` is not allowed here")
-    homes = [prepare(folder, python, scale) for scale in SCALES]
-    for column, (scale, home) in enumerate(zip(SCALES, homes, strict=True)):
-        headings = "Portal / dashboard", "First hit", "Repeated", "Live", "Times better", "Target"
-        report.table(f"{scale * 100_000:,} messages", *headings)
-        compare(report, python, *home, column, arguments.rounds)
-    grow(report, python, homes, arguments.rounds)
+    scales = [arguments.scale] if arguments.scale else SCALES
+    homes = [prepare(folder, python, scale) for scale in scales]
+    for scale, home in zip(scales, homes, strict=True):
+        if arguments.only in (None, "compare"):
+            headings = "View", "Portal", "Dashboard", "Times better", "Target"
+            report.table(f"{scale * 100_000:,} messages", *headings)
+            compare(report, python, *home, SCALES.index(scale))
+    if arguments.only in (None, "grow"):
+        grow(report, python, homes)
     return 1 if report.missed else 0
 
 

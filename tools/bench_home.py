@@ -13,7 +13,11 @@ from datetime import UTC, datetime
 from itertools import accumulate, product
 from pathlib import Path
 
-RARE_WORD, COMMON_WORD = "quokkazephyr", "the"
+ROUNDS = 15  # each has a chat, a rare word and a common word of its own
+RARE_WORDS = [f"quokka{letter}zephyr" for letter in "abcdefghijklmnopqrstuvwxyz"[: ROUNDS + 1]]
+COMMON_WORDS = (
+    "the and file test error with that from this have will your code line run not".split()
+)  # noqa: SIM905
 DAY = 86_400
 _HISTORY = 90 * DAY
 _ROUTES = (("claude-opus-4", "anthropic"), ("gpt-5", "openai"), ("hermes-4-405b", "local"))
@@ -37,7 +41,7 @@ class Prose(random.Random):
         invented = {"".join(self.choices(syllables, k=self.randint(2, 4))) for _ in range(60_000)}
         words = sorted(invented)
         self.shuffle(words)
-        words[:0] = [COMMON_WORD, "to", "and", "of", "a", "in", "is", "file", "test", "error"]
+        words[:0] = COMMON_WORDS
         odds = list(accumulate(1 / rank for rank in range(1, len(words) + 1)))
         self._all = " ".join(self.choices(words, cum_weights=odds, k=3_000_000))
 
@@ -59,7 +63,7 @@ def build_home(template, home, scale):
         head = f"---\nname: {folder.name}\ndescription: {prose.say(120)}\n---\n"
         _save(folder / "SKILL.md", f"{head}\n# {folder.name}\n\n{prose.say(6000, 0.7)}\n")
     _jobs(home, prose, max(1, round(50 * scale)), now)
-    _log(home, prose, round(125_000 * scale), now)
+    _log(home, prose, round(125_000 * scale), now, facts["normal_sessions"][0])
     _vault(home / "vault", prose, max(1, round(1000 * scale)))
     return facts
 
@@ -100,8 +104,9 @@ def _profile(template, folder, prose, sessions, now):
 
 
 def _history(db, prose, count, now):
-    giant, normal = count * 9 // 10, count - 2
-    set_sizes = {giant: min(5000, count * 50 // 20), normal: 50}
+    giant = count * 9 // 10 + 1
+    normal = [count - 2 - number * (count // 20) for number in range(ROUNDS + 1)]
+    set_sizes = dict.fromkeys(normal, 50) | {giant: min(5000, count * 50 // 20)}
     sizes = [set_sizes.get(number, 2) for number in range(count)]
     odds = [0 if number in set_sizes else prose.lognormvariate(0, 1) for number in range(count)]
     for number in prose.choices(range(count), odds, k=count * 50 - sum(sizes)):
@@ -137,10 +142,10 @@ def _history(db, prose, count, now):
         for place, row in zip(range(size), _turns(prose), strict=False):
             _add(db, "messages", session_id=ids[number], timestamp=began + place * step, **row)
     asked = [row[0] for row in db.execute("SELECT id FROM messages WHERE role = 'user'")]
-    planted = [(f" {RARE_WORD}", each) for each in prose.sample(asked, 7)]
+    planted = [(f" {word}", each) for word in RARE_WORDS for each in prose.sample(asked, 7)]
     db.executemany("UPDATE messages SET content = content || ? WHERE id = ?", planted)
     return {
-        "normal_session": ids[normal],
+        "normal_sessions": [ids[each] for each in normal],
         "giant_session": ids[giant],
         "giant_session_messages": sizes[giant],
     }
@@ -201,13 +206,20 @@ def _jobs(home, prose, count, now):
         _save(path, f"# Cron Job: {job['name']}\n\n## Response\n\n{prose.say(1500, 0.8)}\n")
 
 
-def _log(home, prose, lines, now):
+def _log(home, prose, lines, now, session):
     levels = prose.choices(("INFO", "WARNING", "ERROR"), (94, 5, 1), k=lines)
     (home / "logs").mkdir()
     with Path(home, "logs", "agent.log").open("w", encoding="utf-8") as log:
         for number, level in enumerate(levels):
             at = _when(now - _HISTORY * (1 - number / lines))
             log.write(f"{at:%F %T},000 {level} run_agent: {prose.say(90, 0.6)}\n")
+        for number in range(1, 26):
+            sent = 9000 + 700 * number
+            log.write(
+                f"{_when(now):%F %T},000 INFO [{session}] agent.conversation_loop: API call"
+                f" #{number}: model=gpt-5 provider=openai in={sent} out=200 total={sent + 200}"
+                " latency=1.5s\n"
+            )
 
 
 def _vault(vault, prose, count):

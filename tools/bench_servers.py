@@ -12,50 +12,48 @@ from pathlib import Path
 
 from harness import LOOPBACK, PROJECT
 
+LISTS = "/sessions.json?collection=conversations&limit=20", "/api/sessions?limit=20"
 _TOKEN = "bench"
 _PATIENCE_SECONDS = 300
 
 
 class Agent:
-    """Commits what a turn of Hermes does: a message, the session's totals and its usage row."""
+    """Commits what a new chat does: a session, its usage row and a message."""
 
     def __init__(self, home):
         self._db = sqlite3.connect(home / "state.db", isolation_level=None, timeout=30)
         self._db.execute("PRAGMA synchronous = NORMAL")
-        self._session, now = f"live_{time.time_ns()}", time.time()
-        self._db.execute(
-            "INSERT INTO sessions (id, source, title, model, started_at, estimated_cost_usd)"
-            " VALUES (?, 'cli', ?, 'gpt-5', ?, 0)",
-            (self._session, self._session, now),
-        )
-        usage = "INSERT INTO session_model_usage (session_id, model) VALUES (?, 'gpt-5')"
-        self._db.execute(usage, [self._session])
+        self._remove_own_rows()
 
     def commit(self):
-        values = {"id": self._session, "now": time.time()}
-        more = "input_tokens = input_tokens + 900, estimated_cost_usd = estimated_cost_usd + 0.003"
+        values = {"id": f"live_{time.time_ns()}", "now": time.time()}
         for sql in (
             "BEGIN IMMEDIATE",
+            "INSERT INTO sessions (id, source, title, model, started_at, message_count,"
+            " input_tokens, estimated_cost_usd) VALUES (:id, 'cli', :id, 'gpt-5', :now, 1, 900, .003)",
+            "INSERT INTO session_model_usage (session_id, model, input_tokens, estimated_cost_usd,"
+            " last_seen) VALUES (:id, 'gpt-5', 900, .003, :now)",
             "INSERT INTO messages (session_id, role, content, timestamp)"
-            " VALUES (:id, 'assistant', 'and here is the next reply', :now)",
-            f"UPDATE sessions SET message_count = message_count + 1, {more} WHERE id = :id",
-            f"UPDATE session_model_usage SET {more}, last_seen = :now WHERE session_id = :id",
+            " VALUES (:id, 'user', 'and here is the next question', :now)",
             "COMMIT",
         ):
             self._db.execute(sql, values)
 
+    def _remove_own_rows(self):
+        """So that each run finds the same home."""
+        for table in ("messages", "session_model_usage", "sessions"):
+            column = "id" if table == "sessions" else "session_id"
+            self._db.execute(f"DELETE FROM {table} WHERE {column} GLOB 'live_*'")
+
     def close(self):
-        """Take the session out again, so that the next run finds the same home."""
-        for table in ("messages", "session_model_usage"):
-            self._db.execute(f"DELETE FROM {table} WHERE session_id = ?", [self._session])
-        self._db.execute("DELETE FROM sessions WHERE id = ?", [self._session])
+        self._remove_own_rows()
         self._db.close()
 
 
 class Server:
-    """A server that has answered `/` once. `start_seconds` is how long that took."""
+    """A server that has given its first session list. `start_seconds` is how long that took."""
 
-    def __init__(self, command, home):
+    def __init__(self, command, home, first_list):
         with closing(socket.create_server((LOOPBACK, 0))) as probe:
             self.port = probe.getsockname()[1]
         env = {
@@ -70,16 +68,16 @@ class Server:
         self._link = HTTPConnection(LOOPBACK, self.port, timeout=_PATIENCE_SECONDS)
         began = time.perf_counter()
         self._process = subprocess.Popen(words, cwd=PROJECT, env=env, **quiet)
-        while not self._is_up():
+        while not self._is_up(first_list):
             if self._process.poll() is not None or time.perf_counter() > began + _PATIENCE_SECONDS:
                 self.close()
                 raise RuntimeError(f"{words[0]} did not start")
             time.sleep(0.005)
         self.start_seconds = time.perf_counter() - began
 
-    def _is_up(self):
+    def _is_up(self, path):
         with suppress(ConnectionRefusedError):
-            return bool(self.get("/"))
+            return bool(self.get(path))
         return False
 
     def get(self, path):
@@ -153,9 +151,9 @@ def _body(answer, path):
 def portal(python, home):
     """It runs in the dashboard's environment, so that both pay the same to start Python."""
     command = [python, "-m", "hermes.portal", "--no-state", "--vault", home / "vault"]
-    return closing(Server(command, home))
+    return closing(Server(command, home, LISTS[0]))
 
 
 def dashboard(python, home):
     command = [python.with_name("hermes"), "dashboard", "--no-open", "--skip-build"]
-    return closing(Server(command, home))
+    return closing(Server(command, home, LISTS[1]))

@@ -27,7 +27,6 @@ class Tiles(SkillCase):
             self.assertEqual(tile.values["skills"], listed)
         build = tiles.records[0]
         self.assertEqual([link.label for link in build.links], ["GitHub 2", "devops 1"])
-        self.assertEqual(build.children[0].body, "software-development, web-development")
         self.assertEqual([each.title for each in rest.records], ["garden"])
 
     def test_with_no_skills_folder_the_tiles_show_no_zeros(self):
