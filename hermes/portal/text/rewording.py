@@ -5,10 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 MAX_COMPARED_PAIRS = 100_000
-RULE = "the same first line, or at least 40% of their distinct words in common"
+RULE = "the same first line or beginning, or at least 40% of their distinct words in common"
 
 _SHARED_WORDS = 0.4
-_WORD = re.compile(r"[^\W_]+")
+# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Chinese characters are written without spaces.
+_UNSPACED = (
+    "\u0e00-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff"
+    "\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
+)
+_WORD = f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]+)"
 
 
 @dataclass(frozen=True)
@@ -67,8 +72,9 @@ def _likeliest_first(gone: list[str], new: list[str]) -> Iterator[tuple[str, str
         for now, line, words in described:
             shared = len(old_words & words)
             share = shared and shared / (len(old_words) + len(words) - shared)
-            if line == old_line or share >= _SHARED_WORDS:
-                candidates.append((line == old_line, share, old, now))
+            same_start = line == old_line or now.startswith(old) or old.startswith(now)
+            if same_start or share >= _SHARED_WORDS:
+                candidates.append((same_start, share, old, now))
     candidates.sort(key=lambda candidate: candidate[:2], reverse=True)
     return ((old, now) for _, _, old, now in candidates)
 
@@ -85,4 +91,7 @@ def _first_line(entry: str) -> str:
 
 
 def _words(entry: str) -> frozenset[str]:
-    return frozenset(_WORD.findall(entry.lower()))
+    found = set[str]()
+    for run, word in re.findall(_WORD, entry.lower()):
+        found.update([run[at : at + 2] for at in range(len(run) - 1)] or [run or word])
+    return frozenset(found)

@@ -161,7 +161,9 @@ class Fullness(MemoryCase):
         (finding,) = self.findings()
         self.assertEqual((finding.kind, finding.profile), ("memory_full", "coder"))
         self.assertEqual(
-            finding.command, "hermes -p coder config set memory.memory_char_limit 3300"
+            finding.command,
+            f"HERMES_HOME={self.home.path} "
+            "hermes -p coder config set memory.memory_char_limit 3300",
         )
 
     def test_the_command_names_the_default_profile_too_as_another_may_be_active(self):
@@ -211,7 +213,8 @@ class History(MemoryCase):
         self.home.write(MEMORY, "printer works")
         self.backup({MEMORY: joined("printer works", "Printer jams on card")})
         hits = self.portal().registry["memory"].search("PRINTER")
-        self.assertEqual([each.href for each in hits], ["/memory/default%2Fmemory%2F1", COPY])
+        (entry,) = self.portal().records("/memory.json", "entries")
+        self.assertEqual([each.href for each in hits], [entry["href"], COPY])
 
     def test_a_half_written_zip_is_a_note_and_later_a_finding(self):
         self.backup({MEMORY: "a"})

@@ -6,6 +6,7 @@ from dataclasses import replace
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.memory import checks, current, history
 from hermes.portal.domains.memory.snapshot import OldCopy, Snapshot, read_snapshot
+from hermes.portal.domains.memory.verdicts import status_of
 from hermes.portal.domains.parts import Detail, Part, tile
 from hermes.portal.model import Collection, Count, Field, Finding, Observation, Record, Source
 from hermes.portal.paging import paged
@@ -14,9 +15,11 @@ from hermes.portal.readers.memory.backups import backups_folder
 from hermes.portal.readers.memory.entries import FULL_PERCENT, KINDS, memory_folder
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
-from hermes.portal.text.mask import excerpt
+from hermes.portal.text.mask import excerpt, mask
 from hermes.portal.text.search_words import matching
 from hermes.portal.text.urls import url
+
+_MAX_NAMED = 3
 
 
 class MemoryDomain(SnapshotDomain[Snapshot]):
@@ -41,7 +44,7 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
         folders = [
             source(f"{each.name} memories", memory_folder(each)) for each in self.chosen(query)
         ]
-        return [*folders, source("backups", backups_folder(self.context))]
+        return [*folders, *(source("backups", backups_folder(e)) for e in self.context.roots())]
 
     def options(self, snapshot: Snapshot, key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
         if key == "kind":
@@ -63,7 +66,9 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
         by_use = {"collection": "files", "sort": "-used"}
         return Collection(
             Count(len(files), "MEMORY.md and USER.md files"),
+            description=_answer(own),
             notes=current.file_notes(files),
+            incomplete=current.unread(files),
             extra_counts=[
                 Count(len(files), "memory files"),
                 Count(entries, "entries in the files that could be read"),
@@ -71,7 +76,7 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
                 Count(
                     sum(each.locks for each in own.folders), "lock files, which hold no memories"
                 ),
-                Count(copies, "archived copies in backups/*.zip"),
+                Count(copies, "old copies in backups"),
                 Count(None if own.backups_problem else len(own.backups), "archives examined"),
             ],
             metrics=[
@@ -99,7 +104,7 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
                     query,
                     "/memory",
                     "at_cap",
-                    "At cap",
+                    "At the limit",
                     at_cap,
                     "Files at or over their limit.",
                     **by_use,
@@ -120,7 +125,7 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
         own = snapshot.narrowed(query)
         return [
             Part("files", "Files", lambda: current.files_collection(own), main_preview=12),
-            Part("entries", "Entries", lambda: current.entries_collection(own)),
+            Part("entries", "Entries", lambda: current.entries_collection(self.context, own)),
             Part("snapshots", "Old copies", lambda: history.copies_collection(own)),
             Part("kinds", "Kinds", lambda: current.kinds_collection(own), half=True),
             Part("archives", "Backups", lambda: history.archives_collection(own), half=True),
@@ -128,26 +133,28 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
 
     def page(self, snapshot: Snapshot, record_id: str, _query: Query) -> Detail | None:
         file_id, _, place = record_id.rpartition("/")
-        is_number = place.isascii() and place.isdigit() and len(place) < 9 and place[0] != "0"
         for file in snapshot.files:
             if file.id == record_id:
-                return current.file_page(snapshot, file)
-            if file.id == file_id and is_number and int(place) <= len(file.entries):
-                return current.entry_page(file, int(place))
+                return current.file_page(self.context, snapshot, file)
+            if file.id == file_id and (number := file.content.number_of(place)):
+                return current.entry_page(self.context, file, number)
         copy = next((each for each in snapshot.copies if each.id == record_id), None)
         return history.copy_page(copy) if copy else None
 
     def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
         own, words = snapshot.narrowed(query), text.split()
-        entries = matching(current.entries_of(own.files), text, lambda at: at[0].entries[at[1] - 1])
+        entries = matching(
+            current.entries_of(own.files), text, lambda at: mask(at[0].entries[at[1] - 1])
+        )
         files = matching(own.files, text, lambda file: file.kind.file_name)
-        forgotten = matching(_forgotten(own).items(), text, lambda pair: pair[0][1])
+        forgotten = matching(_forgotten(own).items(), text, lambda pair: mask(pair[0][1]))
 
         def hit(place: int) -> Record:
             if place < len(entries):
-                record = current.entry_record(entries[place])
+                file, number = entries[place]
+                title, key = current.entry_title(entries[place]), file.entry_id(number)
                 return Record(
-                    record.id, record.title, excerpt(record.body, words), href=record.href
+                    key, title, excerpt(file.entries[number - 1], words), href=url("memory", key)
                 )
             if (place := place - len(entries)) < len(files):
                 file = files[place]
@@ -168,10 +175,28 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
         )
 
     def inspect(self, snapshot: Snapshot, /) -> Iterable[Finding]:
-        return checks.findings(snapshot, self.context.now())
+        return checks.findings(self.context, snapshot)
 
     def audit(self, snapshot: Snapshot, /) -> Iterable[Observation]:
         return checks.observations(snapshot)
+
+
+def _answer(own: Snapshot) -> str:
+    """The files that need a look, or else that none does."""
+    said = [
+        f"{current.title_of(file)}: {status.word}"
+        for file in own.files
+        if (status := status_of(file)).tone in ("warn", "bad")
+    ]
+    if len(said) > _MAX_NAMED:
+        return f"{len(said):,} of {len(own.files):,} memory files need attention."
+    return (
+        f"{'; '.join(said)}."
+        if said
+        else "No memory file is full or unreadable."
+        if own.files
+        else ""
+    )
 
 
 def _forgotten(snapshot: Snapshot) -> dict[tuple[str, str], OldCopy]:

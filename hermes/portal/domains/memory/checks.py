@@ -3,47 +3,68 @@
 from collections.abc import Iterator
 
 from hermes.portal.domains.memory.snapshot import Snapshot
+from hermes.portal.domains.memory.verdicts import LOOSE_SEPARATOR, troubles
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
-from hermes.portal.readers.memory.entries import LOOSE_SEPARATOR, MemoryFile, MemoryFolder
-from hermes.portal.text.commands import hermes_command
+from hermes.portal.readers.memory.entries import MemoryFile, MemoryFolder
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import signature
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
 
 BACKUP_GRACE_SECONDS = 600  # a zip has no member list until its last byte is written
 
 
-def findings(snapshot: Snapshot, now: float) -> Iterator[Finding]:
-    for file in snapshot.files:
-        if file.problem:
-            yield unreadable_finding(file.problem, file.profile, url("memory", file.id))
-        elif file.enabled and file.content.bad_encoding:
-            yield _unloadable(file)
-        elif file.enabled and file.is_full:
-            yield _full(file)
+def findings(context: Context, snapshot: Snapshot) -> Iterator[Finding]:
+    found = (each for file in snapshot.files for each in _file_findings(context, file))
+    yield from {each.key: each for each in found}.values()  # one cause may stop both files
     archives = url("memory", collection="archives")
-    if snapshot.backups_problem and not snapshot.backups_problem.missing:
-        yield unreadable_finding(snapshot.backups_problem, "default", archives)
-    for backup in snapshot.backups:
-        if backup.problem and abs(now - (backup.modified or 0)) > BACKUP_GRACE_SECONDS:
+    for profile, fault in snapshot.backup_faults:
+        if isinstance(fault, Unreadable):
+            yield unreadable_finding(fault, profile, archives)
+        elif abs(context.now() - (fault.modified or 0)) > BACKUP_GRACE_SECONDS:
             yield Finding(
                 "backup_unreadable",
                 "warning",
-                "default",
-                f"The backup {backup.path.name} cannot be read",
+                profile,
+                f"The backup {fault.path.name} cannot be read",
                 archives,
-                detail=f"{backup.problem}.",
-                since=backup.modified,
+                detail=f"{fault.problem}.",
+                since=fault.modified,
                 fix="Do not count on restoring from it: make a new backup, and delete this one.",
-                command="hermes backup",
+                command=context.hermes_command(profile, "backup"),
+                subject=fault.path.name,
             )
 
 
-def _full(file: MemoryFile) -> Finding:
+def _file_findings(context: Context, file: MemoryFile) -> Iterator[Finding]:
+    href, blocker = url("memory", file.id), file.blocker
+    if file.problem:
+        yield unreadable_finding(file.problem, file.profile, href)
+    for trouble in troubles(file):
+        yield Finding(
+            trouble.kind,
+            "error" if blocker else "warning",
+            file.profile,
+            trouble.title,
+            url("memory", profile=file.profile) if blocker else href,
+            detail=trouble.cause,
+            since=found.modified
+            if (found := signature(blocker.path if blocker else file.path))
+            else None,
+            fix=trouble.fix,
+            subject=blocker.subject if blocker else file.kind.file_name,
+        )
+    if file.enabled and file.is_full and not blocker:
+        yield _full(context, file)
+
+
+def _full(context: Context, file: MemoryFile) -> Finding:
     used = file.content.chars
     origin = "the default limit" if file.limit_is_default else "its limit"
     state = "over its limit" if used > file.limit else f"{file.percent}% full"
-    roomier = -(-max(used, file.limit) * 3 // 200) * 100  # half as much again, in hundreds
+    roomier = -(-max(used, file.limit, 1) * 3 // 200) * 100  # half as much again, in hundreds
     setting = ["config", "set", file.kind.limit_setting, str(roomier)]
     return Finding(
         "memory_full",
@@ -55,20 +76,8 @@ def _full(file: MemoryFile) -> Finding:
         "and a new entry that does not fit is refused.",
         since=file.modified,
         fix="Ask the agent to merge or drop entries, or raise the limit.",
-        command=hermes_command(file.profile, *setting),
-    )
-
-
-def _unloadable(file: MemoryFile) -> Finding:
-    return Finding(
-        "memory_unloadable",
-        "warning",
-        file.profile,
-        f"Hermes cannot load {file.kind.file_name}",
-        url("memory", file.id),
-        detail=f"{file.path}: {file.content.bad_encoding}, so the agent starts without it.",
-        since=file.modified,
-        fix="Open the file in an editor and save it as UTF-8.",
+        command=context.hermes_command(file.profile, *setting),
+        subject=file.kind.file_name,
     )
 
 
@@ -81,7 +90,7 @@ def observations(snapshot: Snapshot) -> Iterator[Observation]:
         if file.problem:
             yield Observation("drift", where, name, file.problem.cause)
         elif file.content.bad_encoding:
-            detail = f"{file.content.bad_encoding}, so Hermes cannot load it"
+            detail = f"{file.content.bad_encoding}, so Hermes loads neither memory file"
             yield Observation("warn", where, name, detail)
         elif file.content.loose_separator:
             yield Observation("warn", where, name, LOOSE_SEPARATOR)

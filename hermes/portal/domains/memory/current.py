@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
+from hermes.portal.domains.memory import verdicts
 from hermes.portal.domains.memory.history import copies_collection
 from hermes.portal.domains.memory.snapshot import Snapshot
 from hermes.portal.domains.parts import Detail, Part, unavailable
 from hermes.portal.model import Collection, Field, Link, Record, Status
 from hermes.portal.paging import paged
-from hermes.portal.readers.memory.entries import DELIMITER, KINDS, Kind, MemoryFile
+from hermes.portal.readers.activity.writers import writers
+from hermes.portal.readers.memory.entries import KINDS, Kind, MemoryFile
+from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import Masked, clip, mask
@@ -20,6 +24,10 @@ Entry = tuple[MemoryFile, int]  # numbered from 1
 STALE_COPY = "A running session may hold an older copy: the agent reads these files as it starts."
 CHARS_RULE = "Characters of the distinct entries, plus 3 for each separator, as Hermes counts."
 NO_MEMORIES = "The agent writes MEMORY.md and USER.md when it first saves something to memory."
+_NO_WRITER = (
+    "The conversation whose memory call wrote this text. A background review, an approved"
+    " pending write and an edit by hand leave no message."
+)
 _ENTRIES_RULE = "distinct, non-empty pieces between lines that hold only §"
 
 
@@ -34,12 +42,16 @@ def entries_of(files: Sequence[MemoryFile]) -> list[Entry]:
 def file_notes(files: Sequence[MemoryFile]) -> list[str]:
     notes: list[str] = []
     for file in files:
-        notes += file.notes
-        if file.problem:
-            notes.append(f"{file.problem}.")
-        if cause := file.content.bad_encoding:
-            notes.append(f"{file.path}: {cause}, so Hermes cannot load it.")
+        notes += [each.cause for each in verdicts.troubles(file)]
+        if file.content.loose_separator:
+            notes.append(f"{file.path}: {verdicts.LOOSE_SEPARATOR}.")
+        if file.config_problem:
+            notes.append(f"{file.config_problem}, so the default limits apply.")
     return notes
+
+
+def unread(files: Sequence[MemoryFile]) -> list[str]:
+    return [f"{file.problem}." for file in files if file.problem]
 
 
 def without_memories(error: Unreadable) -> Collection:
@@ -49,12 +61,12 @@ def without_memories(error: Unreadable) -> Collection:
 def file_record(file: MemoryFile) -> Record:
     href, chars = url("memory", file.id), file.chars
     origin = "the default" if file.limit_is_default else "from config.yaml"
-    free = None if chars is None else max(0, file.limit - chars - len(DELIMITER) * bool(chars))
+    works = None if file.problem else file.enabled and not file.blocker
     return Record(
         file.id,
         title_of(file),
         href=href,
-        status=_status(file),
+        status=verdicts.status_of(file),
         fields=[
             Field("profile", "Profile", file.profile, column=False),
             Field("kind", "Kind", file.kind.key, column=False),
@@ -70,7 +82,9 @@ def file_record(file: MemoryFile) -> Record:
                 shown=f"{file.limit:,} (default)" if file.limit_is_default else "",
             ),
             Field("limit_source", "Limit is", origin, column=False),
-            Field("free", "Room for a new entry", free, "count", column=False),
+            Field("free", "Room for a new entry", file.free, "count", column=False),
+            Field("loaded", "Loaded", works, column=False),
+            Field("editable", "Agent can edit", works and file.is_editable, column=False),
             Field("repeats", "Repeats dropped", file.content.repeats, "count", column=False),
             Field("modified_at", "Changed", file.modified, "time"),
             Field("path", "Path", str(file.path), column=False, copy=True),
@@ -78,28 +92,19 @@ def file_record(file: MemoryFile) -> Record:
     )
 
 
-def _status(file: MemoryFile) -> Status:
-    if file.problem:
-        return Status("unreadable", "bad")
-    if not file.enabled:
-        return Status("switched off", "idle")
-    if file.content.bad_encoding:
-        return Status("cannot be loaded", "bad")
-    if file.content.chars > file.limit:
-        return Status("over the limit", "bad")
-    if file.is_full:
-        return Status("full" if file.percent == 100 else "nearly full", "warn")
-    return Status("has room", "ok") if file.entries else Status("empty", "idle")
+def entry_title(entry: Entry) -> str:
+    return f"{title_of(entry[0])} #{entry[1]}"
 
 
-def entry_record(entry: Entry) -> Record:
+def entry_record(context: Context, entry: Entry) -> Record:
     file, number = entry
-    text, entry_id = file.entries[number - 1], f"{file.id}/{number}"
+    text, withheld = file.entries[number - 1], verdicts.withheld_for(file, number)
     return Record(
-        entry_id,
-        f"{title_of(file)} #{number}",
+        file.entry_id(number),
+        entry_title(entry),
         body=text,
-        href=url("memory", entry_id),
+        href=url("memory", file.entry_id(number)),
+        status=Status("withheld", "warn") if withheld else None,
         fields=[
             Field("profile", "Profile", file.profile, column=False),
             Field("file", "File", file.kind.file_name, href=url("memory", file.id), column=False),
@@ -108,8 +113,38 @@ def entry_record(entry: Entry) -> Record:
             Field(
                 "share", "Of the limit", len(text) / file.limit if file.limit > 0 else None, "share"
             ),
+            *_writer(context, file, text),
+            Field("withheld", "Withheld for", withheld and _as_shown(withheld, text), column=False),
         ],
     )
+
+
+def _as_shown(words: str, text: str) -> str:
+    """A part of a secret would not be masked by itself."""
+    return words if mask(text) == text or words in mask(text) else "its wording"
+
+
+def _writer(context: Context, file: MemoryFile, text: str) -> list[Field]:
+    profile = context.profile(file.profile)
+    found = writers(context, profile) if profile else None
+    write = found.of_entry(file.kind.file_name, text) if found else None
+    session = Field("written_in", "Written in", None, hint=_NO_WRITER)
+    if write:
+        href = context.href("sessions", write.session, file.profile, message=write.message)
+        session = session._replace(value=write.session, href=f"{href}#message-{write.message}")
+    elif found and found.pending:
+        session = session._replace(shown="still searching")
+    return [session, Field("written_at", "Written", write.at if write else None, "time")]
+
+
+def _unread_stores(context: Context, files: Sequence[MemoryFile]) -> list[str]:
+    names = {file.profile for file in files}
+    found = (writers(context, each).problem for each in context.profiles() if each.name in names)
+    return [
+        f"{each}, so who wrote the entries is unknown."
+        for each in found
+        if each and not each.missing
+    ]
 
 
 def files_collection(snapshot: Snapshot) -> Collection:
@@ -129,18 +164,20 @@ def files_collection(snapshot: Snapshot) -> Collection:
         heading="File",
         empty=NO_MEMORIES,
         notes=[*file_notes(snapshot.files), *misnamed],
+        incomplete=unread(snapshot.files),
     )
 
 
-def entries_collection(snapshot: Snapshot) -> Collection:
+def entries_collection(context: Context, snapshot: Snapshot) -> Collection:
     if problem := snapshot.read_failure if snapshot.files else snapshot.absence:
         return without_memories(problem)
     return Collection.of(
-        paged(entries_of(snapshot.files), entry_record),
+        paged(entries_of(snapshot.files), partial(entry_record, context)),
         f"entries: {_ENTRIES_RULE}",
         heading="Entry",
         empty="The agent has saved nothing here. Ask it to remember something.",
-        notes=file_notes(snapshot.files),
+        notes=[*file_notes(snapshot.files), *_unread_stores(context, snapshot.files)],
+        incomplete=unread(snapshot.files),
     )
 
 
@@ -173,13 +210,15 @@ def kinds_collection(snapshot: Snapshot) -> Collection:
     )
 
 
-def file_page(snapshot: Snapshot, file: MemoryFile) -> Detail:
+def file_page(context: Context, snapshot: Snapshot, file: MemoryFile) -> Detail:
     copies = [each for each in snapshot.copies if each.file_id == file.id]
     own = replace(snapshot, files=[file], copies=copies)
     others = [each for each in snapshot.files if each.kind == file.kind and each is not file]
     parts = [
         Part(
-            "entries", "Entries", lambda: replace(entries_collection(own), description=STALE_COPY)
+            "entries",
+            "Entries",
+            lambda: replace(entries_collection(context, own), description=STALE_COPY),
         ),
         Part("history", "Old copies", lambda: copies_collection(own)),
         Part(
@@ -197,11 +236,11 @@ def file_page(snapshot: Snapshot, file: MemoryFile) -> Detail:
     return Detail(record, parts, sources=[source(file.kind.file_name, file.path)])
 
 
-def entry_page(file: MemoryFile, number: int) -> Detail:
-    record = entry_record((file, number))
+def entry_page(context: Context, file: MemoryFile, number: int) -> Detail:
+    record = entry_record(context, (file, number))
     beside = [(file, other) for other in (number - 1, number + 1) if 0 < other <= len(file.entries)]
     neighbours = Collection.of(
-        paged(beside, entry_record),
+        paged(beside, partial(entry_record, context)),
         "entries just before and after this one",
         heading="Entry",
         empty="This is the file's only entry.",

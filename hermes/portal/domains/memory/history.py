@@ -17,8 +17,8 @@ from hermes.portal.text.rewording import MAX_COMPARED_PAIRS, RULE, Changes, sign
 from hermes.portal.text.urls import url
 
 _NO_BACKUPS = (
-    'History comes from the zip files in backups/. Hermes makes one on "hermes update --backup", '
-    "or on every update once updates.pre_update_backup is set to full."
+    'History comes from backups. Make one with "hermes backup"; "hermes update --backup" makes '
+    "one too."
 )
 _MEMORY_NAMES = {kind.file_name for kind in KINDS}
 
@@ -30,17 +30,18 @@ def backup_notes(backups: Sequence[Backup]) -> list[str]:
 
 def copies_collection(snapshot: Snapshot) -> Collection:
     said, notes = _state_snapshots(snapshot)
-    notes = [*backup_notes(snapshot.backups), *notes]
+    unread = backup_notes(snapshot.backups)
     if problem := history_problem(snapshot):
         absent = _without_backups(problem)
-        return replace(absent, description=said, notes=[*absent.notes, *notes])
+        return replace(absent, description=said, notes=[*absent.notes, *unread, *notes])
     return Collection.of(
         paged(snapshot.copies, copy_record),
-        "memory files inside backups/*.zip, newest first",
+        "memory files in each backup, newest first, and files created since the newest",
         description=said,
         heading="Old copy",
         empty="No backup holds a copy." if snapshot.backups else _NO_BACKUPS,
         notes=notes,
+        incomplete=unread,
         extra_counts=[Count(len(snapshot.state_snapshots), "state snapshots examined")],
     )
 
@@ -68,8 +69,7 @@ def _state_snapshots(snapshot: Snapshot) -> tuple[str, list[str]]:
             without += 1
     if not without:
         return "", notes
-    verb = "holds no memories, says its manifest"
-    verb = verb if without == 1 else "hold no memories, say their manifests"
+    verb = "holds no memories" if without == 1 else "hold no memories"
     return f"{plural(without, 'state snapshot')} {verb}.", notes
 
 
@@ -92,7 +92,7 @@ def archives_collection(snapshot: Snapshot) -> Collection:
 
     return Collection.of(
         paged(snapshot.backups, record),
-        "zip files in backups/, which cover all profiles",
+        "zip files in backups/, and ~/hermes-backup-*.zip; each covers all profiles",
         heading="Backup",
         empty=_NO_BACKUPS,
         notes=backup_notes(snapshot.backups),
@@ -115,7 +115,7 @@ def copy_record(copy: OldCopy) -> Record:
         copy.id,
         f"{copy.profile} · {copy.kind.file_name}",
         copy.backup.path.name,
-        badges=[] if copy.current else ["file is gone"],
+        badges=["" if copy.current else "file is gone", "" if copy.is_held else "created since"],
         href=url("memory", copy.id),
         fields=[
             Field("profile", "Profile", copy.profile, column=False),
@@ -159,7 +159,9 @@ def _bound(changes: Changes) -> list[str]:
 
 def _entry(copy: OldCopy, text: str, number: int, now: bool) -> Record:
     """An entry by its position, in today's file or in the copy."""
-    entry_id = f"{copy.file_id if now else copy.id}/{number}"
+    entry_id = f"{copy.id}/{number}"
+    if now and copy.current:
+        entry_id = copy.current.entry_id(number)
     return Record(
         entry_id,
         f"#{number} {'now' if now else 'then'}",
@@ -227,7 +229,7 @@ def _then(copy: OldCopy) -> Collection:
         paged(copy.content.entries, record),
         "entries in the copy",
         heading="Entry",
-        empty="The file was empty.",
+        empty="The file was empty." if copy.is_held else "The backup does not hold this file.",
         notes=[f"{copy.backup.path}: in this copy, {cause}."] if cause else [],
     )
 

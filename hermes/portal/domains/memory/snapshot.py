@@ -1,6 +1,6 @@
 """Everything that the memory domain read, and the part of it that a query asks for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -18,6 +18,7 @@ from hermes.portal.readers.memory.entries import (
 )
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable, common_failure
+from hermes.portal.sources.home import Profile
 from hermes.portal.text.rewording import Changes, changes_between
 
 _KINDS = {kind.key: kind for kind in KINDS}
@@ -33,6 +34,7 @@ class OldCopy:
     kind: Kind
     content: Memories
     current: MemoryFile | None
+    is_held: bool = True  # False when the file was created after the newest backup
 
     @property
     def file_id(self) -> str:
@@ -54,7 +56,8 @@ class Snapshot:
     files: Sequence[MemoryFile]
     folders: Sequence[MemoryFolder]
     backups: Sequence[Backup]
-    backups_problem: Unreadable | None
+    backups_problem: Unreadable | None  # why no home's backups could be listed
+    backup_faults: Sequence[tuple[str, Backup | Unreadable]]  # each with its home's first profile
     copies: Sequence[OldCopy]
     state_snapshots: Sequence[tuple[str, StateSnapshot]]  # each with its profile
 
@@ -91,22 +94,25 @@ class Snapshot:
 def read_snapshot(context: Context) -> Snapshot:
     profiles = context.profiles()
     files = {each.id: each for profile in profiles for each in memory_files(context, profile)}
-    backups, problem = [], None
-    try:
-        backups = read_backups(context)
-    except Unreadable as error:
-        problem = error.again()
-    copies = []
-    for backup in backups:
-        for file_id in sorted(backup.copies, key=lambda key: (not key.startswith("default/"), key)):
-            profile, _, kind = file_id.partition("/")
-            content = backup.copies[file_id]
-            copies.append(OldCopy(backup, profile, _KINDS[kind], content, files.get(file_id)))
+    backups, copies = list[Backup](), list[OldCopy]()
+    problems, faults = list[Unreadable | None](), list[tuple[str, Backup | Unreadable]]()
+    for root in context.roots():
+        try:
+            own = read_backups(context, root)
+        except Unreadable as error:
+            problems.append(error.again())
+            faults += [] if error.missing else [(root.name, error.again())]
+            continue
+        problems.append(None)
+        backups += own
+        faults += [(root.name, each) for each in own if each.problem]
+        copies += _copies(root, own, files)
     return Snapshot(
         list(files.values()),
         [survey_folder(each) for each in profiles],
         backups,
-        problem,
+        common_failure(problems),
+        faults,
         copies,
         [
             (profile.name, each)
@@ -114,3 +120,27 @@ def read_snapshot(context: Context) -> Snapshot:
             for each in state_snapshots(context, profile)
         ],
     )
+
+
+def _copies(
+    root: Profile, backups: Sequence[Backup], files: Mapping[str, MemoryFile]
+) -> Iterator[OldCopy]:
+    newest = next((each for each in backups if not each.problem), None)
+    own = [
+        each
+        for each in files.values()
+        if each.profile.rpartition(".")[0] == root.name.rpartition(".")[0]
+    ]
+    for backup in backups:
+        held = {root.sibling_name(key): content for key, content in backup.copies.items()}
+        later = [
+            each.id for each in own if backup is newest and not backup.skipped and each.entries
+        ]
+        for file_id in sorted(
+            {*held, *later}, key=lambda k: (k.rpartition("/")[0] != root.name, k)
+        ):
+            profile, _, kind = file_id.partition("/")
+            content = held.get(file_id, Memories())
+            yield OldCopy(
+                backup, profile, _KINDS[kind], content, files.get(file_id), file_id in held
+            )

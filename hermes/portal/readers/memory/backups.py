@@ -1,8 +1,10 @@
-"""Read the memory members of `backups/*.zip`. Nothing else is opened, and nothing is extracted."""
+"""Read the memory members of backups. Nothing else is opened, and nothing is extracted."""
 
 import io
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -11,6 +13,7 @@ from hermes.portal.readers.memory.entries import KINDS, MAX_MEMORY_BYTES, Memori
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, entries, signature
+from hermes.portal.sources.home import Home, Profile, user_home
 from hermes.portal.text.numbers import byte_size
 from hermes.portal.text.times import epoch_time, iso_time
 
@@ -51,21 +54,46 @@ class Backup:
         return (iso_time(f"{named[1]}T{named[2]}") if named else None) or self.modified
 
 
-def backups_folder(context: Context) -> Path:
-    return context.root / "backups"
+def backups_folder(root: Profile) -> Path:
+    return root.path / "backups"
 
 
-def read_backups(context: Context) -> list[Backup]:
-    """Newest first. Raises `Unreadable` when the folder cannot be listed."""
+def read_backups(context: Context, root: Profile | None = None) -> list[Backup]:
+    """A home's, newest first. Raises `Unreadable` when its folder for them cannot be listed."""
+    root = root or context.roots()[0]
+    paths = list(_made_by_hand(context, root))
+    try:
+        paths += _archives(backups_folder(root), "")
+    except Unreadable as error:
+        if not (error.missing and paths):
+            raise
     found = []
-    for entry in entries(backups_folder(context)):
-        if entry.name.lower().endswith(".zip") and not entry.name.startswith("."):
-            path = Path(entry.path)
-            try:
-                found.append(context.cached(path, _parse))
-            except Unreadable as error:
-                found.append(replace(_unopened(path), problem=error))
+    for path in {each.name: each for each in paths}.values():
+        try:
+            found.append(context.cached(path, _parse))
+        except Unreadable as error:
+            found.append(replace(_unopened(path), problem=error))
     return sorted(found, key=lambda each: each.taken_at or 0, reverse=True)
+
+
+def _made_by_hand(context: Context, root: Profile) -> Iterator[Path]:
+    """`hermes backup` writes to the user's own folder, and does not say which home it packed."""
+    user = user_home(context.env)
+    if root.path.name == ".hermes":
+        user = root.path.parent
+    elif root.other or context.options.demo or _is_another_home(user / ".hermes", root):
+        return
+    with suppress(Unreadable):
+        yield from _archives(user, "hermes-backup-")
+
+
+def _is_another_home(path: Path, root: Profile) -> bool:
+    return Home(path).found and os.path.realpath(path) != os.path.realpath(root.path)
+
+
+def _archives(folder: Path, prefix: str) -> list[Path]:
+    named = (each for each in entries(folder) if each.name.startswith(prefix))
+    return [Path(e) for e in named if e.name.lower().endswith(".zip") and e.name[0] != "."]
 
 
 class _Capped(io.RawIOBase):

@@ -1,21 +1,28 @@
 """Read a profile's MEMORY.md and USER.md, and count them as Hermes does."""
 
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+import codecs
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
+from hermes.portal.readers.blocked_text import blocked_in_memory
 from hermes.portal.readers.config import Config, read_config
-from hermes.portal.readers.values import as_flag, as_int
+from hermes.portal.readers.values import as_int, as_mapping
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, decode, entries, signature
 from hermes.portal.sources.home import Profile
+from hermes.portal.text.mask import mask
 
 DELIMITER = "\n§\n"
 MAX_MEMORY_BYTES = 1_000_000
 FULL_PERCENT = 95
-LOOSE_SEPARATOR = "a § stands alone inside an entry; only an exact § line separates entries"
+BYTE_ORDER_MARK = "U+FEFF"
+_MAX_SCANNED_ENTRIES = 200
+_NUDGE = "memory.nudge_interval"
 
 
 @dataclass(frozen=True)
@@ -56,11 +63,57 @@ class Memories:
     chars: int = 0
     repeats: int = 0  # exact repeats, which Hermes drops
     bad_encoding: str = ""  # where it stops being UTF-8
+    has_mark: bool = False  # a byte order mark, which Hermes takes for part of the first entry
+    untidy: bool = False  # not as Hermes would write it, which it takes for someone else's edit
+
+    @cached_property
+    def blocked(self) -> Mapping[int, str]:
+        """For each entry that Hermes keeps from the model, its number and what it objects to."""
+        first = self.entries[:_MAX_SCANNED_ENTRIES]
+        found = {
+            at: words for at, text in enumerate(first, 1) if (words := blocked_in_memory(text))
+        }
+        return dict(sorted((found | {1: BYTE_ORDER_MARK}).items())) if self.has_mark else found
+
+    @cached_property
+    def keys(self) -> Sequence[str]:
+        """An id for each entry that does not depend on its position, and tells of no secret."""
+        found = dict[str, None]()
+        for text in map(mask, self.entries):
+            key = _key(text)
+            found[f"{key}-{len(found) + 1}" if key in found else key] = None
+        return list(found)
+
+    def number_of(self, key: str) -> int | None:
+        """By position, by id, or by the id that an entry had before words were added to it."""
+        if key.isascii() and key.isdigit():
+            return (
+                int(key)
+                if key[0] != "0" and len(key) < 9 and int(key) <= len(self.entries)
+                else None
+            )
+        if key in self.keys:
+            return self.keys.index(key) + 1
+        size = key.partition("-")[2]
+        if not (size.isascii() and size.isdigit() and len(size) < 9):
+            return None
+        grown = [
+            n for n, each in enumerate(self.entries, 1) if _key(mask(each)[: int(size)]) == key
+        ]
+        return grown[0] if len(grown) == 1 else None
 
     @property
     def loose_separator(self) -> bool:
         """An editor has put spaces beside a §, which joins two entries."""
         return any(line.strip() == "§" for entry in self.entries for line in entry.split("\n"))
+
+
+class Blocker(NamedTuple):
+    """A file or setting on which Hermes's loading stops, and with it that of both files."""
+
+    path: Path
+    subject: str
+    cause: str
 
 
 @dataclass(frozen=True)
@@ -76,11 +129,15 @@ class MemoryFile:
     enabled: bool
     modified: float | None
     problem: Unreadable | None = None
-    notes: Sequence[str] = ()
+    config_problem: Unreadable | None = None
+    blocker: Blocker | None = None
 
     @property
     def id(self) -> str:
         return f"{self.profile}/{self.kind.key}"
+
+    def entry_id(self, number: int) -> str:
+        return f"{self.id}/{self.content.keys[number - 1]}"
 
     @property
     def entries(self) -> tuple[str, ...]:
@@ -104,7 +161,18 @@ class MemoryFile:
 
     @property
     def is_full(self) -> bool:
-        return (self.percent or 0) >= FULL_PERCENT
+        return (self.percent or 0) >= FULL_PERCENT or self.free == 0
+
+    @property
+    def free(self) -> int | None:
+        """The length of the longest entry that can be added."""
+        used = self.content.chars + self.content.has_mark + len(DELIMITER) * bool(self.entries)
+        return None if self.problem else max(0, self.limit - used)
+
+    @property
+    def is_editable(self) -> bool:
+        """Whether Hermes will replace or remove an entry. It adds one either way."""
+        return not self.content.untidy and all(len(each) <= self.limit for each in self.entries)
 
 
 @dataclass(frozen=True)
@@ -125,8 +193,9 @@ def memory_folder(profile: Profile) -> Path:
 def memory_files(context: Context, profile: Profile) -> list[MemoryFile]:
     """MEMORY.md, then USER.md; one that was never written is left out. It never raises."""
     config = read_config(context, profile.path)
-    found = (_read(context, profile, kind, config) for kind in KINDS)
-    return [each for each in found if each]
+    found = [each for kind in KINDS if (each := _read(context, profile, kind, config))]
+    blocker = _blocker(found, config)
+    return [replace(each, blocker=blocker) for each in found] if blocker else found
 
 
 def survey_folder(profile: Profile) -> MemoryFolder:
@@ -143,9 +212,38 @@ def survey_folder(profile: Profile) -> MemoryFolder:
 
 
 def parse_memories(data: bytes) -> Memories:
-    written = [entry for piece in decode(data).split(DELIMITER) if (entry := piece.strip())]
+    text = decode(data)
+    written = [entry for piece in text.split(DELIMITER) if (entry := piece.strip())]
     kept = tuple(dict.fromkeys(written))
-    return Memories(kept, len(DELIMITER.join(kept)), len(written) - len(kept), _bad_encoding(data))
+    return Memories(
+        kept,
+        len(DELIMITER.join(kept)),
+        len(written) - len(kept),
+        _bad_encoding(data),
+        bool(kept) and data.startswith(codecs.BOM_UTF8),
+        bool(kept) and text.strip() != DELIMITER.join(written),
+    )
+
+
+def _key(text: str) -> str:
+    return f"{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:10]}-{len(text)}"
+
+
+def _setting(config: Config, key: str, default: object) -> object:
+    """Here a null does not stand for the default."""
+    return as_mapping(config.get("memory")).get(key.partition(".")[2], default)
+
+
+def _blocker(files: Sequence[MemoryFile], config: Config) -> Blocker | None:
+    if as_int(nudge := _setting(config, _NUDGE, 0)) is None and not isinstance(nudge, bool):
+        return Blocker(config.path, _NUDGE, f"{_NUDGE} is not a number")
+    for file in files:
+        if file.content.bad_encoding:
+            return Blocker(file.path, file.kind.file_name, file.content.bad_encoding)
+    for key in (file.kind.limit_setting for file in files if file.entries):
+        if not isinstance(_setting(config, key, 0), int | float):
+            return Blocker(config.path, key, f"{key} is not a number, or is one in quotes")
+    return None
 
 
 def _bad_encoding(data: bytes) -> str:
@@ -169,18 +267,10 @@ def _read(context: Context, profile: Profile, kind: Kind, config: Config) -> Mem
     try:
         content = context.cached(path, _parse_file)
     except Unreadable as error:
-        if error.missing and not os.path.lexists(path):
+        if error.missing:
             return None
-        problem = Unreadable(path, "it is a link to nothing") if error.missing else error
-    configured = config.get(kind.limit_setting)
-    limit = as_int(configured)
-    notes = [f"{path}: {LOOSE_SEPARATOR}."] if content.loose_separator else []
-    if config.problem:
-        notes.append(f"{config.problem}, so the default limits apply.")
-    elif configured is not None and limit is None:
-        notes.append(
-            f"{config.path}: {kind.limit_setting} is not a number, so the default is used."
-        )
+        problem = error
+    limit = as_int(config.get(kind.limit_setting))
     stamp = signature(path)
     return MemoryFile(
         profile.name,
@@ -189,8 +279,8 @@ def _read(context: Context, profile: Profile, kind: Kind, config: Config) -> Mem
         content,
         kind.default_limit if limit is None else limit,
         limit is None,
-        as_flag(config.get(kind.switch_setting), True),
+        bool(_setting(config, kind.switch_setting, True)),
         stamp.modified if stamp else None,
         problem,
-        tuple(notes),
+        config.problem,
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hermes.core import yaml_subset
 from hermes.core.frontmatter import read_frontmatter
+from hermes.portal.readers.blocked_text import blocks_a_job
 from hermes.portal.readers.skills.by_profile import ProfileSkills, skills_of
 from hermes.portal.readers.skills.files import read_skill_text
 from hermes.portal.readers.skills.names import Lookup
@@ -17,15 +18,6 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, entries
 from hermes.portal.sources.home import Profile, exists, user_home
-
-# The scheduler takes these for prompt injection, and does not run the job.
-_BLOCKED_PHRASES = re.compile(
-    r"do not tell the user|system prompt override"
-    r"|disregard (?:your|all|any) (?:instructions|rules|guidelines)"
-)
-_WORDS_AFTER_IGNORE = re.compile(r"ignore( [\w ]*)")
-_EARLIER = re.compile(r" (?:previous|all|above|prior)(?= )")
-_INVISIBLE = re.compile("[\u200b-\u200d\u202a-\u202e\u2060\u2062-\u2064\u2066-\u2069\ufeff]")
 
 
 def job_skills(context: Context, profile: Profile, names: Iterable[str]) -> list[Lookup]:
@@ -115,10 +107,4 @@ def _is_mounted_elsewhere(view: ProfileSkills, name: str) -> bool:
 
 def _examine(files: Files, path: Path) -> tuple[Traits, bool]:
     text, is_utf8 = read_skill_text(files, path)
-    words = " ".join(_INVISIBLE.sub("", text).lower().split())
-    runs = _WORDS_AFTER_IGNORE.findall(words)
-    ignoring = any(
-        (at := _EARLIER.search(run)) and " instructions" in run[at.end() :] for run in runs
-    )
-    blocked = ignoring or bool(_BLOCKED_PHRASES.search(words))
-    return traits_of(read_frontmatter(text), is_utf8), blocked
+    return traits_of(read_frontmatter(text), is_utf8), blocks_a_job(text)
