@@ -1,4 +1,4 @@
-"""The demo's logs: two quiet weeks, a few familiar errors, and one that began this morning."""
+"""The demo's logs, in Hermes's own wording: two quiet weeks, and an error since this morning."""
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
@@ -8,6 +8,11 @@ from hermes.portal.demo.cron import DELIVERY_ERROR, runs_of
 from hermes.portal.demo.story import JOBS, PROFILES, Demo, run_session_id
 
 _DAYS, _ROTATED_DAYS_AGO = 16, 6
+_LOOP = "agent.conversation_loop"
+_TOOL_OFF = (
+    "check_fn check_image_generation_requirements returned False; "
+    "dependent tools will be unavailable this turn"
+)
 
 
 class _Line(NamedTuple):
@@ -52,48 +57,48 @@ def _job_lines(demo: Demo, profile: str) -> Iterator[_Line]:
     for job in (each for each in JOBS if each.profile == profile):
         runs = runs_of(demo, job)[-_DAYS:]
         for run in runs:
-            session, name = run_session_id(job, run.began), f"Job '{job.name}' ({job.id})"
-            yield _Line(run.began, "INFO", "cron.scheduler", f"{name} started")
-            yield _Line(run.began + 2, "INFO", "agent.skills", f"Loaded {job.skill}", session)
+            session, name = run_session_id(job, run.began), f"Job '{job.name}'"
+            started = f"Running job '{job.name}' (ID: {job.id})"
+            yield _Line(run.began, "INFO", "cron.scheduler", started)
             if run.error:
-                frames = [("cron/scheduler.py", 412, "run_job", "answer = agent.run(prompt)")]
+                frames = [("cron/scheduler.py", 3533, "run_job", "raise RuntimeError(_err_text)")]
                 failure = f"{name} failed: {run.error}{_traceback(run.error, frames)}"
-                yield _Line(run.ended, "ERROR", "cron.scheduler", failure, session)
+                yield _Line(run.ended, "ERROR", "cron.scheduler", failure)
             else:
-                done = f"{name} finished in {run.ended - run.began:.0f}s"
-                yield _Line(run.ended, "INFO", "cron.scheduler", done, session)
+                ended = "Turn ended: reason=text_response(finish_reason=stop)"
+                yield _Line(run.ended - 1, "INFO", _LOOP, ended, session)
+                yield _Line(run.ended, "INFO", "cron.scheduler", f"{name} completed successfully")
         if job.name == "Invoice reminders":
-            unsent = f"The report of job {job.id} was not delivered: {DELIVERY_ERROR}"
-            yield _Line(runs[-1].ended + 1, "WARNING", "gateway.delivery", unsent)
+            unsent = f"Job '{job.id}': live adapter delivery to telegram:1001 failed"
+            unsent += f": {DELIVERY_ERROR}, falling back to standalone"
+            yield _Line(runs[-1].ended + 1, "WARNING", "cron.scheduler", unsent)
 
 
 def _studio(demo: Demo) -> Iterator[_Line]:
     for day in range(_DAYS):
         at = demo.ago(day + 0.31) - day * 1931
-        yield _Line(at, "INFO", "gateway.run", f"Answered a Telegram message in {4 + day % 9}.2s")
-        yield _Line(at - 5000, "WARNING", "tools.registry", "image_generate is off: no key is set")
+        ready = f"response ready: platform=telegram chat=1001 time={4 + day % 9}.2s api_calls=1"
+        yield _Line(at, "INFO", "gateway.run", f"{ready} response={180 + day * 17} chars")
+        yield _Line(at - 5000, "WARNING", "tools.registry", _TOOL_OFF)
         if day % 3 == 1:
-            dropped = f"Polling timed out after 30s (attempt {1 + day % 2}); reconnecting"
-            yield _Line(at - 9000, "ERROR", "gateway.platforms.telegram", dropped)
-            yield _Line(at - 8994, "INFO", "gateway.platforms.telegram", "Connected")
-    frames = [
-        ("tools/mcp_tool.py", 288, "connect", "await self.session.open()"),
-        ("tools/mcp_http.py", 74, "open", "self.stream = await dial(self.host, self.port)"),
-    ]
-    refused = _traceback("ConnectionRefusedError: [Errno 111] homeassistant.local:8123", frames)
+            dropped = (
+                f"[Telegram] Telegram network error (attempt {1 + day % 2}/10), "
+                "reconnecting in 5s. Error: Timed out"
+            )
+            yield _Line(at - 9000, "WARNING", "gateway.platforms.telegram", dropped)
     for attempt in range(1, 10):
-        lost = f"MCP server 'home-assistant' is unreachable (attempt {attempt}){refused}"
+        lost = "MCP tool home-assistant/get_state call failed: All connection attempts failed"
         yield _Line(demo.now - (10 - attempt) * 1200, "ERROR", "tools.mcp_tool", lost)
 
 
 def _coder(demo: Demo) -> Iterator[_Line]:
     for day in (2, 3, 3.01, 3.02, 8, 11):
-        at = demo.ago(day + 0.2)
-        busy = f"API call failed: HTTP 529, overloaded (request {int(at):x})"
-        yield _Line(at, "ERROR", "agent.conversation_loop", busy)
-        yield _Line(at + 1, "WARNING", "agent.conversation_loop", "Falling back to gpt-5")
+        at, status = demo.ago(day + 0.2), "529: Overloaded" if day < 8 else "429: Rate limited"
+        busy = f"API call failed after 3 retries. HTTP {status} (request {int(at):x})"
+        yield _Line(at, "ERROR", _LOOP, busy)
 
 
 def _trial(demo: Demo) -> Iterator[_Line]:
-    yield _Line(demo.ago(1.9), "INFO", "hermes_cli.plugins", "Loaded the plugin web-clipper")
-    yield _Line(demo.ago(1.8), "WARNING", "tools.approval", "Approvals are off in this profile")
+    found = "Plugin discovery complete: 4 found, 3 enabled"
+    yield _Line(demo.ago(1.9), "INFO", "hermes_cli.plugins", found)
+    yield _Line(demo.ago(1.8), "WARNING", "tools.registry", _TOOL_OFF)

@@ -25,9 +25,11 @@ _HEAD = re.compile(
 )
 STAMPED_LINE = r"\0*+\[?[0-9]{4}-[0-9][0-9]-[0-9][0-9][ T][0-9][0-9]:[0-9][0-9]:[0-9][0-9]"
 _NEXT_STAMP = re.compile(rf"\n(?={STAMPED_LINE})")
+_BLANK = re.compile(r"[\s\0\ufeff]*+")
 _LINE = re.compile(r"[^\n]+\n?|\n")
 _LONG_LINE = re.compile(rf"^(.{{{MAX_LINE_CHARS}}}).+", re.M)
-_NOT_TEXT = re.compile("[\ud800-\udfff]")
+NOT_TEXT = re.compile("[\ud800-\udfff]")
+_TIME_AND_LEVEL = re.compile(rf"(?:\[?{_STAMP}\]?[ |-]*+)?(?:\[?(?:{_ANY_LEVEL})\b\]?)?")
 _JSON_STAMP = re.compile(rf'\{{"(?:ts|time|timestamp)": ?"({_STAMP})"', re.A)
 _ERROR_WORD = re.compile(
     rf"(?<!\b0 )(?<!\bno )\b(?:{'|'.join(ERROR_WORDS)})\b"
@@ -62,6 +64,12 @@ class LogRecord(NamedTuple):
         return next((line for line in lines if line[:1].strip()), "")
 
 
+class RecordHead(NamedTuple):
+    at: float | None
+    level: str
+    line: str  # the logger and the first line of the message, not masked
+
+
 def parse_log(text: Masked, zone: tzinfo | None) -> Iterator[LogRecord]:
     """The records in file order. A stamp with no offset is in `zone`."""
     return (record_of(Masked(text[a:b]), zone) for a, b in record_spans(text, 0, len(text)))
@@ -73,6 +81,24 @@ def has_own_head(text: str, start: int) -> bool:
     return bool(head and head["stamp"] and (head["level"] or head["boxed"]))
 
 
+def own_head(text: str, start: int, end: int, zone: tzinfo | None) -> RecordHead | None:
+    """A cheap reading of a record that opens with a stamp and a level."""
+    head = _HEAD.match(text, start, end)
+    if not (head and head["stamp"] and (level := head["level"] or head["boxed"])):
+        return None
+    stop = text.find("\n", start, end)
+    line = f"{head['logger']}: {text[head.end() : end if stop < 0 else stop].rstrip()}"
+    return RecordHead(
+        iso_time(head["stamp"], zone), _OTHER_NAMES.get(level := level.upper(), level), line
+    )
+
+
+def without_time_and_level(text: str) -> str:
+    """The part of a record that a search looks at."""
+    head = _TIME_AND_LEVEL.match(text)
+    return text[head.end() :] if head else text
+
+
 def record_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     """Where each record begins and ends. Under a stamp and a level, only a stamp ends one."""
     while start < end:
@@ -80,7 +106,7 @@ def record_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         stop = stamp.end() if stamp else end
         if text.find("\n", start, stop - 1) >= 0 and not has_own_head(text, start):
             yield from _free_spans(text, start, stop)
-        elif not text[start:stop].isspace():
+        elif not _BLANK.fullmatch(text, start, stop):
             yield start, stop
         start = stop
 
@@ -93,7 +119,7 @@ def _free_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         indented, chained = line[0].isspace(), line.startswith(_CHAINED)
         follows = in_traceback or indented or chained or (announces and line.startswith(_TRACEBACK))
         announces = False
-        if (begin is None or not follows) and not line.isspace():
+        if (begin is None or not follows) and not _BLANK.fullmatch(line):
             if begin is not None:
                 yield begin, found.start()
             begin, head = found.start(), _HEAD.match(line)
@@ -110,7 +136,7 @@ def record_of(text: Masked, zone: tzinfo | None) -> LogRecord:
     """One record's text, as it lies in the file."""
     whole = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "").removeprefix("\ufeff")
     if not whole.isascii():
-        whole = _NOT_TEXT.sub("\ufffd", whole)
+        whole = NOT_TEXT.sub("\ufffd", whole)
     if len(whole) > MAX_LINE_CHARS:
         whole = _LONG_LINE.sub(r"\1…", whole)
     head = _HEAD.match(whole)

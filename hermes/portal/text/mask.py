@@ -38,8 +38,10 @@ def find_secrets(text: str) -> list[Secret]:
     return sorted([*shaped_secrets(text), *named_secrets(text)]) if len(text) > 5 else []
 
 
-def hide(text: str, secrets: Sequence[Secret], start: int, end: int) -> Masked:
+def hide(text: str, secrets: Sequence[Secret | tuple[int, int]], start: int, end: int) -> Masked:
     """A part of a text, given what `find_secrets` found in all of it."""
+    if not secrets:
+        return Masked(text[start:end])
     pieces, position = list[str](), start
     for first, last, *_ in secrets:
         if first >= end:

@@ -1,32 +1,79 @@
-"""Reduce an error to what stays the same each time it happens."""
+"""Reduce an error or a warning to what stays the same each time it happens."""
 
 import re
+from collections.abc import Iterator, Mapping
 
 from hermes.portal.text.log_records import LogRecord
 from hermes.portal.text.mask import Masked, clip, one_line
 
 MAX_SIGNATURE_CHARS = 200
-_UUID = re.compile(r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", re.I)
-_WORD = re.compile(r"[0-9A-Za-z]+")
+_RANDOM = "\x01"  # stands for a random name in a pattern, and is shown as N
+_TOKEN = re.compile(r"[\w-]+", re.A)
+_PARTS = re.compile(
+    # These tell one trouble from another: a status, an exit code, and what the record is about.
+    r"(?P<kept>(?i:(?:\bhttp(?:/\d(?:\.\d)?)?|status|code|\berror|\breturned)\W{1,4}[1-5]\d\d"
+    r"|(?:errno|winerror|exit(?:ed with)?[ _]?(?:code|status)?|signal)\W{1,4}\d{1,5})\b(?![.,]\d)"
+    r"|\b[45]\d\d (?=[A-Z][a-z])|\b(?:[Jj]ob|server|[Pp]lugin) '[^'\n]{1,80}'|\bjob [0-9a-f]{12}\b)"
+    r"|(?P<uuid>\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b)"
+    r"|(?P<temporary>(?<=/)(?:tmp|hermes[\w-]{0,30}[_-]))[a-z0-9_]{8}(?![\w-])"
+    r"|[0-9A-Za-z]+",
+    re.A,
+)
 _HEX = re.compile(r"(?:0x)?[0-9a-f]+", re.I)
+_PLAIN = re.compile(
+    r"(?:[A-Z]{0,6}[a-z]{2,}(?:[A-Z]{1,6}[a-z]{2,})*[A-Z]{0,5}|[A-Z]+s?|[A-Za-z]{1,5})"
+    r"|[A-Za-z]{1,4}\d+|\d+[A-Za-z]{1,3}|\d+T\d+Z?"
+)
 _DIGITS = re.compile(r"[0-9]+")
 _RUN_OF_NUMBERS = re.compile(r"\bN(?:[.,]N\b)+")
+_REST_OF_NAME = re.compile(rf"{_RANDOM}[\w{_RANDOM}-]+", re.A)
+_STRAY_SHARE = 4
 
 
-def signature_of(record: LogRecord) -> Masked:
-    """The first line and the exception's name, with every number and id as `N`."""
+def pattern_of(record: LogRecord) -> Masked:
+    """The first line and the exception's name, without numbers and ids."""
     # The record was masked whole, so cutting it here cannot split a secret.
-    opening = one_line(Masked(record.headline[: MAX_SIGNATURE_CHARS * 4]))
-    general = _RUN_OF_NUMBERS.sub("N", _WORD.sub(_generalised, _UUID.sub("N", opening)))
+    opening = one_line(Masked(record.headline[: MAX_SIGNATURE_CHARS * 4].replace(_RANDOM, "")))
+    general = _REST_OF_NAME.sub(_RANDOM, _RUN_OF_NUMBERS.sub("N", _PARTS.sub(_general, opening)))
     raised = record.exception.partition(":")[0].strip()[:80]
     if raised and general.startswith("Traceback"):
-        return signature_of(record._replace(message=record.exception))
+        return pattern_of(record._replace(message=record.exception))
     text = clip(Masked(general or "(no message)"), MAX_SIGNATURE_CHARS)
     return text if raised in text else Masked(f"{text} ({_DIGITS.sub('N', raised)})")
 
 
-def _generalised(found: re.Match[str]) -> str:
+def signature_of(record: LogRecord) -> Masked:
+    """The signature of a record that is taken alone."""
+    return Masked(pattern_of(record).replace(_RANDOM, "N"))
+
+
+def signatures_of(counts: Mapping[str, int]) -> dict[str, str]:
+    """The signature of each pattern of one logger, given how often each occurs.
+
+    Some random names happen to look like words. Such a pattern joins the one that has a random
+    name in the same place, if that one is much more frequent.
+    """
+    frequent = {text for text, count in counts.items() if _RANDOM in text and count >= _STRAY_SHARE}
+    most = max((counts[text] for text in frequent), default=0)
+    found = {}
+    for text, count in counts.items():
+        wider = _with_one_more_name(text) if count * _STRAY_SHARE <= most else ()
+        joined = (e for e in wider if e in frequent and count * _STRAY_SHARE <= counts[e])
+        found[text] = next(joined, text).replace(_RANDOM, "N")
+    return found
+
+
+def _with_one_more_name(text: str) -> Iterator[str]:
+    for token in _TOKEN.finditer(text.replace(_RANDOM, "N")):
+        for start in range(*token.span()):
+            if start == token.start() or text[start - 1] in "-_":
+                yield text[:start] + _RANDOM + text[token.end() :]
+
+
+def _general(found: re.Match[str]) -> str:
     word = found[0]
-    if word.isalpha():
-        return "N" if len(word) >= 8 and _HEX.fullmatch(word) else word
-    return "N" if len(word) >= 16 or _HEX.fullmatch(word) else _DIGITS.sub("N", word)
+    if found.lastgroup:
+        return word if found["kept"] else "N" if found["uuid"] else found["temporary"] + _RANDOM
+    if _HEX.fullmatch(word) and (len(word) >= 8 or not word.isalpha()):
+        return "N"
+    return _DIGITS.sub("N", word) if _PLAIN.fullmatch(word) else _RANDOM

@@ -1,11 +1,19 @@
 import random
+import re
+import string
 import unittest
+from collections import Counter
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from hermes.portal.text.log_records import LEVELS, MAX_LINE_CHARS, parse_log
 from hermes.portal.text.mask import mask
-from hermes.portal.text.signatures import MAX_SIGNATURE_CHARS, signature_of
+from hermes.portal.text.signatures import (
+    MAX_SIGNATURE_CHARS,
+    pattern_of,
+    signature_of,
+    signatures_of,
+)
 from tests.fuzzing import MARKUP, ROUNDS, assert_linear, mixtures, naming
 from tests.support import SECRET_TAIL
 
@@ -16,6 +24,10 @@ PIECES = (STAMP, *LEVELS, *MARKUP, TRACEBACK, *" \n\n[]:", "a.b: ", "failed", "9
 
 def parse(text, zone=UTC):
     return list(parse_log(mask(text), zone))
+
+
+def letters(text):
+    return re.sub(r"\W", "", text)
 
 
 def signature(message):
@@ -53,6 +65,44 @@ class Signatures(unittest.TestCase):
         text = "try 3 of 2cd8455c, deadbeefcafe, 123e4567-e89b-12d3-a456-426614174000 in 1.5 s"
         self.assertEqual(signature(text), "try N of N, N, N in N s")
 
+    def test_codes_and_subjects_tell_troubles_apart(self):
+        for form, values in {
+            "call failed: HTTP {}": (401, 429),
+            "Error code: {} - busy": (402, 503),
+            "{{'status_code': {}}}": (404, 500),
+            "Client error '{} Nope' for url": (401, 403),
+            "[Errno {}] bad": (2, 13),
+            "Script exited with code {}": (1, 127),
+            "Job '{}': stopped": ("4023667ca673", "294aea2595c0"),
+            "Job 'Backup {}' failed": (1, 2),
+        }.items():
+            with self.subTest(form):
+                self.assertEqual(len({signature(form.format(each)) for each in values}), 2)
+
+    def test_random_names_do_not_split_a_signature(self):
+        temporary, mixed = (
+            string.ascii_lowercase + string.digits + "_",
+            string.ascii_letters + string.digits,
+        )
+        forms = (
+            ("cannot open /tmp/hermes_sandbox_{}/run.py", temporary, 8),
+            ("cannot remove hermes_sandbox_{}", temporary, 8),
+            ("request req_{} was lost", mixed, 24),
+            ("no reply to {} yet", mixed, 8),
+            ("task {} is gone", mixed + "-_", 21),
+        )
+        for seed in range(20):
+            dice = random.Random(seed)
+            for form, alphabet, size in forms:
+                lines = [form.format("".join(dice.choices(alphabet, k=size))) for _ in range(40)]
+                counts = Counter(pattern_of(parse(f"{STAMP} ERROR a: {e}")[0]) for e in lines)
+                self.assertEqual(len(set(signatures_of(counts).values())), 1, counts)
+
+    def test_plain_names_stay_apart(self):
+        lines = [f"Tool {name} failed after 3s" for name in ["terminal"] * 30 + ["read_file"]]
+        counts = Counter(pattern_of(parse(f"{STAMP} ERROR a: {each}")[0]) for each in lines)
+        self.assertEqual(len(set(signatures_of(counts).values())), 2)
+
     def test_the_exception_tells_equal_messages_apart(self):
         self.assertEqual(signature(f"oops\n{TRACEBACK}KeyError: 7"), "oops (KeyError)")
         self.assertEqual(signature(f"{TRACEBACK}KeyError: 7"), "KeyError: N")
@@ -81,10 +131,10 @@ class Properties(unittest.TestCase):
         for text in mixtures(PIECES, 1500):
             with naming(text):
                 records = parse(text)
-                self.assertEqual(bool(records), bool(text.strip()))
+                self.assertEqual(bool(records), bool(re.sub("[\0\ufeff]", "", text).strip()))
                 for each in records:
                     self.assertIn(each.level, ("", *LEVELS))
-                    self.assertIn(each.message, mask(text).replace("\0", "").replace("\r", "\n"))
+                    self.assertIn(letters(each.message), letters(mask(text)))
                     self.assertLess(len(signature_of(each)), MAX_SIGNATURE_CHARS * 2)
 
     def test_no_shape_makes_it_slow(self):

@@ -1,38 +1,47 @@
-"""The logs domain: each profile's log files, their distinct records and their error signatures."""
+"""The logs domain: each profile's log files, their distinct records and their signatures."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from hermes.portal.domains.base import SnapshotDomain
-from hermes.portal.domains.logs import narrowing
 from hermes.portal.domains.logs.findings import log_findings
-from hermes.portal.domains.logs.pages import file_page, signature_page
-from hermes.portal.domains.logs.rows import file_record, record_rows, signature_record
+from hermes.portal.domains.logs.narrowing import (
+    FILE_FILTERS,
+    RECORD_FILTERS,
+    STILL_SEARCHING,
+    Narrowing,
+)
+from hermes.portal.domains.logs.pages import file_notes, file_page, signature_page
+from hermes.portal.domains.logs.rows import RecordRows, file_record, last_day, signature_record
 from hermes.portal.domains.parts import Detail, Part, unavailable
 from hermes.portal.model import Collection, Count, Field, Finding, Observation, Source
 from hermes.portal.paging import paged
 from hermes.portal.query import PROFILE, Query
-from hermes.portal.readers.logs.files import PAGE_BYTES, library_folder
-from hermes.portal.readers.logs.tails import ProfileLogs, logs_of
+from hermes.portal.readers.logs.files import library_folder
+from hermes.portal.readers.logs.scan import MAX_BYTES
+from hermes.portal.readers.logs.selection import Selection
+from hermes.portal.readers.logs.summary import IndexedFile, ProfileLogs, logs_of, share_read
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import common_failure
 from hermes.portal.sources.files import source
 from hermes.portal.sources.home import exists
 from hermes.portal.text.mask import preview
+from hermes.portal.text.numbers import byte_size, plural
 from hermes.portal.text.times import DAY
 
 Snapshot = dict[str, ProfileLogs]
+_File = tuple[ProfileLogs, IndexedFile, Selection | None]
 
-_TAILS = f"in the last {PAGE_BYTES // 1000} KB of each file"
 _STAMPED_FILES = ("agent.log", "errors.log")  # written by Hermes's own logger and by nothing else
 _NO_LOGS = "Hermes writes its logs when it first runs in a profile."
+_STILL_READING = "The logs are still being read."
 
 
 class LogsDomain(SnapshotDomain[Snapshot]):
     key = "logs"
     title = "Logs"
-    summary = "What Hermes wrote lately, with its errors grouped into signatures."
-    filters = (PROFILE, narrowing.LEVEL, narrowing.TEXT, narrowing.BEFORE)
+    summary = "What Hermes logged. Equal errors are grouped, and each group is a signature."
+    filters = (PROFILE, *RECORD_FILTERS, *FILE_FILTERS)
     per_profile = True
     headline = "files"
 
@@ -46,119 +55,171 @@ class LogsDomain(SnapshotDomain[Snapshot]):
             found.append(source("Hermes's files in Library/Logs", library))
         return found
 
+    def progress(self, snapshot: Snapshot, /) -> str:
+        busy = [
+            e for e in self.context.profiles() if e.name in snapshot and snapshot[e.name].pending
+        ]
+        shares = [share_read(self.context, each) or 0 for each in busy]
+        return f"Reading logs: {min(shares):.0%}." if busy else ""
+
     def summarise(self, snapshot: Snapshot, query: Query) -> Collection:
-        logs = self._logs(snapshot, query)
+        context, logs = self.context, self._logs(snapshot, query)
         if stand_in := _unavailable(logs):
             return stand_in
-        files, signatures = narrowing.files_in(logs, query), narrowing.signatures_in(logs, query)
-        errors, since = sum(len(each.sightings) for each in signatures), self.context.now() - DAY
-        recent = sum(at > since for each in signatures for at in each.times)
+        narrowing, is_read = Narrowing(context, query), all(each.is_read for each in logs)
+        files, signatures = _files(narrowing, logs), narrowing.signatures(logs, errors=True)
+        warnings = sum(each.records.size for each in narrowing.signatures(logs, errors=False))
+        errors = sum(each.records.size for each in signatures)
+        recent = sum(last_day(context, each.profile, each.records).size for each in signatures)
         top = signatures[0] if signatures else None
+        worst = query.where(level="CRITICAL" if query.get("level") == "CRITICAL" else "ERROR")
+        since = max(query.number("start") or 0, int(context.now() - DAY))
+
+        def tile(key: str, label: str, size: int, asked: Query, collection: str) -> Field:
+            href = asked.url("/logs", collection=collection)
+            return Field(key, label, size if is_read else None, "count", href)
+
         to_files = query.url("/logs", collection="files")
-        to_signatures = query.url("/logs", collection="signatures")
-        worst = "CRITICAL" if query.get("level") == "CRITICAL" else "ERROR"
-        to_errors = query.where(level=worst).url("/logs", collection="records")
         return Collection(
             Count(len(files), "log files found"),
             extra_counts=[
                 Count(len(files), "files"),
-                Count(errors, f"error lines: distinct error records {_TAILS}"),
-                Count(len(signatures), "signatures that those errors fall into"),
+                Count(errors if is_read else None, "error lines: distinct error records"),
+                Count(
+                    len(signatures) if is_read else None, "signatures that those errors fall into"
+                ),
             ],
+            description="" if narrowing.is_on or not is_read else _answer(recent, errors, warnings),
             notes=_notes(logs),
+            incomplete=_left_out(logs, narrowing),
             metrics=[
-                Field("files", "Files", len(files), "count", to_files),
-                Field("size", "Total size", sum(t.file.size for _, t in files), "bytes", to_files),
-                Field("errors", "Errors", errors, "count", to_errors, hint=f"Distinct, {_TAILS}"),
-                Field("errors_last_day", "Errors in 24 h", recent, "count", to_errors),
-                Field("signatures", "Signatures", len(signatures), "count", to_signatures),
+                tile(
+                    "errors_last_day",
+                    "Errors in 24 h",
+                    recent,
+                    worst.where(start=str(since)),
+                    "records",
+                ),
+                tile("errors", "Errors", errors, worst, "records"),
+                tile("signatures", "Signatures", len(signatures), query, "signatures"),
                 Field(
                     "most_frequent",
                     "Most frequent",
                     top.text if top else None,
-                    href=self.context.href("logs", top.id, top.profile) if top else "",
+                    href=context.href("logs", top.id, top.profile) if top else "",
                     hint=preview(top.text) if top else "",
-                    shown=f"{len(top.sightings):,}×" if top else "",
+                    shown=f"{top.records.size:,}×" if top else "",
+                ),
+                Field("warnings", "Warnings", warnings if is_read else None, "count", column=False),
+                Field("files", "Files", len(files), "count", to_files),
+                Field(
+                    "size", "Total size", sum(e.file.size for _, e, _ in files), "bytes", to_files
                 ),
             ],
         )
 
     def listings(self, snapshot: Snapshot, query: Query) -> list[Part]:
         context, logs = self.context, self._logs(snapshot, query)
-        merged = query.get("profile") == "*"
+        narrowing = Narrowing(context, query)
 
-        def signatures() -> Collection:
-            found = narrowing.signatures_in(logs, query)
-            return _unavailable(logs) or Collection.of(
-                paged(found, lambda each: signature_record(context, each, query)),
-                f"errors that differ only in numbers and ids, {_TAILS}, most frequent first",
+        def signatures(errors: bool) -> Collection:
+            noun = "errors" if errors else "warnings"
+            return Collection.of(
+                paged(
+                    narrowing.signatures(logs, errors),
+                    lambda each: signature_record(context, each, query),
+                    {"count": lambda each: each.records.size},
+                ),
+                f"groups of {noun} that differ only in numbers and ids, most frequent first",
                 heading="Signature",
-                empty=f"There are no errors {_TAILS}.",
+                empty=f"No {noun} were logged.",
             )
 
         def files() -> Collection:
-            found = narrowing.files_in(logs, query)
             return _unavailable(logs) or Collection.of(
-                paged(found, lambda pair: file_record(context, *pair, merged)),
+                paged(
+                    _files(narrowing, logs),
+                    lambda e: file_record(context, e[0].profile, *e[1:], query),
+                ),
                 "log files, the last written first",
                 heading="File",
                 empty=_NO_LOGS,
                 notes=_notes(logs),
+                incomplete=[f"{problem}." for each in logs for problem in each.problems],
             )
 
         def records() -> Collection:
-            return _unavailable(logs) or Collection.of(
-                record_rows(context, narrowing.records_in(logs, query), merged),
-                f"distinct records {_TAILS}, newest first",
+            rows = RecordRows(
+                context, snapshot, query.get("profile") == "*", grouped=not query.all("about")
+            )
+            return Collection.of(
+                rows.of(narrowing.records(logs)),
+                "distinct records, newest first",
                 heading="Message",
                 empty="Nothing has been logged yet.",
             )
 
+        whole = partial(_whole, logs, narrowing)
         parts = [
-            Part("signatures", "Error signatures", signatures, main_preview=15),
+            Part(
+                "signatures",
+                "Error signatures",
+                lambda: whole(lambda: signatures(True)),
+                main_preview=15,
+            ),
+            Part("warnings", "Warnings", lambda: whole(lambda: signatures(False))),
             Part("files", "Files", files, preview=10),
-            Part("records", "Records", records, preview=10),
+            Part("records", "Records", lambda: whole(records), preview=10),
         ]
         # Whoever filters is looking for records.
-        return [parts[2], *parts[:2]] if narrowing.is_narrowed(query) else parts
+        return [parts[-1], *parts[:-1]] if narrowing.is_on else parts
 
     def page(self, snapshot: Snapshot, record_id: str, query: Query) -> Detail | None:
-        for logs in (
-            snapshot[each.name] for each in self.candidates(query) if each.name in snapshot
-        ):
-            for tail in logs.tails:
-                if tail.file.name == record_id:
-                    return file_page(self.context, logs.profile, tail, query)
+        profiles = [each for each in self.candidates(query) if each.name in snapshot]
+        for profile in profiles:
+            logs = snapshot[profile.name]
+            for own in logs.files:
+                if own.file.name == record_id:
+                    return file_page(self.context, logs, own, query)
+        for profile in profiles if record_id.startswith(("signature-", "warning-")) else ():
+            logs = snapshot[profile.name]
+            logs = logs if logs.is_read else logs_of(self.context, profile, wait=True)
             for signature in logs.signatures:
                 if signature.id == record_id:
                     return signature_page(self.context, logs, signature, query)
         return None
 
-    def find(self, snapshot: Snapshot, text: str, _query: Query) -> Collection:
-        logs = list(snapshot.values())
-        found = narrowing.records_in(logs, Query({"text": (text,)}))
-        return _unavailable(logs) or Collection.of(
-            record_rows(self.context, found, len(logs) > 1, text.split()),
-            f"distinct records that hold every word, {_TAILS}, newest first",
-            heading="Record",
-        )
+    def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
+        logs = [each for name, each in snapshot.items() if query.get("profile") in ("", "*", name)]
+        asked = Query().where(text=text, **{key: query.get(key) for key in ("from", "to")})
+        narrowing = Narrowing(self.context, asked)
+        rows = RecordRows(self.context, snapshot, len(logs) > 1, text.split())
+
+        def hits() -> Collection:
+            definition = "distinct records that hold every word, newest first"
+            return Collection.of(rows.of(narrowing.records(logs)), definition, heading="Record")
+
+        return _whole(logs, narrowing, hits)
 
     def inspect(self, snapshot: Snapshot, /) -> Iterator[Finding]:
-        for logs in snapshot.values():
-            yield from log_findings(self.context, logs)
+        for profile in self.context.profiles():
+            if profile.name in snapshot:
+                yield from log_findings(self.context, profile, snapshot[profile.name])
 
     def audit(self, snapshot: Snapshot, /) -> Iterator[Observation]:
-        for logs in snapshot.values():
-            label = logs.folder.path.relative_to(self.context.root).as_posix()
+        for profile in (each for each in self.context.profiles() if each.name in snapshot):
+            logs = snapshot[profile.name]
+            label = logs.folder.path.relative_to(profile.root.path).as_posix()
+            label = f"{profile.name}: {label}" if profile.other else label
             if (problem := logs.folder.problem) and not problem.missing:
                 yield Observation("drift", label, "logs.files", f"{problem}.")
-            for note in logs.folder.notes:
+            for note in (*logs.folder.notes, *(f"{each}." for each in logs.folder.skipped)):
                 yield Observation("warn", label, "logs.files", note)
-            for file, log_page, problem in logs.tails:
-                records = log_page.records if log_page and file.name in _STAMPED_FILES else ()
+            for file, parts, _, problem in logs.files:
+                written = [each for each in parts if each.ranks and file.name in _STAMPED_FILES]
                 if problem:
                     yield Observation("warn", label, file.name, f"{problem}.")
-                elif records and not any(r.at and r.level and not r.by_words for r in records):
+                elif written and not any(each.own_heads for each in written[-2:]):
                     detail = "It has text, but no line opens with a time and a level."
                     yield Observation("drift", label, file.name, detail)
 
@@ -166,18 +227,61 @@ class LogsDomain(SnapshotDomain[Snapshot]):
         return [snapshot[each.name] for each in self.chosen(query) if each.name in snapshot]
 
 
+def _answer(recent: int, errors: int, warnings: int) -> str:
+    lately = plural(recent, "error") if recent else "No errors"
+    return (
+        f"{lately} in the last 24 hours. In all, the logs that were read hold "
+        f"{plural(errors, 'error')} and {plural(warnings, 'warning')}."
+    )
+
+
+def _files(narrowing: Narrowing, logs: Sequence[ProfileLogs]) -> list[_File]:
+    """The last written first, each with the records that match. A filter keeps those with any."""
+    found: list[_File] = [
+        (own, each, narrowing.of(own.profile, own.records_in(each)) if own.is_read else None)
+        for own in logs
+        for each in own.files
+    ]
+    kept = [each for each in found if not narrowing.is_on or not each[2] or each[2].size]
+    return sorted(kept, key=lambda each: -each[1].file.modified)
+
+
+def _whole(
+    logs: Sequence[ProfileLogs], narrowing: Narrowing, build: Callable[[], Collection]
+) -> Collection:
+    """A list of what is in the files, which says so when it is not all."""
+    if stand_in := _unavailable(logs):
+        return stand_in
+    found = build()
+    if narrowing.unfinished or not all(each.is_read for each in logs):
+        so_far = Count(found.count.value, f"{found.count.definition}, so far", at_least=True)
+        found = found.but(count=so_far, empty="None so far.")
+    left_out = _left_out(logs, narrowing)
+    return found.but(incomplete=left_out) if left_out else found
+
+
 def _unavailable(logs: Sequence[ProfileLogs]) -> Collection | None:
     """A stand-in when no profile's folder could be listed."""
-    failure = common_failure(None if each.tails else each.folder.problem for each in logs)
+    failure = common_failure(None if each.files else each.folder.problem for each in logs)
     if not failure:
         return None
-    return replace(unavailable(failure), empty=_NO_LOGS if failure.missing else "")
+    return unavailable(failure).but(empty=_NO_LOGS if failure.missing else "")
+
+
+def _left_out(logs: Sequence[ProfileLogs], narrowing: Narrowing) -> list[str]:
+    causes = [f"{problem}." for each in logs for problem in each.problems]
+    causes += [
+        f"{own.folder.path}: only the {byte_size(MAX_BYTES)} written last are counted."
+        for own in logs
+        if any(each.start and not each.file.packed for each in own.files)
+    ]
+    causes += [_STILL_READING] if any(each.pending for each in logs) else []
+    return causes + ([STILL_SEARCHING] if narrowing.unfinished else [])
 
 
 def _notes(logs: Sequence[ProfileLogs]) -> list[str]:
-    problems = (each.folder.problem for each in logs)
-    closed = [f"{each}." for each in problems if each and not each.missing]
-    return closed + [note for each in logs for note in each.notes]
+    about_files = (note for own in logs for each in own.files for note in file_notes(each))
+    return [*(note for each in logs for note in each.folder.notes), *about_files]
 
 
 def build_domain(context: Context) -> LogsDomain:

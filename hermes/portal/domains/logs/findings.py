@@ -1,12 +1,16 @@
 """Which error signatures need attention: the new ones and the spiking ones."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Severity
-from hermes.portal.readers.logs.tails import ProfileLogs, Signature
+from hermes.portal.readers.logs.jobs import job_of
+from hermes.portal.readers.logs.reading import read_lines
+from hermes.portal.readers.logs.summary import ProfileLogs, Signature
 from hermes.portal.sources.context import Context
-from hermes.portal.text.commands import hermes_command
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.home import Profile
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.times import DAY
@@ -15,17 +19,19 @@ NEW_WARNS_FROM = 3  # records; one or two are often a passing fault
 SPIKE_LEAST, SPIKE_FACTOR = 10, 5
 FLOOD_LEAST = 50
 MOST_FINDINGS = 5
+_RECORDS_FOR_CAUSE = 20
 
 
-def log_findings(context: Context, logs: ProfileLogs) -> Iterator[Finding]:
+def log_findings(context: Context, profile: Profile, logs: ProfileLogs) -> Iterator[Finding]:
     home = context.href("logs", None, logs.profile)
-    for problem in (logs.folder.problem, *(each.problem for each in logs.tails)):
-        if problem and not problem.missing:
-            yield unreadable_finding(problem, logs.profile, home)
-    found = [finding for each in logs.signatures if (finding := _judged(context, each))]
-    found.sort(key=lambda each: each.severity != "warning")
-    yield from found[:MOST_FINDINGS]
-    if rest := found[MOST_FINDINGS:]:
+    for problem in logs.problems:
+        yield unreadable_finding(problem, logs.profile, home)
+    judged = ((_judged(context, profile, e), e) for e in logs.signatures if e.is_error)
+    found = [(finding, signature) for finding, signature in judged if finding]
+    found.sort(key=lambda pair: pair[0].severity != "warning")
+    for finding, signature in found[:MOST_FINDINGS]:
+        yield _with_cause(context, profile, finding, signature)
+    if rest := [finding for finding, _ in found[MOST_FINDINGS:]]:
         yield Finding(
             rest[0].kind,
             rest[0].severity,
@@ -35,28 +41,29 @@ def log_findings(context: Context, logs: ProfileLogs) -> Iterator[Finding]:
             since=min(each.since or context.now() for each in rest),
             fix="Errors that begin together often share one cause.",
             command=rest[0].command,
+            subject="more",
         )
 
 
-def _judged(context: Context, signature: Signature) -> Finding | None:
-    day_ago = context.now() - DAY
-    recent = [at for at in signature.times if at > day_ago]
-    if not recent or signature.watched_since is None:
+def _judged(context: Context, profile: Profile, signature: Signature) -> Finding | None:
+    day_ago = context.time_of(profile) - DAY
+    recent = signature.records.between(day_ago)
+    if not recent.first_at or signature.watched_since is None:
         return None
-    count, earlier = len(recent), len(signature.times) - len(recent)
+    count, earlier = recent.size, signature.records.between(0, day_ago).size
     days_before = (day_ago - signature.watched_since) / DAY
     often = f"Logged {plural(count, 'time')} in the last 24 hours"
     severity: Severity = "warning"
-    if not earlier and recent[-1] - signature.watched_since >= DAY:
-        quiet = plural(int((recent[-1] - signature.watched_since) // DAY), "day")
+    if not earlier and recent.first_at - signature.watched_since >= DAY:
+        quiet = plural(int((recent.first_at - signature.watched_since) // DAY), "day")
         kind, lead, detail = "error_new", "New error", f"{often}, and not in the {quiet} before."
         severity = "warning" if count >= NEW_WARNS_FROM else "info"
     elif days_before >= 1 and count >= max(SPIKE_LEAST, SPIKE_FACTOR * earlier / days_before):
         usual = f"{earlier / days_before:.1f} a day before"
         kind, lead, detail = "error_spike", "Error spiking", f"{often}, against {usual}."
     elif days_before < 1 and count >= FLOOD_LEAST:
-        # A flood pushes all earlier history out of the tail, and would otherwise hide itself.
-        detail = f"{often}; the part read holds no earlier day to compare with."
+        # A flood rotates all earlier history away, and would otherwise hide itself.
+        detail = f"{often}; the logs hold no earlier day to compare with."
         kind, lead = "error_spike", "Error repeating"
     else:
         return None
@@ -67,10 +74,23 @@ def _judged(context: Context, signature: Signature) -> Finding | None:
         f"{lead}: {preview(signature.text, 100)}",
         context.href("logs", signature.id, signature.profile),
         detail,
-        since=recent[-1],
+        since=recent.first_at,
         fix="Read its newest record for the cause.",
-        command=hermes_command(signature.profile, "logs", "errors", "--since", "24h"),
-        caused_by=("cron_failed", "cron_undelivered")
-        if signature.logger == "cron.scheduler"
-        else (),
+        command=context.hermes_command(profile, "logs", "errors", "--since", "24h"),
+        subject=signature.id,
     )
+
+
+def _with_cause(
+    context: Context, profile: Profile, finding: Finding, signature: Signature
+) -> Finding:
+    """An error goes under a job's finding only when all its recent records are about that job."""
+    recent = signature.records.between(finding.since or 0).newest(0, _RECORDS_FOR_CAUSE)
+    try:
+        records = [each.record for each in read_lines(context, recent)]
+    except Unreadable:
+        return finding
+    jobs = {job_of(context, profile, each) for each in records}
+    if len(jobs) != 1 or not (job := jobs.pop()):
+        return finding
+    return replace(finding, caused_by=("cron_failed", "cron_undelivered"), cause_subject=job)

@@ -1,78 +1,90 @@
-"""The page of a log file, and of an error signature."""
+"""The page of a log file, and of a signature."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
-from functools import cache
 
-from hermes.portal.domains.logs.narrowing import narrowed, sightings_in
-from hermes.portal.domains.logs.rows import file_record, record_rows, signature_record
+from hermes.portal.domains.logs.narrowing import FILE_FILTERS, STILL_SEARCHING, Narrowing
+from hermes.portal.domains.logs.rows import RecordRows, file_record, signature_record
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.model import Collection, Field, Link, Record
 from hermes.portal.paging import paged
 from hermes.portal.query import Query
 from hermes.portal.readers.config import zone_of
-from hermes.portal.readers.logs.tails import (
-    LogPage,
-    ProfileLogs,
-    Sighting,
-    Signature,
-    Tail,
-    log_page_of,
-)
+from hermes.portal.readers.logs.reading import index_page, read_lines, records_before
+from hermes.portal.readers.logs.selection import Selection
+from hermes.portal.readers.logs.summary import IndexedFile, ProfileLogs, Signature
 from hermes.portal.sources.context import Context
-from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
+from hermes.portal.text.log_records import MAX_LINE_CHARS
 from hermes.portal.text.urls import url
 
+_LINES_AFTER = 3  # shown above the record that a link asks for
+_FAULTS = {
+    "bytes": "bytes that are not UTF-8 are shown as \ufffd",
+    "unfinished": "its last line is unfinished",
+    "long": f"lines are cut at {MAX_LINE_CHARS:,} characters",
+}
 
-def file_page(context: Context, profile: str, tail: Tail, query: Query) -> Detail:
-    file, before = tail.file, query.number("before")
 
-    @cache
-    def log_page() -> LogPage:
-        # The snapshot's own tail, so that each error's signature is there to link to.
-        return tail.log_page if tail.log_page and not before else log_page_of(context, file, before)
+def file_notes(own: IndexedFile) -> list[str]:
+    found = {fault for each in own.parts for fault in each.faults}
+    return [f"{own.file.path}: {text}." for fault, text in _FAULTS.items() if fault in found]
 
-    def listed(definition: str, empty: str, errors_only: bool) -> Collection:
-        page = log_page()
-        found: Sequence[Sighting] = narrowed(sightings_in(page, file.name, profile), query)
-        if errors_only:
-            found = [each for each in found if each.record.is_error]
-        bounds = f"Only bytes {page.start:,} to {page.end:,} are read; Older leads further back."
+
+def file_page(context: Context, logs: ProfileLogs, own: IndexedFile, query: Query) -> Detail:
+    file, before, byte = own.file, query.number("before"), query.number("byte")
+    wanted = before or byte or file.size
+    if not logs.is_read or file.packed or (own.start and wanted <= own.start):
+        own = index_page(context, file, before or (byte and byte + MAX_LINE_CHARS))
+    narrowing, every = Narrowing(context, query), logs.records_in(own)
+    records = narrowing.of(
+        logs.profile, records_before(context, every, before) if before else every
+    )
+
+    def listed(found: Selection, definition: str, empty: str) -> Collection:
+        if own.problem:
+            raise own.problem.again()
+        earlier = records_before(context, found, byte).size if byte else 0
+        marked = found.size - earlier if earlier else None
+        rows = RecordRows(context, {logs.profile: logs}, in_file_order=True, marked=marked)
         return Collection.of(
-            record_rows(context, found, grouped=page is tail.log_page),
-            f"{definition} in this page of the file, the last written first",
+            rows.of(found),
+            f"{definition} in this file, the last written first",
             heading="Message",
             empty=empty,
-            notes=[bounds if page.start else "", *page.notes],
+            start=max(0, (marked or 0) - _LINES_AFTER),
+            notes=file_notes(own),
+            incomplete=[
+                *(
+                    [f"Counted from byte {own.start:,}; Older leads further back."]
+                    if own.start
+                    else []
+                ),
+                *([STILL_SEARCHING] if narrowing.unfinished else []),
+            ],
         )
 
-    try:
-        shown = Tail(file, log_page())
-    except Unreadable as error:
-        shown = Tail(file, problem=error)
-    older = shown.log_page.start if shown.log_page else 0
-    steps = ([("Older", str(older))] if older else []) + ([("Newest", "")] if before else [])
+    steps = ([("Older", str(own.start))] if own.start else []) + (
+        [("Newest", "")] if before or byte else []
+    )
     path = url("logs", file.name)
-    links = [Link(query.where(before=to).url(path), label) for label, to in steps]
-    record = file_record(context, profile, shown)
-    # The figures count this page of the file, so their links must stay on it.
-    fields = [
-        each._replace(
-            href=each.href
-            and context.href("logs", file.name, profile, before=before, collection=each.key)
-        )
-        for each in record.fields
-    ]
+    links = [Link(query.where(before=to, byte="").url(path), label) for label, to in steps]
     return Detail(
-        replace(record, links=links, fields=fields),
+        replace(
+            file_record(context, logs.profile, own, records, query),
+            links=links,
+            href=context.href("logs", file.name, logs.profile),
+        ),
         [
-            Part("records", "Records", lambda: listed("records", "It is empty.", False)),
-            Part("errors", "Errors", lambda: listed("errors", "No errors here.", True)),
+            Part("records", "Records", lambda: listed(records, "records", "It is empty.")),
+            Part(
+                "errors",
+                "Errors",
+                lambda: listed(records.from_level("ERROR"), "errors", "No errors."),
+            ),
         ],
-        profile,
+        logs.profile,
         sources=[source(file.name, file.path)],
     )
 
@@ -80,28 +92,34 @@ def file_page(context: Context, profile: str, tail: Tail, query: Query) -> Detai
 def signature_page(
     context: Context, logs: ProfileLogs, signature: Signature, query: Query
 ) -> Detail:
-    found = narrowed(signature.sightings, query)
-    names = {name for each in signature.sightings for name in each.files}
+    narrowing = Narrowing(context, query)
+    found = narrowing.of(logs.profile, signature.records)
 
     def records() -> Collection:
-        rows = record_rows(context, found, grouped=False)
-        return Collection.of(rows, "distinct records with this signature", heading="Message")
+        return Collection.of(
+            RecordRows(context, {logs.profile: logs}, grouped=False).of(found),
+            "distinct records with this signature, newest first",
+            heading="Message",
+            incomplete=[STILL_SEARCHING] if narrowing.unfinished else [],
+        )
 
-    record = signature_record(context, signature, Query())
+    record = signature_record(context, replace(signature, records=found), query)
+    newest = "".join(each.record.message for each in read_lines(context, found.newest(0, 1)))
     return Detail(
-        replace(record, body=signature.sightings[0].record.message, format="code"),
+        replace(record, body=newest, format="code"),
         [
             Part("records", "Records", records, main_preview=10),
             Part("by-day", "By day", lambda: _by_day(context, logs.profile, found), preview=3),
         ],
         logs.profile,
-        sources=[source(each.name, each.path) for each in logs.folder.files if each.name in names],
+        sources=[source(e.name, e.path) for e in logs.folder.files if e.name in signature.files],
+        unused=[each.key for each in FILE_FILTERS],
     )
 
 
-def _by_day(context: Context, profile: str, sightings: Sequence[Sighting]) -> Collection:
+def _by_day(context: Context, profile: str, records: Selection) -> Collection:
     zone = zone_of(context, context.profile(profile))
-    days = Counter(zone.day(each.record.at) for each in sightings if each.record.at)
+    days = Counter(map(zone.day, records.times()))
 
     def record(day: date) -> Record:
         fields = [Field("count", "Records", days[day], "count")]

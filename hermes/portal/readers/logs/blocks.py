@@ -9,6 +9,8 @@ from functools import cached_property
 from typing import BinaryIO
 
 from hermes.portal.text.log_records import (
+    MAX_LINE_CHARS,
+    NOT_TEXT,
     STAMPED_LINE,
     LogRecord,
     has_own_head,
@@ -68,6 +70,15 @@ class Block:
         self._measured = index, byte + _size(self.text[known:index], self.codec)
         return self._measured[1]
 
+    def faults(self) -> tuple[str, ...]:
+        body = self.text[self.first : self.last]
+        found = {
+            "bytes": not body.isascii() and NOT_TEXT.search(body),
+            "unfinished": self.is_last and body[-1:] not in "\r\n",
+            "long": max(map(len, body.replace("\0", "").split("\n"))) > MAX_LINE_CHARS,
+        }
+        return tuple(fault for fault, present in found.items() if present)
+
     @cached_property
     def secrets(self) -> list[Secret]:
         return find_secrets(self.text)
@@ -77,26 +88,42 @@ class Block:
         return "PRIVATE KEY" in self.text
 
 
-def blocks(file: BinaryIO, start: int, end: int, size: int = BLOCK_BYTES) -> Iterator[Block]:
-    """From the record at byte `start` to byte `end`. The last record is a block by itself."""
-    file.seek(0)
-    codec = _WIDE.get(file.read(2), "utf-8")
+def blocks(file: BinaryIO, start: int, end: int, mid_record: bool = False) -> Iterator[Block]:
+    """From byte `start` to byte `end`. With `mid_record`, from the first line after `start`."""
+    codec = _codec(file)
     start, end = (start, end) if codec == "utf-8" else (start - start % 2, end - end % 2)
     while start < end:
-        origin = file.seek(max(0, start - MARGIN))
-        lead = _decode(file.read(start - origin), codec)
-        data = file.read(min(size, end - start))
+        file.seek(start)
+        data = file.read(min(BLOCK_BYTES, end - start))
         if not (body := _decode(data, codec)):
             return
-        at_end = len(data) < size
-        stamp = _LAST_STAMP.match(body)
-        last, _ = max(record_spans(body, stamp.end() if stamp else 0, len(body)), default=(0, 0))
-        # A record longer than a block is cut at a line, or anywhere if it has none.
-        cut = last or (0 if at_end else body.rfind("\n") + 1) or len(body)
-        text = lead + body + _decode(file.read(MARGIN), codec)
-        stop, is_last = start + _size(body[:cut], codec), at_end and cut == len(body)
-        yield Block(text, len(lead), len(lead) + cut, start, stop, codec, is_last)
+        if mid_record and start:
+            stamp = _NEXT_STAMP.search(body)
+            start += _size(body[: stamp.end() if stamp else body.find("\n") + 1], codec)
+            mid_record = False
+            continue
+        mid_record, stop = False, start + _size(body, codec)
+        if len(data) == BLOCK_BYTES:
+            stamp = _LAST_STAMP.match(body)
+            spans = record_spans(body, stamp.end() if stamp else 0, len(body))
+            # A record longer than a block is cut at a line, or anywhere if it has none.
+            cut = max(spans, default=(0, 0))[0] or body.rfind("\n") + 1 or len(body)
+            stop = start + _size(body[:cut], codec)
+        yield block_between(file, start, stop, is_last=len(data) < BLOCK_BYTES or stop >= end)
         start = stop
+
+
+def block_between(file: BinaryIO, start: int, end: int, is_last: bool = False) -> Block:
+    codec = _codec(file)
+    origin = file.seek(max(0, start - MARGIN))
+    sizes = start - origin, end - start, MARGIN
+    lead, body, rest = (_decode(file.read(size), codec) for size in sizes)
+    return Block(lead + body + rest, len(lead), len(lead + body), start, end, codec, is_last)
+
+
+def _codec(file: BinaryIO) -> str:
+    file.seek(0)
+    return _WIDE.get(file.read(2), "utf-8")
 
 
 # Both keep bad bytes, so that characters can be counted back into bytes.

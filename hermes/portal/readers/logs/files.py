@@ -4,12 +4,14 @@ import codecs
 import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files, entries
+from hermes.portal.sources.files import Files, entries, signature
 from hermes.portal.sources.home import Profile, user_home
 
 PAGE_BYTES = 200_000
@@ -50,7 +52,7 @@ class LogFile:
 
     @property
     def packed(self) -> bool:
-        """A compressed file has no end to read from, so it is listed and not read."""
+        """A compressed file cannot be read from a position, so it is only listed."""
         return self.name.lower().endswith(_PACKED)
 
 
@@ -62,7 +64,7 @@ class LogFolder:
     files: tuple[LogFile, ...] = ()
     notes: tuple[str, ...] = ()
     problem: Unreadable | None = None
-    skipped: tuple[Unreadable, ...] = ()  # what has a log's name and may not or cannot be opened
+    skipped: tuple[Unreadable, ...] = ()  # what has a log's name and cannot be opened
 
     @property
     def problems(self) -> tuple[Unreadable, ...]:
@@ -98,10 +100,12 @@ def log_files(context: Context, profile: Profile) -> LogFolder:
         try:
             status = context.files.admit(path, within=path.parent).stat()
         except (Unreadable, OSError) as error:
-            notes.append(f"{error}, so it is skipped.")
-            skipped += (
-                [error.again()] if isinstance(error, Unreadable) and not error.missing else []
-            )
+            cause = error if isinstance(error, Unreadable) else Unreadable.because(path, error)
+            # A folder is no log, and a link that leads elsewhere is refused on purpose.
+            if os.path.isfile(path) or os.path.isdir(path):  # noqa: PTH112, PTH113
+                notes.append(f"{cause}, so it is skipped.")
+            elif not cause.missing:
+                skipped.append(cause.again())
             continue
         name = f"Library/{path.name}" if path.name in files else path.name
         files[name] = LogFile(name, path, status.st_size, status.st_mtime, status.st_ino)
@@ -111,6 +115,22 @@ def log_files(context: Context, profile: Profile) -> LogFolder:
 def library_folder(context: Context) -> Path | None:
     """Where launchd jobs on macOS tend to log."""
     return None if context.options.demo else user_home(context.env) / "Library" / "Logs"
+
+
+@contextmanager
+def open_log(files: Files, file: LogFile) -> Iterator[BinaryIO]:
+    """The listed file, even if it has been rotated since. Raises `Unreadable`."""
+    if file.packed:
+        raise Unreadable(file.path, "it is compressed")
+    path = file.path
+    if file.inode and ((found := signature(path)) is None or found.inode != file.inode):
+        same = (each for each in entries(path.parent) if each.inode() == file.inode)
+        path = next((Path(each.path) for each in same), path)
+    try:
+        with files.open(path, within=path.parent) as opened:
+            yield opened
+    except OSError as error:
+        raise Unreadable.because(path, error) from None
 
 
 def read_page(files: Files, path: Path, before: int | None = None) -> LogPage:

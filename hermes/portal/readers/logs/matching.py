@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -84,7 +84,7 @@ class _MatchScan(LogScan[_Part, Matches]):
         self._last, self._held, self._cut = Matches(), list[_Part](), False
         self._room = MAX_MATCH_BYTES
 
-    def take(self, block: Block) -> _Part:
+    def take(self, block: Block, _before: _Part | None) -> _Part:
         if not any(each in block.text for each in self._texts):
             return []
         name = self.profile.name
@@ -117,23 +117,33 @@ class _MatchScan(LogScan[_Part, Matches]):
                 if part[0].file != file.name:
                     part[:] = [each._replace(file=file.name) for each in part]
                 for each in part:
-                    # Twice in one file, it happened twice. Undated lines are never matched.
-                    same = (
-                        each.at or file.name,
-                        each.level,
-                        each.logger,
-                        each.message.partition("\n")[0],
-                    )
+                    # Twice in one file, it happened twice.
+                    same = each.at or file.name, _line(each)
                     seen[same] += 1
                     found.setdefault((same, seen[same]), each)
                 yield
-        records = tuple(sorted(found.values(), key=lambda each: each.at or 0))
+        records = tuple(sorted(_without_undated_repeats(found.values()), key=lambda e: e.at or 0))
         problems = (*folder.problems, *(each.problem for each in files if each.problem))
         cut = self._cut or any(each.start and not each.file.packed for each in files)
         if records == self._last.records:
             records = self._last.records
         self._last = Matches(records, problems, cut)
         return self._last
+
+
+def _without_undated_repeats(records: Collection[Logged]) -> Iterator[Logged]:
+    """The gateway also prints its records, with no time, into gateway.error.log."""
+    undated = any(not each.at for each in records)
+    dated = Counter(_line(each) for each in records if undated and each.at and each.logger)
+    for each in records:
+        if each.at or not dated[_line(each)]:
+            yield each
+        else:
+            dated[_line(each)] -= 1
+
+
+def _line(record: Logged) -> tuple[str, str, str]:
+    return record.level, record.logger, record.message.partition("\n")[0]
 
 
 def _weight(part: _Part) -> int:

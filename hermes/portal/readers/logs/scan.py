@@ -1,15 +1,15 @@
 """Walk a profile's logs once, in the background, and after that only what is appended."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial
 from typing import BinaryIO, Generic, NamedTuple, TypeVar
 
 from hermes.portal.readers.config import machine_zone
 from hermes.portal.readers.logs.blocks import Block, blocks
-from hermes.portal.readers.logs.files import LogFile, LogFolder, log_files
+from hermes.portal.readers.logs.files import LogFile, LogFolder, log_files, open_log
 from hermes.portal.sources.background import Steps, finished
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -36,7 +36,7 @@ class Scanned(NamedTuple, Generic[P]):
 @dataclass(frozen=True)
 class _Progress(Generic[P]):
     scanned: Scanned[P]
-    resume: int  # the start of the last record, which may yet grow
+    resume: int  # the start of the last block, which may yet grow
     settled: int  # how many parts lie before it
     mark: bytes  # the file's first bytes and those before `resume`, to notice a rewrite
 
@@ -49,35 +49,45 @@ class LogScan(ABC, Generic[P, R]):
         self.zone = machine_zone(context).info
         self._files: dict[object, _Progress[P]] = {}
         self._done: tuple[LogFolder, R] | None = None
+        self._bytes_read = self._bytes_to_read = 0
 
     @abstractmethod
-    def take(self, block: Block) -> P:
-        """What to keep of a block."""
+    def take(self, block: Block, before: P | None, /) -> P:
+        """What to keep of a block, given what was kept of the one before."""
 
     @abstractmethod
     def gather(self, folder: LogFolder, files: Sequence[Scanned[P]]) -> Generator[None, None, R]:
         """The result for all files, the last written first."""
 
-    def latest(self) -> tuple[R | None, bool]:
+    @property
+    def fraction(self) -> float | None:
+        """How far the pass under way has got."""
+        if not self.context.jobs.is_running(self):
+            return None
+        return min(self._bytes_read / max(self._bytes_to_read, 1), 0.99)
+
+    def latest(self, wait: bool = False) -> tuple[R | None, bool]:
         """The newest result, and whether a newer one is on its way."""
         context = self.context
         folder = log_files(context, self.profile)
         for _ in range(2):  # a pass that was under way may have begun too early
             if self._done and self._done[0] == folder:
                 break
-            unread = sum(abs(e.size - self._size_read(e)) for e in folder.files if not e.packed)
-            patience = _PATIENCE_SECONDS if unread <= _SMALL_BYTES else 0.0
+            patience = _PATIENCE_SECONDS if self._unread(folder) <= _SMALL_BYTES else 0.0
             job = context.jobs.start(self, partial(self._steps, folder))
-            if not finished(job, None if context.patient else patience):
+            if not finished(job, None if wait or context.patient else patience):
+                return self._done and self._done[1], True
+            if isinstance(job.exception(), CancelledError):  # by a refresh
                 return self._done and self._done[1], True
             job.result()
         return self._done and self._done[1], False
 
-    def _size_read(self, file: LogFile) -> int:
-        known = self._files.get(file.identity)
-        return known.scanned.file.size if known else 0
+    def _unread(self, folder: LogFolder) -> int:
+        read = {key: each.scanned.file.size for key, each in self._files.items()}
+        return sum(abs(e.size - read.get(e.identity, 0)) for e in folder.files if not e.packed)
 
     def _steps(self, folder: LogFolder) -> Steps:
+        self._bytes_read, self._bytes_to_read = 0, min(self._unread(folder), MAX_BYTES)
         room, kept, files = MAX_BYTES, {}, list[Scanned[P]]()
         for file in sorted(folder.files, key=lambda each: -each.modified):
             start = file.size if file.packed else max(0, file.size - room)
@@ -99,23 +109,28 @@ class LogScan(ABC, Generic[P, R]):
         if known and was and (was.size, was.modified) == (file.size, file.modified):
             scanned = known.scanned._replace(file=file)
             return _Progress(scanned, known.resume, known.settled, known.mark)
-        try:
-            with self.context.files.open(file.path, within=file.path.parent) as opened:
-                parts, resume = list[P](), start
-                grew = known and was and file.size > was.size and start <= known.scanned.start * 2
-                if known and grew and _mark(opened, known.resume) == known.mark:
-                    parts += known.scanned.parts[: known.settled]
-                    start, resume = known.scanned.start, known.resume
-                settled = len(parts)
-                for block in blocks(opened, resume, os.fstat(opened.fileno()).st_size):
-                    parts.append(self.take(block))
-                    if not block.is_last:
-                        resume, settled = block.end, len(parts)
-                    yield
-                scanned = Scanned(file, tuple(parts), start)
-                return _Progress(scanned, resume, settled, _mark(opened, resume))
-        except OSError as error:
-            raise Unreadable.because(file.path, error) from None
+        with open_log(self.context.files, file) as opened:
+            parts, resume = list[P](), start
+            # Past the limit, the oldest part is dropped by starting over, and that seldom.
+            grew = (
+                known
+                and was
+                and file.size > was.size
+                and start - known.scanned.start < MAX_BYTES / 8
+            )
+            if known and grew and _mark(opened, known.resume) == known.mark:
+                parts += known.scanned.parts[: known.settled]
+                start, resume = known.scanned.start, known.resume
+            settled = len(parts)
+            for block in blocks(opened, resume, file.size, mid_record=not parts):
+                start = start if parts else block.start
+                parts.append(self.take(block, parts[-1] if parts else None))
+                self._bytes_read += block.end - block.start
+                if not block.is_last:
+                    resume, settled = block.end, len(parts)
+                yield
+            scanned = Scanned(file, tuple(parts), start)
+            return _Progress(scanned, resume, settled, _mark(opened, resume))
 
 
 def _mark(file: BinaryIO, position: int) -> bytes:

@@ -1,3 +1,5 @@
+import os
+
 from tests.portal.domains.logs.fixtures import LogsCase, line
 from tests.unprivileged import read_only
 
@@ -44,11 +46,34 @@ class Findings(LogsCase):
     def test_a_closed_file_is_a_finding_and_costs_only_itself(self):
         self.log(line("fine", 1, "INFO"))
         closed, client = self.log(line("x"), name="errors.log"), self.client()
+        client.context.profiles()
         with read_only(self.tmp, closed=[closed]):
             domain = client.registry["logs"]
             snapshot = domain.read()
         self.assertEqual([each.kind for each in domain.findings(snapshot)], ["source_unreadable"])
-        self.assertEqual([each.record.message for each in snapshot["default"].sightings], ["fine"])
+        self.assertEqual(snapshot["default"].records.size, 1)
+
+    def test_a_pipe_or_a_broken_link_in_a_logs_place_is_unreadable(self):
+        folder = self.log(line("fine", 1, "INFO")).parent
+        os.mkfifo(folder / "errors.log")
+        (folder / "gateway.log").symlink_to("gateway.log")
+        (folder / "gui.log").symlink_to("nowhere")
+        self.assertEqual([each.kind for each in self.findings()], ["source_unreadable"] * 3)
+        self.assertEqual(len(self.client().registry["logs"].overview().incomplete), 3)
+        self.assertEqual(self.titles(), ["fine"])
+
+    def test_each_jobs_error_names_its_own_job_as_the_cause(self):
+        self.home.write("cron/jobs.json", '{"jobs": [{"id": "j1", "name": "Backup 1"}]}')
+        self.log(
+            QUIET_WEEK,
+            line("Running job 'Backup 2' (ID: j2)", 2, "INFO", "cron.scheduler"),
+            *(line(f"Job 'Backup {n}' failed: no", origin="cron.scheduler") for n in (1, 2)),
+            line("refused", origin="[cron_j3_20260513_070000] agent.loop"),
+            line("down"),
+        )
+        found = {each.title.partition(": ")[2]: each.cause_subject for each in self.findings()}
+        jobs = {f"Job 'Backup {n}' failed: no": f"j{n}" for n in (1, 2)}
+        self.assertEqual(found, jobs | {"refused": "j3", "down": ""})
 
     def test_doctor_notices_a_changed_record_format(self):
         for text, severities in ((line("a"), []), ("13/05 12:00 | E | a\n", ["drift"])):

@@ -1,8 +1,9 @@
-import os
+from unittest import mock
 
-from hermes.portal.readers.logs.files import PAGE_BYTES, log_files, read_page
-from hermes.portal.readers.logs.tails import MAX_FILES_READ
-from tests.portal.domains.logs.fixtures import LogsCase, line
+from hermes.portal.readers.logs import scan
+from hermes.portal.readers.logs.blocks import BLOCK_BYTES
+from hermes.portal.readers.logs.matching import lines_href, record_href, records_holding
+from tests.portal.domains.logs.fixtures import NOON, LogsCase, line
 from tests.support import SECRET_TAIL
 
 TRACEBACK = '\nTraceback (most recent call last):\n  File "a.py", line 3\nKeyError: 7'
@@ -59,34 +60,115 @@ class Records(LogsCase):
         self.assertIn("[masked]", client.text(hit.href))
 
 
-class Paging(LogsCase):
-    def test_older_pages_hold_every_record_once_and_whole(self):
+def as_json(href):
+    return href.replace("?", ".json?") if "?" in href else f"{href}.json"
+
+
+class WholeFiles(LogsCase):
+    def filler(self, count, hours_ago=100, level="WARNING"):
+        return [line(f"slow {n} {'x ' * 60}", hours_ago - n / 100, level) for n in range(count)]
+
+    def test_figures_filters_and_search_reach_the_oldest_rotation(self):
+        old = [line("Polling conflict", 200 - n / 10) for n in range(316)]
+        self.log(*old, *self.filler(1500), name="errors.log.1")
+        self.log(*self.filler(1500, 50), line("fetch timed out"), name="errors.log")
+        client = self.client()
+        self.assertEqual(client.overview("/logs.json")["errors"], 317)
+        first = client.records("/logs.json", "signatures")[0]["values"]
+        self.assertEqual((first["count"], first["first_at"]), (316, "2026-05-05T04:00:00+00:00"))
+        self.assertEqual(len(client.records("/logs.json?text=conflict", "records")), 316)
+        self.assertEqual(len(client.registry["logs"].search("polling", 500)), 316)
+        (warning,) = client.records("/logs.json", "warnings")
+        self.assertEqual(warning["values"]["count"], 3000)
+
+    def test_the_first_page_of_a_long_list_is_the_newest_of_all_files(self):
+        self.log(*self.filler(3000, level="INFO"))
+        self.log(line("between", 70.015), line("oldest", 500), name="other.log")
+        titles = [each.partition(" x")[0] for each in self.titles()]
+        self.assertEqual(titles[:3] + titles[-1:], ["slow 2999", "between", "slow 2998", "oldest"])
+        self.assertEqual(len(set(titles)), 3002)
+
+    def test_repeats_are_matched_however_the_blocks_fall(self):
+        burst = [line(f"again {'x ' * 60}")] * 2500
+        self.log(*self.filler(333, level="INFO"), *burst)
+        self.log(*burst, name="errors.log")
+        self.log(
+            f"ERROR tools.web: again {'x ' * 60}\nERROR a.b: only here\n", name="gateway.error.log"
+        )
+        found = self.client().records("/logs.json", "signatures")
+        self.assertEqual([each["values"]["count"] for each in found], [2500, 1])
+
+    def test_growth_and_rotation_give_what_a_fresh_portal_does(self):
+        path, client = self.log(*self.filler(1000)), self.client()
+        domain = client.registry["logs"]
+        domain.read()
+        with path.open("a") as file:
+            file.writelines([line("late", 3), *self.filler(900, 40)])
+        domain.read()
+        path.rename(path.with_name("agent.log.1"))
+        self.log(line("late", 2))
+        self.assertEqual(
+            client.records("/logs.json", "records"), self.client().records("/logs.json", "records")
+        )
+
+    def test_a_files_pages_hold_every_record_once_and_whole(self):
         text = "".join(line(f"n{n} é{TRACEBACK}{' pad' * 200}") for n in range(250))
         for encoding in ("utf-8", "utf-16"):
             self.home.write("logs/agent.log", text.encode(encoding))
-            client, url, found = self.client(), "/logs/agent.log.json", []
-            while url:
-                found += client.records(url, "errors")
-                links = {label: href for href, label in client.json(url)["record"]["links"]}
-                url = links.get("Older", "").replace("?", ".json?")
+            found = self.client().records("/logs/agent.log.json", "errors")
             self.assertEqual([e["title"] for e in found], [f"n{n} é" for n in range(249, -1, -1)])
             self.assertTrue(all("KeyError" in each["body"] for each in found))
 
-    def test_only_the_end_of_a_huge_file_is_read(self):
-        path = self.log(line("first"))
-        os.truncate(path, 200_000_000)
-        with path.open("a") as file:
-            file.write("\n" + line("last"))
-        self.assertEqual(self.titles(), ["last"])
-        context = self.context()
-        page = read_page(context.files, path)
-        self.assertLessEqual(page.end - page.start, PAGE_BYTES)
-        (listed,) = log_files(context, context.profile("default")).files
-        self.assertEqual(read_page(context.files, listed.path).text.strip(), line("last").strip())
+    def test_past_the_limit_it_says_so_and_older_leads_to_the_rest(self):
+        self.log(*self.filler(2000))
+        with mock.patch.object(scan, "MAX_BYTES", 100_000):
+            client, url, found = self.client(), "/logs/agent.log.json", []
+            self.assertIn(
+                "written last are counted", client.registry["logs"].overview().incomplete[0]
+            )
+            while url:
+                found += client.records(url, "records")
+                links = {label: href for href, label in client.json(url)["record"]["links"]}
+                url = links.get("Older", "").replace("?", ".json?")
+        self.assertEqual([int(each["title"].split()[1]) for each in found], [*range(1999, -1, -1)])
 
-    def test_a_secret_that_the_page_begins_inside_is_masked(self):
-        self.log(f"key ghp_{SECRET_TAIL}", " " + "." * (PAGE_BYTES - 30))
+    def test_a_secret_that_crosses_two_blocks_is_masked(self):
+        self.log("." * (BLOCK_BYTES - 12), f" ghp_{SECRET_TAIL}")
         self.assertNotIn("Zq81", self.client().text("/logs/agent.log.json"))
+
+    def test_a_link_opens_a_file_at_its_line_or_the_lines_of_one_run(self):
+        runs = [line(f"Job 'a' failed {hours}", hours) for hours in (102, 101)]
+        self.log(*runs, line("tagged", 101, "INFO [s_1]"), *self.filler(1500))
+        client = self.client()
+        context = client.context
+        first = records_holding(context, context.profiles()[0], "Job 'a'").records[0]
+        page = client.json(as_json(record_href(context, first)))["sections"][0]["records"]
+        self.assertEqual([e["title"] for e in page if e["badges"]], ["Job 'a' failed 102"])
+        at = NOON.timestamp() - 101 * 3600
+        href = lines_href(context, "default", "Job 'a'", "s_1", start=at - 60, end=at)
+        titles = [each["title"] for each in client.json(as_json(href))["collections"][0]["records"]]
+        self.assertEqual(titles, ["tagged", "Job 'a' failed 101"])
+
+    def test_a_signatures_figures_follow_the_filter(self):
+        self.log(*(line(f"sea {n}", 30 - n) for n in range(12)))
+        (signature,) = self.client().records("/logs.json", "signatures")
+        page = self.client().json(f"{signature['href']}.json?text=1")
+        self.assertEqual(
+            (page["record"]["values"]["count"], len(page["sections"][0]["records"])), (3, 3)
+        )
+
+    def test_search_follows_profile_and_dates(self):
+        self.log(line("kelp old", 72), line("kelp new"))
+        self.home.profile("work").write("logs/agent.log", line("kelp work"))
+        for filters, total in {
+            "": 3,
+            "profile=work": 1,
+            "from=2026-05-13": 2,
+            "to=2026-05-12": 1,
+            "to=9999-12-31": 3,
+        }.items():
+            found = self.client().json(f"/search.json?q=kelp&{filters}")
+            self.assertEqual(found["totals"]["logs"], total, filters)
 
     def test_a_position_past_the_end_gives_the_last_page(self):
         self.log(line("a"))
@@ -114,13 +196,6 @@ class OddFiles(LogsCase):
         self.assertRegex(self.notes(), "not a regular file.*a link that leaves")
         packed = self.client().collection("/logs/old.log.gz.json", "records")
         self.assertIn("compressed", packed["notes"][0])
-
-    def test_beyond_the_newest_files_the_rest_are_listed_and_read_on_request(self):
-        for number in range(MAX_FILES_READ + 1):
-            os.utime(self.log(line(f"n{number}"), name=f"{number}.log"), (number, number))
-        self.assertEqual(len(self.titles()), MAX_FILES_READ)
-        self.assertIn("newest files are counted", self.notes())
-        self.assertEqual(self.titles(url="/logs/0.log.json"), ["n0"])
 
     def test_library_logs_join_the_default_profile(self):
         library = self.tmp / "nobody/Library/Logs"
