@@ -1,123 +1,321 @@
-"""Turn one paragraph of Markdown into HTML: code, emphasis and links, in linear time."""
+"""Markdown's second pass: the code, emphasis and links in one block's text become HTML."""
 
 import re
+import unicodedata
 from collections import defaultdict, deque
-from collections.abc import Mapping
-from html import escape
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from html import escape, unescape
+from typing import Any, ClassVar, NamedTuple
 
-_TOKEN = re.compile(
-    r"(?P<escaped>\\[!-/:-@\[-`{-~])"
-    r"|(?P<ticks>`++)"
-    r"|!?\[\[(?P<wiki>[^\[\]\n]{1,300}+)\]\]"
-    r"|(?P<image>!?)\[(?P<label>(?:!\[[^\[\]\n]{0,200}+\])?[^\[\]\n]{0,500}+)\]"
-    r"\((?P<target><[^<>\n]{1,2000}+>|(?>(?:[^\s()\[]|\([^\s()]{0,200}+\)){1,2000}))"
-    r"(?: \"[^\"\n]{0,200}+\")?\)"
-    r"|<(?P<angled>https?://[^\s<>]{1,2000}+)>"
-    r"|(?P<bare>https?://(?=[^\W_]|\[)[^\s<>\"`]++)"
-    r"|(?P<run>\*++|_++|~~|==)"
-    r"|(?P<newline>\n)"
-)
+from hermes.portal.text import markdown_links as links
+from hermes.portal.text.markdown_blocks import MAX_NESTING
+
+_PUNCTUATION = frozenset("!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~")
 _TICKS = re.compile(r"`++")
-_SIZE = re.compile(r"\d+(?:x\d+)?")  # what follows the bar in ![[plan.png|300]]
-_OUTSIDE = re.compile(r"(?:https?://|mailto:)[^\x00-\x20]+", re.I)
-_EMPHASIS = {
-    "*": ("<em>", "</em>"),
-    "**": ("<strong>", "</strong>"),
-    "***": ("<strong><em>", "</em></strong>"),
-    "~~": ("<del>", "</del>"),
-    "==": ("<mark>", "</mark>"),
-}
+_TAG = re.compile(r"<[^>]*+>")
+_LABEL = re.compile(links.LABEL, re.S)
+_HOST = r"[A-Za-z0-9](?:[A-Za-z0-9_-]{0,62}+)"
+_ANGLED = re.compile(
+    r"<(?:([A-Za-z][A-Za-z0-9+.-]{1,31}+:[^\x00-\x20<>]*+)"
+    rf"|([\w.!#$%&'*+/=?^`{{|}}~-]{{1,64}}+@{_HOST}(?>(?:\.{_HOST})*)))>",
+    re.A,
+)
+# Chinese and Japanese put no space after an address, so their punctuation ends it.
+_IN_ADDRESS = (
+    r"[^\s<>\"`\[\]\u2018-\u201f\u2026\u3000-\u303f\uff01-\uff20\uff3b-\uff40\uff5b-\uff65]"
+)
+_BARE_START = re.compile(r"(?<![A-Za-z0-9])(?:https?:|(?<![./@-])www\.)\Z", re.I)
+_BARE_REST = re.compile(
+    r"(?://)?(?:[A-Za-z0-9][\w.:@%-]*+|\[[0-9a-fA-F:]++\][:0-9]*+|(?u:[^\W_][\w.:-]*+))"
+    rf"(?:[/?#](?u:(?>(?:{_IN_ADDRESS}++|\[{_IN_ADDRESS}*+\])*)))?",
+    re.A,
+)
+_MAIL_START = re.compile(r"(?<![\w.+/:@-])[\w.+-]{1,64}+@\Z", re.A)
+_MAIL_REST = re.compile(rf"{_HOST}(?>(?:\.{_HOST})+)(?<=[A-Za-z])(?!:\S|@)")
+_TAGS = {"*": "em", "_": "em", "**": "strong", "__": "strong", "~~": "del", "==": "mark"}
 
 
-def inline_html(text: str, targets: Mapping[str, str] | None, *, in_link: bool = False) -> str:
-    """Render spans. `targets` maps link targets, as written, to the portal's own addresses."""
-    out: list[str] = []
-    openers: dict[str, list[int]] = defaultdict(list)
-    tick_runs: dict[int, deque[int]] = defaultdict(deque)
-    for run in _TICKS.finditer(text):
-        tick_runs[len(run[0])].append(run.start())
-    position = 0
-    while token := _TOKEN.search(text, position):
-        out.append(escape(text[position : token.start()]))
-        position = token.end()
-        if token["ticks"]:
-            later = tick_runs[len(token[0])]
-            while later and later[0] < position:
-                later.popleft()
-            if later:
-                out.append(f"<code>{escape(text[position : later[0]])}</code>")
-                position = later[0] + len(token[0])
-            else:
-                out.append(token[0])
-        elif token["run"]:
-            position = _emphasise(token, out, openers)
-        elif token["escaped"]:
-            out.append(escape(token[0][1]))
-        elif token["newline"]:
-            out.append("<br>\n")
-        elif in_link and not token["image"]:
-            out.append(escape(token[0]))
-        elif token["bare"]:
-            address = _without_punctuation(token[0])
-            out.append(_anchor(address, escape(address)))
-            position = token.start() + len(address)
+@dataclass(slots=True)
+class _Run:
+    """Signs that may open or close emphasis."""
+
+    index: int  # in the output
+    sign: str
+    size: int
+    can_open: bool
+    can_close: bool
+    left: int  # the signs not yet used
+    closing: str = ""
+    opening: str = ""
+
+
+class _Bracket(NamedTuple):
+    place: int  # in the output
+    end: int  # in the text
+    runs: int  # how many came before it
+    is_image: bool
+
+
+class InlineParser:
+    """Each handler takes the place of its sign, writes HTML, and returns where to read on."""
+
+    # One class of characters comes first, which lets the search skip plain text quickly.
+    signs = re.compile(
+        r"""[\\`*_~\[\]<>&"\n@:.]"""
+        r"(?:(?<![:._])|(?<=:)(?=//)|(?<=www\.)|(?<=_)(?<![^\W_]_(?=[^\W_])))"
+    )
+
+    def __init__(
+        self, targets: Mapping[str, str] | None, definitions: Mapping[str, tuple[str, str]]
+    ) -> None:
+        self.targets, self.definitions = targets, definitions
+
+    def html(self, text: str, in_link: bool = False) -> str:
+        search = self.signs.search
+        if not (found := search(text)):
+            return text.replace("'", "&#x27;")
+        self.text = text
+        out: list[str] = []
+        self.out = out
+        self._runs: list[_Run] = []
+        self._brackets: list[_Bracket] = []
+        self._tick_runs: dict[int, deque[int]] | None = None
+        self._unlinked: list[tuple[int, str]] = []  # what a link's pieces become inside another
+        self._link_end = 0
+        at, handlers = 0, self.handlers
+        while found:
+            start = found.start()
+            out.append(text[at:start])
+            at = handlers[text[start]](self, start)
+            found = search(text, at)
+        out.append(text[at:])
+        if self._runs:
+            self._emphasise(0)
+        if in_link:
+            self._unlink(0)
+        return "".join(out).replace("'", "&#x27;")
+
+    def literal(self, at: int) -> int:
+        self.out.append(escape(self.text[at]))
+        return at + 1
+
+    def put_link(self, html: str, plain: str) -> None:
+        self._unlinked.append((len(self.out), plain))
+        self.out.append(html)
+
+    def address(self, destination: str) -> str | None:
+        return links.address_of(destination, self.targets)
+
+    def backslash(self, at: int) -> int:
+        after = self.text[at + 1 : at + 2]
+        if after == "\n":
+            return at + 1
+        return self.literal(at + 1 if after in _PUNCTUATION else at)
+
+    def line_break(self, at: int) -> int:
+        self.out[-1] = self.out[-1].rstrip(" ")
+        self.out.append("<br>\n")  # every break is kept, as in a chat and in Obsidian
+        return at + 1
+
+    def entity(self, at: int) -> int:
+        if not (found := links.ENTITY.match(self.text, at)):
+            return self.literal(at)
+        self.out.append(escape(links.character(found[0])))
+        return found.end()
+
+    def code(self, at: int) -> int:
+        text, start = self.text, at + 1
+        while text.startswith("`", start):
+            start += 1
+        size, end = start - at, text.find("`", start)
+        if size > 1 or text.startswith("``", end):
+            end = self._closing_ticks(size, start)
+        if end < 0:
+            self.out.append(text[at:start])
+            return start
+        code = text[start:end].replace("\n", " ")
+        if code[0] == " " == code[-1] and code.strip(" "):
+            code = code[1:-1]
+        self.out.append(f"<code>{escape(code)}</code>")
+        return end + size
+
+    def _closing_ticks(self, size: int, start: int) -> int:
+        if self._tick_runs is None:
+            self._tick_runs = defaultdict(deque)
+            for run in _TICKS.finditer(self.text):
+                self._tick_runs[len(run[0])].append(run.start())
+        later = self._tick_runs[size]
+        while later and later[0] < start:
+            later.popleft()
+        return later[0] if later else -1
+
+    def angle(self, at: int) -> int:
+        found = _ANGLED.match(self.text, at)
+        if not found or not (address := self.address(found[1] or f"mailto:{found[2]}")):
+            return self.literal(at)
+        self._put_address(address, found[0][1:-1])
+        return found.end()
+
+    def bare_address(self, at: int) -> int:
+        """GFM's autolinks. One is noticed at its ":", "." or "@", and its start is taken back."""
+        sign = self.text[at]
+        opening, ending = (_MAIL_START, _MAIL_REST) if sign == "@" else (_BARE_START, _BARE_REST)
+        start = opening.search(self.text, max(0, at - (64 if sign == "@" else 5)), at + 1)
+        rest = start and self.out[-1].endswith(start[0][:-1]) and ending.match(self.text, at + 1)
+        if not start or not rest:
+            return self.literal(at)
+        written = _without_punctuation(start[0] + rest[0])
+        self.out[-1] = self.out[-1].removesuffix(start[0][:-1])
+        self._put_address({"@": "mailto:", ".": "http://", ":": ""}[sign] + written, written)
+        return start.start() + len(written)
+
+    def _put_address(self, address: str, written: str) -> None:
+        words = escape(written)
+        self.put_link(f"{links.opening_tag(address)}{words}</a>", words)
+
+    def open_bracket(self, at: int) -> int:
+        is_image = self.out[-1].endswith("!")
+        if is_image:
+            self.out[-1] = self.out[-1][:-1]
+        self._brackets.append(_Bracket(len(self.out), at + 1, len(self._runs), is_image))
+        del self._brackets[:-MAX_NESTING]
+        self.out.append("![" if is_image else "[")
+        return at + 1
+
+    def close_bracket(self, at: int) -> int:
+        opener = self._brackets.pop() if self._brackets else None
+        # A link cannot hold another.
+        usable = opener and (opener.is_image or opener.end > self._link_end)
+        if not opener or not usable or not (found := self._target(opener, at)):
+            return self.literal(at)
+        (destination, title), end = found
+        address = None if opener.is_image else self.address(destination)
+        self._emphasise(opener.runs)
+        if address is None and not opener.is_image:
+            self.out.append(escape(self.text[at:end]))  # it leads nowhere, so it stays as typed
+            return end
+        self._unlink(opener.place)
+        if address is None:
+            inner = "".join(self.out[opener.place + 1 :]).replace(">image: ", ">")
+            del self.out[opener.place :]
+            self.put_image(destination, plain_text(inner))
         else:
-            out.append(_link(token, targets))
-    out.append(escape(text[position:]))
-    return "".join(out)
+            self.out[opener.place], self._link_end = links.opening_tag(address, title), at
+            self._unlinked.append((opener.place, ""))
+            self.put_link("</a>", "")
+        return end
+
+    def put_image(self, destination: str, words: str) -> None:
+        """Nothing is fetched for an image, since that would tell its server who reads."""
+        label = f"image: {escape(words)}" if words else "image"
+        self.out.append(f'<span class="placeholder" title="{escape(destination)}">{label}</span>')
+
+    def _target(self, opener: _Bracket, at: int) -> tuple[tuple[str, str], int] | None:
+        """The destination and title that follow a closing bracket, and where they end."""
+        if inline := links.INLINE_TARGET.match(self.text, at + 1):
+            return links.target_of(inline[1], inline[2]), inline.end()
+        if not self.definitions:
+            return None
+        label = _LABEL.match(self.text, at + 1)
+        name = (label and label[1]) or self.text[opener.end : min(at, opener.end + 1000)]
+        target = self.definitions.get(links.label_key(name))
+        return (target, label.end() if label else at + 1) if target else None
+
+    def _unlink(self, index: int) -> None:
+        while self._unlinked and self._unlinked[-1][0] >= index:
+            place, plain = self._unlinked.pop()
+            self.out[place] = plain
+
+    def run(self, at: int) -> int:
+        text, sign, end = self.text, self.text[at], at + 1
+        while text.startswith(sign, end):
+            end += 1
+        size, before, after = end - at, text[at - 1] if at else " ", text[end : end + 1] or " "
+        opens, closes = _flanks(after, before), _flanks(before, after)
+        # snake_case, a==b and 2*3*4 are not emphasis.
+        if opens and closes and sign in "_=":
+            opens, closes = _is_punctuation(before), _is_punctuation(after)
+        elif size == 1 and before.isdigit() and after.isdigit():
+            opens = closes = False
+        if (opens or closes) and (size == 2 or sign in "*_"):
+            self._runs.append(_Run(len(self.out), sign, size, opens, closes, size))
+        self.out.append(text[at:end])
+        return end
+
+    def _emphasise(self, first: int) -> None:
+        """Pair the runs from the `first` on, by the specification's "process emphasis"."""
+        runs = self._runs[first:]
+        del self._runs[first:]
+        openers: list[_Run] = []
+        searched: dict[tuple[str, bool, int], int] = {}  # no opener for this kind lies before
+        for run in runs:
+            if run.can_close:
+                kind, place = (run.sign, run.can_open, run.size % 3), len(openers) - 1
+                while run.left and place >= 0 and openers[place].index > searched.get(kind, -1):
+                    if _pair(opener := openers[place], run):
+                        del openers[place + bool(opener.left) :]
+                        place = len(openers)
+                    place -= 1
+                if run.left:
+                    searched[kind] = run.index - 1
+            if run.can_open and run.left:
+                openers.append(run)
+        for run in runs:
+            self.out[run.index] = run.closing + run.sign * run.left + run.opening
+
+    handlers: ClassVar[Mapping[str, Callable[[Any, int], int]]] = {
+        **dict.fromkeys("*_~", run),
+        **dict.fromkeys(":.@", bare_address),
+        **dict.fromkeys('>"', literal),
+        "\\": backslash,
+        "\n": line_break,
+        "&": entity,
+        "`": code,
+        "<": angle,
+        "[": open_bracket,
+        "]": close_bracket,
+    }
 
 
-def _emphasise(token: re.Match[str], out: list[str], openers: dict[str, list[int]]) -> int:
-    """Open or close emphasis, or keep the signs as text. Return where to read on."""
-    run, text = token[0], token.string
-    before = text[token.start() - 1] if token.start() else " "
-    after = text[token.end() : token.end() + 1] or " "
-    if run == "***" and openers["*"] and openers["**"] and not before.isspace():
-        run = "*" if openers["*"][-1] > openers["**"][-1] else "**"  # the inner one closes first
-        after = "*"
-    # snake_case, 2*3*4 and a==b are not emphasis.
-    strict = run[0] in "_=" or run == "*"
-    tags = _EMPHASIS.get(run.replace("_", "*"))
-    if tags and openers[run] and not before.isspace() and not (strict and after.isalnum()):
-        opened = openers[run].pop()
-        for others in openers.values():
-            while others and others[-1] > opened:
-                others.pop()
-        out[opened] = tags[0]
-        out.append(tags[1])
-        return token.start() + len(run)
-    if tags and not after.isspace() and not (strict and before.isalnum()):
-        openers[run].append(len(out))
-    out.append(run)
-    return token.end()
+def plain_text(html: str) -> str:
+    """The words of HTML that this parser wrote."""
+    return unescape(_TAG.sub("", html))
+
+
+def _pair(opener: _Run, closer: _Run) -> bool:
+    if opener.sign != closer.sign:
+        return False
+    either_way = opener.can_close or closer.can_open
+    if either_way and (opener.size + closer.size) % 3 == 0 and closer.size % 3:
+        return False
+    used = 2 if opener.left > 1 and closer.left > 1 else 1
+    opener.left -= used
+    closer.left -= used
+    if opener.size - opener.left <= 2 * MAX_NESTING:  # deeper emphasis looks no different
+        tag = _TAGS[opener.sign * used]
+        opener.opening = f"<{tag}>{opener.opening}"
+        closer.closing += f"</{tag}>"
+    return True
+
+
+def _flanks(inner: str, outer: str) -> bool:
+    """Whether a run can open (or close) with this character inside it and that one outside."""
+    if inner.isalnum():
+        return True
+    if inner.isspace():
+        return False
+    # Scripts without spaces have no way to put one outside, as in **注意：**内容.
+    is_unspaced = "\u2e80" <= outer <= "\ud7ff"
+    return outer.isspace() or is_unspaced or _is_punctuation(outer) or not _is_punctuation(inner)
+
+
+def _is_punctuation(character: str) -> bool:
+    return unicodedata.category(character)[0] in "PS"
 
 
 def _without_punctuation(address: str) -> str:
     """A bare address, less the end of its sentence. A bracket that it opened itself stays."""
-    kept = address.rstrip(".,;:!?)]}'*_~\\")
+    kept = address.rstrip(".,;:!?)}'*_~\\")
     closes = address[len(kept) :].startswith(")") and kept.count("(") > kept.count(")")
-    return kept + ")" * closes
-
-
-def _link(token: re.Match[str], targets: Mapping[str, str] | None) -> str:
-    if wiki := token["wiki"]:
-        if targets is None:
-            return escape(token[0])
-        target, _, alias = wiki.replace("\\|", "|").partition("|")
-        is_size = token[0].startswith("!") and _SIZE.fullmatch(alias.strip())
-        label = escape(("" if is_size else alias.strip()) or target.strip())
-        href = targets.get(target.strip())
-        return _anchor(href, label) if href else f'<span class="unresolved">{label}</span>'
-    if address := token["angled"]:
-        return _anchor(address, escape(address))
-    target = token["target"].removeprefix("<").removesuffix(">")
-    label = inline_html(token["label"], None, in_link=True)
-    if token["image"]:
-        return f'<span class="placeholder">image{": " + label if label else ""}</span>'
-    href = (targets or {}).get(target) or (target if _OUTSIDE.fullmatch(target) else "")
-    return _anchor(href, label or escape(target)) if href else f"{label} ({escape(target)})"
-
-
-def _anchor(href: str, label: str) -> str:
-    outside = "" if href.startswith("/") else ' rel="noopener noreferrer"'
-    return f'<a href="{escape(href)}"{outside}>{label}</a>'
+    return f"{kept})" if closes else kept

@@ -5,6 +5,12 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 
 BLANK = "\x00"
+# Anything but space and punctuation, so that emoji and every script count.
+TAG_NAME = re.compile(
+    r"[^\s\x00-,.:-@\[-^`{-\x7f\xa1\xab\xbb\xbf\u2000-\u200c\u200e-\u206f\u2e00-\u2e7f"
+    r"\u3001-\u3003\u3008-\u3011\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f]++"
+)
+TAG = re.compile(rf"#(?<!\S#)({TAG_NAME.pattern})")
 
 _SIGNS = ("`", "~~~", "<!--", "\\", "\n    ", "\n\t")
 _FENCE = re.compile(r"([ \t>]*+)(?:(?:[-*+]|\d{1,9}[.)])[ \t]++)?(`{3,}+(?!.*`)|~{3,}+)")
@@ -25,6 +31,16 @@ def prose_of(body: str) -> str:
 def without_comments(prose: str) -> str:
     """Also blank `%% … %%`, which hides tasks but not links and tags."""
     return _PERCENT_COMMENT.sub(lambda found: _blank(found[0]), prose)
+
+
+def drop_comments(body: str) -> str:
+    """The body without its `%% … %%`. Every line keeps its number."""
+    pieces: list[str] = []
+    kept = 0
+    for found in _PERCENT_COMMENT.finditer(prose_of(body)) if "%%" in body else ():
+        pieces += (body[kept : found.start()], "\n" * found[0].count("\n"))
+        kept = found.end()
+    return "".join(pieces) + body[kept:]
 
 
 def _blank(text: str) -> str:

@@ -10,19 +10,13 @@ from typing import Any, NamedTuple
 
 from hermes.core import yaml_subset
 from hermes.portal.text.mask import find_secrets
-from hermes.portal.text.note_prose import prose_of, without_comments
+from hermes.portal.text.note_prose import TAG, TAG_NAME, prose_of, without_comments
 from hermes.portal.text.wiki_links import NoteLink, links_in
 
 MAX_PROPERTIES_LENGTH = 100_000
 
 _OPENING = re.compile(r"---[ \t]*+(?=\n)")
 _CLOSING = re.compile(r"\n---[ \t]*+(?:\n|\Z)")
-# Anything but space and punctuation, so that emoji and every script count.
-_TAG_NAME = re.compile(
-    r"[^\s\x00-,.:-@\[-^`{-\x7f\xa1\xab\xbb\xbf\u2000-\u200c\u200e-\u206f\u2e00-\u2e7f"
-    r"\u3001-\u3003\u3008-\u3011\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f]++"
-)
-_TAG = re.compile(rf"#(?<!\S#)({_TAG_NAME.pattern})")
 _TASK = re.compile(r"[ \t>]*+(?>(?:(?:[-*+]|\d{1,9}[.)])[ \t]++)+)\[([^\x00])\](?:[ \t]|$)")
 _SHORT = 200
 _load_short = lru_cache(128)(yaml_subset.load)  # notes made from one template share a block
@@ -55,7 +49,7 @@ def parse_note(text: str) -> ParsedNote:
     prose = prose_of(body)
     shown, links = without_comments(prose), links_in(body, prose)
     listed = (each.strip().removeprefix("#") for each in _listed(properties, "tags"))
-    tags = [tag for tag in listed if _TAG_NAME.fullmatch(tag) and not find_secrets(tag)]
+    tags = [tag for tag in listed if TAG_NAME.fullmatch(tag) and not find_secrets(tag)]
     tags += _inline_tags(prose, links)
     return ParsedNote(
         properties,
@@ -110,7 +104,7 @@ def _listed(properties: dict[Any, Any], name: str) -> list[str]:
 
 
 def _inline_tags(prose: str, links: list[NoteLink]) -> Iterator[str]:
-    for found in _TAG.finditer(prose):
+    for found in TAG.finditer(prose):
         before = bisect_right(links, found.start(), key=lambda link: link.start)
         in_link = before and links[before - 1].end > found.start()
         if not in_link and not _in_secret(prose, *found.span()):

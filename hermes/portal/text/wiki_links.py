@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
-_WIKI = re.compile(r"\[\[([^\[\]\n]{1,300}+)\]\]")
+WIKI_LINK = re.compile(r"\[\[([^\[\]\n]{1,300}+)\]\]")
 _MARKDOWN = re.compile(
     r"\[([^\[\]\n]{0,500}+)\]"
     r"\((<[^<>\n]{1,2000}+>|(?>(?:[^\s()\[]|\([^\s()]{0,200}+\)){1,2000}))"
@@ -19,11 +19,12 @@ _EXTERNAL = re.compile(r"[a-z][a-z0-9+.-]*:|//", re.I)
 
 
 class NoteLink(NamedTuple):
-    written: str  # the target as the Markdown renderer looks it up, `#heading` included
+    written: str  # the target, `#heading` included
     target: str  # the file part alone; blank for the note itself
     label: str
     start: int
     end: int
+    is_embed: bool = False
 
 
 def links_in(text: str, prose: str | None = None) -> list[NoteLink]:
@@ -46,16 +47,20 @@ def links_as_words(text: str) -> str:
     return "".join(pieces) + text[position:]
 
 
+def wiki_parts(inner: str) -> tuple[str, str]:
+    """The target and the alias between double brackets. In a table the bar is escaped."""
+    written, _, alias = inner.replace("\\|", "|").partition("|")
+    return written.strip(), alias.strip()
+
+
 def _wiki_links(text: str, prose: str) -> Iterator[NoteLink]:
-    for found in _WIKI.finditer(prose):
-        inner = text[found.start(1) : found.end(1)]
-        written, _, alias = inner.replace("\\|", "|").partition("|")
-        if written := written.strip():
+    for found in WIKI_LINK.finditer(prose):
+        written, alias = wiki_parts(text[found.start(1) : found.end(1)])
+        if written:
             target = written.partition("#")[0].strip()
-            is_size = prose[found.start() - 1 : found.start()] == "!" and _SIZE.fullmatch(alias)
-            yield NoteLink(
-                written, target, written if is_size else alias.strip() or written, *found.span()
-            )
+            is_embed = prose.endswith("!", 0, found.start())
+            label = written if is_embed and _SIZE.fullmatch(alias) else alias or written
+            yield NoteLink(written, target, label, *found.span(), is_embed)
 
 
 def _markdown_links(text: str, prose: str) -> Iterator[NoteLink]:
@@ -64,7 +69,8 @@ def _markdown_links(text: str, prose: str) -> Iterator[NoteLink]:
         if written.strip() and not _EXTERNAL.match(written.lstrip()):
             target = unicodedata.normalize("NFC", unquote(written.partition("#")[0]).strip())
             label = text[found.start(1) : found.end(1)] or target
-            yield NoteLink(written, target, label, *found.span())
+            is_embed = prose.endswith("!", 0, found.start())
+            yield NoteLink(written, target, label, *found.span(), is_embed)
 
 
 def fold(name: str) -> str:

@@ -3,6 +3,7 @@ import unicodedata
 import unittest
 
 from hermes.portal.text.markdown import markdown_html
+from hermes.portal.text.markdown_notes import NoteTargets
 from hermes.portal.text.mask import mask
 from hermes.portal.text.wiki_links import Resolver, links_as_words, links_in
 from tests.fuzzing import ROUNDS, assert_linear, mixtures, naming
@@ -121,8 +122,10 @@ class Properties(unittest.TestCase):
     def test_the_renderer_looks_each_link_up_as_it_is_written(self):
         for text in mixtures(("a", "B c", " ", "#", "^", "|", "\\|", "/", ".md", "<", '"', "&")):
             for link in links_in(wiki := f"[[{text}]]".expandtabs(1).replace("\r", "")):
-                html = markdown_html(mask(wiki), {link.written: "/vault/found"})
-                self.assertRegex(html, r'\A<p><a href="/vault/found">[^<>"]*</a></p>\Z', wiki)
+                known = NoteTargets()
+                known[link.target] = "/vault/found"
+                html = markdown_html(mask(wiki), known)
+                self.assertRegex(html, r'\A<p><a href="/vault/found[^"]*">[^<>"]*</a></p>\Z', wiki)
 
     def test_time_is_linear(self):
         setup = "from hermes.portal.text.wiki_links import links_as_words"

@@ -15,6 +15,7 @@ from hermes.portal.paging import paged
 from hermes.portal.query import DEFAULT_LIMIT, Filter, Query
 from hermes.portal.readers.vault.files import read_note, vault_location
 from hermes.portal.readers.vault.notes import Note, Vault, read_vault
+from hermes.portal.readers.vault.pictures import read_picture
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -143,6 +144,11 @@ class VaultDomain(SnapshotDomain[Vault]):
             if file := snapshot.attachments.get(path):
                 return pages.attachment_page(snapshot, file)
         return None
+
+    def picture(self, record_id: str, /) -> tuple[bytes, str] | None:
+        vault = self.snapshot()
+        file = vault.attachments.get(record_id)
+        return read_picture(self.context.files, vault.root, file) if file else None
 
     def find(self, snapshot: Vault, text: str, _query: Query) -> Collection:
         def hit(note: Note) -> Record:

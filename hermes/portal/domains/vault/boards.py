@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from hermes.portal.domains.vault.links import targets_in
 from hermes.portal.domains.vault.lists import task_title
 from hermes.portal.domains.vault.selection import Selection
 from hermes.portal.model import Collection, Count, Field, Link, Record, Status
@@ -105,7 +106,7 @@ def _card_record(vault: Vault, note: Note, lane: str, card: Card) -> Record:
         status=Status(word, "info" if card.is_open else "ok"),
         body=card.details,
         format="markdown",
-        targets=addresses(card.details),
+        targets=targets_in(vault, note.path, links_in(card.details)),
         links=[Link(href, written) for written, href in addresses(card.text).items()],
         href=url("vault", note.path),
         fields=[

@@ -1,24 +1,26 @@
 """The page of a note, read afresh from its file, and the page of an attachment."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from hermes.portal.domains.parts import Detail, Part, unavailable
 from hermes.portal.domains.vault.boards import board_lanes
+from hermes.portal.domains.vault.links import page_targets, targets_in
 from hermes.portal.domains.vault.lists import backlinks_field, note_fields, note_rows
 from hermes.portal.model import Collection, Count, Field, Link, Record, Source, Status
 from hermes.portal.paging import paged
 from hermes.portal.readers.vault.files import VaultFile, read_note
 from hermes.portal.readers.vault.notes import Note, Vault, missing_key, missing_name, summary_of
+from hermes.portal.readers.vault.pictures import picture_refusal
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, source
+from hermes.portal.text.markdown_notes import NoteTargets
 from hermes.portal.text.mask import mask
 from hermes.portal.text.notes import ParsedNote, parse_note, property_links
 from hermes.portal.text.urls import url
-from hermes.portal.text.wiki_links import without_extension
+from hermes.portal.text.wiki_links import NoteLink, without_extension
 
 _TAG_LINKS = 30
 
@@ -31,8 +33,7 @@ def note_page(files: Files, vault: Vault, known: Note) -> Detail:
     except Unreadable as error:
         return _unread_page(vault, known, error.again(), backlinks, sources)
     note = summary_of(known, parsed)
-    paths = {link.written: vault.resolver.resolve(link.target, note.path) for link in parsed.links}
-    targets = {written: url("vault", path) for written, path in paths.items() if path}
+    targets = page_targets(files, vault, note.path, parsed)
     text = Record("text", "The note as text", body=parsed.body, format="markdown", targets=targets)
     record = Record(
         note.path,
@@ -57,10 +58,14 @@ def note_page(files: Files, vault: Vault, known: Note) -> Detail:
 
 def attachment_page(vault: Vault, file: VaultFile) -> Detail:
     folder, _, name = file.path.rpartition("/")
+    refusal, embed = picture_refusal(file), [NoteLink("", "", "", 0, 0, is_embed=True)]
     record = Record(
         file.path,
         name,
-        "An attachment. The portal lists it, and never opens it.",
+        f"An attachment. It is not shown, because {refusal}." if refusal else "",
+        body="" if refusal else "![[#|The picture]]",
+        format="markdown",
+        targets=targets_in(vault, file.path, embed),
         href=url("vault", file.path),
         fields=[
             Field("size", "Size", file.size, "bytes"),
@@ -140,15 +145,19 @@ def _backlinks(vault: Vault, path: str) -> Collection:
     )
 
 
-def _properties(parsed: ParsedNote, targets: Mapping[str, str]) -> Collection:
+def _properties(parsed: ParsedNote, targets: NoteTargets) -> Collection:
     def record(pair: tuple[Any, Any]) -> Record:
         name, value = str(pair[0]), pair[1]
-        links = (link for link in property_links(value) if link.written in targets)
+        links = [
+            Link(address, link.label)
+            for link in property_links(value)
+            if (address := targets.address(link.target, link.written.partition("#")[2]))
+        ]
         return Record(
             mask(name),
             name,
             fields=[Field("value", "Value", _masked_value(name, value))],
-            links=[Link(targets[link.written], link.label) for link in links],
+            links=links,
         )
 
     if parsed.problem:
