@@ -15,9 +15,8 @@ from pathlib import Path
 
 ROUNDS = 15  # each has a chat, a rare word and a common word of its own
 RARE_WORDS = [f"quokka{letter}zephyr" for letter in "abcdefghijklmnopqrstuvwxyz"[: ROUNDS + 1]]
-COMMON_WORDS = (
-    "the and file test error with that from this have will your code line run not".split()
-)  # noqa: SIM905
+_COMMON = "the and file test error with that from this have will your code line run not"
+COMMON_WORDS = _COMMON.split()
 DAY = 86_400
 _HISTORY = 90 * DAY
 _ROUTES = (("claude-opus-4", "anthropic"), ("gpt-5", "openai"), ("hermes-4-405b", "local"))

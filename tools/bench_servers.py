@@ -30,7 +30,8 @@ class Agent:
         for sql in (
             "BEGIN IMMEDIATE",
             "INSERT INTO sessions (id, source, title, model, started_at, message_count,"
-            " input_tokens, estimated_cost_usd) VALUES (:id, 'cli', :id, 'gpt-5', :now, 1, 900, .003)",
+            " input_tokens, estimated_cost_usd)"
+            " VALUES (:id, 'cli', :id, 'gpt-5', :now, 1, 900, .003)",
             "INSERT INTO session_model_usage (session_id, model, input_tokens, estimated_cost_usd,"
             " last_seen) VALUES (:id, 'gpt-5', 900, .003, :now)",
             "INSERT INTO messages (session_id, role, content, timestamp)"

@@ -149,6 +149,7 @@ class Record:
     accent: str = ""  # the key of a curated tile's gradient
     star: tuple[str, str, str] | None = None  # a favourite's domain, id and profile
     targets: Mapping[str, str] | None = None  # Markdown and wiki link targets to addresses
+    title_markdown: str = ""  # drawn in the title's place
     # Renderers keep their output here, so a record that a domain reuses is drawn once.
     drawn: dict[object, str] = field(default_factory=dict, init=False, compare=False, repr=False)
 
@@ -156,6 +157,8 @@ class Record:
         own = self.__dict__
         for name in ("title", "subtitle", "body", "group"):
             own[name] = mask(own[name])
+        if self.title_markdown:
+            own["title_markdown"] = mask(self.title_markdown)
         own["badges"] = tuple(mask(badge) for badge in self.badges if badge)
         own["fields"] = tuple(each.masked() for each in self.fields)
         own["links"] = tuple(Link(href, mask(label)) for href, label in self.links)

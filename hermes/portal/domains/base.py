@@ -81,6 +81,10 @@ class SnapshotDomain(ABC, Generic[S]):
         """What is still being counted or scanned; blank when nothing is."""
         return ""
 
+    def picture(self, _record_id: str, /) -> tuple[bytes, str] | None:
+        """A record's picture and its media type. Raises `Unreadable`."""
+        return None
+
     def stores(self) -> Iterable[DeclaredStore]:
         """For doctor: the SQLite stores that this domain's readers declare."""
         return ()

@@ -31,6 +31,7 @@ from hermes.portal.server import guards
 from hermes.portal.server.messages import Refusal, Request, Response, respond
 from hermes.portal.server.starring import change_favorite
 from hermes.portal.sources.active_requests import answering
+from hermes.portal.sources.errors import Unreadable
 from hermes.portal.state import Favorites
 from hermes.portal.text.controls import printable
 from hermes.portal.text.mask import mask
@@ -125,6 +126,8 @@ class App:
     def _get(self, request: Request) -> Response:
         first, _, rest = request.path.removeprefix("/").partition("/")
         name, suffix = _split_suffix(first)
+        if first in self.registry and rest.partition("/")[2] == "picture":
+            return _picture(self.registry[first], _decoded(rest.partition("/")[0]))
         if rest and "/" not in rest and first in self.registry:
             view, suffix = self._record(self.registry[first], _decoded(rest), request)
         elif rest and first == "docs":
@@ -260,6 +263,16 @@ def _decoded(segment: str) -> str:
         return unquote(segment, errors="surrogatepass")
     except UnicodeDecodeError:
         return unquote(segment)
+
+
+def _picture(domain: Domain, record_id: str) -> Response:
+    try:
+        found = domain.picture(record_id)
+    except Unreadable as error:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"{record_id} is not shown: {error.cause}") from None
+    if not found:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"there is no picture {record_id}")
+    return respond(*found, headers={"Content-Type": found[1]})
 
 
 def _asset(name: str, versioned: bool) -> Response:
