@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from html import escape
 
 from hermes.portal.model import Field, Link, Record
-from hermes.portal.text.markdown import markdown_html
+from hermes.portal.text.markdown import markdown_html, title_html
 from hermes.portal.text.mask import MARK_OFF, MARK_ON, mask
 from hermes.portal.text.times import Zone, epoch_time, iso_stamp, relative_time
 
@@ -98,6 +98,12 @@ def facts(fields: Iterable[Field], clock: Clock, css: str, exact: bool = False) 
     if css == "tiles":  # the stylesheet divides them into even rows by their number
         css += f" of-{min(items.count('<dt>'), 12)}"
     return f'<dl class="{css}">{items}</dl>' if items else ""
+
+
+def title(record: Record) -> str:
+    text = record.title_markdown
+    inner = title_html(mask(text), record.targets) if text else marked(record.title)
+    return link(record.href, inner, "title")
 
 
 def status(record: Record) -> str:

@@ -51,7 +51,7 @@ def _row(record: Record, columns: dict[str, Field], has_status: bool, clock: Clo
         marks = f'class="{_css(column)}" data-label="{escape(column.label)}"'
         marks += f' title="{escape(text)}"' if len(text) > _NEVER_CUT else ""
         cells.append(f"<td {marks}>{value}</td>")
-    name = pieces.link(record.href, pieces.marked(record.title), "title") + pieces.badges(record)
+    name = pieces.title(record) + pieces.badges(record)
     if record.star:
         name = pieces.star(*record.star, starred=True) + name
     if record.subtitle:
