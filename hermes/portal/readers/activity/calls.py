@@ -106,6 +106,11 @@ class Calls:
         if not row.ignored:
             self.unanswered[session] = Mark(session, row.id, row.at)
 
+    def waiting_in(self, session: str) -> int | None:
+        """The first call that a session still has no result for."""
+        turn = self._turns.get(session)
+        return next((each.number for each in turn.waiting[:]), None) if turn else None
+
     def answered(self, call: Waiting, verdict: Verdict) -> None:
         """Take in the outcome of a call."""
         number = call.number

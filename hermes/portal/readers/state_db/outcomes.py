@@ -79,11 +79,11 @@ def arguments_of(text: str) -> dict[str, Any]:
         return {}
 
 
-def target_of(tool: str, text: str) -> str:
+def target_of(tool: str, given: str | Mapping[str, Any]) -> str:
     """The command, path or other main argument, as given. Broken arguments stand as they are."""
-    arguments = arguments_of(text)
-    if not arguments:
-        return "" if text.strip() == "{}" else text
+    arguments = arguments_of(given) if isinstance(given, str) else given
+    if isinstance(given, str) and not arguments:
+        return "" if given.strip() == "{}" else given
     if tool == "patch" and (files := patched_files(arguments)):
         return ", ".join(files)
     first = {"search_files": "pattern", "process": "action"}.get(tool, "")

@@ -1,0 +1,191 @@
+"""The tool calls that a set of filters leaves, their tallies, and their texts."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import inf
+from typing import NamedTuple, TypeVar
+
+from hermes.portal.readers.activity.calls import OK, Calls, unwrapped
+from hermes.portal.readers.activity.notable import BIT
+from hermes.portal.readers.state_db.messages import tool_calls
+from hermes.portal.readers.state_db.outcomes import OUTCOMES, judge, target_of
+from hermes.portal.readers.state_db.session_changes import slices
+from hermes.portal.readers.state_db.session_index import SessionTable
+from hermes.portal.readers.values import as_text
+from hermes.portal.sources.schema import Database
+from hermes.portal.sources.store import Store
+from hermes.portal.text.mask import mask
+from hermes.portal.text.search_words import matching
+
+K = TypeVar("K")
+
+LONGEST_TARGET = 2000  # characters
+_LONGEST_RESULT = 200_000
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What is asked for. A blank value narrows nothing."""
+
+    since: float = 0.0
+    until: float = inf
+    session: str = ""
+    conversation: str = ""
+    job: str = ""
+    user: str = ""
+    tool: str = ""
+    outcome: str = ""
+    notable: str = ""  # "yes", "no" or one reason
+    words: str = ""
+
+    def holds(self, at: float | None) -> bool:
+        return self.since <= (at or 0) < self.until
+
+    @property
+    def names_sessions(self) -> bool:
+        return bool(self.session or self.conversation or self.job or self.user)
+
+
+class Texts(NamedTuple):
+    target: str = ""  # masked
+    action: str = ""  # of a tool that has several, such as "add" or "remove"
+    why: str = ""  # of a call that did not succeed
+
+
+class Tally(NamedTuple):
+    """Some calls: how many had each outcome, and the newest of them."""
+
+    outcomes: Counter[int]
+    newest: int
+
+    @property
+    def calls(self) -> int:
+        return self.outcomes.total()
+
+
+class Actions:
+    """Calls by their numbers, newest first. Each tally is made when first asked for."""
+
+    def __init__(self, table: SessionTable, calls: Calls, numbers: list[int]) -> None:
+        self.table, self.calls, self.numbers = table, calls, numbers
+
+    @cached_property
+    def notable(self) -> list[int]:
+        reasons = self.calls.reasons
+        return [each for each in self.numbers if reasons[each]]
+
+    @cached_property
+    def outcomes(self) -> Counter[int]:
+        return Counter(map(self.calls.outcome.__getitem__, self.numbers))
+
+    @cached_property
+    def by_tool(self) -> dict[str, Tally]:
+        return self._tallies(self.calls.tool.__getitem__)
+
+    @cached_property
+    def by_conversation(self) -> dict[tuple[str, str], Tally]:
+        """By ("job", its id), or else by ("conversation", its last session)."""
+        lineage, session = self.table.lineage, self.calls.session
+        groups = {
+            each: ("job", lineage.job[each])
+            if each in lineage.job
+            else ("conversation", lineage.owner(each))
+            for each in set(map(session.__getitem__, self.numbers))
+        }
+        return self._tallies(lambda number: groups[session[number]])
+
+    @cached_property
+    def by_quarter_hour(self) -> Counter[tuple[float, int]]:
+        """By start and outcome. Hours and days begin on such a quarter in every time zone."""
+        at, outcome = self.calls.at, self.calls.outcome
+        return Counter((at[each] // 900 * 900, outcome[each]) for each in self.numbers if at[each])
+
+    @cached_property
+    def files(self) -> dict[str, tuple[int, int]]:
+        """For each path, how many calls changed it, and the last of them."""
+        chosen = bytearray(self.calls.count)
+        for each in self.numbers:
+            chosen[each] = 1
+        found: dict[str, tuple[int, int]] = {}
+        for number, path in self.calls.edits:
+            if number < len(chosen) and chosen[number]:
+                found[path] = found.get(path, (0, 0))[0] + 1, number
+        return found
+
+    def _tallies(self, key: Callable[[int], K]) -> dict[K, Tally]:
+        found: dict[K, Tally] = {}
+        outcome = self.calls.outcome
+        for each in self.numbers:
+            if (name := key(each)) not in found:
+                found[name] = Tally(Counter(), each)
+            found[name].outcomes[outcome[each]] += 1
+        return found
+
+
+def select(
+    store: Store, calls: Calls, scope: Scope, covers: Callable[[str], bool] | None
+) -> list[int]:
+    """The numbers of the calls in a scope, newest first. `covers` chooses among sessions."""
+    at, since, until = calls.at, scope.since, scope.until
+    numbers = [each for each in range(calls.count - 1, -1, -1) if since <= at[each] < until]
+    if covers:
+        sessions = set(filter(covers, set(calls.session)))
+        numbers = [each for each in numbers if calls.session[each] in sessions]
+    if scope.tool:
+        numbers = [each for each in numbers if calls.tool[each] == scope.tool]
+    if scope.outcome:
+        code = [str(each) for each in OUTCOMES].index(scope.outcome)
+        numbers = [each for each in numbers if calls.outcome[each] == code]
+    if scope.notable:
+        bits, wanted = BIT.get(scope.notable, 0xFF), scope.notable != "no"
+        numbers = [each for each in numbers if bool(calls.reasons[each] & bits) == wanted]
+    if scope.words:
+        found = (store.read(partial(_holding, calls, e, scope.words)) for e in slices(numbers))
+        numbers = [each for part in found for each in part]
+    return sorted(numbers, key=at.__getitem__, reverse=True)
+
+
+def read_texts(calls: Calls, numbers: Iterable[int], db: Database) -> dict[int, Texts]:
+    """One row at a time, since each may be large."""
+    found = {}
+    for each in numbers:
+        why = ""
+        if calls.outcome[each] != OK and calls.result[each]:
+            sql = f"SELECT substr(content, 1, {_LONGEST_RESULT}) FROM messages WHERE rowid = ?"
+            why = judge(calls.tool[each], as_text(db.value(sql, [calls.result[each]]))).why
+        found[each] = _asked(calls, each, db)._replace(why=why)
+    return found
+
+
+def _asked(calls: Calls, number: int, db: Database) -> Texts:
+    stored = db.value("SELECT tool_calls FROM messages WHERE rowid = ?", [calls.message[number]])
+    for call in tool_calls(stored)[calls.position[number] :]:
+        tool, arguments = unwrapped(call)
+        target = mask(target_of(tool, arguments or call.arguments), LONGEST_TARGET)
+        return Texts(target, as_text(arguments.get("action")))
+    return Texts()
+
+
+def _holding(calls: Calls, numbers: Sequence[int], words: str, db: Database) -> list[int]:
+    # SQLite rules out most rows by a run of letters that JSON stores as it is.
+    plain = max(re.findall("[a-z0-9]+", words.lower()), key=len, default="")
+    rowids = ",".join(str(calls.message[each]) for each in numbers)
+    sql = f"SELECT rowid FROM messages WHERE rowid IN ({rowids}) AND tool_calls LIKE ?"
+    likely = {rowid for (rowid,) in db.all(sql, [f"%{plain}%"])}
+    candidates = (each for each in numbers if calls.message[each] in likely)
+    return matching(candidates, words, lambda e: f"{calls.tool[e]} {_asked(calls, e, db).target}")
+
+
+def server_of(tool: str, servers: Iterable[str]) -> str:
+    """The MCP server that a tool belongs to, if any. `servers` are the configured names."""
+    if tool.startswith("mcp__"):
+        return tool.split("__")[1]
+    if not tool.startswith("mcp_"):
+        return ""
+    # Older releases join the parts with one underscore, which a server's name may hold too.
+    safe = (re.sub(r"\W", "_", each, flags=re.ASCII) for each in servers)
+    named = (each for each in safe if tool.startswith(f"mcp_{each}_"))
+    return max(named, key=len, default=tool.split("_")[1])

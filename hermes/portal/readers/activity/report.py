@@ -1,0 +1,168 @@
+"""One profile's activity in a scope. A source that cannot be read costs only its own part."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
+from typing import NamedTuple, TypeVar
+
+from hermes.portal.readers.activity.actions import Actions, Scope, Texts, read_texts, select
+from hermes.portal.readers.activity.approvals import Approvals, read_approvals
+from hermes.portal.readers.activity.calls import Calls
+from hermes.portal.readers.activity.logged import Refusal, logged_events
+from hermes.portal.readers.activity.people import Visit, read_visits
+from hermes.portal.readers.activity.problems import Problem, Turns, judge_turns
+from hermes.portal.readers.activity.scan import calls_since
+from hermes.portal.readers.activity.tasks import Tasks, read_tasks
+from hermes.portal.readers.config import zone_of
+from hermes.portal.readers.state_db.session_index import SessionTable
+from hermes.portal.readers.state_db.session_table import session_table
+from hermes.portal.sources.cache import Cache
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.home import Profile
+
+T = TypeVar("T")
+
+
+class Person(NamedTuple):
+    platform: str
+    user: str
+    name: str
+    sessions: int
+    tokens: int
+    last_at: float | None
+    refusals: Sequence[Refusal] = ()
+
+
+class Report:
+    """It serves one request; what is slow to work out is kept by the context."""
+
+    def __init__(self, context: Context, profile: Profile, scope: Scope) -> None:
+        self.context, self.profile, self.scope = context, profile, scope
+        self.unreadable: list[Unreadable] = []  # later reads of the store that failed
+        self.store_problem: Unreadable | None = None
+        self.fraction: float | None = None  # how far the first reading of a large store has got
+        self.calls, self._version = Calls(""), 0
+        try:
+            self.table = session_table(context, profile)
+            scan = calls_since(context, self.table, scope.since)
+            # In this order, so that a scan which ends meanwhile is not taken for complete.
+            self.fraction, self.store_problem = scan.fraction, scan.problem
+            self._version, self.calls = scan.version, scan.calls
+        except Unreadable as error:
+            self.table = SessionTable(profile, zone_of(context, profile))
+            self.store_problem = error
+        self.events = logged_events(context, profile)
+
+    @cached_property
+    def actions(self) -> Actions:
+        def choose() -> Actions:
+            covers = self.covers if self.scope.names_sessions else None
+            store = self.context.store(self.table.path)
+            return Actions(self.table, self.calls, select(store, self.calls, self.scope, covers))
+
+        nothing = Actions(self.table, self.calls, [])
+        if not self.calls.count:
+            return nothing
+        kept = self.context.shared(("actions", self.profile), lambda: Cache(4))
+        version = id(self.calls), self._version, self.table.lineage
+        return self._or(nothing, lambda: kept.get(self.scope, choose, version=version))
+
+    def texts(self, numbers: Iterable[int]) -> dict[int, Texts]:
+        """Raises `Unreadable`."""
+        store = self.context.store(self.table.path)
+        return store.read(partial(read_texts, self.calls, list(numbers)))
+
+    def covers(self, session: str) -> bool:
+        """Whether the scope takes in a session."""
+        scope, lineage = self.scope, self.table.lineage
+        return (
+            scope.session in ("", session)
+            and scope.job in ("", lineage.job.get(session))
+            and (
+                not scope.conversation
+                or lineage.owner(session) == lineage.owner(scope.conversation)
+            )
+            and (not scope.user or lineage.owner(session) in self._users_conversations)
+        )
+
+    @cached_property
+    def tasks(self) -> Tasks:
+        none = Tasks([], [], [])
+        read = partial(self.context.read_store, self.table.path, "activity tasks", read_tasks)
+        return none if self.store_problem else self._or(none, read)
+
+    @cached_property
+    def turns(self) -> Turns:
+        now = self.context.time_of(self.profile)
+        found = judge_turns(self.table, self.calls, self.tasks, self.events.failures, now)
+        if self.fraction is None and not self.store_problem:
+            return found
+        # Until the last message is read, any turn may look as if it had no answer.
+        return Turns([e for e in found.problems if e.kind != "unfinished"], [], found.subagents)
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        return [e for e in self.turns.problems if self.scope.holds(e.at) and self.covers(e.session)]
+
+    @cached_property
+    def approvals(self) -> Approvals:
+        return read_approvals(self.context, self.profile)
+
+    @cached_property
+    def people(self) -> list[Person]:
+        """Those with a session that was active in the period."""
+        found: dict[tuple[str, str], Person] = {}
+        for session, platform, user, name, tokens in self._visits:
+            if self.covers(session):
+                own = self.table.sessions.get(session)
+                known = found.get((platform, user)) or Person(platform, user, "", 0, 0, None)
+                found[platform, user] = known._replace(
+                    name=name or known.name,
+                    sessions=known.sessions + 1,
+                    tokens=known.tokens + tokens,
+                    last_at=max(known.last_at or 0, (own and own.last_active) or 0) or None,
+                )
+        return list(found.values())
+
+    @cached_property
+    def refused(self) -> list[Person]:
+        scope, senders = self.scope, dict[tuple[str, str], list[Refusal]]()
+        if not (scope.session or scope.conversation or scope.job):
+            for each in self.events.refusals:
+                if scope.holds(each.record.at) and scope.user in ("", each.user):
+                    senders.setdefault((each.platform, each.user), []).append(each)
+        return [
+            Person(platform, user, own[-1].name, 0, 0, own[-1].record.at, own)
+            for (platform, user), own in senders.items()
+        ]
+
+    @cached_property
+    def active_sessions(self) -> list[str]:
+        """Those with messages from before the period's end and from after its start."""
+        scope, sessions = self.scope, self.table.sessions
+        return [
+            name
+            for name, last in self.calls.last_active.copy().items()
+            if last >= scope.since
+            and (name not in sessions or (sessions[name].first_message_at or 0) < scope.until)
+        ]
+
+    @cached_property
+    def _visits(self) -> Sequence[Visit]:
+        if self.store_problem:
+            return []
+        is_all_time = (self.scope.since, self.scope.until) == (Scope.since, Scope.until)
+        read = partial(read_visits, None if is_all_time else self.active_sessions)
+        return self._or([], lambda: self.context.store(self.table.path).read(read))
+
+    @cached_property
+    def _users_conversations(self) -> set[str]:
+        owner = self.table.lineage.owner
+        return {owner(each.session) for each in self._visits if each.user == self.scope.user}
+
+    def _or(self, otherwise: T, read: Callable[[], T]) -> T:
+        try:
+            return read()
+        except Unreadable as error:
+            self.unreadable += [] if error.missing else [error]
+            return otherwise
