@@ -38,6 +38,7 @@ class Detail:
     crumbs: Sequence[Link] = ()  # between the domain and the record
     sources: Sequence[Source] = ()  # for sections that name none; by default the domain's
     unused: Sequence[str] = ()  # the keys of the domain's filters that mean nothing here
+    ids: Sequence[str] = ()  # when several ids open it: a new star keeps the first, and any counts
 
 
 class Column(NamedTuple, Generic[Item]):

@@ -58,7 +58,8 @@ def record_view(domain: Domain, record_id: str, query: Query) -> View | None:
         return None
     detail, sections = found
     path, record = url(domain.key, record_id), detail.record
-    home = domain.context.href(domain.key, None, detail.profile or domain.context.default_profile)
+    scope = detail.profile if domain.per_profile else ""
+    home = domain.context.href(domain.key, None, scope or domain.context.default_profile)
     crumbs = [Link(home, domain.title), *detail.crumbs]
     if query.collection:
         crumbs.append(Link(query.url(path), record.title))
@@ -74,7 +75,8 @@ def record_view(domain: Domain, record_id: str, query: Query) -> View | None:
         collections=sections,
         filters=[each for each in domain.filters_for("record") if each.key not in detail.unused],
         pickers=() if query.suffix else _record_pickers(domain, query, detail.profile),
-        star=Favorite(domain.key, record_id, profile=detail.profile),
+        star=Favorite(domain.key, next(iter(detail.ids), record_id), profile=detail.profile),
+        star_ids=[record_id, *detail.ids],
     )
 
 

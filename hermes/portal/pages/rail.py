@@ -1,6 +1,8 @@
 """What surrounds every page: navigation, the profile switch and the right rail. It never waits."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from hermes.portal.domains import KEYS, Domain, Registry
 from hermes.portal.model import Collection, Field, Link
@@ -10,7 +12,7 @@ from hermes.portal.pages.view import Frame, Tab, View
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import signature
-from hermes.portal.state import Favorites
+from hermes.portal.state import Favorite, Favorites
 from hermes.portal.text.mask import mask
 from hermes.portal.text.urls import url
 
@@ -86,11 +88,16 @@ def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
         favorites=[
             Link(favorite_href(each), mask(each.title or each.id)) for each in newest if each
         ],
-        starred=any(view.star.same(each) for each in saved.favorites) if view.star else False,
+        starred=_saved_star(view, saved.favorites),
         cannot_star=saved.error if saved.newer else favorites.why_not_writable(),
         banner=_banner(context),
         reading=reading or None in overviews.values(),
     )
+
+
+def _saved_star(view: View, saved: Sequence[Favorite]) -> Favorite | None:
+    own = (each for each in saved if each.id in view.star_ids)
+    return next((e for e in own if view.star and e.same(replace(view.star, id=e.id))), None)
 
 
 def _alarms(registry: Registry) -> Field | None:

@@ -31,11 +31,10 @@ def skill_tiles(registry: Registry) -> list[Collection]:
     if overview.count.value is None:
         return [replace(overview, key="groups", title="Skills by group", href=url("skills"))]
     (ungrouped,) = domain.collections(query, held)
-    outside = len(snapshot.select(query).skills)
+    members = {e.key: snapshot.select(Query().where(group=e.key)).skills for e in GROUPS}
     total = len(inventory.skills)
-    records = [
-        _tile(group, inventory.boxes) for group in GROUPS if inventory.boxes.keys() & {*group.boxes}
-    ]
+    outside = total - len({skill.name for own in members.values() for skill in own})
+    records = [_tile(e, inventory.boxes, len(members[e.key])) for e in GROUPS if members[e.key]]
     tiles = Collection.of(
         rows_of(records),
         "curated groups of the category folders that Hermes ships",
@@ -60,7 +59,7 @@ def tile_styles() -> str:
     )
 
 
-def _tile(group: Group, boxes: Mapping[str, "Box"]) -> Record:
+def _tile(group: Group, boxes: Mapping[str, "Box"], size: int) -> Record:
     present = sorted((boxes[name] for name in group.boxes if name in boxes), key=lambda b: -b.size)
     href = url("skills", group=group.key)
     return Record(
@@ -69,7 +68,7 @@ def _tile(group: Group, boxes: Mapping[str, "Box"]) -> Record:
         group.blurb,
         href=href,
         accent=group.key,
-        fields=[Field("skills", "Skills", sum(box.size for box in present), "count", href)],
+        fields=[Field("skills", "Skills", size, "count", href)],
         links=[
             Link(url("skills", box=box.name), f"{box.name} {box.size:,}")
             for box in present[:MAX_LINKS]

@@ -39,6 +39,7 @@ class View:
     pickers: Sequence[Picker] = ()
     progress: str = ""  # what is still being read
     star: Favorite | None = None
+    star_ids: Sequence[str] = ()  # other ids under which it may have been starred
     alarms: Field | None = None  # the count for the navigation, when the page has just made it
 
 
@@ -51,7 +52,7 @@ class Frame:
     profiles: Sequence[Tab]
     spend: Sequence[Field]
     favorites: Sequence[Link]
-    starred: bool
+    starred: Favorite | None  # the saved star that stands for this page
     cannot_star: str
     banner: str  # Markdown
     reading: bool

@@ -165,8 +165,10 @@ def _heading(view: View, frame: Frame, clock: Clock) -> str:
     )
     if view.overview:
         actions += about(view.overview, view, clock)
-    if star := view.star:
-        actions += pieces.star(star.domain, star.id, star.profile, frame.starred, frame.cannot_star)
+    if star := frame.starred or view.star:
+        actions += pieces.star(
+            star.domain, star.id, star.profile, bool(frame.starred), frame.cannot_star
+        )
     summary = pieces.marked(record.subtitle if record else view.summary)
     return (
         f'{crumbs}<div class="heading"><div><h1>{escape(mask(view.title))}</h1>{marks}'
