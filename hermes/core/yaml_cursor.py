@@ -9,11 +9,7 @@ _GAP = re.compile(r"(?>(?:[ \n]++|#[^\n]*+)*)")
 _MARKER = re.compile(r"(?:---|\.\.\.)(?![^ \t\n])")
 _INNER_MARKER = re.compile(r"\n(?:---|\.\.\.)[ \t\n]")
 _BLOCK_WORD = r"(?>(?:[^ \t\n:]++|:(?=[^ \t\n]))+)"
-_FLOW_WORD = r"(?>(?:[^ \t\n:,?\[\]{}]++|:(?=[^ \t\n,\[\]{}]))+)"
-_PLAIN = {
-    flow: re.compile(rf"(?!#){word}(?>(?: ++(?!#){word})*)")
-    for flow, word in ((False, _BLOCK_WORD), (True, _FLOW_WORD))
-}
+_KEY_ALONE = re.compile(r" *+[\w.-]++")
 _LINE_BREAK = re.compile(r" *+\n[ \n]*+")
 _QUOTED = {
     "'": re.compile(r"'((?>(?:[^']++|'')*))'"),
@@ -23,7 +19,18 @@ _BLOCK_HEADER = re.compile(r"[|>]([+-]?)([1-9]?)([+-]?)(?: +(?:#[^\n]*)?)?(?:\n|
 _BLANK_LINES = re.compile(r"[ \n]*+")
 
 
+def plain_patterns(flow_signs: str) -> dict[bool, re.Pattern[str]]:
+    """An unquoted scalar outside and inside brackets, where `flow_signs` end it too."""
+    flow_word = rf"(?>(?:[^ \t\n:,{flow_signs}\[\]{{}}]++|:(?=[^ \t\n,\[\]{{}}]))+)"
+    return {
+        flow: re.compile(rf"(?!#){word}(?>(?: ++(?!#){word})*)")
+        for flow, word in ((False, _BLOCK_WORD), (True, flow_word))
+    }
+
+
 class Cursor:
+    plain_patterns = plain_patterns(flow_signs="?")
+
     def __init__(self, text: str) -> None:
         self.text = text
         self.at = 0
@@ -41,6 +48,9 @@ class Cursor:
 
     def skip(self) -> None:
         self.take(_GAP)
+
+    def line(self) -> int:
+        return self.text.count("\n", 0, self.at) + 1
 
     def column(self) -> int:
         # Searching only the text not yet measured keeps one very long line linear.
@@ -65,6 +75,8 @@ class Cursor:
             raise ValueError("only one document is allowed")
         if self.peek() == "\t":
             raise ValueError("a tab is not allowed here; use spaces")
+        if self.peek() == ":" and _KEY_ALONE.fullmatch(self.text, self.at - self.column(), self.at):
+            raise ValueError("this key is indented too far, or the line above it lacks its ':'")
         if self.peek() == ":":
             raise ValueError("unexpected ':'; put quotes round a value that holds ': '")
         raise ValueError(f"unexpected {self.peek()!r}" if self.peek() else "unexpected end")
@@ -79,10 +91,10 @@ class Cursor:
 
     def plain(self, indent: int, *, flow: bool) -> str:
         start = self.at
-        end = (self.take(_PLAIN[flow]) or self.unexpected()).end()
+        end = (self.take(self.plain_patterns[flow]) or self.unexpected()).end()
         while gap := _LINE_BREAK.match(self.text, end):
             column = len(gap[0]) - gap[0].rindex("\n") - 1
-            more = _PLAIN[flow].match(self.text, gap.end())
+            more = self.plain_patterns[flow].match(self.text, gap.end())
             if not more or (column <= indent and not flow):
                 break
             if column == 0 and _MARKER.match(self.text, gap.end()):
@@ -116,5 +128,5 @@ class Cursor:
 
     def skip_key(self) -> bool:
         """Move past a scalar, and say whether it could be a key."""
-        found = self.take(_QUOTED.get(self.peek(), _PLAIN[False]))
+        found = self.take(_QUOTED.get(self.peek(), self.plain_patterns[False]))
         return bool(found and found[0][0] not in "[{|>" and "\n" not in found[0])

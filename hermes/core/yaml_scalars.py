@@ -51,6 +51,11 @@ def resolve(text: str) -> Any:
     return _moment(moment) if moment else text
 
 
+def resolve_as_typed(text: str) -> str | bool | None:
+    """The same under YAML 1.2, which knows no `yes` or `off`. A number keeps its spelling."""
+    return _WORDS.get(text, text) if text.lower() in ("", "~", "null", "true", "false") else text
+
+
 def _integer(digits: str) -> int:
     if ":" in digits:
         return sum(int(part) * 60**place for place, part in enumerate(digits.split(":")[::-1]))

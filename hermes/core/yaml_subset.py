@@ -1,10 +1,12 @@
 """Read one YAML document as PyYAML's `safe_load` does, with bounded nesting and aliases."""
 
 import re
+from math import inf
 from typing import Any
 
-from hermes.core.yaml_cursor import Cursor
-from hermes.core.yaml_scalars import resolve
+from hermes.core.yaml_cursor import Cursor, plain_patterns
+from hermes.core.yaml_scalars import resolve, resolve_as_typed
+from hermes.core.yaml_typos import Outcome, find_typo
 
 MAX_DEPTH = 64
 MAX_ALIAS_EXPANSION = 1_000_000  # characters of source that aliases may stand for
@@ -17,25 +19,63 @@ _KEY_COLON = re.compile(r" *:(?![^ \t\n])")
 _CASTS = {"!!str": str, "!!int": int, "!!float": float}
 _KEPT_TAGS = ("", "!", "!!map", "!!seq", "!!bool", "!!null", "!!timestamp")
 _MERGE = "<<"
+_INNER_TABS = re.compile(r"(?<=\S)\t++")  # YAML 1.2 allows them where PyYAML does not
 
 
 def load(text: str) -> Any:
     """Return the document's value (dates as ISO text), or raise `ValueError` naming the line."""
-    parser = _Parser(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
-    try:
-        return parser.document()
-    except ValueError as error:
-        line = parser.text.count("\n", 0, parser.at) + 1
-        raise ValueError(f"line {line}: {error}") from None
+    return _Parser.load(text)
+
+
+def load_as_typed(text: str) -> Any:
+    """Like `load`, for YAML 1.2, where `NO` and `10:30` are text. Numbers stay as typed too."""
+    return _Parser12.load(_INNER_TABS.sub(" ", text))
+
+
+def typo_in(text: str) -> str:
+    """Name the line and the character that make text read otherwise than it looks; else blank.
+
+    A no-break space in the indentation, say, is valid YAML, but becomes part of a key.
+    """
+    return find_typo(_normalised(text), _Parser.outcome)
+
+
+def _normalised(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _layout(value: Any) -> object:
+    if isinstance(value, dict):
+        return [(str(key), _layout(each)) for key, each in value.items()]
+    return [_layout(each) for each in value] if isinstance(value, list) else None
 
 
 class _Parser(Cursor):
+    resolve = staticmethod(resolve)
+
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.depth = 0
         self.deepest = 0
         self.expanded = 0
         self.anchors: dict[str, tuple[Any, int, int]] = {}  # value, expanded size, height
+
+    @classmethod
+    def load(cls, text: str) -> Any:
+        parser = cls(_normalised(text))
+        try:
+            return parser.document()
+        except ValueError as error:
+            typo = find_typo(parser.text, cls.outcome)
+            raise ValueError(typo or f"line {parser.line()}: {error}") from None
+
+    @classmethod
+    def outcome(cls, text: str) -> Outcome:
+        parser = cls(text)
+        try:
+            return inf, _layout(parser.document())
+        except ValueError:
+            return parser.line(), None
 
     def document(self) -> Any:
         if odd := _UNPRINTABLE.search(self.text):
@@ -180,7 +220,7 @@ class _Parser(Cursor):
         if first in ",]}#&!|>%@`" or any(map(self.at_indicator, "-?")):
             self.unexpected()
         text = self.plain(indent, flow=flow)
-        return resolve(text) if typed else text
+        return self.resolve(text) if typed else text
 
     def alias(self) -> Any:
         name = self.name()
@@ -221,6 +261,11 @@ class _Parser(Cursor):
         self.at += 1
         self.depth -= 1
         return _mapping(entries) if closer == "}" else entries
+
+
+class _Parser12(_Parser):
+    resolve = staticmethod(resolve_as_typed)
+    plain_patterns = plain_patterns(flow_signs="")
 
 
 def _mapping(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:

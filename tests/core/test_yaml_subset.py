@@ -3,7 +3,7 @@ import math
 import random
 import unittest
 
-from hermes.core.yaml_subset import MAX_DEPTH, load
+from hermes.core.yaml_subset import MAX_DEPTH, load, load_as_typed, typo_in
 from tests import fuzzing
 
 CONFIG = """\
@@ -27,6 +27,7 @@ servers:
 """
 SYNTAX = ("a", "b c", ": ", ":", "\n", "\n  ", "- ", "? ", "[", "]", "{", "}", ", ", "'", '"', "|")
 SYNTAX += (">+", "|2", " #", "&x ", "*x", "<<: ", "!!int ", "!!float ", "1", "0x", "\\", "---", "%")
+SYNTAX += ("\xa0", "\u201d", "\uff1a")
 
 
 class Reading(unittest.TestCase):
@@ -60,6 +61,12 @@ class Reading(unittest.TestCase):
         self.reads({"y": "y", "nUll": "nUll", "1_000": 1000, "-0x1F": -31, "0b11": 3, "010": 8})
         self.reads({"09": "09", "1:30": 90, "1.10": 1.1, ".5": 0.5, "1e3": "1e3", "1.0e+3": 1000.0})
         self.reads({"-.inf": -math.inf, ".NaN": math.nan, "1.2.3": "1.2.3", "٣": "٣"})
+
+    def test_yaml_1_2_keeps_words_and_numbers_as_typed(self):
+        self.assertEqual(
+            load_as_typed("on:\t[NO, 10:30, 010, 1.10, 2026-13-01, why?, True, ~]"),
+            {"on": ["NO", "10:30", "010", "1.10", "2026-13-01", "why?", True, None]},
+        )
 
     def test_dates_are_iso_text(self):
         self.reads(
@@ -114,6 +121,37 @@ class Refusing(unittest.TestCase):
         }.items():
             with self.subTest(text), self.assertRaisesRegex(ValueError, message):
                 load(text)
+
+    def test_a_character_that_only_looks_like_syntax_is_named_with_its_line(self):
+        config = "about: 10\xa0km\nmodel:\n{}\n  provider: p\n  url: u".format
+        for line, message in {
+            "  default:\xa0m1": r"3: .*U\+00A0 \(no-break space\); replace it with an ordinary",
+            "  default:\u202fm1\n  mode:\xa0x": r"3: .*U\+202F",
+            "  a: 1\n\u3000\u3000b: 2": r"4: .*U\+3000",
+            "  default:\u200b m1": r"3: .*zero width space\); delete it",
+            "  default\uff1am1": "3: .*fullwidth colon.*a plain :",
+            "  default: \u201ca: b\u201d": '3: .*quotation mark.*a plain "',
+            "  a:\n  \u2013 b": "4: .*en dash",
+            "  default:m1": "3: a space is missing after ':'",
+            "  default:\tm1": "3: a tab",
+            "  default m1": "4: .*the line above it lacks its ':'",
+            "  a: 1\n    b: 2": "4: this key is indented too far",
+            "  a: b: c\xa0d": "3: .*put quotes",
+        }.items():
+            with self.subTest(line), self.assertRaisesRegex(ValueError, f"^line {message}"):
+                load(config(line))
+
+    def test_such_a_character_is_found_in_valid_text_only_where_it_changes_the_keys(self):
+        for text in ("model:\n\xa0\xa0default: m1", "model:\r\n  default:\xa0m1"):
+            self.assertRegex(typo_in(text), "^line 2: .*no-break space")
+        for text in (
+            CONFIG,
+            "a: 10\xa0km",
+            "a: |\n  \xa0b:c",
+            "a: \u201cb\u201d",
+            "a:\n  http://h",
+        ):
+            self.assertEqual(typo_in(text), "", text)
 
     def test_nesting_is_bounded(self):
         self.assertTrue(load("[" * (MAX_DEPTH - 1) + "1" + "]" * (MAX_DEPTH - 1)))

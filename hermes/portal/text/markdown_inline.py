@@ -15,7 +15,7 @@ _PUNCTUATION = frozenset("!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~")
 _TICKS = re.compile(r"`++")
 _TAG = re.compile(r"<[^>]*+>")
 _LABEL = re.compile(links.LABEL, re.S)
-_HOST = r"[A-Za-z0-9](?:[A-Za-z0-9_-]{0,62}+)"
+_HOST = r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}+"
 _ANGLED = re.compile(
     r"<(?:([A-Za-z][A-Za-z0-9+.-]{1,31}+:[^\x00-\x20<>]*+)"
     rf"|([\w.!#$%&'*+/=?^`{{|}}~-]{{1,64}}+@{_HOST}(?>(?:\.{_HOST})*)))>",

@@ -26,6 +26,11 @@ class Card(NamedTuple):
     status: str
     is_open: bool
 
+    @property
+    def state(self) -> str:
+        by_box = {} if self.status else {"/": "in progress", "-": "cancelled"}
+        return "open" if self.is_open else by_box.get(self.box, "done")
+
 
 class Lane(NamedTuple):
     title: str
@@ -50,7 +55,7 @@ class _Line(NamedTuple):
 
 
 def board_of(note: ParsedNote) -> Board | None:
-    """None unless the plugin marked the note, or it is tagged `kanban` and has a card."""
+    """None unless the plugin marked the note, or it is tagged `kanban` and lists work."""
     from_plugin = "kanban-plugin" in note.properties
     if not from_plugin and "kanban" not in note.tags:
         return None
@@ -65,7 +70,9 @@ def board_of(note: ParsedNote) -> Board | None:
     lanes = (_lane(title, lines) for title, lines in sections)
     # In a note that is only tagged, a heading without cards is a title rather than a lane.
     board = Board(tuple(each for each in lanes if from_plugin or each.cards), archive)
-    return board if from_plugin or board.cards else None
+    # An essay about Kanban has that tag too, and its bullets have no box and no status.
+    marked = sum(bool(card.box or card.status) for card in board.cards)
+    return board if from_plugin or marked * 2 > len(board.cards) else None
 
 
 def open_work(note: ParsedNote, board: Board | None) -> list[Task]:
@@ -73,8 +80,8 @@ def open_work(note: ParsedNote, board: Board | None) -> list[Task]:
     boxes = [task for task in note.tasks if task.is_open]
     if not board:
         return boxes
-    cards = [Task(card.line, card.text, True) for card in board.cards if card.is_open]
-    over = [*board.archive, *(card for card in board.cards if not card.is_open)]
+    cards = [Task(card.line, card.text, True, card.details) for card in board.cards if card.is_open]
+    over = [*board.archive, *(card for card in board.cards if card.state in ("done", "cancelled"))]
     settled = {line for card in over for line in range(card.line, card.last_line + 1)}
     settled.update(card.line for card in cards)
     return sorted([*cards, *(box for box in boxes if box.line not in settled)])

@@ -3,12 +3,12 @@
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from hermes.core import yaml_subset
+from hermes.core.yaml_subset import load_as_typed
 from hermes.portal.text.mask import find_secrets
 from hermes.portal.text.note_prose import TAG, TAG_NAME, prose_of, without_comments
 from hermes.portal.text.wiki_links import NoteLink, links_in
@@ -19,13 +19,14 @@ _OPENING = re.compile(r"---[ \t]*+(?=\n)")
 _CLOSING = re.compile(r"\n---[ \t]*+(?:\n|\Z)")
 _TASK = re.compile(r"[ \t>]*+(?>(?:(?:[-*+]|\d{1,9}[.)])[ \t]++)+)\[([^\x00])\](?:[ \t]|$)")
 _SHORT = 200
-_load_short = lru_cache(128)(yaml_subset.load)  # notes made from one template share a block
+_load_short = lru_cache(128)(load_as_typed)  # notes made from one template share a block
 
 
 class Task(NamedTuple):
     line: int  # in the file, from 1
     text: str
     is_open: bool
+    details: str = ""  # a card's further lines
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class ParsedNote:
     shown: str  # the body with code and comments blanked
     links: list[NoteLink]  # those in properties first
     tags: list[str]  # lower case, distinct
+    property_tags: list[str]  # those of them that belong to the whole note
     aliases: list[str]
     tasks: list[Task]
 
@@ -50,7 +52,6 @@ def parse_note(text: str) -> ParsedNote:
     shown, links = without_comments(prose), links_in(body, prose)
     listed = (each.strip().removeprefix("#") for each in _listed(properties, "tags"))
     tags = [tag for tag in listed if TAG_NAME.fullmatch(tag) and not find_secrets(tag)]
-    tags += _inline_tags(prose, links)
     return ParsedNote(
         properties,
         problem,
@@ -58,10 +59,23 @@ def parse_note(text: str) -> ParsedNote:
         first_line,
         shown,
         [*property_links(properties), *links],
-        list(dict.fromkeys(tag.lower() for tag in tags if not tag.isdigit())),
+        _distinct([*tags, *_inline_tags(prose, links)]),
+        _distinct(tags),
         _listed(properties, "aliases"),
         list(_tasks(body, shown, first_line)),
     )
+
+
+def tags_in(text: str) -> list[str]:
+    """The tags of one task or card."""
+    if "#" not in text:
+        return []
+    prose = prose_of(text)
+    return _distinct(_inline_tags(prose, links_in(text, prose)))
+
+
+def _distinct(tags: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(tag.lower() for tag in tags if not tag.isdigit()))
 
 
 def body_of(text: str) -> str:
@@ -89,7 +103,7 @@ def _properties(text: str) -> tuple[dict[Any, Any], str, int]:
     # The block keeps its first line break, so that an error names the line of the file.
     block = text[opening.end() : closing.start() + 1]
     try:
-        found = _load_short(block) if len(block) < _SHORT else yaml_subset.load(block)
+        found = _load_short(block) if len(block) < _SHORT else load_as_typed(block)
     except ValueError as error:
         return {}, f"they are not valid YAML ({error})", closing.end()
     if isinstance(found, dict) or found is None:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from hermes.portal.readers.vault.exclusions import excluded_notes
 from hermes.portal.readers.vault.files import (
     Omission,
     VaultFile,
@@ -50,6 +51,7 @@ class Note(NamedTuple):
     checked_boxes: int = 0
     board: Board | None = None
     bad_properties: bool = False
+    property_tags: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -78,6 +80,7 @@ class Vault:
     backlinks: Mapping[str, Sequence[str]] = field(default_factory=dict)
     missing: Mapping[str, Missing] = field(default_factory=dict)  # by `missing_key`
     words: WordIndex | None = None
+    excluded: frozenset[str] = frozenset()  # the notes that Obsidian's settings exclude
 
     def omissions(self) -> list[Omission]:
         """What was skipped, and the notes that are listed but could not be read."""
@@ -127,6 +130,7 @@ def summary_of(file: VaultFile | Note, parsed: ParsedNote, number: int = 0) -> N
         checked_boxes=len(parsed.tasks) - open_boxes,
         board=board,
         bad_properties=bool(parsed.problem),
+        property_tags=_one_copy(_shared(parsed.property_tags)),
     )
 
 
@@ -149,16 +153,27 @@ class _Indexer:
             elif note := self._note(found, known.get(found.path), words):
                 notes[note.path] = note
         words.commit()
+        excluded, unapplied = excluded_notes(self._files, self._root, notes)
+        skipped += unapplied
         same_files = notes.keys() == old.notes.keys() and attachments == old.attachments
+        same_files = same_files and excluded == old.excluded
         if same_files and words is old.words and notes == old.notes and skipped == old.skipped:
             return old
         if same_files and all(old.notes[path].targets == notes[path].targets for path in notes):
             resolver, backlinks, missing = old.resolver, old.backlinks, old.missing
         else:
             resolver = old.resolver if same_files else Resolver([*notes, *attachments])
-            backlinks, missing = _linked(notes.values(), resolver)
+            backlinks, missing = _linked(notes.values(), resolver, excluded)
         return Vault(
-            self._root, None, notes, attachments, skipped, resolver, backlinks, missing, words
+            self._root,
+            notes=notes,
+            attachments=attachments,
+            skipped=skipped,
+            resolver=resolver,
+            backlinks=backlinks,
+            missing=missing,
+            words=words,
+            excluded=excluded,
         )
 
     def _note(self, file: VaultFile, known: Note | None, words: WordIndex) -> Note | None:
@@ -174,14 +189,14 @@ class _Indexer:
 
 
 def _linked(
-    notes: Iterable[Note], resolver: Resolver
+    notes: Iterable[Note], resolver: Resolver, excluded: frozenset[str]
 ) -> tuple[Mapping[str, Sequence[str]], Mapping[str, Missing]]:
     incoming: dict[str, list[str]] = {}
     absent: dict[str, tuple[str, list[str]]] = {}
     for note in notes:
         for target in note.targets:
             path = resolver.resolve(target, note.path)
-            if path == note.path:
+            if path == note.path or (not path and note.path in excluded):
                 continue
             if path:
                 sources = incoming.setdefault(path, [])
