@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from itertools import cycle, product
 from random import Random
 
-from hermes.portal.demo import chats
+from hermes.portal.demo import chats, night
 from hermes.portal.demo.chats import Script, Turn
 from hermes.portal.demo.cron import runs_of
 from hermes.portal.demo.store_schema import SCHEMA, SEARCHED, TRIGRAMS
@@ -45,6 +45,7 @@ class Chat:
     ended_by: str = "agent_close"
     fallback: str = ""  # a second model that took some of the calls
     compacted: bool = False
+    person: tuple[str, str] = night.MAYA  # who writes, when it is through Telegram
 
 
 def write(demo: Demo) -> None:
@@ -60,6 +61,8 @@ def write(demo: Demo) -> None:
             db.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; {SCHEMA}")
             for chat in sorted([*plan, *_runs(demo, profile, dice)], key=lambda each: each.began):
                 _store(db, profile, chat, dice)
+            if profile == "default":
+                night.write_rest(demo, db)
             indexes = ["messages_fts"]
             with suppress(sqlite3.OperationalError):
                 db.execute(TRIGRAMS)
@@ -112,7 +115,12 @@ def _studio(demo: Demo, dice: Random) -> list[Chat]:
     )
     # Joined here, so that no scanner takes this file itself for a leak.
     token = "gh" + "p_" + "".join(dice.choices("ABCDEFGHJKLMNPQRSTabcdefghkmnpqrst23456789", k=36))
-    return [*plan, first, second, Chat(chats.pasted_token(token), demo.ago(5.2), "telegram", 1)]
+    pasted = Chat(chats.pasted_token(token), demo.ago(5.2), "telegram", 1)
+    last_night = [
+        Chat(each.script, night.began(demo, each), "telegram", 0.5, id=each.id, person=each.person)
+        for each in night.VISITS
+    ]
+    return [*plan, first, second, pasted, *last_night]
 
 
 def _coding(demo: Demo, dice: Random) -> list[Chat]:
@@ -194,6 +202,14 @@ def _store(db: sqlite3.Connection, profile: str, chat: Chat, dice: Random) -> No
         "end_reason": chat.ended_by,
         "message_count": len(rows),
     }
+    if chat.source == "telegram":
+        user, name = chat.person
+        origin = json.dumps({"user_name": name})
+        facts |= {
+            "user_id": user,
+            "origin_json": origin,
+            "session_key": night.chat_key(chat.person),
+        }
     _insert(db, "sessions", routes[0] | totals | facts)
 
 
