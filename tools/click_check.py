@@ -134,6 +134,7 @@ def phone_is_accessible(path: str, page: Page) -> None:
 def kinds_of_page(portal: Portal) -> list[str]:
     """The fixed pages, each domain, its first record, and one record more for each display."""
     paths = ["/", f"/search?q={SEARCHED_WORD}", "/attention", "/favorites", "/docs", "/docs/doctor"]
+    paths += ["/activity", "/activity?collection=tools"]
     displays: set[str] = set()
     for domain in portal.json("/index.json")["counts"]:
         firsts = [

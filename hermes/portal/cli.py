@@ -31,6 +31,7 @@ INCOMPLETE = 3  # the exit code of `get` when a source could not be read
 COMMANDS = {
     "get": "print any view, with no server",
     "check": "print what needs attention; exit 1 on any error",
+    "digest": "print findings, work done and spend, as one chat message",
     "doctor": "check that Hermes's files have the expected format; exit 1 if not",
     "run": "run a skill, and exit with its code",
     "shell": "open the hermes> prompt",
@@ -73,6 +74,8 @@ def parser_for(command: str) -> argparse.ArgumentParser:
         add("--no-state", action="store_true", help="write nothing at all")
     if command == "get":
         add("path", metavar="PATH", help="an address such as /usage.json?days=7")
+    elif command == "digest":
+        add("--since", metavar="WHEN", type=_since, default="24h", help=f"{SINCE_FORMS} (24h)")
     elif command:
         add("--json", action="store_true", help="print JSON")
     if command == "check":
@@ -114,7 +117,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return shell.main(words) if command == "shell" else shell.run_once(words)
     arguments = parser_for(command).parse_args(words)
     run: dict[str, Callable[[Registry, argparse.Namespace], int]]
-    run = {"": _serve, "get": _get, "check": _check, "doctor": _doctor}
+    run = {"": _serve, "get": _get, "check": _check, "digest": _digest, "doctor": _doctor}
     for stream in (sys.stdout, sys.stderr):
         is_json = stream is sys.stdout and getattr(arguments, "json", False)
         getattr(stream, "reconfigure", dict)(
@@ -217,6 +220,16 @@ def _check(registry: Registry, arguments: argparse.Namespace) -> int:
     if arguments.json and earlier is not None:
         _print(text, sys.stderr)
     return int(failed)
+
+
+def _digest(registry: Registry, arguments: argparse.Namespace) -> int:
+    """It exits 0 whatever it tells of, or Hermes would send an error in its place."""
+    from hermes.portal.pages.digest import digest_text
+
+    _require_home(registry.context)
+    kept = gather(registry, since=arguments.since, lasting=True).findings
+    _print(digest_text(registry, kept, arguments.since))
+    return 0
 
 
 def _require_home(context: Context) -> None:

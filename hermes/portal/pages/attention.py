@@ -8,6 +8,7 @@ from hermes.portal.doctor import drift_findings
 from hermes.portal.domains import Registry
 from hermes.portal.domains.parts import Part, assemble
 from hermes.portal.model import Collection, Field, Finding, Picker, Record, Status, Tone
+from hermes.portal.pages.activity import activity_findings
 from hermes.portal.pages.home_findings import home_findings, home_notes
 from hermes.portal.pages.view import View
 from hermes.portal.paging import paged
@@ -57,11 +58,13 @@ class Attention:
         return self.only(lambda each: each.kind not in names and each.key not in names)
 
 
-def gather(registry: Registry, wait: bool = True, since: str = "") -> Attention:
+def gather(
+    registry: Registry, wait: bool = True, since: str = "", lasting: bool = False
+) -> Attention:
     """All findings. Without `wait`, a domain that was never read counts as pending.
 
     With no `since`: all that is still wrong, and the events of the last day. With one: only what
-    began or happened in that period.
+    began or happened in that period, and with `lasting` all that is still wrong too.
     """
     context, pending, checked = registry.context, list[str](), []
     findings, now = list(home_findings(context)), context.now()
@@ -86,11 +89,17 @@ def gather(registry: Registry, wait: bool = True, since: str = "") -> Attention:
         findings += drift_findings(registry, wait)
     except Exception as error:
         findings.append(_reader_failed("The form of the home's files", "/docs/doctor", error))
+    try:
+        events, progress = activity_findings(registry, since, wait)
+        findings += events
+        pending += [progress] if progress else []
+    except Exception as error:
+        findings.append(_reader_failed("Activity", "/activity", error))
     # Several domains read one file, and each reports it when it is unreadable.
     distinct = {(each.kind, each.profile, each.title, each.detail): each for each in findings[::-1]}
     current = [e for e in distinct.values() if e.happened_at is None or e.happened_at >= start]
     attention = Attention(_worst_first(_with_distinct_keys(current[::-1])), pending, checked)
-    if since and start:
+    if since and start and not lasting:
         attention = attention.only(lambda each: (each.happened_at or each.since or 0) >= start)
     return attention.ignoring(context.settings().ignore)
 

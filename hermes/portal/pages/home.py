@@ -7,6 +7,7 @@ from dataclasses import replace
 from hermes.portal.domains import Domain, Registry
 from hermes.portal.domains.parts import Part, assemble
 from hermes.portal.model import Collection, Count, Field, Record, Status, rows_of
+from hermes.portal.pages.activity import activity_lines
 from hermes.portal.pages.attention import Attention, findings_collection, gather
 from hermes.portal.pages.rail import READING, glance
 from hermes.portal.pages.tiles import skill_tiles
@@ -59,6 +60,7 @@ def home_view(registry: Registry) -> View:
     if overviews.get("sessions"):
         recent = _borrowed(registry["sessions"], "conversations", "Recent conversations", 5)
         collections.append(replace(recent, records=[_brief(each) for each in recent.records]))
+    collections.append(activity_lines(registry, patient or bool(patience)))
     if usage := overviews.get("usage"):
         collections.append(_spend(registry["usage"], usage))
     collections.append(_domain_cards(registry, overviews))

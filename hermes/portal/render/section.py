@@ -163,7 +163,7 @@ def _sorter(collection: Collection, view: View) -> Sorter:
 
 def _pager(collection: Collection, main: bool) -> str:
     shown, start = len(collection.records), collection.start
-    if shown == collection.rows.total or not (shown or main):
+    if shown == collection.rows.total or not (shown or (main and collection.display != "series")):
         return ""
     span = f"{start + 1:,}–{start + shown:,}" if start and shown else f"{shown:,}"
     label = f"<span>Showing {span} of {collection.count.text}</span>"

@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlencode
 
 from hermes.portal.domains import Domain, Registry
 from hermes.portal.model import Link, Record
-from hermes.portal.pages import attention, search
+from hermes.portal.pages import activity, attention, search
 from hermes.portal.pages.domain import domain_view, record_view
 from hermes.portal.pages.favorites import favorites_view
 from hermes.portal.pages.home import home_view, index_view
@@ -75,6 +75,7 @@ ROUTES: dict[str, Page | Callable[["App", Request], Response]] = {
     "GET /attention": Page(
         lambda app, q: attention.attention_view(app.registry, q), attention.FILTERS
     ),
+    "GET /activity": Page(lambda app, q: activity.activity_view(app.registry, q), activity.FILTERS),
     "GET /favorites": Page(lambda app, q: favorites_view(app.registry, app.favorites, q)),
     "GET /docs": Page(lambda app, _: manual_view("index", zone_of(app.registry.context))),
     "GET /metrics": _metrics,

@@ -95,7 +95,7 @@ class RandomVisits(Case):
     def test_no_link_or_form_fails_and_controls_agree_with_the_address(self):
         portal, dice = self.demo(), random.Random(4)
         portal.settle()
-        for start in (*portal.registry.keys, "attention", "search?q=booking"):
+        for start in (*portal.registry.keys, "attention", "activity", "search?q=booking"):
             address = f"/{start}"
             for _ in range(14):
                 page, asked = (
