@@ -1,4 +1,4 @@
-"""Find the character that looks like YAML's syntax but is not, as pasting from a web page leaves."""
+"""Find a character that only looks like YAML's syntax, such as one pasted from a web page."""
 
 import re
 import unicodedata

@@ -1,5 +1,7 @@
 """The demo's vault: the studio's clients, meetings, home server and a board."""
 
+import struct
+import zlib
 from datetime import UTC, datetime
 
 from hermes.portal.demo.story import Demo
@@ -78,21 +80,31 @@ A booking app for small studios: a Python API, PostgreSQL and a thin front end.
 | Workshops with a deposit | [[Koyo Ceramics\\|Kōyō]] | Planned |
 
 ## Rules we keep
-1. Times are stored in **UTC** and shown in the studio's zone.
+1. Times are stored in **UTC** and shown in the studio's zone.[^clocks]
 2. A place is never sold twice: the database refuses, whatever `reserve_place` does.
 3. Nothing ships before the [[Launch checklist]] is ticked.
 
-> Prices are still open; see [[Pricing tiers]].
+> [!question] Prices are still open
+> See [[Pricing tiers]], and how the studio [[Invoicing|bills today]].
+
+## The timetable
+![[Timetable sketch.png|360]]
+
+![[Launch checklist#Before a second studio]]
 
 - [ ] Decide how long a cancelled booking is kept #decision
+
+[^clocks]: A weekly class keeps its local hour when the clocks change.
 """
 _CHECKLIST = """---
 tags: [product/tidewater, checklist]
 ---
-Before [[Tidewater]] opens to a second studio:
+What [[Tidewater]] still needs.
 
+## Before a second studio
 - [x] Restore the database from [[Backups|a backup]], and time it
 - [x] Limit sign-in attempts
+- [/] Translate the booking mails
 - [ ] Test refunds against the payment sandbox
 - [ ] Write the privacy page
 """
@@ -105,7 +117,7 @@ kanban-plugin: board
 ## Next
 
 - [ ] Gallery layout for [[Koyo Ceramics]]
-- [ ] Renew the studio's domain
+- [ ] Renew the studio's **domain**
 
 ## Doing (2)
 
@@ -175,3 +187,25 @@ def write(demo: Demo) -> None:
         notes[f"Clients/{client}"] = min(age, days), f"{text}- [[{name}]]\n"
     for path, (age, text) in notes.items():
         demo.write(demo.vault / f"{path}.md", text, demo.ago(age))
+    (demo.vault / "Projects" / "Timetable sketch.png").write_bytes(_timetable_png())
+
+
+def _timetable_png(width: int = 368, height: int = 124) -> bytes:
+    """A week's grid, with some of its slots filled."""
+
+    def colour(x: int, y: int) -> int:
+        if x % 52 < 4 or y % 30 < 4:
+            return 0
+        return 2 if (x // 52 * 3 + y // 30 * 2) % 5 < 2 else 1
+
+    rows = b"".join(bytes([0, *(colour(x, y) for x in range(width))]) for y in range(height))
+    chunks = (
+        b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 3, 0, 0, 0),
+        b"PLTE" + bytes.fromhex("ffffff e3e4ea 6467e0"),
+        b"IDAT" + zlib.compress(rows),
+        b"IEND",
+    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(each) - 4) + each + struct.pack(">I", zlib.crc32(each))
+        for each in chunks
+    )

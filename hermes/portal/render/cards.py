@@ -2,7 +2,7 @@
 
 from html import escape
 
-from hermes.portal.model import Collection, Record
+from hermes.portal.model import Collection, Field, Record
 from hermes.portal.render import pieces
 from hermes.portal.render.pieces import Clock
 from hermes.portal.render.table import folded
@@ -16,17 +16,27 @@ def cards(collection: Collection, clock: Clock) -> str:
 
 
 def lanes(collection: Collection, clock: Clock) -> str:
+    """A metric that is labelled like a lane gives its whole size, and the address of its cards."""
+    sizes = {each.label: each for each in collection.metrics}
     grouped: dict[str, list[Record]] = {name: [] for name in collection.lanes}
     for record in collection.records:
         grouped.setdefault(record.group, []).append(record)
-    inner = "".join(
-        f'<div class="lane"><h3>{escape(name or "No lane")} '
-        f'<span class="dim">{len(own)}</span></h3>'
-        f"<ul>{''.join(_card(each, clock.of(each)) for each in own)}</ul></div>"
-        for name, own in grouped.items()
-    )
+    inner = "".join(_lane(name, own, sizes.get(name), clock) for name, own in grouped.items())
     label = escape(collection.title)
     return f'<div class="lanes scroll" tabindex="0" role="group" aria-label="{label}">{inner}</div>'
+
+
+def _lane(name: str, records: list[Record], size: Field | None, clock: Clock) -> str:
+    count, more = f"{len(records):,}", ""
+    if size and size.value != len(records):
+        whole = size.text(clock.zone)
+        count, more = (
+            whole,
+            pieces.link(size.href, f"Showing {count} of {whole}. Show all", "more-cards"),
+        )
+    head = f'<h3>{escape(name or "No lane")} <span class="dim">{count}</span></h3>'
+    inner = "".join(_card(each, clock.of(each)) for each in records)
+    return f'<div class="lane">{head}<ul>{inner}</ul>{more}</div>'
 
 
 def diff(collection: Collection, clock: Clock) -> str:
@@ -36,7 +46,7 @@ def diff(collection: Collection, clock: Clock) -> str:
 
 
 def _head(record: Record) -> str:
-    title = pieces.link(record.href, pieces.marked(record.title), "title")
+    title = pieces.title(record)
     subtitle = f'<p class="sub">{pieces.marked(record.subtitle)}</p>' if record.subtitle else ""
     return (
         f'<div class="head">{title}{pieces.status(record)}{pieces.badges(record)}</div>{subtitle}'

@@ -1,6 +1,7 @@
 """Markdown's second pass: the code, emphasis and links in one block's text become HTML."""
 
 import re
+import string
 import unicodedata
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
@@ -11,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 from hermes.portal.text import markdown_links as links
 from hermes.portal.text.markdown_blocks import MAX_NESTING
 
-_PUNCTUATION = frozenset("!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~")
+_PUNCTUATION = frozenset(string.punctuation)
 _TICKS = re.compile(r"`++")
 _TAG = re.compile(r"<[^>]*+>")
 _LABEL = re.compile(links.LABEL, re.S)

@@ -25,7 +25,7 @@ DEFINITION = re.compile(
 _NOT_IN_ANCHOR = re.compile(r"[^\w\- ]")
 # The page around a document has these ids, and its scripts act on them.
 _PAGE_IDS = frozenset(("main", "palette", "choices", "shortcuts", "toast", "starred", "newer"))
-_PAGE_IDS |= {"theme", "refresh", "help"}
+_PAGE_IDS |= {"theme", "refresh", "help", "navigation", "favorites"}
 
 
 def unescaped(text: str) -> str:

@@ -34,9 +34,9 @@ _SIZE = re.compile(r"(?:^|\|) *(\d{1,4})(?:x\d{1,4})? *\Z")  # as in ![[plan.png
 class NoteTargets(dict[str, str]):
     """The addresses of a note's links and `#tags`. Text that comes with it is read as a note."""
 
-    def __init__(self, first_line: int = 1) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.first_line = first_line  # of the text, in its file
+        self.first_line: int | None = None  # of the text in its file; only then has it anchors
         self.pictures: dict[str, str] = {}
         self.embeds: dict[str, tuple[Masked, NoteTargets]] = {}
 
@@ -200,7 +200,9 @@ class _NoteWriter(Writer):
         parser = _NoteBlocks(targets)
         self._blocks = parser.parse(drop_comments(text))
         inline = _NoteInline(targets, parser.definitions)
-        super().__init__(inline, top, has_anchors=len(page.inside) == 1)
+        super().__init__(
+            inline, top, has_anchors=len(page.inside) == 1 and bool(targets.first_line)
+        )
         inline.writer, self.footnotes = self, parser.footnotes
         self._targets, self._page = targets, page
         self._prefix = f"footnote-{page.embeds}-" if page.embeds else "footnote-"
@@ -275,7 +277,8 @@ class _NoteWriter(Writer):
         return f"<div{self.id_attribute(name)}>{html}</div>" if name else html
 
     def item_tag(self, block: Block, /) -> str:
-        return f"<li{self.id_attribute(line_anchor(block.line + self._targets.first_line))}>"
+        line = block.line + (self._targets.first_line or 1)
+        return f"<li{self.id_attribute(line_anchor(line))}>"
 
     def paragraph(self, block: Block) -> str:
         words = self.words(block)

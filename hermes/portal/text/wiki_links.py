@@ -36,17 +36,6 @@ def links_in(text: str, prose: str | None = None) -> list[NoteLink]:
     return found
 
 
-def links_as_words(text: str) -> str:
-    """The text with each link replaced by the words that it shows."""
-    pieces: list[str] = []
-    position = 0
-    for link in links_in(text):
-        if link.start >= position:
-            pieces += (text[position : link.start].removesuffix("!"), link.label)
-            position = link.end
-    return "".join(pieces) + text[position:]
-
-
 def wiki_parts(inner: str) -> tuple[str, str]:
     """The target and the alias between double brackets. In a table the bar is escaped."""
     written, _, alias = inner.replace("\\|", "|").partition("|")

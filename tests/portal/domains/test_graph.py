@@ -116,6 +116,33 @@ class Browsing(GraphCase):
             portal.by_id(SEND_PAGE, "community")["community/1"]["key_symbols"], ["Box"]
         )
 
+    def test_callers_possible_callers_and_calls(self):
+        self.sql(
+            """INSERT INTO nodes (id, kind, name, qualified_name) VALUES
+                (5, 'Function', 'send', '/r/a.py::Own.send');
+            INSERT INTO edges VALUES
+                (5, 'CALLS', '/r/a.py', 'send', '/r/a.py', 38),
+                (6, 'INHERITS', '/r/a.py::Crate', 'Box', '/r/a.py', 31),
+                (7, 'INHERITS', '/r/a.py::Case', '/r/a.py::Crate', '/r/a.py', 32),
+                (8, 'INHERITS', '/r/a.py::Own', 'Box', '/r/a.py', 33),
+                (9, 'INHERITS', '/r/a.py::Crate', 'Case', '/r/a.py', 31),
+                (10, 'CALLS', '/r/a.py', '/r/a.py::Case.send', '/r/a.py', 39),
+                (11, 'CALLS', '/r/a.py', '/r/a.py::Own.send', '/r/a.py', 40)"""
+        )
+        portal = self.open()
+        for key, lines in {"callers": [4, 6, 39], "possible-callers": [38], "calls": [13]}.items():
+            found = [each["at"] for each in portal.by_id(SEND_PAGE, key).values()]
+            self.assertEqual(found, [f"a.py:{line}" for line in lines], key)
+        values = portal.json(SEND_PAGE)["record"]["values"]
+        self.assertEqual((values["callers"], values["possible_callers"]), (3, 1))
+
+    def test_the_store_is_found_inside_a_folder(self):
+        for folder in (self.home.path, self.path.parent):
+            self.assertEqual(self.open(graph_db=folder).overview("/graph.json")["nodes"], 4)
+        elsewhere = self.open(graph_db=self.tmp)
+        self.assertEqual(self.found(elsewhere), ["graph_missing"])
+        self.assertIn(f"{self.tmp}/.code-review-graph/graph.db", elsewhere.text("/graph"))
+
     def test_flows_and_communities_list_their_nodes(self):
         self.assertEqual(self.ids("/graph/flow%2F2.json", "nodes"), [SEND_ALL, SEND])
         self.assertEqual(self.ids("/graph/community%2F1.json", "nodes"), [BOX, SEND, SEND_ALL])
@@ -211,6 +238,7 @@ class AwkwardStores(GraphCase):
         )
         self.assertIn("no table flows", portal.collection("/graph.json", "flows")["notes"][0])
         sections = {"edges-out": 1, "edges-in": 3, "flows": None, "community": None}
+        sections |= {"callers": 2, "possible-callers": 0, "calls": 1}
         self.assertEqual(self.counts(portal, SEND_PAGE), sections)
         self.assertEqual((self.found(portal), self.observed(portal)), ([], []))
 
@@ -241,7 +269,7 @@ class AwkwardStores(GraphCase):
         )
         portal = self.open()
         self.assertTrue(all(self.counts(portal, "/graph.json").values()))
-        self.assertTrue(all(self.counts(portal, SEND_PAGE).values()))
+        self.assertNotIn(None, self.counts(portal, SEND_PAGE).values())
         self.assertIsNone(portal.json(SEND_PAGE)["record"]["values"]["lines"])
 
     def test_a_renamed_column_is_noted_and_is_drift(self):

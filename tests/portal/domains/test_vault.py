@@ -7,16 +7,19 @@ from unittest import mock
 from hermes.portal.doctor.examination import examine
 from hermes.portal.readers.vault import files as vault_files
 from hermes.portal.readers.vault import notes as reader
+from hermes.portal.readers.vault.pictures import MAX_PICTURE_BYTES
+from hermes.portal.server.messages import Request
 from hermes.portal.text.urls import url
 from tests.support import SECRET_TAIL, Case, Home, fingerprint
 from tests.unprivileged import read_only
 
+PNG = b"\x89PNG\r\n\x1a\n\0"
 NOTES = {
     "Start.md": "[[Kiln|the kiln]] [[kiln#Firing]] [[Glazes]] ![[plan.png]] [[#Top]] #index",
     "Shed/Kiln.md": "---\ntags: [tools/hot]\naliases: [Furnace]\n---\n[[Start]] [[glazes.md]]\n"
     "- [ ] Buy [[Cones|cones]]\n- [x] Sweep",
     "Shed/Old/Wheel.md": "A treadle wheel beside the [kiln](../Kiln.md). #tools 紅葉の陶房",
-    "Shed/plan.png": b"\x89PNG\0",
+    "Shed/plan.png": PNG,
     "Work.md": "---\nkanban-plugin: board\n---\n## Soon\n"
     "- [ ] Fire the [[Kiln]] @{2026-05-01} ^k1\n"
     "- [ ] Order clay\n\t- **Status:** done\n## Soon\n## Done\n- [x] Wedge",
@@ -123,7 +126,112 @@ class Lists(VaultCase):
         self.assertIn("no FTS5", page["notes"]["vault"][0])
 
 
+class Tasks(VaultCase):
+    def titles(self, query):
+        return sorted(
+            each["title"] for each in self.open().records(f"/vault.json?{query}", "tasks")
+        )
+
+    def test_each_task_is_filtered_by_itself(self):
+        self.vault.write(
+            "Day.md", "Errands #home\n- [ ] a #Work/bills\n- [ ] b #home\n- [ ] `#work`"
+        )
+        self.vault.write("Job.md", "---\ntags: [work]\n---\n- [ ] c\n- [/] begun")
+        self.vault.write(
+            "Board.md", "---\nkanban-plugin: board\n---\n# L\n- [ ] d\n  #work\n- [ ] e"
+        )
+        self.assertEqual(self.titles("tag=work"), ["a #Work/bills", "c", "d"])
+        self.assertEqual(self.titles("tag=home"), ["b #home"])
+        self.assertEqual(self.titles("q=ills"), ["a #Work/bills"])
+        self.assertEqual(self.titles("q=errands"), [])
+        self.assertEqual(self.open().overview("/vault.json?tag=work")["open_tasks"], 3)
+
+    def test_a_task_is_rendered_and_opens_at_its_line(self):
+        self.vault.write("Day.md", "---\na: 1\n---\n%%\nb\n%%\n\n- [ ] **Pay** [it](Start.md) ^p")
+        portal = self.open()
+        (task,) = portal.records("/vault.json?q=pay", "tasks")
+        self.assertEqual((task["title"], task["href"]), ("Pay it", "/vault/Day.md#L8"))
+        self.assertIn("<strong>Pay</strong> it</a>", portal.text("/vault?collection=tasks"))
+        self.assertRegex(portal.text("/vault/Day.md"), '<li id="L8">.*<strong>Pay')
+
+    def test_each_lane_is_paged_by_itself(self):
+        cards = "".join(f"- [ ] card {number}\n" for number in range(60))
+        last = "## Doing\n- [/] *Glaze*\n\t- [ ] Mix\n"
+        self.vault.write("Work.md", f"---\nkanban-plugin: board\n---\n## Soon\n{cards}{last}")
+        portal = self.open()
+        for address in ("/vault", "/vault/Work.md"):
+            page = portal.text(address)
+            self.assertRegex(page, '<h3>Soon <span class="dim">60<.*Doing <span class="dim">1<')
+            self.assertRegex(page, "<em>Glaze</em></a><span [^>]*>in progress<")
+            self.assertRegex(page, r'Work.md\?collection=lane-1"[^>]*>Showing 49 of 60')
+        lane = portal.records("/vault/Work.md.json?collection=lane-1", "lane-1")
+        self.assertEqual([each["title"] for each in lane], [f"card {n}" for n in range(60)])
+        self.assertEqual(self.titles("q=mix"), ["Mix"])
+
+    def test_excluded_notes_have_no_open_tasks_and_no_broken_links(self):
+        for name in ("Templates/Day.md", "Shed/draft-12.md", "Shed/Templates/Kept.md"):
+            self.vault.write(name, f"[[{{{{{name}}}}}]]\n- [ ] todo {name}")
+        filters = ["templates/", r"/draft-\d+/", "/(a+)+b/", "/[/", None]
+        self.vault.write(".obsidian/app.json", {"userIgnoreFilters": filters})
+        self.assertEqual(self.titles("q=todo"), ["todo Shed/Templates/Kept.md"])
+        broken = ["Cones", "Glazes", "{{Shed/Templates/Kept.md}}"]
+        self.assertEqual(self.ids("/vault.json", "broken"), broken)
+        portal = self.open()
+        self.assertIn("excluded in Obsidian", portal.text("/vault/Templates%2FDay.md"))
+        cause = portal.by_id("/vault.json", "unread")[".obsidian/app.json"]["cause"]
+        self.assertRegex(cause, r"\+b/ is not applied .*too long.*/\[/ is not applied")
+        self.vault.write(".obsidian/app.json", "{")
+        self.assertEqual((len(self.titles("q=todo")), self.found(self.open())), (3, []))
+
+
+class Pictures(VaultCase):
+    def test_a_picture_is_shown_in_its_note_and_on_its_page(self):
+        self.vault.write("Plan.md", "![A plan](Shed/plan.png)")
+        portal, address = self.open(), "/vault/Shed%2Fplan.png/picture"
+        for page in ("Start.md", "Plan.md", "Shed%2Fplan.png"):
+            self.assertIn(f'<img src="{address}"', portal.text(f"/vault/{page}"))
+        answer = portal.app.answer(Request("GET", address, {"host": "localhost"}))
+        headers = answer.headers["Content-Type"], answer.headers["X-Content-Type-Options"]
+        self.assertEqual((answer.status, headers), (200, ("image/png", "nosniff")))
+        self.assertEqual(answer.body, PNG)
+
+    def test_nothing_else_is_served(self):
+        self.vault.write("a.svg", "<svg/>")
+        self.vault.write("text.png", "<html>")
+        self.vault.write(".obsidian/b.png", PNG)
+        os.truncate(self.vault.write("big.png", PNG), MAX_PICTURE_BYTES + 1)
+        (self.vault.path / "out.png").symlink_to(self.home.write("out.png", PNG))
+        self.vault.write("All.md", "![[a.svg]] ![[big.png]] ![[out.png]] ![](../home/out.png)")
+        portal = self.open()
+        self.assertNotIn('/picture"', portal.text("/vault/All.md"))
+        for name, cause in {
+            "a.svg": "not a PNG",
+            "text.png": "not a PNG",
+            "big.png": "limit of 20",
+            **dict.fromkeys(
+                ("out.png", "../home/out.png", ".obsidian/b.png", "All.md"), "no picture"
+            ),
+        }.items():
+            answer = portal.request(f"{url('vault', name)}/picture")
+            self.assertEqual(answer.status, 404, name)
+            self.assertIn(cause, answer.text, name)
+
+
 class Pages(VaultCase):
+    def test_an_embed_is_masked_and_its_links_start_from_its_own_folder(self):
+        self.vault.write("Top.md", "![[Wheel]] ![[Keys#Two]] ![[Top]]")
+        self.vault.write("Keys.md", f"# One\nfirst\n# Two\nghp_{SECRET_TAIL}")
+        page = self.open().text("/vault/Top.md")
+        self.assertIn('treadle wheel beside the <a href="/vault/Shed%2FKiln.md">', page)
+        self.assertRegex(page, r"</p><h\d>Two</h\d><p>\[masked\]</p>")
+        self.assertEqual(page.count('class="embed"'), 2)
+
+    def test_properties_are_as_typed_and_their_links_lead_to_headings(self):
+        self.vault.write("P.md", '---\ncountry: NO\nstart: 10:30\nup: "[[Kiln#Firing]]"\n---')
+        found = self.open().records("/vault/P.md.json", "properties")
+        self.assertEqual([each["values"]["value"] for each in found[:2]], ["NO", "10:30"])
+        self.assertEqual(found[2]["links"][0][0], "/vault/Shed%2FKiln.md#firing")
+
     def test_links_out_and_backlinks(self):
         portal = self.open()
         links = portal.by_id("/vault/Start.md.json", "links-out")
@@ -304,7 +412,7 @@ class Changes(VaultCase):
         self.assertIn(number, vault.words.holding("electric"))
         self.assertNotIn(number, vault.words.holding("treadle"))
 
-    def test_adding_and_removing_notes_mends_and_breaks_links(self):
+    def test_adding_and_removing_notes_fixes_and_breaks_links(self):
         self.read()
         self.vault.write("Glazes.md", "")
         (self.vault.path / "Start.md").unlink()

@@ -48,6 +48,7 @@ def link(address, words=None):
 def note_targets(**embeds):
     targets = NoteTargets()
     targets.update({"a": "/vault/a", "p": "/vault/p", "#t": "/vault?tag=t", "": "/vault/own"})
+    targets.first_line = 1
     targets.pictures["p"] = "/vault/p/picture"
     targets.update({name: f"/vault/{name}" for name in embeds})
     for name, text in embeds.items():

@@ -93,7 +93,7 @@ class Parts(unittest.TestCase):
 
     def test_tags_in_properties(self):
         for block, tags in {
-            'tags: [A, "#b", null, 7, "c d"]': ["a", "b"],
+            'tags: [A, "#b", null, 7, "c d", on, NO]': ["a", "b", "on", "no"],
             "Tags: solo": ["solo"],
             "tags: a, b": [],
             "tags:": [],
@@ -121,7 +121,7 @@ class Parts(unittest.TestCase):
             "---\na: 1\n---\n- [ ] one\n\t* [/] two\n> 3) [ ] `three`\n- [] no\n- [x](no)\n[ ] no"
         )
         tasks = [(4, "one", True), (5, "two", False), (6, "`three`", True)]
-        self.assertEqual(parse_note(text).tasks, tasks)
+        self.assertEqual([task[:3] for task in parse_note(text).tasks], tasks)
 
 
 class Boards(unittest.TestCase):
@@ -147,7 +147,8 @@ class Boards(unittest.TestCase):
     def test_the_tag_makes_a_board_only_of_a_note_with_cards(self):
         self.assertIsNone(board_of(parse_note("# On boards\nProse. #kanban")))
         self.assertIsNone(board_of(parse_note("## Soon\n- [ ] a")))
-        board = board_of(parse_note("# Title\n#kanban\n## Soon\n- a\n***\n## Later\n- b"))
+        self.assertIsNone(board_of(parse_note("#kanban\n## Why\n- It shows work\n- [ ] Read on")))
+        board = board_of(parse_note("# Title\n#kanban\n## Soon\n- [ ] a\n***\n## Later\n- [x] b"))
         self.assertEqual([lane.title for lane in board.lanes], ["Soon", "Later"])
 
 

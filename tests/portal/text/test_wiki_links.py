@@ -5,7 +5,7 @@ import unittest
 from hermes.portal.text.markdown import markdown_html
 from hermes.portal.text.markdown_notes import NoteTargets
 from hermes.portal.text.mask import mask
-from hermes.portal.text.wiki_links import Resolver, links_as_words, links_in
+from hermes.portal.text.wiki_links import Resolver, links_in
 from tests.fuzzing import ROUNDS, assert_linear, mixtures, naming
 
 PIECES = ("[[", "]]", "[", "]", "(", ")", "|", "\\|", "#", "^", "!", "<", ">", " ", "\n", "/")
@@ -35,9 +35,10 @@ class Finding(unittest.TestCase):
         for text in ("[[]]", "[[ |x]]", "[[a\nb]]", "[x](https://a.test/b.md)", "[x](mailto:a)"):
             self.assertEqual(targets(text), [], text)
 
-    def test_links_become_the_words_they_show(self):
+    def test_the_words_that_links_show(self):
         text = "Ask [[Ann Lee|Ann]] about ![[plan.png|300]] and [the kiln](Kiln.md)."
-        self.assertEqual(links_as_words(text), "Ask Ann about plan.png and the kiln.")
+        found = [(link.label, link.is_embed) for link in links_in(text)]
+        self.assertEqual(found, [("Ann", False), ("plan.png", True), ("the kiln", False)])
 
 
 class Resolving(unittest.TestCase):
@@ -115,20 +116,19 @@ class Properties(unittest.TestCase):
         for text in mixtures(PIECES, 1500, 6):
             for wrapped in (text, f"[[{text}]]", f"[x]({text})"):
                 with naming(wrapped):
-                    links_as_words(wrapped)
                     reached.update(resolver.resolve(each, "a/a.md") for each in targets(wrapped))
         self.assertEqual(reached, {*paths, None})
 
     def test_the_renderer_looks_each_link_up_as_it_is_written(self):
         for text in mixtures(("a", "B c", " ", "#", "^", "|", "\\|", "/", ".md", "<", '"', "&")):
-            for link in links_in(wiki := f"[[{text}]]".expandtabs(1).replace("\r", "")):
+            for link in links_in(
+                wiki := f"[[{text}]]".expandtabs(1).replace("\r", "").replace("\0", "")
+            ):
                 known = NoteTargets()
                 known[link.target] = "/vault/found"
                 html = markdown_html(mask(wiki), known)
                 self.assertRegex(html, r'\A<p><a href="/vault/found[^"]*">[^<>"]*</a></p>\Z', wiki)
 
     def test_time_is_linear(self):
-        setup = "from hermes.portal.text.wiki_links import links_as_words"
-        assert_linear(
-            setup, "links_as_words(text)", ["[", "[[a", "[a](", "[a](<", "[a](b(", "[[a]]"]
-        )
+        setup = "from hermes.portal.text.wiki_links import links_in"
+        assert_linear(setup, "links_in(text)", ["[", "[[a", "[a](", "[a](<", "[a](b(", "[[a]]"])

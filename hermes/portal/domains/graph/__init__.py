@@ -26,7 +26,7 @@ from hermes.portal.text.urls import url
 class GraphDomain(SnapshotDomain[Graph]):
     key = "graph"
     title = "Code graph"
-    summary = "How a repository hangs together: its communities, riskiest code, callers and flows."
+    summary = "A repository's structure: related code, the riskiest code, and what calls what."
     headline = "nodes"
     filters = (
         Filter(
@@ -53,7 +53,8 @@ class GraphDomain(SnapshotDomain[Graph]):
         facts, counted = snapshot.known(), snapshot.edges
         edges = counted.total if counted else None
         stamp = exact_time(counted.at, zone_of(self.context)) if counted else ""
-        edge_rule = f"rows of edges, counted {stamp}" if stamp else "rows of edges: counting…"
+        edge_rule = "calls, imports and other links between nodes"
+        edge_rule += f", counted {stamp}" if stamp else ": counting…"
         built = iso_time(facts.metadata.get("last_updated"), machine_zone(self.context).info)
 
         communities = Count(facts.counts.get("communities"), "communities in the store")
@@ -63,9 +64,10 @@ class GraphDomain(SnapshotDomain[Graph]):
             communities,
             description="These figures are of the whole store." if query.filters else "",
             notes=list(checks.notes(snapshot)),
+            incomplete=[f"{each}." for each in checks.problems(snapshot)],
             extra_counts=[
-                Count(facts.counts.get("communities"), "rows of communities"),
-                Count(facts.counts.get("flows"), "rows of flows"),
+                Count(facts.counts.get("communities"), "groups of related code"),
+                Count(facts.counts.get("flows"), "entry points, each with all that it reaches"),
                 Count(edges, edge_rule),
             ],
             metrics=[
@@ -75,7 +77,7 @@ class GraphDomain(SnapshotDomain[Graph]):
                     "nodes",
                     "Nodes",
                     facts.counts.get("nodes"),
-                    "rows of nodes",
+                    "files, classes, functions and tests",
                     collection="nodes",
                 ),
                 Field(
@@ -84,7 +86,7 @@ class GraphDomain(SnapshotDomain[Graph]):
                     edges,
                     "count",
                     url("graph", collection="edge-kinds"),
-                    hint=f"R{edge_rule[1:]}",
+                    hint=f"{edge_rule[0].upper()}{edge_rule[1:]}",
                     shown="" if counted else "counting…",
                 ),
                 tile(
@@ -93,7 +95,7 @@ class GraphDomain(SnapshotDomain[Graph]):
                     "communities",
                     "Communities",
                     facts.counts.get("communities"),
-                    "rows of communities",
+                    "groups of related code",
                     collection="communities",
                 ),
                 tile(
@@ -102,7 +104,7 @@ class GraphDomain(SnapshotDomain[Graph]):
                     "flows",
                     "Flows",
                     facts.counts.get("flows"),
-                    "rows of flows",
+                    "entry points, each with all that it reaches",
                     collection="flows",
                 ),
                 Field("last_build", "Last build", built, "time", url("graph", collection="build")),
@@ -144,10 +146,10 @@ class GraphDomain(SnapshotDomain[Graph]):
             return [replace(each, build=lambda: absent, half=True) for each in parts]
         return sorted(parts, key=lambda each: each.key != "nodes") if any(wanted) else parts
 
-    def page(self, snapshot: Graph, record_id: str, _query: Query) -> Detail | None:
+    def page(self, snapshot: Graph, record_id: str, query: Query) -> Detail | None:
         if snapshot.problem and snapshot.problem.missing:
             return None
-        return graph_page(self._browser(snapshot), record_id)
+        return graph_page(self._browser(snapshot), record_id, query)
 
     def find(self, snapshot: Graph, text: str, _query: Query) -> Collection:
         return lists.nodes(self._browser(snapshot), Wanted(text))
@@ -170,7 +172,7 @@ class GraphDomain(SnapshotDomain[Graph]):
 def _without_graph(problem: Unreadable) -> Collection:
     found = unavailable(problem)
     hints = [checks.HOW_TO_POINT] if problem.missing else []
-    return replace(found, notes=[*found.notes, *hints])
+    return found.but(notes=[*found.notes, *hints])
 
 
 def build_domain(context: Context) -> GraphDomain:

@@ -10,7 +10,7 @@ from hermes.portal.text.times import iso_time
 
 HOW_TO_POINT = (
     "The separate tool code-review-graph builds one in <repository>/.code-review-graph/graph.db. "
-    "Point at it with --graph-db PATH."
+    "Point at the repository, or at that file, with --graph-db PATH."
 )
 _BUSY = ("locked", "took over")  # a build at work, which is no fault
 
@@ -31,14 +31,22 @@ def notes(graph: Graph) -> Iterator[str]:
         yield f"Post-processing was {level}, so flows, communities and risks may be empty or stale."
     if graph.edges and not graph.edges.problem and graph.edges.token != facts.token:
         yield "The store has changed since its edges were counted; they will be counted again."
-    yield from (f"{each}." for each in problems(graph))
     yield from facts.notes
 
 
 def findings(graph: Graph, was_named: bool) -> Iterator[Finding]:
     if graph.problem and graph.problem.missing and was_named:
         title, detail = "The code graph was not found", f"{graph.problem}."
-        yield Finding("graph_missing", "info", "default", title, "/graph", detail, fix=HOW_TO_POINT)
+        yield Finding(
+            "graph_missing",
+            "info",
+            "default",
+            title,
+            "/graph",
+            detail,
+            fix=HOW_TO_POINT,
+            subject="graph",
+        )
     for problem in problems(graph):
         if not problem.missing and not any(word in problem.cause for word in _BUSY):
             yield unreadable_finding(problem, "default", "/graph")

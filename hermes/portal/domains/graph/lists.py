@@ -25,6 +25,7 @@ _FACTS = {
     "postprocess_level": "Post-processing",
     "schema_version": "Schema",
 }
+_RANKED = {"risk_score": "a risk", "caller_count": "a count of direct calls"}
 _LOCAL_TIMES = ("last_updated", "last_postprocessed_at")
 
 
@@ -41,7 +42,8 @@ def communities(browser: Browser, wanted: Wanted) -> Collection:
         COMMUNITIES,
         lambda: Collection.of(
             records.community_rows(browser, browser.order(order.community_ids, wanted.q)),
-            "rows of communities, the largest first",
+            "communities, the largest first",
+            description="A community is a group of related code, usually one folder.",
             heading="Community",
             empty=f"No communities have been worked out. {REBUILD}",
         ),
@@ -54,7 +56,8 @@ def flows(browser: Browser, wanted: Wanted) -> Collection:
         FLOWS,
         lambda: Collection.of(
             records.flow_rows(browser, browser.order(order.flow_ids, wanted.q)),
-            "rows of flows, the most critical first",
+            "flows, the most critical first",
+            description="A flow is an entry point with all the code that it reaches.",
             heading="Flow",
             empty=f"No flows have been traced. {REBUILD}",
         ),
@@ -66,9 +69,9 @@ def ranking(browser: Browser, wanted: Wanted, column: str) -> Collection:
         ids = browser.order(order.ranked_ids, browser.facts, wanted, column)
         return Collection.of(
             records.ranked_rows(browser, ids),
-            f"rows of risk_index whose {column} is above 0, the highest first, then by name",
+            f"nodes with {_RANKED[column]} above 0, the highest first, then by name",
             heading="Node",
-            empty=f"The table risk_index ranks no node. {REBUILD}",
+            empty=f"No node has been ranked. {REBUILD}",
         )
 
     return needing(browser.facts, RISKS, build)
@@ -76,7 +79,7 @@ def ranking(browser: Browser, wanted: Wanted, column: str) -> Collection:
 
 def nodes(browser: Browser, wanted: Wanted) -> Collection:
     indexed = order.uses_word_index(browser.facts)
-    definition = "rows of nodes, by qualified name"
+    definition = "files, classes, functions and tests, by qualified name"
     if wanted.q:
         definition = "nodes whose qualified name holds every word"
         if indexed:

@@ -1,6 +1,7 @@
 """Nodes, rankings, edges, flows and communities as records."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from hermes.portal.domains.graph.browser import Browser
 from hermes.portal.model import Field, Record, Rows
@@ -15,6 +16,7 @@ RISK_RULE = (
     "token, and 0.15 above 3 call sites or 0.3 above 10."
 )
 _COVERAGE_RULE = "From edges to tests, not from a measured run."
+_CALLS_RULE = "Places that call it by its full name, as counted for its risk."
 _FLOW_RULE = "Everything that its entry point reaches, up to 15 calls deep."
 _COHESION_RULE = "The share of its nodes' edges that stay inside it."
 
@@ -34,10 +36,17 @@ def score_field(key: str, label: str, score: float | None, hint: str) -> Field:
 
 
 def risk_fields(risk: Risk | None, href: str) -> list[Field]:
-    callers = f"{href}?collection=edges-in" if href and risk and risk.call_sites else ""
+    callers = f"{href}?collection=callers" if href and risk and risk.call_sites else ""
     return [
         score_field("risk", "Risk", risk.score if risk else None, RISK_RULE),
-        Field("call_sites", "Call sites", risk.call_sites if risk else None, "count", callers),
+        Field(
+            "call_sites",
+            "Direct calls",
+            risk.call_sites if risk else None,
+            "count",
+            callers,
+            hint=_CALLS_RULE,
+        ),
         Field("coverage", "Tests", risk.coverage or None if risk else None, hint=_COVERAGE_RULE),
         Field("security_relevant", "Sensitive name", risk.security_relevant if risk else None),
     ]
@@ -77,7 +86,7 @@ def ranked_rows(browser: Browser, ids: Ids) -> Rows:
     return browser.rows(ids, records)
 
 
-def edge_rows(browser: Browser, ids: Ids, end: End) -> Rows:
+def edge_rows(browser: Browser, ids: Ids, end: End, *, shows_kind: bool = True) -> Rows:
     def other(edge: Edge) -> str:
         return edge.target if end == "source_qualified" else edge.source
 
@@ -85,10 +94,10 @@ def edge_rows(browser: Browser, ids: Ids, end: End) -> Rows:
         return Record(
             f"edge-{edge.id}",
             symbol(browser, other(edge)),
-            badges=[] if node else ["no node"],
+            badges=[] if node else ["not in the graph"],
             href=url("graph", other(edge)) if node else "",
             fields=[
-                Field("kind", "Edge", edge.kind or None),
+                Field("kind", "Edge", edge.kind or None, column=shows_kind),
                 Field("at", "Written at", place(browser, edge.file, edge.line) or None),
                 Field("node", "Node", other(edge), column=False),
                 Field("resolved", "In the graph", node is not None, column=False),
@@ -101,6 +110,9 @@ def edge_rows(browser: Browser, ids: Ids, end: End) -> Rows:
         return [record(each, nodes.get(other(each))) for each in found]
 
     return browser.rows(ids, records)
+
+
+call_rows = partial(edge_rows, shows_kind=False)
 
 
 def flow_record(browser: Browser, flow: Flow) -> Record:

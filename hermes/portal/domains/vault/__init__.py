@@ -13,7 +13,7 @@ from hermes.portal.domains.vault.selection import TOP, Selection, Wanted
 from hermes.portal.model import Collection, Count, Field, Finding, Observation, Record, Source
 from hermes.portal.paging import paged
 from hermes.portal.query import DEFAULT_LIMIT, Filter, Query
-from hermes.portal.readers.vault.files import read_note, vault_location
+from hermes.portal.readers.vault.files import Omission, read_note, vault_location
 from hermes.portal.readers.vault.notes import Note, Vault, read_vault
 from hermes.portal.readers.vault.pictures import read_picture
 from hermes.portal.sources.cache import Cache
@@ -37,9 +37,9 @@ class VaultDomain(SnapshotDomain[Vault]):
     summary = "The Obsidian notes that the agent reads and writes: links, tags, tasks and boards."
     headline = "notes"
     filters = (
-        Filter("q", "Search", "Notes that hold every word", control="box"),
+        Filter("q", "Search", "Notes, and tasks, that hold every word", control="box"),
         Filter("folder", "Folder", "Notes in a folder or below it; `/` for those in none"),
-        Filter("tag", "Tag", "Notes with a tag, or with one nested under it"),
+        Filter("tag", "Tag", "Notes, and tasks, with a tag or one nested under it"),
         Filter("missing", "Broken link", "Notes that link to this missing target"),
     )
 
@@ -64,20 +64,17 @@ class VaultDomain(SnapshotDomain[Vault]):
             return _without_vault(snapshot.problem)
         own = self._selected(snapshot, query)
         which = "that match the filters" if any(own.wanted) else "in the vault"
-
-        notes = [
-            f"Not read: {path}: {cause}." for path, cause, _ in own.omissions[:_NAMED_OMISSIONS]
-        ]
-        if rest := len(own.omissions[_NAMED_OMISSIONS:]):
-            notes.append(f"{rest:,} more are listed under “Not read”.")
+        faults = _not_read([each for each in own.omissions if each.is_fault])
+        skipped = _not_read([each for each in own.omissions if not each.is_fault])
         return Collection(
             Count(len(own.notes), f"Markdown notes {which}"),
-            notes=[*notes, *(_search_notes(snapshot) if query.get("q") else ())],
+            incomplete=faults,
+            notes=[*skipped, *(_search_notes(snapshot) if query.get("q") else ())],
             extra_counts=[
                 Count(len(own.notes) - own.totals.unread, "notes that could be read"),
                 Count(own.totals.links, "wiki links, embeds and Markdown links, repeats included"),
                 Count(len(own.tasks), f"open items: {lists.OPEN_TASKS}"),
-                Count(own.totals.checked_boxes, "ticked boxes"),
+                Count(own.totals.checked_boxes, lists.FILLED_BOXES),
                 Count(len(snapshot.attachments), "attachments in the whole vault"),
             ],
             metrics=[
@@ -112,11 +109,11 @@ class VaultDomain(SnapshotDomain[Vault]):
         shown = 0 if query.filters else _NEWEST_SHOWN
         parts = [
             Part(main, "Notes", partial(self._notes, own), main_preview=shown, also="notes"),
-            Part("kanban", "Board", partial(boards.first_board, own), DEFAULT_LIMIT),
+            Part("kanban", "Board", partial(boards.first_board, own, query), DEFAULT_LIMIT),
             Part("tasks", "Open tasks", partial(lists.tasks_collection, own)),
             Part("folders", "Folders", partial(lists.folders_collection, own, query), half=True),
             Part("tags", "Tags", partial(lists.tags_collection, own, query), half=True),
-            Part("hubs", "Hubs", partial(lists.hubs_collection, own), half=True),
+            Part("hubs", "Most linked", partial(lists.hubs_collection, own), half=True),
             Part("broken", "Broken links", partial(lists.broken_collection, own, query), half=True),
             Part("boards", "Boards", partial(boards.boards_collection, own), half=True),
             Part(
@@ -133,14 +130,15 @@ class VaultDomain(SnapshotDomain[Vault]):
         first = replace(parts[0], build=lambda: absent)
         return [first, *(replace(each, build=lambda: absent, half=True) for each in parts[1:])]
 
-    def page(self, snapshot: Vault, record_id: str, _query: Query) -> Detail | None:
+    def page(self, snapshot: Vault, record_id: str, query: Query) -> Detail | None:
         if snapshot.problem and not snapshot.problem.missing:
             raise snapshot.problem.again()
         kept = self.derived(snapshot, "pages", lambda: Cache(_KEPT))
         for path in (record_id, unicodedata.normalize("NFC", record_id)):
             if note := snapshot.notes.get(path):
-                build = partial(pages.note_page, self.context.files, snapshot, note)
-                return kept.get(path, build, version=signature(snapshot.root / note.on_disk))
+                build = partial(pages.note_page, self.context.files, snapshot, note, query)
+                key = (path, query.suffix, query.collection) if note.board else path
+                return kept.get(key, build, version=signature(snapshot.root / note.on_disk))
             if file := snapshot.attachments.get(path):
                 return pages.attachment_page(snapshot, file)
         return None
@@ -212,6 +210,12 @@ def _without_vault(problem: Unreadable) -> Collection:
         count=Count(None, "unavailable -- no vault was found"),
         notes=[f"There is no vault at {problem.path}. {checks.HOW_TO_POINT}"],
     )
+
+
+def _not_read(omissions: Sequence[Omission]) -> list[str]:
+    named = [f"Not read: {path}: {cause}." for path, cause, _ in omissions[:_NAMED_OMISSIONS]]
+    rest = len(omissions) - len(named)
+    return [*named, f"{rest:,} more are listed under “Not read”."] if rest else named
 
 
 def _search_notes(vault: Vault) -> list[str]:

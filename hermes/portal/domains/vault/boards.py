@@ -2,61 +2,77 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
+from functools import partial
 
-from hermes.portal.domains.vault.links import targets_in
-from hermes.portal.domains.vault.lists import task_title
+from hermes.portal.domains.parts import Part
+from hermes.portal.domains.vault.links import resolved_links, targets_in
+from hermes.portal.domains.vault.lists import line_record, title_words
 from hermes.portal.domains.vault.selection import Selection
-from hermes.portal.model import Collection, Count, Field, Link, Record, Status
+from hermes.portal.model import Collection, Count, Field, Record, Status, Tone
 from hermes.portal.paging import paged
-from hermes.portal.query import DEFAULT_LIMIT
+from hermes.portal.query import Query
 from hermes.portal.readers.vault.notes import Note, Vault
-from hermes.portal.text.mask import preview
-from hermes.portal.text.note_boards import Board, Card
+from hermes.portal.text.markdown_notes import NoteTargets
+from hermes.portal.text.mask import mask, preview
+from hermes.portal.text.note_boards import Board, Card, Lane
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
 from hermes.portal.text.wiki_links import links_in
 
 _CARDS = "cards in the board's lanes, without archived ones"
-_NO_BOARD = "A board is a note with the property kanban-plugin, or the tag kanban."
+_NO_BOARD = (
+    "A board is a note with the property kanban-plugin, or with the tag kanban and checkboxes."
+)
+_TONES: dict[str, Tone] = {"done": "ok", "cancelled": "idle"}
 _DATE = re.compile(r"@\{(\d{4}-\d\d-\d\d)\}")
 
 
-def first_board(own: Selection) -> Collection:
+def first_board(own: Selection, query: Query) -> Collection:
     if not own.boards:
         return Collection(Count(0, _CARDS), display="lanes", empty=f"There is none. {_NO_BOARD}")
     note = own.boards[0]
     among = f", the first of {len(own.boards):,} boards" if len(own.boards) > 1 else ""
-    return board_lanes(own.vault, note, f"From {note.path}{among}.")
+    return _board_lanes(own.vault, note, query, f"From {note.path}{among}.")
 
 
-def board_lanes(vault: Vault, note: Note, description: str = "") -> Collection:
-    board = note.board or Board((), ())
-    names = _lane_names(board)
-    placed = [
-        (name, card) for name, lane in zip(names, board.lanes, strict=True) for card in lane.cards
-    ]
-    sizes = [
-        Count(len(lane.cards), f"in {name}") for name, lane in zip(names, board.lanes, strict=True)
-    ]
-    notes = [
-        f"{lane.title} holds {plural(len(lane.cards), 'card')}, over its limit of {lane.limit}."
-        for lane in board.lanes
-        if lane.limit and len(lane.cards) > lane.limit
-    ]
-    if len(placed) > DEFAULT_LIMIT:
-        whole = ", ".join(f"{size.text} {size.definition}" for size in sizes)
-        notes.append(f"Each lane counts the cards on this page. The whole board has {whole}.")
+def board_parts(vault: Vault, note: Note, query: Query) -> list[Part]:
+    """The whole board, and the one lane that the query may ask for."""
+    parts = [Part("kanban", "Board", partial(_board_lanes, vault, note, query))]
+    for key, name, lane in _named_lanes(note):
+        if key == query.collection:
+            rows = paged(lane.cards, partial(_card_record, vault, note, name))
+            build = partial(Collection.of, rows, "cards in this lane", display="cards")
+            parts.append(Part(key, name, build))
+    return parts
+
+
+def _board_lanes(vault: Vault, note: Note, query: Query, description: str = "") -> Collection:
+    board, lanes = note.board or Board((), ()), _named_lanes(note)
+    placed = [(n, name, card) for _, name, lane in lanes for n, card in enumerate(lane.cards)]
+    if not query.suffix:  # a page takes the top cards of every lane, so that none looks empty
+        placed.sort(key=lambda each: each[0])
     return Collection.of(
-        paged(placed, lambda pair: _card_record(vault, note, *pair)),
+        paged(placed, lambda each: _card_record(vault, note, each[1], each[2])),
         _CARDS,
         description=description,
         display="lanes",
-        lanes=names,
-        notes=notes,
+        lanes=[name for _, name, _ in lanes],
+        notes=[
+            f"{name} holds {plural(len(lane.cards), 'card')}, over its limit of {lane.limit}."
+            for _, name, lane in lanes
+            if lane.limit and len(lane.cards) > lane.limit
+        ],
+        metrics=[
+            Field(
+                key, name, len(lane.cards), "count", url("vault", note.path, collection=key), False
+            )
+            for key, name, lane in lanes
+        ],
         extra_counts=[
             Count(sum(card.is_open for card in board.cards), "open, by Status or else by checkbox"),
             Count(len(board.archive), "archived"),
-            *sizes,
+            *(Count(len(lane.cards), f"in {name}") for _, name, lane in lanes),
         ],
         empty="This board has no cards.",
     )
@@ -79,36 +95,29 @@ def boards_collection(own: Selection) -> Collection:
     )
 
 
-def _lane_names(board: Board) -> list[str]:
-    """The renderer groups cards by name, so lanes with one title are numbered."""
+def _named_lanes(note: Note) -> list[tuple[str, str, Lane]]:
+    """Each lane's key and name. Cards are grouped by name, so lanes with one title are numbered."""
     seen: Counter[str] = Counter()
-    names = []
-    for lane in board.lanes:
-        title = task_title(lane.title)
+    named = []
+    for number, lane in enumerate(note.board.lanes if note.board else (), 1):
+        title = title_words(mask(lane.title), NoteTargets()) or "(no name)"
         seen[title] += 1
-        names.append(title if seen[title] == 1 else f"{title} · {seen[title]}")
-    return names
+        name = title if seen[title] == 1 else f"{title} · {seen[title]}"
+        named.append((f"lane-{number}", name, lane))
+    return named
 
 
 def _card_record(vault: Vault, note: Note, lane: str, card: Card) -> Record:
-    def addresses(text: str) -> dict[str, str]:
-        paths = {
-            each.written: vault.resolver.resolve(each.target, note.path) for each in links_in(text)
-        }
-        return {written: url("vault", path) for written, path in paths.items() if path}
-
-    date = _DATE.search(card.text)
-    word = preview(card.status, 40) or ("open" if card.is_open else "done")
-    return Record(
-        f"{note.path}:{card.line}",
-        task_title(_DATE.sub("", card.text, 1)),
+    date, links = _DATE.search(card.text), links_in(card.text)
+    targets = targets_in(vault, note.path, [*links, *links_in(card.details)])
+    return replace(
+        line_record(vault, note, card.line, _DATE.sub("", card.text, 1)),
         group=lane,
-        status=Status(word, "info" if card.is_open else "ok"),
+        status=Status(preview(card.status, 40) or card.state, _TONES.get(card.state, "info")),
         body=card.details,
         format="markdown",
-        targets=targets_in(vault, note.path, links_in(card.details)),
-        links=[Link(href, written) for written, href in addresses(card.text).items()],
-        href=url("vault", note.path),
+        targets=targets,
+        links=resolved_links(targets, links),
         fields=[
             Field("date", "Date", date[1] if date else None),
             Field("lane", "Lane", lane, column=False),

@@ -21,13 +21,22 @@ def findings(vault: Vault, location: Location) -> Iterator[Finding]:
     elif vault.problem and location.named_by:
         detail = f"{location.named_by} names {vault.root}, which does not exist."
         title = "The vault was not found"
-        yield Finding("vault_missing", "info", "default", title, "/vault", detail, fix=HOW_TO_POINT)
+        yield Finding(
+            "vault_missing",
+            "info",
+            "default",
+            title,
+            "/vault",
+            detail,
+            fix=HOW_TO_POINT,
+            subject="vault",
+        )
     # One finding, as a wrong owner can make thousands of notes unreadable at once.
     if faults := [each for each in vault.omissions() if each.is_fault]:
         first = Unreadable(vault.root / faults[0].path, faults[0].cause)
         finding = unreadable_finding(first, "default", "/vault?collection=unread")
         title = f"{len(faults):,} files and folders in the vault cannot be read"
-        yield replace(finding, title=title) if len(faults) > 1 else finding
+        yield replace(finding, title=title if len(faults) > 1 else finding.title, subject="vault")
 
 
 def observations(vault: Vault, location: Location) -> Iterator[Observation]:
@@ -48,7 +57,9 @@ def observations(vault: Vault, location: Location) -> Iterator[Observation]:
         yield seen(
             "drift", "vault.hubs", f"[[ is in {plural(bracketed, 'note')}, but no link was read"
         )
-    if bad := [each.path for each in notes if each.bad_properties]:
+    if bad := [
+        each.path for each in notes if each.bad_properties and each.path not in vault.excluded
+    ]:
         detail = f"the properties of {plural(len(bad), 'note')} do not parse, such as {bad[0]}"
         yield seen("warn", "vault.tags", detail)
     omissions = vault.omissions()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
+from hermes.portal.model import Link
 from hermes.portal.readers.vault.files import read_note
 from hermes.portal.readers.vault.notes import Vault
 from hermes.portal.readers.vault.pictures import picture_refusal
@@ -29,6 +30,11 @@ def targets_in(vault: Vault, source: str, links: Iterable[NoteLink]) -> NoteTarg
             if (file := vault.attachments.get(path)) and not picture_refusal(file):
                 targets.pictures[target] = f"{targets[target]}/picture"
     return targets
+
+
+def resolved_links(targets: NoteTargets, links: Iterable[NoteLink]) -> list[Link]:
+    found = ((targets.address(e.target, e.written.partition("#")[2]), e.label) for e in links)
+    return [Link(address, label) for address, label in dict.fromkeys(found) if address]
 
 
 def page_targets(files: Files, vault: Vault, path: str, note: ParsedNote) -> NoteTargets:

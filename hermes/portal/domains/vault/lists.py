@@ -1,25 +1,30 @@
 """The vault's collections: notes, tasks, folders, tags, hubs and broken links."""
 
-import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
+from hermes.portal.domains.vault.links import targets_in
 from hermes.portal.domains.vault.selection import TOP, Folder, Selection
 from hermes.portal.model import Collection, Count, Field, Link, Record, Rows
 from hermes.portal.paging import paged
 from hermes.portal.query import Query
 from hermes.portal.readers.vault.files import Omission
 from hermes.portal.readers.vault.notes import Missing, Note, Vault
-from hermes.portal.text.mask import mask, preview
+from hermes.portal.text.markdown import title_html
+from hermes.portal.text.markdown_inline import plain_text
+from hermes.portal.text.markdown_notes import NoteTargets, line_anchor
+from hermes.portal.text.mask import Masked, mask, preview
 from hermes.portal.text.notes import Task
 from hermes.portal.text.urls import url
-from hermes.portal.text.wiki_links import links_as_words
+from hermes.portal.text.wiki_links import links_in
 
-OPEN_TASKS = "open boxes and open cards, each once, without those in finished or archived cards"
-BROKEN_LINKS = "distinct link targets that match no file"
+OPEN_TASKS = "open boxes and cards, without those in finished or archived cards or excluded notes"
+FILLED_BOXES = "boxes that are ticked, in progress or cancelled"
+BROKEN_LINKS = "distinct link targets that match no file, without those in excluded notes"
 _BACKLINKS = "Other notes that link to this one or embed it."
 _NAMED_SOURCES = 3
-_BLOCK_ID = re.compile(r" \^[A-Za-z0-9-]++$")
+_LONGEST_TITLE = 400
 
 
 def folder_field(note: Note) -> Field:
@@ -53,12 +58,17 @@ def note_fields(vault: Vault, note: Note) -> list[Field]:
     ]
 
 
+def note_badges(vault: Vault, note: Note) -> list[str]:
+    excluded = "excluded in Obsidian" if note.path in vault.excluded else ""
+    return ["board" if note.board else "", excluded]
+
+
 def note_record(vault: Vault, note: Note) -> Record:
     return Record(
         note.path,
         note.name,
         f"Not read: {note.problem}." if note.problem else "",
-        badges=["board"] if note.board else [],
+        badges=note_badges(vault, note),
         fields=note_fields(vault, note),
         href=url("vault", note.path),
     )
@@ -92,21 +102,32 @@ def notes_collection(own: Selection) -> Collection:
     )
 
 
-def task_title(text: str) -> str:
-    # Masked first, as dropping a link's brackets could hide a secret's context.
-    return preview(links_as_words(_BLOCK_ID.sub("", mask(text, 2000))), 300) or "(no text)"
+def line_record(vault: Vault, note: Note, line: int, text: str) -> Record:
+    """A task or a card: titled by its Markdown, it opens its note at its line."""
+    shown, targets = mask(text, _LONGEST_TITLE), targets_in(vault, note.path, links_in(text))
+    words = title_words(shown, targets)
+    return Record(
+        f"{note.path}:{line}",
+        words or "(no text)",
+        href=f"{url('vault', note.path)}#{line_anchor(line)}",
+        targets=targets,
+        title_markdown=shown if words else "",
+    )
+
+
+def title_words(text: Masked, targets: NoteTargets) -> str:
+    return preview(plain_text(title_html(text, targets).replace("<br>", " ")), _LONGEST_TITLE)
 
 
 def tasks_collection(own: Selection) -> Collection:
     def record(pair: tuple[Note, Task]) -> Record:
         note, task = pair
-        href = url("vault", note.path)
         fields = [
-            Field("note", "Note", note.path, href=href, shown=note.name),
+            Field("note", "Note", note.path, href=url("vault", note.path), shown=note.name),
             Field("line", "Line", task.line, "count"),
             Field("modified", "Note changed", note.modified, "time"),
         ]
-        return Record(f"{note.path}:{task.line}", task_title(task.text), fields=fields, href=href)
+        return replace(line_record(own.vault, note, task.line, task.text), fields=fields)
 
     return Collection.of(
         paged(own.tasks, record),
@@ -114,7 +135,7 @@ def tasks_collection(own: Selection) -> Collection:
         heading="Task",
         extra_counts=[
             Count(own.totals.open_boxes, "open boxes as written, those of all cards included"),
-            Count(own.totals.checked_boxes, "ticked boxes"),
+            Count(own.totals.checked_boxes, FILLED_BOXES),
         ],
         empty="No note has an open box.",
     )

@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any
 
 from hermes.portal.domains.parts import Detail, Part, unavailable
-from hermes.portal.domains.vault.boards import board_lanes
-from hermes.portal.domains.vault.links import page_targets, targets_in
-from hermes.portal.domains.vault.lists import backlinks_field, note_fields, note_rows
+from hermes.portal.domains.vault.boards import board_parts
+from hermes.portal.domains.vault.links import page_targets, resolved_links, targets_in
+from hermes.portal.domains.vault.lists import backlinks_field, note_badges, note_fields, note_rows
 from hermes.portal.model import Collection, Count, Field, Link, Record, Source, Status
 from hermes.portal.paging import paged
+from hermes.portal.query import Query
 from hermes.portal.readers.vault.files import VaultFile, read_note
 from hermes.portal.readers.vault.notes import Note, Vault, missing_key, missing_name, summary_of
 from hermes.portal.readers.vault.pictures import picture_refusal
@@ -25,7 +26,7 @@ from hermes.portal.text.wiki_links import NoteLink, without_extension
 _TAG_LINKS = 30
 
 
-def note_page(files: Files, vault: Vault, known: Note) -> Detail:
+def note_page(files: Files, vault: Vault, known: Note, query: Query) -> Detail:
     backlinks = Part("backlinks", "Backlinks", partial(_backlinks, vault, known.path), 20)
     sources = [source("note", vault.root / known.on_disk)]
     try:
@@ -38,7 +39,7 @@ def note_page(files: Files, vault: Vault, known: Note) -> Detail:
     record = Record(
         note.path,
         note.name,
-        badges=["board"] if note.board else [],
+        badges=note_badges(vault, note),
         fields=note_fields(vault, note),
         links=[Link(url("vault", tag=tag), f"#{tag}") for tag in note.tags[:_TAG_LINKS]],
         href=url("vault", note.path),
@@ -50,7 +51,7 @@ def note_page(files: Files, vault: Vault, known: Note) -> Detail:
     ]
     if note.board:
         record = replace(record, children=[text])
-        parts.insert(0, Part("kanban", "Board", partial(board_lanes, vault, note)))
+        parts[:0] = board_parts(vault, note, query)
     else:
         record = replace(record, body=text.body, format="markdown", targets=targets)
     return Detail(record, parts, crumbs=_crumbs(note.folder), sources=sources)
@@ -123,7 +124,7 @@ def _links_out(vault: Vault, note: Note) -> Collection:
             without_extension(path),
             badges=["this note"] if resolved and path == note.path else [],
             status=status,
-            href=url("vault", path) if resolved else url("vault", missing=path),
+            href=url("vault", path) if resolved else _linking_to(vault, path),
             fields=[Field("resolved", "Resolved", resolved, column=False)],
         )
 
@@ -133,6 +134,10 @@ def _links_out(vault: Vault, note: Note) -> Collection:
         heading="Target",
         empty="This note links to nothing in the vault.",
     )
+
+
+def _linking_to(vault: Vault, missing: str) -> str:
+    return url("vault", missing=missing) if missing_key(missing) in vault.missing else ""
 
 
 def _backlinks(vault: Vault, path: str) -> Collection:
@@ -148,16 +153,11 @@ def _backlinks(vault: Vault, path: str) -> Collection:
 def _properties(parsed: ParsedNote, targets: NoteTargets) -> Collection:
     def record(pair: tuple[Any, Any]) -> Record:
         name, value = str(pair[0]), pair[1]
-        links = [
-            Link(address, link.label)
-            for link in property_links(value)
-            if (address := targets.address(link.target, link.written.partition("#")[2]))
-        ]
         return Record(
             mask(name),
             name,
             fields=[Field("value", "Value", _masked_value(name, value))],
-            links=links,
+            links=resolved_links(targets, property_links(value)),
         )
 
     if parsed.problem:

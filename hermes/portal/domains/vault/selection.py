@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from hermes.portal.readers.vault.files import Omission
 from hermes.portal.readers.vault.notes import Missing, Note, Vault, missing_key
-from hermes.portal.text.notes import Task
+from hermes.portal.text.note_prose import drop_comments
+from hermes.portal.text.notes import Task, tags_in
+from hermes.portal.text.search_words import matching
 from hermes.portal.text.wiki_links import fold
 
-TOP = "/"  # the folder of the notes that lie in no folder
+TOP = "/"  # the folder of the notes that are in no folder
 
 
 class Wanted(NamedTuple):
@@ -44,7 +46,12 @@ class Selection:
     @cached_property
     def notes(self) -> Sequence[Note]:
         """Newest first; under a search, those that it names come before the rest."""
-        vault, (folder, tag, text, missing) = self.vault, self.wanted
+        text = self.wanted.q
+        return _searched(self.vault, self._filtered, text) if text else self._filtered
+
+    @cached_property
+    def _filtered(self) -> Sequence[Note]:
+        vault, (folder, tag, _, missing) = self.vault, self.wanted
         if vault.problem:
             raise vault.problem.again()
         found = list(vault.notes.values())
@@ -57,10 +64,11 @@ class Selection:
             prefix = f"{fold(folder).strip('/')}/"
             found = [each for each in found if fold(each.path).startswith(prefix)]
         if tag:
-            name = fold(tag).removeprefix("#")
-            found = [each for each in found if name in _with_parents(each.tags)]
-        found.sort(key=lambda each: -each.modified)
-        return _searched(vault, found, text) if text else found
+            found = [each for each in found if self._has_tag(each.tags)]
+        return sorted(found, key=lambda each: -each.modified)
+
+    def _has_tag(self, tags: Sequence[str]) -> bool:
+        return fold(self.wanted.tag).removeprefix("#") in _with_parents(tags)
 
     @cached_property
     def totals(self) -> Totals:
@@ -75,11 +83,22 @@ class Selection:
 
     @cached_property
     def tasks(self) -> Sequence[tuple[Note, Task]]:
-        return [(note, task) for note in self.notes for task in note.work]
+        """Each is filtered by its own words and tags, and by the tags in its note's properties."""
+        found = [
+            (note, task)
+            for note in self._filtered
+            if note.work and note.path not in self.vault.excluded
+            for task in note.work
+            if not self.wanted.tag
+            or self._has_tag([*note.property_tags, *tags_in(f"{task.text}\n{task.details}")])
+        ]
+        text = self.wanted.q
+        return matching(found, text, lambda pair: drop_comments(pair[1].text)) if text else found
 
     @cached_property
     def boards(self) -> Sequence[Note]:
-        return sorted((each for each in self.notes if each.board), key=lambda each: fold(each.path))
+        found = (each for each in self.notes if each.board)
+        return sorted(found, key=lambda each: (each.path in self.vault.excluded, fold(each.path)))
 
     @cached_property
     def hubs(self) -> Sequence[Note]:

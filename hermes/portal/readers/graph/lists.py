@@ -5,11 +5,13 @@
 
 import re
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from hermes.portal.readers.graph.facts import Facts
+from hermes.portal.readers.graph.rows import Node, nodes_named
 from hermes.portal.readers.graph.schema import COMMUNITIES, EDGES, FLOWS, MEMBERSHIPS, NODES, RISKS
+from hermes.portal.readers.values import as_text
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import Database
 
@@ -28,6 +30,11 @@ class Wanted(NamedTuple):
 class EdgeList(NamedTuple):
     ids: Ids
     distinct_calls: int  # different nodes at the other end of a call
+
+
+class Callers(NamedTuple):
+    known: Ids  # calls to the node, and to it through a class that inherits it
+    possible: Ids  # calls to its bare name, which the builder could not trace
 
 
 def uses_word_index(facts: Facts) -> bool:
@@ -101,13 +108,51 @@ def community_members(db: Database, community_id: int) -> Ids:
 def edge_list(db: Database, end: End, name: str) -> EdgeList:
     """The edges with one end at a node, by kind and then by their other end."""
     other = "target_qualified" if end == "source_qualified" else "source_qualified"
-    at_node = f"FROM ({db.select(EDGES)}) WHERE {end} = ?"
-    if end not in db.columns(EDGES.name) or not _is_indexed(db, end):
-        raise Unreadable(db.path, f"it has no index on edges.{end}, and edges is never scanned")
+    at_node = _edges_at(db, end)
     # Each plus keeps the planner from trading the index on this end for the one on `kind`.
     ids = _ids(db, f"SELECT id {at_node} ORDER BY +kind, +{other}, line, id", [name])
     calls = db.value(f"SELECT count(DISTINCT +{other}) {at_node} AND +kind = 'CALLS'", [name])
     return EdgeList(ids, calls)
+
+
+def calls_from(db: Database, name: str) -> Ids:
+    """The calls that a node makes, in the order of its code."""
+    at_node = _edges_at(db, "source_qualified")
+    return _ids(db, f"SELECT id {at_node} AND +kind = 'CALLS' ORDER BY line, id", [name])
+
+
+def callers_of(db: Database, node: Node) -> Callers:
+    at_node = _edges_at(db, "target_qualified")
+
+    def calls(name: str) -> list[int]:
+        order = "ORDER BY +source_qualified, line, id"
+        return list(_ids(db, f"SELECT id {at_node} AND +kind = 'CALLS' {order}", [name]))
+
+    known = [
+        each for name in (node.qualified_name, *_inherited_names(db, node)) for each in calls(name)
+    ]
+    return Callers(known, calls(node.name) if node.name != node.qualified_name else [])
+
+
+def _inherited_names(db: Database, node: Node) -> Iterator[str]:
+    """The builder records a call to an inherited method as `Subclass.method`, which has no node."""
+    owner = node.qualified_name.removesuffix(f".{node.name}")
+    heirs = f"SELECT source_qualified {_edges_at(db, 'target_qualified')} AND +kind = 'INHERITS'"
+    classes = [owner] if "::" in owner and owner != node.qualified_name else []
+    for parent in classes:  # a parent is mostly recorded by its bare name
+        for spelling in (parent, re.split(r"::|\.", parent)[-1]):
+            for heir in (as_text(row[0]) for row in db.all(heirs, [spelling])):
+                name = f"{heir}.{node.name}"
+                if heir not in classes and not nodes_named(db, [name]):
+                    classes.append(heir)
+                    yield name
+
+
+def _edges_at(db: Database, end: End) -> str:
+    rows = db.select(EDGES)
+    if end not in db.columns(EDGES.name) or not _is_indexed(db, end):
+        raise Unreadable(db.path, f"it has no index on edges.{end}, and edges is never scanned")
+    return f"FROM ({rows}) WHERE {end} = ?"
 
 
 def _is_indexed(db: Database, end: End) -> bool:

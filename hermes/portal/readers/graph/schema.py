@@ -1,13 +1,16 @@
-"""Where a code-review-graph store lies, and the tables and columns read from it."""
+"""Where a code-review-graph store is, and the tables and columns read from it."""
 
+import os
 from datetime import UTC
 from functools import partial
 from pathlib import Path
 
 from hermes.portal.sources.context import Context
+from hermes.portal.sources.home import exists
 from hermes.portal.sources.schema import Table
 from hermes.portal.text.times import iso_time
 
+_PLACES = (".code-review-graph/graph.db", "graph.db", ".code-review-graph.db")  # the last is older
 utc_time = partial(iso_time, zone=UTC)
 
 METADATA = Table("metadata", ("key", "value"))
@@ -47,4 +50,9 @@ TABLES = (METADATA, NODES, EDGES, FLOWS, MEMBERSHIPS, COMMUNITIES, SUMMARIES, RI
 
 
 def graph_path(context: Context) -> Path:
-    return context.options.graph_db or context.root / ".code-review-graph" / "graph.db"
+    """`--graph-db` may name the store, its folder, or the repository that holds that folder."""
+    given = context.options.graph_db
+    if given and not os.path.isdir(given):  # noqa: PTH112 - Path.is_dir can raise
+        return given
+    places = [given / each for each in _PLACES] if given else [context.root / _PLACES[0]]
+    return next(filter(exists, places), places[0])
