@@ -67,7 +67,10 @@ def _node_page(browser: Browser, node: Node, query: Query) -> Detail:
             *listed.fields,
             Field("language", "Language", node.language or None),
             *_caller_fields(callers, listed.href),
-            *records.risk_fields(risk, listed.href),
+            *(
+                e._replace(column=e.key != "call_sites")
+                for e in records.risk_fields(risk, listed.href)
+            ),
             Field("scored_at", "Scored", risk.computed if risk else None, "time"),
             Field("qualified_name", "Qualified name", node.qualified_name, copy=True),
         ],
@@ -78,8 +81,8 @@ def _node_page(browser: Browser, node: Node, query: Query) -> Detail:
         Part("calls", "Calls", partial(_calls, browser, node), 20),
     ]
     edges = [
-        Part("edges-out", "All that it uses", partial(_edges, browser, "source_qualified", node)),
-        Part("edges-in", "All that uses it", partial(_edges, browser, "target_qualified", node)),
+        Part("edges-out", "All links from it", partial(_edges, browser, "source_qualified", node)),
+        Part("edges-in", "All links to it", partial(_edges, browser, "target_qualified", node)),
     ]
     # Nothing calls a file, and a bare CSV address has always given the edges out.
     parts = [*edges, *calls] if node.kind == "File" or query.suffix == ".csv" else [*calls, *edges]
@@ -142,12 +145,12 @@ def _edges(browser: Browser, end: End, node: Node) -> Collection:
     found = browser.order(order.edge_list, end, node.qualified_name)
     return Collection.of(
         records.edge_rows(browser, found.ids, end),
-        f"calls, imports, tests and other edges that {'start' if outward else 'end'} here",
+        f"calls, imports, tests and other links that {'start' if outward else 'end'} here",
         extra_counts=[
             Count(found.distinct_calls, "distinct callees" if outward else "distinct callers")
         ],
         heading="To" if outward else "From",
-        empty="No edge starts here." if outward else "No edge ends here.",
+        empty="No link starts here." if outward else "No link ends here.",
     )
 
 

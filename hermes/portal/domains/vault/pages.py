@@ -153,12 +153,17 @@ def _backlinks(vault: Vault, path: str) -> Collection:
 def _properties(parsed: ParsedNote, targets: NoteTargets) -> Collection:
     def record(pair: tuple[Any, Any]) -> Record:
         name, value = str(pair[0]), pair[1]
-        return Record(
-            mask(name),
-            name,
-            fields=[Field("value", "Value", _masked_value(name, value))],
-            links=resolved_links(targets, property_links(value)),
+        text, written = _masked_value(name, value), list(property_links(value))
+        links, items = (
+            resolved_links(targets, written),
+            value if isinstance(value, list) else [value],
         )
+        field = Field("value", "Value", text)
+        if written and len(written) == len(items) and not isinstance(value, dict):
+            field = field._replace(shown=_masked_value(name, [e.label for e in written]) or "")
+        if len(items) == len(links) == 1:
+            field = field._replace(href=links[0].href)
+        return Record(mask(name), name, fields=[field], links=links)
 
     if parsed.problem:
         problem = f"The properties were not read: {parsed.problem}."
