@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from hermes.portal.text.secret_names import named_secrets
-from hermes.portal.text.secret_tokens import Secret, shaped_secrets
+from hermes.portal.text.secret_search import find_secrets as find_secrets  # noqa: PLC0414
+from hermes.portal.text.secret_values import Secret
 
 REPLACEMENT = "[masked]"
 MARK_ON, MARK_OFF = "\x02", "\x03"
@@ -31,11 +31,6 @@ def mask(text: str, end: int | None = None, start: int = 0) -> Masked:
     if whole and len(text) <= _SHORT:
         return _mask_short(text)
     return _mask_part(text, start, len(text) if end is None else min(end, len(text)))
-
-
-def find_secrets(text: str) -> list[Secret]:
-    """Every secret in the text, in order of position. They may overlap."""
-    return sorted([*shaped_secrets(text), *named_secrets(text)]) if len(text) > 5 else []
 
 
 def hide(text: str, secrets: Sequence[Secret | tuple[int, int]], start: int, end: int) -> Masked:
@@ -96,14 +91,8 @@ def _mask_short(text: str) -> Masked:
 
 def _mask_part(text: str, start: int, end: int) -> Masked:
     offset = max(0, start - MARGIN)
-    pieces, position = ["…" if start else ""], start
-    for secret in find_secrets(text[offset : end + MARGIN]):
-        first, last = secret.start + offset, secret.end + offset
-        if first >= end:
-            break
-        if last > position:
-            if first >= position or position == start:
-                pieces += (text[position:first], REPLACEMENT)
-            position = last
-    pieces += (text[position:end], "…" if max(position, end) < len(text) else "")
-    return Masked("".join(pieces))
+    part = text[offset : end + MARGIN]
+    found = find_secrets(part)
+    reached = max([end, *(e.end + offset for e in found if e.start + offset < end)])
+    shown = hide(part, found, start - offset, end - offset)
+    return Masked(f"{'…' if start else ''}{shown}{'…' if reached < len(text) else ''}")

@@ -18,7 +18,7 @@ from hermes.portal.text.log_records import (
     record_spans,
 )
 from hermes.portal.text.mask import MARGIN, find_secrets, hide, mask
-from hermes.portal.text.secret_tokens import Secret
+from hermes.portal.text.secret_values import Secret
 
 BLOCK_BYTES = 128_000
 _WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}

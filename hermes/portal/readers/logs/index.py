@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hermes.portal.readers.logs.blocks import Block
 from hermes.portal.text.log_records import LEVELS, RecordHead, own_head, record_of
 from hermes.portal.text.mask import Masked, hide
-from hermes.portal.text.secret_keys import SecretKey, listed_secrets
+from hermes.portal.text.secret_search import SecretKey, listed_secrets
 from hermes.portal.text.signatures import pattern_of
 
 RANKS = {level: rank for rank, level in enumerate(("", *LEVELS))}

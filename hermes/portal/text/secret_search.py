@@ -1,0 +1,120 @@
+"""Find every secret in a text: by its shape, or by a credential word near it."""
+
+import re
+import string
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from hermes.portal.text.secret_names import named_secrets, parameter_secrets
+from hermes.portal.text.secret_tokens import shaped_secrets
+from hermes.portal.text.secret_values import Secret, looks_random
+from hermes.portal.text.secret_words import credential_words, nearby_secrets
+
+_NO_WIDTH = "\u200b\u200c\u200d\xad"
+# Colour codes, Markdown's escapes and characters with no width: a reader looks through them.
+_INVISIBLE = re.compile(
+    r"(?:\x1b|\\{1,2}(?:u001[bB]|x1[bB]|033|e))\[[0-9;]{0,20}[mK]|\\{1,2}(?=_)|[\u200b-\u200d\xad]"
+)
+_ESCAPED_INVISIBLE = re.compile(r"\\(?:_|(?:u001[bB]|x1[bB]|033|e)\[)")
+_ESCAPES = {
+    "%": re.compile(r"%(?:3[ADFadf]|2[0267Cc]|0[Aa])"),
+    "\\": re.compile(r"\\u00[0-7][0-9a-f]"),
+    "&": re.compile("&quot;"),
+}
+_UNESCAPED = {"3a": ":", "3d": "=", "3f": "?", "26": "&"}
+# Each byte as its class. A generated value has a capital or a digit after a letter somewhere.
+_CLASSES = bytes.maketrans(
+    f"{string.ascii_lowercase}{string.ascii_uppercase}{string.digits}#$%^&~".encode(),
+    b"a" * 26 + b"A" * 26 + b"0" * 16,
+)
+_MIXED = re.compile(rb"0(?<=[aA]0)(?:[^ \n]{7}|(?<=[^ \n]{5}))"), re.compile(rb"A(?<=aA)")
+_NEXT_LINE = re.compile(r"[ \\]{0,4}\r?\n[ \t>]{0,12}([\w+/-]{4,}+={0,2})(?![\w.(:=-]\S)", re.A)
+_MOST_WRAPPED_LINES = 8
+
+
+class SecretKey(NamedTuple):
+    """Tells one secret from another without keeping it."""
+
+    digest: int  # of the value; it means nothing outside this process
+    kind: str
+    is_certain: bool
+
+
+def find_secrets(text: str) -> list[Secret]:
+    """Every secret in the text, in order of position. They may overlap."""
+    if len(text) <= 5:
+        return []
+    escaped = "\\" in text and _ESCAPED_INVISIBLE.search(text)
+    if not (
+        escaped or "\x1b" in text or (not text.isascii() and any(map(text.__contains__, _NO_WIDTH)))
+    ):
+        return _find(text)
+    # Where each removal was in the shorter text, and how much had been removed by then.
+    places, removed = [0], [0]
+    for found in _INVISIBLE.finditer(text):
+        places.append(found.start() - removed[-1])
+        removed.append(removed[-1] + len(found[0]))
+
+    def original(index: int) -> int:
+        return index + removed[bisect_right(places, index) - 1]
+
+    visible = _find(_INVISIBLE.sub("", text))
+    return [e._replace(start=original(e.start), end=original(e.end - 1) + 1) for e in visible]
+
+
+def listed_secrets(text: str, found: Sequence[Secret]) -> Iterator[tuple[Secret, SecretKey]]:
+    """Those worth rotating, of what `find_secrets` found. Two that overlap are one."""
+    chosen: list[Secret] = []
+    for each in (each for each in found if each.confident or each.probable):
+        if not chosen or each.start >= chosen[-1].end:
+            chosen.append(each)
+        elif each.confident and not chosen[-1].confident:
+            chosen[-1] = each
+    for each in chosen:
+        # It is the same one whether its line breaks are real or escaped.
+        value = _INVISIBLE.sub("", text[each.start : each.end]).replace("\\n", "").replace("\\", "")
+        yield each, SecretKey(hash("".join(value.split()).rstrip("_=")), each.kind, each.confident)
+
+
+def _find(raw: str) -> list[Secret]:
+    text = _without_escapes(raw)
+    narrow = text.encode("ascii", "replace")
+    lowered, classes = narrow.lower().decode(), narrow.translate(_CLASSES)
+    is_mixed = bool(_MIXED[0].search(classes) or _MIXED[1].search(classes))
+    found = list(shaped_secrets(text, narrow))
+    if "=" in text or "-" in text:
+        found += parameter_secrets(text, lowered)
+    may_assign = ":" in text or "=" in text or "-" in text or "<" in text or "bearer" in lowered
+    if (is_mixed or may_assign) and (words := credential_words(text, lowered, is_mixed)):
+        found += named_secrets(text, words)
+        found += nearby_secrets(text, words) if is_mixed else ()
+    if found:
+        found += _wrapped(text, {each.end for each in found if each.confident or each.probable})
+        # Of two that begin together, the longer first.
+        found.sort(key=lambda each: (each.start, -each.end))
+    return found
+
+
+def _without_escapes(text: str) -> str:
+    """An escape ends in a letter or a digit, yet separates. Every position stays as it is."""
+    if "\\" in text:
+        text = text.replace("\\n", " \n").replace("\\r", "  ").replace("\\t", " \t")
+    for sign, pattern in _ESCAPES.items():
+        if sign in text:
+            text = pattern.sub(_unescaped, text)
+    return text
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    return _UNESCAPED.get(found[0][-2:].lower(), ",").rjust(len(found[0]), ",")
+
+
+def _wrapped(text: str, ends: set[int]) -> Iterator[Secret]:
+    """The rest of a key that a terminal or a mail program broke over several lines."""
+    for end in ends:
+        for _ in range(_MOST_WRAPPED_LINES):
+            if not (line := _NEXT_LINE.match(text, end)) or not looks_random(line[1], 4):
+                break
+            yield Secret(*line.span(1), "key or token", False)
+            end = line.end()  # noqa: PLW2901

@@ -1,0 +1,277 @@
+"""Find a random-looking value near a word that means a credential, whatever joins the two."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from hermes.portal.text.secret_values import Secret, is_example, is_placeholder, looks_random
+
+
+class Word(NamedTuple):
+    """A name such as `SHOP_API_KEY`, or a word of prose, that speaks of a credential."""
+
+    start: int
+    end: int
+    parts: str  # "shop api key"
+    is_strong: bool  # else it often means something else, as "key" and "pass" do
+    is_password: bool  # its value may be short, and may hold any symbol
+
+
+# Each of the words below holds one of these, which are cheap to look for.
+_STEMS = ("key", "token", "secre", "pass", "pw", "cred", "auth", "bearer", "cookie")
+# These count only beside a generated value, so most text need not be searched for them.
+_RARE_STEMS = (
+    *("login", "mysql", "redis-", "identified b", "psk", "akia", "securestr", "clave", "contrase"),
+    *("senha", "chave", "chiave", "woord", "sleutel", "kennwort", "jeton"),
+)
+_PASSWORDS = (
+    r"passw(?:or)?d|pass ?phrase|passcode|(?:ssh|store|key|require)pass\b|\bpw\b|mysql|redis cli"
+    r"|identified b|\bpsk\b|secure ?string|passwort|kennwort|wachtwoord|contrase|\bsenha|\bpasse\b"
+)
+_STRONG = re.compile(
+    rf"{_PASSWORDS}|(?:api|access|private|licen[sc]e|master|signing|encryption) ?keys?\b"
+    r"|secret(?!ar)|token\b|credential|\bbearer\b|authorization|\bakia|\bjeton"
+)
+_WEAK = re.compile(r"\b(?:keys?|tokens|pass|pwd|o?auth|login|cookie|creds?|c[lh]i?ave|sleutel)\b")
+_PASSWORD = re.compile(rf"{_PASSWORDS}|\b(?:pass|pwd|login|auth|secret|cred(?:ential)?s?)\b")
+_FOREIGN_PASSWORDS = (
+    *(
+        "парол",
+        "密码",
+        "密碼",
+        "口令",
+        "パスワード",
+        "비밀번호",
+        "암호",
+        "hasło",
+        "şifre",
+        "lösenord",
+    ),
+    *("mật khẩu", "كلمة المرور", "पासवर्ड"),
+)
+_FOREIGN_KEYS = (
+    *(
+        "токен",
+        "ключ",
+        "секрет",
+        "密钥",
+        "密鑰",
+        "金鑰",
+        "秘钥",
+        "令牌",
+        "凭证",
+        "キー",
+        "トークン",
+    ),
+    *("토큰", "키", "schlüssel", "clé", "مفتاح"),
+)
+_ASCII = bytes(range(128))
+_FOREIGN = {
+    word: word.encode().translate(None, _ASCII).decode()
+    for word in _FOREIGN_PASSWORDS + _FOREIGN_KEYS
+}
+_ABOUT_ONE = re.compile(
+    r"\b(?:count|limit|file|path|dir|url|uri|env|name|type|id|ttl|length|size|mode|enabled|required"
+    r"|method|prefix|usage|used|budget|expiry|expires|at|provider|endpoint|estimate|status|error)$"
+    r"|\b(?:primary|foreign|sort|cache|public|partition|query|idempotency|session) key|^max "
+    r"|\b(?:input|output|total|prompt|completion|read|write|reasoning) tokens$"
+)
+_SHORT_LIVED = re.compile(r"\b(?:page|next|csrf|xsrf|sync|continuation|cursor|cancel|site)\b")
+_NAME_START = re.compile(r"[A-Za-z0-9_-]{0,40}")
+_NAME_END = re.compile(r"[A-Za-z0-9_-]{0,40}(?: by\b)?", re.I)
+_NAME_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_QUALIFIER = re.compile(r"\b(?:api|access|private|public|primary|foreign|cache|license) $")
+
+_AFTER, _BEFORE, _WEAK_REACH = 160, 60, 40  # characters between a word and its value
+_KEY = re.compile(r"(?<![\w+/.~-])[\w+/.~-]{16,}+(?:={1,2}(?![\w=]))?", re.A)
+_CHUNK = re.compile(r"[!#-&(-_a-~]{8,}+")
+_OWN_NAME = re.compile(r"(?:--?)?[A-Za-z][\w.-]{1,40}+[=:]|-p|\$env:", re.A)
+_PATH = re.compile(r"(?=.*/).*[._~-]|.*\.[a-z]{2,4}$")
+_SOMETHING_ELSE = re.compile(
+    r"(?:(?:\b|_)(?:ids?|uuid|guid|sha\d*|md5|hash|checksum|digest|etag|commit|revision|rev|version"
+    r"|fingerprint|request|trace|session|run|job|task|pod|container|image|model|branch|nonce|index"
+    r"|signature|integrity|pub(?:lic)?[ _]?key|ssh-rsa|ssh-ed25519|base64)|(?-i:[a-z]I[dD]))"
+    r"(?: is)?\W{1,6}$",
+    re.I,
+)
+_ID_PREFIX = re.compile(r"(?:req|call|toolu|msg|chatcmpl|resp|gen|sha\d+|cron|local|\d{8})[_-]")
+_PLAIN_JOIN = re.compile(
+    r"\W*(?:(?:is|was|to|as|by|ist|es|est|value|default|str|string)\W+){0,2}", re.A
+)
+_CHOSEN = re.compile(r"(?=.*[A-Za-z])(?=.*\d)[A-Za-z0-9][^\s()\[\]/]*")
+_COLUMN_MARKS = tuple(map(re.compile, (r"[|│]", r"\t", r",(?! )", r";(?! )", r" {2,}")))
+_LONGEST_ROW = 600
+
+
+def credential_words(text: str, lowered: str, with_rare: bool) -> list[Word]:
+    """In order of position. `lowered` is the text in small letters, with "?" for all but ASCII."""
+    stems = _STEMS + _RARE_STEMS if with_rare else _STEMS
+    places = [at for stem in stems if stem in lowered for at in _places(lowered, stem)]
+    words, reached = [], 0
+    for at in sorted(places):
+        if at >= reached:
+            before, after = (
+                _NAME_START.match(text[max(0, at - 40) : at][::-1]),
+                _NAME_END.match(text, at),
+            )
+            start, reached = at - (before.end() if before else 0), after.end() if after else at
+            qualifier = _QUALIFIER.search(lowered, max(0, start - 10), start)
+            if meaning := _meaning(text[qualifier.start() if qualifier else start : reached]):
+                words.append(Word(start, reached, *meaning))
+    return sorted([*words, *_foreign_words(text)]) if with_rare and not text.isascii() else words
+
+
+def _foreign_words(text: str) -> Iterator[Word]:
+    beyond_ascii = text.encode(errors="ignore").translate(None, _ASCII).decode().lower()
+    if present := [word for word, sign in _FOREIGN.items() if sign in beyond_ascii]:
+        # "İ" is the one letter whose lower case is longer, which would shift every position.
+        lowered = text.replace("İ", "I").lower()
+        for word in present:
+            for at in _places(lowered, word):
+                yield Word(at, at + len(word), word, True, word in _FOREIGN_PASSWORDS)
+
+
+def _places(text: str, part: str) -> Iterator[int]:
+    at = -1
+    while (at := text.find(part, at + 1)) >= 0:
+        yield at
+
+
+@lru_cache(maxsize=4096)
+def _meaning(name: str) -> tuple[str, bool, bool] | None:
+    parts = " ".join(_NAME_PARTS.findall(name)).lower()
+    weak = _WEAK.search(parts)
+    strong = bool(_STRONG.search(parts) or (weak and name.isupper() and "_" in name))
+    if _ABOUT_ONE.search(parts) or not (strong or weak):
+        return None
+    return parts, strong, bool(_PASSWORD.search(parts))
+
+
+def is_probable(word: Word, value: str) -> bool:
+    """Whether a value that this word names directly is worth rotating."""
+    named = word.is_strong and not _SHORT_LIVED.search(word.parts)
+    return named and looks_random(value, 10 if word.is_password else 16) and not is_example(value)
+
+
+def nearby_secrets(text: str, words: Sequence[Word]) -> Iterator[Secret]:
+    """Yield the values that stand after such a word, shortly before it, or in its column."""
+    for finder, own in ((_keys, words), (_passwords, [each for each in words if each.is_password])):
+        starts = [each.start for each in own]
+        for start, end in _stretches(text, own):
+            for first, last in finder(text, start, end):
+                at = bisect_right(starts, first)
+                near = [e for e in own[max(0, at - 3) : at + 2] if _reaches(text, e, first, last)]
+                if near and (secret := _judged(text, near, first, last, finder is _passwords)):
+                    yield secret
+    seen: set[int] = set()
+    for word in words:
+        if word.is_strong:
+            yield from _column(text, word, seen)
+
+
+def _stretches(text: str, words: Sequence[Word]) -> Iterator[tuple[int, int]]:
+    """The text around the words, without overlap, so that none of it is searched twice."""
+    start = end = 0
+    for word in words:
+        first = max(0, word.start - _BEFORE - 100)
+        if first > end:
+            yield start, end
+            start = first
+        end = word.end + (_AFTER if word.is_strong else _WEAK_REACH) + 100
+    yield start, min(end, len(text))
+
+
+def _keys(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    for found in _KEY.finditer(text, start, end):
+        whole = (found.end() == end and _KEY.match(text, found.start())) or found
+        value = whole[0].rstrip(".")
+        if not (value.islower() and value.isidentifier() and value.replace("_", "").isalpha()):
+            yield whole.start(), whole.start() + len(value)
+
+
+def _passwords(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    for found in _CHUNK.finditer(text, start, end):
+        first, last = found.span()
+        if found[0].isalpha() and found[0][1:].islower():
+            continue
+        while (name := _OWN_NAME.match(text, first, last)) and not looks_random(name[0], 4):
+            first = name.end()
+        value = text[first:last].rstrip(",;\\")
+        value = value[:-1] if value.endswith(".") else value
+        if len(value) >= 8 and "://" not in found[0] and "[masked]" not in value:
+            yield first, first + len(value)
+
+
+def _reaches(text: str, word: Word, first: int, last: int) -> bool:
+    if word.end <= first:
+        reach, lines = (_AFTER, 3) if word.is_strong else (_WEAK_REACH, 1)
+        return first - word.end <= reach and text.count("\n", word.end, first) <= lines
+    reach = _BEFORE if word.is_strong else _WEAK_REACH // 2
+    return 0 <= word.start - last <= reach and "\n" not in text[last : word.start]
+
+
+def _judged(
+    text: str, near: Sequence[Word], first: int, last: int, as_password: bool
+) -> Secret | None:
+    value = text[first:last]
+    joined = [e for e in near if e.end <= first and _PLAIN_JOIN.fullmatch(text, e.end, first)]
+    if not looks_random(value, 8):
+        # "my password is Summer2024!"
+        said = as_password and any(
+            e.is_strong and "pass" in e.parts or not e.parts.isascii() for e in joined
+        )
+        if not (said and _CHOSEN.fullmatch(value) and "\n" not in text[joined[-1].end : first]):
+            return None
+    elif is_placeholder(value) or (not as_password and _PATH.match(value[:200])):
+        return None
+    if not joined:
+        if _SOMETHING_ELSE.search(text, max(0, first - 24), first) or _ID_PREFIX.match(value):
+            return None
+        # Short hashes, addresses and paths are in one case, and a generated password is not.
+        if as_password and (value.islower() or value.isupper() or len(value) < 10):
+            return None
+    spoken = [
+        e
+        for e in near
+        if e.end <= first and "\n" not in text[e.end : first] and first - e.end <= _WEAK_REACH
+    ]
+    return _found(first, last, value, joined or spoken)
+
+
+def _found(first: int, last: int, value: str, named_by: Sequence[Word]) -> Secret:
+    word = next((each for each in named_by if is_probable(each, value)), None)
+    return Secret(first, last, kind_of(word), False, bool(word))
+
+
+def kind_of(word: Word | None) -> str:
+    return (
+        "password" if word and word.is_password and "secret" not in word.parts else "key or token"
+    )
+
+
+def _column(text: str, word: Word, seen: set[int]) -> Iterator[Secret]:
+    """The cells beneath a heading in a table, a CSV file or a command's output."""
+    start = text.rfind("\n", max(0, word.start - _LONGEST_ROW), word.start) + 1
+    end = text.find("\n", word.end, word.end + _LONGEST_ROW)
+    if end < 0 or word.start - start > _LONGEST_ROW:
+        return
+    heading = text[start:end].strip()
+    mark = next((each for each in _COLUMN_MARKS if each.search(heading)), None)
+    if not mark:
+        return
+    width, place = len(mark.findall(heading)), len(mark.findall(text[start : word.start].lstrip()))
+    misses = 0
+    while misses < 3 and end < len(text):
+        start, end = end + 1, text.find("\n", end + 1, end + _LONGEST_ROW)
+        end = min(len(text), start + _LONGEST_ROW) if end < 0 else end
+        row, misses = text[start:end], misses + 1
+        cells = mark.split(row.strip())
+        value = cells[place].strip(" \"'`") if len(cells) == width + 1 > place else ""
+        if " " not in value and looks_random(value, 8 if word.is_password else 16):
+            if (first := start + row.find(value)) in seen:
+                return
+            seen.add(first)
+            misses = 0
+            yield _found(first, first + len(value), value, [word])
