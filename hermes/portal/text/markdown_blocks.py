@@ -61,7 +61,7 @@ class BlockParser:
 
     def read(self, rest: str | None) -> None:
         while rest is not None:
-            indent, text = self._measure(rest)
+            indent, text = self.measure(rest)
             if not text:
                 return self._blank(rest)
             if indent >= 4 and not (self.leaf and self.leaf.kind == "paragraph"):
@@ -90,7 +90,7 @@ class BlockParser:
         elif sign in "-*_" and _RULE.fullmatch(text):
             self.add("rule")
         elif self.depth <= MAX_NESTING and (marker := _MARKER.match(text)):
-            return self._item(marker[0], text, indent, interrupts=bool(above))
+            return self.item(marker[0], text, indent, interrupts=bool(above))
         else:
             self.text(text)
         return None
@@ -135,7 +135,7 @@ class BlockParser:
 
     def _continue_containers(self, rest: str) -> str:
         for block in self.open[1:]:
-            indent, text = self._measure(rest)
+            indent, text = self.measure(rest)
             if block.kind == "quote":
                 if indent > 3 or not text.startswith(">"):
                     break
@@ -151,10 +151,10 @@ class BlockParser:
         self.column += indent + 1
         return self._dedent(text[1:], 1)
 
-    def _item(self, marker: str, text: str, indent: int, interrupts: bool) -> str | None:
+    def item(self, marker: str, text: str, indent: int, interrupts: bool) -> str | None:
         rest = text[len(marker) :]
         self.column += indent + len(marker)
-        gap, content = self._measure(rest)
+        gap, content = self.measure(rest)
         if interrupts and (not content or int(marker[:-1] or 1) != 1):
             self.text(text)  # a wrapped sentence may end in a year
             return None
@@ -181,7 +181,7 @@ class BlockParser:
 
     def _continue_fence(self, fence: Block, rest: str) -> None:
         if fence.mark in rest:
-            indent, text = self._measure(rest)
+            indent, text = self.measure(rest)
             if indent < 4 and not text.rstrip(" \t").strip(fence.mark[0]):
                 self.leaf = None
                 return
@@ -216,7 +216,7 @@ class BlockParser:
         if at:
             paragraph.lines = text[at:].split("\n") if at < len(text) else []
 
-    def _measure(self, rest: str) -> tuple[int, str]:
+    def measure(self, rest: str) -> tuple[int, str]:
         """The width of the indentation, and the text after it."""
         text = rest.lstrip(" \t")
         size = len(rest) - len(text)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from typing import Any, ClassVar
@@ -24,6 +24,7 @@ _FOOTNOTE = re.compile(r"\[\^([^\s\[\]]{1,100}+)\]")
 _INLINE_FOOTNOTE = re.compile(r"\^\[((?>(?:[^\[\]]++|\[\[[^\[\]]*+\]\]|\[[^\[\]]*+\])+))\]")
 _DETAILS = re.compile(r"<details( open)?>", re.I)
 _SUMMARY = re.compile(r"<summary>(.*?)</summary>\s*+", re.I | re.S)
+_TASK = re.compile(r"[ \t]*+([-*+]|[0-9]{1,9}[.)])[ \t]++\[.\](?![^ \t])")
 _BREAK = re.compile(r"<br ?/?>", re.I)
 _BLOCK_ID = re.compile(r"(?:^|(?<=[ \t\]]))\^([A-Za-z0-9-]++)[ \t]*+\Z")
 _DATE = re.compile(r"@\{(\d{4}-\d\d-\d\d)\}|@@\{(\d\d?:\d\d)\}")
@@ -36,7 +37,7 @@ class NoteTargets(dict[str, str]):
 
     def __init__(self) -> None:
         super().__init__()
-        self.first_line: int | None = None  # of the text in its file; only then has it anchors
+        self.lines: Sequence[int] = ()  # the file's line for each of the text's; they give anchors
         self.pictures: dict[str, str] = {}
         self.embeds: dict[str, tuple[Masked, NoteTargets]] = {}
 
@@ -74,7 +75,13 @@ class _NoteBlocks(BlockParser):
         is_closing = text[-10:].lower() == "</details>" and (
             _DETAILS.match(text.lstrip()) or any(each.kind == "details" for each in self.open)
         )
-        super().read(text[:-10] if is_closing else rest)
+        rest = text[:-10] if is_closing else rest
+        # Obsidian takes a task for one even where CommonMark would go on with the paragraph.
+        is_in_paragraph = self.leaf and self.leaf.kind == "paragraph" and self.depth <= MAX_NESTING
+        if rest and is_in_paragraph and (task := _TASK.match(rest)):
+            indent, line = self.measure(rest)
+            rest = self.item(task[1], line, indent, interrupts=False)
+        super().read(rest)
         if is_closing and (folds := [n for n, e in enumerate(self.open) if e.kind == "details"]):
             self.depth = folds[-1]
             self.close()
@@ -200,9 +207,7 @@ class _NoteWriter(Writer):
         parser = _NoteBlocks(targets)
         self._blocks = parser.parse(drop_comments(text))
         inline = _NoteInline(targets, parser.definitions)
-        super().__init__(
-            inline, top, has_anchors=len(page.inside) == 1 and bool(targets.first_line)
-        )
+        super().__init__(inline, top, has_anchors=len(page.inside) == 1 and bool(targets.lines))
         inline.writer, self.footnotes = self, parser.footnotes
         self._targets, self._page = targets, page
         self._prefix = f"footnote-{page.embeds}-" if page.embeds else "footnote-"
@@ -277,8 +282,8 @@ class _NoteWriter(Writer):
         return f"<div{self.id_attribute(name)}>{html}</div>" if name else html
 
     def item_tag(self, block: Block, /) -> str:
-        line = block.line + (self._targets.first_line or 1)
-        return f"<li{self.id_attribute(line_anchor(line))}>"
+        lines = self._targets.lines[block.line : block.line + 1]
+        return f"<li{self.id_attribute(line_anchor(lines[0]))}>" if lines else "<li>"
 
     def paragraph(self, block: Block) -> str:
         words = self.words(block)

@@ -154,6 +154,12 @@ class Tasks(VaultCase):
         self.assertIn("<strong>Pay</strong> it</a>", portal.text("/vault?collection=tasks"))
         self.assertRegex(portal.text("/vault/Day.md"), '<li id="L8">.*<strong>Pay')
 
+    def test_a_masked_key_above_a_task_does_not_move_its_line(self):
+        key = "\n".join(f"-----{word} RSA PRIVATE KEY-----" for word in ("BEGIN", "END"))
+        self.vault.write("Day.md", key.replace("\n", f"\n{SECRET_TAIL * 2}\n") + "\n- [ ] Pay")
+        page = self.open().text("/vault/Day.md")
+        self.assertRegex(page, r'<p>\[masked\]</p><ul><li id="L4">')
+
     def test_each_lane_is_paged_by_itself(self):
         cards = "".join(f"- [ ] card {number}\n" for number in range(60))
         last = "## Doing\n- [/] *Glaze*\n\t- [ ] Mix\n"

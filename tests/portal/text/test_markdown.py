@@ -48,7 +48,7 @@ def link(address, words=None):
 def note_targets(**embeds):
     targets = NoteTargets()
     targets.update({"a": "/vault/a", "p": "/vault/p", "#t": "/vault?tag=t", "": "/vault/own"})
-    targets.first_line = 1
+    targets.lines = range(1, 99)
     targets.pictures["p"] = "/vault/p/picture"
     targets.update({name: f"/vault/{name}" for name in embeds})
     for name, text in embeds.items():
@@ -233,10 +233,15 @@ class Notes(Rendering):
 
     def test_items_know_their_line_and_any_sign_is_a_box(self):
         targets = note_targets()
-        targets.first_line = 4
+        targets.lines = range(4, 99)
         page = html("%%\n- [ ] hidden\n%%\n- [/] a\n  - [-] b\n  - [?] c", targets)
         found = re.findall(r'<li id="(\w+)"><span[^>]* title="(.*?)"', page)
         self.assertEqual(found, [("L7", "in progress"), ("L8", "cancelled"), ("L9", "done")])
+
+    def test_a_task_is_one_however_it_is_numbered_or_indented(self):
+        page = html("a\n2. [ ] b\n\t\t- [ ] c\n\t\t- [ ] d", note_targets())
+        self.assertEqual(re.findall(r'<li id="(\w+)"><span', page), ["L2", "L3", "L4"])
+        self.assertEqual(page.count("<ul>"), 1)
 
     def test_footnotes_are_numbered_as_they_are_cited(self):
         page = html(

@@ -1,5 +1,7 @@
 """Give a note's links and tags their addresses, and read the notes that it embeds."""
 
+import re
+from bisect import bisect_right
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -15,7 +17,7 @@ from hermes.portal.text.markdown_notes import (
     MAX_EMBEDS,
     NoteTargets,
 )
-from hermes.portal.text.mask import Masked, mask
+from hermes.portal.text.mask import Masked, find_secrets, mask
 from hermes.portal.text.notes import ParsedNote, parse_note
 from hermes.portal.text.urls import url
 from hermes.portal.text.wiki_links import NoteLink
@@ -58,5 +60,14 @@ def page_targets(files: Files, vault: Vault, path: str, note: ParsedNote) -> Not
 def _shown(vault: Vault, path: str, note: ParsedNote) -> tuple[Masked, NoteTargets]:
     targets = targets_in(vault, path, note.links)
     targets.update({f"#{tag}": url("vault", tag=tag) for tag in note.tags})
-    targets.first_line = note.first_line
-    return mask(note.body), targets
+    text, breaks = mask(note.body), note.body.count("\n")
+    targets.lines = range(note.first_line, note.first_line + breaks + 1)
+    if text.count("\n") < breaks:  # a masked private key takes its lines with it
+        starts = [0, *(found.end() for found in re.finditer("\n", note.body))]
+        spans = (
+            range(bisect_right(starts, e.start), bisect_right(starts, e.end))
+            for e in find_secrets(note.body)
+        )
+        hidden = {note.first_line + number for span in spans for number in span}
+        targets.lines = [line for line in targets.lines if line not in hidden]
+    return text, targets
