@@ -22,6 +22,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import upstream_agent
 from oracle import UNKNOWN, subjects
 from oracle.run import write_scenes
 from upstream_home import SEARCH_WORD, SECOND_PROFILE, TOKENS
@@ -186,6 +187,20 @@ def check(python: Path, scratch: Scratch) -> bool:
     return agreed == len(results) and bool(doctor["ok"])
 
 
+def check_agent(python: Path, scratch: Scratch) -> bool:
+    if not (prefix := without_network()):
+        raise CannotRun("the real agent is run only in a network namespace, which needs unshare")
+    scratch.root.mkdir(parents=True)
+    report = scratch.folder / "seen.json"
+    command = [*prefix, python, "-I", upstream_agent.SCRIPT, report]
+    run("the scripted run of the agent", command, env=scratch.env(), cwd=scratch.folder)
+    seen = json.loads(report.read_text(encoding="utf-8"))
+    ours = upstream_agent.our_answers(cache(partial(portal, scratch, "get")), seen)
+    lines = compare(upstream_agent.scripted_answers(), ours)
+    print("agent", *lines, sep="\n  ")
+    return all(line.startswith("ok") for line in lines)
+
+
 def check_verdicts(python: Path, scratch: Scratch, subject: str, seed: int, checkout: Path) -> bool:
     folder, script = scratch.folder, TOOLS / "oracle" / "run.py"
     scenes, answers = write_scenes(subject, folder, seed), []
@@ -215,7 +230,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     chosen = parser.add_mutually_exclusive_group()
     chosen.add_argument("release", nargs="?", help="such as 0.19.0 (default: the newest)")
     chosen.add_argument("--python", type=Path, help="an interpreter that has hermes-agent already")
-    parts = ["figures", *subjects()]
+    parts = ["figures", "agent", *subjects()]
     parser.add_argument("--only", action="append", choices=parts, help="run this part; repeats")
     parser.add_argument("--seed", type=int, default=1, help="for the generated homes")
     parser.add_argument("--portal", type=Path, default=TOOLS.parent, help="whose verdicts to check")
@@ -230,6 +245,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 scratch = Scratch(Path(folder, part))
                 if part == "figures":
                     passed.append(check(python, scratch))
+                elif part == "agent":
+                    passed.append(check_agent(python, scratch))
                 else:
                     passed.append(check_verdicts(python, scratch, part, given.seed, checkout))
             return 0 if all(passed) else 1
