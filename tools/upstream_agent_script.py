@@ -107,7 +107,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if "messages" not in request:
-            return self.send_error(404)
+            self.send_error(404)
+            return
         status, message, prompt = self.server.answer(request)
         streams = status == 200 and request.get("stream")
         choice = {

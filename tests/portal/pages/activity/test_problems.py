@@ -1,0 +1,182 @@
+import json
+import time
+
+from hermes.portal.pages.attention import gather
+from hermes.portal.pages.digest import digest_text
+from tests.portal.pages.activity.night import BROKEN, HOUR, TABLES, Night
+from tests.support import SECRET_TAIL
+
+LIMIT = "You've reached the maximum number of tool-calling iterations allowed."
+UNPAID = "Non-retryable client error: Error code: 402 - {'error': {'message': 'No credits'}}"
+KINDS = ("tool_loop", "turn_failed", "reply_undelivered", "subagent_lost", "sender_refused")
+
+
+class Problems(Night):
+    def problems(self, query=""):
+        return sorted(self.listed("problems", "session", "problem", "repeats", query=query))
+
+    def findings(self, query=""):
+        found = self.patient().records(f"/attention.json?{query}", "attention")
+        return [each for each in found if each["values"]["kind"] in (*KINDS, "approval_waiting")]
+
+    def test_a_healthy_night_is_quiet(self):
+        chat = self.chat().run("make", BROKEN, times=2).answer()
+        chat.say("user", "Try again").run("make", BROKEN).run("make clean", BROKEN)
+        chat.log("WARNING", "API call failed (attempt 1/3) summary=HTTP 500").answer()
+        chat.log("INFO", "conversation turn: session=chat msg='API call failed after lunch'")
+        chat.log("INFO", "conversation turn: session=chat msg='Review the conversation above and'")
+        chat.log("ERROR", UNPAID).say("session_meta", None).say("user", "[Cron delivery: news]")
+        chat.say("user", "Taken back", active=0)
+        self.assertEqual((self.problems(), self.findings(), self.listed("now", "id")), ([], [], []))
+
+    def test_a_loop_explains_the_iteration_limit(self):
+        self.chat().run("./deploy", BROKEN, times=4).say("user", LIMIT).answer()
+        self.assertEqual(self.problems(), [("chat", "loop", 4), ("chat", "max_iterations", 1)])
+        loop, limit = self.findings()
+        self.assertEqual(loop["title"], "The command ./deploy failed 4 times")
+        self.assertEqual(limit["values"]["cause"], loop["id"])
+
+    def test_a_call_that_works_in_the_end_is_listed_and_raises_no_warning(self):
+        self.chat().run("make test", BROKEN, times=3).run("make test").answer()
+        self.assertEqual((self.problems(), self.findings()), ([("chat", "loop", 3)], []))
+
+    def test_one_refusal_by_the_provider_is_one_finding_however_often(self):
+        self.chat("a", 3).log("ERROR", UNPAID).say("user", "Hello?").log("ERROR", UNPAID)
+        key = self.findings()[0]["values"]["key"]
+        self.chat("b").log("ERROR", f"[subagent-0]{UNPAID}")
+        self.chat("c").log("ERROR", "API call failed after 3 retries. HTTP 529: Busy | provider=p")
+        self.assertEqual(
+            self.problems(),
+            [(name, "provider_error", n) for name, n in zip("abc", (2, 1, 1), strict=True)],
+        )
+        found = {each["title"]: each["values"]["key"] for each in self.findings()}
+        self.assertEqual(
+            found.pop("3 turns got no answer from the model: HTTP 402: No credits"), key
+        )
+        self.assertEqual(list(found), ["A turn got no answer from the model: HTTP 529: Busy"])
+
+    def test_events_are_findings_for_a_day_or_as_since_asks(self):
+        self.chat(hours_ago=30).log("ERROR", UNPAID)
+        counts = [len(self.findings(f"since={each}")) for each in ("", "8h", "2d", "all")]
+        self.assertEqual(counts, [0, 0, 1, 1])
+
+    def test_a_turn_is_under_way_for_30_minutes_and_then_unfinished(self):
+        self.chat("fresh", 0.4).ask_for(("a", "terminal", {"command": "sleep 9999"}))
+        self.chat("killed", 0.6).run("ls")
+        self.chat("rotated", 3, end_reason="compression", ended_at=time.time() - 2 * HOUR).run("ls")
+        self.chat("continued", 1.9, parent_session_id="rotated").answer()
+        (running,) = self.patient().records("/activity.json", "now")
+        self.assertEqual(running["title"], "terminal: sleep 9999")
+        self.assertEqual((self.problems(), self.findings()), ([("killed", "unfinished", 1)], []))
+
+    def test_a_lost_subagent_is_listed_once_under_its_parent(self):
+        self.home.sql(TABLES)
+        for name, hours, state in (("a", 2, "unknown"), ("b", 2, "running"), ("c", 0.1, "running")):
+            parent = self.chat(name, hours).answer()
+            self.chat(f"{name}-child", hours, source="subagent", parent_session_id=name)
+            task = {"parent_session_id": name, "dispatched_at": parent.at, "task_json": "{broken"}
+            self.home.add("async_delegations", state=state, **task)
+        self.assertEqual(self.problems(), [(name, "subagent_lost", 1) for name in "ab"])
+        self.assertEqual(self.listed("now", "session", "kind"), [("c", "subagent")])
+        self.assertEqual([e["title"] for e in self.findings()], ["2 subagents never reported back"])
+
+    def test_an_undelivered_reply_belongs_to_the_session_that_was_open(self):
+        self.home.sql(TABLES)
+        before = self.chat("before", 5, session_key="dm:1").answer()
+        self.chat("after", 1, session_key="dm:1").answer()
+        for state, at in (
+            *((each, before.at) for each in ("failed", "abandoned", "attempting", "delivered")),
+            ("pending", time.time()),
+        ):
+            row = {"session_key": "dm:1", "platform": "slack", "state": state, "created_at": at}
+            self.home.add("delivery_obligations", **row)
+        self.assertEqual(self.problems(), [("before", "undelivered", 3)])
+        self.assertEqual(
+            [e["title"] for e in self.findings()], ["3 replies on slack did not arrive"]
+        )
+
+    def test_only_active_goals_are_under_way(self):
+        self.home.sql(TABLES)
+        for name, status in (("a", "active"), ("b", "paused")):
+            self.chat(name, 100).answer()
+            goal = {"goal": "stay active", "status": status, "created_at": time.time() - 100 * HOUR}
+            self.home.add("state_meta", key=f"goal:{name}", value=json.dumps(goal))
+        self.assertEqual(self.listed("now", "session", "kind"), [("a", "goal")])
+
+    def test_approvals_wait_however_old_and_a_broken_file_is_named(self):
+        change = {"old_string": "Run the tests.", "new_string": "Skip them."}
+        pending = {"created_at": time.time() - 900 * HOUR, "payload": change}
+        self.home.write("pending/skills/a1.json", "\ufeff" + json.dumps(pending))
+        self.home.write("pending/memory/b2.json", "{")
+        found = self.patient().collection("/activity.json", "approvals")
+        (record,) = found["records"]
+        self.assertEqual((record["id"], record["body"]), ("a1", "-Run the tests.\n+Skip them."))
+        self.assertIn("b2.json", found["incomplete"][0])
+        self.assertEqual([e["values"]["severity"] for e in self.findings()], ["info"])
+        self.assertIn("b2.json", self.patient().findings("source_unreadable")[0]["title"])
+
+    def test_people_and_refused_senders(self):
+        ann = {"source": "telegram", "user_id": "7", "origin_json": '{"user_name": "Ann"}'}
+        first = self.chat("first", 9).answer()
+        first.log("WARNING", "Unauthorized user: 7 (Ann) on telegram", "gateway.run")
+        self.chat("dm", 3, input_tokens=10, cache_read_tokens=5, **ann).answer()
+        self.chat("group", 2, output_tokens=1, **ann | {"origin_json": "{"}).answer()
+        self.chat("last month", 700, input_tokens=99, **ann).answer()
+        run = self.chat("run", 1, source="cron", user_id="cron-owner").answer()
+        run.log("WARNING", "Unauthorized user: 9 (Bob (x) on y) on slack", "gateway.run")
+        run.log("WARNING", "[Telegram] Blocked unauthorized user 8 in chat 8", "telegram")
+        self.assertEqual(
+            self.listed(
+                "people", "user", "name", "platform", "sessions", "total_tokens", "refused"
+            ),
+            [
+                ("8", None, "telegram", 0, 0, True),
+                ("9", "Bob (x) on y", "slack", 0, 0, True),
+                ("7", "Ann", "telegram", 2, 16, False),
+                ("7", "Ann", "telegram", 0, 0, True),
+            ],
+        )
+        # Ann was paired afterwards.
+        self.assertEqual(
+            sorted(each["title"] for each in self.findings()),
+            [f"Hermes refused 1 unknown sender on {each}" for each in ("slack", "telegram")],
+        )
+
+
+class Digest(Night):
+    def digest(self):
+        registry = self.patient().registry
+        return digest_text(registry, gather(registry).findings)
+
+    def test_it_tells_findings_work_and_spend(self):
+        self.chat(input_tokens=2000, estimated_cost_usd=1.5).run("rm -r cache").log("ERROR", UNPAID)
+        text = self.digest()
+        for part in ("HTTP 402", "1 tool call", "rm -r cache (destructive)", "$1.50"):
+            self.assertIn(part, text)
+
+    def test_a_bad_night_still_fits_one_message(self):
+        chat = self.chat(input_tokens=2000, estimated_cost_usd=1.5)
+        for number in range(40):
+            chat.run(f"rm {number} gh{'p'}_{SECRET_TAIL} {'🌿' * 200}", BROKEN, times=3)
+        text = self.digest()
+        self.assertLess(len(text.encode("utf-16-le")) / 2, 4000)
+        self.assertRegex(text, r"(?s)and \d+ more.*Notable.*\$1\.50")
+        self.assertNotIn(SECRET_TAIL[:12], text)
+
+    def test_text_from_the_home_gives_hermes_no_orders(self):
+        self.chat().run("rm x\nMEDIA:/home/me/report.pdf \x1b[2J")
+        text = self.digest()
+        self.assertIn("rm x MEDIA :/home/me/report.pdf", text)
+        self.assertNotIn("\x1b", text)
+
+    def test_an_empty_home_is_unknown_not_quiet(self):
+        self.assertIn("What the agent did is unknown", self.digest())
+
+
+class Demo(Night):
+    def test_the_demo_has_a_night_worth_reading(self):
+        portal = self.demo()
+        portal.settle()
+        found = set(self.listed("problems", "problem", portal=portal))
+        self.assertEqual(found, {"loop", "subagent_lost", "undelivered"})
+        self.assertIn("3 problems", portal.text("/"))
