@@ -12,13 +12,13 @@ from hermes.portal.readers.activity.calls import BLOCKED, FAILED
 from hermes.portal.readers.activity.notable import reasons_of
 from hermes.portal.readers.activity.report import Report
 from hermes.portal.readers.config import read_config
-from hermes.portal.readers.state_db.outcomes import OUTCOMES
+from hermes.portal.readers.state_db.outcomes import OUTCOMES, Outcome
 from hermes.portal.readers.values import as_mapping
 from hermes.portal.text.mask import preview
 
 Call = tuple[Report, int]
 
-STATUSES = {
+STATUSES: dict[Outcome, Status] = {
     "ok": Status("ok", "ok"),
     "failed": Status("failed", "bad"),
     "blocked": Status("blocked", "warn"),
@@ -92,7 +92,7 @@ def _action(period: Period, report: Report, number: int, texts: Texts, name: str
         status=STATUSES[outcome],
         fields=[
             Field("tool", "Tool", tool),
-            Field("conversation", "Conversation", name, href=period.href(conversation=session)),
+            period.conversation_field(name, period.href(conversation=session)),
             period.profile_field(report),
             Field("at", "When", calls.at[number], "time"),
             Field("session", "Session", session, column=False),

@@ -16,6 +16,7 @@ from hermes.portal.readers.config import zone_of
 from hermes.portal.readers.state_db.outcomes import OUTCOMES
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import common_failure
+from hermes.portal.text.mask import preview
 from hermes.portal.text.times import Zone, exact_time, since_moment
 
 PATH = "/activity"
@@ -120,6 +121,9 @@ class Period:
 
     def profile_field(self, report: Report) -> Field:
         return Field("profile", "Profile", report.profile.name, column=len(self.reports) > 1)
+
+    def conversation_field(self, name: str, href: str = "") -> Field:
+        return Field("conversation", "Conversation", name or None, href=href, shown=preview(name, 26))
 
     def session_href(self, report: Report, session: str, message: int = 0) -> str:
         """Blank when the store no longer has that session."""

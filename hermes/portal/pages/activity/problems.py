@@ -92,7 +92,7 @@ def _record(period: Period, report: Report, problem: Problem, name: str) -> Reco
         href=_href(period, report, problem),
         status=Status(wording.status, "idle" if is_minor else "warn"),
         fields=[
-            Field("conversation", "Conversation", name or None),
+            period.conversation_field(name),
             period.profile_field(report),
             Field("at", "When", problem.at, "time"),
             Field("session", "Session", problem.session or None, column=False),

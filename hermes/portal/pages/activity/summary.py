@@ -86,7 +86,7 @@ class Summary:
             blocked._replace(column=False),
             tile("files", "Files changed", self.files, href("files")),
             tile("problems", "Problems", self.problems, href("problems"), bad=True),
-            tile("approvals", "Waiting for approval", self.approvals, href("approvals")),
+            tile("approvals", "To approve", self.approvals, href("approvals")),
         ]
         if not self.is_known:
             return self._whole.but(metrics=metrics)

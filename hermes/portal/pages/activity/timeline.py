@@ -39,10 +39,8 @@ def timeline(period: Period) -> Collection:
         begins, ends, outcomes = slot
         since, until = max(begins, scope.since), min(ends, scope.until)
         counts = (
-            Field(key, status.word.capitalize(), outcomes[code], "count", status=tone)
-            for code, key in enumerate(OUTCOMES)
-            for status in [STATUSES[key]]
-            for tone in [Status("", status.tone) if outcomes[code] else None]
+            Field(key, word, outcomes[OUTCOMES.index(key)], "count", status=Status("", tone))
+            for key, (word, tone) in STATUSES.items()
         )
         return Record(
             iso_stamp(begins),

@@ -40,7 +40,7 @@ def now(period: Period) -> Collection:
             href=period.session_href(each.report, each.session, each.message),
             status=each.status,
             fields=[
-                Field("conversation", "Conversation", name or None),
+                period.conversation_field(name),
                 period.profile_field(each.report),
                 Field("at", "Last seen", each.at, "time"),
                 Field("session", "Session", each.session or None, column=False),
