@@ -50,7 +50,7 @@ def notable_actions(period: Period) -> Collection:
 
 
 def _calls(
-    period: Period, chosen: Callable[[Actions], list[int]], what: str, empty: str
+    period: Period, chosen: Callable[[Actions], Sequence[int]], what: str, empty: str
 ) -> Collection:
     def own(report: Report) -> Callable[[int], Call]:
         return lambda number: (report, number)

@@ -95,7 +95,7 @@ class Period:
         if failure and not rows.total:
             return unavailable(failure)
         gaps = self.gaps(reads_logs)
-        count = Count(rows.total, definition, at_least=bool(self.progress and gaps))
+        count = Count(rows.total, definition, at_least=bool(gaps))
         if gaps:
             details["empty"] = "None in what could be read."
         return Collection(count, rows, incomplete=gaps, notes=self.notes, **details)
@@ -110,6 +110,8 @@ class Period:
             gaps += each.tasks.lacking if reads_logs else ()
             if each.fraction is not None or (reads_logs and logs.pending):
                 gaps.append(f"The profile {each.profile.name} is still being read.")
+            if self.scope.words and each.actions.is_cut:
+                gaps.append("The search stopped before the oldest calls. Choose a shorter period.")
             oldest = (logs.records[0].at or 0) if logs.records else inf
             if reads_logs and logs.cut and oldest > self.scope.since:
                 gaps.append(f"The oldest logs of {each.profile.name} are past the size limit.")
@@ -123,7 +125,8 @@ class Period:
         return Field("profile", "Profile", report.profile.name, column=len(self.reports) > 1)
 
     def conversation_field(self, name: str, href: str = "") -> Field:
-        return Field("conversation", "Conversation", name or None, href=href, shown=preview(name, 26))
+        shown = preview(name, 26)
+        return Field("conversation", "Conversation", name or None, href=href, shown=shown)
 
     def session_href(self, report: Report, session: str, message: int = 0) -> str:
         """Blank when the store no longer has that session."""

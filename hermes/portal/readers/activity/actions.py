@@ -1,6 +1,7 @@
 """The tool calls that a set of filters leaves, their tallies, and their texts."""
 
 import re
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,18 +12,19 @@ from typing import NamedTuple, TypeVar
 from hermes.portal.readers.activity.calls import OK, Calls, unwrapped
 from hermes.portal.readers.activity.notable import BIT
 from hermes.portal.readers.state_db.messages import tool_calls
-from hermes.portal.readers.state_db.outcomes import OUTCOMES, judge, target_of
+from hermes.portal.readers.state_db.outcomes import OUTCOMES, arguments_of, judge, target_of
 from hermes.portal.readers.state_db.session_changes import slices
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.values import as_text
+from hermes.portal.sources.context import Context
 from hermes.portal.sources.schema import Database
-from hermes.portal.sources.store import Store
 from hermes.portal.text.mask import mask
 from hermes.portal.text.search_words import matching
 
 K = TypeVar("K")
 
 LONGEST_TARGET = 2000  # characters
+MOST_SEARCHED = 5000  # calls whose text is read for one request
 _LONGEST_RESULT = 200_000
 
 
@@ -69,8 +71,11 @@ class Tally(NamedTuple):
 class Actions:
     """Calls by their numbers, newest first. Each tally is made when first asked for."""
 
-    def __init__(self, table: SessionTable, calls: Calls, numbers: list[int]) -> None:
-        self.table, self.calls, self.numbers = table, calls, numbers
+    def __init__(
+        self, table: SessionTable, calls: Calls, numbers: Iterable[int] = (), is_cut: bool = False
+    ) -> None:
+        self.table, self.calls, self.numbers = table, calls, array("i", numbers)
+        self.is_cut = is_cut  # a search for words stopped before the oldest call
 
     @cached_property
     def notable(self) -> list[int]:
@@ -110,7 +115,7 @@ class Actions:
         for each in self.numbers:
             chosen[each] = 1
         found: dict[str, tuple[int, int]] = {}
-        for number, path in self.calls.edits:
+        for number, path in zip(self.calls.edit_call, self.calls.edit_path, strict=False):
             if number < len(chosen) and chosen[number]:
                 found[path] = found.get(path, (0, 0))[0] + 1, number
         return found
@@ -126,9 +131,13 @@ class Actions:
 
 
 def select(
-    store: Store, calls: Calls, scope: Scope, covers: Callable[[str], bool] | None
-) -> list[int]:
-    """The numbers of the calls in a scope, newest first. `covers` chooses among sessions."""
+    context: Context,
+    table: SessionTable,
+    calls: Calls,
+    scope: Scope,
+    covers: Callable[[str], bool] | None,
+) -> Actions:
+    """The calls in a scope. `covers` chooses among sessions. Raises `Unreadable`."""
     at, since, until = calls.at, scope.since, scope.until
     numbers = [each for each in range(calls.count - 1, -1, -1) if since <= at[each] < until]
     if covers:
@@ -142,10 +151,17 @@ def select(
     if scope.notable:
         bits, wanted = BIT.get(scope.notable, 0xFF), scope.notable != "no"
         numbers = [each for each in numbers if bool(calls.reasons[each] & bits) == wanted]
-    if scope.words:
-        found = (store.read(partial(_holding, calls, e, scope.words)) for e in slices(numbers))
-        numbers = [each for part in found for each in part]
-    return sorted(numbers, key=at.__getitem__, reverse=True)
+    numbers.sort(key=at.__getitem__, reverse=True)
+    if not scope.words:
+        return Actions(table, calls, numbers)
+    found, room = list[int](), inf if context.patient else MOST_SEARCHED
+    for part in slices(numbers):
+        if room <= 0:
+            return Actions(table, calls, found, is_cut=True)
+        hits, searched = context.store(table.path).read(partial(_holding, calls, part, scope.words))
+        found += hits
+        room -= searched
+    return Actions(table, calls, found)
 
 
 def read_texts(calls: Calls, numbers: Iterable[int], db: Database) -> dict[int, Texts]:
@@ -163,20 +179,24 @@ def read_texts(calls: Calls, numbers: Iterable[int], db: Database) -> dict[int, 
 def _asked(calls: Calls, number: int, db: Database) -> Texts:
     stored = db.value("SELECT tool_calls FROM messages WHERE rowid = ?", [calls.message[number]])
     for call in tool_calls(stored)[calls.position[number] :]:
-        tool, arguments = unwrapped(call)
-        target = mask(target_of(tool, arguments or call.arguments), LONGEST_TARGET)
-        return Texts(target, as_text(arguments.get("action")))
+        tool, arguments = unwrapped(call.name, call.arguments)
+        target = mask(target_of(tool, arguments), LONGEST_TARGET)
+        return Texts(target, as_text(arguments_of(arguments).get("action")))
     return Texts()
 
 
-def _holding(calls: Calls, numbers: Sequence[int], words: str, db: Database) -> list[int]:
+def _holding(
+    calls: Calls, numbers: Sequence[int], words: str, db: Database
+) -> tuple[list[int], int]:
+    """The calls that hold the words, and how many had to be read."""
     # SQLite rules out most rows by a run of letters that JSON stores as it is.
     plain = max(re.findall("[a-z0-9]+", words.lower()), key=len, default="")
     rowids = ",".join(str(calls.message[each]) for each in numbers)
     sql = f"SELECT rowid FROM messages WHERE rowid IN ({rowids}) AND tool_calls LIKE ?"
     likely = {rowid for (rowid,) in db.all(sql, [f"%{plain}%"])}
-    candidates = (each for each in numbers if calls.message[each] in likely)
-    return matching(candidates, words, lambda e: f"{calls.tool[e]} {_asked(calls, e, db).target}")
+    candidates = [each for each in numbers if calls.message[each] in likely]
+    hits = matching(candidates, words, lambda e: f"{calls.tool[e]} {_asked(calls, e, db).target}")
+    return hits, len(candidates)
 
 
 def server_of(tool: str, servers: Iterable[str]) -> str:

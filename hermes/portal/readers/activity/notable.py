@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from hermes.portal.readers.state_db.outcomes import Verdict, patched_files
+from hermes.portal.readers.state_db.outcomes import Verdict, arguments_of, patched_files
 from hermes.portal.readers.values import as_text, as_texts
 
 REASONS = ("destructive", "approved", "blocked", "config", "skills", "memory", "jobs")
 BIT = {reason: 1 << number for number, reason in enumerate(REASONS)}
 FILE_TOOLS = ("write_file", "patch")
+FILE_KEYS = ("files_modified", "files_created", "files_deleted")  # of their results
 
 _LONGEST_COMMAND = 20_000  # characters that are looked at
 _REST = r"[^;&|\n]{0,300}?"  # of one command in a chain
@@ -28,8 +29,8 @@ _DESTRUCTIVE = re.compile(
 )
 # Most commands hold none of these, and so are spared the slower patterns.
 _WORTH_A_LOOK = re.compile(
-    "rm|shred|truncate|dd |mkfs|kill|reboot|shutdown|git|delete|chmod|chown|docker|podman|kubectl"
-    "|terraform|systemctl|curl|wget|drop"
+    r"rm(?:dir)?\b|shred|truncate|dd |mkfs|kill|reboot|shutdown|git|delete|chmod|chown"
+    "|docker|podman|kubectl|terraform|systemctl|curl|wget|drop|hermes"
 )
 _OWN_FILES = {
     "config": r"config\.yaml|\.env|SOUL\.md|auth\.json|hooks|plugins",
@@ -53,6 +54,7 @@ _WRITES = re.compile(
     r""">\s*["']?\S*$|\b(?:tee|rm|mv|ln|(?:sed|perl) -\w*i)\b[^;&\n]*$"""
     r"""|\bcp (?:-\w+ )*[^-\s]\S* \S*$"""
 )
+_DELETES = "*** Delete File:"
 _OWN_TOOLS = {"memory": "memory", "skill_manage": "skills", "cronjob": "jobs"}
 
 
@@ -60,25 +62,32 @@ class Notable:
     """The rules for one home, which is known by its path and by the usual names."""
 
     def __init__(self, home: str) -> None:
+        self._home = home
         files = "|".join(f"(?P<{reason}>{names})" for reason, names in _OWN_FILES.items())
         homes = rf"\.hermes|HERMES_HOME\}}?|{re.escape(home)}"
         self._own_file = re.compile(rf"(?:{homes})/(?:profiles/[^/\s]+/)?(?:{files})(?![\w.-])")
 
-    def of_call(self, tool: str, arguments: Mapping[str, Any]) -> int:
-        """The bits of the reasons that the call itself shows."""
-        if tool == "terminal":
-            return self._of_command(as_text(arguments.get("command"))[:_LONGEST_COMMAND])
+    def of_call(self, tool: str, given: str) -> int:
+        """The bits of the reasons that a call shows by its arguments."""
         if tool in _OWN_TOOLS:
-            reads = as_text(arguments.get("action")).lower() in ("list", "read")
+            reads = as_text(arguments_of(given).get("action")).lower() in ("list", "read")
             return 0 if reads else BIT[_OWN_TOOLS[tool]]
-        if tool in FILE_TOOLS:
-            deletes = "*** Delete File:" in as_text(arguments.get("patch"))
-            return self.of_files(named_files(arguments)) | (BIT["destructive"] if deletes else 0)
+        if tool == "terminal" and (_WORTH_A_LOOK.search(given.lower()) or self._home in given):
+            command = as_text(arguments_of(given).get("command"))
+            return self._of_command(command[:_LONGEST_COMMAND])
+        if tool in FILE_TOOLS and (self._may_be_own(given) or _DELETES in given):
+            arguments = arguments_of(given)
+            deletes = _DELETES in as_text(arguments.get("patch"))
+            own = sum({self.of_file(each) for each in _named_files(arguments)})
+            return own | (BIT["destructive"] if deletes else 0)
         return 0
 
-    def of_files(self, paths: list[str]) -> int:
-        found = (self._own_file.search(each.replace("\\", "/")) for each in paths)
-        return sum({BIT[each.lastgroup or ""] for each in found if each})
+    def of_file(self, path: str) -> int:
+        found = self._may_be_own(path) and self._own_file.search(path.replace("\\", "/"))
+        return BIT[found.lastgroup or ""] if found else 0
+
+    def _may_be_own(self, text: str) -> bool:
+        return "hermes" in text or self._home in text
 
     def _of_command(self, command: str) -> int:
         reasons = {
@@ -88,7 +97,7 @@ class Notable:
         }
         if "hermes " in command:
             reasons.update(each.lastgroup for each in _OWN_COMMAND.finditer(command))
-        if _WORTH_A_LOOK.search(command.lower()) and _DESTRUCTIVE.search(command):
+        if _DESTRUCTIVE.search(command):
             reasons.add("destructive")
         return sum(BIT[each or ""] for each in reasons)
 
@@ -107,17 +116,20 @@ def reasons_of(bits: int) -> list[str]:
     return [reason for reason in REASONS if bits & BIT[reason]]
 
 
-def named_files(arguments: Mapping[str, Any]) -> list[str]:
-    return patched_files(arguments) or as_texts(arguments.get("path"))
+def _named_files(arguments: Mapping[str, Any]) -> list[str]:
+    if "patch" in arguments and (patched := patched_files(arguments)):
+        return list(dict.fromkeys(patched))
+    return [path] if (path := as_text(arguments.get("path"))) else []
 
 
-def changed_files(named: list[str], verdict: Verdict) -> list[str]:
+def changed_files(arguments: str, verdict: Verdict) -> list[str]:
     """The files that a successful edit changed. Older releases do not report the whole paths."""
-    reported = as_texts(verdict.result.get("files_modified"))
-    for key in ("files_created", "files_deleted"):
-        # These may repeat a modified file, under the shorter path that the patch gave.
-        for path in as_texts(verdict.result.get(key)):
+    found: list[str] = []
+    for listed in filter(None, map(verdict.result.get, FILE_KEYS)):
+        # A later list may repeat a file, under the shorter path that the patch gave.
+        earlier = [f"/{each}" for each in found]
+        for path in dict.fromkeys(as_texts(listed)):
             ending = "/" + path.removeprefix("~").removeprefix("./").lstrip("/")
-            if not any(f"/{each}".endswith(ending) for each in reported):
-                reported.append(path)
-    return list(dict.fromkeys(reported or named))
+            if not any(each.endswith(ending) for each in earlier):
+                found.append(path)
+    return found or _named_files(arguments_of(arguments))

@@ -62,7 +62,8 @@ def judge_turns(
         else:
             at_work.append(task._replace(at=last))
     running = []
-    for mark in calls.unanswered.copy().values():
+    for session, place in calls.unanswered.copy().items():
+        mark = Mark(session, *place)
         explained = ended.get(mark.session, -1e9) >= mark.at - _SAME_MOMENT_SECONDS
         continued = table.lineage.chain(mark.session)[-1] != mark.session
         if explained or continued or mark.session in delegated:
@@ -124,6 +125,8 @@ def _subagents_of(table: SessionTable, task: Task) -> list[str]:
 
 def _last_sign_of_life(table: SessionTable, mark: Mark) -> float:
     """A session that waits for its subagents is silent while they work."""
+    if mark.session not in table.lineage.children:
+        return mark.at
     family = (table.sessions.get(each) for each in table.lineage.descendants(mark.session))
     return max(
         [mark.at, *(each.last_active or 0 for each in family if each and each.id != mark.session)]

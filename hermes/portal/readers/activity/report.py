@@ -57,10 +57,9 @@ class Report:
     def actions(self) -> Actions:
         def choose() -> Actions:
             covers = self.covers if self.scope.names_sessions else None
-            store = self.context.store(self.table.path)
-            return Actions(self.table, self.calls, select(store, self.calls, self.scope, covers))
+            return select(self.context, self.table, self.calls, self.scope, covers)
 
-        nothing = Actions(self.table, self.calls, [])
+        nothing = Actions(self.table, self.calls)
         if not self.calls.count:
             return nothing
         kept = self.context.shared(("actions", self.profile), lambda: Cache(4))

@@ -1,24 +1,44 @@
 """Keep a profile's tool calls in step with its store: those of a recent period, or all."""
 
+import json
 from bisect import bisect_right
-from collections.abc import Container
+from collections.abc import Iterable, Sequence
+from functools import lru_cache, partial
+from sys import intern
 from typing import Any
 
-from hermes.portal.readers.activity.calls import Calls, Row
-from hermes.portal.readers.state_db.copies import read_history
+from hermes.portal.readers.activity.calls import Calls
+from hermes.portal.readers.activity.notable import FILE_KEYS
+from hermes.portal.readers.state_db.copies import compacted_rows, read_history
 from hermes.portal.readers.state_db.message_scan import MessageScan, scan_of
-from hermes.portal.readers.state_db.messages import MESSAGES, not_rewound
+from hermes.portal.readers.state_db.messages import MESSAGES, not_rewound, tool_calls
+from hermes.portal.readers.state_db.outcomes import TELLING_KEYS, Verdict, judge, judge_object
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.values import as_text
-from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import Database
-from hermes.portal.text.times import DAY, epoch_time
+from hermes.portal.text.times import DAY, EARLIEST, LATEST
 
 _WHOLE_RESULT = 200_000  # characters; Hermes keeps none so long, and both ends tell the outcome
 _END, _OPENING = 4000, 40
 _NEEDED = ("session_id", "role", "content", "timestamp", "tool_calls")
+_RESULT_KEYS = (*TELLING_KEYS, *FILE_KEYS, "message")
+_ASKED, _ANSWER, _RESULT = range(3)
+_ROLE = f"CASE role WHEN 'tool' THEN {_RESULT} WHEN 'user' THEN {_ASKED} ELSE {_ANSWER} END"
+# Of a result that is plain JSON, SQLite hands over only the few keys that count. Any other comes
+# whole, after this sign. substr() stops at the NUL that opens an image, so none is fetched.
+_WHOLE = "="
+_TEXT = f"""CASE
+    WHEN role != 'tool' THEN nullif(substr(content, 1, {_OPENING}), '')
+    WHEN CASE WHEN json_valid(content) THEN json_extract(content, '$.results[0].error') IS NULL END
+        THEN json_extract(content, {", ".join(f"'$.{each}'" for each in _RESULT_KEYS)})
+    WHEN length(content) <= {_WHOLE_RESULT} THEN '{_WHOLE}' || substr(content, 1, {_WHOLE_RESULT})
+    ELSE '{_WHOLE}' || substr(content, 1, {_END}) || substr(content, -{_END}) END"""
+_MOMENT = (
+    f"CASE WHEN timestamp + 0 BETWEEN {EARLIEST} AND {LATEST - 1} THEN timestamp + 0 ELSE 0 END"
+)
+_decode = json.JSONDecoder().raw_decode
 
 
 class CallScan(MessageScan):
@@ -31,7 +51,6 @@ class CallScan(MessageScan):
     def clear(self) -> None:
         self.calls = self.new_calls()
         self.version += 1
-        self._histories = Cache(200)
 
     def new_calls(self) -> Calls:
         return Calls(self.profile.path.as_posix())
@@ -43,35 +62,35 @@ class CallScan(MessageScan):
         db.select(MESSAGES)
         if lacking := [each for each in _NEEDED if each not in db.columns("messages")]:
             raise Unreadable(db.path, f"the column messages.{lacking[0]} is missing")
-        # substr() stops at the NUL that opens an image, so none is fetched.
-        ends = f"substr(content, 1, {_END}) || substr(content, -{_END})"
-        text = (
-            f"CASE WHEN role != 'tool' THEN substr(content, 1, {_OPENING})"
-            f" WHEN length(content) > {_WHOLE_RESULT} THEN {ends}"
-            f" ELSE substr(content, 1, {_WHOLE_RESULT}) END"
-        )
-        size = "CASE role WHEN 'tool' THEN length(CAST(content AS BLOB)) END"
         ignored = f"NOT {not_rewound(db)} OR {db.column('messages', 'observed', '0')}"
+        call_id = db.column("messages", "tool_call_id")
         rows = db.all(
-            f"SELECT rowid, session_id, role, timestamp, {text}, tool_calls,"
-            f" {db.column('messages', 'tool_call_id')}, {size}, {ignored}"
+            f"SELECT rowid, session_id, {_MOMENT}, {_ROLE}, {_TEXT}, tool_calls, {call_id}, {ignored}"
             f" FROM messages WHERE rowid {rowids} AND {self.wanted(db)} ORDER BY rowid"
         )
-        copies = {
-            each: self._copies(db, as_text(each), rows[-1][0]) for each in {r[1] for r in rows}
-        }
-        return [row for row in rows if row[0] not in copies[row[1]]]
+        copies = {row for each in {row[1] for row in rows} for row in self._copies(db, each)}
+        return [row for row in rows if row[0] not in copies] if copies else rows
 
     def consume(self, rows: list[Any]) -> list[int]:
-        add = self.calls.add
-        for number, session, role, stamp, text, calls, call_id, size, ignored in rows:
-            at, session, text = epoch_time(stamp) or 0.0, as_text(session), as_text(text)
-            add(Row(number, session, role, at, text, calls, call_id, size or 0, ignored))
+        calls, sessions = self.calls, {e: intern(as_text(e)) for e in {row[1] for row in rows}}
+        for number, name, at, role, text, stored, call_id, ignored in rows:
+            session = sessions[name]
+            if role == _RESULT:
+                verdict = partial(_verdict, text or _WHOLE)
+                calls.add_result(session, number, at, as_text(call_id), verdict)
+            elif stored and (made := _calls_in(stored)):
+                calls.add_calls(session, number, at, made)
+            elif not ignored:
+                calls.add_words(session, number, at, role == _ASKED, as_text(text))
+            if ignored and calls.unanswered.get(session, (0,))[0] == number:
+                del calls.unanswered[session]  # it was taken back, so no answer is owed
         self.version += 1
         return []
 
-    def _copies(self, db: Database, session: str, _up_to: int) -> Container[int]:
-        return read_history(db, session, self.zone, None).copies
+    def _copies(self, db: Database, session: str) -> Iterable[int]:
+        return (
+            read_history(db, session, self.zone, None).copies if compacted_rows(db, session) else ()
+        )
 
 
 class RecentCallScan(CallScan):
@@ -114,6 +133,30 @@ class RecentCallScan(CallScan):
 
 class MonthCallScan(RecentCallScan):
     reach = 32 * DAY
+
+
+def _calls_in(stored: Any) -> Sequence[tuple[str, str, str]]:
+    """The usual form is taken apart here, at a fraction of the general reader's cost."""
+    made = []
+    try:
+        for each in _decode(stored)[0]:
+            function = each["function"]
+            # Joining to a text fails for all but texts.
+            made.append((each["id"] + "", function["name"] + "", function["arguments"] + ""))
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return tool_calls(stored)
+    return made
+
+
+def _verdict(text: str, tool: str) -> Verdict:
+    return _of_keys(text, tool) if text.startswith("[") else judge(tool, text[len(_WHOLE) :])
+
+
+@lru_cache(maxsize=128)
+def _of_keys(values: str, tool: str) -> Verdict:
+    """Most results have the same few values."""
+    keys = zip(_RESULT_KEYS, json.loads(values, strict=False), strict=True)
+    return judge_object(tool, dict(keys))
 
 
 def calls_since(context: Context, table: SessionTable, since: float) -> CallScan:

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from hermes.portal.readers.activity.calls import Calls, Waiting
+from hermes.portal.readers.activity.calls import Calls
 from hermes.portal.readers.activity.scan import CallScan
 from hermes.portal.readers.state_db.message_scan import scan_of
-from hermes.portal.readers.state_db.outcomes import Verdict
+from hermes.portal.readers.state_db.outcomes import Verdict, arguments_of
 from hermes.portal.readers.state_db.session_table import session_table
 from hermes.portal.readers.values import as_mapping, as_text
 from hermes.portal.sources.context import Context
@@ -33,17 +33,15 @@ class _Writes(Calls):
         self.entries: dict[int, Write] = {}
         self.skills: dict[str, list[Write]] = {}
 
-    def answered(self, call: Waiting, verdict: Verdict) -> None:
+    def answered(self, number: int, arguments: str, verdict: Verdict) -> None:
         if verdict.outcome != "ok" or verdict.result.get("success") is not True:
             return
-        number, given = call.number, call.arguments
+        tool, given = self.tool[number], arguments_of(arguments)
         place = self.session[number], self.message[number], self.at[number] or None
-        if call.tool == "skill_manage":
+        if tool == "skill_manage":
             edit = Write(*place, as_text(given.get("action")), as_text(given.get("file_path")))
             self.skills.setdefault(as_text(given.get("name")), []).append(edit)
-        elif call.tool == "memory" and "already exists" not in as_text(
-            verdict.result.get("message")
-        ):
+        elif tool == "memory" and "already exists" not in as_text(verdict.result.get("message")):
             batch = given.get("operations")
             for step in map(as_mapping, batch) if batch and isinstance(batch, list) else [given]:
                 if step.get("action") in ("add", "replace"):

@@ -36,7 +36,7 @@ class MessageScan(ABC):
         self._context, self._table, self.profile = context, table, table.profile
         self._key = type(self), table.profile
         self.problem: Unreadable | None = None
-        self._rests_until = 0.0
+        self._rests_until, self._was_full = 0.0, False
         self._last_state: object = None  # the store's token and facts at the last pass
         self._start_over()
 
@@ -128,17 +128,23 @@ class MessageScan(ABC):
 
     def _slice(self, goal: int, db: Database) -> tuple[int, list[Any], dict[int, int]]:
         rowids, last = self.next_rows(db, self._reached, goal)
-        if (full := _full_at(db, rowids, self.long_columns)) is not None:
+        full = _full_at(db, rowids, self.long_columns, self._was_full)
+        self._was_full = full is not None
+        if full is not None:
             rowids, last = self.next_rows(db, self._reached, full)
         return last, self.read(db, rowids), _digests([last], db)
 
 
-def _full_at(db: Database, rowids: str, columns: Sequence[str]) -> int | None:
-    """The row at which a slice passes its size in bytes. SQLite looks no further than that."""
+def _full_at(db: Database, rowids: str, columns: Sequence[str], likely: bool) -> int | None:
+    """The row at which a slice passes its size in bytes, if it does."""
     present = [each for each in columns if each in db.columns(MESSAGES.name)]
     if not present:
         return None
     size = " + ".join(f"ifnull(length(CAST({each} AS BLOB)), 0)" for each in present)
+    whole = f"SELECT total({size}) FROM messages WHERE rowid {rowids}"
+    # One sum is quicker, but only the running sum stops at the row that it looks for.
+    if not likely and db.value(whole) <= _SLICE_BYTES:
+        return None
     sums = f"SELECT rowid AS id, sum({size}) OVER (ORDER BY rowid ROWS UNBOUNDED PRECEDING) AS size"
     sql = f"SELECT id FROM ({sums} FROM messages WHERE rowid {rowids}) WHERE size > ? LIMIT 1"
     found: int | None = db.value(sql, [_SLICE_BYTES])

@@ -9,6 +9,15 @@ from hermes.portal.readers.values import as_int, as_mapping, as_text
 
 Outcome = Literal["ok", "failed", "blocked", "staged", "unanswered"]
 OUTCOMES: tuple[Outcome, ...] = ("ok", "failed", "blocked", "staged", "unanswered")
+TELLING_KEYS = (
+    "error",
+    "exit_code",
+    "exit_code_meaning",
+    "status",
+    "success",
+    "staged",
+    "approval",
+)
 
 # Hermes puts these before a result that comes from outside, or that was too large to keep.
 _WRAPPER = re.compile(
@@ -21,7 +30,7 @@ _FAILED_TEXT = re.compile(
 _STAND_INS = ("[Orphan recovery:", "[Result unavailable")  # written for a call with no result
 # In JSON that was cut short: quotes inside a string are escaped, so these can only be keys.
 _KEY = re.compile(
-    r'[{,]\s*"(error|exit_code|exit_code_meaning|status|success|staged|approval)":\s*'
+    rf'[{{,]\s*"({"|".join(TELLING_KEYS)})":\s*'
     r'("(?:[^"\\]|\\.){0,300}|0|-?[1-9][0-9]{0,8}|true|false)'
 )
 _EDGE = 2000  # characters at each end of such JSON
@@ -47,7 +56,11 @@ def judge(tool: str, result: str | None) -> Verdict:
         result = result[wrapper.end() :]
     if _FAILED_TEXT.match(result):
         return Verdict("failed", result[:_EDGE])
-    data = _result_object(result)
+    return judge_object(tool, _result_object(result))
+
+
+def judge_object(tool: str, data: Mapping[str, Any]) -> Verdict:
+    """The same for a result that is parsed. Its `TELLING_KEYS` and `results` decide the outcome."""
     error = _words(data.get("error"))
     # The file tools also say BLOCKED, of a read that was repeated too often: that is no refusal.
     refused = error.startswith("BLOCKED") and not error.startswith("BLOCKED: You have ")
@@ -79,11 +92,10 @@ def arguments_of(text: str) -> dict[str, Any]:
         return {}
 
 
-def target_of(tool: str, given: str | Mapping[str, Any]) -> str:
+def target_of(tool: str, text: str) -> str:
     """The command, path or other main argument, as given. Broken arguments stand as they are."""
-    arguments = arguments_of(given) if isinstance(given, str) else given
-    if isinstance(given, str) and not arguments:
-        return "" if given.strip() == "{}" else given
+    if not (arguments := arguments_of(text)):
+        return "" if text.strip() == "{}" else text
     if tool == "patch" and (files := patched_files(arguments)):
         return ", ".join(files)
     first = {"search_files": "pattern", "process": "action"}.get(tool, "")

@@ -188,9 +188,11 @@ class Growth(Night):
         chat.run("make", BROKEN).answer()
         self.home.session("imported", started_at=1e9)
         self.fill("imported", [{"role": "user", "content": "old", "timestamp": 1e9}] * 2000)
-        with mock.patch.object(Calls, "add", autospec=True, side_effect=Calls.add) as add:
+        with mock.patch.object(
+            Calls, "add_words", autospec=True, side_effect=Calls.add_words
+        ) as add:
             self.assertEqual(self.listed("problems", "problem", "repeats"), [("loop", 3)])
-        self.assertEqual(add.call_count, 8)
+        self.assertEqual(add.call_count, 2)
 
     def test_many_slices_give_every_call_once(self):
         self.home.session("busy")
