@@ -110,7 +110,7 @@ def failures(mask, name, held_out, rounds=20, seed=0):
 
 
 def changed_library_lines(mask, files=None):
-    """The lines of the standard library's top-level modules that masking changes, and their total."""
+    """The lines of the standard library's top-level modules that it changes, and the total."""
     changed, total = [], 0
     for path in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))[:files]:
         text = path.read_text(encoding="utf-8", errors="replace")

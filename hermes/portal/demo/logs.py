@@ -86,6 +86,8 @@ def _studio(demo: Demo) -> Iterator[_Line]:
                 "reconnecting in 5s. Error: Timed out"
             )
             yield _Line(at - 9000, "WARNING", "gateway.platforms.telegram", dropped)
+    refused = "Unauthorized user: 7731904 (Crypto Deals) on telegram"
+    yield _Line(demo.now - 21_000, "WARNING", "gateway.run", refused)
     for attempt in range(1, 10):
         lost = "MCP tool home-assistant/get_state call failed: All connection attempts failed"
         yield _Line(demo.now - (10 - attempt) * 1200, "ERROR", "tools.mcp_tool", lost)

@@ -28,7 +28,8 @@ _CLASSES = bytes.maketrans(
     f"{string.ascii_lowercase}{string.ascii_uppercase}{string.digits}#$%^&~".encode(),
     b"a" * 26 + b"A" * 26 + b"0" * 16,
 )
-_MIXED = re.compile(rb"0(?<=[aA]0)(?:[^ \n]{7}|(?<=[^ \n]{5}))"), re.compile(rb"A(?<=aA)")
+_DIGIT_AFTER_LETTER = re.compile(rb"0(?<=[aA]0)(?:[^ \n]{3}|(?<=[^ \n]{5}))")
+_INNER_CAPITAL = re.compile(rb"A(?<=aA)")
 _NEXT_LINE = re.compile(r"[ \\]{0,4}\r?\n[ \t>]{0,12}([\w+/-]{4,}+={0,2})(?![\w.(:=-]\S)", re.A)
 _MOST_WRAPPED_LINES = 8
 
@@ -63,6 +64,15 @@ def find_secrets(text: str) -> list[Secret]:
     return [e._replace(start=original(e.start), end=original(e.end - 1) + 1) for e in visible]
 
 
+def secret_keys(text: str) -> Sequence[SecretKey]:
+    """The distinct secrets in a text that are worth rotating."""
+    # All of them look generated. Most text holds nothing that does, and is spared the search.
+    classes = text.encode("ascii", "replace").translate(_CLASSES)
+    if not _is_mixed(classes) and b"AAAAAAAA" not in classes:
+        return ()
+    return tuple(dict.fromkeys(key for _, key in listed_secrets(text, find_secrets(text))))
+
+
 def listed_secrets(text: str, found: Sequence[Secret]) -> Iterator[tuple[Secret, SecretKey]]:
     """Those worth rotating, of what `find_secrets` found. Two that overlap are one."""
     chosen: list[Secret] = []
@@ -81,7 +91,7 @@ def _find(raw: str) -> list[Secret]:
     text = _without_escapes(raw)
     narrow = text.encode("ascii", "replace")
     lowered, classes = narrow.lower().decode(), narrow.translate(_CLASSES)
-    is_mixed = bool(_MIXED[0].search(classes) or _MIXED[1].search(classes))
+    is_mixed = _is_mixed(classes)
     found = list(shaped_secrets(text, narrow))
     if "=" in text or "-" in text:
         found += parameter_secrets(text, lowered)
@@ -94,6 +104,10 @@ def _find(raw: str) -> list[Secret]:
         # Of two that begin together, the longer first.
         found.sort(key=lambda each: (each.start, -each.end))
     return found
+
+
+def _is_mixed(classes: bytes) -> bool:
+    return bool(_DIGIT_AFTER_LETTER.search(classes) or _INNER_CAPITAL.search(classes))
 
 
 def _without_escapes(text: str) -> str:

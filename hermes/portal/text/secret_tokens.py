@@ -104,7 +104,8 @@ _PEM = re.compile(
 _PEM_BODY = re.compile(r"[A-Za-z0-9+/]{40}")
 # In a wiki link it is part of a note's name, and hiding it would break the link.
 _PHONE = re.compile(
-    r"\+(?<![\w+.]\+)[1-9]\d{8,14}(?!\w|\.\d| ?(?:tokens|bytes|chars|rows|[mn]s)\b|[^\[\]\n]{0,80}\]\])",
+    r"\+(?<![\w+.]\+)[1-9]\d{8,14}(?!\w|\.\d"
+    r"| ?(?:tokens|bytes|chars|rows|[mn]s)\b|[^\[\]\n]{0,80}\]\])",
     re.A,
 )
 _URL_LOGIN = re.compile(r"://([^\s/\"'<>\\]{1,512})@")

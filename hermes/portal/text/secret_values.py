@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Secret(NamedTuple):
-    """Where a credential lies in a text. Any is masked, and these two kinds are listed to rotate."""
+    """Where a credential lies in a text. A confident or probable one is listed to rotate."""
 
     start: int
     end: int

@@ -86,6 +86,7 @@ _QUALIFIER = re.compile(r"\b(?:api|access|private|public|primary|foreign|cache|l
 
 _AFTER, _BEFORE, _WEAK_REACH = 160, 60, 40  # characters between a word and its value
 _KEY = re.compile(r"(?<![\w+/.~-])[\w+/.~-]{16,}+(?:={1,2}(?![\w=]))?", re.A)
+_LONG_KEY = re.compile(r"[\w+/.~-]{20,}+", re.A)
 _CHUNK = re.compile(r"[!#-&(-_a-~]{8,}+")
 _OWN_NAME = re.compile(r"(?:--?)?[A-Za-z][\w.-]{1,40}+[=:]|-p|\$env:", re.A)
 _PATH = re.compile(r"(?=.*/).*[._~-]|.*\.[a-z]{2,4}$")
@@ -200,6 +201,9 @@ def _passwords(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
             first = name.end()
         value = text[first:last].rstrip(",;\\")
         value = value[:-1] if value.endswith(".") else value
+        # A long key stands for itself, without the tags or the cells around it.
+        if (rest := _LONG_KEY.sub(" ", value)) != value and not looks_random(rest, 4):
+            continue
         if len(value) >= 8 and "://" not in found[0] and "[masked]" not in value:
             yield first, first + len(value)
 

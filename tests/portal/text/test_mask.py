@@ -1,9 +1,11 @@
+import base64
 import json
 import random
 import unittest
 
 from hermes.portal.text.mask import clip, excerpt, find_secrets, highlight, mask, preview
-from tests import fuzzing
+from hermes.portal.text.secret_search import secret_keys
+from tests import fuzzing, secret_forms
 from tests.support import SECRET_TAIL as TAIL
 
 PREFIXES = """sk- sk-ant-api03- sk-or-v1- sk-proj-a. sk_ sk_live_ sk_test_ rk_live_ whsec_ ghp_ gho_
@@ -117,6 +119,79 @@ class Hiding(unittest.TestCase):
         self.assertEqual(alarms("sk-your-key-goes-here-123 ghp_xxxxxxxxxxxx1 password=hunter"), [])
 
 
+VALUE = "kT7mQ2vX9pLw4ZrB8nYc3HdF6sJa5GeU"
+HEX = "9f3a7c1e5b8d2046"
+
+
+class AsPeoplePaste(unittest.TestCase):
+    def test_the_rates_on_generated_forms(self):
+        for held_out in (False, True):
+            for name, most in (("pasted", 0.1), ("harmless", 0.05)):
+                failed, tried = secret_forms.failures(mask, name, held_out, rounds=5)
+                self.assertLessEqual(len(failed) / tried, most, (name, held_out))
+
+    def test_real_code_is_left_almost_whole(self):
+        changed, total = secret_forms.changed_library_lines(mask, files=40)
+        self.assertLess(len(changed) / total, 0.001, changed)
+
+    def test_a_known_key_is_listed_whatever_stands_before_it(self):
+        key = f"ghp_{VALUE}"
+        forms = (f"-{key}", f"_{key}_", f"a%3d{key}", f"x{key}", key.replace("_", "\\_"))
+        for text in (*forms, f"\x1b[31mghp_\x1b[0m{VALUE}", f"TOKEN={key}"):
+            self.assertEqual(secret_keys(text), secret_keys(key), text)
+            self.assertNotIn(VALUE[:6], mask(text))
+
+    def test_tokens_with_no_prefix(self):
+        uuid = "-".join((HEX[:8], HEX[:4], HEX[4:8], HEX[8:12], HEX[:12]))
+        for kind, token in {
+            "Discord bot token": ".".join(("M" + VALUE[:23], VALUE[:6], VALUE)),
+            "Z.AI key": f"{HEX * 2}.{VALUE[:16]}",
+            "fal key": f"{uuid}:{HEX * 2}",
+            "Airtable token": f"pat{VALUE[:14]}.{HEX * 4}",
+            "Microsoft client secret": f"abc8Q~{VALUE}ab",
+            "Meta access token": f"EAA{VALUE * 4}",
+            "Matrix recovery key": " ".join(["EsTc", *(VALUE[at : at + 4] for at in range(11))]),
+        }.items():
+            self.assertEqual(mask(f"it is {token} now"), "it is [masked] now")
+            self.assertEqual([each.kind for each in secret_keys(token)], [kind])
+
+    def test_a_generated_password_is_hidden_whole(self):
+        for password in (
+            "kT7(mQ2vX9pLw4Zr",
+            "Xq9/z#4Lk@w8?Rt2",
+            "$kT7mQ2vX9pLw4Zr",
+            "7{Qz]k2&Wv<9xL",
+        ):
+            for form in ("DB_PASSWORD={}", "https://app:{}@host/x", "my password is {} ok"):
+                self.assertEqual(mask(form.format(password)), form.format("[masked]"))
+
+    def test_both_halves_of_a_pair_and_both_lines_of_a_key(self):
+        csv = "Access key ID,Secret access key\n{},{}"
+        self.assertEqual(
+            mask(csv.format("AKIA" + "Q7ZP" * 4, f"{VALUE}/x+Q7zPk")), csv.format(*["[masked]"] * 2)
+        )
+        self.assertEqual(mask(f"sk-{VALUE}\n{VALUE[::-1]}\nthanks"), "[masked]\n[masked]\nthanks")
+
+    def test_look_alikes_are_left_alone(self):
+        for text in (
+            "export API_KEY=$(pass show api)",
+            "password: choose a strong one",
+            "Reset password: ask Robin first",
+            "The secret: patience.",
+            "id-token: write",
+            "+1500000 tokens",
+            f"app-20261225:{HEX * 2}01234abc",
+            "[[Call +14155550123]]",
+            f"task-{HEX * 2} stream_{VALUE}",
+        ):
+            self.assertEqual(mask(text), text)
+
+    def test_encoded_data_raises_no_alarm(self):
+        data = random.Random(1).randbytes(600_000) + bytes([0, 0, 0, 32, 0, 0, 0, 7]) * 99
+        for encode in (base64.b64encode, base64.urlsafe_b64encode):
+            self.assertEqual(secret_keys(encode(data).decode()), ())
+
+
 class Cutting(unittest.TestCase):
     def test_no_cut_shows_part_of_a_secret(self):
         text = f"one ghp_{TAIL} two password={TAIL} three {PEM} four"
@@ -161,5 +236,21 @@ class Properties(unittest.TestCase):
         shapes = ["key", "token=", "password='", "sk-a.", "xeyJ", "-----BEGIN PRIVATE KEY-----"]
         shapes += ["://a:", "mysql://a:/", "12345678:", "?key=${", 'cookie:a="', "token=[", "code="]
         shapes += [" aaaaaaaaaaaaaaaa.token=\n", ("bearer", " ", ""), ("hf_", "a-", "A"), "<token>"]
+        shapes += [
+            "password aB3$x ",
+            "token,a1\n",
+            "key ",
+            "密码a1",
+            "\x1b[0m",
+            "+123456789 ",
+            "a1.",
+            "Ab1-",
+        ]
+        shapes += [
+            ("a,token\n", f"a,{TAIL}token\n", ""),
+            f"ghp_{TAIL}\n",
+            ("password ", "a1:", ""),
+            "AIza",
+        ]
         setup = "from hermes.portal.text.mask import mask"
         fuzzing.assert_linear(setup, "mask(text)", shapes, size=200_000)

@@ -1,38 +1,58 @@
 """Secrets to rotate: one record for each, which tells where it is and never what it is."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hermes.portal.domains.shared.session_records import SessionRow, titles
 from hermes.portal.model import Collection, Count, Field, Finding, Link, Record, Status
 from hermes.portal.paging import paged
+from hermes.portal.readers.config import zone_of
+from hermes.portal.readers.logs.summary import logs_of, share_read
 from hermes.portal.readers.state_db.exposed_secrets import (
     MAX_SECRETS,
-    Key,
+    Found,
     Place,
     SecretScan,
     Sightings,
-    logged_secrets,
 )
 from hermes.portal.readers.state_db.message_scan import SMALL_STORE, scan_of, scan_so_far
 from hermes.portal.readers.state_db.session_index import SessionTable
+from hermes.portal.readers.stored_secrets import StoredSecrets, logged_secrets
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.home import Profile
+from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
+from hermes.portal.text.secret_search import SecretKey
+from hermes.portal.text.times import exact_time
+from hermes.portal.text.urls import url
 
 _LISTED_FINDINGS = 10  # for each profile; the rest are counted in one more
 _REMEDY = "Revoke it where it was issued, and put the new one in .env rather than in a chat."
+_LOOKED_IN = "messages, titles, system prompts, jobs, reports, memory and logs"
+_NONE_FOUND = (
+    f"No key of a known shape, and no generated value after a word such as “password”, was found "
+    f"in {_LOOKED_IN}. Other secrets cannot be told from ordinary text."
+)
+_PROBABLE = "It has no known shape, but looks generated and follows a word such as “password”."
+_IN_SESSION = {"message": "a message of", "title": "the title of", "prompt": "the system prompt of"}
 
 
 class Exposure(NamedTuple):
-    kind: str
+    key: SecretKey
     total: int
     places: Sequence[Place]  # oldest first
 
     @property
     def id(self) -> str:
+        """Its first place. A log record is named by its time, which a rotation does not change."""
         first = self.places[0]
-        return f"secret-{first.profile}-{first.log or first.message}"
+        own = {"message": first.number, "log": f"log-{first.at or 0:.0f}"}
+        return f"secret-{first.profile}-{own.get(first.where, f'{first.where}-{first.id}')}"
+
+    @property
+    def name(self) -> str:
+        return self.key.kind if self.key.is_certain else f"probable {self.key.kind}"
 
 
 def flagged_sessions(context: Context, table: SessionTable) -> frozenset[str]:
@@ -41,46 +61,86 @@ def flagged_sessions(context: Context, table: SessionTable) -> frozenset[str]:
     return (scan_of if small else scan_so_far)(context, table, SecretScan).sessions
 
 
+def begin_scans(context: Context, tables: Sequence[SessionTable]) -> None:
+    for profile in context.profiles():
+        _found_in(context, profile, tables)
+
+
 def scan_progress(context: Context, tables: Sequence[SessionTable]) -> str:
     scans = ((table, scan_so_far(context, table, SecretScan)) for table in tables)
     running = [(table.facts.messages or 1, scan.fraction) for table, scan in scans if scan.running]
-    if not running:
-        return ""
-    done = sum(size * (fraction or 0) for size, fraction in running) / sum(s for s, _ in running)
-    return f"Scanning transcripts for secrets: {done:.0%}."
+    if running:
+        done = sum(size * (share or 0) for size, share in running) / sum(s for s, _ in running)
+        return f"Scanning transcripts for secrets: {done:.0%}."
+    for profile in context.profiles():
+        stored = StoredSecrets.of(context, profile)
+        if stored.running or (stored.has_begun and share_read(context, profile) is not None):
+            return "Scanning prompts, reports and logs for secrets."
+    return ""
 
 
 def exposures(
     context: Context, profiles: Sequence[Profile], tables: Sequence[SessionTable]
 ) -> list[Exposure]:
-    """What the scans have found so far, the most recently seen first."""
-    grouped: dict[Key, list[Sightings]] = {}
-    for table in tables:
-        for key, sightings in scan_of(context, table, SecretScan).found.items():
-            grouped.setdefault(key, []).append(sightings)
+    """What the scans have found so far: the certain ones first, then the most recently seen."""
+    grouped: dict[int, list[tuple[SecretKey, Sightings]]] = {}
     for profile in profiles:
-        for key, place in logged_secrets(context, profile):
-            grouped.setdefault(key, []).append(Sightings(1, (place,)))
+        for own in _found_in(context, profile, tables):
+            for key, sightings in own.items():
+                grouped.setdefault(key.digest, []).append((key, sightings))
     found = [
         Exposure(
-            kind,
-            sum(each.total for each in own),
-            sorted((place for each in own for place in each.places), key=lambda e: e.at or 0),
+            max((key for key, _ in own), key=lambda key: key.is_certain),
+            sum(each.total for _, each in own),
+            sorted((place for _, each in own for place in each.places), key=_oldest_first),
         )
-        for (kind, _), own in grouped.items()
+        for own in grouped.values()
     ]
-    return sorted(found, key=lambda each: (-(each.places[-1].at or 0), each.id, each.kind))
+    return sorted(
+        found, key=lambda e: (not e.key.is_certain, -(e.places[-1].at or 0), e.id, e.name)
+    )
+
+
+def _oldest_first(place: Place) -> tuple[bool, float]:
+    # These have only their session's start for a time, and are mostly copies of something else.
+    return place.where in ("title", "prompt"), place.at or 0
+
+
+def _found_in(context: Context, profile: Profile, tables: Sequence[SessionTable]) -> list[Found]:
+    table = next((each for each in tables if each.profile == profile), None)
+    in_messages = scan_of(context, table, SecretScan).found if table else {}
+    stored, logs = StoredSecrets.of(context, profile), logs_of(context, profile)
+    stored.follow(table)
+    in_logs = context.cache.get(
+        ("logged secrets", profile), lambda: logged_secrets(logs), version=logs.records
+    )
+    return [in_messages, stored.found, in_logs]
 
 
 def _link(context: Context, tables: Sequence[SessionTable], place: Place) -> Link:
-    if place.log:
-        return Link(context.href("logs", place.log, place.profile), place.log)
-    table = next(each for each in tables if each.profile.name == place.profile)
-    if not (session := table.sessions.get(place.session)):
-        listed = context.href("sessions", None, place.profile, collection="secrets")
+    """The label completes "It is in …"."""
+    profile = place.profile
+    when = exact_time(place.at, zone_of(context, context.profile(profile))) if place.at else ""
+    dated = f" ({when})" if when else ""
+    if place.where == "log":
+        return Link(
+            context.href("logs", place.id, profile, byte=place.number + 1), place.id + dated
+        )
+    if place.where == "memory":
+        return Link(url("memory", place.id), f"an entry of {place.name}")
+    if place.where in ("job", "report"):
+        job = f"the job “{preview(place.name, 60)}”"
+        label = job if place.where == "job" else f"a report of {job}{dated}"
+        return Link(context.href("cron", place.id, profile), label)
+    table = next((each for each in tables if each.profile.name == profile), None)
+    if not table or not (session := table.sessions.get(place.id)):
+        listed = context.href("sessions", None, profile, collection="secrets")
         return Link(listed, "a session that is gone")
-    href = context.href("sessions", session.id, place.profile, message=place.message)
-    return Link(f"{href}#message-{place.message}", titles(context, [SessionRow(table, session)])[0])
+    href = context.href("sessions", session.id, profile, message=place.number or None)
+    href += {"message": f"#message-{place.number}", "prompt": "#prompt"}.get(place.where, "")
+    title = preview(titles(context, [SessionRow(table, session)])[0], 60)
+    about = ", ".join(filter(None, (session.source, when)))
+    return Link(href, f"{_IN_SESSION[place.where]} “{title}”" + (f" ({about})" if about else ""))
 
 
 def secrets_collection(
@@ -89,60 +149,87 @@ def secrets_collection(
     found = exposures(context, profiles, tables)
 
     def record(number: int) -> Record:
-        each = found[number]
-        first, last = (_link(context, tables, each.places[end]) for end in (0, -1))
-        places = {(place.profile, place.session, place.log): place for place in each.places[::-1]}
+        each, certain = found[number], found[number].key.is_certain
+        by_time = sorted(each.places, key=lambda place: place.at or 0)
+        first, last = (_link(context, tables, by_time[end]) for end in (0, -1))
+        places = {(e.profile, e.where, e.id): e for e in each.places[::-1]}
+        links = [_link(context, tables, place) for place in reversed(places.values())]
         return Record(
             f"{each.id}-{number + 1}",
-            each.kind,
-            status=Status("rotate", "warn"),
+            each.name[0].upper() + each.name[1:] if not certain else each.name,
+            "" if certain else _PROBABLE,
+            status=Status("rotate" if certain else "probable", "warn"),
             fields=[
-                Field("kind", "Kind", each.kind, column=False),
+                Field("kind", "Kind", each.key.kind, column=False),
+                Field("probable", "Only probable", not certain, column=False),
                 Field("profile", "Profile", each.places[0].profile, column=len(profiles) > 1),
-                Field("sightings", "Sightings", each.total, "count", hint="Messages and log files"),
-                Field("first_seen_at", "First seen", each.places[0].at, "time", first.href),
-                Field("last_seen_at", "Last seen", each.places[-1].at, "time", last.href),
+                Field("found_in", "Found in", sorted({place.where for place in each.places})),
+                Field("sightings", "Times found", each.total, "count"),
+                Field("first_seen_at", "First seen", by_time[0].at, "time", first.href),
+                Field("last_seen_at", "Last seen", by_time[-1].at, "time", last.href),
             ],
-            links=[_link(context, tables, place) for place in reversed(places.values())],
-            href=first.href,
+            links=links,
+            href=_link(context, tables, each.places[0]).href,
         )
 
-    scans = [scan_so_far(context, table, SecretScan) for table in tables]
     progress = scan_progress(context, tables)
-    notes = [f"{each.problem}. The scan stopped there." for each in scans if each.problem]
-    if any(len(each.found) >= MAX_SECRETS for each in scans):
-        notes.append(f"Only the first {MAX_SECRETS:,} secrets of a store are kept.")
-    rows = paged(range(len(found)), record)
-    definition = "distinct credentials of a known shape in transcripts and log tails"
+    definition = f"distinct credentials, known by their shape or probable, in {_LOOKED_IN}"
     return Collection(
         Count(len(found), definition + (", so far" if progress else ""), bool(progress)),
-        rows,
+        paged(range(len(found)), record),
         description=_REMEDY if found else "",
-        notes=[progress, *notes],
+        notes=[progress],
+        incomplete=list(_not_scanned(context, profiles, tables)),
         heading="Secret",
-        empty="None so far." if progress else "No transcript or log tail holds a credential.",
+        empty="None so far." if progress else _NONE_FOUND,
     )
+
+
+def _not_scanned(
+    context: Context, profiles: Sequence[Profile], tables: Sequence[SessionTable]
+) -> Iterator[str]:
+    scans = [scan_so_far(context, table, SecretScan) for table in tables]
+    yield from (f"{each.problem}. The scan stopped there." for each in scans if each.problem)
+    sizes = [len(each.found) for each in scans]
+    for profile in profiles:
+        stored, logs = StoredSecrets.of(context, profile), logs_of(context, profile)
+        sizes.append(len(stored.found))
+        for problem in [*stored.problems, *logs.problems][:5]:
+            yield f"{problem}, so it was not scanned."
+        if any(each.start and not each.file.packed for each in logs.files):
+            yield f"{logs.folder.path}: its oldest part is past the limit, and was not scanned."
+    if max(sizes, default=0) >= MAX_SECRETS:
+        yield f"Only the first {MAX_SECRETS:,} secrets of a profile are kept."
 
 
 def secret_findings(context: Context, tables: Sequence[SessionTable]) -> Iterator[Finding]:
     for profile in context.profiles():
-        own = [table for table in tables if table.profile == profile]
-        found = exposures(context, [profile], own)
-        for number, each in enumerate(found[:_LISTED_FINDINGS], 1):
-            where = _link(context, own, each.places[0])
-            article = "An" if each.kind[0] in "AEIOUaeiou" else "A"
-            among = f" It is number {number} of {len(found):,} here." if len(found) > 1 else ""
+        found, subjects = exposures(context, [profile], tables), Counter[str]()
+        for each in found[:_LISTED_FINDINGS]:
+            where = _link(context, tables, each.places[0])
+            article = "An" if each.name[0] in "AEIOUaeiou" else "A"
+            often = f"Found {plural(each.total, 'time') if each.total > 1 else 'once'}."
+            subjects[subject := f"{each.id} {each.key.kind}"] += 1
             yield Finding(
                 "secret_exposed",
                 "warning",
                 profile.name,
-                f"{article} {each.kind} lies in clear in “{where.label}”",
+                f"{article} {each.name} is stored in plain text in {where.label}",
                 where.href,
-                f"Seen {plural(each.total, 'time') if each.total > 1 else 'once'}.{among}",
+                often if each.key.is_certain else f"{often} {_PROBABLE}",
                 each.places[0].at,
                 _REMEDY,
+                subject=subject if subjects[subject] == 1 else f"{subject} {subjects[subject]}",
             )
         if (more := len(found) - _LISTED_FINDINGS) > 0:
             listed = context.href("sessions", None, profile.name, collection="secrets")
-            title = f"{plural(more, 'more secret lies', 'more secrets lie')} in clear"
-            yield Finding("secret_exposed", "warning", profile.name, title, listed, fix=_REMEDY)
+            title = f"{plural(more, 'more secret is', 'more secrets are')} stored in plain text"
+            yield Finding(
+                "secret_exposed",
+                "warning",
+                profile.name,
+                title,
+                listed,
+                fix=_REMEDY,
+                subject="more",
+            )

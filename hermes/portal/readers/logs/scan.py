@@ -61,8 +61,12 @@ class LogScan(ABC, Generic[P, R]):
 
     @property
     def fraction(self) -> float | None:
-        """How far the pass under way has got."""
-        if not self.context.jobs.is_running(self):
+        """How far a first or a long pass has got."""
+        if (
+            not self.context.jobs.is_running(self)
+            or self._done
+            and self._bytes_to_read <= _SMALL_BYTES
+        ):
             return None
         return min(self._bytes_read / max(self._bytes_to_read, 1), 0.99)
 

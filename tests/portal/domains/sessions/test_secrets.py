@@ -3,6 +3,7 @@ import threading
 import time
 from unittest import mock
 
+from hermes.portal.readers import stored_secrets
 from hermes.portal.readers.state_db import message_scan
 from hermes.portal.readers.state_db.exposed_secrets import SecretScan
 from tests.support import SECRET_TAIL, Case
@@ -19,13 +20,13 @@ class Secrets(Case):
         self.home.message("a", f"use {TOKEN}", timestamp=time.time() - 900)
         self.home.message("a", None, tool_calls=json.dumps([{"arguments": f"x\n{TOKEN}"}]))
         self.home.message("a", "fine", reasoning=OTHER)
-        self.home.write("logs/agent.log", f"2026-01-01 10:00:00,000 INFO a: sent {TOKEN}\n")
+        self.home.write("logs/agent.log", f"2099-01-01 10:00:00,000 INFO a: sent {TOKEN}\n")
         portal = self.portal()
         found = {each["title"]: each for each in portal.records("/sessions.json", "secrets")}
         counts = {kind: each["values"]["sightings"] for kind, each in found.items()}
         self.assertEqual(counts, {"GitHub token": 3, "Anthropic key": 1})
         self.assertEqual(found["GitHub token"]["href"], "/sessions/a?message=1#message-1")
-        self.assertIn("/logs/agent.log", dict(found["GitHub token"]["links"]))
+        self.assertIn("/logs/agent.log?byte=1", dict(found["GitHub token"]["links"]))
         findings = portal.findings("secret_exposed")
         self.assertEqual([each["values"]["severity"] for each in findings], ["warning"] * 2)
         self.assertNotRegex(json.dumps([found, findings]), "Zq81|18qZ|ghp_|sk-ant")
@@ -33,6 +34,45 @@ class Secrets(Case):
     def test_a_log_is_scanned_in_a_profile_that_has_no_store(self):
         self.home.profile("new").write("logs/agent.log", f"{TOKEN}\n")
         self.assertEqual(len(self.portal().records("/sessions.json?profile=new", "secrets")), 1)
+
+    def test_every_kind_of_place_is_listed_and_its_link_opens(self):
+        keys = [f"ghp_{letter}{SECRET_TAIL}" for letter in "abcdef"]
+        self.home.session("b", title=f"about {keys[0]}", system_prompt=f"Be kind.\n\n{keys[1]}")
+        self.home.write(
+            "cron/jobs.json", json.dumps({"jobs": [{"id": "j", "name": "Sync", "prompt": keys[2]}]})
+        )
+        self.home.write("cron/output/j/2026-01-01_10-00-00.md", f"## Response\n\n{keys[3]}")
+        self.home.write("memories/MEMORY.md", f"likes tea\n§\n{keys[4]}")
+        stamped = "2026-01-01 10:00:00,000 INFO a: {}\n".format
+        self.home.write("logs/agent.log.1", stamped(f"old {keys[5]}") + stamped("x " * 99) * 2000)
+        portal = self.portal()
+        found = {e["values"]["found_in"][0]: e for e in portal.records("/sessions.json", "secrets")}
+        self.assertEqual(set(found), {"title", "prompt", "job", "report", "memory", "log"})
+        for each in found.values():
+            self.assertNotIn("Zq81", portal.text(each["href"].partition("#")[0]))
+        self.assertIn("old [masked]", portal.text(found["log"]["href"]))
+        self.assertIn("a report of the job “Sync”", found["report"]["links"][0][1])
+        self.assertEqual(
+            len({each["values"]["key"] for each in portal.findings("secret_exposed")}), 6
+        )
+
+    def test_a_generated_value_with_a_name_is_probable_unless_its_shape_is_known(self):
+        self.home.message("a", f"MISTRAL_API_KEY={SECRET_TAIL}\nGITHUB_TOKEN={TOKEN}")
+        self.home.message("a", f'{{"next_page_token": "{SECRET_TAIL[::-1]}"}} password=hunter')
+        found = self.portal().records("/sessions.json", "secrets")
+        listed = [(each["title"], each["values"]["probable"]) for each in found]
+        self.assertEqual(listed, [("GitHub token", False), ("Probable key or token", True)])
+
+    def test_a_key_that_is_removed_from_a_prompt_or_a_report_leaves_the_list(self):
+        self.home.session("b", system_prompt=TOKEN)
+        self.home.write("cron/output/j/a.md", OTHER)
+        self.enterContext(mock.patch.multiple(stored_secrets, _REST_SECONDS=0, _FEW=0))
+        portal = self.portal()
+        portal.context.patient = True
+        self.assertEqual(len(portal.records("/sessions.json", "secrets")), 2)
+        self.home.sql("UPDATE sessions SET system_prompt = ''")
+        self.home.write("cron/output/j/a.md", "gone")
+        self.assertEqual(portal.records("/sessions.json", "secrets"), [])
 
     def test_code_and_placeholders_raise_no_alarm(self):
         self.home.message(
@@ -58,7 +98,7 @@ class Secrets(Case):
             mock.patch.object(SecretScan, "consume", lambda *a: go_on.wait() and consume(*a))
         )
         portal = self.portal()
-        self.assertEqual(portal.collection("/attention.json", "attention")["values"]["pending"], 1)
+        self.assertTrue(portal.collection("/attention.json", "attention")["values"]["pending"])
         self.assertIn("Scanning transcripts", portal.text("/sessions"))
         self.assertNotIn("All clear", portal.text("/attention"))
         go_on.set()
