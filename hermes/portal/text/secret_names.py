@@ -77,6 +77,8 @@ def _value_of(text: str, word: Word) -> tuple[int, int] | None:
         is_password = bool(_CHOSEN_BY_PEOPLE.search(parts))
         if not (_HOLDS_ONE.search(parts) or (name.isupper() and word.is_strong)):
             return None
+        if " " in preview and parts.rpartition(" ")[2] in preview.lower():  # a form's label
+            return None
         if preview.isdigit() and len(preview) < 8 and not is_password:
             return None
         if not quote and _is_code_or_prose(text, start, preview, name, gap[0], is_password):

@@ -34,6 +34,7 @@ _PREFIXES = {
     "pscale_tkn_ jina_ e2b_ hch- re_ up_ bu_ sm_ tk_ vck_ fm2_",
 }
 _KINDS = {prefix: kind for kind, prefixes in _PREFIXES.items() for prefix in prefixes.split()}
+_WORDS = re.compile(r"(?:(?:[a-z]{1,14}\d{0,2}|\d{1,4})(?:[-_.]+|$))++|[A-Z]+(?:_[A-Z]+)+")
 _SHORTEST_TAIL = dict.fromkeys(("AIza", "xai-", "fw-", "fw_", "fpk_"), 30) | {"gAAAA": 20}
 _DOTTED = ("sk-", "SG.", "ya29.", "gl", "sk_")
 # These begin no ordinary name, so whatever follows them is hidden, random or not.
@@ -168,7 +169,7 @@ def _prefixed(
             if tail and _is_key(text, start, prefix, tail[0]):
                 whole = tail if is_aws else tail_pattern.match(text, position) or tail
                 position = whole.end()
-                confident = (is_aws or looks_random(tail[0])) and not is_example(tail[0])
+                confident = (is_aws or _is_mixed(tail[0])) and not is_example(tail[0])
                 yield Secret(start, position, _kind(text[start : start + 16]), confident)
 
 
@@ -181,12 +182,18 @@ def _is_key(text: str, start: int, prefix: str, tail: str) -> bool:
         return False
     lead = _lead(text, start)
     if not lead:
-        return bool(_UNMISTAKABLE.match(text, start)) or looks_random(tail, 10)
+        return bool(_UNMISTAKABLE.match(text, start)) or not _WORDS.fullmatch(tail[:200])
     if not looks_random(tail) or _inside_encoded_data(lead, tail):
         return False
     # "task-" ends as "sk-" does, and "stream_" as "am_".
     ends_word = lead[-1].isalpha() and (len(prefix) < 4 or prefix in _WORDLIKE)
     return not ends_word or (prefix == "sk-" and mixed_case and len(tail) >= 32)
+
+
+def _is_mixed(tail: str) -> bool:
+    """After a known prefix, less than a random look is enough for an alarm."""
+    has_both = any(map(str.isdigit, tail)) and any(map(str.isalpha, tail))
+    return len(tail) >= 16 and not _WORDS.fullmatch(tail[:200]) and (has_both or looks_random(tail))
 
 
 def _lead(text: str, start: int) -> str:

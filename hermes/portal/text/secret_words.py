@@ -25,6 +25,7 @@ _STEMS = ("key", "token", "secre", "pass", "pw", "cred", "auth", "bearer", "cook
 _RARE_STEMS = (
     *("login", "mysql", "redis-", "identified b", "psk", "akia", "securestr", "clave", "contrase"),
     *("senha", "chave", "chiave", "woord", "sleutel", "kennwort", "jeton"),
+    *("_pat", " pat ", "pat:", "jwt", "salt", " -u"),
 )
 _PASSWORDS = (
     r"passw(?:or)?d|pass ?phrase|passcode|(?:ssh|store|key|require)pass\b|\bpw\b|mysql|redis cli"
@@ -34,8 +35,11 @@ _STRONG = re.compile(
     rf"{_PASSWORDS}|(?:api|access|private|licen[sc]e|master|signing|encryption) ?keys?\b"
     r"|secret(?!ar)|token\b|credential|\bbearer\b|authorization|\bakia|\bjeton"
 )
-_WEAK = re.compile(r"\b(?:keys?|tokens|pass|pwd|o?auth|login|cookie|creds?|c[lh]i?ave|sleutel)\b")
-_PASSWORD = re.compile(rf"{_PASSWORDS}|\b(?:pass|pwd|login|auth|secret|cred(?:ential)?s?)\b")
+# "u" is the flag that gives a user, whose password tends to follow.
+_WEAK = re.compile(
+    r"\b(?:keys?|tokens|pass|pwd|o?auth|login|cookie|creds?|c[lh]i?ave|sleutel|pat|jwt|salt)\b|^u$"
+)
+_PASSWORD = re.compile(rf"{_PASSWORDS}|\b(?:pass|pwd|login|auth|secret|cred(?:ential)?s?)\b|^u$")
 _FOREIGN_PASSWORDS = (
     *(
         "парол",
@@ -73,8 +77,9 @@ _FOREIGN = {
     for word in _FOREIGN_PASSWORDS + _FOREIGN_KEYS
 }
 _ABOUT_ONE = re.compile(
-    r"\b(?:count|limit|file|path|dir|url|uri|env|name|type|id|ttl|length|size|mode|enabled|required"
-    r"|method|prefix|usage|used|budget|expiry|expires|at|provider|endpoint|estimate|status|error)$"
+    r"\b(?:count|limit|file|path|dir|url|uri|env|name|type|(?<!secret )id|ttl|length|size|mode|enabled|required"
+    r"|method|prefix|usage|used|budget|expiry|expires|at|provider|endpoint|estimate|status|error"
+    r"|exposed|readable)$"
     r"|\b(?:primary|foreign|sort|cache|public|partition|query|idempotency|session) key|^max "
     r"|\b(?:input|output|total|prompt|completion|read|write|reasoning) tokens$"
 )
@@ -87,7 +92,7 @@ _QUALIFIER = re.compile(r"\b(?:api|access|private|public|primary|foreign|cache|l
 _AFTER, _BEFORE, _WEAK_REACH = 160, 60, 40  # characters between a word and its value
 _KEY = re.compile(r"(?<![\w+/.~-])[\w+/.~-]{16,}+(?:={1,2}(?![\w=]))?", re.A)
 _LONG_KEY = re.compile(r"[\w+/.~-]{20,}+", re.A)
-_CHUNK = re.compile(r"[!#-&(-_a-~]{8,}+")
+_CHUNK = re.compile(r"[!#-&(-_a-~]{6,}+")
 _OWN_NAME = re.compile(r"(?:--?)?[A-Za-z][\w.-]{1,40}+[=:]|-p|\$env:", re.A)
 _PATH = re.compile(r"(?=.*/).*[._~-]|.*\.[a-z]{2,4}$")
 _SOMETHING_ELSE = re.compile(
@@ -97,6 +102,7 @@ _SOMETHING_ELSE = re.compile(
     r"(?: is)?\W{1,6}$",
     re.I,
 )
+_COMMIT_LINE = re.compile(r"^[0-9a-f]{40} [A-Z(]", re.M)
 _ID_PREFIX = re.compile(r"(?:req|call|toolu|msg|chatcmpl|resp|gen|sha\d+|cron|local|\d{8})[_-]")
 _PLAIN_JOIN = re.compile(
     r"\W*(?:(?:is|was|to|as|by|ist|es|est|value|default|str|string)\W+){0,2}", re.A
@@ -109,7 +115,8 @@ _LONGEST_ROW = 600
 def credential_words(text: str, lowered: str, with_rare: bool) -> list[Word]:
     """In order of position. `lowered` is the text in small letters, with "?" for all but ASCII."""
     stems = _STEMS + _RARE_STEMS if with_rare else _STEMS
-    places = [at for stem in stems if stem in lowered for at in _places(lowered, stem)]
+    present = filter(lowered.__contains__, stems)
+    places = [at + stem.startswith(" ") for stem in present for at in _places(lowered, stem)]
     words, reached = [], 0
     for at in sorted(places):
         if at >= reached:
@@ -204,14 +211,17 @@ def _passwords(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         # A long key stands for itself, without the tags or the cells around it.
         if (rest := _LONG_KEY.sub(" ", value)) != value and not looks_random(rest, 4):
             continue
-        if len(value) >= 8 and "://" not in found[0] and "[masked]" not in value:
+        if len(value) >= 6 and "://" not in found[0] and "[masked]" not in value:
             yield first, first + len(value)
 
 
 def _reaches(text: str, word: Word, first: int, last: int) -> bool:
     if word.end <= first:
-        reach, lines = (_AFTER, 3) if word.is_strong else (_WEAK_REACH, 1)
+        heads_list = text.startswith(":\n", word.end)
+        reach, lines = (_AFTER, 3) if word.is_strong or heads_list else (_WEAK_REACH, 1)
         return first - word.end <= reach and text.count("\n", word.end, first) <= lines
+    if _COMMIT_LINE.match(text, first):
+        return False
     reach = _BEFORE if word.is_strong else _WEAK_REACH // 2
     return 0 <= word.start - last <= reach and "\n" not in text[last : word.start]
 

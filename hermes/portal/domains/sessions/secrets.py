@@ -209,7 +209,7 @@ def secret_findings(context: Context, tables: Sequence[SessionTable]) -> Iterato
             where = _link(context, tables, each.places[0])
             article = "An" if each.name[0] in "AEIOUaeiou" else "A"
             often = f"Found {plural(each.total, 'time') if each.total > 1 else 'once'}."
-            subjects[subject := f"{each.id} {each.key.kind}"] += 1
+            subjects[subject := each.id.removeprefix(f"secret-{profile.name}-")] += 1
             yield Finding(
                 "secret_exposed",
                 "warning",

@@ -1,6 +1,8 @@
 import json
+import sqlite3
 import threading
 import time
+from contextlib import closing
 from unittest import mock
 
 from hermes.portal.readers import stored_secrets
@@ -15,6 +17,12 @@ class Secrets(Case):
     def setUp(self):
         super().setUp()
         self.home.session("a")
+        if "system_prompt" not in str(self.columns()):
+            self.home.sql("ALTER TABLE sessions ADD system_prompt TEXT")
+
+    def columns(self):
+        with closing(sqlite3.connect(self.home.path / "state.db")) as db:
+            return db.execute("PRAGMA table_info(sessions)").fetchall()
 
     def test_each_distinct_secret_is_one_record_with_its_sightings(self):
         self.home.message("a", f"use {TOKEN}", timestamp=time.time() - 900)
@@ -52,9 +60,8 @@ class Secrets(Case):
             self.assertNotIn("Zq81", portal.text(each["href"].partition("#")[0]))
         self.assertIn("old [masked]", portal.text(found["log"]["href"]))
         self.assertIn("a report of the job “Sync”", found["report"]["links"][0][1])
-        self.assertEqual(
-            len({each["values"]["key"] for each in portal.findings("secret_exposed")}), 6
-        )
+        keys = [each["values"]["key"] for each in portal.findings("secret_exposed")]
+        self.assertEqual(len(set(keys)), 6, keys)
 
     def test_a_generated_value_with_a_name_is_probable_unless_its_shape_is_known(self):
         self.home.message("a", f"MISTRAL_API_KEY={SECRET_TAIL}\nGITHUB_TOKEN={TOKEN}")
