@@ -77,7 +77,8 @@ _FOREIGN = {
     for word in _FOREIGN_PASSWORDS + _FOREIGN_KEYS
 }
 _ABOUT_ONE = re.compile(
-    r"\b(?:count|limit|file|path|dir|url|uri|env|name|type|(?<!secret )id|ttl|length|size|mode|enabled|required"
+    r"\b(?:count|limit|file|path|dir|url|uri|env|name|type|(?<!secret )id|ttl|length|size|mode"
+    r"|enabled|required"
     r"|method|prefix|usage|used|budget|expiry|expires|at|provider|endpoint|estimate|status|error"
     r"|exposed|readable)$"
     r"|\b(?:primary|foreign|sort|cache|public|partition|query|idempotency|session) key|^max "

@@ -1,0 +1,44 @@
+"""Stand-ins for keys that are part of an id or an address, where "[masked]" would lead nowhere."""
+
+import hashlib
+import re
+from functools import lru_cache
+
+from hermes.portal.text.secret_search import find_secrets, listed_secrets
+
+_ALIAS = re.compile(r"masked-[0-9a-f]{10}")
+_SHORTEST = 16  # no text that is shorter holds a secret worth rotating
+_MOST_KNOWN = 10_000
+_known: dict[str, str] = {}
+
+
+def aliased(text: str) -> str:
+    """The text with each key as `masked-<hash>`, which is the same after a restart."""
+    if len(text) < _SHORTEST:
+        return text
+    shown, pairs = _aliased(text)
+    for alias, value in pairs:
+        if alias not in _known and len(_known) >= _MOST_KNOWN:
+            _known.clear()
+        _known[alias] = value
+    return shown
+
+
+def resolved(text: str) -> str:
+    """Undo `aliased`. A stand-in that this process has not given out stays as it is."""
+    return _ALIAS.sub(lambda found: _known.get(found[0], found[0]), text)
+
+
+def has_alias(text: str) -> bool:
+    return bool(_ALIAS.search(text))
+
+
+@lru_cache(maxsize=4096)
+def _aliased(text: str) -> tuple[str, tuple[tuple[str, str], ...]]:
+    pairs = []
+    for secret, _ in reversed(list(listed_secrets(text, find_secrets(text)))):
+        value = text[secret.start : secret.end]
+        alias = f"masked-{hashlib.sha256(value.encode(errors='replace')).hexdigest()[:10]}"
+        text = text[: secret.start] + alias + text[secret.end :]
+        pairs.append((alias, value))
+    return text, tuple(pairs)
