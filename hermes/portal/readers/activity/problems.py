@@ -1,5 +1,6 @@
 """How turns went wrong, and what is still under way."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -7,7 +8,9 @@ from hermes.portal.readers.activity.calls import Calls, Mark
 from hermes.portal.readers.activity.logged import Failure
 from hermes.portal.readers.activity.tasks import Task, Tasks
 from hermes.portal.readers.logs.matching import Logged
+from hermes.portal.readers.state_db.messages import not_rewound
 from hermes.portal.readers.state_db.session_index import SessionTable
+from hermes.portal.sources.schema import Database
 
 Kind = Literal[
     "loop", "max_iterations", "provider_error", "undelivered", "subagent_lost", "unfinished"
@@ -38,8 +41,21 @@ class Turns(NamedTuple):
     subagents: list[Task]  # that are still at work
 
 
+def last_messages(calls: Calls, db: Database) -> list[Mark]:
+    """Where sessions end without an answer. `/undo` flags old rows, so that is asked each time."""
+    marks = {at[0]: Mark(session, *at) for session, at in calls.unanswered.copy().items()}
+    chosen = "rowid IN (SELECT value FROM json_each(?))"
+    sql = f"SELECT rowid FROM messages WHERE {chosen} AND {not_rewound(db)}"
+    return [marks[each] for (each,) in db.all(sql, [json.dumps(list(marks))])]
+
+
 def judge_turns(
-    table: SessionTable, calls: Calls, tasks: Tasks, failures: Sequence[Failure], now: float
+    table: SessionTable,
+    calls: Calls,
+    unanswered: Sequence[Mark],
+    tasks: Tasks,
+    failures: Sequence[Failure],
+    now: float,
 ) -> Turns:
     """`failures` are the logged ones. Every event is a problem of its own."""
     problems = [*_from_calls(calls), *_undelivered(tasks.deliveries, now)]
@@ -62,8 +78,7 @@ def judge_turns(
         else:
             at_work.append(task._replace(at=last))
     running = []
-    for session, place in calls.unanswered.copy().items():
-        mark = Mark(session, *place)
+    for mark in unanswered:
         explained = ended.get(mark.session, -1e9) >= mark.at - _SAME_MOMENT_SECONDS
         continued = table.lineage.chain(mark.session)[-1] != mark.session
         if explained or continued or mark.session in delegated:

@@ -9,7 +9,7 @@ from hermes.portal.readers.activity.approvals import Approvals, read_approvals
 from hermes.portal.readers.activity.calls import Calls
 from hermes.portal.readers.activity.logged import Refusal, logged_events
 from hermes.portal.readers.activity.people import Visit, read_visits
-from hermes.portal.readers.activity.problems import Problem, Turns, judge_turns
+from hermes.portal.readers.activity.problems import Problem, Turns, judge_turns, last_messages
 from hermes.portal.readers.activity.scan import calls_since
 from hermes.portal.readers.activity.tasks import Tasks, read_tasks
 from hermes.portal.readers.config import zone_of
@@ -19,6 +19,7 @@ from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
+from hermes.portal.sources.schema import Database
 
 T = TypeVar("T")
 
@@ -68,8 +69,7 @@ class Report:
 
     def texts(self, numbers: Iterable[int]) -> dict[int, Texts]:
         """Raises `Unreadable`."""
-        store = self.context.store(self.table.path)
-        return store.read(partial(read_texts, self.calls, list(numbers)))
+        return self._read(partial(read_texts, self.calls, list(numbers)))
 
     def covers(self, session: str) -> bool:
         """Whether the scope takes in a session."""
@@ -92,12 +92,13 @@ class Report:
 
     @cached_property
     def turns(self) -> Turns:
-        now = self.context.time_of(self.profile)
-        found = judge_turns(self.table, self.calls, self.tasks, self.events.failures, now)
-        if self.fraction is None and not self.store_problem:
-            return found
         # Until the last message is read, any turn may look as if it had no answer.
-        return Turns([e for e in found.problems if e.kind != "unfinished"], [], found.subagents)
+        is_read = self.calls.unanswered and self.fraction is None and not self.store_problem
+        unanswered = (
+            self._or([], lambda: self._read(partial(last_messages, self.calls))) if is_read else []
+        )
+        now, failures = self.context.time_of(self.profile), self.events.failures
+        return judge_turns(self.table, self.calls, unanswered, self.tasks, failures, now)
 
     @cached_property
     def problems(self) -> list[Problem]:
@@ -152,12 +153,15 @@ class Report:
             return []
         is_all_time = (self.scope.since, self.scope.until) == (Scope.since, Scope.until)
         read = partial(read_visits, None if is_all_time else self.active_sessions)
-        return self._or([], lambda: self.context.store(self.table.path).read(read))
+        return self._or([], lambda: self._read(read))
 
     @cached_property
     def _users_conversations(self) -> set[str]:
         owner = self.table.lineage.owner
         return {owner(each.session) for each in self._visits if each.user == self.scope.user}
+
+    def _read(self, work: Callable[[Database], T]) -> T:
+        return self.context.store(self.table.path).read(work)
 
     def _or(self, otherwise: T, read: Callable[[], T]) -> T:
         try:

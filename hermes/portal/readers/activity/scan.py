@@ -11,7 +11,7 @@ from hermes.portal.readers.activity.calls import Calls
 from hermes.portal.readers.activity.notable import FILE_KEYS
 from hermes.portal.readers.state_db.copies import compacted_rows, read_history
 from hermes.portal.readers.state_db.message_scan import MessageScan, scan_of
-from hermes.portal.readers.state_db.messages import MESSAGES, not_rewound, tool_calls
+from hermes.portal.readers.state_db.messages import MESSAGES, tool_calls
 from hermes.portal.readers.state_db.outcomes import TELLING_KEYS, Verdict, judge, judge_object
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.values import as_text
@@ -62,28 +62,26 @@ class CallScan(MessageScan):
         db.select(MESSAGES)
         if lacking := [each for each in _NEEDED if each not in db.columns("messages")]:
             raise Unreadable(db.path, f"the column messages.{lacking[0]} is missing")
-        ignored = f"NOT {not_rewound(db)} OR {db.column('messages', 'observed', '0')}"
+        overheard = db.column("messages", "observed", "0")  # in a group, and owed no answer
         call_id = db.column("messages", "tool_call_id")
         rows = db.all(
-            f"SELECT rowid, session_id, {_MOMENT}, {_ROLE}, {_TEXT}, tool_calls, {call_id}, {ignored}"
-            f" FROM messages WHERE rowid {rowids} AND {self.wanted(db)} ORDER BY rowid"
+            f"SELECT rowid, session_id, {_MOMENT}, {_ROLE}, {_TEXT}, tool_calls, {call_id},"
+            f" {overheard} FROM messages WHERE rowid {rowids} AND {self.wanted(db)} ORDER BY rowid"
         )
         copies = {row for each in {row[1] for row in rows} for row in self._copies(db, each)}
         return [row for row in rows if row[0] not in copies] if copies else rows
 
     def consume(self, rows: list[Any]) -> list[int]:
         calls, sessions = self.calls, {e: intern(as_text(e)) for e in {row[1] for row in rows}}
-        for number, name, at, role, text, stored, call_id, ignored in rows:
+        for number, name, at, role, text, stored, call_id, overheard in rows:
             session = sessions[name]
             if role == _RESULT:
                 verdict = partial(_verdict, text or _WHOLE)
                 calls.add_result(session, number, at, as_text(call_id), verdict)
             elif stored and (made := _calls_in(stored)):
                 calls.add_calls(session, number, at, made)
-            elif not ignored:
+            elif not overheard:
                 calls.add_words(session, number, at, role == _ASKED, as_text(text))
-            if ignored and calls.unanswered.get(session, (0,))[0] == number:
-                del calls.unanswered[session]  # it was taken back, so no answer is owed
         self.version += 1
         return []
 

@@ -5,8 +5,10 @@ from contextlib import closing
 from datetime import UTC, datetime
 from unittest import mock
 
+from hermes.portal.readers.activity import actions
 from hermes.portal.readers.activity.calls import Calls
 from hermes.portal.readers.activity.writers import writers
+from hermes.portal.readers.state_db.outcomes import judge
 from tests.portal.pages.activity.night import BROKEN, DONE, HOUR, Chat, Night
 from tests.support import SECRET_TAIL, insert
 
@@ -53,6 +55,46 @@ class Actions(Night):
         self.assertEqual(self.listed("actions", "outcome", portal=portal), ["unanswered"])
         chat.result("a", DONE)
         self.assertEqual(self.listed("actions", "outcome", portal=portal), ["ok"])
+
+    def test_a_store_that_was_put_back_and_then_grew_is_read_again(self):
+        chat, portal = self.chat().run("before"), self.patient()
+        older = (self.home.path / "state.db").read_bytes()
+        chat.run("lost", BROKEN)
+        self.assertEqual(self.listed("actions", "outcome", portal=portal), ["failed", "ok"])
+        (self.home.path / "state.db").write_bytes(older)
+        chat.run("after", times=2)
+        self.assertEqual(self.listed("actions", "outcome", portal=portal), ["ok"] * 3)
+
+    def test_the_scan_judges_as_the_transcript_does(self):
+        chat, results = (
+            self.chat(),
+            [
+                {"results": [{"error": "404"}, {"error": None}]},
+                {"results": [{"error": "404"}]},
+                {"error": {"code": 500}},
+                {"success": False},
+                {"success": True, "staged": True},
+                {"error": "BLOCKED: no"},
+                {"output": "x" * 300_000, "exit_code": 3},
+                json.dumps({"output": "x" * 300_000, "exit_code": 3}) + "\n\n[Tool loop warning]",
+                *("[Tool execution skipped]", "[1, 2]", '"Error: quoted"', "=", ""),
+            ],
+        )
+        expected = []
+        for tool in ("terminal", "web_extract"):
+            for result in results:
+                chat.call(tool, {}, result)
+                text = result if isinstance(result, str) else json.dumps(result)
+                expected.append(judge(tool, text).outcome)
+        self.assertEqual(self.listed("actions", "outcome")[::-1], expected)
+
+    def test_a_long_search_says_where_it_stopped(self):
+        chat = self.chat().run("make", times=3)
+        with mock.patch.multiple(actions, MOST_SEARCHED=2, slices=lambda all: ([e] for e in all)):
+            found = self.portal().collection("/activity.json?q=make", "actions")
+            self.assertEqual(self.listed("actions", "session", query="q=make"), [chat.name] * 3)
+        self.assertEqual(len(found["records"]), 2)
+        self.assertIn("stopped", found["incomplete"][0])
 
     def test_filters_combine(self):
         run = "cron_j1_20260101_000000"

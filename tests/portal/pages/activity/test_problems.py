@@ -69,6 +69,14 @@ class Problems(Night):
         self.assertEqual(running["title"], "terminal: sleep 9999")
         self.assertEqual((self.problems(), self.findings()), ([("killed", "unfinished", 1)], []))
 
+    def test_a_turn_that_is_taken_back_later_is_no_longer_unfinished(self):
+        self.chat().run("ls")
+        portal = self.patient()
+        self.assertEqual(self.listed("problems", "problem", portal=portal), ["unfinished"])
+        self.home.sql("UPDATE messages SET active = 0")
+        self.assertEqual(self.listed("problems", "problem", portal=portal), [])
+        self.assertEqual(self.listed("actions", "target", portal=portal), ["ls"])
+
     def test_a_lost_subagent_is_listed_once_under_its_parent(self):
         self.home.sql(TABLES)
         for name, hours, state in (("a", 2, "unknown"), ("b", 2, "running"), ("c", 0.1, "running")):
