@@ -21,6 +21,7 @@ class Frontmatter:
     problem: str = ""  # why a block that is there was not read as a YAML mapping
     length: int = 0  # in characters, both fences included
     dated: tuple[Any, ...] = ()  # the keys that hold an unquoted date, at any depth
+    block: str = ""  # the YAML as it was typed
 
 
 def read_frontmatter(text: str) -> Frontmatter:
@@ -36,7 +37,7 @@ def read_frontmatter(text: str) -> Frontmatter:
         problem = f"is not valid YAML ({error}), so each line is split at its first colon"
         return Frontmatter(_split_lines(block), body, problem, fence.end())
     if isinstance(fields, dict):
-        return Frontmatter(fields, body, length=fence.end(), dated=_dated(block))
+        return Frontmatter(fields, body, length=fence.end(), dated=_dated(block), block=block)
     return Frontmatter({}, body, "" if fields is None else "is not a mapping", fence.end())
 
 

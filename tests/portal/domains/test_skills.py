@@ -77,8 +77,8 @@ class Lists(SkillCase):
     def test_a_skill_is_disabled_by_its_name_or_folder_in_each_profile(self):
         config = "skills:\n  disabled: [ship, train]\n  platform_disabled: {telegram: bench}\n"
         self.home.write("config.yaml", config)
-        self.assertEqual(self.names("state=disabled"), ["train"])
-        self.assertEqual(self.names("state=disabled&profile=default"), ["deploy", "train"])
+        self.assertEqual(self.names("state=disabled&profile=coder"), [])
+        self.assertEqual(self.names("state=disabled"), ["deploy", "train"])
         self.assertIn("off on telegram", self.portal().text("/skills/bench"))
 
     def test_search_puts_the_name_first(self):
@@ -114,7 +114,7 @@ class Shadows(SkillCase):
         self.assertTrue(difference["body"].endswith("- theirs\n+ ours"), difference["body"])
         self.assertIn("gone is named in config.yaml but does not exist", self.notes("skills"))
 
-    def test_a_twin_that_loses_nothing_is_listed_but_raises_no_alarm(self):
+    def test_an_equal_copy_is_a_finding_and_a_disabled_or_a_projects_one_is_not(self):
         text = self.skill("a/same").read_text()
         self.home.write("skills/b/same/SKILL.md", "\ufeff" + text.replace("\n", "\r\n"))
         self.skill("a/off", body="one")
@@ -125,7 +125,7 @@ class Shadows(SkillCase):
         self.home.write("config.yaml", config)
         shadowed = self.portal().records("/skills.json", "shadowed")
         self.assertEqual([each["title"] for each in shadowed], ["off", "same"])
-        self.assertEqual(self.findings("skills"), [])
+        self.assertEqual([each.subject for each in self.findings("skills")], ["same"])
         self.assertIn("wins in its project", self.portal().text("/skills/mine"))
 
 
@@ -146,7 +146,7 @@ class Pages(SkillCase):
                 portal.json(f"/skills/{name}.json")["record"]["values"]["origin"], name
             )
 
-    def test_only_markdown_inside_the_folder_opens(self):
+    def test_only_files_inside_the_folder_open(self):
         folder = self.skill("a", body="See [this](./references/my%20notes.md).").parent
         self.home.write("skills/a/references/my notes.md", "**inside**")
         self.home.write("skills/a/run.sh", "echo")
@@ -157,7 +157,8 @@ class Pages(SkillCase):
         self.assertEqual(len(portal.records("/skills/a.json", "references")), 3)
         self.assertIn("link that leaves", portal.text("/skills/a%2Fout.md"))
         self.assertNotIn("outside words", portal.text("/skills/a%2Fout.md"))
-        for name in ("run.sh", "..%2F..%2Fprivate.md"):
+        self.assertEqual(portal.json("/skills/a%2Frun.sh.json")["record"]["body"], "echo")
+        for name in ("gone.sh", "..%2F..%2Fprivate.md"):
             self.assertEqual(portal.request(f"/skills/a%2F{name}").status, 404)
 
     def test_no_page_shows_a_secret_or_markup_and_every_link_resolves(self):

@@ -8,7 +8,16 @@ from hermes.portal.domains.memory import checks, current, history
 from hermes.portal.domains.memory.snapshot import OldCopy, Snapshot, read_snapshot
 from hermes.portal.domains.memory.verdicts import status_of
 from hermes.portal.domains.parts import Detail, Part, tile
-from hermes.portal.model import Collection, Count, Field, Finding, Observation, Record, Source
+from hermes.portal.model import (
+    Collection,
+    Count,
+    Field,
+    Finding,
+    Observation,
+    Record,
+    Source,
+    Status,
+)
 from hermes.portal.paging import paged
 from hermes.portal.query import Filter, Query
 from hermes.portal.readers.memory.backups import backups_folder
@@ -99,7 +108,7 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
                     nearly,
                     f"Files at {FULL_PERCENT}% or more.",
                     **by_use,
-                ),
+                )._replace(status=Status("", "warn") if nearly else None),
                 tile(
                     query,
                     "/memory",
@@ -108,7 +117,7 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
                     at_cap,
                     "Files at or over their limit.",
                     **by_use,
-                ),
+                )._replace(status=Status("", "bad") if at_cap else None),
                 tile(
                     query,
                     "/memory",
@@ -137,7 +146,7 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
             if file.id == record_id:
                 return current.file_page(self.context, snapshot, file)
             if file.id == file_id and (number := file.content.number_of(place)):
-                return current.entry_page(self.context, file, number)
+                return current.entry_page(self.context, file, number, record_id)
         copy = next((each for each in snapshot.copies if each.id == record_id), None)
         return history.copy_page(copy) if copy else None
 

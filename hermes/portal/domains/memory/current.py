@@ -236,7 +236,7 @@ def file_page(context: Context, snapshot: Snapshot, file: MemoryFile) -> Detail:
     return Detail(record, parts, sources=[source(file.kind.file_name, file.path)])
 
 
-def entry_page(context: Context, file: MemoryFile, number: int) -> Detail:
+def entry_page(context: Context, file: MemoryFile, number: int, asked: str) -> Detail:
     record = entry_record(context, (file, number))
     beside = [(file, other) for other in (number - 1, number + 1) if 0 < other <= len(file.entries)]
     neighbours = Collection.of(
@@ -252,5 +252,6 @@ def entry_page(context: Context, file: MemoryFile, number: int) -> Detail:
         replace(record, title=opening, subtitle=place),
         [Part("neighbours", "Neighbours", lambda: neighbours)],
         crumbs=[Link(url("memory", file.id), title_of(file))],
+        ids=(record.id, f"{file.id}/{number}", asked),
         sources=[source(file.kind.file_name, file.path)],
     )

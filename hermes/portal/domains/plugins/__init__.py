@@ -7,7 +7,16 @@ from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.parts import Detail, Part, tile
 from hermes.portal.domains.plugins import checks, journals, lists, pages
 from hermes.portal.domains.plugins.snapshot import ListedPlugin, Snapshot, read_snapshot
-from hermes.portal.model import Collection, Count, Field, Finding, Observation, Record, Source
+from hermes.portal.model import (
+    Collection,
+    Count,
+    Field,
+    Finding,
+    Observation,
+    Record,
+    Source,
+    Status,
+)
 from hermes.portal.paging import paged
 from hermes.portal.query import Filter, Query
 from hermes.portal.readers.config import zone_of
@@ -16,6 +25,7 @@ from hermes.portal.readers.plugins.loading import STATES
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import excerpt, mask
+from hermes.portal.text.numbers import plural
 from hermes.portal.text.search_words import matching
 
 _SOURCES = ("bundled", "user", "package")
@@ -83,6 +93,7 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
 
         return Collection(
             Count(len(plugins), lists.PLUGINS_RULE),
+            description=f"{plural(failing, 'plugin')} will not load." if failing else "",
             notes=lists.snapshot_notes(own),
             incomplete=lists.unread(own),
             extra_counts=[
@@ -110,7 +121,7 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
                     "Will not load",
                     failing,
                     "Enabled or selected, but Hermes cannot load them.",
-                ),
+                )._replace(status=Status("", "bad") if failing else None),
                 tile(
                     query.where(source="user"),
                     "/plugins",
@@ -127,7 +138,14 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
                     bundled,
                     "They come with Hermes.",
                 ),
-                Field("kinds", "Kinds", kinds, "count", query.url("/plugins", collection="kinds")),
+                Field(
+                    "kinds",
+                    "Kinds",
+                    kinds,
+                    "count",
+                    query.url("/plugins", collection="kinds"),
+                    False,
+                ),
                 tile(
                     query.where(named="yes"),
                     "/plugins",

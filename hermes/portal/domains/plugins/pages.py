@@ -75,8 +75,10 @@ def file_page(files: Files, plugin: Plugin, relative: str) -> Detail | None:
     """Only a file that the plugin's own page lists can be opened."""
     if not plugin.folder or relative not in file_pages(list_files(plugin.folder), "", ""):
         return None
+    options = plugin.manifest.options if relative == plugin.path.name else ()
+    named = [("password" if each.secret else each.name, each.default) for each in options]
     return Detail(
-        file_record(files, plugin.folder, relative, f"{mask(plugin.id)}/{relative}"),
+        file_record(files, plugin.folder, relative, f"{mask(plugin.id)}/{relative}", named),
         crumbs=[Link(lists.plugin_href(plugin), plugin.name)],
         sources=[source(relative, plugin.folder / relative)],
     )

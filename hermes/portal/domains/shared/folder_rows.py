@@ -1,7 +1,7 @@
 """What the pages of a skill and of a plugin share: a folder's files, and values with a name."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from hermes.portal.domains.shared.source_files import source_record
 from hermes.portal.model import Collection, Count, Field, Record
 from hermes.portal.paging import paged
 from hermes.portal.readers.folder_files import MAX_FILES, FolderFile, Listing
+from hermes.portal.readers.values import as_text
 from hermes.portal.sources.files import Files, source
 from hermes.portal.text.mask import mask
 from hermes.portal.text.urls import url
@@ -26,11 +27,25 @@ def file_pages(listing: Listing, domain: str, record_id: str, profile: str = "")
     }
 
 
-def file_record(files: Files, folder: Path, relative: str, record_id: str) -> Record:
-    """A file inside a folder, as text with line numbers."""
+def file_record(
+    files: Files,
+    folder: Path,
+    relative: str,
+    record_id: str,
+    named: Iterable[tuple[str, object]] = (),
+) -> Record:
+    """A file inside a folder, as text with line numbers.
+
+    `named` are values from its manifest. One that its name marks as a secret is masked here too.
+    """
     path = folder / relative
     record = source_record(files, path, folder, record_id, relative)
-    return replace(record, fields=[Field("path", "File", str(path), copy=True)])
+    body = str(record.body)
+    for name, value in named:
+        text = as_text(value).strip()
+        if 0 < len(text) <= MAX_VALUE and (shown := named_value(name, text)) != text:
+            body = body.replace(text, shown)
+    return replace(record, body=body, fields=[Field("path", "File", str(path), copy=True)])
 
 
 def files_collection(

@@ -16,6 +16,10 @@ _WORDS = {
         "Take it out of skills.disabled, and write that setting as a list.",
     ),
     "system": ("it is for another operating system", "Correct platforms in its frontmatter."),
+    "platforms": (
+        "its invalid frontmatter turns platforms into text that matches no system",
+        "Make the frontmatter valid YAML. Often a value with a colon in it needs quotes.",
+    ),
     "encoding": ("the file is not saved as UTF-8", "Save the file as UTF-8."),
     "date": ("its frontmatter holds a date without quotes", "Put the date in quotes."),
     "metadata": (

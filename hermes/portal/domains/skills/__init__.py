@@ -3,20 +3,28 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from hermes.core.skill_trees import folded, root_label
+from hermes.core.skill_trees import root_label
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.parts import Detail, Part, tile
-from hermes.portal.domains.skills import checks, lists, pages
-from hermes.portal.domains.skills.inventory import Skill, Snapshot
-from hermes.portal.model import Collection, Count, Field, Finding, Observation, Record, Source
-from hermes.portal.paging import paged
+from hermes.portal.domains.skills import checks, lists, pages, search
+from hermes.portal.domains.skills.inventory import Inventory, Skill, Snapshot
+from hermes.portal.model import (
+    Collection,
+    Count,
+    Field,
+    Finding,
+    Observation,
+    Source,
+    Status,
+)
 from hermes.portal.query import Filter, Query
 from hermes.portal.readers.skills.by_profile import ORIGINS, STATES, skills_of
 from hermes.portal.readers.skills.sidecars import composed
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.taxonomy import GROUPS, OTHER
-from hermes.portal.text.mask import excerpt, mask
+from hermes.portal.text.mask import mask
+from hermes.portal.text.numbers import plural
 
 _GROUPS = {group.key: group.title for group in GROUPS} | {OTHER: "In no group"}
 
@@ -27,7 +35,9 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
     summary = "What the agents know how to do, where each skill came from, and which are used."
     headline = "names"
     filters = (
-        Filter("box", "Box", "A top folder or a longer category path, in any case", repeats=True),
+        Filter(
+            "box", "Box", "A box is a top folder of skills; a longer path works too", repeats=True
+        ),
         Filter("profile", "Profile", "The skills that one profile sees"),
         Filter("profile", "Profile", "The copy of one profile", control="none", where="record"),
         Filter("origin", "Origin", "Where a skill came from", choices=ORIGINS),
@@ -54,82 +64,55 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
             for label, tree in last.scope(query).trees.items()
         ]
 
-    def options(self, snapshot: Snapshot, key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
+    def options(self, snapshot: Snapshot, key: str, query: Query, /) -> Sequence[tuple[str, str]]:
         if key == "box":
-            boxes = snapshot.select(Query()).boxes.values()
+            others = {name: values for name, values in query.filters.items() if name != "box"}
+            boxes = snapshot.select(Query(others)).boxes.values()
             return [(box.name, f"{box.name} ({box.size:,})") for box in boxes]
         if key == "profile":
             return [(each.profile.name, each.profile.name) for each in snapshot.views]
+        if key == "state":
+            return [(state, lists.STATUSES[state].word) for state in STATES]
         return [(o, lists.ORIGIN_WORDS.get(o, o)) for o in ORIGINS] if key == "origin" else ()
 
     def summarise(self, snapshot: Snapshot, query: Query) -> Collection:
         own = snapshot.select(query)
         if own.absence:
             return lists.without_skills(own.absence)
-        unused = len(own.unused) if own.knows_use else None
 
+        def counted(key: str, label: str, size: int | None, rule: str, collection: str) -> Field:
+            return tile(query, "/skills", key, label, size, rule, collection=collection)
+
+        unused, refused = len(own.unused) if own.knows_use else None, len(own.refusals)
         return Collection(
             Count(len(own.skills), lists.NAMES_RULE),
+            description=_answer(own),
             notes=[self._narrowing(snapshot, query), *lists.inventory_notes(own)],
+            incomplete=lists.unread(own),
             extra_counts=[
                 Count(own.files, lists.FILES_RULE),
                 Count(len(own.boxes), lists.BOXES_RULE),
                 Count(sum(not each.absent for each in own.trees.values()), "roots that exist"),
             ],
             metrics=[
-                tile(
-                    query,
-                    "/skills",
-                    "names",
-                    "Skill names",
-                    len(own.skills),
-                    lists.NAMES_RULE,
-                    collection="skills",
+                counted("names", "Skills", len(own.skills), lists.NAMES_RULE, "skills"),
+                counted("files", "Files", own.files, lists.FILES_RULE, "roots")._replace(
+                    column=False
                 ),
+                counted(
+                    "refused", "Will not open", refused, lists.REFUSED_RULE, "refused"
+                )._replace(status=Status("", "warn") if refused else None),
+                counted("shadowed", "Shadowed", len(own.clashes), lists.SHADOWED_RULE, "shadowed"),
+                counted("unused", "Never used", unused, lists.UNUSED_RULE, "unused"),
                 tile(
-                    query,
+                    query.where(state="disabled"),
                     "/skills",
-                    "files",
-                    "Files",
-                    own.files,
-                    lists.FILES_RULE,
-                    collection="roots",
-                ),
-                tile(
-                    query,
-                    "/skills",
-                    "boxes",
-                    "Boxes",
-                    len(own.boxes),
-                    lists.BOXES_RULE,
-                    collection="boxes",
-                ),
-                tile(
-                    query,
-                    "/skills",
-                    "shadowed",
-                    "Shadowed",
-                    len(own.clashes),
-                    lists.SHADOWED_RULE,
-                    collection="shadowed",
-                ),
-                tile(
-                    query,
-                    "/skills",
-                    "unused",
-                    "Never used",
-                    unused,
-                    lists.UNUSED_RULE,
-                    collection="unused",
-                ),
-                Field(
                     "disabled",
                     "Disabled",
                     own.disabled,
-                    "count",
-                    query.where(state="disabled").url("/skills"),
-                    hint="Skills in skills.disabled that no other profile offers.",
+                    "In a profile's skills.disabled",
                 ),
+                counted("boxes", "Boxes (top folders)", len(own.boxes), lists.BOXES_RULE, "boxes"),
             ],
         )
 
@@ -142,50 +125,37 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
         title = _GROUPS.get(query.get("group"), "Skills")
         return [
             Part(keys[0], title, lambda: lists.gallery(own, query), also=keys[1]),
+            Part("refused", "Will not open", lambda: lists.refused(own)),
             Part("shadowed", "Shadowed", lambda: lists.shadowed(own)),
             Part("unused", "Never used", lambda: lists.unused(own, query), half=True),
             Part("boxes", "Boxes", lambda: lists.boxes(own, query), half=True),
-            Part("roots", "Roots", lambda: lists.roots(own)),
+            Part("roots", "Folders searched", lambda: lists.roots(own)),
         ]
 
     def page(self, snapshot: Snapshot, record_id: str, query: Query) -> Detail | None:
-        files, profile, everything = self.context.files, query.get("profile"), snapshot.everything
+        profile, everything = query.get("profile"), snapshot.everything
 
-        def named(name: str) -> Skill | None:
+        def named(text: str) -> Skill | None:
             # Links from other domains may lead to a profile that the lists leave out.
-            found = snapshot.scope(query).by_name.get(composed(name))
-            return found or everything.by_name.get(composed(name))
+            scopes = [snapshot.scope(query), *([] if profile else [everything])]
+            return next(filter(None, (_one_copy(each, composed(text)) for each in scopes)), None)
 
         if skill := named(record_id):
-            return pages.skill_page(files, skill, everything, query)
+            return pages.skill_page(self.context, skill, everything, query)
         for label, tree in everything.trees.items():
             if mask(label) == record_id:
                 return pages.root_page(tree, everything)
         for cut in (at for at, letter in enumerate(record_id) if letter == "/"):
             if skill := named(record_id[:cut]):
-                return pages.file_page(files, skill, record_id[cut + 1 :], profile)
+                relative = record_id[cut + 1 :]
+                return pages.file_page(self.context.files, skill.found[0], relative, profile)
         return None
 
     def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
-        own, words = (
-            snapshot.select(Query().where(profile=query.get("profile"), q=text)),
-            text.split(),
-        )
+        own = snapshot.scope(query)
         if own.absence:
             return lists.without_skills(own.absence)
-
-        def hit(skill: Skill) -> Record:
-            record = lists.skill_record(skill, query.get("profile"))
-            about = excerpt(skill.file.card.description, words)
-            return replace(record, subtitle=about, fields=record.fields[:1])
-
-        wanted = folded(text.strip())
-        ranked = sorted(own.skills, key=lambda s: (s.name != wanted, wanted not in s.name.lower()))
-        return Collection.of(
-            paged(ranked, hit),
-            "skills whose name, title, description, category and tags hold every word",
-            heading="Skill",
-        )
+        return search.hits(self.context, own, text, query.get("profile"))
 
     def inspect(self, snapshot: Snapshot, /) -> Iterable[Finding]:
         return checks.findings(snapshot.everything)
@@ -206,6 +176,20 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
         if query.get("profile") or not left:
             return ""
         return f"The command line leaves out: {', '.join(left)}. The Profile menu shows them."
+
+
+def _one_copy(own: Inventory, record_id: str) -> Skill | None:
+    if skill := own.by_name.get(record_id):
+        return replace(skill, found=skill.found[:1])
+    skill = own.by_name.get(record_id.rpartition("@")[0])
+    found = skill.among(lambda copy: copy.long_id == record_id) if skill else None
+    return replace(found, found=found.found[:1]) if found else None
+
+
+def _answer(own: Inventory) -> str:
+    if refused := {copy.file.card.name for copy, _ in own.refusals}:
+        return f"Hermes will not open {len(refused):,} of {plural(len(own.skills), 'skill')}."
+    return ""
 
 
 def build_domain(context: Context) -> SkillsDomain:

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hermes.portal.domains.shared.findings import unreadable_finding
-from hermes.portal.domains.skills.inventory import Clash, Inventory
+from hermes.portal.domains.shared.many_findings import one_if_many
+from hermes.portal.domains.shared.skill_refusals import cause_of, fix_for, why_refused
+from hermes.portal.domains.skills.inventory import Copy, Inventory
 from hermes.portal.domains.skills.verdicts import caveats
 from hermes.portal.model import Finding, Observation
 from hermes.portal.readers.skills.files import Tree
+from hermes.portal.readers.skills.names import Lookup
 from hermes.portal.sources.files import signature
 from hermes.portal.text.mask import mask
 from hermes.portal.text.numbers import plural
@@ -23,30 +26,33 @@ def findings(everything: Inventory) -> Iterator[Finding]:
             yield from (unreadable_finding(problem, name, href) for problem in tree.problems)
         for problem in () if view.trees[0].absent else view.sidecars.problems:
             yield unreadable_finding(problem, name, url("skills", profile=name))
-    by_name: dict[tuple[str, str], list[Clash]] = {}
-    for clash in everything.clashes:
-        # Nothing is lost behind an identical copy, or behind a name that is switched off.
-        if clash.differs and not clash.view.is_disabled(clash.winner):
-            by_name.setdefault((clash.view.profile.name, clash.winner.card.name), []).append(clash)
-    yield from map(_shadowed, by_name.values())
+    by_cause: dict[tuple[str, str], list[tuple[Copy, Lookup]]] = {}
+    for copy, fault in everything.refusals:
+        by_cause.setdefault((copy.view.profile.name, fault.refusal), []).append((copy, fault))
+    for (name, cause), alike in by_cause.items():
+        yield from one_if_many(
+            [_refused(*each) for each in alike],
+            cause,
+            f"Hermes will not open {len(alike):,} skills",
+            url("skills", profile=name, collection="refused"),
+            f"For each, {cause_of(alike[0][1])}.",
+        )
 
 
-def _shadowed(clashes: list[Clash]) -> Finding:
-    view, winner, loser = clashes[0]
-    name, profile = winner.card.name, view.profile.name
-    more = f" and {len(clashes) - 1:,} more" if len(clashes) > 1 else ""
-    written = (_modified(each.card.path) for each in (winner, loser))
+def _refused(copy: Copy, fault: Lookup) -> Finding:
+    is_ambiguous, cause = fault.refusal == "ambiguous", why_refused(fault)
+    paths = fault.paths or (str(copy.file.card.path),)
     return Finding(
-        "skill_shadowed",
+        "skill_shadowed" if is_ambiguous else "skill_refused",
         "warning",
-        profile,
-        f"{len(clashes) + 1:,} different skills are named {name}",
-        url("skills", name, profile=profile),
-        detail=f"Hermes lists {winner.card.path.parent}, which hides {loser.card.path.parent}"
-        f"{more}, and may refuse to open the name.",
-        since=max(written) or None,
-        fix="Change the name in the frontmatter of one, or delete the one you do not want.",
-        command=shlex.join(["diff", str(winner.card.path), str(loser.card.path)]),
+        copy.view.profile.name,
+        f"Hermes will not open the skill {copy.id}",
+        copy.href,
+        detail=f"{cause[0].upper()}{cause[1:]}.",
+        since=max(_modified(Path(each)) for each in paths) or None,
+        fix=fix_for(fault),
+        command=shlex.join(["diff", "-s", *paths[:2]]) if is_ambiguous else "",
+        subject=copy.id,
     )
 
 

@@ -1,8 +1,8 @@
-"""The files that share a skill's name: which wins in each profile, and how the others differ."""
+"""The files that share a skill's name: which one each profile lists, and how the others differ."""
 
 from hermes.portal.domains.skills import lists
 from hermes.portal.domains.skills.fields import leaves
-from hermes.portal.domains.skills.inventory import Skill
+from hermes.portal.domains.skills.inventory import Copy, Skill
 from hermes.portal.model import Collection, Field, Record, Status
 from hermes.portal.paging import paged
 from hermes.portal.readers.skills.by_profile import ProfileSkills, is_project
@@ -10,45 +10,42 @@ from hermes.portal.readers.skills.files import SkillFile, read_document
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files
 from hermes.portal.text.mask import mask
-from hermes.portal.text.urls import url
 
 MAX_COMPARED_LINES = 1000
 
 
 def standing(view: ProfileSkills, file: SkillFile) -> Status:
-    winner = view.copies[file.card.name][0]
+    listed = view.copies[file.card.name][0]
     if is_project(file):
         return Status("wins in its project", "info")
-    if file.real != winner.real:
-        return Status("shadowed", "idle" if file.digest == winner.digest else "warn")
-    state = view.state(file)
-    return Status("wins", "ok") if state == "active" else lists.STATUSES[state]
+    if file.real != listed.real:
+        return Status("shadowed", "warn" if view.fault(listed) else "idle")
+    return lists.STATUSES[view.state(file)]
 
 
 def copies(skill: Skill) -> Collection:
-    def record(pair: tuple[ProfileSkills, SkillFile]) -> Record:
-        view, file = pair
-        name, wins = view.profile.name, file is view.copies[skill.name][0]
+    def record(copy: Copy) -> Record:
+        view, file = copy.view, copy.file
+        name, wins = view.profile.name, copy.is_listed
         use = view.use(skill.name) if wins else None
         return Record(
             mask(f"{name}:{file.card.path}"),
             name,
             lists.place_of(view, file),
-            href=url("skills", skill.name, profile=name) if wins else "",
+            href=copy.href,
             status=standing(view, file),
             badges=[f"off on {surface}" for surface in view.surfaces_without(file)],
             fields=[
                 Field("profile", "Profile", name, column=False),
                 Field("uses", "Uses", use.times if use else None, "count"),
-                Field("wins", "Wins", wins, column=False),
+                Field("wins", "Listed", wins, column=False),
                 Field("disabled", "Disabled", view.is_disabled(file), column=False),
                 Field("path", "File", str(file.card.path), column=False),
             ],
         )
 
-    pairs = [(view, file) for view in skill.holders for file in view.copies[skill.name]]
     return Collection.of(
-        paged(pairs, record),
+        paged(skill.every, record),
         "files of this name in each profile, the one that Hermes lists first",
         heading="Profile",
     )
@@ -56,7 +53,7 @@ def copies(skill: Skill) -> Collection:
 
 def rivals(shown: SkillFile, skill: Skill) -> list[tuple[ProfileSkills, SkillFile]]:
     """One copy for each text that is not the shown one's."""
-    pairs = ((view, file) for view in skill.holders for file in view.copies[skill.name])
+    pairs = ((each.view, each.file) for each in skill.every)
     found = {file.digest: (view, file) for view, file in reversed(list(pairs))}
     return [pair for digest, pair in reversed(found.items()) if digest != shown.digest]
 

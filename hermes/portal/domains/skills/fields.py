@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from hermes.core.frontmatter import Frontmatter
+from hermes.core.frontmatter import Frontmatter, as_written
 from hermes.portal.domains.shared.folder_rows import named_value
 from hermes.portal.domains.skills.verdicts import caveats
 from hermes.portal.model import Collection, Field, Record
@@ -22,8 +22,9 @@ def frontmatter_collection(
 
     if problem:
         raise problem.again()
+    typed = {key: as_written(document.block, key, each) for key, each in document.fields.items()}
     return Collection.of(
-        paged(list(leaves(document.fields)), record),
+        paged(list(leaves(typed)), record),
         "values in its frontmatter, nested keys joined by dots",
         heading="Key and value",
         empty="It has no frontmatter, so its name is its folder's.",
@@ -31,15 +32,19 @@ def frontmatter_collection(
     )
 
 
-def leaves(fields: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+def leaves(fields: Mapping[Any, Any]) -> Iterator[tuple[str, str]]:
+    return ((key, named_value(name, value)) for key, name, value in named_leaves(fields))
+
+
+def named_leaves(fields: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, str, object]]:
     for key, value in fields.items():
         if isinstance(value, list) and any(isinstance(each, dict) for each in value):
             value = dict(enumerate(value, 1))
         if isinstance(value, dict) and value:
-            yield from leaves(value, f"{prefix}{key}.")
+            yield from named_leaves(value, f"{prefix}{key}.")
         else:
             # In {key: api_key, default: …} it is the neighbour that names the secret.
             name = (
                 fields.get("key", fields.get("name", key)) if key in ("default", "value") else key
             )
-            yield f"{prefix}{key}", named_value(str(name), value)
+            yield f"{prefix}{key}", str(name), value

@@ -1,8 +1,9 @@
 """The skills of several profiles as one list of names, and the part that a query asks for."""
 
+import zlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,38 +11,94 @@ from hermes.core.skill_trees import folded
 from hermes.portal.query import Query
 from hermes.portal.readers.skills.by_profile import STATES, ProfileSkills
 from hermes.portal.readers.skills.files import SkillFile, Tree
+from hermes.portal.readers.skills.names import Lookup
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.errors import Unreadable, common_failure
 from hermes.portal.taxonomy import OTHER, group_of
 from hermes.portal.text.search_words import matching
+from hermes.portal.text.urls import url
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Skill:
-    """One name. Its words, box and origin are those of the copy that wins in its first profile."""
+class Copy:
+    """One file, as one profile sees it."""
 
-    name: str
-    file: SkillFile
-    holders: tuple[ProfileSkills, ...]
-    copies: int
-    state: str  # the best over its profiles
-    origin: str
-    uses: int | None
-    last_used_at: float | None
-    place: str  # its category, folded, with a closing slash
+    __slots__ = ("file", "place", "view")
+
+    def __init__(self, view: ProfileSkills, file: SkillFile) -> None:
+        self.view, self.file = view, file
+        self.place = f"{folded(file.card.category)}/"
 
     @property
     def box(self) -> str:
         return self.place.partition("/")[0]
 
     @property
-    def is_shadowed(self) -> bool:
-        return self.copies > 1 and any(each.shadowed(self.name) for each in self.holders)
+    def state(self) -> str:
+        return self.view.state(self.file)
+
+    @property
+    def origin(self) -> str:
+        return self.view.origin(self.file)
+
+    @property
+    def is_listed(self) -> bool:
+        return self.file.real == self.view.copies[self.file.card.name][0].real
+
+    @property
+    def id(self) -> str:
+        """The name, with a mark of its place unless it is the copy that Hermes lists."""
+        return self.file.card.name if self.is_listed else self.long_id
+
+    @property
+    def long_id(self) -> str:
+        card = self.file.card
+        place = f"{card.source} {card.category}".encode(errors="replace")
+        return f"{card.name}@{zlib.crc32(place):08x}"
+
+    @property
+    def href(self) -> str:
+        return url("skills", self.id, profile=self.view.profile.name)
 
     @property
     def words(self) -> str:
         card = self.file.card
-        return " ".join((self.name, card.title, card.description, card.category, *self.file.tags))
+        return " ".join((card.name, card.title, card.description, card.category, *self.file.tags))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Skill:
+    """One name. A row shows the first of its copies that the filters leave."""
+
+    name: str
+    every: tuple[Copy, ...]  # by profile, the listed one first
+    found: tuple[Copy, ...]
+    uses: int | None
+    last_used_at: float | None
+
+    @property
+    def file(self) -> SkillFile:
+        return self.found[0].file
+
+    @property
+    def holders(self) -> list[ProfileSkills]:
+        return list({each.view.profile.name: each.view for each in self.every}.values())
+
+    @property
+    def copies(self) -> int:
+        return len({each.file.real for each in self.every})
+
+    @property
+    def judged(self) -> Copy:
+        """A copy that Hermes refuses, else the one that does best."""
+        return min(self.found, key=lambda each: (each.state != "refused", STATES.index(each.state)))
+
+    @property
+    def is_shadowed(self) -> bool:
+        return len(self.every) > 1 and any(each.shadowed(self.name) for each in self.holders)
+
+    def among(self, wanted: Callable[[Copy], bool]) -> "Skill | None":
+        found = tuple(filter(wanted, self.found))
+        return replace(self, found=found) if found else None
 
 
 class Box(NamedTuple):
@@ -73,14 +130,18 @@ class Inventory:
 
     @cached_property
     def files(self) -> int:
-        return sum(each.copies for each in self.skills)
+        return sum(len({copy.file.real for copy in each.found}) for each in self.skills)
 
     @cached_property
     def boxes(self) -> Mapping[str, Box]:
         """By folded name, in order."""
-        names = {each.box: each.file.card.box for each in reversed(self.skills)}
-        sizes, unused = (Counter(each.box for each in own) for own in (self.skills, self.unused))
-        known = {each.box for each in self.skills if each.uses is not None}
+
+        def counted(skills: Iterable[Skill]) -> Counter[str]:
+            return Counter(box for each in skills for box in {copy.box for copy in each.found})
+
+        names = {c.box: c.file.card.box for each in self.skills[::-1] for c in each.found[::-1]}
+        sizes, unused = counted(self.skills), counted(self.unused)
+        known = counted(each for each in self.skills if each.uses is not None)
         return {
             key: Box(names[key], sizes[key], unused[key] if key in known else None)
             for key in sorted(names)
@@ -92,14 +153,20 @@ class Inventory:
 
     @cached_property
     def disabled(self) -> int:
-        return sum(each.state == "disabled" for each in self.skills)
+        return sum(any(copy.state == "disabled" for copy in each.found) for each in self.skills)
+
+    @cached_property
+    def refusals(self) -> Sequence[tuple[Copy, Lookup]]:
+        """One for each name in each profile."""
+        listed = (copy for skill in self.skills for copy in skill.every if copy.is_listed)
+        return [(copy, fault) for copy in listed if (fault := copy.view.fault(copy.file))]
 
     @cached_property
     def clashes(self) -> Sequence[Clash]:
         return [
             Clash(view, view.copies[skill.name][0], loser)
             for skill in self.skills
-            if skill.copies > 1
+            if len(skill.every) > 1
             for view in skill.holders
             for loser in view.shadowed(skill.name)
         ]
@@ -159,36 +226,34 @@ def _merge(views: Sequence[ProfileSkills]) -> Inventory:
 
 
 def _skill(name: str, holders: tuple[ProfileSkills, ...]) -> Skill:
-    file = holders[0].copies[name][0]
+    copies = tuple(Copy(view, file) for view in holders for file in view.copies[name])
     uses = [use for view in holders if (use := view.use(name))]
     counts = [use.times for use in uses if use.times is not None]
     return Skill(
         name,
-        file,
-        holders,
-        len({each.real for view in holders for each in view.copies[name]}),
-        min((view.state(view.copies[name][0]) for view in holders), key=STATES.index),
-        holders[0].origin(file),
+        copies,
+        copies,
         sum(counts) if counts else None,
         max((use.last_used_at for use in uses if use.last_used_at), default=None),
-        f"{folded(file.card.category)}/",
     )
 
 
 def _narrowed(whole: Inventory, query: Query) -> Sequence[Skill]:
-    skills = whole.skills
+    """A skill stays if any one of its copies meets every filter."""
+    copies = [copy for skill in whole.skills for copy in skill.every]
     if boxes := tuple(f"{folded(box).strip('/')}/" for box in query.all("box")):
-        skills = [each for each in skills if each.place.startswith(boxes)]
+        copies = [each for each in copies if each.place.startswith(boxes)]
     if key := query.get("group"):
         inside = {box for box in whole.boxes if _group_key(box) == key}
-        skills = [each for each in skills if each.box in inside]
+        copies = [each for each in copies if each.box in inside]
     if origin := query.get("origin"):
-        skills = [each for each in skills if each.origin == origin]
+        copies = [each for each in copies if each.origin == origin]
     if state := query.get("state"):
-        skills = [each for each in skills if each.state == state]
+        copies = [each for each in copies if each.state == state]
     if text := query.get("q"):
-        skills = matching(skills, folded(text), lambda each: each.words)
-    return skills
+        copies = matching(copies, folded(text), lambda each: each.words)
+    kept, names = set(copies), dict.fromkeys(each.file.card.name for each in copies)
+    return [skill for name in names if (skill := whole.by_name[name].among(kept.__contains__))]
 
 
 def _group_key(box: str) -> str:

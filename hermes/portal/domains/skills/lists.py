@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hermes.portal.domains.parts import unavailable
-from hermes.portal.domains.skills.inventory import Box, Clash, Inventory, Skill
+from hermes.portal.domains.shared.skill_refusals import why_refused
+from hermes.portal.domains.skills.inventory import Box, Clash, Copy, Inventory, Skill
+from hermes.portal.domains.skills.verdicts import explanation
 from hermes.portal.model import Collection, Count, Field, Record, Rows, Source, Status
 from hermes.portal.paging import paged
 from hermes.portal.query import Query
 from hermes.portal.readers.skills.by_profile import ProfileSkills
 from hermes.portal.readers.skills.files import SkillFile, Tree
+from hermes.portal.readers.skills.names import Lookup
 from hermes.portal.readers.skills.sidecars import USAGE_FILE
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
@@ -19,8 +22,9 @@ from hermes.portal.text.urls import url
 
 NAMES_RULE = "distinct skill names"
 FILES_RULE = "SKILL.md files; one that links lead to twice counts once"
-BOXES_RULE = "boxes: the top folders that hold a listed skill"
-SHADOWED_RULE = "files that lose to another of the same name in one profile"
+BOXES_RULE = "boxes: the top folders, or categories, that hold a skill"
+REFUSED_RULE = "names that Hermes will not open, once for each profile"
+SHADOWED_RULE = "further files with a listed skill's name in one profile"
 UNUSED_RULE = f"skills with no use recorded in any {USAGE_FILE}"
 USES_RULE = f"use_count in {USAGE_FILE}, added over the profiles that keep one."
 NO_SKILLS = "Ask the agent to write a skill, or install one with: hermes skills install NAME"
@@ -36,6 +40,11 @@ STATUSES = {
 
 def without_skills(problem: Unreadable) -> Collection:
     return replace(unavailable(problem), empty=NO_SKILLS if problem.missing else "")
+
+
+def unread(inventory: Inventory) -> list[str]:
+    trees = inventory.trees.values()
+    return [f"{each.path} is skipped: {each.cause}." for tree in trees for each in tree.problems]
 
 
 def inventory_notes(inventory: Inventory) -> list[str]:
@@ -54,23 +63,32 @@ def origin_field(origin: str) -> Field:
 
 
 def skill_record(skill: Skill, profile: str = "") -> Record:
-    card = skill.file.card
+    card, shown, judged = skill.file.card, skill.found[0], skill.judged
+    is_usual = shown is skill.every[0]
+    which = "" if is_usual else f"copy in {shown.view.profile.name}"
+    where = {copy.view.profile.name for copy in skill.found if copy.state == judged.state}
+    only = judged.state == "refused" and len(where) < len(skill.holders)
+    status = STATUSES[judged.state]
+    status = (
+        status._replace(word=f"{status.word} in {', '.join(sorted(where))}") if only else status
+    )
     return Record(
         skill.name,
         skill.name,
         card.description,
-        badges=["shadows a copy"] if skill.is_shadowed else [],
-        href=url("skills", skill.name, profile=profile),
+        badges=["several copies" if skill.is_shadowed else "", which],
+        href=url("skills", skill.name, profile=profile) if is_usual else shown.href,
         group=card.box,
-        status=None if skill.state == "active" else STATUSES[skill.state],
+        status=None if judged.state == "active" else status,
         fields=[
             Field("box", "Box", card.box, href=url("skills", box=card.box, profile=profile)),
-            origin_field(skill.origin),
+            origin_field(shown.origin),
             Field("uses", "Uses", skill.uses, "count", hint=USES_RULE),
             Field("last_used_at", "Last used", skill.last_used_at, "time"),
             Field("description", "Description", card.description, column=False),
             Field("category", "Category", card.category, column=False),
-            Field("state", "State", skill.state, column=False),
+            Field("state", "State", judged.state, column=False),
+            Field("reason", "Because", explanation(judged.view, judged.file) or None, column=False),
             Field("copies", "Copies", skill.copies, "count", column=False),
             Field("profiles", "Profiles", [v.profile.name for v in skill.holders], column=False),
             Field("tags", "Tags", skill.file.tags, column=False),
@@ -84,8 +102,8 @@ def skill_rows(skills: Sequence[Skill], profile: str) -> Rows:
         lambda skill: skill_record(skill, profile),
         {
             "title": lambda skill: skill.name,
-            "box": lambda skill: skill.box,
-            "origin": lambda skill: skill.origin,
+            "box": lambda skill: skill.found[0].box,
+            "origin": lambda skill: skill.found[0].origin,
             "uses": lambda skill: skill.uses,
             "last_used_at": lambda skill: skill.last_used_at,
         },
@@ -102,6 +120,7 @@ def gallery(own: Inventory, query: Query) -> Collection:
         heading="Skill",
         empty=NO_SKILLS,
         notes=inventory_notes(own),
+        incomplete=unread(own),
         extra_counts=[Count(own.files, FILES_RULE)],
     )
 
@@ -112,6 +131,31 @@ def place_of(view: ProfileSkills, file: SkillFile) -> str:
     return file.card.category if is_own else str(file.card.path.parent)
 
 
+def refused(own: Inventory) -> Collection:
+    def record(pair: tuple[Copy, Lookup]) -> Record:
+        copy, fault = pair
+        profile, cause = copy.view.profile.name, why_refused(fault)
+        return Record(
+            f"{profile}:{copy.id}",
+            copy.id,
+            f"{cause[0].upper()}{cause[1:]}.",
+            href=copy.href,
+            fields=[
+                Field("profile", "Profile", profile),
+                Field("cause", "Cause", fault.refusal, column=False),
+            ],
+        )
+
+    if own.absence:
+        return without_skills(own.absence)
+    return Collection.of(
+        paged(own.refusals, record),
+        REFUSED_RULE,
+        heading="Skill",
+        empty="Nothing was found that keeps Hermes from opening a skill.",
+    )
+
+
 def shadowed(own: Inventory) -> Collection:
     def record(clash: Clash) -> Record:
         name, profile = clash.winner.card.name, clash.view.profile.name
@@ -119,13 +163,15 @@ def shadowed(own: Inventory) -> Collection:
         return Record(
             mask(f"{profile}:{clash.loser.card.path}"),
             name,
-            f"{wins} hides {loses}",
-            href=url("skills", name, profile=profile),
+            f"{wins} and {loses} share the name, so Hermes opens neither by it."
+            if clash.view.opening(clash.winner).refusal == "ambiguous"
+            else f"Hermes lists {wins}, and not {loses}.",
+            href=Copy(clash.view, clash.loser).href,
             status=Status("differs", "warn") if clash.differs else Status("same text", "idle"),
             fields=[
                 Field("profile", "Profile", profile),
-                Field("wins", "Wins", wins, column=False),
-                Field("loses", "Loses", loses, column=False),
+                Field("wins", "Listed", wins, column=False),
+                Field("loses", "Not listed", loses, column=False),
             ],
         )
 
@@ -188,7 +234,9 @@ def boxes(own: Inventory, query: Query) -> Collection:
     if own.absence:
         return without_skills(own.absence)
     by_size = sorted(own.boxes.values(), key=lambda box: -box.size)
-    return Collection.of(paged(by_size, record), BOXES_RULE, heading="Box", empty=NO_SKILLS)
+    return Collection.of(
+        paged(by_size, record), BOXES_RULE, heading="Box (top folder)", empty=NO_SKILLS
+    )
 
 
 def _top(path: str) -> str:
@@ -219,5 +267,5 @@ def roots(own: Inventory) -> Collection:
     return Collection.of(
         paged(list(own.trees.values()), lambda tree: root_record(tree, own)),
         "folders searched for skills, whatever the other filters",
-        heading="Root",
+        heading="Folder",
     )

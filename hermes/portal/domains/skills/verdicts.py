@@ -1,7 +1,7 @@
 """What Hermes does with one SKILL.md, in words."""
 
 from hermes.portal.domains.shared.skill_refusals import why_refused
-from hermes.portal.readers.skills.by_profile import ProfileSkills
+from hermes.portal.readers.skills.by_profile import ProfileSkills, is_project
 from hermes.portal.readers.skills.files import SkillFile
 from hermes.portal.readers.skills.traits import LISTED_CHARACTERS
 
@@ -31,13 +31,28 @@ def explanation(view: ProfileSkills, file: SkillFile) -> str:
         return f"skills.disabled in config.yaml names {rest}."
     if state == "hidden":
         cause = _UNLISTED[view.unlisted(file)].format(", ".join(traits.systems))
-        if traits.problem and "".join(traits.systems).startswith("["):
-            cause = "its invalid frontmatter turns platforms into text that matches no system"
+        if (fault := view.fault(file)) and fault.refusal == "platforms":
+            cause = why_refused(fault)
+        elif fault and fault.refusal != "encoding":
+            cause += f". It will not open it either: {why_refused(fault)}"
         return f"Hermes does not list it: {cause}."
     if state == "refused":
-        return f"Hermes lists it but will not open it: {why_refused(view.opening(file))}."
+        return f"Hermes will not open it: {why_refused(view.opening(file))}."
+    if is_project(file):
+        return "Hermes uses this copy only while it works in that project."
     when = [_CONDITIONS[key].format(", ".join(values)) for key, values in view.conditions(file)]
     return f"Hermes offers it only {' and '.join(when)}." if when else ""
+
+
+def why_it_loses(view: ProfileSkills, file: SkillFile) -> str:
+    """Blank for the copy that Hermes lists."""
+    listed = view.copies[file.card.name][0]
+    if file.real == listed.real or is_project(file) or view.unlisted(file):
+        return ""
+    order = (
+        "path sorts first" if listed.card.source == file.card.source else "root is searched first"
+    )
+    return f"Hermes lists the copy in {listed.card.path.parent} instead, whose {order}."
 
 
 def caveats(file: SkillFile) -> list[str]:

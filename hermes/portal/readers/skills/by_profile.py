@@ -57,7 +57,7 @@ class ProfileSkills:
         return in_trees + (() if self.trees[0].absent else self.sidecars.problems)
 
     def find(self, reference: str) -> SkillFile | None:
-        """The skill that a job means by a name, a folder or a category path."""
+        """The skill that is meant by a name, a folder or a category path."""
         return self.open(reference.strip().strip("/")).skill
 
     def open(self, name: str) -> Lookup:
@@ -91,7 +91,7 @@ class ProfileSkills:
 
     def runs_here(self, traits: Traits) -> bool:
         """The system on which a copied home runs is not known."""
-        return self.profile.is_copy or traits.runs_on(sys.platform)
+        return (self.profile.is_copy and not traits.is_garbled) or traits.runs_on(sys.platform)
 
     def unlisted(self, skill: SkillFile) -> str:
         """Why Hermes leaves it out of its list, though it is not disabled."""
@@ -115,6 +115,21 @@ class ProfileSkills:
         return [name for name, off in self.disabled_on.items() if not off.isdisjoint(_names(skill))]
 
     def state(self, skill: SkillFile) -> str:
+        return self._states[skill]
+
+    @cached_property
+    def _states(self) -> Mapping[SkillFile, str]:
+        return {each: self._state(each) for tree in self.trees for each in tree.files}
+
+    def fault(self, skill: SkillFile) -> Lookup | None:
+        """Its refusal, unless someone meant it: by disabling it, or by naming another system."""
+        if self.state(skill) not in ("refused", "hidden"):
+            return None
+        if not self.runs_here(skill.traits):
+            return Lookup(skill.card.name, "platforms", skill) if skill.traits.is_garbled else None
+        return found if (found := self.opening(skill)).refusal else None
+
+    def _state(self, skill: SkillFile) -> str:
         if self.is_disabled(skill):
             return "disabled"
         if self.unlisted(skill):

@@ -91,21 +91,20 @@ def _scan(files: Files, root: SkillRoot, watch: Watch, before: Tree | None) -> T
     return Tree(root, tuple(found.values()), notes, tuple(problems), absent, *others)
 
 
-def read_skill_text(files: Files, path: Path, within: Path | None = None) -> tuple[str, bool]:
+def read_skill_text(files: Files, path: Path) -> tuple[str, bool]:
     """The text, and whether it is UTF-8. Raises `Unreadable`."""
-    data = files.read_bytes(path, MAX_SKILL_BYTES, within)
-    text = decode(data)
-    if "\0" in text:
-        raise Unreadable(path, "it is binary, not text")
+    data = files.read_bytes(path, MAX_SKILL_BYTES)
     try:
         data.decode()
     except UnicodeDecodeError:
-        return text, False
-    return text, True
+        return decode(data), False
+    return decode(data), True
 
 
 def _summarise(files: Files, root: SkillRoot, path: Path, stamp: int | None) -> SkillFile:
     text, is_utf8 = read_skill_text(files, path)
+    if "\0" in text:
+        raise Unreadable(path, "it is binary, or text that is not saved as UTF-8")
     frontmatter = read_frontmatter(text)
     card = make_card(root.path, path, root.label, frontmatter)
     if len(card.description) > MAX_DESCRIPTION or len(card.title) > MAX_TITLE:

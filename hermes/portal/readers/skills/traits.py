@@ -23,6 +23,11 @@ class Traits(NamedTuple):
     problem: str = ""  # why its frontmatter was not read as YAML
     overlong: bool = False  # the list sees none of its frontmatter
 
+    @property
+    def is_garbled(self) -> bool:
+        """Invalid YAML turned its list of platforms into one text, which matches no system."""
+        return bool(self.problem) and "".join(self.systems).startswith("[")
+
     def runs_on(self, platform: str) -> bool:
         prefixes = tuple(_SYSTEM_NAMES.get(each, each) for each in self.systems)
         return not prefixes or platform.startswith(prefixes)
