@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from hermes.portal.readers.activity.actions import Actions, Scope, Texts, read_texts, select
 from hermes.portal.readers.activity.approvals import Approvals, read_approvals
-from hermes.portal.readers.activity.calls import Calls
+from hermes.portal.readers.activity.calls import Calls, Mark
 from hermes.portal.readers.activity.logged import Refusal, logged_events
 from hermes.portal.readers.activity.people import Visit, read_visits
 from hermes.portal.readers.activity.problems import Problem, Turns, judge_turns, last_messages
@@ -95,7 +95,9 @@ class Report:
         # Until the last message is read, any turn may look as if it had no answer.
         is_read = self.calls.unanswered and self.fraction is None and not self.store_problem
         unanswered = (
-            self._or([], lambda: self._read(partial(last_messages, self.calls))) if is_read else []
+            self._or(list[Mark](), lambda: self._read(partial(last_messages, self.calls)))
+            if is_read
+            else []
         )
         now, failures = self.context.time_of(self.profile), self.events.failures
         return judge_turns(self.table, self.calls, unanswered, self.tasks, failures, now)
