@@ -34,7 +34,6 @@ jobs:
       - run: .ci/run browser
 
   upstream:
-    if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
@@ -43,4 +42,6 @@ jobs:
           python-version: "3.12"
       # The release's own code is run with no network, which needs user namespaces.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: python tools/upstream_check.py
+      - run: .ci/run upstream
+      - if: github.event_name == 'schedule'
+        run: python tools/upstream_check.py  # the newest release

@@ -287,7 +287,7 @@ class Finding:
 
 
 class Observation(NamedTuple):
-    """What doctor found when it held a reader against a home."""
+    """What doctor found in one of a home's files."""
 
     severity: Literal["drift", "warn", "info"]
     source: str

@@ -1,4 +1,4 @@
-"""Hold what the readers expect against a home. It reports, and never repairs."""
+"""Check that a home's files have the expected format. It reports, and never repairs."""
 
 from hermes.portal.doctor.examination import examine
 from hermes.portal.doctor.findings import drift_findings

@@ -1,20 +1,19 @@
-"""Put every domain's declarations and audits to a home."""
+"""Check a home against every domain's declarations and audits."""
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from hermes.portal.doctor.homes import home_findings
 from hermes.portal.doctor.report import Remark, Report
 from hermes.portal.doctor.stores import examine_store
-from hermes.portal.domains import Domain, Registry
+from hermes.portal.domains import Domain, Registry, SnapshotDomain
 from hermes.portal.model import Observation
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.home import DEFAULT
 from hermes.portal.sources.schema import DeclaredStore, Table
 
 _WORST_FIRST = ("drift", "warn", "info")
-_IN_PROFILE = re.compile(r"profiles[/\\]([^/\\]+)")
 
 
 def examine(registry: Registry) -> Report:
@@ -24,7 +23,11 @@ def examine(registry: Registry) -> Report:
         detail = f"no Hermes home was found at {tried}; use --hermes-home PATH"
         nothing = Observation("drift", "home", "home", detail)
         return Report(context.root, [Remark(nothing, DEFAULT, "")])
-    remarks: list[Remark] = []
+    remarks = [
+        Remark(Observation("drift", "home", each.title, each.detail), each.profile, "")
+        for each in home_findings(context)
+        if each.kind == "source_unreadable"
+    ]
     readers: dict[Path, list[tuple[str, DeclaredStore]]] = {}
     for domain in registry:
         try:
@@ -55,6 +58,8 @@ def _rank(remark: Remark) -> int:
 
 def _audit(context: Context, domain: Domain) -> Iterator[Remark]:
     """An audit names its source by a path, whole or from the root, or else in words."""
+    if type(domain).audit is SnapshotDomain.audit:
+        return  # so its snapshot, which may hold every session, need not be read
     for found in domain.audit(domain.snapshot()):
         path = context.root / found.source
         source = found.source.removeprefix(f"{context.root}{os.sep}")
@@ -63,15 +68,16 @@ def _audit(context: Context, domain: Domain) -> Iterator[Remark]:
 
 def _store_name(context: Context, path: Path) -> str:
     """Its path from the root, less any hidden folder; just its name when it lies elsewhere."""
-    parts = (
-        path.relative_to(context.root).parts if path.is_relative_to(context.root) else [path.name]
-    )
+    root = next((e for e in context.roots()[::-1] if path.is_relative_to(e.path)), None)
+    parts = list(path.relative_to(root.path).parts) if root else [path.name]
+    parts[:0] = [root.other.name] if root and root.other else []
     return "/".join(part for part in parts if not part.startswith(".")) or path.name
 
 
 def _profile_of(context: Context, path: Path) -> str:
-    named = _IN_PROFILE.match(str(path).removeprefix(f"{context.root}{os.sep}"))
-    return named[1] if named and context.profile(named[1]) else DEFAULT
+    holders = (each for each in context.profiles() if path.is_relative_to(each.path))
+    nearest = max(holders, key=lambda each: len(each.path.parts), default=None)
+    return nearest.name if nearest else DEFAULT
 
 
 def _reader_of(found: Observation, readers: list[tuple[str, DeclaredStore]]) -> str:

@@ -1,4 +1,4 @@
-"""Hold the tables that readers declare against one SQLite store, reading only a sample."""
+"""Check one SQLite store for the tables that readers declare, reading only a sample."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial

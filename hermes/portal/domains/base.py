@@ -90,7 +90,7 @@ class SnapshotDomain(ABC, Generic[S]):
         return ()
 
     def audit(self, _snapshot: S, /) -> Iterable[Observation]:
-        """For doctor: what was read from files, held against what is on disk."""
+        """For doctor: what was read from files, compared with what is on disk."""
         return ()
 
     def filters_for(self, where: str) -> list[Filter]:

@@ -1,8 +1,8 @@
 """A domain's page and a record's page."""
 
+from hermes.portal.doctor.homes import home_notes
 from hermes.portal.domains import Domain
 from hermes.portal.model import Link, Picker
-from hermes.portal.pages.home_findings import home_notes
 from hermes.portal.pages.view import Tab, View
 from hermes.portal.query import Query
 from hermes.portal.readers.config import zone_of

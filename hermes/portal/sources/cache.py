@@ -86,8 +86,8 @@ class Cache:
     ) -> Kept[T] | None:
         """Like `get`, but built in the background, and waited for only `patience` seconds.
 
-        It is None during the first build. Those who do not wait at all cannot keep a slow build
-        going for more than a tenth of the time.
+        It is None during the first build. With no patience, as for the sidebar, a slow build runs at
+        most a tenth of the time.
         """
         assert self._jobs, "this cache was given no job runner"
         entry = self._entry(key)
