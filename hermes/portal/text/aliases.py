@@ -7,14 +7,15 @@ from functools import lru_cache
 from hermes.portal.text.secret_search import find_secrets, listed_secrets
 
 _ALIAS = re.compile(r"masked-[0-9a-f]{10}")
+_DECEIVING = re.compile("[\x1b\u202a-\u202e\u2066-\u2069]+")  # they hide or reorder text
 _SHORTEST = 16  # no text that is shorter holds a secret worth rotating
 _MOST_KNOWN = 10_000
 _known: dict[str, str] = {}
 
 
 def aliased(text: str) -> str:
-    """The text with each key as `masked-<hash>`, which is the same after a restart."""
-    if len(text) < _SHORTEST:
+    """The text with each key or control as `masked-<hash>`, which is the same after a restart."""
+    if len(text) < _SHORTEST and text.isprintable():
         return text
     shown, pairs = _aliased(text)
     for alias, value in pairs:
@@ -36,9 +37,13 @@ def has_alias(text: str) -> bool:
 @lru_cache(maxsize=4096)
 def _aliased(text: str) -> tuple[str, tuple[tuple[str, str], ...]]:
     pairs = []
+
+    def alias(value: str) -> str:
+        digest = hashlib.sha256(value.encode(errors="replace")).hexdigest()
+        pairs.append((f"masked-{digest[:10]}", value))
+        return pairs[-1][0]
+
     for secret, _ in reversed(list(listed_secrets(text, find_secrets(text)))):
-        value = text[secret.start : secret.end]
-        alias = f"masked-{hashlib.sha256(value.encode(errors='replace')).hexdigest()[:10]}"
-        text = text[: secret.start] + alias + text[secret.end :]
-        pairs.append((alias, value))
+        text = text[: secret.start] + alias(text[secret.start : secret.end]) + text[secret.end :]
+    text = _DECEIVING.sub(lambda found: alias(found[0]), text)
     return text, tuple(pairs)

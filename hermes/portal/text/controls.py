@@ -1,7 +1,10 @@
 """Keep control characters from a home out of terminals, spreadsheets and pages."""
 
 import re
+import shlex
 
+_ASCII_CONTROLS = bytes([*range(9), *range(11, 32), 127])
+_REORDERING = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 _MARKS = re.compile("[\x02\x03]|\r(?=\n)")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -16,6 +19,25 @@ def terminal_safe(text: str) -> str:
     return _CONTROLS.sub(_spelt, text)
 
 
+def shell_word(word: str) -> str:
+    """Quote a word. Controls are spelt out as bytes, in the form that bash and zsh read."""
+    if not _CONTROLS.search(word):
+        return shlex.quote(word)
+    data = word.encode(errors="replace")
+    plain = (
+        chr(each) if 32 <= each < 127 and each not in b"'\\" else f"\\x{each:02x}" for each in data
+    )
+    return f"$'{''.join(plain)}'"
+
+
 def _spelt(odd: re.Match[str]) -> str:
     ends_line = odd.string.startswith("\r\n", odd.start())
     return odd[0] if ends_line else f"\\u{ord(odd[0]):04x}"
+
+
+def without_controls(page: str) -> str:
+    """A finished page, in which no character can hide or reorder what is shown and copied."""
+    # Nearly every page has none, and these tests are cheaper than a search.
+    narrow = page.encode("ascii", "ignore")
+    is_clean = len(narrow.translate(None, _ASCII_CONTROLS)) == len(narrow)
+    return page if is_clean and not any(map(page.__contains__, _REORDERING)) else printable(page)

@@ -1,6 +1,7 @@
 import unittest
 
 from hermes.portal.text.aliases import aliased, resolved
+from hermes.portal.text.controls import shell_word, without_controls
 from hermes.portal.text.mask import mask
 from tests.support import SECRET_TAIL
 
@@ -15,3 +16,12 @@ class Aliases(unittest.TestCase):
     def test_other_text_stays_as_typed(self):
         for text in ("token=refresh_flow2", "Call +14155550123.md", "masked-0123456789"):
             self.assertEqual((aliased(text), resolved(text)), (text, text))
+
+    def test_controls_leave_ids_commands_and_pages(self):
+        odd = "j\x1b[2J\u202e'x"
+        self.assertTrue(aliased(odd).isprintable())
+        self.assertEqual(resolved(aliased(odd)), odd)
+        self.assertEqual(shell_word(odd), r"$'j\x1b[2J\xe2\x80\xae\x27x'")
+        self.assertEqual(shell_word("a b"), "'a b'")
+        for control in "\x1b\u202e":
+            self.assertEqual(without_controls(f"<p>é{control}</p>"), "<p>é\ufffd</p>")
