@@ -35,6 +35,7 @@ _SENDER = re.compile(rf"{_REFUSED}(.+?) \((.*)\) on (\S+)")
 class Failure(NamedTuple):
     why: str
     record: Logged
+    is_last: bool = False  # no later turn of its session is logged
 
 
 class Refusal(NamedTuple):
@@ -59,20 +60,26 @@ def logged_events(context: Context, profile: Profile) -> Events:
 
 
 def _events(records: Sequence[Logged]) -> tuple[list[Failure], list[Refusal]]:
-    failures, refusals, reviewed = [], [], set[str]()
+    failures, refusals, reviewed = list[Failure](), [], set[str]()
+    last_failures: dict[str, int] = {}
     for each in records:
         line = each.message.partition("\n")[0]
         if line.startswith(_TURN):
             # A background review logs under the session's id, but nobody waits for its answer.
             is_review = line.partition(" msg=")[2].startswith(_REVIEW, 1)
             (reviewed.add if is_review else reviewed.discard)(each.session)
+            if not is_review:
+                last_failures.pop(each.session, None)
         elif sender := _SENDER.fullmatch(line):
             name = "" if sender[2] == "None" else sender[2]
             refusals.append(Refusal(sender[1], name, sender[3], each))
         elif sender := _BLOCKED.match(line):
             refusals.append(Refusal(sender[1], "", "telegram", each))
         elif each.session not in reviewed and (why := _why(each.level, line)):
+            last_failures[each.session] = len(failures)
             failures.append(Failure(why, each))
+    for number in last_failures.values():
+        failures[number] = failures[number]._replace(is_last=True)
     return failures, refusals
 
 

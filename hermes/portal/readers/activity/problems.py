@@ -18,7 +18,6 @@ Kind = Literal[
 
 QUIET_SECONDS = 1800  # with no message for this long, a turn is no longer taken to be running
 _SETUP_SECONDS = 30  # a subagent's session may be opened before its task is recorded
-_SAME_MOMENT_SECONDS = 5  # 0.13 stores a turn's messages just after it logs the failure
 
 
 class Problem(NamedTuple):
@@ -61,16 +60,15 @@ def judge_turns(
     problems = [*_from_calls(calls), *_undelivered(tasks.deliveries, now)]
     problems += [
         Problem("provider_error", record.session, record.at or 0, why=why, record=record)
-        for why, record in failures
+        for why, record, _ in failures
     ]
-    ended: dict[str, float] = {}
-    for each in problems:
-        if each.kind in ("provider_error", "max_iterations"):
-            ended[each.session] = max(each.at, ended.get(each.session, 0))
-    at_work, delegated = [], set[str]()
+    # By order, not by time: the logs may come from a machine in another time zone.
+    explained = {each.record.session for each in failures if each.is_last}
+    at_the_limit = {each.message for each in calls.limits}
+    at_work = []
     for task in tasks.delegations:
         children = _subagents_of(table, task)
-        delegated.update(children)
+        explained.update(children)
         last = max([task.at, *(table.sessions[each].last_active or 0 for each in children)])
         # The state stays "running" until a later process notices that the owner is gone.
         if task.state == "unknown" or now - last >= QUIET_SECONDS:
@@ -79,9 +77,8 @@ def judge_turns(
             at_work.append(task._replace(at=last))
     running = []
     for mark in unanswered:
-        explained = ended.get(mark.session, -1e9) >= mark.at - _SAME_MOMENT_SECONDS
         continued = table.lineage.chain(mark.session)[-1] != mark.session
-        if explained or continued or mark.session in delegated:
+        if continued or mark.session in explained or mark.message in at_the_limit:
             continue
         if now - _last_sign_of_life(table, mark) < QUIET_SECONDS:
             running.append(mark)

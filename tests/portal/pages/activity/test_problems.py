@@ -55,6 +55,17 @@ class Problems(Night):
         )
         self.assertEqual(list(found), ["A turn got no answer from the model: HTTP 529: Busy"])
 
+    def test_a_refusal_explains_only_its_own_turn_whatever_the_logs_clock_says(self):
+        elsewhere = self.chat("elsewhere")
+        elsewhere.at -= 8 * HOUR
+        elsewhere.log("ERROR", UNPAID)
+        again = self.chat("again").log("ERROR", UNPAID).say("user", "Hello?")
+        again.log("INFO", "conversation turn: session=again msg='Hello?'")
+        self.assertEqual(
+            [each[:2] for each in self.problems()],
+            [("again", "provider_error"), ("again", "unfinished"), ("elsewhere", "provider_error")],
+        )
+
     def test_events_are_findings_for_a_day_or_as_since_asks(self):
         self.chat(hours_ago=30).log("ERROR", UNPAID)
         counts = [len(self.findings(f"since={each}")) for each in ("", "8h", "2d", "all")]
