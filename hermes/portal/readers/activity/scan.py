@@ -4,6 +4,7 @@ import json
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
+from itertools import takewhile
 from sys import intern
 from typing import Any
 
@@ -15,6 +16,7 @@ from hermes.portal.readers.state_db.messages import MESSAGES, tool_calls
 from hermes.portal.readers.state_db.outcomes import TELLING_KEYS, Verdict, judge, judge_object
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.values import as_text
+from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import Database
@@ -51,6 +53,7 @@ class CallScan(MessageScan):
     def clear(self) -> None:
         self.calls = self.new_calls()
         self.version += 1
+        self._branches = Cache()
 
     def new_calls(self) -> Calls:
         return Calls(self.profile.path.as_posix())
@@ -68,7 +71,7 @@ class CallScan(MessageScan):
             f"SELECT rowid, session_id, {_MOMENT}, {_ROLE}, {_TEXT}, tool_calls, {call_id},"
             f" {overheard} FROM messages WHERE rowid {rowids} AND {self.wanted(db)} ORDER BY rowid"
         )
-        copies = {row for each in {row[1] for row in rows} for row in self._copies(db, each)}
+        copies = {row for each in {row[1] for row in rows} for row in self._repeated(db, each)}
         return [row for row in rows if row[0] not in copies] if copies else rows
 
     def consume(self, rows: list[Any]) -> list[int]:
@@ -84,6 +87,17 @@ class CallScan(MessageScan):
                 calls.add_words(session, number, at, role == _ASKED, as_text(text))
         self.version += 1
         return []
+
+    def _repeated(self, db: Database, session: str) -> Iterable[int]:
+        """The rows of a session that tell of nothing new."""
+        yield from self._copies(db, session)
+        if self._table.lineage.relation.get(session) == "branch":
+            parent = self._table.sessions[session].parent
+            yield from self._branches.get(
+                session,
+                partial(_inherited, db, session, parent),
+                version=self._table.sessions[session].messages,
+            )
 
     def _copies(self, db: Database, session: str) -> Iterable[int]:
         return (
@@ -131,6 +145,15 @@ class RecentCallScan(CallScan):
 
 class MonthCallScan(RecentCallScan):
     reach = 32 * DAY
+
+
+def _inherited(db: Database, branch: str, parent: str) -> list[int]:
+    """The calls that `/branch` copied: the branch's first ones, while they follow its parent's."""
+    sql = f"SELECT rowid, substr(tool_calls, 1, {_END}) FROM messages"
+    sql += " WHERE session_id = ? AND tool_calls != '' ORDER BY rowid"
+    own = db.all(sql, [branch])
+    earlier = (made for number, made in db.all(sql, [parent]) if number < own[0][0])
+    return [number for number, _ in takewhile(lambda row: row[1] in earlier, own)]
 
 
 def _calls_in(stored: Any) -> Sequence[tuple[str, str, str]]:

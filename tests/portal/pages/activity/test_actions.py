@@ -49,6 +49,14 @@ class Actions(Night):
         chat.run("make").answer()
         self.assertEqual(self.listed("actions", "message", "outcome"), [(7, "ok"), (2, "failed")])
 
+    def test_a_branch_does_not_repeat_the_calls_that_it_began_with(self):
+        self.chat("trunk", 3).run("rm a").run("ls").answer()
+        branch = self.chat(
+            "branch", 2, parent_session_id="trunk", model_config='{"_branched_from": "trunk"}'
+        )
+        branch.run("rm a").run("ls").answer().say("user", "Once more").run("ls")
+        self.assertEqual(self.listed("actions", "session"), ["branch", "trunk", "trunk"])
+
     def test_a_result_that_arrives_later_shows_on_the_next_request(self):
         chat, portal = self.chat(hours_ago=0.1), self.portal()
         chat.ask_for(("a", "terminal", {"command": "sleep 9"}))
