@@ -86,7 +86,7 @@ class Cache:
     ) -> Kept[T] | None:
         """Like `get`, but built in the background, and waited for only `patience` seconds.
 
-        It is None during the first build. With no patience, as for the sidebar, a slow build runs at
+        It is None during the first build. With no patience (the sidebar), a slow build runs at
         most a tenth of the time.
         """
         assert self._jobs, "this cache was given no job runner"
