@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from hermes.portal.paging import Paged, paged
 from hermes.portal.text import numbers
+from hermes.portal.text.aliases import aliased
 from hermes.portal.text.mask import mask
 from hermes.portal.text.times import Zone, epoch_time, exact_time, iso_stamp
 
@@ -155,6 +156,7 @@ class Record:
 
     def __post_init__(self) -> None:
         own = self.__dict__
+        own["id"], own["under"] = aliased(self.id), aliased(self.under)
         for name in ("title", "subtitle", "body", "group"):
             own[name] = mask(own[name])
         if self.title_markdown:

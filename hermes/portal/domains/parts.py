@@ -8,6 +8,7 @@ from hermes.portal.model import Collection, Count, Field, Link, Record, Rows, So
 from hermes.portal.paging import unknown_last
 from hermes.portal.query import DEFAULT_LIMIT, BadQuery, DoesNotApply, Query
 from hermes.portal.sources.errors import Unreadable
+from hermes.portal.text.aliases import aliased
 
 Item = TypeVar("Item")
 
@@ -140,7 +141,7 @@ def _page(
         empty = f"Nothing matches {' and '.join(narrowing)}."
         notes = [*notes, empty]
     return whole.but(
-        key=part.key,
+        key=aliased(part.key),
         title=part.title,
         half=part.half,
         as_of=whole.as_of or as_of,

@@ -11,6 +11,7 @@ from hermes.portal.query import Query
 from hermes.portal.readers.config import zone_of
 from hermes.portal.sources.files import source
 from hermes.portal.state import Favorite, Favorites
+from hermes.portal.text.aliases import aliased
 from hermes.portal.text.mask import mask
 from hermes.portal.text.times import iso_time
 from hermes.portal.text.urls import url
@@ -71,7 +72,7 @@ def favorites_view(registry: Registry, favorites: Favorites, query: Query) -> Vi
             "error": saved.error,
             "count": len(starred),
             "favorites": [
-                {"domain": each.domain, "id": each.id, "title": mask(each.title)}
+                {"domain": each.domain, "id": aliased(each.id), "title": mask(each.title)}
                 | {"added_at": each.added_at, "profile": each.profile}
                 for each in starred
             ],

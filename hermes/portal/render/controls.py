@@ -6,6 +6,7 @@ from html import escape
 from hermes.portal.model import Picker
 from hermes.portal.pages.view import View
 from hermes.portal.query import Filter, Query
+from hermes.portal.text.aliases import aliased
 from hermes.portal.text.controls import printable
 from hermes.portal.text.mask import mask
 
@@ -24,7 +25,9 @@ def controls(view: View) -> str:
         hidden += [(each.key, value) for value in values[1:]]
     form = ""
     if inputs:
-        kept = (f'<input type="hidden" name="{k}" value="{escape(v)}">' for k, v in hidden if v)
+        kept = (
+            f'<input type="hidden" name="{k}" value="{escape(aliased(v))}">' for k, v in hidden if v
+        )
         form = (
             f'<form class="filters" action="{escape(view.path)}" aria-label="Filters"'
             ' autocomplete="off">'

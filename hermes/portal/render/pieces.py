@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from html import escape
 
 from hermes.portal.model import Field, Link, Record
+from hermes.portal.text.aliases import aliased
 from hermes.portal.text.markdown import markdown_html, title_html
 from hermes.portal.text.mask import MARK_OFF, MARK_ON, mask
 from hermes.portal.text.times import Zone, epoch_time, iso_stamp, relative_time
@@ -147,7 +148,7 @@ def links(items: Sequence[Link]) -> str:
 
 
 def star(domain: str, record_id: str, profile: str, starred: bool, refusal: str = "") -> str:
-    data = f'data-domain="{escape(domain)}" data-id="{escape(record_id)}"'
+    data = f'data-domain="{escape(domain)}" data-id="{escape(aliased(record_id))}"'
     title = f"Stars cannot be saved: {refusal}" if refusal else "Star (s)"
     return (
         f'<button class="icon star scripted" data-icon="star" {data}'

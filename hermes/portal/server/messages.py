@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from urllib.parse import parse_qsl
 
+from hermes.portal.text.aliases import resolved
+
 HEADERS = {
     "Server": "hermes-portal",
     "X-Content-Type-Options": "nosniff",
@@ -31,7 +33,8 @@ class Request:
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
-        return parse_qsl(self.target.partition("#")[0].partition("?")[2])
+        pairs = parse_qsl(self.target.partition("#")[0].partition("?")[2])
+        return [(key, resolved(value)) for key, value in pairs]
 
 
 @dataclass(frozen=True)

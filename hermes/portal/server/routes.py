@@ -20,7 +20,7 @@ from hermes.portal.pages.home import home_view, index_view
 from hermes.portal.pages.manual import manual_view
 from hermes.portal.pages.rail import change_mark, frame_for
 from hermes.portal.pages.view import View
-from hermes.portal.query import BadQuery, DoesNotApply, Filter, Query, parse_query
+from hermes.portal.query import MAX_LIMIT, BadQuery, DoesNotApply, Filter, Query, parse_query
 from hermes.portal.readers.config import zone_of
 from hermes.portal.render.as_csv import to_csv
 from hermes.portal.render.as_html import to_html
@@ -33,7 +33,8 @@ from hermes.portal.server.starring import change_favorite
 from hermes.portal.sources.active_requests import answering
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.state import Favorites
-from hermes.portal.text.controls import printable
+from hermes.portal.text.aliases import has_alias, resolved
+from hermes.portal.text.controls import printable, without_controls
 from hermes.portal.text.mask import mask
 from hermes.portal.text.times import iso_stamp
 
@@ -158,6 +159,9 @@ class App:
     def _record(self, domain: Domain, segment: str, request: Request) -> tuple[View | None, str]:
         """An id can end in a suffix, so the whole segment is tried as an id first."""
         filters = domain.filters_for("record")
+        if has_alias(segment):  # it was given out before a restart; listing gives it out again
+            domain.collections(Query({"profile": ("*",)}, limit=MAX_LIMIT))
+            segment = resolved(segment)
         record_id, suffix = _split_suffix(segment)
         if suffix:
             query = parse_query(request.pairs, filters, "")
@@ -180,7 +184,9 @@ class App:
             response = respond(to_markdown(view), "text/markdown", status, headers)
         elif suffix != ".csv":
             frame = frame_for(view, self.registry, self.favorites)
-            response = respond(to_html(view, frame, base), "text/html", status, headers)
+            response = respond(
+                without_controls(to_html(view, frame, base)), "text/html", status, headers
+            )
         elif view.collections:
             response = respond(to_csv(view.collections[0], base, bom), "text/csv", status, headers)
         else:
@@ -261,7 +267,7 @@ def _split_suffix(segment: str) -> tuple[str, str]:
 
 def _decoded(segment: str) -> str:
     try:
-        return unquote(segment, errors="surrogatepass")
+        return resolved(unquote(segment, errors="surrogatepass"))
     except UnicodeDecodeError:
         return unquote(segment)
 

@@ -10,6 +10,7 @@ from hermes.portal.query import Query
 from hermes.portal.server.guards import json_body
 from hermes.portal.server.messages import Refusal, Request
 from hermes.portal.state import Favorite, Favorites, Full, NewerVersion
+from hermes.portal.text.aliases import aliased, resolved
 from hermes.portal.text.controls import printable
 from hermes.portal.text.mask import preview
 
@@ -48,7 +49,7 @@ def change_favorite(
         "starred": starred,
         "count": len(saved.favorites),
         "path": str(favorites.path),
-        "favorites": [{"domain": each.domain, "id": each.id} for each in saved.favorites],
+        "favorites": [{"domain": each.domain, "id": aliased(each.id)} for each in saved.favorites],
         "note": note,
     }
 
@@ -68,7 +69,7 @@ def _parse(body: bytes, registry: Registry) -> tuple[Favorite, bool | None]:
         raise _bad(f"domain must be one of {', '.join(each.key for each in registry)}")
     if not isinstance(record_id, str) or not record_id or not isinstance(profile, str):
         raise _bad("id must be text that is not empty, and profile must be text")
-    return Favorite(domain, record_id, profile=profile.strip("*")), _ACTIONS[action]
+    return Favorite(domain, resolved(record_id), profile=profile.strip("*")), _ACTIONS[action]
 
 
 def _with_title(favorite: Favorite, registry: Registry) -> Favorite:

@@ -18,6 +18,7 @@ from hermes.portal.sources.home import Home, Profile, other_profiles, user_home
 from hermes.portal.sources.schema import Database
 from hermes.portal.sources.settings import Settings, parse_settings
 from hermes.portal.sources.store import Store, open_store
+from hermes.portal.text.controls import shell_word
 from hermes.portal.text.urls import url
 
 T = TypeVar("T")
@@ -110,7 +111,7 @@ class Context:
         """A command to paste. It names the profile, and the home unless that is the usual one."""
         if isinstance(profile, str):
             profile = self.profile(profile) or Profile(profile, self.root / "profiles" / profile)
-        own = shlex.join(["-p", profile.own_name, *words])
+        own = " ".join(map(shell_word, ["-p", profile.own_name, *words]))
         if profile.other and (command := profile.other.command):
             # ssh hands its words to a second shell, which would undo one level of quotes.
             twice = command.split()[0] == "ssh" and "'" in own

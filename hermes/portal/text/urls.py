@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
+from hermes.portal.text.aliases import aliased
+
 
 def url(domain: str, record_id: str | None = None, /, **parameters: object) -> str:
     """The address of a domain or of one of its records. Empty parameters are left out."""
@@ -19,11 +21,11 @@ def under(base: str, href: str) -> str:
 
 def segment(record_id: str) -> str:
     # File names that are not UTF-8 arrive with surrogates, and must find their way back.
-    return quote(record_id, safe="", errors="surrogatepass")
+    return quote(aliased(record_id), safe="", errors="surrogatepass")
 
 
 def with_query(path: str, pairs: Iterable[tuple[str, str]]) -> str:
-    query = "&".join([f"{key}={_escaped(value)}" for key, value in pairs])
+    query = "&".join([f"{key}={_escaped(aliased(value))}" for key, value in pairs])
     return f"{path}?{query}" if query else path
 
 
