@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from hermes.portal.paging import Paged, paged
 from hermes.portal.text import numbers
 from hermes.portal.text.aliases import aliased
-from hermes.portal.text.mask import mask
+from hermes.portal.text.mask import Masked, mask
 from hermes.portal.text.times import Zone, epoch_time, exact_time, iso_stamp
 
 Unit = Literal["text", "count", "money", "tokens", "bytes", "time", "duration", "share"]
@@ -285,7 +285,7 @@ class Finding:
     @property
     def key(self) -> str:
         """The same for the same trouble, across runs and restarts."""
-        return f"{self.kind}:{self.profile}:{mask(self.subject or self.href)}"
+        return Masked(f"{self.kind}:{self.profile}:{mask(self.subject or self.href)}")
 
 
 class Observation(NamedTuple):
