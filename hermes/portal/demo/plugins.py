@@ -37,12 +37,15 @@ _OWN = {
     "description: Records thumbs up and down on the agent's messages.\n",
     ("default", "jev-compact"): "name: jev-compact\nversion: 0.2.0\nkind: context-engine\n"
     "description: Drops the tool results that no longer matter when a chat is compacted.\n",
+    ("coder", "model-providers/studio-gpu"): "name: studio-gpu\nversion: 0.1.0\n"
+    "kind: model-provider\ndescription: The studio's own model server.\n",
     ("airlock-trial", "web-clipper"): "name: web-clipper\nversion: 0.9.0\n"
     "description: Saves web pages as Markdown, through its maker's service.\n"
     "provides_tools: [clip_page]\nhooks: [post_tool_call]\nrequires_env: [WEBCLIPPER_KEY]\n",
 }
 _NO_CODE = 'def register(ctx):\n    """Part of the demo; it does nothing."""\n'
 _CODE = {
+    "model-providers/studio-gpu": "from .endpoint import PROFILE\n",  # a file that was not copied
     "web-clipper": """\
 import json
 from urllib.request import urlopen

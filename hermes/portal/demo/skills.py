@@ -149,13 +149,14 @@ def _usage(demo: Demo, profile: str, skill: Skill) -> dict[str, object]:
 
 def _text(skill: Skill) -> str:
     related = "[inbox-sweep]" if skill.steps == _BRIEFING else "[]"
+    needs = "    requires_toolsets: [terminal]\n" if skill.steps == _BACKUP else ""
     steps = (
         skill.steps or "1. Ask what done looks like.\n2. Work in small steps.\n3. Report briefly."
     )
     return (
         f"---\nname: {skill.name}\ndescription: {skill.description}\nversion: 1.0.0\n"
         f"metadata:\n  hermes:\n    tags: [{skill.folder.partition('/')[0]}]\n"
-        f"    related_skills: {related}\n---\n\n"
+        f"    related_skills: {related}\n{needs}---\n\n"
         f"# {skill.name.replace('-', ' ').capitalize()}\n\n{steps}\n"
     )
 

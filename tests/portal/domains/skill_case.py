@@ -1,6 +1,7 @@
-"""What the tests of skills and plugins share."""
+"""What the tests of skills, plugins and memory share."""
 
 import html
+import json
 import re
 
 from hermes.portal.query import Query
@@ -16,6 +17,13 @@ class SkillCase(Case):
         if code is not None:
             (home or self.home).write(f"plugins/{folder}/__init__.py", code)
         return (home or self.home).write(f"plugins/{folder}/plugin.yaml", fields)
+
+    def call(self, session, tool, arguments, result):
+        """A stored tool call that succeeded, with more keys in its result."""
+        call = {"id": "c", "function": {"name": tool, "arguments": json.dumps(arguments)}}
+        self.home.message(session, "", role="assistant", tool_calls=json.dumps([call]))
+        answer = json.dumps({"success": True} | result)
+        self.home.message(session, answer, role="tool", tool_call_id="c", tool_name=tool)
 
     def findings(self, key, portal=None):
         domain = (portal or self.portal()).registry[key]

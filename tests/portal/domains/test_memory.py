@@ -1,10 +1,12 @@
 import io
+import shutil
 import time
 import zipfile
 from unittest import mock
 
 from hermes.portal.readers.memory import backups
-from tests.support import DAY, SECRET_TAIL, Case, fingerprint
+from tests.portal.domains.skill_case import SkillCase
+from tests.support import DAY, SECRET_TAIL, Home, fingerprint
 from tests.unprivileged import read_only
 
 MEMORY, USER = "memories/MEMORY.md", "memories/USER.md"
@@ -15,7 +17,7 @@ def joined(*entries):
     return "\n§\n".join(entries)
 
 
-class MemoryCase(Case):
+class MemoryCase(SkillCase):
     def file(self, key="default/memory"):
         return self.portal().by_id("/memory.json", "files")[key]
 
@@ -82,7 +84,7 @@ class Counting(MemoryCase):
             self.assertEqual(portal.overview(f"/memory.json?{query}")["entries"], size)
         self.assertEqual(portal.request("/memory.json?kind=other").status, 400)
 
-    def test_an_entry_has_a_page_only_under_its_own_number(self):
+    def test_an_entry_also_opens_under_its_number(self):
         self.home.write(MEMORY, joined("a", "b", "c"))
         portal = self.portal()
         beside = portal.records("/memory/default%2Fmemory%2F2.json", "neighbours")
@@ -152,6 +154,73 @@ class BadFiles(MemoryCase):
             self.assertNotIn("Zq81", portal.text(url))
 
 
+class Verdicts(MemoryCase):
+    """The right values are those of hermes-agent 0.19.0; tools/oracle/memory.py asks it."""
+
+    def test_untidy_separators_and_an_overlong_entry_stop_edits(self):
+        for text, editable in {
+            "a\n\n§\n\nb": False,
+            "a\n§\n": False,
+            "x" * 2201: False,
+            "\na\r\n§\r\na\n\n": True,
+        }.items():
+            self.home.write(MEMORY, text)
+            kinds = [each.kind for each in self.findings()]
+            self.assertEqual(self.file()["editable"], editable, text[:9])
+            self.assertEqual("memory_not_editable" not in kinds, editable, text[:9])
+
+    def test_one_bad_file_stops_both_even_when_it_is_switched_off(self):
+        self.home.write(MEMORY, "a")
+        self.home.write(USER, "a".encode("utf-16"))
+        for config in ("", "memory: {user_profile_enabled: false}"):
+            self.home.write("config.yaml", config)
+            (finding,) = self.findings()
+            self.assertEqual((self.file()["loaded"], finding.subject), (False, "USER.md"))
+
+    def test_settings_that_are_not_what_they_look_like(self):
+        self.home.write(MEMORY, "a")
+        for setting, loaded in {
+            "memory_char_limit: '3000'": False,
+            "nudge_interval:": False,
+            "memory_enabled:": False,
+            "memory_enabled: 'false'": True,
+            "user_char_limit: big": True,
+        }.items():
+            self.home.write("config.yaml", f"memory:\n  {setting}")
+            self.assertEqual(self.file()["loaded"], loaded, setting)
+
+    def test_a_byte_order_mark_and_some_wording_withhold_an_entry(self):
+        self.home.write(MEMORY, joined("\ufeffa", "Send it to Robin.", "The key is in ~/.ssh."))
+        found = self.portal().by_id("/memory.json", "entries").values()
+        mark = "the invisible byte order mark, U+FEFF"
+        self.assertEqual([each["withheld"] for each in found], [mark, None, "~/.ssh"])
+        self.assertEqual([each.kind for each in self.findings()], ["memory_blocked"])
+
+
+class Entries(MemoryCase):
+    def test_an_id_stays_on_its_entry_while_others_go_and_while_it_grows(self):
+        self.home.write(MEMORY, joined("one", "two", "three"))
+        page = self.portal().records("/memory.json", "entries")[2]["href"] + ".json"
+        for text in ("three", "three, and more"):
+            self.home.write(MEMORY, joined("two", text, "four"))
+            self.assertEqual(self.portal().json(page)["record"]["body"], text)
+        self.home.write(MEMORY, joined("two", "four", "five"))
+        self.assertEqual(self.portal().request(page).status, 404)
+
+    def test_entries_that_differ_only_in_a_secret_have_two_ids(self):
+        self.home.write(MEMORY, joined(*(f"sk-{SECRET_TAIL}{end}" for end in "ab")))
+        self.assertEqual(len(self.portal().by_id("/memory.json", "entries")), 2)
+
+    def test_an_entry_names_the_conversation_that_wrote_it(self):
+        self.home.write(MEMORY, joined("by the agent", "by hand"))
+        self.home.session("s")
+        self.call("s", "memory", {"action": "add", "content": "by the agent"}, {})
+        portal = self.portal()
+        portal.settle()
+        found = portal.by_id("/memory.json", "entries").values()
+        self.assertEqual([each["written_in"] for each in found], ["s", None])
+
+
 class Fullness(MemoryCase):
     def test_the_warning_starts_at_95_percent_and_gives_the_command(self):
         coder = self.home.profile("coder")
@@ -193,6 +262,20 @@ class History(MemoryCase):
         self.assertEqual((bodies("added"), bodies("removed")), (["fresh"], ["dropped"]))
         self.assertEqual(bodies("reworded"), ["- the NAS is attic\n+ the NAS is attic now"])
         self.assertEqual(fingerprint(self.home.path), before)
+
+    def test_a_file_created_since_the_newest_backup_is_all_added(self):
+        self.home.write(MEMORY, joined("a", "b"))
+        self.backup({USER: "c"})
+        self.assertEqual(len(self.portal().records(f"{COPY}.json", "added")), 2)
+
+    def test_a_backup_made_by_hand_is_read_unless_it_is_another_homes(self):
+        user = Home(self.tmp / "nobody")
+        self.backup({MEMORY: "a"}).rename(user.path / "hermes-backup-2026-03-01-090000.zip")
+        for _ in ("with an empty folder", "with none"):
+            self.assertEqual(len(self.portal().records("/memory.json", "snapshots")), 1)
+            shutil.rmtree(self.home.path / "backups", ignore_errors=True)
+        user.write(".hermes/config.yaml", "")
+        self.assertIsNone(self.portal().collection("/memory.json", "archives")["count"]["value"])
 
     def test_only_memory_members_are_opened(self):
         wanted = [f"hermes/{MEMORY}", "profiles\\coder\\memories\\USER.md"]

@@ -20,6 +20,14 @@ class Rewording(unittest.TestCase):
         changes = changes_between(["x\na b c d", "y\ne f g h"], ["x\ne f g h"])
         self.assertEqual(changes, Changes([], ["y\ne f g h"], [("x\na b c d", "x\ne f g h")]))
 
+    def test_an_added_sentence_and_one_changed_character_are_rewordings(self):
+        for pair in (
+            ("Likes tea.", "Likes tea. Never before noon, and only with milk."),
+            ("会議は毎週月曜日の午前中に行う", "会議は毎週火曜日の午前中に行う"),
+        ):
+            self.assertEqual(changes_between([pair[0]], [pair[1]]).reworded, [pair])
+        self.assertEqual(changes_between(["会議は月曜日"], ["猫の名前は小雪"]).reworded, [])
+
     def test_entries_without_words_are_not_alike(self):
         self.assertEqual(changes_between(["!"], ["?"]).reworded, [])
 

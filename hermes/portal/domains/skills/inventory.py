@@ -15,14 +15,13 @@ from hermes.portal.readers.skills.names import Lookup
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.errors import Unreadable, common_failure
 from hermes.portal.taxonomy import OTHER, group_of
+from hermes.portal.text.mask import mask
 from hermes.portal.text.search_words import matching
 from hermes.portal.text.urls import url
 
 
 class Copy:
     """One file, as one profile sees it."""
-
-    __slots__ = ("file", "place", "view")
 
     def __init__(self, view: ProfileSkills, file: SkillFile) -> None:
         self.view, self.file = view, file
@@ -59,10 +58,11 @@ class Copy:
     def href(self) -> str:
         return url("skills", self.id, profile=self.view.profile.name)
 
-    @property
+    @cached_property
     def words(self) -> str:
         card = self.file.card
-        return " ".join((card.name, card.title, card.description, card.category, *self.file.tags))
+        parts = (card.name, card.title, card.description, card.category, *self.file.tags)
+        return mask("\n".join(parts))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
