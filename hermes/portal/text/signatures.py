@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 from hermes.portal.text.log_records import LogRecord
 from hermes.portal.text.mask import Masked, clip, one_line
@@ -33,8 +34,7 @@ _STRAY_SHARE = 4
 def pattern_of(record: LogRecord) -> Masked:
     """The first line and the exception's name, without numbers and ids."""
     # The record was masked whole, so cutting it here cannot split a secret.
-    opening = one_line(Masked(record.headline[: MAX_SIGNATURE_CHARS * 4].replace(_RANDOM, "")))
-    general = _REST_OF_NAME.sub(_RANDOM, _RUN_OF_NUMBERS.sub("N", _PARTS.sub(_general, opening)))
+    general = _generalised(Masked(record.headline[: MAX_SIGNATURE_CHARS * 4]))
     raised = record.exception.partition(":")[0].strip()[:80]
     if raised and general.startswith("Traceback"):
         return pattern_of(record._replace(message=record.exception))
@@ -68,6 +68,12 @@ def _with_one_more_name(text: str) -> Iterator[str]:
         for start in range(*token.span()):
             if start == token.start() or text[start - 1] in "-_":
                 yield text[:start] + _RANDOM + text[token.end() :]
+
+
+@lru_cache(maxsize=1024)
+def _generalised(opening: Masked) -> str:
+    general = _PARTS.sub(_general, one_line(opening).replace(_RANDOM, ""))
+    return _REST_OF_NAME.sub(_RANDOM, _RUN_OF_NUMBERS.sub("N", general))
 
 
 def _general(found: re.Match[str]) -> str:

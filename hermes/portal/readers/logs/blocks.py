@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import cached_property
@@ -44,19 +44,20 @@ class Block:
     def spans(self) -> Iterator[tuple[int, int]]:
         return record_spans(self.text, self.first, self.last)
 
-    def spans_holding(self, wanted: re.Pattern[str]) -> Iterator[tuple[int, int]]:
+    def spans_holding(self, texts: Sequence[str]) -> Iterator[tuple[int, int]]:
         """Faster than `spans`, as it splits only the text between the stamps around a match."""
-        text, position = self.text, self.first
-        while found := wanted.search(text, position, self.last):
-            before = _LAST_STAMP.match(text, position, min(found.start() + 40, self.last))
-            while before and before.end() > found.start():
-                before = _LAST_STAMP.match(text, position, before.end() - 1)
-            after = _NEXT_STAMP.search(text, found.start(), self.last)
-            begin, position = (
-                before.end() if before else position,
-                after.end() if after else self.last,
-            )
-            yield from (e for e in record_spans(text, begin, position) if wanted.search(text, *e))
+        text, position, last = self.text, self.first, self.last
+        hits = (re.compile(re.escape(each)).finditer(text, position, last) for each in texts)
+        for hit in sorted(found.start() for own in hits for found in own):
+            if hit < position:
+                continue
+            line_end = found if (found := text.find("\n", hit, last)) >= 0 else last
+            before = _LAST_STAMP.match(text, position, line_end)
+            after = _NEXT_STAMP.search(text, hit, last)
+            begin, position = before.end() if before else position, after.end() if after else last
+            for span in record_spans(text, begin, position):
+                if any(text.find(each, *span) >= 0 for each in texts):
+                    yield span
 
     def record(self, span: tuple[int, int], zone: tzinfo | None) -> LogRecord:
         if has_own_head(self.text, span[0]) and not self._holds_private_key:

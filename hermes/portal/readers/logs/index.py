@@ -48,6 +48,7 @@ class BlockIndex:
     patterns: dict[Pattern, "array[int]"] = field(default_factory=dict)
     hidden: dict[int, list[tuple[int, int]]] = field(default_factory=dict)  # what to mask
     secrets: list[LoggedSecret] = field(default_factory=list)
+    not_ascii: "array[int]" = field(default_factory=lambda: array("H"))
     own_heads: int = 0  # records that open with a time and a level
     faults: tuple[str, ...] = ()
     last_moment: Counter[int] = field(default_factory=Counter)  # the texts logged at its last time
@@ -77,6 +78,8 @@ def index_block(
         return made
     made.offsets.extend(start - block.first for start, _ in spans)
     _place_secrets(made, block, spans)
+    if not block.text.isascii():
+        made.not_ascii.extend(n for n, (a, b) in enumerate(spans) if not block.text[a:b].isascii())
     moment = before.at(-1) if before else 0.0
     seen = dict(before.last_moment) if before else {}
     for number, (start, end) in enumerate(spans):

@@ -1,6 +1,5 @@
 """The records of a profile's logs that hold a given text, and the addresses that show them."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -80,19 +79,16 @@ class _MatchScan(LogScan[_Part, Matches]):
     def __init__(self, context: Context, profile: Profile, texts: Sequence[str]) -> None:
         super().__init__(context, profile)
         self._texts = [each for each in texts if each]
-        self._wanted = re.compile("|".join(map(re.escape, self._texts)))
         self._last, self._held, self._cut = Matches(), list[_Part](), False
         self._room = MAX_MATCH_BYTES
 
     def take(self, block: Block, _before: _Part | None) -> _Part:
-        if not any(each in block.text for each in self._texts):
-            return []
         name = self.profile.name
         part = [
             Logged(*block.record(span, self.zone)[:5], name, "", block.position(span[0]))
-            for span in block.spans_holding(self._wanted)
+            for span in block.spans_holding(self._texts)
         ]
-        self._held.append(part)
+        self._held += [part] if part else []
         self._room -= _weight(part)
         if self._room < 0:
             self._drop_oldest()

@@ -139,11 +139,12 @@ class TextSearch:
         def text_of(number: int) -> str:
             return without_time_and_level(index.masked(block, number))
 
-        # A word that the block lacks can only be in the "[masked]" of a record with a secret.
-        everything = self._kept([0], lambda _: block.text)
-        return array(
-            "H", self._kept(range(len(index.ranks)) if everything else index.hidden, text_of)
-        )
+        # Folding the case of ASCII is many times faster, and rules out most blocks at once.
+        narrow = block.text.encode("ascii", "replace").decode()
+        numbers: Iterable[int] = range(len(index.ranks))
+        if not self._kept([0], lambda _: narrow):
+            numbers = sorted({*index.not_ascii, *index.hidden})
+        return array("H", self._kept(numbers, text_of))
 
     def _kept(self, numbers: Iterable[int], text_of: Callable[[int], str]) -> list[int]:
         if self._about:

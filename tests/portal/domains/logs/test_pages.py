@@ -1,4 +1,5 @@
 from unittest import mock
+from urllib.parse import quote
 
 from hermes.portal.readers.logs import scan
 from hermes.portal.readers.logs.blocks import BLOCK_BYTES
@@ -156,6 +157,11 @@ class WholeFiles(LogsCase):
         self.assertEqual(
             (page["record"]["values"]["count"], len(page["sections"][0]["records"])), (3, 3)
         )
+
+    def test_words_beyond_ascii_are_found_in_any_case(self):
+        self.log(line("Gäste 日本"), line("Straße"), line("plain"))
+        for text, found in (("GÄSTE+日本", "Gäste 日本"), ("strasse", "Straße")):
+            self.assertEqual(self.titles(url=f"/logs.json?text={quote(text, safe='+')}"), [found])
 
     def test_search_follows_profile_and_dates(self):
         self.log(line("kelp old", 72), line("kelp new"))
