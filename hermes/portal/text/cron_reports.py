@@ -3,13 +3,35 @@
 import re
 from typing import Literal, NamedTuple
 
-from hermes.portal.text.mask import mask, preview
+from hermes.portal.text.mask import Masked, mask, preview
 
 Outcome = Literal["ok", "silent", "failed", "blocked", "unknown"]
 
 _TITLE, _FAILED = "# Cron Job:", " (FAILED)"
 _HEADER_LINE = re.compile(r"\*\*(Job ID|Run Time|Schedule|Mode|Status):\*\* ?(.*)")
-_PROMPT = "## Prompt\n"
+_PROMPT = re.compile(r"(?:\*\*Prompt Characters:\*\* \d+\n)?## Prompt\n")
+_COUNTED = re.compile(r"\n\*\*Response Characters:\*\* (\d{1,9})\n## Response\n")
+# A prompt can quote other reports, whole or cut short.
+_QUOTE_MARKS = re.compile(
+    r"\n(## (?:Prompt|Response|Error)|\[\.{3} output truncated \.{3}\])(?=\n)"
+)
+_SCRIPT_RESULT = re.compile(r"## Script (Output|Error)\nThe (?:following data|data-collection)")
+_SILENT_LINES = ("[SILENT]", "SILENT", "NO_REPLY", "NO REPLY")
+# What Hermes writes in place of an answer.
+_NO_ANSWER = re.compile(
+    r"""(?:\(No\ response\ generated\)|\(empty\))?\Z
+    | (?:.*\n\n)?⚠️?\ No\ reply:\ [^\n]*\Z
+    | I\ reached\ the\ (?:iteration\ limit\ and|maximum\ iterations\ \(\d+\)\ but)\ couldn't
+    | I\ apologize,\ but\ I\ encountered\ (?:repeated\ errors:|an\ error\ while\ processing\ the)
+    | (?:API\ call\ failed|Invalid\ API\ response|Incomplete\ REASONING_SCRATCHPAD)\ after\ \d
+    | (?:Context\ length\ exceeded|Request\ payload\ too\ large)(?::\ max|\ \(\d)
+    | (?:First\ r|R)esponse\ truncated\ due\ to\ output\ length
+    | (?:Operation\ interrupted|Billing\ or\ credits\ exhausted):
+    | Model\ generated\ invalid\ tool\ call: | Codex\ response\ remained\ incomplete
+    | Stream\ repeatedly\ dropped\ mid | Context\ overflow\ and\ auto-compaction
+    | max_tokens\ exceeds\ the\ provider's""",
+    re.X | re.S,
+)
 _OPENING_CHARS = 160
 _MARKS = re.compile(r"\*\*|`|^#{1,6} |^-{3,}$|(?<=\n)\|.*", re.M)
 _FENCED = re.compile(r"```\n(.*)\n```", re.S)
@@ -27,30 +49,66 @@ class Report(NamedTuple):
     @property
     def opening(self) -> str:
         """The start of the answer on one line, masked, without Markdown's marks and table rows."""
+        if self.outcome == "failed":
+            return preview(error_summary(self.answer, _OPENING_CHARS), _OPENING_CHARS)
         start = mask(self.answer, _OPENING_CHARS * 4)
         return preview(start if self.verbatim else _MARKS.sub("", start), _OPENING_CHARS)
+
+    @property
+    def script_failed(self) -> bool:
+        """Whether the agent was given its script's error in place of data."""
+        return _SCRIPT_RESULT.findall(self.prompt)[-1:] == ["Error"]
+
+
+def error_summary(error: str, limit: int) -> Masked:
+    """A long error's first line and the end of each stream, which is where the cause stands."""
+    text = mask(error.strip())
+    if len(text) <= limit:
+        return text
+    first, _, rest = text.partition("\n")
+    streams = (rest or first).split("\nstdout:\n", 1)
+    head = first[: limit // 3 if rest else limit * 2 // 3]
+    room = (limit - len(head)) // len(streams) - 3
+    return Masked(head + "".join(f" … {_end_of(each, room)}" for each in streams))
+
+
+def _end_of(text: str, room: int) -> str:
+    end = text[-room:]
+    return end.partition("\n")[2] or end if len(text) > room else text
+
+
+def is_silent(answer: str) -> bool:
+    """Whether Hermes sends nothing for it."""
+    lines = answer.strip().upper().splitlines() or [""]
+    ends = (" ".join(each.split()) for each in (lines[0], lines[-1]))
+    return lines[0].startswith("[SILENT]") or any(each in _SILENT_LINES for each in ends)
 
 
 def parse_report(text: str, job_prompt: str = "") -> Report:
     """`job_prompt` settles where the prompt ends when either part quotes the other's heading."""
     first, _, rest = text.strip().partition("\n")
     if not first.startswith(_TITLE):
-        return Report("", "unknown", text.strip())
+        # Hermes saves an empty file when a job's script finds nothing for the agent to do.
+        return Report("", "unknown" if first else "silent", text.strip())
     title = first.removeprefix(_TITLE).strip()
     name, failed = title.removesuffix(_FAILED), title.endswith(_FAILED)
     header, body = _split_header(rest)
-    if body.startswith(_PROMPT):
-        return _agent_report(name, failed, body.removeprefix(_PROMPT), job_prompt)
-    status = header.get("Status", "").lower()
-    answer = body.removeprefix("---\n").removeprefix("## Response\n").strip("\n")
-    outcome: Outcome = "ok" if answer else "unknown"
-    if failed or "failed" in status:
+    if opening := _PROMPT.match(body):
+        return _agent_report(name, failed, body[opening.end() :], job_prompt)
+    if body.startswith("## Response\n"):
+        return _agent_report(name, failed, f"\n{body}", "")
+    status, is_script = header.get("Status", "").lower(), "Mode" in header
+    answer = body.removeprefix("---\n").strip("\n")
+    outcome: Outcome = "unknown"
+    if failed or "failed" in status or (answer.startswith("Error:") and not is_script):
         outcome = "failed"
     elif status.startswith("blocked"):
         outcome = "blocked"
-    elif status.startswith("silent") or answer.startswith("Script gate returned"):
+    elif status.startswith(("silent", "no_change")) or answer.startswith("Script gate returned"):
         outcome = "silent"
-    return Report(name, outcome, answer, verbatim="Mode" in header)
+    elif is_script and answer and not status:
+        outcome = "silent" if is_silent(answer) else "ok"
+    return Report(name, outcome, answer, verbatim=is_script)
 
 
 def _split_header(text: str) -> tuple[dict[str, str], str]:
@@ -62,13 +120,32 @@ def _split_header(text: str) -> tuple[dict[str, str], str]:
 
 
 def _agent_report(name: str, failed: bool, body: str, job_prompt: str) -> Report:
-    heading, body = "\n## Error\n" if failed else "\n## Response\n", body + "\n"
-    seam = body.rfind(f"{job_prompt}\n{heading}") if job_prompt else -1
-    cut = seam + len(job_prompt) + 1 if seam >= 0 else body.rfind(heading)
-    if cut < 0:  # cut short as it was written
+    body += "\n"
+    seam = _seam(body, "\n## Error\n" if failed else "\n## Response\n", job_prompt)
+    if not seam:  # cut short as it was written
         return Report(name, "failed" if failed else "unknown", "", body.strip())
-    prompt, answer = body[:cut].strip(), body[cut + len(heading) :].strip()
+    prompt, answer = body[: seam[0]].strip(), body[seam[1] :].strip()
     if failed:
         fenced = _FENCED.fullmatch(answer)
         return Report(name, "failed", fenced[1] if fenced else answer, prompt, verbatim=True)
-    return Report(name, "silent" if answer.upper().startswith("[SILENT]") else "ok", answer, prompt)
+    if _NO_ANSWER.match(answer):
+        return Report(name, "failed", answer, prompt)
+    return Report(name, "silent" if is_silent(answer) else "ok", answer, prompt)
+
+
+def _seam(body: str, heading: str, job_prompt: str) -> tuple[int, int] | None:
+    """Where the prompt ends and the answer starts, though either may hold the heading."""
+    if "Response" in heading and (counted := list(_COUNTED.finditer(body))):
+        # Redaction can change the text after it was counted.
+        fits = (each for each in counted if int(each[1]) == len(body) - each.end() - 2)
+        return next(fits, counted[-1]).span()
+    if job_prompt and (found := body.rfind(f"{job_prompt}\n{heading}")) >= 0:
+        return (cut := found + len(job_prompt) + 1), cut + len(heading)
+    # Skills stand before Hermes's own notice, and have headings of every kind.
+    notice, in_quote = body.find("[IMPORTANT: You are running as a scheduled cron job"), False
+    for mark in _QUOTE_MARKS.finditer(body, max(notice, 0)):
+        if not in_quote and mark[1] == heading.strip():
+            return mark.start(), mark.end() + 1
+        in_quote = mark[1] == "## Prompt"
+    cut = body.rfind(heading)
+    return (cut, cut + len(heading)) if cut >= 0 else None

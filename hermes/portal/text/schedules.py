@@ -31,7 +31,7 @@ class Schedule:
             return _interval_words(self.seconds)
         if self.run_at:
             return f"Once, on {exact_time(self.run_at, zone)}"
-        if cron := parse_cron(self.expression):
+        if (cron := parse_cron(self.expression)) and not (cron.last_day or cron.nth):
             return _cron_words(cron)
         return self.display or self.expression or "No schedule"
 

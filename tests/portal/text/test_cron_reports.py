@@ -1,6 +1,6 @@
 import unittest
 
-from hermes.portal.text.cron_reports import parse_report
+from hermes.portal.text.cron_reports import error_summary, parse_report
 from tests.fuzzing import MARKUP, mutations, naming
 
 HEAD = "# Cron Job: Tides\n\n**Job ID:** a1\n**Run Time:** 2026-05-01 07:00:09\n"
@@ -14,7 +14,23 @@ class Reports(unittest.TestCase):
         for text, outcome, answer in (
             (f"{AGENT}High at **six**\n", "ok", "High at **six**"),
             (f"{AGENT}[SILENT]\n", "silent", "[SILENT]"),
-            (AGENT, "ok", ""),
+            (AGENT, "failed", ""),
+            (f"{AGENT}(No response generated)", "failed", "(No response generated)"),
+            (f"{AGENT}(empty)", "failed", "(empty)"),
+            (f"{AGENT}(empty) shelves: 3", "ok", "(empty) shelves: 3"),
+            (f"{AGENT}The\n\n⚠️ No reply: it stopped.", "failed", "The\n\n⚠️ No reply: it stopped."),
+            (
+                f"{AGENT}API call failed after 3 retries",
+                "failed",
+                "API call failed after 3 retries",
+            ),
+            (f"{AGENT}Calm.\n[SILENT]", "silent", "Calm.\n[SILENT]"),
+            (f"{AGENT}no_reply", "silent", "no_reply"),
+            (f"{AGENT}Silent retry worked", "ok", "Silent retry worked"),
+            (f"{HEAD}**Status:** no_change (same input)", "silent", ""),
+            ("# Cron Job: Tides\n\nError: bad config", "failed", "Error: bad config"),
+            (f"{HEAD}\n## Upshot\n\nNew", "unknown", "## Upshot\n\nNew"),
+            (f"{SCRIPT}**Status:** deferred\n\nLater", "unknown", "Later"),
             (f"{failed}```\nOSError: x\n```\n", "failed", "OSError: x"),
             (f"{SCRIPT}\n---\n\n**Status:** failed\n", "ok", "**Status:** failed"),
             (f"{SCRIPT}**Status:** script failed\n\nexit 2\n", "failed", "exit 2"),
@@ -25,10 +41,29 @@ class Reports(unittest.TestCase):
             self.assertEqual(parse_report(text)[:3], ("Tides", outcome, answer), text)
 
     def test_a_heading_quoted_in_the_prompt_or_the_response_does_not_move_the_seam(self):
-        quoted = AGENT.replace("Ask", "Yesterday:\n\n## Response\n\nOld\n\nAsk")
+        quoted = AGENT.replace("Ask", "Yesterday:\n\n## Prompt\n\nAsk\n\n## Response\n\nOld\n\nAsk")
         self.assertEqual(parse_report(f"{quoted}New").answer, "New")
         answer = "New\n\n## Response\n\nTimes"
         self.assertEqual(parse_report(quoted + answer, "Ask").answer, answer)
+        self.assertEqual(parse_report(quoted + answer, "Edited since").answer, answer)
+
+    def test_the_counts_of_later_releases_find_the_seam_and_may_be_stale(self):
+        def framed(answer, count):
+            return f"**Response Characters:** {count}\n## Response\n\n{answer}\n"
+
+        head, answer = (
+            f"{HEAD}\n**Prompt Characters:** 3\n## Prompt\n\nAsk\n\n",
+            f"Was:\n{framed('x', 7)}.",
+        )
+        self.assertEqual(parse_report(head + framed(answer, len(answer)))[2:4], (answer, "Ask"))
+        self.assertEqual(parse_report(head + framed("High", 99))[1:4], ("ok", "High", "Ask"))
+
+    def test_a_long_error_keeps_the_end_of_each_stream(self):
+        progress = "".join(f"copying part {number} of 25\n" for number in range(25))
+        error = f"Script exited with code 1\nstderr:\n{progress}FATAL: full\nstdout:\n{progress}Bye"
+        short = error_summary(error, 160)
+        self.assertRegex(short, r"(?s)^Script exited with code 1 … .*FATAL: full … .*Bye$")
+        self.assertLessEqual(len(short), 160)
 
     def test_the_opening_drops_markdown_marks(self):
         self.assertEqual(

@@ -47,7 +47,7 @@ class Words(unittest.TestCase):
         self.assertEqual(words("*/25 * * * *"), "Every hour at :00, :25 and :50")
 
     def test_what_is_not_understood_is_shown_as_written(self):
-        for expression in ("0 9 L * *", "0 9 * * 1#2", "61 * * * *", "*/0 * * * *", "² * * * *"):
+        for expression in ("0 9 15W * *", "R 9 * * *", "61 * * * *", "*/0 * * * *", "² * * * *"):
             self.assertEqual(words(expression), expression)
             self.assertEqual(slots(expression, 1), [])
 
@@ -61,6 +61,25 @@ class Slots(unittest.TestCase):
     def test_a_time_that_the_clocks_skip_is_left_out(self):
         self.assertEqual(slots("30 2 * * *", 2, BERLIN), ["2026-03-28 02:30", "2026-03-30 02:30"])
 
+    def test_expressions_mean_what_they_mean_to_croniter(self):
+        for expression, same in (
+            ("0 9-9 * * *", "0 * * * *"),
+            ("0 9 * * 1-1", "0 9 * * *"),
+            ("0 23/2 * * *", "0 */2 * * *"),
+            ("0 22-1 * * *", "0 0,1,22,23 * * *"),
+            ("0 9 1-31 * */2", "0 9 * * 0,2,4,6"),
+            ("0 9 1-31 * 1", "0 9 * * *"),
+        ):
+            self.assertEqual(slots(expression, 30), slots(same, 30), expression)
+        for expression, day in (
+            ("0 9 L * *", "03-31"),
+            ("0 9 * * 1#2", "04-13"),
+            ("0 9 * * L0", "03-29"),
+        ):
+            self.assertEqual(
+                (slots(expression, 1), words(expression)), ([f"2026-{day} 09:00"], expression)
+            )
+
     def test_rare_and_impossible_dates(self):
         self.assertEqual(slots("0 0 29 2 *", 1), ["2028-02-29 00:00"])
         self.assertEqual(slots("0 0 30 2 *", 1), [])
@@ -72,7 +91,7 @@ class Slots(unittest.TestCase):
 
 def random_field(dice, low, high):
     """A field as text, with the values that it stands for."""
-    first, last = sorted((dice.randint(low, high), dice.randint(low, high)))
+    first, last = sorted(dice.sample(range(low, high + 1), 2))
     step = dice.randint(1, 7)
     return dice.choice(
         [
@@ -94,7 +113,8 @@ class Properties(unittest.TestCase):
             texts, (minutes, hours, days, months, weekdays) = zip(
                 *(random_field(dice, *each) for each in bounds), strict=True
             )
-            combine = all if "*" in (texts[2], texts[4]) else any
+            full = (len(days) == 31 and "*" in texts[4]) or (len(weekdays) == 7 and "*" in texts[2])
+            combine = all if full or "*" in (texts[2], texts[4]) else any
             expected = [
                 at.timestamp()
                 for at in clock
@@ -111,7 +131,7 @@ class Properties(unittest.TestCase):
         understood = 0
         for text in (*mixtures(PIECES), *mutations("*/5 9-17 1,15 jan-jun mon", PIECES)):
             with naming(text):
-                if parse_cron(text):
+                if (cron := parse_cron(text)) and not (cron.last_day or cron.nth):
                     understood += 1
                     self.assertRegex(words(text), r"^[A-Z][\w :,]+$")
                     self.assertEqual(slots(text, 3), sorted(set(slots(text, 3))))
