@@ -14,6 +14,10 @@ DELIVERY_ERROR = "chat not found"
 _BACKUP_FAILURES = (0, 12)  # counted back from its newest run
 _KEPT_REPORTS = 14
 _DISK_WATCH, _REMINDER = "d07e52b9a6c1", "8f3a61c0d47e"
+_DISK_SCRIPT = """#!/bin/sh
+# Print how full each disk is. Hermes sends whatever this prints.
+df -h --output=target,pcent,size /srv /home | awk 'NR > 1 { print $1, $2, "of", $3 }'
+"""
 _SCHEMA = """
 PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; BEGIN;
 CREATE TABLE executions (id TEXT PRIMARY KEY, job_id TEXT, source TEXT, status TEXT,
@@ -41,7 +45,7 @@ _RESPONSES = {
     ),
     "Dependency audit": (
         "No new advisories among 214 packages.",
-        "One moderate advisory, in `date-slots` 2.4.1. I opened an issue; 2.4.3 mends it.",
+        "One moderate advisory, in `date-slots` 2.4.1. I opened an issue; 2.4.3 fixes it.",
         "[SILENT]",
     ),
 }
@@ -76,6 +80,7 @@ def write(demo: Demo) -> None:
             _write_reports(demo, job, own)
         if profile == "default":
             jobs += _other_jobs(demo)
+            demo.write(demo.home(profile) / "scripts" / "disk_watch.sh", _DISK_SCRIPT)
             runs += _write_other_runs(demo)
         document = {"jobs": jobs, "updated_at": iso_stamp(max(run.ended for run in runs))}
         demo.write(demo.home(profile) / "cron" / "jobs.json", document)
@@ -189,7 +194,7 @@ def _write_history(demo: Demo, profile: str, runs: list[Run]) -> None:
             db.execute(insert, (f"{run.job_id}{int(run.began):x}", *row))
         for run in failures:
             seen, closed = iso_stamp(run.ended), iso_stamp(run.ended + DAY)
-            state = ("alerted", None) if run is failures[-1] else ("closed", closed)
+            state = ("alerted", None) if run is failures[-1] else ("resolved", closed)
             db.execute(
                 "INSERT INTO cron_incidents VALUES (?, ?, ?, 'agent', ?, ?, ?, ?)",
                 (f"{int(run.ended):x}", run.job_id, state[0], seen, seen, state[1], run.error),

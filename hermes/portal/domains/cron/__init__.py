@@ -1,28 +1,27 @@
 """The cron domain: each profile's scheduled jobs, their true status, their runs and reports."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from hermes.portal.domains.base import SnapshotDomain
-from hermes.portal.domains.cron import checks, jobs, runs
+from hermes.portal.domains.cron import checks, search
 from hermes.portal.domains.cron.job_page import job_page
 from hermes.portal.domains.cron.listings import STATUS, Listing
 from hermes.portal.domains.cron.reports import report_page
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.shared.job_statuses import PROBLEM_STATUS
-from hermes.portal.model import Collection, Field, Finding, Observation, Record, Source
-from hermes.portal.paging import paged
+from hermes.portal.model import Collection, Finding, Observation, Source
 from hermes.portal.query import PROFILE, Query
 from hermes.portal.readers.config import zone_of
+from hermes.portal.readers.cron.details import JobDetails
 from hermes.portal.readers.cron.executions import EXECUTIONS, INCIDENTS, history_path
-from hermes.portal.readers.cron.verdicts import JobDetails, ProfileCron, is_known, read_profile
+from hermes.portal.readers.cron.verdicts import ProfileCron, is_known, read_profile
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.state_db.session_table import session_table
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.sources.schema import DeclaredStore
-from hermes.portal.text.mask import excerpt, mask
-from hermes.portal.text.search_words import matching
 
 Snapshot = dict[str, ProfileCron]
 
@@ -55,8 +54,11 @@ class CronDomain(SnapshotDomain[Snapshot]):
 
     def listings(self, snapshot: Snapshot, query: Query) -> list[Part]:
         listing = self._listing(snapshot, query)
+        week, listed = Part("week", "Jobs by day", listing.week), Part("jobs", "Jobs", listing.jobs)
         return [
-            Part("jobs", "Jobs", listing.jobs),
+            # Scripts and /cron.csv take the first collection.
+            *((listed, week) if query.suffix else (week, listed)),
+            Part("reports", "Latest reports", listing.reports, preview=2),
             Part("runs", "Runs", listing.runs, preview=8),
             Part("incidents", "Incidents", listing.incidents),
             Part("deleted", "Deleted jobs", listing.deleted),
@@ -83,28 +85,14 @@ class CronDomain(SnapshotDomain[Snapshot]):
         return None
 
     def find(self, snapshot: Snapshot, text: str, _query: Query) -> Collection:
-        context = self.context
-        everything = (each for cron in snapshot.values() for each in cron.by_id.values())
-        likely = matching(everything, text, lambda known: jobs.searchable(context, known))
-        # Then in the masked text, so that a search cannot be used to guess at a secret.
-        found = matching(likely, text, lambda known: mask(jobs.searchable(context, known)))
-
-        def hit(known: JobDetails) -> Record:
-            return Record(
-                known.id,
-                jobs.job_name(context, known),
-                excerpt(jobs.searchable(context, known), text.split()),
-                href=jobs.job_href(context, known),
-                status=jobs.status_of(known),
-                fields=[Field("profile", "Profile", known.profile.name)],
-            )
-
-        return Collection.of(
-            paged(jobs.soonest_first(found), hit),
-            "jobs with every word in their name, id, prompt, script, skills or last error",
-            heading="Job",
-            notes=[f"{each}." for cron in snapshot.values() for each in cron.problems],
+        crons = list(snapshot.values())
+        reports = self.derived(
+            snapshot, "searched", lambda: search.report_texts(self.context, crons)
         )
+        return search.hits(self.context, crons, reports, text)
+
+    def progress(self, snapshot: Snapshot, /) -> str:
+        return "Reading the logs of jobs…" if any(e.pending for e in snapshot.values()) else ""
 
     def inspect(self, snapshot: Snapshot, /) -> Iterator[Finding]:
         for cron in snapshot.values():
@@ -120,11 +108,7 @@ class CronDomain(SnapshotDomain[Snapshot]):
 
     def _listing(self, snapshot: Snapshot, query: Query) -> Listing:
         crons = [snapshot[each.name] for each in self.chosen(query) if each.name in snapshot]
-
-        def kept_runs(cron: ProfileCron) -> list[runs.Run]:
-            return self.derived(snapshot, ("runs", cron.profile), lambda: runs.all_runs(cron))
-
-        return Listing(self.context, crons, query, kept_runs)
+        return Listing(self.context, crons, query, partial(self.derived, snapshot))
 
     def _sessions(self, cron: ProfileCron) -> SessionTable | Unreadable:
         try:

@@ -1,108 +1,149 @@
 """What is wrong with the jobs: findings for the operator, and observations for doctor."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
-from hermes.portal.domains.cron.jobs import explanation, job_href
-from hermes.portal.domains.cron.runs import LONGEST_STREAK, failing_since
+from hermes.portal.domains.cron.jobs import command_for, job_href, job_name
+from hermes.portal.domains.cron.reasons import (
+    Reason,
+    failure_reason,
+    problem_reason,
+    warning_reason,
+)
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
-from hermes.portal.readers.cron.jobs import STAMP_KEYS, Job, JobFile
+from hermes.portal.readers.cron import executions, job_status, runs
+from hermes.portal.readers.cron.details import JobDetails, JobWarning
+from hermes.portal.readers.cron.jobs import LAST_STATUSES, STAMP_KEYS, STATES, Job, JobFile
 from hermes.portal.readers.cron.reports import report_summary
-from hermes.portal.readers.cron.verdicts import JobDetails, ProfileCron
+from hermes.portal.readers.cron.verdicts import ProfileCron
 from hermes.portal.sources.context import Context
-from hermes.portal.text.commands import hermes_command
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.times import exact_time
 
 _SAMPLED_REPORTS = 20
-_STOPPAGES = ("gateway_down", "ticker_stale")
-_HEADLINES = {
-    "failed": "{} failed",
-    "overdue": "{} is overdue",
-    "never_runs": "{} will never run",
-    "undelivered": "{} ran, but was not delivered",
-    "missed": "{} missed a run",
-}
-_FIXES = {
-    "failed": "Mend the cause, then run it again.",
-    "overdue": "Jobs fire only while a gateway runs.",
-    "never_runs": "Run it now, give it a new schedule, or remove it.",
-    "undelivered": "Its report is kept here. Mend the platform or the target, then run it again.",
-    "missed": "A pause or a new schedule leaves the same gap, and its next run clears this.",
-}
-
-
-def remedy(known: JobDetails, job: Job, problem: str) -> tuple[str, str]:
-    """What to do about a problem, in words and as a command."""
-    if problem == "overdue":
-        return _FIXES[problem], hermes_command(known.profile.name, "cron", "status")
-    return _FIXES[problem], _command(known, job, "run")
+_MOST_DELETED = 200
+_MOST_NAMES = 5
+_STOPPAGES = ("work_paused", "gateway_down", "gateway_frozen", "gateway_stuck", "ticker_stale")
+_OF_THE_PROFILE = ("model_changed", "provider_changed")  # one edit, however many jobs it stops
 
 
 def findings(context: Context, cron: ProfileCron) -> Iterator[Finding]:
     profile = cron.profile.name
+    href = context.href("cron", None, profile)
     for error in cron.problems:
-        yield unreadable_finding(error, profile, context.href("cron", None, profile))
+        found = replace(unreadable_finding(error, profile, href), subject=str(error.path))
+        yield replace(found, fix=error.advice or found.fix)
+    if cron.refused:
+        yield Finding(
+            "source_unreadable",
+            "error",
+            profile,
+            "Hermes cannot use jobs.json, so no job runs",
+            href,
+            f"{cron.file.path}: entry {cron.file.stops_ticks} is not a job with a list of skills.",
+            fix="Correct that entry, or remove it.",
+            subject=str(cron.file.path),
+        )
+    shared: dict[JobWarning, list[JobDetails]] = {}
     for known in cron.jobs:
         if job := known.job:
             yield from (_problem(context, cron, known, job, each) for each in known.problems)
-            yield from (_missing_skill(context, known, job, name) for name in known.lacking)
+        for warning in known.warnings:
+            if warning.kind in _OF_THE_PROFILE:
+                shared.setdefault(warning, []).append(known)
+            else:
+                yield _warning(context, known, warning)
+    yield from (_shared_warning(context, *each) for each in shared.items())
+    gone = [each for each in cron.by_id.values() if each.deleted]
+    for known in sorted(gone, key=lambda each: -(each.last_seen or 0))[:_MOST_DELETED]:
+        yield from _deleted_failure(context, known)
 
 
-def _command(known: JobDetails, job: Job, verb: str, *more: str) -> str:
-    """Blank when Hermes could not tell this job from another by its id."""
-    if job.id != job.stored_id or job.id.startswith("-"):
-        return ""
-    return hermes_command(known.profile.name, "cron", verb, job.id, *more)
+def _finding(context: Context, known: JobDetails, kind: str, reason: Reason) -> Finding:
+    return Finding(
+        f"cron_{kind}",
+        "error" if kind in ("failed", "overdue") else "warning",
+        known.profile.name,
+        f"{preview(job_name(context, known), 80)} {reason.headline}",
+        job_href(context, known),
+        reason.detail,
+        fix=reason.fix,
+        command=command_for(context, known, reason),
+        subject=known.id,
+    )
 
 
 def _problem(
     context: Context, cron: ProfileCron, known: JobDetails, job: Job, kind: str
 ) -> Finding:
-    detail, since = explanation(known, job, kind), job.last_run_at
-    title = _HEADLINES[kind].format(preview(job.name, 80))
-    if kind == "failed":
-        streak, began = failing_since(context, known)
-        if streak > 1:
-            title += f" {streak}{'+' if streak == LONGEST_STREAK else ''} times in a row"
-            since = began
-    elif kind == "overdue":
-        since = job.next_run_at
-        if cron.stopped_at:
-            detail += f" The ticker stopped on {exact_time(cron.stopped_at, known.zone)}."
-    elif kind != "undelivered":
-        since = known.missed[0] if kind == "missed" else job.schedule.run_at
-    fix, command = remedy(known, job, kind)
-    return Finding(
-        f"cron_{kind}",
-        "error" if kind in ("failed", "overdue") else "warning",
-        known.profile.name,
-        title,
-        job_href(context, known),
-        detail,
-        since,
-        fix,
-        command,
-        _STOPPAGES if kind in ("overdue", "missed") else (),
+    found = _finding(context, known, kind, problem_reason(known, job, kind))
+    # A job that has ended has no next run to clear its last one.
+    past = None if job_status.is_active(job) or known.never else job.last_run_at
+    if kind == "failed" and (failure := known.failure):
+        streak, began = runs.failing_since(context, known)
+        more = "+" if streak == runs.LONGEST_STREAK else ""
+        return replace(
+            found,
+            title=found.title + (f" {streak}{more} times in a row" if streak > 1 else ""),
+            since=began if streak > 1 else failure.at,
+            happened_at=past,
+            caused_by=("gateway_down",) if failure.outcome == "interrupted" else (),
+        )
+    if kind == "undelivered":
+        return replace(found, since=job.last_run_at, happened_at=past)
+    if kind == "overdue":
+        stop = (
+            cron.stopped_at
+            and f" The scheduler stopped on {exact_time(cron.stopped_at, known.zone)}."
+        )
+        detail = found.detail + (stop or "")
+        return replace(found, detail=detail, since=job.next_run_at, caused_by=_STOPPAGES)
+    if kind == "missed":
+        return replace(found, since=known.missed[0], caused_by=_STOPPAGES)
+    if known.never == "file_refused":
+        return replace(found, caused_by=("source_unreadable",), cause_subject=str(cron.file.path))
+    return replace(found, since=job.schedule.run_at if known.never == "passed" else job.last_run_at)
+
+
+def _warning(context: Context, known: JobDetails, warning: JobWarning) -> Finding:
+    found = _finding(context, known, warning.kind, warning_reason(warning))
+    if warning.skill:
+        return replace(found, subject=f"{known.id}:{warning.about}")
+    # Once a run has failed for it, that failure is the finding.
+    return replace(found, caused_by=("cron_failed",), cause_subject=known.id)
+
+
+def _shared_warning(context: Context, warning: JobWarning, jobs: list[JobDetails]) -> Finding:
+    reason = warning_reason(warning)
+    found = replace(_finding(context, jobs[0], warning.kind, reason), subject=warning.about)
+    if len(jobs) == 1:
+        return found
+    names = [preview(job_name(context, each), 40) for each in jobs[:_MOST_NAMES]]
+    more = f" and {len(jobs) - _MOST_NAMES:,} more" if jobs[_MOST_NAMES:] else ""
+    return replace(
+        found,
+        title=f"{len(jobs):,} jobs {reason.headline}",
+        detail=f"{reason.detail} They are {', '.join(names)}{more}.",
+        href=context.href("cron", None, found.profile, status="problem", collection="jobs"),
     )
 
 
-def _missing_skill(context: Context, known: JobDetails, job: Job, name: str) -> Finding:
-    return Finding(
-        "cron_missing_skill",
-        "warning",
-        known.profile.name,
-        f"{preview(job.name, 80)} names a skill that it cannot load",
-        job_href(context, known),
-        f"The skill {preview(name)} is missing or disabled, so the job runs without it.",
-        fix="Install or enable the skill, or take it off the job.",
-        command=_command(known, job, "edit", f"--remove-skill={name}"),
-    )
+def _deleted_failure(context: Context, known: JobDetails) -> Iterator[Finding]:
+    """Hermes deletes a job after its last run, also when that run failed."""
+    if (failure := runs.last_failure(context, known)) and failure.at:
+        found = _finding(context, known, "failed", failure_reason(failure, None))
+        # One that had run before may well have been removed by hand.
+        ran_once = max(len(known.executions), len(known.reports)) == 1
+        severity = found.severity if ran_once else "warning"
+        yield replace(found, severity=severity, since=failure.at, happened_at=failure.at)
 
 
 def observations(context: Context, cron: ProfileCron) -> Iterator[Observation]:
     yield from _job_observations(cron.file)
+    yield from _unknown_words(cron)
     where = str(cron.reports.path)
     for problem in cron.reports.problems:
         yield Observation("warn", str(problem.path), "cron.output", problem.cause)
@@ -110,18 +151,45 @@ def observations(context: Context, cron: ProfileCron) -> Iterator[Observation]:
     if not files:
         return
     newest = [own[0] for own in cron.reports.by_job.values()][:_SAMPLED_REPORTS]
-    understood = sum(report_summary(context, each, "").outcome != "unknown" for each in newest)
+    strange = [e for e in newest if report_summary(context, e, "").outcome == "unknown"]
+    understood = len(newest) - len(strange)
     dated = sum(each.at is not None for each in files)
     detail = (
         f"{dated:,} of {plural(len(files), 'report')} are named by a time; the newest was "
         f"understood for {understood} of {plural(len(newest), 'job')}"
     )
+    detail += f", and not for {strange[0].folder.name}/{strange[0].name}" if strange else ""
     whole = dated == len(files) and understood == len(newest)
     # One job's newest report may simply be half written.
     lost = not dated or (not understood and len(newest) > 1)
     yield Observation(
         "info" if whole else "drift" if lost else "warn", where, "cron.output", detail
     )
+
+
+def _unknown_words(cron: ProfileCron) -> Iterator[Observation]:
+    jobs, history = cron.file.jobs, cron.history
+    incident_states = (*executions.OPEN_INCIDENTS, *executions.ENDED_INCIDENTS)
+    for path, subject, words, usual in (
+        (cron.file.path, "jobs.state", (e.state for e in jobs), STATES),
+        (cron.file.path, "jobs.last_status", (e.last_status for e in jobs), LAST_STATUSES),
+        (
+            history.path,
+            "executions.status",
+            (e.status for e in history.executions),
+            executions.STATUSES,
+        ),
+        (
+            history.path,
+            "cron_incidents.state",
+            (e.state for e in history.incidents or ()),
+            incident_states,
+        ),
+    ):
+        unknown = Counter(each for each in words if each not in usual)
+        for word, times in unknown.most_common(_MOST_NAMES):
+            detail = f"{preview(word, 40)!r} is not a known value ({plural(times, 'time')})"
+            yield Observation("warn", str(path), subject, detail)
 
 
 def _job_observations(file: JobFile) -> Iterator[Observation]:
@@ -142,7 +210,7 @@ def _job_observations(file: JobFile) -> Iterator[Observation]:
             yield Observation("warn" if some else "drift", where, f"jobs.{key}", detail)
     absences = {
         "id": sum(not job.stored_id for job in jobs),
-        "schedule": sum(not job.schedule.is_usable for job in jobs),
+        "schedule": sum(not (job.kind and job.schedule.is_usable) for job in jobs),
     }
     for key, lacking in absences.items():
         if lacking:

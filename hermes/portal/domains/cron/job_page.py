@@ -3,18 +3,29 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from hermes.portal.domains.cron.checks import remedy
-from hermes.portal.domains.cron.jobs import job_record, reasons, unlisted_record
+from hermes.portal.domains.cron.jobs import (
+    command_for,
+    job_href,
+    job_record,
+    log_href,
+    reasons,
+    unlisted_record,
+)
+from hermes.portal.domains.cron.reasons import ERROR_CHARS, failure_reason, reasons_of, sentence
 from hermes.portal.domains.cron.reports import reports_of
-from hermes.portal.domains.cron.runs import incidents_of, own_run_record, run_rows, runs_of
+from hermes.portal.domains.cron.runs import incidents_of, own_run_record, run_rows
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.shared.job_cost import job_cost_fields, job_cost_trend
 from hermes.portal.domains.shared.session_records import session_rows
-from hermes.portal.model import Collection, Count, Field, Link, Record
+from hermes.portal.domains.shared.source_files import source_record
+from hermes.portal.model import Collection, Count, Field, Link, Record, rows_of
+from hermes.portal.readers.cron.details import JobDetails
 from hermes.portal.readers.cron.executions import KEPT_BY_HERMES
 from hermes.portal.readers.cron.jobs import Job
-from hermes.portal.readers.cron.verdicts import JobDetails, ProfileCron
-from hermes.portal.readers.skills.by_profile import skills_of
+from hermes.portal.readers.cron.runs import last_failure, runs_of
+from hermes.portal.readers.cron.verdicts import ProfileCron
+from hermes.portal.readers.cron.warnings import script_path
+from hermes.portal.readers.skills.for_jobs import job_skills
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -25,7 +36,7 @@ from hermes.portal.text.urls import url
 
 _PROMPT_CHARS = 400
 # The status and the explanation say these better; they stay in the list's `values`.
-_LEFT_OUT = ("enabled", "zone", "last_status")
+_LEFT_OUT = ("enabled", "zone", "last_status", "warnings")
 
 
 def job_page(
@@ -66,14 +77,27 @@ def job_page(
             lambda: incidents_of(context, [cron], lambda each: each is known),
         ),
     ]
+    if (job := known.job) and job.script:
+        parts.insert(2, Part("script", "Script", lambda: _script(context, known, job)))
     return Detail(record, parts, known.profile.name)
 
 
+def _script(context: Context, known: JobDetails, job: Job) -> Collection:
+    path, tree = script_path(context, known.profile, job), known.profile.path / "scripts"
+    return Collection.of(
+        rows_of([source_record(context.files, path, tree, "script", job.script)]),
+        "the script that it runs, as the file is now",
+        display="thread",
+        sources=[source("script", path)],
+    )
+
+
 def _runs(context: Context, cron: ProfileCron, known: JobDetails) -> Collection:
-    problem, runs = cron.history.problem, runs_of(known)
+    problem, runs = cron.history.problem, list(runs_of(known))
     if problem and not problem.missing and not runs:
         raise problem.again()
     kept = f"executions, of the {KEPT_BY_HERMES:,} that Hermes keeps for all jobs together"
+    kept += ", then older runs known by their reports" if runs and not runs[-1].execution else ""
     return Collection.of(
         run_rows(runs, lambda run: own_run_record(context, run)),
         f"{kept if known.executions else 'runs known by their reports'}, newest first",
@@ -85,7 +109,7 @@ def _runs(context: Context, cron: ProfileCron, known: JobDetails) -> Collection:
         display="series",
         heading="Run",
         empty="No run of it is on record.",
-        notes=[f"{each}." for each in cron.problems],
+        incomplete=[f"{each}." for each in cron.problems],
     )
 
 
@@ -94,15 +118,22 @@ def _unlisted(context: Context, known: JobDetails) -> Record:
     gone = "No longer in jobs.json: it was removed, or had run as often as it was meant to."
     fields = [*record.fields, Field("id", "Id", known.id, copy=True)]
     why = gone if known.deleted else "jobs.json cannot be read, so only its history is shown."
-    return replace(record, subtitle=why, fields=fields)
+    if failure := last_failure(context, known):
+        reason = failure_reason(failure, None)
+        fields.insert(0, Field("reason", f"Its last run {reason.headline}", reason.detail))
+    links = [Link(log_href(context, known), "Its log records")]
+    return replace(record, subtitle=why, fields=fields, links=links)
 
 
 def _listed(context: Context, cron: ProfileCron, known: JobDetails, job: Job) -> Record:
-    record, why = job_record(context, known, job), reasons(known)
-    command = remedy(known, job, known.problems[0])[1] if known.problems else ""
+    record, why = job_record(context, known, job), reasons(known, job)
+    first, earlier = next(iter(reasons_of(known, job)), None), job.last_failure
+    command = command_for(context, known, first) if first else ""
+    script = job_href(context, known, collection="script") if job.script else ""
     fields = [
         Field("reason", "Why", " ".join(why) or None),
-        Field("command", "Next step", command or None, copy=True),
+        Field("fix", "What to do", first.fix if first else None),
+        Field("command", "Command", command or None, copy=True),
         *(each for each in record.fields if each.key not in _LEFT_OUT),
         Field("created_at", "Created", job.created_at, "time"),
         Field("paused_at", "Paused", job.paused_at, "time"),
@@ -111,27 +142,32 @@ def _listed(context: Context, cron: ProfileCron, known: JobDetails, job: Job) ->
         Field("endpoint", "Endpoint", shown_endpoint(job.base_url) if job.base_url else None),
         Field("skills", "Skills", list(job.skills)),
         Field("toolsets", "Toolsets", list(job.toolsets)),
-        Field("script", "Script", job.script or None, copy=True),
+        Field("script", "Script", job.script or None, href=script, copy=True),
+        Field("interpreter", "Interpreter", job.interpreter or None),
+        Field("last_failure_at", "Last failure", earlier.at if earlier else None, "time"),
+        Field("last_failure", "Its cause", sentence(earlier.detail) if earlier else None),
         Field("workdir", "Works in", job.workdir or None, copy=True),
         Field("id", "Id", job.stored_id or None, copy=True),
         Field("prompt", "Prompt", preview(job.prompt, _PROMPT_CHARS) or None),
     ]
     long = len(job.prompt) > _PROMPT_CHARS
     folds = [Record("prompt", "The whole prompt", body=job.prompt)] if long else []
-    if preview(job.last_error, 300) != job.last_error.strip():
+    if preview(job.last_error, ERROR_CHARS) != job.last_error.strip():
         folds.append(Record("error", "The whole error", body=job.last_error, format="code"))
-    return replace(record, fields=fields, body="", children=folds, links=_links(context, cron, job))
+    return replace(
+        record, fields=fields, body="", children=folds, links=_links(context, cron, known, job)
+    )
 
 
-def _links(context: Context, cron: ProfileCron, job: Job) -> list[Link]:
+def _links(context: Context, cron: ProfileCron, known: JobDetails, job: Job) -> list[Link]:
     profile, options = cron.profile.name, context.options
-    links = [Link(context.href("logs", None, profile, text=preview(job.id)), "Its log records")]
+    links = [Link(log_href(context, known), "Its log records")]
     for other in (cron.by_id[each] for each in job.context_from if each in cron.by_id):
         name = other.job.name if other.job else other.id
         links.append(Link(context.href("cron", other.id, profile), f"Reads the output of {name}"))
     # The command line can narrow the skills domain, which may then lack this profile's skills.
     if job.skills and options.all_profiles and options.profile in (None, profile):
-        skills = skills_of(context, cron.profile)
-        names = (found.card.name for each in job.skills if (found := skills.find(each)))
-        links += [Link(url("skills", name), f"Skill {name}") for name in names]
+        found = job_skills(context, cron.profile, job.skills)
+        names = dict.fromkeys(each.skill.card.name for each in found if each.skill)
+        links += [Link(url("skills", name, profile=profile), f"Skill {name}") for name in names]
     return links

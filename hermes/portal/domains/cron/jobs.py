@@ -2,20 +2,49 @@
 
 from collections.abc import Iterable
 
-from hermes.portal.domains.shared.job_statuses import PROBLEM_STATUS, inactive_status
-from hermes.portal.model import Field, Record, Status
-from hermes.portal.readers.cron import job_status
+from hermes.portal.domains.cron.reasons import Reason, reasons_of, sentence
+from hermes.portal.domains.shared.job_statuses import PROBLEM_STATUS, status_of
+from hermes.portal.model import Field, Record
+from hermes.portal.readers.cron import job_status, runs
+from hermes.portal.readers.cron.details import JobDetails
+from hermes.portal.readers.cron.job_logs import lacks_origin
 from hermes.portal.readers.cron.jobs import Job
 from hermes.portal.readers.cron.reports import report_summary
-from hermes.portal.readers.cron.verdicts import JobDetails
+from hermes.portal.readers.logs.matching import lines_href
 from hermes.portal.sources.context import Context
-from hermes.portal.text.mask import preview
-from hermes.portal.text.numbers import plural
-from hermes.portal.text.times import exact_time
+from hermes.portal.text.mask import mask, preview
 
 
 def job_href(context: Context, known: JobDetails, **parameters: object) -> str:
     return context.href("cron", known.id, known.profile.name, **parameters)
+
+
+def log_href(
+    context: Context,
+    known: JobDetails,
+    start: float | None = None,
+    end: float | None = None,
+    session: str = "",
+) -> str:
+    """Hermes logs a job by its name in some lines, and by its id in others."""
+    name = job_name(context, known)
+    texts = (
+        f"Job '{preview(name, 200)}'" if "[masked]" not in mask(name) else "",
+        known.id,
+        session,
+    )
+    return lines_href(context, known.profile.name, *texts, start=start, end=end)
+
+
+def command_for(context: Context, known: JobDetails, reason: Reason) -> str:
+    """Blank when Hermes could not tell this job from another by its id."""
+    if reason.command == ("status",):
+        return context.hermes_command(known.profile, "cron", "status")
+    job = known.job
+    if not (reason.command and job) or job.id != job.stored_id or job.id.startswith("-"):
+        return ""
+    verb, *more = reason.command
+    return context.hermes_command(known.profile, "cron", verb, job.id, *more)
 
 
 def job_name(context: Context, known: JobDetails) -> str:
@@ -42,47 +71,14 @@ def is_paused(known: JobDetails) -> bool:
     return known.job is not None and job_status.is_paused(known.job)
 
 
-def status_of(known: JobDetails) -> Status:
-    if not (job := known.job):
-        return Status("deleted" if known.deleted else "unknown", "idle")
-    if known.problems:
-        return PROBLEM_STATUS[known.problems[0]]
-    if not job_status.is_active(job):
-        return inactive_status(job)
-    if known.running:
-        return Status("running", "info")
-    if known.lacking:
-        return Status("skill missing", "warn")
-    if job.last_status == "ok":
-        return Status("ok", "ok")
-    return Status(preview(job.last_status.replace("_", " "), 30) or "scheduled", "info")
+def has_trouble(known: JobDetails) -> bool:
+    return bool(known.problems or known.warnings)
 
 
-def explanation(known: JobDetails, job: Job, problem: str) -> str:
-    """The evidence for one problem, as a sentence."""
-    if problem == "failed":
-        blocked = "Its configuration blocked it" if job.last_status == "blocked_config" else ""
-        return _sentence(job.last_error or blocked or "Hermes recorded no cause")
-    if problem == "undelivered":
-        cause = _sentence(job.last_delivery_error or "Hermes recorded no cause")
-        return f"Not delivered{' to ' if job.deliver else ''}{', '.join(job.deliver)}: {cause}"
-    if problem == "overdue":
-        return f"It was due on {exact_time(job.next_run_at or 0, known.zone)}."
-    if problem == "missed":
-        first, later = exact_time(known.missed[0], known.zone), len(known.missed) - 1
-        bounded = "at least " if later >= job_status.MOST_MISSED - 2 else ""
-        more = f", nor for {bounded}{plural(later, 'later slot')}" if later else ""
-        return f"No run is recorded for {first}{more}."
-    return known.never
-
-
-def reasons(known: JobDetails) -> list[str]:
-    if not (job := known.job):
-        return []
-    found = [explanation(known, job, problem) for problem in known.problems]
-    found += [f"The skill {name} is missing or disabled." for name in known.lacking]
+def reasons(known: JobDetails, job: Job) -> list[str]:
+    found = [each.detail for each in reasons_of(known, job)]
     if job_status.is_paused(job) and job.paused_reason:
-        found.append(f"Paused: {_sentence(job.paused_reason)}")
+        found.append(f"Paused: {sentence(job.paused_reason)}")
     return found
 
 
@@ -100,7 +96,7 @@ def job_record(context: Context, known: JobDetails, job: Job, merged: bool = Fal
             "script" if job.no_agent else "",
             "running" if known.running and known.problems else "",
         ],
-        body="\n".join(reasons(known)),
+        body="\n".join(reasons(known, job)),
         href=href,
         status=status,
         zone=known.zone,
@@ -108,7 +104,13 @@ def job_record(context: Context, known: JobDetails, job: Job, merged: bool = Fal
             Field("profile", "Profile", known.profile.name, column=merged),
             Field("next_run_at", "Next run", job.next_run_at, "time", shown=idle),
             Field("last_run_at", "Last run", job.last_run_at, "time", hint="When it finished"),
-            Field("deliver", "Delivers to", list(job.deliver), column=not merged),
+            Field(
+                "deliver",
+                "Delivers to",
+                list(job.deliver),
+                column=not merged,
+                shown="origin (none recorded)" if lacks_origin(job) else "",
+            ),
             Field(
                 "completed",
                 "Runs",
@@ -122,6 +124,14 @@ def job_record(context: Context, known: JobDetails, job: Job, merged: bool = Fal
             Field("state", "Stored state", job.state, column=False),
             Field("last_status", "Last status", job.last_status or None, column=False),
             Field("problems", "Problems", list(known.problems), column=False),
+            Field("warnings", "Warnings", [each.kind for each in known.warnings], column=False),
+            Field(
+                "last_success_at",
+                "Last success",
+                runs.last_success(context, known),
+                "time",
+                column=False,
+            ),
             Field("enabled", "Enabled", job.enabled, column=False),
             Field("zone", "Zone", known.zone.name, column=False),
         ],
@@ -149,8 +159,3 @@ def searchable(context: Context, known: JobDetails) -> str:
     if job := known.job:
         words += [job.prompt, job.script, *job.skills, job.last_error, job.last_delivery_error]
     return " · ".join(filter(None, words))
-
-
-def _sentence(text: str) -> str:
-    short = preview(text, 300)
-    return short if short.endswith((".", "…", "!", "?")) else f"{short}."

@@ -1,19 +1,27 @@
 """The overview and the collections of the cron page, under one query."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
-from hermes.portal.domains.cron import jobs, runs
+from hermes.portal.domains.cron import jobs, reports, runs, week
 from hermes.portal.domains.parts import tile, unavailable
-from hermes.portal.model import Collection, Count, Field
+from hermes.portal.model import Collection, Count, Field, Record, Status, Tone
 from hermes.portal.paging import paged
 from hermes.portal.query import Filter, Query
+from hermes.portal.readers.config import zone_of
+from hermes.portal.readers.cron.details import JobDetails
 from hermes.portal.readers.cron.executions import KEPT_BY_HERMES
 from hermes.portal.readers.cron.job_status import PROBLEMS
-from hermes.portal.readers.cron.verdicts import JobDetails, ProfileCron
+from hermes.portal.readers.cron.jobs import Job
+from hermes.portal.readers.cron.runs import newest_first
+from hermes.portal.readers.cron.verdicts import ProfileCron
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable, common_failure
 from hermes.portal.text.mask import preview
+from hermes.portal.text.numbers import plural
+from hermes.portal.text.times import exact_time
 
 STATUS = Filter(
     "status",
@@ -22,7 +30,13 @@ STATUS = Filter(
     choices=("problem", *PROBLEMS, "active", "paused"),
 )
 _NO_JOBS = "Ask the agent to schedule something, or run `hermes cron create`."
-_WORST_SCHEDULER_FIRST = ("stopped", "failing", "unknown", "running")
+_SCHEDULERS: dict[str, tuple[Tone, str]] = {
+    "stopped": ("bad", "The scheduler is stopped, so no job will start."),
+    "failing": ("bad", "The scheduler is failing, so no job will start."),
+    "paused": ("warn", "Work is paused, so no job will start."),
+    "unknown": ("info", "The files do not show whether a scheduler runs."),
+    "running": ("ok", ""),
+}  # worst first
 
 
 @dataclass(frozen=True)
@@ -30,7 +44,7 @@ class Listing:
     context: Context
     crons: Sequence[ProfileCron]
     query: Query
-    runs_of: Callable[[ProfileCron], list[runs.Run]]
+    kept: Callable[[Hashable, Callable[[], Any]], Any]  # keeps a value as long as the snapshot
 
     def overview(self) -> Collection:
         if stand_in := self._without_jobs():
@@ -41,11 +55,14 @@ class Listing:
         by_id = (known for cron in readable for known in cron.by_id.values())
         executions = sum(len(each.executions) for each in by_id if self._wanted(each))
 
-        troubled, paused = sum(bool(e.problems) for e in own), sum(map(jobs.is_paused, own))
-        faults = "Failed, overdue, undelivered, missed a run, or will never run."
+        troubled, paused = sum(map(jobs.has_trouble, own)), sum(map(jobs.is_paused, own))
+        faults = "Failed, overdue, not delivered, missed a run, or cannot run as it is set up."
+        scheduler = self._scheduler(active)
         return Collection(
             Count(len(own), "jobs defined in cron/jobs.json"),
+            description=self._answer(len(active), troubled, str(scheduler.value)),
             notes=self._notes(),
+            incomplete=self._gaps(),
             extra_counts=[
                 Count(executions if readable else None, "executions kept in executions.db"),
                 Count(sum(each.job.enabled for each in own if each.job), "enabled jobs"),
@@ -61,7 +78,7 @@ class Listing:
                     troubled,
                     faults,
                     collection="jobs",
-                ),
+                )._replace(status=Status("", "bad") if troubled else None),
                 tile(
                     query.where(status=query.get("status") or "paused"),
                     "/cron",
@@ -72,7 +89,7 @@ class Listing:
                     collection="jobs",
                 ),
                 self._next_run(active),
-                self._scheduler(active),
+                scheduler,
             ],
         )
 
@@ -84,10 +101,46 @@ class Listing:
             heading="Job",
             empty=_NO_JOBS,
             notes=self._notes(),
+            incomplete=self._gaps(),
+        )
+
+    def week(self) -> Collection:
+        context, merged = self.context, self._merged
+        zone = zone_of(context, self.crons[0].profile if self.crons and not merged else None)
+
+        def record(pair: tuple[JobDetails, Job]) -> Record:
+            return week.week_record(context, *pair, zone, merged)
+
+        listed = [(each, each.job) for each in self._jobs() if each.job]
+        return self._without_jobs() or Collection.of(
+            paged(listed, record),
+            f"jobs, with the kept runs of the last {week.PAST_DAYS} days and those due next",
+            heading="Job",
+            empty=_NO_JOBS,
+            incomplete=self._gaps(),
+        )
+
+    def reports(self) -> Collection:
+        def find() -> object:
+            every = (each for cron in self.crons for each in cron.by_id.values())
+            return reports.latest_spoken(self.context, filter(self._wanted, every))
+
+        found = self.kept(("reports", self.query.get("profile"), self.query.get("status")), find)
+        return Collection.of(
+            paged(
+                found,
+                lambda pair: reports.whole_report(self.context, pair[0], pair[1], self._merged),
+            ),
+            "jobs, each with its latest report that is not silent, newest first",
+            display="thread",
+            empty="No job has reported anything yet.",
+            incomplete=self._gaps(),
         )
 
     def runs(self) -> Collection:
-        each_profile = [self.runs_of(cron) for cron in self.crons]
+        each_profile = [
+            self.kept(("runs", e.profile), partial(runs.all_runs, e)) for e in self.crons
+        ]
         if not any(each_profile) and (
             stand_in := _stand_in([e.history.problem for e in self.crons])
         ):
@@ -95,7 +148,7 @@ class Listing:
         found = (
             each_profile[0]
             if len(each_profile) == 1
-            else runs.newest_first(run for own in each_profile for run in own)
+            else newest_first(run for own in each_profile for run in own)
         )
         if self.query.get("status"):
             found = [run for run in found if self._wanted(run.owner)]
@@ -112,6 +165,7 @@ class Listing:
             heading="Job",
             empty="No job has run yet.",
             notes=self._notes(),
+            incomplete=self._gaps(),
         )
 
     def incidents(self) -> Collection:
@@ -137,21 +191,43 @@ class Listing:
         if status in ("active", "paused"):
             return jobs.is_active(known) if status == "active" else jobs.is_paused(known)
         return (
-            not status or status in known.problems or (status == "problem" and bool(known.problems))
+            not status
+            or status in known.problems
+            or (status == "problem" and jobs.has_trouble(known))
         )
 
     def _jobs(self) -> list[JobDetails]:
         return jobs.soonest_first(e for cron in self.crons for e in cron.jobs if self._wanted(e))
 
     def _notes(self) -> list[str]:
-        return [note for cron in self.crons for note in cron.notes]
+        notes = [note for cron in self.crons for note in cron.notes]
+        for profile in (cron.profile for cron in self.crons if cron.profile.is_copy):
+            when = exact_time(self.context.time_of(profile), zone_of(self.context, profile))
+            notes.append(f"{profile.name} is a copy, judged as of {when}.")
+        return notes
+
+    def _gaps(self) -> list[str]:
+        return [f"{each}." for cron in self.crons for each in cron.problems]
+
+    def _answer(self, active: int, troubled: int, scheduler: str) -> str:
+        said = f"{plural(active, 'job')} {'is' if active == 1 else 'are'} active"
+        if troubled:
+            said += f", and {troubled:,} {'has' if troubled == 1 else 'have'} a problem"
+        elif active and scheduler == "running" and not self._gaps():
+            said += ", with no problem"
+        held = _SCHEDULERS[scheduler][1] if active else ""
+        return f"{said}. {held}".strip()
 
     def _without_jobs(self) -> Collection | None:
         return _stand_in([each.file.problem for each in self.crons], _NO_JOBS)
 
     def _next_run(self, active: Sequence[JobDetails]) -> Field:
         for known in active:
-            if known.job and known.job.next_run_at and "overdue" not in known.problems:
+            if (
+                known.job
+                and known.job.next_run_at
+                and not (known.never or "overdue" in known.problems)
+            ):
                 href, hint = jobs.job_href(self.context, known), preview(known.job.name)
                 return Field(
                     "next_run_at", "Next run", known.job.next_run_at, "time", href, hint=hint
@@ -161,9 +237,10 @@ class Listing:
     def _scheduler(self, active: Sequence[JobDetails]) -> Field:
         needed = {each.profile for each in active}
         states = {each.scheduler for each in self.crons if each.profile in needed or not needed}
-        worst = next((each for each in _WORST_SCHEDULER_FIRST if each in states), None)
-        hint = "By its ticker, else by its gateway; the worst among profiles with active jobs."
-        return Field("scheduler", "Scheduler", worst, href="/health", hint=hint)
+        worst = next((each for each in _SCHEDULERS if each in states), None)
+        hint = "The loop that starts due jobs; the worst among profiles with active jobs."
+        status = Status("", _SCHEDULERS[worst][0]) if worst and needed else None
+        return Field("scheduler", "Scheduler", worst, href="/health", hint=hint, status=status)
 
 
 def _stand_in(problems: Sequence[Unreadable | None], if_missing: str = "") -> Collection | None:

@@ -1,15 +1,17 @@
 """A job's reports, rendered with the response first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from hermes.portal.domains.cron.jobs import job_href, job_name
-from hermes.portal.domains.cron.runs import OUTCOMES, Run, outcome_of, report_href
+from hermes.portal.domains.cron.runs import report_href, run_log_href
 from hermes.portal.domains.parts import Detail
+from hermes.portal.domains.shared.job_statuses import OUTCOMES
 from hermes.portal.model import Collection, Field, Link, Record
 from hermes.portal.paging import paged
-from hermes.portal.readers.cron.reports import ReportFile, read_report
-from hermes.portal.readers.cron.verdicts import JobDetails
+from hermes.portal.readers.cron.details import JobDetails
+from hermes.portal.readers.cron.reports import ReportFile, read_report, report_summary
+from hermes.portal.readers.cron.runs import outcome_of, run_of
 from hermes.portal.readers.state_db.session_rows import Session
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -19,6 +21,7 @@ from hermes.portal.text.mask import mask
 from hermes.portal.text.times import exact_time
 
 LISTED_CHARS = 4000
+_MOST_SILENT = 50
 _NO_REPORTS = "Hermes saves a report after each run."
 
 
@@ -31,6 +34,29 @@ def reports_of(context: Context, known: JobDetails, latest: bool = False) -> Col
         display="thread",
         empty=_NO_REPORTS,
         sources=[source("reports", known.profile.path / "cron" / "output" / known.id)],
+    )
+
+
+def latest_spoken(
+    context: Context, jobs: Iterable[JobDetails]
+) -> list[tuple[JobDetails, ReportFile]]:
+    """Each job's newest report that is not silent, newest first."""
+    found = []
+    for known in jobs:
+        files = known.reports[:_MOST_SILENT]
+        spoken = (e for e in files if report_summary(context, e, known.prompt).outcome != "silent")
+        found += [(known, file)] if (file := next(spoken, None)) else []
+    return sorted(found, key=lambda pair: -(pair[1].at or 0))
+
+
+def whole_report(context: Context, known: JobDetails, file: ReportFile, merged: bool) -> Record:
+    record = _record(context, known, file, None)[0]
+    fields = [each._replace(column=each.key == "at") for each in record.fields]
+    return replace(
+        record,
+        title=job_name(context, known),
+        subtitle="" if record.body else record.subtitle,
+        fields=[Field("profile", "Profile", known.profile.name, column=merged), *fields],
     )
 
 
@@ -47,6 +73,8 @@ def report_page(
     links = [
         Link(context.href("sessions", each.id, profile), "Its session") for each in sessions[:1]
     ]
+    log = run_log_href(context, run_of(known, file), sessions[0].id if sessions else "")
+    links.append(Link(log, "Its log records"))
     for label, neighbours in (("Older report", older), ("Newer report", newer)):
         links += [Link(report_href(context, known, each), label) for each in neighbours]
     path, name = file.folder / file.name, job_name(context, known)
@@ -79,8 +107,12 @@ def _record(
         report = read_report(context.files, file, known.prompt)
     except Unreadable as error:
         report = Report("", "unknown", f"{error}.", verbatim=True)
-    outcome = outcome_of(context, Run(known, None, file, file.at))
-    absent = "The report ends before its response." if report.outcome == "unknown" else ""
+    outcome = outcome_of(context, run_of(known, file))
+    absent = (
+        "The report is cut short, or has a form that is not known."
+        if report.outcome == "unknown"
+        else ""
+    )
     record = Record(
         f"{known.id}/{file.stem}",
         exact_time(file.at, known.zone) if file.at else file.stem,

@@ -23,7 +23,9 @@ from hermes.portal.text.urls import url
 class HealthDomain(SnapshotDomain[Snapshot]):
     key = "health"
     title = "Health"
-    summary = "Whether each gateway, ticker and service is alive now, and how much disk is left."
+    summary = (
+        "Whether each gateway, scheduler and service is running now, and how much disk is left."
+    )
     filters = (Filter("profile", "Profile", "What belongs to one profile"),)
     headline = "gateways_running"
 
@@ -85,7 +87,7 @@ class HealthDomain(SnapshotDomain[Snapshot]):
                 for each in own.liveness
                 if each.gateway.ever_started
             ),
-            *map(gateways.platform_record, gateways.platforms_of(own)),
+            *map(gateways.platform_record, own.platforms),
             *(services.service_record(own, each) for each in own.services),
             *(record for _, record in _plain_records(own)),
         ]
@@ -96,7 +98,7 @@ class HealthDomain(SnapshotDomain[Snapshot]):
         )
 
     def inspect(self, snapshot: Snapshot, /) -> Iterable[Finding]:
-        return checks.findings(snapshot)
+        return checks.findings(self.context, snapshot)
 
     def stores(self) -> Iterable[DeclaredStore]:
         for profile in self.context.profiles():
@@ -126,8 +128,8 @@ def _plain_records(snapshot: Snapshot) -> Iterator[tuple[str, Record]]:
         title = f"Cron ticker of {liveness.name}"
         yield "tickers", replace(heartbeats.ticker_record(liveness), title=title)
     yield from (("ports", services.port_record(each)) for each in snapshot.ports)
-    yield from (("storage", storage.stored_record(each)) for each in snapshot.stored)
     yield from (("heartbeats", heartbeats.beat_record(each)) for each in snapshot.beats)
+    yield from (("storage", storage.stored_record(each)) for each in snapshot.stored)
 
 
 def build_domain(context: Context) -> HealthDomain:

@@ -3,22 +3,26 @@
 from collections.abc import Sequence
 
 from hermes.portal.domains.health.snapshot import Snapshot
+from hermes.portal.domains.shared.job_statuses import gateway_status
 from hermes.portal.model import Collection, Field, Record, Source, Status, Tone
 from hermes.portal.paging import paged
-from hermes.portal.readers.health.gateway import Gateway
 from hermes.portal.readers.health.gateway_files import (
     HEARTBEAT_FILE,
     PID_FILE,
+    PLATFORM_ENDED,
+    PLATFORM_PASSING,
     STATE_FILE,
-    Platform,
 )
 from hermes.portal.readers.health.liveness import Liveness
+from hermes.portal.readers.health.stuck import PlatformVerdict
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import preview
 from hermes.portal.text.urls import url
 
-RUNNING_RULE = "Its process is alive with the recorded start time, or its pulse is fresh."
-_PLATFORM_TONES: dict[str, Tone] = {"connected": "ok", "connecting": "info", "fatal": "bad"}
+RUNNING_RULE = (
+    "Its process is alive with the recorded start time, or its heartbeat is seen to go on."
+)
+PLATFORM_STATES = ("connected", *PLATFORM_PASSING, *PLATFORM_ENDED)
 
 
 def gateway_record(liveness: Liveness) -> Record:
@@ -29,7 +33,7 @@ def gateway_record(liveness: Liveness) -> Record:
         name,
         gateway.reason + (ending and f" It said: {preview(ending, 300)}"),
         href=url("health", name),
-        status=_status(liveness),
+        status=gateway_status(liveness),
         fields=[
             Field("profile", "Profile", name, column=False),
             Field("state", "State", gateway.state, column=False, hint=RUNNING_RULE),
@@ -41,29 +45,15 @@ def gateway_record(liveness: Liveness) -> Record:
                 liveness.jobs,
                 "count",
                 url("cron", profile=name),
-                hint="Enabled cron jobs that have a next run.",
+                hint="Enabled cron jobs that have a run to come.",
             ),
             Field("active_agents", "Agents at work", gateway.active_agents, "count"),
             Field("pid", "Process", gateway.pid, column=False),
-            Field("recorded", "Its own last word", gateway.recorded or None, column=False),
+            Field("recorded", "State that it recorded", gateway.recorded or None, column=False),
             Field("served_by", "Served by", gateway.served_by or None, column=False),
-            Field("scheduler", "Jobs fired by", liveness.scheduler or None, column=False),
+            Field("scheduler", "Jobs started by", liveness.scheduler or None, column=False),
         ],
     )
-
-
-def _status(liveness: Liveness) -> Status:
-    gateway = liveness.gateway
-    if gateway.state == "running":
-        troubled = gateway.recorded in ("degraded", "draining") and gateway.verified
-        return Status(gateway.recorded, "warn") if troubled else Status("running", "ok")
-    if gateway.state == "unknown":
-        return Status("cannot tell", "info")
-    if liveness.is_down:
-        return Status("not running", "bad")
-    if gateway.recorded == "startup_failed":
-        return Status("failed to start", "warn")
-    return Status("stopped" if gateway.ever_started else "never started", "idle")
 
 
 def gateway_sources(liveness: Sequence[Liveness], *names: str) -> list[Source]:
@@ -80,43 +70,35 @@ def gateways_collection(snapshot: Snapshot) -> Collection:
         paged(snapshot.liveness, gateway_record),
         "profiles, each with the gateway that serves it",
         heading="Profile",
-        notes=gateway_notes(snapshot),
+        incomplete=gateway_notes(snapshot),
         sources=gateway_sources(snapshot.liveness),
     )
 
 
-def is_current(gateway: Gateway, platform: Platform) -> bool:
-    """Whether the running gateway wrote this entry. Hermes keeps those of earlier runs."""
-    began, written = gateway.started_at, platform.updated_at
-    return gateway.state == "running" and not (began and written and written < began - 60)
-
-
-def platforms_of(snapshot: Snapshot) -> list[tuple[Gateway, Platform]]:
-    return [(each.gateway, door) for each in snapshot.liveness for door in each.gateway.platforms]
-
-
-def platform_record(pair: tuple[Gateway, Platform]) -> Record:
-    gateway, platform = pair
-    word = platform.state or "unknown"
-    status = Status(word, _PLATFORM_TONES.get(word, "warn"))
+def platform_record(verdict: PlatformVerdict) -> Record:
+    platform = verdict.platform
+    word = platform.state if platform.state in PLATFORM_STATES else "unknown"
+    tone: Tone = "bad" if verdict.is_down else "warn" if word in PLATFORM_PASSING else "idle"
+    status = Status(word, "ok" if word == "connected" else tone)
     return Record(
-        f"{gateway.profile}/{platform.name}",
+        f"{verdict.profile}/{platform.name}",
         platform.name,
         "" if word == "connected" else preview(platform.error, 300),
-        href=url("health", gateway.profile),
-        status=status if is_current(*pair) else Status(f"was {word}", "idle"),
+        href=url("health", verdict.profile),
+        status=status if verdict.is_current else Status(f"was {word}", "idle"),
         fields=[
-            Field("profile", "Profile", gateway.profile),
+            Field("profile", "Profile", verdict.profile),
             Field("state", "State", platform.state or None, column=False),
-            Field("current", "From the running gateway", is_current(*pair), column=False),
-            Field("updated_at", "Since", platform.updated_at, "time"),
+            Field("current", "From the running gateway", verdict.is_current, column=False),
+            Field("since", "Since", verdict.since, "time"),
+            Field("updated_at", "Recorded", platform.updated_at, "time", column=False),
         ],
     )
 
 
 def platforms_collection(snapshot: Snapshot) -> Collection:
     errors = [error for each in snapshot.liveness for error in each.gateway.problems]
-    platforms = platforms_of(snapshot)
+    platforms = snapshot.platforms
     blind = [error for error in errors if error.path.name == STATE_FILE]
     if blind and not platforms:
         raise blind[0].again()
@@ -125,6 +107,6 @@ def platforms_collection(snapshot: Snapshot) -> Collection:
         "platforms that the gateways have recorded",
         heading="Platform",
         empty="No platform is recorded. That is normal for a gateway that only runs cron jobs.",
-        notes=[f"{error}." for error in blind],
+        incomplete=[f"{error}." for error in blind],
         sources=gateway_sources(snapshot.liveness, STATE_FILE),
     )

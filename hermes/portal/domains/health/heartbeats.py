@@ -10,7 +10,9 @@ from hermes.portal.readers.health.liveness import Liveness
 from hermes.portal.text.mask import preview
 from hermes.portal.text.urls import url
 
-TICKER_RULE = f"The ticker looks for due jobs each minute, and is stale after {STALE_SECONDS} s."
+TICKER_RULE = (
+    f"The ticker is the loop that starts due jobs each minute. It is stale after {STALE_SECONDS} s."
+)
 STALE_BEATS = "heartbeats older than 10 minutes"
 
 
@@ -28,11 +30,13 @@ def tickers_of(snapshot: Snapshot) -> list[Liveness]:
 
 
 def ticker_status(liveness: Liveness) -> Status:
-    state = liveness.ticker.state
+    state, stopped = liveness.ticker_state, liveness.gateway.state == "stopped"
     if liveness.ticker_is_stuck:
-        return Status(state, "bad")
+        return Status("stopped" if stopped and state == "stale" else state, "bad")
     if state == "unknown":
         return Status("cannot tell", "info")
+    if liveness.holds_jobs == "paused":
+        return Status("paused", "warn")
     if state == "ticking":
         return Status(state, "ok")
     return Status("starting", "info") if liveness.just_started else Status("not in use", "idle")
@@ -48,7 +52,7 @@ def ticker_record(liveness: Liveness) -> Record:
         status=ticker_status(liveness),
         fields=[
             Field("profile", "Profile", liveness.name, column=False),
-            Field("state", "State", ticker.state, column=False, hint=TICKER_RULE),
+            Field("state", "State", liveness.ticker_state, column=False, hint=TICKER_RULE),
             Field("heartbeat_at", "Last tick", ticker.heartbeat_at, "time", hint=TICKER_RULE),
             Field("success_at", "Last success", ticker.success_at, "time"),
             Field("error_at", "Last error", ticker.error_at, "time", column=False),
@@ -65,16 +69,19 @@ def tickers_collection(snapshot: Snapshot) -> Collection:
     return Collection(
         count,
         paged(found, ticker_record),
+        description=TICKER_RULE,
         heading="Profile",
         empty="A running gateway writes it, in Hermes 0.18 and later.",
-        notes=[f"{error}." for each in found for error in each.ticker.problems],
+        incomplete=[f"{error}." for each in found for error in each.ticker.problems],
         sources=gateway_sources(snapshot.liveness, *(f"cron/{name}" for name in TICKER_FILES[:2])),
     )
 
 
 def beat_record(beat: Beat) -> Record:
     own = beat.heartbeat
-    status = Status("stale", "idle") if beat.stale else Status("fresh", "ok")
+    status = Status("fresh", "ok")
+    if beat.stale or beat.ended:
+        status = Status("stale" if beat.stale else "stopped", "idle")
     return Record(
         beat.id,
         "Gateway" if own.kind == "gateway" else own.id,
@@ -113,7 +120,8 @@ def heartbeats_collection(snapshot: Snapshot) -> Collection:
         heading="Heartbeat",
         empty="A running gateway writes one, in Hermes 0.19 and later.",
         extra_counts=[Count(stale_beats(snapshot), STALE_BEATS)],
-        notes=[*(f"{error}." for error in problems), *(x for each in stores for x in each.notes)],
+        notes=[note for each in stores for note in each.notes],
+        incomplete=[f"{error}." for error in problems],
         sources=gateway_sources(snapshot.liveness, HEARTBEAT_FILE, "state.db"),
     )
 

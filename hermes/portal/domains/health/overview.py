@@ -2,10 +2,12 @@
 
 from hermes.portal.domains.health import gateways, heartbeats, services
 from hermes.portal.domains.health.snapshot import Snapshot
-from hermes.portal.model import Collection, Count, Field
+from hermes.portal.domains.health.storage import LOW_DISK_BYTES
+from hermes.portal.domains.shared.job_statuses import gateway_status
+from hermes.portal.model import Collection, Count, Field, Status
 from hermes.portal.query import Query
 
-_WORST_FIRST = ("bad", "info", "ok", "idle")
+_WORST_FIRST = ("bad", "warn", "info", "ok", "idle")
 
 
 def overview(snapshot: Snapshot, query: Query) -> Collection:
@@ -18,10 +20,15 @@ def overview(snapshot: Snapshot, query: Query) -> Collection:
     tickers = heartbeats.tickers_of(snapshot)
     statuses = map(heartbeats.ticker_status, tickers)
     worst = min(statuses, key=lambda each: _WORST_FIRST.index(each.tone), default=None)
+    words = (gateway_status(each) for each in snapshot.liveness)
+    trouble = next((each for each in words if each.tone == "bad"), None)
+    free = min((each.free for each in snapshot.volumes), default=None)
     installed = len(snapshot.services)
     return Collection(
         Count(installed, services.SERVICES_RULE),
-        notes=[*gateways.gateway_notes(snapshot), *snapshot.service_notes],
+        description=_answer(snapshot),
+        notes=snapshot.service_notes,
+        incomplete=gateways.gateway_notes(snapshot),
         extra_counts=[
             Count(running, "running services"),
             Count(stale, heartbeats.STALE_BEATS),
@@ -36,6 +43,7 @@ def overview(snapshot: Snapshot, query: Query) -> Collection:
                 href("gateways"),
                 hint=f"Profiles that a running gateway serves. {gateways.RUNNING_RULE}",
                 shown="" if alive is None else f"{alive:,} of {len(states):,}",
+                status=trouble,
             ),
             Field(
                 "ticker",
@@ -43,6 +51,7 @@ def overview(snapshot: Snapshot, query: Query) -> Collection:
                 worst.word if worst else None,
                 href=href("tickers"),
                 hint=f"The worst of any profile. {heartbeats.TICKER_RULE}",
+                status=worst,
             ),
             Field(
                 "last_success_at",
@@ -71,10 +80,26 @@ def overview(snapshot: Snapshot, query: Query) -> Collection:
             Field(
                 "free_bytes",
                 "Free disk",
-                min((each.free for each in snapshot.volumes), default=None),
+                free,
                 "bytes",
                 href("disks"),
                 hint="On the fullest disk that holds a profile.",
+                status=Status("nearly full", "bad")
+                if free is not None and free < LOW_DISK_BYTES
+                else None,
             ),
         ],
+    )
+
+
+def _answer(snapshot: Snapshot) -> str:
+    by_word: dict[str, list[str]] = {}
+    for each in snapshot.liveness:
+        by_word.setdefault(gateway_status(each).word, []).append(each.name)
+    groups = (
+        f"{word} for {', '.join(names) if len(names) <= 3 else f'{len(names):,} profiles'}"
+        for word, names in by_word.items()
+    )
+    return (
+        f"The gateway, which answers chats and starts jobs: {'; '.join(groups)}." if by_word else ""
     )

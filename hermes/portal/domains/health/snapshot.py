@@ -1,7 +1,8 @@
 """One look at everything that says whether a home is alive."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from hermes.portal.readers.health.heartbeats import Heartbeat
@@ -9,14 +10,17 @@ from hermes.portal.readers.health.liveness import Liveness, liveness_of
 from hermes.portal.readers.health.ports import Port, read_ports
 from hermes.portal.readers.health.services import Service, read_services
 from hermes.portal.readers.health.storage import Stored, Volume, stored_in, volumes_of
+from hermes.portal.readers.health.stuck import PlatformVerdict, platforms_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.home import Profile
 
 
 class Beat(NamedTuple):
     id: str
     heartbeat: Heartbeat
     stale: bool
+    ended: bool  # its gateway has stopped since
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,14 @@ class Snapshot:
     service_problems: Sequence[Unreadable]
     ports: Sequence[Port]
     port_notes: Sequence[str]
-    stored: Sequence[Stored]
     volumes: Sequence[Volume]
+    platforms: Sequence[PlatformVerdict]
+    measure: Callable[[Profile], Iterator[Stored]] = field(compare=False)
+
+    @property
+    def stored(self) -> list[Stored]:
+        """Measured only when asked for, since that walks the whole home."""
+        return [found for each in self.liveness for found in self.measure(each.profile)]
 
     def of(self, profile: str) -> "Snapshot":
         """What belongs to one profile; with a blank name or `*`, all of it."""
@@ -41,7 +51,7 @@ class Snapshot:
             beats=[each for each in self.beats if each.heartbeat.profile == profile],
             services=[each for each in self.services if each.profile == profile],
             ports=[each for each in self.ports if each.owner.profile == profile],
-            stored=[each for each in self.stored if each.profile == profile],
+            platforms=[each for each in self.platforms if each.profile == profile],
             volumes=[each for each in self.volumes if profile in each.profiles],
         )
 
@@ -57,32 +67,34 @@ class Snapshot:
 
 
 def read_snapshot(context: Context) -> Snapshot:
-    profiles, now = context.profiles(), context.now()
+    profiles = context.profiles()
     liveness = [liveness_of(context, each) for each in profiles]
     found = read_services(context, profiles)
     ports = read_ports(context, profiles, [each.gateway for each in liveness], found.services)
     return Snapshot(
         liveness,
-        _beats(liveness, now),
+        _beats(context, liveness),
         found.services,
         found.notes,
         found.problems,
         ports.ports,
         [f"{error}, so some listening ports may be missing." for error in ports.problems],
-        [each for profile in profiles for each in stored_in(context, profile)],
         volumes_of(context, profiles),
+        [found for e in liveness for found in platforms_of(context, e.profile, e.gateway)],
+        partial(stored_in, context),
     )
 
 
-def _beats(liveness: Sequence[Liveness], now: float) -> list[Beat]:
+def _beats(context: Context, liveness: Sequence[Liveness]) -> list[Beat]:
     """Newest first, each with an id that no other heartbeat or gateway has."""
     beats, taken = [], {each.name for each in liveness}
-    for heartbeat in (found for each in liveness for found in _heartbeats(each)):
+    for own, heartbeat in ((e, found) for e in liveness for found in _heartbeats(e)):
         key = heartbeat.id
         while key in taken:
             key += f"~{heartbeat.profile}"
         taken.add(key)
-        beats.append(Beat(key, heartbeat, heartbeat.is_stale(now)))
+        ended = heartbeat.kind == "gateway" and own.gateway.state == "stopped"
+        beats.append(Beat(key, heartbeat, heartbeat.is_stale(context.time_of(own.profile)), ended))
     return sorted(beats, key=lambda each: -(each.heartbeat.beat_at or 0))
 
 

@@ -5,6 +5,7 @@ from hermes.portal.model import Collection, Field, Record, Status
 from hermes.portal.paging import paged, unknown_last
 from hermes.portal.readers.health.storage import Stored, Volume
 from hermes.portal.sources.files import source
+from hermes.portal.text.numbers import byte_size
 from hermes.portal.text.urls import url
 
 LOW_DISK_BYTES = 200_000_000
@@ -34,7 +35,7 @@ def storage_collection(snapshot: Snapshot) -> Collection:
     stored = unknown_last(snapshot.stored, lambda each: each.size.bytes, descending=True)
     return Collection.of(
         paged(stored, stored_record),
-        "stores, write-ahead logs and folders that Hermes grows, largest first",
+        "stores and folders that make up the home, largest first",
         heading="What",
         empty="Hermes has stored nothing here yet.",
         notes=[each.size.note for each in stored],
@@ -43,8 +44,11 @@ def storage_collection(snapshot: Snapshot) -> Collection:
 
 
 def disks_collection(snapshot: Snapshot) -> Collection:
+    stored = snapshot.stored
+
     def record(volume: Volume) -> Record:
-        own = [each for each in snapshot.stored if each.profile in volume.profiles]
+        own = [each for each in stored if each.profile in volume.profiles]
+        partly = any(each.size.note for each in own)
         sizes = [each.size.bytes for each in own if each.size.bytes is not None]
         low = volume.free < LOW_DISK_BYTES
         return Record(
@@ -59,7 +63,9 @@ def disks_collection(snapshot: Snapshot) -> Collection:
                     "bytes",
                     url("health", collection="storage"),
                     hint="The sum of these profiles' rows under Storage.",
+                    shown=f"at least {byte_size(sum(sizes))}" if partly and sizes else "",
                 ),
+                Field("at_least", "Partly measured", partly, column=False),
                 Field("free_bytes", "Free", volume.free, "bytes"),
                 Field("total_bytes", "Size", volume.total, "bytes"),
                 Field("used", "Disk used", 1 - volume.free / volume.total, "share", gauge=True),

@@ -7,8 +7,11 @@ from hermes.portal.model import Collection, Field, Record
 from hermes.portal.paging import paged
 from hermes.portal.readers.state_db.ledger import Ledger
 from hermes.portal.readers.state_db.session_index import SessionTable
+from hermes.portal.readers.state_db.session_table import session_table
 from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
+from hermes.portal.sources.home import Profile
 
 TREND_RUNS = 7
 
@@ -22,23 +25,35 @@ def trend_field(table: SessionTable, job_id: str) -> Field:
     """The newest runs' cost against that of as many before them."""
     ids = table.lineage.runs.get(job_id, [])
     size = min(TREND_RUNS, len(ids) // 2)
-    costs = [table.spend_with_children(each).usd for each in ids[: size * 2]]
-    newer, older = sum(costs[:size]), sum(costs[size:])
-    change = round(newer / older - 1, 4) if older else None
+    spends = [table.spend_with_children(each) for each in ids[: size * 2]]
     hint = f"The cost of the last {TREND_RUNS} runs against the {TREND_RUNS} before, or fewer"
+    if unpriced := sum(bool(each.unpriced_tokens or each.cost is None) for each in spends):
+        return Field("trend", "Trend", None, "share", hint=hint, shown=f"{unpriced} unpriced")
+    newer, older = (sum(each.usd for each in own) for own in (spends[:size], spends[size:]))
+    change = round(newer / older - 1, 4) if older else None
     shown = "" if change is None else "steady" if abs(change) < 0.005 else f"{change:+,.0%}"
     return Field("trend", "Trend", change, "share", hint=hint, shown=shown)
+
+
+def recent_cost_field(context: Context, profile: Profile, job_id: str, days: int) -> Field:
+    key, label = f"cost_{days}_days_usd", f"Cost, {days} days"
+    try:
+        table = session_table(context, profile)
+    except Unreadable:
+        return Field(key, label, None, "money")
+    first = table.zone.day(context.now()) - timedelta(days - 1)
+    spend = table.ledger.narrowed("job", job_id).between(first, None).tally().spend
+    href = context.href("usage", None, profile.name, job=job_id, days=days)
+    return next(iter(blanked([cost_field(spend, key, label, href)], unknown_keys([table]))))
 
 
 def job_cost_fields(context: Context, table: SessionTable, job_id: str) -> list[Field]:
     """All-time cost, that of the last 30 days, cost per run and trend."""
     ledger, profile = table.ledger.narrowed("job", job_id), table.profile.name
     spend = ledger.tally().spend
-    recent = ledger.between(table.zone.day(context.now()) - timedelta(29), None).tally().spend
-    month = context.href("usage", None, profile, job=job_id, days=30)
     fields = [
         cost_field(spend, href=context.href("usage", None, profile, job=job_id)),
-        cost_field(recent, "cost_30_days_usd", "Cost, 30 days", month),
+        recent_cost_field(context, table.profile, job_id, 30),
         per_run_field(spend.cost, len(table.lineage.runs.get(job_id, ()))),
         trend_field(table, job_id),
     ]

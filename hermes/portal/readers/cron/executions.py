@@ -8,24 +8,26 @@ from sys import intern
 from typing import Any, NamedTuple
 
 from hermes.portal.readers.config import machine_zone
-from hermes.portal.readers.values import as_text
+from hermes.portal.readers.values import as_int, as_text
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
 from hermes.portal.sources.schema import Database, Table
-from hermes.portal.text.mask import mask
+from hermes.portal.text.cron_reports import error_summary
 from hermes.portal.text.times import iso_time
 
 KEPT_BY_HERMES = 1000  # finished rows, across all jobs
 MAX_ROWS = 5000
 MAX_ERROR_CHARS = 2000
 UNFINISHED = ("claimed", "running")
+STATUSES = (*UNFINISHED, "completed", "failed", "unknown")
+OPEN_INCIDENTS, ENDED_INCIDENTS = ("detected", "alerted"), ("resolved", "closed")
 _NO_JOB = "no-job-id"
 
 EXECUTIONS = Table(
     "executions",
     ("id", "job_id", "source", "status", "claimed_at", "started_at", "finished_at", "error"),
-    ("delivery_outcome",),
+    ("delivery_outcome", "pid"),
     stamps=dict.fromkeys(("claimed_at", "started_at", "finished_at"), iso_time),
 )
 INCIDENTS = Table(
@@ -46,6 +48,7 @@ class Execution(NamedTuple):
     finished_at: float | None
     error: str  # masked
     delivery: str
+    pid: int | None = None  # of the process that ran it
 
 
 class Incident(NamedTuple):
@@ -116,7 +119,7 @@ def _newest_rows(db: Database, table: Table) -> tuple[list[Any], list[str]]:
 
 
 def _execution(row: tuple[object, ...], machine: tzinfo | None) -> Execution:
-    identity, job_id, source, status, claimed, started, finished, error, delivery = row
+    identity, job_id, source, status, claimed, started, finished, error, delivery, pid = row
     return Execution(
         as_text(identity),
         intern(as_text(job_id) or _NO_JOB),
@@ -124,8 +127,9 @@ def _execution(row: tuple[object, ...], machine: tzinfo | None) -> Execution:
         intern(as_text(status).lower()),
         iso_time(started, machine) or iso_time(claimed, machine),
         iso_time(finished, machine),
-        mask(as_text(error), MAX_ERROR_CHARS),
+        error_summary(as_text(error), MAX_ERROR_CHARS),
         intern(as_text(delivery).lower()),
+        as_int(pid),
     )
 
 
@@ -139,5 +143,5 @@ def _incident(row: tuple[object, ...], machine: tzinfo | None) -> Incident:
         iso_time(first, machine),
         iso_time(last, machine),
         iso_time(closed, machine),
-        mask(as_text(error), MAX_ERROR_CHARS),
+        error_summary(as_text(error), MAX_ERROR_CHARS),
     )

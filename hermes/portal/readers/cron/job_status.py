@@ -1,12 +1,15 @@
-"""Judge a job by its stamps and its history, never by the word `scheduled` alone."""
+"""Judge a job as Hermes's scheduler does: by `enabled`, its schedule and its stamps.
 
-from collections.abc import Sequence
+The stored `state` is only a label. A job that is enabled fires whatever it says.
+"""
+
+from collections.abc import Iterator, Sequence
 from datetime import timedelta, timezone
 from itertools import islice, takewhile
 
 from hermes.portal.readers.cron.executions import UNFINISHED, Execution
 from hermes.portal.readers.cron.jobs import Job
-from hermes.portal.text.cron_expression import parse_cron
+from hermes.portal.text.cron_expression import is_invalid
 from hermes.portal.text.schedules import LEAST_GRACE
 from hermes.portal.text.times import Zone
 
@@ -28,11 +31,22 @@ def job_zone(job: Job, configured: Zone) -> Zone:
 
 
 def is_paused(job: Job) -> bool:
-    return job.state == "paused" or not (job.enabled or job.state == "completed")
+    return not job.enabled and job.state != "completed"
 
 
 def is_active(job: Job) -> bool:
-    return job.enabled and job.state not in ("paused", "completed")
+    """Enabled, and not a one-off that has had its run."""
+    return job.enabled and bool(job.next_run_at or repeats(job) or not job.last_run_at)
+
+
+def repeats(job: Job) -> bool:
+    return job.kind != "once" and bool(job.schedule.expression or job.schedule.seconds)
+
+
+def runs_left(job: Job) -> int | None:
+    """None when it has no end."""
+    times = job.repeat_times or 0
+    return max(times - (job.completed or 0), 0) if times > 0 else None
 
 
 def is_running(job: Job, executions: Sequence[Execution], now: float) -> bool:
@@ -60,19 +74,37 @@ def is_overdue(job: Job, now: float) -> bool:
     return job.next_run_at is not None and now - job.next_run_at > OVERDUE_SECONDS
 
 
-def why_never(job: Job, zone: Zone, now: float) -> str:
-    """Blank when it has a next run, or when Hermes will work one out at its next tick."""
-    schedule = job.schedule
-    if job.next_run_at or "next_run_at" in job.bad_stamps:
+def why_never(job: Job, now: float) -> str:
+    """A word for what keeps it from ever running; blank when it will, or is not meant to."""
+    if not is_active(job):
+        return "ended" if not is_paused(job) and repeats(job) and runs_left(job) != 0 else ""
+    if job.bad_number:
+        return "bad_number"
+    if job.kind == "cron" and is_invalid(job.schedule.expression):
+        return "bad_expression"
+    if job.kind == "once" and runs_left(job) == 0:
+        return "used_up"
+    if job.next_run_at or job.next_offset is not None:  # the second is a time that we cannot show
         return ""
-    if job.state == "error":
-        return "Hermes could not work out its next run."
-    if schedule.run_at:
-        passed = not job.last_run_at and now - schedule.run_at > LEAST_GRACE
-        return "Its one time has passed, and it has no next run." if passed else ""
-    if parse_cron(schedule.expression):
-        return "" if next(schedule.slots(now, zone), None) else "No date fits its schedule."
-    return "" if schedule.is_usable else "It has no usable schedule and no next run."
+    # With no next run, Hermes works one out at its next tick if it can.
+    if job.kind == "cron" and job.state == "error" and job.last_error:
+        return "gave_up"
+    if job.kind == "once" and job.schedule.run_at:
+        return "passed" if now - job.schedule.run_at > LEAST_GRACE else ""
+    return "" if job.kind and job.schedule.is_usable else "no_schedule"
+
+
+def coming_runs(job: Job, zone: Zone, now: float) -> Iterator[float]:
+    """When it is due from its next run on, if it runs at all."""
+    if not is_active(job) or why_never(job, now):
+        return
+    first = job.next_run_at or next(job.schedule.slots(now, zone), None)
+    if first:
+        yield first
+    if first and job.kind in ("cron", "interval"):
+        left = runs_left(job)
+        later = job.schedule.slots(max(first, now), zone)
+        yield from islice(later, None if left is None else max(min(left, 10**6) - 1, 0))
 
 
 def missed_slots(
@@ -80,7 +112,7 @@ def missed_slots(
 ) -> list[float]:
     """The slots since its last sign of life that Hermes has moved on from, up to `MOST_MISSED`."""
     schedule, coming = job.schedule, job.next_run_at
-    if not coming or schedule.run_at:
+    if not coming or schedule.run_at or not schedule.is_usable:
         return []
     start = max(last_sign, pruned_before or 0)
     if schedule.seconds:  # an interval keeps the phase of its last run

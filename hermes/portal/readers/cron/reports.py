@@ -15,6 +15,7 @@ from hermes.portal.text.mask import preview
 from hermes.portal.text.times import Zone, iso_time
 
 MAX_REPORT_BYTES = 2_000_000
+MAX_SEARCHED_CHARS = 20_000
 _STAMPED = re.compile(r"(\d{4}-\d\d-\d\d)_(\d\d)-(\d\d)-(\d\d)", re.A)
 
 
@@ -34,6 +35,7 @@ class ReportSummary(NamedTuple):
     name: str
     outcome: Outcome
     opening: str  # masked
+    script_failed: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,14 @@ def report_summary(context: Context, file: ReportFile, job_prompt: str) -> Repor
         return ReportSummary("", "unknown", preview(f"{file.name}: {error.cause}."))
 
 
+def searched_text(context: Context, file: ReportFile, job_prompt: str) -> str:
+    """The raw start of its answer; blank when it cannot be read."""
+    try:
+        return context.cached(file.folder / file.name, _Answer(job_prompt))
+    except Unreadable:
+        return ""
+
+
 def _read(files: Files, path: Path, job_prompt: str) -> Report:
     return parse_report(files.read_text(path, MAX_REPORT_BYTES, within=path.parent), job_prompt)
 
@@ -95,9 +105,19 @@ class _Lister:
 
 
 @dataclass(frozen=True)
+class _Answer:
+    job_prompt: str
+
+    def __call__(self, files: Files, path: Path) -> str:
+        return _read(files, path, self.job_prompt).answer[:MAX_SEARCHED_CHARS]
+
+
+@dataclass(frozen=True)
 class _Skimmer:
     job_prompt: str
 
     def __call__(self, files: Files, path: Path) -> ReportSummary:
         report = _read(files, path, self.job_prompt)
-        return ReportSummary(preview(report.name), report.outcome, report.opening)
+        return ReportSummary(
+            preview(report.name), report.outcome, report.opening, report.script_failed
+        )

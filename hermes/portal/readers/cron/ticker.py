@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files, signature
+from hermes.portal.sources.files import Files
 from hermes.portal.sources.home import Profile
 from hermes.portal.text.times import epoch_time
 
@@ -39,12 +39,12 @@ class _Stamp(NamedTuple):
 
 def ticker_of(context: Context, profile: Profile) -> Ticker:
     """The profile's ticker as of now. It never raises."""
-    folder, now = profile.path / "cron", context.now()
+    folder, now = profile.path / "cron", context.time_of(profile)
     stamps, problems = [], []
     for path in (folder / name for name in TICKER_FILES):
         try:
-            stamp = context.cached(path, _parse) if signature(path) else _Stamp()
-            check_not_ahead(path, stamp.at, now)
+            stamp = context.cached(path, _parse)
+            check_not_ahead(path, stamp.at, context.now())
         except Unreadable as error:
             stamp = _Stamp()
             problems += [] if error.missing else [error]

@@ -1,51 +1,24 @@
 """Each profile's jobs, joined with their history and judged as of now."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from hermes.portal.readers.config import zone_of
-from hermes.portal.readers.cron import job_status
-from hermes.portal.readers.cron.executions import Execution, History, read_history
+from hermes.portal.readers.cron import job_status, runs
+from hermes.portal.readers.cron.details import JobDetails
+from hermes.portal.readers.cron.executions import UNFINISHED, Execution, History, read_history
+from hermes.portal.readers.cron.job_logs import JobLogs, job_logs
 from hermes.portal.readers.cron.jobs import Job, JobFile, read_jobs
-from hermes.portal.readers.cron.reports import ReportFile, Reports, list_reports
-from hermes.portal.readers.health.liveness import liveness_of
-from hermes.portal.readers.skills.by_profile import skills_of
+from hermes.portal.readers.cron.reports import Reports, list_reports
+from hermes.portal.readers.cron.warnings import warnings_of
+from hermes.portal.readers.health.gateway import Gateway
+from hermes.portal.readers.health.liveness import Liveness, liveness_of
 from hermes.portal.readers.state_db.session_table import session_table
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.home import Profile, exists
-from hermes.portal.text.times import Zone
-
-
-@dataclass(frozen=True)
-class JobDetails:
-    """A job id with all that is known of it. Without a `job`, it is not in jobs.json."""
-
-    id: str
-    profile: Profile
-    zone: Zone
-    job: Job | None = None
-    executions: Sequence[Execution] = ()  # newest first
-    reports: Sequence[ReportFile] = ()  # newest first
-    running: bool = False
-    problems: tuple[str, ...] = ()  # worst first
-    missed: tuple[float, ...] = ()
-    never: str = ""  # why it will never run
-    lacking: tuple[str, ...] = ()  # skills that it names and cannot load
-    deleted: bool = False  # false too when jobs.json cannot be read
-
-    @property
-    def prompt(self) -> str:
-        return self.job.prompt if self.job else ""
-
-    @property
-    def last_seen(self) -> float | None:
-        """The newest time in its executions and reports."""
-        times = [each.at for each in self.reports[:1]]
-        times += [each.finished_at or each.started_at for each in self.executions[:1]]
-        return max(filter(None, times), default=None)
+from hermes.portal.sources.home import Profile
 
 
 @dataclass(frozen=True)
@@ -55,10 +28,12 @@ class ProfileCron:
     history: History
     reports: Reports
     by_id: Mapping[str, JobDetails]
-    scheduler: str  # running, failing, stopped or unknown
+    scheduler: str  # running, failing, paused, stopped or unknown
     stopped_at: float | None
     notes: tuple[str, ...]
     has_file: bool
+    refused: bool  # Hermes gives up on jobs.json, though its jobs can be listed
+    pending: bool  # the logs are still being read
 
     @cached_property
     def jobs(self) -> list[JobDetails]:
@@ -66,16 +41,18 @@ class ProfileCron:
 
     @property
     def problems(self) -> list[Unreadable]:
-        return _problems(self.file, self.history, self.reports)
+        found = (self.file.problem, self.history.problem, *self.reports.problems)
+        return [each for each in found if each and not each.missing]
 
 
 def read_profile(context: Context, profile: Profile) -> ProfileCron:
     file, zone = read_jobs(context, profile.path), zone_of(context, profile)
     zones = {job.id: job_status.job_zone(job, zone) for job in file.jobs}
     history, reports = read_history(context, profile), list_reports(context, profile, zones, zone)
+    liveness, logs = liveness_of(context, profile), job_logs(context, profile, file.jobs)
     executions: dict[str, list[Execution]] = {}
     for each in history.executions:
-        executions.setdefault(each.job_id, []).append(each)
+        executions.setdefault(each.job_id, []).append(_settled(each, liveness.gateway))
     jobs, by_id = {job.id: job for job in file.jobs}, {}
     incidents = (each.job_id for each in history.incidents or ())
     for job_id in dict.fromkeys([*jobs, *reports.by_job, *executions, *incidents]):
@@ -88,12 +65,18 @@ def read_profile(context: Context, profile: Profile) -> ProfileCron:
             reports.by_job.get(job_id, ()),
             deleted=job_id not in jobs and is_known(file),
         )
-        by_id[job_id] = _judged(context, known, known.job, history) if known.job else known
-    notes = [f"{each}." for each in _problems(file, history, reports)]
-    notes += [*file.notes, *history.notes, *reports.notes]
-    scheduler = liveness_of(context, profile).scheduler_state
+        by_id[job_id] = _judged(context, known, history, liveness, logs)
     return ProfileCron(
-        profile, file, history, reports, by_id, *scheduler, tuple(notes), not file.problem
+        profile,
+        file,
+        history,
+        reports,
+        by_id,
+        *liveness.scheduler_state,
+        (*file.notes, *history.notes, *reports.notes),
+        not file.problem,
+        liveness.refuses_jobs,
+        logs.pending,
     )
 
 
@@ -102,22 +85,34 @@ def is_known(file: JobFile) -> bool:
     return not file.problem or file.problem.missing
 
 
-def _problems(file: JobFile, history: History, reports: Reports) -> list[Unreadable]:
-    found = (file.problem, history.problem, *reports.problems)
-    return [each for each in found if each and not each.missing]
+def _settled(execution: Execution, gateway: Gateway) -> Execution:
+    """A run that died with its gateway stays `running` in the store until the next one starts."""
+    died = gateway.state == "stopped" and execution.pid and execution.pid == gateway.pid
+    return (
+        execution._replace(status="unknown")
+        if died and execution.status in UNFINISHED
+        else execution
+    )
 
 
-def _judged(context: Context, known: JobDetails, job: Job, history: History) -> JobDetails:
+def _judged(
+    context: Context, known: JobDetails, history: History, liveness: Liveness, logs: JobLogs
+) -> JobDetails:
+    if not (job := known.job):
+        return known
+    known = replace(known, unsent=logs.unsent(job))
     if job_status.is_paused(job):
         return known
-    now, active = context.now(), job_status.is_active(job)
+    now, active = context.time_of(known.profile), job_status.is_active(job)
     running = job_status.is_running(job, known.executions, now)
-    waiting = active and not running
-    never = job_status.why_never(job, known.zone, now) if waiting else ""
+    never = "" if running else job_status.why_never(job, now)
+    never = "file_refused" if active and liveness.refuses_jobs else never
+    waiting = active and not running and not never
     missed = _missed(context, known, job, history) if waiting else []
+    failure = runs.last_failure(context, known)
     found = {
-        "failed": job_status.has_failed(job),
-        "undelivered": job_status.is_undelivered(job),
+        "failed": failure,
+        "undelivered": job_status.is_undelivered(job) or known.unsent,
         "overdue": waiting and job_status.is_overdue(job, now),
         "never_runs": never,
         "missed": missed,
@@ -128,13 +123,15 @@ def _judged(context: Context, known: JobDetails, job: Job, history: History) -> 
         problems=tuple(each for each in job_status.PROBLEMS if found[each]),
         missed=tuple(missed),
         never=never,
-        lacking=tuple(_lacking_skills(context, known.profile, job)) if active else (),
+        failure=failure,
+        warnings=tuple(warnings_of(context, known, job, logs)) if active else (),
+        held=liveness.holds_jobs if waiting else "",
     )
 
 
 def _missed(context: Context, known: JobDetails, job: Job, history: History) -> list[float]:
     signs = (job.last_run_at, job.created_at, job.claimed_at, known.last_seen)
-    last_sign, now = max(filter(None, signs), default=None), context.now()
+    last_sign, now = max(filter(None, signs), default=None), context.time_of(known.profile)
     if last_sign is None or "last_run_at" in job.bad_stamps:
         return []
     slots = job_status.missed_slots(job, known.zone, last_sign, history.pruned_before, now)
@@ -145,19 +142,3 @@ def _missed(context: Context, known: JobDetails, job: Job, history: History) -> 
                 last_sign = max(last_sign, session.last_active or 0, session.started_at or 0)
                 return job_status.missed_slots(job, known.zone, last_sign, None, now)
     return slots
-
-
-def _lacking_skills(context: Context, profile: Profile, job: Job) -> Iterator[str]:
-    # A plugin's `plugin:skill` is known only to its code, and a bundle is not a skill.
-    names = [] if job.no_agent else [each for each in job.skills if ":" not in each]
-    if not names or (skills := skills_of(context, profile)).problems:
-        return
-    for name in names:
-        found = skills.find(name)
-        if skills.is_disabled(found) if found else not _is_bundle(profile, name):
-            yield name
-
-
-def _is_bundle(profile: Profile, name: str) -> bool:
-    slug = "-".join(name.lower().replace("_", " ").replace("/", " ").split())
-    return any(exists(profile.path / "skill-bundles" / f"{slug}.{end}") for end in ("yaml", "yml"))

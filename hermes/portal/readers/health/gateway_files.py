@@ -8,12 +8,15 @@ from hermes.portal.readers.cron.ticker import check_not_ahead
 from hermes.portal.readers.values import as_int, as_mapping, as_text, as_texts
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files, signature
+from hermes.portal.sources.files import Files
 from hermes.portal.text.times import epoch_time, iso_time
 
 STATE_FILE, PID_FILE, LOCK_FILE = "gateway_state.json", "gateway.pid", "gateway.lock"
 HEARTBEAT_FILE, LIFECYCLE_FILE = "state/gateway.heartbeat", "state/gateway.lifecycle.json"
 GATEWAY_FILES = (STATE_FILE, PID_FILE, LOCK_FILE, HEARTBEAT_FILE, LIFECYCLE_FILE)
+ENDED = ("stopped", "startup_failed", "exited")
+PASSING = ("starting", "degraded", "draining", "stopping")  # states that should not last
+PLATFORM_ENDED, PLATFORM_PASSING = ("fatal", "paused"), ("connecting", "retrying", "disconnected")
 _MAX_BYTES = 1_000_000
 
 
@@ -25,6 +28,7 @@ class Platform:
     state: str
     error: str
     updated_at: float | None
+    owner: str = ""  # the profile, when a shared gateway keeps the entry for another
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ def gateway_file(context: Context, folder: Path, name: str) -> GatewayFile:
     """One of `GATEWAY_FILES`. It never raises."""
     path = folder / name
     try:
-        found = context.cached(path, _parse) if signature(path) else GatewayFile()
+        found = context.cached(path, _parse)
         if name == HEARTBEAT_FILE:
             check_not_ahead(path, found.updated_at, context.now())
     except Unreadable as error:
@@ -56,6 +60,18 @@ def gateway_file(context: Context, folder: Path, name: str) -> GatewayFile:
         ignored = error.missing or name == LOCK_FILE
         return GatewayFile() if ignored else GatewayFile(present=True, problem=error)
     return found
+
+
+def recent_starts(context: Context, folder: Path) -> list[float]:
+    """When its last gateways started (Hermes 0.19 and later)."""
+    try:
+        return context.cached(folder / "gateway-starts.log", _parse_starts)
+    except Unreadable:
+        return []
+
+
+def _parse_starts(files: Files, path: Path) -> list[float]:
+    return list(filter(None, map(epoch_time, files.read_text(path, _MAX_BYTES).split())))
 
 
 def _parse(files: Files, path: Path) -> GatewayFile:
@@ -84,7 +100,9 @@ def _platform(name: str, value: object) -> Platform:
     entry = as_mapping(value)
     said = (as_text(entry.get(key)).strip() for key in ("error_code", "error_message"))
     state = _word(entry.get("state") if entry else value)
-    return Platform(name, state, ": ".join(filter(None, said)), _moment(entry.get("updated_at")))
+    owner, _, own = name.rpartition(":")
+    error, written = ": ".join(filter(None, said)), _moment(entry.get("updated_at"))
+    return Platform(own, state, error, written, owner.lower())
 
 
 def _word(value: object) -> str:

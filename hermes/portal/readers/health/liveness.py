@@ -1,18 +1,38 @@
 """Whether anything runs a profile's jobs: its gateway, its ticker, or something else."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
-from hermes.portal.readers.config import read_config
-from hermes.portal.readers.cron.job_status import OVERDUE_SECONDS, is_active
-from hermes.portal.readers.cron.jobs import read_jobs
+from hermes.portal.readers.config import read_config, zone_of
+from hermes.portal.readers.cron import job_status
+from hermes.portal.readers.cron.executions import read_history
+from hermes.portal.readers.cron.job_status import OVERDUE_SECONDS
+from hermes.portal.readers.cron.jobs import Job, JobFile, read_jobs
 from hermes.portal.readers.cron.ticker import Ticker, is_fresh, ticker_of
-from hermes.portal.readers.health.gateway import Gateway, gateway_of
-from hermes.portal.readers.health.heartbeats import Backends, backends_of
-from hermes.portal.readers.values import as_text
+from hermes.portal.readers.health.gateway import Gateway, gateway_of, is_parked
+from hermes.portal.readers.health.gateway_files import recent_starts
+from hermes.portal.readers.health.heartbeats import STALE_SECONDS, Backends, backends_of
+from hermes.portal.readers.health.stuck import stuck_since
+from hermes.portal.readers.values import as_mapping, as_text
 from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import signature
 from hermes.portal.sources.home import Profile
+from hermes.portal.text.times import iso_time
 
+MOST_STARTS = 5  # within `OVERDUE_SECONDS`
 _BUILT_IN_SCHEDULERS = ("", "builtin", "in-process", "inprocess")
+_LAST_TICK_SECONDS = 90  # a ticker can outlive the record of its gateway's stop
+
+
+class Pause(NamedTuple):
+    """A file by which the operator has stopped work on purpose."""
+
+    kind: str  # `all` for ESTOP, `parked` for gateway.parked
+    owner: Profile
+    since: float | None
+    reason: str = ""
 
 
 @dataclass(frozen=True)
@@ -23,9 +43,15 @@ class Liveness:
     gateway: Gateway
     ticker: Ticker
     backends: Backends
-    jobs: int | None  # enabled and with a next run; None when jobs.json cannot be read
-    scheduler: str  # what fires the jobs in the ticker's place; blank when nothing does
+    jobs: int | None  # that have a coming run; None when jobs.json cannot be read
+    scheduler: str  # what fires the jobs in the gateway's place; blank when nothing does
     just_started: bool  # so the ticker's stamps may still be the last gateway's
+    pause: Pause | None
+    is_frozen: bool  # its process lives, and its main loop has stopped
+    stuck_since: float | None  # in a state such as `draining`, for too long
+    starts: int  # of late
+    refuses_jobs: bool  # every tick fails on an entry of jobs.json
+    bad_file: Path | None  # jobs.json, when Hermes cannot use it
 
     @property
     def name(self) -> str:
@@ -37,48 +63,119 @@ class Liveness:
         return 0 if self.scheduler else self.jobs or 0
 
     @property
+    def is_parked(self) -> bool:
+        return bool(self.pause and self.pause.kind == "parked")
+
+    @property
     def is_down(self) -> bool:
         """Stopped although it should run. A shared gateway's crash is its owner's fault."""
         crashed = self.gateway.claims_to_run and not self.gateway.served_by
-        return self.gateway.state == "stopped" and (crashed or bool(self.waiting))
+        should_run = (crashed or bool(self.waiting)) and not self.is_parked
+        return self.gateway.state == "stopped" and should_run
+
+    @property
+    def ticker_state(self) -> str:
+        """The ticker's own, but `stale` at once when its gateway has stopped."""
+        stopped = self.gateway.state == "stopped" and not _ticks_alone(self.gateway, self.ticker)
+        return "stale" if stopped and self.ticker.state != "unknown" else self.ticker.state
 
     @property
     def scheduler_state(self) -> tuple[str, float | None]:
-        """`running`, `failing`, `stopped` or `unknown`, and when it stopped."""
-        if self.ticker.state == "stale":
+        """`running`, `failing`, `paused`, `stopped` or `unknown`, and when it stopped."""
+        if self.pause or (self.stuck_since and self.gateway.recorded == "draining"):
+            return "paused", None
+        if self.ticker_state == "ticking":
+            return "running", None
+        if self.ticker_state == "failing":
+            return "failing", None
+        if self.scheduler:
+            return "unknown", None
+        if self.ticker_state == "stale" and not self.just_started:
             return "stopped", self.ticker.heartbeat_at
-        if self.ticker.state != "unknown":
-            return "running" if self.ticker.state == "ticking" else "failing", None
         return self.gateway.state, None
 
     @property
+    def holds_jobs(self) -> str:
+        """`paused` or `stopped` when nothing will start a job that is due."""
+        state = self.scheduler_state[0]
+        return state if state in ("paused", "stopped") else ""
+
+    @property
     def ticker_is_stuck(self) -> bool:
-        if self.ticker.state not in ("stale", "failing") or self.scheduler or self.just_started:
+        if self.ticker_state not in ("stale", "failing"):
+            return False
+        if (self.scheduler and self.ticker_state == "stale") or self.just_started or self.is_parked:
             return False
         # A shared gateway need not tick for a profile that has no jobs.
-        return bool(self.waiting) or (
-            self.gateway.state == "running" and not self.gateway.served_by
-        )
+        return self.jobs != 0 or (self.gateway.is_active and not self.gateway.served_by)
 
 
 def liveness_of(context: Context, profile: Profile) -> Liveness:
-    now = context.now()
-    gateway, file = gateway_of(context, profile), read_jobs(context, profile.path)
-    next_runs = [job.next_run_at for job in file.jobs if is_active(job) and job.next_run_at]
+    now, file = context.time_of(profile), read_jobs(context, profile.path)
+    gateway, ticker = gateway_of(context, profile), ticker_of(context, profile)
+    jobs = [e for e in file.jobs if job_status.is_active(e) and not job_status.why_never(e, now)]
     provider = as_text(read_config(context, profile.path).get("cron.provider")).strip()
     scheduler = "" if provider.lower() in _BUILT_IN_SCHEDULERS else f"the provider {provider}"
-    # `hermes cron tick` leaves no heartbeat. Only a run after the gateway's last sign shows it.
-    last_run = max((job.last_run_at or 0 for job in file.jobs), default=0)
-    ran_without = last_run > (gateway.last_seen_at or 0) + OVERDUE_SECONDS
-    on_time = now - min(next_runs, default=now) <= OVERDUE_SECONDS
-    if gateway.state == "stopped" and ran_without and on_time:
-        scheduler = scheduler or "something other than a gateway"
+    if gateway.state == "stopped" and not scheduler:
+        alone = _ticks_alone(gateway, ticker) or _ran_on_time(context, profile, gateway, file, jobs)
+        scheduler = "something other than a gateway" if alone else ""
+    own_beat = gateway.heartbeat_at if gateway.heartbeat_pid in (None, gateway.pid) else None
+    unreadable = bool(file.problem and not file.problem.missing)
+    refuses = bool(file.stops_ticks) and ticker.state != "ticking"
     return Liveness(
         profile,
         gateway,
-        ticker_of(context, profile),
+        ticker,
         backends_of(context, profile),
-        None if file.problem and not file.problem.missing else len(next_runs),
+        None if unreadable else len(jobs),
         scheduler,
         is_fresh(gateway.started_at, now),
+        pause_of(context, profile),
+        gateway.is_active and now - (own_beat or now) > STALE_SECONDS,
+        stuck_since(context, profile, gateway),
+        sum(0 <= now - at < OVERDUE_SECONDS for at in recent_starts(context, profile.path)),
+        refuses,
+        file.path if unreadable or refuses else None,
     )
+
+
+def pause_of(context: Context, profile: Profile) -> Pause | None:
+    """`hermes pause` holds cron, kanban and chat, and the root's file binds every profile."""
+    for owner in dict.fromkeys((profile.root, profile)):
+        if found := signature(path := owner.path / "ESTOP"):
+            try:
+                said = as_mapping(context.files.read_json(path))
+            except Unreadable:  # any content counts
+                said = {}
+            since = iso_time(said.get("engaged_at")) or found.modified
+            return Pause("all", owner, since, as_text(said.get("reason")))
+    parked = signature(profile.path / "gateway.parked") if is_parked(profile) else None
+    return Pause("parked", profile, parked.modified) if parked else None
+
+
+def _ticks_alone(gateway: Gateway, ticker: Ticker) -> bool:
+    """Whether it has ticked since the gateway ended, as it does in a desktop backend."""
+    since = (ticker.heartbeat_at or 0) - (gateway.ended_at or float("inf"))
+    return ticker.state in ("ticking", "failing") and since > _LAST_TICK_SECONDS
+
+
+def _ran_on_time(
+    context: Context, profile: Profile, gateway: Gateway, file: JobFile, jobs: list[Job]
+) -> bool:
+    """`hermes cron tick` leaves no heartbeat, so only its runs show it. One by hand does not."""
+    now, after = context.time_of(profile), (gateway.last_seen_at or 0) + OVERDUE_SECONDS
+    if any(job_status.is_overdue(job, now) for job in jobs):
+        return False
+    if executions := read_history(context, profile).executions:
+        ticked = [e.started_at or 0 for e in executions if e.source != "direct"]
+        later = [at for at in ticked if at > after]
+        return bool(later) and later[0] - later[-1] > OVERDUE_SECONDS
+
+    def at_a_slot(job: Job, ended: float) -> bool:
+        if not job.schedule.expression:
+            return True
+        zone = job_status.job_zone(job, zone_of(context, profile))
+        return next(job.schedule.slots(ended - 2 * OVERDUE_SECONDS, zone), ended) <= ended
+
+    ran = ((job, job.last_run_at or 0) for job in file.jobs)
+    return any(ended > after and at_a_slot(job, ended) for job, ended in ran)

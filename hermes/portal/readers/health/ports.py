@@ -81,8 +81,10 @@ def _owners(
     context: Context, gateways: Sequence[Gateway], services: Sequence[Service]
 ) -> dict[int, Owner]:
     owners = {
-        pid: Owner(PurePosixPath(logs).parent.name or DEFAULT, "Hermes process")
-        for pid, logs in machine_of(context).working_in(context.root).items()
+        pid: Owner(root.sibling_name(PurePosixPath(logs).parent.name or DEFAULT), "Hermes process")
+        for root in context.roots()
+        if not root.is_copy
+        for pid, logs in machine_of(context).working_in(root.path).items()
     }
     for service in services:
         if service.profile and service.state.pid:
@@ -113,4 +115,4 @@ def _declared(
             address = address_of(block.get(f"{prefix}host"), block.get(f"{prefix}port"))
             if address and as_flag(block.get("enabled"), default=True):
                 owner = Owner(profile.name, f"gateway: {name}", profile.name)
-                yield address, owner, gateway.state != "stopped"
+                yield address, owner, gateway.state != "stopped" and not profile.is_copy

@@ -43,7 +43,7 @@ def launchd_states(machine: Machine, labels: Sequence[str]) -> dict[str, Service
     for cells in (line.split(None, 2) for line in machine.output("launchctl", "list").splitlines()):
         if len(cells) == 3 and cells[2] in states:
             pid, status = as_int(cells[0]), as_int(cells[1])
-            word = "running" if pid else "failed" if (status or 0) > 0 else "stopped"
+            word = "running" if pid else "failed" if status else "stopped"
             states[cells[2]] = ServiceState(word, pid, status)
     return states
 

@@ -13,7 +13,7 @@ from hermes.portal.readers.logs.files import read_page
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import entries
-from hermes.portal.sources.home import DEFAULT, Profile, resolve_home, user_home
+from hermes.portal.sources.home import Profile, resolve_home, user_home
 from hermes.portal.sources.machine import machine_of
 from hermes.portal.text.mask import mask
 
@@ -125,12 +125,14 @@ def _profile_of(context: Context, file: ServiceFile, profiles: Sequence[Profile]
     usual = {"HOME": str(user_home(context.env))}
     try:
         home = Path(file.hermes_home or resolve_home(None, usual).root)
-        by_path = {os.path.realpath(each.path): each.name for each in profiles}
-        name = by_path.get(os.path.realpath(home), "")
+        by_path = {os.path.realpath(each.path): each for each in profiles if not each.is_copy}
+        owner = by_path.get(os.path.realpath(home))
     except ValueError:
         return ""
-    flagged = name == DEFAULT and file.profile_flag in by_path.values()
-    return file.profile_flag if flagged else name
+    if not owner:
+        return ""
+    flagged = owner.sibling_name(file.profile_flag)
+    return flagged if owner.is_root and any(e.name == flagged for e in profiles) else owner.name
 
 
 def _states(context: Context, folder: ServiceFolder, labels: list[str]) -> dict[str, ServiceState]:

@@ -1,7 +1,7 @@
 """Measure what Hermes grows, and the disks that it grows on. No file is opened."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,11 +11,12 @@ from typing import NamedTuple
 from hermes.portal.readers.graph.schema import graph_path
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import signature
-from hermes.portal.sources.home import DEFAULT, Profile
+from hermes.portal.sources.files import entries, signature
+from hermes.portal.sources.home import Profile
 from hermes.portal.sources.machine import machine_of
 
 WALK_EVERY_SECONDS = 60.0
+OTHERS_EVERY_SECONDS = 600.0  # such as Hermes's own code, which is large and seldom grows
 MAX_WALKED = 20_000
 _STORES = {"state.db": "Conversations", "cron/executions.db": "Cron runs"}
 _FOLDERS = {
@@ -24,6 +25,8 @@ _FOLDERS = {
     "cron/output": "Cron reports",
     "sessions": "Transcript files",
     "checkpoints": "Checkpoints",
+    "backups": "Backups",
+    "kanban": "Kanban boards and workspaces",
 }
 
 
@@ -54,33 +57,50 @@ class Volume:
 
 
 def stored_in(context: Context, profile: Profile) -> Iterator[Stored]:
-    """The stores, their WALs and the growing folders that exist."""
-    is_root = profile.name == DEFAULT
-    prefix = "" if is_root else f"profiles/{profile.name}/"
-    stores = {prefix + name: (what, profile.path / name) for name, what in _STORES.items()}
-    if is_root:
-        graph = graph_path(context)
-        stores["kanban.db"] = "Kanban tasks", context.root / "kanban.db"
-        stores["graph.db"] = "Code graph", graph
+    """The whole of a profile's folder, each file in one row. Other profiles have their own."""
+    prefix = f"{profile.other.name}:" if profile.other else ""
+    prefix += "" if profile.is_root else f"profiles/{profile.own_name}/"
+    stores = {name: (what, profile.path / name) for name, what in _STORES.items()}
+    if profile.is_root:
+        stores["kanban.db"] = "Kanban tasks", profile.path / "kanban.db"
+    if profile.is_root and not profile.other:
+        stores["graph.db"] = "Code graph", graph_path(context)
+    listed = {str(each.path) for each in context.profiles()}
     for key, (what, path) in stores.items():
         for suffix, label in (("", what), ("-wal", f"{what}, write-ahead log")):
             # SQLite keeps the WAL beside the real file, wherever a link to it lies.
             file = Path(f"{os.path.realpath(path)}{suffix}") if suffix else path
             if not (found := signature(file)):
                 break
+            listed.add(f"{path}{suffix}")
             size = Size(found.size, 1, found.modified)
-            yield Stored(key + suffix, profile.name, label, file, size)
-    for name, what in (_FOLDERS | ({"backups": "Backups"} if is_root else {})).items():
-        if signature(path := profile.path / name):
-            size = context.cache.get(
-                ("size", path), partial(_walk, path), max_age=WALK_EVERY_SECONDS
+            yield Stored(prefix + key + suffix, profile.name, label, file, size)
+    names = [name for name in _FOLDERS if signature(profile.path / name)]
+    with suppress(Unreadable):  # the row of other files then says why
+        folders = (e.name for e in entries(profile.path) if e.is_dir(follow_symlinks=False))
+        names += [name for name in folders if name not in (*names, "cron", "profiles")]
+    listed.update(str(profile.path / name) for name in names)
+    for name in (*names, "."):
+        path, age = (
+            profile.path / name,
+            WALK_EVERY_SECONDS if name in _FOLDERS else OTHERS_EVERY_SECONDS,
+        )
+        walk = partial(_walk, path, listed)
+        size = context.cache.get(("size", path), walk, version=listed, max_age=age)
+        what = "Other files" if name == "." else _FOLDERS.get(name, name)
+        if name in _FOLDERS or size.bytes or size.note:
+            yield Stored(
+                prefix + ("other-files" if name == "." else f"{name}/"),
+                profile.name,
+                what,
+                path,
+                size,
             )
-            yield Stored(f"{prefix}{name}/", profile.name, what, path, size)
 
 
 def volumes_of(context: Context, profiles: Sequence[Profile]) -> list[Volume]:
     sharing: dict[int, list[Profile]] = {}
-    for profile in profiles:
+    for profile in (each for each in profiles if not each.is_copy):
         with suppress(OSError):
             sharing.setdefault(profile.path.stat().st_dev, []).append(profile)
     volumes = []
@@ -92,7 +112,7 @@ def volumes_of(context: Context, profiles: Sequence[Profile]) -> list[Volume]:
     return volumes
 
 
-def _walk(top: Path) -> Size:
+def _walk(top: Path, elsewhere: Container[str]) -> Size:
     total = files = seen = 0
     newest, note, folders = 0.0, "", [str(top)]
     while folders:
@@ -103,6 +123,8 @@ def _walk(top: Path) -> Size:
                     if (seen := seen + 1) > MAX_WALKED:
                         note = f"{top}: only its first {MAX_WALKED:,} entries were measured."
                         return Size(total, files, newest or None, note)
+                    if entry.path in elsewhere:
+                        continue
                     if entry.is_dir(follow_symlinks=False):
                         folders.append(entry.path)
                         continue

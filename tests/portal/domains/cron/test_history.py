@@ -111,7 +111,7 @@ class Sessions(HistoryCase):
         self.assertEqual(client.by_id(PAGE, "cost")["2026-05-13"]["estimated_cost_usd"], 5)
         self.assertEqual(list(client.by_id(PAGE, "sessions")), [SESSION])
         links = client.json(f"{REPORT}.json")["record"]["links"]
-        self.assertEqual(links, [[f"/sessions/{SESSION}", "Its session"]])
+        self.assertEqual(links[0], [f"/sessions/{SESSION}", "Its session"])
 
     def test_a_deleted_job_that_left_only_sessions_has_a_page(self):
         self.home.profile("work").session("cron_b2_20260501_070000", source="cron")

@@ -2,7 +2,7 @@ import json
 import random
 
 from tests.fuzzing import ROUNDS, naming
-from tests.portal.domains.cron.fixtures import CronCase, at, execution, healthy
+from tests.portal.domains.cron.fixtures import NOON, CronCase, at, execution, healthy
 from tests.support import SECRET_TAIL, fingerprint
 
 
@@ -13,8 +13,7 @@ class Shapes(CronCase):
             [{"id": "a1"}],
             {"jobs": {"a1": {}}},
             "\ufeff" + wrapped.replace("\n", "\r\n"),
-            wrapped.encode("utf-16"),
-            b'[{"id": "a1", "workdir": "raw\ttab \xff"}]',
+            b'[{"id": "a1", "workdir": "raw\ttab"}]',
             [dict.fromkeys(("name", "prompt", "schedule_display", "deliver")) | {"id": "a1"}],
         ):
             self.home.write("cron/jobs.json", content)
@@ -28,7 +27,23 @@ class Shapes(CronCase):
         self.assertEqual({each["id"] for each in found["records"]}, {"a1", "a1~3", "entry-4"})
         for cause in ("entry 1 is not a job", "next_run_at of job a1 is not a time", "has no id"):
             self.assertIn(cause, " ".join(found["notes"]))
+        self.home.write("cron/ticker_heartbeat", str(NOON.timestamp()))
         self.assertEqual([(e.kind, e.command) for e in self.findings()], [("cron_never_runs", "")])
+
+    def test_an_entry_that_fails_every_tick_is_the_cause_of_each_stopped_job(self):
+        self.jobs(healthy(), None)
+        cause, effect = self.client().findings()[:2]
+        self.assertIn("entry 2 is not a job", cause["subtitle"])
+        self.assertEqual(
+            (effect["title"], effect["values"]["cause"]), ("Tides will never run", cause["id"])
+        )
+
+    def test_a_file_that_is_not_utf8_runs_no_job(self):
+        for encoding in ("cp1252", "utf-16"):
+            self.home.write("cron/jobs.json", '[{"id": "a1", "name": "Café"}]'.encode(encoding))
+            (found,) = self.findings()
+            self.assertEqual(found.severity, "error")
+            self.assertIn("not saved as UTF-8, so Hermes runs none", found.detail)
 
     def test_a_half_written_file_is_unavailable_and_its_jobs_are_not_called_deleted(self):
         self.home.write("cron/jobs.json", '{"jobs": [{"id"')
@@ -126,5 +141,6 @@ class Listing(CronCase):
                 self.assertNotIn("Zq81", client.text(path + suffix))
         self.assertEqual(client.registry["cron"].search("Zq81"), [])
         self.assertEqual(
-            [each.href for each in client.registry["cron"].search("USE")], ["/cron/a1"]
+            [each.href for each in client.registry["cron"].search("USE")],
+            ["/cron/a1", "/cron/a1%2F2026-05-13_07-00-09"],
         )

@@ -1,8 +1,9 @@
 import shlex
 
-from tests.portal.domains.cron.fixtures import NOON, WEEKLY, CronCase, at, execution, healthy
+from tests.portal.domains.cron.fixtures import DAILY, NOON, WEEKLY, CronCase, at, execution, healthy
 from tests.support import DAY
 
+USED = {"times": 1, "completed": 1}
 SKIPPED = healthy(last_run_at=at(-2, hours=-5, seconds=9))  # nothing yesterday, nor today
 
 
@@ -17,7 +18,9 @@ class Problems(CronCase):
         (found,) = self.findings()
         self.assertEqual((found.title, found.severity), ("Tides failed 2 times in a row", "error"))
         self.assertEqual(found.since, NOON.timestamp() - DAY - 5 * 3600)
-        self.assertEqual(found.command, "hermes -p default cron run a1")
+        self.assertEqual(
+            found.command, f"HERMES_HOME={self.home.path} hermes -p default cron run a1"
+        )
 
     def test_both_records_of_a_failed_delivery(self):
         self.executions(execution(-1), execution(0))
@@ -31,29 +34,41 @@ class Problems(CronCase):
         self.assertEqual(self.problems({"id": "a1", "next_run_at": at(-9)}), ["overdue"])
         self.home.write("cron/ticker_heartbeat", str(NOON.timestamp() - 9 * DAY))
         (found,) = self.findings()
-        self.assertIn("The ticker stopped on 2026-05-04 12:00 UTC", found.detail)
+        self.assertIn("The scheduler stopped on 2026-05-04 12:00 UTC", found.detail)
         self.assertIn("gateway_down", found.caused_by)
         self.assertEqual(self.client().overview("/cron.json")["scheduler"], "stopped")
 
     def test_a_paused_job_is_exempt(self):
-        for paused in ({"enabled": False}, {"enabled": "false"}, {"state": "paused"}):
+        for paused in ({"enabled": False}, {"enabled": None}, {"enabled": 0, "state": "error"}):
             job = SKIPPED | {"next_run_at": at(-1), "last_status": "error", "skills": ["x"]}
             self.assertEqual(self.problems(job | paused), [])
             self.assertEqual((self.listed()[0]["status"], self.findings()), ("paused", []))
 
     def test_a_run_under_way_is_not_overdue_but_one_that_hangs_is(self):
-        job = {"id": "a1", "schedule": {"run_at": at(hours=-4)}, "next_run_at": at(hours=-4)}
+        job = {
+            "id": "a1",
+            "schedule": {"kind": "once", "run_at": at(hours=-4)},
+            "next_run_at": at(hours=-4),
+        }
         self.assertEqual(self.problems(job | {"run_claim": {"at": at(minutes=-40)}}), [])
         self.assertEqual(self.listed()[0]["status"], "running")
         self.executions(execution(0, "running", finished_at=None))
-        self.assertEqual(self.problems(job), ["overdue"])
+        self.assertEqual(self.problems(job), ["failed", "overdue"])
         self.assertEqual(self.listed("runs")[0]["status"], "never finished")
 
     def test_will_never_run(self):
         for job, never in (
             ({"schedule": {"kind": "once", "run_at": at(-2)}}, True),
-            ({"schedule": "0 0 30 2 *"}, True),
-            ({"schedule": WEEKLY, "state": "error"}, True),
+            ({"schedule": {"kind": "cron", "expr": "0 0 30 2 *"}}, True),
+            ({"schedule": {"kind": "cron", "expr": "0 25 * * *"}, "next_run_at": at(1)}, True),
+            ({"schedule": {"kind": "interval", "minutes": "60"}, "next_run_at": at(1)}, True),
+            ({"schedule": "0 7 * * *"}, True),
+            ({"schedule": DAILY, "state": "error", "last_error": "No croniter"}, True),
+            ({"schedule": WEEKLY, "state": "error"}, False),
+            ({"schedule": WEEKLY, "state": "completed", "enabled": False}, True),
+            ({"schedule": WEEKLY, "state": "completed", "enabled": False, "repeat": USED}, False),
+            ({"schedule": {"kind": "once"}, "next_run_at": at(-1), "repeat": USED}, True),
+            ({"next_run_at": "soon"}, True),
             ({}, True),
             ({"schedule": {"kind": "once", "run_at": at(2)}}, False),
             ({"schedule": {"kind": "once", "run_at": at(-2)}, "last_run_at": at(-2)}, False),
@@ -64,7 +79,7 @@ class Problems(CronCase):
 
     def test_a_command_quotes_the_id(self):
         self.jobs(healthy(id="a; touch $(b)", last_status="error"))
-        self.assertEqual(shlex.split(self.findings()[0].command)[5:], ["a; touch $(b)"])
+        self.assertEqual(shlex.split(self.findings()[0].command)[6:], ["a; touch $(b)"])
 
 
 class Missed(CronCase):
@@ -88,7 +103,7 @@ class Missed(CronCase):
         self.assertEqual(self.problems(SKIPPED), [])
         report.unlink()
         self.executions(execution(0, "unknown"))
-        self.assertEqual(self.problems(SKIPPED), [])
+        self.assertEqual(self.problems(SKIPPED), ["failed"])
 
     def test_nothing_is_claimed_of_the_time_before_a_full_history(self):
         busy = execution(0, job_id="busy", started_at=at(hours=-1))
@@ -119,9 +134,8 @@ class Skills(CronCase):
             self.home.write(f"skills/sea/{name}/SKILL.md", f"---\nname: {name}\n---\n")
         self.home.write("config.yaml", "skills:\n  disabled: ['off']")
         self.home.write("skill-bundles/my-set.yaml", "skills: [here]")
-        self.jobs(healthy(skills=["here", "sea/here", "gone", "off", "plugin:x", "My Set"]))
-        found = [(each.kind, each.command.split()[-1]) for each in self.findings()]
-        self.assertEqual(
-            found, [("cron_missing_skill", f"--remove-skill={n}") for n in ("gone", "off")]
-        )
+        self.jobs(healthy(skills=["here", "sea/here", "gone", "off", "plugin:x", "my-set"]))
+        found = [(each.key, each.command.rpartition(" ")[2]) for each in self.findings()]
+        key = "cron_missing_skill:default:a1"
+        self.assertEqual(found, [(f"{key}:gone", "--remove-skill=gone"), (f"{key}:off", "")])
         self.assertEqual(self.listed()[0]["status"], "skill missing")

@@ -40,6 +40,9 @@ class HealthCase(Case):
         # The other domains have no say here, and would only be read for nothing.
         alone = patch("tests.support.Registry", lambda it: Registry(it, [build_domain(it)]))
         self.enterContext(alone)
+        self.enterContext(
+            patch("hermes.portal.pages.attention.activity_findings", lambda *_: ([], ""))
+        )
 
     def _output_of(self, command, _env):
         self.ran.append(command)
@@ -55,6 +58,9 @@ class HealthCase(Case):
 
     def health(self):
         return self.portal(now=lambda: NOW)
+
+    def command(self, words):
+        return f"HERMES_HOME={self.home.path} hermes -p {words}"
 
     def rows(self, key, url="/health.json"):
         return self.health().by_id(url, key)

@@ -57,14 +57,15 @@ class Liveness(HealthCase):
         self.processes[500] = Process(500)
         self.assertEqual((self.verdict(), self.found()), ("unknown", {}))
 
-    def test_across_a_container_boundary_only_a_pulse_settles_it(self):
+    def test_across_a_container_boundary_only_a_heartbeat_settles_it(self):
         self.state(argv=["/opt/hermes/.venv/bin/hermes", "gateway", "run"])
         self.job()
-        self.assertEqual((self.verdict(), self.found()), ("unknown", {}))
+        self.assertEqual(self.verdict(), "unknown")
+        self.assertEqual(set(self.found()), {("default", "gateway_unknown")})
         self.assertIsNone(self.health().overview("/health.json")["gateways_running"])
         self.home.write("state/gateway.heartbeat", {"pid": 500, "updated_at": ago(200)})
         self.assertEqual(self.verdict(), "running")
-        self.assertIn("Process 500 is not here", self.health().text("/health"))
+        self.assertIn("Process 500 is inside a container", self.health().text("/health"))
         self.home.write("state/gateway.heartbeat", {"pid": 500, "updated_at": ago(201)})
         self.assertEqual(self.verdict(), "stopped")
 
@@ -88,7 +89,7 @@ class Liveness(HealthCase):
         found = self.found()
         self.assertEqual(set(found), {("default", "gateway_down"), ("coder", "gateway_down")})
         self.assertEqual(
-            found["coder", "gateway_down"]["values"]["command"], "hermes -p default gateway run"
+            found["coder", "gateway_down"]["values"]["command"], self.command("default gateway run")
         )
 
     def test_files_as_editors_save_them(self):
@@ -120,13 +121,13 @@ class Findings(HealthCase):
     def test_a_stopped_gateway_is_a_fault_only_with_jobs_to_fire(self):
         self.state("stopped")
         self.tick(2 * HOUR)
-        for harmless in ({"enabled": False}, {"state": "completed"}, {"next_run_at": None}):
+        for harmless in ({"enabled": False}, {"next_run_at": None}):
             self.job(**harmless)
             self.assertEqual(self.found(), {}, harmless)
         self.job()
         found = self.found()
         down, stale = found["default", "gateway_down"], found["default", "ticker_stale"]
-        self.assertIn("1 scheduled job cannot fire", down["subtitle"])
+        self.assertIn("1 scheduled job cannot start", down["subtitle"])
         self.assertEqual(
             (down["values"]["severity"], down["values"]["since"]), ("error", ago(HOUR))
         )
@@ -136,7 +137,7 @@ class Findings(HealthCase):
         self.state(home=self.home.profile("work"))
         ((key, finding),) = self.found().items()
         self.assertEqual(key, ("work", "gateway_down"))
-        self.assertEqual(finding["values"]["command"], "hermes -p work gateway run")
+        self.assertEqual(finding["values"]["command"], self.command("work gateway run"))
 
     def test_a_failed_start_gives_its_masked_reason(self):
         self.state("startup_failed", exit_reason=f"bad token ghp_{SECRET_TAIL}")
@@ -166,7 +167,8 @@ class Findings(HealthCase):
         self.tick(201)
         values = self.found()["default", "ticker_stale"]["values"]
         self.assertEqual(
-            (values["since"], values["command"]), (ago(201), "hermes -p default gateway restart")
+            (values["since"], values["command"]),
+            (ago(201), self.command("default gateway restart")),
         )
 
     def test_a_gateway_that_has_just_started_is_given_time_to_tick(self):

@@ -65,10 +65,10 @@ class Services(ServiceCase):
         self.state()
         self.unit(folder="../system/etc/systemd/system")
         command = self.found()["default", "gateway_down"]["values"]["command"]
-        self.assertEqual(command, "sudo hermes -p default gateway start --system")
+        self.assertEqual(command, f"sudo {self.command('default gateway start --system')}")
         self.unit()
         command = self.found()["default", "gateway_down"]["values"]["command"]
-        self.assertEqual(command, "hermes -p default gateway start")
+        self.assertEqual(command, self.command("default gateway start"))
 
     def test_a_missing_command_is_a_note_and_not_zero(self):
         self.unit()
@@ -76,6 +76,11 @@ class Services(ServiceCase):
         self.assertIn("systemctl: the command was not found", portal.text("/health"))
         self.assertIsNone(portal.overview("/health.json")["services_running"])
         self.assertEqual(self.found(), {})
+
+    def test_a_launchd_agent_that_died_of_a_signal_has_failed(self):
+        self.agent("ai.hermes.gateway")
+        self.outputs["launchctl"] = "-\t-11\tai.hermes.gateway\n"
+        self.assertIn("by signal 11", self.found()["default", "service_failed"]["subtitle"])
 
     def test_launchd_agents(self):
         for label in ("ai.hermes.gateway", "ai.hermes.backup", "com.nousresearch.x", "com.other"):
