@@ -51,6 +51,11 @@ def parse_frontmatter(text: str) -> dict[Any, Any]:
     return read_frontmatter(text).fields
 
 
+def without_frontmatter(text: str) -> str:
+    fence = _CLOSING_FENCE.search(text, 3) if text.startswith("---") else None
+    return text[fence.end() :] if fence else text
+
+
 def as_written(text: str, key: object, value: object) -> object:
     """A top-level number as it was typed, so that version 1.10 does not become 1.1."""
     if type(value) not in (int, float):

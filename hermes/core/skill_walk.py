@@ -23,7 +23,7 @@ class Walk:
     skipped: list[tuple[str, str]] = field(default_factory=list)  # a path, and why
     closed: list[tuple[str, OSError]] = field(default_factory=list)  # folders that cannot be listed
     repeated: list[str] = field(default_factory=list)  # links to a folder that was already searched
-    markdown: list[str] = field(default_factory=list)  # the other .md files that were passed
+    markdown: list[str] = field(default_factory=list)  # other .md files, but none behind a link
     pruned: list[str] = field(default_factory=list)  # folders such as .archive, not searched
 
 
@@ -33,8 +33,10 @@ def walk_skills(root: str, visit: Callable[[str], object] = len) -> Walk:
     inside = os.path.realpath(root) + os.sep
     # Links wait until last, so a skill that is also linked keeps the place where it really lies.
     folders, links = deque([root]), deque[str]()
+    past_a_link = False
     while folders or links:
         is_link = not folders
+        past_a_link = past_a_link or is_link
         folder = (folders or links).popleft()
         if len(seen) >= MAX_FOLDERS:
             walk.skipped.append((root, f"only its first {MAX_FOLDERS:,} folders are searched"))
@@ -46,7 +48,7 @@ def walk_skills(root: str, visit: Callable[[str], object] = len) -> Walk:
             status = os.stat(folder)  # noqa: PTH116
             if (status.st_dev, status.st_ino) not in seen:
                 seen.add((status.st_dev, status.st_ino))
-                _search(folder, walk, folders, links)
+                _search(folder, walk, folders, links, past_a_link)
             else:
                 walk.repeated.append(folder)
         except OSError as error:
@@ -55,7 +57,9 @@ def walk_skills(root: str, visit: Callable[[str], object] = len) -> Walk:
     return walk
 
 
-def _search(folder: str, walk: Walk, folders: deque[str], links: deque[str]) -> None:
+def _search(
+    folder: str, walk: Walk, folders: deque[str], links: deque[str], past_a_link: bool
+) -> None:
     with os.scandir(folder) as found:
         entries = {entry.name: entry for entry in found}
     is_skill = SKILL_FILE in entries
@@ -69,9 +73,9 @@ def _search(folder: str, walk: Walk, folders: deque[str], links: deque[str]) -> 
             links.append(entry.path)
         elif name not in pruned and entry.is_dir():
             folders.append(entry.path)
-        elif name in PRUNED and entry.is_dir(follow_symlinks=False):
+        elif name in PRUNED and not past_a_link and entry.is_dir(follow_symlinks=False):
             walk.pruned.append(entry.path)
-        if name.endswith(".md") and name != SKILL_FILE:
+        if name.endswith(".md") and name != SKILL_FILE and not past_a_link:
             walk.markdown.append(entry.path)
 
 

@@ -1,4 +1,5 @@
 import io
+import os
 import shutil
 import time
 import zipfile
@@ -194,6 +195,14 @@ class Verdicts(MemoryCase):
         found = self.portal().by_id("/memory.json", "entries").values()
         mark = "the invisible byte order mark, U+FEFF"
         self.assertEqual([each["withheld"] for each in found], [mark, None, "~/.ssh"])
+        self.assertEqual([each.kind for each in self.findings()], ["memory_blocked"])
+
+    def test_a_logged_block_counts_until_the_file_changes(self):
+        path = self.home.write(MEMORY, "a")
+        said = "WARNING tools.memory_tool: Memory entry from MEMORY.md blocked at load time: new"
+        self.home.write("logs/agent.log", f"2020-03-01 09:00:00,000 {said}\n")
+        self.assertEqual(self.findings(), [])
+        os.utime(path, (1e9, 1e9))
         self.assertEqual([each.kind for each in self.findings()], ["memory_blocked"])
 
 

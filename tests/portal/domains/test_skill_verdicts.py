@@ -1,10 +1,11 @@
 """The right values here are those of hermes-agent 0.19.0; tools/oracle/skills.py asks it."""
 
 import json
+import os
 
 from hermes.portal.readers.skills.for_jobs import job_skills
 from tests.portal.domains.skill_case import SkillCase
-from tests.support import SECRET_TAIL, Home
+from tests.support import SECRET_TAIL, Home, iso
 
 
 class Opening(SkillCase):
@@ -87,6 +88,16 @@ class Jobs(SkillCase):
         self.assertEqual(self.refusals(*ways), [""] * 6)
         wrong = self.refusals("house", "/tidy", "../skills/house/tidy", "a b:c", "\0")
         self.assertEqual(wrong, ["missing", "outside", "outside", "name", "missing"])
+
+    def test_a_plugins_skill_is_missing_when_the_plugin_is_off_or_the_log_says_so(self):
+        os.utime(self.plugin("own").with_name("__init__.py"), (1e9, 1e9))
+        os.utime(self.plugin("own", code=None), (1e9, 1e9))
+        self.assertEqual(self.refusals("own:a"), ["missing"])
+        self.home.write("config.yaml", "plugins: {enabled: [own]}")
+        said = "Cron job 'j': skill not found, skipping — Skill 'b' not found in plugin 'own'."
+        stamp = iso(-1)[:19].replace("T", " ")
+        self.home.write("logs/agent.log", f"{stamp},000 WARNING cron.scheduler: {said}\n")
+        self.assertEqual(self.refusals("own:a", "own:b"), ["", "missing"])
 
     def test_a_path_still_opens_an_ambiguous_skill(self):
         self.skill("pack/tidy")

@@ -15,6 +15,7 @@ from hermes.portal.readers.memory.entries import (
     MemoryFolder,
     memory_files,
     survey_folder,
+    with_logged_blocks,
 )
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable, common_failure
@@ -93,7 +94,11 @@ class Snapshot:
 
 def read_snapshot(context: Context) -> Snapshot:
     profiles = context.profiles()
-    files = {each.id: each for profile in profiles for each in memory_files(context, profile)}
+    files = {
+        each.id: with_logged_blocks(context, profile, each)
+        for profile in profiles
+        for each in memory_files(context, profile)
+    }
     backups, copies = list[Backup](), list[OldCopy]()
     problems, faults = list[Unreadable | None](), list[tuple[str, Backup | Unreadable]]()
     for root in context.roots():

@@ -9,6 +9,7 @@ from hermes.portal.text.numbers import plural
 
 LOOSE_SEPARATOR = "a § stands alone inside an entry; only an exact § line separates entries"
 _MAX_NAMED = 5
+_WITHHELD = Status("partly withheld", "warn")
 
 
 class Trouble(NamedTuple):
@@ -36,6 +37,14 @@ def troubles(file: MemoryFile) -> Iterator[Trouble]:
         return
     if file.content.blocked:
         yield _blocked(file)
+    elif file.logged_block:
+        yield Trouble(
+            "memory_blocked",
+            _WITHHELD,
+            f"Hermes keeps an entry of {name} from the agent",
+            f"{file.path}: Hermes logged that it blocked an entry for {file.logged_block}.",
+            "Reword the entry that reads like an order to the model.",
+        )
     if not file.is_editable:
         cause = "an entry is longer than the whole limit"
         fix = "Shorten that entry in an editor, or raise the limit."
@@ -59,7 +68,7 @@ def _blocked(file: MemoryFile) -> Trouble:
     cause = "a byte order mark (BOM) or wording" if has_mark else "wording or a hidden character"
     return Trouble(
         "memory_blocked",
-        Status("partly withheld", "warn"),
+        _WITHHELD,
         f"Hermes keeps {plural(len(blocked), 'entry', 'entries')} of {name} from the agent",
         f"{file.path}: Hermes takes {cause} in {numbers} for prompt injection.",
         "Save the file as UTF-8 without a BOM."

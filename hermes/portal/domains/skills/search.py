@@ -7,7 +7,7 @@ from hermes.portal.domains.skills import lists
 from hermes.portal.domains.skills.inventory import Copy, Inventory, Skill
 from hermes.portal.model import Collection, Record
 from hermes.portal.paging import paged
-from hermes.portal.readers.skills.files import SkillFile, read_document
+from hermes.portal.readers.skills.files import SkillFile, read_body
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.text.mask import excerpt, mask
@@ -17,7 +17,7 @@ from hermes.portal.text.search_words import matching
 def hits(context: Context, own: Inventory, text: str, profile: str) -> Collection:
     def body(file: SkillFile, masked: bool) -> str:
         def read() -> str:
-            return mask(body(file, False)) if masked else read_document(context.files, file).body
+            return mask(body(file, False)) if masked else read_body(context.files, file)
 
         try:  # by digest, since most profiles hold the same texts
             return context.cache.get(("skill text", file.digest, masked), read)

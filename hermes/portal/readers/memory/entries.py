@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from hermes.portal.readers.blocked_text import blocked_in_memory
 from hermes.portal.readers.config import Config, read_config
+from hermes.portal.readers.logs.matching import records_holding
 from hermes.portal.readers.values import as_int, as_mapping
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -22,6 +23,7 @@ MAX_MEMORY_BYTES = 1_000_000
 FULL_PERCENT = 95
 BYTE_ORDER_MARK = "U+FEFF"
 _MAX_SCANNED_ENTRIES = 200
+_BLOCKED = " blocked at load time: "
 _NUDGE = "memory.nudge_interval"
 
 
@@ -131,6 +133,7 @@ class MemoryFile:
     problem: Unreadable | None = None
     config_problem: Unreadable | None = None
     blocker: Blocker | None = None
+    logged_block: str = ""  # why Hermes said that it withheld an entry, since the last change
 
     @property
     def id(self) -> str:
@@ -196,6 +199,15 @@ def memory_files(context: Context, profile: Profile) -> list[MemoryFile]:
     found = [each for kind in KINDS if (each := _read(context, profile, kind, config))]
     blocker = _blocker(found, config)
     return [replace(each, blocker=blocker) for each in found] if blocker else found
+
+
+def with_logged_blocks(context: Context, profile: Profile, file: MemoryFile) -> MemoryFile:
+    """Another release may object to other words, and logs that at each start of a session."""
+    opening = f"Memory entry from {file.kind.file_name}{_BLOCKED}"
+    for each in reversed(records_holding(context, profile, _BLOCKED).records):
+        if each.message.startswith(opening) and (each.at or 0) > (file.modified or 0):
+            return replace(file, logged_block=each.message.removeprefix(opening))
+    return file
 
 
 def survey_folder(profile: Profile) -> MemoryFolder:

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from hermes.core.frontmatter import Frontmatter, read_frontmatter
+from hermes.core.frontmatter import Frontmatter, read_frontmatter, without_frontmatter
 from hermes.core.skill_trees import Card, SkillRoot, make_card
 from hermes.core.skill_walk import SKILL_FILE, SUPPORT, Walk, walk_skills
 from hermes.portal.readers.skills.traits import Traits, traits_of
@@ -59,6 +58,11 @@ def read_document(files: Files, skill: SkillFile) -> Frontmatter:
     return read_frontmatter(read_skill_text(files, skill.card.path)[0])
 
 
+def read_body(files: Files, skill: SkillFile) -> str:
+    """Quicker than `read_document`, since the frontmatter is not parsed. Raises `Unreadable`."""
+    return without_frontmatter(read_skill_text(files, skill.card.path)[0])
+
+
 def hermes_list(fields: dict[Any, Any], key: str) -> list[str]:
     """A list under `metadata.hermes`, else at the top. It may be one text with commas."""
     nested = as_mapping(as_mapping(fields.get("metadata")).get("hermes"))
@@ -87,7 +91,7 @@ def _scan(files: Files, root: SkillRoot, watch: Watch, before: Tree | None) -> T
     problems = [each for each in problems if not each.missing]
     skipped += [(str(each.path), each.cause) for each in problems]
     notes = tuple(f"{path} is skipped: {cause}." for path, cause in skipped)
-    others = tuple(_other_markdown(root.path, walk, watch)), tuple(walk.repeated)
+    others = _other_markdown(walk, watch), tuple(walk.repeated)
     return Tree(root, tuple(found.values()), notes, tuple(problems), absent, *others)
 
 
@@ -123,9 +127,8 @@ def _summarise(files: Files, root: SkillRoot, path: Path, stamp: int | None) -> 
     )
 
 
-def _other_markdown(root: Path, walk: Walk, watch: Watch) -> Iterator[str]:
+def _other_markdown(walk: Walk, watch: Watch) -> tuple[str, ...]:
     """Hermes looks for NAME.md in the folders that its list leaves out too, but past no link."""
-    inside = os.path.realpath(root)
     found, folders = list(walk.markdown), [each for each in walk.pruned if each[-4:] != ".git"]
     for folder in islice(folders, _MAX_PRUNED_FOLDERS):
         watch(folder)
@@ -135,7 +138,4 @@ def _other_markdown(root: Path, walk: Walk, watch: Watch) -> Iterator[str]:
             kept = [entry for name, entry in own.items() if name not in left_out]
             found += [entry.path for entry in kept if entry.name.endswith(".md")]
             folders += [entry.path for entry in kept if entry.is_dir(follow_symlinks=False)]
-    for path in found:
-        folder = path.rpartition(os.sep)[0]
-        if os.path.realpath(folder) == inside + folder.removeprefix(str(root)):
-            yield path
+    return tuple(found)

@@ -9,6 +9,8 @@ from pathlib import Path
 from hermes.core import yaml_subset
 from hermes.core.frontmatter import read_frontmatter
 from hermes.portal.readers.blocked_text import blocks_a_job
+from hermes.portal.readers.logs.matching import records_holding
+from hermes.portal.readers.plugins.by_profile import plugins_of
 from hermes.portal.readers.skills.by_profile import ProfileSkills, skills_of
 from hermes.portal.readers.skills.files import read_skill_text
 from hermes.portal.readers.skills.names import Lookup
@@ -18,6 +20,8 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, entries
 from hermes.portal.sources.home import Profile, exists, user_home
+
+_LOGGED_SECONDS = 8 * 86_400  # a weekly job repeats its line within this time
 
 
 def job_skills(context: Context, profile: Profile, names: Iterable[str]) -> list[Lookup]:
@@ -72,7 +76,7 @@ def _bundle(files: Files, path: Path) -> tuple[str, list[str], bool]:
 
 def _load(context: Context, view: ProfileSkills, name: str) -> Lookup:
     found = view.open(_below_a_root(context, view, name))
-    if found.refusal == "missing" and ":" in name:  # only a plugin's code knows its skills
+    if found.refusal == "missing" and ":" in name and _may_be_a_plugins(context, view, name):
         return Lookup(name, certain=False)
     if found.refusal == "outside" and _is_mounted_elsewhere(view, name):
         return Lookup(name, certain=False)
@@ -84,6 +88,19 @@ def _load(context: Context, view: ProfileSkills, name: str) -> Lookup:
     except Unreadable:
         return found._replace(certain=False)
     return found._replace(refusal=view.refusal_of(traits, path) or ("blocked" if blocked else ""))
+
+
+def _may_be_a_plugins(context: Context, view: ProfileSkills, name: str) -> bool:
+    """Only a plugin's code knows its skills, so only the log can tell that one is not there."""
+    (namespace, _, bare), plugins = name.partition(":"), plugins_of(context, view.profile)
+    own = [each for each in plugins.plugins if each.name == namespace]
+    if all(plugins.verdicts[each].state == "off" for each in own) and (own or plugins.sees_bundled):
+        return False
+    changed = max((each.modified or 0 for each in own), default=0)
+    since = max(changed, context.time_of(view.profile) - _LOGGED_SECONDS)
+    errors = (f"Skill '{name}' not found", f"Skill '{bare}' not found in plugin '{namespace}'")
+    logged = records_holding(context, view.profile, "skill not found, skipping").records
+    return not any(text in e.message for e in logged if (e.at or 0) > since for text in errors)
 
 
 def _below_a_root(context: Context, view: ProfileSkills, name: str) -> str:

@@ -34,6 +34,7 @@ class Names:
         self._trees = trees
         self._skills = {each.real: each for tree in trees[::-1] for each in tree.files}
         self._paths: dict[str, dict[str, str]] = {}  # by name, then by where each really lies
+        self._markdown: dict[str, list[str]] = {}
         for tree in trees:
             for skill in tree.files:
                 for name in (skill.card.path.parent.name, skill.traits.name):
@@ -43,10 +44,10 @@ class Names:
             for path in (*filter(exists, linked), *unread):
                 self._add(path.parent.name, str(path), os.path.realpath(path))
             for file in tree.markdown:
-                self._add(PurePath(file).stem, file, os.path.realpath(file))
+                self._markdown.setdefault(file.rpartition(os.sep)[2][:-3], []).append(file)
 
     def look_up(self, name: str) -> Lookup:
-        if _PLAIN_NAME.fullmatch(name) and name in self._paths:
+        if _PLAIN_NAME.fullmatch(name) and name in self._paths and name not in self._markdown:
             return self._chosen(name, self._paths[name])
         namespace, colon, rest = name.partition(":")
         ways = [name, f"{namespace}/{rest}"] if rest else [name]
@@ -68,7 +69,8 @@ class Names:
             for folder in (tree.root.path / way for way in ways if "\0" not in way):
                 both = (folder / SKILL_FILE, folder.with_suffix(".md"))
                 yield from [each for each in both if exists(each) and not _is_support(each)][:1]
-            yield from (path for path in map(Path, tree.markdown) if path.match(f"{ways[0]}.md"))
+        named = map(Path, self._markdown.get(ways[0].rpartition("/")[2], ()))
+        yield from (path for path in named if path.as_posix().endswith(f"/{ways[0]}.md"))
 
     def _chosen(self, name: str, found: dict[str, str]) -> Lookup:
         skill = next((self._skills[real] for real in found if real in self._skills), None)
