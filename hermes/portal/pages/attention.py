@@ -96,7 +96,10 @@ def gather(
     except Exception as error:
         findings.append(_reader_failed("Activity", "/activity", error))
     # Several domains read one file, and each reports it when it is unreadable.
-    distinct = {(each.kind, each.profile, each.title, each.detail): each for each in findings[::-1]}
+    distinct = {
+        (e.kind, e.profile, e.title, e.detail, e.kind == "source_unreadable" or e.subject): e
+        for e in findings[::-1]
+    }
     current = [e for e in distinct.values() if e.happened_at is None or e.happened_at >= start]
     attention = Attention(_worst_first(_with_distinct_keys(current[::-1])), pending, checked)
     if since and start and not lasting:
@@ -199,6 +202,8 @@ def findings_collection(registry: Registry, attention: Attention) -> Collection:
     elif attention.left_out:
         hidden = plural(attention.left_out, "error or warning is", "errors or warnings are")
         empty = f"Nothing here, but {hidden} left out."
+    elif unknown := [e.title for e in attention.findings if e.kind.endswith("_unknown")]:
+        empty = f"Nothing was found wrong, but not all could be checked. {unknown[0]}."
     else:
         empty = f"All clear. Checked: {', '.join(attention.checked) or 'an empty home'}."
     return Collection.of(

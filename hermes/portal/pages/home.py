@@ -88,9 +88,8 @@ def _patience(context: Context) -> float:
 
 def _alarms(registry: Registry, attention: Attention) -> Collection:
     """Causes only, so that one dead gateway does not push all else off the page."""
-    alarming = [each for each in attention.findings if each.severity != "info"]
-    whole = findings_collection(registry, replace(attention, findings=alarming))
-    every = list(whole.rows)
+    whole = findings_collection(registry, attention)
+    every = [each for each in whole.rows if each.values["severity"] != "info"]
     effects = Counter(each.under for each in every)
 
     def brief(record: Record) -> Record:
@@ -98,7 +97,8 @@ def _alarms(registry: Registry, attention: Attention) -> Collection:
         said = [str(values["profile"]), f"{more:,} more because of this" if more else ""]
         return replace(record, body="", subtitle=" · ".join(filter(None, said)), fields=())
 
-    rows = paged([each for each in every if not each.under], brief)
+    listed = {each.id for each in every}
+    rows = paged([each for each in every if each.under not in listed], brief)
     count = Count(rows.total, "errors and warnings in all profiles that no other one explains")
     part = Part("attention", "Needs attention", lambda: whole.but(count=count, rows=rows))
     (found,) = assemble([part], Query(limit=3, suffix=""), "/attention", registry.context.now())
