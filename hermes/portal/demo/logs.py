@@ -1,5 +1,6 @@
 """The demo's logs, in Hermes's own wording: two quiet weeks, and an error since this morning."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -101,6 +102,10 @@ def _coder(demo: Demo) -> Iterator[_Line]:
 
 
 def _trial(demo: Demo) -> Iterator[_Line]:
+    token = hashlib.sha256(b"made up for the demo").hexdigest()[:32]
+    failed = "MCP server 'clips' connection lost (attempt 1/5), reconnecting in 1s: "
+    failed += f"http://127.0.0.1:9000/mcp?access_token={token}"
+    yield _Line(demo.ago(1.7), "WARNING", "tools.mcp_tool", failed)
     found = "Plugin discovery complete: 4 found, 3 enabled"
     yield _Line(demo.ago(1.9), "INFO", "hermes_cli.plugins", found)
     yield _Line(demo.ago(1.8), "WARNING", "tools.registry", _TOOL_OFF)

@@ -70,11 +70,6 @@ class RecordHead(NamedTuple):
     line: str  # the logger and the first line of the message, not masked
 
 
-def parse_log(text: Masked, zone: tzinfo | None) -> Iterator[LogRecord]:
-    """The records in file order. A stamp with no offset is in `zone`."""
-    return (record_of(Masked(text[a:b]), zone) for a, b in record_spans(text, 0, len(text)))
-
-
 def has_own_head(text: str, start: int) -> bool:
     """True where a record opens with a stamp and a level, as those of Hermes's logger do."""
     head = _HEAD.match(text, start)

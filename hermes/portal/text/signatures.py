@@ -42,11 +42,6 @@ def pattern_of(record: LogRecord) -> Masked:
     return text if raised in text else Masked(f"{text} ({_DIGITS.sub('N', raised)})")
 
 
-def signature_of(record: LogRecord) -> Masked:
-    """The signature of a record that is taken alone."""
-    return Masked(pattern_of(record).replace(_RANDOM, "N"))
-
-
 def signatures_of(counts: Mapping[str, int]) -> dict[str, str]:
     """The signature of each pattern of one logger, given how often each occurs.
 

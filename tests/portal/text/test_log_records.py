@@ -6,12 +6,11 @@ from collections import Counter
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from hermes.portal.text.log_records import LEVELS, MAX_LINE_CHARS, parse_log
+from hermes.portal.text.log_records import LEVELS, MAX_LINE_CHARS, record_of, record_spans
 from hermes.portal.text.mask import mask
 from hermes.portal.text.signatures import (
     MAX_SIGNATURE_CHARS,
     pattern_of,
-    signature_of,
     signatures_of,
 )
 from tests.fuzzing import MARKUP, ROUNDS, assert_linear, mixtures, naming
@@ -23,7 +22,13 @@ PIECES = (STAMP, *LEVELS, *MARKUP, TRACEBACK, *" \n\n[]:", "a.b: ", "failed", "9
 
 
 def parse(text, zone=UTC):
-    return list(parse_log(mask(text), zone))
+    masked = mask(text)
+    return [record_of(masked[a:b], zone) for a, b in record_spans(masked, 0, len(masked))]
+
+
+def signature_of(record):
+    (text,) = signatures_of({pattern_of(record): 1}).values()
+    return text
 
 
 def letters(text):
@@ -138,9 +143,6 @@ class Properties(unittest.TestCase):
                     self.assertLess(len(signature_of(each)), MAX_SIGNATURE_CHARS * 2)
 
     def test_no_shape_makes_it_slow(self):
-        setup = (
-            "from hermes.portal.text.log_records import parse_log\n"
-            "from hermes.portal.text.signatures import signature_of"
-        )
+        setup = "from tests.portal.text.test_log_records import parse, signature_of"
         shapes = [" ", "\n", "1.", "a\n", "ERROR [", TRACEBACK, (f"{STAMP} ERROR a: ", "x\n", "")]
-        assert_linear(setup, "[signature_of(each) for each in parse_log(text, None)]", shapes)
+        assert_linear(setup, "[signature_of(each) for each in parse(text)]", shapes)

@@ -18,6 +18,7 @@ from hermes.portal.model import Collection, Count, Field, Finding, Observation, 
 from hermes.portal.paging import paged
 from hermes.portal.query import PROFILE, Query
 from hermes.portal.readers.logs.files import library_folder
+from hermes.portal.readers.logs.reading import index_page
 from hermes.portal.readers.logs.scan import MAX_BYTES
 from hermes.portal.readers.logs.selection import Selection
 from hermes.portal.readers.logs.summary import IndexedFile, ProfileLogs, logs_of, share_read
@@ -128,7 +129,10 @@ class LogsDomain(SnapshotDomain[Snapshot]):
                 paged(
                     narrowing.signatures(logs, errors),
                     lambda each: signature_record(context, each, query),
-                    {"count": lambda each: each.records.size},
+                    {
+                        "count": lambda each: each.records.size,
+                        "last_day": lambda each: last_day(context, each.profile, each.records).size,
+                    },
                 ),
                 f"groups of {noun} that differ only in numbers and ids, most frequent first",
                 heading="Signature",
@@ -215,7 +219,12 @@ class LogsDomain(SnapshotDomain[Snapshot]):
                 yield Observation("drift", label, "logs.files", f"{problem}.")
             for note in (*logs.folder.notes, *(f"{each}." for each in logs.folder.skipped)):
                 yield Observation("warn", label, "logs.files", note)
-            for file, parts, _, problem in logs.files:
+            for own in logs.files:
+                # The format shows in a file's end, so doctor need not wait for large logs.
+                unread = not logs.is_read and own.file.name in _STAMPED_FILES
+                file, parts, _, problem = (
+                    index_page(self.context, own.file, None) if unread else own
+                )
                 written = [each for each in parts if each.ranks and file.name in _STAMPED_FILES]
                 if problem:
                     yield Observation("warn", label, file.name, f"{problem}.")

@@ -1,5 +1,6 @@
 """Find credentials that are stored in plain text in messages. Only where they are is kept."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -13,6 +14,8 @@ from hermes.portal.text.times import epoch_time
 MAX_SECRETS = 5000  # distinct ones in one profile's messages, and as many in all else
 MAX_PLACES = 20  # kept for each: the first ones and the last
 _TEXTS = ("content", "tool_calls", "reasoning", "reasoning_content")
+# It looks generated, and would put every call through the slow part of the search.
+_CALL_ID = re.compile(r'id": ?"(?:call|toolu|fc)_\w+')
 
 Where = Literal["message", "title", "prompt", "job", "report", "memory", "log"]
 
@@ -58,7 +61,8 @@ class SecretScan(MessageScan):
 
     def consume(self, rows: list[Any]) -> set[int]:
         seen: list[tuple[SecretKey, Place]] = []
-        for number, session, stamp, content, *others in rows:
+        for number, session, stamp, content, calls, *others in rows:
+            others.append(calls and _CALL_ID.sub("", as_text(calls)))
             # Far apart, so that a word in one is not taken to name a value in the next.
             text = "\n\n\n\n".join([content_text(content), *map(as_text, filter(None, others))])
             for key in secret_keys(text):
