@@ -99,6 +99,10 @@ class Jobs(SkillCase):
         self.home.write("logs/agent.log", f"{stamp},000 WARNING cron.scheduler: {said}\n")
         self.assertEqual(self.refusals("own:a", "own:b"), ["", "missing"])
 
+    def test_a_path_in_an_external_folder_that_is_gone_leads_to_no_other_skill(self):
+        self.home.write("config.yaml", "skills: {external_dirs: [team]}")
+        self.assertEqual(self.refusals(f"{self.home.path}/team/tidy"), ["outside"])
+
     def test_a_path_still_opens_an_ambiguous_skill(self):
         self.skill("pack/tidy")
         self.assertEqual(self.refusals("tidy", "pack/tidy"), ["ambiguous", ""])

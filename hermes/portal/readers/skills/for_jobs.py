@@ -107,7 +107,7 @@ def _below_a_root(context: Context, view: ProfileSkills, name: str) -> str:
     path = user_home(context.env) / name[2:] if name.startswith("~/") else Path(name)
     if not path.is_absolute() or "\0" in name:
         return name
-    roots = [tree.root.path for tree in view.trees]
+    roots = [each.root.path for each in view.trees if each is view.trees[0] or not each.absent]
     real = [Path(os.path.realpath(each)) for each in (path, *roots)]
     for whole, root in (*((path, each) for each in roots + real[1:]), (real[0], real[1])):
         if whole.is_relative_to(root):
