@@ -8,7 +8,7 @@ from sys import intern
 from typing import NamedTuple
 
 from hermes.portal.readers.activity import notable
-from hermes.portal.readers.state_db.messages import SUMMARY_OPENINGS
+from hermes.portal.readers.state_db.copied_rows import SUMMARIES
 from hermes.portal.readers.state_db.outcomes import OUTCOMES, Verdict, arguments_of
 from hermes.portal.readers.values import as_text
 
@@ -18,7 +18,7 @@ _CODES = {outcome: code for code, outcome in enumerate(OUTCOMES)}
 _AT_THE_LIMIT = "You've reached the maximum number"
 # Hermes adds these in a person's name. They ask for no answer, and begin no turn.
 _ASIDES = (
-    *SUMMARY_OPENINGS,
+    *SUMMARIES,
     *("[System: ", "[Your active task list", "[Cron delivery", "[IMPORTANT: MCP servers"),
 )
 

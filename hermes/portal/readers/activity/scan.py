@@ -10,7 +10,7 @@ from typing import Any
 
 from hermes.portal.readers.activity.calls import Calls
 from hermes.portal.readers.activity.notable import FILE_KEYS
-from hermes.portal.readers.state_db.copies import compacted_rows, read_history
+from hermes.portal.readers.state_db.copied_rows import Copies
 from hermes.portal.readers.state_db.message_scan import MessageScan, scan_of
 from hermes.portal.readers.state_db.messages import MESSAGES, tool_calls
 from hermes.portal.readers.state_db.outcomes import TELLING_KEYS, Verdict, judge, judge_object
@@ -53,7 +53,7 @@ class CallScan(MessageScan):
     def clear(self) -> None:
         self.calls = self.new_calls()
         self.version += 1
-        self._branches = Cache()
+        self._copies, self._branches = Copies(), Cache()
 
     def new_calls(self) -> Calls:
         return Calls(self.profile.path.as_posix())
@@ -90,7 +90,7 @@ class CallScan(MessageScan):
 
     def _repeated(self, db: Database, session: str) -> Iterable[int]:
         """The rows of a session that tell of nothing new."""
-        yield from self._copies(db, session)
+        yield from self._copies.of(db, self._table, session)
         if self._table.lineage.relation.get(session) == "branch":
             parent = self._table.sessions[session].parent
             yield from self._branches.get(
@@ -98,11 +98,6 @@ class CallScan(MessageScan):
                 partial(_inherited, db, session, parent),
                 version=self._table.sessions[session].messages,
             )
-
-    def _copies(self, db: Database, session: str) -> Iterable[int]:
-        return (
-            read_history(db, session, self.zone, None).copies if compacted_rows(db, session) else ()
-        )
 
 
 class RecentCallScan(CallScan):

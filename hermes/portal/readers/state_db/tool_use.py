@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
+from hermes.portal.readers.state_db.copied_rows import Copies
 from hermes.portal.readers.state_db.message_scan import MessageScan
 from hermes.portal.readers.state_db.messages import MESSAGES, tool_calls
 from hermes.portal.readers.state_db.spend import UNKNOWN_NAME
@@ -22,22 +23,23 @@ class ToolUse(MessageScan):
     def clear(self) -> None:
         self.by_day: Mapping[tuple[date | None, str], tuple[int, int]] = {}  # calls, bytes
         self._latest_calls: dict[object, object] = {}
-        self._seen: dict[object, set[int]] = {}
+        self._copies = Copies()
 
     def read(self, db: Database, rowids: str) -> list[Any]:
         role, content = db.column("messages", "role"), db.column("messages", "content")
         size = f"CASE {role} WHEN 'tool' THEN ifnull(length(CAST({content} AS BLOB)), 0) END"
-        listed = db.select(MESSAGES, ("rowid", *_COLUMNS, "compacted"))
-        return db.all(listed.replace(" FROM ", f", {size} FROM ") + f" WHERE rowid {rowids}")
+        listed = db.select(MESSAGES, ("rowid", *_COLUMNS))
+        rows = db.all(listed.replace(" FROM ", f", {size} FROM ") + f" WHERE rowid {rowids}")
+        sessions = {as_text(session) for *_, session, _, _ in rows}
+        copies = {row for each in sessions for row in self._copies.of(db, self._table, each)}
+        return [row for row in rows if row[0] not in copies]
 
     def consume(self, rows: list[Any]) -> list[int]:
         by_day = dict(self.by_day)
-        for _, name, calls, call_id, session, stamp, compacted, size in rows:
+        for _, name, calls, call_id, session, stamp, size in rows:
             if calls:
                 _keep(self._latest_calls, session, calls)
             if size is None:
-                continue
-            if call_id and self._is_copy(session, hash((call_id, size)), compacted):
                 continue
             # Hermes 0.13 leaves the name out of a result, so it comes from the call.
             made = () if name else tool_calls(self._latest_calls.get(session))
@@ -48,13 +50,6 @@ class ToolUse(MessageScan):
             by_day[place] = (count + 1, volume + size)
         self.by_day = by_day
         return []
-
-    def _is_copy(self, session: object, result: int, compacted: object) -> bool:
-        if result in self._seen.get(session, ()):
-            return True
-        if compacted:
-            self._seen.setdefault(session, set()).add(result)
-        return False
 
 
 def _keep(recent: dict[object, object], key: object, value: object) -> None:

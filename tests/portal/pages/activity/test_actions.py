@@ -42,12 +42,37 @@ class Actions(Night):
         chat = self.chat().run("make", BROKEN)
         self.home.sql("UPDATE messages SET active = 0, compacted = 1")
         chat.at += 5
-        block = iter(chat.at + step / 1e6 for step in range(3))
+        block = iter([chat.at + step / 1e6 for step in range(3)])
         chat.say("user", "[CONTEXT COMPACTION] So far, a build.", timestamp=next(block))
         chat.ask_for(("call_0", "terminal", {"command": "make"}), timestamp=next(block))
         chat.result("call_0", "[terminal] ran `make` -> exit 127, 1 lines", timestamp=next(block))
         chat.run("make").answer()
         self.assertEqual(self.listed("actions", "message", "outcome"), [(7, "ok"), (2, "failed")])
+
+    def test_copies_that_keep_their_timestamps_and_copies_of_copies(self):
+        chat = self.chat().run("first")
+        chat.ask_for(("kept", "write_file", {"path": "é", "content": "x" * 900})).result("kept", {})
+        began = chat.at - 1
+        for _ in range(2):
+            self.home.sql("UPDATE messages SET active = 0, compacted = id NOT IN (4, 5)")
+            chat.say("assistant", "[CONTEXT COMPACTION] So far, two steps.")
+            cut = '{"path":"é","content":"' + "x" * 200 + '...[truncated]"}'
+            chat.ask_for(("kept", "write_file", cut), timestamp=began)
+            chat.result("kept", "[write_file] wrote to é", timestamp=began + 1)
+        self.assertEqual(self.listed("actions", "message", "outcome"), [(4, "ok"), (2, "ok")])
+
+    def test_a_continuation_begins_with_copies_and_may_go_on_with_new_calls(self):
+        first = self.chat("first", 3, end_reason="compression").run("make", BROKEN)
+        self.home.session("second", parent_session_id="first", started_at=first.at + 60)
+        # Hermes 0.13 stores the copies and the rest of the turn in one go.
+        first.name, together = "second", iter([first.at + 60 + step / 1e3 for step in range(4)])
+        for command, result in (("make", BROKEN), ("make clean", DONE)):
+            first.ask_for(("call_0", "terminal", {"command": command}), timestamp=next(together))
+            first.result("call_0", result, timestamp=next(together))
+        self.assertEqual(
+            self.listed("actions", "session", "target", "outcome"),
+            [("second", "make clean", "ok"), ("first", "make", "failed")],
+        )
 
     def test_a_branch_does_not_repeat_the_calls_that_it_began_with(self):
         self.chat("trunk", 3).run("rm a").run("ls").answer()
