@@ -111,7 +111,8 @@ def _problem(
 def _warning(context: Context, known: JobDetails, warning: JobWarning) -> Finding:
     found = _finding(context, known, warning.kind, warning_reason(warning))
     if warning.skill:
-        return replace(found, subject=f"{known.id}:{warning.about}")
+        cause, name = ("skill_shadowed",), warning.about
+        return replace(found, subject=f"{known.id}:{name}", caused_by=cause, cause_subject=name)
     # Once a run has failed for it, that failure is the finding.
     return replace(found, caused_by=("cron_failed",), cause_subject=known.id)
 

@@ -9,7 +9,7 @@ from itertools import islice, takewhile
 from hermes.portal.domains.cron.jobs import job_href, job_record
 from hermes.portal.domains.cron.runs import report_href
 from hermes.portal.domains.shared.job_cost import recent_cost_field
-from hermes.portal.domains.shared.job_statuses import OUTCOMES
+from hermes.portal.domains.shared.job_statuses import OUTCOMES, status_of
 from hermes.portal.model import Field, Record, Status
 from hermes.portal.readers.cron import job_status, runs
 from hermes.portal.readers.cron.details import JobDetails
@@ -63,14 +63,17 @@ def week_record(context: Context, known: JobDetails, job: Job, zone: Zone, merge
 
     record = job_record(context, known, job, merged)
     model = "script" if job.no_agent else job.model or default_model(context, known.profile)
+    cost = recent_cost_field(context, known.profile, known.id, PAST_DAYS)
     fields = [
         *(each._replace(column=merged and each.key == "profile") for each in record.fields),
         *map(cell, days),
         Field("model", "Model", model or None, column=False),
-        recent_cost_field(context, known.profile, known.id, PAST_DAYS),
+        cost._replace(label="Cost", hint=f"Of the last {PAST_DAYS} days, with its subagents"),
     ]
-    subtitle = " · ".join(filter(None, (job.schedule.words(known.zone), model)))
-    return replace(record, subtitle=subtitle, fields=fields, body="")
+    # The days need the width of the status column, and carry its colour themselves.
+    status = status_of(known)
+    badges = [] if status.tone == "ok" else [status.word]
+    return replace(record, subtitle=model, badges=badges, status=None, fields=fields, body="")
 
 
 def _past(

@@ -32,6 +32,7 @@ def gateway_record(liveness: Liveness) -> Record:
         name,
         name,
         gateway.reason + (ending and f" It said: {preview(ending, 300)}"),
+        badges=["as of its last sync"] if liveness.profile.is_copy else [],
         href=url("health", name),
         status=gateway_status(liveness),
         fields=[
