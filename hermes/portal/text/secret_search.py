@@ -29,6 +29,7 @@ _CLASSES = bytes.maketrans(
     b"a" * 26 + b"A" * 26 + b"0" * 16,
 )
 _DIGIT_AFTER_LETTER = re.compile(rb"0(?<=[aA]0)(?:[^ \n]{3}|(?<=[^ \n]{5}))")
+_CAPITALS = re.compile(rb"A(?:A{7}|[-_][A0])")
 _INNER_CAPITAL = re.compile(rb"A(?<=aA)")
 _NEXT_LINE = re.compile(r"[ \\]{0,4}\r?\n[ \t>]{0,12}([\w+/-]{4,}+={0,2})(?![\w.(:=-]\S)", re.A)
 _MOST_WRAPPED_LINES = 8
@@ -68,7 +69,7 @@ def secret_keys(text: str) -> Sequence[SecretKey]:
     """The distinct secrets in a text that are worth rotating."""
     # All of them look generated. Most text holds nothing that does, and is spared the search.
     classes = text.encode("ascii", "replace").translate(_CLASSES)
-    if not _is_mixed(classes) and b"AAAAAAAA" not in classes:
+    if not _is_mixed(classes) and not _CAPITALS.search(classes):
         return ()
     return tuple(dict.fromkeys(key for _, key in listed_secrets(text, find_secrets(text))))
 

@@ -34,7 +34,7 @@ _PREFIXES = {
     "pscale_tkn_ jina_ e2b_ hch- re_ up_ bu_ sm_ tk_ vck_ fm2_",
 }
 _KINDS = {prefix: kind for kind, prefixes in _PREFIXES.items() for prefix in prefixes.split()}
-_WORDS = re.compile(r"(?:(?:[a-z]{1,14}\d{0,2}|\d{1,4})(?:[-_.]+|$))++|[A-Z]+(?:_[A-Z]+)+")
+_WORDS = re.compile(r"(?>(?:(?:[a-z]{1,14}\d{0,2}|\d{1,4})(?:[-_.]+|$))+)|[A-Z]+(?:_[A-Z]+)+")
 _SHORTEST_TAIL = dict.fromkeys(("AIza", "xai-", "fw-", "fw_", "fpk_"), 30) | {"gAAAA": 20}
 _DOTTED = ("sk-", "SG.", "ya29.", "gl", "sk_")
 # These begin no ordinary name, so whatever follows them is hidden, random or not.

@@ -141,6 +141,9 @@ class AsPeoplePaste(unittest.TestCase):
             self.assertEqual(secret_keys(text), secret_keys(key), text)
             self.assertNotIn(VALUE[:6], mask(text))
 
+    def test_a_known_prefix_is_listed_though_its_tail_was_typed_by_hand(self):
+        self.assertEqual(len(secret_keys("sk-" + "STAGING-0003-for-the-shop")), 1)
+
     def test_tokens_with_no_prefix(self):
         uuid = "-".join((HEX[:8], HEX[:4], HEX[4:8], HEX[8:12], HEX[:12]))
         for kind, token in {

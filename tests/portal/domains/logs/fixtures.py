@@ -15,7 +15,9 @@ def line(message, hours_ago=1, level="ERROR", origin="tools.web"):
 
 class LogsCase(Case):
     def client(self):
-        return self.portal(now=NOON.timestamp)
+        client = self.portal(now=NOON.timestamp)
+        client.context.patient = True
+        return client
 
     def log(self, *lines, name="agent.log"):
         return self.home.write(f"logs/{name}", "".join(lines))

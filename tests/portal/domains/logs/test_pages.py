@@ -1,7 +1,8 @@
+import threading
 from unittest import mock
 from urllib.parse import quote
 
-from hermes.portal.readers.logs import scan
+from hermes.portal.readers.logs import scan, summary
 from hermes.portal.readers.logs.blocks import BLOCK_BYTES
 from hermes.portal.readers.logs.matching import lines_href, record_href, records_holding
 from tests.portal.domains.logs.fixtures import NOON, LogsCase, line
@@ -214,3 +215,21 @@ class OddFiles(LogsCase):
     def test_no_folder_is_unavailable_and_no_fault(self):
         self.assertIsNone(self.client().collection("/logs.json", "files")["count"]["value"])
         self.assertEqual(self.findings(), [])
+
+
+class Background(LogsCase):
+    def test_while_large_logs_are_read_no_figure_claims_to_be_whole(self):
+        self.log(line("down"))
+        go_on, index_block = threading.Event(), summary.index_block
+        self.addCleanup(go_on.set)
+        self.enterContext(mock.patch.object(scan, "_SMALL_BYTES", 0))
+        self.enterContext(
+            mock.patch.object(summary, "index_block", lambda *a: go_on.wait() and index_block(*a))
+        )
+        client = self.portal(now=NOON.timestamp)
+        self.assertIsNone(client.overview("/logs.json")["errors"])
+        self.assertIn("Reading logs", client.text("/logs"))
+        self.assertIn("down", client.text("/logs/agent.log"))
+        go_on.set()
+        context = client.context
+        self.assertEqual(summary.logs_of(context, context.profiles()[0], wait=True).records.size, 1)
