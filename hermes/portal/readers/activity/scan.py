@@ -46,7 +46,6 @@ _decode = json.JSONDecoder().raw_decode
 class CallScan(MessageScan):
     """All calls. `version` moves on with every slice."""
 
-    slice_rows = 500
     long_columns = ("tool_calls",)  # of the other texts, SQLite hands over only a bounded part
     version = 0
 
