@@ -8,6 +8,7 @@ from hermes.portal.domains.cron.jobs import command_for, job_href, job_name
 from hermes.portal.domains.cron.reasons import (
     Reason,
     failure_reason,
+    lost_report_reason,
     problem_reason,
     warning_reason,
 )
@@ -111,10 +112,11 @@ def _problem(
 def _warning(context: Context, known: JobDetails, warning: JobWarning) -> Finding:
     found = _finding(context, known, warning.kind, warning_reason(warning))
     if warning.skill:
-        cause, name = ("skill_shadowed",), warning.about
+        cause, name = ("skill_shadowed", "skill_refused"), warning.about
         return replace(found, subject=f"{known.id}:{name}", caused_by=cause, cause_subject=name)
-    # Once a run has failed for it, that failure is the finding.
-    return replace(found, caused_by=("cron_failed",), cause_subject=known.id)
+    # Once a run has failed for want of its script, that failure is the finding.
+    failed = ("cron_failed",) if "script" in warning.kind else ()
+    return replace(found, caused_by=failed, cause_subject=known.id)
 
 
 def _shared_warning(context: Context, warning: JobWarning, jobs: list[JobDetails]) -> Finding:
@@ -140,6 +142,11 @@ def _deleted_failure(context: Context, known: JobDetails) -> Iterator[Finding]:
         ran_once = max(len(known.executions), len(known.reports)) == 1
         severity = found.severity if ran_once else "warning"
         yield replace(found, severity=severity, since=failure.at, happened_at=failure.at)
+    elif (last := next(runs.runs_of(known), None)) and runs.outcome_of(
+        context, last
+    ) == "undelivered":
+        found = _finding(context, known, "undelivered", lost_report_reason(known))
+        yield replace(found, since=last.at, happened_at=last.ended_at)
 
 
 def observations(context: Context, cron: ProfileCron) -> Iterator[Observation]:

@@ -27,6 +27,7 @@ _FAILURES = {
     "interrupted": ("was interrupted", "The process that ran it ended before the run did"),
     "unfinished": ("did not finish", "It began over 2 hours ago, and has not ended"),
 }
+_NOT_DELIVERED = "ran, but was not delivered"
 _NEW_SCHEDULE = "Give it a new schedule with `hermes cron edit`, or remove it."
 # For each cause: the evidence, the remedy, and a command.
 _NEVER = {
@@ -134,6 +135,12 @@ def problem_reason(known: JobDetails, job: Job, problem: str) -> Reason:
     return Reason("will never run", detail.format(job.bad_number), fix, (verb,) if verb else ())
 
 
+def lost_report_reason(known: JobDetails) -> Reason:
+    """For a job that Hermes deleted after a last run that reached nobody."""
+    cause = known.delivery_error.detail if known.delivery_error else "Hermes recorded no cause"
+    return Reason(_NOT_DELIVERED, sentence(cause), "Read its report here; it will not run again.")
+
+
 def warning_reason(warning: JobWarning) -> Reason:
     if found := warning.skill:
         effect = "The job does not run at all" if found.stops_job else "The job runs without it"
@@ -164,14 +171,13 @@ def sentence(text: str) -> str:
 
 
 def _undelivered(job: Job) -> Reason:
-    headline = "ran, but was not delivered"
     if not job_status.is_undelivered(job):
         detail = "Its report was only saved: it is set to deliver to its origin, and has none."
         fix = "Name a platform with `hermes cron edit --deliver`, or `local` to only save reports."
-        return Reason(headline, detail, fix)
+        return Reason(_NOT_DELIVERED, detail, fix)
     cause = sentence(job.last_delivery_error or "Hermes recorded no cause")
     return Reason(
-        headline,
+        _NOT_DELIVERED,
         f"Not delivered{' to ' if job.deliver else ''}{', '.join(job.deliver)}: {cause}",
         "Its report is kept here. Fix the platform or the target, then run it again.",
         ("run",),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hermes.portal.readers.cron.executions import Execution
-from hermes.portal.readers.cron.jobs import Job
+from hermes.portal.readers.cron.jobs import Failure, Job
 from hermes.portal.readers.cron.reports import ReportFile
 from hermes.portal.readers.skills.names import Lookup
 from hermes.portal.sources.home import Profile
@@ -44,6 +44,7 @@ class JobDetails:
     failure: LastFailure | None = None
     warnings: tuple[JobWarning, ...] = ()
     unsent: tuple[float, ...] = ()  # when Hermes logged that it had no chat to send to
+    delivery_error: Failure | None = None  # of a deleted job's last run, from the log
     held: str = ""  # `paused` or `stopped`, when nothing will start it
     deleted: bool = False  # false too when jobs.json cannot be read
 

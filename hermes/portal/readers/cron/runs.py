@@ -147,6 +147,8 @@ def _delivery(run: Run) -> str:
     known, job, ended = run.owner, run.owner.job, run.ended_at or 0
     if any((run.at or 0) - 1 <= at <= ended + 5 for at in known.unsent):
         return "undelivered"
+    if known.delivery_error and report_of(run) == known.reports[0]:
+        return "undelivered"
     # jobs.json knows it of the last run only.
     if not (job and job.last_run_at):
         return "ok"

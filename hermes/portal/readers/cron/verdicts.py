@@ -19,6 +19,7 @@ from hermes.portal.readers.state_db.session_table import session_table
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
+from hermes.portal.text.times import DAY
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,12 @@ def read_profile(context: Context, profile: Profile) -> ProfileCron:
     file, zone = read_jobs(context, profile.path), zone_of(context, profile)
     zones = {job.id: job_status.job_zone(job, zone) for job in file.jobs}
     history, reports = read_history(context, profile), list_reports(context, profile, zones, zone)
-    liveness, logs = liveness_of(context, profile), job_logs(context, profile, file.jobs)
+    # A job's logs matter for a week after it was deleted.
+    lately, liveness = context.time_of(profile) - 7 * DAY, liveness_of(context, profile)
+    any_gone = any(
+        key not in zones and (own[0].at or 0) > lately for key, own in reports.by_job.items()
+    )
+    logs = job_logs(context, profile, file.jobs, any_gone)
     executions: dict[str, list[Execution]] = {}
     for each in history.executions:
         executions.setdefault(each.job_id, []).append(_settled(each, liveness.gateway))
@@ -99,7 +105,13 @@ def _judged(
     context: Context, known: JobDetails, history: History, liveness: Liveness, logs: JobLogs
 ) -> JobDetails:
     if not (job := known.job):
-        return known
+        # A report is written just before it is sent.
+        error, written = logs.delivery_errors.get(known.id), known.reports and known.reports[0].at
+        return (
+            replace(known, delivery_error=error)
+            if error and written and (error.at or 0) >= written
+            else known
+        )
     known = replace(known, unsent=logs.unsent(job))
     if job_status.is_paused(job):
         return known

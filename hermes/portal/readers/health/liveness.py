@@ -75,7 +75,9 @@ class Liveness:
 
     @property
     def ticker_state(self) -> str:
-        """The ticker's own, but `stale` at once when its gateway has stopped."""
+        """The ticker's own, but never better than its gateway, in whose process it runs."""
+        if self.gateway.state == "unknown" and self.gateway.pid and self.ticker.state == "ticking":
+            return "unknown"
         stopped = self.gateway.state == "stopped" and not _ticks_alone(self.gateway, self.ticker)
         return "stale" if stopped and self.ticker.state != "unknown" else self.ticker.state
 

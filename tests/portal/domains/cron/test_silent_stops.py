@@ -18,6 +18,18 @@ class Runs(CronCase):
         self.report(13)
         self.assertEqual(self.findings(), [])
 
+    def test_a_deleted_one_off_that_reached_nobody(self):
+        self.jobs()
+        self.report(13, "Call the dentist")
+        line = "2026-05-{} 07:00:10,000 WARNING cron.scheduler: Job 'a1': delivery error: no chat\n"
+        self.home.write("logs/agent.log", line.format(12))
+        self.assertEqual(self.findings(), [])
+        self.home.write("logs/agent.log", line.format(13))
+        (found,) = self.findings()
+        self.assertEqual(
+            (found.kind, found.detail), ("cron_undelivered", "delivery error: no chat.")
+        )
+
     def test_interrupted_runs_until_one_succeeds(self):
         self.jobs(healthy(last_run_at=at(-2, hours=-5, seconds=9)))
         self.executions(execution(-2), execution(-1, "unknown"), execution(0, "unknown"))

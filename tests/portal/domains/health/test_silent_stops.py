@@ -33,6 +33,7 @@ class Watched(HealthCase):
         self.state()
         self.tick(30)
         self.assertEqual(self.later(0), "cannot tell")
+        self.assertEqual(self.watcher.overview("/health.json")["ticker"], "cannot tell")
         self.tick(-30)
         self.assertEqual(self.later(30), "running")
 
