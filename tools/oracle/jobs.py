@@ -11,7 +11,7 @@ from oracle import Scene
 
 PRELOAD = ("croniter", "yaml")
 ABSENT = object()
-ZONES = ("UTC", "Asia/Tokyo", "Asia/Kolkata", "America/Sao_Paulo")
+ZONES = ("UTC", "Asia/Tokyo", "Asia/Kolkata", "America/Phoenix")
 EXPRESSIONS = (
     *("0 9-9 * * *", "0 9 * * 1-1", "0 23/2 * * *", "59/5 * * * *", "0 9 * * 0-7", "0 9 * * 1-7"),
     *("0 22-2 * * *", "0 22-5/3 * * *", "0 9 * * fri-mon", "0 9 * nov-feb *", "0 9 * * 6/2"),
@@ -99,7 +99,7 @@ def _expressions(dice):
         # A job that last ran years ago has missed the first slot after that, and is told so.
         zone, jobs = dice.choice(ZONES), []
         for number in range(5):
-            last = datetime(2020, 1, 1, second=59) + timedelta(minutes=dice.randrange(10**6))
+            last = datetime(2010, 1, 1, second=59) + timedelta(minutes=dice.randrange(10**6))
             stamps = {"last_run_at": last.isoformat(), "next_run_at": stamp(30)[:19]}
             jobs.append(
                 job(

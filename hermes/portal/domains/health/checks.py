@@ -180,7 +180,7 @@ def _why_down(liveness: Liveness) -> str:
     gateway = liveness.gateway
     said = [
         gateway.reason,
-        "It recorded no stop, so it crashed or was killed." if gateway.claims_to_run else "",
+        "It recorded no stop, so it crashed or was killed." if gateway.crashed else "",
         gateway.exit_reason and f"It said: {preview(gateway.exit_reason, 300).rstrip('.')}.",
         _jobs_stopped(liveness.waiting),
     ]

@@ -17,6 +17,7 @@ from hermes.portal.readers.health.gateway_files import (
 )
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import signature
 from hermes.portal.sources.home import Profile, exists
 from hermes.portal.sources.machine import Machine, machine_of
 from hermes.portal.sources.processes import Process
@@ -53,6 +54,7 @@ class Gateway:
     platforms: tuple[Platform, ...] = ()
     recorded_at: float | None = None
     ended_at: float | None = None  # when it recorded a stop, or was first seen to be gone
+    crashed: bool = False
     is_active: bool = False  # it runs, or has just left a sign of life
     served_by: str = ""  # the profile whose gateway also serves this one
     problems: tuple[Unreadable, ...] = ()  # files that exist and cannot be used
@@ -143,6 +145,10 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
     seen.first_beat, seen.alive = seen.first_beat or alive_at, seen.alive or bool(process)
     seen.gone_at = (seen.gone_at or now) if seen.alive and not (process or doubt) else None
     sign = "heartbeat" if alive_at == beat else "ticker"
+    # Told to stop by a signal, a gateway leaves this marker and goes on recording `running`.
+    marker = signature(profile.path / ".clean_shutdown") if claims and not process else None
+    last_word = max(beat or 0, status.updated_at or 0)
+    signalled_at = marker.modified if marker and marker.modified > last_word - 10 else None
 
     state: GatewayState
     if process:
@@ -150,6 +156,8 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
     elif ended:
         failed = recorded == "startup_failed"
         state, reason = "stopped", "It failed to start." if failed else "It was stopped."
+    elif signalled_at:
+        state, reason = "stopped", "It shut down on a signal, and has not started again."
     elif seen.gone_at:
         state, reason = "stopped", f"Process {pid} was running, and is gone."
     elif is_fresh(alive_at, now):
@@ -197,7 +205,8 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
         active_agents=status.active_agents if state == "running" else None,
         platforms=status.platforms,
         recorded_at=status.updated_at,
-        ended_at=status.updated_at if ended else seen.gone_at,
+        ended_at=status.updated_at if ended else signalled_at or seen.gone_at,
+        crashed=state == "stopped" and bool(claims) and not (ended or signalled_at),
         is_active=is_active,
         problems=tuple(each.problem for each in files if each.problem),
     )

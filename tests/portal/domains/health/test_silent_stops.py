@@ -57,6 +57,16 @@ class Stops(HealthCase):
             (self.rows("tickers")["ticker/default"]["state"], self.found()), ("ticking", {})
         )
 
+    def test_a_gateway_that_a_signal_stopped_still_says_running(self):
+        self.state(updated_at=ago(5))
+        self.tick(30)
+        marker = self.home.write(".clean_shutdown", "")
+        os.utime(marker, (NOW - HOUR,) * 2)
+        self.assertEqual(self.rows("gateways")["default"]["state"], "unknown")
+        os.utime(marker, (NOW - 5,) * 2)
+        said = self.found()["default", "gateway_down"]["subtitle"]
+        self.assertEqual(("signal" in said, "crashed" in said), (True, False))
+
     def test_a_frozen_gateway(self):
         self.state()
         self.alive()
