@@ -174,6 +174,7 @@ class Case(unittest.TestCase):
         self.tmp = Path(self.enterContext(scratch)).resolve()
         self.home = Home(self.tmp / "home")
         self.env = {"HOME": str(self.tmp / "nobody"), "TZ": "UTC"}
+        self.env["HERMES_MANAGED_DIR"] = str(self.tmp / "managed")
 
     def context(self, path=None, now=time.time, **options):
         home = resolve_home(path or self.home.path, self.env)

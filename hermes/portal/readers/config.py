@@ -12,11 +12,12 @@ from hermes.core import yaml_subset
 from hermes.portal.readers.values import as_mapping, as_text
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files
+from hermes.portal.sources.files import Files, decode, signature
 from hermes.portal.sources.home import Profile
 from hermes.portal.text.times import Zone
 
 MAX_CONFIG_BYTES = 2_000_000
+MANAGED_FOLDER = "/etc/hermes"
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,16 @@ class Config:
     path: Path
     settings: dict[Any, Any] = field(default_factory=dict, repr=False)
     problem: Unreadable | None = None
+    managed: "Config | None" = None  # an administrator's file, already merged into `settings`
+
+    @property
+    def changed_at(self) -> float | None:
+        """When either file was last written."""
+        stamps = (signature(each.path) for each in (self, self.managed) if each)
+        return max((each.modified for each in stamps if each), default=None)
+
+    def is_managed(self, dotted_key: str) -> bool:
+        return bool(self.managed and self.managed.get(dotted_key) is not None)
 
     def get(self, dotted_key: str) -> Any:
         """The value at `a.b.c`, or None when any section on the way is absent or null."""
@@ -36,12 +47,13 @@ class Config:
 
 
 def read_config(context: Context, folder: Path) -> Config:
-    """The config of a profile, or of one of its state snapshots."""
-    path = _config_path(folder)
-    try:
-        return context.cached(path, _parse)
-    except Unreadable as error:
-        return Config(path, problem=None if error.missing else error)
+    """The config of a profile, or of one of its state snapshots, under the managed one."""
+    own = _read(context, _config_path(folder))
+    path = _config_path(context.env.get("HERMES_MANAGED_DIR", "").strip() or MANAGED_FOLDER)
+    if not signature(path) or context.options.demo or _in_a_copy(context, folder):
+        return own
+    managed = _read(context, path)
+    return Config(own.path, _merged(own.settings, managed.settings), own.problem, managed)
 
 
 def zone_of(context: Context, profile: Profile | None = None) -> Zone:
@@ -53,18 +65,43 @@ def zone_of(context: Context, profile: Profile | None = None) -> Zone:
 
 
 @lru_cache(maxsize=256)
-def _config_path(folder: Path) -> Path:
-    return folder / "config.yaml"
+def _config_path(folder: Path | str) -> Path:
+    return Path(folder, "config.yaml")
+
+
+def _in_a_copy(context: Context, folder: Path) -> bool:
+    return any(home.copy and folder.is_relative_to(home.root) for home in context.settings().homes)
+
+
+def _read(context: Context, path: Path) -> Config:
+    try:
+        return context.cached(path, _parse)
+    except Unreadable as error:
+        return Config(path, problem=None if error.missing else error)
 
 
 def _parse(files: Files, path: Path) -> Config:
+    data = files.read_bytes(path, MAX_CONFIG_BYTES)
     try:
-        settings = yaml_subset.load(files.read_text(path, MAX_CONFIG_BYTES))
+        data.decode()
+        settings = yaml_subset.load(decode(data))
+    except UnicodeDecodeError:
+        cause = "it is not saved as UTF-8, so Hermes uses none of its settings"
+        return Config(path, problem=Unreadable(path, cause, advice="Save the file as UTF-8."))
     except ValueError as error:
         return Config(path, problem=Unreadable(path, f"it is not valid YAML ({error})"))
     if settings is not None and not isinstance(settings, dict):
         return Config(path, problem=Unreadable(path, "it is not a mapping of settings"))
     return Config(path, settings or {})
+
+
+def _merged(own: dict[Any, Any], managed: dict[Any, Any]) -> dict[Any, Any]:
+    """Sections merge key by key, and an empty one changes nothing. Lists are replaced whole."""
+    merged = dict(own)
+    for key, value in managed.items():
+        is_section = isinstance(own.get(key), dict) and isinstance(value, dict | None)
+        merged[key] = _merged(own[key], value or {}) if is_section else value
+    return merged
 
 
 def _named_zone(name: str) -> Zone | None:

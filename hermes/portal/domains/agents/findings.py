@@ -12,9 +12,11 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import signature
 from hermes.portal.sources.home import DEFAULT
-from hermes.portal.text.commands import hermes_command
 from hermes.portal.text.mask import preview
 from hermes.portal.text.urls import url
+
+_WITHOUT_CONFIG = "Until then Hermes ignores the whole file and starts with its default settings."
+_WITHOUT_MANAGED = "Until then Hermes applies none of the administrator's settings."
 
 
 def findings(context: Context, all_profiles: Profiles) -> Iterator[Finding]:
@@ -22,11 +24,17 @@ def findings(context: Context, all_profiles: Profiles) -> Iterator[Finding]:
         for error in agent.problems:
             found = _unreadable(error, agent.name, url("agents", agent.name))
             if error is agent.config.problem:
-                fix = "Hermes ignores the whole file and runs on its defaults until it is mended."
-                found = replace(
-                    found, fix=fix, command=hermes_command(agent.name, "config", "edit")
-                )
+                fix = f"{error.advice or 'Correct the file.'} {_WITHOUT_CONFIG}"
+                command = context.hermes_command(agent.profile, "config", "edit")
+                found = replace(found, fix=fix, command=command)
             yield found
+    managed = next((e.config.managed for e in all_profiles.agents.values()), None)
+    if managed and managed.problem:
+        yield replace(
+            _unreadable(managed.problem, DEFAULT, url("agents")),
+            title="The managed config.yaml cannot be read",
+            fix=f"{managed.problem.advice or 'Correct the file.'} {_WITHOUT_MANAGED}",
+        )
     for board in all_profiles.boards:
         if board.problem and not board.problem.missing:
             yield _unreadable(board.problem, DEFAULT, url("agents", collection="tasks"))
@@ -74,7 +82,8 @@ def _odd_settings(agent: Agent) -> Iterator[tuple[str, str]]:
 
 
 def _unreadable(error: Unreadable, profile: str, href: str) -> Finding:
-    return replace(unreadable_finding(error, profile, href), since=_modified(error.path))
+    found = unreadable_finding(error, profile, href)
+    return replace(found, since=_modified(error.path), subject=str(error.path))
 
 
 def _modified(path: Path) -> float | None:

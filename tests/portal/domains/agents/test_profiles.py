@@ -4,6 +4,7 @@ import time
 from tests.support import SECRET_TAIL, Case, fingerprint, iso
 
 JOB = {"id": "j1", "name": "Digest", "prompt": "Sum up", "schedule": "0 7 * * *"}
+PAUSED = {"id": "j2", "state": "paused", "enabled": False}
 LOCAL = "model:\n  default: m1\n  provider: custom\n  base_url: http://127.0.0.1:8080/v1\n"
 
 
@@ -77,7 +78,7 @@ class Cards(Case):
 
     def test_a_job_past_its_time_is_overdue_unless_it_is_paused(self):
         late = JOB | {"next_run_at": iso(-1)}
-        self.home.write("cron/jobs.json", [late, late | {"id": "j2", "state": "paused"}])
+        self.home.write("cron/jobs.json", [late, late | PAUSED])
         jobs = self.portal().records("/agents/default.json", "jobs")
         self.assertEqual([each["status"] for each in jobs], ["overdue", "paused"])
 
