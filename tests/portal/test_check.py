@@ -29,7 +29,8 @@ class Alerts(ScriptCase):
     def test_each_trouble_is_told_once_and_so_is_its_end(self):
         seen, told = self.tmp / "seen.json", []
         for status in ("error", "error", "ok", "ok"):
-            self.jobs(status)
+            hourly = {"id": "a", "schedule": {"kind": "interval", "minutes": 60}}
+            self.home.write("cron/jobs.json", [hourly | {"last_status": status}])
             done = self.portal_says("check", "--json", "--changed-since", seen)
             seen.write_text(done.stdout)
             about_it = [

@@ -45,6 +45,8 @@ class Freshness(Case):
         # Or files this new would never be kept, and nothing here could go stale.
         self.enterContext(mock.patch("hermes.portal.sources.files._CLOCK_TICK_NS", 0))
 
+    # Folder sizes are the one exception: the page says how seldom they are measured.
+    @mock.patch("hermes.portal.readers.health.storage.OTHERS_EVERY_SECONDS", 1)
     def test_every_domain_sees_an_edit(self):
         demo = build_demo(self.tmp / "demo", self.time)
 

@@ -15,7 +15,7 @@ from hermes.portal import query, state
 from hermes.portal.readers.memory import entries as memory
 from hermes.portal.server import guards, handler
 from hermes.portal.sources import files, store
-from hermes.portal.text import markdown
+from hermes.portal.text.markdown_blocks import MAX_NESTING
 from tests.support import PROJECT, Case
 
 GIGABYTE = 10**9
@@ -77,7 +77,7 @@ class PastTheLimits(Case):
         self.start()
         self.assert_says("/attention.json", r"line 1[^\n]*64")
         self.assert_says("/attention.json", r"bomb/config\.yaml[^\n]*alias")
-        self.assertEqual(self.ask("/sessions/a")[1].count("<blockquote>"), markdown.MAX_NESTING)
+        self.assertEqual(self.ask("/sessions/a")[1].count("<blockquote>"), MAX_NESTING)
 
     def test_a_query_that_never_ends(self):
         self.home.session("a")
@@ -116,7 +116,7 @@ class InTheManual(unittest.TestCase):
             "A memory file, also inside a backup": memory.MAX_MEMORY_BYTES / 1e6,
             "YAML nesting": yaml_subset.MAX_DEPTH,
             "YAML aliases": yaml_subset.MAX_ALIAS_EXPANSION,
-            "Markdown nesting": markdown.MAX_NESTING,
+            "Markdown nesting": MAX_NESTING,
             "Favourites": state.MAX_FAVORITES,
         }.items():
             self.assertRegex(text, rf"\| {row} \| {int(number):,}\b")

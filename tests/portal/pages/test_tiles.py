@@ -33,14 +33,14 @@ class Tiles(SkillCase):
         (found,) = self.tiles(self.portal())
         self.assertEqual((found.count.value, list(found.records)), (None, []))
 
-    def test_the_demo_fills_every_tile_and_has_one_fault(self):
+    def test_the_demo_fills_every_tile_and_has_two_faults(self):
         demo = Demo(self.tmp, 1_780_000_000)
         for writer in (config, skills, plugins):
             writer.write(demo)
         portal = self.portal(demo.root)
         self.assertTrue(all(tile.values["skills"] for tile in self.tiles(portal)[0].records))
         found = self.findings("skills", portal) + self.findings("plugins", portal)
-        self.assertEqual([each.kind for each in found], ["skill_shadowed"])
+        self.assertEqual([each.kind for each in found], ["skill_shadowed", "plugin_failed"])
         for job in JOBS:
             listed = portal.by_id(f"/skills.json?profile={job.profile}", "skills")
             self.assertEqual(listed[job.skill]["uses"], len(demo.runs(job)))

@@ -75,4 +75,4 @@ class Sockets(Case):
             entered.wait()
             link = self.link()
             link.request("GET", "/sessions")
-            self.assertIn("reading…", link.getresponse().read().decode())
+            self.assertIn("<body data-busy>", link.getresponse().read().decode())

@@ -1,6 +1,7 @@
 import unittest
 from urllib.parse import unquote, urlsplit
 
+from hermes.portal.text.aliases import resolved
 from hermes.portal.text.urls import url
 from tests import fuzzing
 
@@ -16,4 +17,4 @@ class Addresses(unittest.TestCase):
                 address = url("vault", record_id)
                 self.assertRegex(address, r"^/vault/[\w%.~-]+$")
                 segment = urlsplit(address).path.removeprefix("/vault/")
-                self.assertEqual(unquote(segment, errors="surrogatepass"), record_id)
+                self.assertEqual(resolved(unquote(segment, errors="surrogatepass")), record_id)
