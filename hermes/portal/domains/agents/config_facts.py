@@ -71,16 +71,21 @@ def _approvals(config: Config) -> Iterator[Fact]:
     sandbox = ["sandbox"] if backend != "local" else []
     yield _guard("terminal.backend", backend, sandbox, "Commands run on this machine")
 
-    for key, default, safer in permissions.SWITCHES:
-        flag = WEAKENED if key.startswith("security.") else LOOSENED
-        on = as_flag(config.get(key), default)
-        yield _guard(key, "on" if on else "off", ["safer"] if on == safer else [], flag)
+    for switch in permissions.SWITCHES:
+        protects = switch.key.startswith(("security.", "browser.", "privacy."))
+        on = switch.is_on(config)
+        guards = ["safer"] if on == switch.safer else []
+        yield _guard(switch.key, "on" if on else "off", guards, WEAKENED if protects else LOOSENED)
+
+    for each in permissions.sender_rules(config):
+        powers: dict[Hashable, str] = {each.key: LOOSENED} if each.risky else {}
+        yield Fact(each.key, each.key, {"": str(each.value)}, powers=powers)
 
     # A command pattern can quote a password, so these lists are only counted.
     for key in ("approvals.deny", "command_allowlist"):
         if patterns := sorted(set(as_texts(config.get(key)))):
-            each: dict[Hashable, str] = {(key, digest(one)): LOOSENED for one in patterns}
-            guards, powers = (each, {}) if key == "approvals.deny" else ({}, each)
+            held: dict[Hashable, str] = {(key, digest(one)): LOOSENED for one in patterns}
+            guards, powers = (held, {}) if key == "approvals.deny" else ({}, held)
             shown = {"patterns": str(len(patterns))}
             yield Fact(key, key, shown, digest(patterns), powers=powers, guards=guards)
 
