@@ -6,6 +6,7 @@ from functools import partial
 
 from hermes.portal.domains.agents import activity, airlock, cards, changes, findings, routing, tasks
 from hermes.portal.domains.agents.baselines import offered_comparisons, pairings
+from hermes.portal.domains.agents.permissions import permission_findings, permissions_collection
 from hermes.portal.domains.agents.search import search
 from hermes.portal.domains.agents.snapshot import Agent, Profiles, read_fleet
 from hermes.portal.domains.base import SnapshotDomain
@@ -92,7 +93,9 @@ class Agents(SnapshotDomain[Profiles]):
         return [source(each.name, each.path) for each in self.chosen(query)]
 
     def inspect(self, snapshot: Profiles) -> Iterable[Finding]:
-        return findings.findings(self.context, snapshot)
+        yield from findings.findings(self.context, snapshot)
+        for agent in snapshot.agents.values():
+            yield from permission_findings(self.context, agent)
 
     def audit(self, snapshot: Profiles) -> Iterable[Observation]:
         return findings.observations(snapshot)
@@ -117,6 +120,7 @@ class Agents(SnapshotDomain[Profiles]):
 
         parts = [
             Part("routing", "Model routing", routes),
+            Part("permissions", "Permissions", partial(permissions_collection, agent)),
             Part("mcp", "MCP servers", partial(routing.mcp_collection, agent)),
             Part("comparisons", "What changed", partial(self._comparisons, name)),
             Part("tasks", "Tasks", partial(tasks.tasks_collection, all_profiles, name)),

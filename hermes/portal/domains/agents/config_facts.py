@@ -74,8 +74,8 @@ def _approvals(config: Config) -> Iterator[Fact]:
     for switch in permissions.SWITCHES:
         protects = switch.key.startswith(("security.", "browser.", "privacy."))
         on = switch.is_on(config)
-        guards = ["safer"] if on == switch.safer else []
-        yield _guard(switch.key, "on" if on else "off", guards, WEAKENED if protects else LOOSENED)
+        safe = ["safer"] if on == switch.safer else []
+        yield _guard(switch.key, "on" if on else "off", safe, WEAKENED if protects else LOOSENED)
 
     for each in permissions.sender_rules(config):
         powers: dict[Hashable, str] = {each.key: LOOSENED} if each.risky else {}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from hermes.portal.readers.agents.hooks import shell_hooks
 from hermes.portal.readers.config import Config
 from hermes.portal.readers.values import as_mapping, as_text, as_texts
 
@@ -104,8 +105,8 @@ def _commands(config: Config) -> Iterator[Permission]:
         yield _single("terminal.docker_volumes", volumes, "none", False)
     if config.get("terminal.sudo_password"):
         yield _single("terminal.sudo_password", "set", "none", True)
-    hooks = as_mapping(config.get("hooks")).items()
-    yield _single("hooks", [str(e) for e, own in hooks if own and isinstance(own, list)], "none", False)
+    events = dict.fromkeys(each.event for each in shell_hooks(config))
+    yield _single("hooks", list(events), "none", False)
 
 
 def _lists(config: Config) -> Iterator[Permission]:
