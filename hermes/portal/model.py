@@ -15,7 +15,8 @@ from hermes.portal.text.times import Zone, epoch_time, exact_time, iso_stamp
 Unit = Literal["text", "count", "money", "tokens", "bytes", "time", "duration", "share"]
 Tone = Literal["ok", "warn", "bad", "info", "idle"]
 Display = Literal["rows", "cards", "series", "thread", "lanes", "diff"]
-BodyFormat = Literal["plain", "markdown", "code", "source", "diff"]  # source has line numbers
+# Source has line numbers. Typed text is plain, but for fenced code and links.
+BodyFormat = Literal["plain", "typed", "markdown", "code", "source", "diff"]
 Severity = Literal["error", "warning", "info"]
 Value = str | int | float | bool | Sequence[str] | None
 

@@ -151,7 +151,7 @@ def _trial(demo: Demo) -> list[Chat]:
 
 def _runs(demo: Demo, profile: str, dice: Random) -> Iterator[Chat]:
     for job in (each for each in JOBS if each.profile == profile):
-        ask = f"[IMPORTANT: This is a scheduled job.] {job.prompt}"
+        ask = f"[IMPORTANT: You are running as a scheduled cron job.]\n\n{job.prompt}"
         calls = (chats.Call("skill_view", {"name": job.skill}, {"success": True}),)
         for run in runs_of(demo, job):
             script, size = Script("", (Turn(ask, run.answer, calls),)), dice.uniform(1, 1.6)

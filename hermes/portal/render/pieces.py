@@ -10,6 +10,7 @@ from hermes.portal.text.aliases import aliased
 from hermes.portal.text.markdown import markdown_html, title_html
 from hermes.portal.text.mask import MARK_OFF, MARK_ON, mask
 from hermes.portal.text.times import Zone, epoch_time, iso_stamp, relative_time
+from hermes.portal.text.typed import typed_html
 
 NUMERIC = ("count", "money", "tokens", "bytes", "duration", "share")
 _BACKTICKS = re.compile(r"`([^`\n]{1,200})`")
@@ -129,6 +130,8 @@ def body(record: Record, top: int = 3) -> str:
             html = (
                 f'<div class="prose">{markdown_html(mask(record.body), record.targets, top)}</div>'
             )
+        elif record.format == "typed":
+            html = f'<div class="plain typed">{typed_html(mask(record.body))}</div>'
         elif record.format == "code":
             html = f"<pre><code>{escape(record.body)}</code></pre>"
         elif record.format in ("source", "diff"):

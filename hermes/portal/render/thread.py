@@ -8,6 +8,7 @@ from hermes.portal.render import pieces
 from hermes.portal.render.pieces import Clock
 
 PREFACE = "preface"  # the group of a child that is drawn before its parent's text
+SPEAKER = "user"  # a child of this group is a turn of its own, so that no fold hides it
 
 
 def thread(collection: Collection, clock: Clock) -> str:
@@ -19,6 +20,7 @@ def thread(collection: Collection, clock: Clock) -> str:
             nested.setdefault(record.under, []).append(record)
         else:
             turns.append(record)
+        turns += (each for each in record.children if each.group == SPEAKER)
         earlier.update((record.id, *(child.id for child in record.children)))
     items = "".join(
         (f'<li class="divider">{escape(each.divider)}</li>' if each.divider else "")
@@ -30,7 +32,7 @@ def thread(collection: Collection, clock: Clock) -> str:
 
 def _entry(record: Record, nested: Mapping[str, Sequence[Record]], clock: Clock) -> str:
     before = [each for each in record.children if each.group == PREFACE]
-    after = [each for each in record.children if each.group != PREFACE]
+    after = [each for each in record.children if each.group not in (PREFACE, SPEAKER)]
     inner = "".join(
         [
             *(_entry(each, nested, clock) for each in before),

@@ -87,7 +87,7 @@ def message_fields(each: Located, labelled: bool) -> list[Field]:
 def said(message: Message) -> str:
     """A message's text, and its tool calls."""
     calls = (f"{call.name} {call.arguments}" for call in message.calls)
-    return " ".join(filter(None, (message.text, *calls))).replace("![](attachment)", "[image]")
+    return " ".join(filter(None, (message.text, *calls)))
 
 
 def recent_messages(selection: Selection) -> Collection:

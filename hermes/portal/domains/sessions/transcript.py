@@ -15,11 +15,11 @@ from hermes.portal.readers.state_db.messages import (
     Message,
     Row,
     delegation_calls,
-    has_failed,
     message_ids,
     parse_message,
     read_rows,
 )
+from hermes.portal.readers.state_db.outcomes import judge
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.schema import Database
@@ -124,7 +124,7 @@ def _settings(
         calls |= {call.id: (each.id, n, call.name) for n, call in enumerate(each.calls) if call.id}
         if each.role == "tool" and (call := calls.pop(each.call_id, None)):
             answers[each.id] = call
-            if has_failed(each):
+            if judge(call[2], each.text).outcome == "failed":
                 failed[call[0]] = failed.get(call[0], frozenset()) | {each.call_id}
     after = bisect_right(ids, history.last_compacted) if history.last_compacted else len(ids)
     boundary = ids[after] if after < len(ids) else None

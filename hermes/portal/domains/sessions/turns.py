@@ -4,20 +4,18 @@ import json
 from functools import lru_cache
 from typing import NamedTuple
 
-from hermes.portal.model import Field, Link, Record, Status
-from hermes.portal.readers.state_db.messages import (
-    INJECTED_OPENINGS,
-    SUMMARY_OPENINGS,
-    Message,
-    ToolCall,
-    has_failed,
-)
-from hermes.portal.text.mask import REPLACEMENT, Masked, mask, preview
+from hermes.portal.model import BodyFormat, Field, Link, Record, Status
+from hermes.portal.readers.state_db.authorship import SUMMARY, Added, Parts, parts_of
+from hermes.portal.readers.state_db.messages import GAP, Message, ToolCall
+from hermes.portal.readers.state_db.outcomes import judge
+from hermes.portal.text.mask import MARGIN, REPLACEMENT, Masked, mask, preview
 from hermes.portal.text.secret_tokens import shaped_secrets
 
 TOOL_CHARACTERS, TURN_CHARACTERS = 4000, 20_000
 _KEPT_UP_TO = 10_000  # characters; a longer message is not worth the memory
 _SPEAKERS = {"user": "User", "assistant": "Hermes", "tool": "Result"}
+_FORMATS: dict[str, BodyFormat] = {"assistant": "markdown", "tool": "code"}
+_NOT_TYPED = "not typed"
 _FAILED = Status("failed", "bad")
 
 
@@ -48,20 +46,24 @@ def turn(message: Message, setting: Setting) -> Record:
 
 
 def _turn(message: Message, setting: Setting) -> Record:
-    is_tool, is_summary = message.role == "tool", message.text.startswith(SUMMARY_OPENINGS)
+    is_tool, parts = message.role == "tool", parts_of(message.role, message.text, message.kind)
+    text, label, form = parts.own, "", _FORMATS.get(message.role, "typed")
+    if parts.added and not text.strip() and not message.calls:
+        text, label, parts = message.text, parts.added[0].label, Parts("")
+        form = "markdown" if label == SUMMARY else "plain"
     limit = None if setting.whole else TOOL_CHARACTERS if is_tool else TURN_CHARACTERS
-    body, children = mask(message.text, limit), _children(message, setting)
+    body, children = _shown(text, limit), _children(message, parts, setting)
     tool = message.tool or setting.tool
+    longest = max(map(len, (message.reasoning, message.text, *parts.interjections)))
     clipped = not setting.whole and (
-        len(message.text) > (limit or 0)
-        or len(message.reasoning) > TURN_CHARACTERS
+        len(text) > (limit or 0)
+        or longest > TURN_CHARACTERS
         or any(len(call.arguments) > TOOL_CHARACTERS for call in message.calls)
     )
-    aside = message.state == "rewound" or setting.copy_of is not None or message.hidden
-    injected = message.role != "assistant" and message.text.startswith(INJECTED_OPENINGS)
-    folded = aside or is_summary or injected or message.role not in _SPEAKERS
+    aside = message.state == "rewound" or setting.copy_of is not None
+    folded = aside or bool(label) or message.role not in _SPEAKERS
     folded = (folded or (is_tool and not setting.under)) and not setting.wanted
-    title = "Summary of earlier turns" if is_summary else _SPEAKERS.get(message.role, message.role)
+    title = label or _SPEAKERS.get(message.role, "Note from Hermes")
     here, anchor = f"{setting.base}message={message.id}", f"#message-{message.id}"
     links = [Link(f"{here}&full=1{anchor}", "Open in full")] if clipped else []
     if setting.copy_of is not None:
@@ -75,8 +77,8 @@ def _turn(message: Message, setting: Setting) -> Record:
         [
             "copy" if setting.copy_of is not None else "",
             "" if message.state == "live" else message.state,
-            "hidden" if message.hidden else "",
-            "not typed" if injected and not is_summary else "",
+            "hidden" if message.kind == "hidden" else "",
+            _NOT_TYPED if label not in ("", SUMMARY) else "",
             "secret masked" if masked and _holds_secret(message, limit) else "",
         ],
         [
@@ -89,10 +91,10 @@ def _turn(message: Message, setting: Setting) -> Record:
         ],
         [*links, *setting.subagents],
         _laid_out(body) if is_tool and setting.readable else body,
-        "boundary" if is_summary else message.role,
+        "boundary" if label == SUMMARY else message.role,
         here + anchor,
-        _FAILED if is_tool and has_failed(message) else None,
-        "code" if is_tool else "markdown",
+        _FAILED if is_tool and judge(tool, text).outcome == "failed" else None,
+        form,
         children,
         folded,
         setting.under,
@@ -109,21 +111,41 @@ def _holds_secret(message: Message, limit: int | None) -> bool:
     return any(each.confident for text in texts for each in shaped_secrets(text[:limit]))
 
 
-def _children(message: Message, setting: Setting) -> list[Record]:
-    calls = [_call(message, number, call, setting) for number, call in enumerate(message.calls)]
-    if not message.reasoning.strip():
-        return calls
-    thought = mask(message.reasoning, None if setting.whole else TURN_CHARACTERS)
-    reasoning = Record(
-        f"reasoning-{message.id}",
-        "Reasoning",
-        preview(thought, 140),
-        body=thought,
-        format="markdown",
-        group="preface",
-        folded=True,
-    )
-    return [reasoning, *calls]
+def _shown(text: str, limit: int | None) -> Masked:
+    """Stop well before a gap, which may have cut a secret in two."""
+    gap = text.find(GAP) if limit else -1
+    return mask(text, limit if gap < 0 else min(limit or 0, max(gap - MARGIN, 0)))
+
+
+def _children(message: Message, parts: Parts, setting: Setting) -> list[Record]:
+    limit = None if setting.whole else TURN_CHARACTERS
+
+    def preface(key: str, note: Added, form: BodyFormat, badge: str = "") -> Record:
+        body = _shown(note.text, limit)
+        line = preview(body, 140)
+        return Record(
+            key, note.label, line, [badge], body=body, format=form, group="preface", folded=True
+        )
+
+    children = [
+        preface(f"added-{message.id}-{number}", each, "plain", _NOT_TYPED)
+        for number, each in enumerate(parts.added, 1)
+    ]
+    if thought := message.reasoning.strip() or parts.thought:
+        thought += "" if parts.thought in thought else f"\n\n{parts.thought}"
+        children.append(preface(f"reasoning-{message.id}", Added("Reasoning", thought), "markdown"))
+    children += [_call(message, number, call, setting) for number, call in enumerate(message.calls)]
+    return children + [
+        Record(
+            f"said-{message.id}-{number}",
+            _SPEAKERS["user"],
+            "while the tool ran",
+            body=_shown(each, limit),
+            format="typed",
+            group="user",
+        )
+        for number, each in enumerate(parts.interjections, 1)
+    ]
 
 
 def _call(message: Message, number: int, call: ToolCall, setting: Setting) -> Record:

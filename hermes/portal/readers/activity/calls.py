@@ -8,7 +8,7 @@ from sys import intern
 from typing import NamedTuple
 
 from hermes.portal.readers.activity import notable
-from hermes.portal.readers.state_db.copied_rows import SUMMARIES
+from hermes.portal.readers.state_db.authorship import SUMMARIES
 from hermes.portal.readers.state_db.outcomes import OUTCOMES, Verdict, arguments_of
 from hermes.portal.readers.values import as_text
 

@@ -5,16 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from hermes.portal.readers.state_db.authorship import SUMMARIES
 from hermes.portal.readers.state_db.copies import compacted_rows
-from hermes.portal.readers.state_db.messages import MESSAGES, SUMMARY_OPENINGS, tool_calls
+from hermes.portal.readers.state_db.messages import MESSAGES, tool_calls
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.values import as_text
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.schema import Database
 from hermes.portal.text.times import epoch_time
 
-# A summary may also be joined to the first message that is kept.
-SUMMARIES = (*SUMMARY_OPENINGS, "[PRIOR CONTEXT")
 _TOGETHER_SECONDS = 0.02  # between rows that were stored in one go; a model takes longer
 _COMPARED = 200  # characters; compaction cuts longer arguments
 _FIRST_ROWS = 500  # a continuation's copies are among these

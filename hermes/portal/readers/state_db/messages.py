@@ -1,18 +1,17 @@
 """Read rows of `messages` as plain values: text without images, and tool calls by name."""
 
 import json
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from hermes.portal.readers.state_db.authorship import parts_of
 from hermes.portal.readers.state_db.session_rows import marks
 from hermes.portal.readers.values import as_mapping, as_text
 from hermes.portal.sources.schema import Database, Table
 from hermes.portal.text.times import epoch_time
 
 _FEW_MESSAGES = 20_000  # up to here, finding them by session beats walking back through all
-_FAILURE = re.compile(r'[{,] ?"(?:error": ?"[^"]|exit_code": ?-?[1-9]|success": ?false)')
 
 MESSAGES = Table(
     "messages",
@@ -20,8 +19,9 @@ MESSAGES = Table(
     ("reasoning", "reasoning_content", "active", "compacted", "display_kind"),
     stamps={"timestamp": epoch_time},
 )
-SUMMARY_OPENINGS = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]:")
-INJECTED_OPENINGS = ("[IMPORTANT: ", "[SYSTEM: ", *SUMMARY_OPENINGS)
+GAP = "\n\u2060…\u2060\n"  # stands for the middle of a text that was not read whole
+_LARGE_BYTES = 50_000  # larger content is fetched one row at a time
+_OPENING_ROWS = 10  # a chat's first typed words are looked for in this many of the user's
 _KEPT_UP_TO = 2000  # characters
 _MULTIMODAL = "\0json:"
 
@@ -45,18 +45,22 @@ class Message(NamedTuple):
     tool: str
     reasoning: str
     state: str  # live, compacted or rewound
-    hidden: bool
+    kind: str  # its `display_kind`
 
 
 def read_rows(db: Database, ids: Sequence[int], longest: int | None = None) -> list[Row]:
-    """The rows in the order of `ids`, their content cut to `longest` characters."""
+    """The rows in the order of `ids`. A long text keeps `longest` characters at each end."""
     select = db.select(MESSAGES, ("rowid", *MESSAGES.required[1:], *MESSAGES.optional))
-    if longest and "content" in db.columns("messages"):
-        # length() stops at the NUL that opens multimodal content, so that is never cut.
-        cut = f"CASE WHEN length(content) > {longest} THEN substr(content, 1, {longest})"
-        select = select.replace(" content,", f" {cut} ELSE content END,", 1)
-    found = {row[0]: row for row in db.all(f"{select} WHERE rowid IN ({marks(ids)})", ids)}
-    return [found[each] for each in ids if each in found]
+    small = f"CASE WHEN length(CAST(content AS BLOB)) > {_LARGE_BYTES} THEN x'' ELSE content END"
+    sql = f"{select.replace(', content,', f', {small},', 1)} WHERE rowid IN ({marks(ids)})"
+    found = {row[0]: row for row in db.all(sql, ids)}
+    rows = (found[each] for each in ids if each in found)
+    return [(*e[:3], _large_text(db, e[0], longest), *e[4:]) if e[3] == b"" else e for e in rows]
+
+
+def _large_text(db: Database, rowid: int, longest: int | None) -> str:
+    text = content_text(db.value("SELECT content FROM messages WHERE rowid = ?", [rowid]))
+    return text[:longest] + GAP + text[-longest:] if longest and len(text) > 2 * longest else text
 
 
 def parse_message(row: Row) -> Message:
@@ -73,7 +77,7 @@ def parse_message(row: Row) -> Message:
         as_text(tool),
         as_text(reasoning) or as_text(reasoning_content),
         "live" if active != 0 else "compacted" if compacted else "rewound",
-        display == "hidden",
+        as_text(display),
     )
 
 
@@ -105,7 +109,7 @@ def _part_text(part: object) -> str:
         return as_text(part)
     kind = as_text(part.get("type"))
     if "image" in kind:
-        return "![](attachment)"
+        return "[image]"
     words = as_text(part.get("text")) or as_text(part.get("text_summary"))
     return words or as_text(part.get("content")) or f"[{kind[:40] or 'attachment'}]"
 
@@ -143,17 +147,14 @@ def first_words(db: Database, session_id: str) -> str:
         return ""
     asked = f"session_id = ? AND role = 'user' AND {not_rewound(db)}"
     order = db.column("messages", "timestamp", "rowid")
-    sql = f"SELECT content FROM messages WHERE {asked} ORDER BY {order}, rowid LIMIT 5"
-    texts = (content_text(content).strip() for (content,) in db.all(sql, [session_id]))
-    typed = (text for text in texts if text and not text.startswith(INJECTED_OPENINGS))
-    return next(typed, "").replace("![](attachment)", "[image]")
-
-
-def has_failed(result: Message) -> bool:
-    text = result.text
-    return text.startswith("{") and bool(
-        _FAILURE.search(text[:300]) or _FAILURE.search(text[-300:])
-    )
+    listed = f"SELECT content, {db.column('messages', 'display_kind')} FROM messages"
+    sql = f"{listed} WHERE {asked} ORDER BY {order}, rowid LIMIT 1 OFFSET ?"
+    for skip in range(_OPENING_ROWS):  # one at a time, since the first nearly always does
+        if not (rows := db.all(sql, [session_id, skip])):
+            break
+        if typed := parts_of("user", content_text(rows[0][0]), as_text(rows[0][1])).own.strip():
+            return typed
+    return ""
 
 
 def message_ids(db: Database, session_id: str) -> list[int]:

@@ -116,8 +116,40 @@ class Transcript(Case):
             [e["links"] for e in self.rows()], [[], [["/sessions/kid", "Subagent: Dig"]]]
         )
 
+    def test_a_persons_words_stand_as_typed(self):
+        self.say(
+            "rm *.o a/*.so &amp;\n    - two\n```sh\n<a>\thttp://x.test\n```\nsee https://e.test/a_b_c."
+        )
+        self.assertIn(
+            "rm *.o a/*.so &amp;amp;\n    - two\n<pre><code>&lt;a&gt;\thttp://x.test</code></pre>"
+            'see <a href="https://e.test/a_b_c" rel="noopener noreferrer">https://e.test/a_b_c</a>.',
+            self.portal().text("/sessions/a"),
+        )
+
+    def test_what_hermes_adds_is_marked_and_is_no_title(self):
+        self.say("[ASYNC DELEGATION COMPLETE — d1]\nAll counted.")
+        self.say(f'[Replying to: "{"long " * 40_000}"]\n\ndouble it')
+        self.say("<think>twice</think>Done.", role="assistant")
+        self.assertEqual(self.portal().json("/sessions/a.json")["record"]["title"], "double it")
+        shown = [
+            (e["title"], e["badges"], [c["title"] for c in e["children"]]) for e in self.rows()
+        ]
+        want = [("Subagent's result", ["not typed"], []), ("User", [], ["In reply to"])]
+        self.assertEqual(shown, [*want, ("Hermes", [], ["Reasoning"])])
+        self.assertEqual([each["body"] for each in self.rows()[1:]], ["double it", "Done."])
+
+    def test_words_at_the_end_of_a_long_result_stand_outside_its_fold(self):
+        self.say(None, role="assistant", tool_calls=calls("terminal", {"command": "make"}))
+        said = "\n\n[OUT-OF-BAND USER MESSAGE]\nstop now\n[/OUT-OF-BAND USER MESSAGE]"
+        self.say("line\n" * 90_000 + said, role="tool", tool_call_id="c1")
+        last = self.portal().text("/sessions/a").rpartition('<li data-group="user">')[2]
+        self.assertIn("stop now", last.partition("<details")[0])
+
     def test_markup_stays_text(self):
-        self.say("**bold** <script>alert(1)</script> ![x](https://example.test/a.png)")
+        for role in ("user", "assistant"):
+            self.say(
+                "**bold** <script>alert(1)</script> ![x](https://example.test/a.png)", role=role
+            )
         self.say(None, role="<b>odd</b>", tool_calls=calls("<i>tool</i>", {"a": "<img src=x>"}))
         html = self.portal().text("/sessions/a")
         self.assertRegex(html, "<(b|strong)>bold</")
