@@ -12,10 +12,12 @@ from functools import partial
 from typing import NamedTuple
 
 from hermes.portal.readers.state_db.copies import sameness
-from hermes.portal.readers.state_db.messages import not_rewound
+from hermes.portal.readers.state_db.messages import Message, not_rewound, parse_message, read_rows
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import Database
 from hermes.portal.sources.store import Store
+from hermes.portal.text.search_words import folded
+from hermes.portal.text.search_words import search_words as search_words  # noqa: PLC0414
 
 WORDS, TRIGRAMS, SCAN = "messages_fts", "messages_fts_trigram", "like"
 BLOCK = 1000
@@ -24,11 +26,15 @@ MAX_SCANNED_BESIDE_INDEX = 20_000  # when it only adds what a partial index lack
 SHORT_PREFIXES_UP_TO = 20_000  # messages; in a larger store, "t*" would read most of the index
 _SCAN_SLICE = 25_000
 _NEWEST = 2**63 - 1
+# An index holds tool calls and pictures as stored, so with these words of their JSON.
+_STORED_KEYS = (
+    "call id response item type function name arguments extra content google thought signature"
+    " json text summary image url input data png jpeg base64 detail"
+)
 _UNSPACED = re.compile(  # scripts that put no space between words
     "[\u0e00-\u0eff\u1000-\u109f\u1100-\u11ff\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7af"
     "\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
 )
-_NOT_TEXT = re.compile("[\0-\x1f\ud800-\udfff]")
 
 
 class Ask(NamedTuple):
@@ -61,10 +67,6 @@ class Found:
     @property
     def complete(self) -> bool:
         return self.steps is not None and not self.steps
-
-
-def search_words(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(_NOT_TEXT.sub(" ", text).split()))
 
 
 def find_messages(store: Store, ask: Ask, wanted: int) -> Found:
@@ -113,7 +115,9 @@ def _plan(db: Database, words: Sequence[str]) -> list[_Step]:
     def step(via: str, terms: Sequence[str], starred: Sequence[str] = ()) -> None:
         if via in indexes and terms:
             match = " AND ".join(_term(word, word in starred) for word in terms)
-            steps.append(_Step(via, match, [word for word in words if word not in terms]))
+            # The word index drops symbols, so "C++" would find every "C".
+            symbols = [e for word in terms for e in _symbols(word)[:1] if via == WORDS]
+            steps.append(_Step(via, match, [*(e for e in words if e not in terms), *symbols]))
 
     step(WORDS, spelt)
     small = (db.value("SELECT max(rowid) FROM messages") or 0) <= SHORT_PREFIXES_UP_TO
@@ -136,11 +140,22 @@ def _plan(db: Database, words: Sequence[str]) -> list[_Step]:
     return steps
 
 
+def _symbols(word: str) -> list[str]:
+    return [each for each in word if each.isascii() and not each.isalnum() and each != " "]
+
+
 def _is_stale(db: Database) -> bool:
+    """Hermes says so, or the word index lacks the first or the last message."""
     keys = "key IN ('fts_stale', 'fts_rebuild_high_water')"
-    return "key" in db.columns("state_meta") and bool(
-        db.all(f"SELECT 1 FROM state_meta WHERE {keys}")
+    if "key" in db.columns("state_meta") and db.all(f"SELECT 1 FROM state_meta WHERE {keys}"):
+        return True
+    ends = (
+        f"(SELECT {end}(rowid) FROM messages) NOT IN (SELECT rowid FROM {WORDS}_docsize)"
+        for end in ("min", "max")
     )
+    held = "EXISTS (SELECT 1 FROM messages)"
+    sql = f"SELECT {held} AND ({' OR '.join(ends)})"
+    return bool(db.columns(f"{WORDS}_docsize") and db.value(sql))
 
 
 def _spellings(word: str) -> list[str]:
@@ -170,13 +185,47 @@ def _conditions(db: Database, ask: Ask, likes: Sequence[str]) -> tuple[str, list
         tests = []
         for spelling in _spellings(word):
             tests += [f"{name} LIKE ? ESCAPE '!'" for name in searched]
-            values += ["%" + re.sub("[%_!]", r"!\g<0>", spelling) + "%"] * len(searched)
+            values += [_like(spelling)] * len(searched)
         if not word.isascii() and "content" in columns:
             # LIKE stops at the NUL that opens multimodal content.
             tests.append("(m.content < char(1) AND instr(CAST(m.content AS BLOB), ?))")
             values.append(_spellings(word)[1].encode())
         clauses.append(f"({' OR '.join(tests) or '0'})")
     return " AND ".join(clauses), values
+
+
+def _is_stored_key(word: str) -> bool:
+    return f" {folded(word)}" in f" {_STORED_KEYS}"
+
+
+def _like(word: str) -> str:
+    return "%" + re.sub("[%_!]", r"!\g<0>", word) + "%"
+
+
+def _shown(db: Database, words: Sequence[str], hits: list[Hit]) -> list[Hit]:
+    """Drop the hits that hold one of these words only in how they are stored, or not as typed."""
+    if not (words and hits and "content" in db.columns("messages")):
+        return hits
+    plainly = " AND ".join(["ifnull(content LIKE ? ESCAPE '!', 0)"] * len(words))
+    among = "rowid IN (SELECT value FROM json_each(?))"
+    values = [json.dumps([-hit[3] for hit in hits]), *map(_like, words)]
+    doubted = db.all(f"SELECT rowid FROM messages WHERE {among} AND NOT ({plainly})", values)
+    wanted, false = [[*map(folded, _spellings(word))] for word in words], set()
+    for (rowid,) in doubted:  # one at a time, since each may be large
+        text = folded(searched_text(parse_message(read_rows(db, [rowid])[0])))
+        if not all(any(each in text for each in spellings) for spellings in wanted):
+            false.add(-rowid)
+    return [hit for hit in hits if hit[3] not in false]
+
+
+def said(message: Message) -> str:
+    """A message's text, and its tool calls."""
+    calls = (f"{call.name} {call.arguments}" for call in message.calls)
+    return " ".join(filter(None, (message.text, *calls)))
+
+
+def searched_text(message: Message) -> str:
+    return f"{message.tool}: {said(message)}" if message.tool else said(message)
 
 
 def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) -> Found:
@@ -211,6 +260,8 @@ def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) ->
         below = -rows[-1][3] if len(rows) == BLOCK else None
     known = {hit[3] for hit in found.hits}
     fresh = sorted([row for row in rows if row[3] not in known] if known else rows)
+    unsure = [e for e in ask.words if step.via != WORDS or _symbols(e) or _is_stored_key(e)]
+    fresh = _shown(db, unsure, fresh)
     hits = [*found.hits, *_without_copies(db, found.hits, fresh)]
     if below is None:
         return Found(hits, steps[1:], _NEWEST, (number + 1, 0), cut_short, notes)

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, timedelta
 from typing import Literal
 
-from hermes.portal.text.times import UTC_ZONE, since_moment
+from hermes.portal.text.times import UTC_ZONE, Zone, since_moment
 from hermes.portal.text.urls import with_query
 
 DEFAULT_LIMIT, MAX_LIMIT = 50, 500
@@ -142,3 +142,30 @@ def _whole(key: str, value: str, least: int) -> int:
     if not re.fullmatch(r"[0-9]{1,18}", value) or int(value) < least:
         raise BadQuery(f"{key} must be a whole number from {least} up, not {value!r}")
     return int(value)
+
+
+def period(query: Query, zone: Zone, now: float) -> tuple[date | None, date | None]:
+    """The first and last day that `days`, `from` and `to` allow."""
+    first, days = query.day("from"), query.number("days")
+    if days:
+        first = max(first or date.min, zone.day(now) - timedelta(days - 1))
+    return first, query.day("to")
+
+
+def moments(query: Query, zone: Zone, now: float) -> tuple[float, float] | None:
+    """The period as the moments at which it begins and ends; None for all time."""
+    first, last = period(query, zone, now)
+    if not (first or last):
+        return None
+
+    def sane(day: date) -> date:
+        return min(max(day, date(1999, 1, 1)), date(2102, 1, 1))
+
+    return zone.midnight(sane(first or date.min)), zone.midnight(
+        sane(last or date.max) + timedelta(1)
+    )
+
+
+def within(query: Query, zone: Zone, now: float, moment: float | None) -> bool:
+    span = moments(query, zone, now)
+    return not span or (moment is not None and span[0] <= moment < span[1])

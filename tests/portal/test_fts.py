@@ -33,7 +33,30 @@ class Search(Case):
             [["via messages_fts"], ["via messages_fts_trigram"]],
         )
         self.assertEqual(hits[3]["subtitle"], "con\x02cat\x03")
-        self.assertEqual(hits[3]["href"], "/sessions/a?message=1#message-1")
+        self.assertEqual(hits[3]["href"], "/sessions/a?message=1&mark=CAT#message-1")
+
+    def test_a_hit_holds_the_word_in_what_is_shown(self):
+        call = {
+            "id": "call_wxyz",
+            "type": "function",
+            "function": {"name": "ls", "arguments": "{}"},
+        }
+        (called,) = self.say("", role="assistant", tool_calls=json.dumps([call]))
+        said, plus, _, _ = self.say("a function", "port it to C++", "14 C + cloudy", "the cooper")
+        for text, want in {"function": [said], "wxy": [], "ls": [called], "C++": [plus]}.items():
+            self.assertEqual(self.found(text), want, text)
+
+    def test_an_index_that_lacks_older_rows_is_not_trusted(self):
+        (old,) = self.say("marzipan old")
+        self.home.sql("DELETE FROM messages_fts; DELETE FROM messages_fts_trigram")
+        (new,) = self.say("marzipan new")
+        self.assertEqual(self.found("marzipan"), [new, old])
+
+    def test_a_sort_that_cannot_cover_all_hits_says_so(self):
+        self.say(*["plum"] * 8)
+        with mock.patch("hermes.portal.domains.sessions.search.MAX_SORTED_RECORDS", 5):
+            self.assertIn("Only the best 5", str(self.page("plum", "sort=at")["notes"]))
+        self.assertEqual(self.found("plum", "sort=at")[0], 1)
 
     def test_all_words_must_occur_and_none_is_syntax(self):
         note, _, arrow, percent = self.say("NOTE: rotate the key", "rotate", "a → b", "50% off")

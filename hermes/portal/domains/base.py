@@ -33,6 +33,7 @@ class SnapshotDomain(ABC, Generic[S]):
     title: ClassVar[str]
     summary: ClassVar[str]
     filters: ClassVar[Sequence[Filter]] = ()
+    search_filters: ClassVar[Sequence[str]] = ("profile",)  # those that `find` applies
     per_profile: ClassVar[bool] = False  # shows one profile at a time; declare PROFILE too
     live: ClassVar[bool] = False  # `read` is cheap, and is called for every request
     headline: ClassVar[str] = ""  # the overview metric that stands for the domain; else its count

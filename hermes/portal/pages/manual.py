@@ -5,13 +5,16 @@ from functools import cache
 from pathlib import Path
 
 import hermes
-from hermes.portal.model import Link, Record
+from hermes.portal.model import Collection, Link, Record
 from hermes.portal.pages.view import Tab, View
-from hermes.portal.text.mask import Masked
+from hermes.portal.paging import paged
+from hermes.portal.text.mask import Masked, excerpt
+from hermes.portal.text.search_words import matching, search_words
 from hermes.portal.text.times import Zone
 
 _FOLDER = Path(hermes.__file__).parent / "docs"
 _WRAP = re.compile(r"(?<=[^\n])\n *(?=[^\s|])(?!- |\d+\. |#)")
+_MARKUP = re.compile(r"\]\([^)]*\)|[`*#|\[]|---+")
 
 
 @cache
@@ -49,3 +52,13 @@ def manual_view(name: str, zone: Zone) -> View | None:
         else (),
         record=record,
     )
+
+
+def manual_hits(text: str) -> Collection:
+    def hit(name: str) -> Record:
+        heading, _, body = _pages()[name].partition("\n")
+        words = excerpt(Masked(_MARKUP.sub("", body)), search_words(text))
+        return Record(name, heading.lstrip("# "), words, href=f"/docs/{name}")
+
+    names = matching(_pages(), text, lambda name: _MARKUP.sub("", _unwrapped(_pages()[name])))
+    return Collection.of(paged(names, hit), "pages of the manual with every word", heading="Page")

@@ -1,23 +1,29 @@
 """Search across the domains."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from urllib.parse import quote
 
-from hermes.portal.domains import Domain, Registry
+from hermes.portal.domains import Registry
 from hermes.portal.domains.parts import Part, assemble
-from hermes.portal.model import Collection, Count, Link, Picker
+from hermes.portal.model import Collection, Count, Field, Link, Picker, Record
+from hermes.portal.pages.manual import manual_hits
 from hermes.portal.pages.view import View
+from hermes.portal.paging import Paged, merged
 from hermes.portal.query import FROM, TO, BadQuery, Filter, Query
 from hermes.portal.readers.config import zone_of
 from hermes.portal.sources.store import shared_connections
-from hermes.portal.text.mask import mask
+from hermes.portal.text.mask import MARK_OFF, MARK_ON, mask
 
 HITS_PER_DOMAIN = 20
 MAX_WORDS = 32
+_MANUAL = "docs"
+_MARKED_WORD = re.compile(rf"\w*{MARK_ON}[^{MARK_OFF}]*{MARK_OFF}\w*")
 FILTERS = (
     Filter("q", "Search", "The words to find; all of them must occur", control="box"),
     Filter("domain", "In", "Search one domain only"),
-    Filter("profile", "Profile", "Messages of one profile only"),
+    Filter("profile", "Profile", "One profile only"),
     Filter("role", "Role", "Messages of one role only, such as `user`, `assistant` or `tool`"),
     FROM,
     TO,
@@ -26,24 +32,32 @@ FILTERS = (
 
 def search_view(registry: Registry, query: Query) -> View:
     text, only, context = query.get("q"), query.get("domain") or query.collection, registry.context
-    if only and only not in registry:
-        raise BadQuery(f"domain must be one of {', '.join(d.key for d in registry)}, not {only!r}")
+    # The form then has one control for this, and not a hidden second one.
+    query = replace(query.where(domain=only), collection="")
+    if only not in ("", _MANUAL, *registry.keys):
+        raise BadQuery(f"domain must be one of {', '.join(registry.keys)}, not {only!r}")
     if len(text.split()) > MAX_WORDS:
         raise BadQuery(f"q must have at most {MAX_WORDS} words")
     limit = query.limit or HITS_PER_DOMAIN
-    paging = replace(query, limit=limit, collection="")
+    keys = [only] if only else [*registry.keys, _MANUAL]
     found = {}
-    for key in [only] if only else registry.keys:
-        part = _part(registry[key], text, query)
+    paging = replace(query, limit=limit, sort=query.sort if only else "")
+    for key in keys:
+        part = _part(registry, key, query)
         with shared_connections():
             (found[key],) = assemble([part], paging, "/search", context.now())
+    if not (only or found[_MANUAL].records):
+        del found[_MANUAL]
     # Conversations are what people look for most, so they lead the page.
     ranked = sorted(found.values(), key=lambda each: each.key != "sessions")
     shown = [each for each in ranked if each.records or only]
     if not query.suffix and not only and len(shown) > 1:
         shown = [replace(each, records=each.records[:8]) for each in shown]
-    keys = registry.keys
-    groups = {key: found[key].records if key in found else [] for key in keys}
+    if not query.suffix:
+        shown = [each.but(records=[*map(_opened_at_word, each.records)]) for each in shown]
+    elif query.suffix == ".csv" and not only and shown:
+        shown = [_all_in_one(shown)]
+    groups = {key: found[key].records if key in found else [] for key in (*registry.keys, *found)}
     return View(
         "/search",
         f"Search: {mask(text)}" if text else "Search",
@@ -51,7 +65,7 @@ def search_view(registry: Registry, query: Query) -> View:
         {
             "query": mask(text),
             "limit": limit,
-            "order": keys,
+            "order": registry.keys,
             "counts": {key: len(records) for key, records in groups.items()},
             "groups": groups,
             "totals": {key: each.count.value for key, each in found.items()},
@@ -67,10 +81,38 @@ def search_view(registry: Registry, query: Query) -> View:
     )
 
 
-def _part(domain: Domain, text: str, query: Query) -> Part:
-    if not text:
-        return Part(domain.key, domain.title, lambda: Collection(Count(0, "no words were given")))
-    return Part(domain.key, domain.title, partial(domain.hits, text, query))
+def _part(registry: Registry, key: str, query: Query) -> Part:
+    text, domain = query.get("q"), None if key == _MANUAL else registry[key]
+
+    def build() -> Collection:
+        if not text:
+            return Collection(Count(0, "no words were given"))
+        hits = domain.hits(text, query) if domain else manual_hits(text)
+        applied = ("q", "domain", *(domain.search_filters if domain else ()))
+        idle = [each.label for each in FILTERS if query.get(each.key) and each.key not in applied]
+        note = f"These hits have no such field, and are not narrowed by: {', '.join(idle)}."
+        return hits.but(notes=[note, *hits.notes]) if idle and hits.rows.total else hits
+
+    return Part(key, domain.title if domain else "Manual", build)
+
+
+def _opened_at_word(hit: Record) -> Record:
+    """A browser marks the word that follows `#:~:text=`, and scrolls to it."""
+    marked = _MARKED_WORD.search(hit.subtitle)
+    if not marked or "#" in hit.href or not hit.href:
+        return hit
+    word = quote(marked[0].replace(MARK_ON, "").replace(MARK_OFF, ""), safe="")
+    return replace(hit, href=f"{hit.href}#:~:text={word.replace('-', '%2D')}")
+
+
+def _all_in_one(groups: Sequence[Collection]) -> Collection:
+    def labelled(group: Collection) -> Paged[Record]:
+        named = Field("domain", "In", group.key)
+        return group.rows.map(lambda page: [replace(e, fields=[*e.fields, named]) for e in page])
+
+    rows = merged([*map(labelled, groups)], lambda _: 0)
+    causes = [cause for each in groups for cause in each.incomplete]
+    return Collection.of(rows, "hits in all domains", key="hits", incomplete=causes)
 
 
 def _nothing(text: str, searched: list[Collection], now: float) -> Collection:
@@ -89,7 +131,7 @@ def _nothing(text: str, searched: list[Collection], now: float) -> Collection:
 
 def _pickers(registry: Registry, query: Query) -> list[Picker]:
     menus = {
-        "domain": [(each.key, each.title) for each in registry],
+        "domain": [*((each.key, each.title) for each in registry), (_MANUAL, "Manual")],
         "profile": [(each.name, each.name) for each in registry.context.profiles()],
         "role": [(role, role) for role in ("user", "assistant", "tool")],
     }

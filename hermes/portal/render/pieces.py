@@ -115,7 +115,8 @@ def status(record: Record) -> str:
 
 
 def badges(record: Record) -> str:
-    return "".join(f'<span class="badge">{escape(badge)}</span>' for badge in record.badges)
+    shown = record.badges if record.plain_badges is None else record.plain_badges
+    return "".join(f'<span class="badge">{escape(badge)}</span>' for badge in shown if badge)
 
 
 _DIFF_LINES = {"+": ' class="added"', "-": ' class="removed"', "@": ' class="hunk"'}

@@ -27,7 +27,7 @@ function paletteTyped(input) {
   paletteTimer = setTimeout(async () => {
     const found = await ask(`/search.json?${query}&limit=${PALETTE_HITS}`).then((reply) => reply.json()).catch(() => ({}));
     if (!found.groups || input.value.trim() !== text) return;
-    const order = ["sessions", ...found.order.filter((key) => key !== "sessions")];
+    const order = ["sessions", ...Object.keys(found.groups).filter((key) => key !== "sessions")];
     const hits = order.flatMap((kind) => found.groups[kind].map((hit) => ({ ...hit, kind })));
     showChoices([...first, ...hits.filter((hit) => hit.href)], selectedChoice());
   }, 120);

@@ -1,9 +1,9 @@
 """The one function that hides secrets, and the cutting and marking that may follow it."""
 
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from hermes.portal.text.search_words import word_spans
 from hermes.portal.text.secret_search import find_secrets as find_secrets  # noqa: PLC0414
 from hermes.portal.text.secret_values import Secret
 
@@ -64,24 +64,19 @@ def preview(text: str, limit: int = 120) -> Masked:
 
 
 def highlight(text: Masked, words: Sequence[str]) -> Masked:
-    """Put U+0002 and U+0003 around each of the words, whatever their case."""
+    """Put U+0002 and U+0003 around each of the words."""
     plain = text.replace(MARK_ON, "").replace(MARK_OFF, "")
-    if not any(words):
-        return Masked(plain)
-    return Masked(_any_of(tuple(words)).sub(rf"{MARK_ON}\g<0>{MARK_OFF}", plain))
+    pieces, position = list[str](), 0
+    for start, end in word_spans(plain, words):
+        pieces += plain[position:start], MARK_ON, plain[max(start, position) : end], MARK_OFF
+        position = end
+    return Masked("".join([*pieces, plain[position:]]))
 
 
 def excerpt(text: str, words: Sequence[str], width: int = 200) -> Masked:
     """One marked line from around the first place where one of the words occurs."""
-    found = _any_of(tuple(words)).search(text) if any(words) else None
-    start = max(0, found.start() - width // 4) if found else 0
+    start = max(0, next(word_spans(text, words), (0, 0))[0] - width // 4)
     return highlight(one_line(mask(text, start + width, start)), words)
-
-
-@lru_cache(maxsize=64)
-def _any_of(words: tuple[str, ...]) -> re.Pattern[str]:
-    longest_first = sorted(filter(None, words), key=len, reverse=True)
-    return re.compile("|".join(map(re.escape, longest_first)), re.I)
 
 
 @lru_cache(maxsize=4096)

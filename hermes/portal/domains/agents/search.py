@@ -1,5 +1,6 @@
 """Search profiles, their routes, tasks and Airlock's files."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +15,7 @@ from hermes.portal.readers.agents.routing import mcp_servers
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.text.mask import excerpt
-from hermes.portal.text.search_words import matching
+from hermes.portal.text.search_words import matching, search_words
 from hermes.portal.text.urls import url
 
 Hit = Agent | Task | AirlockItem
@@ -39,7 +40,7 @@ def search(context: Context, all_profiles: Profiles, text: str, profile: str) ->
     rule = "profiles (by name, description, route or MCP server), tasks and Airlock file names"
     return Collection(
         Count(len(hits), rule, at_least=bool(errors)),
-        paged(hits, partial(_record, all_profiles, text.split())),
+        paged(hits, partial(_record, all_profiles, search_words(text))),
         notes=[f"{each}." for each in errors],
     )
 
@@ -51,7 +52,7 @@ def _about(agent: Agent) -> str:
     return " · ".join(dict.fromkeys(filter(None, (agent.description, *routes, *servers))))
 
 
-def _record(all_profiles: Profiles, words: list[str], hit: Hit) -> Record:
+def _record(all_profiles: Profiles, words: Sequence[str], hit: Hit) -> Record:
     if isinstance(hit, Agent):
         owner, kind = hit.name, "profile"
         record = Record(owner, owner, excerpt(_about(hit), words), href=url("agents", owner))

@@ -29,6 +29,7 @@ Snapshot = dict[str, ProfileCron]
 class CronDomain(SnapshotDomain[Snapshot]):
     key = "cron"
     title = "Cron"
+    search_filters = ("profile", "from", "to")
     summary = "What is scheduled, whether it really ran, and what it reported."
     filters = (PROFILE, STATUS)
     per_profile = True
@@ -84,12 +85,13 @@ class CronDomain(SnapshotDomain[Snapshot]):
                 return job_page(self.context, cron, known, table)
         return None
 
-    def find(self, snapshot: Snapshot, text: str, _query: Query) -> Collection:
+    def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
         crons = list(snapshot.values())
         reports = self.derived(
             snapshot, "searched", lambda: search.report_texts(self.context, crons)
         )
-        return search.hits(self.context, crons, reports, text)
+        own = [each for name, each in snapshot.items() if query.get("profile") in ("", "*", name)]
+        return search.hits(self.context, own, search.narrowed(self.context, reports, query), text)
 
     def progress(self, snapshot: Snapshot, /) -> str:
         return "Reading the logs of jobs…" if any(e.pending for e in snapshot.values()) else ""

@@ -8,13 +8,14 @@ from hermes.portal.domains.cron.runs import report_href
 from hermes.portal.domains.shared.job_statuses import OUTCOMES, status_of
 from hermes.portal.model import Collection, Count, Field, Record
 from hermes.portal.paging import paged
+from hermes.portal.query import Query, within
 from hermes.portal.readers.cron.details import JobDetails
 from hermes.portal.readers.cron.reports import MAX_SEARCHED_CHARS, ReportFile, searched_text
 from hermes.portal.readers.cron.runs import outcome_of, run_of
 from hermes.portal.readers.cron.verdicts import ProfileCron
 from hermes.portal.sources.context import Context
 from hermes.portal.text.mask import excerpt, mask
-from hermes.portal.text.search_words import matching
+from hermes.portal.text.search_words import matching, search_words
 from hermes.portal.text.times import exact_time
 
 MAX_SEARCHED_REPORTS = 5000
@@ -34,6 +35,12 @@ def report_texts(context: Context, crons: Sequence[ProfileCron]) -> list[Searche
     return [Searched(e, file, searched_text(context, file, e.prompt)) for e, file in newest]
 
 
+def narrowed(context: Context, reports: Sequence[Searched], query: Query) -> list[Searched]:
+    """Those of the profile and the days that were asked for."""
+    own = (e for e in reports if query.get("profile") in ("", "*", e.known.profile.name))
+    return [e for e in own if within(query, e.known.zone, context.now(), e.file and e.file.at)]
+
+
 def hits(
     context: Context, crons: Sequence[ProfileCron], reports: Sequence[Searched], text: str
 ) -> Collection:
@@ -42,7 +49,7 @@ def hits(
     likely = matching([*own, *reports], text, lambda each: each.text)
     # Then in the masked text, so that a search cannot be used to guess at a secret.
     found = matching(likely, text, lambda each: mask(each.text))
-    cut = sum(len(each.reports) for each in every) > len(reports)
+    cut = sum(len(each.reports) for each in every) > MAX_SEARCHED_REPORTS
     limits = [f"Only the newest {MAX_SEARCHED_REPORTS:,} reports are searched."] if cut else []
     if any(len(each.text) == MAX_SEARCHED_CHARS for each in reports):
         limits.append(f"A report is searched in its first {MAX_SEARCHED_CHARS:,} characters.")
@@ -58,7 +65,7 @@ def hits(
 
 def _hit(context: Context, found: Searched, text: str) -> Record:
     known, file = found.known, found.file
-    name, words = jobs.job_name(context, known), excerpt(found.text, text.split())
+    name, words = jobs.job_name(context, known), excerpt(found.text, search_words(text))
     fields = [Field("profile", "Profile", known.profile.name)]
     if not file:
         href = jobs.job_href(context, known)

@@ -26,6 +26,7 @@ from hermes.portal.text.urls import url
 class GraphDomain(SnapshotDomain[Graph]):
     key = "graph"
     title = "Code graph"
+    search_filters = ()
     summary = "A repository's structure: related code, the riskiest code, and what calls what."
     headline = "nodes"
     filters = (

@@ -28,6 +28,7 @@ from hermes.portal.sources.files import source
 from hermes.portal.sources.home import exists
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import byte_size, plural
+from hermes.portal.text.search_words import search_words
 from hermes.portal.text.times import DAY
 
 Snapshot = dict[str, ProfileLogs]
@@ -41,6 +42,7 @@ _STILL_READING = "The logs are still being read."
 class LogsDomain(SnapshotDomain[Snapshot]):
     key = "logs"
     title = "Logs"
+    search_filters = ("profile", "from", "to")
     summary = "What Hermes logged. Equal errors are grouped, and each group is a signature."
     filters = (PROFILE, *RECORD_FILTERS, *FILE_FILTERS)
     per_profile = True
@@ -197,7 +199,7 @@ class LogsDomain(SnapshotDomain[Snapshot]):
         logs = [each for name, each in snapshot.items() if query.get("profile") in ("", "*", name)]
         asked = Query().where(text=text, **{key: query.get(key) for key in ("from", "to")})
         narrowing = Narrowing(self.context, asked)
-        rows = RecordRows(self.context, snapshot, len(logs) > 1, text.split())
+        rows = RecordRows(self.context, snapshot, len(logs) > 1, search_words(text))
 
         def hits() -> Collection:
             definition = "distinct records that hold every word, newest first"

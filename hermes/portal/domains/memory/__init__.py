@@ -25,7 +25,7 @@ from hermes.portal.readers.memory.entries import FULL_PERCENT, KINDS, memory_fol
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import excerpt, mask
-from hermes.portal.text.search_words import matching
+from hermes.portal.text.search_words import matching, search_words
 from hermes.portal.text.urls import url
 
 _MAX_NAMED = 3
@@ -151,7 +151,7 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
         return history.copy_page(copy) if copy else None
 
     def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
-        own, words = snapshot.narrowed(query), text.split()
+        own, words = snapshot.narrowed(query), search_words(text)
         entries = matching(
             current.entries_of(own.files), text, lambda at: mask(at[0].entries[at[1] - 1])
         )

@@ -26,7 +26,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import excerpt, mask
 from hermes.portal.text.numbers import plural
-from hermes.portal.text.search_words import matching
+from hermes.portal.text.search_words import matching, search_words
 
 _SOURCES = ("bundled", "user", "package")
 
@@ -204,7 +204,7 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
             return lists.without_plugins(own.absence)
 
         def hit(seen: ListedPlugin) -> Record:
-            about = excerpt(seen.plugin.manifest.description, text.split())
+            about = excerpt(seen.plugin.manifest.description, search_words(text))
             return replace(lists.plugin_record(seen), subtitle=about, fields=())
 
         return Collection.of(

@@ -31,6 +31,7 @@ from hermes.portal.sources.store import shared_connections
 class Sessions(StoreDomain):
     key = "sessions"
     title = "Sessions"
+    search_filters = ("profile", "role", "from", "to")
     summary = "Every conversation, subagent and cron run, with its transcript."
     headline = "sessions"
     filters = (
@@ -44,6 +45,7 @@ class Sessions(StoreDomain):
         FROM,
         TO,
         Filter("message", "Message", "Open at this message", "number", "none", where="record"),
+        Filter("mark", "Marked", "Mark these words", control="none", where="record"),
         Filter("full", "In full", "Clip no text", control="none", where="record", choices=["1"]),
     )
 

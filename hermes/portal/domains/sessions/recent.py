@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from hermes.portal.domains.sessions.selection import Selection
 from hermes.portal.domains.shared.session_records import SessionRow, titles
+from hermes.portal.fts import said
 from hermes.portal.model import Collection, Field, Record
 from hermes.portal.paging import Paged, merged
 from hermes.portal.readers.state_db.messages import (
@@ -39,11 +40,14 @@ class Located(NamedTuple):
     href: str
 
 
-def message_href(context: Context, profile: str, session: str, message: int) -> str:
-    return context.href("sessions", session, profile, message=message) + f"#message-{message}"
+def message_href(context: Context, profile: str, session: str, message: int, mark: str = "") -> str:
+    page = context.href("sessions", session, profile, message=message, mark=mark or None)
+    return f"{page}#message-{message}"
 
 
-def locate(context: Context, page: Sequence[Pointer], longest: int | None = None) -> list[Located]:
+def locate(
+    context: Context, page: Sequence[Pointer], longest: int | None = None, mark: str = ""
+) -> list[Located]:
     """Read the messages, with their sessions' titles. One that has just gone is left out."""
     messages: dict[tuple[SessionTable, int], Message] = {}
     for table in {each.table for each in page}:
@@ -56,7 +60,10 @@ def locate(context: Context, page: Sequence[Pointer], longest: int | None = None
     names = {(e.table, e.session.id): t for e, t in zip(held, titles(context, held), strict=True)}
     return [
         Located(
-            table, message, title, message_href(context, table.profile.name, session, message.id)
+            table,
+            message,
+            title,
+            message_href(context, table.profile.name, session, message.id, mark),
         )
         if (title := names.get((table, session := message.session_id)))
         else Located(table, message, "A session that is gone", "")
@@ -84,12 +91,6 @@ def message_fields(each: Located, labelled: bool) -> list[Field]:
     ]
 
 
-def said(message: Message) -> str:
-    """A message's text, and its tool calls."""
-    calls = (f"{call.name} {call.arguments}" for call in message.calls)
-    return " ".join(filter(None, (message.text, *calls)))
-
-
 def recent_messages(selection: Selection) -> Collection:
     def records(page: Sequence[Pointer]) -> list[Record]:
         return [
@@ -105,7 +106,7 @@ def recent_messages(selection: Selection) -> Collection:
         ]
 
     pointers = merged([_newest(selection, table) for table in selection.tables], lambda e: -e.at)
-    definition = "rows of messages" + (" in the matching sessions" if selection.narrowed else "")
+    definition = "messages" + (" in the matching sessions" if selection.narrowed else "")
     return Collection.of(
         pointers.map(records), f"{definition}, newest first", heading="Message", empty="None yet."
     )

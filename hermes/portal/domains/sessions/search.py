@@ -2,28 +2,29 @@
 
 import heapq
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 from itertools import chain, islice, repeat
 from typing import NamedTuple
 
 from hermes.portal import fts
-from hermes.portal.domains.sessions.recent import Located, Pointer, locate, message_fields, said
+from hermes.portal.domains.parts import MAX_SORTED_RECORDS
+from hermes.portal.domains.sessions.recent import Located, Pointer, locate, message_fields
 from hermes.portal.domains.sessions.selection import overlaps
 from hermes.portal.domains.shared.session_records import SessionRow, titles
-from hermes.portal.domains.shared.stores import moments
 from hermes.portal.model import Collection, Count, Field, Record, Source
 from hermes.portal.paging import Paged, merged, paged
-from hermes.portal.query import DEFAULT_LIMIT, Query
+from hermes.portal.query import DEFAULT_LIMIT, Query, moments
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.store import Store
 from hermes.portal.text.mask import excerpt, highlight, mask
+from hermes.portal.text.search_words import folded, search_words
 
 MAX_HITS = 20_000  # in one profile; an export or a deep page stops here
 _LEADING_TITLES = 5
+_FOUND_BY = {fts.WORDS: "", fts.TRIGRAMS: "part of a word", fts.SCAN: "found by a scan"}
 _REMEMBERED_HITS = 100
-_KEPT_UP_TO = 10_000  # characters
 
 
 class _Result(NamedTuple):
@@ -45,9 +46,10 @@ class _Best(NamedTuple):
 def search(
     context: Context, tables: Sequence[SessionTable], text: str, query: Query, notes: list[str]
 ) -> Collection:
-    words = fts.search_words(text)
+    words = search_words(text)
     reach = (query.offset or 0) + (query.limit or DEFAULT_LIMIT) + 1
     reach = MAX_HITS if query.suffix in (".csv", ".md") else min(reach, MAX_HITS)
+    reach = max(reach, MAX_SORTED_RECORDS) if query.sort else reach
     # An exact count is worth a little more than the page needs.
     wanted = max(reach, fts.BLOCK // 2 + 1)
     found: dict[SessionTable, _Best] = {}
@@ -55,9 +57,7 @@ def search(
     for table in tables if words else ():
         ask = fts.Ask(words, query.get("role"), moments(query, table.zone, context.now()))
         try:
-            found[table] = _best(
-                context.store(table.path), ask, wanted, None if query.sort else reach
-            )
+            found[table] = _best(context.store(table.path), ask, wanted, reach)
         except Unreadable as error:
             errors.append(error)
     titled = _title_hits(context, tables, words, query)
@@ -68,6 +68,10 @@ def search(
     bounded = any(best.bounded for best in found.values())
     total = titled.total + sum(best.total for best in found.values())
 
+    if query.sort and (bounded or total > MAX_SORTED_RECORDS):
+        total, bounded = min(total, MAX_SORTED_RECORDS), True
+        notes.append(f"Only the best {total:,} hits are sorted. Set From and To to reach others.")
+
     def fetch(offset: int, limit: int) -> list[Record]:
         own = (zip(best.hits, repeat(table), strict=False) for table, best in found.items())
         ranked = heapq.merge(*own, key=lambda pair: pair[0][:4])
@@ -75,7 +79,7 @@ def search(
         titles_first = iter(titled)
         results = chain(islice(titles_first, _LEADING_TITLES), messages, titles_first)
         page = list(islice(results, offset, offset + limit))
-        return _records(context, page, words, labelled=len(tables) > 1)
+        return _records(context, page, text, labelled=len(tables) > 1)
 
     definition = "titles and messages that hold every word" + (", so far" if bounded else "")
     rows = Paged(total, fetch)
@@ -84,7 +88,7 @@ def search(
     return Collection(count, rows, sources=sources, notes=notes, heading="Found in")
 
 
-def _best(store: Store, ask: fts.Ask, wanted: int, keep: int | None) -> _Best:
+def _best(store: Store, ask: fts.Ask, wanted: int, keep: int) -> _Best:
     def find() -> _Best:
         found = fts.find_messages(store, ask, wanted)
         ranking = f"The best of the newest {fts.BLOCK:,} hits come first, then older ones."
@@ -95,7 +99,7 @@ def _best(store: Store, ask: fts.Ask, wanted: int, keep: int | None) -> _Best:
         )
 
     # Most profiles are idle, and need not be asked again for the next page or format.
-    is_small = keep is not None and keep <= _REMEMBERED_HITS
+    is_small = keep <= _REMEMBERED_HITS
     return store.cache.get((ask, wanted, keep), find, version=store.token()) if is_small else find()
 
 
@@ -105,7 +109,7 @@ def _title_hits(
     """The latest to start first."""
 
     def own(table: SessionTable) -> Paged[_Result]:
-        ids = table.lineage.titled(tuple(word.casefold() for word in words))
+        ids = table.lineage.titled(tuple(map(folded, words)))
         if len(words) == 1 and words[0] in table.sessions and words[0] not in ids:
             ids = [words[0], *ids]
         if span := moments(query, table.zone, context.now()):
@@ -116,11 +120,11 @@ def _title_hits(
     return merged(parts, lambda hit: -(hit.table.sessions[hit.session].started_at or 0))
 
 
-def _records(
-    context: Context, page: Sequence[_Result], words: Sequence[str], labelled: bool
-) -> list[Record]:
+def _records(context: Context, page: Sequence[_Result], text: str, labelled: bool) -> list[Record]:
+    words = search_words(text)
+    mark = text if mask(text) == text else ""
     pointers = [Pointer(each.table, each.message) for each in page if each.message is not None]
-    located = {(each.table, each.message.id): each for each in locate(context, pointers)}
+    located = {(each.table, each.message.id): each for each in locate(context, pointers, mark=mark)}
     records = []
     for each in page:
         if each.message is None:
@@ -132,26 +136,16 @@ def _records(
 
 def _message_record(found: Located, via: str, words: Sequence[str], labelled: bool) -> Record:
     message = found.message
-    text = f"{message.tool}: {said(message)}" if message.tool else said(message)
-    badges = (f"via {via}", "compacted" if message.state == "compacted" else "")
-    fields = tuple(message_fields(found, labelled))
-    draw = _kept_hit if len(text) <= _KEPT_UP_TO else _hit
-    return draw(message.id, found.title, text, tuple(words), badges, fields, found.href)
-
-
-def _hit(
-    number: int,
-    title: str,
-    text: str,
-    words: tuple[str, ...],
-    badges: tuple[str, ...],
-    fields: tuple[Field, ...],
-    href: str,
-) -> Record:
-    return Record(f"message-{number}", title, excerpt(text, words), badges, fields, href=href)
-
-
-_kept_hit = lru_cache(maxsize=128)(_hit)
+    compacted = "compacted" if message.state == "compacted" else ""
+    return Record(
+        f"message-{message.id}",
+        found.title,
+        excerpt(fts.searched_text(message), words),
+        (f"via {via}", compacted),
+        message_fields(found, labelled),
+        href=found.href,
+        plain_badges=(_FOUND_BY[via], compacted),
+    )
 
 
 def _title_record(context: Context, hit: _Result, words: Sequence[str], labelled: bool) -> Record:
@@ -171,4 +165,5 @@ def _title_record(context: Context, hit: _Result, words: Sequence[str], labelled
             Field("at", "When", session.last_active, "time"),
         ],
         href=context.href("sessions", session.id, profile),
+        plain_badges=["title"],
     )

@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from hermes.portal.domains.shared.session_records import SessionRow
-from hermes.portal.domains.shared.stores import moments
 from hermes.portal.paging import Paged, merged, paged
-from hermes.portal.query import Query
+from hermes.portal.query import Query, moments
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.state_db.session_rows import Session
 from hermes.portal.sources.context import Context

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from datetime import date, timedelta
 from typing import ClassVar
 
 from hermes.portal.domains.base import SnapshotDomain
@@ -13,7 +12,6 @@ from hermes.portal.readers.state_db.session_table import Tables, session_tables
 from hermes.portal.sources.errors import Unreadable, common_failure
 from hermes.portal.sources.files import source
 from hermes.portal.text.numbers import plural
-from hermes.portal.text.times import Zone
 
 Stores = Tables
 
@@ -72,25 +70,3 @@ def store_notes(store: SessionTable | Unreadable) -> Sequence[str]:
         for column, ids in store.lineage.odd.items()
     )
     return (*store.facts.notes, *odd)
-
-
-def period(query: Query, zone: Zone, now: float) -> tuple[date | None, date | None]:
-    """The first and last day that `days`, `from` and `to` allow."""
-    first, days = query.day("from"), query.number("days")
-    if days:
-        first = max(first or date.min, zone.day(now) - timedelta(days - 1))
-    return first, query.day("to")
-
-
-def moments(query: Query, zone: Zone, now: float) -> tuple[float, float] | None:
-    """The period as the moments at which it begins and ends; None for all time."""
-    first, last = period(query, zone, now)
-    if not (first or last):
-        return None
-
-    def sane(day: date) -> date:
-        return min(max(day, date(1999, 1, 1)), date(2102, 1, 1))
-
-    return zone.midnight(sane(first or date.min)), zone.midnight(
-        sane(last or date.max) + timedelta(1)
-    )

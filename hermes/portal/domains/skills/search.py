@@ -11,7 +11,7 @@ from hermes.portal.readers.skills.files import SkillFile, read_body
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.text.mask import excerpt, mask
-from hermes.portal.text.search_words import matching
+from hermes.portal.text.search_words import matching, search_words
 
 
 def hits(context: Context, own: Inventory, text: str, profile: str) -> Collection:
@@ -45,7 +45,9 @@ def hits(context: Context, own: Inventory, text: str, profile: str) -> Collectio
     def hit(skill: Skill) -> Record:
         record, copy = lists.skill_record(skill, profile), skill.found[0]
         about = copy.file.card.description if copy in described else body(copy.file, True)
-        return replace(record, subtitle=excerpt(about, text.split()), fields=record.fields[:1])
+        return replace(
+            record, subtitle=excerpt(about, search_words(text)), fields=record.fields[:1]
+        )
 
     return Collection.of(
         paged(sorted(found.values(), key=rank), hit),

@@ -96,8 +96,8 @@ class Usage(StoreDomain):
                     return replace(self._route_page(snapshot, scope, kind, record_id), profile=name)
         return None
 
-    def find(self, snapshot: Stores, text: str, _query: Query) -> Collection:
-        scope = self._scope(snapshot, Query({"profile": ("*",)}))
+    def find(self, snapshot: Stores, text: str, query: Query) -> Collection:
+        scope = self._scope(snapshot, Query({"profile": (query.get("profile") or "*",)}))
         routes = [(k, *pair) for k in _WITH_PAGES for pair in scope.ledger.split(k).items()]
         records = [
             Record(

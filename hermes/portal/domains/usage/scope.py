@@ -6,8 +6,7 @@ from datetime import date
 from functools import cached_property
 
 from hermes.portal.domains.shared.session_records import unknown_keys
-from hermes.portal.domains.shared.stores import period
-from hermes.portal.query import Query
+from hermes.portal.query import Query, period
 from hermes.portal.readers.state_db.ledger import Ledger, combined
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.state_db.tally import Tally, merge

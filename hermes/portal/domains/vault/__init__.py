@@ -12,7 +12,8 @@ from hermes.portal.domains.vault import boards, checks, lists, pages
 from hermes.portal.domains.vault.selection import TOP, Selection, Wanted
 from hermes.portal.model import Collection, Count, Field, Finding, Observation, Record, Source
 from hermes.portal.paging import paged
-from hermes.portal.query import DEFAULT_LIMIT, Filter, Query
+from hermes.portal.query import DEFAULT_LIMIT, Filter, Query, within
+from hermes.portal.readers.config import zone_of
 from hermes.portal.readers.vault.files import Omission, read_note, vault_location
 from hermes.portal.readers.vault.notes import Note, Vault, read_vault
 from hermes.portal.readers.vault.pictures import read_picture
@@ -22,6 +23,7 @@ from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import signature, source
 from hermes.portal.text.mask import excerpt, highlight, mask
 from hermes.portal.text.notes import body_of
+from hermes.portal.text.search_words import search_words
 from hermes.portal.text.urls import url
 
 _MENU_LENGTH = 200
@@ -34,6 +36,7 @@ _NO_WORD_INDEX = "This Python's SQLite has no FTS5, so only the names of notes a
 class VaultDomain(SnapshotDomain[Vault]):
     key = "vault"
     title = "Vault"
+    search_filters = ("from", "to")
     summary = "The Obsidian notes that the agent reads and writes: links, tags, tasks and boards."
     headline = "notes"
     filters = (
@@ -148,11 +151,11 @@ class VaultDomain(SnapshotDomain[Vault]):
         file = vault.attachments.get(record_id)
         return read_picture(self.context.files, vault.root, file) if file else None
 
-    def find(self, snapshot: Vault, text: str, _query: Query) -> Collection:
+    def find(self, snapshot: Vault, text: str, query: Query) -> Collection:
         def hit(note: Note) -> Record:
             return Record(
                 note.path,
-                highlight(mask(note.name), text.split()),
+                highlight(mask(note.name), search_words(text)),
                 self._excerpt(snapshot, note, text),
                 fields=[
                     lists.folder_field(note),
@@ -161,8 +164,10 @@ class VaultDomain(SnapshotDomain[Vault]):
                 href=url("vault", note.path),
             )
 
+        zone, now = zone_of(self.context), self.context.now()
+        notes = self._select(snapshot, Wanted(q=text)).notes
         return Collection.of(
-            paged(self._select(snapshot, Wanted(q=text)).notes, hit),
+            paged([each for each in notes if within(query, zone, now, each.modified)], hit),
             "notes whose path or aliases hold every word, then those with words that begin so",
             heading="Note",
             notes=_search_notes(snapshot),
@@ -188,7 +193,7 @@ class VaultDomain(SnapshotDomain[Vault]):
     def _excerpt(self, vault: Vault, note: Note, text: str) -> str:
         with suppress(Unreadable):
             content = read_note(self.context.files, vault.root, note.on_disk)
-            return excerpt(body_of(content), unicodedata.normalize("NFC", text).split())
+            return excerpt(body_of(content), search_words(text))
         return f"Not read: {note.problem}." if note.problem else ""
 
     def _selected(self, vault: Vault, query: Query) -> Selection:
@@ -196,9 +201,11 @@ class VaultDomain(SnapshotDomain[Vault]):
 
     def _select(self, vault: Vault, wanted: Wanted) -> Selection:
         if not any(wanted):  # kept apart, so that searches never push it out
-            return self.derived(vault, "whole", lambda: Selection(vault, wanted))
+            return self.derived(
+                vault, "whole", lambda: Selection(vault, wanted, self.context.files)
+            )
         kept = self.derived(vault, "some", lambda: Cache(_KEPT))
-        return kept.get(wanted, lambda: Selection(vault, wanted))
+        return kept.get(wanted, lambda: Selection(vault, wanted, self.context.files))
 
 
 def _without_vault(problem: Unreadable) -> Collection:

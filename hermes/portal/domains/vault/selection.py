@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
-from hermes.portal.readers.vault.files import Omission
+from hermes.portal.readers.vault.files import Omission, read_note
 from hermes.portal.readers.vault.notes import Missing, Note, Vault, missing_key
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import Files
 from hermes.portal.text.note_prose import drop_comments
 from hermes.portal.text.notes import Task, tags_in
-from hermes.portal.text.search_words import matching
+from hermes.portal.text.search_words import folded, matching, search_words
 from hermes.portal.text.wiki_links import fold
 
 TOP = "/"  # the folder of the notes that are in no folder
@@ -42,12 +44,13 @@ class Totals(NamedTuple):
 class Selection:
     vault: Vault
     wanted: Wanted
+    files: Files
 
     @cached_property
     def notes(self) -> Sequence[Note]:
         """Newest first; under a search, those that it names come before the rest."""
         text = self.wanted.q
-        return _searched(self.vault, self._filtered, text) if text else self._filtered
+        return _searched(self.files, self.vault, self._filtered, text) if text else self._filtered
 
     @cached_property
     def _filtered(self) -> Sequence[Note]:
@@ -149,19 +152,26 @@ def _with_parents(tags: Sequence[str]) -> set[str]:
     return found
 
 
-def _searched(vault: Vault, notes: Sequence[Note], text: str) -> list[Note]:
-    words = fold(text).split()
+def _searched(files: Files, vault: Vault, notes: Sequence[Note], text: str) -> list[Note]:
+    words = [folded(word) for word in search_words(text)]
     numbers = vault.words.holding(text) if vault.words else set()
     longest = max(words, key=len, default="")
     exact: list[Note] = []
     named: list[Note] = []
     others = []
     for note in notes:
-        names = (
-            f"{note.path}\n{' '.join(note.aliases)}".lower() if note.aliases else note.path.lower()
-        )
+        names = folded("\n".join((note.path, *note.aliases)))
         if longest in names and all(word in names for word in words):
-            (exact if note.name.lower().split() == words else named).append(note)
+            (exact if folded(note.name) == " ".join(words) else named).append(note)
         elif note.number in numbers:
             others.append(note)
+    if not all(map(str.isalnum, words)):  # the index knows no symbols and no phrases
+        others = matching(others, text, partial(_text_of, files, vault))
     return [*exact, *named, *others]
+
+
+def _text_of(files: Files, vault: Vault, note: Note) -> str:
+    try:
+        return read_note(files, vault.root, note.on_disk)
+    except Unreadable:
+        return ""

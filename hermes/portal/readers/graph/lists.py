@@ -14,6 +14,7 @@ from hermes.portal.readers.graph.schema import COMMUNITIES, EDGES, FLOWS, MEMBER
 from hermes.portal.readers.values import as_text
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import Database
+from hermes.portal.text.search_words import search_words
 
 Ids = Sequence[int]
 End = Literal["source_qualified", "target_qualified"]
@@ -177,14 +178,14 @@ def _condition(db: Database, facts: Facts, wanted: Wanted) -> tuple[str, list[st
 
 
 def _holding(column: str, text: str) -> tuple[str, list[str]]:
-    words = [re.sub(r"[\\%_]", r"\\\g<0>", word) for word in _storable(text).split()]
+    words = [re.sub(r"[\\%_]", r"\\\g<0>", word) for word in search_words(text)]
     where = " AND ".join([f"{column} LIKE ? ESCAPE '\\'"] * len(words))
     return where or "1", [f"%{word}%" for word in words]
 
 
 def _terms(text: str, prefixes: bool) -> str:
     """Each typed word as a phrase of its parts, so that nothing typed is FTS syntax."""
-    phrases = [parts for word in text.split() if (parts := _WORD.findall(word))]
+    phrases = [parts for word in search_words(text) if (parts := _WORD.findall(word))]
     return " AND ".join(
         f'"{" ".join(parts)}"' + ("*" if prefixes and len(parts[-1]) >= _SHORTEST_PREFIX else "")
         for parts in phrases

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from hermes.portal.readers.state_db.session_rows import Session
 from hermes.portal.sources.cache import Cache
+from hermes.portal.text.search_words import folded
 
 _RUN_ID = re.compile(r"cron_(.+)_\d{8}_\d{6}")
 _RESET_REASONS = (
@@ -100,7 +101,7 @@ class Lineage:
     @cached_property
     def _folded_titles(self) -> list[str]:
         titles = (self._sessions[each].title for each in self.newest_first)
-        return [title if (folded := title.casefold()) == title else folded for title in titles]
+        return [title if (plain := folded(title)) == title else plain for title in titles]
 
     def descendants(self, session_id: str) -> Iterator[str]:
         """The session, then all beneath it, depth first. A loop of parents ends."""
