@@ -4,7 +4,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from hermes.portal.domains.agents import activity, airlock, cards, changes, findings, routing, tasks
+from hermes.portal.domains.agents import (
+    activity,
+    airlock,
+    cards,
+    changes,
+    findings,
+    own_files,
+    routing,
+    tasks,
+)
 from hermes.portal.domains.agents.baselines import offered_comparisons, pairings
 from hermes.portal.domains.agents.permissions import permission_findings, permissions_collection
 from hermes.portal.domains.agents.search import search
@@ -68,6 +77,8 @@ class Agents(SnapshotDomain[Profiles]):
     def page(self, snapshot: Profiles, record_id: str, query: Query) -> Detail | None:
         if record_id.startswith(tasks.PREFIX):
             return tasks.task_page(self.context, snapshot, record_id)
+        if record_id.startswith(own_files.PREFIX):
+            return own_files.file_page(self.context, snapshot, record_id)
         if record_id.startswith(airlock.PREFIX):
             return airlock.item_page(self.context, snapshot, record_id)
         if not (agent := snapshot.agents.get(record_id)):
@@ -122,6 +133,7 @@ class Agents(SnapshotDomain[Profiles]):
             Part("routing", "Model routing", routes),
             Part("permissions", "Permissions", partial(permissions_collection, agent)),
             Part("mcp", "MCP servers", partial(routing.mcp_collection, agent)),
+            Part("files", "Hooks, scripts and SOUL.md", partial(own_files.files_collection, agent)),
             Part("comparisons", "What changed", partial(self._comparisons, name)),
             Part("tasks", "Tasks", partial(tasks.tasks_collection, all_profiles, name)),
             Part("sessions", "Sessions", partial(activity.sessions_collection, context, agent)),
