@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import date
 from functools import partial
 
+from hermes.portal.domains.base import ALL_PROFILES
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.shared.session_records import (
     blanked,
@@ -12,7 +13,7 @@ from hermes.portal.domains.shared.session_records import (
     job_names,
 )
 from hermes.portal.domains.shared.stores import PERIOD_OPTIONS, StoreDomain, Stores, readable
-from hermes.portal.domains.usage import explanation, spenders, splits
+from hermes.portal.domains.usage import budget, explanation, pricing, spenders, splits
 from hermes.portal.domains.usage.scope import DIMENSIONS, PERIOD, Scope
 from hermes.portal.domains.usage.totals import headline_cost, recent_spend, totals
 from hermes.portal.model import Collection, Count, Field, Finding, Link, Record, rows_of
@@ -37,6 +38,7 @@ class Usage(StoreDomain):
             Filter(key, key.title(), f"Spend of one {key}", control="menu", where="both")
             for key in DIMENSIONS
         ),
+        Filter("price_as", "Price as", "A model whose prices to put on all tokens", where="both"),
         replace(FROM, where="both"),
         replace(TO, where="both"),
         Filter("by", "Kind", "What the id names", "text", "none", False, "record", _WITH_PAGES),
@@ -47,14 +49,19 @@ class Usage(StoreDomain):
         tally = scope.tally
         lacking = tally.sessions - tally.estimated
         omitted = f"The cost omits {plural(tally.unpriced, 'unpriced session')}."
+        month = budget.month_fields(scope, self._everyone(snapshot))
         return Collection(
             Count(tally.estimated, "sessions with a stored cost estimate"),
             extra_counts=[
                 Count(tally.sessions, "all sessions"),
                 Count(lacking, "sessions with no estimate"),
             ],
-            metrics=[*totals(scope), *recent_spend(scope)],
-            notes=[*self.notes(snapshot, query), omitted if tally.unpriced else ""],
+            metrics=[*totals(scope), *month, *recent_spend(scope)],
+            notes=[
+                *self.notes(snapshot, query),
+                omitted if tally.unpriced else "",
+                *pricing.price_notes(scope),
+            ],
         )
 
     def figure_of(self, tables: Sequence[SessionTable], query: Query) -> Field:
@@ -75,9 +82,10 @@ class Usage(StoreDomain):
             Part("by-day", "By day", days, main_preview=7),
             *self._splits(scope, snapshot, query, None),
             Part("tokens", "Tokens", lambda: splits.by_kind(scope()), half=True),
-            Part("top-sessions", "Dearest sessions", lambda: spenders.top_sessions(scope())),
+            Part("top-sessions", "Sessions by cost", lambda: spenders.top_sessions(scope())),
             Part("by-job", "By cron job", lambda: spenders.by_job(scope())),
             Part("by-tool", "By tool", lambda: spenders.by_tool(scope())),
+            Part("prices", "Prices", lambda: pricing.prices(scope()), narrowed=False),
         ]
 
     def page(self, snapshot: Stores, record_id: str, query: Query) -> Detail | None:
@@ -114,18 +122,26 @@ class Usage(StoreDomain):
         if key == "days":
             return PERIOD_OPTIONS
         tables = self.tables(snapshot, query)
+        if key == "price_as":
+            scope = Scope(self.context, tables, Query())
+            used = (e for e in scope.ledger.split("model") if pricing.quote_for(scope, e))
+            return [(e, e) for e in dict.fromkeys([*self.context.settings().prices, *used])]
         names = dict.fromkeys(name for table in tables for name in table.ledger.split(key))
         jobs = [job_names(self.context, table) for table in tables if key == "job"]
         labels = {job: name for each in jobs for job, name in each.items()}
         return [(name, labels.get(name, name)) for name in names]
 
     def inspect(self, snapshot: Stores) -> Iterator[Finding]:
+        yield from budget.over_budget(self._everyone(snapshot))
         for table in readable(snapshot):
             yield from explanation.spikes(self.context, table)
             yield from explanation.implausible_costs(self.context, table)
 
     def _scope(self, snapshot: Stores, query: Query) -> Scope:
         return Scope(self.context, self.tables(snapshot, query), query)
+
+    def _everyone(self, snapshot: Stores) -> Scope:
+        return Scope(self.context, readable(snapshot), ALL_PROFILES)
 
     def _splits(
         self, scope: Callable[[], Scope], snapshot: Stores, query: Query, record_id: str | None

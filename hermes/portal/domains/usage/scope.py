@@ -1,12 +1,13 @@
 """The part of the ledger that one request asks about."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 
 from hermes.portal.domains.shared.session_records import unknown_keys
 from hermes.portal.query import Query, period
+from hermes.portal.readers.prices import Prices
 from hermes.portal.readers.state_db.ledger import Ledger, combined
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.state_db.tally import Tally, merge
@@ -22,6 +23,7 @@ class Scope:
     context: Context
     tables: Sequence[SessionTable]
     query: Query
+    _prices: dict[str, Prices] = field(default_factory=dict, compare=False)
 
     def period(self, table: SessionTable) -> tuple[date | None, date | None]:
         return period(self.query, table.zone, self.context.now())
@@ -48,6 +50,9 @@ class Scope:
     @cached_property
     def unknown(self) -> frozenset[str]:
         return unknown_keys(self.tables)
+
+    def prices(self, table: SessionTable) -> Prices:
+        return self._prices.setdefault(table.profile.name, Prices(self.context, table.profile))
 
     def table(self, profile: str) -> SessionTable:
         return next(each for each in self.tables if each.profile.name == profile)

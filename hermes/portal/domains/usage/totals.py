@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from hermes.portal.domains.shared.session_records import blanked, cost_field, token_fields
+from hermes.portal.domains.usage.pricing import price_fields
 from hermes.portal.domains.usage.scope import Scope
 from hermes.portal.model import Field
 from hermes.portal.readers.state_db.spend import Spend, total
@@ -35,6 +36,7 @@ def totals(scope: Scope) -> Sequence[Field]:
             column=bool(spend.actual),
             hint="What providers reported for the same calls; never added to the estimate",
         ),
+        *price_fields(scope),
         Field("total_tokens", "Tokens", spend.total_tokens, "tokens", tokens),
         Field(
             "cache_hit_share",
@@ -53,13 +55,15 @@ def totals(scope: Scope) -> Sequence[Field]:
             tally.unpriced,
             "count",
             scope.query.url("/usage", collection="top-sessions", sort="estimated_cost_usd"),
+            column=bool(tally.unpriced),
             hint="Tokens were used, no cost is stored, and no subscription covers them",
         ),
         Field(
             "included_sessions",
-            "Included in subscription",
+            "On a subscription",
             tally.included,
             "count",
+            column=bool(tally.included),
             hint="Sessions that a subscription covers",
         ),
     ]

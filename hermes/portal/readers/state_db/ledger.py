@@ -11,6 +11,8 @@ from hermes.portal.sources.cache import Cache
 
 _RUN = 16  # days whose sums are kept together, so that a new message redoes few of them
 
+Route = tuple[str, str]  # a model and its provider
+
 
 class Day:
     """One profile's entries on one day. `on` is None for sessions whose time is unknown."""
@@ -43,6 +45,11 @@ class Day:
         entries = self.entries.values()
         odd = (e.session for e in entries if any(line.spend.implausible for line in e.lines))
         return self.cache.get("implausible", lambda: list(odd))
+
+    def unpriced(self) -> dict[Route, Spend]:
+        lines = (line for entry in self.entries.values() for line in entry.lines)
+        own = ((line[:2], line.spend) for line in lines if line.spend.unpriced_tokens)
+        return self.cache.get("unpriced", lambda: _by_route(own))
 
     def narrowed(self, dimension: str, name: str) -> "Day":
         def derive() -> Day:
@@ -86,6 +93,11 @@ class Ledger:
 
     def tally(self) -> Tally:
         return self.cache.get("tally", lambda: merge([day.tally() for day in self.days]))
+
+    def unpriced(self) -> dict[Route, Spend]:
+        """The spend that Hermes put no price on."""
+        own = (pair for day in self.days for pair in day.unpriced().items())
+        return self.cache.get("unpriced", lambda: _by_route(own))
 
     def by_day(self) -> dict[date | None, "Ledger"]:
         """Newest first, with the unknown day last."""
@@ -145,6 +157,13 @@ def _by_name(splits: Iterable[dict[str, Tally]]) -> dict[str, Tally]:
         for name, tally in split.items():
             grouped.setdefault(name, []).append(tally)
     return {name: merge(own) for name, own in grouped.items()}
+
+
+def _by_route(spends: Iterable[tuple[Route, Spend]]) -> dict[Route, Spend]:
+    grouped: dict[Route, list[Spend]] = {}
+    for route, spend in spends:
+        grouped.setdefault(route, []).append(spend)
+    return {route: total(own) for route, own in grouped.items()}
 
 
 def highest_cost_first(spend: Spend) -> tuple[float, int]:
