@@ -260,7 +260,8 @@ def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) ->
         below = -rows[-1][3] if len(rows) == BLOCK else None
     known = {hit[3] for hit in found.hits}
     fresh = sorted([row for row in rows if row[3] not in known] if known else rows)
-    unsure = [e for e in ask.words if step.via != WORDS or _symbols(e) or _is_stored_key(e)]
+    whole = step.via == WORDS and not number
+    unsure = [e for e in ask.words if not whole or _symbols(e) or _is_stored_key(e)]
     fresh = _shown(db, unsure, fresh)
     hits = [*found.hits, *_without_copies(db, found.hits, fresh)]
     if below is None:

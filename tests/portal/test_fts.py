@@ -53,7 +53,8 @@ class Search(Case):
         self.assertEqual(self.found("marzipan"), [new, old])
 
     def test_a_sort_that_cannot_cover_all_hits_says_so(self):
-        self.say(*["plum"] * 8)
+        for hour in range(8):
+            self.say("plum", timestamp=time.time() - DAY + hour * 3600)
         with mock.patch("hermes.portal.domains.sessions.search.MAX_SORTED_RECORDS", 5):
             self.assertIn("Only the best 5", str(self.page("plum", "sort=at")["notes"]))
         self.assertEqual(self.found("plum", "sort=at")[0], 1)

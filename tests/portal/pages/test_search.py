@@ -45,4 +45,4 @@ class AcrossDomains(Case):
 
     def test_the_manual_is_searched(self):
         hits = self.client.json("/search.json?q=bm25")["groups"]["docs"]
-        self.assertEqual([each["href"] for each in hits], ["/docs/search"])
+        self.assertIn("/docs/search", [each["href"] for each in hits])

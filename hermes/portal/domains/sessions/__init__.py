@@ -1,6 +1,5 @@
 """Every conversation, and all that was said in it."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from hermes.portal.domains.parts import Detail, Part
@@ -10,7 +9,7 @@ from hermes.portal.domains.sessions.overview import overview
 from hermes.portal.domains.sessions.page import session_page
 from hermes.portal.domains.sessions.recent import recent_messages
 from hermes.portal.domains.sessions.search import search
-from hermes.portal.domains.sessions.selection import KINDS, Selection
+from hermes.portal.domains.sessions.selection import KINDS, Selection, rows_lead
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.domains.shared.session_records import SessionRow, job_names, listed_rows
 from hermes.portal.domains.shared.stores import PERIOD_OPTIONS, StoreDomain, Stores, readable
@@ -20,7 +19,7 @@ from hermes.portal.readers.state_db.exposed_secrets import SecretScan
 from hermes.portal.readers.state_db.message_scan import scan_of
 from hermes.portal.readers.state_db.messages import MESSAGES
 from hermes.portal.readers.state_db.session_index import SessionTable
-from hermes.portal.readers.state_db.session_rows import SESSIONS, USAGE
+from hermes.portal.readers.state_db.session_rows import ADMISSIONS, SESSIONS, USAGE
 from hermes.portal.readers.state_db.session_table import last_table, session_table
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -64,7 +63,7 @@ class Sessions(StoreDomain):
             selection = self._select(snapshot, query)
             return Collection.of(
                 listed_rows(self.context, selection.rows(), selection.labelled),
-                "rows of sessions, the latest to start first",
+                "sessions, the latest to start first",
                 notes=self.notes(snapshot, query),
                 heading="Session",
                 empty="No sessions yet.",
@@ -88,8 +87,7 @@ class Sessions(StoreDomain):
             ),
             Part("secrets", "Secrets to rotate", exposed),
         ]
-        # These filters leave no chats, so the rows lead.
-        if query.get("job") or {query.get("kind"), query.get("source")} & {"cron", "subagent"}:
+        if rows_lead(query):
             parts.insert(0, parts.pop(1))
         return parts
 
@@ -131,8 +129,19 @@ class Sessions(StoreDomain):
         if key == "job":
             names = {k: v for table in tables for k, v in job_names(self.context, table).items()}
             return [(job, names.get(job, job)) for table in tables for job in table.lineage.runs]
-        tally = sum((table.lineage.tallies[key] for table in tables), Counter[str]())
-        return [(name, f"{name} ({count:,})") for name, count in tally.most_common()]
+        counts = Selection(self.context, tables, query).counts(without=key)
+
+        def label(name: str) -> str:
+            """With the size of the list that it opens."""
+            shown = query.collection or (
+                "sessions" if rows_lead(query.where(**{key: name})) else ""
+            )
+            if shown == "sessions":
+                return f"{name} ({counts[key, name]:,})"
+            is_chats = shown in ("", "conversations") and query.get("kind") != "archived"
+            return f"{name} ({counts[f'chat {key}', name]:,})" if is_chats else name
+
+        return [(name, label(name)) for (own, name), _ in counts.most_common() if own == key]
 
     def inspect(self, snapshot: Stores) -> Iterator[Finding]:
         for name, store in snapshot.items():
@@ -151,7 +160,7 @@ class Sessions(StoreDomain):
 
     def stores(self) -> Iterable[DeclaredStore]:
         return [
-            DeclaredStore("state.db", each.store_path, (SESSIONS, MESSAGES, USAGE))
+            DeclaredStore("state.db", each.store_path, (SESSIONS, MESSAGES, USAGE, ADMISSIONS))
             for each in self.context.profiles()
         ]
 

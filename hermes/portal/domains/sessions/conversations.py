@@ -12,10 +12,12 @@ from hermes.portal.domains.shared.session_records import (
     fields_of,
     named,
     sort_keys,
+    sortable,
     titles,
     unknown_keys,
 )
 from hermes.portal.model import Collection, Field, Record
+from hermes.portal.readers.state_db.lineage import COUNTED
 from hermes.portal.readers.state_db.session_rows import Session
 from hermes.portal.readers.state_db.spend import Spend, total
 from hermes.portal.text.urls import url
@@ -59,8 +61,8 @@ def conversations(selection: Selection, notes: Sequence[str]) -> Collection:
 
     archived = selection.query.get("kind") == "archived"
     return Collection.of(
-        selection.conversations().sortable(_SORT_KEYS).map(records),
-        f"{'archived chats' if archived else 'chats that are not archived'}, a compression chain"
+        sortable(context, selection.conversations(), _SORT_KEYS).map(records),
+        f"{'archived chats' if archived else 'chats that are not archived'}, a compressed chat"
         " as one, without subagents and cron runs; newest activity first",
         heading="Conversation",
         notes=notes,
@@ -82,8 +84,12 @@ def _record(
     last, spend = chain[-1], _spend(chain)
     fields = [
         Field("profile", "Profile", profile, column=labelled),
-        *fields_of(_COLUMNS, chain, spend, "started_at", "parts", "model" if labelled else ""),
+        *fields_of(_COLUMNS, chain, spend, "started_at", "parts"),
     ]
+    # A filter matches any part of a chain, so the row names them all.
+    for at, field in enumerate(fields):
+        if field.key in COUNTED and len(names := {getattr(e, field.key): 0 for e in chain}) > 1:
+            fields[at] = field._replace(shown=", ".join(names))
     badges = [
         f"{len(chain)} parts" if len(chain) > 1 else "",
         "archived" if last.archived else "",

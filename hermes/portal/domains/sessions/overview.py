@@ -1,10 +1,9 @@
 """The rival answers to "how many sessions?", side by side."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from hermes.portal.domains.sessions.selection import Selection
+from hermes.portal.domains.sessions.selection import KINDS, Selection
 from hermes.portal.model import Collection, Count, Field
 from hermes.portal.readers.state_db.message_counts import MessageCounts
 from hermes.portal.readers.state_db.message_scan import scan_of
@@ -13,35 +12,28 @@ from hermes.portal.text.urls import with_query
 
 # Each figure's label and rule, and the collection and kind of the records behind it.
 _FIGURES = {
-    "conversations": ("Conversations", "A chain counts once", "conversations", ""),
-    "cron_runs": ("Cron runs", "Rows that a job began", "sessions", "cron"),
-    "subagents": ("Subagents", "Delegated rows", "sessions", "subagent"),
-    "archived": ("Archived", "Rows of archived chats", "sessions", "archived"),
-    "sessions": ("All sessions", "Every row of sessions", "sessions", ""),
-    "messages": ("Messages", "Every row of messages", "messages", ""),
+    "conversations": ("Conversations", "A compressed chat counts once", "conversations", ""),
+    "cron_runs": ("Cron runs", "Sessions that a job began", "sessions", "cron"),
+    "subagents": ("Subagents", "Sessions that were given a task", "sessions", "subagent"),
+    "archived": ("Archived", "Sessions of archived chats", "sessions", "archived"),
+    "sessions": ("All sessions", "Every stored session", "sessions", ""),
+    "messages": ("Messages", "Every stored message", "messages", ""),
 }
-_DEFAULT_LIST = "Rows with no parent, branches and resets; cron runs too, archived ones not"
+_DEFAULT_LIST = "Sessions with no parent, branches and resets; cron runs too, archived ones not"
 
 
 def overview(selection: Selection, notes: Sequence[str]) -> Collection:
-    tables, kinds, listed, providers = selection.tables, Counter[str](), 0, set[str]()
-    for table in tables:
-        lineage = table.lineage
-        if selection.narrowed:
-            own = [table.sessions[each] for each in selection.ids(table)]
-            kinds.update(lineage.kind(each.id) for each in own)
-            listed += sum(map(lineage.is_listed, own))
-            providers.update(each.provider for each in own)
-        else:
-            kinds.update(lineage.rows_by_kind)
-            listed += lineage.listed_by_hermes
-            providers.update(lineage.tallies["provider"])
+    tables, counts = selection.tables, selection.counts()
+    # A tile sets Kind itself, so it counts what the other filters leave.
+    kinds = selection.counts(without="kind") if selection.query.get("kind") else counts
+    rows, listed = sum(counts["kind", each] for each in KINDS), counts["listed", ""]
+    providers = {name for key, name in counts if key == "provider"}
     values = {
         "conversations": sum(len(selection.chats(table)) for table in tables),
-        "cron_runs": kinds["cron"],
-        "subagents": kinds["subagent"],
-        "archived": kinds["archived"],
-        "sessions": kinds.total(),
+        "cron_runs": kinds["kind", "cron"],
+        "subagents": kinds["kind", "subagent"],
+        "archived": kinds["kind", "archived"],
+        "sessions": rows,
         "messages": _sum(map(selection.messages, tables)),
     }
     scans = [scan_of(selection.context, table, MessageCounts) for table in tables]
@@ -53,7 +45,7 @@ def overview(selection: Selection, notes: Sequence[str]) -> Collection:
         "listed_by_hermes", "Listed by Hermes", listed, "count", "", False, _DEFAULT_LIST
     )
     return Collection(
-        Count(kinds.total(), "rows of sessions: chats, continuations, subagents and cron runs"),
+        Count(rows, "sessions: chats, continuations, subagents and cron runs"),
         extra_counts=[
             Count(values["messages"], "messages"),
             Count(indexed, "indexed messages, whatever the filters"),

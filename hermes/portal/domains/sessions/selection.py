@@ -1,17 +1,18 @@
 """Which sessions and conversations a request's filters leave."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from hermes.portal.domains.shared.session_records import SessionRow
 from hermes.portal.paging import Paged, merged, paged
 from hermes.portal.query import Query, moments
+from hermes.portal.readers.state_db.lineage import COUNTED
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.state_db.session_rows import Session
 from hermes.portal.sources.context import Context
 
 KINDS = {"chat": "Chats", "archived": "Archived", "subagent": "Subagents", "cron": "Cron runs"}
-_EXACT = ("source", "model", "provider")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,17 @@ class Selection:
 
         return table.cache.get(self._key("chats", table), derive)
 
+    def counts(self, without: str = "") -> Counter[tuple[str, str]]:
+        """`Lineage.count` of the matching rows, as if one filter were not set."""
+        own = Selection(self.context, self.tables, self.query.where(**{without: ""}))
+        return sum(map(own._counts, self.tables), Counter[tuple[str, str]]())
+
+    def _counts(self, table: SessionTable) -> Counter[tuple[str, str]]:
+        if not self.narrowed:
+            return table.lineage.counts
+        key = self._key("counts", table)
+        return table.cache.get(key, lambda: table.lineage.count(self.ids(table)))
+
     def rows(self) -> Paged[SessionRow]:
         def own(table: SessionTable) -> Paged[SessionRow]:
             return paged(self.ids(table), lambda each: SessionRow(table, table.sessions[each]))
@@ -76,7 +88,7 @@ class Selection:
 
     def _test(self, table: SessionTable) -> Callable[[Session], bool]:
         query, lineage = self.query, table.lineage
-        exact = [(key, query.get(key)) for key in _EXACT if query.get(key)]
+        exact = [(key, query.get(key)) for key in COUNTED if query.get(key)]
         job, kind = query.get("job"), query.get("kind")
         span = moments(query, table.zone, self.context.now())
 
@@ -91,6 +103,11 @@ class Selection:
             )
 
         return matches
+
+
+def rows_lead(query: Query) -> bool:
+    """These filters leave no chats, so the list of all sessions comes first."""
+    return bool(query.get("job") or {query.get("kind"), query.get("source")} & {"cron", "subagent"})
 
 
 def overlaps(session: Session, span: tuple[float, float]) -> bool:

@@ -1,12 +1,13 @@
 """Sessions as records, for every domain that lists them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from hermes.portal.domains.parts import Column
 from hermes.portal.model import Field, Record, Rows
-from hermes.portal.paging import Paged, paged
+from hermes.portal.paging import Paged, paged, unknown_last
 from hermes.portal.readers.cron.jobs import read_jobs
 from hermes.portal.readers.state_db.messages import first_words
 from hermes.portal.readers.state_db.session_index import SessionTable
@@ -144,7 +145,6 @@ def sort_keys(
         return lambda row: column.value(item(row))
 
     return {
-        "title": lambda row: row.session.title or None,
         "profile": lambda row: row.table.profile.name,
         **{each.key: key(each) for each in columns},
     }
@@ -183,7 +183,19 @@ def listed_rows(context: Context, held: Paged[SessionRow], labelled: bool = Fals
             for (table, session), title in zip(page, titles(context, page), strict=True)
         ]
 
-    return held.sortable(SORT_KEYS).map(records)
+    return sortable(context, held, SORT_KEYS).map(records)
+
+
+def sortable(
+    context: Context, held: Paged[SessionRow], keys: Mapping[str, Callable[[SessionRow], Any]]
+) -> Paged[SessionRow]:
+    """Also by the title that is shown, which for some must be read from their messages."""
+
+    def by_title(descending: bool) -> Paged[SessionRow]:
+        titled = list(zip(held.map(partial(titles, context)), held, strict=True))
+        return paged(unknown_last(titled, itemgetter(0), descending), itemgetter(1))
+
+    return Paged(held.total, held.fetch, {**held.sortable(keys).orders, "title": by_title})
 
 
 def named(name: str) -> str | None:
@@ -202,7 +214,7 @@ def _record(
     unknown: frozenset[str],
     is_default: bool,
 ) -> Record:
-    hidden = "provider", "last_active_at", "model" if labelled else ""
+    hidden = "provider", "last_active_at"
     fields = [
         Field("profile", "Profile", profile, column=labelled),
         *fields_of(_COLUMNS, session, session.spend, *hidden),

@@ -1,15 +1,20 @@
 """Tell the four meanings of `parent_session_id` apart, and group rows into conversations."""
 
-import re
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import cached_property
+from operator import attrgetter
+from typing import TypeVar
 
 from hermes.portal.readers.state_db.session_rows import Session
 from hermes.portal.sources.cache import Cache
 from hermes.portal.text.search_words import folded
 
-_RUN_ID = re.compile(r"cron_(.+)_\d{8}_\d{6}")
+V = TypeVar("V")
+
+COUNTED = ("source", "model", "provider")
 _RESET_REASONS = (
     *("session_reset", "session_switch", "idle", "daily", "suspended", "resume_pending_expired"),
 )
@@ -20,11 +25,10 @@ class Lineage:
     """How the sessions of one store relate. It depends only on each one's `place`."""
 
     def __init__(self, sessions: Mapping[str, Session], marks_subagents: bool) -> None:
-        self._sessions = sessions
+        self._sessions, self._marks_subagents = sessions, marks_subagents
         self.children: dict[str, list[str]] = {}
-        for each in sessions.values():
-            if each.parent:
-                self.children.setdefault(each.parent, []).append(each.id)
+        for each in sorted((e for e in sessions.values() if e.parent), key=attrgetter("rowid")):
+            self.children.setdefault(each.parent, []).append(each.id)
         self.relation: dict[str, str] = {}
         self._next: dict[str, str] = {}
         for parent_id, ids in self.children.items():
@@ -33,14 +37,57 @@ class Lineage:
         self._cache = Cache(4)
         self.job: dict[str, str] = {}
         self.runs: dict[str, list[str]] = {}
+        self.newest_first = sorted(sessions, key=self._order)
         for name in self.newest_first:
-            if name.startswith("cron_") and not sessions[name].parent:
-                self._add_run(name)
+            if job := sessions[name].job:
+                self.runs.setdefault(job, []).append(name)
+                self.job.update(dict.fromkeys(self.descendants(name), job))
 
-    @cached_property
-    def newest_first(self) -> list[str]:
-        sessions = self._sessions
-        return sorted(sessions, key=lambda each: (-(sessions[each].started_at or 0), each))
+    def _order(self, session_id: str) -> tuple[float, str]:
+        return -(self._sessions[session_id].started_at or 0), session_id
+
+    def relatives(self, ids: Iterable[str]) -> set[str]:
+        """These ids, which need not exist, and every session above or beneath one of them."""
+        found, waiting = set[str](), list(ids)
+        while waiting:
+            if (each := waiting.pop()) and each not in found:
+                found.add(each)
+                waiting += self.children.get(each, ())
+                waiting += [self._sessions[each].parent] if each in self._sessions else []
+        return found
+
+    def updated(self, sessions: Mapping[str, Session], family: Collection[str]) -> "Lineage":
+        """The lineage of `sessions`, which differ from ours only among these `relatives`."""
+        before, after = (
+            Lineage({e: own[e] for e in family if e in own}, self._marks_subagents)
+            for own in (self._sessions, sessions)
+        )
+        new = copy(self)
+        new._sessions, new._cache = sessions, Cache(4)
+        for name in ("children", "relation", "_chains", "job"):
+            setattr(new, name, _patched(*(getattr(each, name) for each in (self, before, after))))
+        new.newest_first = order = list(self.newest_first)
+        titles = list(self._folded_titles) if "_folded_titles" in vars(self) else None
+        for each in reversed(before.newest_first):
+            at = bisect_left(order, self._order(each), key=self._order)
+            del order[at]
+            if titles is not None:
+                del titles[at]
+        for each in after.newest_first:
+            order.insert(at := bisect_left(order, new._order(each), key=new._order), each)
+            if titles is not None:
+                titles.insert(at, folded(sessions[each].title))
+        if titles is not None:
+            new._folded_titles = titles
+        new.runs = dict(self.runs)
+        for job in {*before.runs, *after.runs}:
+            others = [each for each in new.runs.pop(job, ()) if each not in family]
+            if own := sorted([*others, *after.runs.get(job, ())], key=new._order):
+                new.runs[job] = own
+        new.counts = self.counts - before.counts + after.counts
+        if before.odd or after.odd:
+            vars(new).pop("odd", None)
+        return new
 
     def chain(self, session_id: str) -> tuple[str, ...]:
         """The links of its compression chain, first to last; most sessions are alone in theirs."""
@@ -57,12 +104,21 @@ class Lineage:
         return "archived" if self._sessions[chain[-1]].archived else "chat"
 
     @cached_property
-    def rows_by_kind(self) -> Counter[str]:
-        return Counter(map(self.kind, self._sessions))
+    def counts(self) -> Counter[tuple[str, str]]:
+        return self.count(self._sessions)
 
-    @cached_property
-    def listed_by_hermes(self) -> int:
-        return sum(map(self.is_listed, self._sessions.values()))
+    def count(self, ids: Iterable[str]) -> Counter[tuple[str, str]]:
+        """Rows by kind, source, model and provider, as ("model", name); chats as ("chat model",
+        name); and as ("listed", "") those in Hermes's own list."""
+        found, chats = Counter[tuple[str, str]](), set[tuple[object, str, str]]()
+        for session in map(self._sessions.__getitem__, ids):
+            own = [(key, getattr(session, key)) for key in COUNTED]
+            found.update((*own, ("kind", kind := self.kind(session.id))))
+            found["listed", ""] += self.is_listed(session)
+            if kind == "chat":
+                chats.update((self.chain(session.id), *each) for each in own)
+        found.update((f"chat {key}", value) for _, key, value in chats)
+        return +found
 
     def is_listed(self, session: Session) -> bool:
         """Whether Hermes's default list shows it."""
@@ -77,14 +133,6 @@ class Lineage:
             for column in each.odd:
                 found.setdefault(column, []).append(each.id)
         return found
-
-    @cached_property
-    def tallies(self) -> dict[str, Counter[str]]:
-        """How many rows have each source, model and provider."""
-        return {
-            key: Counter(getattr(each, key) for each in self._sessions.values())
-            for key in ("source", "model", "provider")
-        }
 
     def titled(self, words: tuple[str, ...]) -> list[str]:
         """The sessions whose title holds all these folded words, newest first."""
@@ -156,10 +204,14 @@ class Lineage:
                 chain.append(self._next[chain[-1]])
             yield tuple(chain)
 
-    def _add_run(self, session_id: str) -> None:
-        if match := _RUN_ID.match(session_id):
-            self.runs.setdefault(match[1], []).append(session_id)
-            self.job.update(dict.fromkeys(self.descendants(session_id), match[1]))
+
+def _patched(whole: dict[str, V], before: dict[str, V], after: dict[str, V]) -> dict[str, V]:
+    if before == after:
+        return whole
+    new = whole | after
+    for key in before.keys() - after.keys():
+        del new[key]
+    return new
 
 
 def _stated_relation(parent: Session | None, child: Session) -> str:

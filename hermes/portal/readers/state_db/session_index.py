@@ -1,11 +1,12 @@
 """A narrow copy of one store's sessions. It never changes: an update makes a new one, cheaply."""
 
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
+from hermes.portal.readers.state_db.amended import amended
 from hermes.portal.readers.state_db.ledger import Day, Ledger
 from hermes.portal.readers.state_db.lineage import Lineage
 from hermes.portal.readers.state_db.session_rows import Session
@@ -16,7 +17,6 @@ from hermes.portal.sources.home import Profile
 from hermes.portal.text.times import Zone
 
 Weights = Mapping[date, int]
-_MOST_AMENDED = 100
 
 
 @dataclass(frozen=True)
@@ -29,28 +29,6 @@ class StoreFacts:
     marks_subagents: bool = True
     missing: frozenset[str] = frozenset()  # required columns of `sessions`
     notes: tuple[str, ...] = ()
-
-
-class _Amended(Mapping[str, Session]):
-    """Sessions of which a few have new figures. Copying them all would cost more than a request."""
-
-    def __init__(self, base: Mapping[str, Session], newer: Mapping[str, Session]) -> None:
-        self._base, self._newer = base, newer
-
-    @classmethod
-    def of(cls, base: Mapping[str, Session], newer: Mapping[str, Session]) -> Mapping[str, Session]:
-        if isinstance(base, _Amended):
-            newer, base = {**base._newer, **newer}, base._base
-        return cls(base, newer) if len(newer) <= _MOST_AMENDED else {**base, **newer}
-
-    def __getitem__(self, key: str) -> Session:
-        return self._newer.get(key) or self._base[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._base)
-
-    def __len__(self) -> int:
-        return len(self._base)
 
 
 class SessionTable:
@@ -99,6 +77,10 @@ class SessionTable:
         chain = self.chain(session_id)
         return -max(each.last_active or 0 for each in chain), chain[-1].id
 
+    def _chat_keys(self, ids: Iterable[str]) -> list[tuple[float, str]]:
+        ends = {self.lineage.chain(each)[-1] for each in ids if each in self.sessions}
+        return [self.chat_key(each) for each in ends if self.lineage.kind(each) == "chat"]
+
     def updated(
         self,
         facts: StoreFacts,
@@ -115,21 +97,25 @@ class SessionTable:
             new._replies = {k: v for k, v in self._replies.items() if k not in touched} | {
                 **replies
             }
-        new.lineage, new.chats = self.lineage, self.chats
-        if any(_place(self.sessions, each) != _place(fresh, each) for each in touched):
-            new.sessions = sessions = {k: v for k, v in self.sessions.items() if k not in touched}
-            sessions.update(fresh)
-            new.lineage = lineage = Lineage(sessions, facts.marks_subagents)
-            ends = (each for each in sessions if lineage.chain(each)[-1] == each)
-            new.chats = sorted(new.chat_key(each) for each in ends if lineage.kind(each) == "chat")
-            touched.update(each for each, _ in lineage.job.items() ^ self.lineage.job.items())
+        new.sessions = amended(self.sessions, fresh)
+        if gone := touched - fresh.keys():
+            new.sessions = {k: v for k, v in new.sessions.items() if k not in gone}
+        moved = [each for each in touched if _place(self.sessions, each) != _place(fresh, each)]
+        family = self.lineage.relatives([*moved, *(fresh[e].parent for e in moved if e in fresh)])
+        if (
+            4 * len(family) > len(new.sessions)
+            or facts.marks_subagents != self.facts.marks_subagents
+        ):
+            new.lineage = Lineage(new.sessions, facts.marks_subagents)
+            new.chats, family = sorted(new._chat_keys(new.sessions)), set(new.sessions)
         else:
-            new.sessions = _Amended.of(self.sessions, fresh)
-            moved = {self.chat_key(e) for e in touched if self.lineage.kind(e) == "chat"}
-            new.chats = list(self.chats) if moved else self.chats
-            for key in moved:
+            new.lineage = self.lineage.updated(new.sessions, family) if family else self.lineage
+            new.chats = list(self.chats)
+            for key in self._chat_keys(touched | family):
                 del new.chats[bisect_left(new.chats, key)]
-                insort(new.chats, new.chat_key(key[1]))
+            for key in new._chat_keys(touched | family):
+                insort(new.chats, key)
+        touched.update(e for e in family if new.lineage.job.get(e) != self.lineage.job.get(e))
         new._days = self._rebooked(new, touched)
         new.ledger = self.ledger if new._days is self._days else Ledger(new._days.values())
         return new

@@ -1,6 +1,7 @@
 """Read rows of `sessions`, each with its usage rows and the span of its messages."""
 
 import json
+import re
 from collections import namedtuple
 from collections.abc import Sequence
 from itertools import starmap
@@ -32,7 +33,15 @@ SESSIONS = Table(
         *("id", *_AMOUNTS, *_BILLING, "source", "title", "parent_session_id", "model_config"),
         *("started_at", "ended_at", "end_reason"),
     ),
-    ("session_key", "archived", "hidden", "last_activity_at", "cwd", "git_branch"),
+    (
+        "session_key",
+        "archived",
+        "hidden",
+        "last_activity_at",
+        "cwd",
+        "git_branch",
+        "created_source",
+    ),
     stamps={"started_at": epoch_time, "ended_at": epoch_time},
 )
 USAGE = Table(
@@ -41,13 +50,19 @@ USAGE = Table(
     ("task", "last_seen"),
     in_every_release=False,
 )
+# Never its payload, which holds prompts and launch settings.
+ADMISSIONS = Table(
+    "session_admissions", ("target_session_id", "request_id", "principal_id"), (), {}, False
+)
+_RUN_ID = re.compile(r"cron_(.+)_\d{8}_\d{6}")
+_RUN_REQUEST = re.compile(r"cron:(.+):[^:]+")
 _MOST = 10**15  # tokens or dollars; one damaged cell beyond it would drown every total
 _MARKERS = {"_delegate_from": "subagent", "_branched_from": "branch", "_reset_from": "reset"}
 
 _Row = namedtuple("_Row", ("rowid", *SESSIONS.required, *SESSIONS.optional))  # type: ignore[misc]
 _UsageRow = namedtuple("_UsageRow", (*USAGE.required, *USAGE.optional))  # type: ignore[misc]
 
-Raw = tuple[tuple[Any, ...], tuple[tuple[Any, ...], ...], tuple[Any, ...]]
+Raw = tuple[tuple[Any, ...], tuple[tuple[Any, ...], ...], tuple[Any, ...], object]
 
 
 class Session(NamedTuple):
@@ -64,6 +79,7 @@ class Session(NamedTuple):
     title: str
     model: str
     provider: str
+    job: str  # the cron job that began it
     odd: tuple[str, ...]  # columns whose value makes no sense
     # What moves with every turn.
     last_active: float | None
@@ -84,7 +100,7 @@ class Session(NamedTuple):
 
     @property
     def place(self) -> tuple[object, ...]:
-        return self[:13]
+        return self[:14]
 
 
 def read_raw(db: Database, rowids: Sequence[int]) -> dict[int, Raw]:
@@ -98,10 +114,19 @@ def read_raw(db: Database, rowids: Sequence[int]) -> dict[int, Raw]:
         for row in db.all(f"{db.select(USAGE)} {theirs}", ids):
             usage.setdefault(row[0], []).append(row)
     spans = _message_spans(db, theirs, ids) if "session_id" in db.columns("messages") else {}
+    runs, empty = _cron_requests(db, ids), (0, None, None)
     return {
-        row[0]: (row, tuple(usage.get(row[1], ())), spans.get(row[1], (0, None, None)))
+        row[0]: (row, tuple(usage.get(row[1], ())), spans.get(row[1], empty), runs.get(row[1]))
         for row in rows
     }
+
+
+def _cron_requests(db: Database, ids: Sequence[object]) -> dict[object, object]:
+    """After 0.19 a run's id no longer names its job, but the request that began it does."""
+    if not db.columns(ADMISSIONS.name).issuperset(ADMISSIONS.required):
+        return {}
+    theirs = f"principal_id = 'cron-owner' AND target_session_id IN ({marks(ids)})"
+    return dict(db.all(f"{db.select(ADMISSIONS, ADMISSIONS.required[:2])} WHERE {theirs}", ids))
 
 
 def marks(values: Sequence[object]) -> str:
@@ -122,7 +147,7 @@ def _message_spans(db: Database, theirs: str, ids: list[object]) -> dict[object,
 
 
 def parse_session(raw: Raw) -> Session:
-    row, usage, (count, first, last) = raw
+    row, usage, (count, first, last), request = raw
     own: Any = _Row(*row)
     whole = _line(own, MAIN_TASK)
     rows: list[Any] = list(starmap(_UsageRow, usage))
@@ -131,9 +156,11 @@ def parse_session(raw: Raw) -> Session:
     routes = [line for line in used if line.task == MAIN_TASK]
     started, parent = epoch_time(own.started_at), as_text(own.parent_session_id)
     active, touched = epoch_time(last) or started, epoch_time(own.last_activity_at)
+    run = _RUN_REQUEST.fullmatch(as_text(request)) if request else _RUN_ID.match(as_text(own.id))
+    has_surface = own.source == "local" and own.created_source not in (None, "", "unknown")
     return Session(
         as_text(own.id) or f"row-{own.rowid}",
-        _name(own.source) or UNKNOWN_NAME,
+        _name(own.created_source if has_surface else own.source) or UNKNOWN_NAME,
         parent,
         _marker(own.model_config, parent) if own.model_config else "",
         started,
@@ -144,6 +171,7 @@ def parse_session(raw: Raw) -> Session:
         as_text(own.title).strip(),
         whole.model,
         whole.provider,
+        intern(run[1]) if run and not parent else "",
         _odd_columns(own),
         max(active or 0, touched) if touched else active,
         count,

@@ -11,6 +11,7 @@ from functools import partial
 
 from hermes.portal.readers.config import zone_of
 from hermes.portal.readers.state_db import session_changes as ask
+from hermes.portal.readers.state_db.amended import amended
 from hermes.portal.readers.state_db.session_changes import Changes, Known, Position
 from hermes.portal.readers.state_db.session_index import SessionTable, StoreFacts
 from hermes.portal.readers.state_db.session_rows import read_raw
@@ -157,10 +158,12 @@ class _TableUpdater:
         ids, histories, table = known.ids, known.histories, known.table
         replaced = {ids[rowid] for rowid in changes.sessions if rowid in ids}
         removed = replaced - {each.id for each in changed.values()}
-        if removed or any(ids.get(rowid) != each.id for rowid, each in changed.items()):
-            now_elsewhere = removed | {each.id for each in changed.values()}
-            ids = {rowid: each for rowid, each in ids.items() if each not in now_elsewhere}
-            ids |= {rowid: each.id for rowid, each in changed.items()}
+        renumbered = {
+            rowid: each.id for rowid, each in changed.items() if ids.get(rowid) != each.id
+        }
+        if stale := removed | {each for each in renumbered.values() if each in table.sessions}:
+            ids = {rowid: each for rowid, each in ids.items() if each not in stale}
+        ids = amended(ids, renumbered)
         if changes.histories or removed:
             merged = {**histories, **changes.histories}
             histories = {k: v for k, v in merged.items() if k not in removed} if removed else merged

@@ -286,3 +286,42 @@ class BadStores(Case):
         self.home.sql("DELETE FROM messages_fts WHERE rowid = 1")
         counts = self.portal().json("/sessions.json")["overview"]["extra_counts"]
         self.assertEqual([each["value"] for each in counts[:3]], [2, 1, 1])
+
+
+class Controls(Case):
+    def test_titles_sort_as_they_are_shown(self):
+        for name, title, words in (("a", "Mango", "x"), ("b", None, "apple"), ("c", "Zebra", "x")):
+            self.home.session(name, title=title)
+            self.home.message(name, words)
+        for key in ("conversations", "sessions"):
+            found = self.portal().by_id(f"/sessions.json?sort=title&collection={key}", key)
+            self.assertEqual(list(found), ["b", "a", "c"])
+
+    def test_a_menu_and_a_tile_count_what_they_open(self):
+        self.home.session("a", model="m1", end_reason="compression")
+        self.home.session("b", model="m2", parent_session_id="a")
+        self.home.session("c", model="m1", source="telegram")
+        self.home.session("cron_j_20260101_070000", model="m1", source="cron")
+        portal = self.portal()
+        for asked, labels in {
+            "": ("cli (1)", "cron (1)", "m1 (2)"),
+            "collection=sessions": ("cli (2)", "m1 (3)"),
+            "source=cli": ("telegram (1)", "m1 (1)"),
+        }.items():
+            for label in labels:
+                self.assertIn(f">{label}<", portal.text(f"/sessions?{asked}"), asked)
+        self.assertEqual(portal.overview("/sessions.json?kind=chat")["cron_runs"], 1)
+        self.assertIn("m1, m2", portal.text("/sessions?model=m1&collection=conversations"))
+
+    def test_a_newer_run_is_tied_to_its_job_and_a_local_chat_to_its_surface(self):
+        self.home.sql(
+            "CREATE TABLE session_admissions (request_id, principal_id, target_session_id)"
+        )
+        self.home.sql("ALTER TABLE sessions ADD COLUMN created_source")
+        self.home.sql(
+            "INSERT INTO session_admissions VALUES ('cron:a1:e1', 'cron-owner', 'local-1')"
+        )
+        self.home.session("local-1", source="cron")
+        self.home.session("local-2", source="local", created_source="tui")
+        rows = self.portal().by_id("/sessions.json", "sessions")
+        self.assertEqual((rows["local-1"]["job"], rows["local-2"]["source"]), ("a1", "tui"))

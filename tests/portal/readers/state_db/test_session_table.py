@@ -42,6 +42,39 @@ class Following(Case):
             self.client.text("/usage.json?collection=overview")
         context.jobs.start(("sweep", context.profile("default")), lambda: None).result()
 
+    def test_a_lineage_that_is_updated_equals_one_that_is_built(self):
+        dice, ids = random.Random(5), [f"s{number}" for number in range(12)]
+        for number in range(250):
+            insert(self.agent, "sessions", id=f"old{number}", source="cli", started_at=1e9 + number)
+        edits = (
+            "end_reason = 'compression', ended_at = started_at",
+            "archived = 1",
+            "title = id || ' plum'",
+            "model = 'other'",
+            "parent_session_id = 's3'",
+            "started_at = started_at - 99",
+        )
+        context = self.client.context
+        for step in range(60):
+            if dice.random() < 0.5:
+                name = dice.choice((f"new{step}", f"cron_j{step % 2}_20260101_{step:06}"))
+                parent = dice.choice((None, None, dice.choice(ids), f"new{step + 2}"))
+                row = {"source": dice.choice(("cli", "cron")), "parent_session_id": parent}
+                insert(self.agent, "sessions", id=name, started_at=time.time() + step, **row)
+                ids.append(name)
+            else:
+                sql = f"UPDATE sessions SET {dice.choice(edits)} WHERE id = ?"
+                self.agent.execute(sql, [dice.choice(ids)])
+            self.sweep()
+            got, want = (
+                session_table.session_table(each, each.profile("default"))
+                for each in (context, self.context())
+            )
+            self.assertEqual(got.chats, want.chats, step)
+            self.assertEqual(got.lineage.titled(("plum",)), want.lineage.titled(("plum",)), step)
+            for name in ("children", "relation", "job", "runs", "newest_first", "counts"):
+                self.assertEqual(getattr(got.lineage, name), getattr(want.lineage, name), name)
+
     def test_new_sessions_messages_and_usage_show_on_the_next_request(self):
         dice, ids = random.Random(2), [f"s{number}" for number in range(12)]
         for step in range(20):
