@@ -21,9 +21,8 @@ class Unreadable(Exception):
     @classmethod
     def because(cls, path: Path, error: OSError | ValueError) -> "Unreadable":
         if isinstance(error, FileNotFoundError):
-            if link := _broken_link(path):
-                what = "it" if link == path else str(link)
-                return cls(path, f"{what} is a link that leads nowhere")
+            if link := _broken_link(path):  # one fault, however many files lie behind it
+                return cls(link, "it is a link that leads nowhere")
             return cls(path, "it does not exist", missing=True)
         return cls(path, (getattr(error, "strerror", None) or str(error)).lower())
 

@@ -54,6 +54,11 @@ class Shapes(CronCase):
         self.assertEqual([each.kind for each in self.findings()], ["source_unreadable"])
         self.assertEqual(self.client().json("/cron/a1.json")["record"]["status"], "unknown")
 
+    def test_a_folder_that_is_a_broken_link_is_one_finding(self):
+        (self.home.path / "cron").symlink_to(self.tmp / "gone")
+        found = self.portal().findings("source_unreadable")
+        self.assertEqual([each["title"] for each in found], ["cron cannot be read"])
+
     def test_a_home_without_jobs_is_no_fault(self):
         found = self.client().collection("/cron.json", "jobs")
         self.assertEqual((found["count"]["value"], found["sources"][0]["present"]), (None, False))
