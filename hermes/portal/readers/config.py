@@ -48,7 +48,10 @@ class Config:
 
 def read_config(context: Context, folder: Path) -> Config:
     """The config of a profile, or of one of its state snapshots, under the managed one."""
-    own = _read(context, _config_path(folder))
+    return under_managed(context, _read(context, _config_path(folder)), folder)
+
+
+def under_managed(context: Context, own: Config, folder: Path) -> Config:
     path = _config_path(context.env.get("HERMES_MANAGED_DIR", "").strip() or MANAGED_FOLDER)
     if not signature(path) or context.options.demo or _in_a_copy(context, folder):
         return own
@@ -75,12 +78,12 @@ def _in_a_copy(context: Context, folder: Path) -> bool:
 
 def _read(context: Context, path: Path) -> Config:
     try:
-        return context.cached(path, _parse)
+        return context.cached(path, parse_config)
     except Unreadable as error:
         return Config(path, problem=None if error.missing else error)
 
 
-def _parse(files: Files, path: Path) -> Config:
+def parse_config(files: Files, path: Path) -> Config:
     data = files.read_bytes(path, MAX_CONFIG_BYTES)
     try:
         data.decode()
