@@ -28,14 +28,15 @@ def chart(collection: Collection, clock: Clock) -> str:
     sample = next(iter(kinds.values()))
     step = _nice_step(max(sum(size for _, size in stack) for stack in stacks), sample)
     top = max(1, math.ceil(max(sum(size for _, size in stack) for stack in stacks) / step))
-    colours = {key: number % _COLOURS for number, key in enumerate(collection.plot)}
+    colours = {key: f"c{number % _COLOURS}" for number, key in enumerate(collection.plot)}
+    colours |= {key: each.status.tone for key, each in kinds.items() if each.status}
     width = 100 / max(len(slots), 7)
     bars = "".join(
         _bar(slot, stack, number * width, width, _HEIGHT / (top * step), colours, clock)
         for number, (slot, stack) in enumerate(zip(slots, stacks, strict=True))
     )
     legend = "".join(
-        f'<li><span class="swatch c{colours[key]}"></span>{escape(kinds[key].label)}</li>'
+        f'<li><span class="swatch {colours[key]}"></span>{escape(kinds[key].label)}</li>'
         for key in collection.plot
         if key in kinds
     )
@@ -91,7 +92,7 @@ def _bar(
     left: float,
     width: float,
     scale: float,
-    colours: dict[str, int],
+    colours: dict[str, str],
     clock: Clock,
 ) -> str:
     label, record = slot
@@ -107,7 +108,7 @@ def _bar(
         height = max(size * scale, 1.0) if size and y == _TOP + _HEIGHT else size * scale
         y -= height
         rectangles.append(
-            f'<rect class="c{colours[each.key]}" {box} y="{y:.1f}" height="{height:.1f}"/>'
+            f'<rect class="{colours[each.key]}" {box} y="{y:.1f}" height="{height:.1f}"/>'
         )
     figures = ", ".join(f"{each.label} {each.text(clock.zone)}" for each, _ in stack)
     inner = f"<title>{escape(label)}: {escape(figures)}</title>{''.join(rectangles)}"
