@@ -61,9 +61,8 @@ def job_page(
     script_only = bool(known.job and known.job.no_agent)
     record = _listed(context, cron, known, known.job) if known.job else _unlisted(context, known)
     if isinstance(table, SessionTable) and table.runs(known.id):
-        record = replace(
-            record, fields=[*record.fields, *job_cost_fields(context, table, known.id)]
-        )
+        fields = [*record.fields, *job_cost_fields(context, table, known.id)]
+        record = replace(record, fields=sorted(fields, key=lambda each: each.key == "prompt"))
     trend = from_store(lambda table: job_cost_trend(context, table, known.id))
     parts = [
         Part("latest", "Latest report", lambda: reports_of(context, known, latest=True)),

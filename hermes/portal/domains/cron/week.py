@@ -68,7 +68,7 @@ def week_record(context: Context, known: JobDetails, job: Job, zone: Zone, merge
         *(each._replace(column=merged and each.key == "profile") for each in record.fields),
         *map(cell, days),
         Field("model", "Model", model or None, column=False),
-        cost._replace(label="Cost", hint=f"Of the last {PAST_DAYS} days, with its subagents"),
+        cost._replace(label=f"{PAST_DAYS}-day cost", hint="With its subagents"),
     ]
     # The days need the width of the status column, and carry its colour themselves.
     status = status_of(known)

@@ -22,6 +22,8 @@ from hermes.portal.sources.schema import DeclaredStore
 from hermes.portal.text.times import exact_time, iso_time
 from hermes.portal.text.urls import url
 
+_WORDS = "A node is a file, class, function or test. An edge is a call or other link between two."
+
 
 class GraphDomain(SnapshotDomain[Graph]):
     key = "graph"
@@ -63,7 +65,7 @@ class GraphDomain(SnapshotDomain[Graph]):
             communities = Count(None, "unavailable -- the store has no readable communities")
         return Collection(
             communities,
-            description="These figures are of the whole store." if query.filters else "",
+            description="These figures are of the whole store." if query.filters else _WORDS,
             notes=list(checks.notes(snapshot)),
             incomplete=[f"{each}." for each in checks.problems(snapshot)],
             extra_counts=[

@@ -23,9 +23,7 @@ from hermes.portal.text.urls import url
 class HealthDomain(SnapshotDomain[Snapshot]):
     key = "health"
     title = "Health"
-    summary = (
-        "Whether each gateway, scheduler and service is running now, and how much disk is left."
-    )
+    summary = "Each gateway (the process that answers chats and starts jobs), service and disk."
     filters = (Filter("profile", "Profile", "What belongs to one profile"),)
     headline = "gateways_running"
 

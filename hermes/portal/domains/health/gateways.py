@@ -38,7 +38,7 @@ def gateway_record(liveness: Liveness) -> Record:
         fields=[
             Field("profile", "Profile", name, column=False),
             Field("state", "State", gateway.state, column=False, hint=RUNNING_RULE),
-            Field("started_at", "Up since", gateway.started_at, "time"),
+            Field("started_at", "Started", gateway.started_at, "time"),
             Field("last_seen_at", "Last sign of life", gateway.last_seen_at, "time"),
             Field(
                 "jobs",

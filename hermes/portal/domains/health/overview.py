@@ -8,6 +8,11 @@ from hermes.portal.model import Collection, Count, Field, Status
 from hermes.portal.query import Query
 
 _WORST_FIRST = ("bad", "warn", "info", "ok", "idle")
+_VERBS = {
+    "never started": "has never run",
+    "failed to start": "failed to start",
+    "cannot tell": "cannot be seen",
+}
 
 
 def overview(snapshot: Snapshot, query: Query) -> Collection:
@@ -96,10 +101,8 @@ def _answer(snapshot: Snapshot) -> str:
     by_word: dict[str, list[str]] = {}
     for each in snapshot.liveness:
         by_word.setdefault(gateway_status(each).word, []).append(each.name)
-    groups = (
-        f"{word} for {', '.join(names) if len(names) <= 3 else f'{len(names):,} profiles'}"
+    return " ".join(
+        f"The gateway {_VERBS.get(word, f'is {word}')} for "
+        f"{' and '.join(names) if len(names) <= 2 else f'{len(names):,} profiles'}."
         for word, names in by_word.items()
-    )
-    return (
-        f"The gateway, which answers chats and starts jobs: {'; '.join(groups)}." if by_word else ""
     )

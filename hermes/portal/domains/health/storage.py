@@ -3,7 +3,7 @@
 from hermes.portal.domains.health.snapshot import Snapshot
 from hermes.portal.model import Collection, Field, Record, Status
 from hermes.portal.paging import paged, unknown_last
-from hermes.portal.readers.health.storage import Stored, Volume
+from hermes.portal.readers.health.storage import OTHERS_EVERY_SECONDS, Stored, Volume
 from hermes.portal.sources.files import source
 from hermes.portal.text.numbers import byte_size
 from hermes.portal.text.urls import url
@@ -37,6 +37,7 @@ def storage_collection(snapshot: Snapshot) -> Collection:
         paged(stored, stored_record),
         "stores and folders that make up the home, largest first",
         heading="What",
+        description=f"Folders are measured again after 1 to {OTHERS_EVERY_SECONDS / 60:g} minutes.",
         empty="Hermes has stored nothing here yet.",
         notes=[each.size.note for each in stored],
         sources=[source(each.name, each.profile.path) for each in snapshot.liveness],

@@ -193,19 +193,13 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
 def _answer(own: Snapshot) -> str:
     """The files that need a look, or else that none does."""
     said = [
-        f"{current.title_of(file)}: {status.word}"
+        f"{file.kind.file_name} of {file.profile} is {status.word}.".replace("is cannot", "cannot")
         for file in own.files
         if (status := status_of(file)).tone in ("warn", "bad")
     ]
     if len(said) > _MAX_NAMED:
         return f"{len(said):,} of {len(own.files):,} memory files need attention."
-    return (
-        f"{'; '.join(said)}."
-        if said
-        else "No memory file is full or unreadable."
-        if own.files
-        else ""
-    )
+    return " ".join(said) or ("No memory file is full or unreadable." if own.files else "")
 
 
 def _forgotten(snapshot: Snapshot) -> dict[tuple[str, str], OldCopy]:

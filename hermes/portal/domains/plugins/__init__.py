@@ -93,7 +93,8 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
 
         return Collection(
             Count(len(plugins), lists.PLUGINS_RULE),
-            description=f"{plural(failing, 'plugin')} will not load." if failing else "",
+            description=f"{plural(on, 'plugin is', 'plugins are')} on"
+            + (f", and {failing:,} will not load." if failing else "."),
             notes=lists.snapshot_notes(own),
             incomplete=lists.unread(own),
             extra_counts=[

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from hermes.portal.domains.parts import unavailable
-from hermes.portal.model import Collection, Count, Field, Record
+from hermes.portal.model import Collection, Count, Field, Record, Status
 from hermes.portal.paging import paged
 from hermes.portal.readers.plugins.journals import Journal
 from hermes.portal.sources.errors import common_failure
@@ -14,6 +14,7 @@ from hermes.portal.sources.files import source
 from hermes.portal.text.times import Zone
 
 _VERDICTS = {"good": "Good", "other": "Neither", "bad": "Bad"}
+_COLOURS = {"good": Status("", "ok"), "other": Status("", "idle"), "bad": Status("", "bad")}
 
 
 def exists(journals: Iterable[Journal]) -> bool:
@@ -27,7 +28,10 @@ def feedback(journals: Sequence[Journal], zone: Zone) -> Collection:
             by_day.setdefault(zone.day(at).isoformat(), Counter())[verdict] += size
 
     def figures(sizes: Counter[str]) -> list[Field]:
-        return [Field(key, label, sizes[key], "count") for key, label in _VERDICTS.items()]
+        return [
+            Field(key, label, sizes[key], "count", status=_COLOURS[key])
+            for key, label in _VERDICTS.items()
+        ]
 
     return _collection(
         journals,

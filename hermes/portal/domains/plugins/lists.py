@@ -61,19 +61,20 @@ def unread(own: Snapshot) -> list[str]:
 
 def plugin_record(seen: ListedPlugin, profile: str = "") -> Record:
     plugin, verdict = seen.plugin, seen.verdict
-    manifest = plugin.manifest
+    manifest, short_reason = plugin.manifest, "it has a fault" if verdict.fault else ""
     return Record(
         mask(plugin.id),
         plugin.name,
         preview(manifest.description, 160),
+        body=f"It will not load because {verdict.reason}." if verdict.fault else "",
         href=plugin_href(plugin, profile),
         status=status_of(verdict),
         fields=[
             Field("name", "Name", plugin.name, column=False),
             Field("state", "State", verdict.state, column=False, hint=STATE_RULE),
-            Field("reason", "Because", verdict.reason, hint=STATE_RULE),
+            Field("reason", "Because", verdict.reason, hint=STATE_RULE, shown=short_reason),
             Field("failing", "Will not load", bool(verdict.fault), column=False),
-            Field("profiles", "In", seen.profiles, shown=_everywhere(seen)),
+            Field("profiles", "Profiles", seen.profiles, shown=_everywhere(seen)),
             Field("kind", "Kind", manifest.kind, href=url("plugins", kind=manifest.kind)),
             Field("kind_source", "Kind is", manifest.kind_source, column=False),
             Field("source", "Source", plugin.source),

@@ -29,6 +29,7 @@ def plugin_page(context: Context, snapshot: Snapshot, seen: ListedPlugin) -> Det
     plugin = seen.plugin
     manifest, row = plugin.manifest, lists.plugin_record(seen)
     listed = {each.key: each for each in row.fields}
+    listed["reason"] = listed["reason"]._replace(shown="")
     fields = [
         *(listed[key] for key in ("name", "state", "reason", "profiles", "kind")),
         listed["kind_source"]._replace(shown=_how_known(manifest)),
@@ -49,7 +50,7 @@ def plugin_page(context: Context, snapshot: Snapshot, seen: ListedPlugin) -> Det
         if plugin.folder and skipped.path.parent == plugin.folder.parent
     ]
     return Detail(
-        replace(row, subtitle=mask(manifest.description, _MAX_DESCRIPTION), fields=fields),
+        replace(row, subtitle=mask(manifest.description, _MAX_DESCRIPTION), fields=fields, body=""),
         [
             Part("profiles", "Will it load?", lambda: _verdicts(context, seen)),
             Part("files", "Files", lambda: _files(plugin), 12),

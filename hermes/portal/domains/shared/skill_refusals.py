@@ -1,5 +1,8 @@
 """Why Hermes will not open a skill, and what to do, in the same words on every page."""
 
+import os
+from os.path import commonprefix
+
 from hermes.portal.readers.skills.names import Lookup
 
 _MAX_PATHS = 4
@@ -50,7 +53,11 @@ def why_refused(found: Lookup) -> str:
     if found.refusal not in ("ambiguous", "bundle_encoding"):
         return cause_of(found)
     more = [f"{len(found.paths) - _MAX_PATHS:,} more"] if len(found.paths) > _MAX_PATHS else []
-    return f"{cause_of(found)} ({', '.join([*found.paths[:_MAX_PATHS], *more])})"
+    paths = found.paths[:_MAX_PATHS]
+    # What all the paths share says nothing about which file is which.
+    shared = len(commonprefix(paths).rpartition(os.sep)[0]) + 1 if paths[1:] else 0
+    names = [each[shared if shared > 1 else 0 :] for each in paths]
+    return f"{cause_of(found)} ({', '.join([*names, *more])})"
 
 
 def fix_for(found: Lookup) -> str:

@@ -187,9 +187,13 @@ def _one_copy(own: Inventory, record_id: str) -> Skill | None:
 
 
 def _answer(own: Inventory) -> str:
-    if refused := {copy.file.card.name for copy, _ in own.refusals}:
-        return f"Hermes will not open {len(refused):,} of {plural(len(own.skills), 'skill')}."
-    return ""
+    refused = sorted({copy.file.card.name for copy, _ in own.refusals})
+    skills = plural(len(own.skills), "skill")
+    if not refused:
+        is_known = own.skills and not lists.unread(own)
+        return f"{skills}, and none that Hermes refuses to open." if is_known else ""
+    names = "" if refused[3:] else f": {', '.join(refused)}"
+    return f"Hermes will not open {len(refused):,} of {skills}{names}."
 
 
 def build_domain(context: Context) -> SkillsDomain:

@@ -209,20 +209,25 @@ def _facts(files: Files, skill: Skill, profile: str, as_typed: str) -> list[Fiel
     return [
         Field("warning", "Note", " ".join(filter(None, warnings)) or None),
         Field("opens", "Opens by name", not view.opening(file).refusal, column=False),
-        Field("profile", "This copy", view.profile.name),
+        Field("profile", "Copy in profile", view.profile.name),
         *(listed[key] for key in ("state", "box", "profiles")),
         lists.origin_field(origin),
         *(listed[key] for key in ("uses", "last_used_at")),
         Field(
             "patches", "Edits counted by Hermes", (use.patches or None) if use else None, "count"
         ),
-        Field("curator", "Curator", ("pinned" if use.pinned else use.state) if use else None),
+        Field(
+            "curator",
+            "Curator",
+            ("pinned" if use.pinned else use.state) if use else None,
+            hint="Hermes's curator marks unused skills as stale, then archives them unless pinned.",
+        ),
         *(listed[key] for key in ("copies", "tags")),
         Field("hub", "Installed from", hub.identifier if hub else None),
         Field("trust", "Trust", hub.trust if hub else None),
         Field("scan", "Hub scan", hub.verdict if hub else None),
         Field("installed_at", "Installed", hub.installed_at if hub else None, "time"),
         Field("path", "File", str(path), copy=True),
-        Field("source", "As typed", SKILL_FILE if as_typed else None, href=as_typed),
+        Field("source", "Source text", SKILL_FILE if as_typed else None, href=as_typed),
         Field("target", "Links to", None if file.real == str(path) else file.real, copy=True),
     ]

@@ -23,6 +23,7 @@ from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import signature, source
 from hermes.portal.text.mask import excerpt, highlight, mask
 from hermes.portal.text.notes import body_of
+from hermes.portal.text.numbers import plural
 from hermes.portal.text.search_words import search_words
 from hermes.portal.text.urls import url
 
@@ -71,6 +72,8 @@ class VaultDomain(SnapshotDomain[Vault]):
         skipped = _not_read([each for each in own.omissions if not each.is_fault])
         return Collection(
             Count(len(own.notes), f"Markdown notes {which}"),
+            description=f"{plural(len(own.notes), 'note')} {which}, with "
+            f"{plural(len(own.tasks), 'open task')} and {plural(len(own.missing), 'broken link')}.",
             incomplete=faults,
             notes=[*skipped, *(_search_notes(snapshot) if query.get("q") else ())],
             extra_counts=[

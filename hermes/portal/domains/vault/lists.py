@@ -28,9 +28,8 @@ _LONGEST_TITLE = 400
 
 
 def folder_field(note: Note) -> Field:
-    return Field(
-        "folder", "Folder", note.folder or TOP, href=url("vault", folder=note.folder or TOP)
-    )
+    folder, shown = note.folder or TOP, "" if note.folder else "Top level"
+    return Field("folder", "Folder", folder, href=url("vault", folder=folder), shown=shown)
 
 
 def backlinks_field(vault: Vault, path: str) -> Field:
@@ -47,7 +46,7 @@ def note_fields(vault: Vault, note: Note) -> list[Field]:
         backlinks_field(vault, note.path),
         Field(
             "open_tasks",
-            "Open boxes",
+            "Unticked",
             note.open_boxes if known else None,
             "count",
             hint="List items that start with [ ], outside code and comments.",

@@ -22,7 +22,7 @@ STATUSES: dict[Outcome, Status] = {
     "ok": Status("ok", "ok"),
     "failed": Status("failed", "bad"),
     "blocked": Status("blocked", "warn"),
-    "staged": Status("staged", "info"),
+    "staged": Status("sent for approval", "info"),
     "unanswered": Status("no result", "idle"),
 }
 REASON_WORDS = {

@@ -40,13 +40,13 @@ class Summary:
 
     @cached_property
     def work(self) -> str:
-        """Such as "50 tool calls in 9 conversations and jobs; 17 failed"."""
+        """Such as "50 tool calls (17 failed) in 9 conversations and jobs"."""
         if not (calls := self.outcomes.total()):
             return "no tool calls"
         groups = sum(len(each.actions.by_conversation) for each in self.period.reports)
         places = plural(groups, "conversation or job", "conversations and jobs")
-        failed = f", of which {self.outcomes[FAILED]:,} failed" if self.outcomes[FAILED] else ""
-        return f"{plural(calls, 'tool call')} in {places}{failed}"
+        failed = f" ({self.outcomes[FAILED]:,} failed)" if self.outcomes[FAILED] else ""
+        return f"{plural(calls, 'tool call')}{failed} in {places}"
 
     @cached_property
     def sentence(self) -> str:
