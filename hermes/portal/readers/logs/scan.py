@@ -59,6 +59,10 @@ class LogScan(ABC, Generic[P, R]):
     def gather(self, folder: LogFolder, files: Sequence[Scanned[P]]) -> Generator[None, None, R]:
         """The result for all files, the last written first."""
 
+    def listing(self) -> LogFolder:
+        """The files to walk."""
+        return log_files(self.context, self.profile)
+
     @property
     def fraction(self) -> float | None:
         """How far a first or a long pass has got."""
@@ -73,7 +77,7 @@ class LogScan(ABC, Generic[P, R]):
     def latest(self, wait: bool = False) -> tuple[R | None, bool]:
         """The newest result, and whether a newer one is on its way."""
         context = self.context
-        folder = log_files(context, self.profile)
+        folder = self.listing()
         for _ in range(2):  # a pass that was under way may have begun too early
             if self._done and self._done[0] == folder:
                 break
