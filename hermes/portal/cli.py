@@ -13,7 +13,6 @@ from typing import NoReturn, TextIO
 
 from hermes import __version__
 from hermes.portal.domains import Registry
-from hermes.portal.pages.attention import SEVERITIES, gather
 from hermes.portal.query import SINCE_FORMS, BadQuery
 from hermes.portal.render.as_json import to_json
 from hermes.portal.render.as_text import lines_text, overviews_text
@@ -87,7 +86,7 @@ def parser_for(command: str) -> argparse.ArgumentParser:
             help="skip a kind or key; repeats",
         )
         add("--since", metavar="WHEN", type=_since, help=f"only since {SINCE_FORMS}")
-        add("--fail-on", choices=SEVERITIES[:2], default="error", help="default: %(default)s")
+        add("--fail-on", choices=("error", "warning"), default="error", help="default: %(default)s")
         add("--changed-since", metavar="FILE", type=_path, help="an earlier check --json")
     elif command == "doctor":
         add("--quiet", action="store_true", help="print nothing; only set the exit code")
@@ -207,6 +206,7 @@ def _get(registry: Registry, arguments: argparse.Namespace) -> int:
 
 def _check(registry: Registry, arguments: argparse.Namespace) -> int:
     from hermes.portal import check
+    from hermes.portal.pages.attention import gather
 
     _require_home(registry.context)
     try:
@@ -224,6 +224,7 @@ def _check(registry: Registry, arguments: argparse.Namespace) -> int:
 
 def _digest(registry: Registry, arguments: argparse.Namespace) -> int:
     """It exits 0 whatever it tells of, or Hermes would send an error in its place."""
+    from hermes.portal.pages.attention import gather
     from hermes.portal.pages.digest import digest_text
 
     _require_home(registry.context)

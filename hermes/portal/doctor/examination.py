@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from hermes.portal.doctor.homes import home_findings
 from hermes.portal.doctor.report import Remark, Report
 from hermes.portal.doctor.stores import examine_store
 from hermes.portal.domains import Domain, Registry, SnapshotDomain
+from hermes.portal.domains.shared.homes import home_findings
 from hermes.portal.model import Observation
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.home import DEFAULT

@@ -5,9 +5,9 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 
 from hermes.portal.doctor import drift_findings
-from hermes.portal.doctor.homes import home_findings, home_notes
 from hermes.portal.domains import Registry
 from hermes.portal.domains.parts import Part, assemble
+from hermes.portal.domains.shared.homes import home_findings, home_notes
 from hermes.portal.model import Collection, Field, Finding, Picker, Record, Status, Tone
 from hermes.portal.pages.activity import activity_findings
 from hermes.portal.pages.view import View

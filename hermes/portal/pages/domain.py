@@ -1,7 +1,7 @@
 """A domain's page and a record's page."""
 
-from hermes.portal.doctor.homes import home_notes
 from hermes.portal.domains import Domain
+from hermes.portal.domains.shared.homes import home_notes
 from hermes.portal.model import Link, Picker
 from hermes.portal.pages.view import Tab, View
 from hermes.portal.query import Query

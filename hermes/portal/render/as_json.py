@@ -4,19 +4,14 @@ The standard encoder leaves C when asked to indent, and would cost more than the
 """
 
 import json
-from collections.abc import Callable, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
 from json.encoder import encode_basestring as quoted
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hermes.portal.model import Collection, Count, Picker, Record, Source
-from hermes.portal.text.mask import mask
+from hermes.portal.text.mask import Masked, mask
 from hermes.portal.text.times import UTC_ZONE, Zone, iso_stamp
 from hermes.portal.text.urls import under
-
-# Built once: a union written inside a function is built anew on each call.
-_SMALL, _LAID_OUT = (Count, Source), (Collection, Picker)
-_SEQUENCES, _MAPPINGS = (list, tuple), (dict, Mapping)
 
 
 class Style(NamedTuple):
@@ -26,72 +21,67 @@ class Style(NamedTuple):
 
 
 def to_json(value: object, zone: Zone = UTC_ZONE, base: str = "", compact: bool = False) -> str:
-    return _written(value, Style(zone, base, compact), "\n", end="\n")
+    return _written(value, Style(zone, base, compact), "\n") + "\n"
 
 
-def _written(value: object, style: Style, newline: str, end: str = "") -> str:
-    pieces: list[str] = []
-    _write(value, style, newline, pieces.append)
-    return "".join([*pieces, end])
+_PLAIN: dict[type, Callable[[Any], str]] = {
+    str: quoted,
+    Masked: quoted,
+    int: repr,
+    float: repr,
+    bool: lambda value: "true" if value else "false",
+    type(None): lambda _: "null",
+}
 
 
-def _write(value: object, style: Style, newline: str, put: Callable[[str], None]) -> None:
-    if isinstance(value, str):
-        put(quoted(value))
-    elif value is None:
-        put("null")
-    elif type(value) is int or type(value) is float:
-        put(repr(value))
-    elif isinstance(value, Record):
-        if (key := (style, newline)) not in value.drawn:
-            value.drawn[key] = _written(_record(value, style), style, newline)
-        put(value.drawn[key])
-    elif isinstance(value, _SMALL):
-        put(_kept(value, newline))
-    elif isinstance(value, _LAID_OUT):
-        _write(_layout(value, style), style, newline, put)
-    elif isinstance(value, _SEQUENCES):
-        opening, inner = "[", newline + "  "
-        for item in value:
-            put(opening + inner)
-            _write(item, style, inner, put)
-            opening = ","
-        put(newline + "]" if value else "[]")
-    elif isinstance(value, _MAPPINGS):
-        opening, inner = "{", newline + "  "
-        for name, item in value.items():
-            put(f"{opening}{inner}{quoted(name)}: ")
-            _write(item, style, inner, put)
-            opening = ","
-        put(newline + "}" if value else "{}")
-    else:
-        put(json.dumps(value))
+def _written(value: object, style: Style, newline: str) -> str:
+    inner, plain = newline + "  ", _PLAIN.get
+    if isinstance(value, Record):
+        if (text := value.drawn.get(key := (style, newline))) is None:
+            text = value.drawn[key] = _record(value, style, newline)
+        return text
+    if isinstance(value, (Collection, Count, Source, Picker)):
+        value = _layout(value, style)
+    if isinstance(value, (list, tuple)):
+        items = [w(e) if (w := plain(type(e))) else _written(e, style, inner) for e in value]
+        return f"[{inner}{f',{inner}'.join(items)}{newline}]" if items else "[]"
+    if isinstance(value, (dict, Mapping)):
+        items = [
+            f"{quoted(name)}: {w(e) if (w := plain(type(e))) else _written(e, style, inner)}"
+            for name, e in value.items()
+        ]
+        return f"{{{inner}{f',{inner}'.join(items)}{newline}}}" if items else "{}"
+    return json.dumps(value, ensure_ascii=False)
 
 
-@lru_cache(maxsize=512)
-def _kept(value: Count | Source, newline: str) -> str:
-    """The same few come with every answer."""
-    return _written(_layout(value, Style()), Style(), newline)
-
-
-def _record(record: Record, style: Style) -> dict[str, object]:
+def _record(record: Record, style: Style, newline: str) -> str:
+    """Records are most of every answer, so their keys are written out."""
     if style.compact:
-        return {"id": record.id, "values": record.values}
-    zone = record.zone or style.zone
-    return {
-        "id": record.id,
-        "title": record.title,
-        "subtitle": record.subtitle,
-        "badges": record.badges,
-        "fields": [(each.label, each.text(zone)) for each in record.fields],
-        "links": [(under(style.base, href), label) for href, label in record.links],
-        "body": record.body,
-        "group": record.group,
-        "href": under(style.base, record.href),
-        "values": record.values,
-        "status": record.status.word if record.status else "",
-        "children": record.children,
-    }
+        return _written({"id": record.id, "values": record.values}, style, newline)
+    zone, at = record.zone or style.zone, newline + "  "
+    fields = _pairs([(each.label, each.text(zone)) for each in record.fields], at)
+    links = _pairs([(under(style.base, href), label) for href, label in record.links], at)
+    return (
+        f'{{{at}"id": {quoted(record.id)},'
+        f'{at}"title": {quoted(record.title)},'
+        f'{at}"subtitle": {quoted(record.subtitle)},'
+        f'{at}"badges": {_written(record.badges, style, at) if record.badges else "[]"},'
+        f'{at}"fields": {fields},'
+        f'{at}"links": {links},'
+        f'{at}"body": {quoted(record.body)},'
+        f'{at}"group": {quoted(record.group)},'
+        f'{at}"href": {quoted(under(style.base, record.href))},'
+        f'{at}"values": {_written(record.values, style, at)},'
+        f'{at}"status": {quoted(record.status.word if record.status else "")},'
+        f'{at}"children": {_written(record.children, style, at) if record.children else "[]"}'
+        f"{newline}}}"
+    )
+
+
+def _pairs(pairs: Sequence[tuple[str, str]], newline: str) -> str:
+    at, inner = newline + "  ", newline + "    "
+    items = [f"{at}[{inner}{quoted(one)},{inner}{quoted(two)}{at}]" for one, two in pairs]
+    return f"[{','.join(items)}{newline}]" if items else "[]"
 
 
 def _layout(value: Collection | Count | Source | Picker, style: Style) -> dict[str, object]:

@@ -13,23 +13,14 @@ from urllib.parse import unquote, urlencode
 
 from hermes.portal.domains import Domain, Registry
 from hermes.portal.model import Link, Record
-from hermes.portal.pages import activity, attention, search
 from hermes.portal.pages.domain import domain_view, record_view
-from hermes.portal.pages.favorites import favorites_view
-from hermes.portal.pages.home import home_view, index_view
-from hermes.portal.pages.manual import manual_view
-from hermes.portal.pages.rail import change_mark, frame_for
 from hermes.portal.pages.view import View
 from hermes.portal.query import MAX_LIMIT, BadQuery, DoesNotApply, Filter, Query, parse_query
 from hermes.portal.readers.config import zone_of
-from hermes.portal.render.as_csv import to_csv
-from hermes.portal.render.as_html import to_html
 from hermes.portal.render.as_json import to_json
-from hermes.portal.render.as_markdown import to_markdown
 from hermes.portal.render.assets import ASSETS, asset
 from hermes.portal.server import guards
 from hermes.portal.server.messages import Refusal, Request, Response, respond
-from hermes.portal.server.starring import change_favorite
 from hermes.portal.sources.active_requests import answering
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.state import Favorites
@@ -43,15 +34,50 @@ _AUTHORITY = re.compile(r"^https?://[^/?#]*", re.I)
 SUFFIXES = (".json", ".csv", ".md")
 
 
+# Each page is imported when it is first asked for, so that a server starts at once.
+_Parse = Callable[[Sequence[Filter]], Query]
+
+
 class Page(NamedTuple):
     """A view across domains. It answers in every format."""
 
-    view: Callable[["App", Query], View | None]
-    filters: Sequence[Filter] = ()
+    view: Callable[["App", _Parse], View | None]
 
 
-def _home(app: "App", query: Query) -> View:
-    return index_view(app.registry) if query.suffix else home_view(app.registry)
+def _home(app: "App", parse: _Parse) -> View:
+    from hermes.portal.pages.home import home_view, index_view
+
+    return index_view(app.registry) if parse(()).suffix else home_view(app.registry)
+
+
+def _search(app: "App", parse: _Parse) -> View:
+    from hermes.portal.pages.search import FILTERS, search_view
+
+    return search_view(app.registry, parse(FILTERS))
+
+
+def _attention(app: "App", parse: _Parse) -> View:
+    from hermes.portal.pages.attention import FILTERS, attention_view
+
+    return attention_view(app.registry, parse(FILTERS))
+
+
+def _activity(app: "App", parse: _Parse) -> View:
+    from hermes.portal.pages.activity import FILTERS, activity_view
+
+    return activity_view(app.registry, parse(FILTERS))
+
+
+def _favorites(app: "App", parse: _Parse) -> View:
+    from hermes.portal.pages.favorites import favorites_view
+
+    return favorites_view(app.registry, app.favorites, parse(()))
+
+
+def _manual(app: "App", name: str) -> View | None:
+    from hermes.portal.pages.manual import manual_view
+
+    return manual_view(name, zone_of(app.registry.context))
 
 
 def _metrics(app: "App", _request: Request) -> Response:
@@ -62,23 +88,25 @@ def _metrics(app: "App", _request: Request) -> Response:
 
 
 def _changes(app: "App", _request: Request) -> Response:
+    from hermes.portal.pages.rail import change_mark
+
     return _json({"pulse": change_mark(app.registry.context)})
 
 
 def _star(app: "App", request: Request) -> Response:
+    from hermes.portal.server.starring import change_favorite
+
     return _json(change_favorite(request, app.registry, app.favorites))
 
 
 # All but `/<domain>`, `/<domain>/<id>` and assets. A test holds the manual to this table.
 ROUTES: dict[str, Page | Callable[["App", Request], Response]] = {
     "GET /index": Page(_home),
-    "GET /search": Page(lambda app, q: search.search_view(app.registry, q), search.FILTERS),
-    "GET /attention": Page(
-        lambda app, q: attention.attention_view(app.registry, q), attention.FILTERS
-    ),
-    "GET /activity": Page(lambda app, q: activity.activity_view(app.registry, q), activity.FILTERS),
-    "GET /favorites": Page(lambda app, q: favorites_view(app.registry, app.favorites, q)),
-    "GET /docs": Page(lambda app, _: manual_view("index", zone_of(app.registry.context))),
+    "GET /search": Page(_search),
+    "GET /attention": Page(_attention),
+    "GET /activity": Page(_activity),
+    "GET /favorites": Page(_favorites),
+    "GET /docs": Page(lambda app, _: _manual(app, "index")),
     "GET /metrics": _metrics,
     "GET /pulse.json": _changes,
     "POST /favorites": _star,
@@ -134,7 +162,7 @@ class App:
             view, suffix = self._record(self.registry[first], _decoded(rest), request)
         elif rest and first == "docs":
             name, suffix = _split_suffix(rest)
-            view = manual_view(name, zone_of(self._context))
+            view = _manual(self, name)
         elif rest:
             view = None
         elif first in ASSETS or first == "favicon.ico":
@@ -145,7 +173,7 @@ class App:
                 domain, parse_query(request.pairs, domain.filters_for("list"), suffix)
             )
         elif isinstance(page := ROUTES.get(f"GET /{name or 'index'}"), Page):
-            view = page.view(self, parse_query(request.pairs, page.filters, suffix))
+            view = page.view(self, lambda filters: parse_query(request.pairs, filters, suffix))
         elif callable(answer := ROUTES.get(f"GET /{first}")):
             return answer(self, request)
         elif f"POST /{name}" in ROUTES:
@@ -181,17 +209,26 @@ class App:
             text = to_json(document, view.zone, base, view.query.compact)
             response = respond(text, "application/json", status, headers)
         elif suffix == ".md":
+            from hermes.portal.render.as_markdown import to_markdown
+
             response = respond(to_markdown(view), "text/markdown", status, headers)
         elif suffix != ".csv":
+            from hermes.portal.pages.rail import frame_for
+            from hermes.portal.render.as_html import to_html
+
             frame = frame_for(view, self.registry, self.favorites)
             response = respond(
                 without_controls(to_html(view, frame, base)), "text/html", status, headers
             )
         elif view.collections:
+            from hermes.portal.render.as_csv import to_csv
+
             response = respond(to_csv(view.collections[0], base, bom), "text/csv", status, headers)
         else:
             raise Refusal(HTTPStatus.NOT_FOUND, "this page has no collection to export")
-        return replace(response, incomplete=_incomplete(view, suffix), ignored=view.query.ignored)
+        return Response(
+            status, response.body, response.headers, _incomplete(view, suffix), view.query.ignored
+        )
 
     def _post(self, request: Request) -> Response:
         if not callable(answer := ROUTES.get(f"POST {request.path.removesuffix('.json')}")):

@@ -27,6 +27,7 @@ _SHORT_READ_SECONDS = 0.25  # Hermes waits a second for a lock
 _SAME_LOCK_SECONDS = 3.0  # failures closer together than this share one wait
 _RETRIED = ("BUSY", "LOCKED", "IOERR", "CANTOPEN", "READONLY", "PROTOCOL", "SCHEMA")
 _LIVE = "mode=ro&readonly_shm=1"  # plain mode=ro would rebuild the agent's -shm under it
+_IDLE = "mode=ro&immutable=1"
 _LENIENT_TEXT = partial(str, encoding="utf-8", errors="replace")
 
 
@@ -143,7 +144,7 @@ class Store:
             if not main:
                 self._real.stat()  # raises the cause
             if self._head(self._real, 20)[18:] == b"\2\2":
-                return run(self._real, "mode=ro&immutable=1", False)
+                return run(self._real, _IDLE, False)
         # With no WAL a reader blocks the writer, and overlapping readers would never let it in.
         with self._one_reader:
             return run(self._real, _LIVE, True)
@@ -161,6 +162,11 @@ class Store:
     def _run(
         self, work: Callable[[Database], T], seconds: float, path: Path, options: str, yields: bool
     ) -> T:
+        if options == _IDLE and (shared := _thread.shared):
+            # Such a connection never looks for changes, so it serves one state of the file.
+            if (key := (self, signature(path))) not in shared.links:
+                shared.links[key] = shared.held.enter_context(_connect(path, options))
+            return self._transact(work, seconds, shared.links[key])
         with _connect(path, options) as link:
             return self._transact(work, seconds, link, yields)
 
@@ -267,7 +273,7 @@ def _connect(path: Path, options: str) -> Iterator[sqlite3.Connection]:
 
 
 class _Shared(NamedTuple):
-    links: dict[Store, sqlite3.Connection]
+    links: dict[Hashable, sqlite3.Connection]
     held: ExitStack
 
 
@@ -280,7 +286,7 @@ _thread = _PerThread()
 
 @contextmanager
 def shared_connections() -> Iterator[None]:
-    """Let a few quick reads of a live store share a connection, though not a transaction.
+    """Let a few quick reads of a store share a connection, though not a transaction.
 
     Never keep one longer: an agent that exits while a reader is open leaves its WAL behind.
     """

@@ -1,6 +1,5 @@
 """Stand-ins for keys that are part of an id or an address, where "[masked]" would lead nowhere."""
 
-import hashlib
 import re
 from functools import lru_cache
 
@@ -39,6 +38,8 @@ def _aliased(text: str) -> tuple[str, tuple[tuple[str, str], ...]]:
     pairs = []
 
     def alias(value: str) -> str:
+        import hashlib  # seldom needed, and slow to load
+
         digest = hashlib.sha256(value.encode(errors="replace")).hexdigest()
         pairs.append((f"masked-{digest[:10]}", value))
         return pairs[-1][0]
