@@ -29,7 +29,7 @@ def shots(portal: Portal) -> list[Shot]:
         Shot("home", "/"),
         Shot("usage", "/usage?profile=*&days=30", "dark"),
         Shot("transcript", fullest_transcript(portal)),
-        Shot("attention", "/attention", "dark"),
+        Shot("activity", "/activity"),
     ]
 
 
