@@ -75,6 +75,7 @@ class Job:
     bad_stamps: tuple[str, ...]  # keys whose value is not a time
     kind: str  # how Hermes repeats it: `cron`, `interval` or `once`; blank when it cannot
     bad_number: str  # the key of a value that makes the scheduler skip the job
+    origin: tuple[str, ...]  # its platform, chat and thread
     has_origin: bool  # the chat in which it was created is recorded
     model_snapshot: str  # the default model and provider when it was created
     provider_snapshot: str
@@ -100,13 +101,13 @@ def read_jobs(context: Context, folder: Path) -> JobFile:
     """The jobs of a profile, or of one of its state snapshots, in the file's order."""
     path = folder / "cron" / "jobs.json"
     try:
-        return context.cached(path, _Parser(machine_zone(context).info))
+        return context.cached(path, JobsParser(machine_zone(context).info))
     except Unreadable as error:
         return JobFile(path, problem=error)
 
 
 @dataclass(frozen=True)
-class _Parser:
+class JobsParser:
     machine: tzinfo | None  # the zone of a stamp that has no offset
 
     def __call__(self, files: Files, path: Path) -> JobFile:
@@ -174,6 +175,7 @@ def _job(job_id: str, stored_id: str, entry: dict[str, Any], machine: tzinfo | N
     doubts = (e for e in ("queued", "unverified") if entry.get(f"last_delivery_{e}"))
     claim = as_mapping(entry.get("run_claim") or entry.get("fire_claim"))
     name = text("name") or preview(text("prompt"), 50) or next(iter(skills), "") or text("script")
+    origin = as_mapping(entry.get("origin"))
     return Job(
         id=job_id,
         stored_id=stored_id,
@@ -205,7 +207,8 @@ def _job(job_id: str, stored_id: str, entry: dict[str, Any], machine: tzinfo | N
         bad_stamps=tuple(key for key, at in stamps.items() if at is None and entry.get(key)),
         kind=kind if needed and schedule.get(needed) not in (None, "") else "",
         bad_number=_bad_number(kind, schedule, entry.get("repeat")),
-        has_origin=all(map(as_mapping(entry.get("origin")).get, ("platform", "chat_id"))),
+        origin=tuple(as_text(origin.get(each)) for each in ("platform", "chat_id", "thread_id")),
+        has_origin=all(map(origin.get, ("platform", "chat_id"))),
         model_snapshot=text("model_snapshot"),
         provider_snapshot=text("provider_snapshot"),
         interpreter=text("interpreter"),
