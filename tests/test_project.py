@@ -12,7 +12,8 @@ from hermes.portal.server.routes import ROUTES
 from tests.support import PROJECT, Case
 
 LAYERS = ["text", "paging", "model", "query", "sources", "readers", "fts", "state", "taxonomy"]
-LAYERS += ["domains", "doctor", "pages", "render", "server", "demo", "check", "cli", "__main__"]
+LAYERS += ["domains", "doctor", "pages", "render", "server", "demo", "check"]
+LAYERS += ["check_against", "cli", "__main__"]
 DOCS = PROJECT / "hermes" / "docs"
 
 

@@ -88,6 +88,7 @@ def parser_for(command: str) -> argparse.ArgumentParser:
         add("--since", metavar="WHEN", type=_since, help=f"only since {SINCE_FORMS}")
         add("--fail-on", choices=("error", "warning"), default="error", help="default: %(default)s")
         add("--changed-since", metavar="FILE", type=_path, help="an earlier check --json")
+        add("--against", metavar="X", help="compare with a snapshot, a backup or a profile instead")
     elif command == "doctor":
         add("--quiet", action="store_true", help="print nothing; only set the exit code")
     elif not command:
@@ -114,7 +115,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         from hermes.cli import shell
 
         return shell.main(words) if command == "shell" else shell.run_once(words)
-    arguments = parser_for(command).parse_args(words)
+    parser = parser_for(command)
+    arguments = parser.parse_args(words)
+    compares = command == "check" and arguments.against is not None
+    if compares and (arguments.ignore or arguments.since or arguments.changed_since):
+        parser.error("--against cannot be used with --ignore, --since or --changed-since")
     run: dict[str, Callable[[Registry, argparse.Namespace], int]]
     run = {"": _serve, "get": _get, "check": _check, "digest": _digest, "doctor": _doctor}
     for stream in (sys.stdout, sys.stderr):
@@ -209,6 +214,8 @@ def _check(registry: Registry, arguments: argparse.Namespace) -> int:
     from hermes.portal.pages.attention import gather
 
     _require_home(registry.context)
+    if arguments.against is not None:
+        return _check_against(registry.context, arguments)
     try:
         earlier = check.read_earlier(arguments.changed_since) if arguments.changed_since else None
     except ValueError as error:
@@ -220,6 +227,18 @@ def _check(registry: Registry, arguments: argparse.Namespace) -> int:
     if arguments.json and earlier is not None:
         _print(text, sys.stderr)
     return int(failed)
+
+
+def _check_against(context: Context, arguments: argparse.Namespace) -> int:
+    from hermes.portal.check_against import outcome
+    from hermes.portal.domains.agents.baselines import choices_note, find_pairing
+
+    profile = context.profile(context.default_profile) or context.roots()[0]
+    if not (pairing := find_pairing(context, profile, arguments.against)):
+        raise _Failure(choices_note(context, profile, arguments.against))
+    text, document, failed, incomplete = outcome(context, pairing)
+    _print(terminal_safe(document) if arguments.json else text)
+    return 1 if failed else INCOMPLETE if incomplete else 0
 
 
 def _digest(registry: Registry, arguments: argparse.Namespace) -> int:

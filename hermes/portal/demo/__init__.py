@@ -28,9 +28,9 @@ _WRITERS = (
     logs,
     memory,
     kanban,
-    snapshots,
     skills,
     plugins,
+    snapshots,
     vault,
     graph,
 )

@@ -14,7 +14,7 @@ from hermes.portal.domains.agents import (
     routing,
     tasks,
 )
-from hermes.portal.domains.agents.baselines import offered_comparisons, pairings
+from hermes.portal.domains.agents.backups import backup_findings
 from hermes.portal.domains.agents.permissions import permission_findings, permissions_collection
 from hermes.portal.domains.agents.search import search
 from hermes.portal.domains.agents.snapshot import Agent, Profiles, read_fleet
@@ -34,7 +34,7 @@ from hermes.portal.sources.schema import DeclaredStore
 AGAINST = Filter(
     "against",
     "Compare with",
-    "Another profile, or the id of a state snapshot",
+    "Another profile, the id of a state snapshot, or the name of a backup",
     control="none",
     where="record",
 )
@@ -63,13 +63,13 @@ class Agents(SnapshotDomain[Profiles]):
 
         return [
             Part("stores", "Profiles", profiles, main_preview=9),
-            Part("changes", "What changed", self._comparisons),
+            Part("changes", "What changed", partial(changes.comparisons_collection, context)),
             Part("tasks", "Tasks", partial(tasks.tasks_collection, snapshot)),
             Part("cron", "Cron jobs", partial(activity.jobs_collection, context, agents, True)),
             Part(
                 "quarantine",
                 "Quarantine profiles",
-                partial(airlock.quarantine_collection, snapshot),
+                partial(airlock.quarantine_collection, context, snapshot),
             ),
             Part("airlock", "Airlock files", partial(airlock.airlock_collection, snapshot)),
         ]
@@ -85,11 +85,7 @@ class Agents(SnapshotDomain[Profiles]):
             return None
         if not (against := query.get(AGAINST.key)):
             return self._profile_page(snapshot, agent)
-        known = pairings(snapshot, agent)
-        chosen = next((each for each in known if each.against == against), None)
-        if chosen is None:
-            return changes.unknown_baseline(agent.name, against, known)
-        return changes.comparison_page(self.context, chosen)
+        return changes.comparison_page(self.context, agent.profile, against)
 
     def open(self, record_id: str, query: Query) -> tuple[Detail, list[Collection]] | None:
         # Dropping the filter from one section of a comparison leads back to the profile.
@@ -105,6 +101,7 @@ class Agents(SnapshotDomain[Profiles]):
 
     def inspect(self, snapshot: Profiles) -> Iterable[Finding]:
         yield from findings.findings(self.context, snapshot)
+        yield from backup_findings(self.context)
         for agent in snapshot.agents.values():
             yield from permission_findings(self.context, agent)
 
@@ -121,7 +118,9 @@ class Agents(SnapshotDomain[Profiles]):
         record = cards.card(context, all_profiles, agent, tables.get(name))
         record = replace(record, links=cards.comparison_links(agent, all_profiles.agents))
         if is_quarantine(agent.profile):
-            record = replace(record, fields=[*record.fields, *airlock.quarantine_commands(name)])
+            record = replace(
+                record, fields=[*record.fields, *airlock.quarantine_commands(context, name)]
+            )
 
         def routes() -> Collection:
             found = routing.routing_collection(agent)
@@ -134,19 +133,17 @@ class Agents(SnapshotDomain[Profiles]):
             Part("permissions", "Permissions", partial(permissions_collection, agent)),
             Part("mcp", "MCP servers", partial(routing.mcp_collection, agent)),
             Part("files", "Hooks, scripts and SOUL.md", partial(own_files.files_collection, agent)),
-            Part("comparisons", "What changed", partial(self._comparisons, name)),
+            Part(
+                "comparisons",
+                "What changed",
+                partial(changes.comparisons_collection, context, name),
+            ),
             Part("tasks", "Tasks", partial(tasks.tasks_collection, all_profiles, name)),
             Part("sessions", "Sessions", partial(activity.sessions_collection, context, agent)),
             Part("jobs", "Cron jobs", partial(activity.jobs_collection, context, [agent], False)),
             Part("store", "Store", partial(activity.store_collection, context, agent)),
         ]
         return Detail(record, parts, name)
-
-    def _comparisons(self, profile: str = "") -> Collection:
-        found = offered_comparisons(self.context)
-        return changes.comparisons_collection(
-            [e for e in found if profile in ("", e[0].profile.name)]
-        )
 
     def _require_root(self) -> None:
         if not exists(self.context.root):

@@ -16,35 +16,35 @@ from hermes.portal.sources.credentials import is_credential
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.sources.home import DEFAULT
-from hermes.portal.text.commands import hermes_command
 from hermes.portal.text.urls import url
 
 PREFIX = "airlock/"
 
 
-def quarantine_commands(name: str) -> list[Field]:
-    """Profile names are plain words, so these need no quoting."""
+def quarantine_commands(context: Context, name: str) -> list[Field]:
     return [
-        Field("setup_command", "Set it up", hermes_command(name, "setup"), copy=True),
-        Field("run_command", "Run it", hermes_command(name, "chat"), copy=True),
+        Field("setup_command", "Set it up", context.hermes_command(name, "setup"), copy=True),
+        Field("run_command", "Run it", context.hermes_command(name, "chat"), copy=True),
     ]
 
 
-def quarantine_collection(all_profiles: Profiles) -> Collection:
+def quarantine_collection(context: Context, all_profiles: Profiles) -> Collection:
     """Each quarantine profile with its commands, and the commands for a new one."""
     names = [name for name, each in all_profiles.agents.items() if is_quarantine(each.profile)]
     fresh = next(name for number in count(1) if (name := f"airlock-{number}") not in names)
 
     def record(name: str) -> Record:
-        review = Link(url("agents", name, against=DEFAULT), f"Compare with {DEFAULT}")
-        commands = [each._replace(column=False) for each in quarantine_commands(name)]
+        root = all_profiles.agents[name].profile.root.name
+        review = Link(url("agents", name, against=root), f"Compare with {root}")
+        commands = [each._replace(column=False) for each in quarantine_commands(context, name)]
         return Record(name, name, href=url("agents", name), fields=commands, links=[review])
 
-    create = Field("create_command", "Make a new one", f"hermes profile create {fresh}", copy=True)
+    command = context.hermes_command(DEFAULT, "profile", "create", fresh)
+    create = Field("create_command", "Make a new one", command, copy=True)
     return Collection.of(
         paged(names, record),
         "profiles whose name starts with airlock-",
-        metrics=[create, *quarantine_commands(fresh)],
+        metrics=[create, *quarantine_commands(context, fresh)],
         heading="Profile",
         empty="A quarantine profile lets you try a plugin or skill away from your keys and data.",
     )

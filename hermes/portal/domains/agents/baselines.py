@@ -1,35 +1,44 @@
 """What each profile can be compared against, and the comparisons that are offered unasked."""
 
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 
+from hermes.portal.domains.agents.backups import backups_of
 from hermes.portal.domains.agents.comparison import Comparison, compare, safe_name
-from hermes.portal.domains.agents.facts import profile_facts, settings_facts, snapshot_facts
-from hermes.portal.domains.agents.snapshot import Agent, Profiles
+from hermes.portal.domains.agents.facts import backup_facts, profile_facts, snapshot_facts
+from hermes.portal.domains.agents.file_facts import AGAINST_BACKUP, AGAINST_PROFILE
+from hermes.portal.domains.agents.losses import holdings_at, with_losses
 from hermes.portal.readers.agents.airlock import is_quarantine
+from hermes.portal.readers.agents.archived import read_archived
 from hermes.portal.readers.agents.snapshots import StateSnapshot, state_snapshots
+from hermes.portal.readers.memory.backups import Backup
 from hermes.portal.sources.context import Context
-from hermes.portal.sources.home import DEFAULT, Profile
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.home import Profile
 from hermes.portal.text.urls import url
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """A profile as it is now, and the profile or state snapshot that it is held against."""
+    """A profile as it is now, and what it is compared with."""
 
     profile: Profile
-    baseline: Profile | StateSnapshot
+    baseline: Profile | StateSnapshot | Backup
 
     @property
-    def snapshot(self) -> StateSnapshot | None:
-        return self.baseline if isinstance(self.baseline, StateSnapshot) else None
+    def kind(self) -> str:
+        return {Profile: "profile", StateSnapshot: "snapshot", Backup: "backup"}[
+            type(self.baseline)
+        ]
+
+    @property
+    def taken_at(self) -> float | None:
+        return None if isinstance(self.baseline, Profile) else self.baseline.taken_at
 
     @property
     def against(self) -> str:
         """The value of `?against=`."""
         baseline = self.baseline
-        return baseline.name if isinstance(baseline, Profile) else safe_name(baseline.id)
+        return safe_name(baseline.id if isinstance(baseline, StateSnapshot) else baseline.name)
 
     @property
     def id(self) -> str:
@@ -40,17 +49,31 @@ class Pairing:
         return url("agents", self.profile.name, against=self.against)
 
 
-def pairings(all_profiles: Profiles, agent: Agent) -> list[Pairing]:
-    """Every possible one: the other profiles, then its own snapshots, newest first."""
-    against = partial(Pairing, agent.profile)
-    others = (each.profile for each in all_profiles.agents.values() if each is not agent)
-    return [*map(against, others), *map(against, agent.snapshots)]
+def find_pairing(context: Context, profile: Profile, against: str) -> Pairing | None:
+    """A backup also goes by its file's name, and any of them by its path."""
+    for each in _every(context, profile):
+        path = each.baseline.path
+        if against.rstrip("/") in (
+            each.against,
+            str(path),
+            path.name if each.kind == "backup" else None,
+        ):
+            return each
+    return None
 
 
-def offered(profile: Profile, root: Path, snapshots: list[StateSnapshot]) -> list[Pairing]:
-    """A quarantine profile against default, and any profile against its own snapshots."""
-    production = [Pairing(profile, Profile(DEFAULT, root))] if is_quarantine(profile) else []
-    return production + [Pairing(profile, each) for each in snapshots]
+def choices_note(context: Context, profile: Profile, against: str) -> str:
+    choices = ", ".join(each.against for each in _every(context, profile)) or "nothing yet"
+    return (
+        f"{against!r} is not another profile, a snapshot or a backup of {profile.name}. "
+        f"It can be compared with: {choices}."
+    )
+
+
+def offered(context: Context, profile: Profile) -> list[Pairing]:
+    """A quarantine profile against its home's default, and any profile against its own past."""
+    production = [Pairing(profile, profile.root)] if is_quarantine(profile) else []
+    return production + _earlier(context, profile)
 
 
 def run(context: Context, pairing: Pairing) -> Comparison:
@@ -58,22 +81,28 @@ def run(context: Context, pairing: Pairing) -> Comparison:
     if isinstance(baseline, Profile):
         found = compare(profile_facts(context, baseline), profile_facts(context, profile))
         return found.with_absent_apart()
-    now = settings_facts(context, profile.path, profile)
-    return compare(snapshot_facts(context, baseline), now)
+    if isinstance(baseline, StateSnapshot):
+        then = snapshot_facts(context, baseline, profile)
+        readers = {area: read for area, read in AGAINST_PROFILE.items() if area in then.areas}
+        holdings, names = holdings_at(context, baseline.path / "state.db"), set(baseline.files)
+    else:
+        try:
+            archived = read_archived(context, baseline, profile)
+        except Unreadable as error:
+            return Comparison((), (), {"config": error})
+        then = backup_facts(context, archived, profile)
+        readers = {area: read for area, (read, _) in AGAINST_BACKUP.items()}
+        holdings, names = archived.holdings, set(archived.sizes)
+    found = compare(then, profile_facts(context, profile, readers))
+    return with_losses(context, found, profile, holdings, names, baseline.taken_at)
 
 
-def offered_comparisons(context: Context) -> list[tuple[Pairing, Comparison]]:
-    """Quarantine profiles first, then the newest snapshots."""
-    return context.cache.get("comparisons", lambda: _compare_all(context), max_age=2.0)
+def _every(context: Context, profile: Profile) -> list[Pairing]:
+    others = [Pairing(profile, each) for each in context.profiles() if each != profile]
+    return others + _earlier(context, profile)
 
 
-def _compare_all(context: Context) -> list[tuple[Pairing, Comparison]]:
-    found = []
-    for profile in context.profiles():
-        for pairing in offered(profile, context.root, state_snapshots(context, profile)):
-            found.append((pairing, run(context, pairing)))
-    return sorted(found, key=lambda pair: _age(pair[0]))
-
-
-def _age(pairing: Pairing) -> tuple[bool, float]:
-    return (True, -(pairing.snapshot.taken_at or 0)) if pairing.snapshot else (False, 0)
+def _earlier(context: Context, profile: Profile) -> list[Pairing]:
+    copies: list[StateSnapshot | Backup]
+    copies = [*state_snapshots(context, profile), *backups_of(context, profile)]
+    return [Pairing(profile, each) for each in copies]

@@ -30,7 +30,7 @@ def overview(context: Context, all_profiles: Profiles, tables: Tables) -> Collec
     sessions = sum(len(each.sessions) for each in read) if read else None
     listed = [len(each.jobs.jobs) for each in agents if not each.jobs.problem]
     jobs = sum(listed) if listed else None
-    comparisons = sum(len(offered(each.profile, context.root, each.snapshots)) for each in agents)
+    comparisons = sum(len(offered(context, each.profile)) for each in agents)
     spend = url("usage", profile="*")
     return Collection(
         Count(len(agents), RULE),

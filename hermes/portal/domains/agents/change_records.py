@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 
-from hermes.portal.domains.agents.comparison import Area, Change, Fact
+from hermes.portal.domains.agents.comparison import LOST, Area, Change, Fact
+from hermes.portal.domains.agents.diffs import UNSEEN, file_diff
 from hermes.portal.model import Field, Record, Status, Tone
 from hermes.portal.text.mask import mask, preview
 from hermes.portal.text.numbers import plural
 
 MAX_SHOWN_CHARS = 4000
 MAX_SHOWN_FILES = 40
-_AREA_WORDS: dict[Area, str] = {
+MAX_DIFF_LINES = 500
+AREA_WORDS: dict[Area, str] = {
     "config": "setting",
     "jobs": "job",
     "plugins": "plugin",
@@ -17,6 +19,8 @@ _AREA_WORDS: dict[Area, str] = {
     "skills": "skill",
     "memory": "memory",
     "credentials": "credential file",
+    "instructions": "instructions",
+    "sessions": "history",
 }
 
 
@@ -34,11 +38,14 @@ def absent_record(number: int, change: Change) -> Record:
 
 def change_record(number: int, change: Change) -> Record:
     tone: Tone = "warn" if change.flags else "idle" if change.verb == "removed" else "info"
+    lost = LOST in change.flags
     return Record(
         f"change-{number}",
         change.fact.title,
-        badges=[_AREA_WORDS[change.area], change.verb if change.flags else ""],
-        status=Status(", ".join(change.flags) or change.verb, tone),
+        "Its value is withheld, as it could hold a key." if change.fact.by_name_only else "",
+        badges=[AREA_WORDS[change.area], change.verb if change.flags and not lost else ""],
+        status=Status(", ".join(change.flags) or change.verb, "bad" if lost else tone),
+        format="diff",
         body="\n".join(_lines(change)),
         href=change.fact.href,
         group=change.area,
@@ -53,7 +60,7 @@ def change_record(number: int, change: Change) -> Record:
 
 def _lines(change: Change) -> Iterator[str]:
     before, after = change.before or Fact("", ""), change.after or Fact("", "")
-    unseen = change.verb == "changed" and before.hidden != after.hidden
+    unseen = change.verb == "changed" and before.hidden != after.hidden and not after.by_name_only
     for label in {**after.shown, **before.shown}:
         raw = before.shown.get(label, ""), after.shown.get(label, "")
         if label == "name" and (raw[0] == raw[1] or change.verb != "changed"):
@@ -65,12 +72,9 @@ def _lines(change: Change) -> Iterator[str]:
         else:
             yield from _marked(" ", label, mask(raw[1], 200))
             unseen |= raw[0] != raw[1]
-    files = list(_file_lines(before, after)) if change.after else []
-    yield from files[:MAX_SHOWN_FILES]
-    if len(files) > MAX_SHOWN_FILES:
-        yield f"  and {plural(len(files) - MAX_SHOWN_FILES, 'more file')}"
+    yield from _file_lines(before, after) if change.after else ()
     if unseen:
-        yield "  It differs in a part that is not shown."
+        yield UNSEEN
 
 
 def _marked(sign: str, label: str, text: str) -> list[str]:
@@ -79,10 +83,16 @@ def _marked(sign: str, label: str, text: str) -> list[str]:
 
 
 def _file_lines(before: Fact, after: Fact) -> Iterator[str]:
-    for name in sorted({*before.files, *after.files}):
-        if name not in after.files:
-            yield from _marked("-", "file", name)
-        elif name not in before.files:
-            yield from _marked("+", "file", name)
-        elif before.files[name] != after.files[name]:
-            yield from _marked("+", "edited", name)
+    every = sorted({*before.files, *after.files})
+    names = [name for name in every if before.files.get(name) != after.files.get(name)]
+    room = MAX_DIFF_LINES
+    for name in names[:MAX_SHOWN_FILES]:
+        old, new = before.files.get(name), after.files.get(name)
+        yield from _marked("+" if new else "-", "edited" if old and new else "file", name)
+        lines = list(file_diff(old, new)) if new else []
+        yield from (mask(each, MAX_SHOWN_CHARS) for each in lines[:room])
+        if len(lines) > room:
+            yield f"  and {plural(len(lines) - room, 'more line')}"
+        room = max(0, room - len(lines))
+    if len(names) > MAX_SHOWN_FILES:
+        yield f"  and {plural(len(names) - MAX_SHOWN_FILES, 'more file')}"

@@ -1,17 +1,19 @@
 """Comparisons as records: the list of them, and the page of one."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
-from hermes.portal.domains.agents.baselines import Pairing, run
+from hermes.portal.domains.agents.baselines import Pairing, choices_note, find_pairing, offered, run
 from hermes.portal.domains.agents.change_records import absent_record, change_record
-from hermes.portal.domains.agents.comparison import Comparison, safe_name
+from hermes.portal.domains.agents.comparison import LOST, Comparison, safe_name
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.model import Collection, Count, Field, Link, Record, Source, Status
 from hermes.portal.paging import paged
 from hermes.portal.readers.agents.airlock import is_quarantine
+from hermes.portal.readers.agents.archived import read_archived
 from hermes.portal.readers.agents.profiles import credential_names
+from hermes.portal.readers.agents.snapshots import StateSnapshot
+from hermes.portal.readers.memory.backups import Backup
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.credentials import is_credential
 from hermes.portal.sources.files import source
@@ -19,33 +21,42 @@ from hermes.portal.sources.home import Profile
 from hermes.portal.text.urls import url
 
 SECTIONS = ("changes", "absent", "credentials")
-_CHANGE_RULE = "Allow-listed facts that differ; what only the other profile has is listed apart"
+_CHANGE_RULE = "Facts that differ; what only the other profile has is listed apart"
 _FLAG_RULE = (
-    "a new endpoint, provider, MCP server, plugin, script, job or credential file, "
-    "or looser approvals or protection"
+    "a loss, a new endpoint, provider, MCP server, plugin, script, job or credential file, "
+    "altered instructions, or looser approvals or protection"
 )
 
 
-def comparisons_collection(found: Sequence[tuple[Pairing, Comparison]]) -> Collection:
+def comparisons_collection(context: Context, name: str = "") -> Collection:
+    """Quarantine profiles first, then the newest snapshots, then the newest backups."""
+    profiles = (each for each in context.profiles() if name in ("", each.name))
+    found = [pairing for each in profiles for pairing in offered(context, each)]
+    found.sort(key=lambda e: (e.kind != "profile", e.kind == "backup", -(e.taken_at or 0)))
     return Collection.of(
-        paged(found, lambda pair: _comparison_row(*pair)),
-        "comparisons: each airlock-* profile against default, each profile against its snapshots",
+        paged(found, lambda pairing: _comparison_row(context, pairing)),
+        "comparisons: each airlock-* profile against default, each profile against its snapshots "
+        "and backups",
         heading="Comparison",
-        empty="There is no state snapshot or airlock-* profile yet. `hermes backup --quick` takes "
-        "a snapshot, and any profile's page can compare it with another profile.",
+        empty="There is no snapshot, backup or airlock-* profile yet. `hermes backup` makes a "
+        "backup, and any profile's page can compare it with another profile.",
     )
 
 
 def title_of(pairing: Pairing) -> str:
-    if snapshot := pairing.snapshot:
-        which = f"“{snapshot.label}” snapshot" if snapshot.label else f"snapshot {snapshot.id}"
-        return f"{pairing.profile.name} since its {which}"
-    return f"{pairing.profile.name} against {pairing.against}"
+    name, baseline = pairing.profile.name, pairing.baseline
+    if isinstance(baseline, Profile):
+        return f"{name} against {pairing.against}"
+    if isinstance(baseline, StateSnapshot) and baseline.label:
+        return f"{name} since its “{baseline.label}” snapshot"
+    return f"{name} since its {pairing.kind} {pairing.against}"
 
 
-def comparison_page(context: Context, pairing: Pairing) -> Detail:
-    found, name = run(context, pairing), pairing.profile.name
-    baseline = f"the snapshot {pairing.against}" if pairing.snapshot else pairing.against
+def comparison_page(context: Context, profile: Profile, against: str) -> Detail:
+    if not (pairing := find_pairing(context, profile, against)):
+        return _unknown_baseline(profile.name, against, choices_note(context, profile, against))
+    found, name = run(context, pairing), profile.name
+    baseline = pairing.against if pairing.kind == "profile" else f"the {pairing.kind}"
     record = Record(
         name,
         title_of(pairing),
@@ -55,15 +66,16 @@ def comparison_page(context: Context, pairing: Pairing) -> Detail:
         href=pairing.href,
         fields=[
             *_figures(pairing, found),
+            *_losses(pairing, found),
             Field("compared", "Compared", list(found.compared)),
             Field("not_compared", "Not compared", list(found.skipped) or None),
         ],
     )
     parts = [
         Part("changes", "Changes", lambda: _changes(pairing, found)),
-        Part("credentials", "Credential files", lambda: _credential_files(pairing)),
+        Part("credentials", "Credential files", lambda: _credential_files(context, pairing)),
     ]
-    if not pairing.snapshot:
+    if pairing.kind == "profile":
         parts.insert(1, Part("absent", f"Only in {baseline}", lambda: _absent(pairing, found)))
     sources: list[Source] = [source(name, pairing.profile.path)]
     sources.append(source(pairing.against, pairing.baseline.path))
@@ -71,12 +83,10 @@ def comparison_page(context: Context, pairing: Pairing) -> Detail:
     return Detail(record, whole, name, [Link(url("agents", name), name)], sources)
 
 
-def unknown_baseline(name: str, against: str, known: Sequence[Pairing]) -> Detail:
+def _unknown_baseline(name: str, against: str, note: str) -> Detail:
     """Unavailable rather than empty, which would read as "nothing changed"."""
-    choices = ", ".join(each.against for each in known) or "nothing yet"
-    note = f"{against!r} is neither another profile nor a snapshot of {name}. It can be compared "
     count = Count(None, "unavailable -- there is nothing by that name to compare with")
-    missing = Collection(count, notes=[f"{note}with: {choices}."])
+    missing = Collection(count, incomplete=[note])
     record = Record(name, f"{name} against {against}", href=url("agents", name))
     parts = [
         Part("changes", "Changes", lambda: missing),
@@ -85,15 +95,24 @@ def unknown_baseline(name: str, against: str, known: Sequence[Pairing]) -> Detai
     return Detail(record, parts, name, [Link(record.href, name)])
 
 
-def _comparison_row(pairing: Pairing, found: Comparison) -> Record:
-    flags = dict.fromkeys(flag for change in found.changes for flag in change.flags)
-    said = [*flags, *(f"{error.path.name} was not compared" for error in found.skipped.values())]
+def _comparison_row(context: Context, pairing: Pairing) -> Record:
+    """A backup is unpacked only for its own page."""
+    if isinstance(backup := pairing.baseline, Backup):
+        found, said = Comparison((), (), {}), [backup.problem.cause] if backup.problem else []
+        status = Status("unreadable", "warn") if said else Status("open to compare", "idle")
+    else:
+        found = context.cache.get(
+            ("comparison", pairing.id), lambda: run(context, pairing), max_age=2.0
+        )
+        flags = dict.fromkeys(flag for change in found.changes for flag in change.flags)
+        said = [*flags, *(f"{each.path.name} was not compared" for each in found.skipped.values())]
+        status = _verdict(found)
     figures = [each._replace(column=each.unit != "text") for each in _figures(pairing, found)]
     return Record(
         pairing.id,
         title_of(pairing),
         " · ".join(said),
-        status=_verdict(found),
+        status=status,
         href=pairing.href,
         fields=figures,
     )
@@ -105,18 +124,36 @@ def _figures(pairing: Pairing, found: Comparison) -> list[Field]:
         shown = f"{value:,}+" if found.compared and found.skipped else ""
         return Field(key, label, known, "count", f"{pairing.href}#changes", hint=hint, shown=shown)
 
-    taken = pairing.snapshot.taken_at if pairing.snapshot else None
     return [
         Field("profile", "Profile", pairing.profile.name, href=url("agents", pairing.profile.name)),
         Field("against", "Against", pairing.against),
-        Field("kind", "Kind", "snapshot" if pairing.snapshot else "profile"),
+        Field("kind", "Kind", pairing.kind),
         count("changes", "Changes", len(found.changes), _CHANGE_RULE),
         count("flagged", "Flagged", found.flagged, f"Changes that bring {_FLAG_RULE}"),
-        Field("taken_at", "Snapshot taken", taken, "time"),
+        Field("taken_at", "Taken", pairing.taken_at, "time"),
     ]
 
 
+def _losses(pairing: Pairing, found: Comparison) -> list[Field]:
+    loss = found.loss
+    sessions, messages, usd = (len(loss.sessions), *loss[1:]) if loss else (None, None, None)
+    figures = [
+        Field("lost_sessions", "Sessions lost", sessions, "count"),
+        Field("lost_messages", "Messages lost", messages, "count"),
+        Field(
+            "lost_cost_usd",
+            "Spend lost",
+            usd,
+            "money",
+            hint="Estimated cost that is no longer recorded.",
+        ),
+    ]
+    return [] if pairing.kind == "profile" else figures
+
+
 def _verdict(found: Comparison) -> Status:
+    if any(LOST in each.flags for each in found.changes):
+        return Status("has losses", "bad")
     if found.flagged:
         return Status("worth a look", "warn")
     differs = found.changes or found.absent
@@ -128,17 +165,18 @@ def _verdict(found: Comparison) -> Status:
 def _changes(pairing: Pairing, found: Comparison) -> Collection:
     notes = [f"{error}, so it is not compared." for error in found.skipped.values()]
     if not found.compared:
-        return Collection(Count(None, "unavailable -- nothing could be compared"), notes=notes)
+        return Collection(Count(None, "unavailable -- nothing could be compared"), incomplete=notes)
     numbered = list(enumerate(found.changes, 1))
-    rule = f"differences in allow-listed {', '.join(found.compared)}, flagged ones first"
+    rule = f"differences in {', '.join(found.compared)}, flagged ones first"
     return Collection(
         Count(len(numbered), rule, at_least=bool(found.skipped)),
         paged(numbered, lambda pair: change_record(*pair)),
-        description="A snapshot is compared by its config.yaml and jobs.json only."
-        if pairing.snapshot
+        description="A snapshot holds no memory, skills or scripts. A backup does."
+        if pairing.kind == "snapshot"
         else "",
         extra_counts=[Count(found.flagged, f"flagged: {_FLAG_RULE}", bool(found.skipped))],
-        notes=[*notes, *found.notes],
+        notes=found.notes,
+        incomplete=notes,
         display="diff",
         empty="Nothing is new or altered."
         if found.absent
@@ -155,22 +193,27 @@ def _absent(pairing: Pairing, found: Comparison) -> Collection:
     )
 
 
-def _credential_files(pairing: Pairing) -> Collection:
-    now = credential_names(pairing.profile)
-    if isinstance(pairing.baseline, Profile):
-        then = credential_names(pairing.baseline)
-    elif pairing.baseline.problem:
-        raise pairing.baseline.problem.again()
+def _credential_files(context: Context, pairing: Pairing) -> Collection:
+    now, baseline = credential_names(pairing.profile), pairing.baseline
+    if isinstance(baseline, Profile):
+        then = credential_names(baseline)
+    elif baseline.problem:
+        raise baseline.problem.again()
     else:
-        listed = (name for name in pairing.baseline.files if is_credential(PurePath(name)))
-        then = ["".join(name.partition("/")[:2]) for name in listed]
+        names = (
+            baseline.files
+            if isinstance(baseline, StateSnapshot)
+            else read_archived(context, baseline, pairing.profile).sizes
+        )
+        tops = {"".join(name.partition("/")[:2]) for name in names}
+        then = [e for e in tops if is_credential(PurePath(e)) and not e.endswith(".lock")]
 
     def record(name: str) -> Record:
         fields = [
             Field("in_profile", f"In {pairing.profile.name}", name in now),
             Field(
                 "in_baseline",
-                "In the snapshot" if pairing.snapshot else f"In {pairing.against}",
+                f"In {pairing.against}" if pairing.kind == "profile" else f"In the {pairing.kind}",
                 name in then,
             ),
         ]

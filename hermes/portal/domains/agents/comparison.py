@@ -1,18 +1,38 @@
-"""One comparison of two sets of facts, whether they come from a profile or a state snapshot."""
+"""One comparison of two sets of facts, from a profile, a state snapshot or a backup."""
 
 import hashlib
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from hermes.portal.readers.state_db.holdings import Loss
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.text.mask import mask
 from hermes.portal.text.rewording import changes_between
 
-Area = Literal["config", "jobs", "plugins", "scripts", "skills", "memory", "credentials"]
+Area = Literal[
+    "config",
+    "jobs",
+    "plugins",
+    "scripts",
+    "skills",
+    "memory",
+    "credentials",
+    "instructions",
+    "sessions",
+]
 Verb = Literal["added", "changed", "removed"]
 
+LOST = "Lost"
+_TOLD_PARTS = {"model", "default", "provider", "base_url"}  # of a route
+_TOLD_PARTS |= {"enabled", "command", "args", "url", "env", "headers"}  # of an MCP server
 _VERBS = ("added", "changed", "removed")
+
+
+@dataclass(frozen=True)
+class FileCopy:
+    digest: str
+    text: Callable[[], str] = field(compare=False)  # read only for a diff; raises `Unreadable`
 
 
 @dataclass(frozen=True)
@@ -23,12 +43,14 @@ class Fact:
     title: str
     shown: Mapping[str, str] = field(default_factory=dict)  # label to raw text
     hidden: str = field(default="", repr=False)  # a digest of what is compared and never shown
-    files: Mapping[str, str] = field(default_factory=dict, repr=False)  # name to digest
+    files: Mapping[str, FileCopy] = field(default_factory=dict, repr=False)  # "" is itself
     href: str = ""
     if_added: str = ""  # the flag when it is new
     if_altered: str = ""  # the flag when its hidden part or its files differ
     powers: Mapping[Hashable, str] = field(default_factory=dict, repr=False)  # flagged when gained
     guards: Mapping[Hashable, str] = field(default_factory=dict, repr=False)  # flagged when lost
+    temporary: bool = False  # Hermes removes it by itself, so that is no loss
+    by_name_only: bool = False  # a setting that is not allow-listed
 
 
 @dataclass(frozen=True)
@@ -64,6 +86,7 @@ class Comparison:
     skipped: Mapping[Area, Unreadable]
     notes: Sequence[str] = ()
     absent: Sequence[Change] = ()
+    loss: Loss | None = None  # when sessions were compared
 
     @property
     def flagged(self) -> int:
@@ -95,7 +118,9 @@ def compare(before: Facts, after: Facts) -> Comparison:
         for was, now in _pairs(area, old, new)
         if not (was and now and _content(was) == _content(now))
     ]
-    changes.sort(key=lambda each: (not each.flags, _VERBS.index(each.verb)))
+    told = [each for each in changes if each.area == "config" and not each.fact.by_name_only]
+    changes = [e for e in changes if not (e.fact.by_name_only and _is_told(e.fact.title, told))]
+    changes.sort(key=lambda e: (not e.flags, e.fact.by_name_only, _VERBS.index(e.verb)))
     return Comparison(changes, list(readable), skipped, [*before.notes, *after.notes])
 
 
@@ -111,6 +136,16 @@ def digest(value: object) -> str:
 def safe_name(name: str) -> str:
     """A name that is fit for an id or an address: itself, unless it holds a secret."""
     return name if mask(name) == name else digest(name)[:16]
+
+
+def _is_told(setting: str, changes: Sequence[Change]) -> bool:
+    """Whether one of the changes that come with their values already covers a setting."""
+    section, _, last = setting.rpartition(".")
+    return any(
+        f"{each.fact.title}.".startswith(f"{setting}.")
+        or (each.fact.title == section and (each.verb != "changed" or last in _TOLD_PARTS))
+        for each in changes
+    )
 
 
 def _content(fact: Fact) -> object:
@@ -131,9 +166,9 @@ def _pairs(
 def _earlier_keys(
     area: Area, gone: Mapping[Hashable, Fact], fresh: Sequence[Fact]
 ) -> dict[Hashable, Hashable]:
-    """Match what has no lasting id: a reworded memory, or one job made in two profiles."""
+    """Match what has no lasting id: a reworded memory, a moved skill, a job made twice."""
     found: dict[Hashable, Hashable] = {}
-    if area == "jobs":
+    if area in ("jobs", "skills"):
         by_name = {fact.title: key for key, fact in gone.items()}
         found = {fact.key: by_name.pop(fact.title) for fact in fresh if fact.title in by_name}
     elif area == "memory":

@@ -1,9 +1,10 @@
-"""The allow-list of config.yaml: the only settings that are compared or shown."""
+"""The facts of config.yaml. Only allow-listed settings show their values."""
 
 from collections.abc import Hashable, Iterator, Sequence
 
 from hermes.portal.domains.agents.comparison import Fact, digest
 from hermes.portal.readers.agents import permissions
+from hermes.portal.readers.agents.hooks import shell_hooks
 from hermes.portal.readers.agents.routing import named_endpoints, routes_of
 from hermes.portal.readers.config import Config
 from hermes.portal.readers.values import as_flag, as_mapping, as_text, as_texts
@@ -19,11 +20,30 @@ PLAIN_SETTINGS = (
     *("memory.memory_char_limit", "memory.user_char_limit", "sessions.auto_prune"),
     *("skills.external_dirs", "skills.disabled", "plugins.disabled", "updates.pre_update_backup"),
 )
+_SHOWN_WHOLE = (
+    *(*PLAIN_SETTINGS, *permissions.LISTS, *(each.key for each in permissions.SWITCHES)),
+    *("approvals.mode", "approvals.cron_mode", "terminal.backend"),
+)
 
 
 def config_facts(config: Config) -> list[Fact]:
     readers = (_routes, _approvals, _mcp_servers, _commands, _switched_on, _plain_settings)
-    return [fact for read in readers for fact in read(config)]
+    facts = [fact for read in readers for fact in read(config)]
+    return facts + [
+        Fact(("other", key), key, hidden=digest(value), by_name_only=True)
+        for key, value in _leaves(config.settings)
+        if key not in _SHOWN_WHOLE
+    ]
+
+
+def _leaves(
+    section: dict[object, object], prefix: str = "", depth: int = 3
+) -> Iterator[tuple[str, object]]:
+    for key, value in section.items():
+        if isinstance(value, dict) and depth > 1:
+            yield from _leaves(value, f"{prefix}{key}.", depth - 1)
+        elif value not in (None, "", [], {}):
+            yield f"{prefix}{key}", value
 
 
 def destination(address: str, provider: str = "") -> dict[Hashable, str]:
@@ -82,10 +102,10 @@ def _approvals(config: Config) -> Iterator[Fact]:
         yield Fact(each.key, each.key, {"": str(each.value)}, powers=powers)
 
     # A command pattern can quote a password, so these lists are only counted.
-    for key in ("approvals.deny", "command_allowlist"):
+    for key, allows in permissions.LISTS.items():
         if patterns := sorted(set(as_texts(config.get(key)))):
             held: dict[Hashable, str] = {(key, digest(one)): LOOSENED for one in patterns}
-            guards, powers = (held, {}) if key == "approvals.deny" else ({}, held)
+            guards, powers = ({}, held) if allows else (held, {})
             shown = {"patterns": str(len(patterns))}
             yield Fact(key, key, shown, digest(patterns), powers=powers, guards=guards)
 
@@ -112,12 +132,19 @@ def _mcp_servers(config: Config) -> Iterator[Fact]:
 
 
 def _commands(config: Config) -> Iterator[Fact]:
+    hooks = shell_hooks(config)
     for section in ("hooks", "quick_commands"):
         for name, given in as_mapping(config.get(section)).items():
             if given:
                 key = f"{section}.{name}"
+                lines = [each.command for each in hooks if f"hooks.{each.event}" == key]
                 yield Fact(
-                    key, key, {}, digest(given), if_added="New script", if_altered="Script altered"
+                    key,
+                    key,
+                    {"": "\n".join(lines)},
+                    digest(given),
+                    if_added="New script",
+                    if_altered="Script altered",
                 )
 
 

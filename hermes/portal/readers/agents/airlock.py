@@ -50,7 +50,7 @@ class Airlock:
 
 
 def is_quarantine(profile: Profile) -> bool:
-    return profile.name.startswith(PREFIX)
+    return profile.own_name.startswith(PREFIX)
 
 
 def read_airlock(profiles: list[Profile]) -> Airlock:

@@ -1,13 +1,13 @@
-"""Read the memory members of backups. Nothing else is opened, and nothing is extracted."""
+"""Find backups, and read their memory files. Nothing is extracted to disk."""
 
 import io
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 from hermes.portal.readers.memory.entries import KINDS, MAX_MEMORY_BYTES, Memories, parse_memories
 from hermes.portal.sources.context import Context
@@ -20,13 +20,14 @@ from hermes.portal.text.times import epoch_time, iso_time
 if TYPE_CHECKING:
     from zipfile import ZipFile, ZipInfo
 
+T = TypeVar("T")
+
 MAX_INDEX_BYTES = 30_000_000  # about 200,000 members
 MAX_ARCHIVE_MEMORY_BYTES = 5_000_000
 
-_KIND_OF = {kind.file_name: kind.key for kind in KINDS}
+_KIND_OF = {f"memories/{kind.file_name}": kind.key for kind in KINDS}
 _MEMBER = re.compile(
-    r"(?:\./)?(?:\.?hermes/)?(?:profiles/(?!default/)([a-z0-9][a-z0-9_-]{0,63})/)?"
-    r"memories/(MEMORY\.md|USER\.md)"
+    r"(?:\./)?(?:\.?hermes/)?(?:profiles/(?!default/)([a-z0-9][a-z0-9_-]{0,63})/)?(.*[^/])", re.S
 )
 _NAMED_TIME = re.compile(r"(\d{4}-\d\d-\d\d)-(\d{6})")
 _STORED, _DEFLATED, _ENCRYPTED = 0, 8, 0x1
@@ -42,6 +43,7 @@ class Backup:
     copies: Mapping[str, Memories] = field(default_factory=dict)  # by `<profile>/<kind>`
     skipped: Sequence[str] = ()  # a note for each memory member that was not read
     problem: Unreadable | None = None
+    profiles: frozenset[str] = frozenset()  # those of which it holds a file
 
     @property
     def name(self) -> str:
@@ -121,47 +123,72 @@ def _unopened(path: Path) -> Backup:
     )
 
 
-def _parse(files: Files, path: Path) -> Backup:
-    """Damage is returned rather than raised, so a bad archive is not read again and again."""
+def read_archive(files: Files, path: Path, work: Callable[["ZipFile"], T]) -> T:
+    """Raises `Unreadable`."""
     from zipfile import BadZipFile, ZipFile
 
     with files.open(path) as file:
         try:
-            with ZipFile(_Capped(file)) as archive:
-                return _with_memories(_unopened(path), archive)
+            archive = ZipFile(_Capped(file))
         except BadZipFile:
-            cause = "it is half written, damaged or not a zip archive"
+            raise _Damaged(path, "it is half written, damaged or not a zip archive") from None
         except Exception as error:  # damage surfaces as any of half a dozen classes
-            cause = str(error)
-    return replace(_unopened(path), problem=Unreadable(path, cause))
+            raise _Damaged(path, str(error)) from None
+        with archive:
+            return work(archive)
+
+
+def members_of(archive: "ZipFile") -> Iterator[tuple[str, str, "ZipInfo"]]:
+    """Each file, after its profile and its path in that profile."""
+    for member in archive.infolist():
+        if named := _MEMBER.fullmatch(member.filename.replace("\\", "/")):
+            yield named[1] or "default", named[2], member
+
+
+def read_member(archive: "ZipFile", member: "ZipInfo", limit: int) -> bytes:
+    """Raises `Unreadable`."""
+    path = Path(member.filename)
+    if member.file_size > limit:
+        raise Unreadable(path, f"it is larger than the limit of {byte_size(limit)}")
+    if member.flag_bits & _ENCRYPTED:
+        raise Unreadable(path, "it is encrypted")
+    # Only these two methods unpack a bounded amount at a time, whatever size is claimed.
+    if member.compress_type not in (_STORED, _DEFLATED):
+        raise Unreadable(path, "it is packed by a method that Hermes does not use")
+    try:
+        with archive.open(member) as packed:
+            return packed.read(member.file_size + 1)
+    except Exception as error:
+        raise Unreadable(path, str(error) or "it is cut short") from None
+
+
+class _Damaged(Unreadable):
+    """It stays unreadable until the file changes."""
+
+
+def _parse(files: Files, path: Path) -> Backup:
+    """Damage is returned rather than raised, so a bad archive is not read again and again."""
+    try:
+        return read_archive(files, path, lambda archive: _with_memories(_unopened(path), archive))
+    except _Damaged as error:
+        return replace(_unopened(path), problem=error.again())
 
 
 def _with_memories(backup: Backup, archive: "ZipFile") -> Backup:
-    copies, skipped, room = {}, [], MAX_ARCHIVE_MEMORY_BYTES
-    for member in archive.infolist():
-        if not (named := _MEMBER.fullmatch(member.filename.replace("\\", "/"))):
+    copies, skipped, profiles, room = {}, [], set(), MAX_ARCHIVE_MEMORY_BYTES
+    for profile, name, member in members_of(archive):
+        profiles.add(profile)
+        if name not in _KIND_OF:
             continue
         try:
-            data = _read_member(archive, member, room)
-        except Exception as error:
-            cause = str(error) or "it is cut short"
-            skipped.append(f"{backup.path}: {member.filename} was left out: {cause}.")
+            if room < member.file_size <= MAX_MEMORY_BYTES:
+                limit = byte_size(MAX_ARCHIVE_MEMORY_BYTES)
+                cause = f"the archive's memories together pass the limit of {limit}"
+                raise Unreadable(backup.path, cause)
+            data = read_member(archive, member, MAX_MEMORY_BYTES)
+        except Unreadable as error:
+            skipped.append(f"{backup.path}: {member.filename} was left out: {error.cause}.")
             continue
         room -= len(data)
-        copies[f"{named[1] or 'default'}/{_KIND_OF[named[2]]}"] = parse_memories(data)
-    return replace(backup, copies=copies, skipped=skipped)
-
-
-def _read_member(archive: "ZipFile", member: "ZipInfo", room: int) -> bytes:
-    if member.file_size > MAX_MEMORY_BYTES:
-        raise ValueError(f"it is larger than the limit of {byte_size(MAX_MEMORY_BYTES)}")
-    if member.file_size > room:
-        limit = byte_size(MAX_ARCHIVE_MEMORY_BYTES)
-        raise ValueError(f"the archive's memories together pass the limit of {limit}")
-    if member.flag_bits & _ENCRYPTED:
-        raise ValueError("it is encrypted")
-    # Only these two methods unpack a bounded amount at a time, whatever size is claimed.
-    if member.compress_type not in (_STORED, _DEFLATED):
-        raise ValueError("it is packed by a method that Hermes does not use")
-    with archive.open(member) as packed:
-        return packed.read(member.file_size + 1)
+        copies[f"{profile}/{_KIND_OF[name]}"] = parse_memories(data)
+    return replace(backup, copies=copies, skipped=skipped, profiles=frozenset(profiles))

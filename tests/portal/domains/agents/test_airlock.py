@@ -14,8 +14,8 @@ class Airlock(Case):
         self.assertEqual([name for name in cards if cards[name]["quarantine"]], ["airlock-1"])
         self.assertEqual(list(portal.by_id("/agents.json", "changes")), ["airlock-1/default"])
         values = portal.json("/agents/airlock-1.json")["record"]["values"]
-        self.assertEqual(values["setup_command"], "hermes -p airlock-1 setup")
-        self.assertEqual(values["run_command"], "hermes -p airlock-1 chat")
+        self.assertRegex(values["setup_command"], "hermes -p airlock-1 setup$")
+        self.assertRegex(values["run_command"], "hermes -p airlock-1 chat$")
         create = portal.collection("/agents.json", "quarantine")["values"]["create_command"]
         self.assertEqual(create, "hermes profile create airlock-2")
 

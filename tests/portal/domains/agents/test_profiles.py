@@ -146,7 +146,7 @@ class Demo(Case):
         before = fingerprint(portal.context.root)
         comparisons = portal.records("/agents.json", "changes")
         self.assertEqual(
-            [each["values"]["flagged"] > 0 for each in comparisons], [True, True, False]
+            [each["status"] for each in comparisons[:3]], ["worth a look"] * 2 + ["has losses"]
         )
         self.assertIn(f'href="{comparisons[0]["href"]}"', portal.text("/agents"))
         links = set()

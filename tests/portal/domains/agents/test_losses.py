@@ -1,0 +1,187 @@
+import json
+import shutil
+import time
+import zipfile
+from datetime import datetime
+
+from tests.support import Case, Home, fingerprint
+
+DAY = 86_400
+SNAPSHOT = "20260501-120000-pre-update"
+BACKUP = "pre-update-2026-05-01-120000"
+JOB = {"id": "j1", "name": "Digest", "prompt": "Sum up", "schedule": "0 7 * * *"}
+REMINDER = JOB | {"id": "j2", "name": "Reminder", "repeat": {"times": 1}}
+FILES = {
+    ".env": "KEY=quokka",
+    "config.yaml": "model: m1",
+    "SOUL.md": "Be kind.",
+    "cron/jobs.json": [JOB, REMINDER],
+    "memories/USER.md": "Likes tea\n§\nLives in Porto",
+    "scripts/run.sh": "one\n",
+    "plugins/p/plugin.yaml": "name: p",
+    "skills/home/tidy/SKILL.md": "Put things away.",
+    "skills/home/tidy/templates/t/SKILL.md": "Not a skill.",
+    "skills/.archive/old/SKILL.md": "Retired.",
+}
+
+
+def pack(folder, target, wrapper=""):
+    paths = [each for each in folder.rglob("*") if each.is_file()]
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in paths:
+            archive.write(path, wrapper + path.relative_to(folder).as_posix())
+    return target
+
+
+class Upgraded(Case):
+    """A home with a snapshot and a backup of itself."""
+
+    def setUp(self):
+        super().setUp()
+        for name, content in FILES.items():
+            self.home.write(name, content)
+        for name in "abc":
+            self.home.session(name, estimated_cost_usd=1.5, started_at=1_700_000_000)
+            self.home.message(name, "hello")
+            self.home.message(name, "again")
+        self.home.add(
+            "session_model_usage", session_id="a", model="m", task="vision", estimated_cost_usd=0.25
+        )
+        self.backup = pack(self.home.path, self.home.path / "backups" / f"{BACKUP}.zip")
+        names = ("state.db", "config.yaml", "cron/jobs.json", ".env")
+        self.snapshot = Home(self.home.path / "state-snapshots" / SNAPSHOT)
+        for name in names:
+            self.snapshot.write(name, (self.home.path / name).read_bytes())
+        self.snapshot.write("manifest.json", {"files": dict.fromkeys(names, 1)})
+
+    def record(self, against):
+        return self.portal().json(f"/agents/default.json?against={against}")["record"]
+
+    def flags(self, against):
+        found = self.portal().records(f"/agents/default.json?against={against}", "changes")
+        return [(each["title"], *each["values"]["flags"]) for each in found]
+
+
+class Losses(Upgraded):
+    def test_an_untouched_home_has_no_change_and_is_not_written_to(self):
+        before = fingerprint(self.tmp)
+        self.assertEqual(self.record(BACKUP)["status"], "no change")
+        self.assertEqual((self.flags(SNAPSHOT), fingerprint(self.tmp)), ([], before))
+
+    def test_new_work_hides_no_loss(self):
+        self.home.sql(
+            "DELETE FROM messages WHERE session_id = 'a' OR id = 4;"
+            "DELETE FROM sessions WHERE id = 'a'; UPDATE sessions SET estimated_cost_usd = 9"
+        )
+        self.home.session("d")
+        for _ in range(5):
+            self.home.message("c", "more")
+        for against in (SNAPSHOT, BACKUP):
+            values = self.record(against)["values"]
+            lost = [values[f"lost_{each}"] for each in ("sessions", "messages", "cost_usd")]
+            self.assertEqual(lost, [1, 3, 1.75])
+
+    def test_a_deleted_store_has_lost_everything(self):
+        (self.home.path / "state.db").unlink()
+        self.assertEqual(self.flags(SNAPSHOT)[:2], [("3 sessions", "Lost"), ("6 messages", "Lost")])
+
+    def test_a_store_that_cannot_be_read_is_unknown(self):
+        self.snapshot.write("state.db", "damaged" * 100)
+        self.assertEqual(self.record(SNAPSHOT)["values"]["not_compared"], ["sessions"])
+        (self.snapshot.path / "state.db").unlink()
+        self.snapshot.write("manifest.json", {"files": {}})
+        self.assertEqual(self.record(SNAPSHOT)["values"]["not_compared"], ["sessions"])
+        self.home.write("state.db", "damaged" * 100)
+        record = self.record(BACKUP)
+        self.assertEqual(
+            (record["status"], record["values"]["lost_sessions"]), ("incomplete", None)
+        )
+
+    def test_a_backup_shows_lost_files(self):
+        for name in ("skills", "scripts", "plugins"):
+            shutil.rmtree(self.home.path / name)
+        for name in (".env", "SOUL.md", "cron/jobs.json"):
+            (self.home.path / name).unlink()
+        self.home.write("memories/USER.md", "Likes tea")
+        lost = [".env", "Digest", "SOUL.md", "p", "scripts/run.sh", "tidy", "USER.md"]
+        self.assertEqual(self.flags(BACKUP), [*((each, "Lost") for each in lost), ("Reminder",)])
+
+    def test_a_moved_skill_and_a_reworded_memory_are_not_lost(self):
+        (self.home.path / "skills/home").rename(self.home.path / "skills/house")
+        self.home.write("memories/USER.md", "Likes tea at four\n§\nLives in Porto")
+        self.assertEqual(self.flags(BACKUP), [("USER.md",)])
+
+    def test_a_script_is_diffed_against_the_archive(self):
+        self.home.write("scripts/run.sh", "two\n")
+        page = self.portal().text(f"/agents/default.md?against={BACKUP}")
+        self.assertIn("- one\n+ two", page)
+        self.assertNotIn("quokka", page)
+
+    def test_a_profile_in_a_wrapped_backup_in_the_users_folder(self):
+        note = self.home.profile("coder").write("memories/MEMORY.md", "Uses tabs")
+        pack(
+            self.home.path, self.tmp / "nobody" / "hermes-backup-2026-06-01-120000.zip", ".hermes/"
+        )
+        note.unlink()
+        portal = self.portal()
+        (offered,) = portal.records("/agents/coder.json", "comparisons")
+        (change,) = portal.records(offered["href"].replace("?", ".json?"), "changes")
+        self.assertEqual((change["body"], change["status"]), ("- Uses tabs", "Lost"))
+
+
+class Check(Upgraded):
+    def check(self, against, *more):
+        words = ("check", "--hermes-home", self.home.path, "--against", against, *more)
+        return self.run_module("hermes.portal", *words)
+
+    def test_a_change_passes_and_a_loss_or_a_flag_fails(self):
+        self.home.write("config.yaml", "model: m2")
+        done = self.check(self.backup)
+        self.assertEqual(done.returncode, 0, done.stdout)
+        self.assertIn("0 losses, 0 flags, 1 other change.", done.stdout)
+        self.home.write("config.yaml", "approvals: {mode: off}")
+        self.home.sql("DELETE FROM messages WHERE id = 1")
+        done = self.check(SNAPSHOT)
+        want = ["lost       1 message", "flag       Approvals loosened: setting approvals.mode"]
+        self.assertEqual((done.returncode, done.stdout.splitlines()[:2]), (1, want))
+
+    def test_another_profile_in_json(self):
+        self.home.profile("trial").write("scripts/new.sh", "x")
+        done = self.check("default", "--profile", "trial", "--json")
+        report = json.loads(done.stdout)
+        self.assertEqual((done.returncode, report["losses"], report["flags"]), (1, 0, 1))
+
+    def test_what_could_not_be_compared_does_not_pass(self):
+        self.backup.write_bytes(self.backup.read_bytes()[:500])
+        done = self.check(BACKUP)
+        self.assertEqual((done.returncode, "half written" in done.stdout), (3, True))
+
+    def test_an_unknown_name_is_an_error_that_lists_the_choices(self):
+        address = "/agents/default.json?against=nope"
+        got = self.run_module("hermes.portal", "get", address, "--hermes-home", self.home.path)
+        for done, code in ((self.check("nope"), 1), (got, 3)):
+            self.assertEqual(done.returncode, code)
+            self.assertIn(f"compared with: {SNAPSHOT}, {BACKUP}.", done.stderr)
+
+
+class StaleBackups(Case):
+    def titles(self):
+        return [each["title"] for each in self.portal().findings("backup_stale")]
+
+    def back_up(self, days_ago):
+        stamp = f"{datetime.fromtimestamp(time.time() - days_ago * DAY):%Y-%m-%d-%H%M%S}"
+        return pack(self.home.path, self.home.path / "backups" / f"pre-update-{stamp}.zip")
+
+    def test_a_new_home_is_left_alone(self):
+        self.home.session("a")
+        self.assertEqual(self.titles(), [])
+
+    def test_only_a_recent_backup_that_can_be_read_ends_the_notice(self):
+        self.home.session("a", started_at=time.time() - 60 * DAY)
+        self.assertEqual(self.titles(), ["No backup was found"])
+        self.back_up(40.5)
+        self.back_up(2).write_bytes(b"half")
+        self.assertEqual(self.titles(), ["The newest backup is 40 days old"])
+        self.back_up(3)
+        self.assertEqual(self.titles(), [])
