@@ -17,7 +17,7 @@ class Airlock(Case):
         self.assertRegex(values["setup_command"], "hermes -p airlock-1 setup$")
         self.assertRegex(values["run_command"], "hermes -p airlock-1 chat$")
         create = portal.collection("/agents.json", "quarantine")["values"]["create_command"]
-        self.assertEqual(create, "hermes profile create airlock-2")
+        self.assertRegex(create, "hermes -p default profile create airlock-2$")
 
     def test_a_report_is_rendered_masked_and_without_its_own_markup(self):
         text = f"## Drift\r\n\r\nghp_{SECRET_TAIL} <img src=x onerror=y> ![a](http://x.example/a)"
