@@ -1,7 +1,7 @@
 """Draw a series as SVG bars, or as a strip of outcomes when it has nothing to plot."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from html import escape
 
@@ -12,8 +12,11 @@ from hermes.portal.render.pieces import Clock
 MAX_BARS, MAX_STRIP = 120, 40
 _TOP, _HEIGHT, _FOOT = 10, 150, 24
 _COLOURS = 6
+_UNITS = {"money": "Cost", "duration": "Time"}
+_UNTABBED = '<a tabindex="-1" '
 
 Slot = tuple[str, Record | None]
+Stack = list[tuple[Field, float]]
 
 
 def chart(collection: Collection, clock: Clock) -> str:
@@ -22,29 +25,52 @@ def chart(collection: Collection, clock: Clock) -> str:
         return _strip(collection.rows.fetch(0, MAX_STRIP)[::-1])
     slots = _slots(collection.rows.fetch(0, MAX_BARS))
     stacks = [_stack(record, collection.plot) for _, record in slots]
-    kinds = {each.key: each for stack in stacks for each, _ in stack}
-    if not kinds:
+    by_unit: dict[str, list[Stack]] = {}
+    for unit in dict.fromkeys(each.unit for stack in stacks for each, _ in stack):
+        by_unit[unit] = [[part for part in stack if part[0].unit == unit] for stack in stacks]
+    views = "".join(_view(collection, slots, own, clock) for own in by_unit.values())
+    return views and f'<figure class="chart">{_switch(collection.key, by_unit)}{views}</figure>'
+
+
+def _switch(key: str, by_unit: Mapping[str, Sequence[Stack]]) -> str:
+    """Fields of different units are charts of their own. It opens on the first with a bar."""
+    if len(by_unit) < 2:
         return ""
-    sample = next(iter(kinds.values()))
-    step = _nice_step(max(sum(size for _, size in stack) for stack in stacks), sample)
-    top = max(1, math.ceil(max(sum(size for _, size in stack) for stack in stacks) / step))
-    colours = {key: f"c{number % _COLOURS}" for number, key in enumerate(collection.plot)}
-    colours |= {key: each.status.tone for key, each in kinds.items() if each.status}
+    filled = (unit for unit, own in by_unit.items() if any(size for e in own for _, size in e))
+    chosen, name = next(filled, next(iter(by_unit))), escape(f"{key}-chart")
+    return "".join(
+        f'<input type="radio" name="{name}" id="{name}-{unit}"{" checked" * (unit == chosen)}>'
+        f'<label for="{name}-{unit}">{_UNITS.get(unit, unit.title())}</label>'
+        for unit in by_unit
+    )
+
+
+def _view(
+    collection: Collection, slots: Sequence[Slot], stacks: Sequence[Stack], clock: Clock
+) -> str:
+    found = {each.key: each for stack in stacks for each, _ in stack}
+    kinds = [found[key] for key in collection.plot if key in found]
+    highest = max(sum(size for _, size in stack) for stack in stacks)
+    step = _nice_step(highest, kinds[0])
+    top = max(1, math.ceil(highest / step))
+    colours = {each.key: f"c{number % _COLOURS}" for number, each in enumerate(kinds)}
+    colours |= {each.key: each.status.tone for each in kinds if each.status}
     width = 100 / max(len(slots), 7)
     bars = "".join(
         _bar(slot, stack, number * width, width, _HEIGHT / (top * step), colours, clock)
         for number, (slot, stack) in enumerate(zip(slots, stacks, strict=True))
     )
+    # Tab stops at the newest bar alone; arrow keys lead to the others.
+    bars = "<a ".join(bars.rsplit(_UNTABBED, 1))
     legend = "".join(
-        f'<li><span class="swatch {colours[key]}"></span>{escape(kinds[key].label)}</li>'
-        for key in collection.plot
-        if key in kinds
+        f'<li><span class="swatch {colours[each.key]}"></span>{escape(each.label)}</li>'
+        for each in kinds
     )
-    label = escape(f"{collection.title}, as a chart")
+    label, grid = escape(f"{collection.title}, as a chart"), _grid(kinds[0], step, top, clock)
     return (
-        f'<figure class="chart"><svg width="100%" height="{_TOP + _HEIGHT + _FOOT}" role="group"'
-        f' aria-label="{label}">{_grid(sample, step, top, clock)}{bars}{_axis(slots, width)}</svg>'
-        f'<figcaption><ul class="legend">{legend}</ul></figcaption></figure>'
+        f'<div><svg width="100%" height="{_TOP + _HEIGHT + _FOOT}" role="group"'
+        f' aria-label="{label}">{grid}{bars}{_axis(slots, width)}</svg>'
+        f'<ul class="legend">{legend}</ul></div>'
     )
 
 
@@ -59,7 +85,7 @@ def _slots(records: Sequence[Record]) -> list[Slot]:
     return [(f"{day.day} {day:%b}", by_day.get(day)) for day in days]
 
 
-def _stack(record: Record | None, keys: Sequence[str]) -> list[tuple[Field, float]]:
+def _stack(record: Record | None, keys: Sequence[str]) -> Stack:
     own = {each.key: each for each in record.fields} if record else {}
     return [
         (own[key], max(0, size))
@@ -88,7 +114,7 @@ def _grid(sample: Field, step: float, top: int, clock: Clock) -> str:
 
 def _bar(
     slot: Slot,
-    stack: list[tuple[Field, float]],
+    stack: Stack,
     left: float,
     width: float,
     scale: float,
@@ -112,7 +138,9 @@ def _bar(
         )
     figures = ", ".join(f"{each.label} {each.text(clock.zone)}" for each, _ in stack)
     inner = f"<title>{escape(label)}: {escape(figures)}</title>{''.join(rectangles)}"
-    return f'<a href="{escape(record.href)}">{inner}</a>' if record.href else f"<g>{inner}</g>"
+    if not record.href:
+        return f"<g>{inner}</g>"
+    return f'{_UNTABBED}href="{escape(record.href)}">{inner}</a>'
 
 
 def _axis(slots: Sequence[Slot], width: float) -> str:
@@ -130,14 +158,15 @@ def _strip(records: Sequence[Record]) -> str:
         word, tone = record.status or ("unknown", "idle")
         words.setdefault(tone, {})[word] = None
         label = escape(f"{record.title}: {word}")
-        tag = f'a href="{escape(record.href)}"' if record.href else 'span role="img"'
+        tag = f'a tabindex="-1" href="{escape(record.href)}"' if record.href else 'span role="img"'
         name = tag.split()[0]
         cells.append(f'<{tag} class="{tone}" title="{label}" aria-label="{label}"></{name}>')
     legend = "".join(
         f'<li><span class="swatch {tone}"></span>{escape(", ".join(own))}</li>'
         for tone, own in words.items()
     )
+    strip = "<a ".join("".join(cells).rsplit(_UNTABBED, 1))
     return (
-        f'<figure class="outcomes"><div class="strip">{"".join(cells)}</div><figcaption>'
+        f'<figure class="outcomes"><div class="strip">{strip}</div><figcaption>'
         f'<ul class="legend">{legend}<li>oldest to newest</li></ul></figcaption></figure>'
     )

@@ -164,6 +164,12 @@ addEventListener("keydown", (event) => {
   act();
 });
 
+// A chart is one Tab stop, and the arrow keys move between its bars.
+addEventListener("keydown", ({ key, target }) => {
+  const bars = [...target.closest?.(".chart svg, .strip")?.querySelectorAll("a") ?? []];
+  bars[bars.indexOf(target) + { ArrowLeft: -1, ArrowRight: 1 }[key]]?.focus();
+});
+
 // A choice by pointer applies at once. Keys change a field step by step, so they wait for Enter.
 let usingKeys = false;
 addEventListener("pointerdown", () => { usingKeys = false; }, true);

@@ -60,7 +60,7 @@ class Formats(Case):
         slots = re.findall(
             r'class="slot" x="([\d.]+)%"', self.portal().text("/usage?collection=by-day")
         )
-        self.assertEqual([int(float(each) // 10) for each in slots], [0, 9])
+        self.assertEqual([int(float(each) // 10) for each in slots], [0, 9] * 2)  # and tokens
 
     def test_a_failed_look_for_drift_is_a_finding(self):
         with mock.patch("hermes.portal.doctor.findings.examine", side_effect=KeyError("odd")):

@@ -78,7 +78,7 @@ def job_cost_trend(context: Context, table: SessionTable, job_id: str) -> Collec
         paged([(day, own) for day, own in by_day.items() if day], record),
         "days on which the job or its subagents used a model",
         display="series",
-        plot=["estimated_cost_usd"],
+        plot=["estimated_cost_usd", "total_tokens"],
         heading="Day",
         empty="This job has used no model.",
         sources=[source("state.db", table.path)],

@@ -1,15 +1,15 @@
 """Spend split by day, model, provider, source, task and profile. Each split adds up."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from functools import lru_cache
 
 from hermes.portal.domains.shared.session_records import blanked, cost_field, token_fields
 from hermes.portal.domains.usage.scope import Scope
-from hermes.portal.model import Collection, Field, Record, rows_of
+from hermes.portal.model import Collection, Field, Record, Unit, rows_of
 from hermes.portal.paging import paged
 from hermes.portal.readers.state_db.ledger import Ledger, highest_cost_first
-from hermes.portal.readers.state_db.spend import Spend
+from hermes.portal.readers.state_db.spend import Spend, total
 from hermes.portal.readers.state_db.tally import Tally
 
 ALLOCATION = (
@@ -17,6 +17,10 @@ ALLOCATION = (
     " its days by its replies on each."
 )
 _STACKED = 5
+_PLOTTED: tuple[tuple[str, str, Unit], ...] = (
+    ("part", "usd", "money"),
+    ("tokens", "total_tokens", "tokens"),
+)
 _MEANINGS = {
     "model": "models used, by usage rows; what those leave stays with the session's model",
     "provider": "providers billed, by usage rows; what those leave stays with the session's",
@@ -100,13 +104,14 @@ def by_day(scope: Scope) -> Collection:
     )
 
 
-def _stack(tallies: dict[str, Tally], names: Sequence[str]) -> tuple[Field, ...]:
-    costs = {name: tally.spend.usd for name, tally in tallies.items()}
-    parts = [(name, costs.pop(name, 0.0)) for name in names[:_STACKED]]
-    parts += [("Others", sum(costs.values()))] if len(names) > _STACKED else []
+def _stack(tallies: Mapping[str, Tally], names: Sequence[str]) -> tuple[Field, ...]:
+    spends = {name: tally.spend for name, tally in tallies.items()}
+    parts = [(name, spends.pop(name, Spend())) for name in names[:_STACKED]]
+    parts += [("Others", total(spends.values()))] if len(names) > _STACKED else []
     return tuple(
-        Field(f"part_{number}", name, usd, "money", column=False)
-        for number, (name, usd) in enumerate(parts)
+        Field(f"{key}_{number}", name, getattr(spend, figure), unit, column=False)
+        for key, figure, unit in _PLOTTED
+        for number, (name, spend) in enumerate(parts)
     )
 
 
