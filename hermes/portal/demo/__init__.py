@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from hermes.portal.demo import (
+    calls,
     config,
     cron,
     graph,
@@ -23,6 +24,7 @@ from hermes.portal.sources.home import Home
 _WRITERS = (
     config,
     sessions,
+    calls,
     cron,
     health,
     logs,

@@ -186,6 +186,10 @@ TRIAL = Script(
     ),
 )
 
+_CALL_SITES = "".join(
+    f"tidewater/views/{PARTS[n % len(PARTS)]}.py:{n * 7}:    begins = datetime.now() + wait\n"
+    for n in range(1, 215)
+)
 MIGRATION = Script(
     "Move Tidewater to time-zone-aware bookings",
     (
@@ -196,7 +200,7 @@ MIGRATION = Script(
             "each venue's zone.\n\nEleven bookings fall in the hour that happens twice in "
             "October, so I left those for you to decide.",
             (
-                shell("grep -rn 'datetime.now()' tidewater | wc -l", "214"),
+                shell("grep -rn 'datetime.now()' tidewater", _CALL_SITES),
                 Call("delegate_task", {"goal": "Convert models, views and tests"}, {"done": 3}),
                 shell("pytest -q", "431 passed in 22s"),
             ),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from hermes.portal.demo.calls import logged
 from hermes.portal.demo.cron import DELIVERY_ERROR, runs_of
 from hermes.portal.demo.story import JOBS, PROFILES, Demo, run_session_id
 
@@ -33,7 +34,9 @@ def write(demo: Demo) -> None:
     others = {"default": _studio(demo), "coder": _coder(demo), "airlock-trial": _trial(demo)}
     rotated = demo.ago(_ROTATED_DAYS_AGO)
     for profile in PROFILES:
-        every = (*_job_lines(demo, profile), *others[profile])
+        called = logged(demo, profile, demo.ago(_DAYS + 1))
+        calls = (_Line(at, "INFO", _LOOP, text, session) for at, text, session in called)
+        every = (*_job_lines(demo, profile), *others[profile], *calls)
         lines = sorted(each for each in every if demo.ago(_DAYS) < each.at < demo.now)
         files = {
             "agent.log": [each for each in lines if each.at >= rotated],

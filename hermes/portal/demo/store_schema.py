@@ -6,7 +6,7 @@ INSERT INTO schema_version VALUES (22);
 CREATE TABLE sessions (
     id TEXT PRIMARY KEY, source TEXT, title TEXT, model TEXT, model_config TEXT, session_key TEXT,
     parent_session_id TEXT, started_at REAL, ended_at REAL, end_reason TEXT, cwd TEXT,
-    user_id TEXT, origin_json TEXT, git_branch TEXT, archived INTEGER DEFAULT 0,
+    user_id TEXT, origin_json TEXT, git_branch TEXT, system_prompt TEXT, archived INTEGER DEFAULT 0,
     message_count INTEGER DEFAULT 0, tool_call_count INTEGER DEFAULT 0,
     api_call_count INTEGER DEFAULT 0,
     input_tokens INTEGER DEFAULT 0, output_tokens INTEGER DEFAULT 0,

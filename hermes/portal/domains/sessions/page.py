@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from hermes.portal.domains.parts import Detail, Part
+from hermes.portal.domains.sessions.calls import call_parts
 from hermes.portal.domains.sessions.secrets import flagged_sessions
 from hermes.portal.domains.sessions.transcript import transcript
 from hermes.portal.domains.shared.session_records import (
@@ -61,6 +62,7 @@ def session_page(context: Context, held: SessionRow, query: Query) -> Detail:
             "family", "Family", partial(_family, context, held, family), preview=12, narrowed=False
         ),
         Part("usage", "Usage by model", partial(_usage, context, held), preview=12, narrowed=False),
+        *call_parts(context, held),
     ]
     kept = table.cache.get(("record", session.id, title, flagged), record)
     return Detail(kept, parts, profile, sources=[Source("state.db", str(table.path), True)])

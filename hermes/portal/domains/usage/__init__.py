@@ -13,7 +13,7 @@ from hermes.portal.domains.shared.session_records import (
     job_names,
 )
 from hermes.portal.domains.shared.stores import PERIOD_OPTIONS, StoreDomain, Stores, readable
-from hermes.portal.domains.usage import budget, explanation, pricing, spenders, splits
+from hermes.portal.domains.usage import budget, calls, explanation, pricing, spenders, splits
 from hermes.portal.domains.usage.scope import DIMENSIONS, PERIOD, Scope
 from hermes.portal.domains.usage.totals import headline_cost, recent_spend, totals
 from hermes.portal.model import Collection, Count, Field, Finding, Link, Record, rows_of
@@ -84,6 +84,7 @@ class Usage(StoreDomain):
             Part("tokens", "Tokens", lambda: splits.by_kind(scope()), half=True),
             Part("top-sessions", "Sessions by cost", lambda: spenders.top_sessions(scope())),
             Part("by-job", "By cron job", lambda: spenders.by_job(scope())),
+            Part("model-calls", "Speed and caching", lambda: calls.model_calls(scope())),
             Part("by-tool", "By tool", lambda: spenders.by_tool(scope())),
             Part("prices", "Prices", lambda: pricing.prices(scope()), narrowed=False),
         ]
@@ -195,6 +196,7 @@ class Usage(StoreDomain):
         parts = [
             Part("by-day", "By day", partial(splits.by_day, scope), main_preview=7),
             Part("sessions", "Sessions", partial(spenders.top_sessions, scope), preview=10),
+            Part("model-calls", "Speed and caching", partial(calls.model_calls, scope)),
             *(each for each in others if each.key != f"by-{kind}"),
             Part("by-job", "By cron job", partial(spenders.by_job, scope)),
         ]

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from hermes.portal.domains.shared.session_records import unknown_keys
 from hermes.portal.query import Query, period
+from hermes.portal.readers.logs.model_calls import CallLog, call_log
 from hermes.portal.readers.prices import Prices
 from hermes.portal.readers.state_db.ledger import Ledger, combined
 from hermes.portal.readers.state_db.session_index import SessionTable
@@ -32,10 +33,17 @@ class Scope:
         if self.query.filters.keys() <= {"profile"}:
             return table.ledger
         ledger = table.ledger.between(*self.period(table))
-        for dimension in DIMENSIONS:
-            if name := self.query.get(dimension):
-                ledger = ledger.narrowed(dimension, name)
+        for dimension in self.narrowing:
+            ledger = ledger.narrowed(dimension, self.query.get(dimension))
         return ledger
+
+    @cached_property
+    def narrowing(self) -> list[str]:
+        return [each for each in DIMENSIONS if each in self.query.filters]
+
+    @cached_property
+    def logs(self) -> dict[SessionTable, CallLog]:
+        return {each: call_log(self.context, each.profile, each.zone) for each in self.tables}
 
     @cached_property
     def ledger(self) -> Ledger:

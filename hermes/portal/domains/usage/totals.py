@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from hermes.portal.domains.shared.session_records import blanked, cost_field, token_fields
+from hermes.portal.domains.usage.calls import unrecorded_field
 from hermes.portal.domains.usage.pricing import price_fields
 from hermes.portal.domains.usage.scope import Scope
 from hermes.portal.model import Field
@@ -46,6 +47,7 @@ def totals(scope: Scope) -> Sequence[Field]:
             tokens,
             hint="The share of all prompt tokens that a cache served",
         ),
+        unrecorded_field(scope),
         Field("api_calls", "API calls", spend.calls, "count", sessions),
         *(each._replace(column=False) for each in token_fields(spend)),
         Field("prompt_tokens", "Prompt tokens", spend.prompt_tokens, "tokens", column=False),
