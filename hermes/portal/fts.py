@@ -6,12 +6,11 @@ quick, and a later page never reorders an earlier one.
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from hermes.portal.readers.state_db.copies import sameness
 from hermes.portal.readers.state_db.messages import Message, not_rewound, parse_message, read_rows
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import Database
@@ -41,10 +40,11 @@ class Ask(NamedTuple):
     words: Sequence[str]
     role: str = ""
     moments: tuple[float, float] | None = None
+    copies: Callable[[Database, set[object]], set[int]] | None = None  # among some sessions' rows
 
 
 # As SQLite gives it, since a common word has thousands: step, block, bm25, negated id, index, and
-# its session if it is compacted. Sorted as they stand, the best come first.
+# its session. Sorted as they stand, the best come first.
 Hit = tuple[int, int, float, int, str, object]
 
 
@@ -231,11 +231,9 @@ def searched_text(message: Message) -> str:
 def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) -> Found:
     step, (number, block) = steps[0], found.taken
     where, values = _conditions(db, ask, step.likes)
-    compacted = "NULL"
-    if {"compacted", "session_id"} <= db.columns("messages"):
-        compacted = "CASE WHEN m.compacted THEN m.session_id END"
+    session = "m.session_id" if "session_id" in db.columns("messages") else "NULL"
     rank = f"bm25({WORDS})" if step.via == WORDS else "0"
-    head = f"SELECT {number}, {block}, {rank}, -m.rowid, '{step.via}', {compacted}"
+    head = f"SELECT {number}, {block}, {rank}, -m.rowid, '{step.via}', {session}"
     notes, cut_short = found.notes, found.cut_short
     if step.via == SCAN:
         newest = db.value("SELECT max(rowid) FROM messages") or 0
@@ -263,30 +261,14 @@ def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) ->
     whole = step.via == WORDS and not number
     unsure = [e for e in ask.words if not whole or _symbols(e) or _is_stored_key(e)]
     fresh = _shown(db, unsure, fresh)
-    hits = [*found.hits, *_without_copies(db, found.hits, fresh)]
+    hits = [*found.hits, *_without_copies(db, ask, fresh)]
     if below is None:
         return Found(hits, steps[1:], _NEWEST, (number + 1, 0), cut_short, notes)
     return Found(hits, steps, below, (number, block + 1), cut_short, notes)
 
 
-def _without_copies(db: Database, earlier: Sequence[Hit], fresh: list[Hit]) -> list[Hit]:
-    """Keep one of a compacted row and its copies: one already found, else the original."""
-    every = [*earlier, *fresh]
-    sessions = {hit[5] for hit in every} - {None}
-    if not (sessions and fresh):
+def _without_copies(db: Database, ask: Ask, fresh: list[Hit]) -> list[Hit]:
+    if not (fresh and ask.copies):
         return fresh
-    compacted = {-hit[3] for hit in every if hit[5] is not None}
-    sql = (
-        f"SELECT rowid, session_id, {sameness(db)} FROM messages"
-        " WHERE rowid IN (SELECT value FROM json_each(?))"
-        " AND +session_id IN (SELECT value FROM json_each(?)) ORDER BY rowid"
-    )
-    lists = [json.dumps([-hit[3] for hit in every]), json.dumps([*map(str, sessions)])]
-    groups: dict[int, list[int]] = {}
-    for rowid, *content in db.all(sql, lists):
-        key = hash(tuple(cell or "" for cell in content))
-        if key in groups or rowid in compacted:
-            groups.setdefault(key, []).append(rowid)
-    shown = {-hit[3] for hit in earlier}
-    copies = {e for same in groups.values() for e in same[0 if shown.intersection(same) else 1 :]}
-    return [hit for hit in fresh if -hit[3] not in copies]
+    copies = ask.copies(db, {hit[5] for hit in fresh})
+    return [hit for hit in fresh if -hit[3] not in copies] if copies else fresh

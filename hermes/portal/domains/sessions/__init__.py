@@ -44,7 +44,12 @@ class Sessions(StoreDomain):
         FROM,
         TO,
         Filter("message", "Message", "Open at this message", "number", "none", where="record"),
+        Filter("at", "Time", "That message's time in seconds", control="none", where="record"),
+        Filter(
+            "role", "Role", "Its role; both find it after /retry", control="none", where="record"
+        ),
         Filter("mark", "Marked", "Mark these words", control="none", where="record"),
+        Filter("raw", "Raw", "Show it as stored", control="none", where="record", choices=["1"]),
         Filter("full", "In full", "Clip no text", control="none", where="record", choices=["1"]),
     )
 
@@ -152,8 +157,7 @@ class Sessions(StoreDomain):
         yield from secrets.secret_findings(self.context, readable(snapshot))
 
     def begin_scans(self, snapshot: Stores) -> None:
-        for table in readable(snapshot):
-            scan_of(self.context, table, SecretScan)
+        secrets.begin_scans(self.context, readable(snapshot))
 
     def progress(self, snapshot: Stores) -> str:
         return secrets.scan_progress(self.context, readable(snapshot))

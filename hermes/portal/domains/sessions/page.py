@@ -1,4 +1,4 @@
-"""A session's page: its facts, its transcript, its family and its usage by model."""
+"""A session's page: its facts, its transcript, its related sessions and its usage by model."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +7,8 @@ from functools import partial
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.sessions.calls import call_parts
 from hermes.portal.domains.sessions.secrets import flagged_sessions
-from hermes.portal.domains.sessions.transcript import transcript
+from hermes.portal.domains.sessions.transcript import subagent_callers, transcript
+from hermes.portal.domains.sessions.turns import call_anchor
 from hermes.portal.domains.shared.session_records import (
     SessionRow,
     blanked,
@@ -21,9 +22,13 @@ from hermes.portal.domains.shared.session_records import (
 from hermes.portal.model import Collection, Field, Link, Record, Source, Status
 from hermes.portal.paging import paged
 from hermes.portal.query import Query
+from hermes.portal.readers.activity.people import read_visits
+from hermes.portal.readers.state_db.messages import message_ids
 from hermes.portal.readers.state_db.spend import Line
 from hermes.portal.sources.context import Context
 
+_FAMILY_COST = "Cost with related"
+_NO_SENDER = ("cli", "tui", "cron", "subagent")
 _PARENTS = {
     "continuation": "← Earlier part",
     "subagent": "← Called by",
@@ -59,13 +64,14 @@ def session_page(context: Context, held: SessionRow, query: Query) -> Detail:
     parts = [
         Part("messages", "Transcript", partial(transcript, context, held, query), narrowed=False),
         Part(
-            "family", "Family", partial(_family, context, held, family), preview=12, narrowed=False
+            "family", "Related sessions", partial(_family, context, held, family), preview=12, narrowed=False
         ),
         Part("usage", "Usage by model", partial(_usage, context, held), preview=12, narrowed=False),
         *call_parts(context, held),
     ]
     kept = table.cache.get(("record", session.id, title, flagged), record)
-    return Detail(kept, parts, profile, sources=[Source("state.db", str(table.path), True)])
+    sources = [Source("state.db", str(table.path), True)]
+    return Detail(kept, parts, profile, sources=sources, ids=lineage.chain(session.id))
 
 
 def _facts(context: Context, held: SessionRow, root: str, relatives: int) -> list[Field]:
@@ -81,10 +87,15 @@ def _facts(context: Context, held: SessionRow, root: str, relatives: int) -> lis
         return context.href("sessions", session.id, profile, collection=key)
 
     family = cost_field(
-        table.spend_with_children(root), "family_cost_usd", "Family cost", part("family")
+        table.spend_with_children(root), "family_cost_usd", _FAMILY_COST, part("family")
     )
+    chain, sender = table.chain(session.id), _sender(context, held)
+    folder = session.cwd or next((each.cwd for each in chain if each.cwd), "")
+    is_chat = lineage.kind(session.id) in ("chat", "archived")
+    resume = context.hermes_command(table.profile, "--resume", chain[-1].id) if is_chat else None
     return [
         Field("profile", "Profile", profile),
+        Field("sender", "Sender", sender or None, column=bool(sender)),
         among("source", "Source", session.source),
         among("model", "Model", session.model),
         among("provider", "Provider", session.provider, column=False),
@@ -114,10 +125,20 @@ def _facts(context: Context, held: SessionRow, root: str, relatives: int) -> lis
         ),
         Field("parent", "Parent", session.parent or None, column=False),
         Field("relation", "Relation", lineage.relation.get(session.id), column=False),
-        Field("cwd", "Folder", session.cwd or None, column=bool(session.cwd)),
+        Field("cwd", "Folder", folder or None, column=bool(folder)),
         Field("git_branch", "Git branch", session.branch or None, column=bool(session.branch)),
         Field("id", "Id", session.id, copy=True),
+        Field("resume", "Resume it with", resume, column=is_chat, copy=True),
     ]
+
+
+def _sender(context: Context, held: SessionRow) -> str:
+    table, session = held
+    if session.source in _NO_SENDER:
+        return ""
+    visits = context.store(table.path).read(partial(read_visits, table.lineage.chain(session.id)))
+    with_names = (f"{each.name} ({each.user})" for each in visits if each.name)
+    return next(with_names, visits[0].user if visits else "")
 
 
 def _neighbours(context: Context, held: SessionRow) -> list[Link]:
@@ -129,9 +150,24 @@ def _neighbours(context: Context, held: SessionRow) -> list[Link]:
         steps.append((chain[chain.index(session.id) + 1], "Continued in →"))
     names = titles(context, [SessionRow(table, table.sessions[each]) for each, _ in steps])
     return [
-        Link(context.href("sessions", each, table.profile.name), f"{label}: {name}")
+        Link(_meeting_place(context, held, each), f"{label}: {name}")
         for (each, label), name in zip(steps, names, strict=True)
     ]
+
+
+def _meeting_place(context: Context, held: SessionRow, other: str) -> str:
+    """The other session's address: at the call that started this one, or where it takes over."""
+    table, session = held
+    href = partial(context.href, "sessions", profile=table.profile.name)
+    if other != session.parent:
+        if ids := context.store(table.path).read(partial(message_ids, session_id=other)):
+            return f"{href(other, message=ids[0])}#message-{ids[0]}"
+    elif table.lineage.relation[session.id] == "subagent" and (
+        caller := subagent_callers(context, table, other).get(session.id)
+    ):
+        anchor = call_anchor(caller.message, caller.call)
+        return f"{href(caller.session, message=caller.message)}#{anchor}"
+    return href(other)
 
 
 def _family(context: Context, held: SessionRow, family: Sequence[str]) -> Collection:
@@ -148,7 +184,7 @@ def _family(context: Context, held: SessionRow, family: Sequence[str]) -> Collec
     return Collection.of(
         rows.map(lambda page: [placed(each) for each in page]),
         "this session and those tied to it by compression, branching, a reset or delegation",
-        metrics=[cost_field(spend, label="Family cost")._replace(column=False)],
+        metrics=[cost_field(spend, label=_FAMILY_COST)._replace(column=False)],
         heading="Session",
         empty="No continuation, branch or subagent.",
     )

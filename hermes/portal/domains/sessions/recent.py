@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from hermes.portal.domains.sessions.selection import Selection
+from hermes.portal.domains.sessions.turns import message_query
 from hermes.portal.domains.shared.session_records import SessionRow, titles
 from hermes.portal.fts import said
 from hermes.portal.model import Collection, Field, Record
@@ -40,9 +41,10 @@ class Located(NamedTuple):
     href: str
 
 
-def message_href(context: Context, profile: str, session: str, message: int, mark: str = "") -> str:
-    page = context.href("sessions", session, profile, message=message, mark=mark or None)
-    return f"{page}#message-{message}"
+def message_href(context: Context, profile: str, message: Message, mark: str = "") -> str:
+    page = context.href("sessions", message.session_id, profile, mark=mark or None)
+    path, _, rest = page.partition("?")
+    return f"{path}?{message_query(message)}{rest and '&'}{rest}#message-{message.id}"
 
 
 def locate(
@@ -63,9 +65,9 @@ def locate(
             table,
             message,
             title,
-            message_href(context, table.profile.name, session, message.id, mark),
+            message_href(context, table.profile.name, message, mark),
         )
-        if (title := names.get((table, session := message.session_id)))
+        if (title := names.get((table, message.session_id)))
         else Located(table, message, "A session that is gone", "")
         for table, message in found
     ]

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Sequence
 from functools import partial
+from functools import partial
 from itertools import chain, islice, repeat
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from hermes.portal.domains.shared.session_records import SessionRow, titles
 from hermes.portal.model import Collection, Count, Field, Record, Source
 from hermes.portal.paging import Paged, merged, paged
 from hermes.portal.query import DEFAULT_LIMIT, Query, moments
+from hermes.portal.readers.state_db.copies import copies_in
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -57,7 +59,7 @@ def search(
     for table in tables if words else ():
         ask = fts.Ask(words, query.get("role"), moments(query, table.zone, context.now()))
         try:
-            found[table] = _best(context.store(table.path), ask, wanted, reach)
+            found[table] = _best(context, table, ask, wanted, reach)
         except Unreadable as error:
             errors.append(error)
     titled = _title_hits(context, tables, words, query)
@@ -88,9 +90,11 @@ def search(
     return Collection(count, rows, sources=sources, notes=notes, heading="Found in")
 
 
-def _best(store: Store, ask: fts.Ask, wanted: int, keep: int) -> _Best:
+def _best(context: Context, table: SessionTable, ask: fts.Ask, wanted: int, keep: int) -> _Best:
+    store, copies = context.store(table.path), copies_in(context, table).found_elsewhere
+
     def find() -> _Best:
-        found = fts.find_messages(store, ask, wanted)
+        found = fts.find_messages(store, ask._replace(copies=partial(copies, table)), wanted)
         ranking = f"The best of the newest {fts.BLOCK:,} hits come first, then older ones."
         in_blocks = len(found.hits) >= fts.BLOCK or not found.complete
         notes = [*found.notes, ranking if in_blocks else ""]

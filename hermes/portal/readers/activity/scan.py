@@ -10,7 +10,7 @@ from typing import Any
 
 from hermes.portal.readers.activity.calls import Calls
 from hermes.portal.readers.activity.notable import FILE_KEYS
-from hermes.portal.readers.state_db.copied_rows import Copies
+from hermes.portal.readers.state_db.copies import Copies
 from hermes.portal.readers.state_db.message_scan import MessageScan, scan_of
 from hermes.portal.readers.state_db.messages import MESSAGES, tool_calls
 from hermes.portal.readers.state_db.outcomes import TELLING_KEYS, Verdict, judge, judge_object
@@ -89,7 +89,7 @@ class CallScan(MessageScan):
 
     def _repeated(self, db: Database, session: str) -> Iterable[int]:
         """The rows of a session that tell of nothing new."""
-        yield from self._copies.of(db, self._table, session)
+        yield from self._copies.of(db, self._table, session).originals
         if self._table.lineage.relation.get(session) == "branch":
             parent = self._table.sessions[session].parent
             yield from self._branches.get(

@@ -23,7 +23,7 @@ _INSTRUCTION = r".*\nThe user has provided the following instruction alongside[^
 _BUNDLE_INSTRUCTION = r"[^\n]* skill bundle,(?:(?!\n\[Loaded as).)*?\nUser instruction: "
 _SKILL_END = r".*\n(?:Resolve any relative paths|Load any of these|\[Skill setup note)[^\n]*\n\n"
 _SKILL = "[IMPORTANT: The user has invoked the ", "[SYSTEM: The user has invoked the "
-_TYPED_ALIKE = r"\[IMPORTANT: [^\n\[\]]*\] +\S"  # unlike Hermes, a person goes on in that line
+_TYPED_ALIKE = r"\[IMPORTANT: [^\n\[\]]*\] +\S"  # Hermes ends the line after its bracket
 _SCHEDULED = "You are running as a scheduled cron job"
 
 # The first rule that fits counts. What it leaves is tried again, since notes can stack.

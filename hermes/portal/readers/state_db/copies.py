@@ -1,69 +1,190 @@
-"""Find the rows that compaction inserted again, and count a session's replies by day."""
+"""Which rows of a session compaction stored again. The same words said later are no copy."""
 
-from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from datetime import date
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
+from hermes.portal.readers.state_db.authorship import SUMMARIES, parts_of
+from hermes.portal.readers.state_db.messages import MESSAGES, MULTIMODAL, tool_calls
+from hermes.portal.readers.state_db.session_index import SessionTable
+from hermes.portal.readers.state_db.session_rows import Session
+from hermes.portal.readers.values import as_text
+from hermes.portal.sources.cache import Cache
+from hermes.portal.sources.context import Context
 from hermes.portal.sources.schema import Database
-from hermes.portal.text.times import Zone, epoch_time
+from hermes.portal.text.times import epoch_time
+
+_TOGETHER_SECONDS = 0.02  # between rows that were stored in one go; a model takes longer
+_COMPARED = 200  # characters at each end of a text; compaction cuts longer arguments
+_FIRST_ROWS = 500  # a continuation's copies are among these
+_NO_LETTERS = re.compile(r"\\u[0-9a-f]{4}|[^0-9A-Za-z]")
 
 
-@dataclass(frozen=True)
-class History:
-    """What is known of one session's rows up to `last_id`. It is built once, then extended."""
-
-    last_id: int = -(2**63)
-    rows: int = 0
-    compacted: int = 0
+class Copied(NamedTuple):
+    originals: Mapping[int, int] = {}  # by the id of each copy
+    # Releases after 0.19 flag the originals of carried rows as they flag rewound ones.
+    carried: frozenset[int] = frozenset()
+    found_elsewhere: frozenset[int] = frozenset()  # copies whose words a search sees in another row
     last_compacted: int | None = None
-    originals: Mapping[int, int] = field(default_factory=dict)  # by the hash of their content
-    copies: Mapping[int, int] = field(default_factory=dict)  # each copy's original
-    replies: Mapping[date, int] = field(default_factory=dict)  # assistant rows, copies left out
 
 
-def sameness(db: Database, alias: str = "") -> str:
-    """The columns that a copy shares with its original. A turn that only calls has no content."""
-    names = ("role", "content", "tool_calls", "tool_call_id")
-    return ", ".join(alias + name if name in db.columns("messages") else "NULL" for name in names)
+class _Row(NamedTuple):
+    id: int
+    role: str
+    at: float
+    same: int  # what a copy shares with its original, hashed
+    is_summary: bool
+    live: bool
+    compacted: bool
 
 
-def compacted_rows(db: Database, session_id: str) -> int:
-    if not {"session_id", "active", "compacted"} <= db.columns("messages"):
-        return 0
-    flagged = "session_id = ? AND active = 0 AND compacted = 1"
-    return int(db.value(f"SELECT count(*) FROM messages WHERE {flagged}", [session_id]))
+class Copies:
+    """Each session's copies, kept until it is compacted again."""
+
+    def __init__(self) -> None:
+        self._kept = Cache(1024)
+
+    def of(self, db: Database, table: SessionTable, session: str) -> Copied:
+        """For most sessions it costs one look-up."""
+        if not (own := table.sessions.get(session)):
+            return Copied()
+        continues = own.parent if table.lineage.relation.get(session) == "continuation" else ""
+        if not (version := copies_version(db, own, continues)):
+            return Copied()
+        read = partial(copied_rows, db, session, continues)
+        return self._kept.get(session, read, version=(version, table.facts.era))
+
+    def found_elsewhere(self, table: SessionTable, db: Database, sessions: set[object]) -> set[int]:
+        """The rows that a search leaves out. One query rules out most of the sessions."""
+        names = [each for each in sessions if isinstance(each, str)]
+        likely = {each for each in names if table.lineage.relation.get(each) == "continuation"}
+        if {"session_id", "active"} <= db.columns("messages"):
+            replaced = "SELECT 1 FROM messages WHERE session_id = value AND active = 0"
+            sql = f"SELECT value FROM json_each(?) WHERE EXISTS ({replaced})"
+            likely.update(each for (each,) in db.all(sql, [json.dumps(names)]))
+        return {row for each in likely for row in self.of(db, table, each).found_elsewhere}
 
 
-def read_history(db: Database, session_id: str, zone: Zone, known: History | None) -> History:
-    compacted = compacted_rows(db, session_id)
-    if known and known.compacted == compacted:
-        older = "SELECT count(*) FROM messages WHERE session_id = ? AND rowid <= ?"
-        if db.value(older, (session_id, known.last_id)) == known.rows:
-            return _extended(db, session_id, zone, known)
-    return _extended(db, session_id, zone, History(compacted=compacted))
+def copies_in(context: Context, table: SessionTable) -> Copies:
+    return context.shared((Copies, table.path), Copies)
 
 
-def _extended(db: Database, session_id: str, zone: Zone, known: History) -> History:
-    role, at = db.column("messages", "role"), db.column("messages", "timestamp")
-    # Content is read only for a session that has been compacted.
-    more = f"active = 0 AND compacted = 1, {sameness(db)}" if known.compacted else "0"
-    sql = f"SELECT rowid, {role}, {at}, {more} FROM messages WHERE session_id = ? AND +rowid > ?"
-    rows = sorted(db.all(sql, (session_id, known.last_id)), key=lambda row: row[0])
-    if not rows:
-        return known
-    originals, copies, replies = dict(known.originals), dict(known.copies), Counter(known.replies)
-    last_compacted = known.last_compacted
-    for number, speaker, stamp, is_compacted, *content in rows:
-        key = hash(tuple(cell or "" for cell in content))
-        if is_compacted:
-            last_compacted = number
-        if any(content[1:]) and key in originals:
-            copies[number] = originals[key]
-            continue
-        if is_compacted:
-            originals[key] = number
-        if speaker == "assistant" and (moment := epoch_time(stamp)):
-            replies[zone.day(moment)] += 1
-    count = known.rows + len(rows)
-    return History(rows[-1][0], count, known.compacted, last_compacted, originals, copies, replies)
+def copies_version(db: Database, session: Session, continues: str) -> object:
+    """Changes when the session's copies may have; None when it can have none."""
+    replaced = 0
+    if {"session_id", "active"} <= db.columns("messages"):
+        sql = "SELECT count(*) FROM messages WHERE session_id = ? AND active = 0"
+        replaced = db.value(sql, [session.id])
+    if continues:
+        return replaced, min(session.messages, _FIRST_ROWS)
+    return replaced or None
+
+
+def copied_rows(db: Database, session: str, continues: str = "") -> Copied:
+    """`continues` is the session whose compression began this one.
+
+    A copy stands in the block that compaction stored, or has its original's timestamp. Only a
+    call's id and the start of its arguments are compared, and a result's id: the rest may be cut.
+    """
+    earlier, rows = _rows(db, continues) if continues else [], _rows(db, session)
+    by_id = {row.id: row for row in (*earlier, *rows)}
+    latest = {row.same: row.id for row in earlier}
+    stamped = {(row.same, row.at): row.id for row in earlier}
+    originals: dict[int, int] = {}
+    previous: _Row | None = None
+    for run in _runs(rows):
+        is_first = previous.compacted and not run[0].compacted if previous else bool(continues)
+        is_block = is_first or any(row.is_summary for row in run)
+        block_end = _block_end(run, earlier) if is_block else 0
+        answers_new_call = False
+        for place, row in enumerate(run):
+            original = stamped.get((row.same, row.at)) if row.at else None
+            if not row.live:
+                stamped.setdefault((row.same, row.at), row.id)
+            if not original and place < block_end and not (row.role == "tool" and answers_new_call):
+                original = latest.get(row.same)
+            if original is not None:
+                originals[row.id] = originals.get(original, original)
+            if row.role != "tool":
+                answers_new_call = original is None and not row.is_summary
+        latest.update((row.same, row.id) for row in run)
+        earlier += run
+        previous = run[-1]
+    return _described(originals, by_id, rows)
+
+
+def _block_end(run: Sequence[_Row], earlier: Sequence[_Row]) -> int:
+    """The carried rows end as the chat did before them. New turns may be stored in the same go."""
+    ending = [row.same for row in earlier[-2:]]
+    summary = next((place for place, row in enumerate(run) if row.is_summary), 0)
+    for end in range(summary + 2, len(run) + 1):
+        if [row.same for row in run[end - 2 : end]] == ending:
+            return end
+    return len(run)
+
+
+def _described(
+    originals: Mapping[int, int], by_id: Mapping[int, _Row], own: Sequence[_Row]
+) -> Copied:
+    def is_searched(number: int) -> bool:
+        return by_id[number].live or by_id[number].compacted
+
+    seen = {(each, by_id[each].is_summary) for each in originals.values() if is_searched(each)}
+    elsewhere = set()
+    for copy, original in originals.items():
+        if (words := (original, by_id[copy].is_summary)) in seen:
+            elsewhere.add(copy)
+        elif is_searched(copy):
+            seen.add(words)
+    last_copy = {original: copy for copy, original in originals.items()}
+    replaced = (e.id for e in own if last_copy.get(originals.get(e.id, e.id), e.id) > e.id)
+    carried = frozenset(each for each in replaced if not is_searched(each))
+    compacted = [row.id for row in own if row.compacted]
+    last = max([*compacted, *carried]) if compacted else None
+    return Copied(originals, carried, frozenset(elsewhere), last)
+
+
+def _runs(rows: Sequence[_Row]) -> Iterator[list[_Row]]:
+    """The rows that were stored in one go. One that keeps an old timestamp joins the run."""
+    run: list[_Row] = []
+    newest = 0.0
+    for row in rows:
+        is_later = row.at > newest + _TOGETHER_SECONDS
+        if run and (is_later or (run[-1].compacted and not row.compacted)):
+            yield run
+            run = []
+        run.append(row)
+        newest = max(newest, row.at)
+    if run:
+        yield run
+
+
+def _rows(db: Database, session: str) -> list[_Row]:
+    names = ("rowid", "role", "timestamp", "tool_call_id", "active", "compacted", "tool_calls")
+    # As bytes, since text ends at the NUL that opens multimodal content. A result has its id.
+    stored = f"CAST({db.column('messages', 'content')} AS BLOB)"
+    unnamed = f"CASE WHEN ifnull({db.column('messages', 'tool_call_id')}, '') = '' THEN"
+    ends = f"{unnamed} substr({stored}, 1, {4 * _COMPARED}) END, "
+    ends += f"{unnamed} substr({stored}, -{_COMPARED}) END"
+    sql = db.select(MESSAGES, names).replace(" FROM ", f", {ends} FROM ")
+    return [_row(each) for each in db.all(f"{sql} WHERE session_id = ? ORDER BY rowid", [session])]
+
+
+def _row(stored: Sequence[Any]) -> _Row:
+    number, role, stamp, call_id, active, compacted, calls, *ends = stored
+    start, end = ((each or b"").decode(errors="ignore") for each in ends)
+    is_summary = role != "tool" and start.startswith(SUMMARIES)
+    if start.startswith(MULTIMODAL):  # compaction takes the pictures out
+        start, end = start.partition("}")[0], ""
+    elif is_summary and (kept := parts_of("user", start).own) and len(kept) < _COMPARED:
+        start, end = kept, kept.encode()[-_COMPARED:].decode(errors="ignore")
+    # Cut arguments are written out anew, with other spaces and escapes.
+    made = tuple(
+        (each.id, each.name, _NO_LETTERS.sub("", each.arguments[:_COMPARED])[:40])
+        for each in tool_calls(calls)
+    )
+    same = hash((role, made or call_id or (start, end)))
+    at = epoch_time(stamp) or 0
+    return _Row(number, as_text(role), at, same, is_summary, active != 0, bool(compacted))

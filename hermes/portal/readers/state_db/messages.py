@@ -19,11 +19,12 @@ MESSAGES = Table(
     ("reasoning", "reasoning_content", "active", "compacted", "display_kind"),
     stamps={"timestamp": epoch_time},
 )
-GAP = "\n\u2060…\u2060\n"  # stands for the middle of a text that was not read whole
+GAP = "\u2060…\u2060"  # stands for the middle of a text that was not read whole
 _LARGE_BYTES = 50_000  # larger content is fetched one row at a time
+_BATCH_ROWS, _BATCH_BYTES = 500, 4_000_000
 _OPENING_ROWS = 10  # a chat's first typed words are looked for in this many of the user's
 _KEPT_UP_TO = 2000  # characters
-_MULTIMODAL = "\0json:"
+MULTIMODAL = "\0json:"
 
 Row = tuple[Any, ...]
 
@@ -93,10 +94,10 @@ def not_rewound(db: Database, alias: str = "") -> str:
 def content_text(content: object) -> str:
     """A message's words, with a placeholder for each image or other attachment."""
     text = as_text(content)
-    if not text.startswith(_MULTIMODAL):
+    if not text.startswith(MULTIMODAL):
         return text
     try:
-        value = json.loads(text[len(_MULTIMODAL) :])
+        value = json.loads(text[len(MULTIMODAL) :])
     except (ValueError, RecursionError):
         return "[an attachment that cannot be read]"
     if isinstance(value, dict) and isinstance(value.get("content"), list):
@@ -162,13 +163,24 @@ def message_ids(db: Database, session_id: str) -> list[int]:
     return sorted(row[0] for row in db.all(f"{select} WHERE session_id = ?", [session_id]))
 
 
-def delegation_calls(db: Database, session_id: str) -> list[tuple[int, float]]:
-    """The id and time of each message that hands work to a subagent."""
-    if not {"tool_calls", "timestamp"} <= db.columns("messages"):
-        return []
-    sql = "SELECT rowid, timestamp FROM messages WHERE session_id = ? AND tool_calls LIKE ?"
-    rows = db.all(sql, (session_id, '%"delegate_task"%'))
-    return sorted((rowid, epoch_time(stamp) or 0) for rowid, stamp in rows)
+def message_at(db: Database, session_id: str, at: float, role: str) -> int | None:
+    if not {"timestamp", "role"} <= db.columns("messages"):
+        return None
+    sql = "SELECT min(rowid) FROM messages WHERE session_id = ? AND timestamp = ? AND role = ?"
+    found: int | None = db.value(sql, (session_id, at, role))
+    return found
+
+
+def batch_size(db: Database, ids: Sequence[int], start: int) -> int:
+    """How many rows to read whole from `start` on. A batch ends with the row that fills it."""
+    texts = (db.column("messages", each) for each in ("content", "tool_calls", "reasoning"))
+    size = " + ".join(f"ifnull(length(CAST({each} AS BLOB)), 0)" for each in texts)
+    count = filled = 0
+    for count, each in enumerate(ids[start : start + _BATCH_ROWS], 1):
+        filled += db.value(f"SELECT {size} FROM messages WHERE rowid = ?", [each]) or 0
+        if filled > _BATCH_BYTES:
+            return count
+    return count
 
 
 def newest_messages(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, starmap
 
-from hermes.portal.readers.state_db.copies import History, read_history
+from hermes.portal.readers.state_db.history import History, read_history
 from hermes.portal.readers.state_db.messages import MESSAGES
 from hermes.portal.readers.state_db.session_index import SessionTable, StoreFacts
 from hermes.portal.readers.state_db.session_rows import (
@@ -79,7 +79,7 @@ def read_changes(db: Database, known: Known, rowids: Iterable[int]) -> Changes:
             # Most sessions lie within one day, and need no look at their messages.
             if session.messages and len({zone.day(each) for each in times if each}) > 1:
                 before = known.histories.get(session.id)
-                changes.histories[session.id] = read_history(db, session.id, zone, before)
+                changes.histories[session.id] = read_history(db, session, zone, before)
     return changes
 
 

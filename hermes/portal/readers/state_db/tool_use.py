@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
-from hermes.portal.readers.state_db.copied_rows import Copies
+from hermes.portal.readers.state_db.copies import Copies
 from hermes.portal.readers.state_db.message_scan import MessageScan
 from hermes.portal.readers.state_db.messages import MESSAGES, tool_calls
 from hermes.portal.readers.state_db.spend import UNKNOWN_NAME
@@ -31,7 +31,8 @@ class ToolUse(MessageScan):
         listed = db.select(MESSAGES, ("rowid", *_COLUMNS))
         rows = db.all(listed.replace(" FROM ", f", {size} FROM ") + f" WHERE rowid {rowids}")
         sessions = {as_text(session) for *_, session, _, _ in rows}
-        copies = {row for each in sessions for row in self._copies.of(db, self._table, each)}
+        copied = (self._copies.of(db, self._table, each) for each in sessions)
+        copies = {row for each in copied for row in each.originals}
         return [row for row in rows if row[0] not in copies]
 
     def consume(self, rows: list[Any]) -> list[int]:

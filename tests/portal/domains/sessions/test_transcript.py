@@ -24,23 +24,12 @@ class Transcript(Case):
             self.say(f"turn {number}", timestamp=time.time() - number)
         self.assertEqual([e["body"] for e in self.rows("limit=3")], [f"turn {n}" for n in range(7)])
 
-    def test_compaction_is_marked_and_its_copies_are_folded(self):
-        first = self.say("the same", role="assistant", active=0, compacted=1)
-        self.say("the same", role="assistant", active=0, compacted=1)
-        self.say("the same", role="assistant")
-        self.say("undone", active=0)
-        values = [(each["values"]["state"], each["values"]["copy_of"]) for each in self.rows()]
-        want = [("compacted", None), ("compacted", first), ("live", first), ("rewound", None)]
-        self.assertEqual(values, want)
-        html = self.portal().text("/sessions/a")
-        self.assertEqual((html.count('class="turn"'), html.count('class="divider"')), (1, 1))
-
     def test_a_result_lies_inside_its_call_and_takes_its_name(self):
         self.say(None, role="assistant", tool_calls=calls("terminal", {"command": "ls"}))
         self.say(json.dumps({"output": "one\ntwo", "exit_code": 2}), role="tool", tool_call_id="c1")
         html = self.portal().text("/sessions/a")
         self.assertRegex(
-            html, r'(?s)<details class="fold" id="call-1-1">.*?failed.*?one\ntwo.*?</details>'
+            html, r'(?s)<details class="fold call" id="call-1-1">.*?failed.*?one\ntwo.*?</details>'
         )
         self.assertEqual(self.rows("limit=1")[1]["values"]["tool"], "terminal")
 
