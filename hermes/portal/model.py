@@ -153,6 +153,7 @@ class Record:
     targets: Mapping[str, str] | None = None  # Markdown and wiki link targets to addresses
     title_markdown: str = ""  # drawn in the title's place
     plain_badges: Sequence[str] | None = None  # our own words, drawn in the place of `badges`
+    marks: Sequence[str] | None = None  # in a thread: the address asks for it, and for these words
     # Renderers keep their output here, so a record that a domain reuses is drawn once.
     drawn: dict[object, str] = field(default_factory=dict, init=False, compare=False, repr=False)
 

@@ -33,7 +33,7 @@ class Search(Case):
             [["via messages_fts"], ["via messages_fts_trigram"]],
         )
         self.assertEqual(hits[3]["subtitle"], "con\x02cat\x03")
-        self.assertEqual(hits[3]["href"], "/sessions/a?message=1&mark=CAT#message-1")
+        self.assertRegex(hits[3]["href"], r"^/sessions/a\?message=1&.*&mark=CAT#message-1$")
 
     def test_a_hit_holds_the_word_in_what_is_shown(self):
         call = {
@@ -84,7 +84,7 @@ class Search(Case):
         self.assertEqual(set(self.found("数据库")), {call, image})
 
     def test_history_is_found_once_and_rewound_rows_never(self):
-        original, _ = self.say("walnut", "walnut", active=0, compacted=1)
+        (original,) = self.say("walnut", active=0, compacted=1)
         self.say("walnut")
         self.say("walnut undone", "备份", active=0)
         self.assertEqual((self.found("walnut"), self.found("备份")), ([original], []))

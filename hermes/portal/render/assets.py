@@ -21,7 +21,7 @@ ASSETS = {
             "icons.css",
         ),
     ),
-    "app.js": ("text/javascript", ("app.js", "palette.js")),
+    "app.js": ("text/javascript", ("app.js", "palette.js", "thread.js")),
     "favicon.svg": ("image/svg+xml", ("favicon.svg",)),
 }
 

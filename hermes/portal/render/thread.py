@@ -1,17 +1,20 @@
 """Draw records as a chat. A folded record is one line that unfolds."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from html import escape
+from html import escape, unescape
 from itertools import groupby
 
 from hermes.portal.model import Collection, Record
 from hermes.portal.render import pieces
 from hermes.portal.render.pieces import Clock
+from hermes.portal.text.search_words import word_spans
 
 PREFACE = "preface"  # the group of a child that is drawn before its parent's text
 SPEAKER = "user"  # a child of this group is a turn of its own, so that no fold hides it
 CALL = "call"
+_HIT = '<mark class="hit">'
 _SWITCH = '<label class="switch"><input type="checkbox" id="hide-calls"> Hide tool calls</label>'
 
 _Nested = Mapping[str, Sequence[Record]]
@@ -46,7 +49,7 @@ def _calls(record: Record) -> list[Record]:
 
 
 def _likeness(record: Record) -> object:
-    """Equal for calls that repeat each other with no word between, and for copies."""
+    """Equal for calls that repeat each other with no word between."""
     calls = _calls(record)
     if record.divider:
         return record.id
@@ -69,7 +72,26 @@ def _together(run: Sequence[Record], nested: _Nested, clock: Clock) -> str:
     times = " to ".join(clock.zone.local(at).strftime("%H:%M:%S") for at in _times(run))
     line = f'{head}<span class="sub">{escape(calls[0].subtitle)}</span>'
     line += f'<span class="meta">{times}</span>' if times else ""
-    return f'<details class="fold call"><summary>{line}</summary><div>{inner}</div></details>'
+    return _fold('class="fold call"', line, inner)
+
+
+def _fold(attributes: str, line: str, inner: str) -> str:
+    state = " open" if _HIT in inner else ""
+    return f"<details {attributes}{state}><summary>{line}</summary><div>{inner}</div></details>"
+
+
+def _marked(html: str, words: Sequence[str] | None) -> str:
+    """Mark the words in the text between the tags, whatever format it was drawn from."""
+
+    def mark(between: re.Match[str]) -> str:
+        text, position, out = unescape(between[0]), 0, []
+        for start, end in word_spans(text, words or ()):
+            hit = escape(text[max(start, position) : end])
+            out.append(f"{escape(text[position:start])}{_HIT}{hit}</mark>")
+            position = end
+        return "".join(out) + escape(text[position:]) if out else between[0]
+
+    return re.sub(r"(?<=>)[^<]+", mark, html) if words else html
 
 
 def _times(run: Sequence[Record]) -> Iterator[float]:
@@ -83,7 +105,10 @@ def _entry(record: Record, nested: _Nested, clock: Clock, meta: str = "") -> str
     meta = _meta(record, clock) or meta
     before = [each for each in record.children if each.group == PREFACE]
     after = [each for each in record.children if each.group not in (PREFACE, SPEAKER)]
-    parts = [*(_entry(each, nested, clock) for each in before), pieces.body(record)]
+    parts = [
+        *(_entry(each, nested, clock) for each in before),
+        _marked(pieces.body(record), record.marks),
+    ]
     for _, alike in groupby((*after, *nested.get(record.id, ())), _likeness):
         run = list(alike)
         if len(run) == 1 and is_steps:
@@ -92,19 +117,17 @@ def _entry(record: Record, nested: _Nested, clock: Clock, meta: str = "") -> str
             parts.append(_together(run, nested, clock))
     inner = "".join(parts)
     head = f"<b>{escape(record.title)}</b>{pieces.status(record)}{pieces.badges(record)}"
-    anchor, links = escape(record.id), pieces.links(record.links)
-    if record.folded:
-        line = f'<summary>{head}<span class="sub">{escape(record.subtitle)}</span></summary>'
-        if record.group == CALL:  # its links lead to other chats, and so stay in sight
-            fold = f'<details class="fold call" id="{anchor}">{line}<div>{meta}{inner}</div>'
-            return f"{fold}</details>{links}"
-        inner = meta + inner + links
-        return f'<details class="fold" id="{anchor}">{line}<div>{inner}</div></details>'
-    if is_steps:
-        return f'<div class="steps" id="{anchor}">{inner}{links}</div>'
+    links = pieces.links(record.links)
+    anchor = f'id="{escape(record.id)}"' + ("" if record.marks is None else " data-wanted")
     subtitle = f'<span class="sub">{escape(record.subtitle)}</span>' if record.subtitle else ""
+    if record.group == CALL:  # its links lead to other chats, and so stay in sight
+        return _fold(f'class="fold call" {anchor}', head + subtitle, meta + inner) + links
+    if record.folded:
+        return _fold(f'class="fold" {anchor}', head + subtitle, meta + inner + links)
+    if is_steps:
+        return f'<div class="steps" {anchor}>{inner}{links}</div>'
     header = f'<div class="head">{head}{subtitle}{meta}</div>'
-    return f'<article class="turn" id="{anchor}">{header}{inner}{links}</article>'
+    return f'<article class="turn" {anchor}>{header}{inner}{links}</article>'
 
 
 def _meta(record: Record, clock: Clock) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.sessions import secrets
 from hermes.portal.domains.sessions.conversations import conversations
+from hermes.portal.domains.sessions.filed import only_in_files
 from hermes.portal.domains.sessions.overview import overview
 from hermes.portal.domains.sessions.page import session_page
 from hermes.portal.domains.sessions.recent import recent_messages
@@ -62,7 +63,9 @@ class Sessions(StoreDomain):
 
     def listings(self, snapshot: Stores, query: Query) -> Sequence[Part]:
         def chats() -> Collection:
-            return conversations(self._select(snapshot, query), self.notes(snapshot, query))
+            selection = self._select(snapshot, query)
+            filed = (only_in_files(self.context, each) for each in selection.tables)
+            return conversations(selection, [*self.notes(snapshot, query), *filed])
 
         def rows() -> Collection:
             selection = self._select(snapshot, query)

@@ -64,7 +64,11 @@ def session_page(context: Context, held: SessionRow, query: Query) -> Detail:
     parts = [
         Part("messages", "Transcript", partial(transcript, context, held, query), narrowed=False),
         Part(
-            "family", "Related sessions", partial(_family, context, held, family), preview=12, narrowed=False
+            "family",
+            "Related sessions",
+            partial(_family, context, held, family),
+            preview=12,
+            narrowed=False,
         ),
         Part("usage", "Usage by model", partial(_usage, context, held), preview=12, narrowed=False),
         *call_parts(context, held),

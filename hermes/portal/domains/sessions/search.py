@@ -3,7 +3,6 @@
 import heapq
 from collections.abc import Sequence
 from functools import partial
-from functools import partial
 from itertools import chain, islice, repeat
 from typing import NamedTuple
 
@@ -19,7 +18,6 @@ from hermes.portal.readers.state_db.copies import copies_in
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.store import Store
 from hermes.portal.text.mask import excerpt, highlight, mask
 from hermes.portal.text.search_words import folded, search_words
 

@@ -28,6 +28,7 @@ from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.schema import Database
 from hermes.portal.text.mask import MARGIN
+from hermes.portal.text.search_words import search_words
 
 _LONGEST = turns.TURN_CHARACTERS + MARGIN
 _STEP, _REACH = 4, 100  # rows around a page in which its calls and results may lie
@@ -97,6 +98,7 @@ class _Transcript:
         chain = self.table.lineage.chain(self.session.id)
         self.links = chain if query.suffix in ("", ".md") else (self.session.id,)
         self.asked = self.wanted = query.number("message")
+        self.marks = search_words(query.get("mark"))
         self.bases: dict[str, str] = {}
 
     def survey(self, db: Database) -> None:
@@ -151,7 +153,8 @@ class _Transcript:
             return [parse_message(row) for row in read_rows(db, ids, longest)] if ids else []
 
         shown = self.ids[offset : offset + count]
-        whole = shown if exporting else [each for each in shown if self._is_whole(each)]
+        searched = self.wanted if self.marks else None
+        whole = shown if exporting else [e for e in shown if e == searched or self._is_whole(e)]
         messages = rows(shown, None if whole is shown else _LONGEST)
         if whole and not exporting:
             again = {each.id: each for each in rows(whole, None)}
@@ -194,7 +197,7 @@ class _Transcript:
                 self._base(each.session_id),
                 suffix,
                 whole or exporting,
-                each.id == self.wanted,
+                self.marks if each.id == self.wanted else None,
                 whole and bool(self.query.get("raw")),
                 turns.call_anchor(*answer[:2]) if answer and answer.call in on_page else "",
                 answer.tool if answer else "",

@@ -1,5 +1,6 @@
 """One row of a transcript as a record: a turn, a tool's result, or something folded away."""
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from hermes.portal.readers.state_db.authorship import SUMMARY, Added, Parts, par
 from hermes.portal.readers.state_db.messages import GAP, Message, ToolCall
 from hermes.portal.readers.state_db.outcomes import target_of
 from hermes.portal.text.mask import MARGIN, REPLACEMENT, Masked, mask, preview
+from hermes.portal.text.search_words import word_spans
 from hermes.portal.text.secret_tokens import shaped_secrets
 
 TOOL_CHARACTERS, TURN_CHARACTERS = 4000, 20_000
@@ -39,7 +41,7 @@ class Setting(NamedTuple):
     base: str  # the session's address, ready for one more parameter
     suffix: str  # of the page; for HTML and Markdown, JSON from tools is laid out as text
     whole: bool = False
-    wanted: bool = False  # the address points at it, so it is never folded
+    marks: tuple[str, ...] | None = None  # set when the address points at it: it is never folded
     raw: bool = False
     under: str = ""  # the call that it answers
     tool: str = ""
@@ -87,9 +89,11 @@ def _turn(message: Message, setting: Setting) -> Record:
     clipper = _Clipper(setting)
     body = clipper.shown(text, TOOL_CHARACTERS if is_tool else TURN_CHARACTERS)
     children = _children(message, parts, setting, clipper)
+    if setting.marks:
+        children = [replace(each, marks=setting.marks) for each in children]
     aside = message.state == "rewound" or setting.copy_of is not None
     folded = aside or bool(label) or message.role not in _SPEAKERS
-    folded = (folded or (is_tool and not setting.under)) and not setting.wanted
+    folded = (folded or (is_tool and not setting.under)) and setting.marks is None
     title = label or _SPEAKERS.get(message.role, "Note from Hermes")
     here, anchor = setting.base + message_query(message), f"#message-{message.id}"
     fields = [
@@ -129,6 +133,7 @@ def _turn(message: Message, setting: Setting) -> Record:
         folded,
         setting.under,
         setting.divider,
+        marks=setting.marks,
     )
 
 
@@ -146,11 +151,18 @@ class _Clipper:
         if self._setting.whole or (len(text) <= limit and GAP not in text):
             body = mask(text)
         else:
-            gap = text.find(GAP)  # it may have cut a secret in two, so stop well before it
-            body = mask(text, limit if gap < 0 else min(limit, max(gap - MARGIN, 0)))
-            self.clipped = True
+            body, self.clipped = mask(text, *self._window(text, limit)), True
         self.masked = self.masked or REPLACEMENT in body
         return body
+
+    def _window(self, text: str, limit: int) -> tuple[int, int]:
+        """The end and the start of what is shown: the opening, or the first marked word."""
+        if marks := self._setting.marks:
+            start, end = next(word_spans(text, marks), (0, 0))
+            start = max(start - limit // 4, 0) if end > limit else 0
+            return start + limit, start
+        gap = text.find(GAP)  # it may have cut a secret in two, so stop well before it
+        return limit if gap < 0 else min(limit, max(gap - MARGIN, 0)), 0
 
 
 def _holds_secret(message: Message, setting: Setting) -> bool:

@@ -1,3 +1,4 @@
+import json
 import time
 
 from tests.support import Case
@@ -68,6 +69,13 @@ class Copies(Case):
         self.chain()
         self.assertEqual(self.values("copy_of", "b"), [None, 3, 4, None, None])
         self.assertEqual((self.hits("quince"), self.hits("yes")), ([4], [2, 8]))
+
+    def test_a_star_stays_on_a_chat_through_compression(self):
+        self.chain()
+        portal = self.portal()
+        star = json.dumps({"domain": "sessions", "id": "a", "action": "add"}).encode()
+        portal.request("/favorites.json", "POST", star, {"Content-Type": "application/json"})
+        self.assertRegex(portal.text("/sessions/b"), 'data-id="a"[^>]* aria-pressed="true"')
 
     def test_a_chain_reads_and_exports_as_one_conversation(self):
         self.chain()

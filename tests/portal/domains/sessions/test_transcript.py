@@ -134,6 +134,102 @@ class Transcript(Case):
         last = self.portal().text("/sessions/a").rpartition('<li data-group="user">')[2]
         self.assertIn("stop now", last.partition("<details")[0])
 
+    def call(self, tool, arguments, result=None, **columns):
+        number = self.say(None, role="assistant", tool_calls=calls(tool, arguments), **columns)
+        if result is not None:
+            self.say(json.dumps(result), role="tool", tool_call_id="c1", **columns)
+        return number
+
+    def test_a_call_ends_as_activity_says(self):
+        self.call("terminal", {}, {"exit_code": 1, "exit_code_meaning": "No match (not an error)"})
+        self.call("terminal", {}, {"exit_code": -1, "error": "BLOCKED: denied"})
+        self.call("terminal", {}, {"exit_code": 2})
+        ends = [each["children"][0]["status"] for each in self.rows("limit=1")[::2]]
+        self.assertEqual(ends, ["", "blocked", "failed"])
+
+    def test_an_edit_is_a_diff_and_a_command_reads_as_in_a_terminal(self):
+        self.call("patch", {"path": "a.py", "old_string": "keep\nold", "new_string": "keep\nnew"})
+        self.call("patch", {"path": "b.py", "old_string": "gone", "new_string": ""})
+        output = "\x1b[32m1%\r100%\x1b[0m\r\n" + "line\n" * 2000
+        self.call("terminal", {"command": "make", "timeout": 5}, {"output": output, "exit_code": 0})
+        text = self.portal().text("/sessions/a.md")
+        for piece in (
+            "@@ path: a.py\n keep\n-old\n+new\n```",
+            "@@ path: b.py\n-gone\n```",
+            "$ make\n# timeout: 5\n",
+            "```text\n100%\nline\n",
+        ):
+            self.assertIn(piece, text)
+        self.assertIn("<code>100%", self.portal().text("/sessions/a"))
+
+    def test_equal_calls_in_a_row_are_one_group(self):
+        self.home.write("config.yaml", "timezone: UTC")
+        for second in range(14):
+            self.call("terminal", {"command": "ping"}, {"exit_code": 1}, timestamp=1.8e9 + second)
+        self.call("terminal", {"command": "other"})
+        html = self.portal().text("/sessions/a")
+        self.assertEqual(html.count("<li data-group"), 2)
+        self.assertRegex(html, "14 times.*?14 failed.*?ping.*?08:00:00 to 08:00:13")
+
+    def test_a_call_in_the_last_row_of_a_page_has_its_result(self):
+        self.call("terminal", {"command": "ls"}, {"output": "quince.txt"})
+        self.assertIn("quince.txt", self.portal().text("/sessions/a?limit=1"))
+
+    def test_each_subagent_hangs_under_the_call_with_its_goal(self):
+        both = [json.loads(calls("delegate_task", {"goal": e}, e))[0] for e in ("dig", "sow")]
+        caller = self.say(None, role="assistant", tool_calls=json.dumps(both))
+        for goal in ("sow", "dig"):
+            self.home.session(goal, parent_session_id="a")
+            self.home.message(goal, goal)
+        linked = [each["links"][0][0] for each in self.rows()[0]["children"]]
+        self.assertEqual(linked, ["/sessions/dig", "/sessions/sow"])
+        back = self.portal().json("/sessions/sow.json")["record"]["links"][0][0]
+        self.assertEqual(back, f"/sessions/a?message={caller}#call-{caller}-2")
+
+    def hit(self, word):
+        found = self.portal().json(f"/search.json?domain=sessions&q={word}")["groups"]["sessions"]
+        return found[0]["href"].partition("#")[0]
+
+    def test_a_hit_opens_with_its_word_marked_in_clipped_and_folded_text(self):
+        output = "straw " * 20_000 + "Café <b>" + " straw" * 20_000
+        self.call("terminal", {"command": "cat"}, {"output": output.replace("é", "e")})
+        self.say("**Quince** & `quince`", role="assistant")
+        html = self.portal().text(self.hit("café"))
+        self.assertRegex(html, '(?s)id="call-1-1" open>.*<mark class="hit">Cafe</mark> &lt;b&gt;')
+        self.assertLess(html.count("straw"), 1000)
+        self.assertEqual(self.portal().text(self.hit("quince")).count('<mark class="hit">'), 2)
+
+    def test_a_hits_link_survives_retry(self):
+        at = time.time()
+        self.say("hello")
+        self.say("quince", role="assistant", timestamp=at)
+        self.say("again")
+        link = self.hit("quince")
+        self.home.sql("DELETE FROM messages WHERE id = 2")
+        self.say("asked at the same moment", timestamp=at)
+        moved = self.say("quince", role="assistant", timestamp=at)
+        html = self.portal().text(link)
+        self.assertTrue(f'id="message-{moved}" data-wanted' in html and "no message" not in html)
+        self.assertIn("no message 2", self.portal().text("/sessions/a?message=2&at=soon"))
+
+    def test_every_message_opens_raw(self):
+        number = self.say("<think>hm</think>**bold**", role="assistant")
+        self.assertIn("raw=1", self.portal().text("/sessions/a"))
+        raw = self.portal().text(f"/sessions/a?message={number}&raw=1")
+        self.assertIn("&lt;think&gt;hm&lt;/think&gt;**bold**", raw)
+
+    def test_a_chat_names_its_sender_and_how_to_resume_it(self):
+        self.home.session("b", source="telegram", user_id="42", cwd="/srv/shop")
+        values = self.portal().json("/sessions/b.json")["record"]["values"]
+        self.assertEqual((values["sender"], values["cwd"]), ("42", "/srv/shop"))
+        self.assertTrue(values["resume"].endswith("hermes -p default --resume b"))
+
+    def test_chats_that_reached_only_their_file_are_counted(self):
+        for name in ("session_a.json", "session_lost.json", "sessions.json"):
+            self.home.write(f"sessions/{name}", "{}")
+        (note,) = self.portal().collection("/sessions.json", "conversations")["notes"]
+        self.assertRegex(note, r"^1 chat is only in .*session_\*\.json.*lost")
+
     def test_markup_stays_text(self):
         for role in ("user", "assistant"):
             self.say(
