@@ -1,1 +1,1 @@
-"""Hermes Portal: a read-only web lens over a Hermes Agent home."""
+"""Hermes Portal: a read-only web view of a Hermes Agent home."""
