@@ -55,6 +55,8 @@ def scenes(dice: Random) -> Iterator[Scene]:
     for encoding, save in SAVED_AS.items():
         yield Scene(f"MEMORY.md as {encoding}", {MEMORY: save(PLAIN)})
         yield Scene(f"USER.md as {encoding}", {MEMORY: PLAIN, USER: save(PLAIN)})
+        config = save("# Café\nmemory:\n  memory_char_limit: 20\n")
+        yield Scene(f"config.yaml as {encoding}", {MEMORY: PLAIN, "config.yaml": config})
     for _ in range(10):
         text, setting, encoding = map(dice.choice, (TEXTS, SETTINGS, [*SAVED_AS]))
         mixed = {

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from random import Random
 from typing import Any
 
@@ -89,6 +90,8 @@ def scenes(dice: Random) -> Iterator[Scene]:
     for encoding, save in SAVED_AS.items():
         for name, text in (("plugin.yaml", "# Café\nname: demo\n"), ("__init__.py", f"{WORKS}'é'")):
             yield scene(f"{name} as {encoding}", "demo", plain | {name: save(text)}, ENABLED)
+        saved = scene(f"config.yaml as {encoding}", "demo", plain, ENABLED)
+        yield replace(saved, files={**saved.files, "config.yaml": save(f"# Café\n{ENABLED}")})
     for _ in range(20):
         title, manifest, folder, lists = map(dice.choice, ([*CODE], MANIFESTS, FOLDERS, LISTS))
         files = {"plugin.yaml": manifest} | CODE[title]

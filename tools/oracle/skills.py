@@ -40,6 +40,10 @@ FRONTMATTER = (
     "platforms: [Linux, macOS]",
     "platforms: linux, macos",
     "platforms: []",
+    "description:\u00a0Plain\nplatforms: [linux]",
+    "description: \x1b[32mPlain\x1b[0m\nplatforms: [linux]",
+    "description: Plain\0",
+    "metadata:\n\thermes: {}",
 )
 NAMES = ("tidy", "Tidy Up", "tidy.v2", "2048", "Tidy: up", "a:b", "ops:tidy", "up/../tidy", "café")
 BESIDE = (
@@ -116,6 +120,8 @@ def scenes(dice: Random) -> Iterator[Scene]:
     yield scene("every way to name it", {}, "tidy", *WAYS)
     for encoding, save in SAVED_AS.items():
         yield scene(f"SKILL.md as {encoding}", {MAIN: save(skill())})
+        config_file = {"config.yaml": save("# Café\nskills:\n  disabled: [tidy]\n")}
+        yield scene(f"config.yaml as {encoding}", config_file)
         bundle_file = {"skill-bundles/chores.yml": save("# Café\nskills: [tidy]\n")}
         yield scene(f"a bundle as {encoding}", bundle_file, "tidy", "chores", "tidy")
     for _ in range(25):

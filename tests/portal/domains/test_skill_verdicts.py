@@ -20,6 +20,7 @@ class Opening(SkillCase):
             "metadata:\n  updated: '2026-03-04'": ("active", True),
             "description: Since 2026-03-04\ncreated: 2026-03-04": ("active", True),
             "metadata:\n  hermes: [a]": ("refused", False),
+            "description: Padded\0": ("active", True),
             "description: 42": ("hidden", True),
             "platforms: [plan9]": ("hidden", False),
             "environments: [kanban]": ("conditional", True),
@@ -30,6 +31,12 @@ class Opening(SkillCase):
             self.assertEqual(self.verdict(), verdict, fields)
             self.assertEqual(bool(self.findings("skills")), verdict[0] == "refused", fields)
         self.assertIn("only with the toolset web", self.portal().text("/skills/tidy"))
+
+    def test_copies_are_named_from_where_their_paths_differ(self):
+        self.skill("house/tidy", "name: tidy")
+        self.skill("housework/tidy", "name: tidy")
+        detail = self.findings("skills")[0].detail.replace(os.sep, "/")
+        self.assertIn("(house/tidy/SKILL.md, housework/tidy/SKILL.md)", detail)
 
     def test_a_folder_or_a_markdown_file_of_that_name_makes_it_ambiguous(self):
         self.skill("house/clean", "name: tidy")

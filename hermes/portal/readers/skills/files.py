@@ -107,7 +107,7 @@ def read_skill_text(files: Files, path: Path) -> tuple[str, bool]:
 
 def _summarise(files: Files, root: SkillRoot, path: Path, stamp: int | None) -> SkillFile:
     text, is_utf8 = read_skill_text(files, path)
-    if "\0" in text:
+    if "\0" in text and not text.startswith("---\n"):  # Hermes loads a skill with a stray NUL
         raise Unreadable(path, "it is binary, or text that is not saved as UTF-8")
     frontmatter = read_frontmatter(text)
     card = make_card(root.path, path, root.label, frontmatter)

@@ -169,6 +169,9 @@ class Actions(Night):
                 behind = portal.records(bar["href"].replace("?", ".json?"), "actions")
                 self.assertEqual(len(behind), bar["values"]["calls"])
 
+    def test_failed_calls_are_red_in_the_timeline(self):
+        self.assertIn('<span class="swatch bad"></span>failed', self.demo().text("/activity"))
+
     def test_what_is_notable(self):
         chat, expected = self.chat(), {}
         for command, reasons in {
