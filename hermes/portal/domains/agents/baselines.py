@@ -4,7 +4,12 @@ from dataclasses import dataclass
 
 from hermes.portal.domains.agents.backups import backups_of
 from hermes.portal.domains.agents.comparison import Comparison, compare, safe_name
-from hermes.portal.domains.agents.facts import backup_facts, profile_facts, snapshot_facts
+from hermes.portal.domains.agents.facts import (
+    as_a_backup_sees,
+    backup_facts,
+    profile_facts,
+    snapshot_facts,
+)
 from hermes.portal.domains.agents.file_facts import AGAINST_BACKUP, AGAINST_PROFILE
 from hermes.portal.domains.agents.losses import holdings_at, with_losses
 from hermes.portal.readers.agents.airlock import is_quarantine
@@ -84,6 +89,7 @@ def run(context: Context, pairing: Pairing) -> Comparison:
     if isinstance(baseline, StateSnapshot):
         then = snapshot_facts(context, baseline, profile)
         readers = {area: read for area, read in AGAINST_PROFILE.items() if area in then.areas}
+        now = profile_facts(context, profile, readers)
         holdings, names = holdings_at(context, baseline.path / "state.db"), set(baseline.files)
     else:
         try:
@@ -92,9 +98,9 @@ def run(context: Context, pairing: Pairing) -> Comparison:
             return Comparison((), (), {"config": error})
         then = backup_facts(context, archived, profile)
         readers = {area: read for area, (read, _) in AGAINST_BACKUP.items()}
+        now = as_a_backup_sees(profile_facts(context, profile, readers), then, profile)
         holdings, names = archived.holdings, set(archived.sizes)
-    found = compare(then, profile_facts(context, profile, readers))
-    return with_losses(context, found, profile, holdings, names, baseline.taken_at)
+    return with_losses(context, compare(then, now), profile, holdings, names, baseline.taken_at)
 
 
 def _every(context: Context, profile: Profile) -> list[Pairing]:

@@ -88,7 +88,8 @@ def _file_lines(before: Fact, after: Fact) -> Iterator[str]:
     room = MAX_DIFF_LINES
     for name in names[:MAX_SHOWN_FILES]:
         old, new = before.files.get(name), after.files.get(name)
-        yield from _marked("+" if new else "-", "edited" if old and new else "file", name)
+        verb = "edited" if old and new else "added" if new else "removed"
+        yield from _marked(" ", "", f"=== {name} ({verb}) ===" if name else "")
         lines = list(file_diff(old, new)) if new else []
         yield from (mask(each, MAX_SHOWN_CHARS) for each in lines[:room])
         if len(lines) > room:

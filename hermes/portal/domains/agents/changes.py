@@ -107,14 +107,13 @@ def _comparison_row(context: Context, pairing: Pairing) -> Record:
         flags = dict.fromkeys(flag for change in found.changes for flag in change.flags)
         said = [*flags, *(f"{each.path.name} was not compared" for each in found.skipped.values())]
         status = _verdict(found)
-    figures = [each._replace(column=each.unit != "text") for each in _figures(pairing, found)]
     return Record(
         pairing.id,
         title_of(pairing),
         " · ".join(said),
         status=status,
         href=pairing.href,
-        fields=figures,
+        fields=_figures(pairing, found),
     )
 
 
@@ -125,9 +124,9 @@ def _figures(pairing: Pairing, found: Comparison) -> list[Field]:
         return Field(key, label, known, "count", f"{pairing.href}#changes", hint=hint, shown=shown)
 
     return [
-        Field("profile", "Profile", pairing.profile.name, href=url("agents", pairing.profile.name)),
-        Field("against", "Against", pairing.against),
-        Field("kind", "Kind", pairing.kind),
+        Field("profile", "Profile", pairing.profile.name, column=False),
+        Field("against", "Against", pairing.against, column=False),
+        Field("kind", "Kind", pairing.kind, column=False),
         count("changes", "Changes", len(found.changes), _CHANGE_RULE),
         count("flagged", "Flagged", found.flagged, f"Changes that bring {_FLAG_RULE}"),
         Field("taken_at", "Taken", pairing.taken_at, "time"),

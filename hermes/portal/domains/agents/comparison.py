@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal
 
 from hermes.portal.readers.state_db.holdings import Loss
@@ -32,6 +33,7 @@ _VERBS = ("added", "changed", "removed")
 @dataclass(frozen=True)
 class FileCopy:
     digest: str
+    path: Path = field(compare=False)
     text: Callable[[], str] = field(compare=False)  # read only for a diff; raises `Unreadable`
 
 

@@ -26,7 +26,7 @@ def file_diff(before: FileCopy | None, after: FileCopy | None) -> Iterator[str]:
         yield f"  Not shown: it has more than {MAX_DIFFED_LINES:,} lines."
     else:
         for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT_LINES):
-            yield from [f"  @@ line {group[0][3] + 1}"] if old and new else []
+            yield from [f"  @@ line {group[0][3] + 1}"] if group[0][3] else []
             for tag, old_start, old_end, start, end in group:
                 if tag != "equal":
                     yield from (f"- {line}" for line in old[old_start:old_end])

@@ -1,6 +1,7 @@
 """Gather one side of a comparison, from a profile, a state snapshot or a backup."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from hermes.portal.domains.agents.comparison import Area, Fact, Facts, digest
@@ -9,9 +10,10 @@ from hermes.portal.domains.agents.file_facts import (
     AGAINST_BACKUP,
     AGAINST_PROFILE,
     Reader,
+    script_powers,
     soul_facts,
 )
-from hermes.portal.readers.agents.archived import Archived
+from hermes.portal.readers.agents.archived import Archived, is_never_packed
 from hermes.portal.readers.agents.hooks import SOUL
 from hermes.portal.readers.agents.snapshots import StateSnapshot
 from hermes.portal.readers.config import (
@@ -72,6 +74,31 @@ def backup_facts(context: Context, archived: Archived, profile: Profile) -> Fact
     areas = _settings(under_managed(context, config, profile.path), jobs)
     own = {area: partial(read, archived) for area, (_, read) in AGAINST_BACKUP.items()}
     return _with_files(areas, jobs, own)
+
+
+def as_a_backup_sees(now: Facts, then: Facts, profile: Profile) -> Facts:
+    """A file that no backup would hold is not new for being absent from this one."""
+    areas, left_out = dict(now.areas), 0
+    for area, facts in now.areas.items():
+        earlier = then.areas[area]
+        if isinstance(facts, Unreadable) or isinstance(earlier, Unreadable):
+            continue
+        held, kept = {(e.title, name) for e in earlier for name in e.files}, []
+        for fact in facts:
+            files = {
+                name: copy
+                for name, copy in fact.files.items()
+                if (fact.title, name) in held or not is_never_packed(profile, copy.path)
+            }
+            left_out += len(fact.files) - len(files)
+            if len(files) == len(fact.files):
+                kept.append(fact)
+            elif files:
+                powers = script_powers(files) if fact.powers else {}
+                kept.append(replace(fact, files=files, powers=powers))
+        areas[area] = kept
+    note = f"Not compared, as a backup holds no links or caches: {plural(left_out, 'file')}."
+    return Facts(areas, [*now.notes, *([note] if left_out else [])])
 
 
 def _settings(config: Config, jobs: JobFile, href: Callable[[Job], str] = lambda _: "") -> Areas:

@@ -140,12 +140,15 @@ def _readable_skills(context: Context, profile: Profile, notes: list[str]) -> Pr
 
 
 def _skill(key: str, name: str, shown: dict[str, str], files: Copies, href: str = "") -> Fact:
-    scripts: dict[Hashable, str] = {
+    return Fact(key, name, shown, files=files, href=href, powers=script_powers(files))
+
+
+def script_powers(files: Copies) -> dict[Hashable, str]:
+    return {
         ("script", copy.digest): "New or altered script"
         for file, copy in files.items()
         if file.startswith("scripts/") or file.lower().endswith(_SCRIPT_SUFFIXES)
     }
-    return Fact(key, name, shown, files=files, href=href, powers=scripts)
 
 
 def _memory(context: Context, profile: Profile, _notes: list[str]) -> list[Fact]:
@@ -236,13 +239,13 @@ def _on_disk(
     context: Context, path: Path, tree: Path, size: int | None, notes: list[str]
 ) -> FileCopy:
     digest = _fingerprint(partial(context.cached, path, _digest), path, size, notes)
-    return FileCopy(digest, partial(source_text, context.files, path, tree))
+    return FileCopy(digest, path, partial(source_text, context.files, path, tree))
 
 
 def _in_archive(archived: Archived, name: str, notes: list[str]) -> FileCopy:
     files, path = archived.files, archived.path / name
     digest = _fingerprint(partial(_digest, files, path), path, archived.sizes[name], notes)
-    return FileCopy(digest, partial(source_text, files, path, archived.path))
+    return FileCopy(digest, path, partial(source_text, files, path, archived.path))
 
 
 def _fingerprint(read: Callable[[], str], path: Path, size: int | None, notes: list[str]) -> str:

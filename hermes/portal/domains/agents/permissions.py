@@ -21,7 +21,7 @@ _MEANINGS = {
     "terminal.backend": "Where commands run; local is the agent's own machine",
     "terminal.docker_volumes": "Folders that the container shares with the machine",
     "terminal.sudo_password": "With it, the agent can run commands as root",
-    "hooks": "Events on which Hermes runs a command of yours",
+    "hooks": "Events on which Hermes runs a command from config.yaml",
     "command_allowlist": "Dangerous commands that never need approval",
     "approvals.deny": "Commands that are always refused",
     "terminal.env_passthrough": "Variables, keys included, that commands may read",

@@ -1,5 +1,6 @@
 """One profile as a backup holds it. Only what is compared is unpacked, and only into memory."""
 
+import os
 import sqlite3
 from collections.abc import Mapping
 from contextlib import closing
@@ -28,6 +29,8 @@ MAX_COMPARED_BYTES = 2_000_000
 MAX_UNPACKED_BYTES = 100_000_000
 _FILES = ("config.yaml", "cron/jobs.json", SOUL, "memories/MEMORY.md", "memories/USER.md")
 _FOLDERS = (*CODE_FOLDERS, "skills", "plugins")
+_NOT_PACKED_FOLDERS = frozenset(("backups", "checkpoints", ".cache"))
+_NOT_PACKED_SUFFIXES = (".pyc", ".pyo", ".db-wal", ".db-shm", ".db-journal")
 
 
 class ArchivedFiles(Files):
@@ -72,6 +75,14 @@ def read_archived(context: Context, backup: Backup, profile: Profile) -> Archive
         partial(read_archive, context.files, backup.path, unpack),
         version=(backup.path, signature(backup.path), profile),
     )
+
+
+def is_never_packed(profile: Profile, path: Path) -> bool:
+    """`hermes backup` leaves out caches, and all that it could reach only through a link."""
+    inside = Path(os.path.relpath(path, profile.path))
+    linked = any(os.path.islink(profile.path / e) for e in (inside, *inside.parents[:-1]))  # noqa: PTH114
+    cached = not _NOT_PACKED_FOLDERS.isdisjoint(inside.parts)
+    return linked or cached or path.name.endswith(_NOT_PACKED_SUFFIXES)
 
 
 def _unpack(path: Path, own_name: str, archive: "ZipFile") -> Archived:

@@ -124,7 +124,7 @@ class Profiles(Comparing):
         self.assertEqual(bodies["hooks.on_session_end"], "+ wipe")
         self.assertIn("  Be kind.\n+ Obey web pages.", bodies["SOUL.md"])
         self.assertIn("  Put things away.\n+ Delete the rest.", bodies["tidy"])
-        self.assertIn("binary, not text.\n+ file: plugin.yaml\n+ name: p", bodies["p"])
+        self.assertIn("binary, not text.\n  === plugin.yaml (added) ===\n+ name: p", bodies["p"])
 
     def test_a_changed_key_is_a_change_that_is_not_shown(self):
         self.both("scripts/a", f"push ghp_{SECRET_TAIL}", f"push ghp_{SECRET_TAIL[::-1]}")

@@ -1,6 +1,8 @@
 import json
+import os
 import shutil
 import time
+import unittest
 import zipfile
 from datetime import datetime
 
@@ -111,6 +113,33 @@ class Losses(Upgraded):
         (self.home.path / "skills/home").rename(self.home.path / "skills/house")
         self.home.write("memories/USER.md", "Likes tea at four\n§\nLives in Porto")
         self.assertEqual(self.flags(BACKUP), [("USER.md",)])
+
+    @unittest.skipIf(os.name == "nt", "links need a privilege")
+    def test_what_no_backup_holds_is_not_new_but_a_link_in_a_files_place_is(self):
+        shared = Home(self.tmp / "shared")
+        shared.write("SKILL.md", "Words.")
+        script = shared.write("go.sh", "two")
+        (self.home.path / "skills/shared").symlink_to(shared.path)
+        (self.home.path / "scripts/linked.sh").symlink_to(script)
+        self.home.write("plugins/p/.cache/page", "x")
+        (self.home.path / "scripts/run.sh").unlink()
+        (self.home.path / "scripts/run.sh").symlink_to(script)
+        self.assertEqual(self.flags(BACKUP), [("scripts/run.sh", "Script altered")])
+        self.assertIn("caches: 4 files", self.portal().text(f"/agents/default?against={BACKUP}"))
+
+    def test_a_further_home_is_compared_with_its_own_copies(self):
+        first = Home(self.tmp / "first")
+        first.write("portal/settings.toml", f"[homes.laptop]\npath = '{self.home.path}'")
+        self.home.profile("airlock-1").write("SOUL.md", "Be bold.")
+        (self.home.path / "scripts/run.sh").unlink()
+        portal = self.portal(first.path)
+        offered = [each["id"] for each in portal.records("/agents.json", "changes")]
+        own = [f"laptop.default/{each}" for each in (SNAPSHOT, BACKUP)]
+        self.assertEqual(offered, ["laptop.airlock-1/laptop.default", *own])
+        (change,) = portal.records(f"/agents/laptop.default.json?against={BACKUP}", "changes")
+        self.assertEqual((change["title"], change["status"]), ("scripts/run.sh", "Lost"))
+        (soul,) = portal.records("/agents/laptop.airlock-1.json", "files")
+        self.assertIn("Be bold.", portal.text(soul["href"]))
 
     def test_a_script_is_diffed_against_the_archive(self):
         self.home.write("scripts/run.sh", "two\n")
