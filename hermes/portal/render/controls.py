@@ -23,6 +23,8 @@ def controls(view: View) -> str:
         else:
             hidden += [(each.key, value) for value in values[:1]]
         hidden += [(each.key, value) for value in values[1:]]
+    if days := [each for each in inputs if 'type="date"' in each]:  # they wrap as one
+        inputs = [*(each for each in inputs if each not in days), f"<div>{''.join(days)}</div>"]
     form = ""
     if inputs:
         kept = (

@@ -24,7 +24,9 @@ def section(collection: Collection, view: View, clock: Clock, said: set[str]) ->
     count, own = collection.count, _is_own(collection, view)
     title = pieces.link("" if view.query.collection else collection.href, escape(collection.title))
     tally = f'<span class="tally" title="{escape(count.definition)}">{count.text}</span>'
-    head = f"<h2>{title}</h2>{'' if collection.display == 'series' and not own else tally}"
+    # A borrowed chart or summary has no count that means anything.
+    is_summary = not own and (collection.display == "series" or collection.heading == "Summary")
+    head = f"<h2>{title}</h2>{'' if is_summary else tally}"
     more = about(collection, view, clock)
     tiles = pieces.facts([each for each in collection.metrics if each.column], clock, "tiles")
     if not (collection.rows.total or tiles or count.value):
