@@ -21,7 +21,7 @@ _PROMPT = (
 _FOLDERS = {"default": "/home/maya/studio", "coder": "/home/maya/code/tidewater"}
 _REVIEW = "conversation turn: session={} model={} msg='Review the conversation above'"
 _REVIEWED_FROM = 7  # calls
-_STARTING_BYTES = 60_000
+_STARTING_BYTES = 120_000
 
 
 def write(demo: Demo) -> None:

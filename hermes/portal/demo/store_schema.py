@@ -26,7 +26,7 @@ CREATE TABLE session_model_usage (
     output_tokens INTEGER DEFAULT 0, cache_read_tokens INTEGER DEFAULT 0,
     cache_write_tokens INTEGER DEFAULT 0, reasoning_tokens INTEGER DEFAULT 0,
     estimated_cost_usd REAL DEFAULT 0, actual_cost_usd REAL DEFAULT 0, cost_status TEXT,
-    last_seen REAL
+    first_seen REAL, last_seen REAL
 );
 CREATE INDEX usage_by_session ON session_model_usage (session_id);
 CREATE VIRTUAL TABLE messages_fts USING fts5 (content);

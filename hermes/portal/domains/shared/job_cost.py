@@ -1,5 +1,6 @@
 """What a cron job costs, its subagents included: for `by-job` and for the job's page."""
 
+from collections.abc import Sequence
 from datetime import date, timedelta
 
 from hermes.portal.domains.shared.session_records import blanked, cost_field, unknown_keys
@@ -8,6 +9,7 @@ from hermes.portal.paging import paged
 from hermes.portal.readers.state_db.ledger import Ledger
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.state_db.session_table import session_table
+from hermes.portal.readers.state_db.spend import Spend
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
@@ -16,9 +18,13 @@ from hermes.portal.sources.home import Profile
 TREND_RUNS = 7
 
 
-def per_run_field(usd: float | None, runs: int) -> Field:
-    value = usd / runs if usd is not None and runs else None
-    return Field("cost_per_run_usd", "Per run", value, "money", hint="Cost divided by runs")
+def per_run_field(table: SessionTable, spend: Spend, runs: Sequence[str]) -> Field:
+    """An unpriced run would pull the mean down as if it were free."""
+    if spend.unpriced_tokens or spend.uncounted_replies:
+        runs = [each for each in runs if table.sessions[each].spend.cost is not None]
+    value = spend.usd / len(runs) if spend.cost is not None and runs else None
+    hint = "Cost divided by the runs that have a price"
+    return Field("cost_per_run_usd", "Per run", value, "money", hint=hint)
 
 
 def trend_field(table: SessionTable, job_id: str) -> Field:
@@ -54,7 +60,7 @@ def job_cost_fields(context: Context, table: SessionTable, job_id: str) -> list[
     fields = [
         cost_field(spend, href=context.href("usage", None, profile, job=job_id)),
         recent_cost_field(context, table.profile, job_id, 30),
-        per_run_field(spend.cost, len(table.lineage.runs.get(job_id, ()))),
+        per_run_field(table, spend, table.lineage.runs.get(job_id, ())),
         trend_field(table, job_id),
     ]
     return list(blanked(fields, unknown_keys([table])))

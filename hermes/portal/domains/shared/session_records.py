@@ -38,6 +38,7 @@ def cost_field(
 ) -> Field:
     """An estimate that says "unpriced" or "included" where a bare zero would mislead."""
     words = "unpriced" if spend.unpriced_tokens else "included" if spend.included_tokens else ""
+    words = "not recorded" if spend.uncounted_replies and not spend.unpriced_tokens else words
     hint = "Hermes's stored estimate, side calls included"
     return Field(key, label, spend.cost, "money", href, hint=hint, shown="" if spend.usd else words)
 

@@ -15,12 +15,17 @@ from hermes.portal.domains.shared.session_records import (
 from hermes.portal.domains.shared.stores import PERIOD_OPTIONS, StoreDomain, Stores, readable
 from hermes.portal.domains.usage import budget, calls, explanation, pricing, spenders, splits
 from hermes.portal.domains.usage.scope import DIMENSIONS, PERIOD, Scope
-from hermes.portal.domains.usage.totals import headline_cost, recent_spend, totals
+from hermes.portal.domains.usage.totals import (
+    answer,
+    headline_cost,
+    omissions,
+    recent_spend,
+    totals,
+)
 from hermes.portal.model import Collection, Count, Field, Finding, Link, Record, rows_of
 from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query, is_day
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
-from hermes.portal.text.numbers import plural
 from hermes.portal.text.search_words import matching
 
 _WITH_PAGES = ("model", "provider")
@@ -48,7 +53,6 @@ class Usage(StoreDomain):
         scope = self._scope(snapshot, query)
         tally = scope.tally
         lacking = tally.sessions - tally.estimated
-        omitted = f"The cost omits {plural(tally.unpriced, 'unpriced session')}."
         month = budget.month_fields(scope, self._everyone(snapshot))
         return Collection(
             Count(tally.estimated, "sessions with a stored cost estimate"),
@@ -56,10 +60,11 @@ class Usage(StoreDomain):
                 Count(tally.sessions, "all sessions"),
                 Count(lacking, "sessions with no estimate"),
             ],
+            description=answer(scope),
             metrics=[*totals(scope), *month, *recent_spend(scope)],
             notes=[
                 *self.notes(snapshot, query),
-                omitted if tally.unpriced else "",
+                omissions(scope),
                 *pricing.price_notes(scope),
             ],
         )
@@ -81,6 +86,7 @@ class Usage(StoreDomain):
         return [
             Part("by-day", "By day", days, main_preview=7),
             *self._splits(scope, snapshot, query, None),
+            Part("by-month", "By month", lambda: splits.by_month(scope()), half=True),
             Part("tokens", "Tokens", lambda: splits.by_kind(scope()), half=True),
             Part("top-sessions", "Sessions by cost", lambda: spenders.top_sessions(scope())),
             Part("by-job", "By cron job", lambda: spenders.by_job(scope())),
@@ -123,6 +129,8 @@ class Usage(StoreDomain):
         if key == "days":
             return PERIOD_OPTIONS
         tables = self.tables(snapshot, query)
+        if key == "folder":
+            return ()  # too long for a menu; `by-folder` links to each
         if key == "price_as":
             scope = Scope(self.context, tables, Query())
             used = (e for e in scope.ledger.split("model") if pricing.quote_for(scope, e))
@@ -157,7 +165,7 @@ class Usage(StoreDomain):
             return replace(found, notes=notes, sources=sources)
 
         return [
-            *(Part(f"by-{e}", f"By {e}", partial(split, e), half=True) for e in DIMENSIONS[:4]),
+            *(Part(f"by-{e}", f"By {e}", partial(split, e), half=True) for e in DIMENSIONS[:5]),
             Part("by-profile", "By profile", profiles, half=True),
         ]
 

@@ -1,16 +1,18 @@
 """Hold a day against the days before it: for the day's sentence, and for findings."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date, timedelta
+from operator import attrgetter
 
-from hermes.portal.domains.shared.session_records import SessionRow, titles
+from hermes.portal.domains.shared.session_records import SessionRow, job_names, named, titles
 from hermes.portal.domains.usage.scope import Scope
-from hermes.portal.domains.usage.spenders import conversation_shares, row_of
+from hermes.portal.domains.usage.spenders import conversation_shares, row_of, runs_of
 from hermes.portal.domains.usage.splits import day_title
 from hermes.portal.model import Finding
 from hermes.portal.query import Query
 from hermes.portal.readers.state_db.ledger import Ledger
 from hermes.portal.readers.state_db.session_index import SessionTable
+from hermes.portal.readers.state_db.spend import MAIN_TASK, Spend, total
 from hermes.portal.sources.context import Context
 from hermes.portal.text.numbers import compact, money, plural, share
 
@@ -19,6 +21,7 @@ SPIKE_FACTOR, SPIKE_LEAST_USD = 3, 2.0
 SPIKE_NEEDS_DAYS = 4  # with fewer to compare with, no day is called unusual
 SPIKE_SHOWN_DAYS = 7
 _MOST_IMPLAUSIBLE = 5
+_STANDS_OUT = 0.25  # of a day
 
 
 def costs_before(ledger: Ledger, day: date) -> list[float]:
@@ -47,9 +50,12 @@ def sentence(timeless: Scope, day: date) -> str:
     """What the day cost against the days before, and what drove it."""
     scope = on_day(timeless, day)
     spend = scope.tally.spend
-    if not spend.usd:
-        used = f"{compact(spend.total_tokens)} tokens were used, none with a price"
-        return f"{used if spend.total_tokens else 'No model was used'} on this day."
+    if spend.usd <= 0:
+        if not spend.total_tokens:
+            return "No usage is recorded for this day."
+        unpaid = "no price" if spend.unpriced_tokens else "no charge"
+        cause = _cause(scope, attrgetter("total_tokens"))
+        return f"{compact(spend.total_tokens)} tokens with {unpaid}: {cause}."
     costs = costs_before(timeless.ledger, day)
     usual, days = _median(costs), len(costs)
     if not days:
@@ -57,16 +63,43 @@ def sentence(timeless: Scope, day: date) -> str:
     else:
         ratio = spend.usd / usual
         size = f"{ratio:,.1f} times" if ratio >= 1.25 else "below" if ratio < 0.8 else "close to"
-        against = f"{size} the {money(usual)} median of the {plural(days, 'active day')} before"
-    top = conversation_shares(scope)[0]
-    (title,) = titles(scope.context, [row_of(scope, top)])
-    model, tally = next(iter(scope.ledger.split("model").items()))
-    where = f" in {top.profile}" if len(scope.tables) > 1 else ""
-    driver = f"“{title}”{where} made {share(top.spend.usd / spend.usd)} of it"
-    return (
-        f"{money(spend.usd)}, {against}: {driver},"
-        f" and {share(tally.spend.usd / spend.usd)} went to {model}."
-    )
+        against = f"{size} the usual {money(usual)}"
+    omitted = f", not counting {compact(spend.unpriced_tokens)} tokens with no price"
+    cost = money(spend.usd) + (omitted if spend.unpriced_tokens else "")
+    return f"{cost}, {against}: {_cause(scope, attrgetter('usd'))}."
+
+
+def _cause(scope: Scope, size: Callable[[Spend], float]) -> str:
+    """The job, chat or kind of side call that took most; with none that stands out, the model."""
+    whole, ledger = size(scope.tally.spend), scope.ledger
+
+    def part(spend: Spend) -> str:
+        return share(size(spend) / whole)
+
+    def where(profile: str) -> str:
+        return f" in {profile}" if len(scope.tables) > 1 else ""
+
+    # A side call is also part of its chat. Where it took most of the day, it is the cause.
+    tasks = {name: e.spend for name, e in ledger.split("task").items() if name != MAIN_TASK}
+    if size(side := total(tasks.values())) > whole / 2:
+        task = max(tasks, key=lambda name: size(tasks[name]))
+        return f"side calls made {part(side)} of it, led by {task} at {part(tasks[task])}"
+    shares = conversation_shares(scope)
+    chat = max(shares, key=lambda each: size(each.spend))
+    (title,) = titles(scope.context, [row_of(scope, chat)])
+    most, cause = chat.spend, f"“{title}”{where(chat.profile)} made {part(chat.spend)} of it"
+    for table in scope.tables:
+        for job, tally in scope.ledger_of(table).split("job").items():
+            if size(tally.spend) >= size(most) * 0.999:  # a job's only run is that job
+                name, most = job_names(scope.context, table).get(job) or job, tally.spend
+                runs = plural(len(runs_of(scope, table, job)), "run")
+                cause = (
+                    f"the job “{name}”{where(table.profile.name)} made {part(most)} of it in {runs}"
+                )
+    if size(most) < whole * _STANDS_OUT:
+        cause = f"it is spread over {plural(len(shares), 'conversation')}"
+    model, tally = max(ledger.split("model").items(), key=lambda pair: size(pair[1].spend))
+    return f"{cause}, and {part(tally.spend)} went to {model}" if named(model) else cause
 
 
 def spikes(context: Context, table: SessionTable) -> Iterator[Finding]:

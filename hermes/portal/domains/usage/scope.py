@@ -16,7 +16,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.text.urls import url
 
 PERIOD = ("days", "from", "to")
-DIMENSIONS = ("model", "provider", "source", "task", "job")
+DIMENSIONS = ("model", "provider", "source", "task", "folder", "job")
 
 
 @dataclass(frozen=True)

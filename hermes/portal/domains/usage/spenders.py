@@ -1,7 +1,7 @@
 """Who spent it: sessions, conversations and cron jobs, and the tools that they called."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import lru_cache
 from itertools import islice
@@ -31,10 +31,14 @@ from hermes.portal.text.urls import url
 
 def top_sessions(scope: Scope) -> Collection:
     ledger = scope.ledger
-    shares = Paged(
-        ledger.tally().sessions,
-        lambda offset, limit: list(islice(ledger.shares(), offset, offset + limit)),
-    )
+    resumable: dict[int, Iterator[Share]] = {}  # so that an export walks the list once
+
+    def fetch(offset: int, limit: int) -> list[Share]:
+        rest = resumable.pop(offset, None) or islice(ledger.shares(), offset, None)
+        resumable[offset + limit] = rest
+        return list(islice(rest, limit))
+
+    shares = Paged(ledger.tally().sessions, fetch)
     definition = "sessions, each with its spend under these filters, the highest cost first"
     return Collection.of(_rows(scope, shares), definition, heading="Session", empty="None yet.")
 
@@ -42,9 +46,9 @@ def top_sessions(scope: Scope) -> Collection:
 def conversation_shares(scope: Scope) -> list[Share]:
     """Spend by chat or cron run, with its subagents and continuations; the highest cost first."""
     grouped: dict[tuple[str, str], list[Spend]] = {}
-    for profile, session, spend in scope.ledger.shares():
-        owner = scope.table(profile).lineage.owner(session)
-        grouped.setdefault((profile, owner), []).append(spend)
+    for table in scope.tables:
+        for profile, session, spend in scope.ledger_of(table).shares():
+            grouped.setdefault((profile, table.lineage.owner(session)), []).append(spend)
     shares = (Share(*key, total(spends)) for key, spends in grouped.items())
     return sorted(shares, key=lambda share: highest_cost_first(share.spend))
 
@@ -114,18 +118,18 @@ def by_job(scope: Scope) -> Collection:
 
     def record(each: tuple[SessionTable, str, Tally]) -> Record:
         table, job, tally = each
-        runs, name, profile = _runs(scope, table, job), names[table].get(job), table.profile.name
+        runs, name, profile = runs_of(scope, table, job), names[table].get(job), table.profile.name
         fields = [
             Field("profile", "Profile", profile, column=len(scope.tables) > 1),
             Field(
                 "runs",
                 "Runs",
-                runs,
+                len(runs),
                 "count",
                 scope.context.href("sessions", None, profile, job=job),
             ),
             Field("total_tokens", "Tokens", tally.spend.total_tokens, "tokens"),
-            per_run_field(tally.spend.cost, runs),
+            per_run_field(table, tally.spend, runs),
             trend_field(table, job),
             cost_field(tally.spend, href=scope.href(job=job, profile=profile)),
             share_field(tally.spend, whole)._replace(column=False),
@@ -143,13 +147,13 @@ def by_job(scope: Scope) -> Collection:
     return Collection.of(paged(jobs, record), definition, heading="Job", empty=empty)
 
 
-def _runs(scope: Scope, table: SessionTable, job: str) -> int:
+def runs_of(scope: Scope, table: SessionTable, job: str) -> Sequence[str]:
     """The job's runs that have spend of their own under the filters."""
     runs, ledger = table.lineage.runs.get(job, []), scope.ledger_of(table)
     if ledger is table.ledger:
-        return len(runs)
-    owners = (each for day in ledger.narrowed("job", job).days for each in day.entries)
-    return len({table.lineage.ancestor(each) for each in owners})
+        return runs
+    spenders = (each for day in ledger.narrowed("job", job).days for each in day.entries)
+    return list(set(map(table.lineage.owner, spenders)))
 
 
 def by_tool(scope: Scope) -> Collection:

@@ -1,5 +1,6 @@
 """Spend split by day, model, provider, source, task and profile. Each split adds up."""
 
+from calendar import monthrange
 from collections.abc import Mapping, Sequence
 from datetime import date
 from functools import lru_cache
@@ -13,8 +14,8 @@ from hermes.portal.readers.state_db.spend import Spend, total
 from hermes.portal.readers.state_db.tally import Tally
 
 ALLOCATION = (
-    "An allocation: Hermes stores no spend by day, so each session's totals are shared among"
-    " its days by its replies on each."
+    "An allocation: Hermes stores no spend by day, so what a session spent on each model is"
+    " shared among the days on which it used that model, by its replies on each."
 )
 _STACKED = 5
 _PLOTTED: tuple[tuple[str, str, Unit], ...] = (
@@ -26,6 +27,7 @@ _MEANINGS = {
     "provider": "providers billed, by usage rows; what those leave stays with the session's",
     "source": "places that sessions came from",
     "task": "tasks: the main loop, and each kind of side call",
+    "folder": "working folders of sessions",
 }
 _UNUSED = "No model has been used yet."
 
@@ -101,6 +103,24 @@ def by_day(scope: Scope) -> Collection:
         plot=[each.key for each in _stack({}, names)],
         heading="Day",
         empty=_UNUSED,
+    )
+
+
+def by_month(scope: Scope) -> Collection:
+    narrow, timeless = not scope.query.collection, scope.timeless()
+
+    def record(pair: tuple[date | None, Tally]) -> Record:
+        first, tally = pair
+        name, title, href = "unknown", "Unknown month", ""
+        if first:
+            last = first.replace(day=monthrange(first.year, first.month)[1])
+            name, title = first.isoformat()[:7], f"{first:%B %Y}"
+            href = timeless.href(**{"from": first.isoformat(), "to": last.isoformat()})
+        return _record(name, title, _figures(tally), href, narrow, (), scope.unknown)
+
+    rows = paged(list(scope.ledger.by_month().items()), record)
+    return Collection.of(
+        rows, "calendar months, each the sum of its days", heading="Month", empty=_UNUSED
     )
 
 

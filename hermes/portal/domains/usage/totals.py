@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
-from hermes.portal.domains.shared.session_records import blanked, cost_field, token_fields
+from hermes.portal.domains.shared.session_records import blanked, cost_field, named, token_fields
 from hermes.portal.domains.usage.calls import unrecorded_field
 from hermes.portal.domains.usage.pricing import price_fields
 from hermes.portal.domains.usage.scope import Scope
 from hermes.portal.model import Field
 from hermes.portal.readers.state_db.spend import Spend, total
+from hermes.portal.text.numbers import compact, money, plural, share
 
 _RECENT = (
     ("today", "Today", 0, 0),
@@ -57,8 +58,16 @@ def totals(scope: Scope) -> Sequence[Field]:
             tally.unpriced,
             "count",
             scope.query.url("/usage", collection="top-sessions", sort="estimated_cost_usd"),
-            column=bool(tally.unpriced),
+            column=False,
             hint="Tokens were used, no cost is stored, and no subscription covers them",
+        ),
+        Field(
+            "uncounted_sessions",
+            "No usage recorded",
+            tally.uncounted,
+            "count",
+            column=False,
+            hint="Sessions in which a model replied, and Hermes recorded no tokens",
         ),
         Field(
             "included_sessions",
@@ -70,6 +79,36 @@ def totals(scope: Scope) -> Sequence[Field]:
         ),
     ]
     return blanked(fields, scope.unknown)
+
+
+def answer(scope: Scope) -> str:
+    """What it all came to, and the model that took most."""
+    tally = scope.tally
+    spend, sessions = tally.spend, plural(tally.sessions, "session")
+    if scope.unknown or not (spend.usd or spend.total_tokens):
+        return f"No usage is known for {sessions}." if tally.sessions else "No model was used."
+    models = scope.ledger.split("model")
+    model, most = next(iter(models.items()))
+    if spend.usd > 0:
+        whole, part = f"cost {money(spend.usd)}", most.spend.usd / spend.usd
+    else:
+        whole = f"used {compact(spend.total_tokens)} tokens"
+        part = most.spend.total_tokens / (spend.total_tokens or 1)
+    where = (
+        f", {share(part) if len(models) > 1 else 'all'} of it on {model}" if named(model) else ""
+    )
+    return f"{sessions} {whole}{where}."
+
+
+def omissions(scope: Scope) -> str:
+    """One statement of all that the estimate leaves out."""
+    tally, parts = scope.tally, []
+    if tokens := tally.spend.unpriced_tokens:
+        whose = plural(tally.unpriced, "unpriced session") if tally.unpriced else "unpriced calls"
+        parts.append(f"{whose} ({compact(tokens)} tokens with no price)")
+    if tally.uncounted:
+        parts.append(f"{plural(tally.uncounted, 'session')} with replies but no recorded usage")
+    return f"The estimate omits {' and '.join(parts)}." if parts else ""
 
 
 def recent_spend(scope: Scope) -> Iterator[Field]:

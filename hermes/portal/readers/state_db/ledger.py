@@ -110,8 +110,19 @@ class Ledger:
 
         return self.cache.get("days", derive)
 
+    def by_month(self) -> dict[date | None, Tally]:
+        """By the first day of each; newest first, with the unknown month last."""
+
+        def derive() -> dict[date | None, Tally]:
+            grouped: dict[date | None, list[Tally]] = {}
+            for day in sorted(self.days, key=lambda day: day.on or date.min, reverse=True):
+                grouped.setdefault(day.on and day.on.replace(day=1), []).append(day.tally())
+            return {month: merge(own) for month, own in grouped.items()}
+
+        return self.cache.get("months", derive)
+
     def split(self, dimension: str) -> dict[str, Tally]:
-        """By model, provider, task, source, job or profile; the highest cost first."""
+        """By model, provider, task, source, folder, job or profile; the highest cost first."""
 
         def derive() -> dict[str, Tally]:
             runs = (tuple(self.days[at : at + _RUN]) for at in range(0, len(self.days), _RUN))

@@ -18,6 +18,7 @@ COUNTED = ("source", "model", "provider")
 _RESET_REASONS = (
     *("session_reset", "session_switch", "idle", "daily", "suspended", "resume_pending_expired"),
 )
+_WORKS_FOR_PARENT = ("subagent", "continuation")
 _RACE_SECONDS = 5  # newer releases may open a continuation just before they close its parent
 
 
@@ -171,7 +172,7 @@ class Lineage:
     def owner(self, session_id: str) -> str:
         """The chat or cron run that a session works for, by the id of its last link."""
         seen = set()
-        while self.relation.get(session_id) in ("subagent", "continuation"):
+        while self.relation.get(session_id := self.chain(session_id)[0]) in _WORKS_FOR_PARENT:
             seen.add(session_id)
             if (
                 parent := self._sessions[session_id].parent

@@ -79,7 +79,7 @@ def read_changes(db: Database, known: Known, rowids: Iterable[int]) -> Changes:
             # Most sessions lie within one day, and need no look at their messages.
             if session.messages and len({zone.day(each) for each in times if each}) > 1:
                 before = known.histories.get(session.id)
-                changes.histories[session.id] = read_history(db, session, zone, before)
+                changes.histories[session.id] = read_history(db, session, before)
     return changes
 
 

@@ -16,8 +16,6 @@ from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.home import Profile
 from hermes.portal.text.times import Zone
 
-Weights = Mapping[date, int]
-
 
 @dataclass(frozen=True)
 class StoreFacts:
@@ -41,7 +39,7 @@ class SessionTable:
         # Each chat's last link, after its negated last activity, in order.
         self.chats: list[tuple[float, str]] = []
         self._days: Mapping[date | None, Day] = {}
-        self._replies: Mapping[str, Weights] = {}
+        self._replies: Mapping[str, Sequence[float]] = {}
 
     @property
     def path(self) -> Path:
@@ -85,10 +83,10 @@ class SessionTable:
         self,
         facts: StoreFacts,
         changed: Sequence[Session],
-        replies: Mapping[str, Weights],
+        replies: Mapping[str, Sequence[float]],
         removed: Iterable[str] = (),
     ) -> "SessionTable":
-        """`replies` has the replies by day of the changed sessions that may span days."""
+        """`replies` has the times of the replies of the changed sessions that may span days."""
         new = SessionTable(self.profile, self.zone)
         new.facts, touched = facts, {*removed, *(each.id for each in changed)}
         fresh = {each.id: each for each in changed}
@@ -123,10 +121,8 @@ class SessionTable:
     def _entries(self, session_id: str) -> dict[date | None, Entry]:
         if not (session := self.sessions.get(session_id)):
             return {}
-        began = session.started_at or session.first_message_at
-        weights: list[tuple[date | None, int]] = list(self._replies.get(session_id, {}).items())
-        days = weights or [(self.zone.day(began) if began else None, 1)]
-        return allocate(self.profile.name, session, self.lineage.job.get(session_id, ""), days)
+        job, replies = self.lineage.job.get(session_id, ""), self._replies.get(session_id, ())
+        return allocate(self.profile.name, session, job, replies, self.zone)
 
     def _rebooked(self, new: "SessionTable", touched: Iterable[str]) -> Mapping[date | None, Day]:
         edited: dict[date | None, dict[str, Entry]] = {}

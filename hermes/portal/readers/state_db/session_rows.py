@@ -47,7 +47,7 @@ SESSIONS = Table(
 USAGE = Table(
     "session_model_usage",
     ("session_id", *_AMOUNTS, *_BILLING),
-    ("task", "last_seen"),
+    ("task", "first_seen", "last_seen"),
     in_every_release=False,
 )
 # Never its payload, which holds prompts and launch settings.
@@ -114,6 +114,11 @@ def read_raw(db: Database, rowids: Sequence[int]) -> dict[int, Raw]:
         for row in db.all(f"{db.select(USAGE)} {theirs}", ids):
             usage.setdefault(row[0], []).append(row)
     spans = _message_spans(db, theirs, ids) if "session_id" in db.columns("messages") else {}
+    for row in rows:
+        # Only for these few, since a message's role is in no index.
+        if row[1] in spans and not any(row[2:6]) and "role" in db.columns("messages"):
+            replies = "SELECT count(*) FROM messages WHERE session_id = ? AND role = 'assistant'"
+            spans[row[1]] += (db.value(replies, [row[1]]),)
     runs, empty = _cron_requests(db, ids), (0, None, None)
     return {
         row[0]: (row, tuple(usage.get(row[1], ())), spans.get(row[1], empty), runs.get(row[1]))
@@ -147,22 +152,31 @@ def _message_spans(db: Database, theirs: str, ids: list[object]) -> dict[object,
 
 
 def parse_session(raw: Raw) -> Session:
-    row, usage, (count, first, last), request = raw
+    row, usage, (count, first, last, *replies), request = raw
     own: Any = _Row(*row)
     whole = _line(own, MAIN_TASK)
     rows: list[Any] = list(starmap(_UsageRow, usage))
-    used = [_line(each, _name(each.task) or MAIN_TASK) for each in rows]
+    used = [_usage_line(each, own) for each in rows]
     side = [line for line in used if line.task != MAIN_TASK]
     routes = [line for line in used if line.task == MAIN_TASK]
     started, parent = epoch_time(own.started_at), as_text(own.parent_session_id)
     active, touched = epoch_time(last) or started, epoch_time(own.last_activity_at)
     run = _RUN_REQUEST.fullmatch(as_text(request)) if request else _RUN_ID.match(as_text(own.id))
     has_surface = own.source == "local" and own.created_source not in (None, "", "unknown")
+    marker = _marker(own.model_config, parent) if own.model_config else ""
+    # A branch or a continuation begins with replies that another session paid for.
+    own_replies = replies and (not parent or "subagent" in (marker, own.source))
+    if own_replies and not (whole.spend.usd or routes or own.cost_status == "included"):
+        whole = whole._replace(spend=whole.spend._replace(uncounted_replies=replies[0]))
+    main = reconcile(whole, routes)
+    # The session's own status is that of its latest call alone.
+    judged = total(line.spend for line in main)
+    spend = judged if judged == whole.spend else Spend._make((*whole.spend[:8], *judged[8:]))
     return Session(
         as_text(own.id) or f"row-{own.rowid}",
         _name(own.created_source if has_surface else own.source) or UNKNOWN_NAME,
         parent,
-        _marker(own.model_config, parent) if own.model_config else "",
+        marker,
         started,
         epoch_time(own.ended_at),
         _name(own.end_reason),
@@ -176,10 +190,10 @@ def parse_session(raw: Raw) -> Session:
         max(active or 0, touched) if touched else active,
         count,
         epoch_time(first),
-        total(line.spend for line in (whole, *side)) if side else whole.spend,
-        (*reconcile(whole, routes), *side),
-        whole.spend.unpriced_tokens > 0 and not whole.spend.actual,
-        whole.spend.included_tokens > 0,
+        total([spend, *(line.spend for line in side)]),
+        (*main, *side),
+        spend.unpriced_tokens > 0 and not spend.actual,
+        spend.included_tokens > 0,
         own.estimated_cost_usd is not None,
         _name(own.cwd),
         _name(own.git_branch),
@@ -197,13 +211,24 @@ def _amount(cell: object) -> float | None:
     return number if number is not None and abs(number) < _MOST else None
 
 
-def _line(row: Any, task: str) -> Line:
+def _usage_line(row: Any, session: Any) -> Line:
+    task, first, last = _name(row.task), epoch_time(row.first_seen), epoch_time(row.last_seen)
+    if not (task or row.cost_status or row.billing_mode or row.estimated_cost_usd):
+        row = row._replace(cost_status=session.cost_status, billing_mode=session.billing_mode)
+    return _line(
+        row, task or MAIN_TASK, (first, last) if first and last and first <= last else None
+    )
+
+
+def _line(row: Any, task: str, seen: tuple[float, float] | None = None) -> Line:
     """From a session's row or a usage row, which name their figures alike."""
     *counts, usd, actual = map(_amount, _amounts_of(row))
-    spend = Spend._make([*(int(e or 0) for e in counts), float(usd or 0), float(actual or 0), 0, 0])
+    spend = Spend._make(
+        [*(int(e or 0) for e in counts), float(usd or 0), float(actual or 0), 0, 0, 0]
+    )
     status = "unknown" if usd is None and row.cost_status != "included" else row.cost_status
     model, provider = _name(row.model) or UNKNOWN_NAME, _name(row.billing_provider) or UNKNOWN_NAME
-    return Line(model, provider, task, spend.billed(status, row.billing_mode))
+    return Line(model, provider, task, spend.billed(status, row.billing_mode), seen)
 
 
 def _odd_columns(row: Any) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ class Spend(NamedTuple):
     actual: float = 0.0  # a second figure for the same calls, never added to the estimate
     unpriced_tokens: int = 0
     included_tokens: int = 0
+    uncounted_replies: int = 0  # those of a session for which no token was recorded
 
     @property
     def total_tokens(self) -> int:
@@ -31,8 +32,9 @@ class Spend(NamedTuple):
 
     @property
     def cost(self) -> float | None:
-        """The estimate; None when tokens were used and none of them has a price."""
-        return None if self.unpriced_tokens and not self.usd else self.usd
+        """The estimate; None when a model was used and nothing has a price."""
+        unknown = self.unpriced_tokens or self.uncounted_replies
+        return None if unknown and not self.usd else self.usd
 
     @property
     def cache_share(self) -> float | None:
@@ -58,6 +60,7 @@ class Line(NamedTuple):
     provider: str
     task: str
     spend: Spend
+    seen: tuple[float, float] | None = None  # the times of its first and last call
 
 
 def total(spends: Iterable[Spend]) -> Spend:
@@ -76,8 +79,10 @@ def reconcile(whole: Line, routes: Sequence[Line]) -> list[Line]:
 
     Rows that claim more than the session's totals are scaled down, so every split adds up.
     """
-    if not routes or (len(routes) == 1 and routes[0][:3] == whole[:3]):
+    if not routes:
         return [whole]
+    if len(routes) == 1 and routes[0][:3] == whole[:3] and routes[0].spend[:4] == whole.spend[:4]:
+        return [Line(*whole[:4], routes[0].seen)]
     columns = []
     for column, amount in enumerate(whole.spend[:8]):
         claims = [route.spend[column] for route in routes]
@@ -88,9 +93,8 @@ def reconcile(whole: Line, routes: Sequence[Line]) -> list[Line]:
             columns.append([*claims, rest if abs(rest) > 1e-9 else 0])
     lines = []
     for line, amounts in zip((*routes, whole), zip(*columns, strict=True), strict=True):
-        spend, kind = Spend._make((*amounts, 0, 0)), line.spend
-        included = kind.included_tokens or (whole.spend.included_tokens and not spend.usd)
-        status = "included" if included else "" if kind.unpriced_tokens else "estimated"
+        spend, kind = Spend._make((*amounts, 0, 0, 0)), line.spend
+        status = "included" if kind.included_tokens else "" if kind.unpriced_tokens else "estimated"
         if any(amounts):
             lines.append(line._replace(spend=spend.billed(status, "")))
     return lines or [whole]

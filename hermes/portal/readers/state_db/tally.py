@@ -1,14 +1,20 @@
 """A session's spend on one day, and sums of such entries."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from datetime import date
+from datetime import date, timedelta
 from itertools import product
 from typing import NamedTuple
 
 from hermes.portal.readers.state_db.session_rows import Session
-from hermes.portal.readers.state_db.spend import Line, Spend, share_out, total
+from hermes.portal.readers.state_db.spend import MAIN_TASK, Line, Spend, share_out, total
+from hermes.portal.text.times import Zone
 
-_MARKS = {each: each for each in product((False, True), repeat=3)}  # one tuple for all alike
+NO_FOLDER = "(none)"
+_MARKS = {each: each for each in product((False, True), repeat=4)}  # one tuple for all alike
+_STORED_WITHIN = 30  # seconds; a reply is stored just after its call is counted
+
+Weights = dict[date | None, int]
 
 
 class Entry(NamedTuple):
@@ -18,7 +24,8 @@ class Entry(NamedTuple):
     session: str
     source: str
     job: str
-    marks: tuple[bool, ...]  # the session is unpriced, is included, has an estimate
+    folder: str
+    marks: tuple[bool, ...]  # the session is unpriced, included, estimated, uncounted
     spans_days: bool
     lines: tuple[Line, ...]
 
@@ -54,6 +61,10 @@ class Tally(NamedTuple):
     def estimated(self) -> int:
         return self._marked(2)
 
+    @property
+    def uncounted(self) -> int:
+        return self._marked(3)
+
     def _marked(self, mark: int) -> int:
         return self.counts[mark + 1] + sum(each[2][mark] for each in self.spanning)
 
@@ -62,29 +73,48 @@ def merge(tallies: Sequence[Tally]) -> Tally:
     if len(tallies) == 1:
         return tallies[0]
     spends, counts, spanning = zip(*tallies, strict=True) if tallies else ((), (), ())
-    summed = tuple(map(sum, zip((0, 0, 0, 0), *counts, strict=True)))
+    summed = tuple(map(sum, zip((0, 0, 0, 0, 0), *counts, strict=True)))
     return Tally(total(spends), summed, frozenset().union(*spanning))
 
 
 def allocate(
-    profile: str, session: Session, job: str, weights: Sequence[tuple[date | None, int]]
+    profile: str, session: Session, job: str, replies: Sequence[float], zone: Zone
 ) -> dict[date | None, Entry]:
-    """Share a session among its days, in proportion to their weights."""
-    marks = _MARKS[session.unpriced, session.included, session.estimated]
-    head = (profile, session.id, session.source, job, marks)
-    if len(weights) == 1:
-        return {day: Entry(*head, False, session.lines) for day, _ in weights}
-    shares = [share_out(line.spend, [weight for _, weight in weights]) for line in session.lines]
-    return {
-        day: Entry(
-            *head,
-            True,
-            tuple(
-                line._replace(spend=own[n]) for line, own in zip(session.lines, shares, strict=True)
-            ),
-        )
-        for n, (day, _) in enumerate(weights)
-    }
+    """Share a session among its days. `replies` are times, and may be left out within one day."""
+    uncounted = session.spend.uncounted_replies > 0
+    marks = _MARKS[session.unpriced, session.included, session.estimated, uncounted]
+    head = (profile, session.id, session.source, job, session.cwd or NO_FOLDER, marks)
+    began = session.started_at or session.first_message_at
+    usual = _by_day(replies, zone) or {zone.day(began) if began else None: 1}
+    weights = [_own_days(line, replies, zone) or usual for line in session.lines]
+    if len(days := {day for own in weights for day in own}) == 1:
+        return {days.pop(): Entry(*head, False, session.lines)}
+    lines: dict[date | None, list[Line]] = {}
+    for line, own in zip(session.lines, weights, strict=True):
+        for day, spend in zip(own, share_out(line.spend, list(own.values())), strict=True):
+            lines.setdefault(day, []).append(Line(*line[:3], spend))
+    return {day: Entry(*head, True, tuple(own)) for day, own in lines.items()}
+
+
+def _own_days(line: Line, replies: Sequence[float], zone: Zone) -> Weights:
+    if not line.seen:
+        return {}
+    first, last = line.seen
+    own = replies[bisect_left(replies, first) : bisect_right(replies, last + _STORED_WITHIN)]
+    # The upgrade to usage rows dated all the calls of an open session at its start.
+    if first == last and line.task == MAIN_TASK and line.spend.calls > max(len(own), 1):
+        return {}
+    return _by_day(own, zone) or dict.fromkeys(map(zone.day, line.seen), 1)
+
+
+def _by_day(moments: Sequence[float], zone: Zone) -> Weights:
+    counts: Weights = {}
+    start = 0
+    while start < len(moments):
+        day = zone.day(moments[start])
+        end = bisect_left(moments, zone.midnight(day + timedelta(1)), start + 1)
+        counts[day], start = counts.get(day, 0) + end - start, end
+    return counts
 
 
 def tally_of(entries: Iterable[Entry]) -> Tally:
@@ -92,6 +122,6 @@ def tally_of(entries: Iterable[Entry]) -> Tally:
     single = [entry for entry in every if not entry.spans_days]
     return Tally(
         total(line.spend for entry in every for line in entry.lines),
-        (len(single), *(sum(entry.marks[mark] for entry in single) for mark in range(3))),
+        (len(single), *(sum(entry.marks[mark] for entry in single) for mark in range(4))),
         frozenset((e.profile, e.session, e.marks) for e in every if e.spans_days),
     )

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from tests.support import DAY, Case
 
-SPLITS = ("by-day", "by-model", "by-provider", "by-source", "by-task")
+SPLITS = ("by-day", "by-model", "by-provider", "by-source", "by-task", "by-folder", "by-month")
 
 
 def day_of(moment):
@@ -82,6 +82,28 @@ class Totals(Spend):
             shown, {"proxy": "unpriced", "plan": "included", "free": "$0.00", "empty": "$0.00"}
         )
 
+    def test_each_usage_row_is_judged_by_its_own_status(self):
+        self.spend("a", 1, model="paid", input_tokens=111, cost_status="included")
+        self.route("a", "paid", 1, input_tokens=1, cost_status="estimated")
+        self.route("a", "proxy", 0, input_tokens=10, cost_status="unknown")
+        self.route("a", "plan", 0, input_tokens=100, cost_status="included")
+        self.assertEqual(self.costs("by-model"), {"paid": 1, "proxy": None, "plan": 0})
+        self.assertEqual(
+            self.portal().json("/usage.json")["overview"]["notes"],
+            ["The estimate omits 1 unpriced session (10 tokens with no price)."],
+        )
+
+    def test_replies_with_no_recorded_usage_are_not_free(self):
+        self.home.session("a")
+        self.home.session("branch", parent_session_id="a", model_config='{"_branched_from": "a"}')
+        self.home.session("unanswered")
+        for name, role in (("a", "assistant"), ("branch", "assistant"), ("unanswered", "user")):
+            self.home.message(name, "words", role=role)
+        self.assertEqual(self.costs("top-sessions"), {"a": None, "branch": 0, "unanswered": 0})
+        overview = self.portal().json("/usage.json")["overview"]
+        self.assertEqual(overview["values"]["uncounted_sessions"], 1)
+        self.assertIn("1 session with replies but no recorded usage", overview["notes"][0])
+
     def test_profiles_add_up_on_the_home_page_too(self):
         self.spend("a", 1, started_at=time.time())
         self.home.profile("coder").session("a", estimated_cost_usd=2, started_at=time.time())
@@ -99,6 +121,7 @@ class Totals(Spend):
                 dice.random(),
                 started_at=began,
                 model=dice.choice(("a", "b", None)),
+                cwd=dice.choice(("/x", "/y", None)),
                 input_tokens=dice.randint(0, 999),
             )
             for _ in range(dice.randint(0, 3)):
@@ -108,6 +131,8 @@ class Totals(Spend):
                     dice.choice("abc"),
                     dice.random(),
                     task,
+                    first_seen=now - dice.uniform(0, 9) * DAY,
+                    last_seen=now - dice.uniform(0, 5) * DAY,
                     input_tokens=dice.randint(0, 999),
                 )
                 self.home.message(
@@ -144,6 +169,41 @@ class Days(Spend):
         self.home.message("a", "reply", role="assistant")
         self.assertEqual(self.costs("by-day"), {day_of(then): 8})
 
+    def long_chat(self):
+        first = datetime(2026, 5, 1, 12, tzinfo=UTC).timestamp()
+        self.spend("a", 24, started_at=first, model="small", input_tokens=9, api_call_count=4)
+        for at in (first + 1, first + 2, first + 3, first + 3 * DAY + 1):
+            self.home.message("a", "done", role="assistant", timestamp=at)
+        return first
+
+    def test_each_usage_row_falls_on_its_own_days(self):
+        first = self.long_chat()
+        for model, usd, task, at in (("large", 20, "", 3), ("side", 7, "vision", 5)):
+            self.route(
+                "a", model, usd, task, first_seen=first + at * DAY, last_seen=first + at * DAY
+            )
+        self.assertEqual(self.costs("by-day"), {"2026-05-01": 3, "2026-05-04": 21, "2026-05-06": 7})
+
+    def test_a_row_that_an_upgrade_dated_at_the_start_is_shared_among_all_replies(self):
+        first = self.long_chat()
+        seeded = {"first_seen": first, "last_seen": first, "api_call_count": 4}
+        self.route("a", "small", 24, input_tokens=9, **seeded)
+        self.assertEqual(self.costs("by-day"), {"2026-05-01": 18, "2026-05-04": 6})
+
+    def cause(self):
+        return self.portal().json("/usage/2026-05-01.json")["record"]["subtitle"].split(": ")[1]
+
+    def test_the_cause_is_many_chats_then_a_job_then_side_calls(self):
+        noon = datetime(2026, 5, 1, 12, tzinfo=UTC).timestamp()
+        for number in range(5):
+            self.spend(f"chat{number}", 0.8, started_at=noon, model="m")
+        self.assertEqual(self.cause(), "it is spread over 5 conversations, and 100% went to m.")
+        for number in range(48):
+            self.spend(f"cron_ab_20260501_{number:06}", 0.25, started_at=noon, model="n")
+        self.assertEqual(self.cause(), "the job “ab” made 75% of it in 48 runs, and 75% went to n.")
+        self.route("chat0", "m", 64, "compression")
+        self.assertEqual(self.cause(), "side calls made 80% of it, led by compression at 80%.")
+
     def usual_days(self, usd):
         noon = time.time() // DAY * DAY - DAY / 2
         for back in range(1, 8):
@@ -152,14 +212,14 @@ class Days(Spend):
         self.spend("kid", usd / 2, started_at=noon, model="large", parent_session_id="big")
         return day_of(noon)
 
-    def test_a_dear_day_is_a_finding_and_its_page_says_what_drove_it(self):
+    def test_a_costly_day_is_a_finding_and_its_page_says_what_drove_it(self):
         day = self.usual_days(20)
         portal = self.portal()
         (finding,) = portal.findings("spend_spike")
         self.assertEqual(finding["href"], f"/usage/{day}")
         self.assertEqual(
             portal.json(f"/usage/{day}.json")["record"]["subtitle"],
-            "$20.00, 20.0 times the $1.00 median of the 7 active days before:"
+            "$20.00, 20.0 times the usual $1.00:"
             " “The migration” made 100% of it, and 100% went to large.",
         )
         self.assertEqual(self.costs("by-conversation", f"/usage/{day}.json"), {"big": 20})
@@ -169,7 +229,7 @@ class Days(Spend):
         self.usual_days(2.5)
         self.assertEqual(self.portal().findings("spend_spike"), [])
 
-    def test_nor_is_one_more_dear_day_where_many_are(self):
+    def test_nor_is_one_more_costly_day_where_many_are(self):
         for back in range(12):
             self.spend(f"s{back}", 1 if back % 3 else 9, started_at=time.time() - back * DAY * 2)
         self.spend("first", 9, started_at=time.time() - 25 * DAY)
@@ -177,7 +237,7 @@ class Days(Spend):
 
     def test_an_implausible_cost_is_shown_flagged_and_linked(self):
         self.spend("odd", 550, input_tokens=13_000, output_tokens=200)
-        self.spend("dear", 550, input_tokens=40_000_000)
+        self.spend("large", 550, input_tokens=40_000_000)
         portal = self.portal()
         self.assertEqual(portal.overview("/usage.json")["estimated_cost_usd"], 1100)
         self.assertEqual(
@@ -218,3 +278,14 @@ class Pages(Spend):
         tools = self.portal().by_id("/usage.json", "by-tool")
         figures = {name: (row["calls"], row["result_bytes"]) for name, row in tools.items()}
         self.assertEqual(figures, {"terminal": (1, 10), "web": (1, 3)})
+
+    def test_unpriced_runs_give_no_trend(self):
+        for number in range(10):
+            billing = {"cost_status": "unknown"} if number >= 5 else {"estimated_cost_usd": 1}
+            run = f"cron_ab_20260501_{number:06}"
+            self.home.session(run, input_tokens=9, started_at=time.time() - 99 + number, **billing)
+        (job,) = self.portal().records("/usage.json", "by-job")
+        self.assertEqual(
+            (job["values"]["trend"], dict(job["fields"])["Trend"]), (None, "5 unpriced")
+        )
+        self.assertEqual(job["values"]["cost_per_run_usd"], 1)
