@@ -75,7 +75,9 @@ def session_page(context: Context, held: SessionRow, query: Query) -> Detail:
     ]
     kept = table.cache.get(("record", session.id, title, flagged), record)
     sources = [Source("state.db", str(table.path), True)]
-    return Detail(kept, parts, profile, sources=sources, ids=lineage.chain(session.id))
+    return Detail(
+        kept, parts, profile, sources=sources, unused=("at", "role"), ids=lineage.chain(session.id)
+    )
 
 
 def _facts(context: Context, held: SessionRow, root: str, relatives: int) -> list[Field]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hermes.portal.model import BodyFormat
+from hermes.portal.readers.state_db.messages import GAP
 from hermes.portal.readers.state_db.outcomes import arguments_of
 from hermes.portal.text.mask import Masked
 
@@ -47,7 +48,9 @@ def result_text(tool: str, result: Masked) -> str:
         return result.replace("\\n", "\n")
     lines = []
     if tool == "terminal" and isinstance(values.get("output"), str):
-        output = re.sub(_OVERWRITTEN, "", re.sub(_COLOURS, "", values.pop("output")))
+        output = re.sub(_COLOURS, "", values.pop("output"))
+        if GAP not in output:  # the caller must still find it, to stop before it
+            output = re.sub(_OVERWRITTEN, "", output)
         lines.append(output.rstrip() or "(no output)")
         if values.get("exit_code") == 0:
             del values["exit_code"]

@@ -181,6 +181,10 @@ class _Transcript:
             )
             for number, answer in answers.items()
         }
+        # Once the chat has gone on, a call with no result will get none.
+        for each in [each for each in page.messages if each.role != "tool"][:-1]:
+            for place in range(len(each.calls)):
+                endings.setdefault((each.id, place), turns.Ending("unanswered"))
         for call, links in self._subagents(page).items():
             endings[call] = endings.get(call, turns.Ending())._replace(subagents=links)
         dividers = self._compactions(page) | self.dividers

@@ -146,6 +146,9 @@ class Transcript(Case):
         self.call("terminal", {}, {"exit_code": 2})
         ends = [each["children"][0]["status"] for each in self.rows("limit=1")[::2]]
         self.assertEqual(ends, ["", "blocked", "failed"])
+        for _ in range(2):
+            self.call("terminal", {})
+        self.assertEqual([e["children"][0]["status"] for e in self.rows()[-2:]], ["no result", ""])
 
     def test_an_edit_is_a_diff_and_a_command_reads_as_in_a_terminal(self):
         self.call("patch", {"path": "a.py", "old_string": "keep\nold", "new_string": "keep\nnew"})
