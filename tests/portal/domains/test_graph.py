@@ -163,6 +163,16 @@ class Browsing(GraphCase):
             self.assertEqual([each["id"] for each in page["groups"]["graph"]], names, words)
             self.assertEqual(page["totals"]["graph"], len(names), words)
 
+    def test_a_part_of_a_name_ranks_above_a_path(self):
+        self.sql(
+            "INSERT INTO nodes (id, kind, name, qualified_name, file_path) VALUES"
+            " (5, 'Function', 'other', '/r/mailers.py::other', '/r/mailers.py'),"
+            " (6, 'Class', 'SMTPMailer', '/r/a.py::SMTPMailer', '/r/a.py');"
+            " INSERT INTO nodes_fts (nodes_fts) VALUES ('rebuild')"
+        )
+        found = self.ids("/graph.json?q=mailer", "nodes")
+        self.assertEqual(found, ["/r/a.py::SMTPMailer", "/r/mailers.py::other"])
+
     def test_filters_combine(self):
         for key in ("nodes", "risky"):
             self.assertEqual(self.ids("/graph.json?q=send&kind=class", key), [BOX])

@@ -54,6 +54,12 @@ def node_ids(db: Database, facts: Facts, wanted: Wanted) -> Ids:
     where, values = _condition(db, facts, wanted._replace(q=""))
     exact, begun = _terms(wanted.q, prefixes=False), _terms(wanted.q, prefixes=True)
     found = array("q")
+    if all(len(word) >= _SHORTEST_PREFIX for word in search_words(wanted.q)):
+        # The index has no word for the end of `HTTPAdapter`. A file's name is a whole path.
+        holds, parts = _holding("name", wanted.q)
+        no_file = f"+{db.column(NODES.name, 'kind')} IS NOT 'File'"
+        named = f"SELECT rowid AS id FROM nodes WHERE {holds} AND {where} AND {no_file}"
+        found += _ids(db, f"{named} ORDER BY length(name), rowid", [*parts, *values])
     for match, order in (
         (f"name: ({exact})", "ORDER BY length(nodes.name), nodes.rowid"),
         (f"name: ({begun}) NOT name: ({exact})", ""),
@@ -62,7 +68,7 @@ def node_ids(db: Database, facts: Facts, wanted: Wanted) -> Ids:
         hits = "(SELECT rowid AS hit FROM nodes_fts WHERE nodes_fts MATCH ?)"
         sql = f"SELECT hit AS id FROM {hits} CROSS JOIN nodes ON nodes.rowid = hit WHERE {where}"
         found += _ids(db, f"{sql} {order}", [match, *values])
-    return found
+    return array("q", dict.fromkeys(found))
 
 
 def ranked_ids(db: Database, facts: Facts, wanted: Wanted, column: str) -> Ids:
