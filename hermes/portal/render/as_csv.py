@@ -9,7 +9,7 @@ from hermes.portal.model import Collection, Record, Value
 from hermes.portal.text.controls import printable
 from hermes.portal.text.urls import under
 
-_SLICE = 500
+_SLICE, _SLICE_CHARACTERS = 500, 1_000_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
@@ -21,14 +21,24 @@ def to_csv(collection: Collection, base: str = "", bom: bool = False) -> Iterato
         yield _lines([list(values), list(values.values())])
         return
     records = iter(collection.rows)
-    first = list(islice(records, _SLICE))
+    first = _batch(records)
     own = ["id", "title", "subtitle", "status"]
     keys = dict.fromkeys(chain(own, *(record.values for record in first), ("body", "href")))
     yield _lines([list(keys)])
     batch = first
     while batch:
         yield _lines([cells.get(key) for key in keys] for cells in (_cells(e, base) for e in batch))
-        batch = list(islice(records, _SLICE))
+        batch = _batch(records)
+
+
+def _batch(records: Iterator[Record]) -> list[Record]:
+    batch, size = [], 0
+    for record in islice(records, _SLICE):
+        batch.append(record)
+        size += len(record.body) + sum(len(child.body) for child in record.children)
+        if size > _SLICE_CHARACTERS:
+            break
+    return batch
 
 
 def _cells(record: Record, base: str) -> dict[str, Value]:
