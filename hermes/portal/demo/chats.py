@@ -213,7 +213,11 @@ MIGRATION = Script(
 def subtask(area: str) -> Script:
     done = f"The {area} now use aware datetimes throughout."
     files = (f"tidewater/{area}/{part}.py" for part in PARTS)
-    patches = [Call("patch", {"path": each}, {"success": True}) for each in files]
+    edit = {
+        "old_string": "def stamp(venue):\n    return datetime.now()",
+        "new_string": "def stamp(venue):\n    return datetime.now(UTC).astimezone(venue.zone)",
+    }
+    patches = [Call("patch", {"path": each, **edit}, {"success": True}) for each in files]
     calls = (*patches, shell(f"pytest -q -k {area}", "all passed"))
     return Script("", (Turn(f"Convert the {area} to aware datetimes.", done, calls),))
 

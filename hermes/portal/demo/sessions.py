@@ -180,7 +180,8 @@ def _store(db: sqlite3.Connection, profile: str, chat: Chat, dice: Random) -> No
     session, rows = _id(chat), _messages(chat)
     for number, row in enumerate(rows):
         texts = {key: fill(value) for key, value in row.items() if isinstance(value, str)}
-        at = chat.began + number * _STEP_SECONDS
+        is_copy = number > 0 and rows[number - 1].get("content") == chats.SUMMARY
+        at = chat.began + (number - is_copy) * _STEP_SECONDS  # stored with the summary
         _insert(db, "messages", {**row, **texts, "session_id": session, "timestamp": at})
     calls = sum(row["role"] == "assistant" for row in rows)
     routes = [_usage(_MAIN[profile], calls, dice, chat.size)]

@@ -36,7 +36,7 @@ class Formats(Case):
         self.home.message("a", "```\n# Heading <img src=x>")
         text = self.portal().text("/sessions/a.md")
         self.assertTrue(text.startswith(r"# \!\[x\](https://example.test) \<b\>"))
-        self.assertIn("````markdown\n```\n# Heading <img src=x>\n````", text)
+        self.assertIn("````text\n```\n# Heading <img src=x>\n````", text)
 
     def test_an_id_may_end_in_a_suffix(self):
         self.home.session("a", title="Plain")

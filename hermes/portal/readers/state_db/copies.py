@@ -17,6 +17,7 @@ from hermes.portal.sources.schema import Database
 from hermes.portal.text.times import epoch_time
 
 _TOGETHER_SECONDS = 0.02  # between rows that were stored in one go; a model takes longer
+_SLOW_DISK_SECONDS = 2.0  # the same at most, trusted only where the block's end is seen
 _COMPARED = 200  # characters at each end of a text; compaction cuts longer arguments
 _FIRST_ROWS = 500  # a continuation's copies are among these
 _NO_LETTERS = re.compile(r"\\u[0-9a-f]{4}|[^0-9A-Za-z]")
@@ -94,16 +95,19 @@ def copied_rows(db: Database, session: str, continues: str = "") -> Copied:
     stamped = {(row.same, row.at): row.id for row in earlier}
     originals: dict[int, int] = {}
     previous: _Row | None = None
+    block_end, inherited = 0, len(earlier)
     for run in _runs(rows):
         is_first = previous.compacted and not run[0].compacted if previous else bool(continues)
-        is_block = is_first or any(row.is_summary for row in run)
-        block_end = _block_end(run, earlier) if is_block else 0
+        if run[0].id > block_end and (is_first or any(row.is_summary for row in run)):
+            onward = rows[(first := len(earlier) - inherited) : first + _FIRST_ROWS]
+            block_end = _block_end(onward, earlier[-2:]) or run[-1].id
         answers_new_call = False
-        for place, row in enumerate(run):
+        for row in run:
             original = stamped.get((row.same, row.at)) if row.at else None
             if not row.live:
                 stamped.setdefault((row.same, row.at), row.id)
-            if not original and place < block_end and not (row.role == "tool" and answers_new_call):
+            is_new = row.id > block_end or (row.role == "tool" and answers_new_call)
+            if not (original or is_new):
                 original = latest.get(row.same)
             if original is not None:
                 originals[row.id] = originals.get(original, original)
@@ -115,14 +119,18 @@ def copied_rows(db: Database, session: str, continues: str = "") -> Copied:
     return _described(originals, by_id, rows)
 
 
-def _block_end(run: Sequence[_Row], earlier: Sequence[_Row]) -> int:
+def _block_end(onward: Sequence[_Row], ending: Sequence[_Row]) -> int | None:
     """The carried rows end as the chat did before them. New turns may be stored in the same go."""
-    ending = [row.same for row in earlier[-2:]]
-    summary = next((place for place, row in enumerate(run) if row.is_summary), 0)
-    for end in range(summary + 2, len(run) + 1):
-        if [row.same for row in run[end - 2 : end]] == ending:
-            return end
-    return len(run)
+    wanted, newest = [row.same for row in ending], onward[0].at
+    is_past_summary = False
+    for place, row in enumerate(onward):
+        if row.at > newest + _SLOW_DISK_SECONDS and not row.is_summary:
+            break
+        newest = max(newest, row.at)
+        if is_past_summary and [each.same for each in onward[place - 1 : place + 1]] == wanted:
+            return row.id
+        is_past_summary = is_past_summary or row.is_summary
+    return None
 
 
 def _described(

@@ -20,7 +20,7 @@ class Copies(Case):
         found = self.portal().json(f"/search.json?domain=sessions&q={word}")["groups"]["sessions"]
         return sorted(e["values"]["message"] for e in found if e["values"]["message"])
 
-    def chain(self):
+    def chain(self, pause=0.001):
         ended = {"ended_at": THEN + 50, "end_reason": "compression"}
         self.home.session("a", started_at=THEN, title="Pantry", **ended)
         self.home.session("b", started_at=THEN + 50, parent_session_id="a")
@@ -31,7 +31,7 @@ class Copies(Case):
         for number, (text, role) in enumerate(
             [(SUMMARY, "user"), ("Sure?", "assistant"), ("quince", "user"), ("yes", "user")]
         ):
-            self.say(text, 60 + number / 1000, "b", role=role)
+            self.say(text, 60 + number * pause, "b", role=role)
         self.say("last word", 70, "b", role="assistant")
 
     def test_the_block_around_a_summary_is_folded_and_later_words_are_a_turn(self):
@@ -69,6 +69,10 @@ class Copies(Case):
         self.chain()
         self.assertEqual(self.values("copy_of", "b"), [None, 3, 4, None, None])
         self.assertEqual((self.hits("quince"), self.hits("yes")), ([4], [2, 8]))
+
+    def test_a_block_that_a_slow_disk_stored_row_by_row(self):
+        self.chain(pause=0.3)
+        self.assertEqual(self.values("copy_of", "b"), [None, 3, 4, None, None])
 
     def test_a_star_stays_on_a_chat_through_compression(self):
         self.chain()

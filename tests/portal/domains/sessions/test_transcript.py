@@ -1,7 +1,8 @@
 import json
+import re
 import time
 
-from tests.support import SECRET_TAIL, Case
+from tests.support import SECRET_TAIL, Case, Request
 
 
 def calls(name, arguments, id="c1"):
@@ -232,6 +233,15 @@ class Transcript(Case):
             self.home.write(f"sessions/{name}", "{}")
         (note,) = self.portal().collection("/sessions.json", "conversations")["notes"]
         self.assertRegex(note, r"^1 chat is only in .*session_\*\.json.*lost")
+
+    def test_an_export_of_large_messages_comes_whole_in_small_pieces(self):
+        for number in range(6):
+            self.say("word " * 220_000 + f"end{number}", role="tool")
+        for suffix in ("md", "csv"):
+            request = Request("GET", f"/sessions/a.{suffix}", {}, lambda _: b"")
+            pieces = list(self.portal().app.answer(request).body)
+            self.assertLess(max(map(len, pieces)), 2_000_000)
+            self.assertEqual(len(re.findall(rb"word end\d", b"".join(pieces))), 6)
 
     def test_markup_stays_text(self):
         for role in ("user", "assistant"):
