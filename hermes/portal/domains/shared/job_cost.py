@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from hermes.portal.domains.shared.session_records import blanked, cost_field, unknown_keys
 from hermes.portal.model import Collection, Field, Record
 from hermes.portal.paging import paged
-from hermes.portal.readers.state_db.ledger import Ledger
+from hermes.portal.readers.state_db.ledger import Day, tally_of_days
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.state_db.session_table import session_table
 from hermes.portal.readers.state_db.spend import Spend
@@ -70,8 +70,8 @@ def job_cost_trend(context: Context, table: SessionTable, job_id: str) -> Collec
     """The job's spend by day, as a chart."""
     by_day = table.ledger.narrowed("job", job_id).by_day()
 
-    def record(pair: tuple[date, Ledger]) -> Record:
-        day, tally = pair[0].isoformat(), pair[1].tally()
+    def record(pair: tuple[date, Sequence[Day]]) -> Record:
+        day, tally = pair[0].isoformat(), tally_of_days(pair[1])
         fields = [
             Field("sessions", "Sessions", tally.sessions, "count"),
             Field("total_tokens", "Tokens", tally.spend.total_tokens, "tokens"),

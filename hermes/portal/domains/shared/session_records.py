@@ -43,12 +43,12 @@ def cost_field(
     return Field(key, label, spend.cost, "money", href, hint=hint, shown="" if spend.usd else words)
 
 
-def token_fields(spend: Spend) -> list[Field]:
+def token_fields(spend: Spend, column: bool = True) -> list[Field]:
     return [
-        Field("input_tokens", "Input tokens", spend.input, "tokens"),
-        Field("cache_read_tokens", "Cache read tokens", spend.cache_read, "tokens"),
-        Field("cache_write_tokens", "Cache write tokens", spend.cache_write, "tokens"),
-        Field("output_tokens", "Output tokens", spend.output, "tokens"),
+        Field("input_tokens", "Input tokens", spend.input, "tokens", "", column),
+        Field("cache_read_tokens", "Cache read tokens", spend.cache_read, "tokens", "", column),
+        Field("cache_write_tokens", "Cache write tokens", spend.cache_write, "tokens", "", column),
+        Field("output_tokens", "Output tokens", spend.output, "tokens", "", column),
     ]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
-from functools import partial
+from functools import cache, partial
 
 from hermes.portal.domains.base import ALL_PROFILES
 from hermes.portal.domains.parts import Detail, Part
@@ -13,7 +13,7 @@ from hermes.portal.domains.shared.session_records import (
     job_names,
 )
 from hermes.portal.domains.shared.stores import PERIOD_OPTIONS, StoreDomain, Stores, readable
-from hermes.portal.domains.usage import budget, calls, explanation, pricing, spenders, splits
+from hermes.portal.domains.usage import budget, calls, explanation, pricing, spenders, splits, tools
 from hermes.portal.domains.usage.scope import DIMENSIONS, PERIOD, Scope
 from hermes.portal.domains.usage.totals import (
     answer,
@@ -24,6 +24,7 @@ from hermes.portal.domains.usage.totals import (
 )
 from hermes.portal.model import Collection, Count, Field, Finding, Link, Record, rows_of
 from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query, is_day
+from hermes.portal.readers.state_db.ledger import tally_of_days
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.text.search_words import matching
@@ -74,11 +75,7 @@ class Usage(StoreDomain):
         return blanked([headline_cost(scope.tally.spend)], scope.unknown)[0]
 
     def listings(self, snapshot: Stores, query: Query) -> Sequence[Part]:
-        held: list[Scope] = []
-
-        def scope() -> Scope:
-            held[:] = held or [self._scope(snapshot, query)]
-            return held[0]
+        scope = cache(partial(self._scope, snapshot, query))
 
         def days() -> Collection:
             return replace(splits.by_day(scope()), notes=self.notes(snapshot, query))
@@ -91,7 +88,7 @@ class Usage(StoreDomain):
             Part("top-sessions", "Sessions by cost", lambda: spenders.top_sessions(scope())),
             Part("by-job", "By cron job", lambda: spenders.by_job(scope())),
             Part("model-calls", "Speed and caching", lambda: calls.model_calls(scope())),
-            Part("by-tool", "By tool", lambda: spenders.by_tool(scope())),
+            Part("by-tool", "By tool", lambda: tools.by_tool(scope())),
             Part("prices", "Prices", lambda: pricing.prices(scope()), narrowed=False),
         ]
 
@@ -121,7 +118,7 @@ class Usage(StoreDomain):
             for kind, name, tally in matching(routes, text, lambda route: route[1])
         ]
         if is_day(text) and (own := scope.ledger.by_day().get(date.fromisoformat(text))):
-            cost = cost_field(own.tally().spend)
+            cost = cost_field(tally_of_days(own).spend)
             records.append(Record(text, text, "day", fields=[cost], href=scope.href(text)))
         return Collection.of(rows_of(records), "models, providers and days with that name")
 

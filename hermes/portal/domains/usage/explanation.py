@@ -10,7 +10,7 @@ from hermes.portal.domains.usage.spenders import conversation_shares, row_of, ru
 from hermes.portal.domains.usage.splits import day_title
 from hermes.portal.model import Finding
 from hermes.portal.query import Query
-from hermes.portal.readers.state_db.ledger import Ledger
+from hermes.portal.readers.state_db.ledger import Ledger, tally_of_days
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.state_db.spend import MAIN_TASK, Spend, total
 from hermes.portal.sources.context import Context
@@ -27,7 +27,7 @@ _STANDS_OUT = 0.25  # of a day
 def costs_before(ledger: Ledger, day: date) -> list[float]:
     """The costs of the days with spend in the month before, the lowest first."""
     before = ledger.between(day - timedelta(BASELINE_DAYS), day - timedelta(1)).by_day()
-    return sorted(usd for own in before.values() if (usd := own.tally().spend.usd) > 0)
+    return sorted(usd for own in before.values() if (usd := tally_of_days(own).spend.usd) > 0)
 
 
 def _median(costs: list[float]) -> float:
@@ -106,7 +106,7 @@ def spikes(context: Context, table: SessionTable) -> Iterator[Finding]:
     today, profile = table.zone.day(context.now()), table.profile.name
     recent = table.ledger.between(today - timedelta(SPIKE_SHOWN_DAYS - 1), today)
     for day, own in recent.by_day().items():
-        if not day or (usd := own.tally().spend.usd) < SPIKE_LEAST_USD:
+        if not day or (usd := tally_of_days(own).spend.usd) < SPIKE_LEAST_USD:
             continue
         if _is_spike(usd, costs := costs_before(table.ledger, day)):
             yield Finding(
@@ -123,7 +123,7 @@ def spikes(context: Context, table: SessionTable) -> Iterator[Finding]:
 
 
 def implausible_costs(context: Context, table: SessionTable) -> Iterator[Finding]:
-    ids = {each for day in table.ledger.days for each in day.implausible()}
+    ids = {each for day in table.ledger.days for each in day.implausible}
     sessions = sorted((table.sessions[each] for each in ids), key=lambda each: -each.spend.usd)
     held = [SessionRow(table, each) for each in sessions[:_MOST_IMPLAUSIBLE]]
     others = f" {len(ids):,} sessions have such a cost." if len(ids) > len(held) else ""

@@ -1,8 +1,6 @@
-"""Who spent it: sessions, conversations and cron jobs, and the tools that they called."""
+"""Who spent it: sessions, conversations and cron jobs."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import date
 from functools import lru_cache
 from itertools import islice
 
@@ -15,17 +13,15 @@ from hermes.portal.domains.shared.session_records import (
     named,
     titles,
 )
-from hermes.portal.domains.usage.scope import DIMENSIONS, Scope
+from hermes.portal.domains.usage.scope import Scope
 from hermes.portal.domains.usage.splits import share_field
-from hermes.portal.model import Collection, Count, Field, Record, Rows
+from hermes.portal.model import Collection, Field, Record, Rows
 from hermes.portal.paging import Paged, paged
 from hermes.portal.readers.state_db.ledger import highest_cost_first
-from hermes.portal.readers.state_db.message_scan import scan_of
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.state_db.session_rows import Session
 from hermes.portal.readers.state_db.spend import Spend, total
 from hermes.portal.readers.state_db.tally import Share, Tally
-from hermes.portal.readers.state_db.tool_use import ToolUse
 from hermes.portal.text.urls import url
 
 
@@ -67,15 +63,9 @@ def row_of(scope: Scope, share: Share) -> SessionRow:
 def _rows(scope: Scope, shares: Paged[Share]) -> Rows:
     def records(page: Sequence[Share]) -> list[Record]:
         held = [row_of(scope, share) for share in page]
+        labelled, default = len(scope.tables) > 1, scope.context.default_profile
         return [
-            _record(
-                share,
-                each.session,
-                title,
-                scope.context.href("sessions", share.session, share.profile),
-                len(scope.tables) > 1,
-                scope.unknown,
-            )
+            _record(share, each.session, title, share.profile == default, labelled, scope.unknown)
             for share, each, title in zip(page, held, titles(scope.context, held), strict=True)
         ]
 
@@ -91,7 +81,12 @@ def _rows(scope: Scope, shares: Paged[Share]) -> Rows:
 
 @lru_cache(maxsize=256)
 def _record(
-    share: Share, session: Session, title: str, href: str, labelled: bool, unknown: frozenset[str]
+    share: Share,
+    session: Session,
+    title: str,
+    is_default: bool,
+    labelled: bool,
+    unknown: frozenset[str],
 ) -> Record:
     fields = [
         Field("profile", "Profile", share.profile, column=labelled),
@@ -103,6 +98,7 @@ def _record(
         cost_field(share.spend),
     ]
     badges = ["implausible cost"] if session.spend.implausible else []
+    href = url("sessions", session.id, profile=None if is_default else share.profile)
     return Record(session.id, title, "", badges, blanked(fields, unknown), href=href)
 
 
@@ -154,43 +150,3 @@ def runs_of(scope: Scope, table: SessionTable, job: str) -> Sequence[str]:
         return runs
     spenders = (each for day in ledger.narrowed("job", job).days for each in day.entries)
     return list(set(map(table.lineage.owner, spenders)))
-
-
-def by_tool(scope: Scope) -> Collection:
-    calls: Counter[str] = Counter()
-    sizes: Counter[str] = Counter()
-    for table in scope.tables:
-        scan = scan_of(scope.context, table, ToolUse)
-        if scan.problem:
-            raise scan.problem.again()
-        if scan.fraction is not None:
-            counting = f"unavailable -- still counting, {scan.fraction:.0%} done"
-            return Collection(Count(None, counting), empty="Reload in a moment.")
-        first, last = scope.period(table)
-        for (day, tool), (count, size) in scan.by_day.items():
-            if not (first or last) or (day and (first or date.min) <= day <= (last or date.max)):
-                calls[tool] += count
-                sizes[tool] += size
-
-    def record(tool: str) -> Record:
-        return _tool_record(tool, calls[tool], sizes[tool], scope.query.get("profile"))
-
-    narrowed = any(map(scope.query.get, DIMENSIONS))
-    return Collection.of(
-        paged(sorted(calls, key=lambda tool: (-sizes[tool], tool)), record),
-        "tools that returned a result; a result that compaction copied counts once",
-        notes=["Tool use follows the profile and the period only."] if narrowed else [],
-        heading="Tool",
-        empty="No tool has been called.",
-    )
-
-
-@lru_cache(maxsize=128)
-def _tool_record(tool: str, calls: int, size: int, profile: str) -> Record:
-    fields = [
-        Field("calls", "Calls", calls, "count"),
-        Field("result_bytes", "Results", size, "bytes", hint="Results are sent back as input"),
-        Field("mean_result_bytes", "Mean", size // calls, "bytes"),
-    ]
-    found = {"q": tool, "domain": "sessions", "role": "tool", "profile": profile}
-    return Record(tool, tool, fields=fields, href=url("search", **found) if named(tool) else "")

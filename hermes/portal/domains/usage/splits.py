@@ -3,15 +3,21 @@
 from calendar import monthrange
 from collections.abc import Mapping, Sequence
 from datetime import date
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from hermes.portal.domains.shared.session_records import blanked, cost_field, token_fields
 from hermes.portal.domains.usage.scope import Scope
 from hermes.portal.model import Collection, Field, Record, Unit, rows_of
 from hermes.portal.paging import paged
-from hermes.portal.readers.state_db.ledger import Ledger, highest_cost_first
+from hermes.portal.readers.state_db.ledger import (
+    Day,
+    highest_cost_first,
+    sums_of_days,
+    tally_of_days,
+)
 from hermes.portal.readers.state_db.spend import Spend, total
 from hermes.portal.readers.state_db.tally import Tally
+from hermes.portal.text.urls import url
 
 ALLOCATION = (
     "An allocation: Hermes stores no spend by day, so what a session spent on each model is"
@@ -40,7 +46,7 @@ def spend_fields(spend: Spend, sessions: int, narrow: bool = False) -> list[Fiel
         Field("total_tokens", "Tokens", spend.total_tokens, "tokens"),
         Field("cache_hit_share", "Cache hits", spend.cache_share, "share", column=not narrow),
         cost_field(spend),
-        *(each._replace(column=False) for each in token_fields(spend)),
+        *token_fields(spend, column=False),
     ]
 
 
@@ -84,15 +90,13 @@ def day_title(day: date) -> str:
 def by_day(scope: Scope) -> Collection:
     dimension = "profile" if len(scope.tables) > 1 else "model"
     # Only a chart needs each day's parts.
-    names = [] if scope.query.suffix else list(scope.ledger.split(dimension))
-    timeless = scope.timeless()
+    names = () if scope.query.suffix else tuple(scope.ledger.split(dimension))
+    filters = scope.timeless().query.url("")
 
-    def record(pair: tuple[date | None, Ledger]) -> Record:
-        day, own = pair
-        name, title = (day.isoformat(), day_title(day)) if day else ("unknown", "Unknown day")
-        href = timeless.href(name) if day else ""
-        parts = _stack(own.split(dimension), names) if names else ()
-        return _record(name, title, _figures(own.tally()), href, False, parts, scope.unknown)
+    def record(pair: tuple[date | None, tuple[Day, ...]]) -> Record:
+        *others, last = days = pair[1]
+        draw = partial(_day_record, days, filters, dimension, names, scope.unknown)
+        return last.cache.get((*others, filters, dimension, names, scope.unknown), draw)
 
     zones = " and ".join(dict.fromkeys(table.zone.name for table in scope.tables))
     return Collection.of(
@@ -104,6 +108,17 @@ def by_day(scope: Scope) -> Collection:
         heading="Day",
         empty=_UNUSED,
     )
+
+
+def _day_record(
+    days: Sequence[Day], filters: str, dimension: str, names: Sequence[str], unknown: frozenset[str]
+) -> Record:
+    day = days[0].on
+    name, title = (day.isoformat(), day_title(day)) if day else ("unknown", "Unknown day")
+    href = url("usage", name) + filters if day else ""
+    sums = sums_of_days(days) if names else {}
+    parts = _stack({key[1]: each for key, each in sums.items() if key[0] == dimension}, names)
+    return _record(name, title, _figures(tally_of_days(days)), href, False, parts, unknown)
 
 
 def by_month(scope: Scope) -> Collection:

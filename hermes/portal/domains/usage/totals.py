@@ -50,7 +50,7 @@ def totals(scope: Scope) -> Sequence[Field]:
         ),
         unrecorded_field(scope),
         Field("api_calls", "API calls", spend.calls, "count", sessions),
-        *(each._replace(column=False) for each in token_fields(spend)),
+        *token_fields(spend, column=False),
         Field("prompt_tokens", "Prompt tokens", spend.prompt_tokens, "tokens", column=False),
         Field(
             "unpriced_sessions",

@@ -1,15 +1,23 @@
 """Spend by day. Each day keeps its own sums, so a new message redoes one day, not all of them."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import groupby
+from operator import attrgetter
+from typing import TypeVar
 
 from hermes.portal.readers.state_db.spend import Line, Spend, total
-from hermes.portal.readers.state_db.tally import Entry, Share, Tally, merge, tally_of
+from hermes.portal.readers.state_db.tally import Entry, Key, Share, Tally, merge, sums_of, tally_of
 from hermes.portal.sources.cache import Cache
 
-_RUN = 16  # days whose sums are kept together, so that a new message redoes few of them
+K = TypeVar("K")
+V = TypeVar("V")
+
+_RUN = 8  # days of one month whose sums are kept together, for any period that holds them
+_number = attrgetter("number")
 
 Route = tuple[str, str]  # a model and its provider
 
@@ -19,57 +27,53 @@ class Day:
 
     def __init__(self, on: date | None, entries: Mapping[str, Entry]) -> None:
         self.cache = Cache()
-        self.on, self.entries = on, entries
+        self.on, self.entries, self.number = on, entries, on.toordinal() if on else 0
+        self.run = (on.replace(day=1), (on.day - 1) // _RUN) if on else (None, 0)
 
+    @cached_property
     def tally(self) -> Tally:
-        return self.cache.get("tally", lambda: tally_of(self.entries.values()))
+        return tally_of(self.entries.values())
 
-    def split(self, dimension: str) -> dict[str, Tally]:
-        def derive() -> dict[str, Tally]:
-            return {name: tally_of(own) for name, own in self._grouped(dimension).items()}
+    @cached_property
+    def sums(self) -> Mapping[Key, Tally]:
+        return sums_of(self.entries.values())
 
-        return self.cache.get(dimension, derive)
+    @cached_property
+    def shares(self) -> tuple[list[Share], list[Share]]:
+        """The sessions that lie within this day, the highest cost first; and the others."""
+        found: tuple[list[Share], list[Share]] = [], []
+        for each in self.entries.values():
+            spend = total([line.spend for line in each.lines])
+            found[each.spans_days].append(Share(each.profile, each.session, spend))
+        found[0].sort(key=_share_order)
+        return found
 
-    def shares(self, spanning: bool) -> list[Share]:
-        """The sessions that lie within this day, or the others; the highest cost first."""
-
-        def derive() -> list[Share]:
-            own = (e for e in self.entries.values() if e.spans_days == spanning)
-            found = (Share(e.profile, e.session, total(n.spend for n in e.lines)) for e in own)
-            return sorted(found, key=_share_order)
-
-        return self.cache.get(("shares", spanning), derive)
-
+    @cached_property
     def implausible(self) -> list[str]:
         """The sessions with a cost that no price list could give."""
         entries = self.entries.values()
-        odd = (e.session for e in entries if any(line.spend.implausible for line in e.lines))
-        return self.cache.get("implausible", lambda: list(odd))
+        return [e.session for e in entries if any(line.spend.implausible for line in e.lines)]
 
+    @cached_property
     def unpriced(self) -> dict[Route, Spend]:
         lines = (line for entry in self.entries.values() for line in entry.lines)
-        own = ((line[:2], line.spend) for line in lines if line.spend.unpriced_tokens)
-        return self.cache.get("unpriced", lambda: _by_route(own))
+        return _by_key(((e[:2], e.spend) for e in lines if e.spend.unpriced_tokens), total)
 
     def narrowed(self, dimension: str, name: str) -> "Day":
         def derive() -> Day:
-            own = self._grouped(dimension).get(name, ())
-            return Day(self.on, {entry.session: entry for entry in own})
+            own: Iterable[Entry] = self.entries.values()
+            if dimension in Line._fields:
+                own = (
+                    each._replace(
+                        lines=tuple(e for e in each.lines if getattr(e, dimension) == name)
+                    )
+                    for each in own
+                )
+            else:
+                own = (each for each in own if getattr(each, dimension) == name)
+            return Day(self.on, {each.session: each for each in own if each.lines})
 
         return self.cache.get((dimension, name), derive)
-
-    def _grouped(self, dimension: str) -> dict[str, list[Entry]]:
-        groups: dict[str, list[Entry]] = {}
-        for entry in self.entries.values():
-            if dimension not in Line._fields:
-                groups.setdefault(getattr(entry, dimension), []).append(entry)
-                continue
-            names = [getattr(line, dimension) for line in entry.lines]
-            for name in set(names):
-                own = tuple(line for line in entry.lines if getattr(line, dimension) == name)
-                whole = len(own) == len(names)
-                groups.setdefault(name, []).append(entry if whole else entry._replace(lines=own))
-        return groups
 
 
 class Ledger:
@@ -78,78 +82,67 @@ class Ledger:
     def __init__(self, days: Iterable[Day], parts: Sequence["Ledger"] = ()) -> None:
         self.cache = Cache()
         self._parts = parts  # the ledgers that it combines, which have their own sums at hand
-        self.days = [day for day in days if day.entries]
+        self.days = sorted([day for day in days if day.entries], key=_number)
 
     def between(self, first: date | None, last: date | None) -> "Ledger":
         if first is None and last is None:
             return self
-        since, until = first or date.min, last or date.max
-        within = (day for day in self.days if day.on and since <= day.on <= until)
-        return self.cache.get((since, until), lambda: Ledger(within))
+        start = bisect_left(self.days, (first or date.min).toordinal(), key=_number)
+        end = bisect_right(self.days, (last or date.max).toordinal(), key=_number)
+        return self.cache.get((start, end), lambda: Ledger(self.days[start:end]))
 
     def narrowed(self, dimension: str, name: str) -> "Ledger":
         own = (day.narrowed(dimension, name) for day in self.days)
         return self.cache.get((dimension, name), lambda: Ledger(own))
 
     def tally(self) -> Tally:
-        return self.cache.get("tally", lambda: merge([day.tally() for day in self.days]))
-
-    def unpriced(self) -> dict[Route, Spend]:
-        """The spend that Hermes put no price on."""
-        own = (pair for day in self.days for pair in day.unpriced().items())
-        return self.cache.get("unpriced", lambda: _by_route(own))
-
-    def by_day(self) -> dict[date | None, "Ledger"]:
-        """Newest first, with the unknown day last."""
-
-        def derive() -> dict[date | None, Ledger]:
-            grouped: dict[date | None, list[Day]] = {}
-            for day in sorted(self.days, key=lambda day: day.on or date.min, reverse=True):
-                grouped.setdefault(day.on, []).append(day)
-            return {on: Ledger(days) for on, days in grouped.items()}
-
-        return self.cache.get("days", derive)
-
-    def by_month(self) -> dict[date | None, Tally]:
-        """By the first day of each; newest first, with the unknown month last."""
-
-        def derive() -> dict[date | None, Tally]:
-            grouped: dict[date | None, list[Tally]] = {}
-            for day in sorted(self.days, key=lambda day: day.on or date.min, reverse=True):
-                grouped.setdefault(day.on and day.on.replace(day=1), []).append(day.tally())
-            return {month: merge(own) for month, own in grouped.items()}
-
-        return self.cache.get("months", derive)
+        return self._tally
 
     def split(self, dimension: str) -> dict[str, Tally]:
         """By model, provider, task, source, folder, job or profile; the highest cost first."""
+        return self._splits.get(dimension, {})
 
-        def derive() -> dict[str, Tally]:
-            runs = (tuple(self.days[at : at + _RUN]) for at in range(0, len(self.days), _RUN))
-            own = (_split_of_run(days, dimension) for days in runs)
-            merged = _by_name([each.split(dimension) for each in self._parts] or own)
-            merged.pop("", None)
-            return dict(
-                sorted(
-                    merged.items(), key=lambda pair: (*highest_cost_first(pair[1].spend), pair[0])
-                )
-            )
+    def unpriced(self) -> dict[Route, Spend]:
+        """The spend that Hermes put no price on."""
+        own = (pair for day in self.days for pair in day.unpriced.items())
+        return self.cache.get("unpriced", lambda: _by_key(own, total))
 
-        return self.cache.get(dimension, derive)
+    def by_day(self) -> dict[date | None, tuple[Day, ...]]:
+        """Each profile's part of each day; newest first, with the unknown day last."""
+        return {on: tuple(own) for on, own in groupby(self.days[::-1], attrgetter("on"))}
+
+    def by_month(self) -> dict[date | None, Tally]:
+        """By the first day of each; newest first, with the unknown month last."""
+        runs = sorted(self._runs, key=lambda run: -run[0].number)
+        return _by_key(((run[0].run[0], _kept(run, tally_of_days)) for run in runs), merge)
 
     def shares(self) -> Iterator[Share]:
         """Each session's spend in these days, the highest cost first."""
 
         def spanning() -> list[Share]:
-            grouped: dict[tuple[str, str], list[Spend]] = {}
-            for day in self.days:
-                for share in day.shares(True):
-                    grouped.setdefault(share[:2], []).append(share.spend)
-            summed = (Share(*key, total(spends)) for key, spends in grouped.items())
-            return sorted(summed, key=_share_order)
+            own = ((each[:2], each.spend) for day in self.days for each in day.shares[1])
+            return sorted((Share(*k, v) for k, v in _by_key(own, total).items()), key=_share_order)
 
-        within = (day.shares(False) for day in self.days)
+        within = [day.shares[0] for day in self.days]
         return heapq.merge(self.cache.get("spanning", spanning), *within, key=_share_order)
+
+    @cached_property
+    def _runs(self) -> list[tuple[Day, ...]]:
+        if self._parts:
+            return [run for each in self._parts for run in each._runs]
+        return [tuple(own) for _, own in groupby(self.days, attrgetter("run"))]
+
+    @cached_property
+    def _tally(self) -> Tally:
+        return merge([_kept(run, tally_of_days) for run in self._runs])
+
+    @cached_property
+    def _splits(self) -> dict[str, dict[str, Tally]]:
+        sums = _by_key((e for run in self._runs for e in _kept(run, sums_of_days).items()), merge)
+        found: dict[str, dict[str, Tally]] = {}
+        for _, key in sorted([(highest_cost_first(e.spend), key) for key, e in sums.items()]):
+            found.setdefault(key[0], {})[key[1]] = sums[key]
+        return found
 
 
 @lru_cache(maxsize=4)
@@ -157,29 +150,29 @@ def combined(parts: tuple[Ledger, ...]) -> Ledger:
     return Ledger((day for each in parts for day in each.days), parts)
 
 
-@lru_cache(maxsize=128)
-def _split_of_run(days: tuple[Day, ...], dimension: str) -> dict[str, Tally]:
-    return _by_name(day.split(dimension) for day in days)
+def tally_of_days(days: Sequence[Day]) -> Tally:
+    return merge([day.tally for day in days])
 
 
-def _by_name(splits: Iterable[dict[str, Tally]]) -> dict[str, Tally]:
-    grouped: dict[str, list[Tally]] = {}
-    for split in splits:
-        for name, tally in split.items():
-            grouped.setdefault(name, []).append(tally)
-    return {name: merge(own) for name, own in grouped.items()}
-
-
-def _by_route(spends: Iterable[tuple[Route, Spend]]) -> dict[Route, Spend]:
-    grouped: dict[Route, list[Spend]] = {}
-    for route, spend in spends:
-        grouped.setdefault(route, []).append(spend)
-    return {route: total(own) for route, own in grouped.items()}
+def sums_of_days(days: Sequence[Day]) -> dict[Key, Tally]:
+    return _by_key((pair for day in days for pair in day.sums.items()), merge)
 
 
 def highest_cost_first(spend: Spend) -> tuple[float, int]:
     return -spend.usd, -spend.total_tokens
 
 
+def _kept(run: tuple[Day, ...], add_up: Callable[[Sequence[Day]], V]) -> V:
+    """With the run's last day, so that it goes when that day is replaced."""
+    return run[-1].cache.get((add_up, run[:-1]), lambda: add_up(run))
+
+
+def _by_key(pairs: Iterable[tuple[K, V]], add_up: Callable[[list[V]], V]) -> dict[K, V]:
+    grouped: dict[K, list[V]] = {}
+    for key, value in pairs:
+        grouped.setdefault(key, []).append(value)
+    return {key: add_up(own) for key, own in grouped.items()}
+
+
 def _share_order(share: Share) -> tuple[float, int, str, str]:
-    return *highest_cost_first(share.spend), share.profile, share.session
+    return -share.spend.usd, -sum(share.spend[:4]), share.profile, share.session

@@ -12,8 +12,10 @@ from hermes.portal.text.times import Zone
 
 NO_FOLDER = "(none)"
 _MARKS = {each: each for each in product((False, True), repeat=4)}  # one tuple for all alike
+_UNMARKED = (0, 0, 0, 0)
 _STORED_WITHIN = 30  # seconds; a reply is stored just after its call is counted
 
+Key = tuple[str, str]  # a dimension and a name in it, such as ("task", "main")
 Weights = dict[date | None, int]
 
 
@@ -66,7 +68,7 @@ class Tally(NamedTuple):
         return self._marked(3)
 
     def _marked(self, mark: int) -> int:
-        return self.counts[mark + 1] + sum(each[2][mark] for each in self.spanning)
+        return self.counts[mark + 1] + sum([each[2][mark] for each in self.spanning])
 
 
 def merge(tallies: Sequence[Tally]) -> Tally:
@@ -119,9 +121,31 @@ def _by_day(moments: Sequence[float], zone: Zone) -> Weights:
 
 def tally_of(entries: Iterable[Entry]) -> Tally:
     every = list(entries)
-    single = [entry for entry in every if not entry.spans_days]
+    single = [entry.marks for entry in every if not entry.spans_days]
     return Tally(
-        total(line.spend for entry in every for line in entry.lines),
-        (len(single), *(sum(entry.marks[mark] for entry in single) for mark in range(4))),
-        frozenset((e.profile, e.session, e.marks) for e in every if e.spans_days),
+        total([line.spend for entry in every for line in entry.lines]),
+        (len(single), *map(sum, zip(_UNMARKED, *single, strict=True))),
+        frozenset([(e.profile, e.session, e.marks) for e in every if e.spans_days]),
     )
+
+
+def sums_of(entries: Iterable[Entry]) -> dict[Key, Tally]:
+    """One profile's entries by every dimension. Most are alike, and are added up only once."""
+    alike: dict[object, list[Entry]] = {}
+    for each in entries:
+        routes = [line[:3] for line in each.lines]
+        alike.setdefault((each.source, each.job, each.folder, *routes), []).append(each)
+    found: dict[Key, list[Tally]] = {}
+    for own in alike.values():
+        first, whole = own[0], tally_of(own)
+        for dimension in ("profile", "source", "job", "folder"):
+            if name := getattr(first, dimension):
+                found.setdefault((dimension, name), []).append(whole)
+        spends: dict[Key, list[Spend]] = {}
+        for place, line in enumerate(first.lines):
+            spend = total([e.lines[place].spend for e in own]) if first.lines[1:] else whole.spend
+            for key in (("model", line.model), ("provider", line.provider), ("task", line.task)):
+                spends.setdefault(key, []).append(spend)
+        for key, parts in spends.items():
+            found.setdefault(key, []).append(Tally(total(parts), *whole[1:]))
+    return {key: merge(own) for key, own in found.items()}
