@@ -41,10 +41,15 @@ def origin(address: str) -> str:
     return parts[1].lower() if parts else shown_endpoint(address)
 
 
+def host_of(address: str) -> str:
+    """In lower case, without its port; "" when it cannot be told."""
+    parts = _split(address)
+    return _PORT.sub("", parts[1]).strip("[]").rstrip(".").lower() if parts else ""
+
+
 def distance(address: str) -> Distance | None:
     """Judged from the name alone, with no look-up. None when the host cannot be told."""
-    parts = _split(address)
-    host = _PORT.sub("", parts[1]).strip("[]").rstrip(".").lower() if parts else ""
+    host = host_of(address)
     if not host or "$" in host:
         return None
     try:

@@ -13,7 +13,13 @@ from hermes.portal.readers.agents.routing import (
 )
 from hermes.portal.sources.files import source
 
-_TONES: dict[str, Tone] = {"local": "ok", "remote": "info", "automatic": "idle"}
+_TONES: dict[str, Tone] = {
+    "local": "ok",
+    "remote": "info",
+    "automatic": "idle",
+    "unknown": "idle",
+    "unusable": "warn",
+}
 _MOST_NAMED = 6
 
 
@@ -59,7 +65,7 @@ def _route(route: Route, leaves: bool) -> Record:
     return Record(
         safe_name(route.key),
         route.name,
-        " · ".join(filter(None, (route.reason, route.endpoint))),
+        " · ".join(filter(None, (route.target.reason, route.endpoint))),
         badges=[route.role if route.key.startswith("auxiliary.") else ""],
         status=Status(route.reach, "warn" if leaves else _TONES[route.reach]),
         fields=[

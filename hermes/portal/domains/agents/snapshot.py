@@ -36,7 +36,7 @@ class Agent:
 
     @cached_property
     def routes(self) -> list[Route]:
-        return routes_of(self.config)
+        return routes_of(self.config, self.jobs.jobs)
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,36 @@
-"""Where a profile's model calls go, from an allow-list of config.yaml."""
+"""Every place in a profile that chooses a provider, and where its calls go."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from hermes.portal.readers.agents.provider_names import first_text, named_endpoints
+from hermes.portal.readers.agents.providers import (
+    ANY_KEY,
+    HOSTED,
+    ON_THIS_MACHINE,
+    Choice,
+    Reach,
+    Target,
+    agent_target,
+    at,
+    call_target,
+    furthest,
+    job_target,
+    main_choice,
+    main_target,
+    unless_used,
+    vision_target,
+)
 from hermes.portal.readers.config import Config
-from hermes.portal.readers.values import as_flag, as_mapping, as_text
-from hermes.portal.text.endpoints import Distance, distance, shown_endpoint
+from hermes.portal.readers.cron.job_status import is_active
+from hermes.portal.readers.cron.jobs import Job
+from hermes.portal.readers.values import as_flag, as_mapping
+from hermes.portal.text.endpoints import Distance, shown_endpoint
 
-Role = Literal["main", "side task", "subagents", "fallback"]
-Reach = Literal["local", "remote", "automatic"]
+__all__ = ["named_endpoints"]
+
+Role = Literal["main", "side task", "subagents", "fallback", "mixture", "channel", "job", "service"]
 
 OTHER_SIDE_TASKS = "auxiliary"
 SIDE_TASKS = frozenset(
@@ -16,24 +38,41 @@ SIDE_TASKS = frozenset(
     tts_audio_tags triage_specifier kanban_decomposer profile_describer goal_judge curator monitor
     background_review moa_reference moa_aggregator""".split()  # noqa: SIM905
 )
-_ON_THIS_MACHINE = ("lmstudio", "lm-studio", "lm_studio")
-_NEED_AN_ENDPOINT = ("custom", "local", "ollama", "vllm", "llamacpp", "llama.cpp", "llama-cpp")
-_PLACES = ("On this machine", "On another machine of a private network", "On the internet")
-_NOT_PINNED = (
-    "Not pinned: the main model is tried first, then any provider that Hermes has a key for"
+_RUN_AS_AGENTS = ("curator", "background_review")
+_NOT_PINNED = Target(
+    "automatic", "Tries the main model first, then any provider that Hermes has a key for"
 )
+# Section: its name, its providers on this machine, its hosted ones (* takes a base_url).
+_SERVICES = {
+    "stt": (
+        "Speech to text",
+        "local local_command",
+        "groq mistral openai* xai* elevenlabs* deepinfra*",
+    ),
+    "tts": (
+        "Text to speech",
+        "neutts kittentts piper",
+        "edge elevenlabs mistral openai* xai* minimax* gemini* deepinfra*",
+    ),
+    "image_gen": ("Images", "", "fal krea openai openai-codex openrouter nous xai deepinfra"),
+    "video_gen": ("Video", "", "fal xai deepinfra"),
+    "memory": ("Memory provider", "holographic", ""),
+}
 
 
 @dataclass(frozen=True)
 class Route:
-    key: str  # its place in config.yaml
+    key: str  # its place in config.yaml, or `job.<id>`
     role: Role
     name: str
-    model: str = ""
-    provider: str = ""
-    address: str = field(default="", repr=False)  # may hold a login; show `endpoint`
-    distance: Distance | None = None  # None when Hermes decides as it runs
-    reason: str = ""
+    model: str
+    provider: str
+    target: Target = field(repr=False)
+
+    @property
+    def address(self) -> str:
+        """It may hold a login; show `endpoint`."""
+        return self.target.address
 
     @property
     def endpoint(self) -> str:
@@ -41,9 +80,7 @@ class Route:
 
     @property
     def reach(self) -> Reach:
-        if self.distance is None:
-            return "automatic"
-        return "local" if self.distance == Distance.MACHINE else "remote"
+        return self.target.reach
 
 
 @dataclass(frozen=True)
@@ -53,30 +90,26 @@ class McpServer:
     enabled: bool
 
 
-def routes_of(config: Config) -> list[Route]:
-    """The main model first, then subagents, side tasks and fallbacks."""
+def routes_of(config: Config, jobs: Sequence[Job] = ()) -> list[Route]:
+    """The main model first."""
     main = main_route(config)
-    return [main, *_subagents(config, main), *_side_tasks(config, main), *_fallbacks(config, main)]
+    return [
+        main,
+        *_fallbacks(config),
+        *_mixtures(config),
+        *_subagents(config, main),
+        *_channels(config),
+        *_jobs(config, jobs),
+        *_services(config),
+        *_side_tasks(config, main),
+    ]
 
 
 def main_route(config: Config) -> Route:
-    given = config.get("model")
-    own = as_mapping(given)
-    named = own.get("default")
-    if isinstance(named, dict):  # a whole {provider, model} pair saved where the id belongs
-        own = {**own, "default": None, **named}
-    model = _first(own, "default", "model", "name") or as_text(given).strip()
-    provider = _pinned(_first(own, "provider") or _first(config.settings, "provider"))
-    address = _address(own) or _first(config.settings, "base_url", "api_base")
-    return _placed(Route("model", "main", "Main model", model, provider, address), config, None)
-
-
-def named_endpoints(config: Config) -> dict[str, str]:
-    """The address behind each name under `providers` and `custom_providers`."""
-    listed = {_first(each, "name"): each for each in _mappings(config.get("custom_providers"))}
-    entries = {**listed, **as_mapping(config.get("providers"))}
-    addresses = {str(name): _address(as_mapping(each)) for name, each in entries.items()}
-    return {name: address for name, address in addresses.items() if address}
+    choice = main_choice(config)
+    is_mixture = choice.provider.lower() == "moa"
+    target = _agent(config, choice) if is_mixture else main_target(config)
+    return _route("model", "main", "Main model", choice, target)
 
 
 def mcp_servers(config: Config) -> list[McpServer]:
@@ -90,106 +123,166 @@ def mcp_servers(config: Config) -> list[McpServer]:
 
 def further_than_main(routes: list[Route]) -> list[Route]:
     """The routes that can send text further than a main model that is kept close."""
-    limit = routes[0].distance
+    limit = routes[0].target.distance
     if limit is None or limit == Distance.INTERNET:
         return []
-    return [each for each in routes if each.distance is None or each.distance > limit]
+    usable = (each for each in routes if each.reach != "unusable")
+    return [e for e in usable if e.target.distance is None or e.target.distance > limit]
 
 
-def _subagents(config: Config, main: Route) -> list[Route]:
-    route = _route("delegation", "subagents", "Subagents", as_mapping(config.get("delegation")))
-    if route.provider or route.address:
-        return [_placed(route, config, main)]
-    return [_following(route, main)] if route.model else []
+def _agent(config: Config, choice: Choice) -> Target:
+    """A mixture of agents (`moa`) sends the text to every model of the preset that it names."""
+    if choice.provider.lower() != "moa":
+        return agent_target(config, choice.provider, choice.address)
+    preset = as_mapping(as_mapping(config.get("moa.presets")).get(choice.model))
+    slots = _slots(preset)
+    is_whole = "aggregator" in slots and len(slots) > 1  # or Hermes fills it with hosted models
+    targets = [_route("", "mixture", "", e, _agent(config, e)).target for e in slots.values()]
+    far = furthest(targets if is_whole else [HOSTED])
+    return Target(far.reach, "A mixture of models, judged by the furthest", distance=far.distance)
+
+
+def _slots(preset: dict[Any, Any]) -> dict[str, Choice]:
+    given = enumerate(_mappings(preset.get("reference_models")), 1)
+    slots = {f"reference {number}": own for number, own in given}
+    slots["aggregator"] = as_mapping(preset.get("aggregator"))
+    chosen = {name: Choice.of(own)._replace(address="") for name, own in slots.items()}
+    return {k: e for k, e in chosen.items() if e.model and e.provider.lower() not in ("", "moa")}
+
+
+def _mixtures(config: Config) -> Iterator[Route]:
+    for preset, own in as_mapping(config.get("moa.presets")).items():
+        for slot, choice in _slots(as_mapping(own)).items():
+            key, name = f"moa.{preset}.{slot.replace(' ', '.')}", f"Mixture {preset}, {slot}"
+            yield _route(key, "mixture", name, choice, _agent(config, choice))
+
+
+def _fallbacks(config: Config) -> Iterator[Route]:
+    given = _mappings(config.get("fallback_providers")) + _mappings(config.get("fallback_model"))
+    distinct: dict[tuple[str, ...], Choice] = {}
+    for choice in _complete(given):
+        distinct.setdefault(tuple(each.lower().rstrip("/") for each in choice), choice)
+    for number, choice in enumerate(distinct.values(), 1):
+        # One set of rules applies when the main model cannot start, the other when it fails later.
+        target = furthest([_agent(config, choice), _call(config, choice)])
+        yield _route(f"fallback.{number}", "fallback", f"Fallback {number}", choice, target)
+
+
+def _subagents(config: Config, main: Route) -> Iterator[Route]:
+    own = as_mapping(config.get("delegation"))
+    choice = Choice.of(own)
+    if choice.address and choice.provider.lower() not in ("bedrock", "vertex", "google"):
+        target = at(choice.address)
+    elif choice.provider:
+        target = unless_used(_agent(config, choice._replace(address="")), choice.address)
+    elif first_text(own, "provider"):  # "auto" is not the same as none here
+        target = ANY_KEY
+    else:
+        target = _following(main)
+    if any(choice) or target == ANY_KEY:
+        yield _route("delegation", "subagents", "Subagents", choice, target)
+
+
+def _channels(config: Config) -> Iterator[Route]:
+    found = {}
+    for section in (config.get("gateway.platforms"), config.get("platforms"), config.settings):
+        for platform, own in as_mapping(section).items():
+            for channel, given in as_mapping(as_mapping(own).get("channel_overrides")).items():
+                found[platform, channel] = Choice.of(as_mapping(given))._replace(address="")
+    for (platform, channel), choice in found.items():
+        if choice.provider:
+            key, name = f"channel.{platform}.{channel}", f"{platform} channel {channel}"
+            yield _route(key, "channel", name, choice, _agent(config, choice))
+
+
+def _jobs(config: Config, jobs: Sequence[Job]) -> Iterator[Route]:
+    for job in jobs:
+        if (job.provider or job.base_url) and is_active(job) and not job.no_agent:
+            choice = Choice(job.model, job.provider, job.base_url)
+            is_mixture = job.provider.lower() == "moa" and not job.base_url
+            target = _agent(config, choice) if is_mixture else job_target(config, *choice[1:])
+            yield _route(f"job.{job.id}", "job", job.name, choice, target)
+
+
+def _services(config: Config) -> Iterator[Route]:
+    for section, (name, local, hosted) in _SERVICES.items():
+        settings = as_mapping(config.get(section))
+        provider = first_text(settings, "provider").lower()
+        if not provider or not as_flag(settings.get("enabled"), True):
+            continue
+        own = as_mapping(settings.get(provider))
+        address = first_text(own, "base_url")
+        lacks_key = (section, provider) == ("stt", "openai") and not own.get("api_key")
+        if provider in local.split():
+            target = ON_THIS_MACHINE
+        elif address and f"{provider}*" in hosted.split() and not lacks_key:
+            target = at(address)
+        elif provider in hosted.replace("*", "").split():
+            target = unless_used(HOSTED, address)
+        else:
+            target = Target("unknown", "A plugin or a command, with settings of its own")
+        choice = Choice(first_text(own, "model", "model_id"), provider)
+        yield _route(section, "service", name, choice, target)
 
 
 def _side_tasks(config: Config, main: Route) -> list[Route]:
+    tasks = {str(k): v for k, v in as_mapping(config.get("auxiliary")).items() if type(v) is dict}
+    older = as_mapping(config.get("curator.auxiliary"))
+    if _complete([older]) and not _complete([tasks.get("curator", {})]):
+        tasks["curator"] = older
     found = []
-    for task, own in as_mapping(config.get("auxiliary")).items():
-        if not isinstance(own, dict):
-            continue
-        route = _route(f"auxiliary.{task}", "side task", str(task), own)
-        placed = _placed(route, config, main)
-        if not route.provider and not route.address:
-            placed = replace(route, reason=_NOT_PINNED)
-        elif placed.reach == "local" and not (route.provider or _first(own, "api_key", "key_env")):
-            reason = "Hermes passes over an endpoint that comes with neither a provider nor a key"
-            placed = replace(route, reason=reason)
-        found.append(placed)
-    if SIDE_TASKS - {each.name for each in found}:
+    for task, own in tasks.items():
+        key, choice = f"auxiliary.{task}", Choice.of(own)
+        if task in _RUN_AS_AGENTS:
+            is_pinned = choice.provider and choice.model
+            target = _agent(config, choice) if is_pinned else _following(main, choice.address)
+        else:
+            target = _side_task(config, task, own)
+        found.append(_route(key, "side task", task, choice, target))
+        chain = own.get("fallback_chain")
+        for number, spare in enumerate(_complete(chain if type(chain) is list else []), 1):
+            place, name = f"{key}.fallback_chain.{number}", f"{task}, fallback {number}"
+            found.append(_route(place, "fallback", name, spare, _call(config, spare)))
+    if SIDE_TASKS - tasks.keys():
         name = "Other side tasks" if found else "Side tasks"
-        found.append(Route(OTHER_SIDE_TASKS, "side task", name, reason=_NOT_PINNED))
-    return found
+        found.append(_route(OTHER_SIDE_TASKS, "side task", name, Choice(), _NOT_PINNED))
+    return sorted(found, key=lambda each: each.target == _NOT_PINNED)
 
 
-def _fallbacks(config: Config, main: Route) -> list[Route]:
-    found: dict[tuple[str, str, str], Route] = {}
-    for own in _mappings(config.get("fallback_providers")) + _mappings(
-        config.get("fallback_model")
-    ):
-        number = len(found) + 1
-        route = _route(f"fallback.{number}", "fallback", f"Fallback {number}", own)
-        if _first(own, "provider") and route.model:
-            same = route.provider.lower(), route.model.lower(), route.address.rstrip("/").lower()
-            found.setdefault(same, _placed(route, config, main))
-    return list(found.values())
+def _side_task(config: Config, task: str, own: dict[Any, Any]) -> Target:
+    choice = Choice.of(own)
+    if choice.address and first_text(own, "api_key", "key_env", "api_key_env"):
+        return at(choice.address)
+    if choice.provider.lower() == "openai":
+        return at(choice.address) if choice.address else HOSTED
+    if choice.address and not choice.provider:
+        reason = "Hermes ignores an endpoint that comes with neither a provider nor a key"
+        return Target("automatic", reason, ignored=choice.address)
+    if task == "vision" and choice.provider:
+        return vision_target(config, choice.provider, choice.address)
+    return _call(config, choice)
 
 
-def _placed(route: Route, config: Config, main: Route | None) -> Route:
-    """Work out how far a route's calls travel."""
-    provider = route.provider.lower()
-    if not route.address:
-        named = {_slug(name): address for name, address in named_endpoints(config).items()}
-        route = replace(route, address=named.get(_slug(provider.removeprefix("custom:")), ""))
-    if route.address:
-        far = distance(route.address)
-        if far is None:
-            return replace(route, reason="The host is not known until Hermes runs")
-        if route.model.endswith((":cloud", "-cloud")) and ":11434" in route.address:
-            reason = "Ollama passes its cloud models on to the internet"
-            return replace(route, distance=Distance.INTERNET, reason=reason)
-        return replace(route, distance=far, reason=_PLACES[far])
-    shares_endpoint = main and main.address and provider in (main.provider.lower(), "custom")
-    if main and provider and (provider == "main" or shares_endpoint):
-        return _following(route, main)
-    if provider in _ON_THIS_MACHINE:
-        return replace(route, distance=Distance.MACHINE, reason="On this machine by default")
-    if not provider:
-        return replace(
-            route, reason="No provider is set, so Hermes picks one that it has a key for"
-        )
-    if provider in _NEED_AN_ENDPOINT or provider.startswith("custom:") or "${" in provider:
-        return replace(route, reason="The endpoint is not in config.yaml")
-    return replace(route, distance=Distance.INTERNET, reason="A hosted provider")
+def _call(config: Config, choice: Choice) -> Target:
+    return call_target(config, choice.provider, choice.address) if choice.provider else _NOT_PINNED
 
 
-def _following(route: Route, main: Route) -> Route:
-    reason = "Goes where the main model goes"
-    return replace(route, address=main.address, distance=main.distance, reason=reason)
+def _following(main: Route, ignored: str = "") -> Target:
+    return main.target._replace(reason="Goes where the main model goes", ignored=ignored)
 
 
-def _route(key: str, role: Role, name: str, own: dict[Any, Any]) -> Route:
-    model, provider = _pinned(_first(own, "model")), _pinned(_first(own, "provider"))
-    return Route(key, role, name, model, provider, _address(own))
+def _route(key: str, role: Role, name: str, choice: Choice, target: Target) -> Route:
+    if choice.model.endswith((":cloud", "-cloud")) and ":11434" in target.address:
+        reason = "Ollama passes its cloud models on to the internet"
+        target = Target("remote", reason, target.address, Distance.INTERNET)
+    return Route(key, role, name, choice.model, choice.provider, target)
 
 
-def _address(own: dict[Any, Any]) -> str:
-    return _first(own, "base_url", "api_base", "url", "api")
-
-
-def _first(own: dict[Any, Any], *keys: str) -> str:
-    return next((text for key in keys if (text := as_text(own.get(key)).strip())), "")
-
-
-def _pinned(value: str) -> str:
-    return "" if value.lower() == "auto" else value
-
-
-def _slug(name: str) -> str:
-    return name.strip().lower().replace(" ", "-")
+def _complete(entries: Sequence[object]) -> list[Choice]:
+    """Hermes skips a fallback that lacks a provider or a model."""
+    given = (as_mapping(each) for each in entries)
+    return [Choice.of(e) for e in given if first_text(e, "provider") and first_text(e, "model")]
 
 
 def _mappings(value: object) -> list[dict[Any, Any]]:
-    return [
-        each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)
-    ]
+    return [e for e in (value if isinstance(value, list) else [value]) if isinstance(e, dict)]

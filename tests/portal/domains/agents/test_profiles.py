@@ -85,10 +85,19 @@ class Cards(Case):
 
 class ProfilePage(Case):
     def test_it_says_when_a_local_models_text_can_leave(self):
-        self.home.write("config.yaml", f"{LOCAL}fallback_model: {{provider: openai, model: m2}}")
+        self.home.write("config.yaml", f"{LOCAL}fallback_model: {{provider: nous, model: m2}}")
         routing = self.portal().collection("/agents/default.json", "routing")
         self.assertIn("can leave the machine", routing["notes"][0])
         self.assertIn("Fallback 1 (remote)", routing["notes"][0])
+
+    def test_an_active_job_with_a_provider_of_its_own_is_a_route(self):
+        self.home.write("config.yaml", LOCAL)
+        hosted = JOB | {"provider": "openrouter"}
+        refused = hosted | {"id": "j3", "base_url": "http://localhost:1"}
+        self.home.write("cron/jobs.json", [hosted, hosted | PAUSED, refused, JOB | {"id": "j4"}])
+        routes = self.portal().by_id("/agents/default.json", "routing")
+        jobs = {key: each["reach"] for key, each in routes.items() if each["role"] == "job"}
+        self.assertEqual(jobs, {"job.j1": "remote", "job.j3": "unusable"})
 
     def test_only_allow_listed_settings_are_shown_or_searched(self):
         self.home.write(

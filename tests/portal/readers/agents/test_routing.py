@@ -68,7 +68,7 @@ class OtherRoutes(unittest.TestCase):
     def test_side_tasks(self):
         text = (
             f"{LOCAL}auxiliary:\n  transient_retries: 2\n  vision: {{provider: gemini}}\n"
-            "  compression: {provider: main}\n  curator: {provider: auto, model: ''}\n"
+            "  compression: {provider: main}\n  monitor: {provider: auto, model: ''}\n"
         )
         self.assertEqual(
             reaches(text),
@@ -76,11 +76,11 @@ class OtherRoutes(unittest.TestCase):
                 "model": "local",
                 "auxiliary.vision": "remote",
                 "auxiliary.compression": "local",
-                "auxiliary.curator": "automatic",
+                "auxiliary.monitor": "automatic",
                 "auxiliary": "automatic",
             },
         )
-        self.assertEqual(leaving(text), ["auxiliary.vision", "auxiliary.curator", "auxiliary"])
+        self.assertEqual(leaving(text), ["auxiliary.vision", "auxiliary.monitor", "auxiliary"])
 
     def test_nothing_leaves_once_every_side_task_is_pinned(self):
         pinned = "".join(f"  {task}: {{provider: main}}\n" for task in SIDE_TASKS)
@@ -103,10 +103,76 @@ class OtherRoutes(unittest.TestCase):
         self.assertIn("delegation", leaving(f"{LOCAL}delegation: {{provider: openai}}"))
 
 
+HERE = "base_url: 'http://127.0.0.1:1/v1'"
+NAMED = f"providers: {{box: {{{HERE}}}, idle: {{{HERE}, enabled: false}}, nous: {{{HERE}}}}}\n"
+
+
+class AsHermesResolvesThem(unittest.TestCase):
+    def check(self, key, template, cases):
+        for given, reach in cases.items():
+            self.assertEqual(reaches(NAMED + template.replace("@", given))[key], reach, given)
+
+    def test_some_providers_ignore_the_main_models_address(self):
+        ignoring = "openrouter nous openai-codex anthropic copilot xai bedrock qwen-oauth google"
+        cases = dict.fromkeys(ignoring.split(), "remote")
+        cases |= dict.fromkeys(("deepseek", "gemini", "openai-api", "Ollama", "box"), "local")
+        cases |= {"openai": "unknown", "idle": "unusable", "'custom:gone'": "unusable"}
+        self.check("model", f"model: {{provider: @, {HERE}}}", cases)
+
+    def test_an_ignored_address_is_not_the_endpoint(self):
+        main = routes_of(config(f"model: {{provider: openrouter, {HERE}}}"))[0]
+        self.assertEqual((main.endpoint, main.target.ignored), ("", "http://127.0.0.1:1/v1"))
+
+    def test_anthropic_takes_an_address_that_speaks_its_protocol(self):
+        text = "model: {provider: anthropic, base_url: 'http://localhost:1/anthropic'}"
+        self.assertEqual(reaches(text)["model"], "local")
+
+    def test_a_side_task_has_other_rules(self):
+        cases = dict.fromkeys(("openrouter", "anthropic", "minimax", "nous"), "remote")
+        cases |= dict.fromkeys(("xai", "openai", "custom", "nous, api_key: k"), "local")
+        cases |= {"ollama": "unusable", "auto": "automatic"}
+        self.check("auxiliary.mcp", f"auxiliary: {{mcp: {{provider: @, {HERE}}}}}", cases)
+        cases = {"ollama": "local", "openrouter": "remote", "codex": "automatic"}
+        self.check("auxiliary.vision", f"auxiliary: {{vision: {{provider: @, {HERE}}}}}", cases)
+
+    def test_main_names_the_main_provider_but_not_its_address(self):
+        text = f"model: {{provider: @, {HERE}}}\nauxiliary: {{mcp: {{provider: main}}}}"
+        cases = {"custom": "local", "deepseek": "remote", "ollama": "unusable"}
+        self.check("auxiliary.mcp", text, cases)
+
+    def test_the_curator_needs_a_model_to_leave_the_main_one(self):
+        cases = {"provider: nous": "local", "provider: nous, model: m": "remote"}
+        self.check("auxiliary.curator", LOCAL + "auxiliary: {curator: {@}}", cases)
+
+    def test_a_fallback_is_judged_by_the_further_of_its_two_ways(self):
+        text = f"fallback_model: {{provider: @, model: m, {HERE}}}"
+        self.check("fallback.1", text, {"openrouter": "remote", "ollama": "local"})
+
+    def test_every_other_place_is_a_route(self):
+        own = "{provider: @, model: m}"
+        for key, text in {
+            "auxiliary.mcp.fallback_chain.1": f"auxiliary: {{mcp: {{fallback_chain: [{own}]}}}}",
+            "auxiliary.curator": f"curator: {{auxiliary: {own}}}",
+            "channel.discord.7": f"discord: {{channel_overrides: {{7: {own}}}}}",
+            "moa.mix.aggregator": f"moa: {{presets: {{mix: {{aggregator: {own}}}}}}}",
+            "model": "model: {provider: moa, default: mix}\nmoa: {presets: {mix: "
+            f"{{reference_models: [{own}], aggregator: {{provider: box, model: m}}}}}}}}",
+        }.items():
+            self.check(key, text, {"box": "local", "gemini": "remote"})
+
+    def test_speech(self):
+        cases = {"local": "local", "groq": "remote", "own": "unknown"}
+        cases[f"openai, openai: {{{HERE}}}"] = "remote"
+        cases[f"openai, openai: {{{HERE}, api_key: k}}"] = "local"
+        self.check("stt", "stt: {provider: @}", cases)
+        self.check("tts", "tts: {provider: @}", {"piper": "local", "edge": "remote"})
+        self.assertNotIn("stt", reaches("stt: {provider: groq, enabled: false}"))
+
+
 class OddSettings(unittest.TestCase):
     def test_no_shape_of_any_setting_raises(self):
         sections = "model auxiliary delegation providers custom_providers fallback_providers"
-        sections += " mcp_servers approvals hooks plugins platform_toolsets memory toolsets"
+        sections += " moa stt tts platforms curator mcp_servers approvals hooks plugins platform_toolsets memory toolsets"
         keys = [
             "default",
             "provider",
