@@ -43,7 +43,7 @@ model:
   default: claude-opus-4.5
   provider: anthropic
 fallback_providers:
-  - provider: openai
+  - provider: openai-api
     model: gpt-5
 timezone: {ZONE_NAME}
 agent:

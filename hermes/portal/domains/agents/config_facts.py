@@ -5,7 +5,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from hermes.portal.domains.agents.comparison import Fact, digest
 from hermes.portal.readers.agents import permissions
 from hermes.portal.readers.agents.hooks import shell_hooks
-from hermes.portal.readers.agents.routing import named_endpoints, routes_of
+from hermes.portal.readers.agents.provider_names import named_endpoints
+from hermes.portal.readers.agents.routing import routes_of
 from hermes.portal.readers.config import Config
 from hermes.portal.readers.values import as_flag, as_mapping, as_text, as_texts
 from hermes.portal.text.endpoints import HIDDEN, origin, shown_endpoint
@@ -63,7 +64,7 @@ def _routes(config: Config) -> Iterator[Fact]:
                 {**shown, "route": route.reach},
                 unshown(route.address),
                 powers=destination(
-                    route.address, route.provider if route.reach == "remote" else ""
+                    route.address, route.provider if route.reach in ("remote", "unknown") else ""
                 ),
             )
     for name, address in named_endpoints(config).items():

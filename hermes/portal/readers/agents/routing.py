@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from hermes.portal.readers.agents.provider_names import first_text, named_endpoints
+from hermes.portal.readers.agents.provider_names import first_text
 from hermes.portal.readers.agents.providers import (
     ANY_KEY,
     HOSTED,
@@ -27,8 +27,6 @@ from hermes.portal.readers.cron.job_status import is_active
 from hermes.portal.readers.cron.jobs import Job
 from hermes.portal.readers.values import as_flag, as_mapping
 from hermes.portal.text.endpoints import Distance, shown_endpoint
-
-__all__ = ["named_endpoints"]
 
 Role = Literal["main", "side task", "subagents", "fallback", "mixture", "channel", "job", "service"]
 

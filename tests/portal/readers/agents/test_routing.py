@@ -172,7 +172,8 @@ class AsHermesResolvesThem(unittest.TestCase):
 class OddSettings(unittest.TestCase):
     def test_no_shape_of_any_setting_raises(self):
         sections = "model auxiliary delegation providers custom_providers fallback_providers"
-        sections += " moa stt tts platforms curator mcp_servers approvals hooks plugins platform_toolsets memory toolsets"
+        sections += " moa stt tts platforms curator"
+        sections += " mcp_servers approvals hooks plugins platform_toolsets memory toolsets"
         keys = [
             "default",
             "provider",
