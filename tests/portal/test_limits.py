@@ -73,7 +73,7 @@ class PastTheLimits(Case):
         levels = (f"l{n + 1}: &l{n + 1} [{', '.join([f'*l{n}'] * 9)}]" for n in range(30))
         self.home.profile("bomb").write("config.yaml", "\n".join(["l0: &l0 x", *levels]))
         self.home.session("a")
-        self.home.message("a", "> " * 9000 + "deep")
+        self.home.message("a", "> " * 9000 + "deep", role="assistant")
         self.start()
         self.assert_says("/attention.json", r"line 1[^\n]*64")
         self.assert_says("/attention.json", r"bomb/config\.yaml[^\n]*alias")

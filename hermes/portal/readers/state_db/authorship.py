@@ -20,7 +20,7 @@ class _Rule(NamedTuple):
 
 _NOTE = r".*?\](?:\n+|\Z)"
 _INSTRUCTION = r".*\nThe user has provided the following instruction alongside[^:\n]*: "
-_BUNDLE_INSTRUCTION = r"[^\n]* skill bundle,(?:(?!\n\[Loaded as).)*?\nUser instruction: "
+_BUNDLE_INSTRUCTION = r"(?>[^\n]*? skill bundle,)(?:(?!\n\[Loaded as).)*?\nUser instruction: "
 _SKILL_END = r".*\n(?:Resolve any relative paths|Load any of these|\[Skill setup note)[^\n]*\n\n"
 _SKILL = "[IMPORTANT: The user has invoked the ", "[SYSTEM: The user has invoked the "
 _TYPED_ALIKE = r"\[IMPORTANT: [^\n\[\]]*\] +\S"  # Hermes ends the line after its bracket
