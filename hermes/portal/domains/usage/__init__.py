@@ -12,7 +12,13 @@ from hermes.portal.domains.shared.session_records import (
     cost_field,
     job_names,
 )
-from hermes.portal.domains.shared.stores import PERIOD_OPTIONS, StoreDomain, Stores, readable
+from hermes.portal.domains.shared.stores import (
+    PERIOD_OPTIONS,
+    StoreDomain,
+    Stores,
+    readable,
+    store_notes,
+)
 from hermes.portal.domains.usage import budget, calls, explanation, pricing, spenders, splits, tools
 from hermes.portal.domains.usage.scope import DIMENSIONS, PERIOD, Scope
 from hermes.portal.domains.usage.totals import (
@@ -27,6 +33,7 @@ from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query, is_day
 from hermes.portal.readers.state_db.ledger import tally_of_days
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
 from hermes.portal.text.search_words import matching
 
 _WITH_PAGES = ("model", "provider")
@@ -68,6 +75,7 @@ class Usage(StoreDomain):
                 omissions(scope),
                 *pricing.price_notes(scope),
             ],
+            incomplete=self._left_out(snapshot, query),
         )
 
     def figure_of(self, tables: Sequence[SessionTable], query: Query) -> Field:
@@ -78,9 +86,9 @@ class Usage(StoreDomain):
         scope = cache(partial(self._scope, snapshot, query))
 
         def days() -> Collection:
-            return replace(splits.by_day(scope()), notes=self.notes(snapshot, query))
+            return splits.by_day(scope()).but(notes=self.notes(snapshot, query))
 
-        return [
+        parts = [
             Part("by-day", "By day", days, main_preview=7),
             *self._splits(scope, snapshot, query, None),
             Part("by-month", "By month", lambda: splits.by_month(scope()), half=True),
@@ -91,6 +99,7 @@ class Usage(StoreDomain):
             Part("by-tool", "By tool", lambda: tools.by_tool(scope())),
             Part("prices", "Prices", lambda: pricing.prices(scope()), narrowed=False),
         ]
+        return _lacking(parts, self._left_out(snapshot, query))
 
     def page(self, snapshot: Stores, record_id: str, query: Query) -> Detail | None:
         asked = query.get("profile")
@@ -146,6 +155,10 @@ class Usage(StoreDomain):
     def _scope(self, snapshot: Stores, query: Query) -> Scope:
         return Scope(self.context, self.tables(snapshot, query), query)
 
+    def _left_out(self, snapshot: Stores, query: Query) -> list[str]:
+        broken = (each for each in self._covered(snapshot, query) if isinstance(each, Unreadable))
+        return [note for each in broken for note in store_notes(each)]
+
     def _everyone(self, snapshot: Stores) -> Scope:
         return Scope(self.context, readable(snapshot), ALL_PROFILES)
 
@@ -159,7 +172,11 @@ class Usage(StoreDomain):
             everyone = query.where(profile="*")
             found = splits.by_profile(self._scope(snapshot, everyone), record_id)
             notes, sources = self.notes(snapshot, everyone), self.sources(everyone)
-            return replace(found, notes=notes, sources=sources)
+            return found.but(
+                notes=notes,
+                sources=sources,
+                incomplete=self._left_out(snapshot, everyone) if query.collection else (),
+            )
 
         return [
             *(Part(f"by-{e}", f"By {e}", partial(split, e), half=True) for e in DIMENSIONS[:5]),
@@ -167,7 +184,7 @@ class Usage(StoreDomain):
         ]
 
     def _day_page(self, snapshot: Stores, asked: Scope, day: date) -> Detail:
-        timeless = asked.timeless()
+        timeless = asked.timeless
         scope, name = explanation.on_day(timeless, day), day.isoformat()
         days = [each for each in timeless.ledger.by_day() if each]
         steps = (
@@ -191,7 +208,7 @@ class Usage(StoreDomain):
             Part("by-job", "By cron job", partial(spenders.by_job, scope)),
             Part("sessions", "Sessions", partial(spenders.top_sessions, scope)),
         ]
-        return Detail(record, parts, unused=PERIOD)
+        return Detail(record, _lacking(parts, self._left_out(snapshot, scope.query)), unused=PERIOD)
 
     def _route_page(self, snapshot: Stores, asked: Scope, kind: str, name: str) -> Detail:
         scope = asked.where(**{kind: name})
@@ -207,9 +224,19 @@ class Usage(StoreDomain):
         ]
         return Detail(
             Record(name, name, badges=[kind, _whose(scope)], fields=fields, href=href),
-            parts,
+            _lacking(parts, self._left_out(snapshot, scope.query)),
             unused=[kind],
         )
+
+
+def _lacking(parts: Sequence[Part], causes: Sequence[str]) -> Sequence[Part]:
+    """Each list can be exported alone, so each says which stores it leaves out."""
+
+    def build(part: Part) -> Collection:
+        found = part.build()
+        return found.but(incomplete=list(dict.fromkeys([*found.incomplete, *causes])))
+
+    return [replace(each, build=partial(build, each)) for each in parts] if causes else parts
 
 
 def _whose(scope: Scope) -> str:

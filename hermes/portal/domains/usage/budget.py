@@ -21,7 +21,7 @@ class Month(NamedTuple):
 
 def this_month(scope: Scope) -> Month:
     """Each profile's month is the calendar month of its own zone."""
-    timeless, now = scope.timeless(), scope.context.now()
+    timeless, now = scope.timeless, scope.context.now()
     spends, to_come, firsts = [], 0.0, []
     for table in scope.tables:
         ledger, zone, today = timeless.ledger_of(table), table.zone, table.zone.day(now)
@@ -46,7 +46,7 @@ def month_fields(scope: Scope, everyone: Scope) -> list[Field]:
             "This month",
             month.spend.usd if known else None,
             "money",
-            scope.timeless().href(**{"from": month.first_day}),
+            scope.timeless.href(**{"from": month.first_day}),
             known,
             "The calendar month so far, with known prices on unpriced tokens",
         ),

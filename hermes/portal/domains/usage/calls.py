@@ -8,7 +8,7 @@ from hermes.portal.paging import paged
 from hermes.portal.readers.logs.model_calls import CallSum, add_up
 from hermes.portal.sources.files import source
 
-_UNRECORDED = "Tokens of background reviews, which only agent.log records; they are in no total"
+_UNRECORDED = "Tokens that Hermes used to review chats. Only its log has them, so no total does"
 
 
 def _by_model(scope: Scope) -> dict[str, CallSum] | str:
@@ -33,7 +33,7 @@ def unrecorded_field(scope: Scope) -> Field:
     tokens = None if isinstance(found, str) or not found else add_up(found.values()).unrecorded
     href = scope.query.url("/usage", collection="model-calls")
     return Field(
-        "unrecorded_tokens", "Review tokens", tokens, "tokens", href, bool(tokens), _UNRECORDED
+        "unrecorded_tokens", "Background reviews", tokens, "tokens", href, bool(tokens), _UNRECORDED
     )
 
 
@@ -50,7 +50,13 @@ def model_calls(scope: Scope) -> Collection:
             Field("mean_seconds", "Mean time", own.seconds / own.calls, "duration"),
             Field("mean_prompt_tokens", "Mean prompt", own.prompt // own.calls, "tokens"),
             Field("cache_hit_share", "Cache hits", cached, "share"),
-            Field("unrecorded_tokens", "Review tokens", own.unrecorded, "tokens", hint=_UNRECORDED),
+            Field(
+                "unrecorded_tokens",
+                "Background reviews",
+                own.unrecorded,
+                "tokens",
+                hint=_UNRECORDED,
+            ),
         ]
         stored = name in scope.ledger.split("model")
         return Record(

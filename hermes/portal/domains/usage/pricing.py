@@ -107,7 +107,7 @@ def prices(scope: Scope) -> Collection:
     return Collection.of(
         paged(rows, record),
         "models with tokens that Hermes left unpriced, and the one that `price_as` names",
-        description="Dollars for a million tokens. Set or correct a price in `settings.toml`.",
+        description=f"Dollars for a million tokens. Set or correct a price in `{paths[0]}`.",
         sources=[source(path.name, path) for path in dict.fromkeys(paths)],
         heading="Model",
         empty="None is needed: Hermes left no token unpriced.",

@@ -1,7 +1,7 @@
 """The part of the ledger that one request asks about."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 
@@ -30,9 +30,9 @@ class Scope:
         return period(self.query, table.zone, self.context.now())
 
     def ledger_of(self, table: SessionTable) -> Ledger:
-        if self.query.filters.keys() <= {"profile"}:
-            return table.ledger
-        ledger = table.ledger.between(*self.period(table))
+        ledger = table.ledger
+        if not self.query.filters.keys().isdisjoint(PERIOD):
+            ledger = ledger.between(*self.period(table))
         for dimension in self.narrowing:
             ledger = ledger.narrowed(dimension, self.query.get(dimension))
         return ledger
@@ -66,12 +66,16 @@ class Scope:
         return next(each for each in self.tables if each.profile.name == profile)
 
     def where(self, **filters: str) -> "Scope":
-        return replace(self, query=self.query.where(**filters))
+        return Scope(self.context, self.tables, self.query.where(**filters), self._prices)
 
+    @cached_property
     def timeless(self) -> "Scope":
         return self.where(**dict.fromkeys(PERIOD, ""))
 
     def href(self, record_id: str | None = None, /, **filters: str) -> str:
         """A usage page under these filters and the given ones."""
-        query = self.query.where(**filters) if filters else self.query
-        return query.url(url("usage", record_id))
+        return url("usage", record_id, **self._filters | filters)
+
+    @cached_property
+    def _filters(self) -> dict[str, str]:
+        return dict(self.query.pairs())

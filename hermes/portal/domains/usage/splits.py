@@ -91,7 +91,7 @@ def by_day(scope: Scope) -> Collection:
     dimension = "profile" if len(scope.tables) > 1 else "model"
     # Only a chart needs each day's parts.
     names = () if scope.query.suffix else tuple(scope.ledger.split(dimension))
-    filters = scope.timeless().query.url("")
+    filters = scope.timeless.query.url("")
 
     def record(pair: tuple[date | None, tuple[Day, ...]]) -> Record:
         *others, last = days = pair[1]
@@ -122,7 +122,7 @@ def _day_record(
 
 
 def by_month(scope: Scope) -> Collection:
-    narrow, timeless = not scope.query.collection, scope.timeless()
+    narrow, timeless = not scope.query.collection, scope.timeless
 
     def record(pair: tuple[date | None, Tally]) -> Record:
         first, tally = pair

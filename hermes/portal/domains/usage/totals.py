@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from hermes.portal.domains.shared.session_records import blanked, cost_field, named, token_fields
 from hermes.portal.domains.usage.calls import unrecorded_field
-from hermes.portal.domains.usage.pricing import price_fields
+from hermes.portal.domains.usage.pricing import completed_spend, price_fields
 from hermes.portal.domains.usage.scope import Scope
 from hermes.portal.model import Field
 from hermes.portal.readers.state_db.spend import Spend, total
@@ -49,7 +49,7 @@ def totals(scope: Scope) -> Sequence[Field]:
             hint="The share of all prompt tokens that a cache served",
         ),
         unrecorded_field(scope),
-        Field("api_calls", "API calls", spend.calls, "count", sessions),
+        Field("api_calls", "API calls", spend.calls, "count", sessions, column=False),
         *token_fields(spend, column=False),
         Field("prompt_tokens", "Prompt tokens", spend.prompt_tokens, "tokens", column=False),
         Field(
@@ -94,10 +94,11 @@ def answer(scope: Scope) -> str:
     else:
         whole = f"used {compact(spend.total_tokens)} tokens"
         part = most.spend.total_tokens / (spend.total_tokens or 1)
-    where = (
-        f", {share(part) if len(models) > 1 else 'all'} of it on {model}" if named(model) else ""
-    )
-    return f"{sessions} {whole}{where}."
+    where = f", {share(part) if len(models) > 1 else 'all'} with {model}" if named(model) else ""
+    days = [each.on for each in scope.ledger.days if each.on]
+    ends = [f"{day.day} {day:%b %Y}" for day in dict.fromkeys(days[:1] + days[-1:])]
+    when = f" {'from' if ends[1:] else 'on'} {' to '.join(ends)}" if ends else ""
+    return f"{sessions} {whole}{when}{where}."
 
 
 def omissions(scope: Scope) -> str:
@@ -106,14 +107,16 @@ def omissions(scope: Scope) -> str:
     if tokens := tally.spend.unpriced_tokens:
         whose = plural(tally.unpriced, "unpriced session") if tally.unpriced else "unpriced calls"
         parts.append(f"{whose} ({compact(tokens)} tokens with no price)")
+    priceless = tokens and completed_spend(scope).unpriced_tokens
+    advice = " You can give a model its price in `settings.toml`." if priceless else ""
     if tally.uncounted:
         parts.append(f"{plural(tally.uncounted, 'session')} with replies but no recorded usage")
-    return f"The estimate omits {' and '.join(parts)}." if parts else ""
+    return f"The estimate omits {' and '.join(parts)}.{advice}" if parts else ""
 
 
 def recent_spend(scope: Scope) -> Iterator[Field]:
     """For the rail and the home page. Each profile's days are those of its own zone."""
-    timeless, now = scope.timeless(), scope.context.now()
+    timeless, now = scope.timeless, scope.context.now()
     ledgers = [(timeless.ledger_of(table), table.zone.day(now)) for table in scope.tables]
     for key, label, first, last in _RECENT:
         spans = [own.between(on - timedelta(first), on - timedelta(last)) for own, on in ledgers]

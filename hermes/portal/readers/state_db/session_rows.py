@@ -89,7 +89,7 @@ class Session(NamedTuple):
     lines: tuple[Line, ...]
     unpriced: bool
     included: bool
-    estimated: bool  # an estimate is stored, if only one of 0
+    estimated: bool  # an estimate is stored, and is not the 0 that stands for unknown
     cwd: str
     branch: str
     rowid: int
@@ -194,7 +194,7 @@ def parse_session(raw: Raw) -> Session:
         (*main, *side),
         spend.unpriced_tokens > 0 and not spend.actual,
         spend.included_tokens > 0,
-        own.estimated_cost_usd is not None,
+        own.estimated_cost_usd is not None and spend.cost is not None,
         _name(own.cwd),
         _name(own.git_branch),
         own.rowid,

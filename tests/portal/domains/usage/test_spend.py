@@ -71,7 +71,7 @@ class Totals(Spend):
             (1, 1),
         )
         self.assertEqual(
-            [overview["count"]["value"], *(e["value"] for e in overview["extra_counts"])], [3, 4, 1]
+            [overview["count"]["value"], *(e["value"] for e in overview["extra_counts"])], [2, 4, 2]
         )
         self.assertIn("omits 1 unpriced session", overview["notes"][0])
         shown = {
@@ -89,8 +89,8 @@ class Totals(Spend):
         self.route("a", "plan", 0, input_tokens=100, cost_status="included")
         self.assertEqual(self.costs("by-model"), {"paid": 1, "proxy": None, "plan": 0})
         self.assertEqual(
-            self.portal().json("/usage.json")["overview"]["notes"],
-            ["The estimate omits 1 unpriced session (10 tokens with no price)."],
+            self.portal().json("/usage.json")["overview"]["notes"][0].split(". ")[0],
+            "The estimate omits 1 unpriced session (10 tokens with no price)",
         )
 
     def test_replies_with_no_recorded_usage_are_not_free(self):
@@ -103,6 +103,23 @@ class Totals(Spend):
         overview = self.portal().json("/usage.json")["overview"]
         self.assertEqual(overview["values"]["uncounted_sessions"], 1)
         self.assertIn("1 session with replies but no recorded usage", overview["notes"][0])
+
+    def test_the_page_opens_with_its_answer(self):
+        self.home.write("config.yaml", "timezone: UTC\n")
+        self.spend("a", 3, model="large", started_at=1_777_636_800)
+        self.spend("b", 1, model="small", started_at=1_777_636_800 + DAY)
+        self.assertEqual(
+            self.portal().json("/usage.json")["overview"]["description"],
+            "2 sessions cost $4.00 from 1 May 2026 to 2 May 2026, 75% with large.",
+        )
+
+    def test_a_total_that_lacks_a_profile_is_marked_incomplete(self):
+        self.spend("a", 1)
+        self.home.profile("coder").write("state.db", "not a database")
+        portal = self.portal()
+        self.assertEqual(portal.json("/usage.json")["overview"]["incomplete"], [])
+        for url in ("/usage.csv?profile=*&collection=by-model", "/usage.csv?collection=by-profile"):
+            self.assertIn("state.db", portal.request(url).headers["Hermes-Unavailable"], url)
 
     def test_profiles_add_up_on_the_home_page_too(self):
         self.spend("a", 1, started_at=time.time())
