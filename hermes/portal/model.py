@@ -96,25 +96,27 @@ class Field(NamedTuple):
 
     def text(self, zone: Zone) -> str:
         value = self.value
-        if self.shown:
-            return self.shown
+        if self.shown or value is None:
+            return self.shown or numbers.UNKNOWN
         if self.unit == "time":
             moment = epoch_time(value)
             return numbers.UNKNOWN if moment is None else exact_time(moment, zone)
+        if isinstance(value, str):
+            return value or numbers.UNKNOWN
         if isinstance(value, bool):
             return "yes" if value else "no"
-        if isinstance(value, int | float):
+        if isinstance(value, (int, float)):
             write = _NUMBER_FORMATS.get(self.unit, str)
             return write(value) if math.isfinite(value) else numbers.UNKNOWN
-        return (value if isinstance(value, str) else ", ".join(value or ())) or numbers.UNKNOWN
+        return ", ".join(value) or numbers.UNKNOWN
 
     def masked(self) -> "Field":
         value = self.value
         if isinstance(value, str):
             value = mask(value)
-        elif isinstance(value, int | float) and not -_ABSURD < value < _ABSURD:
-            value = None
-        elif isinstance(value, list | tuple):
+        elif isinstance(value, (int, float)):
+            value = value if -_ABSURD < value < _ABSURD else None
+        elif value is not None:
             value = [mask(str(each)) for each in value]
         if value == self.value and _hold_no_secret(self.label, self.shown, self.hint):
             return self
@@ -159,14 +161,14 @@ class Record:
 
     def __post_init__(self) -> None:
         own = self.__dict__
-        own["id"], own["under"] = aliased(self.id), aliased(self.under)
-        for name in ("title", "subtitle", "body", "group"):
-            own[name] = mask(own[name])
+        own["id"], own["under"] = aliased(self.id), self.under and aliased(self.under)
+        own["title"], own["subtitle"] = mask(self.title), mask(self.subtitle)
+        own["body"], own["group"] = mask(self.body), mask(self.group)
         if self.title_markdown:
             own["title_markdown"] = mask(self.title_markdown)
-        own["badges"] = tuple(mask(badge) for badge in self.badges if badge)
-        own["fields"] = tuple(each.masked() for each in self.fields)
-        own["links"] = tuple(Link(href, mask(label)) for href, label in self.links)
+        own["badges"] = tuple(map(mask, filter(None, self.badges)))
+        own["fields"] = tuple(map(Field.masked, self.fields))
+        own["links"] = tuple([Link(href, mask(label)) for href, label in self.links])
         if self.status:
             own["status"] = Status(mask(self.status.word), self.status.tone)
 

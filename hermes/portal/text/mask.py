@@ -25,11 +25,10 @@ def mask(text: str, end: int | None = None, start: int = 0) -> Masked:
 
     A secret that crosses either cut is still found, and a cut is shown as an ellipsis.
     """
-    whole = start == 0 and (end is None or end >= len(text))
-    if whole and isinstance(text, Masked):
-        return text
-    if whole and len(text) <= _SHORT:
-        return _mask_short(text)
+    if not start and (end is None or end >= len(text)):
+        if type(text) is Masked:
+            return text
+        return _mask_short(text) if len(text) <= _SHORT else _mask_whole(text)
     return _mask_part(text, start, len(text) if end is None else min(end, len(text)))
 
 
@@ -81,7 +80,11 @@ def excerpt(text: str, words: Sequence[str], width: int = 200) -> Masked:
 
 @lru_cache(maxsize=4096)
 def _mask_short(text: str) -> Masked:
-    return _mask_part(text, 0, len(text))
+    return _mask_whole(text)
+
+
+def _mask_whole(text: str) -> Masked:
+    return hide(text, find_secrets(text), 0, len(text))
 
 
 def _mask_part(text: str, start: int, end: int) -> Masked:

@@ -37,7 +37,7 @@ def epoch_time(value: object) -> float | None:
             value = float(value)
         except ValueError:
             return None
-    return value if isinstance(value, int | float) and EARLIEST <= value < LATEST else None
+    return value if isinstance(value, (int, float)) and EARLIEST <= value < LATEST else None
 
 
 def iso_time(value: object, zone: tzinfo | None = None) -> float | None:
@@ -68,7 +68,8 @@ def iso_stamp(moment: float) -> str:
 
 
 def exact_time(moment: float, zone: Zone) -> str:
-    return zone.local(moment).strftime("%Y-%m-%d %H:%M %Z")
+    when = zone.local(moment)
+    return f"{when.isoformat(' ')[:16]} {when.tzname()}"  # strftime takes twice as long
 
 
 def relative_time(moment: float, now: float) -> str:

@@ -1,7 +1,6 @@
 """One row of a transcript as a record: a turn, a tool's result, or something folded away."""
 
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 from hermes.portal.domains.sessions.tool_text import call_text, result_text
@@ -14,7 +13,6 @@ from hermes.portal.text.search_words import word_spans
 from hermes.portal.text.secret_tokens import shaped_secrets
 
 TOOL_CHARACTERS, TURN_CHARACTERS = 4000, 20_000
-_KEPT_UP_TO = 10_000  # characters; a longer message is not worth the memory
 _LAID_OUT_UP_TO = 200_000  # characters; longer JSON is shown as it is stored
 _SPEAKERS = {"user": "User", "assistant": "Hermes", "tool": "Result"}
 _FORMATS: dict[str, BodyFormat] = {"assistant": "markdown", "tool": "code"}
@@ -68,13 +66,6 @@ def message_query(message: Message) -> str:
 
 
 def turn(message: Message, setting: Setting) -> Record:
-    size = len(message.text) + len(message.reasoning)
-    for call in message.calls:
-        size += len(call.arguments)
-    return (_kept_turn if size <= _KEPT_UP_TO else _turn)(message, setting)
-
-
-def _turn(message: Message, setting: Setting) -> Record:
     is_tool, tool = message.role == "tool", message.tool or setting.tool
     parts = parts_of(message.role, message.text, message.kind)
     text, label, form = parts.own, "", _FORMATS.get(message.role, "typed")
@@ -135,10 +126,6 @@ def _turn(message: Message, setting: Setting) -> Record:
         setting.divider,
         marks=setting.marks,
     )
-
-
-# Kept by value, so a row that has not changed is masked and drawn once.
-_kept_turn = lru_cache(maxsize=600)(_turn)
 
 
 class _Clipper:

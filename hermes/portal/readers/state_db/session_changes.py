@@ -84,16 +84,17 @@ def read_changes(db: Database, known: Known, rowids: Iterable[int]) -> Changes:
 
 
 def relatives_unchanged(known: Known, session_id: str, db: Database) -> bool:
-    """Whether a session and its relatives are as they are held, with no new session anywhere."""
+    """Whether a session and its relatives are as they are held, with no new one among them."""
     sessions, lineage = known.table.sessions, known.table.lineage
     if session_id not in sessions:
         return False
     family = islice(lineage.descendants(lineage.ancestor(session_id)), BUCKET)
     rowids = [sessions[each].rowid for each in family]
-    if (
-        len(rowids) == BUCKET
-        or db.value("SELECT max(rowid) FROM sessions") != known.position.session
-    ):
+    # A new session with no parent is nobody's relative, unless one of these has lost its parent.
+    parent = db.column(SESSIONS.name, "parent_session_id")
+    tied = f"SELECT 1 FROM sessions NOT INDEXED WHERE rowid > ? AND ({parent} != '' OR id = ?)"
+    lost = sessions[lineage.ancestor(session_id)].parent
+    if len(rowids) == BUCKET or db.all(f"{tied} LIMIT 1", [known.position.session, lost]):
         return False
     found = read_raw(db, rowids)
     return len(found) == len(rowids) and not any(starmap(known.differs, found.items()))
