@@ -8,7 +8,7 @@ from itertools import accumulate
 from hermes.portal.demo.story import PROFILES, Demo
 from hermes.portal.readers.state_db.spend import Spend, share_out
 
-_SETTINGS = 'monthly_budget_usd = 80\n\n[prices."qwen3-32b"]\ninput = 0.1\noutput = 0.3\n'
+_SETTINGS = 'monthly_budget_usd = 100\n\n[prices."qwen3-32b"]\ninput = 0.1\noutput = 0.3\n'
 _PROMPT = (
     "You are a careful assistant for a small studio. Check your work before you report it.\n" * 60,
     "<available_skills>\n" + "  - a-skill: What it is for, in one line.\n" * 40,

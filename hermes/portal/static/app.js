@@ -156,7 +156,7 @@ addEventListener("click", async ({ target }) => {
 addEventListener("keydown", (event) => {
   if (event.key === "Escape") for (const menu of findAll(".menu[open]")) menu.open = false;
   const palette = event.key === "k" && (event.ctrlKey || event.metaKey);
-  const typing = event.target.closest?.("input, select, textarea, dialog");
+  const typing = event.target.closest?.("input:not([type=radio]), select, textarea, dialog");
   const plain = !typing && !event.ctrlKey && !event.metaKey && !event.altKey;
   const act = palette ? openPalette : plain && KEYS[event.key];
   if (!act) return;

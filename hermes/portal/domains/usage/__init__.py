@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
-from functools import cache, partial
+from functools import partial
 
 from hermes.portal.domains.base import ALL_PROFILES
 from hermes.portal.domains.parts import Detail, Part
@@ -83,7 +83,11 @@ class Usage(StoreDomain):
         return blanked([headline_cost(scope.tally.spend)], scope.unknown)[0]
 
     def listings(self, snapshot: Stores, query: Query) -> Sequence[Part]:
-        scope = cache(partial(self._scope, snapshot, query))
+        held: list[Scope] = []
+
+        def scope() -> Scope:
+            held[:] = held or [self._scope(snapshot, query)]
+            return held[0]
 
         def days() -> Collection:
             return splits.by_day(scope()).but(notes=self.notes(snapshot, query))

@@ -306,3 +306,9 @@ class Pages(Spend):
             (job["values"]["trend"], dict(job["fields"])["Trend"]), (None, "5 unpriced")
         )
         self.assertEqual(job["values"]["cost_per_run_usd"], 1)
+
+    def test_an_export_has_every_session_once_in_order(self):
+        for number in range(80):
+            self.spend(f"s{number}", number, started_at=time.time() - number % 20 * DAY)
+        lines = self.portal().text("/usage.csv?collection=top-sessions").splitlines()[1:]
+        self.assertEqual([e.split(",")[0] for e in lines], [f"s{79 - n}" for n in range(80)])
