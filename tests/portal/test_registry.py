@@ -73,8 +73,10 @@ class EveryDomain(Case):
             self.assertEqual((domain.overview().key, domain.search("qzqzqz")), ("overview", []))
 
     def test_the_demo_has_its_own_faults_and_no_others_on_any_day(self):
-        want = "cron_failed cron_missing_skill cron_undelivered error_new memory_full plugin_failed"
-        want += " reply_undelivered secret_exposed secret_exposed skill_shadowed spend_spike"
+        want = "cron_failed cron_missing_skill cron_undelivered error_new mcp_failing"
+        want += " memory_full plugin_failed"
+        want += " reply_undelivered route_mismatch"
+        want += " secret_exposed secret_exposed skill_shadowed spend_spike"
         want += " subagent_lost tool_loop"
         for day in range(0, 7, 2):
             now = time.time() + day * 86_400 + day * 14_000

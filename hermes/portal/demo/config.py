@@ -62,6 +62,8 @@ model:
   provider: custom
   base_url: http://127.0.0.1:11434/v1
 auxiliary:
+  title_generation:
+    provider: main
   web_extract:
     provider: custom
     model: clipper-small

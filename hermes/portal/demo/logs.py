@@ -95,6 +95,11 @@ def _studio(demo: Demo) -> Iterator[_Line]:
     for attempt in range(1, 10):
         lost = "MCP tool home-assistant/get_state call failed: All connection attempts failed"
         yield _Line(demo.now - (10 - attempt) * 1200, "ERROR", "tools.mcp_tool", lost)
+    connected = "MCP server 'studio-files' (stdio): registered 1 tool(s): mcp__studio_files__read"
+    yield _Line(demo.ago(1.2), "INFO", "tools.mcp_tool", connected)
+    parked = "MCP server 'home-assistant' failed after 5 reconnection attempts, parking; will "
+    parked += "self-probe every 300s until it recovers: All connection attempts failed"
+    yield _Line(demo.now - 200, "WARNING", "tools.mcp_tool", parked)
 
 
 def _coder(demo: Demo) -> Iterator[_Line]:

@@ -25,6 +25,12 @@ _MODELS = {
     "gemini-2.5-flash": ("gemini", (0.3, 2.5, 0.03, 0)),
     "qwen3-32b": ("custom", (0, 0, 0, 0)),
 }
+_ENDPOINTS = {
+    "anthropic": "https://api.anthropic.com",
+    "openai": "https://api.openai.com/v1",
+    "gemini": "https://generativelanguage.googleapis.com/v1beta",
+    "custom": "http://127.0.0.1:11434/v1",
+}
 _MAIN = {"default": "claude-sonnet-4.5", "coder": "claude-opus-4.5", "airlock-trial": "qwen3-32b"}
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 _PER_CALL = (1400, 520, 21_000, 2600)
@@ -170,6 +176,7 @@ def _usage(model: str, calls: int, dice: Random, size: float) -> Row:
     usd = sum(count * price for count, price in zip(tokens, prices, strict=True)) / 1e6
     billing = {"estimated_cost_usd": usd, "cost_status": "estimated" if usd else "unknown"}
     route = {"model": model, "billing_provider": provider, "api_call_count": calls}
+    route["billing_base_url"] = _ENDPOINTS[provider]
     return {**route, **dict(zip(_TOKENS, tokens, strict=True)), **billing}
 
 
@@ -188,7 +195,7 @@ def _store(db: sqlite3.Connection, profile: str, chat: Chat, dice: Random) -> No
     routes += [_usage(chat.fallback, 1, dice, chat.size)] if chat.fallback else []
     summed = (*_TOKENS, "api_call_count", "estimated_cost_usd")
     totals = {key: sum(n for e in routes if isinstance(n := e[key], int | float)) for key in summed}
-    tasks = {"title_generation": 0.05} if profile == "default" and chat.script.title else {}
+    tasks = {"title_generation": 0.05} if profile != "coder" and chat.script.title else {}
     tasks |= {"compression": 3.0} if chat.compacted or chat.ended_by == "compression" else {}
     side = [_usage("gemini-2.5-flash", 1, dice, size) | {"task": t} for t, size in tasks.items()]
     for each in (*routes, *side):

@@ -12,6 +12,7 @@ CREATE TABLE sessions (
     input_tokens INTEGER DEFAULT 0, output_tokens INTEGER DEFAULT 0,
     cache_read_tokens INTEGER DEFAULT 0, cache_write_tokens INTEGER DEFAULT 0,
     reasoning_tokens INTEGER DEFAULT 0, billing_provider TEXT, billing_mode TEXT,
+    billing_base_url TEXT,
     estimated_cost_usd REAL, actual_cost_usd REAL, cost_status TEXT
 );
 CREATE TABLE messages (
@@ -26,7 +27,7 @@ CREATE TABLE session_model_usage (
     output_tokens INTEGER DEFAULT 0, cache_read_tokens INTEGER DEFAULT 0,
     cache_write_tokens INTEGER DEFAULT 0, reasoning_tokens INTEGER DEFAULT 0,
     estimated_cost_usd REAL DEFAULT 0, actual_cost_usd REAL DEFAULT 0, cost_status TEXT,
-    first_seen REAL, last_seen REAL
+    billing_base_url TEXT DEFAULT '', first_seen REAL, last_seen REAL
 );
 CREATE INDEX usage_by_session ON session_model_usage (session_id);
 CREATE VIRTUAL TABLE messages_fts USING fts5 (content);

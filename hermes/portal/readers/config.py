@@ -62,9 +62,12 @@ def under_managed(context: Context, own: Config, folder: Path) -> Config:
 def zone_of(context: Context, profile: Profile | None = None) -> Zone:
     """`$HERMES_TIMEZONE`, else the profile's `timezone`, else the machine's zone."""
     profile = profile or context.profile(context.default_profile)
-    configured = read_config(context, profile.path if profile else context.root).get("timezone")
-    name = context.env.get("HERMES_TIMEZONE", "").strip() or as_text(configured).strip()
-    return context.shared(("zone", name), lambda: _named_zone(name) or machine_zone(context))
+    name = zone_name(context, read_config(context, profile.path if profile else context.root))
+    return context.shared(("zone", name), lambda: named_zone(name) or machine_zone(context))
+
+
+def zone_name(context: Context, config: Config) -> str:
+    return context.env.get("HERMES_TIMEZONE", "").strip() or as_text(config.get("timezone")).strip()
 
 
 @lru_cache(maxsize=256)
@@ -107,7 +110,7 @@ def _merged(own: dict[Any, Any], managed: dict[Any, Any]) -> dict[Any, Any]:
     return merged
 
 
-def _named_zone(name: str) -> Zone | None:
+def named_zone(name: str) -> Zone | None:
     try:
         return Zone(name, ZoneInfo(name)) if name else None
     except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -117,4 +120,4 @@ def _named_zone(name: str) -> Zone | None:
 def machine_zone(context: Context) -> Zone:
     linked = os.path.realpath("/etc/localtime").partition("zoneinfo/")[2]
     name = context.env.get("TZ", linked).lstrip(":")
-    return _named_zone(name) or Zone(time.tzname[0], None)
+    return named_zone(name) or Zone(time.tzname[0], None)

@@ -9,12 +9,15 @@ from hermes.portal.domains.agents import (
     airlock,
     cards,
     changes,
+    endpoints,
     findings,
+    mcp,
     own_files,
     routing,
     tasks,
 )
 from hermes.portal.domains.agents.backups import backup_findings
+from hermes.portal.domains.agents.ignored import ignored_findings
 from hermes.portal.domains.agents.permissions import permission_findings, permissions_collection
 from hermes.portal.domains.agents.search import search
 from hermes.portal.domains.agents.snapshot import Agent, Profiles, read_fleet
@@ -23,7 +26,9 @@ from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.model import Collection, Finding, Observation, Source
 from hermes.portal.query import Filter, Query
 from hermes.portal.readers.agents.airlock import is_quarantine
+from hermes.portal.readers.agents.fallback_log import fallback_log
 from hermes.portal.readers.agents.kanban import DEFAULT_BOARD, TASKS, board_paths
+from hermes.portal.readers.agents.mcp import mcp_log
 from hermes.portal.readers.state_db.session_table import session_tables
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -104,6 +109,17 @@ class Agents(SnapshotDomain[Profiles]):
         yield from backup_findings(self.context)
         for agent in snapshot.agents.values():
             yield from permission_findings(self.context, agent)
+            yield from endpoints.route_findings(self.context, agent)
+            yield from mcp.mcp_findings(self.context, agent)
+            yield from ignored_findings(self.context, agent)
+
+    def progress(self, snapshot: Profiles, /) -> str:
+        context, logs = self.context, []
+        for agent in snapshot.agents.values():
+            logs.append(mcp_log(context, agent.profile, agent.config))
+            logs.append(fallback_log(context, agent.profile, agent.routes))
+        pending = any(each.pending for each in logs)
+        return "Searching the logs for MCP failures and fallbacks" if pending else ""
 
     def audit(self, snapshot: Profiles) -> Iterable[Observation]:
         return findings.observations(snapshot)
@@ -123,15 +139,20 @@ class Agents(SnapshotDomain[Profiles]):
             )
 
         def routes() -> Collection:
-            found = routing.routing_collection(agent)
+            found = routing.routing_collection(context, agent)
             return replace(
                 found, notes=[*found.notes, *cards.problems(all_profiles, [agent], tables)]
             )
 
         parts = [
-            Part("routing", "Model routing", routes),
+            Part("routing", "Model routing", routes, main_preview=8),
+            Part(
+                "endpoints",
+                "Where calls went",
+                partial(endpoints.endpoints_collection, context, agent),
+            ),
             Part("permissions", "Permissions", partial(permissions_collection, agent)),
-            Part("mcp", "MCP servers", partial(routing.mcp_collection, agent)),
+            Part("mcp", "MCP servers", partial(mcp.mcp_collection, context, agent)),
             Part("files", "Hooks, scripts and SOUL.md", partial(own_files.files_collection, agent)),
             Part(
                 "comparisons",

@@ -7,6 +7,7 @@ from pathlib import Path
 from hermes.portal.domains.agents.snapshot import Agent, Profiles
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
+from hermes.portal.readers.agents.ignored_settings import wrong_shapes
 from hermes.portal.readers.values import as_mapping
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -68,15 +69,11 @@ def observations(all_profiles: Profiles) -> Iterator[Observation]:
 
 
 def _odd_settings(agent: Agent) -> Iterator[tuple[str, str]]:
-    shapes = {
-        "model": (str, int, float, dict),
-        "auxiliary": (dict,),
-        "mcp_servers": (dict,),
-        "fallback_providers": (list, dict),
-    }
-    for key, known in shapes.items():
-        if (value := agent.config.get(key)) and not isinstance(value, known):
-            yield key, f"It holds a {type(value).__name__}, which is not a shape that is read."
+    for each in wrong_shapes(agent.config):
+        yield each.key, f"It holds {each.value}, which is not a shape that is read."
+    for route in agent.routes:
+        if route.reach == "unknown" and route.role != "service":
+            yield route.key, f"The provider {preview(route.provider, 70)!r} is not a known one."
     if any(as_mapping(agent.config.get("model")).values()) and not agent.routes[0].model:
         yield "model", "It has none of default, model and name, so no main model is shown."
 

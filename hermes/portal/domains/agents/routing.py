@@ -1,73 +1,87 @@
-"""A profile's model routes and MCP servers as records."""
+"""A profile's model routes as records."""
 
 from hermes.portal.domains.agents.comparison import safe_name
 from hermes.portal.domains.agents.snapshot import Agent
 from hermes.portal.model import Collection, Count, Field, Record, Source, Status, Tone
 from hermes.portal.paging import paged
-from hermes.portal.readers.agents.routing import (
-    OTHER_SIDE_TASKS,
-    McpServer,
-    Route,
-    further_than_main,
-    mcp_servers,
-)
+from hermes.portal.readers.agents.routing import OTHER_SIDE_TASKS, Route, further_than_main
+from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
+from hermes.portal.text.endpoints import shown_endpoint
 
-_TONES: dict[str, Tone] = {
+TONES: dict[str, Tone] = {
     "local": "ok",
     "remote": "info",
     "automatic": "idle",
     "unknown": "idle",
-    "unusable": "warn",
+    "unusable": "bad",
 }
 _MOST_NAMED = 6
 
 
-def routing_collection(agent: Agent) -> Collection:
-    sources = _readable_config(agent)
+def routing_collection(context: Context, agent: Agent) -> Collection:
     routes, leaving = agent.routes, further_than_main(agent.routes)
+    sources = [*config_sources(agent), source("jobs.json", agent.jobs.path)]
+    jobs = agent.jobs.problem
     return Collection.of(
-        paged(routes, lambda route: _route(route, route in leaving)),
-        "routes: the main model, subagents, side tasks and fallbacks",
-        extra_counts=[Count(sum(each.reach == kind for each in routes), kind) for kind in _TONES],
+        paged(routes, lambda route: _route(context, agent, route, route in leaving)),
+        "routes: the main model, and each other place that chooses a provider",
+        description=_answer(routes[0], leaving),
+        extra_counts=[Count(sum(each.reach == kind for each in routes), kind) for kind in TONES],
         sources=sources,
+        incomplete=[f"{jobs}."] if jobs and not jobs.missing else [],
         notes=[_warning(routes[0], leaving)],
         heading="Route",
     )
 
 
-def mcp_collection(agent: Agent) -> Collection:
-    sources = _readable_config(agent)
-    return Collection.of(
-        paged(mcp_servers(agent.config), _server),
-        "entries of mcp_servers, by name only, as their commands and addresses can hold keys",
-        sources=sources,
-        heading="Server",
-        empty="None is configured. `hermes mcp add` adds one.",
-    )
+def config_sources(agent: Agent) -> list[Source]:
+    """Raises `Unreadable` when config.yaml is."""
+    config = agent.config
+    if config.problem:
+        raise config.problem.again()
+    managed = [source("managed config.yaml", config.managed.path)] if config.managed else []
+    return [source("config.yaml", config.path, "allow-listed settings only"), *managed]
+
+
+def _answer(main: Route, leaving: list[Route]) -> str:
+    if main.reach == "local":
+        return "" if leaving else "By these settings, every call to a model stays on this machine."
+    if main.reach == "remote" and not leaving:
+        return f"What you and the agent write is sent to {main.endpoint or main.provider}."
+    return ""
 
 
 def _warning(main: Route, leaving: list[Route]) -> str:
     if not leaving:
         return ""
-    names = [_mention(each) for each in leaving[:_MOST_NAMED]]
-    names += [f"{len(leaving) - _MOST_NAMED} more"] if len(leaving) > _MOST_NAMED else []
+    names = list(dict.fromkeys(map(_mention, leaving)))
+    if len(names) > _MOST_NAMED:
+        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED} more"]
     kept, place = ("local", "machine") if main.reach == "local" else ("on your network", "network")
     return f"The main model is {kept}, but text can leave the {place} through: {', '.join(names)}."
 
 
 def _mention(route: Route) -> str:
-    name = "side tasks that are not pinned" if route.key == OTHER_SIDE_TASKS else route.name
-    return f"{name} ({route.reach})"
+    if route.role == "side task" and route.reach == "automatic" and not route.provider:
+        return "side tasks with no provider of their own"
+    return f"{route.name} ({route.reach})"
 
 
-def _route(route: Route, leaves: bool) -> Record:
+def _route(context: Context, agent: Agent, route: Route, leaves: bool) -> Record:
+    ignored = shown_endpoint(route.target.ignored)
+    said = (route.target.reason, route.endpoint, ignored and f"Hermes does not use {ignored}")
+    is_job, is_named = route.role == "job", route.key != OTHER_SIDE_TASKS
     return Record(
         safe_name(route.key),
         route.name,
-        " · ".join(filter(None, (route.target.reason, route.endpoint))),
-        badges=[route.role if route.key.startswith("auxiliary.") else ""],
-        status=Status(route.reach, "warn" if leaves else _TONES[route.reach]),
+        " · ".join(filter(None, said)),
+        badges=[
+            route.role if is_named and route.role in ("side task", "job") else "",
+            "managed" if agent.config.is_managed(route.key) else "",
+        ],
+        href=context.href("cron", route.key.removeprefix("job."), agent.name) if is_job else "",
+        status=Status(route.reach, "warn" if leaves else TONES[route.reach]),
         fields=[
             Field("role", "Role", route.role, column=False),
             Field("model", "Model", route.model or None),
@@ -76,21 +90,3 @@ def _route(route: Route, leaves: bool) -> Record:
             Field("reach", "Reach", route.reach, column=False),
         ],
     )
-
-
-def _server(server: McpServer) -> Record:
-    return Record(
-        safe_name(server.name),
-        server.name,
-        status=Status("enabled", "info") if server.enabled else Status("disabled", "idle"),
-        fields=[
-            Field("transport", "Reached by", server.transport or None),
-            Field("enabled", "Enabled", server.enabled, column=False),
-        ],
-    )
-
-
-def _readable_config(agent: Agent) -> list[Source]:
-    if agent.config.problem:
-        raise agent.config.problem.again()
-    return [source("config.yaml", agent.config.path, "allow-listed settings only")]

@@ -11,7 +11,7 @@ from hermes.portal.model import Collection, Count, Field, Record
 from hermes.portal.paging import paged
 from hermes.portal.readers.agents.airlock import AirlockItem
 from hermes.portal.readers.agents.kanban import Task
-from hermes.portal.readers.agents.routing import mcp_servers
+from hermes.portal.readers.agents.mcp import mcp_servers
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.text.mask import excerpt

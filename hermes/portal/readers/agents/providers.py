@@ -145,6 +145,13 @@ def at(address: str) -> Target:
     return Target("local" if far == Distance.MACHINE else "remote", _PLACES[far], address, far)
 
 
+def for_model(target: Target, model: str) -> Target:
+    if model.endswith((":cloud", "-cloud")) and ":11434" in target.address:
+        reason = "Ollama passes its cloud models on to the internet"
+        return Target("remote", reason, target.address, Distance.INTERNET)
+    return target
+
+
 def unless_used(target: Target, address: str) -> Target:
     """Note an address that is set, when the call goes to another host."""
     is_unused = target.distance is not None and address != target.address

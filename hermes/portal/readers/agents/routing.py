@@ -15,6 +15,7 @@ from hermes.portal.readers.agents.providers import (
     agent_target,
     at,
     call_target,
+    for_model,
     furthest,
     job_target,
     main_choice,
@@ -81,13 +82,6 @@ class Route:
         return self.target.reach
 
 
-@dataclass(frozen=True)
-class McpServer:
-    name: str
-    transport: str
-    enabled: bool
-
-
 def routes_of(config: Config, jobs: Sequence[Job] = ()) -> list[Route]:
     """The main model first."""
     main = main_route(config)
@@ -110,15 +104,6 @@ def main_route(config: Config) -> Route:
     return _route("model", "main", "Main model", choice, target)
 
 
-def mcp_servers(config: Config) -> list[McpServer]:
-    found = []
-    for name, given in as_mapping(config.get("mcp_servers")).items():
-        own = as_mapping(given)
-        transport = "url" if own.get("url") else "command" if own.get("command") else ""
-        found.append(McpServer(str(name), transport, as_flag(own.get("enabled"), True)))
-    return found
-
-
 def further_than_main(routes: list[Route]) -> list[Route]:
     """The routes that can send text further than a main model that is kept close."""
     limit = routes[0].target.distance
@@ -135,7 +120,7 @@ def _agent(config: Config, choice: Choice) -> Target:
     preset = as_mapping(as_mapping(config.get("moa.presets")).get(choice.model))
     slots = _slots(preset)
     is_whole = "aggregator" in slots and len(slots) > 1  # or Hermes fills it with hosted models
-    targets = [_route("", "mixture", "", e, _agent(config, e)).target for e in slots.values()]
+    targets = [for_model(_agent(config, each), each.model) for each in slots.values()]
     far = furthest(targets if is_whole else [HOSTED])
     return Target(far.reach, "A mixture of models, judged by the furthest", distance=far.distance)
 
@@ -270,10 +255,7 @@ def _following(main: Route, ignored: str = "") -> Target:
 
 
 def _route(key: str, role: Role, name: str, choice: Choice, target: Target) -> Route:
-    if choice.model.endswith((":cloud", "-cloud")) and ":11434" in target.address:
-        reason = "Ollama passes its cloud models on to the internet"
-        target = Target("remote", reason, target.address, Distance.INTERNET)
-    return Route(key, role, name, choice.model, choice.provider, target)
+    return Route(key, role, name, choice.model, choice.provider, for_model(target, choice.model))
 
 
 def _complete(entries: Sequence[object]) -> list[Choice]:

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from hermes.core import yaml_subset
 from hermes.portal.domains.agents.config_facts import config_facts
+from hermes.portal.readers.agents.mcp import mcp_servers
 from hermes.portal.readers.agents.routing import (
     SIDE_TASKS,
     further_than_main,
-    mcp_servers,
     routes_of,
 )
 from hermes.portal.readers.config import Config
