@@ -77,7 +77,7 @@ class EveryDomain(Case):
         want += " memory_full plugin_failed"
         want += " reply_undelivered route_mismatch"
         want += " secret_exposed secret_exposed skill_shadowed spend_spike"
-        want += " subagent_lost tool_loop"
+        want += " subagent_lost task_stranded tool_loop"
         for day in range(0, 7, 2):
             now = time.time() + day * 86_400 + day * 14_000
             context = build_demo(self.tmp / f"demo{day}", now)

@@ -9,15 +9,16 @@ _SCHEMA = """
 CREATE TABLE tasks (
     id TEXT PRIMARY KEY, title TEXT, body TEXT, assignee TEXT, status TEXT, priority INTEGER,
     created_by TEXT, created_at INTEGER, started_at INTEGER, completed_at INTEGER, result TEXT,
-    consecutive_failures INTEGER DEFAULT 0, last_failure_error TEXT
-)"""
+    consecutive_failures INTEGER DEFAULT 0, last_failure_error TEXT, claim_expires INTEGER
+);
+CREATE TABLE task_links (parent_id TEXT, child_id TEXT)"""
 # Title, assignee, status, priority, days ago, brief, result
 _TASKS = (
     (
         "Stop double bookings when two people pay at once",
-        *("coder", "review", 2, 3.2),
+        *("coder", "running", 2, 0.02),
         "Two checkouts for one slot can both succeed. Lock the slot **before** taking payment.",
-        "Added a unique constraint and a test with two concurrent checkouts.",
+        None,
     ),
     (
         "Send booking reminders by text message",
@@ -33,7 +34,7 @@ _TASKS = (
     ),
     (
         "Mount the NAS share again after a restart",
-        *("default", "ready", 2, 0.3),
+        *("ops", "ready", 2, 0.3),
         "The backup check could not find the share. Make the mount survive a restart.",
         None,
     ),
@@ -51,7 +52,7 @@ _TASKS = (
     ),
     (
         "Compare hosting prices for next year",
-        *(None, "triage", 0, 1),
+        *(None, "triage", 0, 0.1),
         "Three providers, at today's traffic and at twice that.",
         None,
     ),
@@ -62,10 +63,10 @@ def write(demo: Demo) -> None:
     demo.root.mkdir(parents=True, exist_ok=True)
     with closing(sqlite3.connect(demo.root / "kanban.db")) as db, db:
         db.execute("PRAGMA synchronous = OFF")
-        db.execute(_SCHEMA)
+        db.executescript(_SCHEMA)
         for number, (title, assignee, status, priority, age, body, result) in enumerate(_TASKS):
             created = int(demo.ago(age))
-            started = created + 600 if status in ("review", "blocked", "done") else None
+            started = created + 600 if status in ("running", "blocked", "done") else None
             ended = created + 2400 if status == "done" else None
             task_id = f"t_{0x3A91C04E + number * 0x1357BDF1:08x}"
             row = (
@@ -80,4 +81,9 @@ def write(demo: Demo) -> None:
                 started,
                 ended,
             )
-            db.execute(f"INSERT INTO tasks VALUES ({'?, ' * 11}0, NULL)", (*row, result))
+            claim = int(demo.now + 600) if status == "running" else None
+            db.execute(f"INSERT INTO tasks VALUES ({'?, ' * 11}0, NULL, ?)", (*row, result, claim))
+        db.execute(
+            "INSERT INTO task_links SELECT parent.id, child.id FROM tasks parent, tasks child"
+            " WHERE parent.status = 'running' AND child.status = 'todo'"
+        )

@@ -78,7 +78,7 @@ class Home:
                 names = sorted(entry.name for entry in entries if _is_profile(entry))
         except OSError:
             names = []
-        kept = (name for name in names if not exists(folder / ".deleted" / name))
+        kept = (name for name in names if not _is_deleted(folder, name))
         return [Profile(DEFAULT, self.root), *(Profile(name, folder / name) for name in kept)]
 
 
@@ -119,6 +119,20 @@ def resolve_home(
 
 def _is_home(path: Path) -> bool:
     return any(exists(path / name) for name in _SIGNS_OF_A_HOME)
+
+
+def _is_deleted(profiles: Path, name: str) -> bool:
+    """Marked so, or only what a gateway that outlived the profile has written since."""
+    folder = profiles / name
+    if exists(profiles / ".deleted" / name):
+        return True
+    if exists(folder / "config.yaml") or not exists(folder / "cron" / "ticker_heartbeat"):
+        return False
+    try:
+        left = {each.name for each in folder.iterdir()}
+    except OSError:
+        return False
+    return left == {"cron"} and not exists(folder / "cron" / "jobs.json")
 
 
 def _is_profile(entry: os.DirEntry[str]) -> bool:

@@ -14,6 +14,7 @@ from hermes.portal.domains.agents import (
     mcp,
     own_files,
     routing,
+    task_holds,
     tasks,
 )
 from hermes.portal.domains.agents.backups import backup_findings
@@ -27,8 +28,8 @@ from hermes.portal.model import Collection, Finding, Observation, Source
 from hermes.portal.query import Filter, Query
 from hermes.portal.readers.agents.airlock import is_quarantine
 from hermes.portal.readers.agents.fallback_log import fallback_log
-from hermes.portal.readers.agents.kanban import DEFAULT_BOARD, TASKS, board_paths
-from hermes.portal.readers.agents.mcp import mcp_log
+from hermes.portal.readers.agents.kanban import EVENTS, LINKS, TASKS, find_boards
+from hermes.portal.readers.agents.mcp import mcp_log, mcp_servers
 from hermes.portal.readers.state_db.session_table import session_tables
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -69,7 +70,7 @@ class Agents(SnapshotDomain[Profiles]):
         return [
             Part("stores", "Profiles", profiles, main_preview=9),
             Part("changes", "What changed", partial(changes.comparisons_collection, context)),
-            Part("tasks", "Tasks", partial(tasks.tasks_collection, snapshot)),
+            Part("tasks", "Tasks", partial(tasks.tasks_collection, context, snapshot)),
             Part("cron", "Cron jobs", partial(activity.jobs_collection, context, agents, True)),
             Part(
                 "quarantine",
@@ -80,7 +81,7 @@ class Agents(SnapshotDomain[Profiles]):
         ]
 
     def page(self, snapshot: Profiles, record_id: str, query: Query) -> Detail | None:
-        if record_id.startswith(tasks.PREFIX):
+        if record_id.startswith(task_holds.PREFIX):
             return tasks.task_page(self.context, snapshot, record_id)
         if record_id.startswith(own_files.PREFIX):
             return own_files.file_page(self.context, snapshot, record_id)
@@ -106,6 +107,7 @@ class Agents(SnapshotDomain[Profiles]):
 
     def inspect(self, snapshot: Profiles) -> Iterable[Finding]:
         yield from findings.findings(self.context, snapshot)
+        yield from task_holds.task_findings(self.context, snapshot)
         yield from backup_findings(self.context)
         for agent in snapshot.agents.values():
             yield from permission_findings(self.context, agent)
@@ -125,9 +127,8 @@ class Agents(SnapshotDomain[Profiles]):
         return findings.observations(snapshot)
 
     def stores(self) -> Iterable[DeclaredStore]:
-        for name, path in board_paths(self.context).items():
-            folder = "" if name == DEFAULT_BOARD else f"kanban/boards/{name}/"
-            yield DeclaredStore(f"{folder}kanban.db", path, [TASKS])
+        for board in find_boards(self.context):
+            yield DeclaredStore(findings.board_label(board), board.path, [TASKS, LINKS, EVENTS])
 
     def _profile_page(self, all_profiles: Profiles, agent: Agent) -> Detail:
         context, name, tables = self.context, agent.name, session_tables(self.context)
@@ -159,12 +160,14 @@ class Agents(SnapshotDomain[Profiles]):
                 "What changed",
                 partial(changes.comparisons_collection, context, name),
             ),
-            Part("tasks", "Tasks", partial(tasks.tasks_collection, all_profiles, name)),
+            Part("tasks", "Tasks", partial(tasks.tasks_collection, context, all_profiles, name)),
             Part("sessions", "Sessions", partial(activity.sessions_collection, context, agent)),
             Part("jobs", "Cron jobs", partial(activity.jobs_collection, context, [agent], False)),
             Part("store", "Store", partial(activity.store_collection, context, agent)),
         ]
-        return Detail(record, parts, name)
+        has_tasks = any(task.assignee == name for e in all_profiles.boards for task in e.tasks)
+        filled = {"mcp": mcp_servers(agent.config), "tasks": has_tasks, "jobs": agent.jobs.jobs}
+        return Detail(record, sorted(parts, key=lambda each: not filled.get(each.key, True)), name)
 
     def _require_root(self) -> None:
         if not exists(self.context.root):

@@ -26,7 +26,7 @@ def sessions_collection(context: Context, agent: Agent) -> Collection:
         sources=[source("state.db", table.path)],
         notes=table.facts.notes,
         heading="Session",
-        empty=f"`hermes -p {agent.name} chat` starts the first.",
+        empty=f"`{context.hermes_command(agent.profile, 'chat')}` starts the first.",
     )
 
 
@@ -55,7 +55,7 @@ def jobs_collection(context: Context, agents: Sequence[Agent], merged: bool) -> 
     """The jobs of some profiles. When `merged`, ids and rows name the profile."""
     errors = [each.jobs.problem for each in agents if each.jobs.problem]
     broken = [each for each in errors if not each.missing]
-    hint = "`hermes cron create` adds a job."
+    hint = f"`{context.hermes_command(agents[0].profile, 'cron', 'create')}` adds a job."
     if len(errors) == len(agents):
         return replace(unavailable((broken or errors)[0]), empty=hint if not broken else "")
     jobs = [(agent, job) for agent in agents for job in agent.jobs.jobs]
@@ -76,7 +76,7 @@ def _job(context: Context, agent: Agent, job: Job, merged: bool) -> Record:
         f"{agent.name}/{job.id}" if merged else job.id,
         job.name,
         href=context.href("cron", job.id, agent.name),
-        status=_status(job, context.now()),
+        status=_status(job, context.time_of(agent.profile)),
         zone=zone,
         fields=[
             Field("profile", "Profile", agent.name, href=url("agents", agent.name), column=merged),

@@ -16,12 +16,19 @@ from hermes.portal.readers.state_db.session_table import Tables
 from hermes.portal.readers.state_db.spend import total
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.home import DEFAULT
+from hermes.portal.text.endpoints import Distance
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
 
 RULE = "profiles: the root, and each profile folder under it"
+_PLACES = {
+    "local": "locally",
+    "remote": "on the internet",
+    "automatic": "where Hermes picks",
+    "unknown": "unknown provider",
+    "unusable": "unusable provider",
+}
 
 
 def overview(context: Context, all_profiles: Profiles, tables: Tables) -> Collection:
@@ -91,7 +98,7 @@ def cards_collection(context: Context, all_profiles: Profiles, tables: Tables) -
 
 def problems(all_profiles: Profiles, agents: Sequence[Agent], tables: Tables) -> list[str]:
     """A note for each source behind the cards that exists and cannot be read."""
-    found: list[object] = [all_profiles.active]
+    found: list[object] = [all_profiles.active[each.profile.root] for each in agents]
     for agent in agents:
         found += (*agent.problems, tables.get(agent.name), agent.jobs.problem)
         found += (each.problem for each in agent.memory)
@@ -102,7 +109,8 @@ def card(
     context: Context, all_profiles: Profiles, agent: Agent, table: SessionTable | Unreadable | None
 ) -> Record:
     name, quarantine = agent.name, is_quarantine(agent.profile)
-    active = None if isinstance(all_profiles.active, Unreadable) else all_profiles.active == name
+    opened = all_profiles.active[agent.profile.root]
+    active = None if isinstance(opened, Unreadable) else opened == name
     main, known = agent.routes[0], not agent.config.problem
     jobs = None if agent.jobs.problem else len(agent.jobs.jobs)
     no_jobs = bool(agent.jobs.problem and agent.jobs.problem.missing)
@@ -115,7 +123,7 @@ def card(
         badges=["active" if active else "", "quarantine" if quarantine else ""],
         status=_status(agent, table),
         href=page,
-        links=comparison_links(agent, [DEFAULT]),
+        links=comparison_links(agent, [agent.profile.root.name]),
         fields=[
             Field(
                 "model",
@@ -127,14 +135,14 @@ def card(
             Field("provider", "Provider", main.provider or None, column=False),
             Field(
                 "reach",
-                "Route",
+                "Model runs",
                 main.reach if known else None,
                 href=f"{page}#routing",
-                shown="local, others can leave" if leaves else "",
+                shown=_where(agent, leaves) if known else "",
             ),
             Field(
                 "can_leave",
-                "Local, but other routes can leave",
+                "Some calls can leave this machine",
                 leaves if main.reach == "local" else None,
                 column=False,
             ),
@@ -162,6 +170,13 @@ def card(
             Field("path", "Home", str(agent.profile.path), column=False, copy=True),
         ],
     )
+
+
+def _where(agent: Agent, leaves: bool) -> str:
+    target = agent.routes[0].target
+    if target.distance == Distance.NETWORK:
+        return "on your network"
+    return "locally; some calls may not" if leaves else _PLACES[target.reach]
 
 
 def _session_fields(

@@ -8,11 +8,12 @@ from hermes.portal.domains.agents.snapshot import Agent, Profiles
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
 from hermes.portal.readers.agents.ignored_settings import wrong_shapes
+from hermes.portal.readers.agents.kanban import DEFAULT_BOARD, STATUSES, Board
 from hermes.portal.readers.values import as_mapping
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import signature
-from hermes.portal.sources.home import DEFAULT
+from hermes.portal.sources.home import DEFAULT, Profile
 from hermes.portal.text.mask import preview
 from hermes.portal.text.urls import url
 
@@ -38,34 +39,50 @@ def findings(context: Context, all_profiles: Profiles) -> Iterator[Finding]:
         )
     for board in all_profiles.boards:
         if board.problem and not board.problem.missing:
-            yield _unreadable(board.problem, DEFAULT, url("agents", collection="tasks"))
-    if isinstance(all_profiles.active, Unreadable):
-        yield _unreadable(all_profiles.active, DEFAULT, url("agents"))
-    elif all_profiles.active not in all_profiles.agents:
-        path = context.root / "active_profile"
-        yield Finding(
-            "active_profile_missing",
-            "warning",
-            DEFAULT,
-            "The active profile does not exist",
-            url("agents"),
-            f"{path} names {preview(all_profiles.active, 70)!r}, "
-            "so a bare `hermes` command cannot start.",
-            _modified(path),
-            "Choose a profile that exists.",
-            "hermes -p default profile use default",
-        )
+            yield _unreadable(board.problem, board.root.name, url("agents", collection="tasks"))
+    for root, active in all_profiles.active.items():
+        if isinstance(active, Unreadable):
+            yield _unreadable(active, root.name, url("agents"))
+        elif active not in all_profiles.agents:
+            path, name = root.path / "active_profile", active.removeprefix(root.sibling_name(""))
+            yield Finding(
+                "active_profile_missing",
+                "warning",
+                root.name,
+                "The active profile does not exist",
+                url("agents"),
+                f"{path} names {preview(name, 70)!r}, so a bare `hermes` command cannot start.",
+                _modified(path),
+                "Choose a profile that exists.",
+                context.hermes_command(root, "profile", "use", DEFAULT),
+                subject="active_profile",
+            )
 
 
 def observations(all_profiles: Profiles) -> Iterator[Observation]:
     for agent in all_profiles.agents.values():
-        where = "" if agent.name == DEFAULT else f"profiles/{agent.name}/"
+        where = folder_label(agent.profile)
         for error in agent.problems:
             name = error.path.name
             is_config = error is agent.config.problem
             yield Observation("drift" if is_config else "warn", where + name, name, f"{error}.")
         for key, detail in _odd_settings(agent):
             yield Observation("warn", f"{where}config.yaml", key, detail)
+    for board in all_profiles.boards:
+        for status in sorted({each.status for each in board.tasks} - STATUSES):
+            detail = f"A task has the status {preview(status, 70)!r}, which is not a known one."
+            yield Observation("warn", board_label(board), "tasks.status", detail)
+
+
+def board_label(board: Board) -> str:
+    folder = "" if board.own_name == DEFAULT_BOARD else f"kanban/boards/{board.own_name}/"
+    return f"{folder_label(board.root)}{folder}kanban.db"
+
+
+def folder_label(profile: Profile) -> str:
+    """What stands before a file's name in doctor's report."""
+    home = f"{profile.other.name}: " if profile.other else ""
+    return home if profile.is_root else f"{home}profiles/{profile.own_name}/"
 
 
 def _odd_settings(agent: Agent) -> Iterator[tuple[str, str]]:

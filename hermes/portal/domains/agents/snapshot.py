@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hermes.portal.readers.agents.airlock import Airlock, read_airlock
-from hermes.portal.readers.agents.kanban import Board, read_boards
+from hermes.portal.readers.agents.held_tasks import Hold, holds
+from hermes.portal.readers.agents.kanban import Board, Task, read_boards
 from hermes.portal.readers.agents.profiles import active_profile, description_of
 from hermes.portal.readers.agents.routing import Route, routes_of
 from hermes.portal.readers.agents.snapshots import StateSnapshot, state_snapshots
@@ -42,8 +43,12 @@ class Agent:
 @dataclass(frozen=True)
 class Profiles:
     agents: dict[str, Agent]
-    active: str | Unreadable
+    active: dict[Profile, str | Unreadable]  # by each home's root
     boards: list[Board]
+    holds: dict[str, dict[str, Hold]]  # by board and task
+
+    def hold_of(self, task: Task) -> Hold | None:
+        return self.holds[task.board].get(task.id)
 
     @cached_property
     def airlock(self) -> Airlock:
@@ -52,13 +57,11 @@ class Profiles:
 
 
 def read_fleet(context: Context) -> Profiles:
-    active: str | Unreadable
-    try:
-        active = active_profile(context)
-    except Unreadable as error:
-        active = error
+    boards = read_boards(context)
     agents = {profile.name: _agent(context, profile) for profile in context.profiles()}
-    return Profiles(agents, active, read_boards(context))
+    roots = (each.profile for each in agents.values() if each.profile.is_root)
+    active = {root: active_profile(context, root) for root in roots}
+    return Profiles(agents, active, boards, {each.name: holds(context, each) for each in boards})
 
 
 def _agent(context: Context, profile: Profile) -> Agent:

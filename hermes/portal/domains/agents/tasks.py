@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from hermes.portal.domains.agents.comparison import safe_name
 from hermes.portal.domains.agents.snapshot import Profiles
+from hermes.portal.domains.agents.task_holds import WORDS, task_id
 from hermes.portal.domains.parts import Detail, Part, unavailable
 from hermes.portal.model import Collection, Count, Field, Record, Source, Status, Tone, rows_of
 from hermes.portal.paging import paged
@@ -19,27 +19,33 @@ from hermes.portal.readers.agents.kanban import (
 )
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
+from hermes.portal.sources.home import DEFAULT
 from hermes.portal.text.mask import mask, preview
 from hermes.portal.text.search_words import matching
 from hermes.portal.text.urls import url
 
-PREFIX = "task/"
 MAX_SHOWN_CHARS = 200_000
 _TONES: dict[str, Tone] = {"done": "ok", "blocked": "warn", "running": "info", "review": "info"}
 
 
-def tasks_collection(all_profiles: Profiles, assignee: str = "") -> Collection:
+def tasks_collection(context: Context, all_profiles: Profiles, assignee: str = "") -> Collection:
     """The tasks of one profile, or everyone's."""
+    owner = context.profile(assignee) or DEFAULT
+    add = f"`{context.hermes_command(owner, 'kanban', 'create', 'TITLE')}` adds a task."
     readable = [each for each in all_profiles.boards if not each.problem]
     broken = [e.problem for e in all_profiles.boards if e.problem and not e.problem.missing]
     if not readable:
         error = broken[0] if broken else all_profiles.boards[0].problem
         assert error
-        return replace(
-            unavailable(error), empty="`hermes kanban init` starts one." if error.missing else ""
-        )
+        return replace(unavailable(error), empty=add if error.missing else "")
     tasks = [task for each in readable for task in each.tasks if assignee in ("", task.assignee)]
-    tasks.sort(key=lambda task: (task.status in FINISHED, -(task.created_at or 0)))
+    tasks.sort(
+        key=lambda task: (
+            task.status in FINISHED,
+            not all_profiles.hold_of(task),
+            -(task.created_at or 0),
+        )
+    )
     whose = f" assigned to {assignee}" if assignee else ""
     return Collection(
         Count(len(tasks), f"kanban tasks{whose}, archived ones included, open first", bool(broken)),
@@ -52,24 +58,28 @@ def tasks_collection(all_profiles: Profiles, assignee: str = "") -> Collection:
         sources=_sources(all_profiles.boards),
         notes=[*(f"{each}." for each in broken), *(n for each in readable for n in each.notes)],
         heading="Task",
-        empty=f"No task is{whose or ' queued'}. `hermes kanban create` adds one.",
+        empty=f"No task is{whose or ' queued'}. {add}",
     )
 
 
 def task_record(all_profiles: Profiles, task: Task, show_assignee: bool = True) -> Record:
     owner = url("agents", task.assignee) if task.assignee in all_profiles.agents else ""
     failing = bool(task.failures) and task.status not in FINISHED
+    hold = all_profiles.hold_of(task)
+    status = Status(task.status or "unknown", "bad" if failing else _TONES.get(task.status, "idle"))
+    if hold and WORDS[hold].state in ("stuck", "stranded"):
+        status = Status(WORDS[hold].state, "warn")
     return Record(
-        _id(task),
+        task_id(task),
         preview(task.title, 200) or task.id,
+        WORDS[hold].why if hold else "",
         badges=[task.board if task.board != DEFAULT_BOARD else ""],
-        href=url("agents", _id(task)),
-        status=Status(
-            task.status or "unknown", "bad" if failing else _TONES.get(task.status, "idle")
-        ),
+        href=url("agents", task_id(task)),
+        status=status,
         fields=[
             Field("task", "Task id", task.id, column=False, copy=True),
             Field("status", "Status", task.status or None, column=False),
+            Field("held", "Held because", hold, column=False),
             Field("board", "Board", task.board, column=False),
             Field("assignee", "Assignee", task.assignee or None, href=owner, column=show_assignee),
             Field("priority", "Priority", task.priority, "count"),
@@ -85,7 +95,7 @@ def task_record(all_profiles: Profiles, task: Task, show_assignee: bool = True) 
 def task_page(context: Context, all_profiles: Profiles, record_id: str) -> Detail | None:
     for board in all_profiles.boards:
         for task in board.tasks:
-            if _id(task) == record_id:
+            if task_id(task) == record_id:
                 text = task_texts(context, board, task.id).get(task.id, TaskText())
                 body = mask(text.body, MAX_SHOWN_CHARS)
                 record = replace(task_record(all_profiles, task), body=body, format="markdown")
@@ -113,10 +123,6 @@ def _outcome(text: TaskText) -> Collection:
         display="cards",
         empty="It has no result or failure yet.",
     )
-
-
-def _id(task: Task) -> str:
-    return f"{PREFIX}{safe_name(task.board)}/{safe_name(task.id)}"
 
 
 def _sources(boards: Iterable[Board]) -> Sequence[Source]:

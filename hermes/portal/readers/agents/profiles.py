@@ -23,15 +23,13 @@ def description_of(context: Context, profile: Profile) -> str:
         raise
 
 
-def active_profile(context: Context) -> str:
-    """The profile that a bare `hermes` command opens. Raises `Unreadable`."""
+def active_profile(context: Context, root: Profile) -> str | Unreadable:
+    """The profile of a home that a bare `hermes` command opens."""
     try:
-        text = context.files.read_text(context.root / "active_profile", MAX_PROFILE_BYTES)
+        text = context.files.read_text(root.path / "active_profile", MAX_PROFILE_BYTES)
     except Unreadable as error:
-        if error.missing:
-            return DEFAULT
-        raise
-    return text.strip().lower() or DEFAULT
+        return root.name if error.missing else error
+    return root.sibling_name(text.strip().lower() or DEFAULT)
 
 
 def credential_names(profile: Profile) -> list[str]:

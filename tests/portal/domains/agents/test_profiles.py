@@ -52,6 +52,12 @@ class Cards(Case):
         self.assertEqual(stores["records"][1]["status"], "store unreadable")
         self.assertIn("state.db", stores["notes"][0])
 
+    def test_what_a_gateway_writes_for_a_deleted_profile_is_not_an_agent(self):
+        for name in ("deleted", "kept"):
+            self.home.profile(name).write("cron/ticker_heartbeat", str(time.time()))
+        self.home.profile("kept").write("cron/jobs.json", [JOB])
+        self.assertEqual(list(self.cards()), ["default", "kept"])
+
     def test_no_home_is_unavailable(self):
         portal = self.portal(self.tmp / "nowhere")
         self.assertIsNone(portal.collection("/agents.json", "stores")["count"]["value"])

@@ -1,14 +1,15 @@
 import sqlite3
+import time
 from contextlib import closing
 
-from tests.support import SECRET_TAIL, Case, insert
+from tests.support import DAY, SECRET_TAIL, Case, Home, insert
 
 COLUMNS = (
     "id title body assignee status priority created_by created_at started_at completed_at result"
 )
 
 
-class Tasks(Case):
+class Board(Case):
     def board(self, *tasks, at="kanban.db", columns=COLUMNS):
         with closing(sqlite3.connect(self.home.write(at, b""))) as db, db:
             db.execute("PRAGMA synchronous = OFF")
@@ -16,6 +17,8 @@ class Tasks(Case):
             for task in tasks:
                 insert(db, "tasks", **{"title": "A task", "status": "todo"} | task)
 
+
+class Tasks(Board):
     def test_a_profile_has_its_own_from_every_board_open_ones_first(self):
         self.home.profile("coder")
         self.board(
@@ -70,3 +73,77 @@ class Tasks(Case):
         self.board({"id": "t"}, at="elsewhere/queue.db")
         self.env["HERMES_KANBAN_DB"] = str(self.home.path / "elsewhere" / "queue.db")
         self.assertEqual(list(self.portal().by_id("/agents.json", "tasks")), ["task/default/t"])
+
+
+class Held(Board):
+    def queue(self, *tasks, sql="", at="kanban.db"):
+        """Each task is three days old, and belongs to `default`, unless it says otherwise."""
+        usual = {"assignee": "default", "created_at": time.time() - 3 * DAY}
+        rows = ({"id": f"t{number}"} | usual | own for number, own in enumerate(tasks))
+        self.board(*rows, at=at, columns=f"{COLUMNS} claim_expires consecutive_failures")
+        with closing(sqlite3.connect(self.home.path / at)) as db:
+            db.executescript(
+                "PRAGMA synchronous = OFF; CREATE TABLE task_links (parent_id, child_id);"
+                f"CREATE TABLE task_events (task_id, kind, created_at); {sql}"
+            )
+
+    def held(self, *tasks, sql=""):
+        self.queue(*tasks, sql=sql)
+        return self.portal().by_id("/agents.json", "tasks")["task/default/t0"]["held"]
+
+    def test_every_status(self):
+        now = time.time()
+        for task, hold in (
+            ({"status": "running", "claim_expires": now - DAY}, "claim expired"),
+            ({"status": "running"}, "claim expired"),
+            ({"status": "running", "claim_expires": now + 600}, None),
+            ({"status": "ready", "assignee": None}, "no assignee"),
+            ({"status": "review", "assignee": "ghost"}, "no profile"),
+            ({"status": "ready"}, "not started"),
+            ({"status": "ready", "created_at": now - 60}, None),
+            ({"status": "todo"}, "not started"),
+            ({"status": "blocked", "consecutive_failures": 2}, "gave up"),
+            ({"status": "blocked"}, "blocked"),
+            ({"status": "scheduled"}, "parked"),
+            ({"status": "triage"}, "parked"),
+            ({"status": "done", "assignee": "ghost"}, None),
+        ):
+            self.assertEqual(self.held(task), hold, task)
+
+    def test_waiting_is_counted_from_the_last_move(self):
+        event = "INSERT INTO task_events VALUES ('t0', '{}', strftime('%s') - 60)"
+        self.assertIsNone(self.held({"status": "ready"}, sql=event.format("promoted")))
+        self.assertTrue(self.held({"status": "ready"}, sql=event.format("respawn_guarded")))
+
+    def test_a_task_may_wait_for_another_or_for_a_free_worker(self):
+        link = "INSERT INTO task_links VALUES ('t1', 't0')"
+        working = {"status": "running", "claim_expires": time.time() + 600}
+        self.assertIsNone(self.held({}, working, sql=link))
+        self.assertIsNone(self.held({}, {"status": "done", "completed_at": time.time()}, sql=link))
+        self.assertEqual(self.held({}, {"status": "done"}, sql=link), "not started")
+        self.assertIsNone(self.held({"status": "ready", "created_at": time.time() - 7200}, working))
+
+    def test_the_default_assignee_takes_an_unassigned_task(self):
+        self.home.write("config.yaml", "kanban: {default_assignee: default}")
+        self.assertEqual(self.held({"status": "ready", "assignee": None}), "not started")
+
+    def test_tasks_with_one_cause_are_one_finding(self):
+        self.queue(*[{"status": "ready", "assignee": "ghost"}] * 7)
+        [found] = self.portal().findings("task_stranded")
+        self.assertEqual(found["title"], "7 kanban tasks are stranded")
+        self.assertEqual(found["values"]["key"], "task_stranded:default:default:no_profile")
+
+    def test_each_home_has_its_own_boards_and_active_profile(self):
+        other = Home(self.home.path / "other")
+        other.profile("coder").write("config.yaml", "")
+        other.write("active_profile", "coder")
+        settings = f"[homes.laptop]\npath = '{other.path}'\ncommand = 'ssh laptop hermes'"
+        self.home.write("portal/settings.toml", settings)
+        self.queue({"status": "running", "assignee": "coder"}, at="other/kanban.db")
+        portal = self.portal()
+        tasks = portal.by_id("/agents/laptop.coder.json", "tasks")
+        self.assertEqual(list(tasks), ["task/laptop.default/t0"])
+        [found] = portal.findings("task_stuck")
+        self.assertIn("ssh laptop hermes -p default kanban --board default reclaim t0", str(found))
+        cards = portal.by_id("/agents.json", "stores")
+        self.assertEqual([k for k, v in cards.items() if v["active"]], ["default", "laptop.coder"])
