@@ -9,6 +9,7 @@ from hermes.portal.domains.shared.stores import readable
 from hermes.portal.model import Collection, Count, Field, Link, Record, Status
 from hermes.portal.paging import paged
 from hermes.portal.readers.agents.airlock import is_quarantine
+from hermes.portal.readers.agents.endpoints_used import gone_remote
 from hermes.portal.readers.agents.routing import further_than_main
 from hermes.portal.readers.memory.entries import KINDS, Kind
 from hermes.portal.readers.state_db.session_index import SessionTable
@@ -114,7 +115,9 @@ def card(
     main, known = agent.routes[0], not agent.config.problem
     jobs = None if agent.jobs.problem else len(agent.jobs.jobs)
     no_jobs = bool(agent.jobs.problem and agent.jobs.problem.missing)
-    leaves = main.reach == "local" and bool(further_than_main(agent.routes))
+    leaves = main.reach == "local" and bool(
+        further_than_main(agent.routes) or gone_remote(context, agent.profile, agent.routes)
+    )
     page = url("agents", name)
     return Record(
         name,
@@ -176,7 +179,7 @@ def _where(agent: Agent, leaves: bool) -> str:
     target = agent.routes[0].target
     if target.distance == Distance.NETWORK:
         return "on your network"
-    return "locally; some calls may not" if leaves else _PLACES[target.reach]
+    return "locally, but some calls can go online" if leaves else _PLACES[target.reach]
 
 
 def _session_fields(

@@ -1,7 +1,6 @@
 """Where a profile's calls really went, and the findings when that is not where they should."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from hermes.portal.domains.agents.comparison import safe_name
 from hermes.portal.domains.agents.routing import TONES
@@ -18,7 +17,6 @@ from hermes.portal.readers.agents.fallback_log import fallback_log, switches_aft
 from hermes.portal.readers.logs.matching import record_href
 from hermes.portal.readers.state_db.spend import MAIN_TASK
 from hermes.portal.sources.context import Context
-from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
@@ -29,7 +27,7 @@ _FALLBACK_SECONDS = 7 * 86_400  # with no switch for this long, the profile is n
 
 def endpoints_collection(context: Context, agent: Agent) -> Collection:
     uses = endpoints_used(context, agent.profile)
-    strays = _strays(agent, uses)
+    strays = gone_remote(context, agent.profile, agent.routes)
     return Collection.of(
         paged(uses, lambda use: _record(context, agent, use, use in strays)),
         "combinations of task, model and endpoint in usage rows, else session rows; newest first",
@@ -40,16 +38,12 @@ def endpoints_collection(context: Context, agent: Agent) -> Collection:
 
 
 def route_findings(context: Context, agent: Agent) -> Iterator[Finding]:
-    log = fallback_log(context, agent.profile, agent.routes)
-    uses: list[Use] = []
-    if log.records or any(
-        each.reach == "local" and each.role != "service" for each in agent.routes
-    ):
-        with suppress(Unreadable):  # the sessions domain reports the store
-            uses = endpoints_used(context, agent.profile)
-    newest = {use.task: use for use in reversed(_strays(agent, uses))}
+    profile, routes = agent.profile, agent.routes
+    newest = {use.task: use for use in reversed(gone_remote(context, profile, routes))}
     yield from (_mismatch(context, agent, use) for use in newest.values())
-    switches = switches_after(log, agent.routes, main_last_answered(agent.routes, uses))
+    log = fallback_log(context, profile, routes)
+    answered = main_last_answered(context, profile, routes) if log.records else 0
+    switches = switches_after(log, routes, answered)
     if switches and (switches.last.at or 0) > context.time_of(agent.profile) - _FALLBACK_SECONDS:
         cause = f" The main provider: {preview(switches.cause, 300)}." if switches.cause else ""
         yield Finding(
@@ -66,10 +60,6 @@ def route_findings(context: Context, agent: Agent) -> Iterator[Finding]:
             context.hermes_command(agent.profile, "status"),
             subject="model",
         )
-
-
-def _strays(agent: Agent, uses: list[Use]) -> list[Use]:
-    return list(gone_remote(agent.routes, uses, agent.config.changed_at or 0))
 
 
 def _mismatch(context: Context, agent: Agent, use: Use) -> Finding:
@@ -99,7 +89,7 @@ def _record(context: Context, agent: Agent, use: Use, is_stray: bool) -> Record:
     return Record(
         safe_name("|".join((use.task, use.provider, use.model, use.endpoint))),
         use.endpoint or use.provider or "Not recorded",
-        "Set to run on this machine" if is_stray else "",
+        "This task is set to run on this machine" if is_stray else "",
         status=Status(reach, "warn" if is_stray else TONES[reach]),
         fields=[
             Field("task", "Task", use.task),

@@ -57,6 +57,8 @@ _WORDS: dict[Why, tuple[str, str, str]] = {
 
 def ignored_findings(context: Context, agent: Agent) -> Iterator[Finding]:
     config, page = agent.config, url("agents", agent.name)
+    if config.problem:  # then every setting is ignored, and its own finding says so
+        return
     for why, key, value, route in ignored_settings(context, config, agent.routes):
         is_job = bool(route and route.role == "job")
         words = {

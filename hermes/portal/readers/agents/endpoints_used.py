@@ -1,14 +1,16 @@
 """Where a profile's calls really went, by its store, held against its routes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from hermes.portal.readers.agents.provider_names import built_in
 from hermes.portal.readers.agents.providers import HOSTED, Target, at, for_model
 from hermes.portal.readers.agents.routing import Route
+from hermes.portal.readers.config import read_config
 from hermes.portal.readers.state_db.spend import MAIN_TASK
 from hermes.portal.readers.values import as_int, as_text
 from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
 from hermes.portal.sources.schema import Database, Table
 from hermes.portal.text.endpoints import origin, shown_endpoint
@@ -35,6 +37,10 @@ class Use(NamedTuple):
     def endpoint(self) -> str:
         return shown_endpoint(self.target.address)
 
+    @property
+    def route_key(self) -> str:
+        return "model" if self.task == MAIN_TASK else f"auxiliary.{self.task}"
+
     def took(self, route: Route) -> bool:
         if route.address and self.target.address:
             same_place = origin(route.address) == origin(self.target.address)
@@ -48,25 +54,36 @@ def endpoints_used(context: Context, profile: Profile) -> list[Use]:
     return context.read_store(profile.store_path, "endpoints used", _read)
 
 
-def gone_remote(routes: Sequence[Route], uses: Sequence[Use], since: float) -> Iterator[Use]:
-    """The calls that left this machine after `since`, for a task whose route is local."""
-    local = {each.key for each in routes if each.reach == "local"}
+def gone_remote(context: Context, profile: Profile, routes: Sequence[Route]) -> list[Use]:
+    """The calls that left this machine since the config changed, though their route is local."""
+    local = {e.key for e in routes if e.reach == "local" and e.role in ("main", "side task")}
+    if not local:
+        return []
+    since, found = read_config(context, profile.path).changed_at or 0, []
     # The calls of subagents, jobs and channels are stored as the main model's.
     chosen = [each for each in routes if each.role in ("subagents", "job", "channel")]
-    for use in uses:
-        is_main = use.task == MAIN_TASK
-        key = "model" if is_main else f"auxiliary.{use.task}"
-        has_left = key in local and use.target.reach == "remote" and (use.last_at or 0) > since
-        if has_left and not (is_main and any(map(use.took, chosen))):
-            yield use
+    for use in _if_readable(context, profile):
+        has_left = use.target.reach == "remote" and (use.last_at or 0) > since
+        is_chosen = use.task == MAIN_TASK and any(map(use.took, chosen))
+        if use.route_key in local and has_left and not is_chosen:
+            found.append(use)
+    return found
 
 
-def main_last_answered(routes: Sequence[Route], uses: Sequence[Use]) -> float:
+def main_last_answered(context: Context, profile: Profile, routes: Sequence[Route]) -> float:
     """The time of the last call that no other route accounts for, or 0."""
     others = [each for each in routes[1:] if each.role not in ("side task", "service")]
-    turns = (each for each in uses if each.task == MAIN_TASK)
+    turns = (each for each in _if_readable(context, profile) if each.task == MAIN_TASK)
     own = (e for e in turns if e.took(routes[0]) or not any(map(e.took, others)))
     return max((each.last_at or 0 for each in own), default=0)
+
+
+def _if_readable(context: Context, profile: Profile) -> list[Use]:
+    """An unreadable store has a finding of its own."""
+    try:
+        return endpoints_used(context, profile)
+    except Unreadable:
+        return []
 
 
 def _read(db: Database) -> list[Use]:

@@ -72,6 +72,9 @@ class Endpoints(Profile):
         self.call(task="compression", **HOSTED)  # nothing says that it is local
         [found] = self.found("route_mismatch")
         self.assertEqual(found["values"]["key"], "route_mismatch:default:vision")
+        statuses = {e["id"]: e["status"] for e in self.portal().records(PAGE, "routing")}
+        self.assertEqual(statuses["auxiliary.vision"], "local, but a call left")
+        self.assertEqual(statuses["model"], "local")
         self.config(text, days_ago=0)
         self.assertEqual(self.found("route_mismatch"), [])
 

@@ -84,6 +84,7 @@ class Pages(HealthCase):
 
     def test_the_profile_filter(self):
         self.tick(5)
+        self.home.profile("coder").write("config.yaml", "")
         self.tick(5, home=self.home.profile("coder"))
         self.assertEqual(list(self.rows("tickers", "/health.json?profile=coder")), ["ticker/coder"])
         nobody = self.health().collection("/health.json?profile=nobody", "gateways")
