@@ -52,7 +52,7 @@ def mcp_findings(context: Context, agent: Agent) -> Iterator[Finding]:
                 agent.name,
                 f"Hermes cannot connect to the MCP server {preview(server.name, 70)}",
                 record_href(context, link.record),
-                f"The agent runs without its tools. The last error: {preview(link.error, 300)}",
+                f"The agent runs without its tools. Last error: “{preview(link.error, 300)}”.",
                 link.failing_since,
                 "Test the connection, correct the server's entry, then restart Hermes.",
                 context.hermes_command(agent.profile, "mcp", "test", server.name),

@@ -219,6 +219,8 @@ def _side_tasks(config: Config, main: Route) -> list[Route]:
         if task in _RUN_AS_AGENTS:
             is_pinned = choice.provider and choice.model
             target = _agent(config, choice) if is_pinned else _following(main, choice.address)
+            if task == "background_review" and target.reach == "unusable":
+                target = _following(main, choice.address)
         else:
             target = _side_task(config, task, own)
         found.append(_route(key, "side task", task, choice, target))

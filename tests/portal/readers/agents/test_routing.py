@@ -144,6 +144,10 @@ class AsHermesResolvesThem(unittest.TestCase):
         cases = {"provider: nous": "local", "provider: nous, model: m": "remote"}
         self.check("auxiliary.curator", LOCAL + "auxiliary: {curator: {@}}", cases)
 
+    def test_a_review_with_an_unusable_provider_goes_to_the_main_model(self):
+        text = "model: {provider: nous}\nauxiliary: {background_review: {provider: @, model: m}}"
+        self.check("auxiliary.background_review", text, {"idle": "remote", "box": "local"})
+
     def test_a_fallback_is_judged_by_the_further_of_its_two_ways(self):
         text = f"fallback_model: {{provider: @, model: m, {HERE}}}"
         self.check("fallback.1", text, {"openrouter": "remote", "ollama": "local"})
