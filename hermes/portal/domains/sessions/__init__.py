@@ -1,15 +1,14 @@
-"""Every conversation, and all that was said in it."""
+"""Every conversation, and all that was said in it.
+
+What a list of conversations does not need is imported on first use, for a quick start.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from hermes.portal.domains.parts import Detail, Part
-from hermes.portal.domains.sessions import secrets
 from hermes.portal.domains.sessions.conversations import conversations
 from hermes.portal.domains.sessions.filed import only_in_files
 from hermes.portal.domains.sessions.overview import overview
-from hermes.portal.domains.sessions.page import session_page
-from hermes.portal.domains.sessions.recent import recent_messages
-from hermes.portal.domains.sessions.search import search
 from hermes.portal.domains.sessions.selection import KINDS, Selection, rows_lead
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.domains.shared.session_records import SessionRow, job_names, listed_rows
@@ -77,7 +76,14 @@ class Sessions(StoreDomain):
                 empty="No sessions yet.",
             )
 
+        def messages() -> Collection:
+            from hermes.portal.domains.sessions.recent import recent_messages
+
+            return recent_messages(self._select(snapshot, query))
+
         def exposed() -> Collection:
+            from hermes.portal.domains.sessions import secrets
+
             profiles = self.chosen(query)
             tables = [each for each in readable(snapshot) if each.profile in profiles]
             found = secrets.secrets_collection(self.context, profiles, tables)
@@ -88,11 +94,7 @@ class Sessions(StoreDomain):
         parts = [
             Part("conversations", "Conversations", chats, main_preview=20),
             Part("sessions", "All sessions", rows),
-            Part(
-                "messages",
-                "Recent messages",
-                lambda: recent_messages(self._select(snapshot, query)),
-            ),
+            Part("messages", "Recent messages", messages),
             Part("secrets", "Secrets to rotate", exposed),
         ]
         if rows_lead(query):
@@ -114,6 +116,8 @@ class Sessions(StoreDomain):
             return super().open(record_id, query)
 
     def page(self, snapshot: Stores, record_id: str, query: Query) -> Detail | None:
+        from hermes.portal.domains.sessions.page import session_page
+
         stores = [snapshot[each.name] for each in self.candidates(query) if each.name in snapshot]
         for table in stores:
             if not isinstance(table, Unreadable) and record_id in table.sessions:
@@ -126,6 +130,8 @@ class Sessions(StoreDomain):
         return None
 
     def find(self, snapshot: Stores, text: str, query: Query) -> Collection:
+        from hermes.portal.domains.sessions.search import search
+
         covered = query.where(profile=query.get("profile") or "*")
         tables, notes = self.tables(snapshot, covered), self.notes(snapshot, covered)
         return search(self.context, tables, text, query, notes)
@@ -152,6 +158,8 @@ class Sessions(StoreDomain):
         return [(name, label(name)) for (own, name), _ in counts.most_common() if own == key]
 
     def inspect(self, snapshot: Stores) -> Iterator[Finding]:
+        from hermes.portal.domains.sessions import secrets
+
         for name, store in snapshot.items():
             scanned = not isinstance(store, Unreadable) and scan_of(self.context, store, SecretScan)
             error = scanned.problem if scanned else store
@@ -160,9 +168,13 @@ class Sessions(StoreDomain):
         yield from secrets.secret_findings(self.context, readable(snapshot))
 
     def begin_scans(self, snapshot: Stores) -> None:
+        from hermes.portal.domains.sessions import secrets
+
         secrets.begin_scans(self.context, readable(snapshot))
 
     def progress(self, snapshot: Stores) -> str:
+        from hermes.portal.domains.sessions import secrets
+
         return secrets.scan_progress(self.context, readable(snapshot))
 
     def stores(self) -> Iterable[DeclaredStore]:

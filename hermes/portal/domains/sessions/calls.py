@@ -122,7 +122,7 @@ def _causes(
 
 def _gap(held: SessionRow, log: CallLog, logged: int) -> str:
     table, session = held
-    stored = sum(each.spend.calls for each in session.lines if each.task == MAIN_TASK)
+    stored = sum(each.spend.calls for each in session.bill.lines if each.task == MAIN_TASK)
     if logged >= stored:
         return ""
     lacks = f"The log lacks {stored - logged:,} of this session's {plural(stored, 'call')}"

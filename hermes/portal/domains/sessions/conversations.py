@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from hermes.portal.domains.parts import Column
-from hermes.portal.domains.sessions.secrets import flagged_sessions
 from hermes.portal.domains.sessions.selection import Selection
 from hermes.portal.domains.shared.session_records import (
     SessionRow,
@@ -17,6 +16,7 @@ from hermes.portal.domains.shared.session_records import (
     unknown_keys,
 )
 from hermes.portal.model import Collection, Field, Record
+from hermes.portal.readers.state_db.exposed_secrets import flagged_sessions
 from hermes.portal.readers.state_db.lineage import COUNTED
 from hermes.portal.readers.state_db.session_rows import Session
 from hermes.portal.readers.state_db.spend import Spend, total

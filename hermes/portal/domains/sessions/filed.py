@@ -24,5 +24,4 @@ def only_in_files(context: Context, table: SessionTable) -> str:
             f" as {max(lost)}. The portal lists and counts only what is in state.db."
         )
 
-    known = len(table.sessions)
-    return context.cache.get(("filed", folder), note, version=known, max_age=_LISTED_EVERY_SECONDS)
+    return context.cache.get(("filed", folder), note, max_age=_LISTED_EVERY_SECONDS)

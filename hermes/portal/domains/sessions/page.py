@@ -6,7 +6,6 @@ from functools import partial
 
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.sessions.calls import call_parts
-from hermes.portal.domains.sessions.secrets import flagged_sessions
 from hermes.portal.domains.sessions.transcript import subagent_callers, transcript
 from hermes.portal.domains.sessions.turns import call_anchor
 from hermes.portal.domains.shared.session_records import (
@@ -23,6 +22,7 @@ from hermes.portal.model import Collection, Field, Link, Record, Source, Status
 from hermes.portal.paging import paged
 from hermes.portal.query import Query
 from hermes.portal.readers.activity.people import read_visits
+from hermes.portal.readers.state_db.exposed_secrets import flagged_sessions
 from hermes.portal.readers.state_db.messages import message_ids
 from hermes.portal.readers.state_db.spend import Line
 from hermes.portal.sources.context import Context
@@ -198,7 +198,7 @@ def _family(context: Context, held: SessionRow, family: Sequence[str]) -> Collec
 
 def _usage(context: Context, held: SessionRow) -> Collection:
     table, session = held
-    lines = [each for each in session.lines if any(each.spend)]
+    lines = [each for each in session.bill.lines if any(each.spend)]
 
     def record(pair: tuple[int, Line]) -> Record:
         number, line = pair

@@ -16,7 +16,7 @@ from hermes.portal.readers.state_db.exposed_secrets import (
     SecretScan,
     Sightings,
 )
-from hermes.portal.readers.state_db.message_scan import SMALL_STORE, scan_of, scan_so_far
+from hermes.portal.readers.state_db.message_scan import scan_of, scan_so_far
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.stored_secrets import StoredSecrets, logged_secrets
 from hermes.portal.sources.context import Context
@@ -53,12 +53,6 @@ class Exposure(NamedTuple):
     @property
     def name(self) -> str:
         return self.key.kind if self.key.is_certain else f"probable {self.key.kind}"
-
-
-def flagged_sessions(context: Context, table: SessionTable) -> frozenset[str]:
-    """The sessions known to hold a secret. Only a small store is scanned for this alone."""
-    small = (table.facts.messages or 0) <= SMALL_STORE
-    return (scan_of if small else scan_so_far)(context, table, SecretScan).sessions
 
 
 def begin_scans(context: Context, tables: Sequence[SessionTable]) -> None:

@@ -4,9 +4,16 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
-from hermes.portal.readers.state_db.message_scan import MessageScan
+from hermes.portal.readers.state_db.message_scan import (
+    SMALL_STORE,
+    MessageScan,
+    scan_of,
+    scan_so_far,
+)
 from hermes.portal.readers.state_db.messages import MESSAGES, content_text
+from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.values import as_text
+from hermes.portal.sources.context import Context
 from hermes.portal.sources.schema import Database
 from hermes.portal.text.secret_search import SecretKey, secret_keys
 from hermes.portal.text.times import epoch_time
@@ -74,3 +81,9 @@ class SecretScan(MessageScan):
             self.found = with_sightings(self.found, seen)
             self.sessions = self.sessions.union(place.id for _, place in seen)
         return {place.number for _, place in seen}
+
+
+def flagged_sessions(context: Context, table: SessionTable) -> frozenset[str]:
+    """The sessions known to hold a secret. Only a small store is scanned for this alone."""
+    small = (table.facts.messages or 0) <= SMALL_STORE
+    return (scan_of if small else scan_so_far)(context, table, SecretScan).sessions

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
+from itertools import repeat
 from operator import attrgetter
 from typing import TypeVar
 
@@ -111,14 +112,17 @@ class Lineage:
     def count(self, ids: Iterable[str]) -> Counter[tuple[str, str]]:
         """Rows by kind, source, model and provider, as ("model", name); chats as ("chat model",
         name); and as ("listed", "") those in Hermes's own list."""
-        found, chats = Counter[tuple[str, str]](), set[tuple[object, str, str]]()
-        for session in map(self._sessions.__getitem__, ids):
-            own = [(key, getattr(session, key)) for key in COUNTED]
-            found.update((*own, ("kind", kind := self.kind(session.id))))
-            found["listed", ""] += self.is_listed(session)
-            if kind == "chat":
-                chats.update((self.chain(session.id), *each) for each in own)
-        found.update((f"chat {key}", value) for _, key, value in chats)
+        names = list(ids)
+        own, kinds = [self._sessions[each] for each in names], list(map(self.kind, names))
+        chats = [
+            (self.chain(e.id), e) for e, kind in zip(own, kinds, strict=True) if kind == "chat"
+        ]
+        found = Counter(zip(repeat("kind"), kinds, strict=False))
+        found["listed", ""] = sum(map(self.is_listed, own))
+        for key, value in zip(COUNTED, map(attrgetter, COUNTED), strict=True):
+            found.update(zip(repeat(key), map(value, own), strict=False))
+            once = {(chain, value(each)) for chain, each in chats}
+            found.update([(f"chat {key}", name) for _, name in once])
         return +found
 
     def is_listed(self, session: Session) -> bool:

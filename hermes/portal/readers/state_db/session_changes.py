@@ -77,7 +77,12 @@ def read_changes(db: Database, known: Known, rowids: Iterable[int]) -> Changes:
             changes.sessions[rowid] = session = parse_session(raw)
             times = (session.started_at, session.first_message_at, session.last_active)
             # Most sessions lie within one day, and need no look at their messages.
-            if session.messages and len({zone.day(each) for each in times if each}) > 1:
+            known_times = [each for each in times if each]
+            if (
+                session.messages
+                and known_times
+                and zone.day(min(known_times)) != zone.day(max(known_times))
+            ):
                 before = known.histories.get(session.id)
                 changes.histories[session.id] = read_history(db, session, before)
     return changes

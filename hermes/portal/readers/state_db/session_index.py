@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from typing import NamedTuple
 
 from hermes.portal.readers.state_db.amended import amended
 from hermes.portal.readers.state_db.ledger import Day, Ledger
@@ -29,16 +30,21 @@ class StoreFacts:
     notes: tuple[str, ...] = ()
 
 
+class _Booked(NamedTuple):
+    days: Mapping[date | None, Day]
+    ledger: Ledger
+
+
 class SessionTable:
     def __init__(self, profile: Profile, zone: Zone) -> None:
         self.cache = Cache()
         self.profile, self.zone, self.facts = profile, zone, StoreFacts()
         self.sessions: Mapping[str, Session] = {}
         self.lineage = Lineage({}, True)
-        self.ledger = Ledger(())
         # Each chat's last link, after its negated last activity, in order.
         self.chats: list[tuple[float, str]] = []
-        self._days: Mapping[date | None, Day] = {}
+        # Spend by day is worked out on first use: afresh, or from an earlier table's.
+        self._books: _Booked | tuple[SessionTable, set[str]] | None = None
         self._replies: Mapping[str, Sequence[float]] = {}
 
     @property
@@ -55,6 +61,10 @@ class SessionTable:
     def last_active(self) -> float | None:
         times = (each.last_active or 0 for each in self.sessions.values())
         return self.cache.get("active", lambda: max(times, default=0) or None)
+
+    @property
+    def ledger(self) -> Ledger:
+        return self._booked().ledger
 
     @property
     def total(self) -> Spend:
@@ -114,8 +124,10 @@ class SessionTable:
             for key in new._chat_keys(touched | family):
                 insort(new.chats, key)
         touched.update(e for e in family if new.lineage.job.get(e) != self.lineage.job.get(e))
-        new._days = self._rebooked(new, touched)
-        new.ledger = self.ledger if new._days is self._days else Ledger(new._days.values())
+        if isinstance(books := self._books, _Booked):
+            new._books = self, touched
+        elif books:
+            new._books = books[0], books[1] | touched
         return new
 
     def _entries(self, session_id: str) -> dict[date | None, Entry]:
@@ -124,12 +136,25 @@ class SessionTable:
         job, replies = self.lineage.job.get(session_id, ""), self._replies.get(session_id, ())
         return allocate(self.profile.name, session, job, replies, self.zone)
 
-    def _rebooked(self, new: "SessionTable", touched: Iterable[str]) -> Mapping[date | None, Day]:
+    def _booked(self) -> _Booked:
+        def book() -> _Booked:
+            if isinstance(books := self._books, _Booked):
+                return books
+            if books:
+                return books[0]._rebooked(books[0]._booked(), self, books[1])
+            empty = SessionTable(self.profile, self.zone)
+            return empty._rebooked(_Booked({}, Ledger(())), self, self.sessions)
+
+        if not isinstance(books := self._books, _Booked):
+            self._books = books = self.cache.get("books", book)
+        return books
+
+    def _rebooked(self, books: _Booked, new: "SessionTable", touched: Iterable[str]) -> _Booked:
         edited: dict[date | None, dict[str, Entry]] = {}
 
         def entries_on(day: date | None) -> dict[str, Entry]:
             if day not in edited:
-                edited[day] = dict(self._days[day].entries) if day in self._days else {}
+                edited[day] = dict(books.days[day].entries) if day in books.days else {}
             return edited[day]
 
         for each in touched:
@@ -139,8 +164,8 @@ class SessionTable:
                     del entries_on(day)[each]
                 for day, entry in after.items():
                     entries_on(day)[each] = entry
-        fresh = {day: Day(day, entries) for day, entries in edited.items()}
-        return {**self._days, **fresh} if fresh else self._days
+        days = {**books.days, **{day: Day(day, entries) for day, entries in edited.items()}}
+        return _Booked(days, Ledger(days.values())) if edited else books
 
 
 def _place(sessions: Mapping[str, Session], session_id: str) -> tuple[object, ...] | None:

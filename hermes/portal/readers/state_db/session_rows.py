@@ -4,7 +4,6 @@ import json
 import re
 from collections import namedtuple
 from collections.abc import Sequence
-from itertools import starmap
 from operator import attrgetter
 from sys import intern
 from typing import Any, NamedTuple
@@ -57,12 +56,35 @@ ADMISSIONS = Table(
 _RUN_ID = re.compile(r"cron_(.+)_\d{8}_\d{6}")
 _RUN_REQUEST = re.compile(r"cron:(.+):[^:]+")
 _MOST = 10**15  # tokens or dollars; one damaged cell beyond it would drown every total
+_NUMBERS = (int, float)
 _MARKERS = {"_delegate_from": "subagent", "_branched_from": "branch", "_reset_from": "reset"}
 
 _Row = namedtuple("_Row", ("rowid", *SESSIONS.required, *SESSIONS.optional))  # type: ignore[misc]
 _UsageRow = namedtuple("_UsageRow", (*USAGE.required, *USAGE.optional))  # type: ignore[misc]
 
 Raw = tuple[tuple[Any, ...], tuple[tuple[Any, ...], ...], tuple[Any, ...], object]
+
+
+class Bill(NamedTuple):
+    spend: Spend  # its own row and its side calls
+    lines: tuple[Line, ...]
+    unpriced: bool
+    included: bool
+    estimated: bool  # an estimate is stored, and is not the 0 that stands for unknown
+
+
+class _LazyBill:
+    """Working it out takes most of the time of reading a session, and a list needs only a few."""
+
+    __slots__ = ("_held",)
+
+    def __init__(self, raw: Raw) -> None:
+        self._held: Raw | Bill = raw
+
+    def get(self) -> Bill:
+        if not isinstance(held := self._held, Bill):
+            self._held = held = _bill(held)
+        return held
 
 
 class Session(NamedTuple):
@@ -85,11 +107,7 @@ class Session(NamedTuple):
     last_active: float | None
     messages: int
     first_message_at: float | None
-    spend: Spend  # its own row and its side calls
-    lines: tuple[Line, ...]
-    unpriced: bool
-    included: bool
-    estimated: bool  # an estimate is stored, and is not the 0 that stands for unknown
+    lazy_bill: _LazyBill
     cwd: str
     branch: str
     rowid: int
@@ -97,6 +115,14 @@ class Session(NamedTuple):
 
     def __hash__(self) -> int:
         return self.digest  # it stands for all the rest, which is slow to hash
+
+    @property
+    def bill(self) -> Bill:
+        return self.lazy_bill.get()
+
+    @property
+    def spend(self) -> Spend:
+        return self.lazy_bill.get().spend
 
     @property
     def place(self) -> tuple[object, ...]:
@@ -152,49 +178,31 @@ def _message_spans(db: Database, theirs: str, ids: list[object]) -> dict[object,
 
 
 def parse_session(raw: Raw) -> Session:
-    row, usage, (count, first, last, *replies), request = raw
-    own: Any = _Row(*row)
-    whole = _line(own, MAIN_TASK)
-    rows: list[Any] = list(starmap(_UsageRow, usage))
-    used = [_usage_line(each, own) for each in rows]
-    side = [line for line in used if line.task != MAIN_TASK]
-    routes = [line for line in used if line.task == MAIN_TASK]
+    row, _, (count, first, last, *_), request = raw
+    own: Any = _Row._make(row)
     started, parent = epoch_time(own.started_at), as_text(own.parent_session_id)
     active, touched = epoch_time(last) or started, epoch_time(own.last_activity_at)
     run = _RUN_REQUEST.fullmatch(as_text(request)) if request else _RUN_ID.match(as_text(own.id))
     has_surface = own.source == "local" and own.created_source not in (None, "", "unknown")
-    marker = _marker(own.model_config, parent) if own.model_config else ""
-    # A branch or a continuation begins with replies that another session paid for.
-    own_replies = replies and (not parent or "subagent" in (marker, own.source))
-    if own_replies and not (whole.spend.usd or routes or own.cost_status == "included"):
-        whole = whole._replace(spend=whole.spend._replace(uncounted_replies=replies[0]))
-    main = reconcile(whole, routes)
-    # The session's own status is that of its latest call alone.
-    judged = total(line.spend for line in main)
-    spend = judged if judged == whole.spend else Spend._make((*whole.spend[:8], *judged[8:]))
     return Session(
         as_text(own.id) or f"row-{own.rowid}",
         _name(own.created_source if has_surface else own.source) or UNKNOWN_NAME,
         parent,
-        marker,
+        _marker(own.model_config, parent) if own.model_config else "",
         started,
         epoch_time(own.ended_at),
         _name(own.end_reason),
         _name(own.session_key),
         as_flag(own.archived, False) or as_flag(own.hidden, False),
         as_text(own.title).strip(),
-        whole.model,
-        whole.provider,
+        _name(own.model) or UNKNOWN_NAME,
+        _name(own.billing_provider) or UNKNOWN_NAME,
         intern(run[1]) if run and not parent else "",
         _odd_columns(own),
         max(active or 0, touched) if touched else active,
         count,
         epoch_time(first),
-        total([spend, *(line.spend for line in side)]),
-        (*main, *side),
-        spend.unpriced_tokens > 0 and not spend.actual,
-        spend.included_tokens > 0,
-        own.estimated_cost_usd is not None and spend.cost is not None,
+        _LazyBill(raw),
         _name(own.cwd),
         _name(own.git_branch),
         own.rowid,
@@ -202,12 +210,37 @@ def parse_session(raw: Raw) -> Session:
     )
 
 
+def _bill(raw: Raw) -> Bill:
+    own: Any = _Row._make(raw[0])
+    whole, replies, parent = _line(own, MAIN_TASK), raw[2][3:], as_text(own.parent_session_id)
+    used = [_usage_line(_UsageRow._make(each), own) for each in raw[1]]
+    side = [line for line in used if line.task != MAIN_TASK]
+    routes = [line for line in used if line.task == MAIN_TASK]
+    # A branch or a continuation begins with replies that another session paid for.
+    own_replies = replies and (
+        not parent or "subagent" in (_marker(own.model_config, parent), own.source)
+    )
+    if own_replies and not (whole.spend.usd or routes or own.cost_status == "included"):
+        whole = whole._replace(spend=whole.spend._replace(uncounted_replies=replies[0]))
+    main = reconcile(whole, routes)
+    # The session's own status is that of its latest call alone.
+    judged = total(line.spend for line in main)
+    spend = judged if judged == whole.spend else Spend._make((*whole.spend[:8], *judged[8:]))
+    return Bill(
+        total([spend, *(line.spend for line in side)]),
+        (*main, *side),
+        spend.unpriced_tokens > 0 and not spend.actual,
+        spend.included_tokens > 0,
+        own.estimated_cost_usd is not None and spend.cost is not None,
+    )
+
+
 def _name(value: object) -> str:
     return intern(as_text(value)) if value else ""
 
 
-def _amount(cell: object) -> float | None:
-    number = cell if type(cell) is int else as_number(cell)
+def _amount(cell: Any) -> float | None:
+    number = cell if type(cell) in _NUMBERS else as_number(cell)
     return number if number is not None and abs(number) < _MOST else None
 
 
@@ -232,10 +265,15 @@ def _line(row: Any, task: str, seen: tuple[float, float] | None = None) -> Line:
 
 
 def _odd_columns(row: Any) -> tuple[str, ...]:
-    amounts = zip(_AMOUNTS, _amounts_of(row), strict=True)
-    stamps = (("started_at", row.started_at), ("ended_at", row.ended_at))
-    odd = [name for name, cell in amounts if cell and _amount(cell) is None]
-    return (*odd, *(name for name, cell in stamps if cell is not None and not epoch_time(cell)))
+    odd = [
+        name
+        for name, cell in zip(_AMOUNTS, _amounts_of(row), strict=True)
+        if cell and not (type(cell) in _NUMBERS and abs(cell) < _MOST) and _amount(cell) is None
+    ]
+    for name, cell in (("started_at", row.started_at), ("ended_at", row.ended_at)):
+        if cell is not None and not epoch_time(cell):
+            odd.append(name)
+    return tuple(odd)
 
 
 def _marker(config: object, parent: str) -> str:

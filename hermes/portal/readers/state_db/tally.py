@@ -84,15 +84,15 @@ def allocate(
 ) -> dict[date | None, Entry]:
     """Share a session among its days. `replies` are times, and may be left out within one day."""
     uncounted = session.spend.uncounted_replies > 0
-    marks = _MARKS[session.unpriced, session.included, session.estimated, uncounted]
+    marks = _MARKS[session.bill.unpriced, session.bill.included, session.bill.estimated, uncounted]
     head = (profile, session.id, session.source, job, session.cwd or NO_FOLDER, marks)
     began = session.started_at or session.first_message_at
     usual = _by_day(replies, zone) or {zone.day(began) if began else None: 1}
-    weights = [_own_days(line, replies, zone) or usual for line in session.lines]
+    weights = [_own_days(line, replies, zone) or usual for line in session.bill.lines]
     if len(days := {day for own in weights for day in own}) == 1:
-        return {days.pop(): Entry(*head, False, session.lines)}
+        return {days.pop(): Entry(*head, False, session.bill.lines)}
     lines: dict[date | None, list[Line]] = {}
-    for line, own in zip(session.lines, weights, strict=True):
+    for line, own in zip(session.bill.lines, weights, strict=True):
         for day, spend in zip(own, share_out(line.spend, list(own.values())), strict=True):
             lines.setdefault(day, []).append(Line(*line[:3], spend))
     return {day: Entry(*head, True, tuple(own)) for day, own in lines.items()}

@@ -21,7 +21,8 @@ class WordIndex:
         self.size = 0
         self._lock = threading.Lock()
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
-        weakref.finalize(self, self._db.close)
+        # Not at exit, when a background job may still be using it.
+        weakref.finalize(self, self._db.close).atexit = False
         try:
             self._db.execute(_CREATE)
             self.available = True
