@@ -261,6 +261,7 @@ def _require_home(context: Context) -> None:
 def _doctor(registry: Registry, arguments: argparse.Namespace) -> int:
     from hermes.portal import doctor
 
+    registry.context.skims = True
     report = doctor.examine(registry)
     if not arguments.quiet:
         text = (

@@ -18,7 +18,7 @@ from hermes.portal.sources.store import Store
 from hermes.portal.text.search_words import folded
 from hermes.portal.text.search_words import search_words as search_words  # noqa: PLC0414
 
-WORDS, TRIGRAMS, SCAN = "messages_fts", "messages_fts_trigram", "like"
+VIAS = WORDS, TRIGRAMS, SCAN = "messages_fts", "messages_fts_trigram", "like"
 BLOCK = 1000
 MAX_SCANNED = 1_000_000  # messages, when only a scan can find the text
 MAX_SCANNED_BESIDE_INDEX = 20_000  # when it only adds what a partial index lacks
@@ -43,9 +43,9 @@ class Ask(NamedTuple):
     copies: Callable[[Database, set[object]], set[int]] | None = None  # among some sessions' rows
 
 
-# As SQLite gives it, since a common word has thousands: step, block, bm25, negated id, index, and
-# its session. Sorted as they stand, the best come first.
-Hit = tuple[int, int, float, int, str, object]
+# As SQLite gives it, since a common word has thousands: step, block, bm25, negated id, place in
+# VIAS, and session. Sorted as they stand, the best come first.
+Hit = tuple[int, int, float, int, int, object]
 
 
 class _Step(NamedTuple):
@@ -233,7 +233,7 @@ def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) ->
     where, values = _conditions(db, ask, step.likes)
     session = "m.session_id" if "session_id" in db.columns("messages") else "NULL"
     rank = f"bm25({WORDS})" if step.via == WORDS else "0"
-    head = f"SELECT {number}, {block}, {rank}, -m.rowid, '{step.via}', {session}"
+    head = f"SELECT {number}, {block}, {rank}, -m.rowid, {VIAS.index(step.via)}, {session}"
     notes, cut_short = found.notes, found.cut_short
     if step.via == SCAN:
         newest = db.value("SELECT max(rowid) FROM messages") or 0

@@ -15,11 +15,13 @@ from hermes.portal.render.as_text import overviews_text
 from hermes.portal.server.guards import Policy
 from hermes.portal.server.handler import Server
 from hermes.portal.server.routes import App
+from hermes.portal.sources.active_requests import any_active
 from hermes.portal.sources.background import Steps
 from hermes.portal.state import Favorites
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8087
 _HEAD_START_SECONDS = 0.03  # for a request that is already waiting
+_FIRST_REQUEST_SECONDS = 3.0
 PASSWORD_VARIABLE = "HERMES_PORTAL_PASSWORD"
 
 
@@ -89,8 +91,12 @@ def _announce(app: App, url: str) -> None:
 def _warm_up(registry: Registry, url: str, open_browser: bool) -> Steps:
     """Reading each domain for the listing also warms it, while the server already answers."""
     time.sleep(_HEAD_START_SECONDS)
+    give_up = time.monotonic() + _FIRST_REQUEST_SECONDS
     try:
         for key in registry.keys:
+            # An import is too long a step to share the interpreter with the first request.
+            while any_active() and time.monotonic() < give_up:
+                time.sleep(0.01)
             yield
             registry[key]
     finally:
@@ -102,9 +108,13 @@ def _warm_up(registry: Registry, url: str, open_browser: bool) -> Steps:
     if not registry.context.home.found:
         return
     overviews: list[tuple[str, Collection]] = []
-    for domain in registry:
-        yield
-        overviews.append((domain.key, domain.overview()))
+    registry.context.skims = True
+    try:
+        for domain in registry:
+            yield
+            overviews.append((domain.key, domain.overview()))
+    finally:
+        registry.context.skims = False
     listing = overviews_text(overviews)
     with suppress(OSError, ValueError):  # nobody is reading our output any more
         print(f"\n{listing}\nOpen {url}", flush=True)

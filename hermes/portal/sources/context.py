@@ -56,6 +56,7 @@ class Context:
         self.files = Files(home, self.profiles)
         self.default_profile = self.options.profile or home.named_profile
         self.patient = False  # with no later request to show a scan's result, a view waits for it
+        self.skims = False  # for doctor and the listing at start-up: no long read is begun
         self.jobs = JobRunner()
         self.cache = Cache(_MAX_KEPT, now, self.jobs)
         # Apart, so that many files never push out a snapshot or a scan.

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import lru_cache, partial
+from operator import methodcaller
 from pathlib import Path, PurePath
 from typing import NamedTuple, TypeVar
 
@@ -28,7 +29,7 @@ _SAME_LOCK_SECONDS = 3.0  # failures closer together than this share one wait
 _RETRIED = ("BUSY", "LOCKED", "IOERR", "CANTOPEN", "READONLY", "PROTOCOL", "SCHEMA")
 _LIVE = "mode=ro&readonly_shm=1"  # plain mode=ro would rebuild the agent's -shm under it
 _IDLE = "mode=ro&immutable=1"
-_LENIENT_TEXT = partial(str, encoding="utf-8", errors="replace")
+_LENIENT_TEXT = methodcaller("decode", "utf-8", "replace")
 
 
 class Token(NamedTuple):

@@ -67,7 +67,8 @@ def read_fleet(context: Context) -> Profiles:
 def _agent(context: Context, profile: Profile) -> Agent:
     # A store's first reading is the slow one. Here it is in the background, not in the overview.
     with suppress(Unreadable):
-        session_table(context, profile)
+        if not context.skims:
+            session_table(context, profile)
     config = read_config(context, profile.path)
     description, problems = "", [config.problem] if config.problem else []
     try:

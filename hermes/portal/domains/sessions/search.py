@@ -75,7 +75,7 @@ def search(
     def fetch(offset: int, limit: int) -> list[Record]:
         own = (zip(best.hits, repeat(table), strict=False) for table, best in found.items())
         ranked = heapq.merge(*own, key=lambda pair: pair[0][:4])
-        messages = (_Result(table, "", -hit[3], hit[4]) for hit, table in ranked)
+        messages = (_Result(table, "", -hit[3], fts.VIAS[hit[4]]) for hit, table in ranked)
         titles_first = iter(titled)
         results = chain(islice(titles_first, _LEADING_TITLES), messages, titles_first)
         page = list(islice(results, offset, offset + limit))

@@ -82,6 +82,8 @@ class LogScan(ABC, Generic[P, R]):
             if self._done and self._done[0] == folder:
                 break
             patience = _PATIENCE_SECONDS if self._unread(folder) <= _SMALL_BYTES else 0.0
+            if context.skims and not (patience or wait):
+                return self._done and self._done[1], True
             job = context.jobs.start(self, partial(self._steps, folder))
             if not finished(job, None if wait or context.patient else patience):
                 return self._done and self._done[1], True
