@@ -136,6 +136,11 @@ def compare(report, python, home, copy, facts, column):
             row(f"{name}, ms", medians(times), targets)
         peaks = [server.peak_bytes() for server in servers]
         row("Peak memory, MB", peaks, (2, 2), lambda size: f"{size / 1e6:.0f}")
+        while is_scanning(servers[0]):
+            time.sleep(1)
+        peaks[0] = servers[0].peak_bytes()
+        cells = (f"{each / 1e6:.0f}" for each in peaks)
+        report.row("The same after every scan, MB", *cells, f"{peaks[1] / peaks[0]:.1f}", "")
         one, many = (servers[0].per_second("/sessions.json", dict, each) for each in (1, 100))
         cells = f"{one:,.0f} / {many:,.0f}", "", f"{many / one:.2f}", 0.5
         report.row("Lists a second, 1 / 100 connections", *cells, holds=many >= one / 2)

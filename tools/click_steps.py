@@ -1,7 +1,10 @@
 """What a person does in the portal, step by step. A step raises when the page lets them down."""
 
 import re
+import sqlite3
+import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 
 from playwright.sync_api import Locator, Page, expect
 
@@ -144,20 +147,32 @@ def search_hit_lands_on_its_message(page: Page) -> None:
     page.get_by_role("searchbox", name="Search").fill(SEARCHED_WORD)
     with page.expect_navigation():
         page.keyboard.press("Enter")
-    follow(page, page.locator("main #sessions a.title[href*='#']").first)
+    follow(page, page.locator("main #sessions a.title[href*='#message']").first)
     message = page.locator(".thread :target")
     expect(message).to_contain_text(SEARCHED_WORD, ignore_case=True)
     expect(message).to_be_in_viewport()
+    expect(page.locator(".thread mark.hit").first).to_be_in_viewport()
 
 
 def tool_call_unfolds(page: Page) -> None:
-    page.goto(f"/search?q={SEARCHED_WORD}&role=tool")
-    transcript = page.locator("main #sessions a.title").first.get_attribute("href") or ""
-    page.goto(transcript.partition("#")[0])
+    hits = page.request.get(f"/search.json?q={SEARCHED_WORD}&role=tool").json()["groups"]
+    page.goto("/sessions/" + hits["sessions"][0]["values"]["session"])
     call = page.locator(".thread details.fold:has(pre)").first
     expect(call.locator("pre").first).to_be_hidden()
     call.locator("summary").first.click()
     expect(call.locator("pre").first).to_be_visible()
+
+
+def live_chat_grows_without_a_reload(page: Page) -> None:
+    listed = page.request.get("/sessions.json?collection=conversations").json()["collections"][0]
+    chat = listed["records"][0]
+    page.goto(chat["href"])
+    page.get_by_label("Hide tool calls").check()
+    expect(page.locator(".thread .call").first).to_be_hidden()
+    with closing(sqlite3.connect(listed["sources"][0]["location"])) as demo_store, demo_store:
+        sql = "INSERT INTO messages (session_id, role, content, timestamp) VALUES (?, 'user', ?, ?)"
+        demo_store.execute(sql, (chat["id"], "one more thing", time.time()))
+    expect(page.locator(".thread > li").last).to_contain_text("one more thing", timeout=30_000)
 
 
 def scripted_buttons_are_hidden(page: Page) -> None:
@@ -237,6 +252,7 @@ WITH_SCRIPT: Sequence[Step] = (
     first_conversation_is_within_15_tabs,
     chart_is_one_tab_stop,
     *_EITHER_WAY,
+    live_chat_grows_without_a_reload,
     refresh_reads_again,
 )
 WITHOUT_SCRIPT: Sequence[Step] = (*_EITHER_WAY, scripted_buttons_are_hidden)

@@ -60,7 +60,11 @@ def home_view(registry: Registry) -> View:
     if overviews.get("sessions"):
         recent = _borrowed(registry["sessions"], "conversations", "Recent conversations", 5)
         collections.append(replace(recent, records=[_brief(each) for each in recent.records]))
-    collections.append(activity_lines(registry, patient or bool(patience)).but(heading="Summary"))
+    collections.append(
+        activity_lines(registry, patient or bool(patience)).but(
+            title="What the agent did in 24 hours", heading="Summary"
+        )
+    )
     if usage := overviews.get("usage"):
         collections.append(_spend(registry["usage"], usage))
     collections.append(_domain_cards(registry, overviews))

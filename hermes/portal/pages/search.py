@@ -19,6 +19,7 @@ from hermes.portal.text.mask import MARK_OFF, MARK_ON, mask
 HITS_PER_DOMAIN = 20
 MAX_WORDS = 32
 _MANUAL = "docs"
+_NO_MARKS = str.maketrans("", "", MARK_ON + MARK_OFF)
 _MARKED_WORD = re.compile(rf"\w*{MARK_ON}[^{MARK_OFF}]*{MARK_OFF}\w*")
 FILTERS = (
     Filter("q", "Search", "The words to find; all of them must occur", control="box"),
@@ -34,6 +35,7 @@ def search_view(registry: Registry, query: Query) -> View:
     text, only, context = query.get("q"), query.get("domain") or query.collection, registry.context
     # The form then has one control for this, and not a hidden second one.
     query = replace(query.where(domain=only), collection="")
+    query = query if only or query.suffix else replace(query, sort="")
     if only not in ("", _MANUAL, *registry.keys):
         raise BadQuery(f"domain must be one of {', '.join(registry.keys)}, not {only!r}")
     if len(text.split()) > MAX_WORDS:
@@ -41,7 +43,7 @@ def search_view(registry: Registry, query: Query) -> View:
     limit = query.limit or HITS_PER_DOMAIN
     keys = [only] if only else [*registry.keys, _MANUAL]
     found = {}
-    paging = replace(query, limit=limit, sort=query.sort if only else "")
+    paging = replace(query, limit=limit)
     for key in keys:
         part = _part(registry, key, query)
         with shared_connections():
@@ -98,10 +100,12 @@ def _part(registry: Registry, key: str, query: Query) -> Part:
 
 def _opened_at_word(hit: Record) -> Record:
     """A browser marks the word that follows `#:~:text=`, and scrolls to it."""
+    if hit.subtitle.translate(_NO_MARKS) == hit.title:  # it was found by its title
+        return replace(hit, title=hit.subtitle, subtitle="")
     marked = _MARKED_WORD.search(hit.subtitle)
     if not marked or "#" in hit.href or not hit.href:
         return hit
-    word = quote(marked[0].replace(MARK_ON, "").replace(MARK_OFF, ""), safe="")
+    word = quote(marked[0].translate(_NO_MARKS), safe="")
     return replace(hit, href=f"{hit.href}#:~:text={word.replace('-', '%2D')}")
 
 

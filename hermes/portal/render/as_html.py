@@ -170,9 +170,10 @@ def _heading(view: View, frame: Frame, clock: Clock) -> str:
             star.domain, star.id, star.profile, bool(frame.starred), frame.cannot_star
         )
     summary = pieces.marked(record.subtitle if record else view.summary)
+    summary = summary and (f"<p>{summary}</p>" if record else f' <p class="beside">{summary}</p>')
     return (
         f'{crumbs}<div class="heading"><div><h1>{escape(mask(view.title))}</h1>{marks}'
-        f'{summary and f"<p>{summary}</p>"}</div><div class="actions">{actions}</div></div>'
+        f'{summary}</div><div class="actions">{actions}</div></div>'
     )
 
 

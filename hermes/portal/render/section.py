@@ -52,10 +52,9 @@ def section(collection: Collection, view: View, clock: Clock, said: set[str]) ->
 
 
 def worth_showing(view: View) -> Sequence[Collection]:
-    """A page of which every collection is missing for one reason says so once."""
-    counts = {each.count for each in view.collections}
-    alike = len(counts) == 1 and counts.pop().value is None
-    return view.collections[:1] if alike else view.collections
+    """Collections that are missing for one reason say so once."""
+    first = {each.count: each for each in reversed(view.collections)}
+    return [e for e in view.collections if e.count.value is not None or e is first[e.count]]
 
 
 def in_words(unavailable: Count) -> str:

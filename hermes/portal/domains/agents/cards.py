@@ -164,6 +164,9 @@ def card(
                 agent.gateway.state,
                 href="/health#gateways",
                 hint=agent.gateway.reason,
+                shown=""
+                if agent.gateway.ever_started or agent.gateway.state != "stopped"
+                else "never started",
             ),
             *(_gauge(agent, kind) for kind in KINDS),
             Field(

@@ -17,7 +17,10 @@ from hermes.portal.sources.home import DEFAULT, Profile
 from hermes.portal.text.mask import preview
 from hermes.portal.text.urls import url
 
-_WITHOUT_CONFIG = "Until then Hermes ignores the whole file and starts with its default settings."
+_WITHOUT_CONFIG = (
+    "Until then Hermes ignores the whole file and starts with its default settings."
+    " Releases after 0.19 also refuse to run the agent's jobs."
+)
 _WITHOUT_MANAGED = "Until then Hermes applies none of the administrator's settings."
 
 

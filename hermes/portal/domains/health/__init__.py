@@ -50,7 +50,7 @@ class HealthDomain(SnapshotDomain[Snapshot]):
             ),
             Part("platforms", "Platforms", lambda: gateways.platforms_collection(own())),
             Part(
-                "tickers", "Cron tickers", lambda: heartbeats.tickers_collection(own()), half=True
+                "tickers", "Job schedulers", lambda: heartbeats.tickers_collection(own()), half=True
             ),
             Part(
                 "heartbeats",
@@ -123,7 +123,7 @@ class HealthDomain(SnapshotDomain[Snapshot]):
 def _plain_records(snapshot: Snapshot) -> Iterator[tuple[str, Record]]:
     """Each record whose page needs no more reading, with the key of its collection."""
     for liveness in heartbeats.tickers_of(snapshot):
-        title = f"Cron ticker of {liveness.name}"
+        title = f"Job scheduler (ticker) of {liveness.name}"
         yield "tickers", replace(heartbeats.ticker_record(liveness), title=title)
     yield from (("ports", services.port_record(each)) for each in snapshot.ports)
     yield from (("heartbeats", heartbeats.beat_record(each)) for each in snapshot.beats)

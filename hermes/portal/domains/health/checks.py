@@ -213,13 +213,13 @@ def _paused(context: Context, liveness: Liveness, pause: Pause) -> Finding:
 def _ticker_stuck(context: Context, snapshot: Snapshot, liveness: Liveness) -> Finding:
     ticker, gateway = liveness.ticker, liveness.gateway
     if liveness.ticker_state == "failing":
-        title, since = "The cron ticker is failing", ticker.success_at
+        title, since = "The job scheduler (ticker) is failing", ticker.success_at
         cause = preview(ticker.error, 300).rstrip(".") or "errors.log should say why"
         detail = (
             f"The loop that starts due jobs is alive, but each round ends in an error: {cause}."
         )
     else:
-        title, since = "The cron ticker has stopped", ticker.heartbeat_at
+        title, since = "The job scheduler (ticker) has stopped", ticker.heartbeat_at
         detail = "It is the loop that starts due jobs, and should run each minute."
     stopped = gateway.state == "stopped"
     bad_file = liveness.bad_file if liveness.ticker_state == "failing" else None

@@ -54,7 +54,7 @@ def ticker_record(liveness: Liveness) -> Record:
             Field("profile", "Profile", liveness.name, column=False),
             Field("state", "State", liveness.ticker_state, column=False, hint=TICKER_RULE),
             Field("heartbeat_at", "Last tick", ticker.heartbeat_at, "time", hint=TICKER_RULE),
-            Field("success_at", "Last success", ticker.success_at, "time"),
+            Field("success_at", "Last success", ticker.success_at, "time", column=False),
             Field("error_at", "Last error", ticker.error_at, "time", column=False),
             Field("error", "Error", preview(ticker.error, 1000) or None, column=False),
         ],

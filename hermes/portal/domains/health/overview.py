@@ -52,15 +52,16 @@ def overview(snapshot: Snapshot, query: Query) -> Collection:
             ),
             Field(
                 "ticker",
-                "Cron ticker",
+                "Job scheduler",
                 worst.word if worst else None,
                 href=href("tickers"),
+                shown="running" if worst and worst.word == "ticking" else "",
                 hint=f"The worst of any profile. {heartbeats.TICKER_RULE}",
                 status=worst,
             ),
             Field(
                 "last_success_at",
-                "Last successful tick",
+                "Last looked for jobs",
                 max(filter(None, (each.ticker.success_at for each in tickers)), default=None),
                 "time",
                 href("tickers"),

@@ -155,7 +155,8 @@ class Sessions(StoreDomain):
             is_chats = shown in ("", "conversations") and query.get("kind") != "archived"
             return f"{name} ({counts[f'chat {key}', name]:,})" if is_chats else name
 
-        return [(name, label(name)) for (own, name), _ in counts.most_common() if own == key]
+        every = Selection(self.context, tables, Query()).counts().most_common()
+        return [(name, label(name)) for (own, name), _ in every if own == key]
 
     def inspect(self, snapshot: Stores) -> Iterator[Finding]:
         from hermes.portal.domains.sessions import secrets

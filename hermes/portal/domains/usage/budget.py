@@ -65,7 +65,8 @@ def month_fields(scope: Scope, everyone: Scope) -> list[Field]:
     used = None if spend.cost is None else spend.usd / budget if budget else float(spend.usd > 0)
     gauge = Field(
         "budget_share",
-        f"Budget of {money(budget).removesuffix('.00')}",
+        f"Budget of {money(budget).removesuffix('.00')}"
+        + (", all profiles" if len(everyone.tables) > 1 else ""),
         used,
         "share",
         everyone.href(**{"from": month.first_day}),

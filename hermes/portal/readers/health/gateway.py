@@ -144,7 +144,7 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
     seen = context.shared(("gateway seen", profile.path, claim), _Seen)
     seen.first_beat, seen.alive = seen.first_beat or alive_at, seen.alive or bool(process)
     seen.gone_at = (seen.gone_at or now) if seen.alive and not (process or doubt) else None
-    sign = "heartbeat" if alive_at == beat else "ticker"
+    sign = "heartbeat" if alive_at == beat else "job scheduler"
     # Told to stop by a signal, a gateway leaves this marker and goes on recording `running`.
     marker = signature(profile.path / ".clean_shutdown") if claims and not process else None
     last_word = max(beat or 0, status.updated_at or 0)
@@ -172,7 +172,7 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
     elif alive_at:
         gone = claims and not (doubt or profile.is_copy)
         state = "stopped"
-        reason = f"{f'Process {pid} is gone, and its' if gone else 'Its'} {sign} is stale."
+        reason = f"{f'Process {pid} is gone, and its' if gone else 'Its'} {sign} has stopped."
     elif doubt:
         state, reason = "unknown", f"Cannot tell: {doubt}."
     elif claims and profile.is_copy:
