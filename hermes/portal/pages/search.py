@@ -52,7 +52,7 @@ def search_view(registry: Registry, query: Query) -> View:
         del found[_MANUAL]
     # Conversations are what people look for most, so they lead the page.
     ranked = sorted(found.values(), key=lambda each: each.key != "sessions")
-    shown = [each for each in ranked if each.records or only]
+    shown = [each for each in ranked if each.records or each.incomplete or only]
     if not query.suffix and not only and len(shown) > 1:
         shown = [replace(each, records=each.records[:8]) for each in shown]
     if not query.suffix:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from math import inf
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
+from hermes.portal.sources.active_requests import asked_at
 from hermes.portal.sources.background import JobRunner
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.errors import Unreadable
@@ -61,11 +62,26 @@ class Context:
         self.cache = Cache(_MAX_KEPT, now, self.jobs)
         # Apart, so that many files never push out a snapshot or a scan.
         self._parsed = Cache(_MAX_KEPT)
+        self._looked: dict[str, tuple[float, object]] = {}
         self._profiles_folder = str(self.root / "profiles")
         self._settings_path = self.options.settings or self.root / "portal" / "settings.toml"
 
     def settings(self) -> Settings:
         """The operator's settings as they are now. It never raises."""
+        return self._once_a_request("settings", self._settings)
+
+    def profiles(self) -> list[Profile]:
+        """Those of the first home, then those of each further one that is there."""
+        return list(self._once_a_request("profiles", self._profiles))
+
+    def _once_a_request(self, name: str, look: Callable[[], T]) -> T:
+        """A page asks dozens of times, and each look at the disk would add up."""
+        looked_at, value = self._looked.get(name, (0.0, None))
+        if looked_at <= asked_at():
+            self._looked[name] = _, value = time.perf_counter(), look()
+        return cast(T, value)
+
+    def _settings(self) -> Settings:
         path = self._settings_path
 
         def read() -> Settings:
@@ -78,8 +94,7 @@ class Context:
 
         return self.cache.get("settings", read, version=_version(path))
 
-    def profiles(self) -> list[Profile]:
-        """Those of the first home, then those of each further one that is there."""
+    def _profiles(self) -> list[Profile]:
         homes = self.settings().homes
 
         def find() -> list[Profile]:
@@ -90,7 +105,7 @@ class Context:
             return found
 
         version = _version(self._profiles_folder), homes
-        return list(self.cache.get("profiles", find, version=version, max_age=_TRUSTED_SECONDS))
+        return self.cache.get("profiles", find, version=version, max_age=_TRUSTED_SECONDS)
 
     def roots(self) -> list[Profile]:
         """The `default` profile of each home."""
@@ -153,6 +168,7 @@ class Context:
     def forget(self) -> None:
         self.jobs.cancel_all()
         self.cache.clear()
+        self._looked.clear()
         self._parsed.clear()
 
 

@@ -44,7 +44,7 @@ def matching(items: Iterable[Item], text: str, haystack: Callable[[Item], str]) 
     """The items whose haystack holds every word of a search."""
     words = [folded(word) for word in search_words(text)]
     searched = ((item, folded(haystack(item))) for item in items)
-    return [item for item, plain in searched if all(word in plain for word in words)]
+    return [item for item, plain in searched if all(map(plain.__contains__, words))]
 
 
 def word_spans(text: str, words: Sequence[str]) -> Iterator[tuple[int, int]]:

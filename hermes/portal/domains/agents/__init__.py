@@ -24,6 +24,7 @@ from hermes.portal.domains.agents.search import search
 from hermes.portal.domains.agents.snapshot import Agent, Profiles, read_fleet
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.parts import Detail, Part
+from hermes.portal.domains.shared.stores import unread
 from hermes.portal.model import Collection, Finding, Observation, Source
 from hermes.portal.query import Filter, Query
 from hermes.portal.readers.agents.airlock import is_quarantine
@@ -58,14 +59,19 @@ class Agents(SnapshotDomain[Profiles]):
 
     def summarise(self, snapshot: Profiles, _query: Query) -> Collection:
         self._require_root()
-        return cards.overview(self.context, snapshot, session_tables(self.context))
+        tables = session_tables(self.context)
+        return cards.overview(self.context, snapshot, tables).but(
+            incomplete=unread(tables.values())
+        )
 
     def listings(self, snapshot: Profiles, _query: Query) -> Sequence[Part]:
         context, agents = self.context, list(snapshot.agents.values())
 
         def profiles() -> Collection:
             self._require_root()
-            return cards.cards_collection(context, snapshot, session_tables(context))
+            tables = session_tables(context)
+            found = cards.cards_collection(context, snapshot, tables)
+            return found.but(incomplete=unread(tables.values()))
 
         return [
             Part("stores", "Profiles", profiles, main_preview=9),

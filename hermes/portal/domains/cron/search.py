@@ -38,6 +38,8 @@ def report_texts(context: Context, crons: Sequence[ProfileCron]) -> list[Searche
 def narrowed(context: Context, reports: Sequence[Searched], query: Query) -> list[Searched]:
     """Those of the profile and the days that were asked for."""
     own = (e for e in reports if query.get("profile") in ("", "*", e.known.profile.name))
+    if not (query.get("from") or query.get("to")):
+        return list(own)
     return [e for e in own if within(query, e.known.zone, context.now(), e.file and e.file.at)]
 
 

@@ -12,7 +12,13 @@ from hermes.portal.domains.sessions.overview import overview
 from hermes.portal.domains.sessions.selection import KINDS, Selection, rows_lead
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.domains.shared.session_records import SessionRow, job_names, listed_rows
-from hermes.portal.domains.shared.stores import PERIOD_OPTIONS, StoreDomain, Stores, readable
+from hermes.portal.domains.shared.stores import (
+    PERIOD_OPTIONS,
+    StoreDomain,
+    Stores,
+    marked_incomplete,
+    readable,
+)
 from hermes.portal.model import Collection, Field, Finding
 from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query
 from hermes.portal.readers.state_db.exposed_secrets import SecretScan
@@ -54,7 +60,8 @@ class Sessions(StoreDomain):
     )
 
     def summarise(self, snapshot: Stores, query: Query) -> Collection:
-        return overview(self._select(snapshot, query), self.notes(snapshot, query))
+        found = overview(self._select(snapshot, query), self.notes(snapshot, query))
+        return found.but(incomplete=self.left_out(snapshot, query))
 
     def figure_of(self, tables: Sequence[SessionTable], query: Query) -> Field:
         selection = Selection(self.context, tables, query)
@@ -99,7 +106,7 @@ class Sessions(StoreDomain):
         ]
         if rows_lead(query):
             parts.insert(0, parts.pop(1))
-        return parts
+        return marked_incomplete(parts, self.left_out(snapshot, query))
 
     def current_for(self, record_id: str, query: Query) -> tuple[Stores, float]:
         context, profiles = self.context, self.candidates(query)
@@ -134,7 +141,8 @@ class Sessions(StoreDomain):
 
         covered = query.where(profile=query.get("profile") or "*")
         tables, notes = self.tables(snapshot, covered), self.notes(snapshot, covered)
-        return search(self.context, tables, text, query, notes)
+        found = search(self.context, tables, text, query, notes)
+        return found.but(incomplete=[*found.incomplete, *self.left_out(snapshot, covered)])
 
     def options(self, snapshot: Stores, key: str, query: Query) -> Sequence[tuple[str, str]]:
         if key in ("days", "kind"):

@@ -64,7 +64,7 @@ def search(
     if errors and not found and not titled.total:
         raise errors[0]
     notes += [note for best in found.values() for note in best.notes]
-    notes += [f"{each.path}: {each.cause}. Its messages are left out." for each in errors]
+    unread = [f"{each.path}: {each.cause}. Its messages are left out." for each in errors]
     bounded = any(best.bounded for best in found.values())
     total = titled.total + sum(best.total for best in found.values())
 
@@ -85,7 +85,9 @@ def search(
     rows = Paged(total, fetch)
     sources = [Source("state.db", str(table.path), True) for table in found]
     count = Count(total, definition, bounded)
-    return Collection(count, rows, sources=sources, notes=notes, heading="Found in")
+    return Collection(
+        count, rows, sources=sources, notes=notes, heading="Found in", incomplete=unread
+    )
 
 
 def _best(context: Context, table: SessionTable, ask: fts.Ask, wanted: int, keep: int) -> _Best:

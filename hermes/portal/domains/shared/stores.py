@@ -1,11 +1,14 @@
 """Every profile's `state.db`, as the snapshot that the sessions and usage domains share."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 from hermes.portal.domains.base import SnapshotDomain
-from hermes.portal.model import Field, Source
+from hermes.portal.domains.parts import Part
+from hermes.portal.model import Collection, Field, Source
 from hermes.portal.query import Query
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.state_db.session_table import Tables, session_tables
@@ -52,6 +55,9 @@ class StoreDomain(SnapshotDomain[Stores]):
         """What the figures leave out."""
         return [note for each in self._covered(stores, query) for note in store_notes(each)]
 
+    def left_out(self, stores: Stores, query: Query) -> list[str]:
+        return unread(self._covered(stores, query))
+
     def _covered(self, stores: Stores, query: Query) -> list[SessionTable | Unreadable]:
         name = self.shown_profile(query)
         return list(stores.values()) if name == "*" else [stores[name]] if name in stores else []
@@ -59,6 +65,21 @@ class StoreDomain(SnapshotDomain[Stores]):
 
 def readable(stores: Stores) -> list[SessionTable]:
     return [each for each in stores.values() if isinstance(each, SessionTable)]
+
+
+def unread(stores: Iterable[SessionTable | Unreadable]) -> list[str]:
+    """Why the figures lack some of these stores."""
+    return [note for each in stores if isinstance(each, Unreadable) for note in store_notes(each)]
+
+
+def marked_incomplete(parts: Sequence[Part], causes: Sequence[str]) -> Sequence[Part]:
+    """Each list can be exported alone, so each says which stores it leaves out."""
+
+    def build(part: Part) -> Collection:
+        found = part.build()
+        return found.but(incomplete=list(dict.fromkeys([*found.incomplete, *causes])))
+
+    return [replace(each, build=partial(build, each)) for each in parts] if causes else parts
 
 
 def store_notes(store: SessionTable | Unreadable) -> Sequence[str]:

@@ -16,8 +16,8 @@ from hermes.portal.domains.shared.stores import (
     PERIOD_OPTIONS,
     StoreDomain,
     Stores,
+    marked_incomplete,
     readable,
-    store_notes,
 )
 from hermes.portal.domains.usage import budget, calls, explanation, pricing, spenders, splits, tools
 from hermes.portal.domains.usage.scope import DIMENSIONS, PERIOD, Scope
@@ -33,7 +33,6 @@ from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query, is_day
 from hermes.portal.readers.state_db.ledger import tally_of_days
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
-from hermes.portal.sources.errors import Unreadable
 from hermes.portal.text.search_words import matching
 
 _WITH_PAGES = ("model", "provider")
@@ -75,7 +74,7 @@ class Usage(StoreDomain):
                 omissions(scope),
                 *pricing.price_notes(scope),
             ],
-            incomplete=self._left_out(snapshot, query),
+            incomplete=self.left_out(snapshot, query),
         )
 
     def figure_of(self, tables: Sequence[SessionTable], query: Query) -> Field:
@@ -103,7 +102,7 @@ class Usage(StoreDomain):
             Part("by-tool", "By tool", lambda: tools.by_tool(scope())),
             Part("prices", "Prices", lambda: pricing.prices(scope()), narrowed=False),
         ]
-        return _lacking(parts, self._left_out(snapshot, query))
+        return marked_incomplete(parts, self.left_out(snapshot, query))
 
     def page(self, snapshot: Stores, record_id: str, query: Query) -> Detail | None:
         asked = query.get("profile")
@@ -159,10 +158,6 @@ class Usage(StoreDomain):
     def _scope(self, snapshot: Stores, query: Query) -> Scope:
         return Scope(self.context, self.tables(snapshot, query), query)
 
-    def _left_out(self, snapshot: Stores, query: Query) -> list[str]:
-        broken = (each for each in self._covered(snapshot, query) if isinstance(each, Unreadable))
-        return [note for each in broken for note in store_notes(each)]
-
     def _everyone(self, snapshot: Stores) -> Scope:
         return Scope(self.context, readable(snapshot), ALL_PROFILES)
 
@@ -179,7 +174,7 @@ class Usage(StoreDomain):
             return found.but(
                 notes=notes,
                 sources=sources,
-                incomplete=self._left_out(snapshot, everyone) if query.collection else (),
+                incomplete=self.left_out(snapshot, everyone) if query.collection else (),
             )
 
         return [
@@ -212,7 +207,9 @@ class Usage(StoreDomain):
             Part("by-job", "By cron job", partial(spenders.by_job, scope)),
             Part("sessions", "Sessions", partial(spenders.top_sessions, scope)),
         ]
-        return Detail(record, _lacking(parts, self._left_out(snapshot, scope.query)), unused=PERIOD)
+        return Detail(
+            record, marked_incomplete(parts, self.left_out(snapshot, scope.query)), unused=PERIOD
+        )
 
     def _route_page(self, snapshot: Stores, asked: Scope, kind: str, name: str) -> Detail:
         scope = asked.where(**{kind: name})
@@ -228,19 +225,9 @@ class Usage(StoreDomain):
         ]
         return Detail(
             Record(name, name, badges=[kind, _whose(scope)], fields=fields, href=href),
-            _lacking(parts, self._left_out(snapshot, scope.query)),
+            marked_incomplete(parts, self.left_out(snapshot, scope.query)),
             unused=[kind],
         )
-
-
-def _lacking(parts: Sequence[Part], causes: Sequence[str]) -> Sequence[Part]:
-    """Each list can be exported alone, so each says which stores it leaves out."""
-
-    def build(part: Part) -> Collection:
-        found = part.build()
-        return found.but(incomplete=list(dict.fromkeys([*found.incomplete, *causes])))
-
-    return [replace(each, build=partial(build, each)) for each in parts] if causes else parts
 
 
 def _whose(scope: Scope) -> str:

@@ -52,6 +52,12 @@ class BlockIndex:
     own_heads: int = 0  # records that open with a time and a level
     faults: tuple[str, ...] = ()
     last_moment: Counter[int] = field(default_factory=Counter)  # the texts logged at its last time
+    _by_rank: dict[int, "array[int]"] = field(default_factory=dict)
+
+    def from_rank(self, least: int) -> Sequence[int]:
+        if least not in self._by_rank:
+            self._by_rank[least] = array("H", [n for n, e in enumerate(self.ranks) if e >= least])
+        return self._by_rank[least]
 
     def at(self, number: int) -> float:
         return self.times[number] if self.times else 0.0

@@ -43,7 +43,14 @@ class Selection:
 
     def from_level(self, level: str) -> "Selection":
         least = RANKS[level]
-        return self.where(lambda e: array("H", [n for n in e.numbers if e.part.ranks[n] >= least]))
+
+        def keep(block: Picked) -> Sequence[int]:
+            index, numbers = block.part, block.numbers
+            if len(numbers) == len(index.ranks):
+                return index.from_rank(least)
+            return array("H", [n for n in numbers if index.ranks[n] >= least])
+
+        return self.where(keep)
 
     def between(self, start: float, end: float = inf) -> "Selection":
         """Those from `start` until just before `end`. One with no time is in no period."""

@@ -108,8 +108,11 @@ class SessionTable:
         new.sessions = amended(self.sessions, fresh)
         if gone := touched - fresh.keys():
             new.sessions = {k: v for k, v in new.sessions.items() if k not in gone}
-        moved = [each for each in touched if _place(self.sessions, each) != _place(fresh, each)]
-        family = self.lineage.relatives([*moved, *(fresh[e].parent for e in moved if e in fresh)])
+        family = touched
+        if self.sessions:
+            moved = [e for e in touched if _place(self.sessions, e) != _place(fresh, e)]
+            parents = (fresh[each].parent for each in moved if each in fresh)
+            family = self.lineage.relatives([*moved, *parents])
         if (
             4 * len(family) > len(new.sessions)
             or facts.marks_subagents != self.facts.marks_subagents
@@ -123,7 +126,7 @@ class SessionTable:
                 del new.chats[bisect_left(new.chats, key)]
             for key in new._chat_keys(touched | family):
                 insort(new.chats, key)
-        touched.update(e for e in family if new.lineage.job.get(e) != self.lineage.job.get(e))
+        touched |= {e for e in family if new.lineage.job.get(e) != self.lineage.job.get(e)}
         if isinstance(books := self._books, _Booked):
             new._books = self, touched
         elif books:

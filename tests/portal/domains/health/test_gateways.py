@@ -182,7 +182,7 @@ class Findings(HealthCase):
         self.tick(10, success=HOUR)
         self.home.write("cron/ticker_last_error", f"{NOW - 10}\nPermissionError: jobs.json\n")
         finding = self.found()["default", "ticker_stale"]
-        self.assertEqual(finding["title"], "The cron ticker is failing")
+        self.assertEqual(finding["title"], "The job scheduler (ticker) is failing")
         self.assertIn("PermissionError: jobs.json", finding["subtitle"])
         self.assertEqual(self.health().overview("/health.json")["ticker"], "failing")
 

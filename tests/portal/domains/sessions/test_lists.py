@@ -325,3 +325,17 @@ class Controls(Case):
         self.home.session("local-2", source="local", created_source="tui")
         rows = self.portal().by_id("/sessions.json", "sessions")
         self.assertEqual((rows["local-1"]["job"], rows["local-2"]["source"]), ("a1", "tui"))
+
+    def test_every_list_that_lacks_a_store_says_so(self):
+        self.home.session("a")
+        self.home.profile("work").write("state.db", b"junk" * 5000)
+        portal = self.portal()
+        for url in (
+            "/sessions.csv?profile=*",
+            "/sessions.csv?profile=*&collection=messages",
+            "/search.json?q=absent",
+            "/search.csv?q=absent",
+            "/agents.csv",
+        ):
+            self.assertIn("work/state.db", portal.request(url).headers["Hermes-Unavailable"], url)
+        self.assertNotIn("Hermes-Unavailable", portal.request("/sessions.csv").headers)
