@@ -35,13 +35,14 @@ _CREATE_STORE = (
 def views(facts):
     """Each view's name, both servers' addresses for each round, and the target at each scale.
 
-    No chat, word or period is asked for twice.
+    No view asks for a chat, word or period twice. The dashboard searches only one profile.
     """
 
     def rounds(ours, theirs, values):
         return [(ours.format(each), theirs.format(each)) for each in values[1 : ROUNDS + 1]]
 
     search = "/search.json?domain=sessions&q={}", "/api/sessions/search?q={}"
+    own = search[0] + "&profile=default", search[1]
     messages = "/sessions/{}.json?collection=messages&limit=500", "/api/sessions/{}/messages"
     usage = "/usage.json?days={}", "/api/analytics/usage?days={}"
     return [
@@ -49,6 +50,8 @@ def views(facts):
         ("A transcript not opened before", rounds(*messages, facts["normal_sessions"]), (3, 3)),
         ("Search, a rare word", rounds(*search, RARE_WORDS), (5, 15)),
         ("Search, a common word", rounds(*search, COMMON_WORDS), (8, 25)),
+        ("A rare word in one profile", rounds(*own, RARE_WORDS), ("", "")),
+        ("A common word in one profile", rounds(*own, COMMON_WORDS), ("", "")),
         ("Usage, about 30 days", rounds(*usage, range(22, 99)), (30, 50)),
     ]
 
@@ -109,7 +112,7 @@ def prepare(folder, python, scale):
 def compare(report, python, home, copy, facts, column):
     def row(name, pair, targets, show=ms):
         ratio, target = pair[1] / pair[0], targets[column]
-        report.row(name, *map(show, pair), f"{ratio:,.1f}", target, holds=ratio >= target)
+        report.row(name, *map(show, pair), f"{ratio:,.1f}", target, holds=ratio >= (target or 0))
 
     starts = []
     for _ in range(5):

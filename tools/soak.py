@@ -42,7 +42,7 @@ _GROWTH = {"threads": 16, "descriptors": 8, "megabytes": 15}
 # Runs as the portal. It drops root after the imports, since Python itself may lie in root's home,
 # and reports every file that it opens for writing or removes.
 _WATCHED_PORTAL = """
-import difflib, encodings.idna, os, pkgutil, sys, tempfile, hermes.portal.cli
+import difflib, encodings.idna, os, pkgutil, sys, tempfile, tomllib, hermes.portal.cli
 from hermes.portal.render.assets import ASSETS, asset
 for each in pkgutil.walk_packages(hermes.portal.__path__, "hermes.portal."):
     each.name.endswith("__main__") or __import__(each.name)

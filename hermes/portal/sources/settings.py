@@ -35,10 +35,11 @@ class Settings:
 
 def parse_settings(files: Files, path: Path, user: Path) -> Settings:
     """`user` is the folder that `~` stands for. Raises `Unreadable`."""
-    import tomllib
+    text = files.read_text(path)
+    import tomllib  # most homes have no settings
 
     try:
-        given = tomllib.loads(files.read_text(path))
+        given = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise Unreadable(path, f"it is not valid TOML: {error}") from None
     check = _Check()
