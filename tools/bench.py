@@ -21,7 +21,7 @@ from statistics import median
 
 from bench_home import COMMON_WORDS, RARE_WORDS, ROUNDS, build_home
 from bench_servers import LISTS, Agent, dashboard, portal
-from harness import run_portal
+from harness import PROJECT, run_portal
 from upstream_check import without_network
 
 PEER = "hermes-agent[web]==0.19.0"
@@ -166,6 +166,24 @@ def command_seconds(command, home):
     return time.perf_counter() - began
 
 
+def message_scan_seconds(home):
+    """Secrets and activity in the main store's messages, with nothing else at work."""
+    sys.path.insert(0, str(PROJECT))
+    from hermes.portal.domains import default_registry
+    from hermes.portal.readers.activity.scan import CallScan
+    from hermes.portal.readers.state_db.exposed_secrets import SecretScan
+    from hermes.portal.readers.state_db.message_scan import scan_of
+    from hermes.portal.readers.state_db.session_table import session_table
+
+    context, began = default_registry(home).context, time.perf_counter()
+    context.patient = True
+    table = session_table(context, context.profile("default"))
+    for kind in (SecretScan, CallScan):
+        if problem := scan_of(context, table, kind).problem:
+            raise problem
+    return time.perf_counter() - began
+
+
 def grow(report, python, homes, rounds=9):
     with ExitStack() as stack:
         servers = [stack.enter_context(portal(python, home)) for home, _, _ in homes]
@@ -189,7 +207,9 @@ def grow(report, python, homes, rounds=9):
             growth = warm[-1] / warm[0]
             report.row(name, *cells, f"{growth:.1f}", PAGE_GROWTH, holds=growth <= PAGE_GROWTH)
         report.table("The larger home in the background", "Measure", "Figure")
-        report.row("The first full scan, s", f"{scan:.0f}", holds=scan <= SCAN_SECONDS)
+        report.row("Every first scan, logs included, s", f"{scan:.0f}", holds=scan <= SCAN_SECONDS)
+        alone = message_scan_seconds(homes[-1][0])
+        report.row("The messages alone, s", f"{alone:.0f}", holds=alone <= SCAN_SECONDS)
         if during:
             pair = median(during), median(large.seconds(LISTS[0]) for _ in range(rounds))
             name = "Session list during the scan / after, ms"
