@@ -22,7 +22,7 @@ def sessions_collection(context: Context, agent: Agent) -> Collection:
     table = session_table(context, agent.profile)
     return Collection.of(
         session_rows(context, table, table.newest_first),
-        "rows of sessions in this profile's state.db, newest first",
+        "sessions in this profile's state.db, newest first",
         sources=[source("state.db", table.path)],
         notes=table.facts.notes,
         heading="Session",
@@ -36,7 +36,7 @@ def store_collection(context: Context, agent: Agent) -> Collection:
     listed = context.href("sessions", None, agent.name, collection="sessions")
     fields = [
         Field("sessions", "Sessions", len(table.sessions), "count", listed),
-        Field("messages", "Messages", table.facts.messages, "count", hint="Rows of messages"),
+        Field("messages", "Messages", table.facts.messages, "count", hint="Every stored message"),
         Field("bytes", "Size", main.size if main else None, "bytes"),
         Field("wal_bytes", "Write-ahead log", wal.size if wal else None, "bytes"),
         Field("path", "Path", str(table.path), column=False),
