@@ -83,6 +83,7 @@ class Field(NamedTuple):
     copy: bool = False  # an id, path or command that people will want to paste
     gauge: bool = False  # a share of a budget: drawn as a bar that warns when nearly full
     status: Status | None = None  # for a figure that is bad: its colour, and a word beside it
+    added: bool = False  # new in a released list: its CSV column comes last, so that no other moves
 
     @property
     def raw(self) -> Value:

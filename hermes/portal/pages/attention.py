@@ -186,8 +186,10 @@ def findings_collection(registry: Registry, attention: Attention) -> Collection:
                 Field("profile", "Profile", each.profile),
                 Field("kind", "Kind", each.kind, column=False),
                 Field("since", "Since", each.since, "time"),
-                Field("happened_at", "Last time", each.happened_at, "time", column=False),
-                Field("key", "Key", each.key, column=False),
+                Field(
+                    "happened_at", "Last time", each.happened_at, "time", column=False, added=True
+                ),
+                Field("key", "Key", each.key, column=False, added=True),
                 Field("fix", "Remedy", each.fix or None, column=False),
                 Field("command", "Command", each.command or None, column=False),
                 Field("cause", "Cause", None if cause is None else identity(cause), column=False),

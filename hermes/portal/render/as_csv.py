@@ -23,7 +23,9 @@ def to_csv(collection: Collection, base: str = "", bom: bool = False) -> Iterato
     records = iter(collection.rows)
     first = _batch(records)
     own = ["id", "title", "subtitle", "status"]
-    keys = dict.fromkeys(chain(own, *(record.values for record in first), ("body", "href")))
+    fields = [each for record in first for each in record.fields]
+    earlier, added = ([e.key for e in fields if e.added == late] for late in (False, True))
+    keys = dict.fromkeys(chain(own, earlier, ("body", "href"), added))
     yield _lines([list(keys)])
     batch = first
     while batch:

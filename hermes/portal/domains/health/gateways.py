@@ -91,7 +91,7 @@ def platform_record(verdict: PlatformVerdict) -> Record:
             Field("profile", "Profile", verdict.profile),
             Field("state", "State", platform.state or None, column=False),
             Field("current", "From the running gateway", verdict.is_current, column=False),
-            Field("since", "Since", verdict.since, "time"),
+            Field("since", "Since", verdict.since, "time", added=True),
             Field("updated_at", "Recorded", platform.updated_at, "time", column=False),
         ],
     )

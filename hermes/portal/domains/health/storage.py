@@ -66,7 +66,7 @@ def disks_collection(snapshot: Snapshot) -> Collection:
                     hint="The sum of these profiles' rows under Storage.",
                     shown=f"at least {byte_size(sum(sizes))}" if partly and sizes else "",
                 ),
-                Field("at_least", "Partly measured", partly, column=False),
+                Field("at_least", "Partly measured", partly, column=False, added=True),
                 Field("free_bytes", "Free", volume.free, "bytes"),
                 Field("total_bytes", "Size", volume.total, "bytes"),
                 Field("used", "Disk used", 1 - volume.free / volume.total, "share", gauge=True),

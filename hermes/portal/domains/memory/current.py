@@ -83,8 +83,10 @@ def file_record(file: MemoryFile) -> Record:
             ),
             Field("limit_source", "Limit is", origin, column=False),
             Field("free", "Room for a new entry", file.free, "count", column=False),
-            Field("loaded", "Loaded", works, column=False),
-            Field("editable", "Agent can edit", works and file.is_editable, column=False),
+            Field("loaded", "Loaded", works, column=False, added=True),
+            Field(
+                "editable", "Agent can edit", works and file.is_editable, column=False, added=True
+            ),
             Field("repeats", "Repeats dropped", file.content.repeats, "count", column=False),
             Field("modified_at", "Changed", file.modified, "time"),
             Field("path", "Path", str(file.path), column=False, copy=True),
@@ -114,7 +116,13 @@ def entry_record(context: Context, entry: Entry) -> Record:
                 "share", "Of the limit", len(text) / file.limit if file.limit > 0 else None, "share"
             ),
             *_writer(context, file, text),
-            Field("withheld", "Withheld for", withheld and _as_shown(withheld, text), column=False),
+            Field(
+                "withheld",
+                "Withheld for",
+                withheld and _as_shown(withheld, text),
+                column=False,
+                added=True,
+            ),
         ],
     )
 
@@ -128,13 +136,16 @@ def _writer(context: Context, file: MemoryFile, text: str) -> list[Field]:
     profile = context.profile(file.profile)
     found = writers(context, profile) if profile else None
     write = found.of_entry(file.kind.file_name, text) if found else None
-    session = Field("written_in", "Written in", None, hint=_NO_WRITER)
+    session = Field("written_in", "Written in", None, hint=_NO_WRITER, added=True)
     if write:
         href = context.href("sessions", write.session, file.profile, message=write.message)
         session = session._replace(value=write.session, href=f"{href}#message-{write.message}")
     elif found and found.pending:
         session = session._replace(shown="still searching")
-    return [session, Field("written_at", "Written", write.at if write else None, "time")]
+    return [
+        session,
+        Field("written_at", "Written", write.at if write else None, "time", added=True),
+    ]
 
 
 def _unread_stores(context: Context, files: Sequence[MemoryFile]) -> list[str]:
