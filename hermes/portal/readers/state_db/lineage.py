@@ -1,14 +1,15 @@
 """Tell the four meanings of `parent_session_id` apart, and group rows into conversations."""
 
-from bisect import bisect_left
+import re
+from bisect import insort
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from itertools import repeat
 from operator import attrgetter
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
+from hermes.portal.readers.state_db.amended import SortedList
 from hermes.portal.readers.state_db.session_rows import Session
 from hermes.portal.sources.cache import Cache
 from hermes.portal.text.search_words import folded
@@ -19,8 +20,19 @@ COUNTED = ("source", "model", "provider")
 _RESET_REASONS = (
     *("session_reset", "session_switch", "idle", "daily", "suspended", "resume_pending_expired"),
 )
+_counted_by = attrgetter("marker", "archived", *COUNTED)
+_MOST_RETITLED = 500
+_NO_BREAKS = str.maketrans("\0\n", "\1\1")
 _WORKS_FOR_PARENT = ("subagent", "continuation")
 _RACE_SECONDS = 5  # newer releases may open a continuation just before they close its parent
+
+
+class _Titles(NamedTuple):
+    """Every title in one text, which is far quicker to search than a list."""
+
+    lines: str  # each a folded title, a NUL and its place in `ids`
+    ids: Sequence[str]
+    outdated: frozenset[str] = frozenset()  # sessions that have changed since
 
 
 class Lineage:
@@ -35,15 +47,15 @@ class Lineage:
         self._next: dict[str, str] = {}
         for parent_id, ids in self.children.items():
             self._relate(sessions.get(parent_id), [sessions[each] for each in ids], marks_subagents)
-        self._chains = {link: chain for chain in self._long_chains() for link in chain}
+        self.chains = {link: chain for chain in self._long_chains() for link in chain}
         self._cache = Cache(4)
         self.job: dict[str, str] = {}
         self.runs: dict[str, list[str]] = {}
-        self.newest_first = sorted(sessions, key=self._order)
-        for name in self.newest_first:
-            if job := sessions[name].job:
-                self.runs.setdefault(job, []).append(name)
-                self.job.update(dict.fromkeys(self.descendants(name), job))
+        self._titles: _Titles | None = None
+        self.newest_first = SortedList(sorted(sessions, key=self._order))
+        for name in sorted((e.id for e in sessions.values() if e.job), key=self._order):
+            self.runs.setdefault(job := sessions[name].job, []).append(name)
+            self.job.update(dict.fromkeys(self.descendants(name), job))
 
     def _order(self, session_id: str) -> tuple[float, str]:
         return -(self._sessions[session_id].started_at or 0), session_id
@@ -66,21 +78,14 @@ class Lineage:
         )
         new = copy(self)
         new._sessions, new._cache = sessions, Cache(4)
-        for name in ("children", "relation", "_chains", "job"):
+        for name in ("children", "relation", "chains", "job"):
             setattr(new, name, _patched(*(getattr(each, name) for each in (self, before, after))))
-        new.newest_first = order = list(self.newest_first)
-        titles = list(self._folded_titles) if "_folded_titles" in vars(self) else None
-        for each in reversed(before.newest_first):
-            at = bisect_left(order, self._order(each), key=self._order)
-            del order[at]
-            if titles is not None:
-                del titles[at]
-        for each in after.newest_first:
-            order.insert(at := bisect_left(order, new._order(each), key=new._order), each)
-            if titles is not None:
-                titles.insert(at, folded(sessions[each].title))
-        if titles is not None:
-            new._folded_titles = titles
+        kept = self.newest_first.without(before.newest_first, self._order)
+        new.newest_first = kept.plus(after.newest_first, new._order)
+        if titles := self._titles:
+            outdated = titles.outdated.union(family)
+            is_worth_keeping = len(outdated) <= _MOST_RETITLED
+            new._titles = titles._replace(outdated=outdated) if is_worth_keeping else None
         new.runs = dict(self.runs)
         for job in {*before.runs, *after.runs}:
             others = [each for each in new.runs.pop(job, ()) if each not in family]
@@ -93,17 +98,17 @@ class Lineage:
 
     def chain(self, session_id: str) -> tuple[str, ...]:
         """The links of its compression chain, first to last; most sessions are alone in theirs."""
-        return self._chains.get(session_id) or (session_id,)
+        return self.chains.get(session_id) or (session_id,)
 
     def kind(self, session_id: str) -> str:
         """One of `chat`, `archived`, `subagent` and `cron`; a whole chain is of one kind."""
-        chain = self.chain(session_id)
-        first = self._sessions[chain[0]]
+        chain = self.chains.get(session_id)
+        first = self._sessions[chain[0] if chain else session_id]
         if "subagent" in (self.relation.get(first.id), first.marker, first.source):
             return "subagent"
         if first.source == "cron":
             return "cron"
-        return "archived" if self._sessions[chain[-1]].archived else "chat"
+        return "archived" if (self._sessions[chain[-1]] if chain else first).archived else "chat"
 
     @cached_property
     def counts(self) -> Counter[tuple[str, str]]:
@@ -113,16 +118,22 @@ class Lineage:
         """Rows by kind, source, model and provider, as ("model", name); chats as ("chat model",
         name); and as ("listed", "") those in Hermes's own list."""
         names = list(ids)
-        own, kinds = [self._sessions[each] for each in names], list(map(self.kind, names))
-        chats = [
-            (self.chain(e.id), e) for e, kind in zip(own, kinds, strict=True) if kind == "chat"
-        ]
-        found = Counter(zip(repeat("kind"), kinds, strict=False))
-        found["listed", ""] = sum(map(self.is_listed, own))
-        for key, value in zip(COUNTED, map(attrgetter, COUNTED), strict=True):
-            found.update(zip(repeat(key), map(value, own), strict=False))
-            once = {(chain, value(each)) for chain, each in chats}
-            found.update([(f"chat {key}", name) for _, name in once])
+        own = list(map(self._sessions.__getitem__, names))
+        # Outside a chain, sessions that are alike in these count alike, so one stands for all.
+        chains = (chain and chain[0] for chain in map(self.chains.get, names))
+        relations = map(self.relation.get, names)
+        alike = list(zip(chains, relations, map(_counted_by, own), strict=True))
+        samples, found = dict(zip(alike, own, strict=True)), Counter[tuple[str, str]]()
+        seen = set()
+        for group, size in Counter(alike).items():
+            each, chain = samples[group], group[0]
+            found["kind", kind := self.kind(each.id)] += size
+            found["listed", ""] += size * self.is_listed(each)
+            for key in COUNTED:
+                found[key, name := getattr(each, key)] += size
+                if kind == "chat" and not (chain and (chain, key, name) in seen):
+                    found[f"chat {key}", name] += 1 if chain else size
+                    seen.add((chain, key, name))
         return +found
 
     def is_listed(self, session: Session) -> bool:
@@ -142,19 +153,26 @@ class Lineage:
     def titled(self, words: tuple[str, ...]) -> list[str]:
         """The sessions whose title holds all these folded words, newest first."""
 
+        def holds_all(name: str) -> bool:
+            own = self._sessions.get(name)
+            return bool(own and all(map(folded(own.title).__contains__, words)))
+
         def find() -> list[str]:
-            pairs = zip(self._folded_titles, self.newest_first, strict=True)
-            found = [pair for pair in pairs if words[0] in pair[0]]
-            for word in words[1:]:
-                found = [pair for pair in found if word in pair[0]]
-            return [each for _, each in found]
+            self._titles = self._titles or self._all_titles()
+            lines, ids, outdated = self._titles
+            places = re.findall(rf"{re.escape(words[0])}[^\0\n]*\0(\d+)", lines)
+            found = [e for e in map(ids.__getitem__, map(int, places)) if e not in outdated]
+            found = list(filter(holds_all, found)) if words[1:] else found
+            for each in filter(holds_all, outdated):
+                insort(found, each, key=self._order)
+            return found
 
         return self._cache.get(words, find) if words else []
 
-    @cached_property
-    def _folded_titles(self) -> list[str]:
-        titles = (self._sessions[each].title for each in self.newest_first)
-        return [title if (plain := folded(title)) == title else plain for title in titles]
+    def _all_titles(self) -> _Titles:
+        ids = list(self.newest_first)
+        titles = (folded(self._sessions[each].title).translate(_NO_BREAKS) for each in ids)
+        return _Titles("\n".join(f"{title}\0{at}" for at, title in enumerate(titles)), ids)
 
     def descendants(self, session_id: str) -> Iterator[str]:
         """The session, then all beneath it, depth first. A loop of parents ends."""

@@ -16,7 +16,7 @@ from hermes.portal.readers.state_db.session_rows import (
     read_raw,
 )
 from hermes.portal.sources.schema import Database, Table
-from hermes.portal.text.times import EARLIEST
+from hermes.portal.text.times import EARLIEST, Zone
 
 SLICE = 500  # sessions in one query
 BUCKET = 100  # rowids under one digest
@@ -48,7 +48,8 @@ class Known:
     histories: Mapping[str, History] = field(default_factory=dict)
 
     def differs(self, rowid: int, raw: Raw) -> bool:
-        return rowid not in self.ids or self.table.sessions[self.ids[rowid]].digest != hash(raw)
+        held = self.ids.get(rowid)
+        return held is None or self.table.sessions[held].digest != hash(raw.packed)
 
 
 @dataclass
@@ -75,17 +76,16 @@ def read_changes(db: Database, known: Known, rowids: Iterable[int]) -> Changes:
             if not known.differs(rowid, raw):
                 continue
             changes.sessions[rowid] = session = parse_session(raw)
-            times = (session.started_at, session.first_message_at, session.last_active)
             # Most sessions lie within one day, and need no look at their messages.
-            known_times = [each for each in times if each]
-            if (
-                session.messages
-                and known_times
-                and zone.day(min(known_times)) != zone.day(max(known_times))
-            ):
+            if session.messages and _spans_days(session, zone):
                 before = known.histories.get(session.id)
                 changes.histories[session.id] = read_history(db, session, before)
     return changes
+
+
+def _spans_days(session: Session, zone: Zone) -> bool:
+    times = [*filter(None, (session.started_at, session.first_message_at, session.last_active))]
+    return bool(times) and zone.day(min(times)) != zone.day(max(times))
 
 
 def relatives_unchanged(known: Known, session_id: str, db: Database) -> bool:

@@ -1,13 +1,12 @@
 """A narrow copy of one store's sessions. It never changes: an update makes a new one, cheaply."""
 
-from bisect import bisect_left, insort
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
-from hermes.portal.readers.state_db.amended import amended
+from hermes.portal.readers.state_db.amended import SortedList, amended
 from hermes.portal.readers.state_db.ledger import Day, Ledger
 from hermes.portal.readers.state_db.lineage import Lineage
 from hermes.portal.readers.state_db.session_rows import Session
@@ -42,7 +41,7 @@ class SessionTable:
         self.sessions: Mapping[str, Session] = {}
         self.lineage = Lineage({}, True)
         # Each chat's last link, after its negated last activity, in order.
-        self.chats: list[tuple[float, str]] = []
+        self.chats = SortedList[tuple[float, str]]([])
         # Spend by day is worked out on first use: afresh, or from an earlier table's.
         self._books: _Booked | tuple[SessionTable, set[str]] | None = None
         self._replies: Mapping[str, Sequence[float]] = {}
@@ -86,8 +85,11 @@ class SessionTable:
         return -max(each.last_active or 0 for each in chain), chain[-1].id
 
     def _chat_keys(self, ids: Iterable[str]) -> list[tuple[float, str]]:
-        ends = {self.lineage.chain(each)[-1] for each in ids if each in self.sessions}
-        return [self.chat_key(each) for each in ends if self.lineage.kind(each) == "chat"]
+        sessions, lineage = self.sessions, self.lineage
+        chats = [each for each in ids if each in sessions and lineage.kind(each) == "chat"]
+        ends = {lineage.chains[each][-1] for each in chats if each in lineage.chains}
+        alone = [(-(sessions[e].last_active or 0), e) for e in chats if e not in lineage.chains]
+        return [*alone, *map(self.chat_key, ends)]
 
     def updated(
         self,
@@ -118,19 +120,15 @@ class SessionTable:
             or facts.marks_subagents != self.facts.marks_subagents
         ):
             new.lineage = Lineage(new.sessions, facts.marks_subagents)
-            new.chats, family = sorted(new._chat_keys(new.sessions)), set(new.sessions)
+            new.chats, family = SortedList(sorted(new._chat_keys(new.sessions))), set(new.sessions)
         else:
             new.lineage = self.lineage.updated(new.sessions, family) if family else self.lineage
-            new.chats = list(self.chats)
-            for key in self._chat_keys(touched | family):
-                del new.chats[bisect_left(new.chats, key)]
-            for key in new._chat_keys(touched | family):
-                insort(new.chats, key)
-        touched |= {e for e in family if new.lineage.job.get(e) != self.lineage.job.get(e)}
-        if isinstance(books := self._books, _Booked):
-            new._books = self, touched
-        elif books:
-            new._books = books[0], books[1] | touched
+            kept = self.chats.without(self._chat_keys(touched | family))
+            new.chats = kept.plus(new._chat_keys(touched | family))
+        if books := self._books:
+            touched |= {e for e in family if new.lineage.job.get(e) != self.lineage.job.get(e)}
+            earlier, stale = (self, set()) if isinstance(books, _Booked) else books
+            new._books = earlier, stale | touched
         return new
 
     def _entries(self, session_id: str) -> dict[date | None, Entry]:

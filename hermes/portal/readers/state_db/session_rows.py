@@ -1,11 +1,12 @@
 """Read rows of `sessions`, each with its usage rows and the span of its messages."""
 
 import json
+import marshal
 import re
 from collections import namedtuple
 from collections.abc import Sequence
+from functools import lru_cache
 from operator import attrgetter
-from sys import intern
 from typing import Any, NamedTuple
 
 from hermes.portal.readers.state_db.spend import (
@@ -59,10 +60,15 @@ _MOST = 10**15  # tokens or dollars; one damaged cell beyond it would drown ever
 _NUMBERS = (int, float)
 _MARKERS = {"_delegate_from": "subagent", "_branched_from": "branch", "_reset_from": "reset"}
 
-_Row = namedtuple("_Row", ("rowid", *SESSIONS.required, *SESSIONS.optional))  # type: ignore[misc]
+_OWN = ("rowid", *SESSIONS.required, *SESSIONS.optional)
+_Row = namedtuple("_Row", (*_OWN, "messages", "first", "last", "replies"))  # type: ignore[misc]
 _UsageRow = namedtuple("_UsageRow", (*USAGE.required, *USAGE.optional))  # type: ignore[misc]
 
-Raw = tuple[tuple[Any, ...], tuple[tuple[Any, ...], ...], tuple[Any, ...], object]
+
+class Raw(NamedTuple):
+    row: tuple[Any, ...]
+    request: object  # the one that began it, if a cron job made it
+    packed: bytes  # these two and its usage rows; its hash tells whether a session has changed
 
 
 class Bill(NamedTuple):
@@ -78,11 +84,11 @@ class _LazyBill:
 
     __slots__ = ("_held",)
 
-    def __init__(self, raw: Raw) -> None:
-        self._held: Raw | Bill = raw
+    def __init__(self, packed: bytes) -> None:
+        self._held: bytes | Bill = packed
 
     def get(self) -> Bill:
-        if not isinstance(held := self._held, Bill):
+        if isinstance(held := self._held, bytes):
             self._held = held = _bill(held)
         return held
 
@@ -130,24 +136,18 @@ class Session(NamedTuple):
 
 
 def read_raw(db: Database, rowids: Sequence[int]) -> dict[int, Raw]:
-    """The stored values of some sessions, by rowid. Their hash tells whether one has changed."""
-    select = db.select(SESSIONS, ("rowid", *SESSIONS.required, *SESSIONS.optional))
+    """The stored values of some sessions, by rowid."""
+    select = db.select(SESSIONS, _OWN).replace(" FROM ", f", {_message_figures(db)} FROM ")
     rows = db.all(f"{select} WHERE rowid IN ({marks(rowids)})", rowids)
     ids = [row[1] for row in rows]
-    theirs = f"WHERE session_id IN ({marks(ids)})"
-    usage: dict[object, list[tuple[Any, ...]]] = {}
+    usage: dict[object, list[tuple[Any, ...]]] = {each: [] for each in ids}
     if "session_id" in db.columns(USAGE.name):
-        for row in db.all(f"{db.select(USAGE)} {theirs}", ids):
-            usage.setdefault(row[0], []).append(row)
-    spans = _message_spans(db, theirs, ids) if "session_id" in db.columns("messages") else {}
-    for row in rows:
-        # Only for these few, since a message's role is in no index.
-        if row[1] in spans and not any(row[2:6]) and "role" in db.columns("messages"):
-            replies = "SELECT count(*) FROM messages WHERE session_id = ? AND role = 'assistant'"
-            spans[row[1]] += (db.value(replies, [row[1]]),)
-    runs, empty = _cron_requests(db, ids), (0, None, None)
+        for row in db.all(f"{db.select(USAGE)} WHERE session_id IN ({marks(ids)})", ids):
+            usage.get(row[0], []).append(row)
+    runs = _cron_requests(db, ids)
+    # Version 2 writes equal values as equal bytes, which take a fifth of the objects' memory.
     return {
-        row[0]: (row, tuple(usage.get(row[1], ())), spans.get(row[1], empty), runs.get(row[1]))
+        row[0]: Raw(row, run := runs.get(row[1]), marshal.dumps((row, usage[row[1]], run), 2))
         for row in rows
     }
 
@@ -164,64 +164,69 @@ def marks(values: Sequence[object]) -> str:
     return ",".join("?" * len(values))
 
 
-def _message_spans(db: Database, theirs: str, ids: list[object]) -> dict[object, tuple[Any, ...]]:
-    at = db.column("messages", "timestamp")
-    span = f"count(*), min({at}), max({at})"
-    rows = db.all(f"SELECT session_id, {span} FROM messages {theirs} GROUP BY session_id", ids)
-    spans = {row[0]: row[1:] for row in rows}
-    for session_id, (count, first, last) in spans.items():
-        if last is not None and (epoch_time(first) is None or epoch_time(last) is None):
-            sound = f"WHERE session_id = ? AND {at} >= {EARLIEST} AND {at} < {LATEST}"
-            (row,) = db.all(f"SELECT {span} FROM messages {sound}", [session_id])
-            spans[session_id] = (count, *row[1:])
-    return spans
+def _message_figures(db: Database) -> str:
+    """SQL for a session's count of messages, their first and last time, and its replies."""
+    if "session_id" not in db.columns("messages") or "id" not in db.columns(SESSIONS.name):
+        return "0, NULL, NULL, NULL"
+    at, own = db.column("messages", "timestamp"), "FROM messages WHERE session_id = sessions.id"
+    sound = f"{own} AND {at} >= {EARLIEST} AND {at} < {LATEST}"
+    # A role is in no index, so replies are counted only where no token is recorded.
+    tokens = " OR ".join(db.column(SESSIONS.name, each) for each in _AMOUNTS[:4])
+    replies = f"SELECT count(*) {own} AND {db.column('messages', 'role')} = 'assistant'"
+    return (
+        f"(SELECT count(*) {own}), (SELECT min({at}) {sound}), (SELECT max({at}) {sound}),"
+        f" CASE WHEN {tokens} THEN NULL ELSE ({replies}) END"
+    )
 
 
 def parse_session(raw: Raw) -> Session:
-    row, _, (count, first, last, *_), request = raw
+    row, request, packed = raw
     own: Any = _Row._make(row)
-    started, parent = epoch_time(own.started_at), as_text(own.parent_session_id)
-    active, touched = epoch_time(last) or started, epoch_time(own.last_activity_at)
-    run = _RUN_REQUEST.fullmatch(as_text(request)) if request else _RUN_ID.match(as_text(own.id))
+    name, parent = as_text(own.id), as_text(own.parent_session_id)
+    started, ended = epoch_time(own.started_at), epoch_time(own.ended_at)
+    active, touched = own.last or started, own.last_activity_at and epoch_time(own.last_activity_at)
+    run = _RUN_REQUEST.fullmatch(as_text(request)) if request else _RUN_ID.match(name)
     has_surface = own.source == "local" and own.created_source not in (None, "", "unknown")
+    is_sound = (started, ended) == (own.started_at, own.ended_at) and _are_plain(_amounts_of(own))
     return Session(
-        as_text(own.id) or f"row-{own.rowid}",
+        name or f"row-{own.rowid}",
         _name(own.created_source if has_surface else own.source) or UNKNOWN_NAME,
         parent,
         _marker(own.model_config, parent) if own.model_config else "",
         started,
-        epoch_time(own.ended_at),
+        ended,
         _name(own.end_reason),
         _name(own.session_key),
-        as_flag(own.archived, False) or as_flag(own.hidden, False),
+        _is_set(own.archived) or _is_set(own.hidden),
         as_text(own.title).strip(),
         _name(own.model) or UNKNOWN_NAME,
         _name(own.billing_provider) or UNKNOWN_NAME,
-        intern(run[1]) if run and not parent else "",
-        _odd_columns(own),
+        _name(run[1]) if run and not parent else "",
+        () if is_sound else _odd_columns(own),
         max(active or 0, touched) if touched else active,
-        count,
-        epoch_time(first),
-        _LazyBill(raw),
+        own.messages,
+        own.first,
+        _LazyBill(packed),
         _name(own.cwd),
         _name(own.git_branch),
         own.rowid,
-        hash(raw),
+        hash(packed),
     )
 
 
-def _bill(raw: Raw) -> Bill:
-    own: Any = _Row._make(raw[0])
-    whole, replies, parent = _line(own, MAIN_TASK), raw[2][3:], as_text(own.parent_session_id)
-    used = [_usage_line(_UsageRow._make(each), own) for each in raw[1]]
+def _bill(packed: bytes) -> Bill:
+    row, usage, _ = marshal.loads(packed)
+    own: Any = _Row._make(row)
+    whole, parent = _line(own, MAIN_TASK), as_text(own.parent_session_id)
+    used = [_usage_line(_UsageRow._make(each), own) for each in usage]
     side = [line for line in used if line.task != MAIN_TASK]
     routes = [line for line in used if line.task == MAIN_TASK]
     # A branch or a continuation begins with replies that another session paid for.
-    own_replies = replies and (
+    own_replies = own.replies and (
         not parent or "subagent" in (_marker(own.model_config, parent), own.source)
     )
     if own_replies and not (whole.spend.usd or routes or own.cost_status == "included"):
-        whole = whole._replace(spend=whole.spend._replace(uncounted_replies=replies[0]))
+        whole = whole._replace(spend=whole.spend._replace(uncounted_replies=own.replies))
     main = reconcile(whole, routes)
     # The session's own status is that of its latest call alone.
     judged = total(line.spend for line in main)
@@ -235,8 +240,22 @@ def _bill(raw: Raw) -> Bill:
     )
 
 
+@lru_cache(maxsize=1024, typed=True)
 def _name(value: object) -> str:
-    return intern(as_text(value)) if value else ""
+    """The same few come again and again, and are then one object."""
+    return as_text(value) if value else ""
+
+
+@lru_cache(maxsize=8)
+def _is_set(flag: object) -> bool:
+    return as_flag(flag, False)
+
+
+def _are_plain(cells: Sequence[Any]) -> bool:
+    try:
+        return bool(sum(map(abs, filter(None, cells))) < _MOST)
+    except TypeError:
+        return False
 
 
 def _amount(cell: Any) -> float | None:
@@ -268,7 +287,7 @@ def _odd_columns(row: Any) -> tuple[str, ...]:
     odd = [
         name
         for name, cell in zip(_AMOUNTS, _amounts_of(row), strict=True)
-        if cell and not (type(cell) in _NUMBERS and abs(cell) < _MOST) and _amount(cell) is None
+        if cell and _amount(cell) is None
     ]
     for name, cell in (("started_at", row.started_at), ("ended_at", row.ended_at)):
         if cell is not None and not epoch_time(cell):

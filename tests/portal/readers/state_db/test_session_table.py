@@ -70,9 +70,10 @@ class Following(Case):
                 session_table.session_table(each, each.profile("default"))
                 for each in (context, self.context())
             )
-            self.assertEqual(got.chats, want.chats, step)
+            self.assertEqual(list(got.chats), list(want.chats), step)
+            self.assertEqual(got.lineage.newest_first[:], want.lineage.newest_first[:], step)
             self.assertEqual(got.lineage.titled(("plum",)), want.lineage.titled(("plum",)), step)
-            for name in ("children", "relation", "job", "runs", "newest_first", "counts"):
+            for name in ("children", "relation", "job", "runs", "counts"):
                 self.assertEqual(getattr(got.lineage, name), getattr(want.lineage, name), name)
 
     def test_new_sessions_messages_and_usage_show_on_the_next_request(self):
