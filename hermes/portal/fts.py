@@ -6,7 +6,7 @@ quick, and a later page never reorders an earlier one.
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -55,6 +55,12 @@ class _Step(NamedTuple):
     reach: int = 0  # how many of the newest messages a scan reads
 
 
+class _Indexes(NamedTuple):
+    sql: Mapping[str, str]  # what made each of those that exist
+    is_small: bool
+    is_stale: bool
+
+
 @dataclass(frozen=True)
 class Found:
     hits: Sequence[Hit] = ()
@@ -71,10 +77,17 @@ class Found:
 
 def find_messages(store: Store, ask: Ask, wanted: int) -> Found:
     """At least `wanted` hits if there are so many, best first. Raises `Unreadable`."""
-    found = Found()
+    found, token = Found(), store.token()
+
+    def advance(db: Database) -> Found:
+        if found.steps is not None:
+            return _advance(ask, wanted, found, db)
+        indexes = store.cache.get(_Indexes, partial(_indexes, db), version=token)
+        return _advance(ask, wanted, Found(steps=_plan(indexes, ask.words)), db)
+
     while not found.complete and len(found.hits) < wanted:
         try:
-            found = store.read(partial(_advance, ask, wanted, found))
+            found = store.read(advance)
         except Unreadable as error:
             found = store.read(partial(_without_index, ask, found, error))
     return found
@@ -91,8 +104,6 @@ def _without_index(ask: Ask, found: Found, error: Unreadable, db: Database) -> F
 
 
 def _advance(ask: Ask, wanted: int, found: Found, db: Database) -> Found:
-    if found.steps is None:
-        found = Found(steps=_plan(db, ask.words))
     while found.steps and len(found.hits) < wanted:
         scanned = found.steps[0].via == SCAN
         found = _next_block(db, ask, found, found.steps)
@@ -101,12 +112,16 @@ def _advance(ask: Ask, wanted: int, found: Found, db: Database) -> Found:
     return found
 
 
-def _plan(db: Database, words: Sequence[str]) -> list[_Step]:
+def _indexes(db: Database) -> _Indexes:
     if not db.columns("messages"):
         raise Unreadable(db.path, "it has no table messages")
-    indexes = dict(
-        db.all("SELECT name, sql FROM sqlite_master WHERE name IN (?, ?)", (WORDS, TRIGRAMS))
-    )
+    sql = db.all("SELECT name, sql FROM sqlite_master WHERE name IN (?, ?)", (WORDS, TRIGRAMS))
+    last = db.value("SELECT max(rowid) FROM messages") or 0
+    return _Indexes(dict(sql), last <= SHORT_PREFIXES_UP_TO, _is_stale(db))
+
+
+def _plan(known: _Indexes, words: Sequence[str]) -> list[_Step]:
+    indexes, small, is_stale = known
     spelt = [word for word in words if any(map(str.isalnum, word))]
     long = [word for word in words if len(word) >= 3]
     unseen = [w for w in words if w not in long and (w not in spelt or _UNSPACED.search(w))]
@@ -120,7 +135,6 @@ def _plan(db: Database, words: Sequence[str]) -> list[_Step]:
             steps.append(_Step(via, match, [*(e for e in words if e not in terms), *symbols]))
 
     step(WORDS, spelt)
-    small = (db.value("SELECT max(rowid) FROM messages") or 0) <= SHORT_PREFIXES_UP_TO
     seen = [word for word in spelt if word not in unseen]
     if starred := [word for word in seen if small or word in long]:
         step(WORDS, seen, starred)
@@ -129,11 +143,7 @@ def _plan(db: Database, words: Sequence[str]) -> list[_Step]:
     needs_substrings = any(word not in spelt or _UNSPACED.search(word) for word in words)
     # An index that reads through a view leaves out tool results, cron runs and subagents.
     partial_trigrams = not by_trigram or re.search(r"content\s*=", indexes[TRIGRAMS] or "")
-    if (
-        _is_stale(db)
-        or not (WORDS in indexes or by_trigram)
-        or (needs_substrings and partial_trigrams)
-    ):
+    if is_stale or not (WORDS in indexes or by_trigram) or (needs_substrings and partial_trigrams):
         steps.append(_Step(SCAN, "", words, MAX_SCANNED))
     elif long and partial_trigrams:
         steps.append(_Step(SCAN, "", words, MAX_SCANNED_BESIDE_INDEX))

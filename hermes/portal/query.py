@@ -1,8 +1,7 @@
 """What a request asks for: filters, paging and order, checked once."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import Literal
 
@@ -77,7 +76,9 @@ class Query:
         """The same query with filters set, or removed when given as blank."""
         merged = {**self.filters, **{key: (value,) for key, value in filters.items()}}
         kept = {key: values for key, values in merged.items() if values[0]}
-        return replace(self, filters=kept)
+        made = object.__new__(Query)  # `replace` takes five times as long
+        vars(made).update(vars(self), filters=kept)
+        return made
 
     def pairs(self) -> list[tuple[str, str]]:
         return [(key, value) for key, values in self.filters.items() for value in values]
@@ -139,7 +140,7 @@ def is_day(text: str) -> bool:
 
 
 def _whole(key: str, value: str, least: int) -> int:
-    if not re.fullmatch(r"[0-9]{1,18}", value) or int(value) < least:
+    if not (value.isascii() and value.isdigit() and len(value) <= 18) or int(value) < least:
         raise BadQuery(f"{key} must be a whole number from {least} up, not {value!r}")
     return int(value)
 

@@ -121,6 +121,10 @@ class SnapshotDomain(ABC, Generic[S]):
         found = self._latest(None if waits else _RENEWAL_WAIT_SECONDS)
         return found[:2] if found else self.current()  # a refresh came in between
 
+    def current_for_list(self, _query: Query, /) -> tuple[S, float]:
+        """A snapshot that holds at least what the domain's page shows for this query."""
+        return self.current()
+
     def current_for(self, _record_id: str, _query: Query, /) -> tuple[S, float]:
         """A snapshot that is current at least for one record."""
         return self.current()

@@ -14,7 +14,7 @@ from hermes.portal.text.urls import url
 def domain_view(domain: Domain, query: Query) -> View:
     path, is_html = url(domain.key), not query.suffix
     try:
-        held = domain.current()
+        held = domain.current_for_list(query)
     except Exception:
         held = None  # the calls below try again, and turn the failure into a note
     updating = bool(held) and domain.is_updating()

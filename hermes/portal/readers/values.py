@@ -1,6 +1,7 @@
 """Coerce what a file or a cell holds, so that one odd value costs only itself."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 
@@ -13,6 +14,12 @@ def as_text(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode("utf-8", "replace")
     return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else ""
+
+
+@lru_cache(maxsize=1024, typed=True)
+def as_name(cell: object) -> str:
+    """Text that many rows of a store repeat, as one object for them all."""
+    return as_text(cell) if cell else ""
 
 
 def as_number(value: object) -> float | None:

@@ -29,29 +29,33 @@ _PLAIN: dict[type, Callable[[Any], str]] = {
     Masked: quoted,
     int: repr,
     float: repr,
-    bool: lambda value: "true" if value else "false",
-    type(None): lambda _: "null",
+    **dict.fromkeys((bool, type(None)), {True: "true", False: "false", None: "null"}.__getitem__),
 }
 
 
 def _written(value: object, style: Style, newline: str) -> str:
-    inner, plain = newline + "  ", _PLAIN.get
     if isinstance(value, Record):
         if (text := value.drawn.get(key := (style, newline))) is None:
             text = value.drawn[key] = _record(value, style, newline)
         return text
     if isinstance(value, (Collection, Count, Source, Picker)):
-        value = _layout(value, style)
+        return _object(_layout(value, style), style, newline)
     if isinstance(value, (list, tuple)):
+        inner, plain = newline + "  ", _PLAIN.get
         items = [w(e) if (w := plain(type(e))) else _written(e, style, inner) for e in value]
         return f"[{inner}{f',{inner}'.join(items)}{newline}]" if items else "[]"
     if isinstance(value, (dict, Mapping)):
-        items = [
-            f"{quoted(name)}: {w(e) if (w := plain(type(e))) else _written(e, style, inner)}"
-            for name, e in value.items()
-        ]
-        return f"{{{inner}{f',{inner}'.join(items)}{newline}}}" if items else "{}"
+        return _object(value, style, newline)
     return json.dumps(value, ensure_ascii=False)
+
+
+def _object(value: Mapping[str, object], style: Style, newline: str) -> str:
+    inner, plain = newline + "  ", _PLAIN.get
+    items = [
+        f"{quoted(name)}: {w(e) if (w := plain(type(e))) else _written(e, style, inner)}"
+        for name, e in value.items()
+    ]
+    return f"{{{inner}{f',{inner}'.join(items)}{newline}}}" if items else "{}"
 
 
 def _record(record: Record, style: Style, newline: str) -> str:
@@ -59,8 +63,11 @@ def _record(record: Record, style: Style, newline: str) -> str:
     if style.compact:
         return _written({"id": record.id, "values": record.values}, style, newline)
     zone, at = record.zone or style.zone, newline + "  "
-    fields = _pairs([(each.label, each.text(zone)) for each in record.fields], at)
-    links = _pairs([(under(style.base, href), label) for href, label in record.links], at)
+    fields = links = "[]"
+    if record.fields:
+        fields = _pairs([(each.label, each.text(zone)) for each in record.fields], at)
+    if record.links:
+        links = _pairs([(under(style.base, href), label) for href, label in record.links], at)
     return (
         f'{{{at}"id": {quoted(record.id)},'
         f'{at}"title": {quoted(record.title)},'
@@ -71,7 +78,7 @@ def _record(record: Record, style: Style, newline: str) -> str:
         f'{at}"body": {quoted(record.body)},'
         f'{at}"group": {quoted(record.group)},'
         f'{at}"href": {quoted(under(style.base, record.href))},'
-        f'{at}"values": {_written(record.values, style, at)},'
+        f'{at}"values": {_object(record.values, style, at) if record.fields else "{}"},'
         f'{at}"status": {quoted(record.status.word if record.status else "")},'
         f'{at}"children": {_written(record.children, style, at) if record.children else "[]"}'
         f"{newline}}}"
@@ -81,7 +88,7 @@ def _record(record: Record, style: Style, newline: str) -> str:
 def _pairs(pairs: Sequence[tuple[str, str]], newline: str) -> str:
     at, inner = newline + "  ", newline + "    "
     items = [f"{at}[{inner}{quoted(one)},{inner}{quoted(two)}{at}]" for one, two in pairs]
-    return f"[{','.join(items)}{newline}]" if items else "[]"
+    return f"[{','.join(items)}{newline}]"
 
 
 def _layout(value: Collection | Count | Source | Picker, style: Style) -> dict[str, object]:

@@ -182,7 +182,7 @@ class App:
             view = None
         if view is None:
             raise Refusal(HTTPStatus.NOT_FOUND, f"there is nothing at {_decoded(request.path)}")
-        return self._draw(view, suffix, bom=("bom", "1") in request.pairs)
+        return self._draw(view, suffix, bom=suffix == ".csv" and ("bom", "1") in request.pairs)
 
     def _record(self, domain: Domain, segment: str, request: Request) -> tuple[View | None, str]:
         """An id can end in a suffix, so the whole segment is tried as an id first."""

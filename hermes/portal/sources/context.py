@@ -97,15 +97,15 @@ class Context:
     def _profiles(self) -> list[Profile]:
         homes = self.settings().homes
 
-        def find() -> list[Profile]:
+        def find(before: list[Profile] | None) -> list[Profile]:
             others = (e for home in homes if Home(home.root).found for e in other_profiles(home))
-            found = [*self.home.profiles(), *others]
-            if found != self.cache.peek("profiles"):
-                self.files.credentials.forget()
+            if (found := [*self.home.profiles(), *others]) == before:
+                return before
+            self.files.credentials.forget()
             return found
 
         version = _version(self._profiles_folder), homes
-        return self.cache.get("profiles", find, version=version, max_age=_TRUSTED_SECONDS)
+        return self.cache.update("profiles", find, version=version, max_age=_TRUSTED_SECONDS)
 
     def roots(self) -> list[Profile]:
         """The `default` profile of each home."""

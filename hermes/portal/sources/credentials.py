@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path, PurePath
 
 from hermes.portal.sources.home import Home, Profile
@@ -22,6 +23,7 @@ _FOLDERS = (
     *("whatsapp/session", "matrix/store", "weixin/accounts", "hindsight/config.json"),
     *("webapp", "proxy/ca.key", "browser_auth", "browser_profiles", "chrome-debug"),
 )
+_FOLDER_TOPS = {each: each.partition("/")[0] for each in _FOLDERS}
 _A_HOME = r"(?:profiles/[^/]+/)?(?:state-snapshots/[^/]+/)?"
 _IN_FOLDERS = re.compile(rf"{_A_HOME}(?:{'|'.join(map(re.escape, _FOLDERS))})(?:/|$)", re.I)
 _CONFIG = re.compile(rf"{_A_HOME}config\.yaml", re.I)
@@ -39,9 +41,10 @@ class Credentials:
     def __init__(self, home: Home, profiles: Callable[[], list[Profile]]) -> None:
         self._home, self._profiles = home, profiles
         self._checked = -_RECHECK_SECONDS
-        self._roots: list[Path] = []
-        self._homes: list[Path] = []
-        self._folders: list[Path] = []
+        # Each ends in a separator.
+        self._roots: list[str] = []
+        self._homes: list[str] = []
+        self._folders: list[str] = []
         self._inodes: dict[tuple[int, int], str] = {}
 
     def forget(self) -> None:
@@ -54,40 +57,45 @@ class Credentials:
             return True
         # config.yaml is read for named keys only, so it may not be opened from anywhere else.
         as_config = asked.name == "config.yaml" and any(
-            _CONFIG.match(_below(home, asked))
-            for home in (self._home.root, *self._roots, *self._homes)
+            map(
+                _CONFIG.match,
+                _below([_opening(self._home.root), *self._roots, *self._homes], asked),
+            )
         )
         known = self._inodes.get((status.st_dev, status.st_ino))
         if known and not (as_config and known == "config.yaml"):
             return True
-        for inside in (_below(home, real) for home in self._homes):
+        for inside in _below(self._homes, real):
             if _IN_FOLDERS.match(inside) or (_CONFIG.match(inside) and not as_config):
                 return True
-        return any(_below(folder, real) for folder in self._folders)
+        return bool(_below(self._folders, real))
 
     def _survey(self) -> None:
         homes, folders, inodes = [], [], {}
         for profile in (profiles := self._profiles()):
-            homes.append(Path(os.path.realpath(profile.path)))
-            linked = (profile.path / name for name in _FOLDERS)
-            folders += [Path(os.path.realpath(each)) for each in linked if os.path.islink(each)]  # noqa: PTH114
+            homes.append(_opening(os.path.realpath(profile.path)))
             try:
-                named = list(profile.path.iterdir())
-            except OSError:
-                continue
-            for path in named:
-                if _NAMES.fullmatch(path.name) or _CONFIG.match(path.name):
-                    try:
-                        status = path.stat()
-                    except OSError:
-                        continue
-                    inodes[status.st_dev, status.st_ino] = path.name
+                names = os.listdir(profile.path)  # noqa: PTH208
+                present = {each.lower() for each in names}
+            except OSError:  # a folder that cannot be listed may still be passed through
+                names, present = [], set(_FOLDER_TOPS.values())
+            linked = (profile.path / e for e, top in _FOLDER_TOPS.items() if top in present)
+            folders += [_opening(os.path.realpath(e)) for e in linked if os.path.islink(e)]  # noqa: PTH114
+            for name in names:
+                if _NAMES.fullmatch(name) or _CONFIG.match(name):
+                    with suppress(OSError):
+                        status = (profile.path / name).stat()
+                        inodes[status.st_dev, status.st_ino] = name
         self._homes, self._folders, self._inodes = homes, folders, inodes
-        self._roots = [each.path for each in profiles if each.is_root]
+        self._roots = [_opening(each.path) for each in profiles if each.is_root]
         self._checked = time.monotonic()
 
 
-def _below(folder: Path, path: Path) -> str:
-    """The path relative to the folder with forward slashes, or "" when it is not inside."""
-    prefix, text = f"{folder}{os.sep}", str(path)
-    return text[len(prefix) :].replace(os.sep, "/") if text.startswith(prefix) else ""
+def _opening(folder: Path | str) -> str:
+    return f"{folder}{os.sep}"
+
+
+def _below(folders: list[str], path: Path) -> list[str]:
+    """The path relative to each folder that holds it, with forward slashes."""
+    text = str(path)
+    return [text[len(each) :].replace(os.sep, "/") for each in filter(text.startswith, folders)]

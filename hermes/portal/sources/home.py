@@ -29,6 +29,9 @@ class Profile:
     path: Path
     other: OtherHome | None = None
 
+    def __hash__(self) -> int:
+        return hash(self.name)  # it is part of many keys, and a path is slow to hash
+
     @property
     def own_name(self) -> str:
         """What Hermes calls it."""

@@ -20,13 +20,13 @@ from hermes.portal.domains.shared.stores import (
     readable,
 )
 from hermes.portal.model import Collection, Field, Finding
-from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query
+from hermes.portal.query import DAYS, DEFAULT_LIMIT, FROM, PROFILE, TO, Filter, Query
 from hermes.portal.readers.state_db.exposed_secrets import SecretScan
 from hermes.portal.readers.state_db.message_scan import scan_of
 from hermes.portal.readers.state_db.messages import MESSAGES
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.state_db.session_rows import ADMISSIONS, SESSIONS, USAGE
-from hermes.portal.readers.state_db.session_table import last_table, session_table
+from hermes.portal.readers.state_db.session_table import last_table, session_table, tables_for_list
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import DeclaredStore
@@ -107,6 +107,13 @@ class Sessions(StoreDomain):
         if rows_lead(query):
             parts.insert(0, parts.pop(1))
         return marked_incomplete(parts, self.left_out(snapshot, query))
+
+    def current_for_list(self, query: Query) -> tuple[Stores, float]:
+        is_export = query.suffix in (".csv", ".md")
+        if is_export or query.sort or query.offset or query.filters.keys() - {"profile"}:
+            return self.current()
+        as_of, shown = self.context.now(), query.limit or DEFAULT_LIMIT
+        return tables_for_list(self.context, self.shown_profile(query), shown), as_of
 
     def current_for(self, record_id: str, query: Query) -> tuple[Stores, float]:
         context, profiles = self.context, self.candidates(query)

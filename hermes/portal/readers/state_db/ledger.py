@@ -39,14 +39,14 @@ class Day:
         return sums_of(self.entries.values())
 
     @cached_property
-    def shares(self) -> tuple[list[Share], list[Share]]:
-        """The sessions that lie within this day, the highest cost first; and the others."""
-        found: tuple[list[Share], list[Share]] = [], []
-        for each in self.entries.values():
-            spend = total([line.spend for line in each.lines])
-            found[each.spans_days].append(Share(each.profile, each.session, spend))
-        found[0].sort(key=_share_order)
-        return found
+    def ranked(self) -> list[Entry]:
+        """The sessions that lie within this day, the highest cost first."""
+        within = [each for each in self.entries.values() if not each.spans_days]
+        return sorted(within, key=lambda each: _share_order(_share(each)))
+
+    @cached_property
+    def spanning(self) -> list[Share]:
+        return [_share(each) for each in self.entries.values() if each.spans_days]
 
     @cached_property
     def implausible(self) -> list[str]:
@@ -120,10 +120,10 @@ class Ledger:
         """Each session's spend in these days, the highest cost first."""
 
         def spanning() -> list[Share]:
-            own = ((each[:2], each.spend) for day in self.days for each in day.shares[1])
+            own = ((each[:2], each.spend) for day in self.days for each in day.spanning)
             return sorted((Share(*k, v) for k, v in _by_key(own, total).items()), key=_share_order)
 
-        within = [day.shares[0] for day in self.days]
+        within = [map(_share, day.ranked) for day in self.days]
         return heapq.merge(self.cache.get("spanning", spanning), *within, key=_share_order)
 
     @cached_property
@@ -172,6 +172,10 @@ def _by_key(pairs: Iterable[tuple[K, V]], add_up: Callable[[list[V]], V]) -> dic
     for key, value in pairs:
         grouped.setdefault(key, []).append(value)
     return {key: add_up(own) for key, own in grouped.items()}
+
+
+def _share(entry: Entry) -> Share:
+    return Share(entry.profile, entry.session, total([line.spend for line in entry.lines]))
 
 
 def _share_order(share: Share) -> tuple[float, int, str, str]:

@@ -21,8 +21,8 @@ _RESET_REASONS = (
     *("session_reset", "session_switch", "idle", "daily", "suspended", "resume_pending_expired"),
 )
 _counted_by = attrgetter("marker", "archived", *COUNTED)
-_MOST_RETITLED = 500
-_NO_BREAKS = str.maketrans("\0\n", "\1\1")
+_MOST_APART = 500
+_BREAK = re.compile("[\0\n]")
 _WORKS_FOR_PARENT = ("subagent", "continuation")
 _RACE_SECONDS = 5  # newer releases may open a continuation just before they close its parent
 
@@ -30,9 +30,8 @@ _RACE_SECONDS = 5  # newer releases may open a continuation just before they clo
 class _Titles(NamedTuple):
     """Every title in one text, which is far quicker to search than a list."""
 
-    lines: str  # each a folded title, a NUL and its place in `ids`
-    ids: Sequence[str]
-    outdated: frozenset[str] = frozenset()  # sessions that have changed since
+    lines: str  # each a folded title, a NUL and the session's id
+    apart: frozenset[str]  # sessions that have changed since, or that no line can hold
 
 
 class Lineage:
@@ -83,9 +82,8 @@ class Lineage:
         kept = self.newest_first.without(before.newest_first, self._order)
         new.newest_first = kept.plus(after.newest_first, new._order)
         if titles := self._titles:
-            outdated = titles.outdated.union(family)
-            is_worth_keeping = len(outdated) <= _MOST_RETITLED
-            new._titles = titles._replace(outdated=outdated) if is_worth_keeping else None
+            apart = titles.apart.union(family)
+            new._titles = titles._replace(apart=apart) if len(apart) <= _MOST_APART else None
         new.runs = dict(self.runs)
         for job in {*before.runs, *after.runs}:
             others = [each for each in new.runs.pop(job, ()) if each not in family]
@@ -159,20 +157,21 @@ class Lineage:
 
         def find() -> list[str]:
             self._titles = self._titles or self._all_titles()
-            lines, ids, outdated = self._titles
-            places = re.findall(rf"{re.escape(words[0])}[^\0\n]*\0(\d+)", lines)
-            found = [e for e in map(ids.__getitem__, map(int, places)) if e not in outdated]
+            lines, apart = self._titles
+            listed = re.findall(rf"{re.escape(words[0])}[^\0\n]*+\0(.*)", lines)
+            found = [each for each in listed if each not in apart]
             found = list(filter(holds_all, found)) if words[1:] else found
-            for each in filter(holds_all, outdated):
+            for each in filter(holds_all, apart):
                 insort(found, each, key=self._order)
             return found
 
         return self._cache.get(words, find) if words else []
 
     def _all_titles(self) -> _Titles:
-        ids = list(self.newest_first)
-        titles = (folded(self._sessions[each].title).translate(_NO_BREAKS) for each in ids)
-        return _Titles("\n".join(f"{title}\0{at}" for at, title in enumerate(titles)), ids)
+        titles = {each: self._sessions[each].title for each in self.newest_first}
+        apart = frozenset(e for e, title in titles.items() if _BREAK.search(e + title))
+        lines = (f"{folded(title)}\0{each}" for each, title in titles.items() if each not in apart)
+        return _Titles("\n".join(lines), apart)
 
     def descendants(self, session_id: str) -> Iterator[str]:
         """The session, then all beneath it, depth first. A loop of parents ends."""

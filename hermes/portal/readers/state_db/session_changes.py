@@ -13,6 +13,7 @@ from hermes.portal.readers.state_db.session_rows import (
     Raw,
     Session,
     parse_session,
+    read_outlines,
     read_raw,
 )
 from hermes.portal.sources.schema import Database, Table
@@ -22,6 +23,7 @@ SLICE = 500  # sessions in one query
 BUCKET = 100  # rowids under one digest
 _NUMERIC = ("_tokens", "_count", "_usd", "_at", "_seen")
 _MANY_MESSAGES = 20_000
+COUNTED_UP_TO = 1000  # sessions; in a larger store, the sweep finds those that were deleted
 _WATCHED_USAGE = 200  # the newest rows; no index has last_seen, so the sweep sees to the others
 _FIRST_SCHEMA_WITH_MARKS = 16
 
@@ -48,8 +50,7 @@ class Known:
     histories: Mapping[str, History] = field(default_factory=dict)
 
     def differs(self, rowid: int, raw: Raw) -> bool:
-        held = self.ids.get(rowid)
-        return held is None or self.table.sessions[held].digest != hash(raw.packed)
+        return rowid not in self.ids or self.table.sessions[self.ids[rowid]].digest != hash(raw)
 
 
 @dataclass
@@ -86,6 +87,21 @@ def read_changes(db: Database, known: Known, rowids: Iterable[int]) -> Changes:
 def _spans_days(session: Session, zone: Zone) -> bool:
     times = [*filter(None, (session.started_at, session.first_message_at, session.last_active))]
     return bool(times) and zone.day(min(times)) != zone.day(max(times))
+
+
+def read_outline(known: Known, now: float, shown: int, db: Database) -> SessionTable:
+    """A table for the first page of a list: only the first `shown` sessions and chats are whole.
+
+    It costs a third of a whole table, and every count that needs no spend is exact.
+    """
+    _, facts = survey(db, known, now)
+    outlines, doubted = read_outlines(db)
+    table = known.table.updated(facts, outlines, {})
+    links = (link for _, last in table.chats[:shown] for link in table.lineage.chain(last))
+    first = (table.sessions[each].rowid for each in (*links, *table.lineage.newest_first[:shown]))
+    parts = slices(sorted({*first, *doubted}))
+    whole = [parse_session(raw) for part in parts for raw in read_raw(db, part).values()]
+    return table.updated(facts, whole, {}) if whole else table
 
 
 def relatives_unchanged(known: Known, session_id: str, db: Database) -> bool:
@@ -139,7 +155,7 @@ def survey(db: Database, known: Known, now: float) -> tuple[Position, StoreFacts
     has_version = "version" in db.columns("schema_version")
     version = db.value("SELECT max(version) FROM schema_version") if has_version else None
     notes = [note for table in (SESSIONS, MESSAGES, USAGE) for note in db.lacking(table)]
-    position = _position(db, EARLIEST)
+    position = replace(_position(db, Position()), sessions=_session_count(db))
     if "last_seen" in db.columns(USAGE.name):
         seen = db.value(f"SELECT max(last_seen) FROM {USAGE.name} WHERE last_seen <= ?", [now])
         position = replace(position, usage_seen=seen or EARLIEST)
@@ -158,7 +174,7 @@ def new_rows(
 ) -> tuple[Position, StoreFacts, set[int]] | None:
     """The rowids of sessions with new rows, or None when all sessions must be compared."""
     before, table = known.position, known.table
-    position = _position(db, before.usage_seen)
+    position = _position(db, before)
     if (
         position.schema != before.schema
         or not 0 <= position.message - before.message < _MANY_MESSAGES
@@ -166,7 +182,10 @@ def new_rows(
         return None
     newer = "SELECT rowid FROM sessions WHERE rowid > ?"
     added = db.all(newer, [before.session]) if position.session > before.session else []
-    if position.sessions != before.sessions + len(added):
+    position = replace(position, sessions=before.sessions + len(added))
+    if position.session < before.session or (
+        before.sessions <= COUNTED_UP_TO and position.sessions != _session_count(db)
+    ):
         return None
     # The latest chat gets totals and a title without new rows, so it is always read again.
     ids, count = {each for _, each in table.chats[:1]}, table.facts.messages
@@ -196,14 +215,19 @@ def _writers(db: Database, table: Table, after: int) -> list[str]:
     return [each for (each,) in db.all(sql, [after])]
 
 
-def _position(db: Database, usage_seen: float) -> Position:
+def _session_count(db: Database) -> int:
+    return int(db.value("SELECT count(*) FROM sessions"))
+
+
+def _position(db: Database, before: Position) -> Position:
+    """The last rows of now, with the rest as it was before."""
     db.select(SESSIONS, ("rowid",))
     lasts = (
         f"ifnull((SELECT max(rowid) FROM {table.name}), 0)" if db.columns(table.name) else "0"
         for table in (SESSIONS, MESSAGES, USAGE)
     )
-    (row,) = db.all(f"SELECT (SELECT count(*) FROM sessions), {', '.join(lasts)}")
-    return Position(db.schema, row[0], row[1], row[2], row[3], usage_seen)
+    ((session, message, usage),) = db.all(f"SELECT {', '.join(lasts)}")
+    return Position(db.schema, before.sessions, session, message, usage, before.usage_seen)
 
 
 def _newer_messages(db: Database, since: Position) -> int:

@@ -29,15 +29,18 @@ class StoreFacts:
     notes: tuple[str, ...] = ()
 
 
+_NO_FACTS = StoreFacts()
+
+
 class _Booked(NamedTuple):
     days: Mapping[date | None, Day]
     ledger: Ledger
 
 
 class SessionTable:
-    def __init__(self, profile: Profile, zone: Zone) -> None:
+    def __init__(self, profile: Profile, zone: Zone, facts: StoreFacts = _NO_FACTS) -> None:
         self.cache = Cache()
-        self.profile, self.zone, self.facts = profile, zone, StoreFacts()
+        self.profile, self.zone, self.facts = profile, zone, facts
         self.sessions: Mapping[str, Session] = {}
         self.lineage = Lineage({}, True)
         # Each chat's last link, after its negated last activity, in order.
@@ -99,8 +102,8 @@ class SessionTable:
         removed: Iterable[str] = (),
     ) -> "SessionTable":
         """`replies` has the times of the replies of the changed sessions that may span days."""
-        new = SessionTable(self.profile, self.zone)
-        new.facts, touched = facts, {*removed, *(each.id for each in changed)}
+        new = SessionTable(self.profile, self.zone, facts)
+        touched = {*removed, *(each.id for each in changed)}
         fresh = {each.id: each for each in changed}
         new._replies = self._replies
         if replies or not self._replies.keys().isdisjoint(touched):
@@ -143,7 +146,7 @@ class SessionTable:
                 return books
             if books:
                 return books[0]._rebooked(books[0]._booked(), self, books[1])
-            empty = SessionTable(self.profile, self.zone)
+            empty = SessionTable(self.profile, self.zone, self.facts)
             return empty._rebooked(_Booked({}, Ledger(())), self, self.sessions)
 
         if not isinstance(books := self._books, _Booked):

@@ -1,36 +1,28 @@
-"""Read rows of `sessions`, each with its usage rows and the span of its messages."""
+"""Read rows of `sessions`: whole, with usage rows and the span of messages, or in outline."""
 
 import json
-import marshal
 import re
-from collections import namedtuple
 from collections.abc import Sequence
-from functools import lru_cache
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from hermes.portal.readers.state_db.spend import (
-    MAIN_TASK,
-    UNKNOWN_NAME,
-    Line,
-    Spend,
-    reconcile,
-    total,
+from hermes.portal.readers.state_db.bills import (
+    AMOUNTS,
+    CHARGES,
+    MOST,
+    Bill,
+    Cells,
+    bill_of,
+    odd_amounts,
 )
-from hermes.portal.readers.values import as_flag, as_mapping, as_number, as_text
+from hermes.portal.readers.state_db.spend import UNKNOWN_NAME, Spend
+from hermes.portal.readers.values import as_flag, as_mapping, as_name, as_text
 from hermes.portal.sources.schema import Database, Table
 from hermes.portal.text.times import EARLIEST, LATEST, epoch_time
 
-_AMOUNTS = (
-    *("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"),
-    *("reasoning_tokens", "api_call_count", "estimated_cost_usd", "actual_cost_usd"),
-)
-_amounts_of = attrgetter(*_AMOUNTS)
-_BILLING = ("cost_status", "billing_mode", "model", "billing_provider")
 SESSIONS = Table(
     "sessions",
     (
-        *("id", *_AMOUNTS, *_BILLING, "source", "title", "parent_session_id", "model_config"),
+        *("id", *CHARGES, "source", "title", "parent_session_id", "model_config"),
         *("started_at", "ended_at", "end_reason"),
     ),
     (
@@ -46,7 +38,7 @@ SESSIONS = Table(
 )
 USAGE = Table(
     "session_model_usage",
-    ("session_id", *_AMOUNTS, *_BILLING),
+    ("session_id", *CHARGES),
     ("task", "first_seen", "last_seen"),
     in_every_release=False,
 )
@@ -56,41 +48,16 @@ ADMISSIONS = Table(
 )
 _RUN_ID = re.compile(r"cron_(.+)_\d{8}_\d{6}")
 _RUN_REQUEST = re.compile(r"cron:(.+):[^:]+")
-_MOST = 10**15  # tokens or dollars; one damaged cell beyond it would drown every total
-_NUMBERS = (int, float)
 _MARKERS = {"_delegate_from": "subagent", "_branched_from": "branch", "_reset_from": "reset"}
+_OUTLINE = (
+    *("rowid", "id", "source", "created_source", "parent_session_id", "model_config", "title"),
+    *("started_at", "ended_at", "end_reason", "session_key", "archived", "hidden", "model"),
+    *("billing_provider", "last_activity_at"),
+)
+_REST = ("cwd", "git_branch", *CHARGES)
 
-_OWN = ("rowid", *SESSIONS.required, *SESSIONS.optional)
-_Row = namedtuple("_Row", (*_OWN, "messages", "first", "last", "replies"))  # type: ignore[misc]
-_UsageRow = namedtuple("_UsageRow", (*USAGE.required, *USAGE.optional))  # type: ignore[misc]
-
-
-class Raw(NamedTuple):
-    row: tuple[Any, ...]
-    request: object  # the one that began it, if a cron job made it
-    packed: bytes  # these two and its usage rows; its hash tells whether a session has changed
-
-
-class Bill(NamedTuple):
-    spend: Spend  # its own row and its side calls
-    lines: tuple[Line, ...]
-    unpriced: bool
-    included: bool
-    estimated: bool  # an estimate is stored, and is not the 0 that stands for unknown
-
-
-class _LazyBill:
-    """Working it out takes most of the time of reading a session, and a list needs only a few."""
-
-    __slots__ = ("_held",)
-
-    def __init__(self, packed: bytes) -> None:
-        self._held: bytes | Bill = packed
-
-    def get(self) -> Bill:
-        if isinstance(held := self._held, bytes):
-            self._held = held = _bill(held)
-        return held
+# Its outline with two figures of its messages; the rest; its usage rows; its cron request.
+Raw = tuple[Cells, Cells, tuple[Cells, ...], object]
 
 
 class Session(NamedTuple):
@@ -111,24 +78,21 @@ class Session(NamedTuple):
     odd: tuple[str, ...]  # columns whose value makes no sense
     # What moves with every turn.
     last_active: float | None
-    messages: int
-    first_message_at: float | None
-    lazy_bill: _LazyBill
-    cwd: str
-    branch: str
+    messages: int  # in an outline, counted only when there is no title
     rowid: int
-    digest: int
+    # What an outline lacks. Its spend is not zero, so asking for that fails.
+    first_message_at: float | None = None
+    bill: Bill = cast(Bill, None)
+    cwd: str = ""
+    branch: str = ""
+    digest: int = 0
 
     def __hash__(self) -> int:
         return self.digest  # it stands for all the rest, which is slow to hash
 
     @property
-    def bill(self) -> Bill:
-        return self.lazy_bill.get()
-
-    @property
     def spend(self) -> Spend:
-        return self.lazy_bill.get().spend
+        return self.bill.spend
 
     @property
     def place(self) -> tuple[object, ...]:
@@ -136,163 +100,112 @@ class Session(NamedTuple):
 
 
 def read_raw(db: Database, rowids: Sequence[int]) -> dict[int, Raw]:
-    """The stored values of some sessions, by rowid."""
-    select = db.select(SESSIONS, _OWN).replace(" FROM ", f", {_message_figures(db)} FROM ")
-    rows = db.all(f"{select} WHERE rowid IN ({marks(rowids)})", rowids)
+    """The stored values of some sessions, by rowid. Their hash tells whether one has changed."""
+    count, first, last, replies = _message_figures(db)
+    columns = [*_columns(db, _OUTLINE), last, count, first, replies, *_columns(db, _REST)]
+    chosen = f"FROM sessions WHERE rowid IN ({marks(rowids)})"
+    rows = db.all(f"SELECT {', '.join(columns)} {chosen}", rowids)
     ids = [row[1] for row in rows]
-    usage: dict[object, list[tuple[Any, ...]]] = {each: [] for each in ids}
+    usage: dict[object, list[Cells]] = {}
     if "session_id" in db.columns(USAGE.name):
         for row in db.all(f"{db.select(USAGE)} WHERE session_id IN ({marks(ids)})", ids):
-            usage.get(row[0], []).append(row)
-    runs = _cron_requests(db, ids)
-    # Version 2 writes equal values as equal bytes, which take a fifth of the objects' memory.
-    return {
-        row[0]: Raw(row, run := runs.get(row[1]), marshal.dumps((row, usage[row[1]], run), 2))
-        for row in rows
-    }
+            usage.setdefault(row[0], []).append(row[1:])
+    runs, cut = _cron_requests(db, ids), len(_OUTLINE) + 2
+    return {e[0]: (e[:cut], e[cut:], tuple(usage.get(e[1], ())), runs.get(e[1])) for e in rows}
 
 
-def _cron_requests(db: Database, ids: Sequence[object]) -> dict[object, object]:
-    """After 0.19 a run's id no longer names its job, but the request that began it does."""
-    if not db.columns(ADMISSIONS.name).issuperset(ADMISSIONS.required):
-        return {}
-    theirs = f"principal_id = 'cron-owner' AND target_session_id IN ({marks(ids)})"
-    return dict(db.all(f"{db.select(ADMISSIONS, ADMISSIONS.required[:2])} WHERE {theirs}", ids))
+def read_outlines(db: Database) -> tuple[list[Session], list[int]]:
+    """Every session in outline, and the rowids of those with an amount that may make no sense."""
+    count, _, last, _ = _message_figures(db)
+    counted = f"CASE WHEN trim({db.column(SESSIONS.name, 'title')}) > '' THEN 0 ELSE {count} END"
+    odd = " OR ".join(f"{each} NOT BETWEEN 0 AND {MOST - 1}" for each in _columns(db, AMOUNTS))
+    columns = [*_columns(db, _OUTLINE), last, counted, odd]
+    rows, runs = db.all(f"SELECT {', '.join(columns)} FROM sessions"), _cron_requests(db)
+    sessions = [Session(*_outline(row[:-1], runs.get(row[1]))) for row in rows]
+    return sessions, [row[0] for row in rows if row[-1]]
 
 
 def marks(values: Sequence[object]) -> str:
     return ",".join("?" * len(values))
 
 
-def _message_figures(db: Database) -> str:
+def _columns(db: Database, names: Sequence[str]) -> list[str]:
+    present = db.columns(SESSIONS.name)
+    return [each if each in present or each == "rowid" else "NULL" for each in names]
+
+
+def _cron_requests(db: Database, ids: Sequence[object] = ()) -> dict[object, object]:
+    """After 0.19 a run's id no longer names its job, but the request that began it does."""
+    if not db.columns(ADMISSIONS.name).issuperset(ADMISSIONS.required):
+        return {}
+    theirs = f" AND target_session_id IN ({marks(ids)})" if ids else ""
+    select = db.select(ADMISSIONS, ADMISSIONS.required[:2])
+    return dict(db.all(f"{select} WHERE principal_id = 'cron-owner'{theirs}", ids))
+
+
+def _message_figures(db: Database) -> tuple[str, str, str, str]:
     """SQL for a session's count of messages, their first and last time, and its replies."""
     if "session_id" not in db.columns("messages") or "id" not in db.columns(SESSIONS.name):
-        return "0, NULL, NULL, NULL"
+        return "0", "NULL", "NULL", "NULL"
     at, own = db.column("messages", "timestamp"), "FROM messages WHERE session_id = sessions.id"
     sound = f"{own} AND {at} >= {EARLIEST} AND {at} < {LATEST}"
     # A role is in no index, so replies are counted only where no token is recorded.
-    tokens = " OR ".join(db.column(SESSIONS.name, each) for each in _AMOUNTS[:4])
     replies = f"SELECT count(*) {own} AND {db.column('messages', 'role')} = 'assistant'"
     return (
-        f"(SELECT count(*) {own}), (SELECT min({at}) {sound}), (SELECT max({at}) {sound}),"
-        f" CASE WHEN {tokens} THEN NULL ELSE ({replies}) END"
+        f"(SELECT count(*) {own})",
+        f"(SELECT min({at}) {sound})",
+        f"(SELECT max({at}) {sound})",
+        f"CASE WHEN {' OR '.join(_columns(db, AMOUNTS[:4]))} THEN NULL ELSE ({replies}) END",
     )
 
 
 def parse_session(raw: Raw) -> Session:
-    row, request, packed = raw
-    own: Any = _Row._make(row)
-    name, parent = as_text(own.id), as_text(own.parent_session_id)
-    started, ended = epoch_time(own.started_at), epoch_time(own.ended_at)
-    active, touched = own.last or started, own.last_activity_at and epoch_time(own.last_activity_at)
+    cells, (first, replies, cwd, branch, *charges), usage, request = raw
+    own = Session(*_outline(cells, request))
+    # A branch or a continuation begins with replies that another session paid for.
+    is_own = not own.parent or "subagent" in (own.marker, own.source)
+    return own._replace(
+        odd=(*odd_amounts(charges), *own.odd),
+        first_message_at=first,
+        bill=bill_of(charges, usage, replies if is_own else None),
+        cwd=as_name(cwd),
+        branch=as_name(branch),
+        digest=hash(raw),
+    )
+
+
+def _outline(cells: Cells, request: object) -> tuple[Any, ...]:
+    """The first fields of a `Session`."""
+    rowid, name, source, surface, parent, config, title, start, end = cells[:9]
+    reason, chat, archived, hidden, model, provider, touched, last, messages = cells[9:]
+    name, parent = as_text(name), as_text(parent) if parent is not None else ""
+    started, ended = epoch_time(start), epoch_time(end)
+    active, touched = last or started, touched and epoch_time(touched)
     run = _RUN_REQUEST.fullmatch(as_text(request)) if request else _RUN_ID.match(name)
-    has_surface = own.source == "local" and own.created_source not in (None, "", "unknown")
-    is_sound = (started, ended) == (own.started_at, own.ended_at) and _are_plain(_amounts_of(own))
-    return Session(
-        name or f"row-{own.rowid}",
-        _name(own.created_source if has_surface else own.source) or UNKNOWN_NAME,
+    has_surface = source == "local" and surface not in (None, "", "unknown")
+    return (
+        name or f"row-{rowid}",
+        as_name(surface if has_surface else source) or UNKNOWN_NAME,
         parent,
-        _marker(own.model_config, parent) if own.model_config else "",
+        _marker(config, parent) if config else "",
         started,
         ended,
-        _name(own.end_reason),
-        _name(own.session_key),
-        _is_set(own.archived) or _is_set(own.hidden),
-        as_text(own.title).strip(),
-        _name(own.model) or UNKNOWN_NAME,
-        _name(own.billing_provider) or UNKNOWN_NAME,
-        _name(run[1]) if run and not parent else "",
-        () if is_sound else _odd_columns(own),
+        as_name(reason),
+        as_name(chat),
+        bool(archived or hidden) and (as_flag(archived, False) or as_flag(hidden, False)),
+        as_text(title).strip(),
+        as_name(model) or UNKNOWN_NAME,
+        as_name(provider) or UNKNOWN_NAME,
+        as_name(run[1]) if run and not parent else "",
+        () if started is start and ended is end else _odd_times(started_at=start, ended_at=end),
         max(active or 0, touched) if touched else active,
-        own.messages,
-        own.first,
-        _LazyBill(packed),
-        _name(own.cwd),
-        _name(own.git_branch),
-        own.rowid,
-        hash(packed),
+        messages,
+        rowid,
     )
 
 
-def _bill(packed: bytes) -> Bill:
-    row, usage, _ = marshal.loads(packed)
-    own: Any = _Row._make(row)
-    whole, parent = _line(own, MAIN_TASK), as_text(own.parent_session_id)
-    used = [_usage_line(_UsageRow._make(each), own) for each in usage]
-    side = [line for line in used if line.task != MAIN_TASK]
-    routes = [line for line in used if line.task == MAIN_TASK]
-    # A branch or a continuation begins with replies that another session paid for.
-    own_replies = own.replies and (
-        not parent or "subagent" in (_marker(own.model_config, parent), own.source)
-    )
-    if own_replies and not (whole.spend.usd or routes or own.cost_status == "included"):
-        whole = whole._replace(spend=whole.spend._replace(uncounted_replies=own.replies))
-    main = reconcile(whole, routes)
-    # The session's own status is that of its latest call alone.
-    judged = total(line.spend for line in main)
-    spend = judged if judged == whole.spend else Spend._make((*whole.spend[:8], *judged[8:]))
-    return Bill(
-        total([spend, *(line.spend for line in side)]),
-        (*main, *side),
-        spend.unpriced_tokens > 0 and not spend.actual,
-        spend.included_tokens > 0,
-        own.estimated_cost_usd is not None and spend.cost is not None,
-    )
-
-
-@lru_cache(maxsize=1024, typed=True)
-def _name(value: object) -> str:
-    """The same few come again and again, and are then one object."""
-    return as_text(value) if value else ""
-
-
-@lru_cache(maxsize=8)
-def _is_set(flag: object) -> bool:
-    return as_flag(flag, False)
-
-
-def _are_plain(cells: Sequence[Any]) -> bool:
-    try:
-        return bool(sum(map(abs, filter(None, cells))) < _MOST)
-    except TypeError:
-        return False
-
-
-def _amount(cell: Any) -> float | None:
-    number = cell if type(cell) in _NUMBERS else as_number(cell)
-    return number if number is not None and abs(number) < _MOST else None
-
-
-def _usage_line(row: Any, session: Any) -> Line:
-    task, first, last = _name(row.task), epoch_time(row.first_seen), epoch_time(row.last_seen)
-    if not (task or row.cost_status or row.billing_mode or row.estimated_cost_usd):
-        row = row._replace(cost_status=session.cost_status, billing_mode=session.billing_mode)
-    return _line(
-        row, task or MAIN_TASK, (first, last) if first and last and first <= last else None
-    )
-
-
-def _line(row: Any, task: str, seen: tuple[float, float] | None = None) -> Line:
-    """From a session's row or a usage row, which name their figures alike."""
-    *counts, usd, actual = map(_amount, _amounts_of(row))
-    spend = Spend._make(
-        [*(int(e or 0) for e in counts), float(usd or 0), float(actual or 0), 0, 0, 0]
-    )
-    status = "unknown" if usd is None and row.cost_status != "included" else row.cost_status
-    model, provider = _name(row.model) or UNKNOWN_NAME, _name(row.billing_provider) or UNKNOWN_NAME
-    return Line(model, provider, task, spend.billed(status, row.billing_mode), seen)
-
-
-def _odd_columns(row: Any) -> tuple[str, ...]:
-    odd = [
-        name
-        for name, cell in zip(_AMOUNTS, _amounts_of(row), strict=True)
-        if cell and _amount(cell) is None
-    ]
-    for name, cell in (("started_at", row.started_at), ("ended_at", row.ended_at)):
-        if cell is not None and not epoch_time(cell):
-            odd.append(name)
-    return tuple(odd)
+def _odd_times(**cells: object) -> tuple[str, ...]:
+    return tuple(name for name, cell in cells.items() if cell is not None and not epoch_time(cell))
 
 
 def _marker(config: object, parent: str) -> str:

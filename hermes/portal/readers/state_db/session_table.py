@@ -6,7 +6,8 @@ new rows, which is quick, and a sweep in the background finds every other edit.
 
 import threading
 import time
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
+from contextlib import suppress
 from functools import partial
 
 from hermes.portal.readers.config import zone_of
@@ -38,6 +39,27 @@ def session_table(context: Context, profile: Profile, about: str = "") -> Sessio
     return _updater(context, profile).current(about)
 
 
+def tables_for_list(context: Context, profile: str, shown: int) -> Tables:
+    """Like `session_tables`, for the first `shown` rows of a profile or of `*`.
+
+    A store that was never read gives only its outline, so that the first list comes quickly.
+    """
+    updaters = {each.name: _updater(context, each) for each in context.profiles()}
+    if not any(each.is_unread for each in updaters.values()):
+        return session_tables(context)
+    return {
+        name: _or_why_not(partial(each.outline, shown if profile in (name, "*") else 0))
+        for name, each in updaters.items()
+    }
+
+
+def _or_why_not(read: Callable[[], SessionTable]) -> SessionTable | Unreadable:
+    try:
+        return read()
+    except Unreadable as error:
+        return error.again()
+
+
 def last_table(context: Context, profile: Profile) -> SessionTable:
     """The table as it was last read, which may be never."""
     return _updater(context, profile).table
@@ -51,12 +73,10 @@ def session_tables(context: Context) -> Tables:
     """Every profile's table, or why there is none. It is the same object until one changes."""
 
     def read(before: Tables | None) -> Tables:
-        tables: dict[str, SessionTable | Unreadable] = {}
-        for profile in context.profiles():
-            try:
-                tables[profile.name] = session_table(context, profile)
-            except Unreadable as error:
-                tables[profile.name] = error.again()
+        tables = {
+            each.name: _or_why_not(partial(session_table, context, each))
+            for each in context.profiles()
+        }
         return before if before is not None and before == tables else tables
 
     return context.cache.update("session tables", read, version=asked_at())
@@ -69,6 +89,7 @@ class _TableUpdater:
         self._context, self._profile, self._lock = context, profile, threading.Lock()
         self._settled_until = 0.0
         self._inode: int | None = None
+        self.is_unread = True
         self._start_over(UTC_ZONE)
 
     @property
@@ -76,7 +97,7 @@ class _TableUpdater:
         return self._known.table
 
     def current(self, about: str) -> SessionTable:
-        asked = asked_at()
+        asked, self.is_unread = asked_at(), False
         with self._lock:
             # A read that began after this request did, perhaps for another, is new enough.
             if self._read_at <= asked and self._token_now(asked) != self._token:
@@ -86,6 +107,18 @@ class _TableUpdater:
             if asked > self._swept_at + SWEEP_SECONDS and self._swept != self._token:
                 self._context.jobs.start(("sweep", self._profile), self._sweep)
             return self.table
+
+    def outline(self, shown: int) -> SessionTable:
+        """Only once: whoever asks next has the whole table read, and kept."""
+        if self.is_unread:
+            with self._lock, suppress(Unreadable):  # a whole read, in slices, may still succeed
+                self.is_unread = False
+                self._token_now(asked_at())
+                known = Known(SessionTable(self._profile, self.table.zone, self.table.facts))
+                return self._store.read(
+                    partial(ask.read_outline, known, self._context.now(), shown)
+                )
+        return self.current("")
 
     def _token_now(self, asked: float) -> Token:
         if asked <= self._settled_until and (token := self._store.token()).inode == self._inode:
@@ -99,9 +132,7 @@ class _TableUpdater:
         return token
 
     def _start_over(self, zone: Zone) -> None:
-        table = SessionTable(self._profile, zone)
-        table.facts = StoreFacts(era=time.monotonic_ns())
-        self._known = Known(table)
+        self._known = Known(SessionTable(self._profile, zone, StoreFacts(era=time.monotonic_ns())))
         self._digests: dict[int, int] = {}
         self._token: Hashable = None
         self._swept: Hashable = None
@@ -117,6 +148,9 @@ class _TableUpdater:
             if update := self._store.read(partial(self._read_new_rows, (), False)):
                 self._apply(update)
             self._swept, self._swept_at = token, began
+            if len(self._known.ids) > ask.SLICE and not self._context.patient:
+                # Digests that are taken before the next commit need no row read again.
+                self._context.jobs.start(("sweep", self._profile), self._sweep)
         if self._is_small(self._known.position.sessions, self.table.facts):
             self._swept = token
         self._token, self._read_at = token, began
@@ -179,7 +213,11 @@ class _TableUpdater:
         digests, suspects = self._digests, list[int]()
         buckets = sorted({rowid // ask.BUCKET for rowid in self._known.ids})
         for part in ask.slices(buckets, _BUCKETS_A_READ):
-            for bucket, digest in self._store.read(partial(ask.digests, buckets=part)).items():
+            latest = self._store.read(partial(ask.digests, buckets=part))
+            if self._store.token() == self._swept:
+                digests |= latest
+            yield
+            for bucket, digest in latest.items():
                 if digests.get(bucket) != digest:
                     digests[bucket], first = digest, bucket * ask.BUCKET
                     rowids = [e for e in range(first, first + ask.BUCKET) if e in self._known.ids]

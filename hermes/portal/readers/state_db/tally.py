@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hermes.portal.readers.state_db.session_rows import Session
 from hermes.portal.readers.state_db.spend import MAIN_TASK, Line, Spend, share_out, total
@@ -13,6 +13,7 @@ from hermes.portal.text.times import Zone
 NO_FOLDER = "(none)"
 _MARKS = {each: each for each in product((False, True), repeat=4)}  # one tuple for all alike
 _UNMARKED = (0, 0, 0, 0)
+_NONE_SPANNING: frozenset[Any] = frozenset()  # even an empty one takes 200 bytes
 _STORED_WITHIN = 30  # seconds; a reply is stored just after its call is counted
 
 Key = tuple[str, str]  # a dimension and a name in it, such as ("task", "main")
@@ -76,7 +77,7 @@ def merge(tallies: Sequence[Tally]) -> Tally:
         return tallies[0]
     spends, counts, spanning = zip(*tallies, strict=True) if tallies else ((), (), ())
     summed = tuple(map(sum, zip((0, 0, 0, 0, 0), *counts, strict=True)))
-    return Tally(total(spends), summed, frozenset().union(*spanning))
+    return Tally(total(spends), summed, frozenset().union(*spanning) or _NONE_SPANNING)
 
 
 def allocate(
@@ -125,7 +126,8 @@ def tally_of(entries: Iterable[Entry]) -> Tally:
     return Tally(
         total([line.spend for entry in every for line in entry.lines]),
         (len(single), *map(sum, zip(_UNMARKED, *single, strict=True))),
-        frozenset([(e.profile, e.session, e.marks) for e in every if e.spans_days]),
+        frozenset([(e.profile, e.session, e.marks) for e in every if e.spans_days])
+        or _NONE_SPANNING,
     )
 
 

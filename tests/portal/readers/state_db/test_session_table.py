@@ -26,7 +26,7 @@ class Following(Case):
             )
         self.agent = self.enterContext(closing(self.home.connect()))
         self.client = self.portal()
-        self.client.text("/sessions.json")
+        self.client.text("/usage.json")
 
     def assert_as_if_read_afresh(self):
         fresh = self.portal()
@@ -151,6 +151,29 @@ class Following(Case):
         self.agent.execute("DELETE FROM sessions WHERE id = 's5'")
         self.assert_as_if_read_afresh()
 
+    def test_in_a_large_store_the_sweep_finds_a_deleted_session(self):
+        self.agent.execute("DELETE FROM sessions WHERE id = 's5'")
+        with mock.patch.object(session_table.ask, "COUNTED_UP_TO", 0):
+            self.assertIn("s5", self.client.by_id("/sessions.json", "sessions"))
+            self.sweep()
+        self.assert_as_if_read_afresh()
+
+    def test_titles_are_found_whatever_they_or_their_ids_hold(self):
+        def found(*words):
+            context = self.client.context
+            return session_table.session_table(context, context.profile("default")).lineage.titled(
+                words
+            )
+
+        for number, (name, title) in enumerate(
+            (("plum", "pear"), ("a\nb", "Plum jam"), ("c", "jam\nplum plum"), ("d", "PLÜM"))
+        ):
+            insert(self.agent, "sessions", id=name, title=title, started_at=1e9 - number)
+        self.assertEqual(found("plum"), ["a\nb", "c", "d"])
+        self.assertEqual(found("plum", "jam"), ["a\nb", "c"])
+        insert(self.agent, "sessions", id="e", title="plums", started_at=1e9 - 1.5)
+        self.assertEqual(found("plum"), ["a\nb", "e", "c", "d"])
+
     def test_a_replaced_file_is_read_from_the_start(self):
         self.agent.close()
         other = Home(self.tmp / "other")
@@ -170,3 +193,55 @@ class Following(Case):
         insert(self.agent, "sessions", id="late", started_at=time.time())
         self.assertEqual(self.client.overview("/sessions.json")["sessions"], 13)
         self.assertEqual(self.agent.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0], 0)
+
+
+class FirstList(Case):
+    """The first list after a start is made from an outline of each store."""
+
+    def setUp(self):
+        super().setUp()
+        dice, self.now = random.Random(3), time.time()
+        for home in (self.home, self.home.profile("work")):
+            for number in range(60):
+                name = dice.choice((f"s{number}",) * 5 + (f"cron_j_20260101_{number:06}",))
+                at = self.now - dice.uniform(1, 30) * DAY
+                home.session(
+                    name,
+                    source="cron" if "cron" in name else dice.choice(("cli", "cli", "subagent")),
+                    parent_session_id=dice.choice((None, None, f"s{number - 1}")),
+                    end_reason=dice.choice(("compression", "branched", None)),
+                    archived=dice.random() < 0.1,
+                    title=dice.choice((None, f"Chat {number}")),
+                    billing_provider=f"provider {number % 7}",
+                    started_at=at if number != 20 else "soon",
+                    input_tokens=number if number != 30 else "many",
+                    estimated_cost_usd=number / 10,
+                )
+                if number % 4:
+                    home.message(name, f"words {number}", timestamp=at + dice.uniform(0, DAY))
+
+    def test_it_equals_the_list_from_whole_tables(self):
+        def answer(client, url):
+            document = client.json(url)
+            # These are counted by a scan, whichever table is at hand.
+            del document["overview"]["extra_counts"][1:3]
+            return document
+
+        for query in ("limit=5", "limit=5&profile=*", "profile=work&limit=3", "source=cli", ""):
+            first, later = (self.portal(now=lambda: self.now) for _ in range(2))
+            later.text("/usage.json")
+            url = f"/sessions.json?{query}"
+            self.assertEqual(answer(first, url), answer(later, url), query)
+        notes = " ".join(self.portal().json("/sessions.json?limit=1")["overview"]["notes"])
+        self.assertIn("input_tokens makes no sense", notes)
+
+    def test_it_reads_few_sessions_whole_and_the_next_request_reads_all(self):
+        client = self.portal()
+        with mock.patch.object(
+            session_table.ask, "parse_session", wraps=session_table.ask.parse_session
+        ) as parse:
+            client.text("/sessions.json?limit=2")
+            self.assertIn(parse.call_count, range(2, 12))
+            parse.reset_mock()
+            client.text("/sessions.json?limit=2")
+            self.assertEqual(parse.call_count, 120)
