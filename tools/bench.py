@@ -1,6 +1,6 @@
 """Measure the portal against Hermes's own dashboard, side by side, on Linux.
 
-    python tools/bench.py FOLDER [--scale 1|10] [--only prepare|compare|grow]
+    python tools/bench.py FOLDER [--scale 1|10] [--only prepare|compare|profile|grow]
 
 FOLDER keeps the dashboard and the generated homes (12 GB) for the next run. The report is
 Markdown. Exit 1 when a target is missed. Only the install uses the network.
@@ -15,11 +15,13 @@ import struct
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import median
 
 from bench_home import COMMON_WORDS, RARE_WORDS, ROUNDS, build_home
+from bench_profile import PARTS
 from bench_servers import LISTS, Agent, dashboard, portal
 from harness import PROJECT, run_portal
 from upstream_check import without_network
@@ -149,6 +151,29 @@ def compare(report, python, home, copy, facts, column):
         report.row("Lists a second, 1 / 100 connections", *cells, holds=many >= one / 2)
 
 
+def profile(report, python, home, facts):
+    with portal(python, home):
+        pass  # so that the launch below finds its files in memory
+    command = [python, Path(__file__).with_name("bench_profile.py"), home]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with closing(Agent(home)) as agent, subprocess.Popen(command, **pipes) as sampler:
+
+        def shares(paths):
+            seconds = Counter()
+            for path in paths:
+                agent.commit()
+                print(path, file=sampler.stdin, flush=True)
+                seconds.update(json.loads(sampler.stdout.readline()))
+            return [f"{seconds[each] / seconds.total():.0%}" for each in PARTS]
+
+        report.row("Launch", *shares(LISTS[:1]))
+        session = facts["normal_sessions"][0]
+        shares(["/usage.json", f"/sessions/{session}.json", "/search.json?domain=sessions&q=none"])
+        time.sleep(10)  # for the scans that these began
+        for name, rounds, _ in views(facts):
+            report.row(name, *shares(ours for ours, _ in rounds))
+
+
 def medians(rounds):
     return [median(side) for side in zip(*rounds, strict=True)]
 
@@ -236,7 +261,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
     parser.add_argument("--scale", type=int, choices=SCALES, help="only this home")
-    parser.add_argument("--only", choices=("prepare", "compare", "grow"))
+    parser.add_argument("--only", choices=("prepare", "compare", "profile", "grow"))
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     folder, report = arguments.folder, Report()
@@ -257,6 +282,9 @@ def main():
             headings = "View", "Portal", "Dashboard", "Times better", "Target"
             report.table(f"{scale * 100_000:,} messages", *headings)
             compare(report, python, *home, SCALES.index(scale))
+        if arguments.only in (None, "profile"):
+            report.table(f"Where the time goes at {scale * 100_000:,} messages", "View", *PARTS)
+            profile(report, python, home[0], home[2])
     if arguments.only in (None, "grow"):
         grow(report, python, homes)
     return 1 if report.missed else 0

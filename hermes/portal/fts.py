@@ -7,7 +7,7 @@ quick, and a later page never reorders an earlier one.
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -106,7 +106,7 @@ def _without_index(ask: Ask, found: Found, error: Unreadable, db: Database) -> F
 def _advance(ask: Ask, wanted: int, found: Found, db: Database) -> Found:
     while found.steps and len(found.hits) < wanted:
         scanned = found.steps[0].via == SCAN
-        found = _next_block(db, ask, found, found.steps)
+        found = _next_block(db, ask, found, found.steps, wanted)
         if scanned:
             break  # each slice of a scan gets a transaction of its own
     return found
@@ -238,7 +238,7 @@ def searched_text(message: Message) -> str:
     return f"{message.tool}: {said(message)}" if message.tool else said(message)
 
 
-def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) -> Found:
+def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step], wanted: int) -> Found:
     step, (number, block) = steps[0], found.taken
     where, values = _conditions(db, ask, step.likes)
     session = "m.session_id" if "session_id" in db.columns("messages") else "NULL"
@@ -264,20 +264,28 @@ def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) ->
             f" WHERE {index} MATCH ? AND {index}.rowid < ? AND {where}"
             f" ORDER BY {index}.rowid DESC LIMIT {BLOCK}"
         )
-        rows = db.all(sql, [step.match, found.below, *values])
+        values = [step.match, found.below, *values]
+        # When only a few are wanted, the best of the first block will most likely do.
+        few, rows = 0 if found.hits or 4 * wanted > BLOCK else 2 * wanted, []
+        if few:
+            rows = db.all(f"SELECT * FROM ({sql}) ORDER BY 3, 4 LIMIT {few}", values)
+            if len(rows) == few and len(best := _new_hits(db, ask, found, step, rows)) >= wanted:
+                return replace(found, hits=best)
+        if len(rows) == few:
+            rows = db.all(sql, values)
         below = -rows[-1][3] if len(rows) == BLOCK else None
-    known = {hit[3] for hit in found.hits}
-    fresh = sorted([row for row in rows if row[3] not in known] if known else rows)
-    whole = step.via == WORDS and not number
-    unsure = [e for e in ask.words if not whole or _symbols(e) or _is_stored_key(e)]
-    fresh = _shown(db, unsure, fresh)
-    hits = [*found.hits, *_without_copies(db, ask, fresh)]
+    hits = [*found.hits, *_new_hits(db, ask, found, step, rows)]
     if below is None:
         return Found(hits, steps[1:], _NEWEST, (number + 1, 0), cut_short, notes)
     return Found(hits, steps, below, (number, block + 1), cut_short, notes)
 
 
-def _without_copies(db: Database, ask: Ask, fresh: list[Hit]) -> list[Hit]:
+def _new_hits(db: Database, ask: Ask, found: Found, step: _Step, rows: list[Hit]) -> list[Hit]:
+    known = {hit[3] for hit in found.hits}
+    fresh = sorted([row for row in rows if row[3] not in known] if known else rows)
+    whole = step.via == WORDS and not found.taken[0]
+    unsure = [e for e in ask.words if not whole or _symbols(e) or _is_stored_key(e)]
+    fresh = _shown(db, unsure, fresh)
     if not (fresh and ask.copies):
         return fresh
     copies = ask.copies(db, {hit[5] for hit in fresh})

@@ -117,6 +117,22 @@ class Search(Case):
             page = portal.json(page["next"]["sessions"])
         self.assertEqual((sorted(seen), page["bounded"]), (ids, []))
 
+    def test_once_the_count_is_bounded_a_profile_gives_its_best_in_the_same_order(self):
+        work = self.home.profile("work")
+        work.session("w")
+        self.say(*["walnut and more"] * 45)
+        for number in range(30):
+            work.message("w", f"walnut {'x ' * (number % 7)}", active=number % 5 != 0)
+        self.enterContext(mock.patch.object(fts, "BLOCK", 40))
+        portal, seen = self.portal(), []
+        whole = portal.json("/search.json?domain=sessions&q=walnut&limit=500")
+        self.assertEqual((whole["bounded"], whole["totals"]), ([], {"sessions": 69}))
+        page = portal.json("/search.json?domain=sessions&q=walnut&limit=2")
+        self.assertEqual((page["bounded"], page["totals"]), (["sessions"], {"sessions": 46}))
+        while seen.extend(page["groups"]["sessions"]) or page["next"]["sessions"]:
+            page = portal.json(page["next"]["sessions"])
+        self.assertEqual(seen, whole["groups"]["sessions"])
+
     def test_a_missing_stale_or_damaged_index_falls_back_to_a_scan(self):
         (hit,) = self.say("concatenate")
         for script in (

@@ -57,7 +57,8 @@ def search(
     for table in tables if words else ():
         ask = fts.Ask(words, query.get("role"), moments(query, table.zone, context.now()))
         try:
-            found[table] = _best(context, table, ask, wanted, reach)
+            found[table] = best = _best(context, table, ask, wanted, reach)
+            wanted = reach if best.bounded else wanted  # the count can no longer be exact
         except Unreadable as error:
             errors.append(error)
     titled = _title_hits(context, tables, words, query)
