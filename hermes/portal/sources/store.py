@@ -167,7 +167,9 @@ class Store:
             # Such a connection never looks for changes, so it serves one state of the file.
             if (key := (self, signature(path))) not in shared.links:
                 shared.links[key] = shared.held.enter_context(_connect(path, options))
-            return self._transact(work, seconds, shared.links[key])
+            result = self._transact(work, seconds, shared.links[key])
+            shared.links[key].execute("PRAGMA shrink_memory")  # a search holds one for each profile
+            return result
         with _connect(path, options) as link:
             return self._transact(work, seconds, link, yields)
 

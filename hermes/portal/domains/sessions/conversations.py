@@ -49,7 +49,7 @@ def conversations(selection: Selection, notes: Sequence[str]) -> Collection:
     context, labelled = selection.context, selection.labelled
 
     def records(page: Sequence[SessionRow]) -> list[Record]:
-        flagged = {table: flagged_sessions(context, table) for table in selection.tables}
+        flagged = {e: flagged_sessions(context, e.without_sessions()) for e in selection.tables}
         unknown = unknown_keys(selection.tables)
         found = []
         for (table, session), title in zip(page, titles(context, page), strict=True):

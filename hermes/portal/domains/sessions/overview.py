@@ -36,7 +36,7 @@ def overview(selection: Selection, notes: Sequence[str]) -> Collection:
         "sessions": rows,
         "messages": _sum(map(selection.messages, tables)),
     }
-    scans = [scan_of(selection.context, table, MessageCounts) for table in tables]
+    scans = [scan_of(selection.context, e.without_sessions(), MessageCounts) for e in tables]
     counted = all(each.caught_up_once for each in scans)
     indexed = _sum(each.indexed for each in scans) if counted else None
     tools = _sum(each.tool_messages for each in scans) if counted else None

@@ -72,6 +72,10 @@ class SessionTable:
     def total(self) -> Spend:
         return self.ledger.tally().spend
 
+    def without_sessions(self) -> "SessionTable":
+        """For a scan that needs only the facts, and would otherwise keep an outline in memory."""
+        return self.cache.get("bare", lambda: SessionTable(self.profile, self.zone, self.facts))
+
     def runs(self, job_id: str) -> list[Session]:
         """The sessions that a cron job began, newest first."""
         return [self.sessions[each] for each in self.lineage.runs.get(job_id, ())]
@@ -146,8 +150,7 @@ class SessionTable:
                 return books
             if books:
                 return books[0]._rebooked(books[0]._booked(), self, books[1])
-            empty = SessionTable(self.profile, self.zone, self.facts)
-            return empty._rebooked(_Booked({}, Ledger(())), self, self.sessions)
+            return self.without_sessions()._rebooked(_Booked({}, Ledger(())), self, self.sessions)
 
         if not isinstance(books := self._books, _Booked):
             self._books = books = self.cache.get("books", book)
