@@ -414,9 +414,15 @@ class Changes(VaultCase):
         self.vault.write("Shed/Old/Wheel.md", "Electric now. [[Start]]")
         vault, parsed = self.read()
         self.assertEqual((parsed, len(vault.backlinks["Start.md"])), (1, 2))
-        number = vault.notes["Shed/Old/Wheel.md"].number
-        self.assertIn(number, vault.words.holding("electric"))
-        self.assertNotIn(number, vault.words.holding("treadle"))
+
+    def test_only_a_search_fills_the_word_index_and_only_with_what_changed(self):
+        files, vault = self.shared.files, self.read()[0]
+        self.assertEqual(vault.words.size, 0)
+        self.assertEqual(vault.holding(files, "treadle"), {"Shed/Old/Wheel.md"})
+        self.vault.write("Shed/Old/Wheel.md", "Electric now.")
+        vault = self.read()[0]
+        self.assertEqual(vault.holding(files, "electric"), {"Shed/Old/Wheel.md"})
+        self.assertEqual((vault.holding(files, "treadle"), vault.words.size), (set(), 5))
 
     def test_adding_and_removing_notes_fixes_and_breaks_links(self):
         self.read()
@@ -426,9 +432,10 @@ class Changes(VaultCase):
         self.assertEqual((parsed, sorted(vault.missing)), (1, ["cones", "start"]))
 
     def test_old_versions_do_not_pile_up_in_the_word_index(self):
-        with mock.patch.object(reader, "SPARE_INDEX_ENTRIES", 0):
+        with mock.patch("hermes.portal.readers.vault.word_index.SPARE_ENTRIES", 0):
             for number in range(12):
                 self.vault.write("Start.md", f"version{number}")
                 vault, _ = self.read()
+                found = vault.holding(self.shared.files, f"version{number}")
+                self.assertEqual(found, {"Start.md"})
                 self.assertLessEqual(vault.words.size, 9)
-        self.assertEqual(vault.words.holding("version11"), {vault.notes["Start.md"].number})

@@ -229,7 +229,7 @@ def _not_read(omissions: Sequence[Omission]) -> list[str]:
 
 
 def _search_notes(vault: Vault) -> list[str]:
-    return [_NO_WORD_INDEX] if vault.words and not vault.words.available else []
+    return [] if vault.words.available else [_NO_WORD_INDEX]
 
 
 def build_domain(context: Context) -> VaultDomain:

@@ -154,7 +154,7 @@ def _with_parents(tags: Sequence[str]) -> set[str]:
 
 def _searched(files: Files, vault: Vault, notes: Sequence[Note], text: str) -> list[Note]:
     words = [folded(word) for word in search_words(text)]
-    numbers = vault.words.holding(text) if vault.words else set()
+    holding = vault.holding(files, text)
     longest = max(words, key=len, default="")
     exact: list[Note] = []
     named: list[Note] = []
@@ -163,7 +163,7 @@ def _searched(files: Files, vault: Vault, notes: Sequence[Note], text: str) -> l
         names = folded("\n".join((note.path, *note.aliases)))
         if longest in names and all(word in names for word in words):
             (exact if folded(note.name) == " ".join(words) else named).append(note)
-        elif note.number in numbers:
+        elif note.path in holding:
             others.append(note)
     if not all(map(str.isalnum, words)):  # the index knows no symbols and no phrases
         others = matching(others, text, partial(_text_of, files, vault))

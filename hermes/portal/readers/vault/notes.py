@@ -26,7 +26,6 @@ from hermes.portal.text.note_boards import Board, board_of, open_work
 from hermes.portal.text.notes import ParsedNote, Task, parse_note
 from hermes.portal.text.wiki_links import Resolver, fold, without_extension
 
-SPARE_INDEX_ENTRIES = 5000  # old versions of notes that the word index holds before it is rebuilt
 _BRACKETED_WORD = re.compile(r"\[\[[^\W\d_]")  # not the [[1, 2], [3, 4]] of a matrix
 _EXPECTED = ("larger than the limit", "binary data", "holds credentials")
 
@@ -39,7 +38,6 @@ class Note(NamedTuple):
     size: int
     modified: float
     stamp: int | None
-    number: int = 0  # in the word index
     problem: str = ""  # why it could not be read
     targets: tuple[str, ...] = ()  # of its links, distinct, as written
     link_count: int = 0
@@ -79,7 +77,7 @@ class Vault:
     resolver: Resolver = field(default_factory=lambda: Resolver(()))
     backlinks: Mapping[str, Sequence[str]] = field(default_factory=dict)
     missing: Mapping[str, Missing] = field(default_factory=dict)  # by `missing_key`
-    words: WordIndex | None = None
+    words: WordIndex = field(default_factory=WordIndex)  # handed on from one reading to the next
     excluded: frozenset[str] = frozenset()  # the notes that Obsidian's settings exclude
 
     def omissions(self) -> list[Omission]:
@@ -90,6 +88,19 @@ class Vault:
             if each.problem
         )
         return [*self.skipped, *unread]
+
+    def holding(self, files: Files, text: str) -> set[str]:
+        """The paths of the notes in which each word of a search begins a word."""
+
+        def read(path: str) -> str:
+            try:
+                body = read_note(files, self.root, self.notes[path].on_disk)
+            except Unreadable:
+                return ""
+            return f"{without_extension(path)}\n{body}"
+
+        stamps = {path: note.stamp for path, note in self.notes.items() if not note.problem}
+        return self.words.holding(text, stamps, read)
 
 
 def missing_name(target: str) -> str:
@@ -114,12 +125,11 @@ def read_vault(context: Context) -> Vault:
     return context.cache.update("vault", renewed, max_age=0)
 
 
-def summary_of(file: VaultFile | Note, parsed: ParsedNote, number: int = 0) -> Note:
+def summary_of(file: VaultFile | Note, parsed: ParsedNote) -> Note:
     board = board_of(parsed)
     open_boxes = sum(task.is_open for task in parsed.tasks)
     return Note(
         *file[:5],
-        number=number,
         targets=_shared(link.target for link in parsed.links),
         link_count=len(parsed.links),
         has_brackets=bool(_BRACKETED_WORD.search(parsed.shown)),
@@ -139,9 +149,6 @@ class _Indexer:
         self._files, self._root = files, root
 
     def renewed(self, old: Vault) -> Vault:
-        words, known = old.words, old.notes
-        if not words or words.size > 2 * len(known) + SPARE_INDEX_ENTRIES:
-            words, known = WordIndex(), {}
         notes, attachments, skipped = {}, {}, []
         for found in walk_vault(self._root):
             if isinstance(found, Omission):
@@ -150,14 +157,13 @@ class _Indexer:
                 file = old.attachments.get(found.path)
                 file = file if file == found else found
                 attachments[file.path] = file
-            elif note := self._note(found, known.get(found.path), words):
+            elif note := self._note(found, old.notes.get(found.path)):
                 notes[note.path] = note
-        words.commit()
         excluded, unapplied = excluded_notes(self._files, self._root, notes)
         skipped += unapplied
         same_files = notes.keys() == old.notes.keys() and attachments == old.attachments
         same_files = same_files and excluded == old.excluded
-        if same_files and words is old.words and notes == old.notes and skipped == old.skipped:
+        if same_files and notes == old.notes and skipped == old.skipped and not old.problem:
             return old
         if same_files and all(old.notes[path].targets == notes[path].targets for path in notes):
             resolver, backlinks, missing = old.resolver, old.backlinks, old.missing
@@ -172,11 +178,11 @@ class _Indexer:
             resolver=resolver,
             backlinks=backlinks,
             missing=missing,
-            words=words,
+            words=old.words,
             excluded=excluded,
         )
 
-    def _note(self, file: VaultFile, known: Note | None, words: WordIndex) -> Note | None:
+    def _note(self, file: VaultFile, known: Note | None) -> Note | None:
         settled = known and known.stamp is not None and known.stamp == file.stamp
         if known and settled and not (known.problem and _is_fault(known.problem)):
             return known
@@ -184,8 +190,7 @@ class _Indexer:
             text = read_note(self._files, self._root, file.on_disk)
         except Unreadable as error:
             return None if error.missing else Note(*file, problem=error.cause)
-        number = words.add(f"{without_extension(file.path)}\n{text}")
-        return summary_of(file, parse_note(text), number)
+        return summary_of(file, parse_note(text))
 
 
 def _linked(

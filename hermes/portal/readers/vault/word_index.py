@@ -1,12 +1,15 @@
-"""An in-memory index from words to the texts that hold them. It keeps no text."""
+"""An in-memory index from words to the notes that hold them. A search fills it, with no text."""
 
 import re
 import sqlite3
 import threading
 import unicodedata
 import weakref
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cached_property
 
+SPARE_ENTRIES = 5000  # old versions of notes that it holds before it is rebuilt
 _WORD = re.compile(r"[^\W_]+")
 # Scripts written without spaces are indexed by single characters and by pairs.
 _UNSPACED = re.compile(r"[\u3041-\u3096\u30a1-\u30fc\u3400-\u9fff\uac00-\ud7a3]+")
@@ -20,39 +23,58 @@ class WordIndex:
     def __init__(self) -> None:
         self.size = 0
         self._lock = threading.Lock()
-        self._db = sqlite3.connect(":memory:", check_same_thread=False)
-        # Not at exit, when a background job may still be using it.
-        weakref.finalize(self, self._db.close).atexit = False
-        try:
-            self._db.execute(_CREATE)
-            self.available = True
-        except sqlite3.OperationalError:  # this SQLite was built without FTS5
-            self.available = False
-        with suppress(sqlite3.Error):  # saves memory, where this SQLite knows the setting
-            self._db.execute(_SMALL_BUFFER)
+        self._entries: dict[str, tuple[int | None, int]] = {}  # by path: a stamp and a number
 
-    def add(self, text: str) -> int:
-        if not text.isascii():
-            text = _spaced(text.encode("utf-8", "replace").decode())
+    @property
+    def available(self) -> bool:
         with self._lock:
-            self.size += 1
-            if self.available:
-                self._db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (self.size, text))
-            return self.size
+            return self._db is not None
 
-    def commit(self) -> None:
-        with self._lock:
-            self._db.commit()
+    def holding(
+        self, text: str, stamps: Mapping[str, int | None], read: Callable[[str], str]
+    ) -> set[str]:
+        """The paths in which each word occurs, whole or as a beginning, in any case or accent.
 
-    def holding(self, text: str) -> set[int]:
-        """The texts in which each word occurs, whole or as a beginning, in any case or accent."""
+        `stamps` names every note. Those that are new or changed are read first.
+        """
         words = _WORD.findall(_spaced(unicodedata.normalize("NFC", text)))
-        if not words or not self.available:
-            return set()
         terms = " ".join(f'"{e}"*' if len(e) > 1 else f'"{e}"' for e in dict.fromkeys(words))
         with self._lock:
-            rows = self._db.execute("SELECT rowid FROM words WHERE words MATCH ?", [terms])
-            return {number for (number,) in rows}
+            if not (words and (db := self._db)):
+                return set()
+            self._catch_up(db, stamps, read)
+            rows = db.execute("SELECT rowid FROM words WHERE words MATCH ?", [terms])
+            numbers = {number for (number,) in rows}
+            return {path for path in stamps if self._entries[path][1] in numbers}
+
+    @cached_property
+    def _db(self) -> sqlite3.Connection | None:
+        db = sqlite3.connect(":memory:", check_same_thread=False)
+        # Not at exit, when a request may still be using it.
+        weakref.finalize(self, db.close).atexit = False
+        try:
+            db.execute(_CREATE)
+        except sqlite3.OperationalError:  # this SQLite was built without FTS5
+            return None
+        with suppress(sqlite3.Error):  # saves memory, where this SQLite knows the setting
+            db.execute(_SMALL_BUFFER)
+        return db
+
+    def _catch_up(
+        self, db: sqlite3.Connection, stamps: Mapping[str, int | None], read: Callable[[str], str]
+    ) -> None:
+        if self.size > 2 * len(stamps) + SPARE_ENTRIES:
+            db.execute("INSERT INTO words (words) VALUES ('delete-all')")
+            self.size, self._entries = 0, {}
+        for path, stamp in stamps.items():
+            if stamp is None or self._entries.get(path, (None,))[0] != stamp:
+                if not (text := read(path)).isascii():
+                    text = _spaced(text.encode("utf-8", "replace").decode())
+                self.size += 1
+                db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (self.size, text))
+                # One that could not be read is tried again by the next search.
+                self._entries[path] = stamp if text else None, self.size
+        db.commit()
 
 
 def _spaced(text: str) -> str:
