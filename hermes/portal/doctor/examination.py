@@ -1,8 +1,9 @@
 """Check a home against every domain's declarations and audits."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 from hermes.portal.doctor.report import Remark, Report
 from hermes.portal.doctor.stores import examine_store
@@ -14,6 +15,13 @@ from hermes.portal.sources.home import DEFAULT
 from hermes.portal.sources.schema import DeclaredStore, Table
 
 _WORST_FIRST = ("drift", "warn", "info")
+
+
+@runtime_checkable
+class Sampled(Protocol):
+    """A domain with so many files that `audit` may be given a snapshot of only some."""
+
+    def sample(self) -> object: ...
 
 
 def examine(registry: Registry) -> Report:
@@ -60,10 +68,19 @@ def _audit(context: Context, domain: Domain) -> Iterator[Remark]:
     """An audit names its source by a path, whole or from the root, or else in words."""
     if type(domain).audit is SnapshotDomain.audit:
         return  # so its snapshot, which may hold every session, need not be read
-    for found in domain.audit(domain.snapshot()):
+    for found in _observations(context, domain):
         path = context.root / found.source
         source = found.source.removeprefix(f"{context.root}{os.sep}")
         yield Remark(found._replace(source=source), _profile_of(context, path), domain.key, path)
+
+
+def _observations(context: Context, domain: Domain) -> Iterable[Observation]:
+    """A sample can only raise the suspicion of drift. Every file is then read."""
+    if context.skims and isinstance(domain, Sampled):
+        found = list(domain.audit(domain.sample()))
+        if all(each.severity != "drift" for each in found):
+            return found
+    return domain.audit(domain.snapshot())
 
 
 def _store_name(context: Context, path: Path) -> str:

@@ -127,6 +127,27 @@ class FilesAndReports(DoctorCase):
         self.assertRegex(finding.detail, "runs.id: .*runs.started_at: ")
 
 
+class Samples(Case):
+    def examined(self):
+        """What doctor says of five skills and five notes, when a sample is two."""
+        for number in range(5):
+            self.home.write(f"skills/s{number}/SKILL.md", f"---\nname: s{number}\n---\nText.")
+            self.home.write(f"vault/Note {number}.md", "See [[Note 0]].")
+        registry = self.portal(vault=self.home.path / "vault").registry
+        registry.context.skims = True
+        with mock.patch("hermes.portal.readers.sampling.SAMPLED_FILES", 2):
+            return report_text(examine(registry))
+
+    def test_the_report_says_how_few_were_read(self):
+        text = self.examined()
+        self.assertIn("2 of 5 notes read as a sample, with 2 links", text)
+        self.assertIn("2 SKILL.md files read as a sample, and 3 more listed", text)
+
+    def test_drift_is_judged_by_every_file(self):
+        with mock.patch("hermes.portal.text.notes.links_in", return_value=[]):
+            self.assertIn("[[ is in 5 notes, but no link was read", self.examined())
+
+
 class Command(Case):
     def doctor(self, *flags):
         return self.run_module("hermes.portal", "doctor", "--hermes-home", self.home.path, *flags)

@@ -18,7 +18,8 @@ from hermes.portal.model import (
     Status,
 )
 from hermes.portal.query import Filter, Query
-from hermes.portal.readers.skills.by_profile import ORIGINS, STATES, skills_of
+from hermes.portal.readers.skills.by_profile import ORIGINS, STATES, read_skills, skills_of
+from hermes.portal.readers.skills.files import sample_tree
 from hermes.portal.readers.skills.sidecars import composed
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
@@ -55,6 +56,10 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
             return snapshot
 
         return self.context.cache.get("skills snapshot", counted, version=views)
+
+    def sample(self) -> Snapshot:
+        profiles = self.context.profiles()
+        return Snapshot([read_skills(self.context, each, sample_tree) for each in profiles], ())
 
     def sources(self, query: Query) -> Sequence[Source]:
         if (last := self.context.cache.peek("skills snapshot")) is None:

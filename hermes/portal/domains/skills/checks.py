@@ -79,7 +79,9 @@ def _tree_observations(tree: Tree) -> Iterator[Observation]:
         yield Observation("drift", where, "skills.skills", detail)
         return
     if not tree.absent:
-        yield Observation("info", where, "skills.skills", f"{plural(read, 'SKILL.md file')} read")
+        detail = f"{plural(read, 'SKILL.md file')} read"
+        detail += f" as a sample, and {tree.unsampled:,} more listed" if tree.unsampled else ""
+        yield Observation("info", where, "skills.skills", detail)
     for note in tree.notes:
         yield Observation("warn", where, "skills.skills", note.removesuffix("."))
     for file in tree.files:

@@ -25,11 +25,14 @@ class Copy:
 
     def __init__(self, view: ProfileSkills, file: SkillFile) -> None:
         self.view, self.file = view, file
-        self.place = f"{folded(file.card.category)}/"
+
+    @property
+    def place(self) -> str:
+        return f"{folded(self.file.card.category)}/"
 
     @property
     def box(self) -> str:
-        return self.place.partition("/")[0]
+        return folded(self.file.card.box)
 
     @property
     def state(self) -> str:

@@ -15,7 +15,7 @@ from hermes.portal.paging import paged
 from hermes.portal.query import DEFAULT_LIMIT, Filter, Query, within
 from hermes.portal.readers.config import zone_of
 from hermes.portal.readers.vault.files import Omission, read_note, vault_location
-from hermes.portal.readers.vault.notes import Note, Vault, read_vault
+from hermes.portal.readers.vault.notes import Note, Vault, read_vault, sample_vault
 from hermes.portal.readers.vault.pictures import read_picture
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.context import Context
@@ -49,6 +49,9 @@ class VaultDomain(SnapshotDomain[Vault]):
 
     def read(self) -> Vault:
         return read_vault(self.context)
+
+    def sample(self) -> Vault:
+        return sample_vault(self.context)
 
     def sources(self, _query: Query) -> Sequence[Source]:
         path, named_by = vault_location(self.context)

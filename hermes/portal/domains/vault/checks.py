@@ -49,9 +49,9 @@ def observations(vault: Vault, location: Location) -> Iterator[Observation]:
         return
     notes = [each for each in vault.notes.values() if not each.problem]
     links = sum(each.link_count for each in notes)
-    read = (
-        f"{len(notes):,} of {plural(len(vault.notes), 'note')} read, with {plural(links, 'link')}"
-    )
+    listed = plural(len(vault.notes) + vault.unsampled, "note")
+    how = "read as a sample" if vault.unsampled else "read"
+    read = f"{len(notes):,} of {listed} {how}, with {plural(links, 'link')}"
     yield seen("warn" if vault.notes and not notes else "info", "vault.notes", read)
     if not links and (bracketed := sum(each.has_brackets for each in notes)):
         yield seen(

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -65,11 +65,13 @@ class ProfileSkills:
         found = self.names.look_up(name)
         if found.refusal or not found.skill:
             return found
-        return found._replace(refusal=self.refusal_of(found.skill.traits, found.skill.card.path))
+        return found._replace(
+            refusal=self.refusal_of(found.skill.traits, found.skill.card.folder_name)
+        )
 
-    def refusal_of(self, traits: Traits, path: Path) -> str:
+    def refusal_of(self, traits: Traits, folder_name: str) -> str:
         """Why Hermes will not open a file once it has found it."""
-        name = traits.name or path.parent.name
+        name = traits.name or folder_name
         if traits.flaw != "encoding" and not self.runs_here(traits):
             return "system"
         # Hermes looks for the name in the setting, so a single text disables its parts too.
@@ -81,10 +83,8 @@ class ProfileSkills:
         """What comes of asking for a listed skill by the name under which it is offered."""
         name = skill.traits.name or skill.card.name
         if skill.traits.flaw == "encoding" or is_project(skill):
-            return Lookup(name, self.refusal_of(skill.traits, skill.card.path), skill)
-        found = self.open(
-            name if skill.card.origin == "frontmatter" else skill.card.path.parent.name
-        )
+            return Lookup(name, self.refusal_of(skill.traits, skill.card.folder_name), skill)
+        found = self.open(name if skill.card.origin == "frontmatter" else skill.card.folder_name)
         if found.refusal == "ambiguous" or (found.skill and found.skill.real == skill.real):
             return found
         return Lookup(name, "name", skill)
@@ -97,7 +97,7 @@ class ProfileSkills:
         """Why Hermes leaves it out of its list, though it is not disabled."""
         if not self.runs_here(skill.traits):
             return "system"
-        return skill.traits.unlisted or ("root" if _is_in_pruned(skill.card.path) else "")
+        return skill.traits.unlisted or ("root" if _is_in_pruned(skill.card.file) else "")
 
     def conditions(self, skill: SkillFile) -> Sequence[Condition]:
         systems = skill.traits.systems if self.profile.is_copy else ()
@@ -160,27 +160,32 @@ class ProfileSkills:
 
 def skills_of(context: Context, profile: Profile) -> ProfileSkills:
     """The same object for as long as nothing that it was made from changes."""
+    return context.cache.same(("skills", profile), read_skills(context, profile, read_tree))
+
+
+def read_skills(
+    context: Context, profile: Profile, read: Callable[[Context, SkillRoot], Tree]
+) -> ProfileSkills:
     config = read_config(context, profile.path)
     surfaces = as_mapping(config.get("skills.platform_disabled"))
     disabled = config.get("skills.disabled")
-    found = ProfileSkills(
+    return ProfileSkills(
         profile,
-        tuple(read_tree(context, root) for root in _roots(context, profile, config)),
+        tuple(read(context, root) for root in _roots(context, profile, config)),
         read_sidecars(context, profile.path / "skills"),
         _name_set(disabled),
         {str(surface): _name_set(names) for surface, names in surfaces.items()},
         str(config.problem or ""),
         disabled if isinstance(disabled, str) else "",
     )
-    return context.cache.same(("skills", profile), found)
 
 
 def is_project(skill: SkillFile) -> bool:
     return skill.card.source.startswith(_PROJECT)
 
 
-def _is_in_pruned(path: Path) -> bool:
-    return not PRUNED.isdisjoint(path.parts)
+def _is_in_pruned(file: str) -> bool:
+    return not PRUNED.isdisjoint(file.split(os.sep))  # noqa: PTH206
 
 
 def _names(skill: SkillFile) -> tuple[str, str]:

@@ -87,7 +87,9 @@ def _load(context: Context, view: ProfileSkills, name: str) -> Lookup:
         traits, blocked = context.cached(path, _examine)
     except Unreadable:
         return found._replace(certain=False)
-    return found._replace(refusal=view.refusal_of(traits, path) or ("blocked" if blocked else ""))
+    return found._replace(
+        refusal=view.refusal_of(traits, path.parent.name) or ("blocked" if blocked else "")
+    )
 
 
 def _may_be_a_plugins(context: Context, view: ProfileSkills, name: str) -> bool:

@@ -33,12 +33,13 @@ class Names:
     def __init__(self, trees: Sequence[Tree]) -> None:
         self._trees = trees
         self._skills = {each.real: each for tree in trees[::-1] for each in tree.files}
-        self._paths: dict[str, dict[str, str]] = {}  # by name, then by where each really lies
+        # By name: where each file really lies, and its path.
+        self._paths: dict[str, tuple[tuple[str, str], ...]] = {}
         self._markdown: dict[str, list[str]] = {}
         for tree in trees:
             for skill in tree.files:
-                for name in (skill.card.path.parent.name, skill.traits.name):
-                    self._add(name, str(skill.card.path), skill.real)
+                for name in (skill.traits.name, skill.card.folder_name):
+                    self._add(name, skill.card.file, skill.real)
             linked = (Path(folder, SKILL_FILE) for folder in tree.repeated)
             unread = (each.path for each in tree.problems if each.path.name == SKILL_FILE)
             for path in (*filter(exists, linked), *unread):
@@ -48,21 +49,21 @@ class Names:
 
     def look_up(self, name: str) -> Lookup:
         if _PLAIN_NAME.fullmatch(name) and name in self._paths and name not in self._markdown:
-            return self._chosen(name, self._paths[name])
+            return self._chosen(name, dict(self._paths[name]))
         namespace, colon, rest = name.partition(":")
         ways = [name, f"{namespace}/{rest}"] if rest else [name]
         if any(map(_leaves_the_root, ways)):
             return Lookup(name, "outside")
         if colon and not _NAMESPACE.fullmatch(namespace):
             return Lookup(name, "name")
-        found = dict(self._paths.get(name, {}))
+        found = dict(self._paths.get(name, ()))
         for path in self._by_path(ways):
             found.setdefault(os.path.realpath(path), str(path))
         return self._chosen(name, found)
 
     def _add(self, name: str, path: str, real: str) -> None:
-        if name:
-            self._paths.setdefault(name, {}).setdefault(real, path)
+        if name and real not in dict(known := self._paths.get(name, ())):
+            self._paths[name] = (*known, (real, path))
 
     def _by_path(self, ways: Sequence[str]) -> Iterator[Path]:
         for tree in self._trees:

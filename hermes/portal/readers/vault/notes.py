@@ -3,11 +3,12 @@
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from hermes.portal.readers.sampling import sample
 from hermes.portal.readers.vault.exclusions import excluded_notes
 from hermes.portal.readers.vault.files import (
     Omission,
@@ -79,6 +80,7 @@ class Vault:
     missing: Mapping[str, Missing] = field(default_factory=dict)  # by `missing_key`
     words: WordIndex = field(default_factory=WordIndex)  # handed on from one reading to the next
     excluded: frozenset[str] = frozenset()  # the notes that Obsidian's settings exclude
+    unsampled: int = 0  # notes that a sample passed over
 
     def omissions(self) -> list[Omission]:
         """What was skipped, and the notes that are listed but could not be read."""
@@ -118,11 +120,25 @@ def read_vault(context: Context) -> Vault:
 
     def renewed(old: Vault | None) -> Vault:
         try:
-            return _Indexer(context.files, root).renewed(old or Vault(root))
+            return _renewed(context.files, old or Vault(root), walk_vault(root))
         except Unreadable as error:
             return old if old and old.problem == error else Vault(root, error.again())
 
     return context.cache.update("vault", renewed, max_age=0)
+
+
+def sample_vault(context: Context) -> Vault:
+    """The whole vault is listed, and a sample of its notes read."""
+    root = vault_location(context).path
+    try:
+        found = list(walk_vault(root))
+    except Unreadable as error:
+        return Vault(root, error.again())
+    notes = [each for each in found if isinstance(each, VaultFile) and is_note(each.path)]
+    chosen = sample(sorted(notes, key=lambda each: each.modified))
+    passed = set(notes).difference(chosen)
+    vault = _renewed(context.files, Vault(root), (each for each in found if each not in passed))
+    return replace(vault, unsampled=len(passed))
 
 
 def summary_of(file: VaultFile | Note, parsed: ParsedNote) -> Note:
@@ -144,53 +160,50 @@ def summary_of(file: VaultFile | Note, parsed: ParsedNote) -> Note:
     )
 
 
-class _Indexer:
-    def __init__(self, files: Files, root: Path) -> None:
-        self._files, self._root = files, root
+def _renewed(files: Files, old: Vault, walk: Iterable[VaultFile | Omission]) -> Vault:
+    notes, attachments, skipped = {}, {}, []
+    for found in walk:
+        if isinstance(found, Omission):
+            skipped.append(found)
+        elif not is_note(found.path):
+            file = old.attachments.get(found.path)
+            file = file if file == found else found
+            attachments[file.path] = file
+        elif note := _note(files, old.root, found, old.notes.get(found.path)):
+            notes[note.path] = note
+    excluded, unapplied = excluded_notes(files, old.root, notes)
+    skipped += unapplied
+    same_files = notes.keys() == old.notes.keys() and attachments == old.attachments
+    same_files = same_files and excluded == old.excluded
+    if same_files and notes == old.notes and skipped == old.skipped and not old.problem:
+        return old
+    if same_files and all(old.notes[path].targets == notes[path].targets for path in notes):
+        resolver, backlinks, missing = old.resolver, old.backlinks, old.missing
+    else:
+        resolver = old.resolver if same_files else Resolver([*notes, *attachments])
+        backlinks, missing = _linked(notes.values(), resolver, excluded)
+    return Vault(
+        old.root,
+        notes=notes,
+        attachments=attachments,
+        skipped=skipped,
+        resolver=resolver,
+        backlinks=backlinks,
+        missing=missing,
+        words=old.words,
+        excluded=excluded,
+    )
 
-    def renewed(self, old: Vault) -> Vault:
-        notes, attachments, skipped = {}, {}, []
-        for found in walk_vault(self._root):
-            if isinstance(found, Omission):
-                skipped.append(found)
-            elif not is_note(found.path):
-                file = old.attachments.get(found.path)
-                file = file if file == found else found
-                attachments[file.path] = file
-            elif note := self._note(found, old.notes.get(found.path)):
-                notes[note.path] = note
-        excluded, unapplied = excluded_notes(self._files, self._root, notes)
-        skipped += unapplied
-        same_files = notes.keys() == old.notes.keys() and attachments == old.attachments
-        same_files = same_files and excluded == old.excluded
-        if same_files and notes == old.notes and skipped == old.skipped and not old.problem:
-            return old
-        if same_files and all(old.notes[path].targets == notes[path].targets for path in notes):
-            resolver, backlinks, missing = old.resolver, old.backlinks, old.missing
-        else:
-            resolver = old.resolver if same_files else Resolver([*notes, *attachments])
-            backlinks, missing = _linked(notes.values(), resolver, excluded)
-        return Vault(
-            self._root,
-            notes=notes,
-            attachments=attachments,
-            skipped=skipped,
-            resolver=resolver,
-            backlinks=backlinks,
-            missing=missing,
-            words=old.words,
-            excluded=excluded,
-        )
 
-    def _note(self, file: VaultFile, known: Note | None) -> Note | None:
-        settled = known and known.stamp is not None and known.stamp == file.stamp
-        if known and settled and not (known.problem and _is_fault(known.problem)):
-            return known
-        try:
-            text = read_note(self._files, self._root, file.on_disk)
-        except Unreadable as error:
-            return None if error.missing else Note(*file, problem=error.cause)
-        return summary_of(file, parse_note(text))
+def _note(files: Files, root: Path, file: VaultFile, known: Note | None) -> Note | None:
+    settled = known and known.stamp is not None and known.stamp == file.stamp
+    if known and settled and not (known.problem and _is_fault(known.problem)):
+        return known
+    try:
+        text = read_note(files, root, file.on_disk)
+    except Unreadable as error:
+        return None if error.missing else Note(*file, problem=error.cause)
+    return summary_of(file, parse_note(text))
 
 
 def _linked(
