@@ -1,10 +1,13 @@
-"""The one runner of background work: one job for each key, in short steps."""
+"""The one runner of background work: one job for each key, in short steps.
+
+Threads that fight over the interpreter all lose, so jobs take turns. One that someone waits for
+needs no turn, and long ones give way to it, to requests, and to jobs of a single step.
+"""
 
 import threading
 import time
 from collections.abc import Callable, Generator, Hashable
 from concurrent.futures import CancelledError, Future, wait
-from dataclasses import dataclass, field
 from typing import Any
 
 from hermes.portal.sources.active_requests import any_active, waiting
@@ -12,44 +15,106 @@ from hermes.portal.sources.active_requests import any_active, waiting
 Steps = Generator[None, None, Any]
 
 _WORK_SECONDS = 0.004  # a job always gets this much between pauses
-_PAUSE_SECONDS = 0.04  # and then pauses for requests for at most this long
+_PAUSE_SECONDS = 0.04  # and then gives way for at most this long
+_STALLED_SECONDS = 0.5  # a step that takes longer loses the turn
 
 
-@dataclass
-class _Job:
-    work: Callable[[], object]
-    future: Future[Any] = field(default_factory=Future)
-    cancelled: bool = False
+class _Job(Future[Any]):
+    def __init__(self, work: Callable[[], object], share: float, turns: "_Turns") -> None:
+        super().__init__()
+        self.work, self.share, self.turns = work, share, turns
+        self.is_cancelled = False
+        self.used = 0.0  # processor time over its share
+        self.waiters = 0
+        self.wake = threading.Event()
+
+
+class _Turns:
+    """The turn goes to the job that has used least, so a short one never waits for a long one."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._queue: list[_Job] = []
+        self._holder: _Job | None = None
+        self._held_since = 0.0
+        self.pressing: list[_Job] = []  # once for each reason to run out of turn
+
+    def take(self, job: _Job) -> None:
+        """Hand the turn on, and wait for the next. A job that is waited for needs none."""
+        with self._lock:
+            self._queue.append(job)
+        while True:
+            with self._lock:
+                job.wake.clear()
+                if job.waiters or job.is_cancelled:
+                    break
+                stalled = time.monotonic() - self._held_since > _STALLED_SECONDS
+                if job in self._queue and (self._holder in (None, job) or stalled):
+                    self._hand_on()
+                if self._holder is job:
+                    return
+                if job not in self._queue:  # it lost the turn before it woke
+                    self._queue.append(job)
+            job.wake.wait(_STALLED_SECONDS)
+        self.leave(job)
+
+    def leave(self, job: _Job) -> None:
+        with self._lock:
+            if job in self._queue:
+                self._queue.remove(job)
+            if self._holder is job:
+                self._hand_on()
+
+    def wait_for(self, job: _Job, seconds: float | None) -> None:
+        with self._lock:
+            job.waiters += 1
+        self.pressing.append(job)
+        job.wake.set()
+        try:
+            wait([job], seconds)
+        finally:
+            self.pressing.remove(job)
+            with self._lock:
+                job.waiters -= 1
+
+    def _hand_on(self) -> None:
+        self._holder = min(self._queue, key=lambda each: each.used, default=None)
+        self._held_since = time.monotonic()
+        if self._holder:
+            self._queue.remove(self._holder)
+            self._holder.wake.set()
 
 
 class JobRunner:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock, self._turns = threading.Lock(), _Turns()
         self._jobs: dict[Hashable, list[_Job]] = {}  # the running one, and at most one behind it
 
-    def start(self, key: Hashable, work: Callable[[], object]) -> Future[Any]:
+    def start(self, key: Hashable, work: Callable[[], object], share: float = 1) -> Future[Any]:
         """Run `work`, unless this key's job is under way.
 
-        Long work is a generator. Where it yields, it pauses for requests and can be cancelled.
+        Long work is a generator. Where it yields, it gives way and can be cancelled. Among long
+        jobs, it gets time in proportion to its `share`.
         """
         with self._lock:
             jobs = self._jobs.setdefault(key, [])
             if not jobs:
                 threading.Thread(target=self._run, args=[key], name="job", daemon=True).start()
-            if not jobs or (len(jobs) == 1 and jobs[0].cancelled):
-                jobs.append(_Job(work))
-            elif jobs[-1].cancelled:  # it has not begun, so the newer work can take its place
-                jobs[-1].work, jobs[-1].cancelled = work, False
-            return jobs[-1].future
+            if not jobs or (len(jobs) == 1 and jobs[0].is_cancelled):
+                jobs.append(_Job(work, share, self._turns))
+            elif jobs[-1].is_cancelled:  # it has not begun, so the newer work can take its place
+                jobs[-1].work, jobs[-1].is_cancelled = work, False
+            return jobs[-1]
 
     def is_running(self, key: Hashable) -> bool:
-        return any(not job.cancelled for job in self._jobs.get(key, ()))
+        return any(not job.is_cancelled for job in self._jobs.get(key, ()))
 
     def cancel_all(self) -> None:
         with self._lock:
             for jobs in self._jobs.values():
                 for job in jobs:
-                    job.cancelled = True
+                    job.is_cancelled = True
+                    job.wake.set()
 
     def _run(self, key: Hashable) -> None:
         with self._lock:
@@ -61,18 +126,25 @@ class JobRunner:
                 result = _result_of(job)
             except Exception as error:
                 failure = error
+            self._turns.leave(job)
             with self._lock:
                 del jobs[0]
                 if not (more := bool(jobs)):
                     del self._jobs[key]
             if failure:
-                job.future.set_exception(failure)
+                job.set_exception(failure)
             else:
-                job.future.set_result(result)
+                job.set_result(result)
 
 
 def _result_of(job: _Job) -> object:
-    steps, resumed = job.work(), time.monotonic()
+    turns, began = job.turns, time.thread_time()
+    turns.take(job)
+    turns.pressing.append(job)
+    try:
+        steps, resumed = job.work(), time.monotonic()
+    finally:
+        turns.pressing.remove(job)
     if not isinstance(steps, Generator):
         return steps
     while True:
@@ -80,18 +152,24 @@ def _result_of(job: _Job) -> object:
             next(steps)
         except StopIteration as end:
             return end.value
-        if job.cancelled:
-            steps.close()
-            raise CancelledError
-        if (paused := time.monotonic()) - resumed > _WORK_SECONDS:
-            while any_active() and time.monotonic() - paused < _PAUSE_SECONDS:
+        if time.monotonic() - resumed > _WORK_SECONDS:
+            job.used = (time.thread_time() - began) / job.share
+            turns.take(job)
+            give_up = time.monotonic() + _PAUSE_SECONDS
+            while (any_active() or (turns.pressing and not job.waiters)) and (
+                time.monotonic() < give_up
+            ):
                 time.sleep(0.002)
             resumed = time.monotonic()
+        if job.is_cancelled:
+            steps.close()
+            raise CancelledError
 
 
 def finished(future: Future[Any], seconds: float | None) -> bool:
     """Wait for a job, for at most this long; with None, until it ends."""
     if seconds != 0 and not future.done():
+        assert isinstance(future, _Job), "it comes from `JobRunner.start`"
         with waiting():
-            wait([future], seconds)
+            future.turns.wait_for(future, seconds)
     return future.done()

@@ -33,8 +33,11 @@ class Unreadable(Exception):
 
 def _broken_link(path: Path) -> Path | None:
     """The nearest thing that exists on the way to a missing file, if it is a link to nowhere."""
-    nearest = next((each for each in (path, *path.parents) if os.path.lexists(each)), None)
-    return nearest if nearest and not os.path.exists(nearest) else None  # noqa: PTH110
+    nearest = str(path)
+    while not os.path.lexists(nearest):
+        if nearest == (nearest := os.path.dirname(nearest)):  # noqa: PTH120
+            return None
+    return None if os.path.exists(nearest) else Path(nearest)  # noqa: PTH110
 
 
 def common_failure(problems: Iterable[Unreadable | None]) -> Unreadable | None:

@@ -25,6 +25,7 @@ class Searched(NamedTuple):
     known: JobDetails
     file: ReportFile | None  # without one, the job itself
     text: str  # raw
+    may_hold_secret: bool = True
 
 
 def report_texts(context: Context, crons: Sequence[ProfileCron]) -> list[Searched]:
@@ -32,7 +33,7 @@ def report_texts(context: Context, crons: Sequence[ProfileCron]) -> list[Searche
     files = [(e, file) for cron in crons for e in cron.by_id.values() for file in e.reports]
     files.sort(key=lambda pair: -(pair[1].at or 0))
     newest = files[:MAX_SEARCHED_REPORTS]
-    return [Searched(e, file, searched_text(context, file, e.prompt)) for e, file in newest]
+    return [Searched(e, file, *searched_text(context, file, e.prompt)) for e, file in newest]
 
 
 def narrowed(context: Context, reports: Sequence[Searched], query: Query) -> list[Searched]:
@@ -50,7 +51,7 @@ def hits(
     own = (Searched(each, None, jobs.searchable(context, each)) for each in every)
     likely = matching([*own, *reports], text, lambda each: each.text)
     # Then in the masked text, so that a search cannot be used to guess at a secret.
-    found = matching(likely, text, lambda each: mask(each.text))
+    found = matching(likely, text, lambda e: mask(e.text) if e.may_hold_secret else e.text)
     cut = sum(len(each.reports) for each in every) > MAX_SEARCHED_REPORTS
     limits = [f"Only the newest {MAX_SEARCHED_REPORTS:,} reports are searched."] if cut else []
     if any(len(each.text) == MAX_SEARCHED_CHARS for each in reports):

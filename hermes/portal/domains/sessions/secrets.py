@@ -28,6 +28,7 @@ from hermes.portal.text.times import exact_time
 from hermes.portal.text.urls import url
 
 _LISTED_FINDINGS = 10  # for each profile; the rest are counted in one more
+_BEGUN_SECONDS = 2.0  # between looks at every profile's sources, while no store changes
 _REMEDY = "Revoke it where it was issued, and put the new one in .env rather than in a chat."
 _LOOKED_IN = "messages, titles, system prompts, jobs, reports, memory and logs"
 _NONE_FOUND = (
@@ -56,8 +57,11 @@ class Exposure(NamedTuple):
 
 
 def begin_scans(context: Context, tables: Sequence[SessionTable]) -> None:
-    for profile in context.profiles():
-        _found_in(context, profile, tables)
+    def begin() -> None:
+        for profile in context.profiles():
+            _found_in(context, profile, tables)
+
+    context.cache.get("secret scans", begin, version=list(tables), max_age=_BEGUN_SECONDS)
 
 
 def scan_progress(context: Context, tables: Sequence[SessionTable]) -> str:

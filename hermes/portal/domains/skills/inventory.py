@@ -100,7 +100,8 @@ class Skill:
         return len(self.every) > 1 and any(each.shadowed(self.name) for each in self.holders)
 
     def among(self, wanted: Callable[[Copy], bool]) -> "Skill | None":
-        found = tuple(filter(wanted, self.found))
+        if (found := tuple(filter(wanted, self.found))) == self.found:
+            return self
         return replace(self, found=found) if found else None
 
 

@@ -17,7 +17,10 @@ from hermes.portal.text.search_words import matching, search_words
 def hits(context: Context, own: Inventory, text: str, profile: str) -> Collection:
     def body(file: SkillFile, masked: bool) -> str:
         def read() -> str:
-            return mask(body(file, False)) if masked else read_body(context.files, file)
+            if not masked:
+                return read_body(context.files, file)
+            hidden = mask(raw := body(file, False))
+            return raw if hidden == raw else hidden  # one string for both, where they agree
 
         try:  # by digest, since most profiles hold the same texts
             return context.cache.get(("skill text", file.digest, masked), read)

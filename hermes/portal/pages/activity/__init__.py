@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from hermes.portal.domains import Registry
 from hermes.portal.domains.parts import Part, assemble, built
@@ -15,9 +15,12 @@ from hermes.portal.pages.view import View
 from hermes.portal.query import Query
 from hermes.portal.readers.state_db.outcomes import OUTCOMES
 from hermes.portal.readers.state_db.session_table import session_tables
+from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 
 __all__ = ["FILTERS", "activity_findings", "activity_lines", "activity_view"]
+
+T = TypeVar("T")
 
 _KEPT_SECONDS = 2.0
 _READING = "Reading sessions…"
@@ -86,23 +89,24 @@ def activity_findings(registry: Registry, since: str = "", wait: bool = True) ->
         progress = period.progress
         return Found([e for r in period.reports for e in problems.findings(period, r)], progress)
 
-    key = "activity findings"
     if since:  # any text may be asked for, so only the usual period is kept
         return find()
-    found = context.cache.get(key, find, version=session_tables(context), max_age=_KEPT_SECONDS)
-    if found.progress:
-        context.cache.drop(key)
-    return found
+    return _kept(context, "activity findings", find, lambda found: not found.progress)
 
 
 def activity_lines(registry: Registry, wait: bool = True) -> Collection:
     """The last 24 hours in three lines."""
     context = registry.context
-    found = Collection(Count(None, "unavailable -- still being read"))
+
+    def lines() -> Collection | None:
+        if (period := Period(context, Query())).progress:
+            return None
+        return built(lambda: Summary(period).lines()).but(sources=_sources(period))
+
+    found = None
     if wait or registry["sessions"].at_hand():
-        period = Period(context, Query())
-        if not period.progress:
-            found = built(lambda: Summary(period).lines()).but(sources=_sources(period))
+        found = _kept(context, "activity lines", lines, lambda found: found is not None)
+    found = found or Collection(Count(None, "unavailable -- still being read"))
     return found.but(
         key="activity",
         title="What the agent did",
@@ -111,6 +115,13 @@ def activity_lines(registry: Registry, wait: bool = True) -> Collection:
         half=True,
         as_of=context.now(),
     )
+
+
+def _kept(context: Context, key: str, build: Callable[[], T], is_whole: Callable[[T], bool]) -> T:
+    found = context.cache.get(key, build, version=session_tables(context), max_age=_KEPT_SECONDS)
+    if not is_whole(found):
+        context.cache.drop(key)
+    return found
 
 
 def _parts(period: Period) -> list[Part]:

@@ -88,7 +88,7 @@ class Actions:
 
     @cached_property
     def by_tool(self) -> dict[str, Tally]:
-        return self._tallies(self.calls.tool.__getitem__)
+        return self._tallies(map(self.calls.tool.__getitem__, self.numbers))
 
     @cached_property
     def by_conversation(self) -> dict[tuple[str, str], Tally]:
@@ -100,7 +100,7 @@ class Actions:
             else ("conversation", lineage.owner(each))
             for each in set(map(session.__getitem__, self.numbers))
         }
-        return self._tallies(lambda number: groups[session[number]])
+        return self._tallies(map(groups.__getitem__, map(session.__getitem__, self.numbers)))
 
     @cached_property
     def by_quarter_hour(self) -> Counter[tuple[float, int]]:
@@ -120,13 +120,14 @@ class Actions:
                 found[path] = found.get(path, (0, 0))[0] + 1, number
         return found
 
-    def _tallies(self, key: Callable[[int], K]) -> dict[K, Tally]:
-        found: dict[K, Tally] = {}
-        outcome = self.calls.outcome
-        for each in self.numbers:
-            if (name := key(each)) not in found:
-                found[name] = Tally(Counter(), each)
-            found[name].outcomes[outcome[each]] += 1
+    def _tallies(self, keys: Iterable[K]) -> dict[K, Tally]:
+        """`keys` has one for each call."""
+        names = list(keys)
+        newest = dict(zip(reversed(names), reversed(self.numbers), strict=True))
+        outcomes = map(self.calls.outcome.__getitem__, self.numbers)
+        found = {name: Tally(Counter(), newest[name]) for name in dict.fromkeys(names)}
+        for (name, outcome), count in Counter(zip(names, outcomes, strict=True)).items():
+            found[name].outcomes[outcome] = count
         return found
 
 

@@ -42,13 +42,17 @@ class Report:
         self.unreadable: list[Unreadable] = []  # later reads of the store that failed
         self.store_problem: Unreadable | None = None
         self.fraction: float | None = None  # how far the first reading of a large store has got
-        self.calls, self._version = Calls(""), 0
+        self.calls = Calls("")
+        self._version: object = None
         try:
             self.table = session_table(context, profile)
             scan = calls_since(context, self.table, scope.since)
             # In this order, so that a scan which ends meanwhile is not taken for complete.
             self.fraction, self.store_problem = scan.fraction, scan.problem
-            self._version, self.calls = scan.version, scan.calls
+            version, self.calls = scan.version, scan.calls
+            # During a first reading, figures are renewed only when the calls have doubled.
+            first = self.fraction is not None
+            self._version = self.calls, first, self.calls.count.bit_length() if first else version
         except Unreadable as error:
             self.table = SessionTable(profile, zone_of(context, profile))
             self.store_problem = error
@@ -63,9 +67,7 @@ class Report:
         nothing = Actions(self.table, self.calls)
         if not self.calls.count:
             return nothing
-        kept = self.context.shared(("actions", self.profile), lambda: Cache(4))
-        version = id(self.calls), self._version, self.table.lineage
-        return self._or(nothing, lambda: kept.get(self.scope, choose, version=version))
+        return self._or(nothing, lambda: self._kept("actions", choose, self.table.lineage))
 
     def texts(self, numbers: Iterable[int]) -> dict[int, Texts]:
         """Raises `Unreadable`."""
@@ -94,11 +96,8 @@ class Report:
     def turns(self) -> Turns:
         # Until the last message is read, any turn may look as if it had no answer.
         is_read = self.calls.unanswered and self.fraction is None and not self.store_problem
-        unanswered = (
-            self._or(list[Mark](), lambda: self._read(partial(last_messages, self.calls)))
-            if is_read
-            else []
-        )
+        read = partial(self._kept_read, "last messages", partial(last_messages, self.calls))
+        unanswered = self._or(list[Mark](), read) if is_read else []
         now, failures = self.context.time_of(self.profile), self.events.failures
         return judge_turns(self.table, self.calls, unanswered, self.tasks, failures, now)
 
@@ -154,8 +153,11 @@ class Report:
         if self.store_problem:
             return []
         is_all_time = (self.scope.since, self.scope.until) == (Scope.since, Scope.until)
-        read = partial(read_visits, None if is_all_time else self.active_sessions)
-        return self._or([], lambda: self._read(read))
+
+        def read(db: Database) -> Sequence[Visit]:
+            return read_visits(None if is_all_time else self.active_sessions, db)
+
+        return self._or([], lambda: self._kept_read("visits", read))
 
     @cached_property
     def _users_conversations(self) -> set[str]:
@@ -164,6 +166,15 @@ class Report:
 
     def _read(self, work: Callable[[Database], T]) -> T:
         return self.context.store(self.table.path).read(work)
+
+    def _kept(self, name: str, build: Callable[[], T], version: object) -> T:
+        """For the last few scopes, until the calls or `version` change."""
+        kept = self.context.shared(("activity", name, self.profile), lambda: Cache(4))
+        return kept.get(self.scope, build, version=(self._version, version))
+
+    def _kept_read(self, name: str, work: Callable[[Database], T]) -> T:
+        token = self.context.store(self.table.path).token()
+        return self._kept(name, partial(self._read, work), (token, self.table.lineage))
 
     def _or(self, otherwise: T, read: Callable[[], T]) -> T:
         try:

@@ -56,7 +56,7 @@ def with_sightings(before: Found, seen: Iterable[tuple[SecretKey, Place]]) -> Fo
 
 
 class SecretScan(MessageScan):
-    slice_rows = 250
+    slice_rows = 500
 
     def clear(self) -> None:
         self.found: Found = {}
@@ -68,10 +68,12 @@ class SecretScan(MessageScan):
 
     def consume(self, rows: list[Any]) -> set[int]:
         seen: list[tuple[SecretKey, Place]] = []
-        for number, session, stamp, content, calls, *others in rows:
-            others.append(calls and _CALL_ID.sub("", as_text(calls)))
-            # Far apart, so that a word in one is not taken to name a value in the next.
-            text = "\n\n\n\n".join([content_text(content), *map(as_text, filter(None, others))])
+        for number, session, stamp, content, calls, reasoning, thoughts in rows:
+            text = content_text(content)
+            for other in (reasoning, thoughts, calls and _CALL_ID.sub("", as_text(calls))):
+                # Far apart, so that a word in one is not taken to name a value in the next.
+                if other:
+                    text += f"\n\n\n\n{as_text(other)}"
             for key in secret_keys(text):
                 at = epoch_time(stamp)
                 seen.append(
