@@ -76,7 +76,7 @@ def gather(
                 domain.begin_scans(held[0])
             # Asked first, so that a scan which ends meanwhile is never taken for complete.
             progress = domain.progress(held[0]) if held else f"Reading {domain.title.lower()}…"
-            if not progress and domain.is_updating():
+            if not (progress or context.patient) and domain.is_updating():
                 progress = f"Updating {domain.title.lower()}…"
             findings += domain.findings(held[0]) if held else []
             if held and domain.overview(held=held).count.value is not None:

@@ -13,7 +13,7 @@ from hermes.portal.readers.state_db.exposed_secrets import Found, Place, with_si
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.state_db.session_rows import SESSIONS, Session, marks
 from hermes.portal.readers.values import as_text
-from hermes.portal.sources.background import Steps, finished
+from hermes.portal.sources.background import SMALL_SHARE, Steps, finished
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, Signature, entries, signature
@@ -59,7 +59,7 @@ class StoredSecrets:
             return
         self.has_begun = True
         small = max(len(table.sessions) if table else 0, len(self._reports)) <= _FEW
-        job = self._context.jobs.start(self, partial(self._steps, table))
+        job = self._context.jobs.start(self, partial(self._steps, table), SMALL_SHARE)
         finished(job, None if self._context.patient else _PATIENCE_SECONDS if small else 0.0)
 
     def _steps(self, table: SessionTable | None) -> Steps:

@@ -14,6 +14,7 @@ from hermes.portal.sources.active_requests import any_active, waiting
 
 Steps = Generator[None, None, Any]
 
+SMALL_SHARE = 1 / 32  # for long scans of files, so that those of messages end first
 _WORK_SECONDS = 0.004  # a job always gets this much between pauses
 _PAUSE_SECONDS = 0.04  # and then gives way for at most this long
 _STALLED_SECONDS = 0.5  # a step that takes longer loses the turn

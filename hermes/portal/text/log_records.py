@@ -64,28 +64,27 @@ class LogRecord(NamedTuple):
         return next((line for line in lines if line[:1].strip()), "")
 
 
-class RecordHead(NamedTuple):
-    at: float | None
-    level: str
-    line: str  # the logger and the first line of the message, not masked
-
-
 def has_own_head(text: str, start: int) -> bool:
     """True where a record opens with a stamp and a level, as those of Hermes's logger do."""
     head = _HEAD.match(text, start)
     return bool(head and head["stamp"] and (head["level"] or head["boxed"]))
 
 
-def own_head(text: str, start: int, end: int, zone: tzinfo | None) -> RecordHead | None:
-    """A cheap reading of a record that opens with a stamp and a level."""
+def own_head(
+    text: str, start: int, end: int, zone: tzinfo | None
+) -> tuple[float | None, str, str] | None:
+    """A cheap reading of a record that opens with a stamp and a level.
+
+    It gives the time, the level, and the logger with the message's first line, not masked.
+    """
     head = _HEAD.match(text, start, end)
-    if not (head and head["stamp"] and (level := head["level"] or head["boxed"])):
+    assert head, "every part of it is optional"
+    stamp, level, boxed, _, logger = head.groups()
+    if not (stamp and (level := level or (boxed and boxed.upper()))):
         return None
     stop = text.find("\n", start, end)
-    line = f"{head['logger']}: {text[head.end() : end if stop < 0 else stop].rstrip()}"
-    return RecordHead(
-        iso_time(head["stamp"], zone), _OTHER_NAMES.get(level := level.upper(), level), line
-    )
+    line = f"{logger}: {text[head.end() : end if stop < 0 else stop].rstrip()}"
+    return iso_time(stamp, zone), _OTHER_NAMES.get(level, level), line
 
 
 def without_time_and_level(text: str) -> str:

@@ -1,10 +1,11 @@
 import threading
+import time
 import unittest
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from itertools import count
 from unittest import mock
 
-from hermes.portal.sources.background import JobRunner
+from hermes.portal.sources.background import SMALL_SHARE, JobRunner, finished
 from hermes.portal.sources.cache import Cache
 
 
@@ -51,6 +52,50 @@ class Keeping(unittest.TestCase):
         self.assertEqual(latest(0), (1, 1000, True))
         go.set()
         self.assertEqual(latest(None), (2, 1100, False))
+
+
+@mock.patch("hermes.portal.sources.background._STALLED_SECONDS", 60)
+@mock.patch("hermes.portal.sources.background._WORK_SECONDS", -1)
+class Turns(unittest.TestCase):
+    def setUp(self):
+        self.runner, self.go = JobRunner(), threading.Event()
+        self.addCleanup(self.go.set)
+
+    def hold_the_turn(self):
+        began = threading.Event()
+        self.runner.start("holder", lambda: (began.set(), self.go.wait()))
+        began.wait()
+
+    def test_a_job_waits_its_turn_until_someone_waits_for_it(self):
+        self.hold_the_turn()
+        idle, wanted = (self.runner.start(key, lambda: 7) for key in "ab")
+        self.assertEqual((finished(wanted, 30), idle.done()), (True, False))
+        self.go.set()
+        self.assertEqual(idle.result(30), 7)
+
+    def test_a_stalled_job_holds_up_no_other(self):
+        self.hold_the_turn()
+        with mock.patch("hermes.portal.sources.background._STALLED_SECONDS", 0.01):
+            self.assertEqual(self.runner.start("next", lambda: 7).result(30), 7)
+
+    def test_the_larger_share_ends_first_and_the_smaller_still_moves(self):
+        order, clock = [], threading.local()
+
+        def steps(name):
+            for number in range(100):
+                order.append(name)
+                clock.used = number + 1
+                yield
+
+        self.hold_the_turn()
+        with mock.patch.object(time, "thread_time", lambda: getattr(clock, "used", 0)):
+            small = self.runner.start("small", lambda: steps("small"), SMALL_SHARE)
+            large = self.runner.start("large", lambda: steps("large"))
+            while len(small.turns._queue) < 2:
+                time.sleep(0.001)
+            self.go.set()
+            small.result(30), large.result(30)
+        self.assertEqual(order[:104].count("small"), 4)
 
 
 class Jobs(unittest.TestCase):

@@ -10,7 +10,7 @@ from hermes.portal.model import Collection, Field, Finding, Record, Status
 from hermes.portal.pages.activity.period import Period
 from hermes.portal.paging import paged
 from hermes.portal.readers.activity.actions import Texts
-from hermes.portal.readers.activity.problems import Problem, folded
+from hermes.portal.readers.activity.problems import Problem
 from hermes.portal.readers.activity.report import Report
 from hermes.portal.readers.logs.matching import record_href
 from hermes.portal.text.mask import preview
@@ -63,7 +63,7 @@ _HTTP_STATUS = re.compile(r"HTTP \d{3}")
 
 
 def problems(period: Period) -> Collection:
-    found = [(report, each) for report in period.reports for each in folded(report.problems)]
+    found = [(report, each) for report in period.reports for each in report.folded_problems]
     found.sort(key=lambda pair: -pair[1].at)
 
     def records(page: Sequence[tuple[Report, Problem]]) -> list[Record]:

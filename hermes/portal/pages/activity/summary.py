@@ -8,7 +8,6 @@ from hermes.portal.pages.activity.actions import REASON_WORDS
 from hermes.portal.pages.activity.period import Period
 from hermes.portal.readers.activity.calls import BLOCKED, FAILED
 from hermes.portal.readers.activity.notable import reasons_of
-from hermes.portal.readers.activity.problems import folded
 from hermes.portal.text.numbers import plural
 
 _PERIOD_KEYS = {"since", "until", "from", "to", "profile"}
@@ -29,7 +28,7 @@ class Summary:
         self.outcomes = sum((each.actions.outcomes for each in reports), Counter[int]())
         self.notable = sum(len(each.actions.notable) for each in reports)
         self.files = len({path for each in reports for path in each.actions.files})
-        self.problems = sum(len(folded(each.problems)) for each in reports)
+        self.problems = sum(len(each.folded_problems) for each in reports)
         self.approvals = sum(len(each.approvals.waiting) for each in reports)
         # It is counted as unavailable, incomplete or whole by the same rule as every list.
         self._whole = period.collection(rows_of(()), "", reads_logs=True)

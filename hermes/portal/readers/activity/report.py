@@ -9,7 +9,13 @@ from hermes.portal.readers.activity.approvals import Approvals, read_approvals
 from hermes.portal.readers.activity.calls import Calls, Mark
 from hermes.portal.readers.activity.logged import Refusal, logged_events
 from hermes.portal.readers.activity.people import Visit, read_visits
-from hermes.portal.readers.activity.problems import Problem, Turns, judge_turns, last_messages
+from hermes.portal.readers.activity.problems import (
+    Problem,
+    Turns,
+    folded,
+    judge_turns,
+    last_messages,
+)
 from hermes.portal.readers.activity.scan import calls_since
 from hermes.portal.readers.activity.tasks import Tasks, read_tasks
 from hermes.portal.readers.config import zone_of
@@ -22,6 +28,8 @@ from hermes.portal.sources.home import Profile
 from hermes.portal.sources.schema import Database
 
 T = TypeVar("T")
+
+_REJUDGED_SECONDS = 5  # with nothing new, only the clock can end a turn
 
 
 class Person(NamedTuple):
@@ -98,12 +106,19 @@ class Report:
         is_read = self.calls.unanswered and self.fraction is None and not self.store_problem
         read = partial(self._kept_read, "last messages", partial(last_messages, self.calls))
         unanswered = self._or(list[Mark](), read) if is_read else []
-        now, failures = self.context.time_of(self.profile), self.events.failures
-        return judge_turns(self.table, self.calls, unanswered, self.tasks, failures, now)
+        now = self.context.time_of(self.profile)
+        facts = self.table, self.calls, unanswered, self.tasks, self.events.failures
+        version = facts, now // _REJUDGED_SECONDS
+        return self._kept("turns", lambda: judge_turns(*facts, now), version)
 
     @cached_property
     def problems(self) -> list[Problem]:
-        return [e for e in self.turns.problems if self.scope.holds(e.at) and self.covers(e.session)]
+        held = (each for each in self.turns.problems if self.scope.holds(each.at))
+        return [e for e in held if self.covers(e.session)] if self.scope.names_sessions else [*held]
+
+    @cached_property
+    def folded_problems(self) -> list[Problem]:
+        return self._kept("folded", lambda: folded(self.problems), self.problems)
 
     @cached_property
     def approvals(self) -> Approvals:

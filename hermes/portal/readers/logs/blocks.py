@@ -47,8 +47,7 @@ class Block:
     def spans_holding(self, texts: Sequence[str]) -> Iterator[tuple[int, int]]:
         """Faster than `spans`, as it splits only the text between the stamps around a match."""
         text, position, last = self.text, self.first, self.last
-        hits = (re.compile(re.escape(each)).finditer(text, position, last) for each in texts)
-        for hit in sorted(found.start() for own in hits for found in own):
+        for hit in sorted(at for each in texts for at in _places(text, each, position, last)):
             if hit < position:
                 continue
             line_end = found if (found := text.find("\n", hit, last)) >= 0 else last
@@ -120,6 +119,12 @@ def block_between(file: BinaryIO, start: int, end: int, is_last: bool = False) -
     sizes = start - origin, end - start, MARGIN
     lead, body, rest = (_decode(file.read(size), codec) for size in sizes)
     return Block(lead + body + rest, len(lead), len(lead + body), start, end, codec, is_last)
+
+
+def _places(text: str, wanted: str, start: int, end: int) -> Iterator[int]:
+    while (start := text.find(wanted, start, end)) >= 0:
+        yield start
+        start += len(wanted) or 1
 
 
 def _codec(file: BinaryIO) -> str:

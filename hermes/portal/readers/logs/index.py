@@ -1,23 +1,26 @@
 """What is kept of each block of a log: a few numbers for each record, and no text."""
 
 from array import array
-from bisect import bisect_right
-from collections import Counter
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
+from itertools import chain
 from typing import NamedTuple
 
 from hermes.portal.readers.logs.blocks import Block
-from hermes.portal.text.log_records import LEVELS, RecordHead, own_head, record_of
+from hermes.portal.text.log_records import LEVELS, LogRecord, own_head, record_of
 from hermes.portal.text.mask import Masked, hide
 from hermes.portal.text.secret_search import SecretKey, listed_secrets
 from hermes.portal.text.signatures import pattern_of
 
 RANKS = {level: rank for rank, level in enumerate(("", *LEVELS))}
+_WARNING = RANKS["WARNING"]
 MAX_PATTERNS = 10_000  # in one profile; records that would make another share one
 OTHER_PATTERN = f"(other messages: more than {MAX_PATTERNS:,} kinds were logged)"
 _MAX_LISTED_SECRETS = 100  # in one block
+
+Event = tuple[float, int]  # what a record has in common with its repeat in another file
 
 
 class Pattern(NamedTuple):
@@ -41,8 +44,9 @@ class BlockIndex:
     offsets: "array[int]" = field(default_factory=lambda: array("I"))  # in characters
     ranks: bytearray = field(default_factory=bytearray)
     times: "array[float]" = field(default_factory=lambda: array("d"))  # 0 for none
-    texts: "array[int]" = field(default_factory=lambda: array("q"))  # hashes of level and line
-    events: "array[int]" = field(default_factory=lambda: array("q"))  # the same with the time
+    # Short hashes of level and line, which need only tell apart the records of one moment.
+    marks: "array[int]" = field(default_factory=lambda: array("I"))
+    texts: "array[int]" = field(default_factory=lambda: array("q"))  # long ones, from WARNING up
     oldest: float = 0.0
     newest: float = 0.0
     patterns: dict[Pattern, "array[int]"] = field(default_factory=dict)
@@ -51,7 +55,7 @@ class BlockIndex:
     not_ascii: "array[int]" = field(default_factory=lambda: array("H"))
     own_heads: int = 0  # records that open with a time and a level
     faults: tuple[str, ...] = ()
-    last_moment: Counter[int] = field(default_factory=Counter)  # the texts logged at its last time
+    last_moment: dict[int, int] = field(default_factory=dict)  # the texts logged at its last time
     _by_rank: dict[int, "array[int]"] = field(default_factory=dict)
 
     def from_rank(self, least: int) -> Sequence[int]:
@@ -61,6 +65,20 @@ class BlockIndex:
 
     def at(self, number: int) -> float:
         return self.times[number] if self.times else 0.0
+
+    def events(self) -> Iterator[Event]:
+        """One for each record, if any has a time."""
+        return zip(self.times, self.marks, strict=True)
+
+    def shared_events(self, *others: "BlockIndex") -> set[Event]:
+        if not others:
+            return set()
+        found = set(self.events()).intersection(chain.from_iterable(e.events() for e in others))
+        return {each for each in found if each[0]}
+
+    def text_of(self, number: int) -> int:
+        """The hash of a warning or an error."""
+        return self.texts[bisect_left(self.from_rank(_WARNING), number)]
 
     def span(self, block: Block, number: int) -> tuple[int, int]:
         last = number + 1 == len(self.offsets)
@@ -91,31 +109,33 @@ def index_block(
     for number, (start, end) in enumerate(spans):
         head = own_head(block.text, start, end, zone)
         made.own_heads += bool(head)
-        if not head or RANKS[head.level] >= RANKS["WARNING"]:
+        at, level, line = head or (None, "", "")
+        if not head or RANKS[level] >= _WARNING:
             record = record_of(made.masked(block, number), zone)
-            head = RecordHead(record.at, record.level, f"{record.logger}: {record.headline}")
-            if RANKS[record.level] >= RANKS["WARNING"]:
-                pattern = Pattern(record.is_error, record.logger, pattern_of(record))
-                if pattern not in known and len(known) >= MAX_PATTERNS:
-                    pattern = Pattern(record.is_error, "", OTHER_PATTERN)
-                pattern = known.setdefault(pattern, pattern)
-                made.patterns.setdefault(pattern, array("H")).append(number)
-        at, text = head.at or 0.0, hash(head[1:])
+            at, level, line = record.at, record.level, f"{record.logger}: {record.headline}"
+            if RANKS[level] >= _WARNING:
+                made.patterns.setdefault(_pattern(record, known), array("H")).append(number)
+                made.texts.append(hash((level, line)))
+        at, text = at or 0.0, hash((level, line))
         if at != moment:
             moment, seen = at, {}
         # The same line twice in one millisecond is two events.
         seen[text] = repeat = seen.get(text, 0) + 1
-        made.ranks.append(RANKS[head.level])
+        made.ranks.append(RANKS[level])
         made.times.append(at)
-        made.texts.append(text)
-        made.events.append(hash((at, text, repeat)) if at else 0)
+        made.marks.append((text + repeat) & 0xFFFFFFFF)
     made.oldest, made.newest = min(filter(None, made.times), default=0.0), max(made.times)
-    made.last_moment, made.faults = Counter(seen if moment else ()), block.faults()
+    made.last_moment, made.faults = seen if moment else {}, block.faults()
     if not made.newest:
-        del made.times[:], made.events[:]
-        if not any(pattern.logger for pattern in made.patterns):
-            del made.texts[:]
+        del made.times[:], made.marks[:]
     return made
+
+
+def _pattern(record: LogRecord, known: dict[Pattern, Pattern]) -> Pattern:
+    pattern = Pattern(record.is_error, record.logger, pattern_of(record))
+    if pattern not in known and len(known) >= MAX_PATTERNS:
+        pattern = Pattern(record.is_error, "", OTHER_PATTERN)
+    return known.setdefault(pattern, pattern)
 
 
 def _place_secrets(made: BlockIndex, block: Block, spans: Sequence[tuple[int, int]]) -> None:

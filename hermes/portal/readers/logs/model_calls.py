@@ -140,7 +140,7 @@ class _CallScan(LogScan[_Part, CallLog]):
     def take(self, block: Block, _before: _Part | None) -> _Part:
         text, first, last = block.text, block.first, block.last
         head = own_head(text, first, last, self.zone)
-        part, calls = _Part(head.at if head else None), []
+        part, calls = _Part(head[0] if head else None), []
         line = re.compile(f"{_HEAD}(?:{_CALL}|{_TURN})", re.A)
         # Each of these is found many times faster than the pattern of a whole line.
         hits = (re.compile(e).finditer(text, first, last) for e in ("API call #", "n turn: "))

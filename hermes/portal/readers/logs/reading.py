@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from hermes.portal.readers.config import machine_zone
 from hermes.portal.readers.logs.blocks import Block, block_between, blocks
 from hermes.portal.readers.logs.files import PAGE_BYTES, LogFile, open_log
-from hermes.portal.readers.logs.index import BlockIndex, Pattern, index_block
+from hermes.portal.readers.logs.index import BlockIndex, Event, Pattern, index_block
 from hermes.portal.readers.logs.selection import Entry, Picked, Selection
 from hermes.portal.readers.logs.summary import IndexedFile, ProfileLogs
 from hermes.portal.sources.background import Steps, finished
@@ -56,7 +56,7 @@ def read_lines(context: Context, entries: Sequence[Entry]) -> list[Line]:
 
 def files_repeating(logs: ProfileLogs, entries: Iterable[Entry]) -> list[list[str]]:
     """For each record, the files that hold it."""
-    near: dict[BlockIndex, list[tuple[str, set[int]]]] = {}
+    near: dict[BlockIndex, list[tuple[str, set[Event]]]] = {}
     found = []
     for (_, file, index, _), number in entries:
         if index not in near:
@@ -64,9 +64,12 @@ def files_repeating(logs: ProfileLogs, entries: Iterable[Entry]) -> list[list[st
             pairs = (
                 (e.file.name, part) for e in others for part in filter(index.overlaps, e.parts)
             )
-            own = set(index.events) - {0}
-            near[index] = [(name, own.intersection(part.events)) for name, part in pairs]
-        names = {name for name, events in near[index] if index.events[number] in events}
+            near[index] = [(name, index.shared_events(part)) for name, part in pairs]
+        names = {
+            name
+            for name, events in near[index]
+            if (index.times[number], index.marks[number]) in events
+        }
         found.append([file.name, *sorted(names)])
     return found
 

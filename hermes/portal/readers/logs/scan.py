@@ -10,7 +10,7 @@ from typing import BinaryIO, Generic, NamedTuple, TypeVar
 from hermes.portal.readers.config import machine_zone
 from hermes.portal.readers.logs.blocks import Block, blocks
 from hermes.portal.readers.logs.files import LogFile, LogFolder, log_files, open_log
-from hermes.portal.sources.background import Steps, finished
+from hermes.portal.sources.background import SMALL_SHARE, Steps, finished
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
@@ -84,7 +84,7 @@ class LogScan(ABC, Generic[P, R]):
             patience = _PATIENCE_SECONDS if self._unread(folder) <= _SMALL_BYTES else 0.0
             if context.skims and not (patience or wait):
                 return self._done and self._done[1], True
-            job = context.jobs.start(self, partial(self._steps, folder))
+            job = context.jobs.start(self, partial(self._steps, folder), SMALL_SHARE)
             if not finished(job, None if wait or context.patient else patience):
                 return self._done and self._done[1], True
             if isinstance(job.exception(), CancelledError):  # by a refresh

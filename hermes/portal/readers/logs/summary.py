@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
 
 from hermes.portal.readers.logs.blocks import Block
 from hermes.portal.readers.logs.files import LogFolder, log_files
@@ -30,8 +29,11 @@ class Signature:
     logger: str
     text: str
     records: Selection
-    files: frozenset[str]
     watched_since: float | None  # how far back its files were read without a gap
+
+    @property
+    def files(self) -> set[str]:
+        return {block.file.name for block in self.records.blocks}
 
     @cached_property
     def id(self) -> str:
@@ -115,11 +117,9 @@ class _IndexScan(LogScan[BlockIndex, ProfileLogs]):
 
 def _not_repeated(index: BlockIndex, *others: BlockIndex) -> Sequence[int]:
     """Hermes writes one record to agent.log, errors.log and gateway.log."""
-    repeated = set(index.events) - {0} if others else set()
-    repeated.intersection_update(chain.from_iterable(each.events for each in others))
-    if not repeated:
+    if not (repeated := index.shared_events(*others)):
         return range(len(index.ranks))
-    return array("H", [n for n, event in enumerate(index.events) if event not in repeated])
+    return array("H", [n for n, event in enumerate(index.events()) if event not in repeated])
 
 
 def _without_undated_repeats(blocks: Sequence[Picked]) -> Iterator[Picked]:
@@ -134,9 +134,9 @@ def _without_undated_repeats(blocks: Sequence[Picked]) -> Iterator[Picked]:
         for each in blocks
         if each.part.own_heads < len(each.part.ranks)
     }
-    wanted = {index.texts[number] for index, own in undated.items() for number in own}
+    wanted = {index.text_of(number) for index, own in undated.items() for number in own}
     dated = Counter(
-        index.texts[number]
+        index.text_of(number)
         for *_, index, numbers in (blocks if wanted else ())
         if index.newest and not wanted.isdisjoint(index.texts)
         for number in numbers
@@ -145,7 +145,7 @@ def _without_undated_repeats(blocks: Sequence[Picked]) -> Iterator[Picked]:
     for block in blocks:
         repeats = set()
         for number in sorted(undated.get(block.part, ())):
-            if dated[text := block.part.texts[number]]:
+            if dated[text := block.part.text_of(number)]:
                 dated[text] -= 1
                 repeats.add(number)
         kept = (number for number in block.numbers if number not in repeats)
@@ -173,12 +173,11 @@ def _signatures(
             grouped.setdefault(shown, []).append(text)
         for shown, members in grouped.items():
             held = [block for text in members for block in texts[text]]
-            files = {block.file.name: block.file for block in held}
-            families = {file.rotation[0] for file in files.values()} & watched.keys()
+            families = {
+                file.rotation[0] for file in {block.file for block in held}
+            } & watched.keys()
             since = min(map(watched.__getitem__, families), default=None)
-            signature = Signature(
-                held[0].profile, is_error, logger, shown, Selection(held), frozenset(files), since
-            )
+            signature = Signature(held[0].profile, is_error, logger, shown, Selection(held), since)
             by_pattern |= {Pattern(is_error, logger, text): signature for text in members}
             yield
     return by_pattern

@@ -19,7 +19,6 @@ S = TypeVar("S", bound="MessageScan")
 SMALL_STORE = 3000  # messages; a request waits for these, so that its page is whole at once
 _PATIENCE_SECONDS = 1.0
 _REST_SECONDS = 2.0  # between looks at the new rows of a larger store
-_SHARE = 16  # of background time, against the 1 of logs and reports
 _SLICE_BYTES = 4_000_000  # a slice ends with the row that passes this
 _TEXTS = ("content", "tool_calls", "reasoning", "reasoning_content")
 
@@ -83,7 +82,7 @@ class MessageScan(ABC):
         patience = None if context.patient else _PATIENCE_SECONDS if small else 0.0
         for _ in range(2):  # a pass that was under way may have begun too early
             if self._last_state != (state := self._state()) or self.is_outdated():
-                job = context.jobs.start(self._key, partial(self._steps, state), _SHARE)
+                job = context.jobs.start(self._key, partial(self._steps, state))
                 if not finished(job, patience):
                     return
 

@@ -6,7 +6,6 @@ import threading
 import unicodedata
 import weakref
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import cached_property
 
 SPARE_ENTRIES = 5000  # old versions of notes that it holds before it is rebuilt
@@ -14,7 +13,6 @@ _WORD = re.compile(r"[^\W_]+")
 # Scripts written without spaces are indexed by single characters and by pairs.
 _UNSPACED = re.compile(r"[\u3041-\u3096\u30a1-\u30fc\u3400-\u9fff\uac00-\ud7a3]+")
 _CREATE = "CREATE VIRTUAL TABLE words USING fts5(text, content='', detail=none, columnsize=0)"
-_SMALL_BUFFER = "INSERT INTO words (words, rank) VALUES ('hashsize', 262144)"
 
 
 class WordIndex:
@@ -56,8 +54,6 @@ class WordIndex:
             db.execute(_CREATE)
         except sqlite3.OperationalError:  # this SQLite was built without FTS5
             return None
-        with suppress(sqlite3.Error):  # saves memory, where this SQLite knows the setting
-            db.execute(_SMALL_BUFFER)
         return db
 
     def _catch_up(
