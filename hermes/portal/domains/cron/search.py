@@ -51,7 +51,9 @@ def hits(
     own = (Searched(each, None, jobs.searchable(context, each)) for each in every)
     likely = matching([*own, *reports], text, lambda each: each.text)
     # Then in the masked text, so that a search cannot be used to guess at a secret.
-    found = matching(likely, text, lambda e: mask(e.text) if e.may_hold_secret else e.text)
+    found = [
+        each for each in likely if not each.may_hold_secret or matching([each.text], text, mask)
+    ]
     cut = sum(len(each.reports) for each in every) > MAX_SEARCHED_REPORTS
     limits = [f"Only the newest {MAX_SEARCHED_REPORTS:,} reports are searched."] if cut else []
     if any(len(each.text) == MAX_SEARCHED_CHARS for each in reports):

@@ -220,6 +220,9 @@ def servers(period: Period) -> Collection:
 
 
 def _configured_servers(period: Period) -> list[str]:
+    """They are needed only to take apart the names of MCP tools."""
+    if not any(tool.startswith("mcp_") for e in period.reports for tool in e.actions.by_tool):
+        return []
     configs = (read_config(period.context, each.profile.path) for each in period.reports)
     return [str(name) for config in configs for name in as_mapping(config.get("mcp_servers"))]
 

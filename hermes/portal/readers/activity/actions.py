@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import pairwise, starmap
 from math import inf
+from operator import lt
 from typing import NamedTuple, TypeVar
 
 from hermes.portal.readers.activity.calls import OK, Calls, unwrapped
@@ -140,19 +142,22 @@ def select(
 ) -> Actions:
     """The calls in a scope. `covers` chooses among sessions. Raises `Unreadable`."""
     at, since, until = calls.at, scope.since, scope.until
-    numbers = [each for each in range(calls.count - 1, -1, -1) if since <= at[each] < until]
+    chosen = (each for each in range(calls.count - 1, -1, -1) if since <= at[each] < until)
     if covers:
         sessions = set(filter(covers, set(calls.session)))
-        numbers = [each for each in numbers if calls.session[each] in sessions]
+        chosen = (each for each in chosen if calls.session[each] in sessions)
     if scope.tool:
-        numbers = [each for each in numbers if calls.tool[each] == scope.tool]
+        chosen = (each for each in chosen if calls.tool[each] == scope.tool)
     if scope.outcome:
         code = [str(each) for each in OUTCOMES].index(scope.outcome)
-        numbers = [each for each in numbers if calls.outcome[each] == code]
+        chosen = (each for each in chosen if calls.outcome[each] == code)
     if scope.notable:
         bits, wanted = BIT.get(scope.notable, 0xFF), scope.notable != "no"
-        numbers = [each for each in numbers if bool(calls.reasons[each] & bits) == wanted]
-    numbers.sort(key=at.__getitem__, reverse=True)
+        chosen = (each for each in chosen if bool(calls.reasons[each] & bits) == wanted)
+    numbers: Sequence[int] = array("i", chosen)
+    # Most stores are in order already, and a sort takes 20 times the memory.
+    if any(starmap(lt, pairwise(map(at.__getitem__, numbers)))):
+        numbers = sorted(numbers, key=at.__getitem__, reverse=True)
     if not scope.words:
         return Actions(table, calls, numbers)
     found, room = list[int](), inf if context.patient else MOST_SEARCHED
