@@ -5,10 +5,10 @@ from array import array
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from hermes.portal.readers.logs.blocks import Block
-from hermes.portal.readers.logs.files import LogFolder, log_files
+from hermes.portal.readers.logs.files import LogFile, LogFolder, log_files
 from hermes.portal.readers.logs.index import RANKS, BlockIndex, Pattern, index_block
 from hermes.portal.readers.logs.scan import LogScan, Scanned
 from hermes.portal.readers.logs.selection import Picked, Selection
@@ -29,11 +29,8 @@ class Signature:
     logger: str
     text: str
     records: Selection
+    files: frozenset[str]  # those that only repeat its records too
     watched_since: float | None  # how far back its files were read without a gap
-
-    @property
-    def files(self) -> set[str]:
-        return {block.file.name for block in self.records.blocks}
 
     @cached_property
     def id(self) -> str:
@@ -155,6 +152,12 @@ def _without_undated_repeats(blocks: Sequence[Picked]) -> Iterator[Picked]:
 def _signatures(
     blocks: Sequence[Picked], watched: dict[str, float]
 ) -> Generator[None, None, dict[Pattern, Signature]]:
+    @cache  # thousands of signatures lie in the same few files
+    def place(files: frozenset[LogFile]) -> tuple[frozenset[str], float | None]:
+        families = {file.rotation[0] for file in files} & watched.keys()
+        since = min(map(watched.__getitem__, families), default=None)
+        return frozenset(file.name for file in files), since
+
     found: dict[tuple[bool, str], dict[str, list[Picked]]] = {}
     for profile, file, index, numbers in blocks:
         kept = set(numbers) if len(numbers) < len(index.ranks) else None
@@ -173,11 +176,10 @@ def _signatures(
             grouped.setdefault(shown, []).append(text)
         for shown, members in grouped.items():
             held = [block for text in members for block in texts[text]]
-            families = {
-                file.rotation[0] for file in {block.file for block in held}
-            } & watched.keys()
-            since = min(map(watched.__getitem__, families), default=None)
-            signature = Signature(held[0].profile, is_error, logger, shown, Selection(held), since)
+            files, since = place(frozenset(block.file for block in held))
+            signature = Signature(
+                held[0].profile, is_error, logger, shown, Selection(held), files, since
+            )
             by_pattern |= {Pattern(is_error, logger, text): signature for text in members}
             yield
     return by_pattern

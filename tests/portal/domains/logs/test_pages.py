@@ -18,6 +18,7 @@ class Records(LogsCase):
         client = self.client()
         (signature,) = client.records("/logs.json", "signatures")
         self.assertEqual(signature["title"], "try N (KeyError)")
+        self.assertEqual(signature["values"]["files"], ["agent.log", "errors.log", "gateway.log"])
         values = [signature["values"][key] for key in ("count", "first_at", "last_at")]
         self.assertEqual(values, [3, "2026-05-13T09:00:00+00:00", "2026-05-13T10:00:00+00:00"])
         self.assertEqual(self.titles(url=f"{signature['href']}.json"), ["try 2", "try 2", "try 1"])
