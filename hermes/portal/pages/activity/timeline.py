@@ -19,6 +19,7 @@ _LABELS = {"hour": "%a %H:%M", "day": "%d %b", "month": "%b %Y"}
 def timeline(period: Period) -> Collection:
     quarters = sorted(
         (each for report in period.reports for each in report.actions.by_quarter_hour.items()),
+        key=lambda each: each[0][0],
         reverse=True,
     )
     scope, zone, slots = period.scope, period.zone, list[tuple[float, float, Counter[int]]]()
