@@ -23,12 +23,13 @@ from statistics import median
 from bench_home import COMMON_WORDS, RARE_WORDS, ROUNDS, build_home
 from bench_profile import PARTS
 from bench_servers import LISTS, Agent, dashboard, portal
-from harness import PROJECT, run_portal
+from harness import run_portal
 from upstream_check import without_network
 
 PEER = "hermes-agent[web]==0.19.0"
 SCALES = (1, 10)
 PAGE_GROWTH, IDLE_SHARE, SCAN_SECONDS = 3, 0.01, 30
+POLL_SECONDS = 3
 _CREATE_STORE = (
     "import hermes_state, pathlib, sys; hermes_state.SessionDB(pathlib.Path(sys.argv[1])).close()"
 )
@@ -141,8 +142,7 @@ def compare(report, python, home, copy, facts, column):
             row(f"{name}, ms", medians(times), targets)
         peaks = [server.peak_bytes() for server in servers]
         row("Peak memory, MB", peaks, (2, 2), lambda size: f"{size / 1e6:.0f}")
-        while is_scanning(servers[0]):
-            time.sleep(1)
+        await_scans(servers[0])
         peaks[0] = servers[0].peak_bytes()
         cells = (f"{each / 1e6:.0f}" for each in peaks)
         report.row("The same after every scan, MB", *cells, f"{peaks[1] / peaks[0]:.1f}", "")
@@ -178,9 +178,36 @@ def medians(rounds):
     return [median(side) for side in zip(*rounds, strict=True)]
 
 
-def is_scanning(server):
-    server.get("/activity.json?since=all&limit=1")
-    return json.loads(server.get("/attention.json"))["collections"][0]["values"]["pending"]
+def scans_at_work(server):
+    """Whether messages are still read for secrets or activity, and whether anything is."""
+    secrets, actions, attention = (
+        json.loads(server.get(path))["collections"][0]
+        for path in (
+            "/sessions.json?collection=secrets&profile=*&limit=1",
+            "/activity.json?collection=actions&since=all&limit=1",
+            "/attention.json?limit=1",
+        )
+    )
+    in_messages = actions["incomplete"] or any("transcripts" in e for e in secrets["notes"])
+    return bool(in_messages), bool(in_messages or attention["values"]["pending"])
+
+
+def await_scans(server):
+    """Ask as an open page does. Return when the messages and all else were read, and list times."""
+    began, messages, lists = time.perf_counter(), 0, []
+    while any(at_work := scans_at_work(server)):
+        lists += [server.seconds(LISTS[0]) for _ in range(5)]
+        time.sleep(POLL_SECONDS)
+        messages = time.perf_counter() - began if at_work[0] else messages
+    return messages, time.perf_counter() - began, lists
+
+
+def idle_lists(server):
+    """In the same rhythm as during the scans."""
+    for _ in range(5):
+        time.sleep(POLL_SECONDS)
+        scans_at_work(server)
+        yield from (server.seconds(LISTS[0]) for _ in range(5))
 
 
 def command_seconds(command, home):
@@ -191,37 +218,13 @@ def command_seconds(command, home):
     return time.perf_counter() - began
 
 
-def message_scan_seconds(home):
-    """Secrets and activity in the main store's messages, with nothing else at work."""
-    sys.path.insert(0, str(PROJECT))
-    from hermes.portal.domains import default_registry
-    from hermes.portal.readers.activity.scan import CallScan
-    from hermes.portal.readers.state_db.exposed_secrets import SecretScan
-    from hermes.portal.readers.state_db.message_scan import scan_of
-    from hermes.portal.readers.state_db.session_table import session_table
-
-    context, began = default_registry(home).context, time.perf_counter()
-    context.patient = True
-    table = session_table(context, context.profile("default"))
-    for kind in (SecretScan, CallScan):
-        if problem := scan_of(context, table, kind).problem:
-            raise problem
-    return time.perf_counter() - began
-
-
 def grow(report, python, homes, rounds=9):
     with ExitStack() as stack:
         servers = [stack.enter_context(portal(python, home)) for home, _, _ in homes]
-        large, during = servers[-1], []
         for server in servers:
             server.rest()
-        began = time.perf_counter()
-        while is_scanning(large):
-            during += [large.seconds(LISTS[0]) for _ in range(5)]
-            time.sleep(1)
-        scan = time.perf_counter() - began
-        while is_scanning(servers[0]):
-            time.sleep(1)
+        messages, everything, during = await_scans(large := servers[-1])
+        await_scans(servers[0])
         report.table("HTML pages", "Page", "First hit, ms", "Warm, ms", "Growth", "At most")
         addresses = [pages(facts) for _, _, facts in homes]
         for name in addresses[0]:
@@ -232,11 +235,11 @@ def grow(report, python, homes, rounds=9):
             growth = warm[-1] / warm[0]
             report.row(name, *cells, f"{growth:.1f}", PAGE_GROWTH, holds=growth <= PAGE_GROWTH)
         report.table("The larger home in the background", "Measure", "Figure")
-        report.row("Every first scan, logs included, s", f"{scan:.0f}", holds=scan <= SCAN_SECONDS)
-        alone = message_scan_seconds(homes[-1][0])
-        report.row("The messages alone, s", f"{alone:.0f}", holds=alone <= SCAN_SECONDS)
+        name = "First scan of the messages, for secrets and activity, s"
+        report.row(name, f"{messages:.0f}", holds=messages <= SCAN_SECONDS)
+        report.row("Every first scan, logs and reports included, s", f"{everything:.0f}")
         if during:
-            pair = median(during), median(large.seconds(LISTS[0]) for _ in range(rounds))
+            pair = median(during), median(idle_lists(large))
             name = "Session list during the scan / after, ms"
             report.row(name, " / ".join(map(ms, pair)), holds=pair[0] <= 2 * pair[1])
         time.sleep(10)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Protocol, runtime_checkable
 
 from hermes.portal.doctor.report import Remark, Report
 from hermes.portal.doctor.stores import examine_store
@@ -15,13 +14,6 @@ from hermes.portal.sources.home import DEFAULT
 from hermes.portal.sources.schema import DeclaredStore, Table
 
 _WORST_FIRST = ("drift", "warn", "info")
-
-
-@runtime_checkable
-class Sampled(Protocol):
-    """A domain with so many files that `audit` may be given a snapshot of only some."""
-
-    def sample(self) -> object: ...
 
 
 def examine(registry: Registry) -> Report:
@@ -76,8 +68,8 @@ def _audit(context: Context, domain: Domain) -> Iterator[Remark]:
 
 def _observations(context: Context, domain: Domain) -> Iterable[Observation]:
     """A sample can only raise the suspicion of drift. Every file is then read."""
-    if context.skims and isinstance(domain, Sampled):
-        found = list(domain.audit(domain.sample()))
+    if context.skims and (sample := domain.sample()) is not None:
+        found = list(domain.audit(sample))
         if all(each.severity != "drift" for each in found):
             return found
     return domain.audit(domain.snapshot())

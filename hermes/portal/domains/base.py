@@ -94,6 +94,10 @@ class SnapshotDomain(ABC, Generic[S]):
         """For doctor: what was read from files, compared with what is on disk."""
         return ()
 
+    def sample(self) -> S | None:
+        """For doctor: a snapshot of only some files, where there can be very many."""
+        return None
+
     def filters_for(self, where: str) -> list[Filter]:
         """The filters of a "list" page or of a "record" page."""
         return [each for each in self.filters if each.where in (where, "both")]

@@ -22,6 +22,7 @@ from hermes.portal.state import Favorites
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8087
 _HEAD_START_SECONDS = 0.03  # for a request that is already waiting
 _FIRST_REQUEST_SECONDS = 3.0
+_M_ARENA_MAX = -8
 PASSWORD_VARIABLE = "HERMES_PORTAL_PASSWORD"
 
 
@@ -60,6 +61,7 @@ def serve(
     # A request takes the interpreter back from background work after this long, not after 5 ms.
     sys.setswitchinterval(0.0005)
     gc.freeze()
+    _one_heap()
     gc.set_threshold(20_000, 20, 50)
     with server, suppress(KeyboardInterrupt):
         _announce(app, address := server.url + base_path)
@@ -67,6 +69,15 @@ def serve(
         registry.context.jobs.start("startup", lambda: _warm_up(registry, address, open_browser))
         server.serve_forever(poll_interval=1.0)
     return 0
+
+
+def _one_heap() -> None:
+    """glibc gives each thread a heap of its own, and what one frees the others cannot use."""
+    if sys.platform == "linux":
+        with suppress(ImportError, OSError, AttributeError):
+            import ctypes
+
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _announce(app: App, url: str) -> None:

@@ -47,6 +47,7 @@ class Files:
     def admit(self, path: Path, within: Path | None = None) -> Path:
         """Return where the file really lies, if it may be opened."""
         try:
+            path.stat()  # most files that are looked for are missing, and this says so soonest
             real = Path(os.path.realpath(path))
             status = real.stat()
         except (OSError, ValueError) as error:

@@ -46,7 +46,7 @@ def iso_time(value: object, zone: tzinfo | None = None) -> float | None:
         return None
     try:
         when = datetime.fromisoformat(value.strip())
-        return epoch_time((when if when.tzinfo else when.replace(tzinfo=zone)).timestamp())
+        return epoch_time(datetime.combine(when, when.time(), when.tzinfo or zone).timestamp())
     except (ValueError, OverflowError, OSError):
         return None
 

@@ -60,7 +60,7 @@ def _figures(tally: Tally) -> tuple[Spend, int, int, int]:
 
 
 # Kept by value, so a day that has not changed is masked and drawn once.
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=128)
 def _record(
     name: str,
     title: str,

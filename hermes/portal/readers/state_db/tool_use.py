@@ -17,7 +17,6 @@ _COLUMNS = ("tool_name", "tool_calls", "tool_call_id", "session_id", "timestamp"
 
 
 class ToolUse(MessageScan):
-    slice_rows = 2000
     long_columns = ("tool_calls",)
 
     def clear(self) -> None:
