@@ -266,12 +266,13 @@ def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step], wa
         )
         values = [step.match, found.below, *values]
         # When only a few are wanted, the best of the first block will most likely do.
-        few, rows = 0 if found.hits or 4 * wanted > BLOCK else 2 * wanted, []
-        if few:
-            rows = db.all(f"SELECT * FROM ({sql}) ORDER BY 3, 4 LIMIT {few}", values)
-            if len(rows) == few and len(best := _new_hits(db, ask, found, step, rows)) >= wanted:
+        few = 2 * wanted
+        only_best = not found.hits and 2 * few <= BLOCK
+        best_sql = f"SELECT * FROM ({sql}) ORDER BY 3, 4 LIMIT {few}"
+        rows = db.all(best_sql if only_best else sql, values)
+        if only_best and len(rows) == few:  # the block may hold more
+            if len(best := _new_hits(db, ask, found, step, rows)) >= wanted:
                 return replace(found, hits=best)
-        if len(rows) == few:
             rows = db.all(sql, values)
         below = -rows[-1][3] if len(rows) == BLOCK else None
     hits = [*found.hits, *_new_hits(db, ask, found, step, rows)]

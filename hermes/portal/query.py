@@ -1,7 +1,7 @@
 """What a request asks for: filters, paging and order, checked once."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from typing import Literal
 
@@ -76,9 +76,7 @@ class Query:
         """The same query with filters set, or removed when given as blank."""
         merged = {**self.filters, **{key: (value,) for key, value in filters.items()}}
         kept = {key: values for key, values in merged.items() if values[0]}
-        made = object.__new__(Query)  # `replace` takes five times as long
-        vars(made).update(vars(self), filters=kept)
-        return made
+        return replace(self, filters=kept)
 
     def pairs(self) -> list[tuple[str, str]]:
         return [(key, value) for key, values in self.filters.items() for value in values]
@@ -167,6 +165,5 @@ def moments(query: Query, zone: Zone, now: float) -> tuple[float, float] | None:
     )
 
 
-def within(query: Query, zone: Zone, now: float, moment: float | None) -> bool:
-    span = moments(query, zone, now)
+def within(span: tuple[float, float] | None, moment: float | None) -> bool:
     return not span or (moment is not None and span[0] <= moment < span[1])

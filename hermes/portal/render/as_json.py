@@ -29,7 +29,8 @@ _PLAIN: dict[type, Callable[[Any], str]] = {
     Masked: quoted,
     int: repr,
     float: repr,
-    **dict.fromkeys((bool, type(None)), {True: "true", False: "false", None: "null"}.__getitem__),
+    bool: lambda value: "true" if value else "false",
+    type(None): lambda _: "null",
 }
 
 
@@ -63,11 +64,8 @@ def _record(record: Record, style: Style, newline: str) -> str:
     if style.compact:
         return _written({"id": record.id, "values": record.values}, style, newline)
     zone, at = record.zone or style.zone, newline + "  "
-    fields = links = "[]"
-    if record.fields:
-        fields = _pairs([(each.label, each.text(zone)) for each in record.fields], at)
-    if record.links:
-        links = _pairs([(under(style.base, href), label) for href, label in record.links], at)
+    fields = _pairs([(each.label, each.text(zone)) for each in record.fields], at)
+    links = _pairs([(under(style.base, href), label) for href, label in record.links], at)
     return (
         f'{{{at}"id": {quoted(record.id)},'
         f'{at}"title": {quoted(record.title)},'
@@ -88,7 +86,7 @@ def _record(record: Record, style: Style, newline: str) -> str:
 def _pairs(pairs: Sequence[tuple[str, str]], newline: str) -> str:
     at, inner = newline + "  ", newline + "    "
     items = [f"{at}[{inner}{quoted(one)},{inner}{quoted(two)}{at}]" for one, two in pairs]
-    return f"[{','.join(items)}{newline}]"
+    return f"[{','.join(items)}{newline}]" if items else "[]"
 
 
 def _layout(value: Collection | Count | Source | Picker, style: Style) -> dict[str, object]:

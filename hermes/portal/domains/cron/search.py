@@ -8,7 +8,7 @@ from hermes.portal.domains.cron.runs import report_href
 from hermes.portal.domains.shared.job_statuses import OUTCOMES, status_of
 from hermes.portal.model import Collection, Count, Field, Record
 from hermes.portal.paging import paged
-from hermes.portal.query import Query, within
+from hermes.portal.query import Query, moments, within
 from hermes.portal.readers.cron.details import JobDetails
 from hermes.portal.readers.cron.reports import MAX_SEARCHED_CHARS, ReportFile, searched_text
 from hermes.portal.readers.cron.runs import outcome_of, run_of
@@ -41,7 +41,8 @@ def narrowed(context: Context, reports: Sequence[Searched], query: Query) -> lis
     own = (e for e in reports if query.get("profile") in ("", "*", e.known.profile.name))
     if not (query.get("from") or query.get("to")):
         return list(own)
-    return [e for e in own if within(query, e.known.zone, context.now(), e.file and e.file.at)]
+    now = context.now()
+    return [e for e in own if within(moments(query, e.known.zone, now), e.file and e.file.at)]
 
 
 def hits(

@@ -12,7 +12,7 @@ from hermes.portal.domains.vault import boards, checks, lists, pages
 from hermes.portal.domains.vault.selection import TOP, Selection, Wanted
 from hermes.portal.model import Collection, Count, Field, Finding, Observation, Record, Source
 from hermes.portal.paging import paged
-from hermes.portal.query import DEFAULT_LIMIT, Filter, Query, moments
+from hermes.portal.query import DEFAULT_LIMIT, Filter, Query, moments, within
 from hermes.portal.readers.config import zone_of
 from hermes.portal.readers.vault.files import Omission, read_note, vault_location
 from hermes.portal.readers.vault.notes import Note, Vault, read_vault, sample_vault
@@ -172,10 +172,9 @@ class VaultDomain(SnapshotDomain[Vault]):
 
         zone, now = zone_of(self.context), self.context.now()
         notes = self._select(snapshot, Wanted(q=text)).notes
-        if span := moments(query, zone, now):
-            notes = [each for each in notes if span[0] <= each.modified < span[1]]
+        span = moments(query, zone, now)
         return Collection.of(
-            paged(notes, hit),
+            paged([each for each in notes if within(span, each.modified)], hit),
             "notes whose path or aliases hold every word, then those with words that begin so",
             heading="Note",
             notes=_search_notes(snapshot),

@@ -50,13 +50,13 @@ _RUN_ID = re.compile(r"cron_(.+)_\d{8}_\d{6}")
 _RUN_REQUEST = re.compile(r"cron:(.+):[^:]+")
 _MARKERS = {"_delegate_from": "subagent", "_branched_from": "branch", "_reset_from": "reset"}
 _OUTLINE = (
-    *("rowid", "id", "source", "created_source", "parent_session_id", "model_config", "title"),
+    *("id", "source", "created_source", "parent_session_id", "model_config", "title"),
     *("started_at", "ended_at", "end_reason", "session_key", "archived", "hidden", "model"),
     *("billing_provider", "last_activity_at"),
 )
 _REST = ("cwd", "git_branch", *CHARGES)
 
-# Its outline with two figures of its messages; the rest; its usage rows; its cron request.
+# Its rowid, outline and two figures of its messages; the rest; its usage rows; its cron request.
 Raw = tuple[Cells, Cells, tuple[Cells, ...], object]
 
 
@@ -102,7 +102,7 @@ class Session(NamedTuple):
 def read_raw(db: Database, rowids: Sequence[int]) -> dict[int, Raw]:
     """The stored values of some sessions, by rowid. Their hash tells whether one has changed."""
     count, first, last, replies = _message_figures(db)
-    columns = [*_columns(db, _OUTLINE), last, count, first, replies, *_columns(db, _REST)]
+    columns = ["rowid", *_columns(db, _OUTLINE), last, count, first, replies, *_columns(db, _REST)]
     chosen = f"FROM sessions WHERE rowid IN ({marks(rowids)})"
     rows = db.all(f"SELECT {', '.join(columns)} {chosen}", rowids)
     ids = [row[1] for row in rows]
@@ -110,7 +110,7 @@ def read_raw(db: Database, rowids: Sequence[int]) -> dict[int, Raw]:
     if "session_id" in db.columns(USAGE.name):
         for row in db.all(f"{db.select(USAGE)} WHERE session_id IN ({marks(ids)})", ids):
             usage.setdefault(row[0], []).append(row[1:])
-    runs, cut = _cron_requests(db, ids), len(_OUTLINE) + 2
+    runs, cut = _cron_requests(db, ids), len(_OUTLINE) + 3
     return {e[0]: (e[:cut], e[cut:], tuple(usage.get(e[1], ())), runs.get(e[1])) for e in rows}
 
 
@@ -119,7 +119,7 @@ def read_outlines(db: Database) -> tuple[list[Session], list[int]]:
     count, _, last, _ = _message_figures(db)
     counted = f"CASE WHEN trim({db.column(SESSIONS.name, 'title')}) > '' THEN 0 ELSE {count} END"
     odd = " OR ".join(f"{each} NOT BETWEEN 0 AND {MOST - 1}" for each in _columns(db, AMOUNTS))
-    columns = [*_columns(db, _OUTLINE), last, counted, odd]
+    columns = ["rowid", *_columns(db, _OUTLINE), last, counted, odd]
     rows, runs = db.all(f"SELECT {', '.join(columns)} FROM sessions"), _cron_requests(db)
     sessions = [Session(*_outline(row[:-1], runs.get(row[1]))) for row in rows]
     return sessions, [row[0] for row in rows if row[-1]]
@@ -130,8 +130,7 @@ def marks(values: Sequence[object]) -> str:
 
 
 def _columns(db: Database, names: Sequence[str]) -> list[str]:
-    present = db.columns(SESSIONS.name)
-    return [each if each in present or each == "rowid" else "NULL" for each in names]
+    return [db.column(SESSIONS.name, each) for each in names]
 
 
 def _cron_requests(db: Database, ids: Sequence[object] = ()) -> dict[object, object]:
