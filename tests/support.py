@@ -23,6 +23,7 @@ from hermes.portal.server.routes import App
 from hermes.portal.server.startup import favorites_of
 from hermes.portal.sources.context import Context, Options
 from hermes.portal.sources.home import resolve_home
+from hermes.portal.text import known_secrets
 
 PROJECT = Path(__file__).resolve().parent.parent
 DAY = 86_400
@@ -170,6 +171,7 @@ class Case(unittest.TestCase):
     maxDiff = None
 
     def setUp(self):
+        known_secrets.forget()
         scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self.tmp = Path(self.enterContext(scratch)).resolve()
         self.home = Home(self.tmp / "home")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +12,11 @@ from hermes.portal.pages.attention import SEVERITIES, Attention, findings_collec
 from hermes.portal.render.as_json import to_json
 from hermes.portal.render.as_text import findings_text, lines_text
 from hermes.portal.sources.files import decode
+from hermes.portal.text.mask import mask_generated
 from hermes.portal.text.numbers import plural
 
 Earlier = Mapping[str, Mapping[str, Any]]  # an earlier report's findings, by key
+_OWN_FIELDS = ("key", "kind", "profile", "cause", "command")
 
 
 class Outcome(NamedTuple):
@@ -41,7 +44,7 @@ def outcome(
 ) -> Outcome:
     """With an `earlier` report, only what has changed is told, and only what is new can fail."""
     whole = findings_collection(registry, attention)
-    told = records = list(whole.rows)
+    told = records = list(map(for_sending, whole.rows))
     errors, warnings = (sum(e.values["severity"] == s for e in records) for s in SEVERITIES[:2])
     if earlier is None:
         tally = f"{plural(errors, 'error')}, {plural(warnings, 'warning')}."
@@ -53,6 +56,22 @@ def outcome(
     document = {"ok": not errors, "errors": errors, "warnings": warnings, "findings": records}
     document |= {"checked": list(attention.checked), "left_out": attention.left_out}
     return Outcome(text, to_json(document), any(e.values["severity"] in failing for e in told))
+
+
+def for_sending(record: Record) -> Record:
+    """Its key, its address and its command are the portal's own, and stay whole."""
+    fields = [
+        field._replace(value=mask_generated(field.value))
+        if isinstance(field.value, str) and field.key not in _OWN_FIELDS
+        else field
+        for field in record.fields
+    ]
+    title, subtitle = mask_generated(record.title), mask_generated(record.subtitle)
+    body = record.body if "command" in record.values else mask_generated(record.body)
+    children = list(map(for_sending, record.children))
+    return replace(
+        record, title=title, subtitle=subtitle, body=body, fields=fields, children=children
+    )
 
 
 def _is_new(record: Record, earlier: Earlier) -> bool:

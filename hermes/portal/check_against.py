@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from hermes.portal.check import for_sending
 from hermes.portal.domains.agents.baselines import Pairing, run
 from hermes.portal.domains.agents.change_records import AREA_WORDS, change_record
 from hermes.portal.domains.agents.changes import title_of
@@ -9,7 +10,7 @@ from hermes.portal.domains.agents.comparison import LOST, Change, Comparison
 from hermes.portal.render.as_json import to_json
 from hermes.portal.render.as_text import lines_text
 from hermes.portal.sources.context import Context
-from hermes.portal.text.mask import mask, preview
+from hermes.portal.text.mask import mask, mask_generated, preview
 from hermes.portal.text.numbers import plural
 
 
@@ -41,9 +42,13 @@ def outcome(context: Context, pairing: Pairing) -> Outcome:
         "compared": list(found.compared),
         "not_compared": [mask(each) for each in gaps],
         "notes": [mask(each) for each in found.notes],
-        "changes": [change_record(number, each) for number, each in enumerate(flagged, 1)],
+        "changes": [
+            for_sending(change_record(number, each)) for number, each in enumerate(flagged, 1)
+        ],
     }
-    return Outcome(lines_text(map(mask, lines)), to_json(document), bool(flagged), bool(gaps))
+    return Outcome(
+        lines_text(map(mask_generated, lines)), to_json(document), bool(flagged), bool(gaps)
+    )
 
 
 def _tally(found: Comparison, losses: int) -> str:

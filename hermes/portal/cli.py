@@ -101,6 +101,14 @@ def parser_for(command: str) -> argparse.ArgumentParser:
             default=[],
             help="also answer to this name; repeats",
         )
+        add(
+            "--allow-user",
+            metavar="NAME",
+            type=_user,
+            action="append",
+            default=[],
+            help="also answer this user of the machine; repeats",
+        )
         add("--base-path", metavar="PATH", type=_base_path, default="", help="such as /portal")
         add("--open", action="store_true", help="open a browser")
         add("--list", action="store_true", help="print each domain's count and sources, and exit")
@@ -191,6 +199,7 @@ def _serve(registry: Registry, arguments: argparse.Namespace) -> int:
         allow_hosts=arguments.allow_host,
         open_browser=arguments.open,
         base_path=arguments.base_path,
+        allow_users=arguments.allow_user,
     )
 
 
@@ -288,6 +297,16 @@ def _base_path(text: str) -> str:
     if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", path, re.ASCII):
         raise argparse.ArgumentTypeError(f"must be a path such as /portal, not {text!r}")
     return path
+
+
+def _user(text: str) -> int:
+    if text.isascii() and text.isdigit():
+        return int(text)
+    with suppress(ImportError, KeyError, ValueError):
+        import pwd  # Windows has none
+
+        return pwd.getpwnam(text).pw_uid
+    raise argparse.ArgumentTypeError(f"this machine has no user named {text!r}")
 
 
 def _port(text: str) -> int:

@@ -15,6 +15,7 @@ from hermes.portal.readers.state_db.messages import Message, not_rewound, parse_
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.schema import Database
 from hermes.portal.sources.store import Store
+from hermes.portal.text.mask import find_secrets, hide, one_line
 from hermes.portal.text.search_words import folded
 from hermes.portal.text.search_words import search_words as search_words  # noqa: PLC0414
 
@@ -24,6 +25,7 @@ MAX_SCANNED = 1_000_000  # messages, when only a scan can find the text
 MAX_SCANNED_BESIDE_INDEX = 20_000  # when it only adds what a partial index lacks
 SHORT_PREFIXES_UP_TO = 20_000  # messages; in a larger store, "t*" would read most of the index
 _SCAN_SLICE = 25_000
+_READ_AT_ONCE = 25
 _NEWEST = 2**63 - 1
 # An index holds tool calls and pictures as stored, so with these words of their JSON.
 _STORED_KEYS = (
@@ -41,6 +43,7 @@ class Ask(NamedTuple):
     role: str = ""
     moments: tuple[float, float] | None = None
     copies: Callable[[Database, set[object]], set[int]] | None = None  # among some sessions' rows
+    shown: int = BLOCK  # how many of the best hits a page may show
 
 
 # As SQLite gives it, since a common word has thousands: step, block, bm25, negated id, place in
@@ -228,6 +231,20 @@ def _shown(db: Database, words: Sequence[str], hits: list[Hit]) -> list[Hit]:
     return [hit for hit in hits if hit[3] not in false]
 
 
+def _masked_hits(db: Database, words: Sequence[str], hits: Sequence[Hit]) -> set[int]:
+    """The messages that hold one of the words only inside a secret."""
+    wanted, found = [[*map(folded, _spellings(word))] for word in words], set()
+    for start in range(0, len(hits), _READ_AT_ONCE):
+        ids = [-hit[3] for hit in hits[start : start + _READ_AT_ONCE]]
+        for message in map(parse_message, read_rows(db, ids)):
+            text = searched_text(message)
+            if secrets := find_secrets(text):
+                shown = folded(one_line(hide(text, secrets, 0, len(text))))
+                if not all(any(map(shown.__contains__, spellings)) for spellings in wanted):
+                    found.add(message.id)
+    return found
+
+
 def said(message: Message) -> str:
     """A message's text, and its tool calls."""
     calls = (f"{call.name} {call.arguments}" for call in message.calls)
@@ -271,22 +288,30 @@ def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step], wa
         best_sql = f"SELECT * FROM ({sql}) ORDER BY 3, 4 LIMIT {few}"
         rows = db.all(best_sql if only_best else sql, values)
         if only_best and len(rows) == few:  # the block may hold more
-            if len(best := _new_hits(db, ask, found, step, rows)) >= wanted:
+            if len(best := _new_hits(db, ask, found, step, rows, True)) >= wanted:
                 return replace(found, hits=best)
             rows = db.all(sql, values)
         below = -rows[-1][3] if len(rows) == BLOCK else None
-    hits = [*found.hits, *_new_hits(db, ask, found, step, rows)]
+    is_bounded = len(rows) == BLOCK and wanted < BLOCK
+    hits = [*found.hits, *_new_hits(db, ask, found, step, rows, is_bounded)]
     if below is None:
         return Found(hits, steps[1:], _NEWEST, (number + 1, 0), cut_short, notes)
     return Found(hits, steps, below, (number, block + 1), cut_short, notes)
 
 
-def _new_hits(db: Database, ask: Ask, found: Found, step: _Step, rows: list[Hit]) -> list[Hit]:
+def _new_hits(
+    db: Database, ask: Ask, found: Found, step: _Step, rows: list[Hit], is_bounded: bool
+) -> list[Hit]:
     known = {hit[3] for hit in found.hits}
     fresh = sorted([row for row in rows if row[3] not in known] if known else rows)
     whole = step.via == WORDS and not found.taken[0]
     unsure = [e for e in ask.words if not whole or _symbols(e) or _is_stored_key(e)]
     fresh = _shown(db, unsure, fresh)
+    # Past a block the count is only a lower bound, so what no page shows need not be read.
+    sample = fresh[: ask.shown] if is_bounded else fresh
+    if masked := _masked_hits(db, ask.words, sample):
+        masked |= _masked_hits(db, ask.words, fresh[len(sample) :])
+        fresh = [hit for hit in fresh if -hit[3] not in masked]
     if not (fresh and ask.copies):
         return fresh
     copies = ask.copies(db, {hit[5] for hit in fresh})

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from hermes.portal.paging import Paged, paged
-from hermes.portal.text import numbers
+from hermes.portal.text import known_secrets, numbers
 from hermes.portal.text.aliases import aliased
 from hermes.portal.text.mask import Masked, mask
 from hermes.portal.text.times import Zone, epoch_time, exact_time, iso_stamp
@@ -119,14 +119,15 @@ class Field(NamedTuple):
             value = value if -_ABSURD < value < _ABSURD else None
         elif value is not None:
             value = [mask(str(each)) for each in value]
-        if value == self.value and _hold_no_secret(self.label, self.shown, self.hint):
+        texts = self.label, self.shown, self.hint
+        if value == self.value and _hold_no_secret(texts, known_secrets.version()):
             return self
         label, shown, hint = mask(self.label), mask(self.shown), mask(self.hint)
         return self._replace(value=value, label=label, shown=shown, hint=hint)
 
 
 @lru_cache(maxsize=1024)
-def _hold_no_secret(*texts: str) -> bool:
+def _hold_no_secret(texts: tuple[str, ...], _known_version: int) -> bool:
     """The same few labels and hints come with every record."""
     return all(mask(text) == text for text in texts)
 
@@ -162,6 +163,7 @@ class Record:
 
     def __post_init__(self) -> None:
         own = self.__dict__
+        own["_known_version"] = known_secrets.version()
         own["id"], own["under"] = aliased(self.id), self.under and aliased(self.under)
         own["title"], own["subtitle"] = mask(self.title), mask(self.subtitle)
         own["body"], own["group"] = mask(self.body), mask(self.group)
@@ -172,6 +174,14 @@ class Record:
         own["links"] = tuple([Link(href, mask(label)) for href, label in self.links])
         if self.status:
             own["status"] = Status(mask(self.status.word), self.status.tone)
+
+    def mask_again(self) -> None:
+        """A record may be kept for longer than it takes a scan to find one of its words secret."""
+        if self.__dict__["_known_version"] != known_secrets.version():
+            self.__post_init__()
+            self.drawn.clear()
+        for child in self.children:
+            child.mask_again()
 
     @property
     def values(self) -> dict[str, Value]:

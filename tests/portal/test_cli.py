@@ -67,6 +67,7 @@ class CommandLine(Case):
 
         self.enterContext(mock.patch.object(message_scan, "SMALL_STORE", 0))
         self.enterContext(mock.patch.object(exposed_secrets, "SMALL_STORE", 0))
+        self.enterContext(mock.patch("hermes.portal.pages.secrets._SMALL_STORES_BYTES", 0))
         scanned = self.enterContext(mock.patch.object(SecretScan, "read", return_value=[]))
         (tools,) = get("/usage.json?collection=by-tool")["collections"]
         self.assertEqual([each["id"] for each in tools["records"]], ["terminal"])

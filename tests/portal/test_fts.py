@@ -162,9 +162,8 @@ class Search(Case):
 
     def test_an_excerpt_is_masked_before_it_is_cut_or_marked(self):
         self.say(f"{'filler ' * 40} ghp_{SECRET_TAIL} walnut")
-        for text in ("walnut", "q81Z"):
-            (hit,) = self.page(text)["groups"]["sessions"]
-            self.assertNotIn("81", hit["subtitle"])
+        (hit,) = self.page("walnut")["groups"]["sessions"]
+        self.assertNotIn("81", hit["subtitle"])
 
     def test_any_text_is_answered_without_a_failure_or_markup(self):
         self.say("walnut <script> 数据库")

@@ -14,7 +14,7 @@ from hermes.portal.pages.activity.summary import Summary
 from hermes.portal.pages.attention import Attention, findings_collection
 from hermes.portal.query import Query
 from hermes.portal.text.controls import printable
-from hermes.portal.text.mask import preview
+from hermes.portal.text.mask import mask_generated, preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.times import exact_time
 
@@ -115,5 +115,5 @@ def _written(sections: Sequence[_Section], shown: Sequence[int]) -> str:
 
 
 def _safe(line: str) -> str:
-    text = printable(preview(line, _LINE_LENGTH))
+    text = printable(preview(mask_generated(line), _LINE_LENGTH))
     return _ATTACHMENT.sub(" :", text)

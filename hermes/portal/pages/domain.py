@@ -58,6 +58,7 @@ def record_view(domain: Domain, record_id: str, query: Query) -> View | None:
         return None
     detail, sections = found
     path, record = url(domain.key, record_id), detail.record
+    record.mask_again()
     scope = detail.profile if domain.per_profile else ""
     home = domain.context.href(domain.key, None, scope or domain.context.default_profile)
     crumbs = [Link(home, domain.title), *detail.crumbs]

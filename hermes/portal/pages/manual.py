@@ -8,8 +8,8 @@ import hermes
 from hermes.portal.model import Collection, Link, Record
 from hermes.portal.pages.view import Tab, View
 from hermes.portal.paging import paged
-from hermes.portal.text.mask import Masked, excerpt
-from hermes.portal.text.search_words import matching, search_words
+from hermes.portal.text.mask import Masked, excerpt, matching
+from hermes.portal.text.search_words import search_words
 from hermes.portal.text.times import Zone
 
 _FOLDER = Path(hermes.__file__).parent / "docs"

@@ -1,6 +1,6 @@
 """What a page consists of, in whatever format it is then drawn."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -41,6 +41,13 @@ class View:
     star: Favorite | None = None
     star_ids: Sequence[str] = ()  # other ids under which it may have been starred
     alarms: Field | None = None  # the count for the navigation, when the page has just made it
+
+    def records(self) -> Iterator[Record]:
+        """Every record that the page shows."""
+        if self.record:
+            yield self.record
+        for collection in self.collections:
+            yield from collection.records
 
 
 @dataclass(frozen=True)

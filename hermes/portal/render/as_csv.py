@@ -36,6 +36,7 @@ def to_csv(collection: Collection, base: str = "", bom: bool = False) -> Iterato
 def _batch(records: Iterator[Record]) -> list[Record]:
     batch, size = [], 0
     for record in islice(records, _SLICE):
+        record.mask_again()
         batch.append(record)
         size += len(record.body) + sum(len(child.body) for child in record.children)
         if size > _SLICE_CHARACTERS:

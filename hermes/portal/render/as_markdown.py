@@ -31,6 +31,7 @@ def _collection(collection: Collection, zone: Zone) -> Iterator[str]:
         yield f"> {_text(line)}\n\n"
     yield _facts(collection.metrics, zone)
     for record in collection.rows:
+        record.mask_again()
         yield _record(record, zone, 3)
 
 

@@ -2,7 +2,9 @@
 
 import base64
 import ipaddress
+import os
 import socket
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -20,11 +22,17 @@ class Policy:
     allowed_hosts: Sequence[str] = ()
     password: str = field(default="", repr=False)
     base_path: str = ""  # such as /portal, behind a proxy
+    users: frozenset[int] = frozenset()  # who gets in beside root and the portal's own user
 
     @property
     def on_loopback(self) -> bool:
         address = _address(self.host)
         return address.is_loopback if address else self.host.lower() == "localhost"
+
+    @property
+    def checks_users(self) -> bool:
+        """With a password, a proxy or an open port, the operator decides who gets in."""
+        return self.on_loopback and not (self.password or self.allowed_hosts)
 
 
 def require_method(request: Request) -> None:
@@ -49,6 +57,17 @@ def require_known_host(request: Request, policy: Policy) -> None:
             return
     reason = f"the host name {name[:100]!r} is not allowed; add it with --allow-host"
     raise Refusal(HTTPStatus.MISDIRECTED_REQUEST, reason)
+
+
+def require_known_user(request: Request, policy: Policy) -> None:
+    if request.user is None or sys.platform == "win32":
+        return
+    if request.user not in (0, os.geteuid(), *policy.users):
+        raise Refusal(
+            HTTPStatus.FORBIDDEN,
+            "this portal answers only the user who runs it, the home's owner and root. To let "
+            "another user in, start it with --allow-user NAME, or set HERMES_PORTAL_PASSWORD",
+        )
 
 
 def require_password(request: Request, policy: Policy) -> None:

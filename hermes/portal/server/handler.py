@@ -17,6 +17,7 @@ from hermes.portal.render.as_json import to_json
 from hermes.portal.server.messages import Request, Response, respond
 from hermes.portal.server.routes import App
 from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.sockets import peer_user
 from hermes.portal.text.controls import printable
 from hermes.portal.text.mask import mask
 
@@ -88,6 +89,8 @@ class Handler(BaseHTTPRequestHandler):
     def setup(self) -> None:
         super().setup()
         self.connection.settimeout(IDLE_SECONDS)
+        checks_users = self.server.app.policy.checks_users
+        self._user = peer_user(self.connection) if checks_users else None
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("do_"):  # every method goes to the app, which refuses the unknown
@@ -129,7 +132,8 @@ class Handler(BaseHTTPRequestHandler):
         headers, target = self._headers, self.path
         self._unread = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
         self.server.mark(self.connection, waiting=False)
-        response = self.server.app.answer(Request(self.command, target, headers, self._read_body))
+        request = Request(self.command, target, headers, self._read_body, self._user)
+        response = self.server.app.answer(request)
         self.close_connection |= self._unread or "transfer-encoding" in headers
         self._send(response)
         if self._unread:

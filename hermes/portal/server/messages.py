@@ -26,6 +26,7 @@ class Request:
     target: str
     headers: Mapping[str, str] = field(default_factory=dict)  # names in lower case
     read_body: Callable[[int], bytes] = bytes  # called only once the guards have passed
+    user: int | None = None  # whose socket it came from; None where that is not checked
 
     @property
     def path(self) -> str:

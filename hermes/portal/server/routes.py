@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlencode
 from hermes.portal.domains import Domain, Registry
 from hermes.portal.model import Link, Record
 from hermes.portal.pages.domain import domain_view, record_view
+from hermes.portal.pages.secrets import look_for_secrets
 from hermes.portal.pages.view import View
 from hermes.portal.query import MAX_LIMIT, BadQuery, DoesNotApply, Filter, Query, parse_query
 from hermes.portal.readers.config import zone_of
@@ -132,6 +133,7 @@ class App:
             try:
                 guards.require_method(request)
                 guards.require_known_host(request, self.policy)
+                guards.require_known_user(request, self.policy)
                 guards.require_password(request, self.policy)
                 return self._post(request) if request.method == "POST" else self._page(request)
             except BadQuery as error:
@@ -155,6 +157,8 @@ class App:
 
     def _get(self, request: Request) -> Response:
         first, _, rest = request.path.removeprefix("/").partition("/")
+        if first not in ASSETS:
+            look_for_secrets(self.registry)
         name, suffix = _split_suffix(first)
         if first in self.registry and rest.partition("/")[2] == "picture":
             return _picture(self.registry[first], _decoded(rest.partition("/")[0]))
@@ -203,6 +207,8 @@ class App:
     def _draw(
         self, view: View, suffix: str, status: int = HTTPStatus.OK, bom: bool = False
     ) -> Response:
+        for record in view.records():
+            record.mask_again()
         base, headers = self.policy.base_path, _doubts(view, suffix)
         if suffix == ".json":
             document = {"built_at": self._built_at, **view.document}

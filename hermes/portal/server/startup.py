@@ -46,10 +46,12 @@ def serve(
     allow_hosts: Sequence[str] = (),
     open_browser: bool = False,
     base_path: str = "",
+    allow_users: Sequence[int] = (),
 ) -> int:
     """Serve until Ctrl-C and return an exit code."""
     registry = registry or default_registry()
-    policy = Policy(host, allow_hosts, os.environ.get(PASSWORD_VARIABLE, ""), base_path)
+    users = frozenset([*_owner(registry.context.root), *allow_users])
+    policy = Policy(host, allow_hosts, os.environ.get(PASSWORD_VARIABLE, ""), base_path, users)
     app = App(registry, favorites_of(registry, state, no_state), policy)
     try:
         server = Server(app, host, port)
@@ -69,6 +71,13 @@ def serve(
         registry.context.jobs.start("startup", lambda: _warm_up(registry, address, open_browser))
         server.serve_forever(poll_interval=1.0)
     return 0
+
+
+def _owner(home: Path) -> list[int]:
+    try:
+        return [home.stat().st_uid]
+    except OSError:
+        return []
 
 
 def _one_heap() -> None:

@@ -3,20 +3,20 @@
 import re
 from functools import lru_cache
 
-from hermes.portal.text.secret_search import find_secrets, listed_secrets
+from hermes.portal.text import known_secrets
+from hermes.portal.text.secret_search import find_secrets, generated_secrets
 
 _ALIAS = re.compile(r"masked-[0-9a-f]{10}")
 _DECEIVING = re.compile("[\x1b\u202a-\u202e\u2066-\u2069]+")  # they hide or reorder text
-_SHORTEST = 16  # no text that is shorter holds a secret worth rotating
 _MOST_KNOWN = 10_000
 _known: dict[str, str] = {}
 
 
 def aliased(text: str) -> str:
     """The text with each key or control as `masked-<hash>`, which is the same after a restart."""
-    if len(text) < _SHORTEST and text.isprintable():
+    if len(text) < known_secrets.SHORTEST and text.isprintable():
         return text
-    shown, pairs = _aliased(text)
+    shown, pairs = _aliased(text, known_secrets.version())
     for alias, value in pairs:
         if alias not in _known and len(_known) >= _MOST_KNOWN:
             _known.clear()
@@ -34,7 +34,7 @@ def has_alias(text: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _aliased(text: str) -> tuple[str, tuple[tuple[str, str], ...]]:
+def _aliased(text: str, _known_version: int) -> tuple[str, tuple[tuple[str, str], ...]]:
     pairs = []
 
     def alias(value: str) -> str:
@@ -44,7 +44,7 @@ def _aliased(text: str) -> tuple[str, tuple[tuple[str, str], ...]]:
         pairs.append((f"masked-{digest[:10]}", value))
         return pairs[-1][0]
 
-    for secret, _ in reversed(list(listed_secrets(text, find_secrets(text)))):
+    for secret in reversed(generated_secrets(text, find_secrets(text))):
         text = text[: secret.start] + alias(text[secret.start : secret.end]) + text[secret.end :]
     text = _DECEIVING.sub(lambda found: alias(found[0]), text)
     return text, tuple(pairs)

@@ -1,17 +1,25 @@
 """The one function that hides secrets, and the cutting and marking that may follow it."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from typing import TypeVar
 
-from hermes.portal.text.search_words import word_spans
+from hermes.portal.text import known_secrets
+from hermes.portal.text.search_words import folded, search_words, word_spans
 from hermes.portal.text.secret_search import find_secrets as find_secrets  # noqa: PLC0414
-from hermes.portal.text.secret_values import Secret
+from hermes.portal.text.secret_search import generated_values
+from hermes.portal.text.secret_values import Secret, looks_random
+
+Item = TypeVar("Item")
 
 REPLACEMENT = "[masked]"
 MARK_ON, MARK_OFF = "\x02", "\x03"
 # How far beyond a cut we look for a secret that crosses it; a private key is the longest.
 MARGIN = 8192
 _SHORT = 160
+_LONGEST_CUT_VALUE = 200
+_VALUE_START = re.compile(r"[^\s\"'/=:,()<>]*")
 
 
 class Masked(str):
@@ -27,9 +35,30 @@ def mask(text: str, end: int | None = None, start: int = 0) -> Masked:
     """
     if not start and (end is None or end >= len(text)):
         if type(text) is Masked:
-            return text
-        return _mask_short(text) if len(text) <= _SHORT else _mask_whole(text)
+            repeats = known_secrets.known_secrets(text)  # some may have become known since
+            return hide(text, repeats, 0, len(text)) if repeats else text
+        if len(text) <= _SHORT:
+            return _mask_short(text, known_secrets.version())
+        return _mask_whole(text)
     return _mask_part(text, start, len(text) if end is None else min(end, len(text)))
+
+
+def mask_generated(text: str) -> Masked:
+    """For text that leaves the machine: hide every value that looks generated, named or not."""
+    masked = mask(text)
+    return hide(masked, generated_values(masked), 0, len(masked))
+
+
+def matching(items: Iterable[Item], text: str, haystack: Callable[[Item], str]) -> list[Item]:
+    """The items whose haystack holds every word of a search, outside what is masked."""
+    words = [folded(word) for word in search_words(text)]
+
+    def holds_all(searched: str) -> bool:
+        return all(map(folded(searched).__contains__, words))
+
+    # Masking costs more than matching, so it comes second.
+    searched = ((item, haystack(item)) for item in items)
+    return [item for item, raw in searched if holds_all(raw) and holds_all(mask(raw))]
 
 
 def hide(text: str, secrets: Sequence[Secret | tuple[int, int]], start: int, end: int) -> Masked:
@@ -49,7 +78,9 @@ def hide(text: str, secrets: Sequence[Secret | tuple[int, int]], start: int, end
 
 def clip(text: Masked, limit: int) -> Masked:
     """Cut masked text to at most `limit` characters."""
-    return text if len(text) <= limit else Masked(text[: limit - 1].rstrip() + "…")
+    if len(text) <= limit:
+        return text
+    return Masked(text[: _before_value(text, limit - 1)].rstrip() + "…")
 
 
 def one_line(text: Masked) -> Masked:
@@ -64,7 +95,7 @@ def preview(text: str, limit: int = 120) -> Masked:
 
 def highlight(text: Masked, words: Sequence[str]) -> Masked:
     """Put U+0002 and U+0003 around each of the words."""
-    plain = text.replace(MARK_ON, "").replace(MARK_OFF, "")
+    plain = mask(text).replace(MARK_ON, "").replace(MARK_OFF, "")
     pieces, position = list[str](), 0
     for start, end in word_spans(plain, words):
         pieces += plain[position:start], MARK_ON, plain[max(start, position) : end], MARK_OFF
@@ -79,7 +110,7 @@ def excerpt(text: str, words: Sequence[str], width: int = 200) -> Masked:
 
 
 @lru_cache(maxsize=4096)
-def _mask_short(text: str) -> Masked:
+def _mask_short(text: str, _known_version: int) -> Masked:
     return _mask_whole(text)
 
 
@@ -91,6 +122,18 @@ def _mask_part(text: str, start: int, end: int) -> Masked:
     offset = max(0, start - MARGIN)
     part = text[offset : end + MARGIN]
     found = find_secrets(part)
+    if not any(secret.start < end - offset < secret.end for secret in found):
+        end = max(start, _before_value(text, end))
     reached = max([end, *(e.end + offset for e in found if e.start + offset < end)])
     shown = hide(part, found, start - offset, end - offset)
     return Masked(f"{'…' if start else ''}{shown}{'…' if reached < len(text) else ''}")
+
+
+def _before_value(text: str, cut: int) -> int:
+    """A cut never splits a generated value: if it proves a secret, its half would go unnoticed."""
+    before = _VALUE_START.match(text[max(0, cut - _LONGEST_CUT_VALUE) : cut][::-1])
+    after = _VALUE_START.match(text, cut, cut + _LONGEST_CUT_VALUE)
+    if not (before and after and after[0] and before.end() < _LONGEST_CUT_VALUE):
+        return cut
+    start = cut - before.end()
+    return start if looks_random(text[start : after.end()], known_secrets.SHORTEST) else cut

@@ -6,13 +6,10 @@ punctuation that ends a word; any other symbol counts as typed.
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate
-from typing import TypeVar
 from unicodedata import normalize
-
-Item = TypeVar("Item")
 
 _QUOTES = '"\u201c\u201d\u201e'
 _NOT_TEXT = re.compile("[\0-\x1f]")
@@ -38,13 +35,6 @@ def folded(text: str) -> str:
     if text.isascii():
         return text.lower()
     return normalize("NFC", _ACCENTS.sub("", normalize("NFD", text.casefold())))
-
-
-def matching(items: Iterable[Item], text: str, haystack: Callable[[Item], str]) -> list[Item]:
-    """The items whose haystack holds every word of a search."""
-    words = [folded(word) for word in search_words(text)]
-    searched = ((item, folded(haystack(item))) for item in items)
-    return [item for item, plain in searched if all(map(plain.__contains__, words))]
 
 
 def word_spans(text: str, words: Sequence[str]) -> Iterator[tuple[int, int]]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from hermes.portal.text.secret_values import Secret, is_placeholder, looks_random
+from hermes.portal.text.secret_values import Secret, is_example, is_placeholder, looks_random
 from hermes.portal.text.secret_words import Word, is_probable, kind_of
 
 _GAP = re.compile(
@@ -55,7 +55,8 @@ def parameter_secrets(text: str, lowered: str) -> Iterator[Secret]:
                 else pattern in _PARAMETERS or not value.isdigit()
             )
             if fits and not is_placeholder(value):
-                yield Secret(*match.span(1), "key or token", False)
+                is_generated = looks_random(value) and not is_example(value)
+                yield Secret(*match.span(1), "key or token", False, is_generated)
 
 
 def _value_of(text: str, word: Word) -> tuple[int, int] | None:

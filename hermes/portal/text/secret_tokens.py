@@ -89,7 +89,7 @@ _SHAPES = [
         ("Twilio key", rf"(SK{_H}{{32}})\b", ""),
         ("DingTalk secret", rf"(SEC{_H}{{64}})\b", ""),
         ("Databricks token", rf"(dapi{_H}{{32}})\b", ""),
-        ("Google credential", r"(1//0[\w-]{40,}+)", ""),
+        ("Google credential", r"(1//[\w-]{40,}+)", ""),
     )
 ]
 _WEBHOOK = re.compile(

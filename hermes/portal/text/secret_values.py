@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 
 class Secret(NamedTuple):
-    """Where a credential lies in a text. A confident or probable one is listed to rotate."""
+    """Where a credential lies in a text. Every generated one is listed to rotate."""
 
     start: int
     end: int
     kind: str
     confident: bool  # its shape leaves little doubt
     probable: bool = False  # it looks generated, and a credential word names it
+    is_repeat: bool = False  # it is hidden only because it was found elsewhere
 
 
 # For each letter, those that follow it in the 300 most frequent pairs of Python's standard library.

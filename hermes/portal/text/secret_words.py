@@ -84,7 +84,6 @@ _ABOUT_ONE = re.compile(
     r"|\b(?:primary|foreign|sort|cache|public|partition|query|idempotency|session) key|^max "
     r"|\b(?:input|output|total|prompt|completion|read|write|reasoning) tokens$"
 )
-_SHORT_LIVED = re.compile(r"\b(?:page|next|csrf|xsrf|sync|continuation|cursor|cancel|site)\b")
 _NAME_START = re.compile(r"[A-Za-z0-9_-]{0,40}")
 _NAME_END = re.compile(r"[A-Za-z0-9_-]{0,40}(?: by\b)?", re.I)
 _NAME_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -160,8 +159,8 @@ def _meaning(name: str) -> tuple[str, bool, bool] | None:
 
 def is_probable(word: Word, value: str) -> bool:
     """Whether a value that this word names directly is worth rotating."""
-    named = word.is_strong and not _SHORT_LIVED.search(word.parts)
-    return named and looks_random(value, 10 if word.is_password else 16) and not is_example(value)
+    shortest = 10 if word.is_password else 16
+    return word.is_strong and looks_random(value, shortest) and not is_example(value)
 
 
 def nearby_secrets(text: str, words: Sequence[Word]) -> Iterator[Secret]:
@@ -252,6 +251,9 @@ def _judged(
         for e in near
         if e.end <= first and "\n" not in text[e.end : first] and first - e.end <= _WEAK_REACH
     ]
+    # Straight before a long value, even a weak word such as "key" names it.
+    if joined and looks_random(value) and not is_example(value):
+        return Secret(first, last, kind_of(joined[-1]), False, True)
     return _found(first, last, value, joined or spoken)
 
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from hermes.portal.text.log_records import LogRecord
 from hermes.portal.text.mask import Masked, clip, one_line
+from hermes.portal.text.secret_values import looks_random
 
 MAX_SIGNATURE_CHARS = 200
 _RANDOM = "\x01"  # stands for a random name in a pattern, and is shown as N
@@ -20,6 +21,7 @@ _PARTS = re.compile(
     r"|[0-9A-Za-z]+",
     re.A,
 )
+_LONG_NAME = re.compile(r"[\w+-]{16,}", re.A)
 _HEX = re.compile(r"(?:0x)?[0-9a-f]+", re.I)
 _PLAIN = re.compile(
     r"(?:[A-Z]{0,6}[a-z]{2,}(?:[A-Z]{1,6}[a-z]{2,})*[A-Z]{0,5}|[A-Z]+s?|[A-Za-z]{1,5})"
@@ -67,8 +69,16 @@ def _with_one_more_name(text: str) -> Iterator[str]:
 
 @lru_cache(maxsize=1024)
 def _generalised(opening: Masked) -> str:
-    general = _PARTS.sub(_general, one_line(opening).replace(_RANDOM, ""))
+    # Whole, since a value may later prove a secret, and what is left of it would go unnoticed.
+    line = _LONG_NAME.sub(_without_value, one_line(opening).replace(_RANDOM, ""))
+    general = _PARTS.sub(_general, line)
     return _REST_OF_NAME.sub(_RANDOM, _RUN_OF_NUMBERS.sub("N", general))
+
+
+def _without_value(found: re.Match[str]) -> str:
+    is_uuid = _HEX.fullmatch(found[0].replace("-", ""))
+    is_value = looks_random(found[0]) and not is_uuid and not found[0].startswith("hermes")
+    return _RANDOM if is_value else found[0]
 
 
 def _general(found: re.Match[str]) -> str:

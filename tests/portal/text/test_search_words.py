@@ -1,7 +1,7 @@
 import unittest
 
-from hermes.portal.text.mask import Masked, highlight
-from hermes.portal.text.search_words import matching, search_words
+from hermes.portal.text.mask import Masked, highlight, matching
+from hermes.portal.text.search_words import search_words
 
 
 class Words(unittest.TestCase):

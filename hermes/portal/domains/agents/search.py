@@ -14,8 +14,8 @@ from hermes.portal.readers.agents.kanban import Task
 from hermes.portal.readers.agents.mcp import mcp_servers
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.text.mask import excerpt
-from hermes.portal.text.search_words import matching, search_words
+from hermes.portal.text.mask import excerpt, matching
+from hermes.portal.text.search_words import search_words
 from hermes.portal.text.urls import url
 
 Hit = Agent | Task | AirlockItem

@@ -20,8 +20,7 @@ from hermes.portal.readers.agents.kanban import (
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.sources.home import DEFAULT
-from hermes.portal.text.mask import mask, preview
-from hermes.portal.text.search_words import matching
+from hermes.portal.text.mask import mask, matching, preview
 from hermes.portal.text.urls import url
 
 MAX_SHOWN_CHARS = 200_000

@@ -14,8 +14,8 @@ from hermes.portal.readers.cron.reports import MAX_SEARCHED_CHARS, ReportFile, s
 from hermes.portal.readers.cron.runs import outcome_of, run_of
 from hermes.portal.readers.cron.verdicts import ProfileCron
 from hermes.portal.sources.context import Context
-from hermes.portal.text.mask import excerpt, mask
-from hermes.portal.text.search_words import matching, search_words
+from hermes.portal.text.mask import excerpt, matching
+from hermes.portal.text.search_words import search_words
 from hermes.portal.text.times import exact_time
 
 MAX_SEARCHED_REPORTS = 5000
@@ -25,7 +25,6 @@ class Searched(NamedTuple):
     known: JobDetails
     file: ReportFile | None  # without one, the job itself
     text: str  # raw
-    may_hold_secret: bool = True
 
 
 def report_texts(context: Context, crons: Sequence[ProfileCron]) -> list[Searched]:
@@ -33,7 +32,7 @@ def report_texts(context: Context, crons: Sequence[ProfileCron]) -> list[Searche
     files = [(e, file) for cron in crons for e in cron.by_id.values() for file in e.reports]
     files.sort(key=lambda pair: -(pair[1].at or 0))
     newest = files[:MAX_SEARCHED_REPORTS]
-    return [Searched(e, file, *searched_text(context, file, e.prompt)) for e, file in newest]
+    return [Searched(e, file, searched_text(context, file, e.prompt)) for e, file in newest]
 
 
 def narrowed(context: Context, reports: Sequence[Searched], query: Query) -> list[Searched]:
@@ -50,11 +49,7 @@ def hits(
 ) -> Collection:
     every = jobs.soonest_first(each for cron in crons for each in cron.by_id.values())
     own = (Searched(each, None, jobs.searchable(context, each)) for each in every)
-    likely = matching([*own, *reports], text, lambda each: each.text)
-    # Then in the masked text, so that a search cannot be used to guess at a secret.
-    found = [
-        each for each in likely if not each.may_hold_secret or matching([each.text], text, mask)
-    ]
+    found = matching([*own, *reports], text, lambda each: each.text)
     cut = sum(len(each.reports) for each in every) > MAX_SEARCHED_REPORTS
     limits = [f"Only the newest {MAX_SEARCHED_REPORTS:,} reports are searched."] if cut else []
     if any(len(each.text) == MAX_SEARCHED_CHARS for each in reports):

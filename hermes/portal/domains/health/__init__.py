@@ -16,7 +16,7 @@ from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.sources.home import exists
 from hermes.portal.sources.schema import DeclaredStore
-from hermes.portal.text.search_words import matching
+from hermes.portal.text.mask import matching
 from hermes.portal.text.urls import url
 
 

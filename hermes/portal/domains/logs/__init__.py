@@ -225,7 +225,7 @@ class LogsDomain(SnapshotDomain[Snapshot]):
                 # The format shows in a file's end, so doctor need not wait for large logs.
                 unread = not logs.is_read and own.file.name in _STAMPED_FILES
                 file, parts, _, problem = (
-                    index_page(self.context, own.file, None) if unread else own
+                    index_page(self.context, logs.profile, own.file, None) if unread else own
                 )
                 written = [each for each in parts if each.ranks and file.name in _STAMPED_FILES]
                 if problem:

@@ -36,7 +36,7 @@ def file_page(context: Context, logs: ProfileLogs, own: IndexedFile, query: Quer
     file, before, byte = own.file, query.number("before"), query.number("byte")
     wanted = before or byte or file.size
     if not logs.is_read or file.packed or (own.start and wanted <= own.start):
-        own = index_page(context, file, before or (byte and byte + MAX_LINE_CHARS))
+        own = index_page(context, logs.profile, file, before or (byte and byte + MAX_LINE_CHARS))
     narrowing, every = Narrowing(context, query), logs.records_in(own)
     records = narrowing.of(
         logs.profile, records_before(context, every, before) if before else every

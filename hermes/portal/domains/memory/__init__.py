@@ -24,8 +24,8 @@ from hermes.portal.readers.memory.backups import backups_folder
 from hermes.portal.readers.memory.entries import FULL_PERCENT, KINDS, memory_folder
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
-from hermes.portal.text.mask import excerpt, mask
-from hermes.portal.text.search_words import matching, search_words
+from hermes.portal.text.mask import excerpt, matching
+from hermes.portal.text.search_words import search_words
 from hermes.portal.text.urls import url
 
 _MAX_NAMED = 3
@@ -152,11 +152,9 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
 
     def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
         own, words = snapshot.narrowed(query), search_words(text)
-        entries = matching(
-            current.entries_of(own.files), text, lambda at: mask(at[0].entries[at[1] - 1])
-        )
+        entries = matching(current.entries_of(own.files), text, lambda at: at[0].entries[at[1] - 1])
         files = matching(own.files, text, lambda file: file.kind.file_name)
-        forgotten = matching(_forgotten(own).items(), text, lambda pair: mask(pair[0][1]))
+        forgotten = matching(_forgotten(own).items(), text, lambda pair: pair[0][1])
 
         def hit(place: int) -> Record:
             if place < len(entries):

@@ -24,9 +24,9 @@ from hermes.portal.readers.plugins.install import find_install
 from hermes.portal.readers.plugins.loading import STATES
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
-from hermes.portal.text.mask import excerpt, mask
+from hermes.portal.text.mask import excerpt, mask, matching
 from hermes.portal.text.numbers import plural
-from hermes.portal.text.search_words import matching, search_words
+from hermes.portal.text.search_words import search_words
 
 _SOURCES = ("bundled", "user", "package")
 

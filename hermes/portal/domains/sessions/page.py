@@ -1,6 +1,7 @@
 """A session's page: its facts, its transcript, its related sessions and its usage by model."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -22,10 +23,11 @@ from hermes.portal.model import Collection, Field, Link, Record, Source, Status
 from hermes.portal.paging import paged
 from hermes.portal.query import Query
 from hermes.portal.readers.activity.people import read_visits
-from hermes.portal.readers.state_db.exposed_secrets import flagged_sessions
+from hermes.portal.readers.state_db.exposed_secrets import flagged_sessions, scan_conversation
 from hermes.portal.readers.state_db.messages import message_ids
 from hermes.portal.readers.state_db.spend import Line
 from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
 
 _FAMILY_COST = "Cost with related"
 _NO_SENDER = ("cli", "tui", "cron", "subagent")
@@ -43,6 +45,8 @@ def session_page(context: Context, held: SessionRow, query: Query) -> Detail:
     root = lineage.ancestor(session.id)
     family = list(lineage.descendants(root))
     flagged = session.id in flagged_sessions(context, table)
+    with suppress(Unreadable):  # the transcript says so, and shows nothing
+        scan_conversation(context, table, session.id)
     title = titles(context, [held])[0]
 
     def record() -> Record:

@@ -18,7 +18,8 @@ from hermes.portal.readers.state_db.copies import copies_in
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.text.mask import excerpt, highlight, mask
+from hermes.portal.text import known_secrets
+from hermes.portal.text.mask import excerpt, highlight, mask, matching
 from hermes.portal.text.search_words import folded, search_words
 
 MAX_HITS = 20_000  # in one profile; an export or a deep page stops here
@@ -55,13 +56,15 @@ def search(
     found: dict[SessionTable, _Best] = {}
     errors = []
     for table in tables if words else ():
-        ask = fts.Ask(words, query.get("role"), moments(query, table.zone, context.now()))
+        ask = fts.Ask(
+            words, query.get("role"), moments(query, table.zone, context.now()), shown=reach
+        )
         try:
             found[table] = best = _best(context, table, ask, wanted, reach)
             wanted = reach if best.bounded else wanted  # the count can no longer be exact
         except Unreadable as error:
             errors.append(error)
-    titled = _title_hits(context, tables, words, query)
+    titled = _title_hits(context, tables, text, query)
     if errors and not found and not titled.total:
         raise errors[0]
     notes += [note for best in found.values() for note in best.notes]
@@ -105,16 +108,19 @@ def _best(context: Context, table: SessionTable, ask: fts.Ask, wanted: int, keep
 
     # Most profiles are idle, and need not be asked again for the next page or format.
     is_small = keep <= _REMEMBERED_HITS
-    return store.cache.get((ask, wanted, keep), find, version=store.token()) if is_small else find()
+    version = store.token(), known_secrets.version()
+    return store.cache.get((ask, wanted, keep), find, version=version) if is_small else find()
 
 
 def _title_hits(
-    context: Context, tables: Sequence[SessionTable], words: Sequence[str], query: Query
+    context: Context, tables: Sequence[SessionTable], text: str, query: Query
 ) -> Paged[_Result]:
     """The latest to start first."""
+    words = search_words(text)
 
     def own(table: SessionTable) -> Paged[_Result]:
         ids = table.lineage.titled(tuple(map(folded, words)))
+        ids = matching(ids, text, lambda session: table.sessions[session].title)
         if len(words) == 1 and words[0] in table.sessions and words[0] not in ids:
             ids = [words[0], *ids]
         if span := moments(query, table.zone, context.now()):

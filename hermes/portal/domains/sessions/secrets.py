@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hermes.portal.domains.shared.session_records import SessionRow, titles
-from hermes.portal.model import Collection, Count, Field, Finding, Link, Record, Status
+from hermes.portal.model import Collection, Count, Field, Finding, Link, Record, Severity, Status
 from hermes.portal.paging import paged
 from hermes.portal.readers.config import zone_of
 from hermes.portal.readers.logs.summary import logs_of, share_read
@@ -23,7 +23,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.home import Profile
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
-from hermes.portal.text.secret_search import SecretKey
+from hermes.portal.text.secret_search import CERTAINTIES, SecretKey
 from hermes.portal.text.times import exact_time
 from hermes.portal.text.urls import url
 
@@ -35,7 +35,11 @@ _NONE_FOUND = (
     f"No key of a known shape, and no generated value after a word such as “password”, was found "
     f"in {_LOOKED_IN}. Other secrets cannot be told from ordinary text."
 )
-_PROBABLE = "It has no known shape, but looks generated and follows a word such as “password”."
+_WHY_LISTED = {
+    "certain": "",
+    "probable": "It has no known shape, but looks generated and follows a word such as “password”.",
+    "possible": "It looks generated and stands near a word such as “password”.",
+}
 _IN_SESSION = {"message": "a message of", "title": "the title of", "prompt": "the system prompt of"}
 
 
@@ -53,7 +57,7 @@ class Exposure(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.key.kind if self.key.is_certain else f"probable {self.key.kind}"
+        return f"{self.key.certainty} {self.key.kind}".removeprefix("certain ")
 
 
 def begin_scans(context: Context, tables: Sequence[SessionTable]) -> None:
@@ -88,15 +92,17 @@ def exposures(
                 grouped.setdefault(key.digest, []).append((key, sightings))
     found = [
         Exposure(
-            max((key for key, _ in own), key=lambda key: key.is_certain),
+            min((key for key, _ in own), key=_doubt),
             sum(each.total for _, each in own),
             sorted((place for _, each in own for place in each.places), key=_oldest_first),
         )
         for own in grouped.values()
     ]
-    return sorted(
-        found, key=lambda e: (not e.key.is_certain, -(e.places[-1].at or 0), e.id, e.name)
-    )
+    return sorted(found, key=lambda e: (_doubt(e.key), -(e.places[-1].at or 0), e.id, e.name))
+
+
+def _doubt(key: SecretKey) -> int:
+    return CERTAINTIES.index(key.certainty)
 
 
 def _oldest_first(place: Place) -> tuple[bool, float]:
@@ -147,7 +153,7 @@ def secrets_collection(
     found = exposures(context, profiles, tables)
 
     def record(number: int) -> Record:
-        each, certain = found[number], found[number].key.is_certain
+        each, certain = found[number], found[number].key.certainty == "certain"
         by_time = sorted(each.places, key=lambda place: place.at or 0)
         first, last = (_link(context, tables, by_time[end]) for end in (0, -1))
         places = {(e.profile, e.where, e.id): e for e in each.places[::-1]}
@@ -155,8 +161,8 @@ def secrets_collection(
         return Record(
             f"{each.id}-{number + 1}",
             each.name[0].upper() + each.name[1:] if not certain else each.name,
-            "" if certain else _PROBABLE,
-            status=Status("rotate" if certain else "probable", "warn"),
+            _WHY_LISTED[each.key.certainty],
+            status=Status("rotate" if certain else each.key.certainty, "warn"),
             fields=[
                 Field("kind", "Kind", each.key.kind, column=False),
                 Field("probable", "Only probable", not certain, column=False, added=True),
@@ -205,6 +211,10 @@ def _not_scanned(
         yield f"Only the first {MAX_SECRETS:,} secrets of a profile are kept."
 
 
+def _severity(found: Sequence[Exposure]) -> Severity:
+    return "info" if all(each.key.certainty == "possible" for each in found) else "warning"
+
+
 def secret_findings(context: Context, tables: Sequence[SessionTable]) -> Iterator[Finding]:
     for profile in context.profiles():
         found, subjects = exposures(context, [profile], tables), Counter[str]()
@@ -215,11 +225,11 @@ def secret_findings(context: Context, tables: Sequence[SessionTable]) -> Iterato
             subjects[subject := each.id.removeprefix(f"secret-{profile.name}-")] += 1
             yield Finding(
                 "secret_exposed",
-                "warning",
+                _severity([each]),
                 profile.name,
                 f"{article} {each.name} is stored in plain text in {where.label}",
                 where.href,
-                often if each.key.is_certain else f"{often} {_PROBABLE}",
+                f"{often} {_WHY_LISTED[each.key.certainty]}".strip(),
                 each.places[0].at,
                 _REMEDY,
                 subject=subject if subjects[subject] == 1 else f"{subject} {subjects[subject]}",
@@ -229,7 +239,7 @@ def secret_findings(context: Context, tables: Sequence[SessionTable]) -> Iterato
             title = f"{plural(more, 'more secret is', 'more secrets are')} stored in plain text"
             yield Finding(
                 "secret_exposed",
-                "warning",
+                _severity(found[_LISTED_FINDINGS:]),
                 profile.name,
                 title,
                 listed,

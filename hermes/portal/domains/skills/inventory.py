@@ -15,8 +15,7 @@ from hermes.portal.readers.skills.names import Lookup
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.errors import Unreadable, common_failure
 from hermes.portal.taxonomy import OTHER, group_of
-from hermes.portal.text.mask import mask
-from hermes.portal.text.search_words import matching
+from hermes.portal.text.mask import mask, matching
 from hermes.portal.text.urls import url
 
 

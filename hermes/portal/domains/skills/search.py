@@ -10,29 +10,22 @@ from hermes.portal.paging import paged
 from hermes.portal.readers.skills.files import SkillFile, read_body
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.text.mask import excerpt, mask
-from hermes.portal.text.search_words import matching, search_words
+from hermes.portal.text.mask import Masked, excerpt, mask, matching
+from hermes.portal.text.search_words import search_words
 
 
 def hits(context: Context, own: Inventory, text: str, profile: str) -> Collection:
-    def body(file: SkillFile, masked: bool) -> str:
-        def read() -> str:
-            if not masked:
-                return read_body(context.files, file)
-            hidden = mask(raw := body(file, False))
-            return raw if hidden == raw else hidden  # one string for both, where they agree
-
+    def body(file: SkillFile) -> str:
         try:  # by digest, since most profiles hold the same texts
-            return context.cache.get(("skill text", file.digest, masked), read)
+            key = "skill text", file.digest
+            return context.cache.get(key, lambda: mask(read_body(context.files, file)))
         except Unreadable:
             return ""
 
     copies = [copy for skill in own.skills for copy in skill.found]
     described = set(matching(copies, text, lambda copy: copy.words))
     rest = [copy for copy in copies if copy not in described]
-    # Masking every text would be slow, so only those that match as they are get masked.
-    rest = matching(rest, text, lambda copy: f"{copy.words}\n{body(copy.file, False)}")
-    rest = matching(rest, text, lambda copy: f"{copy.words}\n{body(copy.file, True)}")
+    rest = matching(rest, text, lambda copy: Masked(f"{mask(copy.words)}\n{body(copy.file)}"))
     wanted = folded(text.strip())
 
     def first(among: set[Copy]) -> dict[str, Skill]:
@@ -47,7 +40,7 @@ def hits(context: Context, own: Inventory, text: str, profile: str) -> Collectio
 
     def hit(skill: Skill) -> Record:
         record, copy = lists.skill_record(skill, profile), skill.found[0]
-        about = copy.file.card.description if copy in described else body(copy.file, True)
+        about = copy.file.card.description if copy in described else body(copy.file)
         return replace(
             record, subtitle=excerpt(about, search_words(text)), fields=record.fields[:1]
         )

@@ -33,7 +33,7 @@ from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query, is_day
 from hermes.portal.readers.state_db.ledger import tally_of_days
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
-from hermes.portal.text.search_words import matching
+from hermes.portal.text.mask import matching
 
 _WITH_PAGES = ("model", "provider")
 

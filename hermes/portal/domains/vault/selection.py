@@ -10,9 +10,11 @@ from hermes.portal.readers.vault.files import Omission, read_note
 from hermes.portal.readers.vault.notes import Missing, Note, Vault, missing_key
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files
+from hermes.portal.text.known_secrets import is_part_of_one
+from hermes.portal.text.mask import matching
 from hermes.portal.text.note_prose import drop_comments
 from hermes.portal.text.notes import Task, tags_in
-from hermes.portal.text.search_words import folded, matching, search_words
+from hermes.portal.text.search_words import folded, search_words
 from hermes.portal.text.wiki_links import fold
 
 TOP = "/"  # the folder of the notes that are in no folder
@@ -160,12 +162,13 @@ def _searched(files: Files, vault: Vault, notes: Sequence[Note], text: str) -> l
     named: list[Note] = []
     others = []
     for note in notes:
-        names = folded("\n".join((note.path, *note.aliases)))
-        if longest in names and all(word in names for word in words):
+        names = "\n".join((note.path, *note.aliases))
+        if longest in folded(names) and matching([names], text, str):
             (exact if folded(note.name) == " ".join(words) else named).append(note)
         elif note.path in holding:
             others.append(note)
-    if not all(map(str.isalnum, words)):  # the index knows no symbols and no phrases
+    # The index knows no symbols and no phrases, nor what has become known as a secret since.
+    if not all(map(str.isalnum, words)) or any(map(is_part_of_one, words)):
         others = matching(others, text, partial(_text_of, files, vault))
     return [*exact, *named, *others]
 

@@ -20,8 +20,7 @@ from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.values import as_text
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.schema import Database
-from hermes.portal.text.mask import mask
-from hermes.portal.text.search_words import matching
+from hermes.portal.text.mask import mask, matching
 
 K = TypeVar("K")
 

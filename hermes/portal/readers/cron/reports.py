@@ -11,7 +11,7 @@ from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, entries
 from hermes.portal.sources.home import Profile
 from hermes.portal.text.cron_reports import Outcome, Report, parse_report
-from hermes.portal.text.mask import find_secrets, preview
+from hermes.portal.text.mask import preview
 from hermes.portal.text.times import Zone, iso_time
 
 MAX_REPORT_BYTES = 2_000_000
@@ -78,12 +78,12 @@ def report_summary(context: Context, file: ReportFile, job_prompt: str) -> Repor
         return ReportSummary("", "unknown", preview(f"{file.name}: {error.cause}."))
 
 
-def searched_text(context: Context, file: ReportFile, job_prompt: str) -> tuple[str, bool]:
-    """The raw start of its answer, and whether that holds a secret. Blank when unreadable."""
+def searched_text(context: Context, file: ReportFile, job_prompt: str) -> str:
+    """The raw start of its answer. Blank when unreadable."""
     try:
         return context.cached(file.folder / file.name, _Answer(job_prompt))
     except Unreadable:
-        return "", False
+        return ""
 
 
 def _read(files: Files, path: Path, job_prompt: str) -> Report:
@@ -108,9 +108,8 @@ class _Lister:
 class _Answer:
     job_prompt: str
 
-    def __call__(self, files: Files, path: Path) -> tuple[str, bool]:
-        text = _read(files, path, self.job_prompt).answer[:MAX_SEARCHED_CHARS]
-        return text, bool(find_secrets(text))
+    def __call__(self, files: Files, path: Path) -> str:
+        return _read(files, path, self.job_prompt).answer[:MAX_SEARCHED_CHARS]
 
 
 @dataclass(frozen=True)

@@ -3,23 +3,24 @@
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from datetime import tzinfo
 from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from hermes.portal.readers.config import machine_zone
 from hermes.portal.readers.logs.blocks import Block, block_between, blocks
 from hermes.portal.readers.logs.files import PAGE_BYTES, LogFile, open_log
 from hermes.portal.readers.logs.index import BlockIndex, Event, Pattern, index_block
 from hermes.portal.readers.logs.selection import Entry, Picked, Selection
 from hermes.portal.readers.logs.summary import IndexedFile, ProfileLogs
+from hermes.portal.readers.state_db.writer_zone import writer_zone
 from hermes.portal.sources.background import Steps, finished
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
+from hermes.portal.text import known_secrets
 from hermes.portal.text.log_records import LogRecord, record_of, without_time_and_level
-from hermes.portal.text.mask import mask
-from hermes.portal.text.search_words import matching
+from hermes.portal.text.mask import Masked, mask, matching
 
 _SEARCH_PATIENCE_SECONDS = 2.0
 _KEPT_SEARCHES = 16
@@ -40,12 +41,13 @@ class Line(NamedTuple):
 
 def read_lines(context: Context, entries: Sequence[Entry]) -> list[Line]:
     """In the order given. Raises `Unreadable`."""
-    zone, found = machine_zone(context).info, {}
+    found = {}
     by_block: dict[BlockIndex, list[Entry]] = {}
     for each in entries:
         by_block.setdefault(each.block.part, []).append(each)
     for index, own in by_block.items():
         block = _block(context, own[0].block)
+        zone = _zone(context, own[0].block.profile)
         for each in sorted(own, key=lambda entry: entry.number):
             # Masked afresh too, in case the file was rewritten since it was indexed.
             record = record_of(mask(str(index.masked(block, each.number))), zone)
@@ -87,9 +89,9 @@ def records_before(context: Context, records: Selection, position: int) -> Selec
     return records.where(keep)
 
 
-def index_page(context: Context, file: LogFile, before: int | None) -> IndexedFile:
+def index_page(context: Context, profile: str, file: LogFile, before: int | None) -> IndexedFile:
     """A short stretch that ends at a byte, for a part of a file that no pass has read."""
-    end, zone = min(before or file.size, file.size), machine_zone(context).info
+    end, zone = min(before or file.size, file.size), _zone(context, profile)
     try:
         with open_log(context.files, file) as opened:
             read = list(blocks(opened, max(0, end - PAGE_BYTES), end, mid_record=True))
@@ -112,7 +114,9 @@ class TextSearch:
     @classmethod
     def of(cls, context: Context, text: str, about: Sequence[str]) -> "TextSearch":
         kept = context.shared("log searches", lambda: Cache(_KEPT_SEARCHES))
-        return kept.get((text, *about), lambda: cls(context, text, about))
+        return kept.get(
+            (text, *about), lambda: cls(context, text, about), version=known_secrets.version()
+        )
 
     def run(self, records: Selection) -> bool:
         """Search the blocks of these records. False when that goes on in the background."""
@@ -140,10 +144,10 @@ class TextSearch:
 
     def _search(self, index: BlockIndex, block: Block) -> Sequence[int]:
         def text_of(number: int) -> str:
-            return without_time_and_level(index.masked(block, number))
+            return Masked(without_time_and_level(index.masked(block, number)))
 
         # Folding the case of ASCII is many times faster, and rules out most blocks at once.
-        narrow = block.text.encode("ascii", "replace").decode()
+        narrow = Masked(block.text.encode("ascii", "replace").decode())
         numbers: Iterable[int] = range(len(index.ranks))
         if not self._kept([0], lambda _: narrow):
             numbers = sorted({*index.not_ascii, *index.hidden})
@@ -153,6 +157,11 @@ class TextSearch:
         if self._about:
             numbers = [n for n in numbers if any(map(text_of(n).__contains__, self._about))]
         return matching(numbers, self._text, text_of) if self._text else list(numbers)
+
+
+def _zone(context: Context, name: str) -> tzinfo | None:
+    profile = context.profile(name)
+    return writer_zone(context, profile).info if profile else None
 
 
 def _block(context: Context, picked: Picked) -> Block:

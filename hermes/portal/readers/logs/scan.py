@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import BinaryIO, Generic, NamedTuple, TypeVar
 
-from hermes.portal.readers.config import machine_zone
 from hermes.portal.readers.logs.blocks import Block, blocks
 from hermes.portal.readers.logs.files import LogFile, LogFolder, log_files, open_log
+from hermes.portal.readers.state_db.writer_zone import writer_zone
 from hermes.portal.sources.background import SMALL_SHARE, Steps, finished
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -46,7 +46,7 @@ class LogScan(ABC, Generic[P, R]):
 
     def __init__(self, context: Context, profile: Profile) -> None:
         self.context, self.profile = context, profile
-        self.zone = machine_zone(context).info
+        self.zone = writer_zone(context, profile).info
         self._files: dict[object, _Progress[P]] = {}
         self._done: tuple[LogFolder, R] | None = None
         self._bytes_read = self._bytes_to_read = 0
@@ -78,6 +78,9 @@ class LogScan(ABC, Generic[P, R]):
         """The newest result, and whether a newer one is on its way."""
         context = self.context
         folder = self.listing()
+        zone = writer_zone(context, self.profile).info
+        if zone != self.zone and not context.jobs.is_running(self):
+            self.zone, self._files, self._done = zone, {}, None  # every time that was read is wrong
         for _ in range(2):  # a pass that was under way may have begun too early
             if self._done and self._done[0] == folder:
                 break

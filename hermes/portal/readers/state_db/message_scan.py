@@ -71,7 +71,7 @@ class MessageScan(ABC):
         """How far the first pass has got; None once it is over."""
         if self.caught_up_once or self.problem:
             return None
-        return min(self._reached / max(self._table.facts.last_message, 1), 0.99)
+        return min(self.reached / max(self._table.facts.last_message, 1), 0.99)
 
     def follow(self, table: SessionTable) -> None:
         """Catch up with the table. A patient context waits, and any does for a small store."""
@@ -94,7 +94,7 @@ class MessageScan(ABC):
 
     def _start_over(self) -> None:
         self.caught_up_once, self.zone = False, self._table.zone
-        self._era, self._reached = self._table.facts.era, 0
+        self._era, self.reached = self._table.facts.era, 0
         self._watched: dict[int, int] = {}
         self._last: dict[int, int] = {}
         self.clear()
@@ -110,12 +110,12 @@ class MessageScan(ABC):
             while True:
                 if self._era < self._table.facts.era or self.is_outdated():
                     self._start_over()
-                if self._reached >= (goal := self._table.facts.last_message):
+                if self.reached >= (goal := self._table.facts.last_message):
                     break
                 last, rows, self._last = store.read(partial(self._slice, goal))
                 if watch := list(self.consume(rows)):
                     self._watched |= store.read(partial(_digests, watch))
-                self._reached = last
+                self.reached = last
                 yield
             self.problem, self.caught_up_once, self._last_state = None, True, state
         except Unreadable as error:
@@ -127,11 +127,11 @@ class MessageScan(ABC):
             self._rests_until = time.monotonic() + _REST_SECONDS
 
     def _slice(self, goal: int, db: Database) -> tuple[int, list[Any], dict[int, int]]:
-        rowids, last = self.next_rows(db, self._reached, goal)
+        rowids, last = self.next_rows(db, self.reached, goal)
         full = _full_at(db, rowids, self.long_columns, self._was_full)
         self._was_full = full is not None
         if full is not None:
-            rowids, last = self.next_rows(db, self._reached, full)
+            rowids, last = self.next_rows(db, self.reached, full)
         return last, self.read(db, rowids), _digests([last], db)
 
 

@@ -99,7 +99,7 @@ class Vault:
                 body = read_note(files, self.root, self.notes[path].on_disk)
             except Unreadable:
                 return ""
-            return f"{without_extension(path)}\n{body}"
+            return mask(f"{without_extension(path)}\n{body}")
 
         stamps = {path: note.stamp for path, note in self.notes.items() if not note.problem}
         return self.words.holding(text, stamps, read)

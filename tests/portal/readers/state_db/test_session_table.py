@@ -236,6 +236,7 @@ class FirstList(Case):
         self.assertIn("input_tokens makes no sense", notes)
 
     def test_it_reads_few_sessions_whole_and_the_next_request_reads_all(self):
+        self.enterContext(mock.patch("hermes.portal.pages.secrets._scan"))
         client = self.portal()
         with mock.patch.object(
             session_table.ask, "parse_session", wraps=session_table.ask.parse_session
