@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hermes.portal.domains.agents.snapshot import Agent
 from hermes.portal.domains.parts import unavailable
-from hermes.portal.domains.shared.job_statuses import PROBLEM_STATUS, inactive_status
+from hermes.portal.domains.shared.job_statuses import PROBLEM_STATUS
 from hermes.portal.domains.shared.session_records import session_rows
 from hermes.portal.model import Collection, Count, Field, Record, Status, rows_of
 from hermes.portal.paging import paged
@@ -91,7 +91,7 @@ def _job(context: Context, agent: Agent, job: Job, merged: bool) -> Record:
 def _status(job: Job, now: float) -> Status:
     """Only what jobs.json says, so never green: the job's own page also weighs its history."""
     if not job_status.is_active(job):
-        return inactive_status(job)
+        return Status("paused" if job_status.is_paused(job) else "completed", "idle")
     if job_status.has_failed(job):
         return PROBLEM_STATUS["failed"]
     if job_status.is_overdue(job, now) and not job_status.is_running(job, (), now):

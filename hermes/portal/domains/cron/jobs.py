@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from hermes.portal.domains.cron.reasons import Reason, reasons_of, sentence
-from hermes.portal.domains.shared.job_statuses import PROBLEM_STATUS, status_of
+from hermes.portal.domains.cron.statuses import status_of
+from hermes.portal.domains.shared.job_statuses import PROBLEM_STATUS
 from hermes.portal.model import Field, Record
 from hermes.portal.readers.cron import job_status, runs
 from hermes.portal.readers.cron.details import JobDetails

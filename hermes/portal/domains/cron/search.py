@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from hermes.portal.domains.cron import jobs
 from hermes.portal.domains.cron.runs import report_href
-from hermes.portal.domains.shared.job_statuses import OUTCOMES, status_of
+from hermes.portal.domains.cron.statuses import status_of
+from hermes.portal.domains.shared.job_statuses import OUTCOMES
 from hermes.portal.model import Collection, Count, Field, Record
 from hermes.portal.paging import paged
 from hermes.portal.query import Query, moments, within

@@ -8,8 +8,9 @@ from itertools import islice, takewhile
 
 from hermes.portal.domains.cron.jobs import job_href, job_record
 from hermes.portal.domains.cron.runs import report_href
+from hermes.portal.domains.cron.statuses import status_of
 from hermes.portal.domains.shared.job_cost import recent_cost_field
-from hermes.portal.domains.shared.job_statuses import OUTCOMES, status_of
+from hermes.portal.domains.shared.job_statuses import OUTCOMES
 from hermes.portal.model import Field, Record, Status
 from hermes.portal.readers.cron import job_status, runs
 from hermes.portal.readers.cron.details import JobDetails

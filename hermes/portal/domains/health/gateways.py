@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from hermes.portal.domains.health.snapshot import Snapshot
-from hermes.portal.domains.shared.job_statuses import gateway_status
 from hermes.portal.model import Collection, Field, Record, Source, Status, Tone
 from hermes.portal.paging import paged
 from hermes.portal.readers.health.gateway_files import (
     HEARTBEAT_FILE,
+    PASSING,
     PID_FILE,
     PLATFORM_ENDED,
     PLATFORM_PASSING,
@@ -111,3 +111,25 @@ def platforms_collection(snapshot: Snapshot) -> Collection:
         incomplete=[f"{error}." for error in blind],
         sources=gateway_sources(snapshot.liveness, STATE_FILE),
     )
+
+
+def gateway_status(liveness: Liveness) -> Status:
+    gateway = liveness.gateway
+    if liveness.is_frozen:
+        return Status("frozen", "bad")
+    if liveness.stuck_since:
+        return Status(f"stuck {gateway.recorded}", "bad")
+    if liveness.is_down:
+        return Status("not running", "bad")
+    if liveness.is_parked:
+        return Status("parked", "idle")
+    if gateway.state == "unknown":
+        return Status("cannot tell", "info")
+    if gateway.state == "running":
+        if liveness.pause:
+            return Status("paused", "warn")
+        passing = gateway.recorded in PASSING
+        return Status(gateway.recorded, "warn") if passing else Status("running", "ok")
+    if gateway.recorded == "startup_failed":
+        return Status("failed to start", "warn")
+    return Status("stopped" if gateway.ever_started else "never started", "idle")

@@ -1,9 +1,9 @@
 """The six figures at the top of the health page."""
 
 from hermes.portal.domains.health import gateways, heartbeats, services
+from hermes.portal.domains.health.gateways import gateway_status
 from hermes.portal.domains.health.snapshot import Snapshot
 from hermes.portal.domains.health.storage import LOW_DISK_BYTES
-from hermes.portal.domains.shared.job_statuses import gateway_status
 from hermes.portal.model import Collection, Count, Field, Status
 from hermes.portal.query import Query
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from hermes.portal.domains.parts import Column
 from hermes.portal.model import Field, Record, Rows
 from hermes.portal.paging import Paged, paged, unknown_last
+from hermes.portal.readers.cron.jobs import read_jobs
 from hermes.portal.readers.state_db.messages import first_words
 from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.readers.state_db.session_rows import Session
@@ -67,8 +68,6 @@ def blanked(fields: Sequence[Field], unknown: frozenset[str]) -> Sequence[Field]
 
 
 def job_names(context: Context, table: SessionTable) -> dict[str, str]:
-    from hermes.portal.readers.cron.jobs import read_jobs  # seldom needed, and slow to load
-
     return {job.id: job.name for job in read_jobs(context, table.profile.path).jobs}
 
 

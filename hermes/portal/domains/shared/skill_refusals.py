@@ -2,8 +2,10 @@
 
 import os
 from os.path import commonprefix
+from typing import TYPE_CHECKING
 
-from hermes.portal.readers.skills.names import Lookup
+if TYPE_CHECKING:  # the skills domain imports this module
+    from hermes.portal.readers.skills.names import Lookup
 
 _MAX_PATHS = 4
 # For each cause: what is wrong, and the remedy.
@@ -44,11 +46,11 @@ _WORDS = {
 }
 
 
-def cause_of(found: Lookup) -> str:
+def cause_of(found: "Lookup") -> str:
     return _WORDS[found.refusal][0]
 
 
-def why_refused(found: Lookup) -> str:
+def why_refused(found: "Lookup") -> str:
     """A clause, with the files at fault where the name alone does not lead to them."""
     if found.refusal not in ("ambiguous", "bundle_encoding"):
         return cause_of(found)
@@ -60,5 +62,5 @@ def why_refused(found: Lookup) -> str:
     return f"{cause_of(found)} ({', '.join([*names, *more])})"
 
 
-def fix_for(found: Lookup) -> str:
+def fix_for(found: "Lookup") -> str:
     return _WORDS[found.refusal][1]
