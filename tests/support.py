@@ -15,12 +15,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hermes.portal.demo import build_demo
-from hermes.portal.demo.store_schema import SCHEMA, SEARCHED, TRIGRAMS
+from hermes.portal.demo.sessions import SCHEMA, SEARCHED, TRIGRAMS
 from hermes.portal.domains import Registry
-from hermes.portal.server.guards import Policy
-from hermes.portal.server.messages import Request
+from hermes.portal.server.guards import Policy, Request
+from hermes.portal.server.handler import favorites_of
 from hermes.portal.server.routes import App
-from hermes.portal.server.startup import favorites_of
 from hermes.portal.sources.context import Context, Options
 from hermes.portal.sources.home import resolve_home
 from hermes.portal.text import known_secrets

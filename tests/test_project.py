@@ -11,9 +11,9 @@ from hermes.portal.pages import activity, attention, search
 from hermes.portal.server.routes import ROUTES
 from tests.support import PROJECT, Case
 
-LAYERS = ["text", "paging", "model", "query", "sources", "readers", "fts", "state", "taxonomy"]
-LAYERS += ["domains", "doctor", "pages", "render", "server", "demo", "check"]
-LAYERS += ["check_against", "cli", "__main__"]
+LAYERS = ["text", "model", "query", "sources", "store", "state", "taxonomy", "domains", "doctor"]
+LAYERS += ["pages", "render", "server", "demo", "check", "cli", "__main__"]
+COMMON = ("", "base", "parts", "shared")  # in `domains`, beside the subjects
 DOCS = PROJECT / "hermes" / "docs"
 
 
@@ -25,7 +25,7 @@ def imports():
     }
     found = {name: set() for name in paths}
     for name, path in paths.items():
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        for node in run_time_nodes(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
                 found[name].update(alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
@@ -33,6 +33,13 @@ def imports():
                 found[name].update(each if each in paths else node.module for each in members)
     found["hermes.portal.server"].remove("hermes.portal.cli")  # the entry point, when it is called
     return found
+
+
+def run_time_nodes(node):
+    yield node
+    if not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from run_time_nodes(child)
 
 
 def part(module, depth):
@@ -59,15 +66,34 @@ class Imports(unittest.TestCase):
                     *(LAYERS.index(part(e, 2)) for e in (name, used)), f"{name}: {used}"
                 )
 
-    def test_adapters_never_import_each_other(self):
-        for name, used in self.pairs:
-            if all(each.startswith("hermes.portal.domains.") for each in (name, used)):
-                self.assertIn(part(used, 3), (part(name, 3), "base", "parts", "shared"), name)
+    def within_domains(self):
+        prefix = "hermes.portal.domains."
+        return [pair for pair in self.pairs if all(name.startswith(prefix) for name in pair)]
 
-    def test_no_sql_stands_above_the_readers(self):
+    def test_a_domain_imports_only_the_reader_of_another(self):
+        for name, used in self.within_domains():
+            if part(used, 3) not in (part(name, 3), *COMMON):
+                self.assertEqual(part(used, 4), "reader", f"{name} imports {used}")
+
+    def test_domains_form_no_circle(self):
+        # Importing a reader runs its package's adapter too, so views count as well.
+        subjects = graphlib.TopologicalSorter()
+        for name, used in self.within_domains():
+            if part(name, 3) != part(used, 3):
+                subjects.add(part(name, 3), part(used, 3))
+        self.assertIn("cron", list(subjects.static_order()))
+
+    def test_a_reader_imports_no_view(self):
+        for name, used in self.within_domains():
+            if part(name, 4) == "reader":
+                self.assertEqual(part(used, 4), "reader", f"{name} imports {used}")
+
+    def test_sql_stands_only_in_readers(self):
         sql = re.compile(r"\b(SELECT|PRAGMA|WHERE|ORDER BY) |\bdb\.(all|value|select)\(")
-        for layer in ("text", "domains", "doctor", "pages", "render", "server"):
-            for path in (PROJECT / "hermes" / "portal" / layer).rglob("*.py"):
+        portal = PROJECT / "hermes" / "portal"
+        for path in portal.rglob("*.py"):
+            folders = set(path.relative_to(portal).with_suffix("").parts)
+            if not folders & {"sources", "store", "reader", "demo"}:
                 self.assertIsNone(sql.search(path.read_text("utf-8")), path)
 
     def test_only_the_job_runner_starts_background_work(self):

@@ -15,10 +15,10 @@ from pathlib import Path
 # The innermost call that lies in one of these files decides.
 PARTS = {
     "Imports": ("<frozen importlib",),
-    "SQLite": ("sources/schema.py", "sources/store"),
+    "SQLite": ("sources/sqlite.py",),
     "Masking": ("text/mask.py", "text/secret_", "text/aliases.py"),
     "JSON": ("portal/render/",),
-    "Readers": ("portal/readers/", "portal/fts.py"),
+    "Readers": ("portal/store/", "/reader"),
     "Records": ("portal/domains/", "portal/pages/", "portal/server/"),
 }
 _INTERVAL = 0.0005

@@ -27,7 +27,7 @@ from typing import NamedTuple
 
 from harness import LOOPBACK, PROJECT, environment
 
-from hermes.portal.demo.store_schema import SCHEMA, TRIGRAMS
+from hermes.portal.demo.sessions import SCHEMA, TRIGRAMS
 
 CONNECTIONS = 8
 SESSIONS = 400  # more than a store that the portal simply reads whole
@@ -43,12 +43,12 @@ _GROWTH = {"threads": 16, "descriptors": 8, "megabytes": 15}
 # and reports every file that it opens for writing or removes.
 _WATCHED_PORTAL = """
 import difflib, encodings.idna, os, pkgutil, sys, tempfile, tomllib, hermes.portal.cli
-from hermes.portal.render.assets import ASSETS, asset
+from hermes.portal.render.pieces import ASSETS, asset
 for each in pkgutil.walk_packages(hermes.portal.__path__, "hermes.portal."):
     each.name.endswith("__main__") or __import__(each.name)
 [asset(name) for name in ASSETS]
 home, user = sys.argv[1], int(sys.argv[2])
-hermes.portal.sources.store_lock.AVAILABLE &= sys.argv[3] == "True"
+hermes.portal.sources.sqlite.AVAILABLE &= sys.argv[3] == "True"
 def watch(event, arguments):
     writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT)
     if (writes or event in ("os.remove", "os.rename", "os.mkdir")) and home in str(arguments[0]):

@@ -1,20 +1,112 @@
-"""Start the hermes> prompt, and keep it going whatever is typed."""
+"""Start the hermes> prompt, with line editing where there is any, and keep it going."""
 
 import argparse
 import os
 import re
+import shlex
+import shutil
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from hermes.cli.agent_command import PROFILE_IS_A_FILE, explanation, find_agent
-from hermes.cli.commands import Mistake, obey, run_line
-from hermes.cli.completion import enable_editing, terminal_restored
+from hermes.cli.commands import COMMANDS, Mistake, obey, run_line
 from hermes.core.executor import TIMED_OUT
 from hermes.core.loader import one_line, reason, warn
+from hermes.core.registry import SkillRegistry
 from hermes.core.runtime import Runtime
+
+PROFILE_IS_A_FILE = "here --profile takes a JSON file, not the name of a Hermes profile"
+_OUR_MARK = b"hermes.cli.shell"  # what a launcher of this prompt imports
+_LAUNCHER_BYTES = 1_000_000
+
+
+def explanation(words: Sequence[str], env: Mapping[str, str]) -> str:
+    """What to tell someone whose arguments are not this prompt's."""
+    agent = find_agent(env)
+    where = (
+        f"Hermes Agent's own command is {agent}. Try:\n  {shlex.join([str(agent), *words])}"
+        if agent
+        else "Hermes Agent's own command, also called hermes, was not found on the PATH."
+    )
+    return (
+        f"error: unrecognised arguments: {shlex.join(words)}\n"
+        "This is Hermes Portal's skill prompt, not Hermes Agent. "
+        f"It takes only --root DIR and --profile FILE;\n{PROFILE_IS_A_FILE}.\n{where}"
+    )
+
+
+def find_agent(env: Mapping[str, str]) -> Path | None:
+    """The first other `hermes` on the PATH, or where the agent's installer puts it."""
+    user = Path(env.get("HOME") or env.get("USERPROFILE") or "~")
+    checkout = Path(env.get("HERMES_HOME") or user / ".hermes") / "hermes-agent"
+    usual = (user / ".local/bin", checkout / "venv/bin", checkout / "venv/Scripts")
+    for folder in filter(None, [*env.get("PATH", "").split(os.pathsep), *map(str, usual)]):
+        found = shutil.which("hermes", path=folder)
+        if found and not _is_ours(Path(found)):
+            return Path(found)
+    return None
+
+
+def _is_ours(command: Path) -> bool:
+    try:
+        with command.open("rb") as file:
+            return _OUR_MARK in file.read(_LAUNCHER_BYTES) or command.samefile(sys.argv[0])
+    except OSError:
+        return False
+
+
+def completions(skills: SkillRegistry, before: str, begun: str) -> list[str]:
+    """What could finish the word `begun`, given the line `before` it."""
+    try:
+        words = shlex.split(before)
+    except ValueError:  # inside quotes
+        return []
+    if not words:
+        choices = list(COMMANDS)
+    elif words in (["run"], ["help"]):
+        choices = [name for name in skills.names() if name.isprintable()]
+    elif words[0] == "run" and words[1] in skills:
+        keys = {key.lstrip("-") for key in skills.get(words[1]).args if key.isprintable()}
+        choices = [f"--{key}" for key in sorted(keys | {"timeout"})]
+    else:
+        choices = []
+    return [f"{shlex.quote(each)} " for each in choices if each.startswith(begun)]
+
+
+def enable_editing(skills: SkillRegistry) -> None:
+    """History stays in memory, since flags can hold secrets."""
+    try:
+        import readline
+    except ImportError:
+        return
+
+    def complete(begun: str, number: int) -> str | None:
+        found = completions(skills, readline.get_line_buffer()[: readline.get_begidx()], begun)
+        return found[number] if number < len(found) else None
+
+    readline.set_completer(complete)
+    readline.set_completer_delims(" \t")
+    is_libedit = "libedit" in f"{readline.__doc__} {getattr(readline, 'backend', '')}"
+    readline.parse_and_bind("bind ^I rl_complete" if is_libedit else "tab: complete")
+
+
+@contextmanager
+def terminal_restored() -> Iterator[None]:
+    """A skill that is ended while it asks for a password would leave typing invisible."""
+    if sys.platform == "win32":
+        yield
+    else:
+        import termios
+
+        settings = termios.tcgetattr(sys.stdin)
+        try:
+            yield
+        finally:
+            with suppress(termios.error):  # the terminal has hung up
+                termios.tcsetattr(sys.stdin, termios.TCSANOW, settings)
+
 
 PROMPT = "hermes> "
 _PROMPT_HELP = "Hermes Portal's prompt for running local skills. This is not Hermes Agent."

@@ -1,20 +1,180 @@
-"""Discover the SKILL.md trees of a Hermes home."""
+"""Discover the SKILL.md trees of a Hermes home, and read their frontmatter as Hermes does."""
 
 import os
 import re
 import sys
 import unicodedata
+from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from hermes.core.frontmatter import (
-    Frontmatter,
-    parse_frontmatter,
-    read_frontmatter,
-    split_frontmatter,
+from hermes.core import yaml_subset
+
+_CLOSING_FENCE = re.compile(r"\n---[^\S\n]*\n")
+_DATE_MARK = 7_310_594_826_013
+_DATE = re.compile(
+    r"\d{4}-\d\d?-\d\d?(?:[Tt]|[ \t]+)\d\d?:\d\d:\d\d(?:\.\d*)?(?:[ \t]*(?:Z|[-+]\d\d?(?::\d\d)?))?"
+    r"|\d{4}-\d\d-\d\d"
 )
-from hermes.core.skill_walk import walk_skills
+
+
+@dataclass(frozen=True)
+class Frontmatter:
+    fields: dict[Any, Any]
+    body: str
+    problem: str = ""  # why a block that is there was not read as a YAML mapping
+    length: int = 0  # in characters, both fences included
+    dated: tuple[Any, ...] = ()  # the keys that hold an unquoted date, at any depth
+    block: str = ""  # the YAML as it was typed
+
+
+def read_frontmatter(text: str) -> Frontmatter:
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if not text.startswith("---"):
+        return Frontmatter({}, text)
+    if not (fence := _CLOSING_FENCE.search(text, 3)):
+        return Frontmatter({}, text, "has no closing --- line followed by a line break")
+    block, body = text[3 : fence.start()], text[fence.end() :].lstrip("\n")
+    try:
+        fields = yaml_subset.load(block)
+    except ValueError as error:
+        problem = f"is not valid YAML ({error}), so each line is split at its first colon"
+        return Frontmatter(_split_lines(block), body, problem, fence.end())
+    if isinstance(fields, dict):
+        return Frontmatter(fields, body, length=fence.end(), dated=_dated(block), block=block)
+    return Frontmatter({}, body, "" if fields is None else "is not a mapping", fence.end())
+
+
+def split_frontmatter(text: str) -> tuple[dict[Any, Any], str]:
+    """The fields, and the text that follows them."""
+    found = read_frontmatter(text)
+    return found.fields, found.body
+
+
+def parse_frontmatter(text: str) -> dict[Any, Any]:
+    return read_frontmatter(text).fields
+
+
+def without_frontmatter(text: str) -> str:
+    fence = _CLOSING_FENCE.search(text, 3) if text.startswith("---") else None
+    return text[fence.end() :] if fence else text
+
+
+def as_written(text: str, key: object, value: object) -> object:
+    """A top-level number as it was typed, so that version 1.10 does not become 1.1."""
+    if type(value) not in (int, float):
+        return value
+    found = re.search(rf"^{re.escape(str(key))} *: +([-+.\d][\w.:]*)", text, re.M)
+    return found[1] if found else value
+
+
+def _dated(block: str) -> tuple[Any, ...]:
+    """Dates are read as text. A number put in their place stays text only where they were text."""
+    marked, count = _DATE.subn(str(_DATE_MARK), block)
+    try:
+        fields = yaml_subset.load(marked) if count else {}
+    except ValueError:
+        return ()
+    return tuple(key for key, value in fields.items() if _holds_mark(value))
+
+
+def _holds_mark(value: object) -> bool:
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    return any(map(_holds_mark, value)) if isinstance(value, list) else value == _DATE_MARK
+
+
+def _split_lines(block: str) -> dict[str, str]:
+    halves = (line.partition(":") for line in block.split("\n"))
+    return {key.strip(): value.strip() for key, colon, value in halves if colon}
+
+
+SKILL_FILE = "SKILL.md"
+MAX_FOLDERS = 100_000
+PRUNED = frozenset(
+    (".git", ".github", ".hub", ".archive", ".venv", "venv", "node_modules", "site-packages")
+    + ("__pycache__", ".tox", ".nox", ".pytest_cache", ".mypy_cache", ".ruff_cache")
+)
+SUPPORT = frozenset(("references", "templates", "assets", "scripts"))
+_PRUNED_IN_A_SKILL = PRUNED | SUPPORT
+
+
+@dataclass
+class Walk:
+    """Paths are text, since thousands of Path objects are slow to make and large to keep."""
+
+    files: list[str] = field(default_factory=list)
+    skipped: list[tuple[str, str]] = field(default_factory=list)  # a path, and why
+    closed: list[tuple[str, OSError]] = field(default_factory=list)  # folders that cannot be listed
+    repeated: list[str] = field(default_factory=list)  # links to a folder that was already searched
+    markdown: list[str] = field(default_factory=list)  # other .md files, but none behind a link
+    pruned: list[str] = field(default_factory=list)  # folders such as .archive, not searched
+
+
+def walk_skills(root: str, visit: Callable[[str], object] = len) -> Walk:
+    """`visit` is told of each folder and link before it is looked at. Files come sorted."""
+    walk, seen = Walk(), set[tuple[int, int]]()
+    inside = os.path.realpath(root) + os.sep
+    # Links wait until last, so a skill that is also linked keeps the place where it really lies.
+    folders, links = deque([root]), deque[str]()
+    past_a_link = False
+    while folders or links:
+        is_link = not folders
+        past_a_link = past_a_link or is_link
+        folder = (folders or links).popleft()
+        if len(seen) >= MAX_FOLDERS:
+            walk.skipped.append((root, f"only its first {MAX_FOLDERS:,} folders are searched"))
+            break
+        visit(folder)
+        if is_link and not _leads_onward(folder, inside, walk):
+            continue
+        try:
+            status = os.stat(folder)  # noqa: PTH116
+            if (status.st_dev, status.st_ino) not in seen:
+                seen.add((status.st_dev, status.st_ino))
+                _search(folder, walk, folders, links, past_a_link)
+            else:
+                walk.repeated.append(folder)
+        except OSError as error:
+            walk.closed.append((folder, error))
+    walk.files.sort()
+    return walk
+
+
+def _search(
+    folder: str, walk: Walk, folders: deque[str], links: deque[str], past_a_link: bool
+) -> None:
+    with os.scandir(folder) as found:
+        entries = {entry.name: entry for entry in found}
+    is_skill = SKILL_FILE in entries
+    pruned = _PRUNED_IN_A_SKILL if is_skill else PRUNED
+    for name, entry in sorted(entries.items()):
+        if name == SKILL_FILE:
+            walk.files.append(entry.path)
+        elif not is_skill and name.casefold() == "skill.md":
+            walk.skipped.append((entry.path, f"Hermes reads only files named exactly {SKILL_FILE}"))
+        elif name not in pruned and entry.is_symlink():
+            links.append(entry.path)
+        elif name not in pruned and entry.is_dir():
+            folders.append(entry.path)
+        elif name in PRUNED and not past_a_link and entry.is_dir(follow_symlinks=False):
+            walk.pruned.append(entry.path)
+        if name.endswith(".md") and name != SKILL_FILE and not past_a_link:
+            walk.markdown.append(entry.path)
+
+
+def _leads_onward(link: str, inside: str, walk: Walk) -> bool:
+    if not os.path.exists(link):  # noqa: PTH110
+        walk.skipped.append((link, "it is a link that leads nowhere"))
+        return False
+    target = os.path.realpath(link).rstrip(os.sep) + os.sep
+    if inside.startswith(target) or os.path.realpath(link.rpartition(os.sep)[0]).startswith(target):
+        walk.skipped.append((link, "it is a link that loops back to a folder above it"))
+        return False
+    return os.path.isdir(link)  # noqa: PTH112
+
 
 __all__ = [
     "Card",

@@ -1,12 +1,301 @@
 """Read one YAML document as PyYAML's `safe_load` does, with bounded nesting and aliases."""
 
 import re
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from datetime import date, datetime
 from math import inf
-from typing import Any
+from typing import Any, NoReturn
 
-from hermes.core.yaml_cursor import Cursor, plain_patterns
-from hermes.core.yaml_scalars import resolve, resolve_as_typed
-from hermes.core.yaml_typos import Outcome, find_typo
+_WORDS: dict[str, Any] = {"": None, "~": None}
+for _names, _meaning in (("null", None), ("yes true on", True), ("no false off", False)):
+    for _name in _names.split():
+        _WORDS |= dict.fromkeys((_name, _name.title(), _name.upper()), _meaning)
+
+_INTEGER = re.compile(r"0b[01_]+|0x[\da-fA-F_]+|0[0-7_]*|[1-9][\d_]*(?::[0-5]?\d)*", re.A)
+_FLOAT = re.compile(r"\d[\d_]*(?:\.[\d_]*(?:[eE][-+]\d+)?|(?::[0-5]?\d)+\.[\d_]*)", re.A)
+_FRACTION = re.compile(r"\.\d[\d_]*(?:[eE][-+]\d+)?", re.A)
+_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.A)
+_MOMENT = re.compile(
+    r"(\d{4})-(\d\d?)-(\d\d?)(?:[Tt]|[ \t]+)(\d\d?)(:\d\d:\d\d)(?:\.(\d*))?"
+    r"(?:[ \t]*(?:(Z)|([-+])(\d\d?)(:\d\d)?))?",
+    re.A,
+)
+_LONGEST_NUMBER = 400
+_ESCAPES = dict(
+    zip('0abt\tnvfre "/\\N_LP', '\0\a\b\t\t\n\v\f\r\x1b "/\\\x85\xa0\u2028\u2029', strict=True)
+)
+_IN_DOUBLE = re.compile(
+    r"\\(?:x[\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8}|\n[ \t\n]*|.)|[ \t\n]+", re.A
+)
+_SPACE = re.compile(r"[ \t\n]+")
+
+
+def resolve(text: str) -> Any:
+    """The value of an unquoted scalar. Dates come back as ISO text."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if text[0] not in "+-.0123456789" or len(text) > _LONGEST_NUMBER:
+        return text
+    sign = -1 if text[0] == "-" else 1
+    digits = text[1:] if text[0] in "+-" else text
+    if _INTEGER.fullmatch(digits):
+        return sign * _integer(digits.replace("_", ""))
+    if _FLOAT.fullmatch(digits) or _FRACTION.fullmatch(text):
+        parts = reversed(digits.replace("_", "").split(":"))
+        return sign * sum(
+            float(part) * 60.0**place for place, part in enumerate(parts) if place < 99
+        )
+    if digits in (".inf", ".Inf", ".INF") or text in (".nan", ".NaN", ".NAN"):
+        return sign * float(digits[1:])
+    if _DATE.fullmatch(text):
+        return date.fromisoformat(text).isoformat()
+    moment = _MOMENT.fullmatch(text)
+    return _moment(moment) if moment else text
+
+
+def resolve_as_typed(text: str) -> str | bool | None:
+    """The same under YAML 1.2, which knows no `yes` or `off`. A number keeps its spelling."""
+    return _WORDS.get(text, text) if text.lower() in ("", "~", "null", "true", "false") else text
+
+
+def _integer(digits: str) -> int:
+    if ":" in digits:
+        return sum(int(part) * 60**place for place, part in enumerate(digits.split(":")[::-1]))
+    return (
+        int(digits, 0) if digits[:2] in ("0b", "0x") else int(digits, 8 if digits[0] == "0" else 10)
+    )
+
+
+def _moment(found: re.Match[str]) -> str:
+    year, month, day, hour, clock, fraction, utc, sign, hours, minutes = found.groups()
+    zone = "+00:00" if utc else f"{sign}{hours:0>2}{minutes or ':00'}" if sign else ""
+    text = f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}{clock}.{fraction or 0}{zone}"
+    return datetime.fromisoformat(text).isoformat()
+
+
+def _fold_space(found: re.Match[str]) -> str:
+    breaks = found[0].count("\n")
+    return found[0] if not breaks else "\n" * (breaks - 1) or " "
+
+
+def fold(text: str) -> str:
+    """Join the lines of a plain or quoted scalar: one break is a space, a blank line a newline."""
+    return _SPACE.sub(_fold_space, text) if "\n" in text else text
+
+
+def unescape(text: str) -> str:
+    """The value of what stands between double quotes."""
+
+    def piece(found: re.Match[str]) -> str:
+        source = found[0]
+        if source[0] != "\\":
+            return _fold_space(found)
+        if source[1] == "\n":
+            return "\n" * (source.count("\n") - 1)
+        if len(source) > 2 and int(source[2:], 16) <= 0x10FFFF:
+            return chr(int(source[2:], 16))
+        if source[1:] not in _ESCAPES:
+            raise ValueError(f"unknown escape {source!r}")
+        return _ESCAPES[source[1]]
+
+    return _IN_DOUBLE.sub(piece, text)
+
+
+def join_folded(lines: list[str]) -> str:
+    """Join the lines of a `>` block; more deeply indented lines keep their breaks."""
+    pieces: list[str] = []
+    previous, blanks = "", 0
+    for line in lines:
+        if not line:
+            blanks += 1
+            continue
+        if not previous:
+            gap = "\n" * blanks
+        elif previous[0] in " \t" or line[0] in " \t":
+            gap = "\n" * (blanks + 1)
+        else:
+            gap = "\n" * blanks or " "
+        pieces += (gap, line)
+        previous, blanks = line, 0
+    return "".join(pieces)
+
+
+_SUSPECT = re.compile(
+    r"(?P<space>[\xa0\u1680\u2000-\u200a\u202f\u205f\u3000])"
+    r"|(?P<nothing>[\xad\u200b-\u200f\u2060\ufeff])"
+    r"|^ *+(?P<dash>[\u2010-\u2015\u2022\u2212])(?= )"
+    r"|^ *+[\w.-]++(?:(?P<colon>\uff1a)|(?P<tight>:)(?=[!-.0-~]|/[^/]))"
+    r"|(?P<quote>(?<=: )[\u201c\u201d]|[\u201c\u201d]$)"
+    r"|(?P<apostrophe>(?<=: )[\u2018\u2019]|[\u2018\u2019]$)",
+    re.A | re.M,
+)
+_MEANT = {"space": " ", "nothing": "", "dash": "-", "colon": ": ", "tight": ": "}
+_MEANT |= {"quote": '"', "apostrophe": "'"}
+
+# How far a text parses (a line, or infinity), and then the layout of its keys.
+Outcome = tuple[float, object]
+
+
+def find_typo(text: str, outcome_of: Callable[[str], Outcome]) -> str:
+    """The line and the character, when its plain twin would make the text read differently."""
+    suspects = list(_SUSPECT.finditer(text))
+    if not suspects:
+        return ""
+    now, best = outcome_of(text), outcome_of(_corrected(text, suspects))
+    if best == now or best[0] < now[0]:
+        return ""
+
+    def matters(last: int) -> bool:
+        return outcome_of(_corrected(text, suspects[last + 1 :])) != best
+
+    found = suspects[bisect_left(range(len(suspects) - 1), True, key=matters)]
+    line, kind = text.count("\n", 0, found.start()) + 1, found.lastgroup or ""
+    if kind == "tight":
+        return f"line {line}: a space is missing after ':'"
+    name = f"U+{ord(found[kind]):04X} ({unicodedata.name(found[kind]).lower()})"
+    plain = "an ordinary space" if kind == "space" else f"a plain {_MEANT[kind].strip()}"
+    advice = "delete it" if kind == "nothing" else f"replace it with {plain}"
+    return f"line {line}: it holds the character {name}; {advice}"
+
+
+def _corrected(text: str, suspects: Sequence[re.Match[str]]) -> str:
+    pieces: list[str] = []
+    kept = 0
+    for each in suspects:
+        kind = each.lastgroup or ""
+        pieces += (text[kept : each.start(kind)], _MEANT[kind])
+        kept = each.end()
+    return "".join(pieces) + text[kept:]
+
+
+_GAP = re.compile(r"(?>(?:[ \n]++|#[^\n]*+)*)")
+_MARKER = re.compile(r"(?:---|\.\.\.)(?![^ \t\n])")
+_INNER_MARKER = re.compile(r"\n(?:---|\.\.\.)[ \t\n]")
+_BLOCK_WORD = r"(?>(?:[^ \t\n:]++|:(?=[^ \t\n]))+)"
+_KEY_ALONE = re.compile(r" *+[\w.-]++")
+_LINE_BREAK = re.compile(r" *+\n[ \n]*+")
+_QUOTED = {
+    "'": re.compile(r"'((?>(?:[^']++|'')*))'"),
+    '"': re.compile(r'"((?>(?:[^"\\]++|\\.)*))"', re.S),
+}
+_BLOCK_HEADER = re.compile(r"[|>]([+-]?)([1-9]?)([+-]?)(?: +(?:#[^\n]*)?)?(?:\n|\Z)")
+_BLANK_LINES = re.compile(r"[ \n]*+")
+
+
+def plain_patterns(flow_signs: str) -> dict[bool, re.Pattern[str]]:
+    """An unquoted scalar outside and inside brackets, where `flow_signs` end it too."""
+    flow_word = rf"(?>(?:[^ \t\n:,{flow_signs}\[\]{{}}]++|:(?=[^ \t\n,\[\]{{}}]))+)"
+    return {
+        flow: re.compile(rf"(?!#){word}(?>(?: ++(?!#){word})*)")
+        for flow, word in ((False, _BLOCK_WORD), (True, flow_word))
+    }
+
+
+class Cursor:
+    plain_patterns = plain_patterns(flow_signs="?")
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.at = 0
+        self.line_start = 0
+        self.measured = 0
+
+    def peek(self) -> str:
+        return self.text[self.at : self.at + 1]
+
+    def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        found = pattern.match(self.text, self.at)
+        if found:
+            self.at = found.end()
+        return found
+
+    def skip(self) -> None:
+        self.take(_GAP)
+
+    def line(self) -> int:
+        return self.text.count("\n", 0, self.at) + 1
+
+    def column(self) -> int:
+        # Searching only the text not yet measured keeps one very long line linear.
+        if self.at < self.line_start:
+            self.line_start = self.measured = 0
+        newline = self.text.rfind("\n", self.measured, self.at)
+        self.line_start = max(self.line_start, newline + 1)
+        self.measured = max(self.measured, self.at)
+        return self.at - self.line_start
+
+    def starts_line(self) -> bool:
+        return not self.text[self.at - self.column() : self.at].strip(" ")
+
+    def at_marker(self) -> bool:
+        return bool(_MARKER.match(self.text, self.at)) and self.column() == 0
+
+    def at_indicator(self, sign: str) -> bool:
+        return self.peek() == sign and self.text[self.at + 1 : self.at + 2] in " \t\n"
+
+    def unexpected(self) -> NoReturn:
+        if self.at_marker():
+            raise ValueError("only one document is allowed")
+        if self.peek() == "\t":
+            raise ValueError("a tab is not allowed here; use spaces")
+        if self.peek() == ":" and _KEY_ALONE.fullmatch(self.text, self.at - self.column(), self.at):
+            raise ValueError("this key is indented too far, or the line above it lacks its ':'")
+        if self.peek() == ":":
+            raise ValueError("unexpected ':'; put quotes round a value that holds ': '")
+        raise ValueError(f"unexpected {self.peek()!r}" if self.peek() else "unexpected end")
+
+    def quoted(self, quote: str) -> str:
+        found = _QUOTED[quote].match(self.text, self.at)
+        if not found or _INNER_MARKER.search(found[1]):
+            raise ValueError("a quoted value is never closed")
+        value = unescape(found[1]) if quote == '"' else fold(found[1].replace("''", "'"))
+        self.at = found.end()
+        return value
+
+    def plain(self, indent: int, *, flow: bool) -> str:
+        start = self.at
+        end = (self.take(self.plain_patterns[flow]) or self.unexpected()).end()
+        while gap := _LINE_BREAK.match(self.text, end):
+            column = len(gap[0]) - gap[0].rindex("\n") - 1
+            more = self.plain_patterns[flow].match(self.text, gap.end())
+            if not more or (column <= indent and not flow):
+                break
+            if column == 0 and _MARKER.match(self.text, gap.end()):
+                break
+            end = more.end()
+        self.at = end
+        return fold(self.text[start:end])
+
+    def block_scalar(self, parent: int) -> str:
+        header = self.take(_BLOCK_HEADER)
+        if not header or (header[1] and header[3]):
+            raise ValueError("text follows a block scalar's '|' or '>'")
+        least = max(parent + 1, 1)
+        first = _BLANK_LINES.match(self.text, self.at)
+        widest = max(map(len, first[0].split("\n"))) if first else 0
+        indent = least + int(header[2]) - 1 if header[2] else max(least, widest)
+        lines: list[str] = []
+        breaks = 0
+        while self.at < len(self.text):
+            end = self.text.find("\n", self.at)
+            line = self.text[self.at : end] if end >= 0 else self.text[self.at :]
+            if line[:indent].strip(" "):
+                break
+            lines.append(line[indent:])
+            breaks = (0 if lines[-1] else breaks) + (end >= 0)
+            self.at = min(len(self.text), self.at + len(line) + 1)
+        text = join_folded(lines) if header[0][0] == ">" else "\n".join(lines).rstrip("\n")
+        chomping = header[1] or header[3]
+        kept = breaks if chomping == "+" else 0 if chomping or not text else min(breaks, 1)
+        return text + "\n" * kept
+
+    def skip_key(self) -> bool:
+        """Move past a scalar, and say whether it could be a key."""
+        found = self.take(_QUOTED.get(self.peek(), self.plain_patterns[False]))
+        return bool(found and found[0][0] not in "[{|>" and "\n" not in found[0])
+
 
 MAX_DEPTH = 64
 MAX_ALIAS_EXPANSION = 1_000_000  # characters of source that aliases may stand for

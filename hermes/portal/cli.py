@@ -16,9 +16,9 @@ from hermes.portal.domains import Registry
 from hermes.portal.query import SINCE_FORMS, BadQuery
 from hermes.portal.render.as_json import to_json
 from hermes.portal.render.as_text import lines_text, overviews_text
-from hermes.portal.server.messages import Request
+from hermes.portal.server.guards import Request
+from hermes.portal.server.handler import DEFAULT_HOST, DEFAULT_PORT, favorites_of, serve
 from hermes.portal.server.routes import App
-from hermes.portal.server.startup import DEFAULT_HOST, DEFAULT_PORT, favorites_of, serve
 from hermes.portal.sources.context import Context, Options
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import resolve_home
@@ -239,13 +239,13 @@ def _check(registry: Registry, arguments: argparse.Namespace) -> int:
 
 
 def _check_against(context: Context, arguments: argparse.Namespace) -> int:
-    from hermes.portal.check_against import outcome
-    from hermes.portal.domains.agents.baselines import choices_note, find_pairing
+    from hermes.portal.check import outcome_against
+    from hermes.portal.domains.agents.comparison.views import choices_note, find_pairing
 
     profile = context.profile(context.default_profile) or context.roots()[0]
     if not (pairing := find_pairing(context, profile, arguments.against)):
         raise _Failure(choices_note(context, profile, arguments.against))
-    text, document, failed, incomplete = outcome(context, pairing)
+    text, document, failed, incomplete = outcome_against(context, pairing)
     _print(terminal_safe(document) if arguments.json else text)
     return 1 if failed else INCOMPLETE if incomplete else 0
 

@@ -4,7 +4,7 @@ from contextlib import redirect_stdout
 from unittest.mock import patch
 
 from hermes.cli.commands import Mistake, obey, parse_flags
-from hermes.cli.completion import completions
+from hermes.cli.shell import completions
 from hermes.core import Runtime, SkillResult
 from tests.core.runner_case import RunnerCase
 

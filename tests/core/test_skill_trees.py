@@ -5,9 +5,8 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-from hermes.core import skill_trees as trees
-from hermes.core.frontmatter import read_frontmatter
-from hermes.core.skill_walk import walk_skills
+from hermes.core import skill_trees
+from hermes.core.skill_trees import read_frontmatter, walk_skills
 from tests.support import Case
 
 
@@ -16,7 +15,7 @@ class Frontmatter(unittest.TestCase):
         clean = "---\nname: a\ntags: [x]\n---\n\nBody\n"
         for text in (clean, "\ufeff" + clean.replace("\n", "\r\n"), clean.replace("-\n", "- \n")):
             self.assertEqual(
-                trees.split_frontmatter(text), ({"name": "a", "tags": ["x"]}, "Body\n")
+                skill_trees.split_frontmatter(text), ({"name": "a", "tags": ["x"]}, "Body\n")
             )
 
     def test_invalid_yaml_is_split_at_each_first_colon(self):
@@ -29,7 +28,7 @@ class Frontmatter(unittest.TestCase):
 
     def test_an_open_block_or_a_list_gives_no_fields(self):
         for text, cause in (("---\nname: a\n---", "closing"), ("---\n- a\n---\n", "mapping")):
-            self.assertEqual(trees.parse_frontmatter(text), {})
+            self.assertEqual(skill_trees.parse_frontmatter(text), {})
             self.assertIn(cause, read_frontmatter(text).problem)
 
     def test_any_text_makes_a_card(self):
@@ -50,13 +49,15 @@ class Frontmatter(unittest.TestCase):
         chance = random.Random(7)
         for _ in range(1500):
             text = "---\n" + "".join(chance.choices(pieces, k=chance.randrange(9))) + "\n---\n"
-            card = trees.make_card(Path("/r"), Path("/r/a/b/SKILL.md"), "", read_frontmatter(text))
+            card = skill_trees.make_card(
+                Path("/r"), Path("/r/a/b/SKILL.md"), "", read_frontmatter(text)
+            )
             self.assertTrue(card.name and card.box == "a", text)
 
 
 class Discovery(Case):
     def cards(self):
-        return trees.discover_skills(self.home.path, "here")
+        return skill_trees.discover_skills(self.home.path, "here")
 
     def test_a_card_falls_back_on_its_folder_and_its_body(self):
         self.home.write("ml/eval/run-it/SKILL.md", "```\n# code\n```\n")
@@ -90,7 +91,7 @@ class Discovery(Case):
     def test_a_walk_is_bounded_and_says_so(self):
         for name in "abc":
             self.home.write(f"{name}/SKILL.md", "")
-        with mock.patch("hermes.core.skill_walk.MAX_FOLDERS", 3):
+        with mock.patch("hermes.core.skill_trees.MAX_FOLDERS", 3):
             walk = walk_skills(str(self.home.path))
         self.assertEqual(len(walk.files), 2)
         self.assertIn("first 3 folders", walk.skipped[0][1])
@@ -105,17 +106,17 @@ class Discovery(Case):
     def test_dedupe_keeps_case_and_filter_takes_whole_parts(self):
         for folder, name in (("ops/a", "x"), ("ops/b", "x"), ("opsec/c", "X")):
             self.home.write(f"{folder}/SKILL.md", f"---\nname: {name}\n---\n")
-        kept, dropped = trees.dedupe_cards(self.cards())
+        kept, dropped = skill_trees.dedupe_cards(self.cards())
         self.assertEqual(([card.category for card in kept], dropped), (["ops/a", "opsec/c"], 1))
         for boxes, hidden in ((["OPS"], 1), (["ops/a/", "opsec"], 1), (None, 0), (["op"], 3)):
-            self.assertEqual(trees.filter_cards(self.cards(), boxes)[1], hidden, boxes)
+            self.assertEqual(skill_trees.filter_cards(self.cards(), boxes)[1], hidden, boxes)
 
     def test_a_profile_stands_in_for_the_shared_root(self):
         for name in ("a", "b", "Not A Name"):
             self.home.profile(name)
 
         def labels(*arguments):
-            return [root.label for root in trees.resolve_hermes_roots(*arguments)]
+            return [root.label for root in skill_trees.resolve_hermes_roots(*arguments)]
 
         self.assertEqual(labels(self.home.path), ["shared skills root"])
         self.assertEqual(labels(self.home.path / "profiles/b"), ["profile b"])

@@ -15,8 +15,8 @@ from hermes import __version__
 from hermes.portal import cli
 from hermes.portal.domains.sessions import Sessions
 from hermes.portal.pages import home
-from hermes.portal.readers.state_db import exposed_secrets, message_scan
-from hermes.portal.readers.state_db.exposed_secrets import SecretScan
+from hermes.portal.store import message_scan, secrets
+from hermes.portal.store.secrets import SecretScan
 from tests.support import PROJECT, Case
 
 
@@ -66,8 +66,8 @@ class CommandLine(Case):
             return json.loads(out.buffer.getvalue())
 
         self.enterContext(mock.patch.object(message_scan, "SMALL_STORE", 0))
-        self.enterContext(mock.patch.object(exposed_secrets, "SMALL_STORE", 0))
-        self.enterContext(mock.patch("hermes.portal.pages.secrets._SMALL_STORES_BYTES", 0))
+        self.enterContext(mock.patch.object(secrets, "SMALL_STORE", 0))
+        self.enterContext(mock.patch("hermes.portal.server.routes._SMALL_STORES_BYTES", 0))
         scanned = self.enterContext(mock.patch.object(SecretScan, "read", return_value=[]))
         (tools,) = get("/usage.json?collection=by-tool")["collections"]
         self.assertEqual([each["id"] for each in tools["records"]], ["terminal"])

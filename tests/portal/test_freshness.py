@@ -9,7 +9,7 @@ from contextlib import closing
 from unittest import mock
 
 from hermes.portal.demo import build_demo
-from hermes.portal.readers.graph.schema import graph_path
+from hermes.portal.domains.graph.reader import graph_path
 from hermes.portal.sources.context import Context
 from tests.support import DAY, SECRET_TAIL, Case, Client, Home
 
@@ -46,7 +46,7 @@ class Freshness(Case):
         self.enterContext(mock.patch("hermes.portal.sources.files._CLOCK_TICK_NS", 0))
 
     # Folder sizes are the one exception: the page says how seldom they are measured.
-    @mock.patch("hermes.portal.readers.health.storage.OTHERS_EVERY_SECONDS", 1)
+    @mock.patch("hermes.portal.domains.health.reader.OTHERS_EVERY_SECONDS", 1)
     def test_every_domain_sees_an_edit(self):
         demo = build_demo(self.tmp / "demo", self.time)
 
@@ -72,7 +72,7 @@ class Freshness(Case):
                 self.assertEqual(after, shown(start(), key))
 
     def sweep(self, client):
-        with mock.patch("hermes.portal.readers.state_db.session_table.SWEEP_SECONDS", 0):
+        with mock.patch("hermes.portal.store.session_table.SWEEP_SECONDS", 0):
             client.text("/usage.json")
         for profile in client.context.profiles():
             client.context.jobs.start(("sweep", profile), lambda: None).result()

@@ -1,7 +1,7 @@
 import json
 import re
 
-from hermes.portal.text import aliases
+from hermes.portal.text import mask
 from tests.support import SECRET_TAIL, Case
 
 KEY = f"ghp_{SECRET_TAIL}"
@@ -41,5 +41,5 @@ class KeysInIds(Case):
 
     def test_a_stand_in_opens_after_a_restart(self):
         (note,) = self.client().records("/vault.json", "notes")
-        aliases._known.clear()
+        mask._known.clear()
         self.assertEqual(self.client().request(note["href"]).status, 200)

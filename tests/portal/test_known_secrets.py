@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from unittest import mock
 from urllib.parse import quote
 
-from hermes.portal.pages import secrets
+from hermes.portal.server import routes
 from hermes.portal.text import known_secrets
 from hermes.portal.text.mask import clip, mask, mask_generated
 from hermes.portal.text.secret_search import secret_keys
@@ -31,8 +31,10 @@ class Recurring(Case):
             self.home.message("a", "and so on")
         self.home.message("a", f"my API key is {KEY}")
         with (
-            mock.patch.object(secrets, "_scan"),
-            mock.patch("hermes.portal.domains.sessions.page.flagged_sessions", return_value=()),
+            mock.patch.object(routes, "_scan"),
+            mock.patch(
+                "hermes.portal.domains.sessions.views.page.flagged_sessions", return_value=()
+            ),
         ):
             first = self.portal().collection("/sessions/a.json", "messages")["records"][0]
         self.assertEqual(first["body"], "walnut [masked]")

@@ -12,9 +12,9 @@ from http.client import HTTPConnection
 
 from hermes.core import yaml_subset
 from hermes.portal import query, state
-from hermes.portal.readers.memory import entries as memory
+from hermes.portal.domains.memory.reader import entries
 from hermes.portal.server import guards, handler
-from hermes.portal.sources import files, store
+from hermes.portal.sources import files, sqlite
 from hermes.portal.text.markdown_blocks import MAX_NESTING
 from tests.support import PROJECT, Case
 
@@ -26,7 +26,7 @@ threading.stack_size(1 << 20)
 resource.setrlimit(resource.RLIMIT_DATA, (250_000_000, 250_000_000))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 from hermes.portal import cli
-from hermes.portal.sources.store import Store
+from hermes.portal.sources.sqlite import Store
 Store.read.__defaults__ = (0.3,)
 cli.main(["--port", "0", "--hermes-home", sys.argv[1]])
 """
@@ -111,9 +111,9 @@ class InTheManual(unittest.TestCase):
             "Request body": guards.MAX_BODY_BYTES,
             "Idle or stalled socket": handler.IDLE_SECONDS,
             "Open connections": handler.MAX_CONNECTIONS,
-            "A query": store.QUERY_SECONDS,
+            "A query": sqlite.QUERY_SECONDS,
             "A file, unless its domain says otherwise": files.MAX_FILE_BYTES / 1e6,
-            "A memory file, also inside a backup": memory.MAX_MEMORY_BYTES / 1e6,
+            "A memory file, also inside a backup": entries.MAX_MEMORY_BYTES / 1e6,
             "YAML nesting": yaml_subset.MAX_DEPTH,
             "YAML aliases": yaml_subset.MAX_ALIAS_EXPANSION,
             "Markdown nesting": MAX_NESTING,

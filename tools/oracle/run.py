@@ -49,9 +49,9 @@ def hermes_answer(subject, home, env, ask):
 
 def portal_answer(subject, home, env, ask):
     from hermes.portal.domains import Registry
-    from hermes.portal.server.messages import Request
+    from hermes.portal.server.guards import Request
+    from hermes.portal.server.handler import favorites_of
     from hermes.portal.server.routes import App
-    from hermes.portal.server.startup import favorites_of
     from hermes.portal.sources.context import Context
     from hermes.portal.sources.home import resolve_home
 

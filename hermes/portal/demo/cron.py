@@ -70,7 +70,7 @@ def runs_of(demo: Demo, job: Job) -> list[Run]:
     return runs[::-1]
 
 
-def write(demo: Demo) -> None:
+def write_jobs(demo: Demo) -> None:
     for profile in ("default", "coder"):
         jobs, runs = [], []
         for job in (each for each in JOBS if each.profile == profile):

@@ -5,7 +5,7 @@ import zipfile
 from datetime import datetime
 
 from hermes.portal.demo.story import Demo
-from hermes.portal.readers.memory.entries import DELIMITER
+from hermes.portal.domains.memory.reader.entries import DELIMITER
 
 _NAS = "The NAS is called attic. Its backup share is mounted at /mnt/nas/backups, over SMB."
 _BRIEFING = (
@@ -104,7 +104,7 @@ _BACKUPS = {
 }
 
 
-def write(demo: Demo) -> None:
+def write_memory(demo: Demo) -> None:
     for profile, name, entries, age in (
         ("default", "MEMORY.md", _MEMORY, 0.8),
         ("default", "USER.md", _USER, 6),

@@ -1,4 +1,4 @@
-"""Write each demo profile's `state.db`: chats, cron runs, subagents and their spend."""
+"""Write each demo profile's `state.db`: chats, cron runs, subagents, their spend and calls."""
 
 import json
 import sqlite3
@@ -6,15 +6,54 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import cycle, product
+from itertools import accumulate, cycle, product
 from random import Random
 
-from hermes.portal.demo import chats, night
-from hermes.portal.demo.chats import Script, Turn
+from hermes.portal.demo import chats
+from hermes.portal.demo.chats import MAYA, VISITS, Script, Turn, began, chat_key, write_rest
 from hermes.portal.demo.cron import runs_of
-from hermes.portal.demo.store_schema import SCHEMA, SEARCHED, TRIGRAMS
-from hermes.portal.demo.story import DAYS, JOBS, Demo, run_session_id
+from hermes.portal.demo.story import DAYS, JOBS, PROFILES, Demo, run_session_id
+from hermes.portal.store.spend import Spend, share_out
 from hermes.portal.text.times import DAY
+
+SCHEMA = """
+CREATE TABLE schema_version (version INTEGER);
+INSERT INTO schema_version VALUES (22);
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY, source TEXT, title TEXT, model TEXT, model_config TEXT, session_key TEXT,
+    parent_session_id TEXT, started_at REAL, ended_at REAL, end_reason TEXT, cwd TEXT,
+    user_id TEXT, origin_json TEXT, git_branch TEXT, system_prompt TEXT, archived INTEGER DEFAULT 0,
+    message_count INTEGER DEFAULT 0, tool_call_count INTEGER DEFAULT 0,
+    api_call_count INTEGER DEFAULT 0,
+    input_tokens INTEGER DEFAULT 0, output_tokens INTEGER DEFAULT 0,
+    cache_read_tokens INTEGER DEFAULT 0, cache_write_tokens INTEGER DEFAULT 0,
+    reasoning_tokens INTEGER DEFAULT 0, billing_provider TEXT, billing_mode TEXT,
+    billing_base_url TEXT,
+    estimated_cost_usd REAL, actual_cost_usd REAL, cost_status TEXT
+);
+CREATE TABLE messages (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, session_id TEXT, role TEXT, content TEXT, timestamp REAL,
+    tool_calls TEXT, tool_call_id TEXT, tool_name TEXT, reasoning TEXT, reasoning_content TEXT,
+    active INTEGER DEFAULT 1, compacted INTEGER DEFAULT 0
+);
+CREATE INDEX messages_by_session ON messages (session_id, timestamp);
+CREATE TABLE session_model_usage (
+    session_id TEXT, model TEXT, billing_provider TEXT DEFAULT '', billing_mode TEXT DEFAULT '',
+    task TEXT DEFAULT '', api_call_count INTEGER DEFAULT 0, input_tokens INTEGER DEFAULT 0,
+    output_tokens INTEGER DEFAULT 0, cache_read_tokens INTEGER DEFAULT 0,
+    cache_write_tokens INTEGER DEFAULT 0, reasoning_tokens INTEGER DEFAULT 0,
+    estimated_cost_usd REAL DEFAULT 0, actual_cost_usd REAL DEFAULT 0, cost_status TEXT,
+    billing_base_url TEXT DEFAULT '', first_seen REAL, last_seen REAL
+);
+CREATE INDEX usage_by_session ON session_model_usage (session_id);
+CREATE VIRTUAL TABLE messages_fts USING fts5 (content);
+"""
+# SQLite has this tokenizer from 3.34 on.
+TRIGRAMS = "CREATE VIRTUAL TABLE messages_fts_trigram USING fts5 (content, tokenize = 'trigram');"
+
+# What both search indexes hold for a row of `messages`.
+SEARCHED = "ifnull(content, '') || ' ' || ifnull(tool_name, '') || ' ' || ifnull(tool_calls, '')"
+
 
 SPIKE_DAYS_AGO = 3
 # Provider, and dollars for a million tokens of input, output, cache read and cache write.
@@ -51,10 +90,10 @@ class Chat:
     ended_by: str = "agent_close"
     fallback: str = ""  # a second model that took some of the calls
     compacted: bool = False
-    person: tuple[str, str] = night.MAYA  # who writes, when it is through Telegram
+    person: tuple[str, str] = MAYA  # who writes, when it is through Telegram
 
 
-def write(demo: Demo) -> None:
+def write_sessions(demo: Demo) -> None:
     dice = Random(7)
     plans = {
         "default": _studio(demo, dice),
@@ -68,7 +107,7 @@ def write(demo: Demo) -> None:
             for chat in sorted([*plan, *_runs(demo, profile, dice)], key=lambda each: each.began):
                 _store(db, profile, chat, dice)
             if profile == "default":
-                night.write_rest(demo, db)
+                write_rest(demo, db)
             indexes = ["messages_fts"]
             with suppress(sqlite3.OperationalError):
                 db.execute(TRIGRAMS)
@@ -123,8 +162,8 @@ def _studio(demo: Demo, dice: Random) -> list[Chat]:
     token = "gh" + "p_" + "".join(dice.choices("ABCDEFGHJKLMNPQRSTabcdefghkmnpqrst23456789", k=36))
     pasted = Chat(chats.pasted_token(token), demo.ago(5.2), "telegram", 1)
     last_night = [
-        Chat(each.script, night.began(demo, each), "telegram", 0.5, id=each.id, person=each.person)
-        for each in night.VISITS
+        Chat(each.script, began(demo, each), "telegram", 0.5, id=each.id, person=each.person)
+        for each in VISITS
     ]
     return [*plan, first, second, pasted, *last_night]
 
@@ -216,7 +255,7 @@ def _store(db: sqlite3.Connection, profile: str, chat: Chat, dice: Random) -> No
         facts |= {
             "user_id": user,
             "origin_json": origin,
-            "session_key": night.chat_key(chat.person),
+            "session_key": chat_key(chat.person),
         }
     _insert(db, "sessions", routes[0] | totals | facts)
 
@@ -250,3 +289,65 @@ def _messages(chat: Chat) -> list[Row]:
 def _insert(db: sqlite3.Connection, table: str, row: Row) -> None:
     marks = ", ".join("?" * len(row))
     db.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", tuple(row.values()))
+
+
+_SETTINGS = 'monthly_budget_usd = 100\n\n[prices."qwen3-32b"]\ninput = 0.1\noutput = 0.3\n'
+_PROMPT = (
+    "You are a careful assistant for a small studio. Check your work before you report it.\n" * 60,
+    "<available_skills>\n" + "  - a-skill: What it is for, in one line.\n" * 40,
+    "</available_skills>\n",
+    "# Project Context\n" + "Run the tests before each commit.\n" * 220,
+    "MEMORY (your personal notes)\n" + "A fact worth keeping.\n" * 70,
+    "USER PROFILE (who the user is)\n" + "Maya likes short answers.\n" * 20,
+    "Conversation started: today",
+)
+_FOLDERS = {"default": "/home/maya/studio", "coder": "/home/maya/code/tidewater"}
+_REVIEW = "conversation turn: session={} model={} msg='Review the conversation above'"
+_REVIEWED_FROM = 7  # calls
+_STARTING_BYTES = 120_000
+
+
+def write_calls(demo: Demo) -> None:
+    demo.write(demo.root / "portal" / "settings.toml", _SETTINGS, demo.ago(20))
+    for profile in PROFILES:
+        prompt = "".join(e for e in _PROMPT if profile == "coder" or "Project" not in e)
+        with closing(sqlite3.connect(demo.home(profile) / "state.db")) as db, db:
+            db.execute("PRAGMA journal_mode = OFF")
+            db.execute("UPDATE sessions SET system_prompt = ?", [prompt])
+            db.execute("UPDATE sessions SET cwd = ? WHERE source = 'cli'", [_FOLDERS.get(profile)])
+
+
+def logged(demo: Demo, profile: str, since: float) -> Iterator[tuple[float, str, str]]:
+    """The time, text and session of each line. A session's lines add up to its stored tokens."""
+    with closing(sqlite3.connect(demo.home(profile) / "state.db")) as db:
+        sessions = db.execute(
+            "SELECT id, model, billing_provider, api_call_count, input_tokens, output_tokens,"
+            " cache_read_tokens, cache_write_tokens FROM sessions WHERE started_at > ?",
+            [since],
+        )
+        for session, model, provider, count, *tokens in sessions.fetchall():
+            rows = db.execute(
+                "SELECT role, timestamp, ifnull(length(content), 0) FROM messages"
+                " WHERE session_id = ? ORDER BY id",
+                [session],
+            ).fetchall()
+            sent = accumulate((size for _, _, size in rows), initial=_STARTING_BYTES)
+            replies = [(e[1], n) for e, n in zip(rows, sent, strict=False) if e[0] == "assistant"]
+            if not replies or not count:
+                continue
+            replies += [(replies[-1][0] + 1, replies[-1][1])] * (count - len(replies))
+            spends = share_out(Spend(*tokens), [size for _, size in replies])
+            for number, ((at, _), spend) in enumerate(zip(replies, spends, strict=True), 1):
+                yield at - 1, _call(number, model, provider, spend), session
+            if count >= _REVIEWED_FROM:
+                yield at + 2, _REVIEW.format(session, model), session
+                yield at + 9, _call(1, model, provider, spend), session
+
+
+def _call(number: int, model: str, provider: str, spend: Spend) -> str:
+    prompt, seconds = spend.prompt_tokens, 1 + spend.output / 400 + spend.input % 17 / 10
+    return (
+        f"API call #{number}: model={model} provider={provider} in={prompt} out={spend.output}"
+        f" total={spend.total_tokens} latency={seconds:.1f}s"
+        f" cache={spend.cache_read}/{prompt} ({spend.cache_read / prompt:.0%})"
+    )

@@ -171,7 +171,7 @@ _NOTES = {
 }
 
 
-def write(demo: Demo) -> None:
+def write_vault(demo: Demo) -> None:
     notes: dict[str, tuple[float, str]] = dict(_NOTES)
     for name, (terms, about) in _CLIENTS.items():
         text = f"---\ntags: [client]\nterms: {terms}\n---\n{about}\n\nBilled as in [[Invoicing]].\n"

@@ -1,7 +1,434 @@
 """Check that a home's files have the expected format. It reports, and never repairs."""
 
-from hermes.portal.doctor.examination import examine
-from hermes.portal.doctor.findings import drift_findings
-from hermes.portal.doctor.report import Report, report_document, report_text
+import os
+import shlex
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from hermes.portal.domains import Domain, Registry
+from hermes.portal.domains.base import SnapshotDomain
+from hermes.portal.domains.shared.findings import home_findings
+from hermes.portal.model import Finding, Observation
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.home import DEFAULT
+from hermes.portal.sources.sqlite import Database, DeclaredStore, Table, outline, sample
+from hermes.portal.text.mask import mask, one_line, preview
+from hermes.portal.text.numbers import plural
+from hermes.portal.text.urls import url
+from hermes.portal.text.values import as_number
+
+SAMPLED_ROWS = 100
+NOT_COVERED = (
+    "A column or key that keeps its name and changes its meaning or its unit.",
+    f"Rows other than the first and last {SAMPLED_ROWS} of a table: this is no integrity check.",
+    "The shape of JSON inside a cell, such as a message's tool calls.",
+    "The loss of a table or column that some release lacks, which looks like an older store.",
+    "Files that hold credentials, which are never opened.",
+)
+_ON_DRIFT = (
+    "Pages show what they cannot read as unknown. Restore a damaged file from a backup; "
+    "if Hermes was upgraded, look for a newer Hermes Portal. Nothing was changed."
+)
+
+
+@dataclass(frozen=True)
+class Remark:
+    """An observation, with the profile that it concerns and the domain that reads the source."""
+
+    observation: Observation
+    profile: str
+    domain: str
+    path: Path | None = None
+
+
+@dataclass(frozen=True)
+class StoreSummary:
+    source: str
+    path: Path
+    readable: bool = False
+    tables: Sequence[str] = ()
+    version: str = ""
+
+
+@dataclass(frozen=True)
+class Report:
+    root: Path
+    remarks: Sequence[Remark]  # worst first
+    stores: Sequence[StoreSummary] = ()
+
+    @property
+    def drift(self) -> list[Remark]:
+        return self.graded("drift")
+
+    @property
+    def ok(self) -> bool:
+        return not self.drift
+
+    def graded(self, severity: str) -> list[Remark]:
+        return [each for each in self.remarks if each.observation.severity == severity]
+
+
+def report_document(report: Report) -> dict[str, object]:
+    hints = {
+        mask(f"{each.source} schema version"): mask(each.version)
+        for each in report.stores
+        if each.version
+    }
+    return {
+        "drift": [_remark_document(each) for each in report.drift],
+        "findings": [_remark_document(each) for each in report.remarks],
+        "hermes_root": mask(str(report.root)),
+        "hints": hints | ({"what to do": _ON_DRIFT} if _has_drifted(report) else {}),
+        "not_covered": NOT_COVERED,
+        "ok": report.ok,
+        "stores": [
+            {
+                "path": mask(str(each.path)),
+                "readable": each.readable,
+                "source": mask(each.source),
+                "tables": [mask(name) for name in each.tables],
+                "version": mask(each.version),
+            }
+            for each in report.stores
+        ],
+    }
+
+
+def report_text(report: Report) -> str:
+    """The verdict comes last, with drift just above it, where a terminal leaves them in view."""
+    stores = [
+        f"{each.source}: {plural(len(each.tables), 'table')}"
+        + (each.version and f", schema version {each.version}")
+        for each in report.stores
+        if each.readable
+    ]
+    blocks = {
+        "Stores read": stores,
+        "Not covered": NOT_COVERED,
+        "Notes": [_line(each) for each in report.graded("info")],
+        "Warnings": [_line(each) for each in report.graded("warn")],
+        "Drift": [_line(each) for each in report.drift],
+    }
+    lines: list[str] = [one_line(mask(f"Hermes root: {report.root}"))]
+    for heading, items in blocks.items():
+        # One line each, so that a name from the home cannot pass for a line of ours.
+        lines += ["", heading, *(f"  {one_line(mask(item))}" for item in items)] if items else []
+    warnings = plural(len(report.graded("warn")), "warning")
+    found = f"Drift in {plural(len(report.drift), 'place')}" if report.drift else "No drift"
+    verdict = (
+        f"{found}; {warnings}." if report.ok or _has_drifted(report) else "Nothing to examine."
+    )
+    return "\n".join([*lines, "", verdict, *([_ON_DRIFT] if _has_drifted(report) else []), ""])
+
+
+def _has_drifted(report: Report) -> bool:
+    """False when the only fault is that there is no home."""
+    return any(each.domain for each in report.drift)
+
+
+def _remark_document(remark: Remark) -> dict[str, str]:
+    return {key: mask(value) for key, value in sorted(remark.observation._asdict().items())}
+
+
+def _line(remark: Remark) -> str:
+    _, source, subject, detail = remark.observation
+    return f"{source}: {detail}" if source.endswith(subject) else f"{source}: {subject}: {detail}"
+
+
+Parser = Callable[[object], float | None]
+Verdict = tuple[Literal["drift", "warn"], str]
+
+_NO_TIME = (None, "", 0)  # Hermes writes each of these for "not yet"
+_FINER_UNITS = {"milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
+_ENOUGH_TO_JUDGE = 20
+
+
+def judge_stamps(
+    newest: Sequence[object], oldest: Sequence[object], parse: Parser
+) -> Verdict | None:
+    """None when all is well. `newest` starts with the last row written."""
+    recent = [value for value in newest if value not in _NO_TIME]
+    sample = recent + [value for value in oldest if value not in _NO_TIME]
+    bad = [value for value in sample if parse(value) is None]
+    if not bad:
+        return None
+    example = _example(bad[0], parse)
+    if len(bad) == len(sample):
+        return "drift", f"no time can be read from {plural(len(bad), 'sampled value')}, {example}"
+    # After an upgrade, only the rows written since have the new format.
+    run = next((at for at, value in enumerate(recent) if parse(value) is not None), len(recent))
+    if run >= _ENOUGH_TO_JUDGE:
+        return "drift", f"no time can be read from the newest {run} values, {example}"
+    return "warn", f"no time can be read from {len(bad)} of {len(sample)} sampled values, {example}"
+
+
+def _example(value: object, parse: Parser) -> str:
+    shown = "binary data" if isinstance(value, bytes) else f"'{preview(str(value), 40)}'"
+    number = as_number(value)
+    units = (name for name, size in _FINER_UNITS.items() if number and parse(number / size))
+    unit = next(units, "")
+    return f"such as {shown}" + (unit and f", which looks like {unit} rather than seconds")
+
+
+_SIMILAR, _NEARLY_THE_SAME = 0.5, 0.88
+_LISTED_NAMES = 8
+_BUSY = ("locked", "took over")
+
+
+def examine_store(
+    context: Context, source: str, path: Path, declared: Iterable[Table]
+) -> tuple[StoreSummary, list[Observation]]:
+    try:
+        store = context.store(path)
+        present, version, unused = store.read(outline)
+    except Unreadable as error:
+        return StoreSummary(source, path), [_unreadable(source, path.name, error)]
+    summary = StoreSummary(source, path, True, sorted(present), version)
+    if unused:
+        return summary, [Observation("info", source, path.name, "it has no tables yet")]
+    found, tables = [], merged(declared)
+    undeclared = present.keys() - {table.name for table in tables}
+    for table in tables:
+        if table.name not in present:
+            found.append(_absent_table(source, table, undeclared))
+            continue
+        try:
+            # One read for each table, so that a damaged one hides nothing about the others.
+            found += store.read(partial(_examine_table, source, table, present[table.name] or ""))
+        except Unreadable as error:
+            found.append(_unreadable(source, table.name, error))
+    return summary, found
+
+
+def merged(declared: Iterable[Table]) -> list[Table]:
+    """One declaration for each table, asking for all that any of its readers does."""
+    tables: dict[str, Table] = {}
+    for table in declared:
+        other = tables.get(table.name, table)
+        required = dict.fromkeys([*other.required, *table.required])
+        optional = dict.fromkeys([*other.optional, *table.optional])
+        tables[table.name] = Table(
+            table.name,
+            list(required),
+            [name for name in optional if name not in required],
+            {**table.stamps, **other.stamps},
+            table.in_every_release or other.in_every_release,
+        )
+    return list(tables.values())
+
+
+def _unreadable(source: str, subject: str, error: Unreadable) -> Observation:
+    if error.missing:
+        return Observation("info", source, subject, "it has not been created")
+    if any(word in error.cause for word in _BUSY):
+        return Observation("warn", source, subject, f"it was too busy to examine: {error.cause}")
+    return Observation("drift", source, subject, f"it cannot be read: {error.cause}")
+
+
+def _absent_table(source: str, table: Table, others: Collection[str]) -> Observation:
+    if table.in_every_release:
+        detail = f"the table is missing{_closest(table.name, others)}"
+        return Observation("drift", source, table.name, detail)
+    return Observation("info", source, table.name, "no such table, as in some releases")
+
+
+def _examine_table(source: str, table: Table, sql: str, db: Database) -> list[Observation]:
+    columns = db.columns(table.name)
+    stamps = [name for name in table.stamps if name in columns]
+    newest, oldest = sample(db, table.name, sql, stamps, SAMPLED_ROWS)
+    found = list(_examine_columns(source, table, columns))
+    for at, name in enumerate(stamps, 1):
+        values = [row[at] for row in newest], [row[at] for row in oldest]
+        if verdict := judge_stamps(*values, table.stamps[name]):
+            found.append(Observation(verdict[0], source, f"{table.name}.{name}", verdict[1]))
+    return found
+
+
+def _examine_columns(source: str, table: Table, columns: frozenset[str]) -> Iterator[Observation]:
+    unread = sorted(columns - {*table.required, *table.optional})
+    for name in table.required:
+        if name not in columns:
+            detail = f"the column is missing{_closest(name, unread)}"
+            yield Observation("drift", source, f"{table.name}.{name}", detail)
+    lacking = [name for name in table.optional if name not in columns]
+    for name in lacking:
+        if twins := _similar(name, unread, _NEARLY_THE_SAME):
+            detail = f"the column is missing, and may have been renamed to {twins[0]}"
+            yield Observation("warn", source, f"{table.name}.{name}", detail)
+    if lacking:
+        detail = f"lacks {plural(len(lacking), 'column')} of other releases: {_listed(lacking)}"
+        yield Observation("info", source, table.name, detail)
+    if unread:
+        detail = f"has {plural(len(unread), 'column')} that no page reads: {_listed(unread)}"
+        yield Observation("info", source, table.name, detail)
+
+
+def _closest(name: str, others: Collection[str]) -> str:
+    """Name what exists instead: the likeliest first, else whatever no reader asks for."""
+    if close := _similar(name, others, _SIMILAR):
+        return f"; the closest that exist: {', '.join(close)}"
+    return f"; nothing like it is among {_listed(sorted(others))}" if others else ""
+
+
+def _similar(name: str, others: Collection[str], likeness: float) -> list[str]:
+    from difflib import get_close_matches
+
+    folded = {other.lower(): other for other in sorted(others)}
+    return [folded[each] for each in get_close_matches(name.lower(), folded, 3, likeness)]
+
+
+def _listed(names: Sequence[str]) -> str:
+    rest = len(names) - _LISTED_NAMES
+    return ", ".join(names[:_LISTED_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+_WORST_FIRST = ("drift", "warn", "info")
+
+
+def examine(registry: Registry) -> Report:
+    context = registry.context
+    if not context.home.found:
+        tried = " or ".join(map(str, context.home.tried or [context.root]))
+        detail = f"no Hermes home was found at {tried}; use --hermes-home PATH"
+        nothing = Observation("drift", "home", "home", detail)
+        return Report(context.root, [Remark(nothing, DEFAULT, "")])
+    remarks = [
+        Remark(Observation("drift", "home", each.title, each.detail), each.profile, "")
+        for each in home_findings(context)
+        if each.kind == "source_unreadable"
+    ]
+    readers: dict[Path, list[tuple[str, DeclaredStore]]] = {}
+    for domain in registry:
+        try:
+            for declared in domain.stores():
+                readers.setdefault(declared.path, []).append((domain.key, declared))
+            remarks += _audit(context, domain)
+        except Exception as error:
+            detail = f"its reader failed: {type(error).__name__}: {error}"
+            failure = Observation("drift", domain.key, domain.key, detail)
+            remarks.append(Remark(failure, DEFAULT, domain.key))
+    stores = []
+    for path in sorted(readers, key=lambda each: (_profile_of(context, each) != DEFAULT, each)):
+        tables: list[Table] = [table for _, each in readers[path] for table in each.tables]
+        summary, found = examine_store(context, _store_name(context, path), path, tables)
+        stores.append(summary)
+        profile = _profile_of(context, path)
+        remarks += [Remark(each, profile, _reader_of(each, readers[path]), path) for each in found]
+    # Two domains that audit one file make the same observation.
+    distinct: dict[tuple[Observation, str], Remark] = {}
+    for each in remarks:
+        distinct.setdefault((each.observation, each.profile), each)
+    return Report(context.root, sorted(distinct.values(), key=_rank), stores)
+
+
+def _rank(remark: Remark) -> int:
+    return _WORST_FIRST.index(remark.observation.severity)
+
+
+def _audit(context: Context, domain: Domain) -> Iterator[Remark]:
+    """An audit names its source by a path, whole or from the root, or else in words."""
+    if type(domain).audit is SnapshotDomain.audit:
+        return  # so its snapshot, which may hold every session, need not be read
+    for found in _observations(context, domain):
+        path = context.root / found.source
+        source = found.source.removeprefix(f"{context.root}{os.sep}")
+        yield Remark(found._replace(source=source), _profile_of(context, path), domain.key, path)
+
+
+def _observations(context: Context, domain: Domain) -> Iterable[Observation]:
+    """A sample can only raise the suspicion of drift. Every file is then read."""
+    if context.skims and (sample := domain.sample()) is not None:
+        found = list(domain.audit(sample))
+        if all(each.severity != "drift" for each in found):
+            return found
+    return domain.audit(domain.snapshot())
+
+
+def _store_name(context: Context, path: Path) -> str:
+    """Its path from the root, less any hidden folder; just its name when it lies elsewhere."""
+    root = next((e for e in context.roots()[::-1] if path.is_relative_to(e.path)), None)
+    parts = list(path.relative_to(root.path).parts) if root else [path.name]
+    parts[:0] = [root.other.name] if root and root.other else []
+    return "/".join(part for part in parts if not part.startswith(".")) or path.name
+
+
+def _profile_of(context: Context, path: Path) -> str:
+    holders = (each for each in context.profiles() if path.is_relative_to(each.path))
+    nearest = max(holders, key=lambda each: len(each.path.parts), default=None)
+    return nearest.name if nearest else DEFAULT
+
+
+def _reader_of(found: Observation, readers: list[tuple[str, DeclaredStore]]) -> str:
+    """The domain whose pages suffer: the one named after the table, else one that reads it."""
+    name = found.subject.partition(".")[0]
+    keys = [key for key, store in readers if any(table.name == name for table in store.tables)]
+    if not keys:
+        keys = [key for key, _ in sorted(readers, key=lambda each: -len(each[1].tables))]
+    return name if name in keys else keys[0]
+
+
+_QUOTED_REMARKS = 3
+_RECHECK_SECONDS = 60.0  # a store changes its form only when Hermes is upgraded
+
+
+def drift_findings(registry: Registry, wait: bool = True) -> list[Finding]:
+    """One finding for each source that has drifted, unless a domain calls it unreadable.
+
+    Without `wait` it gives what is at hand, and examines the home in the background.
+    """
+    found = registry.context.cache.latest(
+        "drift", lambda: _examined(registry), max_age=_RECHECK_SECONDS, patience=None if wait else 0
+    )
+    return found.value if found else []
+
+
+def _examined(registry: Registry) -> list[Finding]:
+    drift = [each for each in examine(registry).drift if each.domain]
+    if not drift:
+        return []
+    unreadable, failed = _already_reported(registry)
+    by_source: dict[tuple[str, str], list[Remark]] = {}
+    for each in drift:
+        said = any(detail.startswith(f"{each.path}: ") for detail in unreadable)
+        if not said and not (each.path is None and each.domain in failed):
+            by_source.setdefault((each.profile, each.observation.source), []).append(each)
+    return [_finding(registry, remarks) for remarks in by_source.values()]
+
+
+def _already_reported(registry: Registry) -> tuple[list[str], set[str]]:
+    """The details of `source_unreadable` findings, and the domains that cannot be read at all."""
+    details, failed = [], set()
+    for domain in registry:
+        try:
+            found = domain.findings(domain.snapshot())
+        except Exception:
+            failed.add(domain.key)
+            continue
+        details += [each.detail for each in found if each.kind == "source_unreadable"]
+    return details, failed
+
+
+def _finding(registry: Registry, remarks: Sequence[Remark]) -> Finding:
+    first, context = remarks[0], registry.context
+    seen = [each.observation for each in remarks]
+    said = [f"{each.subject}: {each.detail.rstrip('.')}." for each in seen[:_QUOTED_REMARKS]]
+    if len(seen) > _QUOTED_REMARKS:
+        said.append(f"And {len(seen) - _QUOTED_REMARKS:,} more.")
+    one_profile = registry[first.domain].per_profile
+    return Finding(
+        "source_drift",
+        "error",
+        first.profile,
+        f"{seen[0].source} is not in the form that the portal reads",
+        context.href(first.domain, None, first.profile) if one_profile else url(first.domain),
+        detail=" ".join(said),
+        fix="Figures from it may be unknown. If Hermes was upgraded, look for a newer portal.",
+        command=shlex.join(["hermes-portal", "doctor", "--hermes-home", str(context.root)]),
+    )
+
 
 __all__ = ["Report", "drift_findings", "examine", "report_document", "report_text"]

@@ -9,12 +9,12 @@ from typing import ClassVar, Generic, Self, TypeVar, cast
 from hermes.portal.domains.parts import Detail, Part, assemble, built
 from hermes.portal.model import Collection, Field, Finding, Observation, Picker, Record, Source
 from hermes.portal.query import Filter, Query, parse_query
-from hermes.portal.sources.active_requests import asked_at
+from hermes.portal.sources.background import asked_at
 from hermes.portal.sources.cache import Cache, Kept
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
-from hermes.portal.sources.schema import DeclaredStore
+from hermes.portal.sources.sqlite import DeclaredStore
 from hermes.portal.text.urls import url
 
 S = TypeVar("S")

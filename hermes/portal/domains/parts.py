@@ -4,11 +4,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from hermes.portal.model import Collection, Count, Field, Link, Record, Rows, Source, Unit, rows_of
-from hermes.portal.paging import unknown_last
+from hermes.portal.model import (
+    Collection,
+    Count,
+    Field,
+    Link,
+    Record,
+    Rows,
+    Source,
+    Unit,
+    rows_of,
+    unknown_last,
+)
 from hermes.portal.query import DEFAULT_LIMIT, BadQuery, DoesNotApply, Query
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.text.aliases import aliased
+from hermes.portal.text.mask import aliased
 
 Item = TypeVar("Item")
 

@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 from hermes.portal.doctor import drift_findings
 from hermes.portal.domains import Registry
 from hermes.portal.domains.parts import Part, assemble
-from hermes.portal.domains.shared.homes import home_findings, home_notes
-from hermes.portal.model import Collection, Field, Finding, Picker, Record, Status, Tone
+from hermes.portal.domains.shared.findings import home_findings, home_notes
+from hermes.portal.model import Collection, Field, Finding, Picker, Record, Status, Tone, paged
 from hermes.portal.pages.activity import activity_findings
-from hermes.portal.pages.view import View
-from hermes.portal.paging import paged
+from hermes.portal.pages.domain import View
 from hermes.portal.query import SINCE, Filter, Query
-from hermes.portal.readers.config import zone_of
+from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.files import source
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.times import since_moment

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from hermes.portal.domains import Registry
 from hermes.portal.domains.parts import built
 from hermes.portal.model import Collection, Finding, Record
-from hermes.portal.pages.activity import actions, waiting
-from hermes.portal.pages.activity.period import Period
-from hermes.portal.pages.activity.summary import Summary
+from hermes.portal.pages.activity import actions
+from hermes.portal.pages.activity.actions import Summary
+from hermes.portal.pages.activity.problems import now
+from hermes.portal.pages.activity.reader import Period
 from hermes.portal.pages.attention import Attention, findings_collection
 from hermes.portal.query import Query
 from hermes.portal.text.controls import printable
@@ -48,7 +49,7 @@ def digest_text(registry: Registry, findings: Sequence[Finding], since: str = ""
         _attention(registry, findings),
         _Section(done + changed, gaps, len(gaps)),
         _listed("Notable", built(lambda: actions.notable_actions(period)), period),
-        _listed("Under way", built(lambda: waiting.now(period)), period),
+        _listed("Under way", built(lambda: now(period)), period),
         _Section(_spend(registry, period)),
     ]
     shown = [len(each.lines) for each in sections]

@@ -4,15 +4,13 @@ from dataclasses import replace
 
 from hermes.portal.domains import Registry
 from hermes.portal.domains.parts import Part, assemble
-from hermes.portal.model import Collection, Field, Record, Status
-from hermes.portal.pages.view import View
-from hermes.portal.paging import paged
+from hermes.portal.model import Collection, Field, Record, Status, paged
+from hermes.portal.pages.domain import View
 from hermes.portal.query import Query
-from hermes.portal.readers.config import zone_of
+from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.files import source
 from hermes.portal.state import Favorite, Favorites
-from hermes.portal.text.aliases import aliased
-from hermes.portal.text.mask import mask
+from hermes.portal.text.mask import aliased, mask
 from hermes.portal.text.times import iso_time
 from hermes.portal.text.urls import url
 

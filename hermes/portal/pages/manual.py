@@ -5,9 +5,8 @@ from functools import cache
 from pathlib import Path
 
 import hermes
-from hermes.portal.model import Collection, Link, Record
-from hermes.portal.pages.view import Tab, View
-from hermes.portal.paging import paged
+from hermes.portal.model import Collection, Link, Record, paged
+from hermes.portal.pages.domain import Tab, View
 from hermes.portal.text.mask import Masked, excerpt, matching
 from hermes.portal.text.search_words import search_words
 from hermes.portal.text.times import Zone

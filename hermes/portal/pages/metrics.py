@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from hermes.portal.domains import Domain, Registry
+from hermes.portal.domains.cron.reader.scheduler import PROBLEMS
 from hermes.portal.model import Collection, Record
 from hermes.portal.pages.attention import SEVERITIES, gather
 from hermes.portal.query import Query
-from hermes.portal.readers.cron.job_status import PROBLEMS
 from hermes.portal.text.times import epoch_time
 
 _SUFFIXES = {"bytes": "_bytes", "duration": "_seconds", "share": "_ratio", "time": "_seconds"}

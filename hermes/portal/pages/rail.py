@@ -7,8 +7,8 @@ from dataclasses import replace
 from hermes.portal.domains import KEYS, Domain, Registry
 from hermes.portal.model import Collection, Field, Link
 from hermes.portal.pages.attention import gather
+from hermes.portal.pages.domain import Frame, Tab, View
 from hermes.portal.pages.favorites import as_it_is_now, favorite_href
-from hermes.portal.pages.view import Frame, Tab, View
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import signature

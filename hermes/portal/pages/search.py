@@ -7,13 +7,12 @@ from urllib.parse import quote
 
 from hermes.portal.domains import Registry
 from hermes.portal.domains.parts import Part, assemble
-from hermes.portal.model import Collection, Count, Field, Link, Picker, Record
+from hermes.portal.model import Collection, Count, Field, Link, Paged, Picker, Record, merged
+from hermes.portal.pages.domain import View
 from hermes.portal.pages.manual import manual_hits
-from hermes.portal.pages.view import View
-from hermes.portal.paging import Paged, merged
 from hermes.portal.query import FROM, TO, BadQuery, Filter, Query
-from hermes.portal.readers.config import zone_of
-from hermes.portal.sources.store import shared_connections
+from hermes.portal.sources.config import zone_of
+from hermes.portal.sources.sqlite import shared_connections
 from hermes.portal.text.mask import MARK_OFF, MARK_ON, mask
 
 HITS_PER_DOMAIN = 20

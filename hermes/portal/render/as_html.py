@@ -6,13 +6,19 @@ from html import escape
 
 from hermes import __version__
 from hermes.portal.model import Collection, Record
-from hermes.portal.pages.view import Frame, Tab, View
+from hermes.portal.pages.domain import Frame, Tab, View
 from hermes.portal.render import pieces
-from hermes.portal.render.assets import asset_url
-from hermes.portal.render.controls import controls
-from hermes.portal.render.pieces import Clock
-from hermes.portal.render.section import about, export_href, in_words, notes, section, worth_showing
-from hermes.portal.render.table import folded
+from hermes.portal.render.pieces import Clock, asset_url
+from hermes.portal.render.records import folded
+from hermes.portal.render.section import (
+    about,
+    controls,
+    export_href,
+    in_words,
+    notes,
+    section,
+    worth_showing,
+)
 from hermes.portal.text.markdown import markdown_html
 from hermes.portal.text.mask import mask
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hermes.portal.server.startup import serve
+from hermes.portal.server.handler import serve
 
 __all__ = ["main", "serve"]
 

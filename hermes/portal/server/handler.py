@@ -1,5 +1,8 @@
-"""The thin `http.server` layer: sockets in, `App.answer`, sockets out."""
+"""The thin `http.server` layer: bind the port, and pass requests to `App.answer`."""
 
+import errno
+import gc
+import os
 import re
 import socket
 import socketserver
@@ -7,17 +10,23 @@ import struct
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from typing import Any
 
+from hermes.portal.domains import Registry, default_registry
+from hermes.portal.model import Collection
 from hermes.portal.render.as_json import to_json
-from hermes.portal.server.messages import Request, Response, respond
+from hermes.portal.render.as_text import overviews_text
+from hermes.portal.server.guards import Policy, Request, Response, respond
 from hermes.portal.server.routes import App
+from hermes.portal.sources.background import Steps, any_active
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.sockets import peer_user
+from hermes.portal.sources.machine import peer_user
+from hermes.portal.state import Favorites
 from hermes.portal.text.controls import printable
 from hermes.portal.text.mask import mask
 
@@ -221,3 +230,124 @@ def _head(response: Response, close: bool, chunked: bool = False) -> bytes:
     lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
     status = HTTPStatus(response.status)
     return f"HTTP/1.1 {status.value} {status.phrase}\r\n{lines}\r\n".encode("latin-1")
+
+
+DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8087
+_HEAD_START_SECONDS = 0.03  # for a request that is already waiting
+_FIRST_REQUEST_SECONDS = 3.0
+_M_ARENA_MAX = -8
+PASSWORD_VARIABLE = "HERMES_PORTAL_PASSWORD"
+
+
+def favorites_of(registry: Registry, state: str | Path | None, no_state: bool) -> Favorites:
+    context = registry.context
+    path = Path(state).expanduser().absolute() if state else context.root / "portal" / "state.json"
+    if no_state:
+        return Favorites(None, context.files, context.now)
+    # The real path, so that a link to the file stays a link.
+    real = Path(os.path.realpath(path)) if path.is_symlink() else path
+    return Favorites(real, context.files, context.now, None if state else context.root)
+
+
+def serve(
+    registry: Registry | None = None,
+    host: str = DEFAULT_HOST,
+    port: int = DEFAULT_PORT,
+    *,
+    state: str | Path | None = None,
+    no_state: bool = False,
+    allow_hosts: Sequence[str] = (),
+    open_browser: bool = False,
+    base_path: str = "",
+    allow_users: Sequence[int] = (),
+) -> int:
+    """Serve until Ctrl-C and return an exit code."""
+    registry = registry or default_registry()
+    users = frozenset([*_owner(registry.context.root), *allow_users])
+    policy = Policy(host, allow_hosts, os.environ.get(PASSWORD_VARIABLE, ""), base_path, users)
+    app = App(registry, favorites_of(registry, state, no_state), policy)
+    try:
+        server = Server(app, host, port)
+    except (OSError, OverflowError, TypeError) as error:
+        taken = getattr(error, "errno", None) == errno.EADDRINUSE
+        cause = "it is in use; choose another with --port" if taken else str(error)
+        print(f"error: cannot listen on {host} port {port}: {cause}", file=sys.stderr)
+        return 1
+    # A request takes the interpreter back from background work after this long, not after 5 ms.
+    sys.setswitchinterval(0.0005)
+    gc.freeze()
+    _one_heap()
+    gc.set_threshold(20_000, 20, 50)
+    with server, suppress(KeyboardInterrupt):
+        _announce(app, address := server.url + base_path)
+        registry.starting = True
+        registry.context.jobs.start("startup", lambda: _warm_up(registry, address, open_browser))
+        server.serve_forever(poll_interval=1.0)
+    return 0
+
+
+def _owner(home: Path) -> list[int]:
+    try:
+        return [home.stat().st_uid]
+    except OSError:
+        return []
+
+
+def _one_heap() -> None:
+    """glibc gives each thread a heap of its own, and what one frees the others cannot use."""
+    if sys.platform == "linux":
+        with suppress(ImportError, OSError, AttributeError):
+            import ctypes
+
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def _announce(app: App, url: str) -> None:
+    context, refusal = app.registry.context, app.favorites.why_not_writable()
+    shown = "a made-up demo home" if context.options.demo else context.root
+    print(f"Hermes Portal is at {url}, showing {shown}. Ctrl-C stops it.")
+    writes = f"Nothing is written: {refusal}." if refusal else ""
+    print(writes or f"The only file it may write is {app.favorites.path}.", flush=True)
+    if not context.home.found:
+        tried = " or ".join(map(str, context.home.tried))
+        advice = "Use --hermes-home PATH, or try --demo."
+        print(f"\nNo Hermes home was found at {tried}. {advice}", flush=True)
+    if not app.policy.on_loopback:
+        who = "with the password" if app.policy.password else f"({PASSWORD_VARIABLE} is not set)"
+        print(
+            f"warning: anyone who can reach {app.policy.host} {who} can read every conversation, "
+            "memory, log and note in this home, over plain HTTP.",
+            file=sys.stderr,
+        )
+
+
+def _warm_up(registry: Registry, url: str, open_browser: bool) -> Steps:
+    """Reading each domain for the listing also warms it, while the server already answers."""
+    time.sleep(_HEAD_START_SECONDS)
+    give_up = time.monotonic() + _FIRST_REQUEST_SECONDS
+    try:
+        for key in registry.keys:
+            # An import is too long a step to share the interpreter with the first request.
+            while any_active() and time.monotonic() < give_up:
+                time.sleep(0.01)
+            yield
+            registry[key]
+    finally:
+        registry.starting = False
+    if open_browser:
+        import webbrowser
+
+        webbrowser.open(url)
+    if not registry.context.home.found:
+        return
+    overviews: list[tuple[str, Collection]] = []
+    registry.context.skims = True
+    try:
+        for domain in registry:
+            yield
+            overviews.append((domain.key, domain.overview()))
+    finally:
+        registry.context.skims = False
+    listing = overviews_text(overviews)
+    with suppress(OSError, ValueError):  # nobody is reading our output any more
+        print(f"\n{listing}\nOpen {url}", flush=True)

@@ -1,34 +1,131 @@
 """Request in, response out. No socket is needed."""
 
+import json
 import re
 import sys
 import threading
 import time
 import traceback
+import unicodedata
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import unquote, urlencode
 
 from hermes.portal.domains import Domain, Registry
 from hermes.portal.model import Link, Record
-from hermes.portal.pages.domain import domain_view, record_view
-from hermes.portal.pages.secrets import look_for_secrets
-from hermes.portal.pages.view import View
+from hermes.portal.pages.domain import View, domain_view, record_view
 from hermes.portal.query import MAX_LIMIT, BadQuery, DoesNotApply, Filter, Query, parse_query
-from hermes.portal.readers.config import zone_of
 from hermes.portal.render.as_json import to_json
-from hermes.portal.render.assets import ASSETS, asset
+from hermes.portal.render.pieces import ASSETS, asset
 from hermes.portal.server import guards
-from hermes.portal.server.messages import Refusal, Request, Response, respond
-from hermes.portal.sources.active_requests import answering
+from hermes.portal.server.guards import Refusal, Request, Response, json_body, respond
+from hermes.portal.sources.background import answering
+from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.state import Favorites
-from hermes.portal.text.aliases import has_alias, resolved
+from hermes.portal.sources.files import signature
+from hermes.portal.state import Favorite, Favorites, Full, NewerVersion
 from hermes.portal.text.controls import printable, without_controls
-from hermes.portal.text.mask import mask
+from hermes.portal.text.mask import aliased, has_alias, mask, preview, resolved
 from hermes.portal.text.times import iso_stamp
+
+_SMALL_STORES_BYTES = 20_000_000  # a request waits for the scan of this much
+_REST_SECONDS = 2.0
+
+
+def look_for_secrets(registry: Registry) -> None:
+    context = registry.context
+    if "sessions" not in registry:
+        return
+    stores = (signature(profile.store_path) for profile in context.profiles())
+    if sum(store.size for store in stores if store) <= _SMALL_STORES_BYTES:
+        _scan(registry)
+    elif not (context.patient or registry.starting):
+        context.cache.latest("secret scan", partial(_scan, registry), max_age=_REST_SECONDS)
+
+
+def _scan(registry: Registry) -> None:
+    sessions = registry["sessions"]
+    with suppress(Exception):  # the list of secrets meets the same failure, and shows it
+        sessions.begin_scans(sessions.snapshot())
+
+
+MAX_ID_LENGTH, MAX_TITLE_LENGTH = 512, 200
+_ACTIONS: dict[str, bool | None] = {
+    **dict.fromkeys(("add", "star", "on", "true"), True),
+    **dict.fromkeys(("remove", "unstar", "off", "false", "delete"), False),
+    **dict.fromkeys(("toggle", "flip", "", "none")),
+}
+
+
+def change_favorite(
+    request: Request, registry: Registry, favorites: Favorites
+) -> dict[str, object]:
+    if favorites.path is None:
+        raise Refusal(HTTPStatus.CONFLICT, f"stars cannot be saved: {favorites.why_not_writable()}")
+    favorite, star = _parse(json_body(request), registry)
+    held = any(favorite.same(each) for each in favorites.read().favorites)
+    if star or (star is None and not held):
+        favorite = _with_title(favorite, registry)
+    if not 0 < len(favorite.id) <= MAX_ID_LENGTH:
+        raise _bad(f"id must have 1 to {MAX_ID_LENGTH} characters")
+    if any(unicodedata.category(each) == "Cc" for each in favorite.id):
+        raise _bad("id must not hold control characters")
+    try:
+        starred, saved, note = favorites.change(favorite, star)
+    except Full as error:
+        raise _bad(str(error)) from None
+    except NewerVersion as error:
+        raise Refusal(HTTPStatus.CONFLICT, str(error)) from None
+    except OSError as error:
+        reason = f"stars cannot be saved in {favorites.path}: {error.strerror or error}"
+        raise Refusal(HTTPStatus.INTERNAL_SERVER_ERROR, reason) from None
+    return {
+        "ok": True,
+        "starred": starred,
+        "count": len(saved.favorites),
+        "path": str(favorites.path),
+        "favorites": [{"domain": each.domain, "id": aliased(each.id)} for each in saved.favorites],
+        "note": note,
+    }
+
+
+def _parse(body: bytes, registry: Registry) -> tuple[Favorite, bool | None]:
+    try:
+        asked = json.loads(body.decode("utf-8-sig"))
+    except (ValueError, RecursionError):
+        raise _bad("the body is not valid UTF-8 JSON") from None
+    if not isinstance(asked, dict):
+        raise _bad("the body must be a JSON object with domain, id and action")
+    action = str(asked.get("action")).strip().lower()
+    if action not in _ACTIONS:
+        raise _bad("action must be add, remove or toggle")
+    domain, record_id, profile = asked.get("domain"), asked.get("id"), asked.get("profile") or ""
+    if not isinstance(domain, str) or domain not in registry:
+        raise _bad(f"domain must be one of {', '.join(each.key for each in registry)}")
+    if not isinstance(record_id, str) or not record_id or not isinstance(profile, str):
+        raise _bad("id must be text that is not empty, and profile must be text")
+    return Favorite(domain, resolved(record_id), profile=profile.strip("*")), _ACTIONS[action]
+
+
+def _with_title(favorite: Favorite, registry: Registry) -> Favorite:
+    """The title comes from the record, never from the request."""
+    try:
+        query = Query().where(profile=favorite.profile)
+        found = registry[favorite.domain].lookup(favorite.id, query)
+    except Exception as error:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"the record cannot be read: {error}") from None
+    if found is None:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"{favorite.domain} has no such record")
+    return replace(favorite, title=printable(preview(found.record.title, MAX_TITLE_LENGTH)))
+
+
+def _bad(reason: str) -> Refusal:
+    return Refusal(HTTPStatus.BAD_REQUEST, reason)
+
 
 REFRESH_SECONDS = 2.0
 _AUTHORITY = re.compile(r"^https?://[^/?#]*", re.I)
@@ -64,7 +161,8 @@ def _attention(app: "App", parse: _Parse) -> View:
 
 
 def _activity(app: "App", parse: _Parse) -> View:
-    from hermes.portal.pages.activity import FILTERS, activity_view
+    from hermes.portal.pages.activity import activity_view
+    from hermes.portal.pages.activity.reader import FILTERS
 
     return activity_view(app.registry, parse(FILTERS))
 
@@ -83,7 +181,7 @@ def _manual(app: "App", name: str) -> View | None:
 
 def _metrics(app: "App", _request: Request) -> Response:
     from hermes.portal.pages.metrics import samples
-    from hermes.portal.render.as_prometheus import to_prometheus
+    from hermes.portal.render.as_text import to_prometheus
 
     return respond(to_prometheus(samples(app.registry)), "text/plain; version=0.0.4")
 
@@ -95,7 +193,6 @@ def _changes(app: "App", _request: Request) -> Response:
 
 
 def _star(app: "App", request: Request) -> Response:
-    from hermes.portal.server.starring import change_favorite
 
     return _json(change_favorite(request, app.registry, app.favorites))
 
@@ -215,7 +312,7 @@ class App:
             text = to_json(document, view.zone, base, view.query.compact)
             response = respond(text, "application/json", status, headers)
         elif suffix == ".md":
-            from hermes.portal.render.as_markdown import to_markdown
+            from hermes.portal.render.exports import to_markdown
 
             response = respond(to_markdown(view), "text/markdown", status, headers)
         elif suffix != ".csv":
@@ -227,7 +324,7 @@ class App:
                 without_controls(to_html(view, frame, base)), "text/html", status, headers
             )
         elif view.collections:
-            from hermes.portal.render.as_csv import to_csv
+            from hermes.portal.render.exports import to_csv
 
             response = respond(to_csv(view.collections[0], base, bom), "text/csv", status, headers)
         else:

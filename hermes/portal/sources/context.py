@@ -10,15 +10,13 @@ from math import inf
 from pathlib import Path
 from typing import TypeVar, cast
 
-from hermes.portal.sources.active_requests import asked_at
-from hermes.portal.sources.background import JobRunner
+from hermes.portal.sources.background import JobRunner, asked_at
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, signature
 from hermes.portal.sources.home import Home, Profile, other_profiles, user_home
-from hermes.portal.sources.schema import Database
 from hermes.portal.sources.settings import Settings, parse_settings
-from hermes.portal.sources.store import Store, open_store
+from hermes.portal.sources.sqlite import Database, Store, open_store
 from hermes.portal.text.controls import shell_word
 from hermes.portal.text.urls import url
 
@@ -183,3 +181,37 @@ def _inode(path: Path) -> int | None:
         return path.lstat().st_ino
     except (OSError, ValueError):
         return None
+
+
+_MANY_PATHS, _REST_SECONDS = 200, 1.0
+
+
+class Watch:
+    """The paths that a scan looked at, each as it was just before the look."""
+
+    def __init__(self) -> None:
+        self.stamps: dict[str, int | None] = {}
+
+    def __call__(self, path: Path | str) -> int | None:
+        """Note a path. Its stamp is None when it is too fresh to be trusted."""
+        found = signature(path)
+        # One number in place of four, since there may be tens of thousands.
+        stamp = self.stamps[str(path)] = None if found and found.is_fresh else hash(found or ())
+        return stamp
+
+    def unchanged(self) -> bool:
+        return all(stamp == hash(signature(path) or ()) for path, stamp in self.stamps.items())
+
+
+def watched(context: Context, key: Hashable, scan: Callable[[Watch, T | None], T]) -> T:
+    """`scan` is given its last result, to keep parts of. A big tree is checked once a second."""
+
+    def renewed(before: tuple[Watch, T] | None) -> tuple[Watch, T]:
+        if before and before[0].unchanged():
+            return before
+        watch = Watch()
+        return watch, scan(watch, before[1] if before else None)
+
+    last = context.cache.peek(key)
+    rest = _REST_SECONDS if last and len(last[0].stamps) > _MANY_PATHS else 0.0
+    return context.cache.update(key, renewed, max_age=rest)[1]

@@ -7,10 +7,15 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from hermes.portal.text.known_secrets import known_secrets, remember
-from hermes.portal.text.secret_names import named_secrets, parameter_secrets
 from hermes.portal.text.secret_tokens import shaped_secrets
 from hermes.portal.text.secret_values import Secret, is_example, looks_random
-from hermes.portal.text.secret_words import credential_words, kind_of, nearby_secrets
+from hermes.portal.text.secret_words import (
+    credential_words,
+    kind_of,
+    named_secrets,
+    nearby_secrets,
+    parameter_secrets,
+)
 
 _NO_WIDTH = "\u200b\u200c\u200d\xad"
 # Colour codes, Markdown's escapes and characters with no width: a reader looks through them.

@@ -1,6 +1,6 @@
 from datetime import UTC, datetime
 
-from hermes.portal.demo import config, cron, health, logs, sessions, skills
+from hermes.portal.demo import cron, gateway, sessions, skills, story
 from hermes.portal.demo.story import Demo
 from tests.support import DAY, Case
 
@@ -15,8 +15,15 @@ class CronAndLogs(Case):
         for number, seconds in enumerate((10, 5 * 3600 + 60, 9 * 3600 + 130, 3.9 * DAY)):
             demo = Demo(self.tmp / str(number), monday + seconds)
             self.env["HOME"] = str(demo.folder)
-            for writer in (config, sessions, cron, health, logs, skills):
-                writer.write(demo)
+            for write in (
+                story.write_config,
+                sessions.write_sessions,
+                cron.write_jobs,
+                gateway.write_gateways,
+                gateway.write_logs,
+                skills.write_skills,
+            ):
+                write(demo)
             for key in planted:
                 client = self.portal(demo.root, lambda at=demo.now: at, demo=True)
                 domain = client.registry[key]

@@ -5,7 +5,7 @@ from unittest import mock
 from hermes.portal.doctor import drift_findings, examine, report_document, report_text
 from hermes.portal.domains import Registry
 from hermes.portal.domains.memory import MemoryDomain
-from hermes.portal.sources.schema import DeclaredStore, Table
+from hermes.portal.sources.sqlite import DeclaredStore, Table
 from hermes.portal.text.times import epoch_time
 from tests.support import SECRET_TAIL, Case, fingerprint
 
@@ -135,7 +135,7 @@ class Samples(Case):
             self.home.write(f"vault/Note {number}.md", "See [[Note 0]].")
         registry = self.portal(vault=self.home.path / "vault").registry
         registry.context.skims = True
-        with mock.patch("hermes.portal.readers.sampling.SAMPLED_FILES", 2):
+        with mock.patch("hermes.portal.sources.files.SAMPLED_FILES", 2):
             return report_text(examine(registry))
 
     def test_the_report_says_how_few_were_read(self):
@@ -144,7 +144,7 @@ class Samples(Case):
         self.assertIn("2 SKILL.md files read as a sample, and 3 more listed", text)
 
     def test_drift_is_judged_by_every_file(self):
-        with mock.patch("hermes.portal.text.notes.links_in", return_value=[]):
+        with mock.patch("hermes.portal.domains.vault.reader.notes.links_in", return_value=[]):
             self.assertIn("[[ is in 5 notes, but no link was read", self.examined())
 
 

@@ -1,8 +1,8 @@
-from hermes.portal.demo import config, plugins, skills
+from hermes.portal.demo import skills, story
 from hermes.portal.demo.story import JOBS, Demo
-from hermes.portal.pages.tiles import skill_tiles
+from hermes.portal.pages.home import skill_tiles
 from hermes.portal.taxonomy import GROUPS
-from tests.portal.domains.skill_case import SkillCase
+from tests.portal.domains.skills.case import SkillCase
 
 
 class Tiles(SkillCase):
@@ -35,8 +35,8 @@ class Tiles(SkillCase):
 
     def test_the_demo_fills_every_tile_and_has_two_faults(self):
         demo = Demo(self.tmp, 1_780_000_000)
-        for writer in (config, skills, plugins):
-            writer.write(demo)
+        for write in (story.write_config, skills.write_skills, skills.write_plugins):
+            write(demo)
         portal = self.portal(demo.root)
         self.assertTrue(all(tile.values["skills"] for tile in self.tiles(portal)[0].records))
         found = self.findings("skills", portal) + self.findings("plugins", portal)

@@ -72,7 +72,7 @@ class Formats(Case):
         self.assertEqual([int(float(each) // 10) for each in slots], [0, 9] * 2)  # and tokens
 
     def test_a_failed_look_for_drift_is_a_finding(self):
-        with mock.patch("hermes.portal.doctor.findings.examine", side_effect=KeyError("odd")):
+        with mock.patch("hermes.portal.doctor.examine", side_effect=KeyError("odd")):
             self.assertEqual(len(self.portal().findings("source_unreadable")), 1)
 
     def test_an_adapter_that_fails_costs_only_its_own_page(self):

@@ -7,7 +7,7 @@ from unittest import mock
 
 from hermes.portal.server.guards import Policy
 from hermes.portal.server.handler import Server
-from hermes.portal.sources import sockets
+from hermes.portal.sources import machine
 from tests.support import Case
 from tests.unprivileged import NOBODY
 
@@ -34,13 +34,13 @@ class OtherUsers(Case):
         self.assertEqual(list(map(self.status_for_nobody, policies)), [403, 200, 200])
 
     def test_a_socket_that_has_lost_its_owner_is_not_roots(self):
-        for ask_kernel in (sockets._ask_kernel, lambda *_: None):
+        for ask_kernel in (machine._ask_kernel, lambda *_: None):
             with (
                 socket.create_server(("127.0.0.1", 0)) as listener,
                 socket.create_connection(listener.getsockname()) as theirs,
                 listener.accept()[0] as ours,
-                mock.patch.object(sockets, "_ask_kernel", ask_kernel),
+                mock.patch.object(machine, "_ask_kernel", ask_kernel),
             ):
-                self.assertEqual(sockets.peer_user(ours), os.geteuid())
+                self.assertEqual(machine.peer_user(ours), os.geteuid())
                 theirs.close()
-                self.assertEqual(sockets.peer_user(ours), sockets.NO_USER)
+                self.assertEqual(machine.peer_user(ours), machine.NO_USER)

@@ -1,9 +1,8 @@
 import os
 from pathlib import PurePath
 
-from hermes.portal.sources.credentials import is_credential
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import entries
+from hermes.portal.sources.files import entries, is_credential
 from tests.support import Case, Home
 from tests.unprivileged import read_only
 

@@ -8,11 +8,12 @@ import unittest
 from pathlib import Path
 from unittest.mock import patch
 
-from hermes.portal.readers.health.gateway import gateway_of
-from hermes.portal.sources import commands, processes, sockets
+from hermes.portal.sources import machine as commands
+from hermes.portal.sources import machine as processes
+from hermes.portal.sources import machine as sockets
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.machine import Machine
-from hermes.portal.sources.sockets import Listener
+from hermes.portal.sources.gateway import gateway_of
+from hermes.portal.sources.machine import Listener, Machine
 from tests.support import Case
 
 CHILD = """\
@@ -62,7 +63,9 @@ class OtherSystems(Case):
 
     def test_lsof(self):
         with patch.object(sockets, "output_of", return_value="p5\nf9\nn*:80\np6\nn[::1]:81\n"):
-            self.assertEqual(sockets.from_lsof([5, 6], {}), [(5, "*", 80), (6, "::1", 81)])
+            self.assertEqual(
+                sockets.listeners_from_lsof([5, 6], {}), [(5, "*", 80), (6, "::1", 81)]
+            )
 
     def test_netstat_in_any_language(self):
         said = (
@@ -71,7 +74,9 @@ class OtherSystems(Case):
             "  TCP  [::]:135  [::]:0  ABHÖREN  55\r\n"
         )
         with patch.object(sockets, "output_of", return_value=said):
-            self.assertEqual(sockets.from_netstat([5], {}), [Listener(5, "0.0.0.0", 8642)])
+            self.assertEqual(
+                sockets.listeners_from_netstat([5], {}), [Listener(5, "0.0.0.0", 8642)]
+            )
 
     def test_on_windows_no_process_is_signalled(self):
         with patch.object(Machine, "platform", "win32"), patch("os.kill") as kill:

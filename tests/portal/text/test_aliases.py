@@ -1,8 +1,7 @@
 import unittest
 
-from hermes.portal.text.aliases import aliased, resolved
 from hermes.portal.text.controls import shell_word, without_controls
-from hermes.portal.text.mask import mask
+from hermes.portal.text.mask import aliased, mask, resolved
 from tests.support import SECRET_TAIL
 
 

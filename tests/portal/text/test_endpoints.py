@@ -1,6 +1,6 @@
 import unittest
 
-from hermes.portal.text.endpoints import HIDDEN, Distance, distance, origin, shown_endpoint
+from hermes.portal.text.urls import HIDDEN, Distance, distance, origin, shown_endpoint
 from tests.fuzzing import assert_linear, mixtures, naming
 
 PIECES = (
@@ -71,6 +71,6 @@ class Properties(unittest.TestCase):
                     self.assertNotIn("hunter2", shown_endpoint(address))
 
     def test_time_is_linear(self):
-        setup = "from hermes.portal.text.endpoints import distance, shown_endpoint"
+        setup = "from hermes.portal.text.urls import distance, shown_endpoint"
         shapes = [("http://", each, "!") for each in ("a.", "${a}", ":1", "/v1", "@")]
         assert_linear(setup, "shown_endpoint(text), distance(text)", shapes)

@@ -6,13 +6,16 @@ from collections import Counter
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from hermes.portal.text.log_records import LEVELS, MAX_LINE_CHARS, record_of, record_spans
-from hermes.portal.text.mask import mask
-from hermes.portal.text.signatures import (
+from hermes.portal.text.log_records import (
+    LEVELS,
+    MAX_LINE_CHARS,
     MAX_SIGNATURE_CHARS,
     pattern_of,
+    record_of,
+    record_spans,
     signatures_of,
 )
+from hermes.portal.text.mask import mask
 from tests.fuzzing import MARKUP, ROUNDS, assert_linear, mixtures, naming
 from tests.support import SECRET_TAIL
 

@@ -1,9 +1,14 @@
 import re
 import unittest
 
-from hermes.portal.text.markdown import markdown_html, title_html
+from hermes.portal.text.markdown import (
+    MAX_EMBED_DEPTH,
+    MAX_EMBEDS,
+    NoteTargets,
+    markdown_html,
+    title_html,
+)
 from hermes.portal.text.markdown_blocks import MAX_NESTING, MAX_TABLE_COLUMNS
-from hermes.portal.text.markdown_notes import MAX_EMBED_DEPTH, MAX_EMBEDS, NoteTargets
 from hermes.portal.text.mask import mask
 from tests import fuzzing
 

@@ -3,8 +3,8 @@ import json
 import random
 import unittest
 
-from hermes.portal.text.mask import clip, excerpt, find_secrets, highlight, mask, preview
-from hermes.portal.text.secret_search import secret_keys
+from hermes.portal.text.mask import clip, excerpt, highlight, mask, preview
+from hermes.portal.text.secret_search import find_secrets, secret_keys
 from tests import fuzzing, secret_forms
 from tests.support import SECRET_TAIL as TAIL
 

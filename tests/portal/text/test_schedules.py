@@ -4,8 +4,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice, takewhile
 from zoneinfo import ZoneInfo
 
-from hermes.portal.text.cron_expression import parse_cron
-from hermes.portal.text.schedules import Schedule
+from hermes.portal.text.schedules import Schedule, parse_cron
 from hermes.portal.text.times import UTC_ZONE, Zone
 from tests.fuzzing import ROUNDS, mixtures, mutations, naming
 

@@ -1,7 +1,7 @@
 import unittest
 from urllib.parse import unquote, urlsplit
 
-from hermes.portal.text.aliases import resolved
+from hermes.portal.text.mask import resolved
 from hermes.portal.text.urls import url
 from tests import fuzzing
 

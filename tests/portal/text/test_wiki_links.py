@@ -2,10 +2,9 @@ import random
 import unicodedata
 import unittest
 
-from hermes.portal.text.markdown import markdown_html
-from hermes.portal.text.markdown_notes import NoteTargets
+from hermes.portal.text.markdown import NoteTargets, markdown_html
 from hermes.portal.text.mask import mask
-from hermes.portal.text.wiki_links import Resolver, links_in
+from hermes.portal.text.note_syntax import Resolver, links_in
 from tests.fuzzing import ROUNDS, assert_linear, mixtures, naming
 
 PIECES = ("[[", "]]", "[", "]", "(", ")", "|", "\\|", "#", "^", "!", "<", ">", " ", "\n", "/")
@@ -130,5 +129,5 @@ class Properties(unittest.TestCase):
                 self.assertRegex(html, r'\A<p><a href="/vault/found[^"]*">[^<>"]*</a></p>\Z', wiki)
 
     def test_time_is_linear(self):
-        setup = "from hermes.portal.text.wiki_links import links_in"
+        setup = "from hermes.portal.text.note_syntax import links_in"
         assert_linear(setup, "links_in(text)", ["[", "[[a", "[a](", "[a](<", "[a](b(", "[[a]]"])

@@ -4,39 +4,107 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from hermes.portal.domains.agents import (
-    activity,
-    airlock,
-    cards,
-    changes,
-    endpoints,
-    findings,
-    mcp,
-    own_files,
-    routing,
-    task_holds,
-    tasks,
+from hermes.portal.domains.agents import findings
+from hermes.portal.domains.agents.comparison import views
+from hermes.portal.domains.agents.comparison.views import backup_findings
+from hermes.portal.domains.agents.findings import ignored_findings
+from hermes.portal.domains.agents.reader.kanban import EVENTS, LINKS, TASKS, Task, find_boards
+from hermes.portal.domains.agents.reader.profiles import (
+    Agent,
+    AirlockItem,
+    Profiles,
+    is_quarantine,
+    read_fleet,
 )
-from hermes.portal.domains.agents.backups import backup_findings
-from hermes.portal.domains.agents.ignored import ignored_findings
-from hermes.portal.domains.agents.permissions import permission_findings, permissions_collection
-from hermes.portal.domains.agents.search import search
-from hermes.portal.domains.agents.snapshot import Agent, Profiles, read_fleet
+from hermes.portal.domains.agents.reader.routing import fallback_log
+from hermes.portal.domains.agents.reader.settings import mcp_log, mcp_servers
+from hermes.portal.domains.agents.views import settings, tasks
+from hermes.portal.domains.agents.views.profiles import (
+    AIRLOCK_PREFIX,
+    airlock_collection,
+    card,
+    cards_collection,
+    comparison_links,
+    item_page,
+    item_record,
+    jobs_collection,
+    overview,
+    problems,
+    quarantine_collection,
+    quarantine_commands,
+    sessions_collection,
+    store_collection,
+)
+from hermes.portal.domains.agents.views.settings import permission_findings, permissions_collection
+from hermes.portal.domains.agents.views.tasks import matching_tasks, task_record
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.parts import Detail, Part
-from hermes.portal.domains.shared.stores import unread
-from hermes.portal.model import Collection, Finding, Observation, Source
+from hermes.portal.domains.shared.sessions import unread
+from hermes.portal.model import (
+    Collection,
+    Count,
+    Field,
+    Finding,
+    Observation,
+    Record,
+    Source,
+    paged,
+)
 from hermes.portal.query import Filter, Query
-from hermes.portal.readers.agents.airlock import is_quarantine
-from hermes.portal.readers.agents.fallback_log import fallback_log
-from hermes.portal.readers.agents.kanban import EVENTS, LINKS, TASKS, find_boards
-from hermes.portal.readers.agents.mcp import mcp_log, mcp_servers
-from hermes.portal.readers.state_db.session_table import session_tables
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.sources.home import exists
-from hermes.portal.sources.schema import DeclaredStore
+from hermes.portal.sources.sqlite import DeclaredStore
+from hermes.portal.store.session_table import session_tables
+from hermes.portal.text.mask import excerpt, matching
+from hermes.portal.text.search_words import search_words
+from hermes.portal.text.urls import url
+
+Hit = Agent | Task | AirlockItem
+
+
+def search(context: Context, all_profiles: Profiles, text: str, profile: str) -> Collection:
+    def wanted(name: str) -> bool:
+        return profile in ("", "*", name)
+
+    agents = [each for each in all_profiles.agents.values() if wanted(each.name)]
+    hits: list[Hit] = [*matching(agents, text, lambda each: f"{each.name} {_about(each)}")]
+    errors = [
+        each.problem for each in all_profiles.boards if each.problem and not each.problem.missing
+    ]
+    for board in all_profiles.boards:
+        try:
+            hits += (each for each in matching_tasks(context, board, text) if wanted(each.assignee))
+        except Unreadable as error:
+            errors.append(error)
+    items = [each for each in all_profiles.airlock.items if wanted(each.profile.name)]
+    hits += matching(items, text, lambda each: f"airlock {each.kind} {each.name}")
+    rule = "profiles (by name, description, route or MCP server), tasks and Airlock file names"
+    return Collection(
+        Count(len(hits), rule, at_least=bool(errors)),
+        paged(hits, partial(_record, all_profiles, search_words(text))),
+        notes=[f"{each}." for each in errors],
+    )
+
+
+def _about(agent: Agent) -> str:
+    """Only what its page shows, so that a search cannot probe the rest of config.yaml."""
+    routes = (word for each in agent.routes for word in (each.model, each.provider, each.endpoint))
+    servers = (each.name for each in mcp_servers(agent.config))
+    return " · ".join(dict.fromkeys(filter(None, (agent.description, *routes, *servers))))
+
+
+def _record(all_profiles: Profiles, words: Sequence[str], hit: Hit) -> Record:
+    if isinstance(hit, Agent):
+        owner, kind = hit.name, "profile"
+        record = Record(owner, owner, excerpt(_about(hit), words), href=url("agents", owner))
+    elif isinstance(hit, Task):
+        owner, kind, record = hit.assignee, "task", task_record(all_profiles, hit)
+    else:
+        owner, kind, record = hit.profile.name, f"Airlock {hit.kind}", item_record(hit)
+    return replace(record, badges=[kind], fields=[Field("profile", "Profile", owner or None)])
+
 
 AGAINST = Filter(
     "against",
@@ -60,9 +128,7 @@ class Agents(SnapshotDomain[Profiles]):
     def summarise(self, snapshot: Profiles, _query: Query) -> Collection:
         self._require_root()
         tables = session_tables(self.context)
-        return cards.overview(self.context, snapshot, tables).but(
-            incomplete=unread(tables.values())
-        )
+        return overview(self.context, snapshot, tables).but(incomplete=unread(tables.values()))
 
     def listings(self, snapshot: Profiles, _query: Query) -> Sequence[Part]:
         context, agents = self.context, list(snapshot.agents.values())
@@ -70,38 +136,38 @@ class Agents(SnapshotDomain[Profiles]):
         def profiles() -> Collection:
             self._require_root()
             tables = session_tables(context)
-            found = cards.cards_collection(context, snapshot, tables)
+            found = cards_collection(context, snapshot, tables)
             return found.but(incomplete=unread(tables.values()))
 
         return [
             Part("stores", "Profiles", profiles, main_preview=9),
-            Part("changes", "What changed", partial(changes.comparisons_collection, context)),
+            Part("changes", "What changed", partial(views.comparisons_collection, context)),
             Part("tasks", "Tasks", partial(tasks.tasks_collection, context, snapshot)),
-            Part("cron", "Cron jobs", partial(activity.jobs_collection, context, agents, True)),
+            Part("cron", "Cron jobs", partial(jobs_collection, context, agents, True)),
             Part(
                 "quarantine",
                 "Quarantine profiles",
-                partial(airlock.quarantine_collection, context, snapshot),
+                partial(quarantine_collection, context, snapshot),
             ),
-            Part("airlock", "Airlock files", partial(airlock.airlock_collection, snapshot)),
+            Part("airlock", "Airlock files", partial(airlock_collection, snapshot)),
         ]
 
     def page(self, snapshot: Profiles, record_id: str, query: Query) -> Detail | None:
-        if record_id.startswith(task_holds.PREFIX):
+        if record_id.startswith(tasks.PREFIX):
             return tasks.task_page(self.context, snapshot, record_id)
-        if record_id.startswith(own_files.PREFIX):
-            return own_files.file_page(self.context, snapshot, record_id)
-        if record_id.startswith(airlock.PREFIX):
-            return airlock.item_page(self.context, snapshot, record_id)
+        if record_id.startswith(settings.FILES_PREFIX):
+            return settings.file_page(self.context, snapshot, record_id)
+        if record_id.startswith(AIRLOCK_PREFIX):
+            return item_page(self.context, snapshot, record_id)
         if not (agent := snapshot.agents.get(record_id)):
             return None
         if not (against := query.get(AGAINST.key)):
             return self._profile_page(snapshot, agent)
-        return changes.comparison_page(self.context, agent.profile, against)
+        return views.comparison_page(self.context, agent.profile, against)
 
     def open(self, record_id: str, query: Query) -> tuple[Detail, list[Collection]] | None:
         # Dropping the filter from one section of a comparison leads back to the profile.
-        if query.collection in changes.SECTIONS and not query.get(AGAINST.key):
+        if query.collection in views.SECTIONS and not query.get(AGAINST.key):
             query = replace(query, collection="")
         return super().open(record_id, query)
 
@@ -113,12 +179,12 @@ class Agents(SnapshotDomain[Profiles]):
 
     def inspect(self, snapshot: Profiles) -> Iterable[Finding]:
         yield from findings.findings(self.context, snapshot)
-        yield from task_holds.task_findings(self.context, snapshot)
+        yield from tasks.task_findings(self.context, snapshot)
         yield from backup_findings(self.context)
         for agent in snapshot.agents.values():
             yield from permission_findings(self.context, agent)
-            yield from endpoints.route_findings(self.context, agent)
-            yield from mcp.mcp_findings(self.context, agent)
+            yield from settings.route_findings(self.context, agent)
+            yield from settings.mcp_findings(self.context, agent)
             yield from ignored_findings(self.context, agent)
 
     def progress(self, snapshot: Profiles, /) -> str:
@@ -138,38 +204,34 @@ class Agents(SnapshotDomain[Profiles]):
 
     def _profile_page(self, all_profiles: Profiles, agent: Agent) -> Detail:
         context, name, tables = self.context, agent.name, session_tables(self.context)
-        record = cards.card(context, all_profiles, agent, tables.get(name))
-        record = replace(record, links=cards.comparison_links(agent, all_profiles.agents))
+        record = card(context, all_profiles, agent, tables.get(name))
+        record = replace(record, links=comparison_links(agent, all_profiles.agents))
         if is_quarantine(agent.profile):
-            record = replace(
-                record, fields=[*record.fields, *airlock.quarantine_commands(context, name)]
-            )
+            record = replace(record, fields=[*record.fields, *quarantine_commands(context, name)])
 
         def routes() -> Collection:
-            found = routing.routing_collection(context, agent)
-            return replace(
-                found, notes=[*found.notes, *cards.problems(all_profiles, [agent], tables)]
-            )
+            found = settings.routing_collection(context, agent)
+            return replace(found, notes=[*found.notes, *problems(all_profiles, [agent], tables)])
 
         parts = [
             Part("routing", "Model routing", routes, main_preview=8),
             Part(
                 "endpoints",
                 "Where calls went",
-                partial(endpoints.endpoints_collection, context, agent),
+                partial(settings.endpoints_collection, context, agent),
             ),
             Part("permissions", "Permissions", partial(permissions_collection, agent)),
-            Part("mcp", "MCP servers", partial(mcp.mcp_collection, context, agent)),
-            Part("files", "Hooks, scripts and SOUL.md", partial(own_files.files_collection, agent)),
+            Part("mcp", "MCP servers", partial(settings.mcp_collection, context, agent)),
+            Part("files", "Hooks, scripts and SOUL.md", partial(settings.files_collection, agent)),
             Part(
                 "comparisons",
                 "What changed",
-                partial(changes.comparisons_collection, context, name),
+                partial(views.comparisons_collection, context, name),
             ),
             Part("tasks", "Tasks", partial(tasks.tasks_collection, context, all_profiles, name)),
-            Part("sessions", "Sessions", partial(activity.sessions_collection, context, agent)),
-            Part("jobs", "Cron jobs", partial(activity.jobs_collection, context, [agent], False)),
-            Part("store", "Store", partial(activity.store_collection, context, agent)),
+            Part("sessions", "Sessions", partial(sessions_collection, context, agent)),
+            Part("jobs", "Cron jobs", partial(jobs_collection, context, [agent], False)),
+            Part("store", "Store", partial(store_collection, context, agent)),
         ]
         has_tasks = any(task.assignee == name for e in all_profiles.boards for task in e.tasks)
         filled = {"mcp": mcp_servers(agent.config), "tasks": has_tasks, "jobs": agent.jobs.jobs}

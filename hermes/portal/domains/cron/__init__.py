@@ -4,24 +4,28 @@ from collections.abc import Iterator
 from functools import partial
 
 from hermes.portal.domains.base import SnapshotDomain
-from hermes.portal.domains.cron import checks, search
-from hermes.portal.domains.cron.job_page import job_page
-from hermes.portal.domains.cron.listings import STATUS, Listing
-from hermes.portal.domains.cron.reports import report_page
+from hermes.portal.domains.cron import findings
+from hermes.portal.domains.cron.reader.scheduler import EXECUTIONS, INCIDENTS, history_path
+from hermes.portal.domains.cron.reader.verdicts import (
+    JobDetails,
+    ProfileCron,
+    is_known,
+    read_profile,
+)
+from hermes.portal.domains.cron.views import lists
+from hermes.portal.domains.cron.views.job_page import job_page, report_page
+from hermes.portal.domains.cron.views.lists import STATUS, Listing
 from hermes.portal.domains.parts import Detail, Part
-from hermes.portal.domains.shared.job_statuses import PROBLEM_STATUS
+from hermes.portal.domains.shared.statuses import PROBLEM_STATUS
 from hermes.portal.model import Collection, Finding, Observation, Source
 from hermes.portal.query import PROFILE, Query
-from hermes.portal.readers.config import zone_of
-from hermes.portal.readers.cron.details import JobDetails
-from hermes.portal.readers.cron.executions import EXECUTIONS, INCIDENTS, history_path
-from hermes.portal.readers.cron.verdicts import ProfileCron, is_known, read_profile
-from hermes.portal.readers.state_db.session_index import SessionTable
-from hermes.portal.readers.state_db.session_table import session_table
+from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
-from hermes.portal.sources.schema import DeclaredStore
+from hermes.portal.sources.sqlite import DeclaredStore
+from hermes.portal.store.session_index import SessionTable
+from hermes.portal.store.session_table import session_table
 
 Snapshot = dict[str, ProfileCron]
 
@@ -88,17 +92,17 @@ class CronDomain(SnapshotDomain[Snapshot]):
     def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
         crons = list(snapshot.values())
         reports = self.derived(
-            snapshot, "searched", lambda: search.report_texts(self.context, crons)
+            snapshot, "searched", lambda: lists.report_texts(self.context, crons)
         )
         own = [each for name, each in snapshot.items() if query.get("profile") in ("", "*", name)]
-        return search.hits(self.context, own, search.narrowed(self.context, reports, query), text)
+        return lists.hits(self.context, own, lists.narrowed(self.context, reports, query), text)
 
     def progress(self, snapshot: Snapshot, /) -> str:
         return "Reading the logs of jobs…" if any(e.pending for e in snapshot.values()) else ""
 
     def inspect(self, snapshot: Snapshot, /) -> Iterator[Finding]:
         for cron in snapshot.values():
-            yield from checks.findings(self.context, cron)
+            yield from findings.findings(self.context, cron)
 
     def stores(self) -> Iterator[DeclaredStore]:
         for each in self.context.profiles():
@@ -106,7 +110,7 @@ class CronDomain(SnapshotDomain[Snapshot]):
 
     def audit(self, snapshot: Snapshot, /) -> Iterator[Observation]:
         for cron in snapshot.values():
-            yield from checks.observations(self.context, cron)
+            yield from findings.observations(self.context, cron)
 
     def _listing(self, snapshot: Snapshot, query: Query) -> Listing:
         crons = [snapshot[each.name] for each in self.chosen(query) if each.name in snapshot]

@@ -1,26 +1,89 @@
 """The graph domain: a code-review-graph store's communities, risks, flows and nodes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from hermes.portal.domains.base import SnapshotDomain
-from hermes.portal.domains.graph import checks, lists
-from hermes.portal.domains.graph.browser import Browser
-from hermes.portal.domains.graph.pages import graph_page
+from hermes.portal.domains.graph import views
+from hermes.portal.domains.graph.reader import (
+    TABLES,
+    Browser,
+    Graph,
+    Wanted,
+    graph_path,
+    read_graph,
+)
+from hermes.portal.domains.graph.views import graph_page
 from hermes.portal.domains.parts import Detail, Part, tile, unavailable
+from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Collection, Count, Field, Finding, Observation, Source
 from hermes.portal.query import Filter, Query
-from hermes.portal.readers.config import machine_zone, zone_of
-from hermes.portal.readers.graph.facts import Graph, read_graph
-from hermes.portal.readers.graph.lists import Wanted
-from hermes.portal.readers.graph.schema import TABLES, graph_path
+from hermes.portal.sources.config import machine_zone, zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
-from hermes.portal.sources.schema import DeclaredStore
+from hermes.portal.sources.sqlite import DeclaredStore
 from hermes.portal.text.times import exact_time, iso_time
 from hermes.portal.text.urls import url
+
+HOW_TO_POINT = (
+    "The separate tool code-review-graph builds one in <repository>/.code-review-graph/graph.db. "
+    "Point at the repository, or at that file, with --graph-db PATH."
+)
+_BUSY = ("locked", "took over")  # a build at work, which is no fault
+
+
+def problems(graph: Graph) -> list[Unreadable]:
+    found = [graph.problem, *(graph.facts.damage if graph.facts else ())]
+    return [each for each in (*found, graph.edges and graph.edges.problem) if each]
+
+
+def notes(graph: Graph) -> Iterator[str]:
+    facts = graph.known()
+    if not facts.is_complete:
+        yield (
+            f"The last build has not finished (its state is {facts.metadata['build_state']}). "
+            "Nodes may be missing, and flows, communities and risks may be stale."
+        )
+    elif (level := facts.metadata.get("postprocess_level", "full")) != "full":
+        yield f"Post-processing was {level}, so flows, communities and risks may be empty or stale."
+    if graph.edges and not graph.edges.problem and graph.edges.token != facts.token:
+        yield "The store has changed since its edges were counted; they will be counted again."
+    yield from facts.notes
+
+
+def findings(graph: Graph, was_named: bool) -> Iterator[Finding]:
+    if graph.problem and graph.problem.missing and was_named:
+        title, detail = "The code graph was not found", f"{graph.problem}."
+        yield Finding(
+            "graph_missing",
+            "info",
+            "default",
+            title,
+            "/graph",
+            detail,
+            fix=HOW_TO_POINT,
+            subject="graph",
+        )
+    for problem in problems(graph):
+        if not problem.missing and not any(word in problem.cause for word in _BUSY):
+            yield unreadable_finding(problem, "default", "/graph")
+            return
+
+
+def observations(graph: Graph) -> Iterator[Observation]:
+    where = str(graph.path)
+    if graph.problem and graph.problem.missing:
+        yield Observation("warn", where, graph.path.name, "there is no code graph here")
+    if not (facts := graph.facts):
+        return
+    if not facts.is_complete:
+        detail = f"the last build is {facts.metadata['build_state']}"
+        yield Observation("warn", where, "metadata.build_state", detail)
+    if (stamp := facts.metadata.get("last_updated")) and iso_time(stamp) is None:
+        yield Observation("drift", where, "metadata.last_updated", f"{stamp!r} is not a time")
+
 
 _WORDS = "A node is a file, class, function or test. An edge is a call or other link between two."
 
@@ -66,8 +129,8 @@ class GraphDomain(SnapshotDomain[Graph]):
         return Collection(
             communities,
             description="These figures are of the whole store." if query.filters else _WORDS,
-            notes=list(checks.notes(snapshot)),
-            incomplete=[f"{each}." for each in checks.problems(snapshot)],
+            notes=list(notes(snapshot)),
+            incomplete=[f"{each}." for each in problems(snapshot)],
             extra_counts=[
                 Count(facts.counts.get("communities"), "groups of related code"),
                 Count(facts.counts.get("flows"), "entry points, each with all that it reaches"),
@@ -126,19 +189,19 @@ class GraphDomain(SnapshotDomain[Graph]):
 
         def build_facts() -> Collection:
             zones = machine_zone(self.context), zone_of(self.context)
-            return lists.build_facts(snapshot.known(), *zones)
+            return views.build_facts(snapshot.known(), *zones)
 
         parts = [
-            Part("communities", "Communities", listed(lists.communities), main_preview=10),
-            Part("risky", "Riskiest", listed(lists.ranking, "risk_score")),
-            Part("callers", "Most called", listed(lists.ranking, "caller_count")),
-            Part("flows", "Flows", listed(lists.flows)),
-            Part("nodes", "Nodes", listed(lists.nodes)),
+            Part("communities", "Communities", listed(views.communities), main_preview=10),
+            Part("risky", "Riskiest", listed(views.ranking, "risk_score")),
+            Part("callers", "Most called", listed(views.ranking, "caller_count")),
+            Part("flows", "Flows", listed(views.flows)),
+            Part("nodes", "Nodes", listed(views.nodes)),
             Part("build", "Build", build_facts, 10, half=True, narrowed=False),
             Part(
                 "edge-kinds",
                 "Edges by kind",
-                partial(lists.edge_kinds, snapshot),
+                partial(views.edge_kinds, snapshot),
                 10,
                 half=True,
                 narrowed=False,
@@ -155,16 +218,16 @@ class GraphDomain(SnapshotDomain[Graph]):
         return graph_page(self._browser(snapshot), record_id, query)
 
     def find(self, snapshot: Graph, text: str, _query: Query) -> Collection:
-        return lists.nodes(self._browser(snapshot), Wanted(text))
+        return views.nodes(self._browser(snapshot), Wanted(text))
 
     def inspect(self, snapshot: Graph, /) -> Iterable[Finding]:
-        return checks.findings(snapshot, bool(self.context.options.graph_db))
+        return findings(snapshot, bool(self.context.options.graph_db))
 
     def stores(self) -> Iterable[DeclaredStore]:
         return [DeclaredStore("graph.db", graph_path(self.context), TABLES)]
 
     def audit(self, snapshot: Graph, /) -> Iterable[Observation]:
-        return checks.observations(snapshot)
+        return observations(snapshot)
 
     def _browser(self, snapshot: Graph) -> Browser:
         """One for each commit, so that a new count of edges keeps the orders worked out."""
@@ -174,7 +237,7 @@ class GraphDomain(SnapshotDomain[Graph]):
 
 def _without_graph(problem: Unreadable) -> Collection:
     found = unavailable(problem)
-    hints = [checks.HOW_TO_POINT] if problem.missing else []
+    hints = [HOW_TO_POINT] if problem.missing else []
     return found.but(notes=[*found.notes, *hints])
 
 

@@ -4,18 +4,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from hermes.portal.domains.base import SnapshotDomain
-from hermes.portal.domains.health import checks, gateways, heartbeats, services, storage
-from hermes.portal.domains.health.overview import overview
-from hermes.portal.domains.health.snapshot import Snapshot, read_snapshot
+from hermes.portal.domains.health import findings, views
+from hermes.portal.domains.health.reader import Snapshot, read_snapshot
+from hermes.portal.domains.health.views import overview
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.model import Collection, Finding, Link, Observation, Record, Source, rows_of
 from hermes.portal.query import Filter, Query
-from hermes.portal.readers.health.heartbeats import HEARTBEATS
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
+from hermes.portal.sources.gateway import HEARTBEATS
 from hermes.portal.sources.home import exists
-from hermes.portal.sources.schema import DeclaredStore
+from hermes.portal.sources.sqlite import DeclaredStore
 from hermes.portal.text.mask import matching
 from hermes.portal.text.urls import url
 
@@ -32,7 +32,7 @@ class HealthDomain(SnapshotDomain[Snapshot]):
 
     def sources(self, query: Query) -> Sequence[Source]:
         homes = [source(f"profile {each.name}", each.path) for each in self.chosen(query)]
-        return [*homes, *services.service_sources(self.context)]
+        return [*homes, *views.service_sources(self.context)]
 
     def options(self, snapshot: Snapshot, _key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
         return [(each.name, each.name) for each in snapshot.liveness]
@@ -45,33 +45,29 @@ class HealthDomain(SnapshotDomain[Snapshot]):
             return self._present(snapshot).of(query.get("profile"))
 
         return [
-            Part(
-                "gateways", "Gateways", lambda: gateways.gateways_collection(own()), main_preview=10
-            ),
-            Part("platforms", "Platforms", lambda: gateways.platforms_collection(own())),
-            Part(
-                "tickers", "Job schedulers", lambda: heartbeats.tickers_collection(own()), half=True
-            ),
+            Part("gateways", "Gateways", lambda: views.gateways_collection(own()), main_preview=10),
+            Part("platforms", "Platforms", lambda: views.platforms_collection(own())),
+            Part("tickers", "Job schedulers", lambda: views.tickers_collection(own()), half=True),
             Part(
                 "heartbeats",
                 "Heartbeats",
-                lambda: heartbeats.heartbeats_collection(own()),
+                lambda: views.heartbeats_collection(own()),
                 half=True,
             ),
-            Part("services", "Services", lambda: services.services_collection(self.context, own())),
-            Part("ports", "Ports", lambda: services.ports_collection(own())),
-            Part("disks", "Disks", lambda: storage.disks_collection(own())),
-            Part("storage", "Storage", lambda: storage.storage_collection(own())),
+            Part("services", "Services", lambda: views.services_collection(self.context, own())),
+            Part("ports", "Ports", lambda: views.ports_collection(own())),
+            Part("disks", "Disks", lambda: views.disks_collection(own())),
+            Part("storage", "Storage", lambda: views.storage_collection(own())),
         ]
 
     def page(self, snapshot: Snapshot, record_id: str, _query: Query) -> Detail | None:
         for liveness in snapshot.liveness:
             if liveness.name == record_id:
-                record = replace(gateways.gateway_record(liveness), title=f"Gateway of {record_id}")
+                record = replace(views.gateway_record(liveness), title=f"Gateway of {record_id}")
                 return Detail(record, self.listings(snapshot, Query().where(profile=record_id))[1:])
         for service in snapshot.services:
             if service.id == record_id:
-                return services.service_page(self.context, snapshot, service)
+                return views.service_page(self.context, snapshot, service)
         for key, record in _plain_records(snapshot):
             if record.id == record_id:
                 return self._plain_page(snapshot, key, record)
@@ -81,12 +77,12 @@ class HealthDomain(SnapshotDomain[Snapshot]):
         own = snapshot.of(query.get("profile"))
         records = [
             *(
-                replace(gateways.gateway_record(each), title=f"Gateway of {each.name}")
+                replace(views.gateway_record(each), title=f"Gateway of {each.name}")
                 for each in own.liveness
                 if each.gateway.ever_started
             ),
-            *map(gateways.platform_record, own.platforms),
-            *(services.service_record(own, each) for each in own.services),
+            *map(views.platform_record, own.platforms),
+            *(views.service_record(own, each) for each in own.services),
             *(record for _, record in _plain_records(own)),
         ]
         hits = matching(records, text, lambda each: f"{each.title} {each.subtitle}")
@@ -96,14 +92,14 @@ class HealthDomain(SnapshotDomain[Snapshot]):
         )
 
     def inspect(self, snapshot: Snapshot, /) -> Iterable[Finding]:
-        return checks.findings(self.context, snapshot)
+        return findings.findings(self.context, snapshot)
 
     def stores(self) -> Iterable[DeclaredStore]:
         for profile in self.context.profiles():
             yield DeclaredStore("state.db", profile.path / "state.db", [HEARTBEATS])
 
     def audit(self, snapshot: Snapshot, /) -> Iterable[Observation]:
-        return checks.observations(snapshot)
+        return findings.observations(snapshot)
 
     def _present(self, snapshot: Snapshot) -> Snapshot:
         """With no home, "no gateway has run here" would be a claim about nothing."""
@@ -122,12 +118,12 @@ class HealthDomain(SnapshotDomain[Snapshot]):
 
 def _plain_records(snapshot: Snapshot) -> Iterator[tuple[str, Record]]:
     """Each record whose page needs no more reading, with the key of its collection."""
-    for liveness in heartbeats.tickers_of(snapshot):
+    for liveness in views.tickers_of(snapshot):
         title = f"Job scheduler (ticker) of {liveness.name}"
-        yield "tickers", replace(heartbeats.ticker_record(liveness), title=title)
-    yield from (("ports", services.port_record(each)) for each in snapshot.ports)
-    yield from (("heartbeats", heartbeats.beat_record(each)) for each in snapshot.beats)
-    yield from (("storage", storage.stored_record(each)) for each in snapshot.stored)
+        yield "tickers", replace(views.ticker_record(liveness), title=title)
+    yield from (("ports", views.port_record(each)) for each in snapshot.ports)
+    yield from (("heartbeats", views.beat_record(each)) for each in snapshot.beats)
+    yield from (("storage", views.stored_record(each)) for each in snapshot.stored)
 
 
 def build_domain(context: Context) -> HealthDomain:

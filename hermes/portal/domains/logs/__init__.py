@@ -5,23 +5,32 @@ from functools import partial
 
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.logs.findings import log_findings
-from hermes.portal.domains.logs.narrowing import (
+from hermes.portal.domains.logs.reader.files import library_folder
+from hermes.portal.domains.logs.reader.index import Selection
+from hermes.portal.domains.logs.reader.scan import MAX_BYTES
+from hermes.portal.domains.logs.reader.summary import (
+    IndexedFile,
+    ProfileLogs,
+    index_page,
+    logs_of,
+    share_read,
+)
+from hermes.portal.domains.logs.views import (
     FILE_FILTERS,
     RECORD_FILTERS,
     STILL_SEARCHING,
     Narrowing,
+    RecordRows,
+    file_notes,
+    file_page,
+    file_record,
+    last_day,
+    signature_page,
+    signature_record,
 )
-from hermes.portal.domains.logs.pages import file_notes, file_page, signature_page
-from hermes.portal.domains.logs.rows import RecordRows, file_record, last_day, signature_record
 from hermes.portal.domains.parts import Detail, Part, unavailable
-from hermes.portal.model import Collection, Count, Field, Finding, Observation, Source
-from hermes.portal.paging import paged
+from hermes.portal.model import Collection, Count, Field, Finding, Observation, Source, paged
 from hermes.portal.query import PROFILE, Query
-from hermes.portal.readers.logs.files import library_folder
-from hermes.portal.readers.logs.reading import index_page
-from hermes.portal.readers.logs.scan import MAX_BYTES
-from hermes.portal.readers.logs.selection import Selection
-from hermes.portal.readers.logs.summary import IndexedFile, ProfileLogs, logs_of, share_read
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import common_failure
 from hermes.portal.sources.files import source

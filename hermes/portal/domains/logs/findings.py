@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from hermes.portal.domains.logs.reader.summary import ProfileLogs, Signature, job_of, read_lines
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Severity
-from hermes.portal.readers.logs.jobs import job_of
-from hermes.portal.readers.logs.reading import read_lines
-from hermes.portal.readers.logs.summary import ProfileLogs, Signature
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile

@@ -4,9 +4,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from hermes.portal.domains.base import SnapshotDomain
-from hermes.portal.domains.memory import checks, current, history
-from hermes.portal.domains.memory.snapshot import OldCopy, Snapshot, read_snapshot
-from hermes.portal.domains.memory.verdicts import status_of
+from hermes.portal.domains.memory import findings, views
+from hermes.portal.domains.memory.reader.backups import (
+    OldCopy,
+    Snapshot,
+    backups_folder,
+    read_snapshot,
+)
+from hermes.portal.domains.memory.reader.entries import FULL_PERCENT, KINDS, memory_folder
+from hermes.portal.domains.memory.views import status_of
 from hermes.portal.domains.parts import Detail, Part, tile
 from hermes.portal.model import (
     Collection,
@@ -17,11 +23,9 @@ from hermes.portal.model import (
     Record,
     Source,
     Status,
+    paged,
 )
-from hermes.portal.paging import paged
 from hermes.portal.query import Filter, Query
-from hermes.portal.readers.memory.backups import backups_folder
-from hermes.portal.readers.memory.entries import FULL_PERCENT, KINDS, memory_folder
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import excerpt, matching
@@ -63,21 +67,21 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
     def summarise(self, snapshot: Snapshot, query: Query) -> Collection:
         own = snapshot.narrowed(query)
         if not own.files and own.absence:
-            return current.without_memories(own.absence)
+            return views.without_memories(own.absence)
         files, readable = own.files, own.readable
         entries = None if own.read_failure else sum(len(each.entries) for each in readable)
         chars = None if own.read_failure else sum(each.content.chars for each in readable)
         at_cap = None if own.read_failure else sum(each.percent == 100 for each in readable)
         nearly = None if own.read_failure else sum(each.is_full for each in readable)
-        copies = None if history.history_problem(own) else len(own.copies)
+        copies = None if views.history_problem(own) else len(own.copies)
         fullest = max(readable, key=lambda each: each.percent or 0, default=None)
 
         by_use = {"collection": "files", "sort": "-used"}
         return Collection(
             Count(len(files), "MEMORY.md and USER.md files"),
             description=_answer(own),
-            notes=current.file_notes(files),
-            incomplete=current.unread(files),
+            notes=views.file_notes(files),
+            incomplete=views.unread(files),
             extra_counts=[
                 Count(len(files), "memory files"),
                 Count(entries, "entries in the files that could be read"),
@@ -133,39 +137,39 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
     def listings(self, snapshot: Snapshot, query: Query) -> Sequence[Part]:
         own = snapshot.narrowed(query)
         return [
-            Part("files", "Files", lambda: current.files_collection(own), main_preview=12),
-            Part("entries", "Entries", lambda: current.entries_collection(self.context, own)),
-            Part("snapshots", "Old copies", lambda: history.copies_collection(own)),
-            Part("kinds", "Kinds", lambda: current.kinds_collection(own), half=True),
-            Part("archives", "Backups", lambda: history.archives_collection(own), half=True),
+            Part("files", "Files", lambda: views.files_collection(own), main_preview=12),
+            Part("entries", "Entries", lambda: views.entries_collection(self.context, own)),
+            Part("snapshots", "Old copies", lambda: views.copies_collection(own)),
+            Part("kinds", "Kinds", lambda: views.kinds_collection(own), half=True),
+            Part("archives", "Backups", lambda: views.archives_collection(own), half=True),
         ]
 
     def page(self, snapshot: Snapshot, record_id: str, _query: Query) -> Detail | None:
         file_id, _, place = record_id.rpartition("/")
         for file in snapshot.files:
             if file.id == record_id:
-                return current.file_page(self.context, snapshot, file)
+                return views.file_page(self.context, snapshot, file)
             if file.id == file_id and (number := file.content.number_of(place)):
-                return current.entry_page(self.context, file, number, record_id)
+                return views.entry_page(self.context, file, number, record_id)
         copy = next((each for each in snapshot.copies if each.id == record_id), None)
-        return history.copy_page(copy) if copy else None
+        return views.copy_page(copy) if copy else None
 
     def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
         own, words = snapshot.narrowed(query), search_words(text)
-        entries = matching(current.entries_of(own.files), text, lambda at: at[0].entries[at[1] - 1])
+        entries = matching(views.entries_of(own.files), text, lambda at: at[0].entries[at[1] - 1])
         files = matching(own.files, text, lambda file: file.kind.file_name)
         forgotten = matching(_forgotten(own).items(), text, lambda pair: pair[0][1])
 
         def hit(place: int) -> Record:
             if place < len(entries):
                 file, number = entries[place]
-                title, key = current.entry_title(entries[place]), file.entry_id(number)
+                title, key = views.entry_title(entries[place]), file.entry_id(number)
                 return Record(
                     key, title, excerpt(file.entries[number - 1], words), href=url("memory", key)
                 )
             if (place := place - len(entries)) < len(files):
                 file = files[place]
-                return replace(current.file_record(file), subtitle=file.kind.about, fields=())
+                return replace(views.file_record(file), subtitle=file.kind.about, fields=())
             (_, entry), copy = forgotten[place - len(files)]
             return Record(
                 f"{copy.id}/{copy.content.entries.index(entry) + 1}",
@@ -182,10 +186,10 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
         )
 
     def inspect(self, snapshot: Snapshot, /) -> Iterable[Finding]:
-        return checks.findings(self.context, snapshot)
+        return findings.findings(self.context, snapshot)
 
     def audit(self, snapshot: Snapshot, /) -> Iterable[Observation]:
-        return checks.observations(snapshot)
+        return findings.observations(snapshot)
 
 
 def _answer(own: Snapshot) -> str:

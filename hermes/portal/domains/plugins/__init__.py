@@ -5,8 +5,14 @@ from dataclasses import replace
 
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.parts import Detail, Part, tile
-from hermes.portal.domains.plugins import checks, journals, lists, pages
-from hermes.portal.domains.plugins.snapshot import ListedPlugin, Snapshot, read_snapshot
+from hermes.portal.domains.plugins import findings, views
+from hermes.portal.domains.plugins.reader.folders import find_install
+from hermes.portal.domains.plugins.reader.loading import (
+    STATES,
+    ListedPlugin,
+    Snapshot,
+    read_snapshot,
+)
 from hermes.portal.model import (
     Collection,
     Count,
@@ -16,12 +22,10 @@ from hermes.portal.model import (
     Record,
     Source,
     Status,
+    paged,
 )
-from hermes.portal.paging import paged
 from hermes.portal.query import Filter, Query
-from hermes.portal.readers.config import zone_of
-from hermes.portal.readers.plugins.install import find_install
-from hermes.portal.readers.plugins.loading import STATES
+from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.text.mask import excerpt, mask, matching
@@ -82,7 +86,7 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
     def summarise(self, snapshot: Snapshot, query: Query) -> Collection:
         own = snapshot.narrowed(query)
         if own.absence:
-            return lists.without_plugins(own.absence)
+            return views.without_plugins(own.absence)
         plugins = [each.plugin for each in own.plugins]
         kinds = len({each.manifest.kind for each in plugins})
         bundled = sum(each.source == "bundled" for each in plugins) if own.sees_bundled else None
@@ -92,11 +96,11 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
         named = sum(each.is_named for each in own.plugins)
 
         return Collection(
-            Count(len(plugins), lists.PLUGINS_RULE),
+            Count(len(plugins), views.PLUGINS_RULE),
             description=f"{plural(on, 'plugin is', 'plugins are')} on"
             + (f", and {failing:,} will not load." if failing else "."),
-            notes=lists.snapshot_notes(own),
-            incomplete=lists.unread(own),
+            notes=views.snapshot_notes(own),
+            incomplete=views.unread(own),
             extra_counts=[
                 Count(len(plugins), "plugins"),
                 Count(kinds, "kinds"),
@@ -163,38 +167,38 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
         feedback, decisions = list(own.feedback.values()), list(own.decisions.values())
         zone = zone_of(self.context, self.context.profile(query.get("profile")))
         optional = [
-            (feedback, Part("feedback", "Feedback", lambda: journals.feedback(feedback, zone), 3)),
-            (decisions, Part("compaction", "Compaction", lambda: journals.compaction(decisions))),
+            (feedback, Part("feedback", "Feedback", lambda: views.feedback(feedback, zone), 3)),
+            (decisions, Part("compaction", "Compaction", lambda: views.compaction(decisions))),
         ]
 
         def known(collection: Collection) -> Collection:
-            return lists.without_plugins(own.absence) if own.absence else collection
+            return views.without_plugins(own.absence) if own.absence else collection
 
         # Few homes have these journals, so a page shows them only where they exist.
         always = bool(query.suffix or query.collection)
         return [
-            Part("plugins", "Plugins", lambda: lists.plugins(own)),
-            Part("missing", "Named but not installed", lambda: lists.missing(own), half=True),
+            Part("plugins", "Plugins", lambda: views.plugins(own)),
+            Part("missing", "Named but not installed", lambda: views.missing(own), half=True),
             Part(
                 "manifestless",
                 "Folders with no manifest",
-                lambda: known(lists.manifestless(own.skipped_folders)),
+                lambda: known(views.manifestless(own.skipped_folders)),
                 half=True,
             ),
-            Part("kinds", "Kinds", lambda: lists.kinds(own), half=True),
-            Part("needs", "Environment", lambda: known(lists.needs(own.plugins)), half=True),
-            *(part for files, part in optional if always or journals.exists(files)),
+            Part("kinds", "Kinds", lambda: views.kinds(own), half=True),
+            Part("needs", "Environment", lambda: known(views.needs(own.plugins)), half=True),
+            *(part for files, part in optional if always or views.exists(files)),
         ]
 
     def page(self, snapshot: Snapshot, record_id: str, query: Query) -> Detail | None:
         for own in (snapshot.narrowed(query), snapshot):
             for seen in own.plugins:
                 if mask(seen.plugin.id) == record_id:
-                    return pages.plugin_page(self.context, own, seen)
+                    return views.plugin_page(self.context, own, seen)
         for plugin, _ in snapshot.plugins:
             relative = record_id.removeprefix(f"{mask(plugin.id)}/")
             if relative != record_id and (
-                page := pages.file_page(self.context.files, plugin, relative)
+                page := views.file_page(self.context.files, plugin, relative)
             ):
                 return page
         return None
@@ -202,11 +206,11 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
     def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
         own = snapshot.narrowed(Query().where(profile=query.get("profile")))
         if own.absence:
-            return lists.without_plugins(own.absence)
+            return views.without_plugins(own.absence)
 
         def hit(seen: ListedPlugin) -> Record:
             about = excerpt(seen.plugin.manifest.description, search_words(text))
-            return replace(lists.plugin_record(seen), subtitle=about, fields=())
+            return replace(views.plugin_record(seen), subtitle=about, fields=())
 
         return Collection.of(
             paged(matching(own.plugins, text, _words), hit),
@@ -215,10 +219,10 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
         )
 
     def inspect(self, snapshot: Snapshot, /) -> Iterable[Finding]:
-        return checks.findings(self.context, snapshot)
+        return findings.findings(self.context, snapshot)
 
     def audit(self, snapshot: Snapshot, /) -> Iterable[Observation]:
-        return checks.observations(snapshot)
+        return findings.observations(snapshot)
 
 
 def _words(seen: ListedPlugin) -> str:

@@ -6,31 +6,36 @@ What a list of conversations does not need is imported on first use, for a quick
 from collections.abc import Iterable, Iterator, Sequence
 
 from hermes.portal.domains.parts import Detail, Part
-from hermes.portal.domains.sessions.conversations import conversations
-from hermes.portal.domains.sessions.filed import only_in_files
-from hermes.portal.domains.sessions.overview import overview
-from hermes.portal.domains.sessions.selection import KINDS, Selection, rows_lead
+from hermes.portal.domains.sessions.views.lists import (
+    KINDS,
+    Selection,
+    conversations,
+    only_in_files,
+    overview,
+    rows_lead,
+)
 from hermes.portal.domains.shared.findings import unreadable_finding
-from hermes.portal.domains.shared.session_records import SessionRow, job_names, listed_rows
-from hermes.portal.domains.shared.stores import (
+from hermes.portal.domains.shared.sessions import (
     PERIOD_OPTIONS,
+    SessionRow,
     StoreDomain,
     Stores,
+    job_names,
+    listed_rows,
     marked_incomplete,
     readable,
 )
 from hermes.portal.model import Collection, Field, Finding
 from hermes.portal.query import DAYS, DEFAULT_LIMIT, FROM, PROFILE, TO, Filter, Query
-from hermes.portal.readers.state_db.exposed_secrets import SecretScan
-from hermes.portal.readers.state_db.message_scan import scan_of
-from hermes.portal.readers.state_db.messages import MESSAGES
-from hermes.portal.readers.state_db.session_index import SessionTable
-from hermes.portal.readers.state_db.session_rows import ADMISSIONS, SESSIONS, USAGE
-from hermes.portal.readers.state_db.session_table import last_table, session_table, tables_for_list
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.schema import DeclaredStore
-from hermes.portal.sources.store import shared_connections
+from hermes.portal.sources.sqlite import DeclaredStore, shared_connections
+from hermes.portal.store.message_scan import scan_of
+from hermes.portal.store.messages import MESSAGES
+from hermes.portal.store.secrets import SecretScan
+from hermes.portal.store.session_index import SessionTable
+from hermes.portal.store.session_rows import ADMISSIONS, SESSIONS, USAGE
+from hermes.portal.store.session_table import last_table, session_table, tables_for_list
 
 
 class Sessions(StoreDomain):
@@ -84,7 +89,7 @@ class Sessions(StoreDomain):
             )
 
         def messages() -> Collection:
-            from hermes.portal.domains.sessions.recent import recent_messages
+            from hermes.portal.domains.sessions.views.search import recent_messages
 
             return recent_messages(self._select(snapshot, query))
 
@@ -130,7 +135,7 @@ class Sessions(StoreDomain):
             return super().open(record_id, query)
 
     def page(self, snapshot: Stores, record_id: str, query: Query) -> Detail | None:
-        from hermes.portal.domains.sessions.page import session_page
+        from hermes.portal.domains.sessions.views.page import session_page
 
         stores = [snapshot[each.name] for each in self.candidates(query) if each.name in snapshot]
         for table in stores:
@@ -144,7 +149,7 @@ class Sessions(StoreDomain):
         return None
 
     def find(self, snapshot: Stores, text: str, query: Query) -> Collection:
-        from hermes.portal.domains.sessions.search import search
+        from hermes.portal.domains.sessions.views.search import search
 
         covered = query.where(profile=query.get("profile") or "*")
         tables, notes = self.tables(snapshot, covered), self.notes(snapshot, covered)

@@ -4,23 +4,32 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hermes.portal.domains.shared.session_records import SessionRow, titles
-from hermes.portal.model import Collection, Count, Field, Finding, Link, Record, Severity, Status
-from hermes.portal.paging import paged
-from hermes.portal.readers.config import zone_of
-from hermes.portal.readers.logs.summary import logs_of, share_read
-from hermes.portal.readers.state_db.exposed_secrets import (
+from hermes.portal.domains.logs.reader.summary import logs_of, share_read
+from hermes.portal.domains.sessions.reader import StoredSecrets, logged_secrets
+from hermes.portal.domains.shared.sessions import SessionRow, titles
+from hermes.portal.model import (
+    Collection,
+    Count,
+    Field,
+    Finding,
+    Link,
+    Record,
+    Severity,
+    Status,
+    paged,
+)
+from hermes.portal.sources.config import zone_of
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.home import Profile
+from hermes.portal.store.message_scan import scan_of, scan_so_far
+from hermes.portal.store.secrets import (
     MAX_SECRETS,
     Found,
     Place,
     SecretScan,
     Sightings,
 )
-from hermes.portal.readers.state_db.message_scan import scan_of, scan_so_far
-from hermes.portal.readers.state_db.session_index import SessionTable
-from hermes.portal.readers.stored_secrets import StoredSecrets, logged_secrets
-from hermes.portal.sources.context import Context
-from hermes.portal.sources.home import Profile
+from hermes.portal.store.session_index import SessionTable
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.secret_search import CERTAINTIES, SecretKey

@@ -6,21 +6,19 @@ from dataclasses import replace
 from hermes.core.skill_trees import root_label
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.parts import Detail, Part, tile
-from hermes.portal.domains.skills import checks, lists, pages, search
-from hermes.portal.domains.skills.inventory import Inventory, Skill, Snapshot
-from hermes.portal.model import (
-    Collection,
-    Count,
-    Field,
-    Finding,
-    Observation,
-    Source,
-    Status,
+from hermes.portal.domains.skills import findings, views
+from hermes.portal.domains.skills.reader.files import composed, sample_tree
+from hermes.portal.domains.skills.reader.lookup import (
+    ORIGINS,
+    STATES,
+    Inventory,
+    Skill,
+    Snapshot,
+    read_skills,
+    skills_of,
 )
+from hermes.portal.model import Collection, Count, Field, Finding, Observation, Source, Status
 from hermes.portal.query import Filter, Query
-from hermes.portal.readers.skills.by_profile import ORIGINS, STATES, read_skills, skills_of
-from hermes.portal.readers.skills.files import sample_tree
-from hermes.portal.readers.skills.sidecars import composed
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.taxonomy import GROUPS, OTHER
@@ -77,38 +75,38 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
         if key == "profile":
             return [(each.profile.name, each.profile.name) for each in snapshot.views]
         if key == "state":
-            return [(state, lists.STATUSES[state].word) for state in STATES]
-        return [(o, lists.ORIGIN_WORDS.get(o, o)) for o in ORIGINS] if key == "origin" else ()
+            return [(state, views.STATUSES[state].word) for state in STATES]
+        return [(o, views.ORIGIN_WORDS.get(o, o)) for o in ORIGINS] if key == "origin" else ()
 
     def summarise(self, snapshot: Snapshot, query: Query) -> Collection:
         own = snapshot.select(query)
         if own.absence:
-            return lists.without_skills(own.absence)
+            return views.without_skills(own.absence)
 
         def counted(key: str, label: str, size: int | None, rule: str, collection: str) -> Field:
             return tile(query, "/skills", key, label, size, rule, collection=collection)
 
         unused, refused = len(own.unused) if own.knows_use else None, len(own.refusals)
         return Collection(
-            Count(len(own.skills), lists.NAMES_RULE),
+            Count(len(own.skills), views.NAMES_RULE),
             description=_answer(own),
-            notes=[self._narrowing(snapshot, query), *lists.inventory_notes(own)],
-            incomplete=lists.unread(own),
+            notes=[self._narrowing(snapshot, query), *views.inventory_notes(own)],
+            incomplete=views.unread(own),
             extra_counts=[
-                Count(own.files, lists.FILES_RULE),
-                Count(len(own.boxes), lists.BOXES_RULE),
+                Count(own.files, views.FILES_RULE),
+                Count(len(own.boxes), views.BOXES_RULE),
                 Count(sum(not each.absent for each in own.trees.values()), "roots that exist"),
             ],
             metrics=[
-                counted("names", "Skills", len(own.skills), lists.NAMES_RULE, "skills"),
-                counted("files", "Files", own.files, lists.FILES_RULE, "roots")._replace(
+                counted("names", "Skills", len(own.skills), views.NAMES_RULE, "skills"),
+                counted("files", "Files", own.files, views.FILES_RULE, "roots")._replace(
                     column=False
                 ),
                 counted(
-                    "refused", "Will not open", refused, lists.REFUSED_RULE, "refused"
+                    "refused", "Will not open", refused, views.REFUSED_RULE, "refused"
                 )._replace(status=Status("", "warn") if refused else None),
-                counted("shadowed", "Shadowed", len(own.clashes), lists.SHADOWED_RULE, "shadowed"),
-                counted("unused", "Never used", unused, lists.UNUSED_RULE, "unused"),
+                counted("shadowed", "Shadowed", len(own.clashes), views.SHADOWED_RULE, "shadowed"),
+                counted("unused", "Never used", unused, views.UNUSED_RULE, "unused"),
                 tile(
                     query.where(state="disabled"),
                     "/skills",
@@ -117,7 +115,7 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
                     own.disabled,
                     "In a profile's skills.disabled",
                 ),
-                counted("boxes", "Boxes (top folders)", len(own.boxes), lists.BOXES_RULE, "boxes"),
+                counted("boxes", "Boxes (top folders)", len(own.boxes), views.BOXES_RULE, "boxes"),
             ],
         )
 
@@ -129,12 +127,12 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
             keys = keys[::-1] if query.suffix and query.collection != "skills" else keys
         title = _GROUPS.get(query.get("group"), "Skills")
         return [
-            Part(keys[0], title, lambda: lists.gallery(own, query), also=keys[1]),
-            Part("refused", "Will not open", lambda: lists.refused(own)),
-            Part("shadowed", "Shadowed", lambda: lists.shadowed(own)),
-            Part("unused", "Never used", lambda: lists.unused(own, query), half=True),
-            Part("boxes", "Boxes", lambda: lists.boxes(own, query), half=True),
-            Part("roots", "Folders searched", lambda: lists.roots(own)),
+            Part(keys[0], title, lambda: views.gallery(own, query), also=keys[1]),
+            Part("refused", "Will not open", lambda: views.refused(own)),
+            Part("shadowed", "Shadowed", lambda: views.shadowed(own)),
+            Part("unused", "Never used", lambda: views.unused(own, query), half=True),
+            Part("boxes", "Boxes", lambda: views.boxes(own, query), half=True),
+            Part("roots", "Folders searched", lambda: views.roots(own)),
         ]
 
     def page(self, snapshot: Snapshot, record_id: str, query: Query) -> Detail | None:
@@ -146,27 +144,27 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
             return next(filter(None, (_one_copy(each, composed(text)) for each in scopes)), None)
 
         if skill := named(record_id):
-            return pages.skill_page(self.context, skill, everything, query)
+            return views.skill_page(self.context, skill, everything, query)
         for label, tree in everything.trees.items():
             if mask(label) == record_id:
-                return pages.root_page(tree, everything)
+                return views.root_page(tree, everything)
         for cut in (at for at, letter in enumerate(record_id) if letter == "/"):
             if skill := named(record_id[:cut]):
                 relative = record_id[cut + 1 :]
-                return pages.file_page(self.context.files, skill.found[0], relative, profile)
+                return views.file_page(self.context.files, skill.found[0], relative, profile)
         return None
 
     def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
         own = snapshot.scope(query)
         if own.absence:
-            return lists.without_skills(own.absence)
-        return search.hits(self.context, own, text, query.get("profile"))
+            return views.without_skills(own.absence)
+        return views.hits(self.context, own, text, query.get("profile"))
 
     def inspect(self, snapshot: Snapshot, /) -> Iterable[Finding]:
-        return checks.findings(snapshot.everything)
+        return findings.findings(snapshot.everything)
 
     def audit(self, snapshot: Snapshot, /) -> Iterable[Observation]:
-        return checks.observations(snapshot.everything)
+        return findings.observations(snapshot.everything)
 
     def _listed(self) -> list[str]:
         """The profile asked for comes first, and its tree stands in for the shared one."""
@@ -195,7 +193,7 @@ def _answer(own: Inventory) -> str:
     refused = sorted({copy.file.card.name for copy, _ in own.refusals})
     skills = plural(len(own.skills), "skill")
     if not refused:
-        is_known = own.skills and not lists.unread(own)
+        is_known = own.skills and not views.unread(own)
         return f"{skills}, and none that Hermes refuses to open." if is_known else ""
     names = "" if refused[3:] else f": {', '.join(refused)}"
     return f"Hermes will not open {len(refused):,} of {skills}{names}."

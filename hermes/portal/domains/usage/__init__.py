@@ -7,32 +7,30 @@ from functools import partial
 
 from hermes.portal.domains.base import ALL_PROFILES
 from hermes.portal.domains.parts import Detail, Part
-from hermes.portal.domains.shared.session_records import (
-    blanked,
-    cost_field,
-    job_names,
-)
-from hermes.portal.domains.shared.stores import (
+from hermes.portal.domains.shared.sessions import (
     PERIOD_OPTIONS,
     StoreDomain,
     Stores,
+    blanked,
+    cost_field,
+    job_names,
     marked_incomplete,
     readable,
 )
-from hermes.portal.domains.usage import budget, calls, explanation, pricing, spenders, splits, tools
-from hermes.portal.domains.usage.scope import DIMENSIONS, PERIOD, Scope
+from hermes.portal.domains.usage import findings, totals, views
+from hermes.portal.domains.usage.reader import DIMENSIONS, PERIOD, Scope
 from hermes.portal.domains.usage.totals import (
     answer,
     headline_cost,
     omissions,
     recent_spend,
-    totals,
+    total_fields,
 )
 from hermes.portal.model import Collection, Count, Field, Finding, Link, Record, rows_of
 from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query, is_day
-from hermes.portal.readers.state_db.ledger import tally_of_days
-from hermes.portal.readers.state_db.session_index import SessionTable
 from hermes.portal.sources.context import Context
+from hermes.portal.store.ledger import tally_of_days
+from hermes.portal.store.session_index import SessionTable
 from hermes.portal.text.mask import matching
 
 _WITH_PAGES = ("model", "provider")
@@ -60,7 +58,7 @@ class Usage(StoreDomain):
         scope = self._scope(snapshot, query)
         tally = scope.tally
         lacking = tally.sessions - tally.estimated
-        month = budget.month_fields(scope, self._everyone(snapshot))
+        month = totals.month_fields(scope, self._everyone(snapshot))
         return Collection(
             Count(tally.estimated, "sessions with a stored cost estimate"),
             extra_counts=[
@@ -68,11 +66,11 @@ class Usage(StoreDomain):
                 Count(lacking, "sessions with no estimate"),
             ],
             description=answer(scope),
-            metrics=[*totals(scope), *month, *recent_spend(scope)],
+            metrics=[*total_fields(scope), *month, *recent_spend(scope)],
             notes=[
                 *self.notes(snapshot, query),
                 omissions(scope),
-                *pricing.price_notes(scope),
+                *totals.price_notes(scope),
             ],
             incomplete=self.left_out(snapshot, query),
         )
@@ -89,18 +87,18 @@ class Usage(StoreDomain):
             return held[0]
 
         def days() -> Collection:
-            return splits.by_day(scope()).but(notes=self.notes(snapshot, query))
+            return views.by_day(scope()).but(notes=self.notes(snapshot, query))
 
         parts = [
             Part("by-day", "By day", days, main_preview=7),
             *self._splits(scope, snapshot, query, None),
-            Part("by-month", "By month", lambda: splits.by_month(scope()), half=True),
-            Part("tokens", "Tokens", lambda: splits.by_kind(scope()), half=True),
-            Part("top-sessions", "Sessions by cost", lambda: spenders.top_sessions(scope())),
-            Part("by-job", "By cron job", lambda: spenders.by_job(scope())),
-            Part("model-calls", "Speed and caching", lambda: calls.model_calls(scope())),
-            Part("by-tool", "By tool", lambda: tools.by_tool(scope())),
-            Part("prices", "Prices", lambda: pricing.prices(scope()), narrowed=False),
+            Part("by-month", "By month", lambda: views.by_month(scope()), half=True),
+            Part("tokens", "Tokens", lambda: views.by_kind(scope()), half=True),
+            Part("top-sessions", "Sessions by cost", lambda: views.top_sessions(scope())),
+            Part("by-job", "By cron job", lambda: views.by_job(scope())),
+            Part("model-calls", "Speed and caching", lambda: totals.model_calls(scope())),
+            Part("by-tool", "By tool", lambda: views.by_tool(scope())),
+            Part("prices", "Prices", lambda: totals.prices(scope()), narrowed=False),
         ]
         return marked_incomplete(parts, self.left_out(snapshot, query))
 
@@ -142,7 +140,7 @@ class Usage(StoreDomain):
             return ()  # too long for a menu; `by-folder` links to each
         if key == "price_as":
             scope = Scope(self.context, tables, Query())
-            used = (e for e in scope.ledger.split("model") if pricing.quote_for(scope, e))
+            used = (e for e in scope.ledger.split("model") if totals.quote_for(scope, e))
             return [(e, e) for e in dict.fromkeys([*self.context.settings().prices, *used])]
         names = dict.fromkeys(name for table in tables for name in table.ledger.split(key))
         jobs = [job_names(self.context, table) for table in tables if key == "job"]
@@ -150,10 +148,10 @@ class Usage(StoreDomain):
         return [(name, labels.get(name, name)) for name in names]
 
     def inspect(self, snapshot: Stores) -> Iterator[Finding]:
-        yield from budget.over_budget(self._everyone(snapshot))
+        yield from totals.over_budget(self._everyone(snapshot))
         for table in readable(snapshot):
-            yield from explanation.spikes(self.context, table)
-            yield from explanation.implausible_costs(self.context, table)
+            yield from findings.spikes(self.context, table)
+            yield from findings.implausible_costs(self.context, table)
 
     def _scope(self, snapshot: Stores, query: Query) -> Scope:
         return Scope(self.context, self.tables(snapshot, query), query)
@@ -165,11 +163,11 @@ class Usage(StoreDomain):
         self, scope: Callable[[], Scope], snapshot: Stores, query: Query, record_id: str | None
     ) -> list[Part]:
         def split(dimension: str) -> Collection:
-            return splits.by_dimension(scope(), dimension)
+            return views.by_dimension(scope(), dimension)
 
         def profiles() -> Collection:
             everyone = query.where(profile="*")
-            found = splits.by_profile(self._scope(snapshot, everyone), record_id)
+            found = views.by_profile(self._scope(snapshot, everyone), record_id)
             notes, sources = self.notes(snapshot, everyone), self.sources(everyone)
             return found.but(
                 notes=notes,
@@ -184,7 +182,7 @@ class Usage(StoreDomain):
 
     def _day_page(self, snapshot: Stores, asked: Scope, day: date) -> Detail:
         timeless = asked.timeless
-        scope, name = explanation.on_day(timeless, day), day.isoformat()
+        scope, name = findings.on_day(timeless, day), day.isoformat()
         days = [each for each in timeless.ledger.by_day() if each]
         steps = (
             ("← Day before", max((each for each in days if each < day), default=None)),
@@ -192,20 +190,20 @@ class Usage(StoreDomain):
         )
         record = Record(
             name,
-            splits.day_title(day),
-            explanation.sentence(timeless, day),
+            views.day_title(day),
+            findings.sentence(timeless, day),
             [_whose(scope)],
-            totals(scope),
+            total_fields(scope),
             links=[Link(timeless.href(each.isoformat()), label) for label, each in steps if each],
             href=timeless.href(name),
         )
-        conversations = partial(spenders.by_conversation, scope)
+        conversations = partial(views.by_conversation, scope)
         parts = [
             Part("by-conversation", "By conversation", conversations, main_preview=8),
             *self._splits(lambda: scope, snapshot, scope.query, name),
-            Part("tokens", "Tokens", partial(splits.by_kind, scope), half=True),
-            Part("by-job", "By cron job", partial(spenders.by_job, scope)),
-            Part("sessions", "Sessions", partial(spenders.top_sessions, scope)),
+            Part("tokens", "Tokens", partial(views.by_kind, scope), half=True),
+            Part("by-job", "By cron job", partial(views.by_job, scope)),
+            Part("sessions", "Sessions", partial(views.top_sessions, scope)),
         ]
         return Detail(
             record, marked_incomplete(parts, self.left_out(snapshot, scope.query)), unused=PERIOD
@@ -213,15 +211,15 @@ class Usage(StoreDomain):
 
     def _route_page(self, snapshot: Stores, asked: Scope, kind: str, name: str) -> Detail:
         scope = asked.where(**{kind: name})
-        fields = totals(scope)
+        fields = total_fields(scope)
         href = asked.href(name, by=kind)
         others = self._splits(lambda: scope, snapshot, scope.query, name)
         parts = [
-            Part("by-day", "By day", partial(splits.by_day, scope), main_preview=7),
-            Part("sessions", "Sessions", partial(spenders.top_sessions, scope), preview=10),
-            Part("model-calls", "Speed and caching", partial(calls.model_calls, scope)),
+            Part("by-day", "By day", partial(views.by_day, scope), main_preview=7),
+            Part("sessions", "Sessions", partial(views.top_sessions, scope), preview=10),
+            Part("model-calls", "Speed and caching", partial(totals.model_calls, scope)),
             *(each for each in others if each.key != f"by-{kind}"),
-            Part("by-job", "By cron job", partial(spenders.by_job, scope)),
+            Part("by-job", "By cron job", partial(views.by_job, scope)),
         ]
         return Detail(
             Record(name, name, badges=[kind, _whose(scope)], fields=fields, href=href),

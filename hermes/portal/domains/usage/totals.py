@@ -1,15 +1,282 @@
-"""The figures at the top of a usage page, and those of the rail."""
+"""The figures at the top of a usage page: totals, prices, the month and logged calls."""
 
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from datetime import date, timedelta
+from typing import NamedTuple
 
-from hermes.portal.domains.shared.session_records import blanked, cost_field, named, token_fields
-from hermes.portal.domains.usage.calls import unrecorded_field
-from hermes.portal.domains.usage.pricing import completed_spend, price_fields
-from hermes.portal.domains.usage.scope import Scope
-from hermes.portal.model import Field
-from hermes.portal.readers.state_db.spend import Spend, total
+from hermes.portal.domains.logs.reader.scan import CallSum, add_up
+from hermes.portal.domains.shared.sessions import blanked, cost_field, named, token_fields
+from hermes.portal.domains.usage.reader import Scope
+from hermes.portal.model import Collection, Count, Field, Finding, Record, paged
+from hermes.portal.sources.files import source
+from hermes.portal.store.ledger import Ledger
+from hermes.portal.store.prices import Quote
+from hermes.portal.store.session_index import SessionTable
+from hermes.portal.store.spend import Spend, total
 from hermes.portal.text.numbers import compact, money, plural, share
+
+_PRICE_LABELS = ("Input", "Output", "Cache read", "Cache write")
+
+Priced = tuple[str, Quote | None, Spend]
+
+
+def _unpriced(scope: Scope, table: SessionTable, ledger: Ledger) -> Iterator[Priced]:
+    if ledger.tally().spend.unpriced_tokens:
+        for (model, provider), spend in ledger.unpriced().items():
+            yield model, scope.prices(table).quote(model, provider), spend
+
+
+def completed(scope: Scope, table: SessionTable, ledger: Ledger) -> Spend:
+    """The ledger's spend, with a cost on each unpriced token whose price is known."""
+    whole = ledger.tally().spend
+    added = [
+        Spend(usd=quote.cost(spend), unpriced_tokens=-spend.unpriced_tokens)
+        for _, quote, spend in _unpriced(scope, table, ledger)
+        if quote
+    ]
+    return total([whole, *added])
+
+
+def completed_spend(scope: Scope) -> Spend:
+    return total(completed(scope, table, scope.ledger_of(table)) for table in scope.tables)
+
+
+def quote_for(scope: Scope, model: str) -> Quote | None:
+    quotes = (scope.prices(table).quote(model) for table in scope.tables)
+    return next(filter(None, quotes), None) if model else None
+
+
+def price_fields(scope: Scope) -> list[Field]:
+    spend, other = scope.tally.spend, scope.query.get("price_as")
+    whole, quote = completed_spend(scope), quote_for(scope, other)
+    href = scope.query.url("/usage", collection="prices")
+    return [
+        Field(
+            "completed_cost_usd",
+            "With known prices",
+            None if "estimated_cost_usd" in scope.unknown else whole.cost,
+            "money",
+            href,
+            whole.unpriced_tokens != spend.unpriced_tokens,
+            "The estimate, plus unpriced tokens at your own prices or those of Hermes's lists",
+        ),
+        Field(
+            "what_if_cost_usd",
+            f"Priced as {other}" if other else "Priced as another model",
+            quote.cost(spend) if quote and "total_tokens" not in scope.unknown else None,
+            "money",
+            href,
+            bool(other),
+            "All the same tokens, at the prices of the model that `price_as` names",
+        ),
+    ]
+
+
+def price_notes(scope: Scope) -> list[str]:
+    other, settings = scope.query.get("price_as"), scope.context.settings().path
+    lacking = other and not quote_for(scope, other)
+    notes = [f"No price is known for {other}. Add one to {settings}."] if lacking else []
+    problems = (each for table in scope.tables for each in scope.prices(table).problems)
+    return [*notes, *(f"{each.path}: {each.cause}. Its prices are not used." for each in problems)]
+
+
+def prices(scope: Scope) -> Collection:
+    """The price behind each completed or what-if cost, and where it is written."""
+    grouped: dict[tuple[str, Quote | None], list[Spend]] = {}
+    for table in scope.tables:
+        for model, quote, spend in _unpriced(scope, table, scope.ledger_of(table)):
+            grouped.setdefault((model, quote), []).append(spend)
+    rows = [(model, quote, total(spends), "") for (model, quote), spends in grouped.items()]
+    rows.sort(key=lambda row: -row[2].total_tokens)
+    if other := scope.query.get("price_as"):
+        rows.insert(0, (other, quote_for(scope, other), scope.tally.spend, "all tokens"))
+
+    def record(row: tuple[str, Quote | None, Spend, str]) -> Record:
+        model, quote, spend, badge = row
+        amounts = zip(_PRICE_LABELS, quote.price if quote else [None] * 4, strict=True)
+        fields = [
+            Field("source", "Source", quote and quote.path.name, shown="" if quote else "no price"),
+            Field("entry", "Listed as", quote and quote.entry, column=False),
+            *(
+                Field(f"{label.lower().replace(' ', '_')}_usd", label, usd, "money")
+                for label, usd in amounts
+            ),
+            Field("total_tokens", "Tokens", spend.total_tokens, "tokens"),
+            Field("cost_usd", "Cost", quote and quote.cost(spend), "money"),
+        ]
+        href = "" if badge else scope.href(model, by="model")
+        return Record(model, model, badges=[badge], fields=fields, href=href)
+
+    paths = [scope.context.settings().path, *(row[1].path for row in rows if row[1])]
+    return Collection.of(
+        paged(rows, record),
+        "models with tokens that Hermes left unpriced, and the one that `price_as` names",
+        description=f"Dollars for a million tokens. Set or correct a price in `{paths[0]}`.",
+        sources=[source(path.name, path) for path in dict.fromkeys(paths)],
+        heading="Model",
+        empty="None is needed: Hermes left no token unpriced.",
+    )
+
+
+_UNRECORDED = "Tokens that Hermes used to review chats. Only its log has them, so no total does"
+
+
+def _by_model(scope: Scope) -> dict[str, CallSum] | str:
+    """Or why the log cannot tell."""
+    if narrowed := [key for key in scope.narrowing if key not in ("model", "provider")]:
+        return f"the log does not name a call's {narrowed[0]}"
+    model, provider = scope.query.get("model"), scope.query.get("provider")
+    grouped: dict[str, list[CallSum]] = {}
+    for table, log in scope.logs.items():
+        if log.pending and not log.parts:
+            return "agent.log is still being read"
+        first, last = scope.period(table)
+        since, until = first or date.min, last or date.max
+        for (day, name, billed), each in log.sums.items():
+            if since <= day <= until and model in ("", name) and provider in ("", billed):
+                grouped.setdefault(name, []).append(each)
+    return {name: add_up(own) for name, own in grouped.items()}
+
+
+def unrecorded_field(scope: Scope) -> Field:
+    found = _by_model(scope)
+    tokens = None if isinstance(found, str) or not found else add_up(found.values()).unrecorded
+    href = scope.query.url("/usage", collection="model-calls")
+    return Field(
+        "unrecorded_tokens", "Background reviews", tokens, "tokens", href, bool(tokens), _UNRECORDED
+    )
+
+
+def model_calls(scope: Scope) -> Collection:
+    sources = [source("agent.log", e.profile.path / "logs" / "agent.log") for e in scope.tables]
+    if isinstance(found := _by_model(scope), str):
+        return Collection(Count(None, f"unavailable -- {found}"), sources=sources)
+
+    def record(pair: tuple[str, CallSum]) -> Record:
+        name, own = pair
+        cached = own.cached / own.prompt if own.prompt else None
+        fields = [
+            Field("calls", "Calls", own.calls, "count"),
+            Field("mean_seconds", "Mean time", own.seconds / own.calls, "duration"),
+            Field("mean_prompt_tokens", "Mean prompt", own.prompt // own.calls, "tokens"),
+            Field("cache_hit_share", "Cache hits", cached, "share"),
+            Field(
+                "unrecorded_tokens",
+                "Background reviews",
+                own.unrecorded,
+                "tokens",
+                hint=_UNRECORDED,
+            ),
+        ]
+        stored = name in scope.ledger.split("model")
+        return Record(
+            name, name, fields=fields, href=scope.href(name, by="model") if stored else ""
+        )
+
+    begins = [table.zone.day(log.begins) for table, log in scope.logs.items() if log.begins]
+    return Collection.of(
+        paged(sorted(found.items(), key=lambda pair: -pair[1].calls), record),
+        "models with calls in agent.log and its rotations",
+        description=f"From the log, which goes back to {min(begins)}." if begins else "",
+        sources=sources,
+        incomplete=[f"{e.path}: {e.cause}." for log in scope.logs.values() for e in log.problems],
+        heading="Model",
+        empty="The log holds no call. Hermes logs them at the level INFO.",
+    )
+
+
+_LEAST_DAYS = 7  # the first days of a month are too few to set its pace
+
+
+class Month(NamedTuple):
+    spend: Spend
+    forecast: float
+    first_day: str
+
+
+def this_month(scope: Scope) -> Month:
+    """Each profile's month is the calendar month of its own zone."""
+    timeless, now = scope.timeless, scope.context.now()
+    spends, to_come, firsts = [], 0.0, []
+    for table in scope.tables:
+        ledger, zone, today = timeless.ledger_of(table), table.zone, table.zone.day(now)
+        first = today.replace(day=1)
+        end = zone.midnight((first + timedelta(31)).replace(day=1))
+        since = min(first, today - timedelta(_LEAST_DAYS - 1))
+        spend = completed(scope, table, ledger.between(first, today))
+        lately = spend if since == first else completed(scope, table, ledger.between(since, today))
+        to_come += lately.usd * (end - now) / (now - zone.midnight(since))
+        spends.append(spend)
+        firsts.append(first.isoformat())
+    whole = total(spends)
+    return Month(whole, whole.usd + to_come, min(firsts, default=""))
+
+
+def month_fields(scope: Scope, everyone: Scope) -> list[Field]:
+    month, budget = this_month(scope), scope.context.settings().monthly_budget_usd
+    known = month.spend.cost is not None and "estimated_cost_usd" not in scope.unknown
+    fields = [
+        Field(
+            "month_cost_usd",
+            "This month",
+            month.spend.usd if known else None,
+            "money",
+            scope.timeless.href(**{"from": month.first_day}),
+            known,
+            "The calendar month so far, with known prices on unpriced tokens",
+        ),
+        Field(
+            "month_forecast_usd",
+            "Month forecast",
+            round(month.forecast, 4) if known else None,
+            "money",
+            column=known,
+            hint=f"At this month's pace, or that of the last {_LEAST_DAYS} days early in a month",
+        ),
+    ]
+    if budget is None:
+        return fields
+    spend = this_month(everyone).spend
+    used = None if spend.cost is None else spend.usd / budget if budget else float(spend.usd > 0)
+    gauge = Field(
+        "budget_share",
+        f"Budget of {money(budget).removesuffix('.00')}"
+        + (", all profiles" if len(everyone.tables) > 1 else ""),
+        used,
+        "share",
+        everyone.href(**{"from": month.first_day}),
+        hint="This month's cost in all profiles, against `monthly_budget_usd`",
+        shown="unpriced" if used is None else "",
+        gauge=True,
+    )
+    return [*fields, gauge]
+
+
+def over_budget(everyone: Scope) -> Iterator[Finding]:
+    settings = everyone.context.settings()
+    if (budget := settings.monthly_budget_usd) is None:
+        return
+    spend, forecast, first_day = this_month(everyone)
+    if forecast <= budget and spend.usd <= budget:
+        return
+    exceeded = spend.usd > budget
+    cost = f"has cost {money(spend.usd)}" if exceeded else f"is on course for {money(forecast)}"
+    detail = f"At this pace all profiles together will reach {money(forecast)}."
+    if not exceeded:
+        detail = f"All profiles have spent {money(spend.usd)}, {share(spend.usd / budget)} of it."
+    if spend.unpriced_tokens:
+        detail += f" That leaves out {compact(spend.unpriced_tokens)} tokens with no price."
+    yield Finding(
+        "budget_exceeded" if exceeded else "budget_forecast",
+        "error" if exceeded else "warning",
+        "default",
+        f"This month {cost}, over the budget of {money(budget)}",
+        everyone.href(**{"from": first_day}),
+        detail,
+        fix=f"See which jobs and models cost most, or raise monthly_budget_usd in {settings.path}.",
+        subject=first_day[:7],
+    )
+
 
 _RECENT = (
     ("today", "Today", 0, 0),
@@ -23,7 +290,7 @@ def headline_cost(spend: Spend, href: str = "") -> Field:
     return cost_field(spend, label="Estimated cost", href=href)._replace(value=spend.usd)
 
 
-def totals(scope: Scope) -> Sequence[Field]:
+def total_fields(scope: Scope) -> Sequence[Field]:
     tally = scope.tally
     spend = tally.spend
     sessions = scope.query.url("/usage", collection="top-sessions")

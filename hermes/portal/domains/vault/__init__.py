@@ -1,31 +1,107 @@
 """The vault domain: Obsidian notes, their links, tasks and boards."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Literal
 
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.parts import Detail, Part, tile, unavailable
-from hermes.portal.domains.vault import boards, checks, lists, pages
-from hermes.portal.domains.vault.selection import TOP, Selection, Wanted
-from hermes.portal.model import Collection, Count, Field, Finding, Observation, Record, Source
-from hermes.portal.paging import paged
+from hermes.portal.domains.shared.findings import unreadable_finding
+from hermes.portal.domains.vault import views
+from hermes.portal.domains.vault.reader.index import (
+    Location,
+    Note,
+    Omission,
+    Vault,
+    read_note,
+    read_picture,
+    read_vault,
+    sample_vault,
+    vault_location,
+)
+from hermes.portal.domains.vault.reader.notes import body_of
+from hermes.portal.domains.vault.views import TOP, Selection, Wanted
+from hermes.portal.model import (
+    Collection,
+    Count,
+    Field,
+    Finding,
+    Observation,
+    Record,
+    Source,
+    paged,
+)
 from hermes.portal.query import DEFAULT_LIMIT, Filter, Query, moments, within
-from hermes.portal.readers.config import zone_of
-from hermes.portal.readers.vault.files import Omission, read_note, vault_location
-from hermes.portal.readers.vault.notes import Note, Vault, read_vault, sample_vault
-from hermes.portal.readers.vault.pictures import read_picture
 from hermes.portal.sources.cache import Cache
+from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import signature, source
 from hermes.portal.text.mask import excerpt, highlight, mask
-from hermes.portal.text.notes import body_of
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.search_words import search_words
 from hermes.portal.text.urls import url
+
+HOW_TO_POINT = "Point at one with --vault PATH, $HERMES_VAULT or $OBSIDIAN_VAULT_PATH."
+_MOST_OBSERVED = 20
+
+
+def findings(vault: Vault, location: Location) -> Iterator[Finding]:
+    if vault.problem and not vault.problem.missing:
+        yield unreadable_finding(vault.problem, "default", "/vault")
+    elif vault.problem and location.named_by:
+        detail = f"{location.named_by} names {vault.root}, which does not exist."
+        title = "The vault was not found"
+        yield Finding(
+            "vault_missing",
+            "info",
+            "default",
+            title,
+            "/vault",
+            detail,
+            fix=HOW_TO_POINT,
+            subject="vault",
+        )
+    # One finding, as a wrong owner can make thousands of notes unreadable at once.
+    if faults := [each for each in vault.omissions() if each.is_fault]:
+        first = Unreadable(vault.root / faults[0].path, faults[0].cause)
+        finding = unreadable_finding(first, "default", "/vault?collection=unread")
+        title = f"{len(faults):,} files and folders in the vault cannot be read"
+        yield replace(finding, title=title if len(faults) > 1 else finding.title, subject="vault")
+
+
+def observations(vault: Vault, location: Location) -> Iterator[Observation]:
+    def seen(severity: Literal["drift", "warn", "info"], subject: str, detail: str) -> Observation:
+        return Observation(severity, str(vault.root), subject, detail)
+
+    if problem := vault.problem:
+        absent: Literal["warn", "info"] = "warn" if location.named_by else "info"
+        yield seen(absent if problem.missing else "drift", "vault.notes", problem.cause)
+        return
+    notes = [each for each in vault.notes.values() if not each.problem]
+    links = sum(each.link_count for each in notes)
+    listed = plural(len(vault.notes) + vault.unsampled, "note")
+    how = "read as a sample" if vault.unsampled else "read"
+    read = f"{len(notes):,} of {listed} {how}, with {plural(links, 'link')}"
+    yield seen("warn" if vault.notes and not notes else "info", "vault.notes", read)
+    if not links and (bracketed := sum(each.has_brackets for each in notes)):
+        yield seen(
+            "drift", "vault.hubs", f"[[ is in {plural(bracketed, 'note')}, but no link was read"
+        )
+    if bad := [
+        each.path for each in notes if each.bad_properties and each.path not in vault.excluded
+    ]:
+        detail = f"the properties of {plural(len(bad), 'note')} do not parse, such as {bad[0]}"
+        yield seen("warn", "vault.tags", detail)
+    omissions = vault.omissions()
+    for each in omissions[:_MOST_OBSERVED]:
+        yield seen("warn", each.path, each.cause)
+    if rest := omissions[_MOST_OBSERVED:]:
+        yield seen("warn", "vault.unread", f"{len(rest):,} more were not read")
+
 
 _MENU_LENGTH = 200
 _KEPT = 8  # selections, and notes' pages, for each snapshot
@@ -82,8 +158,8 @@ class VaultDomain(SnapshotDomain[Vault]):
             extra_counts=[
                 Count(len(own.notes) - own.totals.unread, "notes that could be read"),
                 Count(own.totals.links, "wiki links, embeds and Markdown links, repeats included"),
-                Count(len(own.tasks), f"open items: {lists.OPEN_TASKS}"),
-                Count(own.totals.checked_boxes, lists.FILLED_BOXES),
+                Count(len(own.tasks), f"open items: {views.OPEN_TASKS}"),
+                Count(own.totals.checked_boxes, views.FILLED_BOXES),
                 Count(len(snapshot.attachments), "attachments in the whole vault"),
             ],
             metrics=[
@@ -95,7 +171,7 @@ class VaultDomain(SnapshotDomain[Vault]):
                     "open_tasks",
                     "Open tasks",
                     len(own.tasks),
-                    lists.OPEN_TASKS,
+                    views.OPEN_TASKS,
                     collection="tasks",
                 ),
                 tile(query, "/vault", "tags", "Tags", len(own.tags), collection="tags"),
@@ -105,7 +181,7 @@ class VaultDomain(SnapshotDomain[Vault]):
                     "broken_links",
                     "Broken links",
                     len(own.missing),
-                    lists.BROKEN_LINKS,
+                    views.BROKEN_LINKS,
                     collection="broken",
                 ),
                 tile(query, "/vault", "boards", "Boards", len(own.boards), collection="boards"),
@@ -118,17 +194,17 @@ class VaultDomain(SnapshotDomain[Vault]):
         shown = 0 if query.filters else _NEWEST_SHOWN
         parts = [
             Part(main, "Notes", partial(self._notes, own), main_preview=shown, also="notes"),
-            Part("kanban", "Board", partial(boards.first_board, own, query), DEFAULT_LIMIT),
-            Part("tasks", "Open tasks", partial(lists.tasks_collection, own)),
-            Part("folders", "Folders", partial(lists.folders_collection, own, query), half=True),
-            Part("tags", "Tags", partial(lists.tags_collection, own, query), half=True),
-            Part("hubs", "Most linked", partial(lists.hubs_collection, own), half=True),
-            Part("broken", "Broken links", partial(lists.broken_collection, own, query), half=True),
-            Part("boards", "Boards", partial(boards.boards_collection, own), half=True),
+            Part("kanban", "Board", partial(views.first_board, own, query), DEFAULT_LIMIT),
+            Part("tasks", "Open tasks", partial(views.tasks_collection, own)),
+            Part("folders", "Folders", partial(views.folders_collection, own, query), half=True),
+            Part("tags", "Tags", partial(views.tags_collection, own, query), half=True),
+            Part("hubs", "Most linked", partial(views.hubs_collection, own), half=True),
+            Part("broken", "Broken links", partial(views.broken_collection, own, query), half=True),
+            Part("boards", "Boards", partial(views.boards_collection, own), half=True),
             Part(
                 "unread",
                 "Not read",
-                partial(lists.unread_collection, own),
+                partial(views.unread_collection, own),
                 half=True,
                 narrowed=False,
             ),
@@ -145,11 +221,11 @@ class VaultDomain(SnapshotDomain[Vault]):
         kept = self.derived(snapshot, "pages", lambda: Cache(_KEPT))
         for path in (record_id, unicodedata.normalize("NFC", record_id)):
             if note := snapshot.notes.get(path):
-                build = partial(pages.note_page, self.context.files, snapshot, note, query)
+                build = partial(views.note_page, self.context.files, snapshot, note, query)
                 key = (path, query.suffix, query.collection) if note.board else path
                 return kept.get(key, build, version=signature(snapshot.root / note.on_disk))
             if file := snapshot.attachments.get(path):
-                return pages.attachment_page(snapshot, file)
+                return views.attachment_page(snapshot, file)
         return None
 
     def picture(self, record_id: str, /) -> tuple[bytes, str] | None:
@@ -164,7 +240,7 @@ class VaultDomain(SnapshotDomain[Vault]):
                 highlight(mask(note.name), search_words(text)),
                 self._excerpt(snapshot, note, text),
                 fields=[
-                    lists.folder_field(note),
+                    views.folder_field(note),
                     Field("modified", "Changed", note.modified, "time"),
                 ],
                 href=url("vault", note.path),
@@ -181,21 +257,21 @@ class VaultDomain(SnapshotDomain[Vault]):
         )
 
     def inspect(self, snapshot: Vault, /) -> Iterable[Finding]:
-        return checks.findings(snapshot, vault_location(self.context))
+        return findings(snapshot, vault_location(self.context))
 
     def audit(self, snapshot: Vault, /) -> Iterable[Observation]:
-        return checks.observations(snapshot, vault_location(self.context))
+        return observations(snapshot, vault_location(self.context))
 
     def _notes(self, own: Selection) -> Collection:
-        found, text = lists.notes_collection(own), own.wanted.q
+        found, text = views.notes_collection(own), own.wanted.q
         if not text:
             return found
 
         def with_excerpt(note: Note) -> Record:
-            record = lists.note_record(own.vault, note)
+            record = views.note_record(own.vault, note)
             return replace(record, subtitle=self._excerpt(own.vault, note, text))
 
-        return replace(found, rows=lists.note_rows(own.vault, own.notes, with_excerpt))
+        return replace(found, rows=views.note_rows(own.vault, own.notes, with_excerpt))
 
     def _excerpt(self, vault: Vault, note: Note, text: str) -> str:
         with suppress(Unreadable):
@@ -222,7 +298,7 @@ def _without_vault(problem: Unreadable) -> Collection:
     return replace(
         found,
         count=Count(None, "unavailable -- no vault was found"),
-        notes=[f"There is no vault at {problem.path}. {checks.HOW_TO_POINT}"],
+        notes=[f"There is no vault at {problem.path}. {HOW_TO_POINT}"],
     )
 
 

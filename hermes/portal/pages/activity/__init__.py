@@ -7,16 +7,15 @@ from typing import NamedTuple, TypeVar
 from hermes.portal.domains import Registry
 from hermes.portal.domains.parts import Part, assemble, built
 from hermes.portal.model import Collection, Count, Finding, Link, Picker, Source
-from hermes.portal.pages.activity import actions, problems, waiting
-from hermes.portal.pages.activity.period import CALL_FILTERS, FILTERS, PATH, Period
-from hermes.portal.pages.activity.summary import Summary
-from hermes.portal.pages.activity.timeline import timeline
-from hermes.portal.pages.view import View
+from hermes.portal.pages.activity import actions, problems
+from hermes.portal.pages.activity.actions import Summary, timeline
+from hermes.portal.pages.activity.reader import CALL_FILTERS, FILTERS, PATH, Period
+from hermes.portal.pages.domain import View
 from hermes.portal.query import Query
-from hermes.portal.readers.state_db.outcomes import OUTCOMES
-from hermes.portal.readers.state_db.session_table import session_tables
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
+from hermes.portal.store.outcomes import OUTCOMES
+from hermes.portal.store.session_table import session_tables
 
 __all__ = ["FILTERS", "activity_findings", "activity_lines", "activity_view"]
 
@@ -30,13 +29,13 @@ _LISTS: dict[str, tuple[str, Callable[[Period], Collection]]] = {
     "timeline": ("Timeline", timeline),
     "notable": ("Notable actions", actions.notable_actions),
     "problems": ("Problems", problems.problems),
-    "now": ("Now", waiting.now),
-    "approvals": ("Waiting for approval", waiting.approvals),
+    "now": ("Now", problems.now),
+    "approvals": ("Waiting for approval", problems.approvals),
     "conversations": ("By conversation or job", actions.conversations),
     "files": ("Files changed", actions.files),
     "tools": ("Tools", actions.tools),
     "servers": ("MCP servers", actions.servers),
-    "people": ("People", waiting.people),
+    "people": ("People", problems.people),
 }
 _OF_CALLS = ("actions", "notable", "conversations", "files", "tools", "servers")
 _PREVIEWS = {"notable": 12, "problems": 8, "timeline": 0}

@@ -1,20 +1,22 @@
-"""The lists of tool calls: each call, and their sums by conversation, file, tool and server."""
+"""The tool calls of a period: each call, their sums, their timeline and their summary."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+from functools import cached_property
+from itertools import pairwise
 
-from hermes.portal.domains.shared.session_records import job_names
-from hermes.portal.model import Collection, Field, Record, Status, rows_of
-from hermes.portal.pages.activity.period import Period
-from hermes.portal.paging import merged, paged
-from hermes.portal.readers.activity.actions import Actions, Tally, Texts, server_of
-from hermes.portal.readers.activity.calls import BLOCKED, FAILED
-from hermes.portal.readers.activity.notable import reasons_of
-from hermes.portal.readers.activity.report import Report
-from hermes.portal.readers.config import read_config
-from hermes.portal.readers.state_db.outcomes import OUTCOMES, Outcome
-from hermes.portal.readers.values import as_mapping
+from hermes.portal.domains.shared.sessions import job_names
+from hermes.portal.model import Collection, Count, Field, Record, Status, merged, paged, rows_of
+from hermes.portal.pages.activity.reader import Period, Report
+from hermes.portal.sources.config import read_config
+from hermes.portal.store.actions import Actions, Tally, Texts, server_of
+from hermes.portal.store.calls import BLOCKED, FAILED
+from hermes.portal.store.outcomes import OUTCOMES, Outcome, reasons_of
 from hermes.portal.text.mask import preview
+from hermes.portal.text.numbers import plural
+from hermes.portal.text.times import DAY, Zone, iso_stamp
+from hermes.portal.text.values import as_mapping
 
 Call = tuple[Report, int]
 
@@ -241,3 +243,166 @@ def _tally_fields(period: Period, outcomes: Counter[int], own: dict[str, str]) -
 
 def _failure_rate(outcomes: Counter[int]) -> Field:
     return Field("failure_rate", "Failure rate", outcomes[FAILED] / outcomes.total(), "share")
+
+
+_LONGEST = {"hour": 3 * DAY, "day": 100 * DAY}
+_LABELS = {"hour": "%a %H:%M", "day": "%d %b", "month": "%b %Y"}
+
+
+def timeline(period: Period) -> Collection:
+    quarters = sorted(
+        (each for report in period.reports for each in report.actions.by_quarter_hour.items()),
+        key=lambda each: each[0][0],
+        reverse=True,
+    )
+    scope, zone, slots = period.scope, period.zone, list[tuple[float, float, Counter[int]]]()
+    step = "hour"
+    if quarters:
+        first, last = quarters[-1][0][0], quarters[0][0][0]
+        end = max(last + 1, min(scope.until, period.context.now()))
+        # A long or open period is drawn only as far as it has calls.
+        start, end = (scope.since, end) if end - scope.since <= 32 * DAY else (first, last + 1)
+        step = next((name for name, most in _LONGEST.items() if end - start <= most), "month")
+        for begins, ends in pairwise(_edges(start, end, step, zone)):
+            slots.append((begins, ends, Counter()))
+            while quarters and quarters[-1][0][0] < ends:
+                (_, outcome), count = quarters.pop()
+                slots[-1][2][outcome] += count
+
+    def record(slot: tuple[float, float, Counter[int]]) -> Record:
+        begins, ends, outcomes = slot
+        since, until = max(begins, scope.since), min(ends, scope.until)
+        counts = (
+            Field(key, word, outcomes[OUTCOMES.index(key)], "count", status=Status("", tone))
+            for key, (word, tone) in STATUSES.items()
+        )
+        return Record(
+            iso_stamp(begins),
+            zone.local(begins).strftime(_LABELS[step]),
+            href=period.href("actions", since=iso_stamp(since), until=iso_stamp(until)),
+            fields=[Field("calls", "Calls", outcomes.total(), "count"), *counts],
+        )
+
+    used = {code for _, _, outcomes in slots for code in outcomes}
+    return period.collection(
+        paged(slots[::-1], record),
+        f"{step}s, each with its tool calls",
+        heading=step.capitalize(),
+        display="series",
+        plot=[key for code, key in enumerate(OUTCOMES) if code in used],
+        empty="No tool was called.",
+    )
+
+
+def _edges(start: float, end: float, step: str, zone: Zone) -> Iterator[float]:
+    """From the step that holds `start` to the first edge at or after `end`."""
+    day = zone.day(start).replace(day=1) if step == "month" else zone.day(start)
+    edge = zone.midnight(day)
+    if step == "hour":
+        edge += (start - edge) // 3600 * 3600
+    while edge < end:
+        yield edge
+        day = (day + timedelta(32)).replace(day=1) if step == "month" else day + timedelta(1)
+        edge = edge + 3600 if step == "hour" else zone.midnight(day)
+    yield edge
+
+
+_PERIOD_KEYS = {"since", "until", "from", "to", "profile"}
+_NOTABLE_NOUNS = {
+    "destructive": ("destructive command", ""),
+    "approved": ("approved command", ""),
+    "blocked": ("blocked call", ""),
+    **{
+        reason: (f"change to its {REASON_WORDS[reason]}", f"changes to its {REASON_WORDS[reason]}")
+        for reason in ("config", "skills", "memory", "jobs")
+    },
+}
+
+
+class Summary:
+    def __init__(self, period: Period) -> None:
+        self.period, reports = period, period.reports
+        self.outcomes = sum((each.actions.outcomes for each in reports), Counter[int]())
+        self.notable = sum(len(each.actions.notable) for each in reports)
+        self.files = len({path for each in reports for path in each.actions.files})
+        self.problems = sum(len(each.folded_problems) for each in reports)
+        self.approvals = sum(len(each.approvals.waiting) for each in reports)
+        # It is counted as unavailable, incomplete or whole by the same rule as every list.
+        self._whole = period.collection(rows_of(()), "", reads_logs=True)
+
+    @property
+    def is_known(self) -> bool:
+        return self._whole.count.value is not None
+
+    @cached_property
+    def work(self) -> str:
+        """Such as "50 tool calls (17 failed) in 9 conversations and jobs"."""
+        if not (calls := self.outcomes.total()):
+            return "no tool calls"
+        groups = sum(len(each.actions.by_conversation) for each in self.period.reports)
+        places = plural(groups, "conversation or job", "conversations and jobs")
+        failed = f" ({self.outcomes[FAILED]:,} failed)" if self.outcomes[FAILED] else ""
+        return f"{plural(calls, 'tool call')}{failed} in {places}"
+
+    @cached_property
+    def sentence(self) -> str:
+        words = self.period.words
+        caveat = " That counts only what could be read so far." if self._whole.incomplete else ""
+        is_narrowed = self.period.query.filters.keys() - _PERIOD_KEYS
+        verb = "the filters match" if is_narrowed else "the agent made"
+        return f"{words[0].upper()}{words[1:]}, {verb} {self.work}.{caveat}"
+
+    @cached_property
+    def notable_kinds(self) -> str:
+        """Such as "1 destructive command, 2 blocked calls". A blocked call is only that."""
+        counts = Counter[str]()
+        for report in self.period.reports:
+            bits = Counter(map(report.calls.reasons.__getitem__, report.actions.notable))
+            for each, count in bits.items():
+                reasons = reasons_of(each)
+                counts.update(
+                    dict.fromkeys(["blocked"] if "blocked" in reasons else reasons, count)
+                )
+        nouns = _NOTABLE_NOUNS.items()
+        return ", ".join(plural(counts[key], *noun) for key, noun in nouns if counts[key])
+
+    def overview(self) -> Collection:
+        href, outcomes = self.period.href, self.outcomes
+
+        def tile(key: str, label: str, count: int, address: str, bad: bool = False) -> Field:
+            status = Status("", "warn") if bad and count else None
+            known = self.is_known or key == "approvals"
+            return Field(key, label, count if known else None, "count", address, status=status)
+
+        blocked = tile("blocked", "Blocked", outcomes[BLOCKED], href("actions", outcome="blocked"))
+        metrics = [
+            tile("calls", "Tool calls", outcomes.total(), href("actions")),
+            tile("notable", "Notable", self.notable, href("notable")),
+            tile("failed", "Failed calls", outcomes[FAILED], href("actions", outcome="failed")),
+            blocked._replace(column=False),
+            tile("files", "Files changed", self.files, href("files")),
+            tile("problems", "Problems", self.problems, href("problems"), bad=True),
+            tile("approvals", "To approve", self.approvals, href("approvals")),
+        ]
+        if not self.is_known:
+            return self._whole.but(metrics=metrics)
+        definition = f"tool calls {self.period.words}"
+        count = Count(outcomes.total(), definition, self._whole.count.at_least)
+        return self._whole.but(count=count, metrics=metrics, description=self.sentence, empty="")
+
+    def lines(self) -> Collection:
+        """What was done, what was notable, and what went wrong or waits."""
+        if not self.is_known:
+            return self._whole
+        href = self.period.href
+        changed = f"{plural(self.files, 'file')} changed" if self.files else ""
+        notable = plural(self.notable, "notable action") if self.notable else "No notable action"
+        trouble = plural(self.problems, "problem") if self.problems else "No problem found"
+        waiting = f"{plural(self.approvals, 'change waits', 'changes wait')} for approval"
+        records = [
+            Record("calls", self.work[0].upper() + self.work[1:], changed, href=href()),
+            Record("notable", notable, self.notable_kinds, href=href("notable")),
+            Record("problems", trouble, waiting if self.approvals else "", href=href("problems")),
+        ]
+        count = Count(len(records), f"lines on what the agent did {self.period.words}")
+        return self._whole.but(count=count, rows=rows_of(records), records=records, notes=())

@@ -1,4 +1,4 @@
-from hermes.portal.readers.agents.airlock import MAX_REPORT_BYTES
+from hermes.portal.domains.agents.reader.profiles import MAX_REPORT_BYTES
 from tests.support import SECRET_TAIL, Case
 
 

@@ -2,7 +2,7 @@ import codecs
 import os
 import unittest
 
-from hermes.portal.readers.agents.archived import MAX_COMPARED_BYTES
+from hermes.portal.domains.agents.comparison.facts import MAX_COMPARED_BYTES
 from tests.support import SECRET_TAIL, Case
 
 JOB = {"id": "j1", "name": "Digest", "prompt": "Sum up", "schedule": "0 7 * * *"}

@@ -1,7 +1,7 @@
 import os
 import unittest
 
-from hermes.portal.domains.shared.source_files import MAX_SOURCE_BYTES
+from hermes.portal.domains.shared.files import MAX_SOURCE_BYTES
 from tests.support import SECRET_TAIL, Case
 
 

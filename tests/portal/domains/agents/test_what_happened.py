@@ -183,6 +183,6 @@ class IgnoredSettings(Profile):
         self.assertEqual(self.titles(text + "providers: {}\nauxiliary: {mcp: {base_url: ''}}"), [])
 
     def test_a_machine_with_no_zone_database(self):
-        with mock.patch("hermes.portal.readers.config.ZoneInfo", side_effect=ZoneInfoNotFoundError):
+        with mock.patch("hermes.portal.sources.config.ZoneInfo", side_effect=ZoneInfoNotFoundError):
             titles = self.titles("timezone: Asia/Tokyo")
         self.assertEqual(titles, ["The time zone Asia/Tokyo cannot be applied"])

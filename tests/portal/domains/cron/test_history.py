@@ -1,5 +1,5 @@
-from hermes.portal.doctor.examination import examine
-from hermes.portal.readers.cron.reports import MAX_REPORT_BYTES
+from hermes.portal.doctor import examine
+from hermes.portal.domains.cron.reader.reports import MAX_REPORT_BYTES
 from tests.portal.domains.cron.fixtures import NOON, CronCase, at, execution, healthy
 
 PAGE, REPORT = "/cron/a1.json", "/cron/a1%2F2026-05-13_07-00-09"

@@ -6,10 +6,9 @@ from unittest.mock import patch
 
 from hermes.portal.domains import Registry
 from hermes.portal.domains.health import build_domain
-from hermes.portal.sources import commands, sockets
+from hermes.portal.sources import machine
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.machine import Disk, Machine
-from hermes.portal.sources.processes import Process
+from hermes.portal.sources.machine import Disk, Machine, Process
 from tests.support import Case
 
 NOW = 1_780_000_000.0
@@ -35,8 +34,8 @@ class HealthCase(Case):
             "disk": lambda *_: self.disk,
         }
         self.enterContext(patch.multiple(Machine, **replaced))
-        self.enterContext(patch.object(commands, "output_of", self._output_of))
-        self.enterContext(patch.object(sockets, "answers", self._answers))
+        self.enterContext(patch.object(machine, "output_of", self._output_of))
+        self.enterContext(patch.object(machine, "answers", self._answers))
         # The other domains have no say here, and would only be read for nothing.
         alone = patch("tests.support.Registry", lambda it: Registry(it, [build_domain(it)]))
         self.enterContext(alone)
@@ -51,7 +50,7 @@ class HealthCase(Case):
         return self.outputs[command[0]]
 
     def _answers(self, host, port):
-        if sockets.loopback_for(host) is None:
+        if machine.loopback_for(host) is None:
             return None
         self.probed.append(port)
         return port in self.open_ports

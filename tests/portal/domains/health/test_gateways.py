@@ -1,8 +1,8 @@
 import json
 import random
 
-from hermes.portal.readers.health.gateway import is_gateway_command
-from hermes.portal.sources.processes import Process
+from hermes.portal.sources.gateway import is_gateway_command
+from hermes.portal.sources.machine import Process
 from tests.portal.domains.health.case import HOUR, NOW, HealthCase, ago
 from tests.support import SECRET_TAIL
 

@@ -3,8 +3,8 @@ from unittest import mock
 from unittest.mock import patch
 
 from hermes.portal.demo import build_demo
-from hermes.portal.doctor.examination import examine
-from hermes.portal.readers.health import storage
+from hermes.portal.doctor import examine
+from hermes.portal.domains.health import reader
 from hermes.portal.sources.machine import Disk, Machine
 from tests.portal.domains.health.case import HOUR, NOW, HealthCase
 from tests.support import DAY, PROJECT, Client, fingerprint
@@ -66,7 +66,7 @@ class Storage(HealthCase):
     def test_a_walk_that_is_cut_short_says_so(self):
         for number in range(5):
             self.home.write(f"logs/{number}.log", "x")
-        with patch.object(storage, "MAX_WALKED", 3):
+        with patch.object(reader, "MAX_WALKED", 3):
             found = self.health().collection("/health.json", "storage")
         self.assertIn("at least", found["records"][0]["badges"])
         self.assertIn("only its first 3 entries", found["notes"][0])

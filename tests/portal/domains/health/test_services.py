@@ -2,8 +2,8 @@ import plistlib
 import random
 from pathlib import Path
 
-from hermes.portal.readers.health.ports import MAX_PROBES
-from hermes.portal.sources.sockets import Listener
+from hermes.portal.domains.health.reader import MAX_PROBES
+from hermes.portal.sources.machine import Listener
 from tests.portal.domains.health.case import HealthCase
 from tests.support import SECRET_TAIL, Home
 

@@ -1,7 +1,7 @@
 from unittest import mock
 
-from hermes.portal.readers.logs import matching
-from hermes.portal.readers.logs.matching import records_holding
+from hermes.portal.domains.logs.reader import scan
+from hermes.portal.domains.logs.reader.scan import records_holding
 from tests.support import Case
 
 KEY = "sk-" + "ant-" + "Qm7vX2pL9wR4tZ8kB3nD6"
@@ -67,7 +67,7 @@ class Matching(Case):
         self.home.write(
             "logs/agent.log", "".join(line(n, f"call {n} " + "x " * 90) for n in range(3500))
         )
-        with mock.patch.object(matching, "MAX_MATCH_BYTES", 700_000):
+        with mock.patch.object(scan, "MAX_MATCH_BYTES", 700_000):
             found = self.found("call")
         self.assertTrue(found.cut)
         self.assertLess(len(found.records), 1500)

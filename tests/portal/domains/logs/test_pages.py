@@ -2,9 +2,9 @@ import threading
 from unittest import mock
 from urllib.parse import quote
 
-from hermes.portal.readers.logs import scan, summary
-from hermes.portal.readers.logs.blocks import BLOCK_BYTES
-from hermes.portal.readers.logs.matching import lines_href, record_href, records_holding
+from hermes.portal.domains.logs.reader import scan, summary
+from hermes.portal.domains.logs.reader.files import BLOCK_BYTES
+from hermes.portal.domains.logs.reader.scan import lines_href, record_href, records_holding
 from tests.portal.domains.logs.fixtures import NOON, LogsCase, line
 from tests.support import SECRET_TAIL
 
@@ -224,9 +224,13 @@ class Background(LogsCase):
         go_on, index_block = threading.Event(), summary.index_block
         self.addCleanup(go_on.set)
         self.enterContext(mock.patch.object(scan, "_SMALL_BYTES", 0))
-        self.enterContext(
-            mock.patch.object(summary, "index_block", lambda *a: go_on.wait() and index_block(*a))
-        )
+
+        def held_back(*arguments):
+            if threading.current_thread() is not threading.main_thread():
+                go_on.wait(30)
+            return index_block(*arguments)
+
+        self.enterContext(mock.patch.object(summary, "index_block", held_back))
         client = self.portal(now=NOON.timestamp)
         self.assertIsNone(client.overview("/logs.json")["errors"])
         self.assertIn("Reading logs", client.text("/logs"))

@@ -5,9 +5,9 @@ import time
 from contextlib import closing
 from unittest import mock
 
-from hermes.portal.readers import stored_secrets
-from hermes.portal.readers.state_db import message_scan
-from hermes.portal.readers.state_db.exposed_secrets import SecretScan
+from hermes.portal.domains.sessions import reader
+from hermes.portal.store import message_scan
+from hermes.portal.store.secrets import SecretScan
 from tests.support import SECRET_TAIL, Case
 
 TOKEN, OTHER = f"ghp_{SECRET_TAIL}", f"sk-ant-{SECRET_TAIL[::-1]}"
@@ -73,7 +73,7 @@ class Secrets(Case):
     def test_a_key_that_is_removed_from_a_prompt_or_a_report_leaves_the_list(self):
         self.home.session("b", system_prompt=TOKEN)
         self.home.write("cron/output/j/a.md", OTHER)
-        self.enterContext(mock.patch.multiple(stored_secrets, _REST_SECONDS=0, _FEW=0))
+        self.enterContext(mock.patch.multiple(reader, _REST_SECONDS=0, _FEW=0))
         portal = self.portal()
         portal.context.patient = True
         self.assertEqual(len(portal.records("/sessions.json", "secrets")), 2)

@@ -5,10 +5,10 @@ from contextlib import closing
 from datetime import UTC, datetime
 from unittest import mock
 
-from hermes.portal.readers.activity import actions
-from hermes.portal.readers.activity.calls import Calls
-from hermes.portal.readers.activity.writers import writers
-from hermes.portal.readers.state_db.outcomes import judge
+from hermes.portal.store import actions
+from hermes.portal.store.actions import writers
+from hermes.portal.store.calls import Calls
+from hermes.portal.store.outcomes import judge
 from tests.portal.pages.activity.night import BROKEN, DONE, HOUR, Chat, Night
 from tests.support import SECRET_TAIL, insert
 

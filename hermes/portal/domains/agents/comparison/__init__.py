@@ -1,0 +1,1 @@
+"""Compare a profile with a snapshot, a backup or another profile."""

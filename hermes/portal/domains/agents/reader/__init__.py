@@ -1,0 +1,1 @@
+"""What the agents domain reads, as plain values."""

@@ -1,0 +1,212 @@
+"""The agents' work queue: kanban.db and any further boards, shared by all profiles."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from hermes.portal.sources.config import read_config
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import entries
+from hermes.portal.sources.home import Profile, exists, user_home
+from hermes.portal.sources.sqlite import Database, Table
+from hermes.portal.text.times import epoch_time
+from hermes.portal.text.values import as_int, as_text
+
+DEFAULT_BOARD = "default"
+FINISHED = ("done", "archived")
+STATUSES = {"triage", "todo", "scheduled", "ready", "running", "blocked", "review", *FINISHED}
+_LISTED = (
+    *("id", "title", "assignee", "status", "priority", "created_by"),
+    *("created_at", "started_at", "completed_at"),
+)
+_STAMPS = dict.fromkeys(("created_at", "started_at", "completed_at"), epoch_time)
+_LATER = ("consecutive_failures", "claim_expires")
+TASKS = Table("tasks", (*_LISTED, "body", "result"), (*_LATER, "last_failure_error"), _STAMPS)
+LINKS = Table("task_links", ("parent_id", "child_id"), in_every_release=False)
+EVENTS = Table("task_events", ("task_id", "kind", "created_at"), in_every_release=False)
+_NO_MOVE = "('commented', 'respawn_guarded')"
+
+
+class Task(NamedTuple):
+    board: str
+    id: str
+    title: str
+    assignee: str
+    status: str
+    priority: int | None
+    created_by: str
+    created_at: float | None
+    started_at: float | None
+    completed_at: float | None
+    failures: int | None
+    claim_expires: float | None
+    moved_at: float | None  # the last thing that happened to it, or to a task that it waited for
+    waits_for_parent: bool
+
+
+class TaskText(NamedTuple):
+    body: str = ""
+    result: str = ""
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Board:
+    root: Profile  # of its home
+    own_name: str
+    path: Path
+    tasks: tuple[Task, ...] = ()
+    notes: tuple[str, ...] = ()
+    problem: Unreadable | None = None
+
+    @property
+    def name(self) -> str:
+        return self.root.sibling_name(self.own_name)
+
+
+def find_boards(context: Context) -> Iterator[Board]:
+    """Unread. Of each home: the default board, whether it exists or not, then the others."""
+    for root in context.roots():
+        home = _moved(context, root, "HERMES_KANBAN_HOME") or root.path
+        default = _moved(context, root, "HERMES_KANBAN_DB") or home / "kanban.db"
+        yield Board(root, DEFAULT_BOARD, default)
+        try:
+            folders = entries(home / "kanban" / "boards")
+        except Unreadable:
+            continue
+        for folder in folders:
+            name, path = folder.name, Path(folder.path, "kanban.db")
+            is_board = name != DEFAULT_BOARD and not name.startswith(("_", "."))
+            if is_board and path != default and exists(path):
+                yield Board(root, name, path)
+
+
+def read_boards(context: Context) -> list[Board]:
+    return [_board(context, each) for each in find_boards(context)]
+
+
+def task_texts(context: Context, board: Board, task_id: str | None = None) -> dict[str, TaskText]:
+    """The long texts of one task or of all, which are not kept in memory. Raises `Unreadable`."""
+
+    def query(db: Database) -> list[Any]:
+        select = db.select(TASKS, ("id", "body", "result", "last_failure_error"))
+        if task_id is None:
+            return db.all(select)
+        return db.all(f"{select} WHERE CAST(id AS TEXT) = ?", [task_id])
+
+    rows = context.store(board.path).read(query)
+    return {as_text(row[0]): TaskText(*map(as_text, row[1:])) for row in rows}
+
+
+def _board(context: Context, board: Board) -> Board:
+    try:
+        return context.read_store(board.path, ("kanban", board), lambda db: _read(db, board))
+    except Unreadable as error:
+        return replace(board, problem=error)
+
+
+def _read(db: Database, board: Board) -> Board:
+    if not db.tables():  # Hermes creates the file a moment before its tables
+        return board
+    rows = db.all(db.select(TASKS, (*_LISTED, *_LATER)))
+    tasks = [_task(board, row) for row in rows]
+    by_id, waiting = {each.id: each for each in tasks}, set()
+    moved = {each.id: each.moved_at or 0 for each in tasks}
+    moves = _last_events(db) if db.columns(EVENTS.name).issuperset(EVENTS.required) else []
+    for parent_id, child in db.all(db.select(LINKS)) if db.columns(LINKS.name) else ():
+        if parent := by_id.get(as_text(parent_id)):
+            moves.append((child, parent.completed_at))
+            if parent.status not in FINISHED:
+                waiting.add(as_text(child))
+    for task_id, at in moves:
+        moved[as_text(task_id)] = max(moved.get(as_text(task_id), 0), epoch_time(at) or 0)
+    found = (
+        each._replace(moved_at=moved[each.id] or None, waits_for_parent=each.id in waiting)
+        for each in tasks
+    )
+    return replace(board, tasks=tuple(found), notes=tuple(db.lacking(TASKS)))
+
+
+def _last_events(db: Database) -> list[Any]:
+    """Of the open tasks only, since a board keeps every event."""
+    own = f"task_id = open.id AND kind NOT IN {_NO_MOVE}"
+    last = f"SELECT created_at FROM task_events WHERE {own} ORDER BY created_at DESC LIMIT 1"
+    tasks = db.select(TASKS, ("id", "status"))
+    return db.all(f"SELECT id, ({last}) FROM ({tasks}) AS open WHERE status NOT IN {FINISHED}")
+
+
+def _task(board: Board, row: tuple[object, ...]) -> Task:
+    task_id, title, assignee, status, priority, created_by, *stamps, failures, expires = row
+    created, started, ended = map(epoch_time, stamps)
+    return Task(
+        board.name,
+        as_text(task_id),
+        as_text(title),
+        (owner := as_text(assignee).strip().lower()) and board.root.sibling_name(owner),
+        as_text(status).strip().lower(),
+        as_int(priority),
+        as_text(created_by),
+        created,
+        started,
+        ended,
+        as_int(failures),
+        epoch_time(expires),
+        max(created or 0, started or 0) or None,
+        False,
+    )
+
+
+def _moved(context: Context, root: Profile, variable: str) -> Path | None:
+    """The portal's environment speaks for the first home only."""
+    given = "" if root.other else context.env.get(variable, "").strip()
+    if given == "~" or given.startswith(("~/", "~\\")):
+        return user_home(context.env) / given[2:]
+    return Path(given) if given else None
+
+
+Hold = Literal[
+    "claim expired", "no assignee", "no profile", "not started", "gave up", "blocked", "parked"
+]
+
+_GRACE = 1800  # the dispatcher looks every minute, and Hermes's own diagnostics allow this long
+_LONG = 86_400
+
+
+def holds(context: Context, board: Board) -> dict[str, Hold]:
+    """By task id."""
+    now, profiles = context.time_of(board.root), {each.name for each in context.profiles()}
+    named = as_text(read_config(context, board.root.path).get("kanban.default_assignee"))
+    default_assignee = board.root.sibling_name(named.strip().lower())
+    running = (each for each in board.tasks if each.status == "running")
+    is_busy = any(not _has_lost_its_worker(each, now) for each in running)
+    found = {}
+    for task in board.tasks:
+        waited = now - (task.moved_at or now)
+        assignee = task.assignee or (default_assignee if task.status == "ready" else "")
+        hold: Hold | None = None
+        if task.status == "running":
+            hold = "claim expired" if _has_lost_its_worker(task, now) else None
+        elif task.status == "blocked":
+            hold = "gave up" if task.failures else None if task.waits_for_parent else "blocked"
+        elif task.status in ("triage", "scheduled"):
+            hold = "parked" if waited > _LONG else None
+        elif waited < _GRACE or task.status not in ("todo", "ready", "review"):
+            continue
+        elif task.status == "todo":
+            hold = None if task.waits_for_parent else "not started"
+        elif assignee not in profiles:
+            hold = "no profile" if task.assignee else "no assignee"
+        elif waited > _LONG or not is_busy:  # a limit on workers can make it queue
+            hold = "not started"
+        if hold:
+            found[task.id] = hold
+    return found
+
+
+def _has_lost_its_worker(task: Task, now: float) -> bool:
+    """The dispatcher renews a live worker's claim, and takes back a dead one's."""
+    if task.claim_expires:
+        return now - task.claim_expires > _GRACE
+    return now - (task.moved_at or now) > _LONG

@@ -1,0 +1,297 @@
+"""What a home says of its profiles: descriptions, credential files, hooks and Airlock's files."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePath
+from typing import Literal, NamedTuple
+
+from hermes.core import yaml_subset
+from hermes.portal.domains.agents.reader.kanban import Board, Hold, Task, holds, read_boards
+from hermes.portal.domains.agents.reader.routing import Route, routes_of
+from hermes.portal.domains.memory.reader.backups import StateSnapshot, state_snapshots
+from hermes.portal.domains.memory.reader.entries import MemoryFile, memory_files
+from hermes.portal.sources.config import Config, read_config
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import (
+    MAX_FILES,
+    Files,
+    FolderFile,
+    Listing,
+    entries,
+    is_credential,
+    list_files,
+    signature,
+)
+from hermes.portal.sources.gateway import Gateway, gateway_of
+from hermes.portal.sources.home import DEFAULT, Profile
+from hermes.portal.sources.jobs import JobFile, read_jobs
+from hermes.portal.store.session_table import session_table
+from hermes.portal.text.values import as_mapping, as_text
+
+MAX_PROFILE_BYTES = 100_000
+
+
+def description_of(context: Context, profile: Profile) -> str:
+    """From profile.yaml, which is optional. Raises `Unreadable` when it is there and bad."""
+    try:
+        return context.cached(profile.path / "profile.yaml", _description)
+    except Unreadable as error:
+        if error.missing:
+            return ""
+        raise
+
+
+def active_profile(context: Context, root: Profile) -> str | Unreadable:
+    """The profile of a home that a bare `hermes` command opens."""
+    try:
+        text = context.files.read_text(root.path / "active_profile", MAX_PROFILE_BYTES)
+    except Unreadable as error:
+        return root.name if error.missing else error
+    return root.sibling_name(text.strip().lower() or DEFAULT)
+
+
+def credential_names(profile: Profile) -> list[str]:
+    """The credential files and folders at the top of a home, by name. Raises `Unreadable`."""
+    names = []
+    for entry in entries(profile.path):
+        if not is_credential(PurePath(entry.name)) or entry.name.lower().endswith(".lock"):
+            continue
+        try:
+            if entries(Path(entry.path)):  # Hermes makes some of these folders for every profile
+                names.append(f"{entry.name}/")
+        except Unreadable:
+            names.append(entry.name)
+    return names
+
+
+def _description(files: Files, path: Path) -> str:
+    try:
+        settings = yaml_subset.load(files.read_text(path, MAX_PROFILE_BYTES))
+    except ValueError as error:
+        raise Unreadable(path, f"it is not valid YAML ({error})") from None
+    if settings is not None and not isinstance(settings, dict):
+        raise Unreadable(path, "it is not a mapping of settings")
+    return as_text(as_mapping(settings).get("description")).strip()
+
+
+_KEY_FOLDERS = ("auth", "credentials", "mcp-tokens", "shared", "vault")
+# The portal does not open these either, but Hermes keeps no key in them.
+_NO_KEYS = (".lock", ".example", ".sample", ".template", "processes.json")
+
+
+def readable_credentials(folders: Iterable[Path]) -> list[Path]:
+    """In a profile's folder and its snapshots. Windows has no such modes."""
+    if os.name == "nt":
+        return []
+    return [path for folder in folders for path in _candidates(folder) if _others_can_read(path)]
+
+
+def _candidates(folder: Path) -> Iterator[Path]:
+    for inner in ("", *_KEY_FOLDERS):
+        with suppress(Unreadable):
+            for entry in entries(folder / inner):
+                keyless = entry.name.endswith(_NO_KEYS) or entry.name.startswith("config.yaml")
+                if not keyless and is_credential(PurePath(inner, entry.name)):
+                    yield Path(entry.path)
+
+
+def _others_can_read(path: Path) -> bool:
+    try:
+        status = path.stat()
+        if not (stat.S_ISREG(status.st_mode) and status.st_size and status.st_mode & stat.S_IROTH):
+            return False
+        return all(each.stat().st_mode & stat.S_IXOTH for each in path.resolve().parents)
+    except OSError:
+        return False
+
+
+PREFIX = "airlock-"
+MAX_REPORT_BYTES = 1_000_000
+
+
+@dataclass(frozen=True)
+class AirlockItem:
+    """A file under `airlock/reports/`, or a file or folder directly under `airlock/snapshots/`."""
+
+    profile: Profile
+    kind: Literal["report", "snapshot"]
+    entry: FolderFile
+    is_folder: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.entry.relative
+
+    @property
+    def path(self) -> Path:
+        return self.profile.path / "airlock" / f"{self.kind}s" / self.name
+
+    @cached_property
+    def listing(self) -> Listing:
+        """A folder is walked only when it is shown."""
+        return list_files(self.path) if self.is_folder else Listing((self.entry,), (), False)
+
+    @property
+    def is_markdown(self) -> bool:
+        return self.kind == "report" and self.name.lower().endswith((".md", ".markdown"))
+
+
+@dataclass(frozen=True)
+class Airlock:
+    items: tuple[AirlockItem, ...]  # newest first
+    notes: tuple[str, ...]  # what was left out
+
+
+def is_quarantine(profile: Profile) -> bool:
+    return profile.own_name.startswith(PREFIX)
+
+
+def read_airlock(profiles: list[Profile]) -> Airlock:
+    items: list[AirlockItem] = []
+    notes: list[str] = []
+    for profile in profiles:
+        folder = profile.path / "airlock"
+        reports = list_files(folder / "reports")
+        items += (AirlockItem(profile, "report", each) for each in reports.files)
+        notes += left_out(folder / "reports", reports)
+        try:
+            items += (_snapshot(profile, each) for each in entries(folder / "snapshots"))
+        except Unreadable as error:
+            notes += [] if error.missing else [f"{error}."]
+    return Airlock(tuple(sorted(items, key=lambda each: -(each.entry.modified or 0))), tuple(notes))
+
+
+def left_out(folder: Path, listing: Listing) -> list[str]:
+    notes = [f"{each}." for each in listing.problems if not each.missing]
+    return notes + (
+        [f"{folder}: only {MAX_FILES:,} of its files are listed."] if listing.cut else []
+    )
+
+
+def report_text(context: Context, report: AirlockItem) -> str:
+    """Raises `Unreadable`."""
+    return context.files.read_text(report.path, MAX_REPORT_BYTES, report.profile.path / "airlock")
+
+
+def _snapshot(profile: Profile, entry: os.DirEntry[str]) -> AirlockItem:
+    try:
+        status = entry.stat(follow_symlinks=False)
+    except OSError:
+        return AirlockItem(profile, "snapshot", FolderFile(entry.name, None, None))
+    listed = FolderFile(entry.name, status.st_size, status.st_mtime)
+    return AirlockItem(profile, "snapshot", listed, entry.is_dir(follow_symlinks=False))
+
+
+SOUL = "SOUL.md"
+# The gateway loads hooks/. Hermes's manual keeps the scripts of shell hooks in agent-hooks/.
+CODE_FOLDERS = ("hooks", "agent-hooks", "scripts")
+
+
+class ShellHook(NamedTuple):
+    event: str
+    number: int  # among those of its event, from 1
+    command: str
+    matcher: str  # the tools that it is limited to
+
+
+def shell_hooks(config: Config) -> list[ShellHook]:
+    """Hermes skips an event that holds no list, and an entry with no command."""
+    return [
+        ShellHook(str(event), number, command.strip(), as_text(entry.get("matcher")))
+        for event, listed in as_mapping(config.get("hooks")).items()
+        for number, entry in enumerate(listed if isinstance(listed, list) else (), 1)
+        if isinstance(command := as_mapping(entry).get("command"), str) and command.strip()
+    ]
+
+
+def own_files(profile: Profile) -> Listing:
+    """SOUL.md, then the files in the folders of code, named from the profile's folder."""
+    soul = signature(profile.path / SOUL)
+    files = [FolderFile(SOUL, soul.size, soul.modified)] if soul else []
+    problems, cut = list[Unreadable](), False
+    for name in CODE_FOLDERS:
+        if os.path.islink(profile.path / name):  # noqa: PTH114
+            problems.append(Unreadable(profile.path / name, "it is a link, which is not followed"))
+            continue
+        found = list_files(profile.path / name)
+        files += (each._replace(relative=f"{name}/{each.relative}") for each in found.files)
+        problems += (each for each in found.problems if not each.missing)
+        cut |= found.cut
+    return Listing(tuple(files), tuple(problems), cut)
+
+
+def tree_of(profile: Profile, relative: str) -> Path:
+    """The folder that one of those files may not lead out of."""
+    return profile.path if relative == SOUL else profile.path / relative.partition("/")[0]
+
+
+@dataclass(frozen=True)
+class Agent:
+    profile: Profile
+    description: str
+    config: Config
+    jobs: JobFile
+    gateway: Gateway
+    memory: list[MemoryFile]
+    snapshots: list[StateSnapshot]
+    problems: list[Unreadable]  # config.yaml and profile.yaml
+
+    @property
+    def name(self) -> str:
+        return self.profile.name
+
+    @cached_property
+    def routes(self) -> list[Route]:
+        return routes_of(self.config, self.jobs.jobs)
+
+
+@dataclass(frozen=True)
+class Profiles:
+    agents: dict[str, Agent]
+    active: dict[Profile, str | Unreadable]  # by each home's root
+    boards: list[Board]
+    holds: dict[str, dict[str, Hold]]  # by board and task
+
+    def hold_of(self, task: Task) -> Hold | None:
+        return self.holds[task.board].get(task.id)
+
+    @cached_property
+    def airlock(self) -> Airlock:
+        """Walked only for the pages that list it."""
+        return read_airlock([each.profile for each in self.agents.values()])
+
+
+def read_fleet(context: Context) -> Profiles:
+    boards = read_boards(context)
+    agents = {profile.name: _agent(context, profile) for profile in context.profiles()}
+    roots = (each.profile for each in agents.values() if each.profile.is_root)
+    active = {root: active_profile(context, root) for root in roots}
+    return Profiles(agents, active, boards, {each.name: holds(context, each) for each in boards})
+
+
+def _agent(context: Context, profile: Profile) -> Agent:
+    # A store's first reading is the slow one. Here it is in the background, not in the overview.
+    with suppress(Unreadable):
+        if not context.skims:
+            session_table(context, profile)
+    config = read_config(context, profile.path)
+    description, problems = "", [config.problem] if config.problem else []
+    try:
+        description = description_of(context, profile)
+    except Unreadable as error:
+        problems.append(error)
+    return Agent(
+        profile,
+        description,
+        config,
+        read_jobs(context, profile.path),
+        gateway_of(context, profile),
+        memory_files(context, profile),
+        state_snapshots(context, profile),
+        problems,
+    )

@@ -1,0 +1,1 @@
+"""The collections and pages of the agents domain."""

@@ -1,0 +1,453 @@
+"""Each profile as a card, and the sections of its page."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import PurePath
+
+from hermes.portal.domains.agents.comparison.changes import safe_name
+from hermes.portal.domains.agents.comparison.views import Pairing, offered
+from hermes.portal.domains.agents.reader.profiles import (
+    Agent,
+    AirlockItem,
+    Profiles,
+    is_quarantine,
+    left_out,
+    report_text,
+)
+from hermes.portal.domains.agents.reader.routing import further_than_main, gone_remote
+from hermes.portal.domains.cron.reader.scheduler import (
+    has_failed,
+    is_active,
+    is_overdue,
+    is_paused,
+    is_running,
+    is_undelivered,
+    job_zone,
+)
+from hermes.portal.domains.memory.reader.entries import KINDS, Kind
+from hermes.portal.domains.parts import Detail, Part, unavailable
+from hermes.portal.domains.shared.sessions import cost_field, readable, session_rows
+from hermes.portal.domains.shared.statuses import PROBLEM_STATUS
+from hermes.portal.model import Collection, Count, Field, Link, Record, Status, paged, rows_of
+from hermes.portal.sources.config import zone_of
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import FolderFile, is_credential, signature, source
+from hermes.portal.sources.home import DEFAULT
+from hermes.portal.sources.jobs import Job
+from hermes.portal.store.session_index import SessionTable
+from hermes.portal.store.session_table import Tables, session_table
+from hermes.portal.store.spend import total
+from hermes.portal.text.mask import preview
+from hermes.portal.text.numbers import plural
+from hermes.portal.text.urls import Distance, url
+
+RULE = "profiles: the root, and each profile folder under it"
+_PLACES = {
+    "local": "locally",
+    "remote": "on the internet",
+    "automatic": "where Hermes picks",
+    "unknown": "unknown provider",
+    "unusable": "unusable provider",
+}
+
+
+def overview(context: Context, all_profiles: Profiles, tables: Tables) -> Collection:
+    agents = list(all_profiles.agents.values())
+    read = readable(tables)
+    sessions = sum(len(each.sessions) for each in read) if read else None
+    listed = [len(each.jobs.jobs) for each in agents if not each.jobs.problem]
+    jobs = sum(listed) if listed else None
+    comparisons = sum(len(offered(context, each.profile)) for each in agents)
+    spend = url("usage", profile="*")
+    return Collection(
+        Count(len(agents), RULE),
+        extra_counts=[
+            Count(len(agents), "agents"),
+            Count(sessions, "sessions in readable stores"),
+            Count(jobs, "jobs in readable job files"),
+        ],
+        metrics=[
+            Field("agents", "Agents", len(agents), "count", "/agents#stores"),
+            Field(
+                "sessions",
+                "Sessions",
+                sessions,
+                "count",
+                url("sessions", profile="*", collection="sessions"),
+            ),
+            cost_field(
+                total(each.total for each in read),
+                key="estimated_cost_usd",
+                label="Spend",
+                href=spend,
+            )
+            if read
+            else Field("estimated_cost_usd", "Spend", None, "money", spend),
+            Field(
+                "stores_read",
+                "Stores read",
+                len(read),
+                "count",
+                "/agents#stores",
+                hint="Profiles whose state.db could be read",
+            ),
+            Field("cron_jobs", "Cron jobs", jobs, "count", url("agents", collection="cron")),
+            Field(
+                "comparisons",
+                "What changed",
+                comparisons,
+                "count",
+                url("agents", collection="changes"),
+                hint="Comparisons with state snapshots, and of quarantine profiles with default",
+                shown=f"{comparisons:,} to review" if comparisons else "",
+            ),
+        ],
+        notes=problems(all_profiles, agents, tables),
+    )
+
+
+def cards_collection(context: Context, all_profiles: Profiles, tables: Tables) -> Collection:
+    agents = list(all_profiles.agents.values())
+    return Collection.of(
+        paged(agents, lambda agent: card(context, all_profiles, agent, tables.get(agent.name))),
+        RULE,
+        notes=problems(all_profiles, agents, tables),
+        display="cards",
+    )
+
+
+def problems(all_profiles: Profiles, agents: Sequence[Agent], tables: Tables) -> list[str]:
+    """A note for each source behind the cards that exists and cannot be read."""
+    found: list[object] = [all_profiles.active[each.profile.root] for each in agents]
+    for agent in agents:
+        found += (*agent.problems, tables.get(agent.name), agent.jobs.problem)
+        found += (each.problem for each in agent.memory)
+    return [f"{each}." for each in found if isinstance(each, Unreadable) and not each.missing]
+
+
+def card(
+    context: Context, all_profiles: Profiles, agent: Agent, table: SessionTable | Unreadable | None
+) -> Record:
+    name, quarantine = agent.name, is_quarantine(agent.profile)
+    opened = all_profiles.active[agent.profile.root]
+    active = None if isinstance(opened, Unreadable) else opened == name
+    main, known = agent.routes[0], not agent.config.problem
+    jobs = None if agent.jobs.problem else len(agent.jobs.jobs)
+    no_jobs = bool(agent.jobs.problem and agent.jobs.problem.missing)
+    leaves = main.reach == "local" and bool(
+        further_than_main(agent.routes) or gone_remote(context, agent.profile, agent.routes)
+    )
+    page = url("agents", name)
+    return Record(
+        name,
+        name,
+        preview(agent.description, 300),
+        badges=["active" if active else "", "quarantine" if quarantine else ""],
+        status=_profile_status(agent, table),
+        href=page,
+        links=comparison_links(agent, [agent.profile.root.name]),
+        fields=[
+            Field(
+                "model",
+                "Model",
+                main.model or None,
+                href=f"{page}#routing",
+                shown="not set" if known and not main.model else "",
+            ),
+            Field("provider", "Provider", main.provider or None, column=False),
+            Field(
+                "reach",
+                "Model runs",
+                main.reach if known else None,
+                href=f"{page}#routing",
+                shown=_where(agent, leaves) if known else "",
+            ),
+            Field(
+                "can_leave",
+                "Some calls can leave this machine",
+                leaves if main.reach == "local" else None,
+                column=False,
+            ),
+            *_session_fields(context, name, table),
+            Field(
+                "jobs",
+                "Cron jobs",
+                jobs,
+                "count",
+                context.href("cron", None, name),
+                shown="none yet" if no_jobs else "",
+            ),
+            Field(
+                "gateway",
+                "Gateway",
+                agent.gateway.state,
+                href="/health#gateways",
+                hint=agent.gateway.reason,
+                shown=""
+                if agent.gateway.ever_started or agent.gateway.state != "stopped"
+                else "never started",
+            ),
+            *(_gauge(agent, kind) for kind in KINDS),
+            Field(
+                "active", "Active", active, column=False, hint="A bare `hermes` command opens it"
+            ),
+            Field("quarantine", "Quarantine", quarantine, column=False),
+            Field("path", "Home", str(agent.profile.path), column=False, copy=True),
+        ],
+    )
+
+
+def _where(agent: Agent, leaves: bool) -> str:
+    target = agent.routes[0].target
+    if target.distance == Distance.NETWORK:
+        return "on your network"
+    return "locally, but some calls can go online" if leaves else _PLACES[target.reach]
+
+
+def _session_fields(
+    context: Context, name: str, table: SessionTable | Unreadable | None
+) -> list[Field]:
+    listed, usage = (
+        context.href("sessions", None, name, collection="sessions"),
+        context.href("usage", None, name),
+    )
+    sessions = Field("sessions", "Sessions", None, "count", listed, hint="Rows of its state.db")
+    last = Field(
+        "last_active_at", "Last active", None, "time", context.href("sessions", None, name)
+    )
+    if isinstance(table, SessionTable):
+        spend = cost_field(table.total, key="estimated_cost_usd", label="Spend", href=usage)
+        return [
+            sessions._replace(value=len(table.sessions)),
+            last._replace(value=table.last_active),
+            spend,
+        ]
+    word = "unreadable" if table and not table.missing else "never used"
+    return [
+        sessions._replace(shown=word),
+        last,
+        Field("estimated_cost_usd", "Spend", None, "money"),
+    ]
+
+
+def _gauge(agent: Agent, kind: Kind) -> Field:
+    file = next((each for each in agent.memory if each.kind == kind), None)
+    blank = Field(f"{kind.key}_share", kind.file_name, None, "share", gauge=True)
+    if file is None:
+        return blank
+    whose = ", the default limit" if file.limit_is_default else ""
+    hint = f"Of {plural(file.limit, 'character')}{whose}"
+    shown = "unreadable" if file.problem else ""
+    return blank._replace(value=file.share, href=url("memory", file.id), hint=hint, shown=shown)
+
+
+def _profile_status(agent: Agent, table: SessionTable | Unreadable | None) -> Status | None:
+    if agent.config.problem:
+        return Status("config unreadable", "bad")
+    if isinstance(table, Unreadable) and not table.missing:
+        return Status("store unreadable", "bad")
+    return None
+
+
+def comparison_links(agent: Agent, profiles: Iterable[str]) -> list[Link]:
+    others = (name for name in profiles if name != agent.name)
+    links = [Link(url("agents", agent.name, against=e), f"Compare with {e}") for e in others]
+    if agent.snapshots:
+        links.append(
+            Link(Pairing(agent.profile, agent.snapshots[0]).href, "Since the last snapshot")
+        )
+    return links
+
+
+def sessions_collection(context: Context, agent: Agent) -> Collection:
+    table = session_table(context, agent.profile)
+    return Collection.of(
+        session_rows(context, table, table.newest_first),
+        "sessions in this profile's state.db, newest first",
+        sources=[source("state.db", table.path)],
+        notes=table.facts.notes,
+        heading="Session",
+        empty=f"`{context.hermes_command(agent.profile, 'chat')}` starts the first.",
+    )
+
+
+def store_collection(context: Context, agent: Agent) -> Collection:
+    table = session_table(context, agent.profile)
+    main, wal = signature(table.path), signature(f"{table.path}-wal")
+    listed = context.href("sessions", None, agent.name, collection="sessions")
+    fields = [
+        Field("sessions", "Sessions", len(table.sessions), "count", listed),
+        Field("messages", "Messages", table.facts.messages, "count", hint="Every stored message"),
+        Field("bytes", "Size", main.size if main else None, "bytes"),
+        Field("wal_bytes", "Write-ahead log", wal.size if wal else None, "bytes"),
+        Field("path", "Path", str(table.path), column=False),
+    ]
+    record = Record("state.db", "state.db", fields=fields, href=listed)
+    return Collection.of(
+        rows_of([record]),
+        "store of this profile's sessions and messages",
+        sources=[source("state.db", table.path)],
+        notes=table.facts.notes,
+        heading="File",
+    )
+
+
+def jobs_collection(context: Context, agents: Sequence[Agent], merged: bool) -> Collection:
+    """The jobs of some profiles. When `merged`, ids and rows name the profile."""
+    errors = [each.jobs.problem for each in agents if each.jobs.problem]
+    broken = [each for each in errors if not each.missing]
+    hint = f"`{context.hermes_command(agents[0].profile, 'cron', 'create')}` adds a job."
+    if len(errors) == len(agents):
+        return replace(unavailable((broken or errors)[0]), empty=hint if not broken else "")
+    jobs = [(agent, job) for agent in agents for job in agent.jobs.jobs]
+    return Collection(
+        Count(len(jobs), "jobs in cron/jobs.json, paused ones included", bool(broken)),
+        paged(jobs, lambda pair: _job(context, *pair, merged)),
+        sources=[source("jobs.json", each.jobs.path, each.name) for each in agents],
+        notes=[*(f"{each}." for each in broken), *(n for each in agents for n in each.jobs.notes)],
+        heading="Job",
+        empty=hint,
+    )
+
+
+def _job(context: Context, agent: Agent, job: Job, merged: bool) -> Record:
+    zone = job_zone(job, zone_of(context, agent.profile))
+    coming = job.next_run_at if is_active(job) else None
+    return Record(
+        f"{agent.name}/{job.id}" if merged else job.id,
+        job.name,
+        href=context.href("cron", job.id, agent.name),
+        status=_job_status(job, context.time_of(agent.profile)),
+        zone=zone,
+        fields=[
+            Field("profile", "Profile", agent.name, href=url("agents", agent.name), column=merged),
+            Field("state", "State", job.state, column=False),
+            Field("schedule", "Schedule", job.schedule.words(zone)),
+            Field("last_run_at", "Last run", job.last_run_at, "time"),
+            Field("next_run_at", "Next run", coming, "time"),
+        ],
+    )
+
+
+def _job_status(job: Job, now: float) -> Status:
+    """Only what jobs.json says, so never green: the job's own page also weighs its history."""
+    if not is_active(job):
+        return Status("paused" if is_paused(job) else "completed", "idle")
+    if has_failed(job):
+        return PROBLEM_STATUS["failed"]
+    if is_overdue(job, now) and not is_running(job, (), now):
+        return PROBLEM_STATUS["overdue"]
+    if is_undelivered(job):
+        return PROBLEM_STATUS["undelivered"]
+    return Status("scheduled" if job.next_run_at else "no next run", "idle")
+
+
+AIRLOCK_PREFIX = "airlock/"
+
+
+def quarantine_commands(context: Context, name: str) -> list[Field]:
+    return [
+        Field("setup_command", "Set it up", context.hermes_command(name, "setup"), copy=True),
+        Field("run_command", "Run it", context.hermes_command(name, "chat"), copy=True),
+    ]
+
+
+def quarantine_collection(context: Context, all_profiles: Profiles) -> Collection:
+    """Each quarantine profile with its commands, and the commands for a new one."""
+    names = [name for name, each in all_profiles.agents.items() if is_quarantine(each.profile)]
+    fresh = next(name for number in count(1) if (name := f"airlock-{number}") not in names)
+
+    def record(name: str) -> Record:
+        root = all_profiles.agents[name].profile.root.name
+        review = Link(url("agents", name, against=root), f"Compare with {root}")
+        commands = [each._replace(column=False) for each in quarantine_commands(context, name)]
+        return Record(name, name, href=url("agents", name), fields=commands, links=[review])
+
+    command = context.hermes_command(DEFAULT, "profile", "create", fresh)
+    create = Field("create_command", "Make a new one", command, copy=True)
+    return Collection.of(
+        paged(names, record),
+        "profiles whose name starts with airlock-",
+        metrics=[create, *quarantine_commands(context, fresh)],
+        heading="Profile",
+        empty="A quarantine profile lets you try a plugin or skill away from your keys and data.",
+    )
+
+
+def airlock_collection(all_profiles: Profiles) -> Collection:
+    sources = [
+        source("airlock/", each.profile.path / "airlock") for each in all_profiles.agents.values()
+    ]
+    items = all_profiles.airlock.items
+    rule = "files in airlock/reports/ and entries of airlock/snapshots/, newest first"
+    return Collection(
+        Count(len(items), rule, at_least=bool(all_profiles.airlock.notes)),
+        paged(items, item_record),
+        sources=[each for each in sources if each.present] or sources[:1],
+        notes=all_profiles.airlock.notes,
+        empty="The Airlock plugin has written no report or snapshot here.",
+    )
+
+
+def item_record(item: AirlockItem) -> Record:
+    record_id, owner, files = _airlock_id(item), item.profile.name, item.listing.files
+    partial = bool(left_out(item.path, item.listing))
+    size = None if partial else sum(each.size or 0 for each in files)
+    return Record(
+        record_id,
+        item.name,
+        href=url("agents", record_id),
+        fields=[
+            Field("kind", "Kind", item.kind),
+            Field("profile", "Kept in", owner, href=url("agents", owner)),
+            Field(
+                "files", "Files", len(files), "count", shown=f"{len(files):,}+" if partial else ""
+            ),
+            Field("bytes", "Size", size, "bytes"),
+            Field("modified_at", "Written", item.entry.modified, "time"),
+        ],
+    )
+
+
+def item_page(context: Context, all_profiles: Profiles, record_id: str) -> Detail | None:
+    item = next(
+        (each for each in all_profiles.airlock.items if _airlock_id(each) == record_id), None
+    )
+    if item is None:
+        return None
+    body, notes = "", left_out(item.path, item.listing)
+    try:
+        body = report_text(context, item) if item.is_markdown else ""
+    except Unreadable as error:
+        notes.append(f"{error}.")
+    files = Collection.of(
+        paged(item.listing.files, _file_record),
+        "files, by name, size and time; only Markdown reports are opened",
+        notes=notes,
+        heading="File",
+        empty="The folder is empty.",
+    )
+    record = replace(
+        item_record(item), subtitle=f"Airlock {item.kind}", body=body, format="markdown"
+    )
+    return Detail(
+        record, [Part("files", "Files", lambda: files)], sources=[source(item.kind, item.path)]
+    )
+
+
+def _file_record(file: FolderFile) -> Record:
+    return Record(
+        safe_name(file.relative),
+        file.relative,
+        badges=["credential" if is_credential(PurePath(file.relative)) else ""],
+        fields=[
+            Field("bytes", "Size", file.size, "bytes"),
+            Field("modified_at", "Written", file.modified, "time"),
+        ],
+    )
+
+
+def _airlock_id(item: AirlockItem) -> str:
+    return f"{AIRLOCK_PREFIX}{item.profile.name}/{item.kind}s/{safe_name(item.name)}"

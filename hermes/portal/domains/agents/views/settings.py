@@ -1,0 +1,483 @@
+"""A profile's routes, endpoints, MCP servers, permissions and unattended code as records."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from hermes.portal.domains.agents.comparison.changes import safe_name
+from hermes.portal.domains.agents.reader.profiles import (
+    SOUL,
+    Agent,
+    Profiles,
+    ShellHook,
+    own_files,
+    readable_credentials,
+    shell_hooks,
+    tree_of,
+)
+from hermes.portal.domains.agents.reader.routing import (
+    OTHER_SIDE_TASKS,
+    Route,
+    Use,
+    endpoints_used,
+    fallback_log,
+    further_than_main,
+    gone_remote,
+    main_last_answered,
+    switches_after,
+)
+from hermes.portal.domains.agents.reader.settings import (
+    Connection,
+    McpServer,
+    Permission,
+    connections,
+    mcp_log,
+    mcp_servers,
+    permissions_of,
+)
+from hermes.portal.domains.logs.reader.scan import record_href
+from hermes.portal.domains.parts import Detail
+from hermes.portal.domains.shared.files import source_record
+from hermes.portal.model import (
+    Collection,
+    Count,
+    Field,
+    Finding,
+    Link,
+    Record,
+    Source,
+    Status,
+    Tone,
+    paged,
+)
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.files import MAX_FILES, FolderFile, source
+from hermes.portal.sources.home import Profile
+from hermes.portal.store.spend import MAIN_TASK
+from hermes.portal.text.controls import shell_word
+from hermes.portal.text.mask import preview
+from hermes.portal.text.numbers import plural
+from hermes.portal.text.urls import host_of, shown_endpoint, url
+
+TONES: dict[str, Tone] = {
+    "local": "ok",
+    "remote": "info",
+    "automatic": "idle",
+    "unknown": "idle",
+    "unusable": "bad",
+}
+_MOST_NAMED = 6
+
+
+def routing_collection(context: Context, agent: Agent) -> Collection:
+    routes, leaving = agent.routes, further_than_main(agent.routes)
+    sources = [*config_sources(agent), source("jobs.json", agent.jobs.path)]
+    jobs = agent.jobs.problem
+    left = {each.route_key for each in gone_remote(context, agent.profile, routes)}
+    return Collection.of(
+        paged(
+            routes, lambda route: _route(context, agent, route, route in leaving, route.key in left)
+        ),
+        "routes: the main model, and each other place that chooses a provider",
+        description="" if leaving or left else _answer(routes),
+        extra_counts=[Count(sum(each.reach == kind for each in routes), kind) for kind in TONES],
+        sources=sources,
+        incomplete=[f"{jobs}."] if jobs and not jobs.missing else [],
+        notes=[_warning(routes[0], leaving)],
+        heading="Route",
+    )
+
+
+def config_sources(agent: Agent) -> list[Source]:
+    """Raises `Unreadable` when config.yaml is."""
+    config = agent.config
+    if config.problem:
+        raise config.problem.again()
+    managed = [source("managed config.yaml", config.managed.path)] if config.managed else []
+    return [source("config.yaml", config.path, "allow-listed settings only"), *managed]
+
+
+def _answer(routes: list[Route]) -> str:
+    if routes[0].reach == "local":
+        return "By these settings, every call to a model stays on this machine."
+    remote = (host_of(each.address) or each.provider for each in routes if each.reach == "remote")
+    names = _some(remote)
+    return f"By these settings, text is sent to: {names}." if names else ""
+
+
+def _some(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    if len(distinct) > _MOST_NAMED:
+        distinct[_MOST_NAMED:] = [f"{len(distinct) - _MOST_NAMED} more"]
+    return ", ".join(distinct)
+
+
+def _warning(main: Route, leaving: list[Route]) -> str:
+    if not leaving:
+        return ""
+    names = _some(map(_mention, leaving))
+    kept, place = ("local", "machine") if main.reach == "local" else ("on your network", "network")
+    return f"The main model is {kept}, but text can leave the {place} through: {names}."
+
+
+def _mention(route: Route) -> str:
+    if route.role == "side task" and route.reach == "automatic" and not route.provider:
+        return "side tasks with no provider of their own"
+    return f"{route.name} ({route.reach})"
+
+
+def _route(context: Context, agent: Agent, route: Route, leaves: bool, has_left: bool) -> Record:
+    ignored = shown_endpoint(route.target.ignored)
+    said = (route.target.reason, route.endpoint, ignored and f"Hermes does not use {ignored}")
+    status = Status(route.reach, "warn" if leaves else TONES[route.reach])
+    is_job, is_named = route.role == "job", route.key != OTHER_SIDE_TASKS
+    return Record(
+        safe_name(route.key),
+        route.name,
+        " · ".join(filter(None, said)),
+        badges=[
+            route.role if is_named and route.role in ("side task", "job") else "",
+            "managed" if agent.config.is_managed(route.key) else "",
+        ],
+        href=context.href("cron", route.key.removeprefix("job."), agent.name) if is_job else "",
+        status=Status("local, but a call left", "warn") if has_left else status,
+        fields=[
+            Field("role", "Role", route.role, column=False),
+            Field("model", "Model", route.model or None),
+            Field("provider", "Provider", route.provider or None),
+            Field("endpoint", "Endpoint", route.endpoint or None, column=False),
+            Field("reach", "Reach", route.reach, column=False),
+        ],
+    )
+
+
+_FALLBACK_SECONDS = 7 * 86_400  # with no switch for this long, the profile is not in use
+
+
+def endpoints_collection(context: Context, agent: Agent) -> Collection:
+    uses = endpoints_used(context, agent.profile)
+    strays = gone_remote(context, agent.profile, agent.routes)
+    return Collection.of(
+        paged(uses, lambda use: _endpoint_record(context, agent, use, use in strays)),
+        "combinations of task, model and endpoint in usage rows, else session rows; newest first",
+        sources=[source("state.db", agent.profile.store_path)],
+        heading="Endpoint",
+        empty="No call to a model is recorded yet.",
+    )
+
+
+def route_findings(context: Context, agent: Agent) -> Iterator[Finding]:
+    profile, routes = agent.profile, agent.routes
+    newest = {use.task: use for use in reversed(gone_remote(context, profile, routes))}
+    yield from (_mismatch(context, agent, use) for use in newest.values())
+    log = fallback_log(context, profile, routes)
+    answered = main_last_answered(context, profile, routes) if log.records else 0
+    switches = switches_after(log, routes, answered)
+    if switches and (switches.last.at or 0) > context.time_of(agent.profile) - _FALLBACK_SECONDS:
+        cause = f" The main provider: {preview(switches.cause, 300)}." if switches.cause else ""
+        yield Finding(
+            "fallback_in_use",
+            "warning",
+            agent.name,
+            "A fallback model is answering in place of the main model",
+            record_href(context, switches.last),
+            f"Hermes switched to it {plural(switches.times, 'time')} since the main model last "
+            f"answered, most recently to {preview(switches.to, 100)}. "
+            f"Calls are billed there.{cause}",
+            switches.first.at,
+            "Check the main provider's login, key and limits.",
+            context.hermes_command(agent.profile, "status"),
+            subject="model",
+        )
+
+
+def _mismatch(context: Context, agent: Agent, use: Use) -> Finding:
+    is_main = use.task == MAIN_TASK
+    what = "The main model" if is_main else f"The side task {preview(use.task, 70)}"
+    return Finding(
+        "route_mismatch",
+        "warning",
+        agent.name,
+        f"{what} is set to run on this machine, but a call left it",
+        f"{url('agents', agent.name)}#endpoints",
+        f"Since config.yaml last changed, a call went to {use.model or 'a model'} at "
+        f"{use.endpoint or use.provider}. Hermes tries other providers when one fails, and .env "
+        "or /model can choose another.",
+        use.last_at,
+        "Check that the local server is running, and remove the fallbacks and keys that it should "
+        "not use. This clears when config.yaml is next saved.",
+        context.hermes_command(agent.profile, "config", "edit"),
+        caused_by=("fallback_in_use",) if is_main else (),
+        subject=use.task,
+    )
+
+
+def _endpoint_record(context: Context, agent: Agent, use: Use, is_stray: bool) -> Record:
+    reach = use.target.reach
+    last = context.href("sessions", use.session, agent.name) if use.session else ""
+    return Record(
+        safe_name("|".join((use.task, use.provider, use.model, use.endpoint))),
+        use.endpoint or use.provider or "Not recorded",
+        "This task is set to run on this machine" if is_stray else "",
+        status=Status(reach, "warn" if is_stray else TONES[reach]),
+        fields=[
+            Field("task", "Task", use.task),
+            Field("model", "Model", use.model or None),
+            Field("provider", "Provider", use.provider or None, column=False),
+            Field("endpoint", "Endpoint", use.endpoint or None, column=False),
+            Field("reach", "Reach", reach, column=False),
+            Field("api_calls", "Calls", use.calls, "count"),
+            Field("last_seen_at", "Last call", use.last_at, "time", last),
+        ],
+    )
+
+
+_STATUSES = {
+    "connected": Status("connected", "ok"),
+    "failing": Status("failing", "bad"),
+    "unknown": Status("enabled", "info"),
+}
+
+
+def mcp_collection(context: Context, agent: Agent) -> Collection:
+    sources = [*config_sources(agent), source("logs", agent.profile.path / "logs")]
+    log = mcp_log(context, agent.profile, agent.config)
+    add = context.hermes_command(agent.profile, "mcp", "add")
+    return Collection.of(
+        paged(_servers(context, agent), lambda pair: _server_record(context, *pair)),
+        "entries of mcp_servers, by name only, as their commands and addresses can hold keys",
+        sources=sources,
+        incomplete=[
+            *(["The logs are still being searched for connections."] if log.pending else []),
+            *(f"{each}." for each in log.problems),
+        ],
+        heading="Server",
+        empty=f"None is configured. `{add}` adds one.",
+    )
+
+
+def mcp_findings(context: Context, agent: Agent) -> Iterator[Finding]:
+    for server, link in _servers(context, agent):
+        if link.state == "failing" and link.record:
+            yield Finding(
+                "mcp_failing",
+                "warning",
+                agent.name,
+                f"Hermes cannot connect to the MCP server {preview(server.name, 70)}",
+                record_href(context, link.record),
+                f"The agent runs without its tools. Last error: “{preview(link.error, 300)}”.",
+                link.failing_since,
+                "Test the connection, correct the server's entry, then restart Hermes.",
+                context.hermes_command(agent.profile, "mcp", "test", server.name),
+                subject=server.name,
+            )
+
+
+def _servers(context: Context, agent: Agent) -> list[tuple[McpServer, Connection]]:
+    logged = connections(context, agent.profile, mcp_log(context, agent.profile, agent.config))
+    return [
+        (each, logged[each.name] if each.enabled and each.name in logged else Connection())
+        for each in mcp_servers(agent.config)
+    ]
+
+
+def _server_record(context: Context, server: McpServer, link: Connection) -> Record:
+    error, record = preview(link.error, 300), link.record
+    at, line = (record.at, record_href(context, record)) if record else (None, "")
+    return Record(
+        safe_name(server.name),
+        server.name,
+        error and f"Last error: {error}",
+        status=_STATUSES[link.state] if server.enabled else Status("disabled", "idle"),
+        fields=[
+            Field("transport", "Reached by", server.transport or None),
+            Field("enabled", "Enabled", server.enabled, column=False),
+            Field("connection", "Connection", link.state, column=False),
+            Field("last_error", "Last error", error or None, column=False),
+            Field("last_logged_at", "Last logged", at, "time", line),
+        ],
+    )
+
+
+_MEANINGS = {
+    "approvals.mode": "Who approves a dangerous command: you (manual), a model first (smart), "
+    "or nobody (off)",
+    "approvals.cron_mode": "What happens to a dangerous command in a cron job",
+    "terminal.backend": "Where commands run; local is the agent's own machine",
+    "terminal.docker_volumes": "Folders that the container shares with the machine",
+    "terminal.sudo_password": "With it, the agent can run commands as root",
+    "hooks": "Events on which Hermes runs a command from config.yaml",
+    "command_allowlist": "Dangerous commands that never need approval",
+    "approvals.deny": "Commands that are always refused",
+    "terminal.env_passthrough": "Variables, keys included, that commands may read",
+    "agent.disabled_toolsets": "Groups of tools that are off on every platform",
+    "toolsets": "The groups of tools that the agent has on this platform",
+    "security.redact_secrets": "Hide keys in tool output and logs",
+    "security.tirith_enabled": "Check each command with the Tirith scanner",
+    "security.tirith_fail_open": "Run a command even when the scanner fails",
+    "security.allow_private_urls": "Let web tools reach this machine and its network",
+    "browser.allow_private_urls": "Let the browser reach this machine and its network",
+    "browser.allow_unsafe_evaluate": "Let the agent run any JavaScript in a page",
+    "delegation.subagent_auto_approve": "Approve every dangerous command of a subagent",
+    "hooks_auto_accept": "Run a new hook without asking first",
+    "skills.inline_shell": "Run the commands in a skill's text when it loads",
+    "skills.guard_agent_created": "Scan the skills that the agent writes",
+    "skills.write_approval": "Ask before the agent changes a skill",
+    "memory.write_approval": "Ask before the agent changes its memory",
+    "approvals.mcp_reload_confirm": "Ask before MCP servers are reloaded",
+    "approvals.destructive_slash_confirm": "Ask before a command such as /clear discards a chat",
+    "privacy.redact_pii": "Hide senders' ids and phone numbers from the model",
+    "yolo": "Skip all approvals in the gateway",
+    "everyone": "Let anyone write to the agent",
+    "senders": "Who may write to the agent without being paired",
+}
+
+
+def permissions_collection(agent: Agent) -> Collection:
+    if agent.config.problem:
+        raise agent.config.problem.again()
+    found = sorted(permissions_of(agent.config), key=lambda e: (e.risky is False, e.is_default))
+    return Collection.of(
+        paged(found, _permission_record),
+        "settings that limit the agent: the laxer ones first, then those that you changed",
+        description="From config.yaml, beside the defaults of Hermes 0.19. `.env` is never opened, "
+        "so allow-lists and overrides in it are not shown.",
+        extra_counts=[Count(sum(bool(each.risky) for each in found), "laxer than the default")],
+        sources=[source("config.yaml", agent.config.path)],
+        heading="Setting",
+    )
+
+
+def permission_findings(context: Context, agent: Agent) -> Iterator[Finding]:
+    href = url("agents", agent.name, collection="permissions")
+    if lax := [each for each in permissions_of(agent.config) if each.risky]:
+        yield Finding(
+            "permissions_loose",
+            "info",
+            agent.name,
+            f"The agent may do more than by default, through {plural(len(lax), 'setting')}",
+            href,
+            " ".join(map(_sentence, lax)),
+            fix="If that is what you want, nothing needs doing.",
+            command=context.hermes_command(agent.profile, "config", "edit"),
+            subject=",".join(sorted(each.key for each in lax)),
+        )
+    folder = agent.profile.path
+    if paths := readable_credentials([folder, *(each.path for each in agent.snapshots)]):
+        yield Finding(
+            "credentials_readable",
+            "warning",
+            agent.name,
+            f"Other users of this machine can read {plural(len(paths), 'credential file')}",
+            url("agents", agent.name),
+            f"In {folder}: {', '.join(each.relative_to(folder).as_posix() for each in paths)}.",
+            fix="Make them private. If others do use this machine, rotate the keys too.",
+            command=" ".join(["chmod 600", *(shell_word(str(each)) for each in paths)]),
+            subject="credentials",
+        )
+
+
+def _sentence(found: Permission) -> str:
+    if isinstance(found.value, list):
+        return f"`{found.key}` has {plural(len(found.value), 'entry', 'entries')}."
+    return f"`{found.key}` is {found.value}."
+
+
+def _permission_record(found: Permission) -> Record:
+    status = Status("default", "idle") if found.is_default else Status("changed", "info")
+    if found.risky is not False:
+        status = Status("laxer" if found.risky else "unknown", "warn")
+    return Record(
+        safe_name(found.key),
+        found.key,
+        _MEANINGS[found.rule],
+        status=status,
+        fields=[
+            Field("value", "Value", found.value, shown="" if found.value else "none"),
+            Field("default", "Default", found.default),
+            Field("risky", "Laxer than the default", found.risky, column=False),
+        ],
+    )
+
+
+FILES_PREFIX = "files/"
+_PURPOSES = {
+    SOUL: "Instructions that open every prompt",
+    "hooks": "Part of a gateway hook",
+    "agent-hooks": "A script for hooks in config.yaml",
+    "scripts": "A script for cron jobs",
+}
+
+
+def file_href(profile: Profile, relative: str) -> str:
+    return url("agents", _file_id(profile, relative))
+
+
+def files_collection(agent: Agent) -> Collection:
+    listing, profile = own_files(agent.profile), agent.profile
+    problems = [*filter(None, [agent.config.problem]), *listing.problems]
+    incomplete = [f"{each}." for each in problems]
+    incomplete += [f"Only {MAX_FILES:,} files of a folder are listed."] if listing.cut else []
+    items: list[ShellHook | FolderFile] = [*shell_hooks(agent.config), *listing.files]
+    rule = "hooks in config.yaml, SOUL.md, and the files in hooks/, agent-hooks/ and scripts/"
+    return Collection(
+        Count(len(items), rule, at_least=bool(incomplete)),
+        paged(items, lambda each: _row(profile, each)),
+        sources=[source(profile.name, profile.path)],
+        incomplete=incomplete,
+        empty="There are none. A hook is code that Hermes runs on an event, such as a tool call.",
+    )
+
+
+def file_page(context: Context, all_profiles: Profiles, record_id: str) -> Detail | None:
+    """Only what the list names has a page, so no address leads anywhere else."""
+    agent = all_profiles.agents.get(record_id.removeprefix(FILES_PREFIX).partition("/")[0])
+    if not agent:
+        return None
+    profile, files = agent.profile, own_files(agent.profile).files
+    items: list[ShellHook | FolderFile] = [*shell_hooks(agent.config), *files]
+    item = next((each for each in items if _file_id(profile, _name(each)) == record_id), None)
+    if item is None:
+        return None
+    row = _row(profile, item)
+    if isinstance(item, ShellHook):
+        path, named = agent.config.path, (e.relative for e in files if e.relative in item.command)
+        links = [Link(file_href(profile, each), each) for each in named]
+        record = replace(row, subtitle=_when(item), body=item.command, links=links, fields=())
+    else:
+        path, tree = profile.path / item.relative, tree_of(profile, item.relative)
+        text = source_record(context.files, path, tree, record_id, item.relative)
+        record = replace(row, subtitle=text.subtitle or row.subtitle, body=text.body)
+    where = Field("path", "File", str(path), copy=True)
+    crumb = Link(url("agents", profile.name, collection="files"), profile.name)
+    record = replace(record, format="source", fields=[where, *record.fields])
+    return Detail(record, (), profile.name, [crumb], [source(path.name, path)])
+
+
+def _name(item: ShellHook | FolderFile) -> str:
+    return f"hooks.{item.event}.{item.number}" if isinstance(item, ShellHook) else item.relative
+
+
+def _file_id(profile: Profile, name: str) -> str:
+    return f"{FILES_PREFIX}{profile.name}/{safe_name(name)}"
+
+
+def _when(hook: ShellHook) -> str:
+    return f"Runs on {hook.event}" + (f" for {hook.matcher}" if hook.matcher else "")
+
+
+def _row(profile: Profile, item: ShellHook | FolderFile) -> Record:
+    name, size, modified = _name(item), None, None
+    if isinstance(item, ShellHook):
+        about = f"{_when(item)}: {preview(item.command)}"
+    else:
+        about, size, modified = _PURPOSES[name.partition("/")[0]], item.size, item.modified
+    return Record(
+        _file_id(profile, name),
+        name,
+        about,
+        href=file_href(profile, name),
+        fields=[
+            Field("bytes", "Size", size, "bytes"),
+            Field("modified_at", "Modified", modified, "time"),
+        ],
+    )

@@ -1,0 +1,223 @@
+"""Kanban tasks as records, and why one will not move by itself."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from hermes.portal.domains.agents.comparison.changes import safe_name
+from hermes.portal.domains.agents.reader.kanban import (
+    DEFAULT_BOARD,
+    FINISHED,
+    Board,
+    Hold,
+    Task,
+    TaskText,
+    task_texts,
+)
+from hermes.portal.domains.agents.reader.profiles import Profiles
+from hermes.portal.domains.parts import Detail, Part, unavailable
+from hermes.portal.model import (
+    Collection,
+    Count,
+    Field,
+    Finding,
+    Record,
+    Severity,
+    Source,
+    Status,
+    Tone,
+    paged,
+    rows_of,
+)
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.files import source
+from hermes.portal.sources.home import DEFAULT
+from hermes.portal.text.mask import mask, matching, preview
+from hermes.portal.text.urls import url
+
+PREFIX = "task/"
+_MOST_NAMED = 5
+_STOPPAGES = ("work_paused", "gateway_down", "gateway_frozen", "gateway_stuck")
+_DISPATCHER = "The dispatcher, which starts tasks, runs in the gateway."
+
+
+class Words(NamedTuple):
+    state: str
+    severity: Severity
+    why: str
+    fix: str
+    command: str  # after `hermes kanban`
+
+
+WORDS: dict[Hold, Words] = {
+    "claim expired": Words(
+        *("stuck", "warning", "Marked as running, but the worker has stopped reporting"),
+        *(f"Put the task back in the queue. {_DISPATCHER}", "reclaim ID"),
+    ),
+    "no assignee": Words(
+        *("stranded", "warning", "Assigned to nobody"),
+        *("Assign a profile.", "assign ID default"),
+    ),
+    "no profile": Words(
+        *("stranded", "warning", "Assigned to a profile that does not exist"),
+        *("Assign a profile that exists.", "assign ID default"),
+    ),
+    "not started": Words(
+        *("stranded", "warning", "Nothing is left to wait for, but no worker has started"),
+        *(f"{_DISPATCHER} See what it would do.", "dispatch --dry-run"),
+    ),
+    "gave up": Words(
+        *("blocked", "warning", "Hermes stopped trying after failures"),
+        *("Correct the cause of the last failure, then unblock the task.", "unblock ID"),
+    ),
+    "blocked": Words(
+        *("blocked", "info", "Waiting for a person"),
+        *("Read what the task needs, then unblock it.", "show ID"),
+    ),
+    "parked": Words(
+        *("waiting", "info", "In triage or scheduled for over a day"),
+        *("Specify a task that is in triage, and unblock a scheduled one.", "show ID"),
+    ),
+}
+
+
+def task_findings(context: Context, all_profiles: Profiles) -> Iterator[Finding]:
+    """One for each board and cause."""
+    for board in all_profiles.boards:
+        held: dict[Hold, list[Task]] = {}
+        for task in sorted(board.tasks, key=lambda each: each.moved_at or 0):
+            if hold := all_profiles.hold_of(task):
+                held.setdefault(hold, []).append(task)
+        yield from (_finding(context, board, hold, tasks) for hold, tasks in held.items())
+
+
+def _finding(context: Context, board: Board, hold: Hold, tasks: list[Task]) -> Finding:
+    words, first = WORDS[hold], tasks[0]
+    names = [f"“{preview(each.title, 70) or each.id}”" for each in tasks[:_MOST_NAMED]]
+    names += [f"and {len(tasks) - _MOST_NAMED:,} more"] if len(tasks) > _MOST_NAMED else []
+    several = len(tasks) > 1
+    what = f"{len(tasks):,} kanban tasks are" if several else f"The kanban task {names[0]} is"
+    command = (first.id if each == "ID" else each for each in words.command.split())
+    return Finding(
+        f"task_{words.state}",
+        words.severity,
+        board.root.name,
+        f"{what} {words.state}",
+        url("agents", collection="tasks") if several else url("agents", task_id(first)),
+        f"{words.why}: {', '.join(names)}." if several else f"{words.why}.",
+        first.claim_expires if hold == "claim expired" else first.moved_at,
+        words.fix,
+        context.hermes_command(board.root, "kanban", "--board", board.own_name, *command),
+        caused_by=_STOPPAGES if hold in ("claim expired", "not started") else (),
+        subject=f"{board.own_name}:{hold.replace(' ', '_')}",
+    )
+
+
+def task_id(task: Task) -> str:
+    return f"{PREFIX}{safe_name(task.board)}/{safe_name(task.id)}"
+
+
+MAX_SHOWN_CHARS = 200_000
+_TONES: dict[str, Tone] = {"done": "ok", "blocked": "warn", "running": "info", "review": "info"}
+
+
+def tasks_collection(context: Context, all_profiles: Profiles, assignee: str = "") -> Collection:
+    """The tasks of one profile, or everyone's."""
+    owner = context.profile(assignee) or DEFAULT
+    add = f"`{context.hermes_command(owner, 'kanban', 'create', 'TITLE')}` adds a task."
+    readable = [each for each in all_profiles.boards if not each.problem]
+    broken = [e.problem for e in all_profiles.boards if e.problem and not e.problem.missing]
+    if not readable:
+        error = broken[0] if broken else all_profiles.boards[0].problem
+        assert error
+        return replace(unavailable(error), empty=add if error.missing else "")
+    tasks = [task for each in readable for task in each.tasks if assignee in ("", task.assignee)]
+    tasks.sort(
+        key=lambda task: (
+            task.status in FINISHED,
+            not all_profiles.hold_of(task),
+            -(task.created_at or 0),
+        )
+    )
+    whose = f" assigned to {assignee}" if assignee else ""
+    return Collection(
+        Count(len(tasks), f"kanban tasks{whose}, archived ones included, open first", bool(broken)),
+        paged(
+            tasks,
+            lambda task: task_record(all_profiles, task, show_assignee=not assignee),
+            {"title": lambda task: task.title, "created_at": lambda task: task.created_at},
+        ),
+        extra_counts=[Count(sum(e.status not in FINISHED for e in tasks), "not done or archived")],
+        sources=_sources(all_profiles.boards),
+        notes=[*(f"{each}." for each in broken), *(n for each in readable for n in each.notes)],
+        heading="Task",
+        empty=f"No task is{whose or ' queued'}. {add}",
+    )
+
+
+def task_record(all_profiles: Profiles, task: Task, show_assignee: bool = True) -> Record:
+    owner = url("agents", task.assignee) if task.assignee in all_profiles.agents else ""
+    failing = bool(task.failures) and task.status not in FINISHED
+    hold = all_profiles.hold_of(task)
+    status = Status(task.status or "unknown", "bad" if failing else _TONES.get(task.status, "idle"))
+    if hold and WORDS[hold].state in ("stuck", "stranded"):
+        status = Status(WORDS[hold].state, "warn")
+    return Record(
+        task_id(task),
+        preview(task.title, 200) or task.id,
+        WORDS[hold].why if hold else "",
+        badges=[task.board if task.board != DEFAULT_BOARD else ""],
+        href=url("agents", task_id(task)),
+        status=status,
+        fields=[
+            Field("task", "Task id", task.id, column=False, copy=True),
+            Field("status", "Status", task.status or None, column=False),
+            Field("held", "Held because", hold, column=False, added=True),
+            Field("board", "Board", task.board, column=False),
+            Field("assignee", "Assignee", task.assignee or None, href=owner, column=show_assignee),
+            Field("priority", "Priority", task.priority, "count"),
+            Field("created_by", "Created by", task.created_by or None, column=False),
+            Field("created_at", "Created", task.created_at, "time"),
+            Field("started_at", "Started", task.started_at, "time", column=False),
+            Field("completed_at", "Completed", task.completed_at, "time"),
+            Field("failures", "Failures in a row", task.failures, "count", column=False),
+        ],
+    )
+
+
+def task_page(context: Context, all_profiles: Profiles, record_id: str) -> Detail | None:
+    for board in all_profiles.boards:
+        for task in board.tasks:
+            if task_id(task) == record_id:
+                text = task_texts(context, board, task.id).get(task.id, TaskText())
+                body = mask(text.body, MAX_SHOWN_CHARS)
+                record = replace(task_record(all_profiles, task), body=body, format="markdown")
+                part = Part("outcome", "Outcome", partial(_outcome, text))
+                return Detail(record, [part], sources=_sources([board]))
+    return None
+
+
+def matching_tasks(context: Context, board: Board, text: str) -> list[Task]:
+    """Raises `Unreadable`."""
+    texts = task_texts(context, board) if board.tasks else {}
+    return matching(
+        board.tasks, text, lambda task: " ".join((task.id, task.title, *texts.get(task.id, ())))
+    )
+
+
+def _outcome(text: TaskText) -> Collection:
+    told = (("result", "Result", text.result), ("error", "Last failure", text.error))
+    records = [
+        Record(key, title, body=mask(body, MAX_SHOWN_CHARS)) for key, title, body in told if body
+    ]
+    return Collection.of(
+        rows_of(records),
+        "of its result and its last failure are stored",
+        display="cards",
+        empty="It has no result or failure yet.",
+    )
+
+
+def _sources(boards: Iterable[Board]) -> Sequence[Source]:
+    return [source("kanban.db", each.path, f"board {each.name}") for each in boards]

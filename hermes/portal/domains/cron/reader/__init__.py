@@ -1,0 +1,1 @@
+"""What the cron domain reads, as plain values."""

@@ -1,0 +1,268 @@
+"""List the reports under cron/output/, and take one apart when a page asks for it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import Files, entries
+from hermes.portal.sources.home import Profile
+from hermes.portal.text.mask import Masked, mask, preview
+from hermes.portal.text.times import Zone, iso_time
+
+Outcome = Literal["ok", "silent", "failed", "blocked", "unknown"]
+
+_TITLE, _FAILED = "# Cron Job:", " (FAILED)"
+_HEADER_LINE = re.compile(r"\*\*(Job ID|Run Time|Schedule|Mode|Status):\*\* ?(.*)")
+_PROMPT = re.compile(r"(?:\*\*Prompt Characters:\*\* \d+\n)?## Prompt\n")
+_COUNTED = re.compile(r"\n\*\*Response Characters:\*\* (\d{1,9})\n## Response\n")
+# A prompt can quote other reports, whole or cut short.
+_QUOTE_MARKS = re.compile(
+    r"\n(## (?:Prompt|Response|Error)|\[\.{3} output truncated \.{3}\])(?=\n)"
+)
+_SCRIPT_RESULT = re.compile(r"## Script (Output|Error)\nThe (?:following data|data-collection)")
+_SILENT_LINES = ("[SILENT]", "SILENT", "NO_REPLY", "NO REPLY")
+# What Hermes writes in place of an answer.
+_NO_ANSWER = re.compile(
+    r"""(?:\(No\ response\ generated\)|\(empty\))?\Z
+    | (?:.*\n\n)?⚠️?\ No\ reply:\ [^\n]*\Z
+    | I\ reached\ the\ (?:iteration\ limit\ and|maximum\ iterations\ \(\d+\)\ but)\ couldn't
+    | I\ apologize,\ but\ I\ encountered\ (?:repeated\ errors:|an\ error\ while\ processing\ the)
+    | (?:API\ call\ failed|Invalid\ API\ response|Incomplete\ REASONING_SCRATCHPAD)\ after\ \d
+    | (?:Context\ length\ exceeded|Request\ payload\ too\ large)(?::\ max|\ \(\d)
+    | (?:First\ r|R)esponse\ truncated\ due\ to\ output\ length
+    | (?:Operation\ interrupted|Billing\ or\ credits\ exhausted):
+    | Model\ generated\ invalid\ tool\ call: | Codex\ response\ remained\ incomplete
+    | Stream\ repeatedly\ dropped\ mid | Context\ overflow\ and\ auto-compaction
+    | max_tokens\ exceeds\ the\ provider's""",
+    re.X | re.S,
+)
+_OPENING_CHARS = 160
+_MARKS = re.compile(r"\*\*|`|^#{1,6} |^-{3,}$|(?<=\n)\|.*", re.M)
+_FENCED = re.compile(r"```\n(.*)\n```", re.S)
+
+
+class Report(NamedTuple):
+    """Raw text. `answer` is the response, the error or a script's output."""
+
+    name: str
+    outcome: Outcome
+    answer: str
+    prompt: str = ""
+    verbatim: bool = False  # the answer is a program's output, not Markdown
+
+    @property
+    def opening(self) -> str:
+        """The start of the answer on one line, masked, without Markdown's marks and table rows."""
+        if self.outcome == "failed":
+            return preview(error_summary(self.answer, _OPENING_CHARS), _OPENING_CHARS)
+        start = mask(self.answer, _OPENING_CHARS * 4)
+        return preview(start if self.verbatim else _MARKS.sub("", start), _OPENING_CHARS)
+
+    @property
+    def script_failed(self) -> bool:
+        """Whether the agent was given its script's error in place of data."""
+        return _SCRIPT_RESULT.findall(self.prompt)[-1:] == ["Error"]
+
+
+def error_summary(error: str, limit: int) -> Masked:
+    """A long error's first line and the end of each stream, which is where the cause stands."""
+    text = mask(error.strip())
+    if len(text) <= limit:
+        return text
+    first, _, rest = text.partition("\n")
+    streams = (rest or first).split("\nstdout:\n", 1)
+    head = first[: limit // 3 if rest else limit * 2 // 3]
+    room = (limit - len(head)) // len(streams) - 3
+    return Masked(head + "".join(f" … {_end_of(each, room)}" for each in streams))
+
+
+def _end_of(text: str, room: int) -> str:
+    end = text[-room:]
+    return end.partition("\n")[2] or end if len(text) > room else text
+
+
+def is_silent(answer: str) -> bool:
+    """Whether Hermes sends nothing for it."""
+    lines = answer.strip().upper().splitlines() or [""]
+    ends = (" ".join(each.split()) for each in (lines[0], lines[-1]))
+    return lines[0].startswith("[SILENT]") or any(each in _SILENT_LINES for each in ends)
+
+
+def parse_report(text: str, job_prompt: str = "") -> Report:
+    """`job_prompt` settles where the prompt ends when either part quotes the other's heading."""
+    first, _, rest = text.strip().partition("\n")
+    if not first.startswith(_TITLE):
+        # Hermes saves an empty file when a job's script finds nothing for the agent to do.
+        return Report("", "unknown" if first else "silent", text.strip())
+    title = first.removeprefix(_TITLE).strip()
+    name, failed = title.removesuffix(_FAILED), title.endswith(_FAILED)
+    header, body = _split_header(rest)
+    if opening := _PROMPT.match(body):
+        return _agent_report(name, failed, body[opening.end() :], job_prompt)
+    if body.startswith("## Response\n"):
+        return _agent_report(name, failed, f"\n{body}", "")
+    status, is_script = header.get("Status", "").lower(), "Mode" in header
+    answer = body.removeprefix("---\n").strip("\n")
+    outcome: Outcome = "unknown"
+    if failed or "failed" in status or (answer.startswith("Error:") and not is_script):
+        outcome = "failed"
+    elif status.startswith("blocked"):
+        outcome = "blocked"
+    elif status.startswith(("silent", "no_change")) or answer.startswith("Script gate returned"):
+        outcome = "silent"
+    elif is_script and answer and not status:
+        outcome = "silent" if is_silent(answer) else "ok"
+    return Report(name, outcome, answer, verbatim=is_script)
+
+
+def _split_header(text: str) -> tuple[dict[str, str], str]:
+    header: dict[str, str] = {}
+    rest = text.lstrip("\n")
+    while (found := _HEADER_LINE.match(rest)) and found[1] not in header:
+        header[found[1]], rest = found[2].strip(), rest[found.end() + 1 :]
+    return header, rest.lstrip("\n")
+
+
+def _agent_report(name: str, failed: bool, body: str, job_prompt: str) -> Report:
+    body += "\n"
+    seam = _seam(body, "\n## Error\n" if failed else "\n## Response\n", job_prompt)
+    if not seam:  # cut short as it was written
+        return Report(name, "failed" if failed else "unknown", "", body.strip())
+    prompt, answer = body[: seam[0]].strip(), body[seam[1] :].strip()
+    if failed:
+        fenced = _FENCED.fullmatch(answer)
+        return Report(name, "failed", fenced[1] if fenced else answer, prompt, verbatim=True)
+    if _NO_ANSWER.match(answer):
+        return Report(name, "failed", answer, prompt)
+    return Report(name, "silent" if is_silent(answer) else "ok", answer, prompt)
+
+
+def _seam(body: str, heading: str, job_prompt: str) -> tuple[int, int] | None:
+    """Where the prompt ends and the answer starts, though either may hold the heading."""
+    if "Response" in heading and (counted := list(_COUNTED.finditer(body))):
+        # Redaction can change the text after it was counted.
+        fits = (each for each in counted if int(each[1]) == len(body) - each.end() - 2)
+        return next(fits, counted[-1]).span()
+    if job_prompt and (found := body.rfind(f"{job_prompt}\n{heading}")) >= 0:
+        return (cut := found + len(job_prompt) + 1), cut + len(heading)
+    # Skills stand before Hermes's own notice, and have headings of every kind.
+    notice, in_quote = body.find("[IMPORTANT: You are running as a scheduled cron job"), False
+    for mark in _QUOTE_MARKS.finditer(body, max(notice, 0)):
+        if not in_quote and mark[1] == heading.strip():
+            return mark.start(), mark.end() + 1
+        in_quote = mark[1] == "## Prompt"
+    cut = body.rfind(heading)
+    return (cut, cut + len(heading)) if cut >= 0 else None
+
+
+MAX_REPORT_BYTES = 2_000_000
+MAX_SEARCHED_CHARS = 20_000
+_STAMPED = re.compile(r"(\d{4}-\d\d-\d\d)_(\d\d)-(\d\d)-(\d\d)", re.A)
+
+
+class ReportFile(NamedTuple):
+    folder: Path  # named after the job's id
+    name: str
+    at: float | None  # when the run finished
+
+    @property
+    def stem(self) -> str:
+        return self.name[:-3]
+
+
+class ReportSummary(NamedTuple):
+    """What a list shows of a report, small enough to keep."""
+
+    name: str
+    outcome: Outcome
+    opening: str  # masked
+    script_failed: bool = False
+
+
+@dataclass(frozen=True)
+class Reports:
+    path: Path
+    by_job: Mapping[str, tuple[ReportFile, ...]] = field(default_factory=dict)  # newest first
+    problems: tuple[Unreadable, ...] = field(default=(), compare=False)  # folders that are closed
+    notes: tuple[str, ...] = ()
+
+
+def list_reports(
+    context: Context, profile: Profile, zones: Mapping[str, Zone], zone: Zone
+) -> Reports:
+    """A name's time is in its job's zone from `zones`, else in `zone`. It never raises."""
+    path = profile.path / "cron" / "output"
+    try:
+        found = [each for each in entries(path) if not each.name.startswith(".")]
+    except Unreadable as error:
+        return Reports(path, problems=() if error.missing else (error,))
+    by_job, problems = {}, []
+    for job_id in (each.name for each in found if each.is_dir(follow_symlinks=False)):
+        try:
+            if files := context.cached(path / job_id, _Lister(zones.get(job_id, zone))):
+                by_job[job_id] = files
+        except Unreadable as error:
+            problems += [] if error.missing else [error]
+    notes = (f"{each.path}: it is a link, so it is skipped." for each in found if each.is_symlink())
+    return Reports(path, by_job, tuple(problems), tuple(notes))
+
+
+def read_report(files: Files, file: ReportFile, job_prompt: str) -> Report:
+    """Raises `Unreadable`."""
+    return _read(files, file.folder / file.name, job_prompt)
+
+
+def report_summary(context: Context, file: ReportFile, job_prompt: str) -> ReportSummary:
+    try:
+        return context.cached(file.folder / file.name, _Skimmer(job_prompt))
+    except Unreadable as error:
+        return ReportSummary("", "unknown", preview(f"{file.name}: {error.cause}."))
+
+
+def searched_text(context: Context, file: ReportFile, job_prompt: str) -> str:
+    """The raw start of its answer. Blank when unreadable."""
+    try:
+        return context.cached(file.folder / file.name, _Answer(job_prompt))
+    except Unreadable:
+        return ""
+
+
+def _read(files: Files, path: Path, job_prompt: str) -> Report:
+    return parse_report(files.read_text(path, MAX_REPORT_BYTES, within=path.parent), job_prompt)
+
+
+@dataclass(frozen=True)
+class _Lister:
+    zone: Zone
+
+    def __call__(self, _files: Files, folder: Path) -> tuple[ReportFile, ...]:
+        found = []
+        for name in (each.name for each in reversed(entries(folder))):
+            if name.lower().endswith(".md") and not name.startswith("."):
+                parts = _STAMPED.match(name)
+                stamp = parts and "{}T{}:{}:{}".format(*parts.groups())
+                found.append(ReportFile(folder, name, iso_time(stamp, self.zone.info)))
+        return tuple(sorted(found, key=lambda each: -(each.at or 0)))
+
+
+@dataclass(frozen=True)
+class _Answer:
+    job_prompt: str
+
+    def __call__(self, files: Files, path: Path) -> str:
+        return _read(files, path, self.job_prompt).answer[:MAX_SEARCHED_CHARS]
+
+
+@dataclass(frozen=True)
+class _Skimmer:
+    job_prompt: str
+
+    def __call__(self, files: Files, path: Path) -> ReportSummary:
+        report = _read(files, path, self.job_prompt)
+        return ReportSummary(
+            preview(report.name), report.outcome, report.opening, report.script_failed
+        )

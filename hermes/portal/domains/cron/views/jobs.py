@@ -1,0 +1,382 @@
+"""A job as a record: its true status, the reason for it, and its figures."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from hermes.portal.domains.cron.reader import scheduler, verdicts
+from hermes.portal.domains.cron.reader.reports import error_summary, report_summary
+from hermes.portal.domains.cron.reader.verdicts import (
+    JobDetails,
+    JobWarning,
+    LastFailure,
+    lacks_origin,
+)
+from hermes.portal.domains.logs.reader.scan import lines_href
+from hermes.portal.domains.shared.statuses import OUTCOMES, PROBLEM_STATUS, fix_for, why_refused
+from hermes.portal.model import Field, Record, Status
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.jobs import LAST_STATUSES, STATES, Job
+from hermes.portal.text.mask import mask, preview
+from hermes.portal.text.numbers import plural
+from hermes.portal.text.times import exact_time
+
+WARNING_WORDS = {
+    "missing_script": "script missing",
+    "script_outside": "script refused",
+    "no_script": "script missing",
+    "script_failed": "script failed",
+    "model_changed": "will be refused",
+    "provider_changed": "will be refused",
+    "missing_skill": "skill missing",
+    "missing_folder": "folder missing",
+    "stops_repeating": "will not repeat",
+    "still_enabled": "still enabled",
+}
+_HELD = {"paused": "on hold", "stopped": "no scheduler"}
+
+
+def status_of(known: JobDetails) -> Status:
+    if not (job := known.job):
+        return Status("deleted" if known.deleted else "unknown", "idle")
+    if known.failure:
+        return OUTCOMES[known.failure.outcome]
+    if known.problems:
+        return PROBLEM_STATUS[known.problems[0]]
+    if not scheduler.is_active(job):
+        return Status("paused" if scheduler.is_paused(job) else "completed", "idle")
+    if known.running:
+        return OUTCOMES["running"]
+    if known.warnings or known.held:
+        word = WARNING_WORDS[known.warnings[0].kind] if known.warnings else _HELD[known.held]
+        return Status(word, "warn")
+    if job.state not in STATES or job.last_status not in LAST_STATUSES:
+        return OUTCOMES["unknown"]
+    if job.delivery_doubt:
+        return Status(f"delivery {job.delivery_doubt}", "info")
+    return OUTCOMES["ok"] if job.last_status == "ok" else Status("scheduled", "info")
+
+
+ERROR_CHARS = 300
+
+
+class Reason(NamedTuple):
+    headline: str  # follows the job's name
+    detail: str
+    fix: str
+    command: tuple[str, ...] = ()  # `hermes cron`, this verb, the job's id, and the rest
+
+
+_FAILURES = {
+    "failed": ("failed", "Hermes recorded no cause"),
+    "blocked": ("was blocked", "Its configuration blocked it"),
+    "interrupted": ("was interrupted", "The process that ran it ended before the run did"),
+    "unfinished": ("did not finish", "It began over 2 hours ago, and has not ended"),
+}
+_NOT_DELIVERED = "ran, but was not delivered"
+_NEW_SCHEDULE = "Give it a new schedule with `hermes cron edit`, or remove it."
+# For each cause: the evidence, the remedy, and a command.
+_NEVER = {
+    "ended": (
+        "It is marked completed, though it has runs left.",
+        "Resume it, or remove it.",
+        "resume",
+    ),
+    "bad_number": ("Its {} is not a number, so Hermes skips it.", "Correct jobs.json.", ""),
+    "bad_expression": ("Its schedule is not valid, or no date fits it.", _NEW_SCHEDULE, ""),
+    "used_up": (
+        "It has used up its runs, so Hermes will delete it without running it.",
+        "Create it again if its work was not done.",
+        "",
+    ),
+    "gave_up": ("Hermes could not work out its next run.", _NEW_SCHEDULE, ""),
+    "passed": (
+        "Its one time has passed, and it has no next run.",
+        "Run it now, or remove it.",
+        "run",
+    ),
+    "no_schedule": ("It has no schedule that Hermes can use, and no next run.", _NEW_SCHEDULE, ""),
+    "file_refused": ("Hermes stops at a bad entry in jobs.json.", "Correct jobs.json.", ""),
+}
+_PIN = "Ask the agent to set a model and a provider on the job, or restore the old default."
+_WARNINGS = {
+    "missing_script": Reason(
+        "names a script that is not there",
+        "There is no file {about} in scripts/.",
+        "Put the script there, or name another with `hermes cron edit`.",
+    ),
+    "script_outside": Reason(
+        "names a script that Hermes will refuse",
+        "{about} is outside scripts/, or is a link that leaves it.",
+        "Copy the script into scripts/.",
+    ),
+    "no_script": Reason(
+        "has nothing to run",
+        "It runs without an agent, and names no script.",
+        "Name a script with `hermes cron edit`.",
+    ),
+    "script_failed": Reason(
+        "ran without its data",
+        "Its script {about} failed, and the agent was given the error instead.",
+        "The error is in the prompt of its latest report.",
+    ),
+    "model_changed": Reason(
+        "will be refused, since the default model has changed",
+        "The default model was {about} and is now {now}, and the job names none of its own.",
+        _PIN,
+    ),
+    "provider_changed": Reason(
+        "will be refused, since the default provider has changed",
+        "The default provider was {about} and is now {now}, and the job names none of its own.",
+        _PIN,
+    ),
+    "missing_folder": Reason(
+        "ran outside its working folder",
+        "Hermes logged that {about} does not exist.",
+        "Create the folder, or name another with `hermes cron edit`.",
+    ),
+    "stops_repeating": Reason(
+        "will run once more and then stop",
+        "Its schedule ({about}) is not stored in a form that Hermes can repeat.",
+        "Set the schedule again with `hermes cron edit`.",
+    ),
+    "still_enabled": Reason(
+        "is marked {about}, but will still run",
+        "Its state is {about}, but Hermes goes by `enabled`, which is on.",
+        "Pause it, or resume it to correct the label.",
+        ("pause",),
+    ),
+}
+
+
+def failure_reason(failure: LastFailure, job: Job | None) -> Reason:
+    headline, unsaid = _FAILURES[failure.outcome]
+    detail = sentence(failure.error or unsaid)
+    if failure.outcome == "unfinished":
+        return Reason(headline, detail, "Hermes skips the job until then. A restart ends the run.")
+    if not job:
+        return Reason(headline, detail, "It is no longer in jobs.json, and will not run again.")
+    # After 0.19, Hermes keeps a finished one-off and refuses `cron run` for it.
+    again = ("resume", "--run-now") if job.state == "completed" and job.kind == "once" else ("run",)
+    return Reason(headline, detail, "Fix the cause, then run it again.", again)
+
+
+def problem_reason(known: JobDetails, job: Job, problem: str) -> Reason:
+    if problem == "failed" and known.failure:
+        return failure_reason(known.failure, job)
+    if problem == "undelivered":
+        return _undelivered(job)
+    if problem == "overdue":
+        due = f"It was due on {exact_time(job.next_run_at or 0, known.zone)}."
+        if known.held == "paused":
+            return Reason("is overdue", due, "It will run when work is resumed.")
+        return Reason("is overdue", due, "Jobs start only while a gateway runs.", ("status",))
+    if problem == "missed":
+        first, later = exact_time(known.missed[0], known.zone), len(known.missed) - 1
+        bounded = "at least " if later >= scheduler.MOST_MISSED - 2 else ""
+        more = f", nor for {bounded}{plural(later, 'later slot')}" if later else ""
+        fix = "A pause or a new schedule leaves the same gap, and its next run clears this."
+        return Reason("missed a run", f"No run is recorded for {first}{more}.", fix, ("run",))
+    detail, fix, verb = _NEVER[known.never]
+    return Reason("will never run", detail.format(job.bad_number), fix, (verb,) if verb else ())
+
+
+def lost_report_reason(known: JobDetails) -> Reason:
+    """For a job that Hermes deleted after a last run that reached nobody."""
+    cause = known.delivery_error.detail if known.delivery_error else "Hermes recorded no cause"
+    return Reason(_NOT_DELIVERED, sentence(cause), "Read its report here; it will not run again.")
+
+
+def warning_reason(warning: JobWarning) -> Reason:
+    if found := warning.skill:
+        effect = "The job does not run at all" if found.stops_job else "The job runs without it"
+        removable = found.refusal == "missing" and not found.bundle
+        return Reason(
+            "names a skill that it cannot load",
+            f"Hermes cannot load the skill {preview(found.name)}: {why_refused(found)}. {effect}.",
+            fix_for(found),
+            ("edit", f"--remove-skill={found.name}") if removable else (),
+        )
+    reason, words = (
+        _WARNINGS[warning.kind],
+        {"about": preview(warning.about), "now": preview(warning.now)},
+    )
+    return reason._replace(
+        headline=reason.headline.format(**words), detail=reason.detail.format(**words)
+    )
+
+
+def reasons_of(known: JobDetails, job: Job) -> list[Reason]:
+    problems = [problem_reason(known, job, each) for each in known.problems]
+    return [*problems, *map(warning_reason, known.warnings)]
+
+
+def sentence(text: str) -> str:
+    short = preview(error_summary(text, ERROR_CHARS), ERROR_CHARS)
+    return short if short.endswith((".", "…", "!", "?")) else f"{short}."
+
+
+def _undelivered(job: Job) -> Reason:
+    if not scheduler.is_undelivered(job):
+        detail = "Its report was only saved: it is set to deliver to its origin, and has none."
+        fix = "Name a platform with `hermes cron edit --deliver`, or `local` to only save reports."
+        return Reason(_NOT_DELIVERED, detail, fix)
+    cause = sentence(job.last_delivery_error or "Hermes recorded no cause")
+    return Reason(
+        _NOT_DELIVERED,
+        f"Not delivered{' to ' if job.deliver else ''}{', '.join(job.deliver)}: {cause}",
+        "Its report is kept here. Fix the platform or the target, then run it again.",
+        ("run",),
+    )
+
+
+def job_href(context: Context, known: JobDetails, **parameters: object) -> str:
+    return context.href("cron", known.id, known.profile.name, **parameters)
+
+
+def log_href(
+    context: Context,
+    known: JobDetails,
+    start: float | None = None,
+    end: float | None = None,
+    session: str = "",
+) -> str:
+    """Hermes logs a job by its name in some lines, and by its id in others."""
+    name = job_name(context, known)
+    texts = (
+        f"Job '{preview(name, 200)}'" if "[masked]" not in mask(name) else "",
+        known.id,
+        session,
+    )
+    return lines_href(context, known.profile.name, *texts, start=start, end=end)
+
+
+def command_for(context: Context, known: JobDetails, reason: Reason) -> str:
+    """Blank when Hermes could not tell this job from another by its id."""
+    if reason.command == ("status",):
+        return context.hermes_command(known.profile, "cron", "status")
+    job = known.job
+    if not (reason.command and job) or job.id != job.stored_id or job.id.startswith("-"):
+        return ""
+    verb, *more = reason.command
+    return context.hermes_command(known.profile, "cron", verb, job.id, *more)
+
+
+def job_name(context: Context, known: JobDetails) -> str:
+    """A job that is gone is known by its newest report."""
+    if known.job:
+        return known.job.name
+    return (known.reports and report_summary(context, known.reports[0], "").name) or known.id
+
+
+def soonest_first(jobs: Iterable[JobDetails]) -> list[JobDetails]:
+    """Jobs that will not fire come last, whatever time they have kept."""
+
+    def place(known: JobDetails) -> tuple[bool, float]:
+        return not is_active(known), (known.job and known.job.next_run_at) or float("inf")
+
+    return sorted(jobs, key=place)
+
+
+def is_active(known: JobDetails) -> bool:
+    return known.job is not None and scheduler.is_active(known.job)
+
+
+def is_paused(known: JobDetails) -> bool:
+    return known.job is not None and scheduler.is_paused(known.job)
+
+
+def has_trouble(known: JobDetails) -> bool:
+    return bool(known.problems or known.warnings)
+
+
+def reasons(known: JobDetails, job: Job) -> list[str]:
+    found = [each.detail for each in reasons_of(known, job)]
+    if scheduler.is_paused(job) and job.paused_reason:
+        found.append(f"Paused: {sentence(job.paused_reason)}")
+    return found
+
+
+def job_record(context: Context, known: JobDetails, job: Job, merged: bool = False) -> Record:
+    status, href = status_of(known), job_href(context, known)
+    others = [PROBLEM_STATUS[each].word for each in known.problems[1:]]
+    words = job.schedule.words(known.zone)
+    idle = "" if scheduler.is_active(job) else "paused" if scheduler.is_paused(job) else "none"
+    return Record(
+        known.id,
+        job.name,
+        f"{words} · {known.zone.name}" if job.schedule.expression else words,
+        badges=[
+            *others,
+            "script" if job.no_agent else "",
+            "running" if known.running and known.problems else "",
+        ],
+        body="\n".join(reasons(known, job)),
+        href=href,
+        status=status,
+        zone=known.zone,
+        fields=[
+            Field("profile", "Profile", known.profile.name, column=merged),
+            Field("next_run_at", "Next run", job.next_run_at, "time", shown=idle),
+            Field("last_run_at", "Last run", job.last_run_at, "time", hint="When it finished"),
+            Field(
+                "deliver",
+                "Delivers to",
+                list(job.deliver),
+                column=not merged,
+                shown="origin (none recorded)" if lacks_origin(job) else "",
+            ),
+            Field(
+                "completed",
+                "Runs",
+                job.completed,
+                "count",
+                job_href(context, known, collection="runs"),
+                hint="As jobs.json counts them, failures included; fewer may be kept",
+                shown=f"{job.completed or 0:,} of {job.repeat_times:,}" if job.repeat_times else "",
+            ),
+            Field("schedule", "Schedule", job.schedule.display or None, column=False),
+            Field("state", "Stored state", job.state, column=False),
+            Field("last_status", "Last status", job.last_status or None, column=False),
+            Field("problems", "Problems", list(known.problems), column=False),
+            Field(
+                "warnings",
+                "Warnings",
+                [each.kind for each in known.warnings],
+                column=False,
+                added=True,
+            ),
+            Field(
+                "last_success_at",
+                "Last success",
+                verdicts.last_success(context, known),
+                "time",
+                column=False,
+                added=True,
+            ),
+            Field("enabled", "Enabled", job.enabled, column=False),
+            Field("zone", "Zone", known.zone.name, column=False),
+        ],
+    )
+
+
+def unlisted_record(context: Context, known: JobDetails, merged: bool = False) -> Record:
+    reports = job_href(context, known, collection="output")
+    return Record(
+        known.id,
+        job_name(context, known),
+        href=job_href(context, known),
+        status=status_of(known),
+        zone=known.zone,
+        fields=[
+            Field("profile", "Profile", known.profile.name, column=merged),
+            Field("reports", "Reports", len(known.reports), "count", reports),
+            Field("last_run_at", "Last run", known.last_seen, "time"),
+        ],
+    )
+
+
+def searchable(context: Context, known: JobDetails) -> str:
+    words = [job_name(context, known), known.id]
+    if job := known.job:
+        words += [job.prompt, job.script, *job.skills, job.last_error, job.last_delivery_error]
+    return " · ".join(filter(None, words))

@@ -1,0 +1,427 @@
+"""The overview and the collections of the cron page, and its search."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from functools import partial
+from itertools import islice, takewhile
+from typing import Any, NamedTuple
+
+from hermes.portal.domains.cron.reader import scheduler, verdicts
+from hermes.portal.domains.cron.reader.reports import MAX_SEARCHED_CHARS, ReportFile, searched_text
+from hermes.portal.domains.cron.reader.scheduler import KEPT_BY_HERMES, PROBLEMS
+from hermes.portal.domains.cron.reader.verdicts import (
+    JobDetails,
+    ProfileCron,
+    default_model,
+    newest_first,
+    outcome_of,
+    run_of,
+)
+from hermes.portal.domains.cron.views import job_page, jobs
+from hermes.portal.domains.cron.views.job_page import report_href
+from hermes.portal.domains.cron.views.jobs import job_href, job_record, status_of
+from hermes.portal.domains.parts import tile, unavailable
+from hermes.portal.domains.shared.sessions import recent_cost_field
+from hermes.portal.domains.shared.statuses import OUTCOMES
+from hermes.portal.model import Collection, Count, Field, Record, Status, Tone, paged
+from hermes.portal.query import Filter, Query, moments, within
+from hermes.portal.sources.config import zone_of
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable, common_failure
+from hermes.portal.sources.jobs import Job
+from hermes.portal.text.mask import excerpt, matching, preview
+from hermes.portal.text.numbers import plural
+from hermes.portal.text.search_words import search_words
+from hermes.portal.text.times import Zone, exact_time
+
+PAST_DAYS, COMING_DAYS = 7, 2  # the past ones end with today
+_MOST_READ = 100  # reports of one job; older runs count by their execution alone
+_MOST_SLOTS = 1440 * (COMING_DAYS + 1)
+_MARKS = {name: OUTCOMES[name] for name in (*verdicts.FAILURES, "undelivered")} | {
+    "missed": Status("missed", "warn"),
+    "undelivered": Status("not sent", "warn"),
+    "unknown": OUTCOMES["unknown"],
+    "running": OUTCOMES["running"],
+    "queued": Status("queued", "info"),
+    "ok": OUTCOMES["ok"],
+    "silent": Status("silent", "idle"),
+}  # worst first
+_HINT = "The day's worst outcome, and the time or number of the runs still to come"
+
+
+def week_record(context: Context, known: JobDetails, job: Job, zone: Zone, merged: bool) -> Record:
+    """`zone` sets the days, which all rows share."""
+    now, today = context.time_of(known.profile), zone.day(context.now())
+    days = [today + timedelta(n) for n in range(1 - PAST_DAYS, COMING_DAYS + 1)]
+    past = _past(context, known, zone, zone.midnight(days[0]))
+    end = zone.midnight(days[-1] + timedelta(1))
+    slots = () if known.never else islice(scheduler.coming_runs(job, known.zone, now), _MOST_SLOTS)
+    coming: dict[date, list[float]] = {}
+    for at in takewhile(lambda at: at < end, slots):
+        if at > now:
+            coming.setdefault(zone.day(at), []).append(at)
+
+    def cell(day: date) -> Field:
+        label = "Today" if day == today else f"{day:%a} {day.day}"
+        words, status, href = _outcomes(context, known, past.get(day, ()))
+        if (due := coming.get(day)) and not words:
+            words = f"{len(due):,} due" if due[1:] else f"{zone.local(due[0]):%H:%M}"
+        return Field(
+            day.isoformat(),
+            label,
+            words or None,
+            "text",
+            href,
+            hint=_HINT,
+            status=status,
+            shown=words or "·",
+        )
+
+    record = job_record(context, known, job, merged)
+    model = "script" if job.no_agent else job.model or default_model(context, known.profile)
+    cost = recent_cost_field(context, known.profile, known.id, PAST_DAYS)
+    fields = [
+        *(each._replace(column=merged and each.key == "profile") for each in record.fields),
+        *map(cell, days),
+        Field("model", "Model", model or None, column=False),
+        cost._replace(label=f"{PAST_DAYS}-day cost", hint="With its subagents"),
+    ]
+    # The days need the width of the status column, and carry its colour themselves.
+    status = status_of(known)
+    badges = [] if status.tone == "ok" else [status.word]
+    return replace(record, subtitle=model, badges=badges, status=None, fields=fields, body="")
+
+
+def _past(
+    context: Context, known: JobDetails, zone: Zone, start: float
+) -> dict[date, list[tuple[str, verdicts.Run | None]]]:
+    found: dict[date, list[tuple[str, verdicts.Run | None]]] = {}
+    for number, run in enumerate(
+        takewhile(lambda e: (e.at or 0) >= start, verdicts.runs_of(known))
+    ):
+        if number < _MOST_READ:
+            outcome = verdicts.outcome_of(context, run)
+        else:
+            outcome = verdicts.STORED_OUTCOMES.get(
+                run.execution.status if run.execution else "", "unknown"
+            )
+        found.setdefault(zone.day(run.at or 0), []).append((outcome, run))
+    late = [known.job.next_run_at or 0] if known.job and "overdue" in known.problems else []
+    for at in (*known.missed, *late):
+        found.setdefault(zone.day(at), []).append(("missed", None))
+    return found
+
+
+def _outcomes(
+    context: Context, known: JobDetails, day: Sequence[tuple[str, verdicts.Run | None]]
+) -> tuple[str, Status | None, str]:
+    """A cell's words, colour and link."""
+    counts = Counter(outcome for outcome, _ in day)
+    worst = next((each for each in _MARKS if each in counts), None)
+    if not worst:
+        return "", None, ""
+    mark, run = _MARKS[worst], next(run for outcome, run in day if outcome == worst)
+    size = len(day) if worst == "ok" else counts[worst]  # silent runs went well too
+    report = verdicts.report_of(run) if run and size == 1 else None
+    href = (
+        report_href(context, known, report)
+        if report
+        else job_href(context, known, collection="runs")
+    )
+    return f"{size:,} {mark.word}" if day[1:] else mark.word, Status("", mark.tone), href
+
+
+STATUS = Filter(
+    "status",
+    "Status",
+    "Jobs with any problem, with one kind, active or paused; and their runs",
+    choices=("problem", *PROBLEMS, "active", "paused"),
+)
+_NO_JOBS = "Ask the agent to schedule something, or run `hermes cron create`."
+_SCHEDULERS: dict[str, tuple[Tone, str]] = {
+    "stopped": ("bad", "The scheduler is stopped, so no job will start."),
+    "failing": ("bad", "The scheduler is failing, so no job will start."),
+    "paused": ("warn", "Work is paused, so no job will start."),
+    "unknown": ("info", "The files do not show whether a scheduler runs."),
+    "running": ("ok", ""),
+}  # worst first
+
+
+@dataclass(frozen=True)
+class Listing:
+    context: Context
+    crons: Sequence[ProfileCron]
+    query: Query
+    kept: Callable[[Hashable, Callable[[], Any]], Any]  # keeps a value as long as the snapshot
+
+    def overview(self) -> Collection:
+        if stand_in := self._without_jobs():
+            return stand_in
+        own, query = self._jobs(), self.query
+        active = [each for each in own if jobs.is_active(each)]
+        readable = [each for each in self.crons if not each.history.problem]
+        by_id = (known for cron in readable for known in cron.by_id.values())
+        executions = sum(len(each.executions) for each in by_id if self._wanted(each))
+
+        troubled, paused = sum(map(jobs.has_trouble, own)), sum(map(jobs.is_paused, own))
+        faults = "Failed, overdue, not delivered, missed a run, or cannot run as it is set up."
+        scheduler = self._scheduler(active)
+        return Collection(
+            Count(len(own), "jobs defined in cron/jobs.json"),
+            description=self._answer(len(active), troubled, str(scheduler.value)),
+            notes=self._notes(),
+            incomplete=self._gaps(),
+            extra_counts=[
+                Count(executions if readable else None, "executions kept in executions.db"),
+                Count(sum(each.job.enabled for each in own if each.job), "enabled jobs"),
+                Count(sum(bool(each.job.script) for each in own if each.job), "jobs with a script"),
+            ],
+            metrics=[
+                tile(query, "/cron", "jobs", "Jobs", len(own), "", collection="jobs"),
+                tile(
+                    query.where(status=query.get("status") or "problem"),
+                    "/cron",
+                    "with_problems",
+                    "With a problem",
+                    troubled,
+                    faults,
+                    collection="jobs",
+                )._replace(status=Status("", "bad") if troubled else None),
+                tile(
+                    query.where(status=query.get("status") or "paused"),
+                    "/cron",
+                    "paused",
+                    "Paused",
+                    paused,
+                    "Paused jobs raise no alarm.",
+                    collection="jobs",
+                ),
+                self._next_run(active),
+                scheduler,
+            ],
+        )
+
+    def jobs(self) -> Collection:
+        listed = [(each, each.job) for each in self._jobs() if each.job]
+        return self._without_jobs() or Collection.of(
+            paged(listed, lambda pair: jobs.job_record(self.context, *pair, self._merged)),
+            "jobs in cron/jobs.json, the soonest first and the paused last",
+            heading="Job",
+            empty=_NO_JOBS,
+            notes=self._notes(),
+            incomplete=self._gaps(),
+        )
+
+    def week(self) -> Collection:
+        context, merged = self.context, self._merged
+        zone = zone_of(context, self.crons[0].profile if self.crons and not merged else None)
+
+        def record(pair: tuple[JobDetails, Job]) -> Record:
+            return week_record(context, *pair, zone, merged)
+
+        listed = [(each, each.job) for each in self._jobs() if each.job]
+        return self._without_jobs() or Collection.of(
+            paged(listed, record),
+            f"jobs, with the kept runs of the last {PAST_DAYS} days and those due next",
+            heading="Job",
+            empty=_NO_JOBS,
+            incomplete=self._gaps(),
+        )
+
+    def reports(self) -> Collection:
+        def find() -> object:
+            every = (each for cron in self.crons for each in cron.by_id.values())
+            return job_page.latest_spoken(self.context, filter(self._wanted, every))
+
+        found = self.kept(("reports", self.query.get("profile"), self.query.get("status")), find)
+        return Collection.of(
+            paged(
+                found,
+                lambda pair: job_page.whole_report(self.context, pair[0], pair[1], self._merged),
+            ),
+            "jobs, each with its latest report that is not silent, newest first",
+            display="thread",
+            empty="No job has reported anything yet.",
+            incomplete=self._gaps(),
+        )
+
+    def runs(self) -> Collection:
+        each_profile = [
+            self.kept(("runs", e.profile), partial(job_page.all_runs, e)) for e in self.crons
+        ]
+        if not any(each_profile) and (
+            stand_in := _stand_in([e.history.problem for e in self.crons])
+        ):
+            return replace(stand_in, empty="No job has left a report either.")
+        found = (
+            each_profile[0]
+            if len(each_profile) == 1
+            else newest_first(run for own in each_profile for run in own)
+        )
+        if self.query.get("status"):
+            found = [run for run in found if self._wanted(run.owner)]
+        kept = f"executions, of which Hermes keeps {KEPT_BY_HERMES:,} in a profile"
+        rules = {
+            kept if cron.history.executions else "runs known by their reports": None
+            for cron, own in zip(self.crons, each_profile, strict=True)
+            if own
+        }
+        return Collection.of(
+            job_page.run_rows(
+                found, lambda run: job_page.run_record(self.context, run, self._merged)
+            ),
+            f"{', and '.join(rules) or 'runs'}, newest first",
+            display="series",
+            heading="Job",
+            empty="No job has run yet.",
+            notes=self._notes(),
+            incomplete=self._gaps(),
+        )
+
+    def incidents(self) -> Collection:
+        return job_page.incidents_of(self.context, self.crons, self._wanted)
+
+    def deleted(self) -> Collection:
+        by_id = (each for cron in self.crons for each in cron.by_id.values())
+        gone = [each for each in by_id if not each.job and self._wanted(each)]
+        gone.sort(key=lambda each: -(each.last_seen or 0))
+        return Collection.of(
+            paged(gone, lambda each: jobs.unlisted_record(self.context, each, self._merged)),
+            "jobs with reports or executions that were not found in jobs.json, latest first",
+            heading="Job",
+            empty="A job that is removed, or has done its last run, stays here with its reports.",
+        )
+
+    @property
+    def _merged(self) -> bool:
+        return self.query.get("profile") == "*"
+
+    def _wanted(self, known: JobDetails) -> bool:
+        status = self.query.get("status")
+        if status in ("active", "paused"):
+            return jobs.is_active(known) if status == "active" else jobs.is_paused(known)
+        return (
+            not status
+            or status in known.problems
+            or (status == "problem" and jobs.has_trouble(known))
+        )
+
+    def _jobs(self) -> list[JobDetails]:
+        return jobs.soonest_first(e for cron in self.crons for e in cron.jobs if self._wanted(e))
+
+    def _notes(self) -> list[str]:
+        notes = [note for cron in self.crons for note in cron.notes]
+        for profile in (cron.profile for cron in self.crons if cron.profile.is_copy):
+            when = exact_time(self.context.time_of(profile), zone_of(self.context, profile))
+            notes.append(f"{profile.name} is a copy, judged as of {when}.")
+        return notes
+
+    def _gaps(self) -> list[str]:
+        return [f"{each}." for cron in self.crons for each in cron.problems]
+
+    def _answer(self, active: int, troubled: int, scheduler: str) -> str:
+        said = f"{plural(active, 'job')} {'is' if active == 1 else 'are'} active"
+        if troubled:
+            said += f", and {troubled:,} {'has' if troubled == 1 else 'have'} a problem"
+        elif active and scheduler == "running" and not self._gaps():
+            said += ", with no problem"
+        held = _SCHEDULERS[scheduler][1] if active else ""
+        return f"{said}. {held}".strip()
+
+    def _without_jobs(self) -> Collection | None:
+        return _stand_in([each.file.problem for each in self.crons], _NO_JOBS)
+
+    def _next_run(self, active: Sequence[JobDetails]) -> Field:
+        for known in active:
+            if (
+                known.job
+                and known.job.next_run_at
+                and not (known.never or "overdue" in known.problems)
+            ):
+                href, hint = jobs.job_href(self.context, known), preview(known.job.name)
+                return Field(
+                    "next_run_at", "Next run", known.job.next_run_at, "time", href, hint=hint
+                )
+        return Field("next_run_at", "Next run", None, "time")
+
+    def _scheduler(self, active: Sequence[JobDetails]) -> Field:
+        needed = {each.profile for each in active}
+        states = {each.scheduler for each in self.crons if each.profile in needed or not needed}
+        worst = next((each for each in _SCHEDULERS if each in states), None)
+        hint = "The loop that starts due jobs; the worst among profiles with active jobs."
+        status = Status("", _SCHEDULERS[worst][0]) if worst and needed else None
+        return Field("scheduler", "Scheduler", worst, href="/health", hint=hint, status=status)
+
+
+def _stand_in(problems: Sequence[Unreadable | None], if_missing: str = "") -> Collection | None:
+    """None when any profile's source was read."""
+    failure = common_failure(problems)
+    if not failure:
+        return None
+    return replace(unavailable(failure), empty=if_missing if failure.missing else "")
+
+
+MAX_SEARCHED_REPORTS = 5000
+
+
+class Searched(NamedTuple):
+    known: JobDetails
+    file: ReportFile | None  # without one, the job itself
+    text: str  # raw
+
+
+def report_texts(context: Context, crons: Sequence[ProfileCron]) -> list[Searched]:
+    """Newest first."""
+    files = [(e, file) for cron in crons for e in cron.by_id.values() for file in e.reports]
+    files.sort(key=lambda pair: -(pair[1].at or 0))
+    newest = files[:MAX_SEARCHED_REPORTS]
+    return [Searched(e, file, searched_text(context, file, e.prompt)) for e, file in newest]
+
+
+def narrowed(context: Context, reports: Sequence[Searched], query: Query) -> list[Searched]:
+    """Those of the profile and the days that were asked for."""
+    own = (e for e in reports if query.get("profile") in ("", "*", e.known.profile.name))
+    if not (query.get("from") or query.get("to")):
+        return list(own)
+    now = context.now()
+    return [e for e in own if within(moments(query, e.known.zone, now), e.file and e.file.at)]
+
+
+def hits(
+    context: Context, crons: Sequence[ProfileCron], reports: Sequence[Searched], text: str
+) -> Collection:
+    every = jobs.soonest_first(each for cron in crons for each in cron.by_id.values())
+    own = (Searched(each, None, jobs.searchable(context, each)) for each in every)
+    found = matching([*own, *reports], text, lambda each: each.text)
+    cut = sum(len(each.reports) for each in every) > MAX_SEARCHED_REPORTS
+    limits = [f"Only the newest {MAX_SEARCHED_REPORTS:,} reports are searched."] if cut else []
+    if any(len(each.text) == MAX_SEARCHED_CHARS for each in reports):
+        limits.append(f"A report is searched in its first {MAX_SEARCHED_CHARS:,} characters.")
+    rule = "jobs (name, id, prompt, script, skills, last error) and reports with every word"
+    return Collection(
+        Count(len(found), rule, at_least=cut),
+        paged(found, lambda each: _hit(context, each, text)),
+        heading="Job",
+        notes=limits,
+        incomplete=[f"{each}." for cron in crons for each in cron.problems],
+    )
+
+
+def _hit(context: Context, found: Searched, text: str) -> Record:
+    known, file = found.known, found.file
+    name, words = jobs.job_name(context, known), excerpt(found.text, search_words(text))
+    fields = [Field("profile", "Profile", known.profile.name)]
+    if not file:
+        href = jobs.job_href(context, known)
+        return Record(known.id, name, words, href=href, status=status_of(known), fields=fields)
+    return Record(
+        f"{known.id}/{file.stem}",
+        f"{name}, {exact_time(file.at, known.zone) if file.at else file.stem}",
+        words,
+        badges=["report"],
+        href=report_href(context, known, file),
+        status=OUTCOMES[outcome_of(context, run_of(known, file))],
+        fields=fields,
+    )

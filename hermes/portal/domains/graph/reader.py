@@ -1,0 +1,577 @@
+"""Read a code-review-graph store: its facts, the order of each list, and rows by their keys."""
+
+import json
+import os
+import re
+from array import array
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from hermes.portal.model import Record, Rows
+from hermes.portal.sources.cache import Cache
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import signature
+from hermes.portal.sources.home import exists
+from hermes.portal.sources.sqlite import Database, Store, Table
+from hermes.portal.text.search_words import search_words
+from hermes.portal.text.times import iso_time
+from hermes.portal.text.values import as_flag, as_int, as_number, as_text, as_texts
+
+_PLACES = (".code-review-graph/graph.db", "graph.db", ".code-review-graph.db")  # the last is older
+utc_time = partial(iso_time, zone=UTC)
+
+METADATA = Table("metadata", ("key", "value"))
+NODES = Table(
+    "nodes",
+    ("id", "kind", "name", "qualified_name", "file_path", "line_start", "line_end", "language"),
+    ("signature", "docstring", "community_id"),
+)
+EDGES = Table("edges", ("id", "kind", "source_qualified", "target_qualified", "file_path", "line"))
+FLOWS = Table(
+    "flows",
+    ("id", "name", "entry_point_id", "depth", "node_count", "file_count", "criticality"),
+    in_every_release=False,
+)
+MEMBERSHIPS = Table("flow_memberships", ("flow_id", "node_id", "position"), in_every_release=False)
+COMMUNITIES = Table(
+    "communities",
+    ("id", "name", "size", "cohesion", "dominant_language", "description"),
+    in_every_release=False,
+)
+SUMMARIES = Table("community_summaries", ("community_id", "key_symbols"), in_every_release=False)
+RISKS = Table(
+    "risk_index",
+    (
+        "node_id",
+        "qualified_name",
+        "risk_score",
+        "caller_count",
+        "test_coverage",
+        "security_relevant",
+        "last_computed",
+    ),
+    stamps={"last_computed": utc_time},
+    in_every_release=False,
+)
+TABLES = (METADATA, NODES, EDGES, FLOWS, MEMBERSHIPS, COMMUNITIES, SUMMARIES, RISKS)
+
+
+def graph_path(context: Context) -> Path:
+    """`--graph-db` may name the store, its folder, or the repository that holds that folder."""
+    given = context.options.graph_db
+    if given and not os.path.isdir(given):  # noqa: PTH112 - Path.is_dir can raise
+        return given
+    places = [given / each for each in _PLACES] if given else [context.root / _PLACES[0]]
+    return next(filter(exists, places), places[0])
+
+
+COUNT_SECONDS = 120.0
+_RECOUNT_SECONDS = 2.0
+_PATIENCE_SECONDS = 0.1  # enough for a small store never to say "counting…"
+
+
+@dataclass(frozen=True, eq=False)
+class Facts:
+    """The store at one commit. Its rows are fetched when a page needs them."""
+
+    store: Store
+    token: Hashable
+    size: int
+    metadata: Mapping[str, str]
+    tables: frozenset[str]
+    node_kinds: Mapping[str, int]
+    counts: Mapping[str, int] = field(default_factory=dict)  # by table; absent when unknown
+    notes: tuple[str, ...] = ()
+    damage: tuple[Unreadable, ...] = ()
+
+    @property
+    def is_complete(self) -> bool:
+        return self.metadata.get("build_state", "complete") == "complete"
+
+
+class EdgeCount(NamedTuple):
+    token: Hashable
+    at: float
+    by_kind: Mapping[str, int]
+    problem: Unreadable | None = None
+
+    @property
+    def total(self) -> int | None:
+        return None if self.problem else sum(self.by_kind.values())
+
+
+@dataclass(frozen=True)
+class Graph:
+    path: Path
+    facts: Facts | None = None
+    edges: EdgeCount | None = None  # None while they are first being counted
+    problem: Unreadable | None = None
+
+    def known(self) -> Facts:
+        """Raises `Unreadable`."""
+        if not self.facts:
+            raise (self.problem or Unreadable(self.path, "it has not been read")).again()
+        return self.facts
+
+
+def read_graph(context: Context) -> Graph:
+    path, cache = graph_path(context), context.cache
+    try:
+        store = context.store(path)
+        token = store.token()
+        facts = cache.get("graph facts", lambda: _facts(store, token), version=token)
+        if facts.damage:
+            cache.drop("graph facts")
+        patience = None if context.patient else _PATIENCE_SECONDS
+        counted = cache.latest(
+            ("graph edges", token.inode),  # a count of another file is not worth showing
+            lambda: _count_edges(context, store),
+            max_age=_RECOUNT_SECONDS,
+            patience=patience,
+        )
+        return Graph(path, facts, counted.value if counted else None)
+    except Unreadable as error:
+        return Graph(path, problem=error.again())
+
+
+def _count_edges(context: Context, store: Store) -> EdgeCount:
+    def count() -> EdgeCount:
+        return EdgeCount(token, at, store.read(lambda db: _kinds(db, EDGES), COUNT_SECONDS))
+
+    at, token = context.now(), store.token()
+    try:
+        return context.cache.get("graph edge count", count, version=token)
+    except Unreadable as error:
+        return EdgeCount(None, at, {}, error.again())
+
+
+def _facts(store: Store, token: Hashable) -> Facts:
+    facts = store.read(lambda db: _outline(db, store, token))
+    counts, kinds, damage = {}, {}, []
+    # One read for each table, so that a damaged one costs only itself.
+    for table in (NODES, FLOWS, COMMUNITIES):
+        try:
+            if table is NODES:
+                kinds = store.read(lambda db: _kinds(db, NODES), COUNT_SECONDS)
+                counts[table.name] = sum(kinds.values())
+            elif table.name in facts.tables:
+                counts[table.name] = store.read(partial(_size, table))
+        except Unreadable as error:
+            damage.append(Unreadable(store.path, f"its table {table.name}: {error.cause}"))
+    return replace(facts, node_kinds=kinds, counts=counts, damage=tuple(damage))
+
+
+def _outline(db: Database, store: Store, token: Hashable) -> Facts:
+    tables = frozenset(db.tables())
+    if not tables:
+        raise Unreadable(db.path, "it has no tables yet", missing=True)
+    if "qualified_name" not in db.columns(NODES.name):
+        cause = "it has no nodes.qualified_name, so it is not a code-review-graph store"
+        raise Unreadable(db.path, cause)
+    rows = db.all(db.select(METADATA)) if METADATA.name in tables else []
+    metadata = {as_text(key): as_text(value) for key, value in rows}
+    notes = tuple(note for table in TABLES for note in db.lacking(table))
+    size = stamp.size if (stamp := signature(db.path)) else 0
+    return Facts(store, token, size, metadata, tables, {}, notes=notes)
+
+
+def _size(table: Table, db: Database) -> int:
+    return int(db.value(f"SELECT count(*) FROM {table.name}"))
+
+
+def _kinds(db: Database, table: Table) -> dict[str, int]:
+    """Rows by kind, most first. SQLite answers from the index on `kind` alone."""
+    rows = db.all(f"SELECT kind, count(*) FROM ({db.select(table, ['kind'])}) GROUP BY kind")
+    kinds: Counter[str] = Counter()
+    for kind, count in rows:
+        kinds[as_text(kind) or "unknown"] += count
+    return dict(kinds.most_common())
+
+
+_BATCH = 500
+
+
+class Node(NamedTuple):
+    id: int
+    kind: str
+    name: str
+    qualified_name: str
+    file: str
+    first_line: int | None
+    last_line: int | None
+    language: str
+    signature: str
+    docstring: str
+    community_id: int | None
+
+
+class Risk(NamedTuple):
+    qualified_name: str
+    score: float | None
+    call_sites: int | None
+    coverage: str
+    security_relevant: bool
+    computed: float | None
+
+
+class Edge(NamedTuple):
+    id: int
+    kind: str
+    source: str
+    target: str
+    file: str
+    line: int | None
+
+
+class Flow(NamedTuple):
+    id: int
+    name: str
+    entry: Node | None
+    depth: int | None
+    nodes: int | None
+    files: int | None
+    criticality: float | None
+
+
+class Community(NamedTuple):
+    id: int
+    name: str
+    size: int | None
+    cohesion: float | None
+    language: str
+    description: str
+    key_symbols: Sequence[str]
+
+
+def nodes(db: Database, ids: Sequence[int]) -> list[Node]:
+    return [_node(row) for row in _rows(db, NODES, "rowid", ids)]
+
+
+def nodes_named(db: Database, names: Sequence[str]) -> dict[str, Node]:
+    storable = [name for name in names if name.encode("utf-8", "replace").decode() == name]
+    found = map(_node, _rows(db, NODES, "qualified_name", storable))
+    return {each.qualified_name: each for each in found}
+
+
+def risks(db: Database, ids: Sequence[int]) -> list[Risk]:
+    return [
+        Risk(
+            as_text(name),
+            as_number(score),
+            as_int(callers),
+            as_text(coverage),
+            as_flag(relevant, False),
+            utc_time(computed),
+        )
+        for _, _, name, score, callers, coverage, relevant, computed in _rows(
+            db, RISKS, "rowid", ids
+        )
+    ]
+
+
+def risk_of(db: Database, node: Node) -> Risk | None:
+    """None when it has no row, or the row is left from a build with other ids."""
+    found = risks(db, [node.id]) if db.columns(RISKS.name) else []
+    return found[0] if found and found[0].qualified_name == node.qualified_name else None
+
+
+def edges(db: Database, ids: Sequence[int]) -> list[Edge]:
+    return [
+        Edge(key, as_text(kind), as_text(source), as_text(target), as_text(file), as_int(line))
+        for key, _, kind, source, target, file, line in _rows(db, EDGES, "rowid", ids)
+    ]
+
+
+def flows(db: Database, ids: Sequence[int]) -> list[Flow]:
+    rows = _rows(db, FLOWS, "rowid", ids)
+    entries = {each.id: each for each in nodes(db, [row[3] for row in rows])}
+    return [
+        Flow(
+            key,
+            as_text(name),
+            entries.get(entry),
+            as_int(depth),
+            as_int(size),
+            as_int(files),
+            as_number(criticality),
+        )
+        for key, _, name, entry, depth, size, files, criticality in rows
+    ]
+
+
+def communities(db: Database, ids: Sequence[int]) -> list[Community]:
+    summaries = _rows(db, SUMMARIES, "rowid", ids) if db.columns(SUMMARIES.name) else []
+    symbols = {key: _names(listed) for key, _, listed in summaries}
+    return [
+        Community(
+            key,
+            as_text(name),
+            as_int(size),
+            as_number(cohesion),
+            as_text(language),
+            as_text(about),
+            symbols.get(key, ()),
+        )
+        for key, _, name, size, cohesion, language, about in _rows(db, COMMUNITIES, "rowid", ids)
+    ]
+
+
+def _rows(db: Database, table: Table, key: str, wanted: Sequence[Any]) -> list[Any]:
+    """The rows with these keys, in the same order; each is its key and the declared columns."""
+    select, found = db.select(table, [key, *table.required, *table.optional]), {}
+    for start in range(0, len(wanted), _BATCH):
+        batch = list(wanted[start : start + _BATCH])
+        sql = f"{select} WHERE {key} IN ({', '.join('?' * len(batch))})"
+        found.update({row[0]: row for row in db.all(sql, batch)})
+    return [found[each] for each in wanted if each in found]
+
+
+def _node(row: Sequence[Any]) -> Node:
+    _, key, kind, name, qualified, file, first, last, language, signature, doc, community = row
+    return Node(
+        as_int(key) or 0,
+        as_text(kind),
+        as_text(name),
+        as_text(qualified),
+        as_text(file),
+        as_int(first),
+        as_int(last),
+        as_text(language),
+        as_text(signature),
+        as_text(doc),
+        as_int(community),
+    )
+
+
+def _names(listed: object) -> list[str]:
+    try:
+        return as_texts(json.loads(as_text(listed)))
+    except (ValueError, RecursionError):
+        return []
+
+
+Ids = Sequence[int]
+End = Literal["source_qualified", "target_qualified"]
+
+_WORD = re.compile(r"[^\W_]+")
+_SHORTEST_PREFIX = 3
+
+
+class Wanted(NamedTuple):
+    q: str = ""
+    kind: str = ""
+
+
+class EdgeList(NamedTuple):
+    ids: Ids
+    distinct_calls: int  # different nodes at the other end of a call
+
+
+class Callers(NamedTuple):
+    known: Ids  # calls to the node, and to it through a class that inherits it
+    possible: Ids  # calls to its bare name, which the builder could not trace
+
+
+def uses_word_index(facts: Facts) -> bool:
+    """The index is rebuilt after parsing, so it is stale until then."""
+    finished = facts.is_complete and facts.metadata.get("postprocess_level") != "none"
+    return finished and "nodes_fts" in facts.tables
+
+
+def node_ids(db: Database, facts: Facts, wanted: Wanted) -> Ids:
+    """By qualified name; under a search, those named so come first."""
+    if not (uses_word_index(facts) and _WORD.search(wanted.q)):
+        where, values = _condition(db, facts, wanted)
+        return _ids(
+            db, f"SELECT rowid AS id FROM nodes WHERE {where} ORDER BY qualified_name", values
+        )
+    where, values = _condition(db, facts, wanted._replace(q=""))
+    exact, begun = _terms(wanted.q, prefixes=False), _terms(wanted.q, prefixes=True)
+    found = array("q")
+    if all(len(word) >= _SHORTEST_PREFIX for word in search_words(wanted.q)):
+        # The index has no word for the end of `HTTPAdapter`. A file's name is a whole path.
+        holds, parts = _holding("name", wanted.q)
+        no_file = f"+{db.column(NODES.name, 'kind')} IS NOT 'File'"
+        named = f"SELECT rowid AS id FROM nodes WHERE {holds} AND {where} AND {no_file}"
+        found += _ids(db, f"{named} ORDER BY length(name), rowid", [*parts, *values])
+    for match, order in (
+        (f"name: ({exact})", "ORDER BY length(nodes.name), nodes.rowid"),
+        (f"name: ({begun}) NOT name: ({exact})", ""),
+        (f"({begun}) NOT name: ({begun})", ""),
+    ):
+        hits = "(SELECT rowid AS hit FROM nodes_fts WHERE nodes_fts MATCH ?)"
+        sql = f"SELECT hit AS id FROM {hits} CROSS JOIN nodes ON nodes.rowid = hit WHERE {where}"
+        found += _ids(db, f"{sql} {order}", [match, *values])
+    return array("q", dict.fromkeys(found))
+
+
+def ranked_ids(db: Database, facts: Facts, wanted: Wanted, column: str) -> Ids:
+    """Rows of `risk_index` with a value above zero in the column, the highest first."""
+    where, values = _condition(db, facts, wanted)
+    chosen = f"AND +node_id IN (SELECT rowid FROM nodes WHERE {where})" if any(wanted) else ""
+    if column not in db.columns(RISKS.name):
+        raise Unreadable(db.path, f"it has no column {RISKS.name}.{column}")
+    rows = db.select(RISKS, ["rowid", "node_id", "qualified_name", column])
+    # The plus keeps the planner off the index: with ties everywhere, one sort is quicker.
+    sql = f"SELECT rowid AS id FROM ({rows}) WHERE +{column} > 0 {chosen}"
+    return _ids(db, f"{sql} ORDER BY +{column} DESC, qualified_name", values)
+
+
+def community_ids(db: Database, text: str) -> Ids:
+    where, values = _holding("name", text)
+    rows = db.select(COMMUNITIES)
+    return _ids(db, f"SELECT id FROM ({rows}) WHERE {where} ORDER BY size DESC, id", values)
+
+
+def flow_ids(db: Database, text: str) -> Ids:
+    where, values = _holding("name", text)
+    rows = db.select(FLOWS)
+    return _ids(db, f"SELECT id FROM ({rows}) WHERE {where} ORDER BY criticality DESC, id", values)
+
+
+def flows_through(db: Database, node_id: int) -> Ids:
+    through = f"SELECT flow_id FROM ({db.select(MEMBERSHIPS)}) WHERE node_id = ?"
+    sql = f"SELECT id FROM ({db.select(FLOWS)}) WHERE id IN ({through})"
+    return _ids(db, f"{sql} ORDER BY +criticality DESC, id", [node_id])
+
+
+def flow_members(db: Database, flow_id: int) -> Ids:
+    members = f"SELECT node_id AS id FROM ({db.select(MEMBERSHIPS)}) WHERE flow_id = ?"
+    present = "EXISTS (SELECT 1 FROM nodes WHERE nodes.rowid = node_id)"
+    return _ids(db, f"{members} AND {present} ORDER BY position", [flow_id])
+
+
+def community_members(db: Database, community_id: int) -> Ids:
+    sql = f"SELECT id FROM ({db.select(NODES)}) WHERE community_id = ? ORDER BY +qualified_name"
+    return _ids(db, sql, [community_id])
+
+
+def edge_list(db: Database, end: End, name: str) -> EdgeList:
+    """The edges with one end at a node, by kind and then by their other end."""
+    other = "target_qualified" if end == "source_qualified" else "source_qualified"
+    at_node = _edges_at(db, end)
+    # Each plus keeps the planner from trading the index on this end for the one on `kind`.
+    ids = _ids(db, f"SELECT id {at_node} ORDER BY +kind, +{other}, line, id", [name])
+    calls = db.value(f"SELECT count(DISTINCT +{other}) {at_node} AND +kind = 'CALLS'", [name])
+    return EdgeList(ids, calls)
+
+
+def calls_from(db: Database, name: str) -> Ids:
+    """The calls that a node makes, in the order of its code."""
+    at_node = _edges_at(db, "source_qualified")
+    return _ids(db, f"SELECT id {at_node} AND +kind = 'CALLS' ORDER BY line, id", [name])
+
+
+def callers_of(db: Database, node: Node) -> Callers:
+    at_node = _edges_at(db, "target_qualified")
+
+    def calls(name: str) -> list[int]:
+        order = "ORDER BY +source_qualified, line, id"
+        return list(_ids(db, f"SELECT id {at_node} AND +kind = 'CALLS' {order}", [name]))
+
+    known = [
+        each for name in (node.qualified_name, *_inherited_names(db, node)) for each in calls(name)
+    ]
+    return Callers(known, calls(node.name) if node.name != node.qualified_name else [])
+
+
+def _inherited_names(db: Database, node: Node) -> Iterator[str]:
+    """The builder records a call to an inherited method as `Subclass.method`, which has no node."""
+    owner = node.qualified_name.removesuffix(f".{node.name}")
+    heirs = f"SELECT source_qualified {_edges_at(db, 'target_qualified')} AND +kind = 'INHERITS'"
+    classes = [owner] if "::" in owner and owner != node.qualified_name else []
+    for parent in classes:  # a parent is mostly recorded by its bare name
+        for spelling in (parent, re.split(r"::|\.", parent)[-1]):
+            for heir in (as_text(row[0]) for row in db.all(heirs, [spelling])):
+                name = f"{heir}.{node.name}"
+                if heir not in classes and not nodes_named(db, [name]):
+                    classes.append(heir)
+                    yield name
+
+
+def _edges_at(db: Database, end: End) -> str:
+    rows = db.select(EDGES)
+    if end not in db.columns(EDGES.name) or not _is_indexed(db, end):
+        raise Unreadable(db.path, f"it has no index on edges.{end}, and edges is never scanned")
+    return f"FROM ({rows}) WHERE {end} = ?"
+
+
+def _is_indexed(db: Database, end: End) -> bool:
+    sql = (
+        "SELECT 1 FROM pragma_index_list('edges') AS list, pragma_index_info(list.name) AS part"
+        " WHERE NOT list.partial AND part.seqno = 0 AND part.name = ?"
+    )
+    return bool(db.value(sql, [end]))
+
+
+def _condition(db: Database, facts: Facts, wanted: Wanted) -> tuple[str, list[str]]:
+    """A condition on `nodes`, with its values."""
+    if uses_word_index(facts) and _WORD.search(wanted.q):
+        where = "nodes.rowid IN (SELECT rowid FROM nodes_fts WHERE nodes_fts MATCH ?)"
+        values = [_terms(wanted.q, prefixes=True)]
+    else:
+        where, values = _holding("qualified_name", wanted.q)
+    if not wanted.kind:
+        return where, values
+    kind = next((k for k in facts.node_kinds if k.lower() == wanted.kind.lower()), wanted.kind)
+    return f"{where} AND +{db.column(NODES.name, 'kind')} = ?", [*values, _storable(kind)]
+
+
+def _holding(column: str, text: str) -> tuple[str, list[str]]:
+    words = [re.sub(r"[\\%_]", r"\\\g<0>", word) for word in search_words(text)]
+    where = " AND ".join([f"{column} LIKE ? ESCAPE '\\'"] * len(words))
+    return where or "1", [f"%{word}%" for word in words]
+
+
+def _terms(text: str, prefixes: bool) -> str:
+    """Each typed word as a phrase of its parts, so that nothing typed is FTS syntax."""
+    phrases = [parts for word in search_words(text) if (parts := _WORD.findall(word))]
+    return " AND ".join(
+        f'"{" ".join(parts)}"' + ("*" if prefixes and len(parts[-1]) >= _SHORTEST_PREFIX else "")
+        for parts in phrases
+    )
+
+
+def _storable(text: str) -> str:
+    return text.encode("utf-8", "replace").decode().replace("\0", "?")
+
+
+def _ids(db: Database, sql: str, values: Sequence[object] = ()) -> "array[int]":
+    # As one text rather than as rows, 200,000 ids need 2 MB instead of 20.
+    joined = db.value(f"SELECT group_concat(id) FROM ({sql})", values) or ""
+    return array("q", (int(each[0]) for each in re.finditer(r"-?\d+", joined)))
+
+
+T = TypeVar("T")
+
+ORDER_SECONDS = 15.0
+_KEPT_ORDERS = 24
+
+
+class Browser:
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self._root = facts.metadata.get("repo_root", "").rstrip("/\\")
+        self._orders = Cache(_KEPT_ORDERS)
+
+    def order(self, order: Callable[..., T], *arguments: Hashable) -> T:
+        """`order(db, *arguments)`. Raises `Unreadable`."""
+        read = partial(self.facts.store.read, lambda db: order(db, *arguments), ORDER_SECONDS)
+        return self._orders.get((order, *arguments), read)
+
+    def rows(self, ids: Ids, make: Callable[[Database, Ids], Sequence[Record]]) -> Rows:
+        def fetch(offset: int, limit: int) -> Sequence[Record]:
+            return self.facts.store.read(lambda db: make(db, ids[offset : offset + limit]))
+
+        return Rows(len(ids), fetch)
+
+    def short(self, path: str) -> str:
+        """A path or qualified name without the repository's root."""
+        inside = self._root and path.startswith((f"{self._root}/", f"{self._root}\\"))
+        return path[len(self._root) + 1 :] if inside else path

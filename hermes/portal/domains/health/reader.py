@@ -1,0 +1,648 @@
+"""One look at all that says whether a home is alive: its services, ports, disks and gateways."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Literal, NamedTuple
+
+from hermes.portal.domains.cron.reader.scheduler import (
+    Liveness,
+    PlatformVerdict,
+    liveness_of,
+    platforms_of,
+)
+from hermes.portal.domains.graph.reader import graph_path
+from hermes.portal.domains.logs.reader.files import read_page
+from hermes.portal.sources.config import read_config
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import Files, entries, signature
+from hermes.portal.sources.gateway import Gateway, Heartbeat
+from hermes.portal.sources.home import DEFAULT, Profile, resolve_home, user_home
+from hermes.portal.sources.machine import Machine, machine_of
+from hermes.portal.text.mask import mask
+from hermes.portal.text.values import as_flag, as_int, as_mapping, as_text, as_texts
+
+_MAX_BYTES = 1_000_000
+# Ports that the service listens on, as against those it connects to, such as SMTP_PORT.
+_PORT_VARIABLE = re.compile(r"((?:HERMES_\w*|API_SERVER_|\w*(?:WEBHOOK|DASHBOARD|CALLBACK)_)?)PORT")
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class ServiceFile:
+    label: str
+    description: str = ""
+    program: str = ""
+    runs_gateway: bool = False
+    hermes_home: str = ""
+    profile_flag: str = ""
+    addresses: tuple[Address, ...] = ()
+    stdout: str = ""  # a file's path; blank when the service manager keeps the output
+    stderr: str = ""
+
+
+def read_unit(context: Context, path: Path) -> ServiceFile:
+    """A systemd unit, with its drop-ins. Raises `Unreadable`."""
+    try:
+        drop_ins = [Path(x.path) for x in entries(Path(f"{path}.d")) if x.name.endswith(".conf")]
+    except Unreadable:
+        drop_ins = []
+    home, settings, environment = str(user_home(context.env)), {}, dict[str, str]()
+    for key, value in (pair for x in (path, *drop_ins) for pair in context.cached(x, _unit_lines)):
+        settings[key] = value = value.replace("%h", home)
+        if key == "Environment":
+            given = (word.partition("=") for word in _words(value))
+            environment = environment | {name: text for name, _, text in given} if value else {}
+    outputs = [_output_file(settings.get(key, "")) for key in ("StandardOutput", "StandardError")]
+    command = _words(settings.get("ExecStart", "").lstrip("-@+!:"))
+    return _service(path.name, settings.get("Description", ""), command, environment, outputs)
+
+
+def read_plist(context: Context, path: Path) -> ServiceFile:
+    """A launchd agent. Raises `Unreadable`."""
+    return context.cached(path, _parse_plist)
+
+
+def address_of(host: object, port: object) -> Address | None:
+    """A declared address, if its port is one. With no host it is taken to be on loopback."""
+    number = as_int(port)
+    name = as_text(host).strip().strip("[]") or "127.0.0.1"
+    return Address(name, number) if number and 0 < number < 65_536 else None
+
+
+def _unit_lines(files: Files, path: Path) -> list[tuple[str, str]]:
+    lines = (line.strip() for line in files.read_text(path, _MAX_BYTES).split("\n"))
+    text = "\n".join(line for line in lines if not line.startswith(("#", ";")))
+    pairs = (line.partition("=") for line in text.replace("\\\n", " ").split("\n"))
+    return [(key.strip(), value.strip()) for key, equals, value in pairs if equals]
+
+
+def _parse_plist(files: Files, path: Path) -> ServiceFile:
+    import plistlib
+
+    data = files.read_bytes(path, _MAX_BYTES)
+    try:
+        plist = plistlib.loads(data)
+    except Exception as error:  # it lets through whatever its XML and binary parsers raise
+        raise Unreadable(path, f"it is not a valid plist ({type(error).__name__})") from None
+    if not isinstance(plist, dict):
+        raise Unreadable(path, "it is not a dictionary of settings")
+    command = as_texts(plist.get("ProgramArguments")) or as_texts(plist.get("Program"))
+    variables = as_mapping(plist.get("EnvironmentVariables")).items()
+    environment = {as_text(name): as_text(value) for name, value in variables}
+    outputs = [as_text(plist.get(key)) for key in ("StandardOutPath", "StandardErrorPath")]
+    return _service(as_text(plist.get("Label")) or path.stem, "", command, environment, outputs)
+
+
+def _service(
+    label: str,
+    description: str,
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    outputs: Sequence[str],
+) -> ServiceFile:
+    words = [part for word in command for part in word.split()]  # opens up `sh -c "..."` too
+    declared = [address_of(_flag(words, "--host"), _flag(words, "--port"))]
+    for name, value in environment.items():
+        if found := _PORT_VARIABLE.fullmatch(name):
+            declared.append(address_of(environment.get(f"{found[1]}HOST"), value))
+    return ServiceFile(
+        label,
+        description,
+        program=next(iter(command), ""),
+        runs_gateway="gateway" in words or "gateway" in label,
+        hermes_home=environment.get("HERMES_HOME", "").strip(),
+        profile_flag=_flag(words, "--profile") or _flag(words, "-p"),
+        addresses=tuple(dict.fromkeys(filter(None, declared))),
+        stdout=outputs[0],
+        stderr=outputs[1],
+    )
+
+
+def _flag(words: Sequence[str], flag: str) -> str:
+    found = re.search(rf"(?:^| ){flag}[ =](\S+)", " ".join(words))
+    return found[1] if found else ""
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError:
+        return text.split()
+
+
+def _output_file(setting: str) -> str:
+    kind, _, path = setting.partition(":")
+    return path if kind in ("file", "append", "truncate") else ""
+
+
+_PROPERTIES = "Id,LoadState,ActiveState,SubState,MainPID,ExecMainCode,ExecMainStatus,NRestarts"
+_KILLED = ("2", "3")  # ExecMainCode, when ExecMainStatus is a signal's number
+_SYSTEMD_WORDS = {"inactive": "stopped", "activating": "starting", "deactivating": "stopping"}
+
+
+@dataclass(frozen=True)
+class ServiceState:
+    word: str = "unknown"
+    pid: int | None = None
+    last_exit: int | None = None  # negative for a signal
+    restarts: int | None = None
+
+
+def systemd_states(machine: Machine, units: Sequence[str], user: bool) -> dict[str, ServiceState]:
+    """Raises `Unreadable`."""
+    # A template has no state, and asking for one fails the whole command.
+    asked = [unit for unit in units if "@." not in unit]
+    if not asked:
+        return {}
+    scope = "--user" if user else "--system"
+    text = machine.output("systemctl", scope, "show", f"--property={_PROPERTIES}", "--", *asked)
+    blocks = [
+        dict(line.partition("=")[::2] for line in block.splitlines())
+        for block in text.strip().split("\n\n")
+    ]
+    states = {block.get("Id", ""): _systemd_state(block) for block in blocks}
+    if len(blocks) == len(asked):  # an alias answers under its real name, but in its own place
+        states = dict(zip(asked, map(_systemd_state, blocks), strict=True)) | states
+    return states
+
+
+def launchd_states(machine: Machine, labels: Sequence[str]) -> dict[str, ServiceState]:
+    """Raises `Unreadable`."""
+    states = dict.fromkeys(labels, ServiceState("not loaded"))
+    for cells in (line.split(None, 2) for line in machine.output("launchctl", "list").splitlines()):
+        if len(cells) == 3 and cells[2] in states:
+            pid, status = as_int(cells[0]), as_int(cells[1])
+            word = "running" if pid else "failed" if status else "stopped"
+            states[cells[2]] = ServiceState(word, pid, status)
+    return states
+
+
+def _systemd_state(shown: dict[str, str]) -> ServiceState:
+    active, sub = shown.get("ActiveState", ""), shown.get("SubState", "")
+    if shown.get("LoadState") == "not-found":
+        word = "not loaded"
+    elif sub.startswith("auto-restart"):
+        word = "restarting"
+    elif active in ("active", "reloading"):
+        word = "finished" if sub == "exited" else "running"
+    else:
+        word = _SYSTEMD_WORDS.get(active, active or "unknown")
+    how, status = shown.get("ExecMainCode"), as_int(shown.get("ExecMainStatus"))
+    last_exit = None if how == "0" or status is None else -status if how in _KILLED else status
+    pid, restarts = as_int(shown.get("MainPID")) or None, as_int(shown.get("NRestarts"))
+    return ServiceState(word, pid, last_exit, restarts)
+
+
+OUTPUT_LINES = 40
+_OURS = re.compile("hermes|nousresearch", re.I)
+
+
+class ServiceFolder(NamedTuple):
+    path: Path
+    manager: Literal["systemd", "launchd"]
+    scope: Literal["user", "system"]
+
+
+@dataclass(frozen=True)
+class Service:
+    id: str
+    path: Path
+    folder: ServiceFolder
+    file: ServiceFile
+    profile: str  # blank when it serves another home
+    state: ServiceState = ServiceState()
+
+
+@dataclass(frozen=True)
+class Services:
+    services: tuple[Service, ...]
+    notes: tuple[str, ...]
+    problems: tuple[Unreadable, ...]  # unit files and folders that cannot be read
+
+
+def service_folders(context: Context) -> list[ServiceFolder]:
+    user, system = user_home(context.env), machine_of(context).system_folder
+    config = Path(context.env.get("XDG_CONFIG_HOME") or user / ".config")
+    found = [
+        ServiceFolder(user / ".config/systemd/user", "systemd", "user"),
+        ServiceFolder(config / "systemd/user", "systemd", "user"),
+        ServiceFolder(system / "etc/systemd/system", "systemd", "system"),
+        ServiceFolder(user / "Library/LaunchAgents", "launchd", "user"),
+        ServiceFolder(system / "Library/LaunchAgents", "launchd", "system"),
+    ]
+    return list({each.path: each for each in found[::-1]}.values())[::-1]
+
+
+def read_services(context: Context, profiles: Sequence[Profile]) -> Services:
+    """It never raises, and runs no command unless it finds a service."""
+    services: dict[str, Service] = {}
+    notes: list[str] = []
+    problems: list[Unreadable] = []
+    for folder in service_folders(context):
+        found = list(_defined(context, folder, profiles, problems))
+        try:
+            states = _states(context, folder, [each.file.label for each in found]) if found else {}
+        except Unreadable as error:
+            states = {}
+            notes.append(f"{error}, so the state of {folder.scope} services is unknown.")
+        for each in found:
+            key = each.id
+            while key in services:
+                key += f"~{folder.scope}"
+            services[key] = replace(each, id=key, state=states.get(each.id, each.state))
+    notes += [f"{error}." for error in problems]
+    return Services(tuple(services.values()), tuple(notes), tuple(problems))
+
+
+def output_lines(context: Context, service: Service, path: str) -> list[str]:
+    """The last masked lines of a file, or with no path of the journal. Raises `Unreadable`."""
+    if path:
+        page = read_page(context.files, Path(path))
+        text, start = page.lead + page.text, len(page.lead)
+    else:
+        unit = "--user-unit" if service.folder.scope == "user" else "--unit"
+        asked = (f"{unit}={service.file.label}", f"--lines={OUTPUT_LINES}", "--output=short-iso")
+        text, start = machine_of(context).output("journalctl", *asked, "--no-pager", "--quiet"), 0
+    text = text.rstrip()
+    wanted = "\n".join(text[start:].split("\n")[-OUTPUT_LINES:])
+    start = len(text) - len(wanted)
+    return mask(text, start=start)[bool(start) :].split("\n") if wanted else []
+
+
+def _defined(
+    context: Context, folder: ServiceFolder, profiles: Sequence[Profile], problems: list[Unreadable]
+) -> Iterator[Service]:
+    is_unit = folder.manager == "systemd"
+    suffix = ".service" if is_unit else ".plist"
+    try:
+        names = [entry.name for entry in entries(folder.path) if not entry.name.startswith(".")]
+    except Unreadable as error:
+        problems += [] if error.missing or folder.scope == "system" else [error]
+        return
+    for name in names:
+        # A plist's label is inside it, and need not be its file's name.
+        if not name.endswith(suffix) or (is_unit and not _OURS.search(name)):
+            continue
+        path = folder.path / name
+        try:
+            file = (read_unit if is_unit else read_plist)(context, path)
+        except Unreadable as error:
+            masked = os.path.realpath(path) == os.devnull  # how systemd turns a unit off for good
+            problems += [error] if _OURS.search(name) and not masked else []
+            continue
+        if _OURS.search(file.label):
+            profile = _profile_of(context, file, profiles)
+            # The system's folders also hold other people's services.
+            if profile or folder.scope == "user":
+                yield Service(file.label, path, folder, file, profile)
+
+
+def _profile_of(context: Context, file: ServiceFile, profiles: Sequence[Profile]) -> str:
+    usual = {"HOME": str(user_home(context.env))}
+    try:
+        home = Path(file.hermes_home or resolve_home(None, usual).root)
+        by_path = {os.path.realpath(each.path): each for each in profiles if not each.is_copy}
+        owner = by_path.get(os.path.realpath(home))
+    except ValueError:
+        return ""
+    if not owner:
+        return ""
+    flagged = owner.sibling_name(file.profile_flag)
+    return flagged if owner.is_root and any(e.name == flagged for e in profiles) else owner.name
+
+
+def _states(context: Context, folder: ServiceFolder, labels: list[str]) -> dict[str, ServiceState]:
+    if folder.manager == "launchd":
+        return launchd_states(machine_of(context), labels)
+    return systemd_states(machine_of(context), labels, user=folder.scope == "user")
+
+
+MAX_PROBES = 32
+# Platforms whose `port` is one they listen on; for others it is a server they connect to.
+_LISTENING_PLATFORMS = ("api_server", "webhook", "msgraph_webhook", "wecom_callback", "line")
+
+
+class Owner(NamedTuple):
+    profile: str
+    label: str
+    record_id: str = ""  # of its gateway or service
+
+
+@dataclass(frozen=True)
+class Port:
+    address: Address
+    owner: Owner
+    pid: int | None = None  # None when no process of the home was seen to hold it
+    answers: bool | None = None  # None when it was not probed
+
+    @property
+    def id(self) -> str:
+        return f"{self.pid or 0}-{self.address}"
+
+
+@dataclass(frozen=True)
+class Ports:
+    ports: tuple[Port, ...]
+    problems: tuple[Unreadable, ...]  # why some processes' ports are not known
+
+
+def read_ports(
+    context: Context,
+    profiles: Sequence[Profile],
+    gateways: Sequence[Gateway],
+    services: Sequence[Service],
+) -> Ports:
+    """It never raises."""
+    machine, owners = machine_of(context), _owners(context, gateways, services)
+    held: list[Port] = []
+    problems = []
+    # On Linux one process that we may not look into must not hide the others' ports.
+    for pids in [[pid] for pid in owners] if machine.platform == "linux" else [list(owners)]:
+        try:
+            listeners = (each for each in machine.listeners(pids) if each.pid in owners)
+            held += [Port(Address(host, port), owners[pid], pid) for pid, host, port in listeners]
+        except Unreadable as error:
+            problems.append(error)
+    ports, probes = {each.id: each for each in held}, 0
+    for address, owner, expected in _declared(context, profiles, gateways, services):
+        probes += expected
+        answers = machine.answers(*address) if expected and probes <= MAX_PROBES else None
+        same = [
+            x for x in held if (x.address.port, x.owner.profile) == (address.port, owner.profile)
+        ]
+        for port in same or [Port(address, owner)]:
+            if port.id not in ports or answers is not None:
+                # Silence at the declared address says nothing of a listener on another one.
+                elsewhere = port.pid and not answers
+                ports[port.id] = replace(port, answers=None if elsewhere else answers)
+    in_order = sorted(ports.values(), key=lambda each: each.address.port)
+    return Ports(tuple(in_order), tuple(problems))
+
+
+def _owners(
+    context: Context, gateways: Sequence[Gateway], services: Sequence[Service]
+) -> dict[int, Owner]:
+    owners = {
+        pid: Owner(root.sibling_name(PurePosixPath(logs).parent.name or DEFAULT), "Hermes process")
+        for root in context.roots()
+        if not root.is_copy
+        for pid, logs in machine_of(context).working_in(root.path).items()
+    }
+    for service in services:
+        if service.profile and service.state.pid:
+            owners[service.state.pid] = Owner(service.profile, service.file.label, service.id)
+    for gateway in gateways:
+        if gateway.verified and gateway.pid and not gateway.served_by:
+            owners[gateway.pid] = Owner(gateway.profile, "gateway", gateway.profile)
+    return owners
+
+
+def _declared(
+    context: Context,
+    profiles: Sequence[Profile],
+    gateways: Sequence[Gateway],
+    services: Sequence[Service],
+) -> Iterator[tuple[Address, Owner, bool]]:
+    """Each declared address, and whether to probe it."""
+    for service in services:
+        owner = Owner(service.profile, service.file.label, service.id)
+        yield from ((each, owner, True) for each in service.file.addresses if service.profile)
+    for profile, gateway in zip(profiles, gateways, strict=True):
+        config = read_config(context, profile.path)
+        nested, top = (as_mapping(config.get(key)) for key in ("gateway.platforms", "platforms"))
+        for name in dict.fromkeys([*nested, *top]):
+            block = as_mapping(nested.get(name)) | as_mapping(top.get(name))
+            block = as_mapping(block.get("extra")) | block
+            prefix = "" if name in _LISTENING_PLATFORMS else "webhook_"
+            address = address_of(block.get(f"{prefix}host"), block.get(f"{prefix}port"))
+            if address and as_flag(block.get("enabled"), default=True):
+                owner = Owner(profile.name, f"gateway: {name}", profile.name)
+                yield address, owner, gateway.state != "stopped" and not profile.is_copy
+
+
+WALK_EVERY_SECONDS = 60.0
+OTHERS_EVERY_SECONDS = 600.0  # such as Hermes's own code, which is large and seldom grows
+MAX_WALKED = 20_000
+_STORES = {"state.db": "Conversations", "cron/executions.db": "Cron runs"}
+_FOLDERS = {
+    "logs": "Logs",
+    "state-snapshots": "State snapshots",
+    "cron/output": "Cron reports",
+    "sessions": "Transcript files",
+    "checkpoints": "Checkpoints",
+    "backups": "Backups",
+    "kanban": "Kanban boards and workspaces",
+}
+
+
+class Size(NamedTuple):
+    bytes: int | None
+    files: int | None
+    modified: float | None = None
+    note: str = ""  # why the figures are unknown, or only a lower bound
+
+
+@dataclass(frozen=True)
+class Stored:
+    id: str
+    profile: str
+    what: str
+    path: Path
+    size: Size
+
+
+@dataclass(frozen=True)
+class Volume:
+    """A disk, with the profiles whose homes lie on it."""
+
+    path: Path
+    profiles: tuple[str, ...]
+    total: int
+    free: int
+
+
+def stored_in(context: Context, profile: Profile) -> Iterator[Stored]:
+    """The whole of a profile's folder, each file in one row. Other profiles have their own."""
+    prefix = f"{profile.other.name}:" if profile.other else ""
+    prefix += "" if profile.is_root else f"profiles/{profile.own_name}/"
+    stores = {name: (what, profile.path / name) for name, what in _STORES.items()}
+    if profile.is_root:
+        stores["kanban.db"] = "Kanban tasks", profile.path / "kanban.db"
+    if profile.is_root and not profile.other:
+        stores["graph.db"] = "Code graph", graph_path(context)
+    listed = {str(each.path) for each in context.profiles()}
+    for key, (what, path) in stores.items():
+        for suffix, label in (("", what), ("-wal", f"{what}, write-ahead log")):
+            # SQLite keeps the WAL beside the real file, wherever a link to it lies.
+            file = Path(f"{os.path.realpath(path)}{suffix}") if suffix else path
+            if not (found := signature(file)):
+                break
+            listed.add(f"{path}{suffix}")
+            size = Size(found.size, 1, found.modified)
+            yield Stored(prefix + key + suffix, profile.name, label, file, size)
+    names = [name for name in _FOLDERS if signature(profile.path / name)]
+    with suppress(Unreadable):  # the row of other files then says why
+        folders = (e.name for e in entries(profile.path) if e.is_dir(follow_symlinks=False))
+        names += [name for name in folders if name not in (*names, "cron", "profiles")]
+    listed.update(str(profile.path / name) for name in names)
+    for name in (*names, "."):
+        path, age = (
+            profile.path / name,
+            WALK_EVERY_SECONDS if name in _FOLDERS else OTHERS_EVERY_SECONDS,
+        )
+        walk = partial(_walk, path, listed)
+        size = context.cache.get(("size", path), walk, version=listed, max_age=age)
+        what = "Other files" if name == "." else _FOLDERS.get(name, name)
+        if name in _FOLDERS or size.bytes or size.note:
+            yield Stored(
+                prefix + ("other-files" if name == "." else f"{name}/"),
+                profile.name,
+                what,
+                path,
+                size,
+            )
+
+
+def volumes_of(context: Context, profiles: Sequence[Profile]) -> list[Volume]:
+    sharing: dict[int, list[Profile]] = {}
+    for profile in (each for each in profiles if not each.is_copy):
+        with suppress(OSError):
+            sharing.setdefault(profile.path.stat().st_dev, []).append(profile)
+    volumes = []
+    for own in sharing.values():
+        with suppress(Unreadable):
+            disk = machine_of(context).disk(own[0].path)
+            if disk.total:  # some network file systems report none
+                volumes.append(Volume(own[0].path, tuple(each.name for each in own), *disk))
+    return volumes
+
+
+def _walk(top: Path, elsewhere: Container[str]) -> Size:
+    total = files = seen = 0
+    newest, note, folders = 0.0, "", [str(top)]
+    while folders:
+        folder = folders.pop()
+        try:
+            with os.scandir(folder) as found:
+                for entry in found:
+                    if (seen := seen + 1) > MAX_WALKED:
+                        note = f"{top}: only its first {MAX_WALKED:,} entries were measured."
+                        return Size(total, files, newest or None, note)
+                    if entry.path in elsewhere:
+                        continue
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+                        continue
+                    with suppress(FileNotFoundError):  # rotated away meanwhile
+                        status = entry.stat(follow_symlinks=False)
+                        total, files = total + status.st_size, files + 1
+                        newest = max(newest, status.st_mtime)
+        except OSError as error:
+            note = f"{Unreadable.because(Path(folder), error)}, so it was not measured."
+            if folder == str(top):
+                return Size(None, None, None, note)
+    return Size(total, files, newest or None, note)
+
+
+class Beat(NamedTuple):
+    id: str
+    heartbeat: Heartbeat
+    stale: bool
+    ended: bool  # its gateway has stopped since
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    liveness: Sequence[Liveness]
+    beats: Sequence[Beat]
+    services: Sequence[Service]
+    service_notes: Sequence[str]
+    service_problems: Sequence[Unreadable]
+    ports: Sequence[Port]
+    port_notes: Sequence[str]
+    volumes: Sequence[Volume]
+    platforms: Sequence[PlatformVerdict]
+    measure: Callable[[Profile], Iterator[Stored]] = field(compare=False)
+
+    @property
+    def stored(self) -> list[Stored]:
+        """Measured only when asked for, since that walks the whole home."""
+        return [found for each in self.liveness for found in self.measure(each.profile)]
+
+    def of(self, profile: str) -> "Snapshot":
+        """What belongs to one profile; with a blank name or `*`, all of it."""
+        if profile in ("", "*"):
+            return self
+        return replace(
+            self,
+            liveness=[each for each in self.liveness if each.name == profile],
+            beats=[each for each in self.beats if each.heartbeat.profile == profile],
+            services=[each for each in self.services if each.profile == profile],
+            ports=[each for each in self.ports if each.owner.profile == profile],
+            platforms=[each for each in self.platforms if each.profile == profile],
+            volumes=[each for each in self.volumes if profile in each.profiles],
+        )
+
+    def ports_of(self, service: Service) -> list[Port]:
+        """The ports that a service declares, or that its process holds."""
+        declared = {each.port for each in service.file.addresses}
+        return [
+            each
+            for each in self.ports
+            if (each.pid and each.pid == service.state.pid)
+            or (each.owner.profile == service.profile and each.address.port in declared)
+        ]
+
+
+def read_snapshot(context: Context) -> Snapshot:
+    profiles = context.profiles()
+    liveness = [liveness_of(context, each) for each in profiles]
+    found = read_services(context, profiles)
+    ports = read_ports(context, profiles, [each.gateway for each in liveness], found.services)
+    return Snapshot(
+        liveness,
+        _beats(context, liveness),
+        found.services,
+        found.notes,
+        found.problems,
+        ports.ports,
+        [f"{error}, so some listening ports may be missing." for error in ports.problems],
+        volumes_of(context, profiles),
+        [found for e in liveness for found in platforms_of(context, e.profile, e.gateway)],
+        partial(stored_in, context),
+    )
+
+
+def _beats(context: Context, liveness: Sequence[Liveness]) -> list[Beat]:
+    """Newest first, each with an id that no other heartbeat or gateway has."""
+    beats, taken = [], {each.name for each in liveness}
+    for own, heartbeat in ((e, found) for e in liveness for found in _heartbeats(e)):
+        key = heartbeat.id
+        while key in taken:
+            key += f"~{heartbeat.profile}"
+        taken.add(key)
+        ended = heartbeat.kind == "gateway" and own.gateway.state == "stopped"
+        beats.append(Beat(key, heartbeat, heartbeat.is_stale(context.time_of(own.profile)), ended))
+    return sorted(beats, key=lambda each: -(each.heartbeat.beat_at or 0))
+
+
+def _heartbeats(liveness: Liveness) -> Iterator[Heartbeat]:
+    own, name = liveness.gateway, liveness.name
+    if own.heartbeat_at and not own.served_by:
+        pid, began = own.heartbeat_pid, own.started_at
+        yield Heartbeat(f"heartbeat/{name}", name, "gateway", pid, began, own.heartbeat_at)
+    yield from liveness.backends.beats or ()

@@ -1,0 +1,1 @@
+"""What the logs domain reads, as plain values."""

@@ -1,0 +1,448 @@
+"""Files, signatures and log records as the portal's records, and their pages."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from math import inf
+
+from hermes.portal.domains.logs.reader.index import BlockIndex, Entry, Selection
+from hermes.portal.domains.logs.reader.summary import (
+    IndexedFile,
+    Line,
+    ProfileLogs,
+    Signature,
+    TextSearch,
+    files_repeating,
+    index_page,
+    read_lines,
+    records_before,
+)
+from hermes.portal.domains.parts import Detail, Part
+from hermes.portal.model import Collection, Field, Link, Paged, Record, Rows, Status, Tone, paged
+from hermes.portal.query import FROM, TO, Filter, Query
+from hermes.portal.sources.config import zone_of
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import source
+from hermes.portal.store.session_table import session_table
+from hermes.portal.text.log_records import LEVELS, MAX_LINE_CHARS, LogRecord
+from hermes.portal.text.mask import excerpt, preview
+from hermes.portal.text.times import DAY, EARLIEST, LATEST, Zone
+from hermes.portal.text.urls import url, with_query
+
+RECORD_FILTERS = (
+    Filter("level", "Level", "Records of this level or worse", where="both", choices=LEVELS),
+    Filter("text", "Text", "Records that hold all these words", control="box", where="both"),
+    replace(FROM, where="both"),
+    replace(TO, where="both"),
+    Filter(
+        "about",
+        "About",
+        "Records that hold one of these exact texts",
+        control="none",
+        repeats=True,
+        where="both",
+    ),
+    Filter("start", "Start", "The first second, as Unix time", "number", "none", where="both"),
+    Filter("end", "End", "The second after the last, as Unix time", "number", "none", where="both"),
+)
+FILE_FILTERS = (
+    Filter(
+        "before",
+        "Before byte",
+        "A file's records before this byte",
+        "number",
+        "none",
+        where="record",
+    ),
+    Filter(
+        "byte",
+        "At byte",
+        "Open a file at the record with this byte, counted from 1",
+        "number",
+        "none",
+        where="record",
+    ),
+)
+STILL_SEARCHING = "The logs are still being searched, so older records are missing. Reload for all."
+
+
+def record_filters(query: Query) -> list[tuple[str, str]]:
+    """The query's filters that choose records, for a link to keep."""
+    return [pair for pair in query.pairs() if any(pair[0] == each.key for each in RECORD_FILTERS)]
+
+
+class Narrowing:
+    """One query's filters. `unfinished` tells that a search went on in the background."""
+
+    def __init__(self, context: Context, query: Query) -> None:
+        self._context, self._query, self.unfinished = context, query, False
+        text, about = query.get("text"), query.all("about")
+        self._search = TextSearch.of(context, text, about) if text or about else None
+        self.is_on = bool(record_filters(query))
+
+    def of(self, profile: str, records: Selection) -> Selection:
+        if not self.is_on:
+            return records
+        if (period := self._period(profile)) != (0, inf):
+            records = records.between(*period)
+        if level := self._query.get("level"):
+            records = records.from_level(level)
+        if self._search:
+            self.unfinished = self.unfinished or not self._search.run(records)
+            records = records.where(self._search.keep)
+        return records
+
+    def records(self, logs: Sequence[ProfileLogs]) -> Selection:
+        found = [self.of(each.profile, each.records) for each in logs]
+        return found[0] if len(found) == 1 else Selection.union(found)
+
+    def signatures(self, logs: Iterable[ProfileLogs], errors: bool) -> list[Signature]:
+        """The most frequent first, each with only the records that match."""
+        found = []
+        for own in logs:
+            chosen = [each for each in own.signatures if each.is_error == errors]
+            if self.is_on and chosen:
+                self.of(own.profile, own.records)  # one search, rather than one a signature
+                chosen = [replace(e, records=self.of(e.profile, e.records)) for e in chosen]
+            found += chosen
+        return sorted((each for each in found if each.records.size), key=lambda e: -e.records.size)
+
+    def _period(self, profile: str) -> tuple[float, float]:
+        query = self._query
+        start, end = float(query.number("start") or 0), float(query.number("end") or inf)
+        if query.get("from") or query.get("to"):
+            zone = zone_of(self._context, self._context.profile(profile))
+            least, most = zone.day(EARLIEST), zone.day(LATEST)
+            first, last = (
+                min(max(query.day(key) or default, least), most)
+                for key, default in (("from", least), ("to", most))
+            )
+            start, end = (
+                max(start, zone.midnight(first)),
+                min(end, zone.midnight(last + timedelta(1))),
+            )
+        return start, end
+
+
+_TITLE_CHARS = 220
+_MOST_LINKS = 3
+_MOST_SORTED_BY_TITLE = 50_000  # each has to be read for it
+_TONES: dict[str, Tone] = {"INFO": "info", "WARNING": "warn", "ERROR": "bad", "CRITICAL": "bad"}
+_POSSIBLE_ID = re.compile(r"[\w-]{8,200}", re.A)
+
+_Fetch = Callable[[int, int], list[Entry]]
+
+
+@dataclass(frozen=True)
+class RecordRows:
+    """How a list shows log records."""
+
+    context: Context
+    logs: Mapping[str, ProfileLogs]
+    merged: bool = False  # with a column for the profile
+    words: Sequence[str] | None = None  # as search hits
+    grouped: bool = True  # an error or a warning links to its signature, and not to its line
+    in_file_order: bool = False
+    marked: int | None = None  # the place in the list of the record that a link asked for
+
+    def of(self, records: Selection) -> Rows:
+        def listed(fetch: _Fetch, marked: int | None = None) -> Rows:
+            return Paged(records.size, lambda at, limit: self._page(fetch(at, limit), at, marked))
+
+        def by_time(descending: bool) -> Rows:
+            undated = -inf if descending else inf
+            return listed(records.ordered(lambda index, n: index.at(n) or undated, descending))
+
+        def by_level(descending: bool) -> Rows:
+            return listed(
+                records.ordered(
+                    lambda index, n: index.ranks[n] * 1e10 + _tie(index, n, descending), descending
+                )
+            )
+
+        rows = listed(records.last_written if self.in_file_order else records.newest, self.marked)
+        if records.size <= _MOST_SORTED_BY_TITLE:
+            rows = rows.sortable({"title": lambda record: record.title})
+        return replace(rows, orders={**rows.orders, "at": by_time, "level": by_level})
+
+    def _page(self, entries: Sequence[Entry], offset: int, marked: int | None) -> list[Record]:
+        context, profiles = self.context, {each.block.profile for each in entries}
+        alone = context.profile(min(profiles)) if profiles and not self.merged else None
+        zone, sessions = zone_of(context, alone), {e: _session_ids(context, e) for e in profiles}
+        files = {
+            name: iter(
+                files_repeating(self.logs[name], (e for e in entries if e.block.profile == name))
+            )
+            for name in profiles
+        }
+        found = []
+        for place, line in enumerate(read_lines(context, entries), offset):
+            name = line.entry.block.profile
+            row = self._row(f"record-{place + 1}", line, next(files[name]), sessions[name], zone)
+            if place == marked:
+                row = replace(row, badges=["linked line", *row.badges], folded=False)
+            found.append(row)
+        return found
+
+    def _row(
+        self, identity: str, line: Line, files: list[str], sessions: Container[str], zone: Zone
+    ) -> Record:
+        context, record, profile = self.context, line.record, line.entry.block.profile
+        named = _sessions_named(record, sessions)
+        title = preview(record.headline, _TITLE_CHARS) or "(no message)"
+        subtitle = " · ".join(filter(None, (record.logger, preview(record.exception))))
+        body = (
+            record.message if "\n" in record.message or len(record.message) > _TITLE_CHARS else ""
+        )
+        href = context.href("logs", files[0], profile, byte=line.position + 1)
+        if self.words is not None:
+            title, subtitle, body = (
+                record.logger or files[0],
+                excerpt(record.message, self.words),
+                "",
+            )
+        elif (
+            self.grouped and (pattern := line.pattern) in self.logs[profile].by_pattern and pattern
+        ):
+            href = context.href("logs", self.logs[profile].by_pattern[pattern].id, profile)
+        elif self.in_file_order:
+            href = ""
+        # Records lie seconds apart, which "2 h ago" would hide.
+        clock = f"{zone.local(record.at):%Y-%m-%d %H:%M:%S}" if record.at else ""
+        return Record(
+            identity,
+            title,
+            subtitle,
+            badges=["level guessed from its words"] if record.by_words else [],
+            body=body,
+            href=href,
+            format="code",
+            folded=True,
+            status=Status(record.level.lower() or "no level", _TONES.get(record.level, "idle")),
+            links=[Link(context.href("sessions", e, profile), f"Session {e}") for e in named],
+            fields=[
+                Field("profile", "Profile", profile, column=self.merged),
+                Field("at", "Time", record.at, "time", shown=clock),
+                Field("level", "Level", record.level or None, column=False),
+                Field("logger", "Logger", record.logger or None, column=False),
+                Field(
+                    "session", "Session", record.session or next(iter(named), None), column=False
+                ),
+                Field("files", "Files", files, column=False),
+            ],
+        )
+
+
+def _tie(index: BlockIndex, number: int, descending: bool) -> float:
+    """Within a level, the newest first."""
+    return index.at(number) if descending else -index.at(number)
+
+
+def filtered_href(
+    context: Context, record_id: str, profile: str, query: Query, **more: object
+) -> str:
+    """It keeps the query's filters, so that a figure leads to as many records as it counts."""
+    href, kept = context.href("logs", record_id, profile, **more), record_filters(query)
+    return href + with_query("", kept).replace("?", "&" if "?" in href else "?", 1)
+
+
+def last_day(context: Context, profile: str, records: Selection) -> Selection:
+    own = context.profile(profile)
+    return records.between((context.time_of(own) if own else context.now()) - DAY)
+
+
+def signature_record(context: Context, signature: Signature, query: Query) -> Record:
+    profile, records = signature.profile, signature.records
+    href = filtered_href(context, signature.id, profile, query)
+    recent = last_day(context, profile, records)
+    since = query.where(start=str(int(recent.first_at or context.now())))
+    return Record(
+        signature.id,
+        signature.text,
+        signature.logger,
+        href=href,
+        fields=[
+            Field("profile", "Profile", profile, column=query.get("profile") == "*"),
+            Field("count", "Count", records.size, "count", href),
+            Field(
+                "last_day",
+                "Last 24 h",
+                recent.size if records.last_at else None,
+                "count",
+                filtered_href(context, signature.id, profile, since) if recent.size else "",
+            ),
+            Field("first_at", "First", records.first_at, "time", hint="The oldest in the logs"),
+            Field("last_at", "Last", records.last_at, "time"),
+            Field("logger", "Logger", signature.logger or None, column=False),
+            Field("files", "Files", sorted(signature.files), column=False),
+        ],
+    )
+
+
+def file_record(
+    context: Context, profile: str, own: IndexedFile, records: Selection | None, query: Query
+) -> Record:
+    """`records` are those that the query keeps; None while the file has not been read."""
+    file, before = own.file, query.number("before")
+    state = "unreadable" if own.problem else "compressed" if file.packed else ""
+    if state or (own.start and not own.parts):
+        records, state = None, state or "not counted"
+    href = filtered_href(context, file.name, profile, query, before=before)
+    to_errors = filtered_href(
+        context, file.name, profile, query, before=before, collection="errors"
+    )
+    errors = records.from_level("ERROR").size if records else None
+    return Record(
+        file.name,
+        file.name,
+        badges=[state or ("only its end is counted" if own.start else "")],
+        href=href,
+        fields=[
+            Field("profile", "Profile", profile, column=query.get("profile") == "*"),
+            Field("size", "Size", file.size, "bytes"),
+            Field("records", "Records", records.size if records else None, "count", href),
+            Field("errors", "Errors", errors, "count", to_errors if errors else ""),
+            Field("modified_at", "Written", file.modified, "time"),
+            Field(
+                "read",
+                "Read",
+                sum(each.end - each.start for each in own.parts) if records else None,
+                "bytes",
+                column=False,
+            ),
+            Field("path", "Path", str(file.path), column=False, copy=True),
+        ],
+    )
+
+
+def _sessions_named(record: LogRecord, sessions: Container[str]) -> list[str]:
+    """Only sessions that are still in the store, so that every link resolves."""
+    candidates = dict.fromkeys([record.session, *_POSSIBLE_ID.findall(record.message, 0, 2000)])
+    return [each for each in candidates if each in sessions][:_MOST_LINKS]
+
+
+def _session_ids(context: Context, name: str) -> Container[str]:
+    try:
+        profile = context.profile(name)
+        return session_table(context, profile).sessions if profile else ()
+    except Unreadable:
+        return ()  # the sessions domain reports it
+
+
+_LINES_AFTER = 3  # shown above the record that a link asks for
+_FAULTS = {
+    "bytes": "bytes that are not UTF-8 are shown as \ufffd",
+    "unfinished": "its last line is unfinished",
+    "long": f"lines are cut at {MAX_LINE_CHARS:,} characters",
+}
+
+
+def file_notes(own: IndexedFile) -> list[str]:
+    found = {fault for each in own.parts for fault in each.faults}
+    return [f"{own.file.path}: {text}." for fault, text in _FAULTS.items() if fault in found]
+
+
+def file_page(context: Context, logs: ProfileLogs, own: IndexedFile, query: Query) -> Detail:
+    file, before, byte = own.file, query.number("before"), query.number("byte")
+    wanted = before or byte or file.size
+    if not logs.is_read or file.packed or (own.start and wanted <= own.start):
+        own = index_page(context, logs.profile, file, before or (byte and byte + MAX_LINE_CHARS))
+    narrowing, every = Narrowing(context, query), logs.records_in(own)
+    records = narrowing.of(
+        logs.profile, records_before(context, every, before) if before else every
+    )
+
+    def listed(found: Selection, definition: str, empty: str) -> Collection:
+        if own.problem:
+            raise own.problem.again()
+        earlier = records_before(context, found, byte).size if byte else 0
+        marked = found.size - earlier if earlier else None
+        rows = RecordRows(context, {logs.profile: logs}, in_file_order=True, marked=marked)
+        return Collection.of(
+            rows.of(found),
+            f"{definition} in this file, the last written first",
+            heading="Message",
+            empty=empty,
+            start=max(0, (marked or 0) - _LINES_AFTER),
+            notes=file_notes(own),
+            incomplete=[
+                *(
+                    [f"Counted from byte {own.start:,}; Older leads further back."]
+                    if own.start
+                    else []
+                ),
+                *([STILL_SEARCHING] if narrowing.unfinished else []),
+            ],
+        )
+
+    steps = ([("Older", str(own.start))] if own.start else []) + (
+        [("Newest", "")] if before or byte else []
+    )
+    path = url("logs", file.name)
+    links = [Link(query.where(before=to, byte="").url(path), label) for label, to in steps]
+    return Detail(
+        replace(
+            file_record(context, logs.profile, own, records, query),
+            links=links,
+            href=context.href("logs", file.name, logs.profile),
+        ),
+        [
+            Part("records", "Records", lambda: listed(records, "records", "It is empty.")),
+            Part(
+                "errors",
+                "Errors",
+                lambda: listed(records.from_level("ERROR"), "errors", "No errors."),
+            ),
+        ],
+        logs.profile,
+        sources=[source(file.name, file.path)],
+    )
+
+
+def signature_page(
+    context: Context, logs: ProfileLogs, signature: Signature, query: Query
+) -> Detail:
+    narrowing = Narrowing(context, query)
+    found = narrowing.of(logs.profile, signature.records)
+
+    def records() -> Collection:
+        return Collection.of(
+            RecordRows(context, {logs.profile: logs}, grouped=False).of(found),
+            "distinct records with this signature, newest first",
+            heading="Message",
+            incomplete=[STILL_SEARCHING] if narrowing.unfinished else [],
+        )
+
+    record = signature_record(context, replace(signature, records=found), query)
+    newest = "".join(each.record.message for each in read_lines(context, found.newest(0, 1)))
+    return Detail(
+        replace(record, body=newest, format="code"),
+        [
+            Part("records", "Records", records, main_preview=10),
+            Part("by-day", "By day", lambda: _by_day(context, logs.profile, found), preview=3),
+        ],
+        logs.profile,
+        sources=[source(e.name, e.path) for e in logs.folder.files if e.name in signature.files],
+        unused=[each.key for each in FILE_FILTERS],
+    )
+
+
+def _by_day(context: Context, profile: str, records: Selection) -> Collection:
+    zone = zone_of(context, context.profile(profile))
+    days = Counter(map(zone.day, records.times()))
+
+    def record(day: date) -> Record:
+        fields = [Field("count", "Records", days[day], "count")]
+        return Record(day.isoformat(), day.isoformat(), fields=fields)
+
+    return Collection.of(
+        paged(sorted(days, reverse=True), record),
+        f"days in {zone.name} on which it was logged",
+        display="series",
+        plot=["count"],
+        heading="Day",
+        empty="Its records carry no time.",
+    )

@@ -1,0 +1,1 @@
+"""What the memory domain reads, as plain values."""

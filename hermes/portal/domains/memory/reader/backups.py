@@ -1,0 +1,496 @@
+"""Backups and state snapshots, and how the memories in them differ from today's."""
+
+import io
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
+
+from hermes.portal.domains.memory.reader.entries import (
+    KINDS,
+    MAX_MEMORY_BYTES,
+    Kind,
+    Memories,
+    MemoryFile,
+    MemoryFolder,
+    memory_files,
+    parse_memories,
+    survey_folder,
+    with_logged_blocks,
+)
+from hermes.portal.query import Query
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable, common_failure
+from hermes.portal.sources.files import Files, entries, signature
+from hermes.portal.sources.home import Home, Profile, user_home
+from hermes.portal.text.numbers import byte_size
+from hermes.portal.text.times import epoch_time, iso_time
+from hermes.portal.text.values import as_int, as_text
+
+MAX_MANIFEST_BYTES = 2_000_000
+
+
+@dataclass(frozen=True)
+class StateSnapshot:
+    """One folder of `state-snapshots`. With a `problem`, what it holds is unknown."""
+
+    id: str  # the folder's name
+    path: Path
+    taken_at: float | None
+    label: str = ""
+    files: Mapping[str, int | None] = field(default_factory=dict)  # relative path to bytes
+    problem: Unreadable | None = None
+
+    @property
+    def size(self) -> int | None:
+        return None if self.problem else sum(size or 0 for size in self.files.values())
+
+
+def snapshots_folder(profile: Profile) -> Path:
+    return profile.path / "state-snapshots"
+
+
+def state_snapshots(context: Context, profile: Profile) -> list[StateSnapshot]:
+    """Newest first. It never raises: a folder that cannot be listed is one item with a problem."""
+    folder = snapshots_folder(profile)
+    try:
+        named = [each for each in entries(folder) if not each.name.startswith(".")]
+        paths = [Path(each.path) for each in named if not each.is_file(follow_symlinks=False)]
+    except Unreadable as error:
+        return [] if error.missing else [StateSnapshot(folder.name, folder, None, problem=error)]
+    return [_read(context, path) for path in reversed(paths)]
+
+
+def _read(context: Context, folder: Path) -> StateSnapshot:
+    try:
+        return context.cached(folder / "manifest.json", _parse_manifest)
+    except Unreadable as error:
+        return StateSnapshot(
+            folder.name, folder, _taken_at(folder.name), folder.name[16:], problem=error
+        )
+
+
+def _parse_manifest(files: Files, path: Path) -> StateSnapshot:
+    manifest, folder = files.read_json(path, MAX_MANIFEST_BYTES), path.parent
+    if not isinstance(manifest, dict) or not isinstance(manifest.get("files"), dict):
+        raise Unreadable(path, "it does not list the snapshot's files")
+    return StateSnapshot(
+        folder.name,
+        folder,
+        _taken_at(as_text(manifest.get("timestamp"))) or _taken_at(folder.name),
+        as_text(manifest.get("label")) or folder.name[16:],
+        {name.replace("\\", "/"): as_int(size) for name, size in manifest["files"].items()},
+    )
+
+
+def _taken_at(name: str) -> float | None:
+    try:
+        return epoch_time(
+            datetime.fromisoformat(f"{name[:8]}T{name[9:15]}").replace(tzinfo=UTC).timestamp()
+        )
+    except ValueError:
+        return None
+
+
+MAX_COMPARED_PAIRS = 100_000
+RULE = "the same first line or beginning, or at least 40% of their distinct words in common"
+
+_SHARED_WORDS = 0.4
+# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Chinese characters are written without spaces.
+_UNSPACED = (
+    "\u0e00-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff"
+    "\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
+)
+_WORD = f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]+)"
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Each entry is in one place only. `reworded` holds pairs of old and new text."""
+
+    added: Sequence[str]
+    removed: Sequence[str]
+    reworded: Sequence[tuple[str, str]]
+    bounded: bool = False  # too much changed to compare by words, so only first lines were
+
+
+def changes_between(before: Sequence[str], after: Sequence[str]) -> Changes:
+    """Pair each changed entry with its likeliest old form. Moving an entry is no change."""
+    had, has = dict.fromkeys(before), dict.fromkeys(after)
+    gone = [entry for entry in had if entry not in has]
+    new = [entry for entry in has if entry not in had]
+    bounded = len(gone) * len(new) > MAX_COMPARED_PAIRS
+    old_form: dict[str, str] = {}
+    paired: set[str] = set()
+    for old, now in (_by_first_line if bounded else _likeliest_first)(gone, new):
+        if old not in paired and now not in old_form:
+            old_form[now] = old
+            paired.add(old)
+    return Changes(
+        [entry for entry in new if entry not in old_form],
+        [entry for entry in gone if entry not in paired],
+        [(old_form[entry], entry) for entry in new if entry in old_form],
+        bounded,
+    )
+
+
+def signed_lines(old: Sequence[str], new: Sequence[str]) -> list[str]:
+    """Old lines after "-" and new ones after "+"; those shared at either end are shown once."""
+    head = _shared_start(old, new)
+    tail = _shared_start(old[head:][::-1], new[head:][::-1])
+    blocks = (
+        (" ", old[:head]),
+        ("-", old[head : len(old) - tail]),
+        ("+", new[head : len(new) - tail]),
+        (" ", old[len(old) - tail :]),
+    )
+    return [f"{sign} {line}" for sign, lines in blocks for line in lines]
+
+
+def _shared_start(one: Sequence[str], other: Sequence[str]) -> int:
+    shorter = min(len(one), len(other))
+    return next((at for at in range(shorter) if one[at] != other[at]), shorter)
+
+
+def _likeliest_first(gone: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
+    described = [(entry, _first_line(entry), _words(entry)) for entry in new]
+    candidates = []
+    for old in gone:
+        old_line, old_words = _first_line(old), _words(old)
+        for now, line, words in described:
+            shared = len(old_words & words)
+            share = shared and shared / (len(old_words) + len(words) - shared)
+            same_start = line == old_line or now.startswith(old) or old.startswith(now)
+            if same_start or share >= _SHARED_WORDS:
+                candidates.append((same_start, share, old, now))
+    candidates.sort(key=lambda candidate: candidate[:2], reverse=True)
+    return ((old, now) for _, _, old, now in candidates)
+
+
+def _by_first_line(gone: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
+    waiting: dict[str, list[str]] = {}
+    for old in reversed(gone):
+        waiting.setdefault(_first_line(old), []).append(old)
+    return ((olds.pop(), now) for now in new if (olds := waiting.get(_first_line(now))))
+
+
+def _first_line(entry: str) -> str:
+    return entry.partition("\n")[0].strip()
+
+
+def _words(entry: str) -> frozenset[str]:
+    found = set[str]()
+    for run, word in re.findall(_WORD, entry.lower()):
+        found.update([run[at : at + 2] for at in range(len(run) - 1)] or [run or word])
+    return frozenset(found)
+
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile, ZipInfo
+
+T = TypeVar("T")
+
+MAX_INDEX_BYTES = 30_000_000  # about 200,000 members
+MAX_ARCHIVE_MEMORY_BYTES = 5_000_000
+
+_KIND_OF = {f"memories/{kind.file_name}": kind.key for kind in KINDS}
+_MEMBER = re.compile(
+    r"(?:\./)?(?:\.?hermes/)?(?:profiles/(?!default/)([a-z0-9][a-z0-9_-]{0,63})/)?(.*[^/])", re.S
+)
+_NAMED_TIME = re.compile(r"(\d{4}-\d\d-\d\d)-(\d{6})")
+_STORED, _DEFLATED, _ENCRYPTED = 0, 8, 0x1
+
+
+@dataclass(frozen=True)
+class Backup:
+    """One archive. With a `problem`, what it holds is unknown."""
+
+    path: Path
+    size: int | None
+    modified: float | None
+    copies: Mapping[str, Memories] = field(default_factory=dict)  # by `<profile>/<kind>`
+    skipped: Sequence[str] = ()  # a note for each memory member that was not read
+    problem: Unreadable | None = None
+    profiles: frozenset[str] = frozenset()  # those of which it holds a file
+
+    @property
+    def name(self) -> str:
+        return self.path.name.removesuffix(".zip")
+
+    @property
+    def taken_at(self) -> float | None:
+        """The machine-local time in its name, which survives copying; else the file's own."""
+        named = _NAMED_TIME.search(self.path.name)
+        return (iso_time(f"{named[1]}T{named[2]}") if named else None) or self.modified
+
+
+def backups_folder(root: Profile) -> Path:
+    return root.path / "backups"
+
+
+def read_backups(context: Context, root: Profile | None = None) -> list[Backup]:
+    """A home's, newest first. Raises `Unreadable` when its folder for them cannot be listed."""
+    root = root or context.roots()[0]
+    paths = list(_made_by_hand(context, root))
+    try:
+        paths += _archives(backups_folder(root), "")
+    except Unreadable as error:
+        if not (error.missing and paths):
+            raise
+    found = []
+    for path in {each.name: each for each in paths}.values():
+        try:
+            found.append(context.cached(path, _parse))
+        except Unreadable as error:
+            found.append(replace(_unopened(path), problem=error))
+    return sorted(found, key=lambda each: each.taken_at or 0, reverse=True)
+
+
+def _made_by_hand(context: Context, root: Profile) -> Iterator[Path]:
+    """`hermes backup` writes to the user's own folder, and does not say which home it packed."""
+    user = user_home(context.env)
+    if root.path.name == ".hermes":
+        user = root.path.parent
+    elif root.other or context.options.demo or _is_another_home(user / ".hermes", root):
+        return
+    with suppress(Unreadable):
+        yield from _archives(user, "hermes-backup-")
+
+
+def _is_another_home(path: Path, root: Profile) -> bool:
+    return Home(path).found and os.path.realpath(path) != os.path.realpath(root.path)
+
+
+def _archives(folder: Path, prefix: str) -> list[Path]:
+    named = (each for each in entries(folder) if each.name.startswith(prefix))
+    return [Path(e) for e in named if e.name.lower().endswith(".zip") and e.name[0] != "."]
+
+
+class _Capped(io.RawIOBase):
+    """`zipfile` loads the whole member list in one read, of whatever size the archive claims."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def read(self, size: int = -1) -> bytes:
+        if size > MAX_INDEX_BYTES:
+            raise ValueError(f"its member list is over the limit of {byte_size(MAX_INDEX_BYTES)}")
+        return self._file.read(size)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._file.seek(offset, whence)
+
+    def seekable(self) -> bool:
+        return True
+
+
+def _unopened(path: Path) -> Backup:
+    stamp = signature(path)
+    return (
+        Backup(path, stamp.size, epoch_time(stamp.modified)) if stamp else Backup(path, None, None)
+    )
+
+
+def read_archive(files: Files, path: Path, work: Callable[["ZipFile"], T]) -> T:
+    """Raises `Unreadable`."""
+    from zipfile import BadZipFile, ZipFile
+
+    with files.open(path) as file:
+        try:
+            archive = ZipFile(_Capped(file))
+        except BadZipFile:
+            raise _Damaged(path, "it is half written, damaged or not a zip archive") from None
+        except Exception as error:  # damage surfaces as any of half a dozen classes
+            raise _Damaged(path, str(error)) from None
+        with archive:
+            return work(archive)
+
+
+def members_of(archive: "ZipFile") -> Iterator[tuple[str, str, "ZipInfo"]]:
+    """Each file, after its profile and its path in that profile."""
+    for member in archive.infolist():
+        if named := _MEMBER.fullmatch(member.filename.replace("\\", "/")):
+            yield named[1] or "default", named[2], member
+
+
+def read_member(archive: "ZipFile", member: "ZipInfo", limit: int) -> bytes:
+    """Raises `Unreadable`."""
+    path = Path(member.filename)
+    if member.file_size > limit:
+        raise Unreadable(path, f"it is larger than the limit of {byte_size(limit)}")
+    if member.flag_bits & _ENCRYPTED:
+        raise Unreadable(path, "it is encrypted")
+    # Only these two methods unpack a bounded amount at a time, whatever size is claimed.
+    if member.compress_type not in (_STORED, _DEFLATED):
+        raise Unreadable(path, "it is packed by a method that Hermes does not use")
+    try:
+        with archive.open(member) as packed:
+            return packed.read(member.file_size + 1)
+    except Exception as error:
+        raise Unreadable(path, str(error) or "it is cut short") from None
+
+
+class _Damaged(Unreadable):
+    """It stays unreadable until the file changes."""
+
+
+def _parse(files: Files, path: Path) -> Backup:
+    """Damage is returned rather than raised, so a bad archive is not read again and again."""
+    try:
+        return read_archive(files, path, lambda archive: _with_memories(_unopened(path), archive))
+    except _Damaged as error:
+        return replace(_unopened(path), problem=error.again())
+
+
+def _with_memories(backup: Backup, archive: "ZipFile") -> Backup:
+    copies, skipped, profiles, room = {}, [], set(), MAX_ARCHIVE_MEMORY_BYTES
+    for profile, name, member in members_of(archive):
+        profiles.add(profile)
+        if name not in _KIND_OF:
+            continue
+        try:
+            if room < member.file_size <= MAX_MEMORY_BYTES:
+                limit = byte_size(MAX_ARCHIVE_MEMORY_BYTES)
+                cause = f"the archive's memories together pass the limit of {limit}"
+                raise Unreadable(backup.path, cause)
+            data = read_member(archive, member, MAX_MEMORY_BYTES)
+        except Unreadable as error:
+            skipped.append(f"{backup.path}: {member.filename} was left out: {error.cause}.")
+            continue
+        room -= len(data)
+        copies[f"{profile}/{_KIND_OF[name]}"] = parse_memories(data)
+    return replace(backup, copies=copies, skipped=skipped, profiles=frozenset(profiles))
+
+
+_KINDS = {kind.key: kind for kind in KINDS}
+_changes = lru_cache(maxsize=256)(changes_between)
+
+
+@dataclass(frozen=True)
+class OldCopy:
+    """A memory file as one backup holds it, beside the file as it is now."""
+
+    backup: Backup
+    profile: str
+    kind: Kind
+    content: Memories
+    current: MemoryFile | None
+    is_held: bool = True  # False when the file was created after the newest backup
+
+    @property
+    def file_id(self) -> str:
+        return f"{self.profile}/{self.kind.key}"
+
+    @property
+    def id(self) -> str:
+        return f"history/{self.backup.name}/{self.file_id}"
+
+    def changes(self) -> Changes:
+        """Raises `Unreadable` when today's file is: its entries are unknown, not removed."""
+        if self.current and self.current.problem:
+            raise self.current.problem.again()
+        return _changes(self.content.entries, self.current.entries if self.current else ())
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    files: Sequence[MemoryFile]
+    folders: Sequence[MemoryFolder]
+    backups: Sequence[Backup]
+    backups_problem: Unreadable | None  # why no home's backups could be listed
+    backup_faults: Sequence[tuple[str, Backup | Unreadable]]  # each with its home's first profile
+    copies: Sequence[OldCopy]
+    state_snapshots: Sequence[tuple[str, StateSnapshot]]  # each with its profile
+
+    def narrowed(self, query: Query) -> "Snapshot":
+        def in_profile(name: str) -> bool:
+            return query.get("profile") in ("", "*", name)
+
+        def wanted(item: MemoryFile | OldCopy) -> bool:
+            return in_profile(item.profile) and query.get("kind") in ("", item.kind.key)
+
+        return replace(
+            self,
+            files=[each for each in self.files if wanted(each)],
+            folders=[each for each in self.folders if in_profile(each.profile)],
+            copies=[each for each in self.copies if wanted(each)],
+            state_snapshots=[each for each in self.state_snapshots if in_profile(each[0])],
+        )
+
+    @property
+    def readable(self) -> list[MemoryFile]:
+        return [each for each in self.files if not each.problem]
+
+    @property
+    def absence(self) -> Unreadable | None:
+        """Why even the number of files is unknown: no folder could be listed."""
+        return common_failure(each.problem for each in self.folders)
+
+    @property
+    def read_failure(self) -> Unreadable | None:
+        """Why the number of entries is unknown: there are files, but none could be read."""
+        return common_failure(each.problem for each in self.files)
+
+
+def read_snapshot(context: Context) -> Snapshot:
+    profiles = context.profiles()
+    files = {
+        each.id: with_logged_blocks(context, profile, each)
+        for profile in profiles
+        for each in memory_files(context, profile)
+    }
+    backups, copies = list[Backup](), list[OldCopy]()
+    problems, faults = list[Unreadable | None](), list[tuple[str, Backup | Unreadable]]()
+    for root in context.roots():
+        try:
+            own = read_backups(context, root)
+        except Unreadable as error:
+            problems.append(error.again())
+            faults += [] if error.missing else [(root.name, error.again())]
+            continue
+        problems.append(None)
+        backups += own
+        faults += [(root.name, each) for each in own if each.problem]
+        copies += _copies(root, own, files)
+    return Snapshot(
+        list(files.values()),
+        [survey_folder(each) for each in profiles],
+        backups,
+        common_failure(problems),
+        faults,
+        copies,
+        [
+            (profile.name, each)
+            for profile in profiles
+            for each in state_snapshots(context, profile)
+        ],
+    )
+
+
+def _copies(
+    root: Profile, backups: Sequence[Backup], files: Mapping[str, MemoryFile]
+) -> Iterator[OldCopy]:
+    newest = next((each for each in backups if not each.problem), None)
+    own = [
+        each
+        for each in files.values()
+        if each.profile.rpartition(".")[0] == root.name.rpartition(".")[0]
+    ]
+    for backup in backups:
+        held = {root.sibling_name(key): content for key, content in backup.copies.items()}
+        later = [
+            each.id for each in own if backup is newest and not backup.skipped and each.entries
+        ]
+        for file_id in sorted(
+            {*held, *later}, key=lambda k: (k.rpartition("/")[0] != root.name, k)
+        ):
+            profile, _, kind = file_id.partition("/")
+            content = held.get(file_id, Memories())
+            yield OldCopy(
+                backup, profile, _KINDS[kind], content, files.get(file_id), file_id in held
+            )

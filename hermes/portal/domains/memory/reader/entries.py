@@ -1,0 +1,298 @@
+"""Read a profile's MEMORY.md and USER.md, and count them as Hermes does."""
+
+import codecs
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from hermes.portal.domains.logs.reader.scan import records_holding
+from hermes.portal.sources.config import Config, read_config
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import Files, decode, entries, signature
+from hermes.portal.sources.home import Profile
+from hermes.portal.text.blocked_text import blocked_in_memory
+from hermes.portal.text.mask import mask
+from hermes.portal.text.values import as_int, as_mapping
+
+DELIMITER = "\n§\n"
+MAX_MEMORY_BYTES = 1_000_000
+FULL_PERCENT = 95
+BYTE_ORDER_MARK = "U+FEFF"
+_MAX_SCANNED_ENTRIES = 200
+_BLOCKED = " blocked at load time: "
+_NUDGE = "memory.nudge_interval"
+
+
+@dataclass(frozen=True)
+class Kind:
+    key: str
+    file_name: str
+    about: str
+    default_limit: int
+    limit_setting: str
+    switch_setting: str
+
+
+KINDS = (
+    Kind(
+        "memory",
+        "MEMORY.md",
+        "What the agent has learnt about its work",
+        2200,
+        "memory.memory_char_limit",
+        "memory.memory_enabled",
+    ),
+    Kind(
+        "user",
+        "USER.md",
+        "What the agent knows about its user",
+        1375,
+        "memory.user_char_limit",
+        "memory.user_profile_enabled",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Memories:
+    """The content of one file, or of an old copy of it."""
+
+    entries: tuple[str, ...] = ()
+    chars: int = 0
+    repeats: int = 0  # exact repeats, which Hermes drops
+    bad_encoding: str = ""  # where it stops being UTF-8
+    has_mark: bool = False  # a byte order mark, which Hermes takes for part of the first entry
+    untidy: bool = False  # not as Hermes would write it, which it takes for someone else's edit
+
+    @cached_property
+    def blocked(self) -> Mapping[int, str]:
+        """For each entry that Hermes keeps from the model, its number and what it objects to."""
+        first = self.entries[:_MAX_SCANNED_ENTRIES]
+        found = {
+            at: words for at, text in enumerate(first, 1) if (words := blocked_in_memory(text))
+        }
+        return dict(sorted((found | {1: BYTE_ORDER_MARK}).items())) if self.has_mark else found
+
+    @cached_property
+    def keys(self) -> Sequence[str]:
+        """An id for each entry that does not depend on its position, and tells of no secret."""
+        found = dict[str, None]()
+        for text in map(mask, self.entries):
+            key = _key(text)
+            found[f"{key}-{len(found) + 1}" if key in found else key] = None
+        return list(found)
+
+    def number_of(self, key: str) -> int | None:
+        """By position, by id, or by the id that an entry had before words were added to it."""
+        if key.isascii() and key.isdigit():
+            return (
+                int(key)
+                if key[0] != "0" and len(key) < 9 and int(key) <= len(self.entries)
+                else None
+            )
+        if key in self.keys:
+            return self.keys.index(key) + 1
+        size = key.partition("-")[2]
+        if not (size.isascii() and size.isdigit() and len(size) < 9):
+            return None
+        grown = [
+            n for n, each in enumerate(self.entries, 1) if _key(mask(each)[: int(size)]) == key
+        ]
+        return grown[0] if len(grown) == 1 else None
+
+    @property
+    def loose_separator(self) -> bool:
+        """An editor has put spaces beside a §, which joins two entries."""
+        return any(line.strip() == "§" for entry in self.entries for line in entry.split("\n"))
+
+
+class Blocker(NamedTuple):
+    """A file or setting on which Hermes's loading stops, and with it that of both files."""
+
+    path: Path
+    subject: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class MemoryFile:
+    """A file that exists. With a `problem` it has no entries, and its size is unknown."""
+
+    profile: str
+    kind: Kind
+    path: Path
+    content: Memories
+    limit: int
+    limit_is_default: bool
+    enabled: bool
+    modified: float | None
+    problem: Unreadable | None = None
+    config_problem: Unreadable | None = None
+    blocker: Blocker | None = None
+    logged_block: str = ""  # why Hermes said that it withheld an entry, since the last change
+
+    @property
+    def id(self) -> str:
+        return f"{self.profile}/{self.kind.key}"
+
+    def entry_id(self, number: int) -> str:
+        return f"{self.id}/{self.content.keys[number - 1]}"
+
+    @property
+    def entries(self) -> tuple[str, ...]:
+        return self.content.entries
+
+    @property
+    def chars(self) -> int | None:
+        return None if self.problem else self.content.chars
+
+    @property
+    def percent(self) -> int | None:
+        """Rounded down and capped at 100, as the agent sees it."""
+        if self.chars is None:
+            return None
+        return min(100, 100 * self.chars // self.limit) if self.limit > 0 else 0
+
+    @property
+    def share(self) -> float | None:
+        """The percentage as a fraction, for a gauge."""
+        return None if self.percent is None else self.percent / 100
+
+    @property
+    def is_full(self) -> bool:
+        return (self.percent or 0) >= FULL_PERCENT or self.free == 0
+
+    @property
+    def free(self) -> int | None:
+        """The length of the longest entry that can be added."""
+        used = self.content.chars + self.content.has_mark + len(DELIMITER) * bool(self.entries)
+        return None if self.problem else max(0, self.limit - used)
+
+    @property
+    def is_editable(self) -> bool:
+        """Whether Hermes will replace or remove an entry. It adds one either way."""
+        return not self.content.untidy and all(len(each) <= self.limit for each in self.entries)
+
+
+@dataclass(frozen=True)
+class MemoryFolder:
+    """What lies in a profile's `memories`, by name only."""
+
+    profile: str
+    path: Path
+    locks: int = 0
+    unread: Sequence[str] = ()  # Markdown files that Hermes does not load
+    problem: Unreadable | None = None
+
+
+def memory_folder(profile: Profile) -> Path:
+    return profile.path / "memories"
+
+
+def memory_files(context: Context, profile: Profile) -> list[MemoryFile]:
+    """MEMORY.md, then USER.md; one that was never written is left out. It never raises."""
+    config = read_config(context, profile.path)
+    found = [each for kind in KINDS if (each := _read(context, profile, kind, config))]
+    blocker = _blocker(found, config)
+    return [replace(each, blocker=blocker) for each in found] if blocker else found
+
+
+def with_logged_blocks(context: Context, profile: Profile, file: MemoryFile) -> MemoryFile:
+    """Another release may object to other words, and logs that at each start of a session."""
+    opening = f"Memory entry from {file.kind.file_name}{_BLOCKED}"
+    for each in reversed(records_holding(context, profile, _BLOCKED).records):
+        if each.message.startswith(opening) and (each.at or 0) > (file.modified or 0):
+            return replace(file, logged_block=each.message.removeprefix(opening))
+    return file
+
+
+def survey_folder(profile: Profile) -> MemoryFolder:
+    path = memory_folder(profile)
+    try:
+        names = [each.name for each in entries(path) if not each.name.startswith(".")]
+    except Unreadable as error:
+        return MemoryFolder(profile.name, path, problem=error)
+    # Where the file system ignores case, memory.md is MEMORY.md.
+    loaded = {signature(path / kind.file_name) for kind in KINDS} | {None}
+    markdown = (name for name in names if name.lower().endswith(".md"))
+    unread = [name for name in markdown if signature(path / name) not in loaded]
+    return MemoryFolder(profile.name, path, sum(name.endswith(".lock") for name in names), unread)
+
+
+def parse_memories(data: bytes) -> Memories:
+    text = decode(data)
+    written = [entry for piece in text.split(DELIMITER) if (entry := piece.strip())]
+    kept = tuple(dict.fromkeys(written))
+    return Memories(
+        kept,
+        len(DELIMITER.join(kept)),
+        len(written) - len(kept),
+        _bad_encoding(data),
+        bool(kept) and data.startswith(codecs.BOM_UTF8),
+        bool(kept) and text.strip() != DELIMITER.join(written),
+    )
+
+
+def _key(text: str) -> str:
+    return f"{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:10]}-{len(text)}"
+
+
+def _setting(config: Config, key: str, default: object) -> object:
+    """Here a null does not stand for the default."""
+    return as_mapping(config.get("memory")).get(key.partition(".")[2], default)
+
+
+def _blocker(files: Sequence[MemoryFile], config: Config) -> Blocker | None:
+    if as_int(nudge := _setting(config, _NUDGE, 0)) is None and not isinstance(nudge, bool):
+        return Blocker(config.path, _NUDGE, f"{_NUDGE} is not a number")
+    for file in files:
+        if file.content.bad_encoding:
+            return Blocker(file.path, file.kind.file_name, file.content.bad_encoding)
+    for key in (file.kind.limit_setting for file in files if file.entries):
+        if not isinstance(_setting(config, key, 0), int | float):
+            return Blocker(config.path, key, f"{key} is not a number, or is one in quotes")
+    return None
+
+
+def _bad_encoding(data: bytes) -> str:
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+            return "it was saved as UTF-16"
+        line = data.count(b"\n", 0, error.start) + 1
+        return f"the byte {data[error.start]:02X} on line {line:,} is not UTF-8"
+    return ""
+
+
+def _parse_file(files: Files, path: Path) -> Memories:
+    return parse_memories(files.read_bytes(path, MAX_MEMORY_BYTES))
+
+
+def _read(context: Context, profile: Profile, kind: Kind, config: Config) -> MemoryFile | None:
+    path = memory_folder(profile) / kind.file_name
+    content, problem = Memories(), None
+    try:
+        content = context.cached(path, _parse_file)
+    except Unreadable as error:
+        if error.missing:
+            return None
+        problem = error
+    limit = as_int(config.get(kind.limit_setting))
+    stamp = signature(path)
+    return MemoryFile(
+        profile.name,
+        kind,
+        path,
+        content,
+        kind.default_limit if limit is None else limit,
+        limit is None,
+        bool(_setting(config, kind.switch_setting, True)),
+        stamp.modified if stamp else None,
+        problem,
+        config.problem,
+    )

@@ -1,0 +1,1 @@
+"""What the plugins domain reads, as plain values."""

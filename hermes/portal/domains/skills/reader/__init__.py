@@ -1,0 +1,1 @@
+"""What the skills domain reads, as plain values."""

@@ -1,0 +1,383 @@
+"""Read a tree of SKILL.md files into small summaries, with what Hermes records beside them."""
+
+import hashlib
+import os
+import sys
+import unicodedata
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from hermes.core.skill_trees import (
+    SKILL_FILE,
+    SUPPORT,
+    Frontmatter,
+    SkillRoot,
+    Walk,
+    make_card,
+    read_frontmatter,
+    walk_skills,
+    without_frontmatter,
+)
+from hermes.portal.sources.context import Context, Watch, watched
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import Files, decode, entries, list_files, sample
+from hermes.portal.text.mask import mask
+from hermes.portal.text.times import iso_time
+from hermes.portal.text.values import as_flag, as_int, as_mapping, as_text, as_texts
+
+LISTED_CHARACTERS = 4000  # Hermes's skill list reads no further
+_SYSTEM_NAMES = {"macos": "darwin", "windows": "win32"}
+_ENVIRONMENTS = {"kanban", "docker", "s6"}
+_TOOL_KEYS = ("requires_toolsets", "requires_tools", "fallback_for_toolsets", "fallback_for_tools")
+_SENT_AS_JSON = {"name", "description", "compatibility", "metadata"}  # where a date is an error
+
+Condition = tuple[str, tuple[str, ...]]  # a key of the frontmatter, and its values
+
+
+class Traits(NamedTuple):
+    name: str = ""  # exactly as declared, and only if Hermes reads it as text
+    flaw: str = ""  # why it cannot be opened: encoding, date or metadata
+    unlisted: str = ""  # why the list skips it: encoding, name or description
+    systems: tuple[str, ...] = ()  # none means all
+    conditions: tuple[Condition, ...] = ()  # it is offered only while they hold
+    problem: str = ""  # why its frontmatter was not read as YAML
+    overlong: bool = False  # the list sees none of its frontmatter
+
+    @property
+    def is_garbled(self) -> bool:
+        """Invalid YAML turned its list of platforms into one text, which matches no system."""
+        return bool(self.problem) and "".join(self.systems).startswith("[")
+
+    def runs_on(self, platform: str) -> bool:
+        prefixes = tuple(_SYSTEM_NAMES.get(each, each) for each in self.systems)
+        return not prefixes or platform.startswith(prefixes)
+
+
+def traits_of(document: Frontmatter, is_utf8: bool) -> Traits:
+    if not is_utf8:
+        return Traits(flaw="encoding", unlisted="encoding")
+    fields, overlong = document.fields, document.length > LISTED_CHARACTERS
+    name = fields.get("name")
+    return Traits(
+        name if isinstance(name, str) and "name" not in document.dated else "",
+        _flaw(document),
+        "" if overlong else _unlisted(document),
+        _words(fields.get("platforms")),
+        _conditions(fields),
+        document.problem,
+        overlong,
+    )
+
+
+def _flaw(document: Frontmatter) -> str:
+    metadata = document.fields.get("metadata")
+    own = as_mapping(metadata).get("hermes")
+    if own and not isinstance(own, dict):
+        return "metadata"
+    sent = _SENT_AS_JSON if isinstance(metadata, dict) else _SENT_AS_JSON - {"metadata"}
+    return "" if sent.isdisjoint(document.dated) else "date"
+
+
+def _unlisted(document: Frontmatter) -> str:
+    fields = document.fields
+    if not isinstance(fields.get("name", ""), str) or "name" in document.dated:
+        return "name"
+    description = fields.get("description", "")
+    if "description" in document.dated:
+        return "description"
+    if isinstance(description, str | list | dict):
+        return ""
+    # An empty one is replaced by the first line of prose, if there is one.
+    lines = (line.strip() for line in document.body.split("\n"))
+    return "description" if description or all(e[:1] in ("", "#") for e in lines) else ""
+
+
+def _conditions(fields: dict[Any, Any]) -> tuple[Condition, ...]:
+    own = as_mapping(as_mapping(fields.get("metadata")).get("hermes"))
+    found = [(key, tuple(as_texts(own.get(key)))) for key in _TOOL_KEYS]
+    places = tuple(filter(None, _words(fields.get("environments"))))
+    if _ENVIRONMENTS.issuperset(places):  # one that Hermes does not know lifts the condition
+        found.append(("environments", places))
+    return tuple(each for each in found if each[1])
+
+
+def _words(value: object) -> tuple[str, ...]:
+    items = value if isinstance(value, list) else [value] if value else []
+    return tuple(str(each).strip().lower() for each in items)
+
+
+MAX_SKILL_BYTES = 1_000_000
+MAX_DESCRIPTION, MAX_TITLE, MAX_TAGS = 1024, 200, 50
+_MAX_PRUNED_FOLDERS = 1000  # node_modules can hold far more
+
+
+class KeptCard(NamedTuple):
+    """A `Card` with its path as text, since a `Path` would be the largest part of it."""
+
+    name: str
+    title: str
+    description: str
+    box: str
+    category: str
+    origin: str
+    source: str
+    file: str
+
+    @property
+    def path(self) -> Path:
+        return Path(self.file)
+
+    @property
+    def folder_name(self) -> str:
+        return self.file.rsplit(os.sep, 2)[-2]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class SkillFile:
+    card: KeptCard
+    real: str  # where the file lies once links are followed
+    digest: str  # of its text, whatever its line endings
+    tags: tuple[str, ...]
+    traits: Traits
+    stamp: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    root: SkillRoot
+    files: tuple[SkillFile, ...] = ()
+    notes: tuple[str, ...] = ()
+    problems: tuple[Unreadable, ...] = ()  # files and folders that exist and cannot be read
+    absent: Unreadable | None = None  # the root itself is missing or closed
+    markdown: tuple[str, ...] = ()  # other .md files, each of which Hermes takes for a skill
+    repeated: tuple[str, ...] = ()  # links to a folder that is searched under another path
+    unsampled: int = 0  # files that a sample passed over
+
+
+def read_tree(context: Context, root: SkillRoot) -> Tree:
+    """The same object for as long as nothing in the tree changes."""
+    tree: Tree = watched(context, ("skill tree", root), partial(_scan, context.files, root))
+    return tree
+
+
+def sample_tree(context: Context, root: SkillRoot) -> Tree:
+    """The whole tree is listed, and a sample of its skills read."""
+    return _scan(context.files, root, Watch(), None, sample)
+
+
+def read_document(files: Files, skill: SkillFile) -> Frontmatter:
+    """A skill's fields and body, from disk. Raises `Unreadable`."""
+    return read_frontmatter(read_skill_text(files, skill.card.path)[0])
+
+
+def read_body(files: Files, skill: SkillFile) -> str:
+    """Quicker than `read_document`, since the frontmatter is not parsed. Raises `Unreadable`."""
+    return without_frontmatter(read_skill_text(files, skill.card.path)[0])
+
+
+def hermes_list(fields: dict[Any, Any], key: str) -> list[str]:
+    """A list under `metadata.hermes`, else at the top. It may be one text with commas."""
+    nested = as_mapping(as_mapping(fields.get("metadata")).get("hermes"))
+    value = nested.get(key) or fields.get(key)
+    if isinstance(value, str):
+        value = [each.strip(" \"'") for each in mask(value).strip().strip("[]").split(",")]
+    return list(dict.fromkeys(as_texts(value)))
+
+
+def _scan(
+    files: Files,
+    root: SkillRoot,
+    watch: Watch,
+    before: Tree | None,
+    choose: Callable[[list[str]], list[str]] = list,
+) -> Tree:
+    walk = walk_skills(str(root.path), watch)
+    problems = [Unreadable.because(Path(folder), error) for folder, error in walk.closed]
+    absent = problems[0] if problems and problems[0].path == root.path else None
+    known = {each.card.file: each for each in before.files} if before else {}
+    found, skipped = {}, list(walk.skipped)
+    for path in (chosen := choose(walk.files)):
+        stamp, skill = watch(path), known.get(path)
+        try:
+            if skill is None or stamp is None or skill.stamp != stamp:
+                skill = _summarise(files, root, path, stamp)
+        except Unreadable as error:
+            problems.append(error.again())
+            skipped += [(path, "it is a link that leads nowhere")] if error.missing else []
+        else:
+            found[path] = skill
+    problems = [each for each in problems if not each.missing]
+    skipped += [(str(each.path), each.cause) for each in problems]
+    notes = tuple(f"{path} is skipped: {cause}." for path, cause in skipped)
+    others = _other_markdown(walk, watch), tuple(walk.repeated), len(walk.files) - len(chosen)
+    return Tree(root, tuple(found.values()), notes, tuple(problems), absent, *others)
+
+
+def read_skill_text(files: Files, path: Path) -> tuple[str, bool]:
+    """The text, and whether it is UTF-8. Raises `Unreadable`."""
+    data = files.read_bytes(path, MAX_SKILL_BYTES)
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return decode(data), False
+    return decode(data), True
+
+
+def _summarise(files: Files, root: SkillRoot, file: str, stamp: int | None) -> SkillFile:
+    text, is_utf8 = read_skill_text(files, path := Path(file))
+    if "\0" in text and not text.startswith("---\n"):  # Hermes loads a skill with a stray NUL
+        raise Unreadable(path, "it is binary, or text that is not saved as UTF-8")
+    frontmatter = read_frontmatter(text)
+    card = make_card(root.path, path, root.label, frontmatter)
+    title, description = card.title, card.description
+    if len(description) > MAX_DESCRIPTION or len(title) > MAX_TITLE:
+        title, description = mask(title, MAX_TITLE), mask(description, MAX_DESCRIPTION)
+    name = mask(card.name, MAX_TITLE)  # it is the skill's id
+    place = card.box, card.category, card.origin, card.source, file
+    real = os.path.realpath(file)
+    return SkillFile(
+        KeptCard(card.name if name == card.name else name, title, description, *place),
+        file if real == file else real,  # one string for both, where they agree
+        hashlib.sha256(text.strip().encode(errors="replace")).hexdigest()[:16],
+        tuple(sys.intern(str(tag)) for tag in hermes_list(frontmatter.fields, "tags")[:MAX_TAGS]),
+        traits_of(frontmatter, is_utf8),
+        stamp,
+    )
+
+
+def _other_markdown(walk: Walk, watch: Watch) -> tuple[str, ...]:
+    """Hermes looks for NAME.md in the folders that its list leaves out too, but past no link."""
+    found, folders = list(walk.markdown), [each for each in walk.pruned if each[-4:] != ".git"]
+    for folder in islice(folders, _MAX_PRUNED_FOLDERS):
+        watch(folder)
+        with suppress(Unreadable):
+            own = {entry.name: entry for entry in entries(Path(folder))}
+            left_out = {SKILL_FILE, *SUPPORT} if SKILL_FILE in own else set()
+            kept = [entry for name, entry in own.items() if name not in left_out]
+            found += [entry.path for entry in kept if entry.name.endswith(".md")]
+            folders += [entry.path for entry in kept if entry.is_dir(follow_symlinks=False)]
+    return tuple(found)
+
+
+T = TypeVar("T")
+
+USAGE_FILE = ".usage.json"
+MAX_HASHED_BYTES = 50_000_000
+
+
+class Use(NamedTuple):
+    times: int | None = 0
+    last_used_at: float | None = None
+    patches: int | None = 0
+    by_agent: bool = False
+    pinned: bool = False
+    state: str = ""  # the curator's: active, stale or archived
+
+
+class HubEntry(NamedTuple):
+    identifier: str
+    trust: str
+    verdict: str
+    installed_at: float | None
+
+
+@dataclass(frozen=True)
+class Sidecars:
+    usage: Mapping[str, Use] | None  # None when there is no readable record
+    bundled: Mapping[str, str]  # name to digest, which old releases leave blank
+    hub: Mapping[str, HubEntry]
+    problems: tuple[Unreadable, ...] = field(compare=False)
+    causes: tuple[str, ...]  # the problems as text, since two exceptions are never equal
+
+
+def read_sidecars(context: Context, folder: Path) -> Sidecars:
+    problems = []
+
+    def optional(name: str, parse: Callable[[Files, Path], T]) -> T | None:
+        try:
+            return context.cached(folder / name, parse)
+        except Unreadable as error:
+            if not error.missing:
+                problems.append(error.again())
+            return None
+
+    usage = optional(USAGE_FILE, _usage)
+    bundled, hub = optional(".bundled_manifest", _bundled), optional(".hub/lock.json", _hub)
+    return Sidecars(usage, bundled or {}, hub or {}, tuple(problems), tuple(map(str, problems)))
+
+
+def folder_digest(files: Files, folder: Path) -> str | None:
+    """The digest that .bundled_manifest records. None when a file may not or cannot be read."""
+    listing = list_files(folder, pruned=())
+    sizes = sum(each.size or 0 for each in listing.files)
+    if listing.cut or listing.problems or sizes > MAX_HASHED_BYTES:
+        return None
+    digest = hashlib.md5(usedforsecurity=False)
+    try:
+        for each in listing.files:
+            if each.size is not None:
+                digest.update(each.relative.encode(errors="replace"))
+                digest.update(files.read_bytes(folder / each.relative, MAX_HASHED_BYTES))
+    except Unreadable:
+        return None
+    return digest.hexdigest()
+
+
+def composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def _object(files: Files, path: Path) -> dict[str, Any]:
+    found = files.read_json(path) if files.read_text(path).strip() else {}
+    if not isinstance(found, dict):
+        raise Unreadable(path, "it is not a JSON object")
+    return found
+
+
+def _usage(files: Files, path: Path) -> dict[str, Use] | None:
+    if not files.read_text(path).strip():  # cut short, which is not proof that nothing was used
+        return None
+    return {composed(name): _use(entry) for name, entry in _object(files, path).items()}
+
+
+def _use(entry: object) -> Use:
+    if not isinstance(entry, dict):
+        return Use(times=None, patches=None)
+    return Use(
+        _tally(entry.get("use_count")),
+        iso_time(entry.get("last_used_at"), UTC),
+        _tally(entry.get("patch_count")),
+        as_text(entry.get("created_by")).strip().lower() == "agent",
+        as_flag(entry.get("pinned"), False),
+        as_text(entry.get("state")),
+    )
+
+
+def _tally(value: object) -> int | None:
+    number = 0 if value is None else as_int(value)
+    return number if number is not None and 0 <= number < 2**53 else None
+
+
+def _bundled(files: Files, path: Path) -> dict[str, str]:
+    halves = (line.partition(":") for line in files.read_text(path).split("\n"))
+    return {composed(name.strip()): md5.strip().lower() for name, _, md5 in halves if name.strip()}
+
+
+def _hub(files: Files, path: Path) -> dict[str, HubEntry]:
+    installed = as_mapping(_object(files, path).get("installed"))
+    return {composed(name): _hub_entry(as_mapping(entry)) for name, entry in installed.items()}
+
+
+def _hub_entry(entry: dict[str, Any]) -> HubEntry:
+    return HubEntry(
+        as_text(entry.get("identifier")) or as_text(entry.get("source")),
+        as_text(entry.get("trust_level")),
+        as_text(entry.get("scan_verdict")),
+        iso_time(entry.get("installed_at"), UTC),
+    )

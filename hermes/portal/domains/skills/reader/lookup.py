@@ -1,0 +1,689 @@
+"""The skills that each profile sees, which file answers to a name, and what a job can load."""
+
+import os
+import re
+import sys
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path, PurePath, PureWindowsPath
+from typing import NamedTuple
+
+from hermes.core import yaml_subset
+from hermes.core.skill_trees import (
+    PRUNED,
+    SKILL_FILE,
+    SUPPORT,
+    SkillRoot,
+    folded,
+    read_frontmatter,
+    root_label,
+)
+from hermes.portal.domains.logs.reader.scan import records_holding
+from hermes.portal.domains.plugins.reader.loading import plugins_of
+from hermes.portal.domains.skills.reader.files import (
+    Condition,
+    Sidecars,
+    SkillFile,
+    Traits,
+    Tree,
+    Use,
+    composed,
+    read_sidecars,
+    read_skill_text,
+    read_tree,
+    traits_of,
+)
+from hermes.portal.query import Query
+from hermes.portal.sources.cache import Cache
+from hermes.portal.sources.config import Config, read_config
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable, common_failure
+from hermes.portal.sources.files import Files, entries
+from hermes.portal.sources.home import Profile, exists, user_home
+from hermes.portal.taxonomy import OTHER, group_of
+from hermes.portal.text.blocked_text import blocks_a_job
+from hermes.portal.text.mask import mask, matching
+from hermes.portal.text.urls import url
+from hermes.portal.text.values import as_mapping, as_text, as_texts
+
+_PLAIN_NAME = re.compile(r"[\w -]+")
+_NAMESPACE = re.compile(r"[a-zA-Z0-9_-]+")
+
+
+class Lookup(NamedTuple):
+    name: str
+    refusal: str = ""  # blank when it opens, or when the files cannot tell
+    skill: SkillFile | None = None
+    paths: tuple[str, ...] = ()  # the files that answer to the name, or the one at fault
+    certain: bool = True
+    bundle: str = ""  # the bundle through which a job names it
+
+    @property
+    def stops_job(self) -> bool:
+        return self.refusal in ("blocked", "bundle_encoding")
+
+
+class Names:
+    """A file answers to its frontmatter's name, its folder's name and its path below a root."""
+
+    def __init__(self, trees: Sequence[Tree]) -> None:
+        self._trees = trees
+        self._skills = {each.real: each for tree in trees[::-1] for each in tree.files}
+        # By name: where each file really lies, and its path.
+        self._paths: dict[str, tuple[tuple[str, str], ...]] = {}
+        self._markdown: dict[str, list[str]] = {}
+        for tree in trees:
+            for skill in tree.files:
+                for name in (skill.traits.name, skill.card.folder_name):
+                    self._add(name, skill.card.file, skill.real)
+            linked = (Path(folder, SKILL_FILE) for folder in tree.repeated)
+            unread = (each.path for each in tree.problems if each.path.name == SKILL_FILE)
+            for path in (*filter(exists, linked), *unread):
+                self._add(path.parent.name, str(path), os.path.realpath(path))
+            for file in tree.markdown:
+                self._markdown.setdefault(file.rpartition(os.sep)[2][:-3], []).append(file)
+
+    def look_up(self, name: str) -> Lookup:
+        if _PLAIN_NAME.fullmatch(name) and name in self._paths and name not in self._markdown:
+            return self._chosen(name, dict(self._paths[name]))
+        namespace, colon, rest = name.partition(":")
+        ways = [name, f"{namespace}/{rest}"] if rest else [name]
+        if any(map(_leaves_the_root, ways)):
+            return Lookup(name, "outside")
+        if colon and not _NAMESPACE.fullmatch(namespace):
+            return Lookup(name, "name")
+        found = dict(self._paths.get(name, ()))
+        for path in self._by_path(ways):
+            found.setdefault(os.path.realpath(path), str(path))
+        return self._chosen(name, found)
+
+    def _add(self, name: str, path: str, real: str) -> None:
+        if name and real not in dict(known := self._paths.get(name, ())):
+            self._paths[name] = (*known, (real, path))
+
+    def _by_path(self, ways: Sequence[str]) -> Iterator[Path]:
+        for tree in self._trees:
+            for folder in (tree.root.path / way for way in ways if "\0" not in way):
+                both = (folder / SKILL_FILE, folder.with_suffix(".md"))
+                yield from [each for each in both if exists(each) and not _is_support(each)][:1]
+        named = map(Path, self._markdown.get(ways[0].rpartition("/")[2], ()))
+        yield from (path for path in named if path.as_posix().endswith(f"/{ways[0]}.md"))
+
+    def _chosen(self, name: str, found: dict[str, str]) -> Lookup:
+        skill = next((self._skills[real] for real in found if real in self._skills), None)
+        if found:
+            return Lookup(name, "ambiguous" if len(found) > 1 else "", skill, (*found.values(),))
+        # A file that cannot be read here may declare the name.
+        if any(tree.problems for tree in self._trees):
+            return Lookup(name, certain=False)
+        return Lookup(name, "missing")
+
+
+def _leaves_the_root(name: str) -> bool:
+    name = name.strip()
+    return name.startswith("/") or bool(PureWindowsPath(name).drive) or ".." in PurePath(name).parts
+
+
+def _is_support(path: Path) -> bool:
+    """Whether it is in a skill's references, templates, assets or scripts."""
+    above = path.parent.parents if path.name == SKILL_FILE else path.parents
+    return any(each.name in SUPPORT and exists(each.parent / SKILL_FILE) for each in above)
+
+
+ORIGINS = ("bundled", "hub", "agent", "local", "external", "project")
+STATES = ("active", "conditional", "refused", "disabled", "hidden")
+_PROJECT = "project "
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
+
+
+@dataclass(frozen=True)
+class ProfileSkills:
+    profile: Profile
+    trees: tuple[Tree, ...]  # the profile's own comes first
+    sidecars: Sidecars = field(repr=False)
+    disabled: frozenset[str]
+    disabled_on: Mapping[str, frozenset[str]]  # by surface, such as telegram
+    config_problem: str
+    disabled_text: str  # skills.disabled when it is one text and no list
+
+    @cached_property
+    def copies(self) -> Mapping[str, tuple[SkillFile, ...]]:
+        """Each name's distinct files. The first is the one that Hermes lists."""
+        found: dict[str, tuple[SkillFile, ...]] = {}
+        for skill in (each for tree in self.trees for each in tree.files):
+            earlier = found.get(skill.card.name, ())
+            if all(each.real != skill.real for each in earlier):
+                found[skill.card.name] = tuple(sorted((*earlier, skill), key=self._precedence))
+        return found
+
+    @cached_property
+    def names(self) -> Names:
+        return Names([tree for tree in self.trees if not tree.root.label.startswith(_PROJECT)])
+
+    @property
+    def problems(self) -> tuple[Unreadable, ...]:
+        """The files and folders that exist and cannot be read."""
+        in_trees = tuple(each for tree in self.trees for each in tree.problems)
+        return in_trees + (() if self.trees[0].absent else self.sidecars.problems)
+
+    def find(self, reference: str) -> SkillFile | None:
+        """The skill that is meant by a name, a folder or a category path."""
+        return self.open(reference.strip().strip("/")).skill
+
+    def open(self, name: str) -> Lookup:
+        """What comes of it when the agent asks for a skill by this name."""
+        found = self.names.look_up(name)
+        if found.refusal or not found.skill:
+            return found
+        return found._replace(
+            refusal=self.refusal_of(found.skill.traits, found.skill.card.folder_name)
+        )
+
+    def refusal_of(self, traits: Traits, folder_name: str) -> str:
+        """Why Hermes will not open a file once it has found it."""
+        name = traits.name or folder_name
+        if traits.flaw != "encoding" and not self.runs_here(traits):
+            return "system"
+        # Hermes looks for the name in the setting, so a single text disables its parts too.
+        if name in self.disabled or name in self.disabled_text:
+            return "disabled"
+        return traits.flaw
+
+    def opening(self, skill: SkillFile) -> Lookup:
+        """What comes of asking for a listed skill by the name under which it is offered."""
+        name = skill.traits.name or skill.card.name
+        if skill.traits.flaw == "encoding" or is_project(skill):
+            return Lookup(name, self.refusal_of(skill.traits, skill.card.folder_name), skill)
+        found = self.open(name if skill.card.origin == "frontmatter" else skill.card.folder_name)
+        if found.refusal == "ambiguous" or (found.skill and found.skill.real == skill.real):
+            return found
+        return Lookup(name, "name", skill)
+
+    def runs_here(self, traits: Traits) -> bool:
+        """The system on which a copied home runs is not known."""
+        return (self.profile.is_copy and not traits.is_garbled) or traits.runs_on(sys.platform)
+
+    def unlisted(self, skill: SkillFile) -> str:
+        """Why Hermes leaves it out of its list, though it is not disabled."""
+        if not self.runs_here(skill.traits):
+            return "system"
+        return skill.traits.unlisted or ("root" if _is_in_pruned(skill.card.file) else "")
+
+    def conditions(self, skill: SkillFile) -> Sequence[Condition]:
+        systems = skill.traits.systems if self.profile.is_copy else ()
+        limited = systems and not all(map(skill.traits.runs_on, ("linux", "darwin")))
+        return (*skill.traits.conditions, *([("platforms", systems)] if limited else ()))
+
+    def shadowed(self, name: str) -> list[SkillFile]:
+        """The copies that lose. A project's copy is meant to override, so it is not among them."""
+        return [each for each in self.copies[name][1:] if not is_project(each)]
+
+    def is_disabled(self, skill: SkillFile) -> bool:
+        return bool(self.disabled) and not self.disabled.isdisjoint(_names(skill))
+
+    def surfaces_without(self, skill: SkillFile) -> list[str]:
+        return [name for name, off in self.disabled_on.items() if not off.isdisjoint(_names(skill))]
+
+    def state(self, skill: SkillFile) -> str:
+        return self._states[skill]
+
+    @cached_property
+    def _states(self) -> Mapping[SkillFile, str]:
+        return {each: self._state(each) for tree in self.trees for each in tree.files}
+
+    def fault(self, skill: SkillFile) -> Lookup | None:
+        """Its refusal, unless someone meant it: by disabling it, or by naming another system."""
+        if self.state(skill) not in ("refused", "hidden"):
+            return None
+        if not self.runs_here(skill.traits):
+            return Lookup(skill.card.name, "platforms", skill) if skill.traits.is_garbled else None
+        return found if (found := self.opening(skill)).refusal else None
+
+    def _state(self, skill: SkillFile) -> str:
+        if self.is_disabled(skill):
+            return "disabled"
+        if self.unlisted(skill):
+            return "hidden"
+        if self.opening(skill).refusal:
+            return "refused"
+        return "conditional" if self.conditions(skill) else "active"
+
+    def use(self, name: str) -> Use | None:
+        """None when the profile keeps no readable record of use."""
+        usage = self.sidecars.usage
+        return None if usage is None else usage.get(name, Use())
+
+    def origin(self, skill: SkillFile) -> str:
+        name, own = skill.card.name, skill.card.source == self.trees[0].root.label
+        if own and name in self.sidecars.hub:
+            return "hub"
+        if own and name in self.sidecars.bundled:
+            return "bundled"
+        if (use := self.use(name)) and use.by_agent:
+            return "agent"
+        return "local" if own else "project" if is_project(skill) else "external"
+
+    def _precedence(self, skill: SkillFile) -> tuple[bool, bool]:
+        # Hermes skips a hidden copy, and sees a project's only while it works there.
+        return is_project(skill), bool(self.unlisted(skill))
+
+
+def skills_of(context: Context, profile: Profile) -> ProfileSkills:
+    """The same object for as long as nothing that it was made from changes."""
+    return context.cache.same(("skills", profile), read_skills(context, profile, read_tree))
+
+
+def read_skills(
+    context: Context, profile: Profile, read: Callable[[Context, SkillRoot], Tree]
+) -> ProfileSkills:
+    config = read_config(context, profile.path)
+    surfaces = as_mapping(config.get("skills.platform_disabled"))
+    disabled = config.get("skills.disabled")
+    return ProfileSkills(
+        profile,
+        tuple(read(context, root) for root in _roots(context, profile, config)),
+        read_sidecars(context, profile.path / "skills"),
+        _name_set(disabled),
+        {str(surface): _name_set(names) for surface, names in surfaces.items()},
+        str(config.problem or ""),
+        disabled if isinstance(disabled, str) else "",
+    )
+
+
+def is_project(skill: SkillFile) -> bool:
+    return skill.card.source.startswith(_PROJECT)
+
+
+def _is_in_pruned(file: str) -> bool:
+    return not PRUNED.isdisjoint(file.split(os.sep))  # noqa: PTH206
+
+
+def _names(skill: SkillFile) -> tuple[str, str]:
+    return skill.card.name, skill.card.category.rpartition("/")[2]
+
+
+def _name_set(value: object) -> frozenset[str]:
+    return frozenset(map(composed, as_texts(value)))
+
+
+def _roots(context: Context, profile: Profile, config: Config) -> Iterator[SkillRoot]:
+    def folders(key: str) -> list[Path]:
+        written = (each for each in as_texts(config.get(f"skills.{key}")) if "\0" not in each)
+        return [_expanded(context, profile, each) for each in written]
+
+    own = profile.path / "skills"
+    yield SkillRoot(root_label(profile.name), own)
+    others = [("external", each) for each in folders("create_dir") + folders("external_dirs")]
+    for project in folders("trusted_project_dirs"):
+        inside = (project / ".hermes" / "skills", project / ".agents" / "skills")
+        others += [("project", each) for each in inside if exists(each)]
+    seen = {os.path.realpath(own)} if others else set()
+    for kind, folder in others:
+        if (real := os.path.realpath(folder)) not in seen:
+            seen.add(real)
+            yield SkillRoot(f"{kind} {folder}", folder)
+
+
+def _expanded(context: Context, profile: Profile, written: str) -> Path:
+    env = {**context.env, "HERMES_HOME": str(profile.path)}
+    text = _VARIABLE.sub(lambda found: env.get(found[1] or found[2], found[0]), written)
+    if text == "~" or text.startswith(("~/", "~\\")):
+        text = f"{user_home(context.env)}{text[1:]}"
+    # A lone surrogate, which YAML can spell, is not a valid path.
+    return Path(os.path.normpath(profile.path / text.encode(errors="replace").decode()))
+
+
+_LOGGED_SECONDS = 8 * 86_400  # a weekly job repeats its line within this time
+
+
+def job_skills(context: Context, profile: Profile, names: Iterable[str]) -> list[Lookup]:
+    """One for each name; for a bundle, one for each of its skills."""
+    if not (wanted := [each.strip() for each in names if each.strip()]):
+        return []
+    view, (bundles, broken) = skills_of(context, profile), read_bundles(context, profile)
+    if broken:
+        return [Lookup(name, "bundle_encoding", paths=broken) for name in wanted]
+    found = []
+    for name in wanted:
+        members = bundles.get(name.lstrip("/").replace("_", "-"))
+        for each in members or [name]:
+            own = _load(context, view, each)._replace(name=each, bundle=name if members else "")
+            listed_off = members and each in view.disabled and not own.refusal
+            found.append(own._replace(refusal="disabled") if listed_off else own)
+    return found
+
+
+def read_bundles(
+    context: Context, profile: Profile
+) -> tuple[dict[str, list[str]], tuple[str, ...]]:
+    """Each bundle's skills by its short name, and the files whose encoding stops them all."""
+    bundles, broken = dict[str, list[str]](), []
+    for path in _bundle_files(profile.path / "skill-bundles"):
+        with suppress(Unreadable):
+            slug, members, is_utf8 = context.cached(path, _bundle)
+            if not is_utf8:
+                broken.append(str(path))
+            elif slug and members:
+                bundles.setdefault(slug, members)
+    return bundles, tuple(broken)
+
+
+def _bundle_files(folder: Path) -> Iterator[Path]:
+    with suppress(Unreadable):
+        paths = [Path(entry.path) for entry in entries(folder)]
+        yield from (path for suffix in (".yaml", ".yml") for path in paths if path.suffix == suffix)
+
+
+def _bundle(files: Files, path: Path) -> tuple[str, list[str], bool]:
+    text, is_utf8 = read_skill_text(files, path)
+    try:
+        fields = as_mapping(yaml_subset.load(text))
+    except ValueError:
+        fields = {}
+    name = (as_text(fields.get("name")) or path.stem).strip().lower()
+    slug = re.sub("[-_ ]+", "-", re.sub("[^a-z0-9_ -]", "", name)).strip("-")
+    members = fields.get("skills")
+    return slug, list(dict.fromkeys(as_texts(members))) if type(members) is list else [], is_utf8
+
+
+def _load(context: Context, view: ProfileSkills, name: str) -> Lookup:
+    found = view.open(_below_a_root(context, view, name))
+    if found.refusal == "missing" and ":" in name and _may_be_a_plugins(context, view, name):
+        return Lookup(name, certain=False)
+    if found.refusal == "outside" and _is_mounted_elsewhere(view, name):
+        return Lookup(name, certain=False)
+    if found.refusal or not found.paths:
+        return found
+    path = Path(found.paths[0])
+    try:
+        traits, blocked = context.cached(path, _examine)
+    except Unreadable:
+        return found._replace(certain=False)
+    return found._replace(
+        refusal=view.refusal_of(traits, path.parent.name) or ("blocked" if blocked else "")
+    )
+
+
+def _may_be_a_plugins(context: Context, view: ProfileSkills, name: str) -> bool:
+    """Only a plugin's code knows its skills, so only the log can tell that one is not there."""
+    (namespace, _, bare), plugins = name.partition(":"), plugins_of(context, view.profile)
+    own = [each for each in plugins.plugins if each.name == namespace]
+    if all(plugins.verdicts[each].state == "off" for each in own) and (own or plugins.sees_bundled):
+        return False
+    changed = max((each.modified or 0 for each in own), default=0)
+    since = max(changed, context.time_of(view.profile) - _LOGGED_SECONDS)
+    errors = (f"Skill '{name}' not found", f"Skill '{bare}' not found in plugin '{namespace}'")
+    logged = records_holding(context, view.profile, "skill not found, skipping").records
+    return not any(text in e.message for e in logged if (e.at or 0) > since for text in errors)
+
+
+def _below_a_root(context: Context, view: ProfileSkills, name: str) -> str:
+    path = user_home(context.env) / name[2:] if name.startswith("~/") else Path(name)
+    if not path.is_absolute() or "\0" in name:
+        return name
+    roots = [each.root.path for each in view.trees if each is view.trees[0] or not each.absent]
+    real = [Path(os.path.realpath(each)) for each in (path, *roots)]
+    for whole, root in (*((path, each) for each in roots + real[1:]), (real[0], real[1])):
+        if whole.is_relative_to(root):
+            return str(whole.relative_to(root))
+    return name
+
+
+def _is_mounted_elsewhere(view: ProfileSkills, name: str) -> bool:
+    """Hermes may know this home by another path: in a container, or on the machine it came from."""
+    home, _, inside = name.partition("/skills/")
+    absent = view.profile.is_copy or not exists(Path(home))
+    return bool(inside) and absent and exists(view.trees[0].root.path / inside)
+
+
+def _examine(files: Files, path: Path) -> tuple[Traits, bool]:
+    text, is_utf8 = read_skill_text(files, path)
+    return traits_of(read_frontmatter(text), is_utf8), blocks_a_job(text)
+
+
+class Copy:
+    """One file, as one profile sees it."""
+
+    def __init__(self, view: ProfileSkills, file: SkillFile) -> None:
+        self.view, self.file = view, file
+
+    @property
+    def place(self) -> str:
+        return f"{folded(self.file.card.category)}/"
+
+    @property
+    def box(self) -> str:
+        return folded(self.file.card.box)
+
+    @property
+    def state(self) -> str:
+        return self.view.state(self.file)
+
+    @property
+    def origin(self) -> str:
+        return self.view.origin(self.file)
+
+    @property
+    def is_listed(self) -> bool:
+        return self.file.real == self.view.copies[self.file.card.name][0].real
+
+    @property
+    def id(self) -> str:
+        """The name, with a mark of its place unless it is the copy that Hermes lists."""
+        return self.file.card.name if self.is_listed else self.long_id
+
+    @property
+    def long_id(self) -> str:
+        card = self.file.card
+        place = f"{card.source} {card.category}".encode(errors="replace")
+        return f"{card.name}@{zlib.crc32(place):08x}"
+
+    @property
+    def href(self) -> str:
+        return url("skills", self.id, profile=self.view.profile.name)
+
+    @cached_property
+    def words(self) -> str:
+        card = self.file.card
+        parts = (card.name, card.title, card.description, card.category, *self.file.tags)
+        return mask("\n".join(parts))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Skill:
+    """One name. A row shows the first of its copies that the filters leave."""
+
+    name: str
+    every: tuple[Copy, ...]  # by profile, the listed one first
+    found: tuple[Copy, ...]
+    uses: int | None
+    last_used_at: float | None
+
+    @property
+    def file(self) -> SkillFile:
+        return self.found[0].file
+
+    @property
+    def holders(self) -> list[ProfileSkills]:
+        return list({each.view.profile.name: each.view for each in self.every}.values())
+
+    @property
+    def copies(self) -> int:
+        return len({each.file.real for each in self.every})
+
+    @property
+    def judged(self) -> Copy:
+        """A copy that Hermes refuses, else the one that does best."""
+        return min(self.found, key=lambda each: (each.state != "refused", STATES.index(each.state)))
+
+    @property
+    def is_shadowed(self) -> bool:
+        return len(self.every) > 1 and any(each.shadowed(self.name) for each in self.holders)
+
+    def among(self, wanted: Callable[[Copy], bool]) -> "Skill | None":
+        if (found := tuple(filter(wanted, self.found))) == self.found:
+            return self
+        return replace(self, found=found) if found else None
+
+
+class Box(NamedTuple):
+    name: str
+    size: int
+    unused: int | None
+
+
+class Clash(NamedTuple):
+    """A file that loses to another of its name in one profile."""
+
+    view: ProfileSkills
+    winner: SkillFile
+    loser: SkillFile
+
+    @property
+    def differs(self) -> bool:
+        return self.winner.digest != self.loser.digest
+
+
+@dataclass(frozen=True, eq=False)
+class Inventory:
+    views: Sequence[ProfileSkills]
+    skills: Sequence[Skill]
+
+    @cached_property
+    def by_name(self) -> Mapping[str, Skill]:
+        return {each.name: each for each in self.skills}
+
+    @cached_property
+    def files(self) -> int:
+        return sum(len({copy.file.real for copy in each.found}) for each in self.skills)
+
+    @cached_property
+    def boxes(self) -> Mapping[str, Box]:
+        """By folded name, in order."""
+
+        def counted(skills: Iterable[Skill]) -> Counter[str]:
+            return Counter(box for each in skills for box in {copy.box for copy in each.found})
+
+        names = {c.box: c.file.card.box for each in self.skills[::-1] for c in each.found[::-1]}
+        sizes, unused = counted(self.skills), counted(self.unused)
+        known = counted(each for each in self.skills if each.uses is not None)
+        return {
+            key: Box(names[key], sizes[key], unused[key] if key in known else None)
+            for key in sorted(names)
+        }
+
+    @cached_property
+    def unused(self) -> Sequence[Skill]:
+        return [each for each in self.skills if each.uses == 0]
+
+    @cached_property
+    def disabled(self) -> int:
+        return sum(any(copy.state == "disabled" for copy in each.found) for each in self.skills)
+
+    @cached_property
+    def refusals(self) -> Sequence[tuple[Copy, Lookup]]:
+        """One for each name in each profile."""
+        listed = (copy for skill in self.skills for copy in skill.every if copy.is_listed)
+        return [(copy, fault) for copy in listed if (fault := copy.view.fault(copy.file))]
+
+    @cached_property
+    def clashes(self) -> Sequence[Clash]:
+        return [
+            Clash(view, view.copies[skill.name][0], loser)
+            for skill in self.skills
+            if len(skill.every) > 1
+            for view in skill.holders
+            for loser in view.shadowed(skill.name)
+        ]
+
+    @cached_property
+    def trees(self) -> Mapping[str, Tree]:
+        """By label. Profiles may share an external root."""
+        return {tree.root.label: tree for view in self.views for tree in view.trees}
+
+    @property
+    def knows_use(self) -> bool:
+        return any(view.sidecars.usage is not None for view in self.views)
+
+    @property
+    def absence(self) -> Unreadable | None:
+        """Why even the number of skills is unknown: no root could be listed."""
+        return common_failure(tree.absent for tree in self.trees.values())
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    views: Sequence[ProfileSkills]  # of every profile
+    listed: Sequence[str]  # the profiles that the command line leaves in the lists
+    _cache: Cache = field(default_factory=Cache, compare=False)
+
+    @property
+    def everything(self) -> Inventory:
+        return self.inventory([view.profile.name for view in self.views])
+
+    def inventory(self, profiles: Sequence[str]) -> Inventory:
+        views = {view.profile.name: view for view in self.views}
+        key = tuple(name for name in profiles if name in views)
+        return self._cache.get(key, lambda: _merge([views[name] for name in key]))
+
+    def scope(self, query: Query) -> Inventory:
+        """All the skills of the profiles that a query covers."""
+        name = query.get("profile")
+        if name == "*":
+            return self.everything
+        return self.inventory([name] if name else self.listed)
+
+    def select(self, query: Query) -> Inventory:
+        whole, key = self.scope(query), tuple(query.pairs())
+        if query.filters.keys() <= {"profile"}:
+            return whole
+        return self._cache.get(key, lambda: Inventory(whole.views, _narrowed(whole, query)))
+
+
+def _merge(views: Sequence[ProfileSkills]) -> Inventory:
+    holders: dict[str, tuple[ProfileSkills, ...]] = {}
+    for view in views:
+        alone = (view,)
+        for name in view.copies:
+            holders[name] = holders.get(name, ()) + alone
+    names = sorted(holders, key=lambda name: (name.casefold(), name))
+    return Inventory(views, [_skill(name, holders[name]) for name in names])
+
+
+def _skill(name: str, holders: tuple[ProfileSkills, ...]) -> Skill:
+    copies = tuple(Copy(view, file) for view in holders for file in view.copies[name])
+    uses = [use for view in holders if (use := view.use(name))]
+    counts = [use.times for use in uses if use.times is not None]
+    return Skill(
+        name,
+        copies,
+        copies,
+        sum(counts) if counts else None,
+        max((use.last_used_at for use in uses if use.last_used_at), default=None),
+    )
+
+
+def _narrowed(whole: Inventory, query: Query) -> Sequence[Skill]:
+    """A skill stays if any one of its copies meets every filter."""
+    copies = [copy for skill in whole.skills for copy in skill.every]
+    if boxes := tuple(f"{folded(box).strip('/')}/" for box in query.all("box")):
+        copies = [each for each in copies if each.place.startswith(boxes)]
+    if key := query.get("group"):
+        inside = {box for box in whole.boxes if _group_key(box) == key}
+        copies = [each for each in copies if each.box in inside]
+    if origin := query.get("origin"):
+        copies = [each for each in copies if each.origin == origin]
+    if state := query.get("state"):
+        copies = [each for each in copies if each.state == state]
+    if text := query.get("q"):
+        copies = matching(copies, folded(text), lambda each: each.words)
+    kept, names = set(copies), dict.fromkeys(each.file.card.name for each in copies)
+    return [skill for name in names if (skill := whole.by_name[name].among(kept.__contains__))]
+
+
+def _group_key(box: str) -> str:
+    return group.key if (group := group_of(box)) else OTHER

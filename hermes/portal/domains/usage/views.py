@@ -1,0 +1,401 @@
+"""Spend split by day, model, source and more, and who spent it. Each split adds up."""
+
+from bisect import bisect_left, bisect_right
+from calendar import monthrange
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
+from functools import lru_cache, partial
+from itertools import islice
+
+from hermes.portal.domains.shared.sessions import (
+    SessionRow,
+    blanked,
+    cost_field,
+    job_names,
+    named,
+    per_run_field,
+    titles,
+    token_fields,
+    trend_field,
+)
+from hermes.portal.domains.usage.reader import Scope
+from hermes.portal.model import Collection, Count, Field, Paged, Record, Rows, Unit, paged, rows_of
+from hermes.portal.store.ledger import (
+    Day,
+    Share,
+    Tally,
+    highest_cost_first,
+    sums_of_days,
+    tally_of_days,
+)
+from hermes.portal.store.message_scan import ToolUse, scan_of
+from hermes.portal.store.session_index import SessionTable
+from hermes.portal.store.session_rows import Session
+from hermes.portal.store.spend import Spend, total
+from hermes.portal.text.urls import url
+
+ALLOCATION = (
+    "An allocation: Hermes stores no spend by day, so what a session spent on each model is"
+    " shared among the days on which it used that model, by its replies on each."
+)
+_STACKED = 5
+_PLOTTED: tuple[tuple[str, str, Unit], ...] = (
+    ("part", "usd", "money"),
+    ("tokens", "total_tokens", "tokens"),
+)
+_MEANINGS = {
+    "model": "models used, by usage rows; what those leave stays with the session's model",
+    "provider": "providers billed, by usage rows; what those leave stays with the session's",
+    "source": "places that sessions came from",
+    "task": "tasks: the main loop, and each kind of side call",
+    "folder": "working folders of sessions",
+}
+_UNUSED = "No model has been used yet."
+
+
+def spend_fields(spend: Spend, sessions: int, narrow: bool = False) -> list[Field]:
+    """The figures of any slice of spend. A `narrow` table shows only the main ones."""
+    return [
+        Field("sessions", "Sessions", sessions, "count", column=not narrow),
+        Field("api_calls", "API calls", spend.calls, "count", column=not narrow),
+        Field("total_tokens", "Tokens", spend.total_tokens, "tokens"),
+        Field("cache_hit_share", "Cache hits", spend.cache_share, "share", column=not narrow),
+        cost_field(spend),
+        *token_fields(spend, column=False),
+    ]
+
+
+def share_field(spend: Spend, whole: Spend) -> Field:
+    value = round(spend.usd / whole.usd, 4) if whole.usd and spend.cost is not None else None
+    return Field("cost_share", "Share", value, "share", hint="Of the estimated cost")
+
+
+def _figures(tally: Tally) -> tuple[Spend, int, int, int]:
+    return tally.spend, tally.sessions, tally.unpriced, tally.included
+
+
+# Kept by value, so a day that has not changed is masked and drawn once.
+@lru_cache(maxsize=128)
+def _split_record(
+    name: str,
+    title: str,
+    figures: tuple[Spend, int, int, int],
+    href: str,
+    narrow: bool,
+    more: tuple[Field, ...],
+    unknown: frozenset[str],
+) -> Record:
+    spend, sessions, unpriced, included = figures
+    fields = [
+        *spend_fields(spend, sessions, narrow),
+        *more,
+        Field("unpriced_sessions", "Unpriced", unpriced, "count", column=False),
+        Field("included_sessions", "Included", included, "count", column=False),
+    ]
+    badges = (
+        [f"+ {unpriced:,} unpriced"] if unpriced and spend.usd and spend.unpriced_tokens else []
+    )
+    return Record(name, title, badges=badges, fields=blanked(fields, unknown), href=href)
+
+
+def day_title(day: date) -> str:
+    return f"{day:%a} {day.day} {day:%b %Y}"
+
+
+def by_day(scope: Scope) -> Collection:
+    dimension = "profile" if len(scope.tables) > 1 else "model"
+    # Only a chart needs each day's parts.
+    names = () if scope.query.suffix else tuple(scope.ledger.split(dimension))
+    filters = scope.timeless.query.url("")
+
+    def record(pair: tuple[date | None, tuple[Day, ...]]) -> Record:
+        *others, last = days = pair[1]
+        draw = partial(_day_record, days, filters, dimension, names, scope.unknown)
+        return last.cache.get((*others, filters, dimension, names, scope.unknown), draw)
+
+    zones = " and ".join(dict.fromkeys(table.zone.name for table in scope.tables))
+    return Collection.of(
+        paged(list(scope.ledger.by_day().items()), record),
+        f"days with a session, in {zones or 'no zone'}. {ALLOCATION}",
+        description=f"Days in {zones}, shared out by each session's replies." if zones else "",
+        display="series",
+        plot=[each.key for each in _stack({}, names)],
+        heading="Day",
+        empty=_UNUSED,
+    )
+
+
+def _day_record(
+    days: Sequence[Day], filters: str, dimension: str, names: Sequence[str], unknown: frozenset[str]
+) -> Record:
+    day = days[0].on
+    name, title = (day.isoformat(), day_title(day)) if day else ("unknown", "Unknown day")
+    href = url("usage", name) + filters if day else ""
+    sums = sums_of_days(days) if names else {}
+    parts = _stack({key[1]: each for key, each in sums.items() if key[0] == dimension}, names)
+    return _split_record(name, title, _figures(tally_of_days(days)), href, False, parts, unknown)
+
+
+def by_month(scope: Scope) -> Collection:
+    narrow, timeless = not scope.query.collection, scope.timeless
+
+    def record(pair: tuple[date | None, Tally]) -> Record:
+        first, tally = pair
+        name, title, href = "unknown", "Unknown month", ""
+        if first:
+            last = first.replace(day=monthrange(first.year, first.month)[1])
+            name, title = first.isoformat()[:7], f"{first:%B %Y}"
+            href = timeless.href(**{"from": first.isoformat(), "to": last.isoformat()})
+        return _split_record(name, title, _figures(tally), href, narrow, (), scope.unknown)
+
+    rows = paged(list(scope.ledger.by_month().items()), record)
+    return Collection.of(
+        rows, "calendar months, each the sum of its days", heading="Month", empty=_UNUSED
+    )
+
+
+def _stack(tallies: Mapping[str, Tally], names: Sequence[str]) -> tuple[Field, ...]:
+    spends = {name: tally.spend for name, tally in tallies.items()}
+    parts = [(name, spends.pop(name, Spend())) for name in names[:_STACKED]]
+    parts += [("Others", total(spends.values()))] if len(names) > _STACKED else []
+    return tuple(
+        Field(f"{key}_{number}", name, getattr(spend, figure), unit, column=False)
+        for key, figure, unit in _PLOTTED
+        for number, (name, spend) in enumerate(parts)
+    )
+
+
+def by_dimension(scope: Scope, dimension: str) -> Collection:
+    whole, narrow = scope.tally.spend, not scope.query.collection
+
+    def record(pair: tuple[str, Tally]) -> Record:
+        name, tally = pair
+        if dimension in ("model", "provider"):
+            href = scope.href(name, by=dimension)
+        else:
+            href = scope.href(**{dimension: name})
+        more = (share_field(tally.spend, whole),)
+        return _split_record(name, name, _figures(tally), href, narrow, more, scope.unknown)
+
+    rows = paged(list(scope.ledger.split(dimension).items()), record)
+    return Collection.of(rows, _MEANINGS[dimension], heading=dimension.title(), empty=_UNUSED)
+
+
+def by_profile(everyone: Scope, record_id: str | None = None) -> Collection:
+    whole, narrow = everyone.tally.spend, not everyone.query.collection
+    tallies = {table.profile.name: everyone.ledger_of(table).tally() for table in everyone.tables}
+
+    def record(name: str) -> Record:
+        tally = tallies[name]
+        href = everyone.href(record_id if tally.sessions else None, profile=name)
+        more = (share_field(tally.spend, whole),)
+        return _split_record(name, name, _figures(tally), href, narrow, more, everyone.unknown)
+
+    names = sorted(tallies, key=lambda name: highest_cost_first(tallies[name].spend))
+    definition = "profiles with a readable store, whichever one the page shows"
+    return Collection.of(paged(names, record), definition, heading="Profile")
+
+
+def by_kind(scope: Scope) -> Collection:
+    spend = scope.tally.spend
+    meanings = (
+        "The part of the prompt that no cache served",
+        "Prompt served from the cache",
+        "Prompt written to the cache",
+        "Replies, reasoning included",
+    )
+    records = []
+    for each, meaning in zip(blanked(token_fields(spend), scope.unknown), meanings, strict=True):
+        known = isinstance(each.value, int) and spend.total_tokens and not scope.unknown
+        share = each.value / spend.total_tokens if known and isinstance(each.value, int) else None
+        fields = [
+            each._replace(key="tokens", label="Tokens"),
+            Field("share", "Share", share, "share"),
+        ]
+        records.append(Record(each.key, each.label.removesuffix(" tokens"), meaning, fields=fields))
+    return Collection.of(rows_of(records), "parts that add up to the total tokens", heading="Part")
+
+
+def top_sessions(scope: Scope) -> Collection:
+    ledger = scope.ledger
+    resumable: dict[int, Iterator[Share]] = {}  # so that an export walks the list once
+
+    def fetch(offset: int, limit: int) -> list[Share]:
+        rest = resumable.pop(offset, None) or islice(ledger.shares(), offset, None)
+        resumable[offset + limit] = rest
+        return list(islice(rest, limit))
+
+    shares = Paged(ledger.tally().sessions, fetch)
+    definition = "sessions, each with its spend under these filters, the highest cost first"
+    return Collection.of(_rows(scope, shares), definition, heading="Session", empty="None yet.")
+
+
+def conversation_shares(scope: Scope) -> list[Share]:
+    """Spend by chat or cron run, with its subagents and continuations; the highest cost first."""
+    grouped: dict[tuple[str, str], list[Spend]] = {}
+    for table in scope.tables:
+        for profile, session, spend in scope.ledger_of(table).shares():
+            grouped.setdefault((profile, table.lineage.owner(session)), []).append(spend)
+    shares = (Share(*key, total(spends)) for key, spends in grouped.items())
+    return sorted(shares, key=lambda share: highest_cost_first(share.spend))
+
+
+def by_conversation(scope: Scope) -> Collection:
+    rows = _rows(scope, paged(conversation_shares(scope), lambda share: share))
+    definition = "chats and cron runs, each with its subagents and continuations"
+    return Collection.of(rows, definition, heading="Conversation", empty="None.")
+
+
+def row_of(scope: Scope, share: Share) -> SessionRow:
+    table = scope.table(share.profile)
+    return SessionRow(table, table.sessions[share.session])
+
+
+def _rows(scope: Scope, shares: Paged[Share]) -> Rows:
+    def records(page: Sequence[Share]) -> list[Record]:
+        held = [row_of(scope, share) for share in page]
+        labelled, default = len(scope.tables) > 1, scope.context.default_profile
+        return [
+            _spender_record(
+                share, each.session, title, share.profile == default, labelled, scope.unknown
+            )
+            for share, each, title in zip(page, held, titles(scope.context, held), strict=True)
+        ]
+
+    return shares.sortable(
+        {
+            "estimated_cost_usd": lambda share: share.spend.cost,
+            "total_tokens": lambda share: share.spend.total_tokens,
+            "api_calls": lambda share: share.spend.calls,
+            "started_at": lambda share: row_of(scope, share).session.started_at,
+        }
+    ).map(records)
+
+
+@lru_cache(maxsize=256)
+def _spender_record(
+    share: Share,
+    session: Session,
+    title: str,
+    is_default: bool,
+    labelled: bool,
+    unknown: frozenset[str],
+) -> Record:
+    fields = [
+        Field("profile", "Profile", share.profile, column=labelled),
+        Field("source", "Source", named(session.source)),
+        Field("model", "Model", named(session.model), column=not labelled),
+        Field("started_at", "Started", session.started_at, "time"),
+        Field("api_calls", "API calls", share.spend.calls, "count"),
+        Field("total_tokens", "Tokens", share.spend.total_tokens, "tokens"),
+        cost_field(share.spend),
+    ]
+    badges = ["implausible cost"] if session.spend.implausible else []
+    href = url("sessions", session.id, profile=None if is_default else share.profile)
+    return Record(session.id, title, "", badges, blanked(fields, unknown), href=href)
+
+
+def by_job(scope: Scope) -> Collection:
+    whole = scope.tally.spend
+    jobs = [
+        (table, job, tally)
+        for table in scope.tables
+        for job, tally in scope.ledger_of(table).split("job").items()
+    ]
+    jobs.sort(key=lambda each: highest_cost_first(each[2].spend))
+    names = {table: job_names(scope.context, table) for table in {each[0] for each in jobs}}
+
+    def record(each: tuple[SessionTable, str, Tally]) -> Record:
+        table, job, tally = each
+        runs, name, profile = runs_of(scope, table, job), names[table].get(job), table.profile.name
+        fields = [
+            Field("profile", "Profile", profile, column=len(scope.tables) > 1),
+            Field(
+                "runs",
+                "Runs",
+                len(runs),
+                "count",
+                scope.context.href("sessions", None, profile, job=job),
+            ),
+            Field("total_tokens", "Tokens", tally.spend.total_tokens, "tokens"),
+            per_run_field(table, tally.spend, runs),
+            trend_field(table, job),
+            cost_field(tally.spend, href=scope.href(job=job, profile=profile)),
+            share_field(tally.spend, whole)._replace(column=False),
+        ]
+        return Record(
+            job,
+            name or f"Job {job}",
+            badges=[] if name else ["deleted"],
+            fields=blanked(fields, scope.unknown),
+            href=scope.context.href("cron", job, profile),
+        )
+
+    definition = "cron jobs with a run, deleted ones and each run's subagents included"
+    empty = "No cron job has used a model."
+    return Collection.of(paged(jobs, record), definition, heading="Job", empty=empty)
+
+
+def runs_of(scope: Scope, table: SessionTable, job: str) -> Sequence[str]:
+    """The job's runs that have spend of their own under the filters."""
+    runs, ledger = table.lineage.runs.get(job, []), scope.ledger_of(table)
+    if ledger is table.ledger:
+        return runs
+    spenders = (each for day in ledger.narrowed("job", job).days for each in day.entries)
+    return list(set(map(table.lineage.owner, spenders)))
+
+
+def by_tool(scope: Scope) -> Collection:
+    calls: Counter[str] = Counter()
+    sizes: Counter[str] = Counter()
+    for table in scope.tables:
+        scan = scan_of(scope.context, table, ToolUse)
+        if scan.problem:
+            raise scan.problem.again()
+        if scan.fraction is not None:
+            counting = f"unavailable -- still counting, {scan.fraction:.0%} done"
+            return Collection(Count(None, counting), empty="Reload in a moment.")
+        first, last = scope.period(table)
+        start = (first or date.min).toordinal() if first or last else 0
+        key, by_day = ("tools by day", table.profile.name), scan.by_day
+        tools = scope.context.cache.get(key, partial(_by_tool, by_day), version=by_day)
+        for tool, (days, counts, volumes) in tools.items():
+            span = slice(
+                bisect_left(days, start), bisect_right(days, (last or date.max).toordinal())
+            )
+            if count := sum(counts[span]):
+                calls[tool] += count
+                sizes[tool] += sum(volumes[span])
+
+    def record(tool: str) -> Record:
+        return _tool_record(tool, calls[tool], sizes[tool], scope.query.get("profile"))
+
+    return Collection.of(
+        paged(sorted(calls, key=lambda tool: (-sizes[tool], tool)), record),
+        "tools that returned a result; a result that compaction copied counts once",
+        notes=["Tool use follows the profile and the period only."] if scope.narrowing else [],
+        heading="Tool",
+        empty="No tool has been called.",
+    )
+
+
+def _by_tool(
+    by_day: Mapping[tuple[date | None, str], tuple[int, int]],
+) -> dict[str, list[tuple[int, ...]]]:
+    """Each tool's days in order, with 0 for an unknown one; its calls on each; and its bytes."""
+    rows: dict[str, list[tuple[int, ...]]] = {}
+    for (day, tool), figures in by_day.items():
+        rows.setdefault(tool, []).append((day.toordinal() if day else 0, *figures))
+    return {tool: list(zip(*sorted(own), strict=True)) for tool, own in rows.items()}
+
+
+@lru_cache(maxsize=128)
+def _tool_record(tool: str, calls: int, size: int, profile: str) -> Record:
+    fields = [
+        Field("calls", "Calls", calls, "count"),
+        Field("result_bytes", "Results", size, "bytes", hint="Results are sent back as input"),
+        Field("mean_result_bytes", "Mean", size // calls, "bytes"),
+    ]
+    found = {"q": tool, "domain": "sessions", "role": "tool", "profile": profile}
+    return Record(tool, tool, fields=fields, href=url("search", **found) if named(tool) else "")

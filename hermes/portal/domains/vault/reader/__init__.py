@@ -1,0 +1,1 @@
+"""What the vault domain reads, as plain values."""

@@ -1,1 +1,0 @@
-"""One module for each of Hermes's formats, giving plain typed values."""

@@ -1,1 +1,0 @@
-"""What the agent did: its tool calls, how its turns ended, and what waits for a person."""

@@ -1,1 +1,0 @@
-"""Profiles: their routes, permissions, tasks and snapshots."""

@@ -1,1 +1,0 @@
-"""Scheduled jobs, their runs and their reports."""

@@ -1,1 +1,0 @@
-"""A code-review-graph store."""

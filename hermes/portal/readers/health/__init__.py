@@ -1,1 +1,0 @@
-"""Gateways, services, ports and disks."""

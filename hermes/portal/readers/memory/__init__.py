@@ -1,1 +1,0 @@
-"""Memory files, and their copies in backups."""

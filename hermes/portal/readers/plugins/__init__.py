@@ -1,1 +1,0 @@
-"""Plugin folders, and which plugins a profile loads."""

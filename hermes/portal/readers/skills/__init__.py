@@ -1,1 +1,0 @@
-"""Skill folders, and which skills a profile sees."""

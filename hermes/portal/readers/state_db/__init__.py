@@ -1,1 +1,0 @@
-"""Conversations and spend, from state.db."""

@@ -1,1 +1,0 @@
-"""An Obsidian vault."""

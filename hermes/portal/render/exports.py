@@ -1,0 +1,123 @@
+"""Stream a collection as CSV, or a page as Markdown. Text from the home stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+from hermes.portal.model import Collection, Field, Record, Value
+from hermes.portal.pages.domain import View
+from hermes.portal.text.controls import printable
+from hermes.portal.text.times import Zone, exact_time
+from hermes.portal.text.urls import under
+
+_SLICE, _SLICE_CHARACTERS = 500, 1_000_000
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+
+def to_csv(collection: Collection, base: str = "", bom: bool = False) -> Iterator[str]:
+    if bom:  # without it, Excel does not read UTF-8
+        yield "\ufeff"
+    if collection.key == "overview":
+        values = {"count": collection.count.value, **collection.values}
+        yield _lines([list(values), list(values.values())])
+        return
+    records = iter(collection.rows)
+    first = _batch(records)
+    own = ["id", "title", "subtitle", "status"]
+    fields = [each for record in first for each in record.fields]
+    earlier, added = ([e.key for e in fields if e.added == late] for late in (False, True))
+    keys = dict.fromkeys(chain(own, earlier, ("body", "href"), added))
+    yield _lines([list(keys)])
+    batch = first
+    while batch:
+        yield _lines([cells.get(key) for key in keys] for cells in (_cells(e, base) for e in batch))
+        batch = _batch(records)
+
+
+def _batch(records: Iterator[Record]) -> list[Record]:
+    batch, size = [], 0
+    for record in islice(records, _SLICE):
+        record.mask_again()
+        batch.append(record)
+        size += len(record.body) + sum(len(child.body) for child in record.children)
+        if size > _SLICE_CHARACTERS:
+            break
+    return batch
+
+
+def _cells(record: Record, base: str) -> dict[str, Value]:
+    status = record.status.word if record.status else ""
+    body = "\n\n".join(filter(None, (record.body, *(child.body for child in record.children))))
+    own = {"id": record.id, "title": record.title, "subtitle": record.subtitle, "status": status}
+    return {**own, "body": body, "href": under(base, record.href), **record.values}
+
+
+def _lines(rows: Iterable[Iterable[Value]]) -> str:
+    out = io.StringIO()
+    csv.writer(out).writerows(map(_cell, row) for row in rows)
+    return out.getvalue()
+
+
+def _cell(value: Value) -> object:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if value is None or isinstance(value, int | float):
+        return value
+    text = printable(value if isinstance(value, str) else ", ".join(value))
+    runs = text.startswith("\t") or text.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{text}" if runs else text
+
+
+_SPECIAL = re.compile(r"[\\`*\[\]<>|~&!#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)]")
+_TICKS = re.compile(r"`+")
+
+
+def to_markdown(view: View) -> Iterator[str]:
+    if view.record:
+        yield _record(view.record, view.zone, 1)
+    else:
+        yield f"# {_text(view.title)}\n\n"
+    if view.overview:
+        yield _facts(view.overview.metrics, view.zone)
+    for collection in view.collections:
+        yield from _collection(collection, view.zone)
+
+
+def _collection(collection: Collection, zone: Zone) -> Iterator[str]:
+    count, read = collection.count, exact_time(collection.as_of, zone)
+    yield f"## {_text(collection.title)}\n\n"
+    yield f"{count.text}: {_text(count.definition)}. Read {read}.\n\n"
+    for line in filter(None, (collection.description, *collection.notes)):
+        yield f"> {_text(line)}\n\n"
+    yield _facts(collection.metrics, zone)
+    for record in collection.rows:
+        record.mask_again()
+        yield _record(record, zone, 3)
+
+
+def _record(record: Record, zone: Zone, level: int) -> str:
+    marks = [*([record.status.word] if record.status else []), *record.badges]
+    title = record.title + (f" ({', '.join(marks)})" if marks else "")
+    parts = [f"{'#' * min(level, 6)} {_text(title)}\n\n"]
+    if record.subtitle:
+        parts.append(f"{_text(record.subtitle)}\n\n")
+    shown = [each for each in record.fields if each.column or level == 1]
+    parts.append(_facts(shown, record.zone or zone))
+    if record.body:
+        # A fence keeps a message's own HTML, images and headings from acting in the report.
+        fence = "`" * max([3, *(len(run) + 1 for run in _TICKS.findall(record.body))])
+        kind = "markdown" if record.format == "markdown" else "text"
+        parts.append(f"{fence}{kind}\n{printable(record.body)}\n{fence}\n\n")
+    return "".join([*parts, *(_record(child, zone, level + 1) for child in record.children)])
+
+
+def _facts(fields: Sequence[Field], zone: Zone) -> str:
+    known = (each for each in fields if each.value is not None or each.shown)
+    lines = [f"- {_text(each.label)}: {_text(each.text(zone))}\n" for each in known]
+    return "".join(lines) + "\n" if lines else ""
+
+
+def _text(text: str) -> str:
+    return _SPECIAL.sub(r"\\\g<0>", " ".join(printable(text).split()))

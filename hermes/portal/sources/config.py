@@ -1,0 +1,123 @@
+"""Read a profile's config.yaml. It can hold keys, so callers ask for named settings only."""
+
+import os
+import time
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from hermes.core import yaml_subset
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import Files, decode, signature
+from hermes.portal.sources.home import Profile
+from hermes.portal.text.times import Zone
+from hermes.portal.text.values import as_mapping, as_text
+
+MAX_CONFIG_BYTES = 2_000_000
+MANAGED_FOLDER = "/etc/hermes"
+
+
+@dataclass(frozen=True)
+class Config:
+    """A missing file is an empty config. An invalid one is too, as in Hermes, with a `problem`."""
+
+    path: Path
+    settings: dict[Any, Any] = field(default_factory=dict, repr=False)
+    problem: Unreadable | None = None
+    managed: "Config | None" = None  # an administrator's file, already merged into `settings`
+
+    @property
+    def changed_at(self) -> float | None:
+        """When either file was last written."""
+        stamps = (signature(each.path) for each in (self, self.managed) if each)
+        return max((each.modified for each in stamps if each), default=None)
+
+    def is_managed(self, dotted_key: str) -> bool:
+        return bool(self.managed and self.managed.get(dotted_key) is not None)
+
+    def get(self, dotted_key: str) -> Any:
+        """The value at `a.b.c`, or None when any section on the way is absent or null."""
+        value: Any = self.settings
+        for key in dotted_key.split("."):
+            value = as_mapping(value).get(key)
+        return value
+
+
+def read_config(context: Context, folder: Path) -> Config:
+    """The config of a profile, or of one of its state snapshots, under the managed one."""
+    return under_managed(context, _read(context, _config_path(folder)), folder)
+
+
+def under_managed(context: Context, own: Config, folder: Path) -> Config:
+    path = _config_path(context.env.get("HERMES_MANAGED_DIR", "").strip() or MANAGED_FOLDER)
+    if not signature(path) or context.options.demo or _in_a_copy(context, folder):
+        return own
+    managed = _read(context, path)
+    return Config(own.path, _merged(own.settings, managed.settings), own.problem, managed)
+
+
+def zone_of(context: Context, profile: Profile | None = None) -> Zone:
+    """`$HERMES_TIMEZONE`, else the profile's `timezone`, else the machine's zone."""
+    profile = profile or context.profile(context.default_profile)
+    name = zone_name(context, read_config(context, profile.path if profile else context.root))
+    return context.shared(("zone", name), lambda: named_zone(name) or machine_zone(context))
+
+
+def zone_name(context: Context, config: Config) -> str:
+    return context.env.get("HERMES_TIMEZONE", "").strip() or as_text(config.get("timezone")).strip()
+
+
+@lru_cache(maxsize=256)
+def _config_path(folder: Path | str) -> Path:
+    return Path(folder, "config.yaml")
+
+
+def _in_a_copy(context: Context, folder: Path) -> bool:
+    return any(home.copy and folder.is_relative_to(home.root) for home in context.settings().homes)
+
+
+def _read(context: Context, path: Path) -> Config:
+    try:
+        return context.cached(path, parse_config)
+    except Unreadable as error:
+        return Config(path, problem=None if error.missing else error)
+
+
+def parse_config(files: Files, path: Path) -> Config:
+    data = files.read_bytes(path, MAX_CONFIG_BYTES)
+    try:
+        data.decode()
+        settings = yaml_subset.load(decode(data))
+    except UnicodeDecodeError:
+        cause = "it is not saved as UTF-8, so Hermes uses none of its settings"
+        return Config(path, problem=Unreadable(path, cause, advice="Save the file as UTF-8."))
+    except ValueError as error:
+        return Config(path, problem=Unreadable(path, f"it is not valid YAML ({error})"))
+    if settings is not None and not isinstance(settings, dict):
+        return Config(path, problem=Unreadable(path, "it is not a mapping of settings"))
+    return Config(path, settings or {})
+
+
+def _merged(own: dict[Any, Any], managed: dict[Any, Any]) -> dict[Any, Any]:
+    """Sections merge key by key, and an empty one changes nothing. Lists are replaced whole."""
+    merged = dict(own)
+    for key, value in managed.items():
+        is_section = isinstance(own.get(key), dict) and isinstance(value, dict | None)
+        merged[key] = _merged(own[key], value or {}) if is_section else value
+    return merged
+
+
+def named_zone(name: str) -> Zone | None:
+    try:
+        return Zone(name, ZoneInfo(name)) if name else None
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        return None
+
+
+def machine_zone(context: Context) -> Zone:
+    linked = os.path.realpath("/etc/localtime").partition("zoneinfo/")[2]
+    name = context.env.get("TZ", linked).lstrip(":")
+    return named_zone(name) or Zone(time.tzname[0], None)

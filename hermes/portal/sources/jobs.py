@@ -1,0 +1,262 @@
+"""Read cron/jobs.json in every shape that Hermes accepts."""
+
+import json
+import re
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hermes.portal.sources.config import machine_zone
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.files import Files
+from hermes.portal.text.mask import preview
+from hermes.portal.text.schedules import Schedule, parse_cron
+from hermes.portal.text.times import iso_time
+from hermes.portal.text.values import as_int, as_mapping, as_number, as_text, as_texts
+
+STAMP_KEYS = ("created_at", "paused_at", "next_run_at", "last_run_at")
+STATES = ("scheduled", "paused", "completed", "error", "running")
+LAST_STATUSES = (
+    "",
+    "ok",
+    "error",
+    "failed",
+    "blocked_config",
+    "delivery_failed",
+    "delivery_queued",
+)
+_INTERVAL = re.compile(r"every\s+([0-9]{1,9})\s*([mhd])[a-z]*", re.I)
+_UNIT_MINUTES = {"m": 1, "h": 60, "d": 1440}
+_MOST_MINUTES = 100 * 366 * 1440
+
+
+class Failure(NamedTuple):
+    at: float | None
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """Text is raw, and blank when absent. `base_url` can hold a login, so never show it whole."""
+
+    id: str  # distinct within its file
+    stored_id: str  # what Hermes's commands take
+    name: str
+    prompt: str
+    skills: tuple[str, ...]
+    script: str
+    no_agent: bool
+    model: str
+    provider: str
+    base_url: str
+    toolsets: tuple[str, ...]
+    workdir: str
+    context_from: tuple[str, ...]
+    deliver: tuple[str, ...]
+    schedule: Schedule
+    enabled: bool
+    state: str
+    paused_reason: str
+    repeat_times: int | None
+    completed: int | None
+    last_status: str
+    last_error: str
+    last_delivery_error: str
+    created_at: float | None
+    paused_at: float | None
+    next_run_at: float | None
+    last_run_at: float | None
+    claimed_at: float | None  # when a scheduler took it up, while it is running
+    next_offset: float | None  # seconds east of UTC, as each stamp was written
+    last_offset: float | None
+    bad_stamps: tuple[str, ...]  # keys whose value is not a time
+    kind: str  # how Hermes repeats it: `cron`, `interval` or `once`; blank when it cannot
+    bad_number: str  # the key of a value that makes the scheduler skip the job
+    origin: tuple[str, ...]  # its platform, chat and thread
+    has_origin: bool  # the chat in which it was created is recorded
+    model_snapshot: str  # the default model and provider when it was created
+    provider_snapshot: str
+    interpreter: str
+    fire_error: Failure | None  # the scheduler could not start it
+    last_failure: Failure | None  # kept after it has recovered
+    delivery_doubt: str  # `queued` or `unverified`, when its last message may not have arrived
+
+
+@dataclass(frozen=True)
+class JobFile:
+    """With a `problem` (`problem.missing` when there is no file) the jobs are unknown."""
+
+    path: Path
+    jobs: tuple[Job, ...] = ()
+    notes: tuple[str, ...] = ()
+    problem: Unreadable | None = None
+    entries: int = 0  # in the file, jobs or not
+    stops_ticks: int = 0  # the number of an entry at which Hermes 0.19 gives up every tick
+
+
+def read_jobs(context: Context, folder: Path) -> JobFile:
+    """The jobs of a profile, or of one of its state snapshots, in the file's order."""
+    path = folder / "cron" / "jobs.json"
+    try:
+        return context.cached(path, JobsParser(machine_zone(context).info))
+    except Unreadable as error:
+        return JobFile(path, problem=error)
+
+
+@dataclass(frozen=True)
+class JobsParser:
+    machine: tzinfo | None  # the zone of a stamp that has no offset
+
+    def __call__(self, files: Files, path: Path) -> JobFile:
+        entries = _entries(_document(files, path), path)
+        jobs: dict[str, Job] = {}
+        notes = []
+        for number, (key, entry) in enumerate(entries, 1):
+            if not isinstance(entry, dict):
+                notes.append(f"{path}: entry {number} is not a job, so it is left out.")
+                continue
+            stored_id = as_text(entry.get("id")).strip() or key or as_text(entry.get("job_id"))
+            job_id = stored_id or f"entry-{number}"
+            while job_id in jobs:
+                job_id += f"~{number}"
+            if job_id != stored_id:
+                fault = "repeats an id" if stored_id else "has no id"
+                notes.append(f"{path}: entry {number} {fault}, so it is listed as {job_id}.")
+            jobs[job_id] = job = _job(job_id, stored_id, entry, self.machine)
+            notes += [f"{path}: {each} of job {job_id} is not a time." for each in job.bad_stamps]
+        stops = next((n for n, (_, each) in enumerate(entries, 1) if _stops_ticks(each)), 0)
+        return JobFile(path, tuple(jobs.values()), tuple(notes), None, len(entries), stops)
+
+
+def _document(files: Files, path: Path) -> object:
+    try:
+        return json.loads(files.read_bytes(path).decode("utf-8-sig"), strict=False)
+    except UnicodeDecodeError:
+        cause = "it is not saved as UTF-8, so Hermes runs none of its jobs"
+        raise Unreadable(path, cause, advice="Save the file as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        cause = f"it is not valid JSON ({error}), so Hermes runs none of its jobs"
+        raise Unreadable(path, cause) from None
+
+
+def _stops_ticks(entry: object) -> bool:
+    return not isinstance(entry, dict) or isinstance(entry.get("skills"), int | float)
+
+
+def _entries(document: object, path: Path) -> list[tuple[str, object]]:
+    """Each entry with the id that its place gives it."""
+    if isinstance(document, dict):
+        if "jobs" not in document and document.keys() - {"updated_at"}:
+            raise Unreadable(path, 'it has no "jobs" key')
+        document = document.get("jobs")
+    if isinstance(document, dict):
+        return list(document.items())
+    if document is not None and not isinstance(document, list):
+        raise Unreadable(path, "it holds neither a list nor a map of jobs")
+    return [("", entry) for entry in document or ()]
+
+
+def _job(job_id: str, stored_id: str, entry: dict[str, Any], machine: tzinfo | None) -> Job:
+    def text(key: str) -> str:
+        return as_text(entry.get(key)).strip()
+
+    def texts(key: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(as_texts(entry.get(key))))
+
+    stamps = {key: iso_time(entry.get(key), machine) for key in STAMP_KEYS}
+    skills, repeat = texts("skills") or texts("skill"), as_mapping(entry.get("repeat"))
+    # Hermes takes any value as Python does: null is off, and the text "false" is on.
+    enabled, schedule = bool(entry.get("enabled", True)), as_mapping(entry.get("schedule"))
+    kind = as_text(schedule.get("kind"))
+    needed = {"cron": "expr", "interval": "minutes", "once": "kind"}.get(kind, "")
+    doubts = (e for e in ("queued", "unverified") if entry.get(f"last_delivery_{e}"))
+    claim = as_mapping(entry.get("run_claim") or entry.get("fire_claim"))
+    name = text("name") or preview(text("prompt"), 50) or next(iter(skills), "") or text("script")
+    origin = as_mapping(entry.get("origin"))
+    return Job(
+        id=job_id,
+        stored_id=stored_id,
+        name=name or job_id,
+        prompt=text("prompt"),
+        skills=skills,
+        script=text("script"),
+        no_agent=bool(entry.get("no_agent")),
+        model=text("model"),
+        provider=text("provider"),
+        base_url=text("base_url"),
+        toolsets=texts("enabled_toolsets"),
+        workdir=text("workdir"),
+        context_from=texts("context_from"),
+        deliver=texts("deliver"),
+        schedule=_schedule(entry.get("schedule"), text("schedule_display"), machine),
+        enabled=enabled,
+        state=text("state").lower() or ("scheduled" if enabled else "paused"),
+        paused_reason=text("paused_reason"),
+        repeat_times=as_int(repeat.get("times")),
+        completed=as_int(repeat.get("completed")),
+        last_status=text("last_status").lower(),
+        last_error=text("last_error"),
+        last_delivery_error=text("last_delivery_error"),
+        **stamps,
+        claimed_at=iso_time(claim.get("at"), machine),
+        next_offset=_offset(text("next_run_at")),
+        last_offset=_offset(text("last_run_at")),
+        bad_stamps=tuple(key for key, at in stamps.items() if at is None and entry.get(key)),
+        kind=kind if needed and schedule.get(needed) not in (None, "") else "",
+        bad_number=_bad_number(kind, schedule, entry.get("repeat")),
+        origin=tuple(as_text(origin.get(each)) for each in ("platform", "chat_id", "thread_id")),
+        has_origin=all(map(origin.get, ("platform", "chat_id"))),
+        model_snapshot=text("model_snapshot"),
+        provider_snapshot=text("provider_snapshot"),
+        interpreter=text("interpreter"),
+        fire_error=_failure(entry.get("last_fire_error"), machine),
+        last_failure=_failure(entry.get("last_failure"), machine),
+        delivery_doubt="queued" if text("last_status") == "delivery_queued" else next(doubts, ""),
+    )
+
+
+def _bad_number(kind: str, schedule: dict[str, Any], repeat: object) -> str:
+    if kind == "interval" and not isinstance(schedule.get("minutes", 1), int | float):
+        return "schedule.minutes"
+    if kind != "once" or not repeat:
+        return ""
+    if not isinstance(repeat, dict):
+        return "repeat"
+    if not isinstance(times := repeat.get("times"), int | float):
+        return "" if times is None else "repeat.times"
+    counted = times <= 0 or isinstance(repeat.get("completed", 0), int | float)
+    return "" if counted else "repeat.completed"
+
+
+def _failure(stored: object, machine: tzinfo | None) -> Failure | None:
+    given = as_mapping(stored)
+    return (
+        Failure(iso_time(given.get("at"), machine), as_text(given.get("detail"))) if given else None
+    )
+
+
+def _schedule(stored: object, display: str, machine: tzinfo | None) -> Schedule:
+    given = {"value": stored} if isinstance(stored, str) else as_mapping(stored)
+    kind, own, value, expr, run_at = (
+        as_text(given.get(key)).strip() for key in ("kind", "display", "value", "expr", "run_at")
+    )
+    kind, display = kind.lower(), display or own or value or expr or run_at
+    minutes = as_number(given.get("minutes"))
+    if minutes is None and (every := _INTERVAL.fullmatch(value)):
+        minutes = int(every[1]) * _UNIT_MINUTES[every[2].lower()]
+    if kind in ("", "interval") and minutes is not None and minutes <= _MOST_MINUTES:
+        # However short the interval, the scheduler looks once a minute.
+        return Schedule(display or f"every {minutes:g}m", seconds=max(minutes, 1) * 60)
+    if kind in ("", "cron") and (expr or parse_cron(value)):
+        return Schedule(display, expression=expr or value)
+    return Schedule(display, run_at=iso_time(run_at or value, machine))
+
+
+def _offset(stamp: str) -> float | None:
+    try:
+        offset = datetime.fromisoformat(stamp).utcoffset()
+    except ValueError:
+        return None
+    return None if offset is None else offset.total_seconds()

@@ -1,0 +1,334 @@
+"""Every tool call once, with its outcome, kept in step with the store. Texts stay there."""
+
+import json
+from array import array
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import takewhile
+from sys import intern
+from typing import Any, NamedTuple
+
+from hermes.portal.sources.cache import Cache
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.sqlite import Database
+from hermes.portal.store.copies import Copies
+from hermes.portal.store.message_scan import MessageScan, scan_of
+from hermes.portal.store.messages import MESSAGES, SUMMARIES, tool_calls
+from hermes.portal.store.outcomes import (
+    FILE_KEYS,
+    FILE_TOOLS,
+    OUTCOMES,
+    TELLING_KEYS,
+    Notable,
+    Verdict,
+    arguments_of,
+    changed_files,
+    judge,
+    judge_object,
+    with_result,
+)
+from hermes.portal.store.session_index import SessionTable
+from hermes.portal.text.times import DAY, EARLIEST, LATEST
+from hermes.portal.text.values import as_text
+
+OK, FAILED, BLOCKED, STAGED, UNANSWERED = range(len(OUTCOMES))
+LOOP_REPEATS = 3
+_CODES = {outcome: code for code, outcome in enumerate(OUTCOMES)}
+_AT_THE_LIMIT = "You've reached the maximum number"
+# Hermes adds these in a person's name. They ask for no answer, and begin no turn.
+_ASIDES = (
+    *SUMMARIES,
+    *("[System: ", "[Your active task list", "[Cron delivery", "[IMPORTANT: MCP servers"),
+)
+
+
+class Mark(NamedTuple):
+    """A place in a transcript."""
+
+    session: str
+    message: int
+    at: float
+
+
+@dataclass(slots=True)
+class Repeat:
+    """One call that failed in a turn, and how often."""
+
+    call: int  # the last failure
+    began: float
+    failures: int = 1
+    recovered: bool = False  # the same call then succeeded
+
+
+Waiting = tuple[int, str, str]  # a call's number, its id and its arguments
+
+
+class Calls:
+    """Columns by call number, in the order stored. One thread adds; any reads up to `count`.
+
+    Messages are added in their order, without copies. A time that is unknown is 0.
+    """
+
+    def __init__(self, home: str) -> None:
+        self.count = 0
+        self.message, self.result, self.at = array("q"), array("q"), array("d")
+        self.position = array("I")  # in its message
+        self.outcome, self.reasons = bytearray(), bytearray()
+        self.session: list[str] = []
+        self.tool: list[str] = []
+        self.edit_call, self.edit_path = array("q"), list[str]()  # one for each file it changed
+        self.loops: list[Repeat] = []
+        self.limits: list[Mark] = []  # where a turn ran into the iteration limit
+        # By session: its last message and that one's time, unless it is an answer.
+        self.unanswered: dict[str, tuple[int, float]] = {}
+        self.last_active: dict[str, float] = {}
+        self._waiting: dict[str, list[Waiting]] = {}
+        self._failed: dict[str, dict[int, Repeat]] = {}  # in each session's current turn
+        self._notable = Notable(home)
+
+    def add_words(self, session: str, message: int, at: float, asks: bool, opening: str) -> None:
+        """A person's message, or the agent's answer."""
+        if opening.startswith(_ASIDES):
+            return
+        self.last_active[session] = at
+        self._waiting.pop(session, None)
+        self._failed.pop(session, None)
+        if not asks:
+            self.unanswered.pop(session, None)
+            return
+        self.unanswered[session] = message, at
+        if opening.startswith(_AT_THE_LIMIT):
+            self.limits.append(Mark(session, message, at))
+
+    def add_calls(
+        self, session: str, message: int, at: float, made: Sequence[tuple[str, str, str]]
+    ) -> None:
+        """Each is an id, a tool and its arguments."""
+        self.last_active[session], self.unanswered[session] = at, (message, at)
+        self._waiting[session] = waiting = []
+        for position, (call_id, name, given) in enumerate(made):
+            tool, arguments = unwrapped(name or "tool", given)
+            waiting.append((self.count, call_id, arguments))
+            self.message.append(message)
+            self.position.append(position)
+            self.at.append(at)
+            self.session.append(session)
+            self.tool.append(intern(tool))
+            self.result.append(0)
+            self.outcome.append(UNANSWERED)
+            self.reasons.append(self._notable.of_call(tool, arguments))
+            self.count += 1
+
+    def add_result(
+        self, session: str, message: int, at: float, call_id: str, judge: Callable[[str], Verdict]
+    ) -> None:
+        """It belongs to a call in the session's last reply. `judge` is given that call's tool."""
+        self.last_active[session], self.unanswered[session] = at, (message, at)
+        waiting = self._waiting.get(session, [])
+        for call in waiting:
+            if call[1] == call_id or not (call[1] and call_id):
+                break
+        else:
+            return
+        waiting.remove(call)
+        number, _, arguments = call
+        self.result[number] = message
+        self.answered(number, arguments, judge(self.tool[number]))
+
+    def answered(self, number: int, arguments: str, verdict: Verdict) -> None:
+        tool, outcome = self.tool[number], _CODES[verdict.outcome]
+        bits = with_result(self.reasons[number], tool, verdict)
+        if outcome == OK and tool in FILE_TOOLS:
+            for path in changed_files(arguments, verdict):
+                self.edit_call.append(number)
+                self.edit_path.append(intern(path))
+                bits |= self._notable.of_file(path)
+        self.outcome[number], self.reasons[number] = outcome, bits
+        if outcome == FAILED or (outcome == OK and self.session[number] in self._failed):
+            self._note_repeat(number, arguments, outcome == OK)
+
+    def waiting_in(self, session: str) -> int | None:
+        """The first call that a session still has no result for."""
+        return next((each[0] for each in self._waiting.get(session, [])[:]), None)
+
+    def _note_repeat(self, number: int, arguments: str, succeeded: bool) -> None:
+        failed = self._failed.setdefault(self.session[number], {})
+        same = hash((self.tool[number], repr(sorted(arguments_of(arguments).items()) or arguments)))
+        if repeat := failed.get(same):
+            repeat.recovered = succeeded
+            if not succeeded:
+                repeat.call, repeat.failures = number, repeat.failures + 1
+                if repeat.failures == LOOP_REPEATS:
+                    self.loops.append(repeat)
+        elif not succeeded:
+            failed[same] = Repeat(number, self.at[number])
+
+
+def unwrapped(tool: str, arguments: str) -> tuple[str, str]:
+    """With many tools, Hermes calls most of them through `tool_call`."""
+    if tool != "tool_call" or not (inner := as_text(arguments_of(arguments).get("name"))):
+        return tool, arguments
+    given = arguments_of(arguments).get("arguments") or {}
+    return inner, given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+
+
+_WHOLE_RESULT = 200_000  # characters; Hermes keeps none so long, and both ends tell the outcome
+_END, _OPENING = 4000, 40
+_NEEDED = ("session_id", "role", "content", "timestamp", "tool_calls")
+_RESULT_KEYS = (*TELLING_KEYS, *FILE_KEYS, "message")
+_ASKED, _ANSWER, _RESULT = range(3)
+_ROLE = f"CASE role WHEN 'tool' THEN {_RESULT} WHEN 'user' THEN {_ASKED} ELSE {_ANSWER} END"
+# Of a result that is plain JSON, SQLite hands over only the few keys that count. Any other comes
+# whole, after this sign. substr() stops at the NUL that opens an image, so none is fetched.
+_WHOLE = "="
+_TEXT = f"""CASE
+    WHEN role != 'tool' THEN nullif(substr(content, 1, {_OPENING}), '')
+    WHEN CASE WHEN json_valid(content) THEN json_extract(content, '$.results[0].error') IS NULL END
+        THEN json_extract(content, {", ".join(f"'$.{each}'" for each in _RESULT_KEYS)})
+    WHEN length(content) <= {_WHOLE_RESULT} THEN '{_WHOLE}' || substr(content, 1, {_WHOLE_RESULT})
+    ELSE '{_WHOLE}' || substr(content, 1, {_END}) || substr(content, -{_END}) END"""
+_MOMENT = (
+    f"CASE WHEN timestamp + 0 BETWEEN {EARLIEST} AND {LATEST - 1} THEN timestamp + 0 ELSE 0 END"
+)
+_decode = json.JSONDecoder().raw_decode
+
+
+class CallScan(MessageScan):
+    """All calls. `version` moves on with every slice."""
+
+    long_columns = ("tool_calls",)  # of the other texts, SQLite hands over only a bounded part
+    version = 0
+
+    def clear(self) -> None:
+        self.calls = self.new_calls()
+        self.version += 1
+        self._copies, self._branches = Copies(), Cache()
+
+    def new_calls(self) -> Calls:
+        return Calls(self.profile.path.as_posix())
+
+    def wanted(self, _db: Database, /) -> str:
+        return "role IN ('user', 'assistant', 'tool')"
+
+    def read(self, db: Database, rowids: str) -> list[Any]:
+        db.select(MESSAGES)
+        if lacking := [each for each in _NEEDED if each not in db.columns("messages")]:
+            raise Unreadable(db.path, f"the column messages.{lacking[0]} is missing")
+        overheard = db.column("messages", "observed", "0")  # in a group, and owed no answer
+        call_id = db.column("messages", "tool_call_id")
+        rows = db.all(
+            f"SELECT rowid, session_id, {_MOMENT}, {_ROLE}, {_TEXT}, tool_calls, {call_id},"
+            f" {overheard} FROM messages WHERE rowid {rowids} AND {self.wanted(db)} ORDER BY rowid"
+        )
+        copies = {row for each in {row[1] for row in rows} for row in self._repeated(db, each)}
+        return [row for row in rows if row[0] not in copies] if copies else rows
+
+    def consume(self, rows: list[Any]) -> list[int]:
+        calls, sessions = self.calls, {e: intern(as_text(e)) for e in {row[1] for row in rows}}
+        for number, name, at, role, text, stored, call_id, overheard in rows:
+            session = sessions[name]
+            if role == _RESULT:
+                verdict = partial(_verdict, text or _WHOLE)
+                calls.add_result(session, number, at, as_text(call_id), verdict)
+            elif stored and (made := _calls_in(stored)):
+                calls.add_calls(session, number, at, made)
+            elif not overheard:
+                calls.add_words(session, number, at, role == _ASKED, as_text(text))
+        self.version += 1
+        return []
+
+    def _repeated(self, db: Database, session: str) -> Iterable[int]:
+        """The rows of a session that tell of nothing new."""
+        yield from self._copies.of(db, self._table, session).originals
+        if self._table.lineage.relation.get(session) == "branch":
+            parent = self._table.sessions[session].parent
+            yield from self._branches.get(
+                session,
+                partial(_inherited, db, session, parent),
+                version=self._table.sessions[session].messages,
+            )
+
+
+class RecentCallScan(CallScan):
+    """The turns of the last `reach` seconds. The index finds them, whatever the store's size."""
+
+    reach = DAY + 3600
+
+    def clear(self) -> None:
+        super().clear()
+        self.begins = self._context.now() - self.reach
+        self._chosen: tuple[list[int], int] | None = None  # rowids, of the store up to this one
+
+    def is_outdated(self) -> bool:
+        return not self.reach - 600 <= self._context.now() - self.begins <= 2 * self.reach
+
+    def next_rows(self, db: Database, after: int, goal: int) -> tuple[str, int]:
+        if self._chosen is None:
+            self._chosen = self._recent_rows(db), self._table.facts.last_message
+        rowids, known = self._chosen
+        if after >= known:
+            return super().next_rows(db, after, goal)
+        first, end = bisect_right(rowids, after), bisect_right(rowids, min(goal, known))
+        part = rowids[first : min(end, first + self.slice_rows)]
+        last = part[-1] if first + len(part) < end else min(goal, known)
+        return f"IN ({','.join(map(str, part))})", last
+
+    def _recent_rows(self, db: Database) -> list[int]:
+        if not set(_NEEDED) <= db.columns("messages"):
+            return []
+        own = "FROM messages WHERE session_id = ?1"
+        # From the start of the turn that was under way, so that a loop is counted whole.
+        asked = f"SELECT timestamp {own} AND timestamp <= ?2 AND role = 'user'"
+        start = f"ifnull(({asked} ORDER BY timestamp DESC LIMIT 1), 0)"
+        sql = f"SELECT rowid {own} AND timestamp >= {start}"
+        active = (
+            e.id for e in self._table.sessions.values() if (e.last_active or 0) >= self.begins
+        )
+        return sorted(row[0] for each in active for row in db.all(sql, (each, self.begins)))
+
+
+class MonthCallScan(RecentCallScan):
+    reach = 32 * DAY
+
+
+def _inherited(db: Database, branch: str, parent: str) -> list[int]:
+    """The calls that `/branch` copied: the branch's first ones, while they follow its parent's."""
+    sql = f"SELECT rowid, substr(tool_calls, 1, {_END}) FROM messages"
+    sql += " WHERE session_id = ? AND tool_calls != '' ORDER BY rowid"
+    own = db.all(sql, [branch])
+    earlier = (made for number, made in db.all(sql, [parent]) if number < own[0][0])
+    return [number for number, _ in takewhile(lambda row: row[1] in earlier, own)]
+
+
+def _calls_in(stored: Any) -> Sequence[tuple[str, str, str]]:
+    """The usual form is taken apart here, at a fraction of the general reader's cost."""
+    made = []
+    try:
+        for each in _decode(stored)[0]:
+            function = each["function"]
+            # Joining to a text fails for all but texts.
+            made.append((each["id"] + "", function["name"] + "", function["arguments"] + ""))
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return tool_calls(stored)
+    return made
+
+
+def _verdict(text: str, tool: str) -> Verdict:
+    return _of_keys(text, tool) if text.startswith("[") else judge(tool, text[len(_WHOLE) :])
+
+
+@lru_cache(maxsize=128)
+def _of_keys(values: str, tool: str) -> Verdict:
+    """Most results have the same few values."""
+    keys = zip(_RESULT_KEYS, json.loads(values, strict=False), strict=True)
+    return judge_object(tool, dict(keys))
+
+
+def calls_since(context: Context, table: SessionTable, since: float) -> CallScan:
+    """The smallest scan that reaches back that far, started; for a patient context, finished."""
+    age = context.now() - since
+    kind = next((e for e in (RecentCallScan, MonthCallScan) if age <= e.reach - 600), CallScan)
+    return scan_of(context, table, kind)

@@ -1,0 +1,159 @@
+"""What surrounds a conversation's messages: its prompt, its subagents' callers, its people."""
+
+import json
+import re
+from bisect import bisect_left
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from hermes.portal.sources.sqlite import Database
+from hermes.portal.store.messages import first_words, tool_calls
+from hermes.portal.store.outcomes import arguments_of
+from hermes.portal.store.session_rows import SESSIONS, Session
+from hermes.portal.text.times import epoch_time
+from hermes.portal.text.values import as_int, as_mapping, as_text
+
+_RULE = "^═+\n"
+# In the order in which Hermes writes them. Each runs up to the next that is present.
+_OPENINGS = (
+    ("skills", "^<available_skills>"),
+    ("base", "(?<=</available_skills>)"),
+    ("project_context", "^# Project Context$"),
+    ("memory", rf"(?:{_RULE}|^)MEMORY \(your personal notes\)"),
+    ("user_profile", rf"(?:{_RULE}|^)USER PROFILE \(who the user is\)"),
+    ("base", "^Conversation started:"),
+)
+
+
+class Result(NamedTuple):
+    message: int
+    tool: str
+    size: int  # in bytes
+
+
+def prompt_parts(db: Database, session_id: str) -> dict[str, int]:
+    """The characters in each part. They add up to the whole, and are none with no prompt."""
+    text, sizes = _system_prompt(db, session_id), dict[str, int]()
+    name, start = "base", 0
+    for following, opening in _OPENINGS:
+        if found := re.compile(opening, re.M).search(text, start):
+            sizes[name] = sizes.get(name, 0) + found.start() - start
+            name, start = following, found.start()
+    sizes[name] = sizes.get(name, 0) + len(text) - start
+    return {name: size for name, size in sizes.items() if size}
+
+
+def _system_prompt(db: Database, session_id: str) -> str:
+    own = db.column("sessions", "system_prompt")
+    # Newer releases store each prompt once, apart.
+    if "system_prompt_hash" in db.columns("sessions") and "prompt" in db.columns("system_prompts"):
+        own = f"ifnull({own}, (SELECT prompt FROM system_prompts WHERE hash = system_prompt_hash))"
+    return as_text(db.value(f"SELECT {own} FROM sessions WHERE id = ?", [session_id]))
+
+
+def largest_result(db: Database, session_id: str, start: float, end: float) -> Result | None:
+    """Of the tool results that a session stored between two moments."""
+    if not {"session_id", "role", "timestamp", "content"} <= db.columns("messages"):
+        return None
+    rows = db.all(
+        f"SELECT rowid, {db.column('messages', 'tool_name')}, length(CAST(content AS BLOB))"
+        " FROM messages WHERE session_id = ? AND timestamp BETWEEN ? AND ? AND role = 'tool'"
+        " ORDER BY 3 DESC LIMIT 1",
+        (session_id, start, end),
+    )
+    return next(
+        (Result(row, as_text(tool) or "a tool", size or 0) for row, tool, size in rows), None
+    )
+
+
+DELEGATE = "delegate_task"
+_COMPARED = 200  # characters; compaction cuts longer arguments
+
+
+class Caller(NamedTuple):
+    at: float
+    session: str
+    message: int
+    call: int  # its place among the message's calls
+
+
+def callers_of(
+    db: Database, chain: Sequence[str], subagents: Sequence[Session], copies: Container[int]
+) -> dict[str, Caller]:
+    """Where the goal does not decide, the call nearest in time does."""
+    every: list[Caller] = []
+    by_goal: dict[str, list[Caller]] = {}
+    for caller, goals in sorted(_delegations(db, chain)):
+        if caller.message not in copies:
+            every.append(caller)
+            for goal in goals:
+                by_goal.setdefault(goal, []).append(caller)
+    given: dict[str, list[Session]] = {}
+    for each in sorted(subagents, key=lambda e: e.started_at or 0) if every else ():
+        given.setdefault(first_words(db, each.id)[:_COMPARED], []).append(each)
+    found = {}
+    for goal, sessions in given.items():
+        calls = by_goal.get(goal, [])
+        for place, each in enumerate(sessions):
+            in_order = len(calls) == len(sessions)
+            found[each.id] = calls[place] if in_order else _nearest(calls or every, each)
+    return found
+
+
+def _nearest(calls: Sequence[Caller], subagent: Session) -> Caller:
+    began = subagent.started_at or 0
+    after = bisect_left(calls, began, key=lambda each: each.at)
+    return min(calls[max(after - 1, 0) : after + 1], key=lambda each: abs(each.at - began))
+
+
+def _delegations(db: Database, chain: Sequence[str]) -> Iterator[tuple[Caller, list[str]]]:
+    if not {"tool_calls", "timestamp"} <= db.columns("messages"):
+        return
+    sql = (
+        "SELECT timestamp, session_id, rowid, tool_calls FROM messages"
+        " WHERE session_id IN (SELECT value FROM json_each(?)) AND instr(tool_calls, ?)"
+    )
+    for stamp, session, rowid, stored in db.all(sql, (json.dumps(chain), f'"{DELEGATE}"')):
+        for place, call in enumerate(tool_calls(stored)):
+            if call.name == DELEGATE:
+                arguments = arguments_of(call.arguments)
+                tasks = listed if isinstance(listed := arguments.get("tasks"), list) else []
+                goals = (as_text(as_mapping(each).get("goal")) for each in tasks or [arguments])
+                caller = Caller(epoch_time(stamp) or 0, as_text(session), rowid, place)
+                yield caller, [goal.strip()[:_COMPARED] for goal in goals if goal]
+
+
+_TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+
+
+class Visit(NamedTuple):
+    """One session of one person."""
+
+    session: str
+    platform: str
+    user: str
+    name: str
+    tokens: int
+
+
+def read_visits(sessions: Iterable[str] | None, db: Database) -> Sequence[Visit]:
+    """Among some sessions, or all; oldest first. Newer releases give cron a `user_id` too."""
+    columns = db.columns(SESSIONS.name)
+    if not {"id", "user_id", "source"} <= columns:
+        return []
+    origin = db.column(SESSIONS.name, "origin_json")
+    # In a group, `display_name` is the group's.
+    name = f"CASE WHEN json_valid({origin}) THEN json_extract({origin}, '$.user_name') END"
+    tokens = ", ".join(db.column(SESSIONS.name, each) for each in _TOKENS)
+    sql = f"SELECT id, source, user_id, {name}, {tokens} FROM sessions"
+    sql += " WHERE user_id != '' AND source NOT IN ('cron', 'subagent')"
+    values = [] if sessions is None else [json.dumps(list(sessions))]
+    sql += " AND id IN (SELECT value FROM json_each(?))" if values else ""
+    return [
+        Visit(as_text(session), as_text(source), as_text(user), as_text(named), _total(counts))
+        for session, source, user, named, *counts in db.all(f"{sql} ORDER BY rowid", values)
+    ]
+
+
+def _total(counts: Iterable[object]) -> int:
+    return sum(as_int(each) or 0 for each in counts)

@@ -1,0 +1,326 @@
+"""Spend by day. Each day keeps its own sums, so a new message redoes one day, not all."""
+
+import heapq
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import date, timedelta
+from functools import cached_property, lru_cache
+from itertools import groupby, product
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
+
+from hermes.portal.sources.cache import Cache
+from hermes.portal.store.session_rows import Session
+from hermes.portal.store.spend import MAIN_TASK, Line, Spend, share_out, total
+from hermes.portal.text.times import Zone
+
+NO_FOLDER = "(none)"
+_MARKS = {each: each for each in product((False, True), repeat=4)}  # one tuple for all alike
+_UNMARKED = (0, 0, 0, 0)
+_NONE_SPANNING: frozenset[Any] = frozenset()  # even an empty one takes 200 bytes
+_STORED_WITHIN = 30  # seconds; a reply is stored just after its call is counted
+
+Key = tuple[str, str]  # a dimension and a name in it, such as ("task", "main")
+Weights = dict[date | None, int]
+
+
+class Entry(NamedTuple):
+    """The part of one session's spend that falls on one day."""
+
+    profile: str
+    session: str
+    source: str
+    job: str
+    folder: str
+    marks: tuple[bool, ...]  # the session is unpriced, included, estimated, uncounted
+    spans_days: bool
+    lines: tuple[Line, ...]
+
+
+class Share(NamedTuple):
+    """One session's spend within some days."""
+
+    profile: str
+    session: str
+    spend: Spend
+
+
+class Tally(NamedTuple):
+    """A sum of entries. Sessions that span days are kept by name, so that each counts once."""
+
+    spend: Spend
+    counts: tuple[int, ...]  # of the others: all, then those with each mark
+    spanning: frozenset[tuple[str, str, tuple[bool, ...]]]
+
+    @property
+    def sessions(self) -> int:
+        return self.counts[0] + len(self.spanning)
+
+    @property
+    def unpriced(self) -> int:
+        return self._marked(0)
+
+    @property
+    def included(self) -> int:
+        return self._marked(1)
+
+    @property
+    def estimated(self) -> int:
+        return self._marked(2)
+
+    @property
+    def uncounted(self) -> int:
+        return self._marked(3)
+
+    def _marked(self, mark: int) -> int:
+        return self.counts[mark + 1] + sum([each[2][mark] for each in self.spanning])
+
+
+def merge(tallies: Sequence[Tally]) -> Tally:
+    if len(tallies) == 1:
+        return tallies[0]
+    spends, counts, spanning = zip(*tallies, strict=True) if tallies else ((), (), ())
+    summed = tuple(map(sum, zip((0, 0, 0, 0, 0), *counts, strict=True)))
+    return Tally(total(spends), summed, frozenset().union(*spanning) or _NONE_SPANNING)
+
+
+def allocate(
+    profile: str, session: Session, job: str, replies: Sequence[float], zone: Zone
+) -> dict[date | None, Entry]:
+    """Share a session among its days. `replies` are times, and may be left out within one day."""
+    uncounted = session.spend.uncounted_replies > 0
+    marks = _MARKS[session.bill.unpriced, session.bill.included, session.bill.estimated, uncounted]
+    head = (profile, session.id, session.source, job, session.cwd or NO_FOLDER, marks)
+    began = session.started_at or session.first_message_at
+    usual = _by_day(replies, zone) or {zone.day(began) if began else None: 1}
+    weights = [_own_days(line, replies, zone) or usual for line in session.bill.lines]
+    if len(days := {day for own in weights for day in own}) == 1:
+        return {days.pop(): Entry(*head, False, session.bill.lines)}
+    lines: dict[date | None, list[Line]] = {}
+    for line, own in zip(session.bill.lines, weights, strict=True):
+        for day, spend in zip(own, share_out(line.spend, list(own.values())), strict=True):
+            lines.setdefault(day, []).append(Line(*line[:3], spend))
+    return {day: Entry(*head, True, tuple(own)) for day, own in lines.items()}
+
+
+def _own_days(line: Line, replies: Sequence[float], zone: Zone) -> Weights:
+    if not line.seen:
+        return {}
+    first, last = line.seen
+    own = replies[bisect_left(replies, first) : bisect_right(replies, last + _STORED_WITHIN)]
+    # The upgrade to usage rows dated all the calls of an open session at its start.
+    if first == last and line.task == MAIN_TASK and line.spend.calls > max(len(own), 1):
+        return {}
+    return _by_day(own, zone) or dict.fromkeys(map(zone.day, line.seen), 1)
+
+
+def _by_day(moments: Sequence[float], zone: Zone) -> Weights:
+    counts: Weights = {}
+    start = 0
+    while start < len(moments):
+        day = zone.day(moments[start])
+        end = bisect_left(moments, zone.midnight(day + timedelta(1)), start + 1)
+        counts[day], start = counts.get(day, 0) + end - start, end
+    return counts
+
+
+def tally_of(entries: Iterable[Entry]) -> Tally:
+    every = list(entries)
+    single = [entry.marks for entry in every if not entry.spans_days]
+    return Tally(
+        total([line.spend for entry in every for line in entry.lines]),
+        (len(single), *map(sum, zip(_UNMARKED, *single, strict=True))),
+        frozenset([(e.profile, e.session, e.marks) for e in every if e.spans_days])
+        or _NONE_SPANNING,
+    )
+
+
+def sums_of(entries: Iterable[Entry]) -> dict[Key, Tally]:
+    """One profile's entries by every dimension. Most are alike, and are added up only once."""
+    alike: dict[object, list[Entry]] = {}
+    for each in entries:
+        routes = [line[:3] for line in each.lines]
+        alike.setdefault((each.source, each.job, each.folder, *routes), []).append(each)
+    found: dict[Key, list[Tally]] = {}
+    for own in alike.values():
+        first, whole = own[0], tally_of(own)
+        for dimension in ("profile", "source", "job", "folder"):
+            if name := getattr(first, dimension):
+                found.setdefault((dimension, name), []).append(whole)
+        spends: dict[Key, list[Spend]] = {}
+        for place, line in enumerate(first.lines):
+            spend = total([e.lines[place].spend for e in own]) if first.lines[1:] else whole.spend
+            for key in (("model", line.model), ("provider", line.provider), ("task", line.task)):
+                spends.setdefault(key, []).append(spend)
+        for key, parts in spends.items():
+            found.setdefault(key, []).append(Tally(total(parts), *whole[1:]))
+    return {key: merge(own) for key, own in found.items()}
+
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+_RUN = 8  # days of one month whose sums are kept together, for any period that holds them
+_number = attrgetter("number")
+
+Route = tuple[str, str]  # a model and its provider
+
+
+class Day:
+    """One profile's entries on one day. `on` is None for sessions whose time is unknown."""
+
+    def __init__(self, on: date | None, entries: Mapping[str, Entry]) -> None:
+        self.cache = Cache()
+        self.on, self.entries, self.number = on, entries, on.toordinal() if on else 0
+        self.run = (on.replace(day=1), (on.day - 1) // _RUN) if on else (None, 0)
+
+    @cached_property
+    def tally(self) -> Tally:
+        return tally_of(self.entries.values())
+
+    @cached_property
+    def sums(self) -> Mapping[Key, Tally]:
+        return sums_of(self.entries.values())
+
+    @cached_property
+    def ranked(self) -> list[Entry]:
+        """The sessions that lie within this day, the highest cost first."""
+        within = [each for each in self.entries.values() if not each.spans_days]
+        return sorted(within, key=lambda each: _share_order(_share(each)))
+
+    @cached_property
+    def spanning(self) -> list[Share]:
+        return [_share(each) for each in self.entries.values() if each.spans_days]
+
+    @cached_property
+    def implausible(self) -> list[str]:
+        """The sessions with a cost that no price list could give."""
+        entries = self.entries.values()
+        return [e.session for e in entries if any(line.spend.implausible for line in e.lines)]
+
+    @cached_property
+    def unpriced(self) -> dict[Route, Spend]:
+        lines = (line for entry in self.entries.values() for line in entry.lines)
+        return _by_key(((e[:2], e.spend) for e in lines if e.spend.unpriced_tokens), total)
+
+    def narrowed(self, dimension: str, name: str) -> "Day":
+        def derive() -> Day:
+            own: Iterable[Entry] = self.entries.values()
+            if dimension in Line._fields:
+                own = (
+                    each._replace(
+                        lines=tuple(e for e in each.lines if getattr(e, dimension) == name)
+                    )
+                    for each in own
+                )
+            else:
+                own = (each for each in own if getattr(each, dimension) == name)
+            return Day(self.on, {each.session: each for each in own if each.lines})
+
+        return self.cache.get((dimension, name), derive)
+
+
+class Ledger:
+    """Days of one or more profiles, summed on demand."""
+
+    def __init__(self, days: Iterable[Day], parts: Sequence["Ledger"] = ()) -> None:
+        self.cache = Cache()
+        self._parts = parts  # the ledgers that it combines, which have their own sums at hand
+        self.days = sorted([day for day in days if day.entries], key=_number)
+
+    def between(self, first: date | None, last: date | None) -> "Ledger":
+        if first is None and last is None:
+            return self
+        start = bisect_left(self.days, (first or date.min).toordinal(), key=_number)
+        end = bisect_right(self.days, (last or date.max).toordinal(), key=_number)
+        return self.cache.get((start, end), lambda: Ledger(self.days[start:end]))
+
+    def narrowed(self, dimension: str, name: str) -> "Ledger":
+        own = (day.narrowed(dimension, name) for day in self.days)
+        return self.cache.get((dimension, name), lambda: Ledger(own))
+
+    def tally(self) -> Tally:
+        return self._tally
+
+    def split(self, dimension: str) -> dict[str, Tally]:
+        """By model, provider, task, source, folder, job or profile; the highest cost first."""
+        return self._splits.get(dimension, {})
+
+    def unpriced(self) -> dict[Route, Spend]:
+        """The spend that Hermes put no price on."""
+        own = (pair for day in self.days for pair in day.unpriced.items())
+        return self.cache.get("unpriced", lambda: _by_key(own, total))
+
+    def by_day(self) -> dict[date | None, tuple[Day, ...]]:
+        """Each profile's part of each day; newest first, with the unknown day last."""
+        return {on: tuple(own) for on, own in groupby(self.days[::-1], attrgetter("on"))}
+
+    def by_month(self) -> dict[date | None, Tally]:
+        """By the first day of each; newest first, with the unknown month last."""
+        runs = sorted(self._runs, key=lambda run: -run[0].number)
+        return _by_key(((run[0].run[0], _kept(run, tally_of_days)) for run in runs), merge)
+
+    def shares(self) -> Iterator[Share]:
+        """Each session's spend in these days, the highest cost first."""
+
+        def spanning() -> list[Share]:
+            own = ((each[:2], each.spend) for day in self.days for each in day.spanning)
+            return sorted((Share(*k, v) for k, v in _by_key(own, total).items()), key=_share_order)
+
+        within = [map(_share, day.ranked) for day in self.days]
+        return heapq.merge(self.cache.get("spanning", spanning), *within, key=_share_order)
+
+    @cached_property
+    def _runs(self) -> list[tuple[Day, ...]]:
+        if self._parts:
+            return [run for each in self._parts for run in each._runs]
+        return [tuple(own) for _, own in groupby(self.days, attrgetter("run"))]
+
+    @cached_property
+    def _tally(self) -> Tally:
+        return merge([_kept(run, tally_of_days) for run in self._runs])
+
+    @cached_property
+    def _splits(self) -> dict[str, dict[str, Tally]]:
+        sums = _by_key((e for run in self._runs for e in _kept(run, sums_of_days).items()), merge)
+        found: dict[str, dict[str, Tally]] = {}
+        for _, key in sorted([(highest_cost_first(e.spend), key) for key, e in sums.items()]):
+            found.setdefault(key[0], {})[key[1]] = sums[key]
+        return found
+
+
+@lru_cache(maxsize=4)
+def combined(parts: tuple[Ledger, ...]) -> Ledger:
+    return Ledger((day for each in parts for day in each.days), parts)
+
+
+def tally_of_days(days: Sequence[Day]) -> Tally:
+    return merge([day.tally for day in days])
+
+
+def sums_of_days(days: Sequence[Day]) -> dict[Key, Tally]:
+    return _by_key((pair for day in days for pair in day.sums.items()), merge)
+
+
+def highest_cost_first(spend: Spend) -> tuple[float, int]:
+    return -spend.usd, -spend.total_tokens
+
+
+def _kept(run: tuple[Day, ...], add_up: Callable[[Sequence[Day]], V]) -> V:
+    """With the run's last day, so that it goes when that day is replaced."""
+    return run[-1].cache.get((add_up, run[:-1]), lambda: add_up(run))
+
+
+def _by_key(pairs: Iterable[tuple[K, V]], add_up: Callable[[list[V]], V]) -> dict[K, V]:
+    grouped: dict[K, list[V]] = {}
+    for key, value in pairs:
+        grouped.setdefault(key, []).append(value)
+    return {key: add_up(own) for key, own in grouped.items()}
+
+
+def _share(entry: Entry) -> Share:
+    return Share(entry.profile, entry.session, total([line.spend for line in entry.lines]))
+
+
+def _share_order(share: Share) -> tuple[float, int, str, str]:
+    return -share.spend.usd, -sum(share.spend[:4]), share.profile, share.session

@@ -1,0 +1,345 @@
+"""Tell the four meanings of `parent_session_id` apart, and group rows into conversations."""
+
+import re
+from bisect import bisect_left, bisect_right, insort
+from collections import Counter
+from collections.abc import (
+    Callable,
+    Collection,
+    ItemsView,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+    ValuesView,
+)
+from copy import copy
+from functools import cached_property
+from itertools import chain, islice
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar, overload
+
+from hermes.portal.sources.cache import Cache
+from hermes.portal.store.session_rows import Session
+from hermes.portal.text.search_words import folded
+
+K = TypeVar("K")
+V = TypeVar("V")
+Key = Callable[[V], Any]
+
+_MOST_AMENDED = 200
+
+
+def amended(base: Mapping[K, V], newer: Mapping[K, V]) -> Mapping[K, V]:
+    """The values must be true ones. Past a few hundred changes, it is copied after all."""
+    if not newer:
+        return base
+    if isinstance(base, _Amended):
+        newer, base = {**base.newer, **newer}, base.base
+    return _Amended(base, newer) if len(newer) <= _MOST_AMENDED < len(base) else {**base, **newer}
+
+
+class _Amended(Mapping[K, V]):
+    def __init__(self, base: Mapping[K, V], newer: Mapping[K, V]) -> None:
+        self.base, self.newer = base, newer
+        self._size = len(base) + sum(key not in base for key in newer)
+
+    def __getitem__(self, key: K) -> V:
+        return self.newer.get(key) or self.base[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.base or key in self.newer
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[K]:
+        return iter({**self.base, **self.newer})
+
+    def items(self) -> ItemsView[K, V]:
+        return {**self.base, **self.newer}.items()
+
+    def values(self) -> ValuesView[V]:
+        return {**self.base, **self.newer}.values()
+
+
+class SortedList(Sequence[V]):
+    """An edited copy shares what lies behind its last edit, and most edits are at the front."""
+
+    def __init__(self, rest: list[V], skipped: int = 0, front: Sequence[V] = ()) -> None:
+        self._rest, self._skipped, self._front = rest, skipped, front
+
+    def without(self, items: Iterable[V], key: Key[V] = lambda item: item) -> "SortedList[V]":
+        orders = [key(each) for each in items]
+        front, skipped = self._opened(orders, key)
+        for order in orders:
+            del front[bisect_left(front, order, key=key)]
+        return SortedList(self._rest, skipped, front)
+
+    def plus(self, items: Sequence[V], key: Key[V] = lambda item: item) -> "SortedList[V]":
+        front, skipped = self._opened([key(each) for each in items], key)
+        for each in items:
+            insort(front, each, key=key)
+        if len(front) > _MOST_AMENDED:
+            return SortedList(front + self._rest[skipped:])
+        return SortedList(self._rest, skipped, front)
+
+    def _opened(self, orders: Sequence[Any], key: Key[V]) -> tuple[list[V], int]:
+        """A copy of the front that reaches to all of these, and where the rest then begins."""
+        rest, skipped = self._rest, self._skipped
+        if orders and skipped < len(rest) and key(rest[skipped]) <= max(orders):
+            skipped = bisect_right(rest, max(orders), skipped, key=key)
+        return [*self._front, *rest[self._skipped : skipped]], skipped
+
+    def __len__(self) -> int:
+        return len(self._front) + len(self._rest) - self._skipped
+
+    def __iter__(self) -> Iterator[V]:
+        return chain(self._front, islice(self._rest, self._skipped, None))
+
+    @overload
+    def __getitem__(self, at: int) -> V: ...
+    @overload
+    def __getitem__(self, at: slice) -> Sequence[V]: ...
+    def __getitem__(self, at: int | slice) -> V | Sequence[V]:
+        front, shift = self._front, self._skipped - len(self._front)
+        if isinstance(at, slice):
+            places = range(len(self))[at]
+            return [front[e] if e < len(front) else self._rest[e + shift] for e in places]
+        place = range(len(self))[at]
+        return front[place] if place < len(front) else self._rest[place + shift]
+
+
+COUNTED = ("source", "model", "provider")
+_RESET_REASONS = (
+    *("session_reset", "session_switch", "idle", "daily", "suspended", "resume_pending_expired"),
+)
+_counted_by = attrgetter("marker", "archived", *COUNTED)
+_MOST_APART = 500
+_BREAK = re.compile("[\0\n]")
+_WORKS_FOR_PARENT = ("subagent", "continuation")
+_RACE_SECONDS = 5  # newer releases may open a continuation just before they close its parent
+
+
+class _Titles(NamedTuple):
+    """Every title in one text, which is far quicker to search than a list."""
+
+    lines: str  # each a folded title, a NUL and the session's id
+    apart: frozenset[str]  # sessions that have changed since, or that no line can hold
+
+
+class Lineage:
+    """How the sessions of one store relate. It depends only on each one's `place`."""
+
+    def __init__(self, sessions: Mapping[str, Session], marks_subagents: bool) -> None:
+        self._sessions, self._marks_subagents = sessions, marks_subagents
+        self.children: dict[str, list[str]] = {}
+        for each in sorted((e for e in sessions.values() if e.parent), key=attrgetter("rowid")):
+            self.children.setdefault(each.parent, []).append(each.id)
+        self.relation: dict[str, str] = {}
+        self._next: dict[str, str] = {}
+        for parent_id, ids in self.children.items():
+            self._relate(sessions.get(parent_id), [sessions[each] for each in ids], marks_subagents)
+        self.chains = {link: chain for chain in self._long_chains() for link in chain}
+        self._cache = Cache(4)
+        self.job: dict[str, str] = {}
+        self.runs: dict[str, list[str]] = {}
+        self._titles: _Titles | None = None
+        self.newest_first = SortedList(sorted(sessions, key=self._order))
+        for name in sorted((e.id for e in sessions.values() if e.job), key=self._order):
+            self.runs.setdefault(job := sessions[name].job, []).append(name)
+            self.job.update(dict.fromkeys(self.descendants(name), job))
+
+    def _order(self, session_id: str) -> tuple[float, str]:
+        return -(self._sessions[session_id].started_at or 0), session_id
+
+    def relatives(self, ids: Iterable[str]) -> set[str]:
+        """These ids, which need not exist, and every session above or beneath one of them."""
+        found, waiting = set[str](), list(ids)
+        while waiting:
+            if (each := waiting.pop()) and each not in found:
+                found.add(each)
+                waiting += self.children.get(each, ())
+                waiting += [self._sessions[each].parent] if each in self._sessions else []
+        return found
+
+    def updated(self, sessions: Mapping[str, Session], family: Collection[str]) -> "Lineage":
+        """The lineage of `sessions`, which differ from ours only among these `relatives`."""
+        before, after = (
+            Lineage({e: own[e] for e in family if e in own}, self._marks_subagents)
+            for own in (self._sessions, sessions)
+        )
+        new = copy(self)
+        new._sessions, new._cache = sessions, Cache(4)
+        for name in ("children", "relation", "chains", "job"):
+            setattr(new, name, _patched(*(getattr(each, name) for each in (self, before, after))))
+        kept = self.newest_first.without(before.newest_first, self._order)
+        new.newest_first = kept.plus(after.newest_first, new._order)
+        if titles := self._titles:
+            apart = titles.apart.union(family)
+            new._titles = titles._replace(apart=apart) if len(apart) <= _MOST_APART else None
+        new.runs = dict(self.runs)
+        for job in {*before.runs, *after.runs}:
+            others = [each for each in new.runs.pop(job, ()) if each not in family]
+            if own := sorted([*others, *after.runs.get(job, ())], key=new._order):
+                new.runs[job] = own
+        new.counts = self.counts - before.counts + after.counts
+        if before.odd or after.odd:
+            vars(new).pop("odd", None)
+        return new
+
+    def chain(self, session_id: str) -> tuple[str, ...]:
+        """The links of its compression chain, first to last; most sessions are alone in theirs."""
+        return self.chains.get(session_id) or (session_id,)
+
+    def kind(self, session_id: str) -> str:
+        """One of `chat`, `archived`, `subagent` and `cron`; a whole chain is of one kind."""
+        chain = self.chains.get(session_id)
+        first = self._sessions[chain[0] if chain else session_id]
+        if "subagent" in (self.relation.get(first.id), first.marker, first.source):
+            return "subagent"
+        if first.source == "cron":
+            return "cron"
+        return "archived" if (self._sessions[chain[-1]] if chain else first).archived else "chat"
+
+    @cached_property
+    def counts(self) -> Counter[tuple[str, str]]:
+        return self.count(self._sessions)
+
+    def count(self, ids: Iterable[str]) -> Counter[tuple[str, str]]:
+        """Rows by kind, source, model and provider, as ("model", name); chats as ("chat model",
+        name); and as ("listed", "") those in Hermes's own list."""
+        names = list(ids)
+        own = list(map(self._sessions.__getitem__, names))
+        # Outside a chain, sessions that are alike in these count alike, so one stands for all.
+        chains = (chain and chain[0] for chain in map(self.chains.get, names))
+        relations = map(self.relation.get, names)
+        alike = list(zip(chains, relations, map(_counted_by, own), strict=True))
+        samples, found = dict(zip(alike, own, strict=True)), Counter[tuple[str, str]]()
+        seen = set()
+        for group, size in Counter(alike).items():
+            each, chain = samples[group], group[0]
+            found["kind", kind := self.kind(each.id)] += size
+            found["listed", ""] += size * self.is_listed(each)
+            for key in COUNTED:
+                found[key, name := getattr(each, key)] += size
+                if kind == "chat" and not (chain and (chain, key, name) in seen):
+                    found[f"chat {key}", name] += 1 if chain else size
+                    seen.add((chain, key, name))
+        return +found
+
+    def is_listed(self, session: Session) -> bool:
+        """Whether Hermes's default list shows it."""
+        leads = not session.parent or self.relation[session.id] in ("branch", "reset")
+        return leads and session.marker != "subagent" and not session.archived
+
+    @cached_property
+    def odd(self) -> dict[str, list[str]]:
+        """For each column, the sessions whose value in it makes no sense."""
+        found: dict[str, list[str]] = {}
+        for each in self._sessions.values():
+            for column in each.odd:
+                found.setdefault(column, []).append(each.id)
+        return found
+
+    def titled(self, words: tuple[str, ...]) -> list[str]:
+        """The sessions whose title holds all these folded words, newest first."""
+
+        def holds_all(name: str) -> bool:
+            own = self._sessions.get(name)
+            return bool(own and all(map(folded(own.title).__contains__, words)))
+
+        def find() -> list[str]:
+            self._titles = self._titles or self._all_titles()
+            lines, apart = self._titles
+            listed = re.findall(rf"{re.escape(words[0])}[^\0\n]*+\0(.*)", lines)
+            found = [each for each in listed if each not in apart]
+            found = list(filter(holds_all, found)) if words[1:] else found
+            for each in filter(holds_all, apart):
+                insort(found, each, key=self._order)
+            return found
+
+        return self._cache.get(words, find) if words else []
+
+    def _all_titles(self) -> _Titles:
+        titles = {each: self._sessions[each].title for each in self.newest_first}
+        apart = frozenset(e for e, title in titles.items() if _BREAK.search(e + title))
+        lines = (f"{folded(title)}\0{each}" for each, title in titles.items() if each not in apart)
+        return _Titles("\n".join(lines), apart)
+
+    def descendants(self, session_id: str) -> Iterator[str]:
+        """The session, then all beneath it, depth first. A loop of parents ends."""
+        seen, stack = set(), [session_id]
+        while stack:
+            if (each := stack.pop()) not in seen:
+                seen.add(each)
+                yield each
+                stack += reversed(self.children.get(each, ()))
+
+    def ancestor(self, session_id: str) -> str:
+        seen = {session_id}
+        while (
+            parent := self._sessions[session_id].parent
+        ) in self._sessions and parent not in seen:
+            seen.add(session_id := parent)
+        return session_id
+
+    def owner(self, session_id: str) -> str:
+        """The chat or cron run that a session works for, by the id of its last link."""
+        seen = set()
+        while self.relation.get(session_id := self.chain(session_id)[0]) in _WORKS_FOR_PARENT:
+            seen.add(session_id)
+            if (
+                parent := self._sessions[session_id].parent
+            ) in seen or parent not in self._sessions:
+                break
+            session_id = parent
+        return self.chain(session_id)[-1]
+
+    def _relate(self, parent: Session | None, children: Sequence[Session], marked: bool) -> None:
+        candidates = []
+        for child in children:
+            relation = _stated_relation(parent, child)
+            self.relation[child.id] = relation or "subagent"
+            if not relation and parent and parent.end_reason == "compression":
+                # Before subagents were marked, only its start tells one from a continuation.
+                timely = _starts_after(parent, child, _RACE_SECONDS if marked else 0)
+                if child.source != "tool" and (timely or marked):
+                    compressed, still_open = child.end_reason == "compression", not child.ended_at
+                    rank = (timely, compressed, still_open, child.last_active or 0)
+                    candidates.append((rank, child.id))
+        if parent and candidates:
+            self._next[parent.id] = chosen = max(candidates)[1]
+            self.relation[chosen] = "continuation"
+
+    def _long_chains(self) -> Iterator[tuple[str, ...]]:
+        # A loop of links has no first link, so its rows stay on their own.
+        for first in self._next.keys() - self._next.values():
+            chain = [first]
+            while chain[-1] in self._next:
+                chain.append(self._next[chain[-1]])
+            yield tuple(chain)
+
+
+def _patched(whole: dict[str, V], before: dict[str, V], after: dict[str, V]) -> dict[str, V]:
+    if before == after:
+        return whole
+    new = whole | after
+    for key in before.keys() - after.keys():
+        del new[key]
+    return new
+
+
+def _stated_relation(parent: Session | None, child: Session) -> str:
+    if child.source == "subagent":
+        return "subagent"
+    if child.marker or parent is None:
+        return child.marker
+    if parent.end_reason == "branched" and _starts_after(parent, child, 0):
+        return "branch"
+    same_chat = child.chat and child.chat == parent.chat
+    return "reset" if same_chat and parent.end_reason in _RESET_REASONS else ""
+
+
+def _starts_after(parent: Session, child: Session, slack: float) -> bool:
+    return not (parent.ended_at and child.started_at) or child.started_at >= parent.ended_at - slack

@@ -1,0 +1,249 @@
+"""Walk a store's messages once, in the background and in short slices, then only the new ones."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date
+from functools import partial
+from typing import Any, TypeVar
+
+from hermes.portal.sources.background import Steps, finished
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.sqlite import Database
+from hermes.portal.store.copies import Copies
+from hermes.portal.store.messages import MESSAGES, tool_calls
+from hermes.portal.store.session_changes import slices
+from hermes.portal.store.session_index import SessionTable
+from hermes.portal.store.spend import UNKNOWN_NAME
+from hermes.portal.text.times import epoch_time
+from hermes.portal.text.values import as_text
+
+S = TypeVar("S", bound="MessageScan")
+
+SMALL_STORE = 3000  # messages; a request waits for these, so that its page is whole at once
+_PATIENCE_SECONDS = 1.0
+_REST_SECONDS = 2.0  # between looks at the new rows of a larger store
+_SLICE_BYTES = 4_000_000  # a slice ends with the row that passes this
+_TEXTS = ("content", "tool_calls", "reasoning", "reasoning_content")
+
+
+class MessageScan(ABC):
+    """A subclass publishes its result by replacing an attribute, so readers need no lock.
+
+    It starts over when messages were removed, or when its last row or a watched one was changed.
+    """
+
+    slice_rows = 1000
+    long_columns: Sequence[str] = _TEXTS  # those that `read` fetches whole
+
+    def __init__(self, context: Context, table: SessionTable) -> None:
+        self._context, self._table, self.profile = context, table, table.profile
+        self._key = type(self), table.profile
+        self.problem: Unreadable | None = None
+        self._rests_until, self._was_full = 0.0, False
+        self._last_state: object = None  # the store's token and facts at the last pass
+        self._start_over()
+
+    @abstractmethod
+    def clear(self) -> None:
+        """Set the results to what they are before any row."""
+
+    @abstractmethod
+    def read(self, db: Database, rowids: str) -> list[Any]:
+        """Fetch a slice; `rowids` is its `BETWEEN … AND …`, or what `next_rows` gives."""
+
+    @abstractmethod
+    def consume(self, rows: list[Any]) -> Iterable[int]:
+        """Take in a slice, outside any transaction. Return the rowids to watch for edits."""
+
+    def next_rows(self, db: Database, after: int, goal: int) -> tuple[str, int]:
+        """The SQL that chooses the next rowids, and the last one that it covers."""
+        first = db.value("SELECT min(rowid) FROM messages WHERE rowid > ?", [after]) or goal
+        last = min(goal, first + self.slice_rows - 1)
+        return f"BETWEEN {first:d} AND {last:d}", last
+
+    def is_outdated(self) -> bool:
+        """Whether the next pass should start over, though no message has changed."""
+        return False
+
+    @property
+    def running(self) -> bool:
+        return not self.caught_up_once and self._context.jobs.is_running(self._key)
+
+    @property
+    def fraction(self) -> float | None:
+        """How far the first pass has got; None once it is over."""
+        if self.caught_up_once or self.problem:
+            return None
+        return min(self.reached / max(self._table.facts.last_message, 1), 0.99)
+
+    def follow(self, table: SessionTable) -> None:
+        """Catch up with the table. A patient context waits, and any does for a small store."""
+        context, small = self._context, (table.facts.messages or 0) <= SMALL_STORE
+        self._table = table
+        if not (small or context.patient or time.monotonic() > self._rests_until):
+            return
+        patience = None if context.patient else _PATIENCE_SECONDS if small else 0.0
+        for _ in range(2):  # a pass that was under way may have begun too early
+            if self._last_state != (state := self._state()) or self.is_outdated():
+                job = context.jobs.start(self._key, partial(self._steps, state))
+                if not finished(job, patience):
+                    return
+
+    def _state(self) -> object:
+        try:
+            return self._context.store(self._table.path).token(), self._table.facts
+        except Unreadable as error:
+            return error.again()
+
+    def _start_over(self) -> None:
+        self.caught_up_once, self.zone = False, self._table.zone
+        self._era, self.reached = self._table.facts.era, 0
+        self._watched: dict[int, int] = {}
+        self._last: dict[int, int] = {}
+        self.clear()
+
+    def _steps(self, state: object) -> Steps:
+        try:
+            store, expected = self._context.store(self._table.path), self._watched | self._last
+            for part in slices(list(expected)):
+                if store.read(partial(_digests, part)) != {each: expected[each] for each in part}:
+                    self._start_over()
+                    break
+                yield
+            while True:
+                if self._era < self._table.facts.era or self.is_outdated():
+                    self._start_over()
+                if self.reached >= (goal := self._table.facts.last_message):
+                    break
+                last, rows, self._last = store.read(partial(self._slice, goal))
+                if watch := list(self.consume(rows)):
+                    self._watched |= store.read(partial(_digests, watch))
+                self.reached = last
+                yield
+            self.problem, self.caught_up_once, self._last_state = None, True, state
+        except Unreadable as error:
+            self.problem = error
+        except Exception as error:  # or the scan would claim to be running for ever
+            cause = f"a scan failed ({type(error).__name__}: {error})"
+            self.problem = Unreadable(self._table.path, cause)
+        finally:
+            self._rests_until = time.monotonic() + _REST_SECONDS
+
+    def _slice(self, goal: int, db: Database) -> tuple[int, list[Any], dict[int, int]]:
+        rowids, last = self.next_rows(db, self.reached, goal)
+        full = _full_at(db, rowids, self.long_columns, self._was_full)
+        self._was_full = full is not None
+        if full is not None:
+            rowids, last = self.next_rows(db, self.reached, full)
+        return last, self.read(db, rowids), _digests([last], db)
+
+
+def _full_at(db: Database, rowids: str, columns: Sequence[str], likely: bool) -> int | None:
+    """The row at which a slice passes its size in bytes, if it does."""
+    present = [each for each in columns if each in db.columns(MESSAGES.name)]
+    if not present:
+        return None
+    size = " + ".join(f"ifnull(length(CAST({each} AS BLOB)), 0)" for each in present)
+    whole = f"SELECT total({size}) FROM messages WHERE rowid {rowids}"
+    # One sum is quicker, but only the running sum stops at the row that it looks for.
+    if not likely and db.value(whole) <= _SLICE_BYTES:
+        return None
+    sums = f"SELECT rowid AS id, sum({size}) OVER (ORDER BY rowid ROWS UNBOUNDED PRECEDING) AS size"
+    sql = f"SELECT id FROM ({sums} FROM messages WHERE rowid {rowids}) WHERE size > ? LIMIT 1"
+    found: int | None = db.value(sql, [_SLICE_BYTES])
+    return found
+
+
+def _digests(rowids: Sequence[int], db: Database) -> dict[int, int]:
+    """One row at a time, since each may be large."""
+    sql = f"{db.select(MESSAGES, ('timestamp', *_TEXTS))} WHERE rowid = ?"
+    return {each: hash(row) for each in rowids for row in db.all(sql, [each])}
+
+
+def scan_of(context: Context, table: SessionTable, kind: Callable[[Context, SessionTable], S]) -> S:
+    """The profile's scan of one kind, started; for a patient context, finished."""
+    scan = scan_so_far(context, table, kind)
+    scan.follow(table)
+    return scan
+
+
+def scan_so_far(
+    context: Context, table: SessionTable, kind: Callable[[Context, SessionTable], S]
+) -> S:
+    """The scan as far as it has got. This starts nothing."""
+    return context.shared((kind, table.profile), lambda: kind(context, table))
+
+
+_INDEX_ROWS = "messages_fts_docsize"  # one row for each indexed message, far quicker to count
+
+
+class MessageCounts(MessageScan):
+    slice_rows = 10_000
+    long_columns = ()
+
+    def clear(self) -> None:
+        self.tool_messages: int | None = 0
+        self.indexed: int | None = 0
+
+    def read(self, db: Database, rowids: str) -> list[Any]:
+        tools = f"SELECT count(*) FROM messages WHERE rowid {rowids} AND role = 'tool'"
+        indexed = f"SELECT count(*) FROM {_INDEX_ROWS} WHERE rowid {rowids}"
+        return [
+            db.value(tools) if "role" in db.columns("messages") else None,
+            db.value(indexed) if db.columns(_INDEX_ROWS) else None,
+        ]
+
+    def consume(self, rows: list[Any]) -> list[int]:
+        tools, indexed = rows
+        self.tool_messages = None if tools is None else (self.tool_messages or 0) + tools
+        self.indexed = None if indexed is None else (self.indexed or 0) + indexed
+        return []
+
+
+_REMEMBERED_SESSIONS = 1000
+_COLUMNS = ("tool_name", "tool_calls", "tool_call_id", "session_id", "timestamp")
+
+
+class ToolUse(MessageScan):
+    long_columns = ("tool_calls",)
+
+    def clear(self) -> None:
+        self.by_day: Mapping[tuple[date | None, str], tuple[int, int]] = {}  # calls, bytes
+        self._latest_calls: dict[object, object] = {}
+        self._copies = Copies()
+
+    def read(self, db: Database, rowids: str) -> list[Any]:
+        role, content = db.column("messages", "role"), db.column("messages", "content")
+        size = f"CASE {role} WHEN 'tool' THEN ifnull(length(CAST({content} AS BLOB)), 0) END"
+        listed = db.select(MESSAGES, ("rowid", *_COLUMNS))
+        rows = db.all(listed.replace(" FROM ", f", {size} FROM ") + f" WHERE rowid {rowids}")
+        sessions = {as_text(session) for *_, session, _, _ in rows}
+        copied = (self._copies.of(db, self._table, each) for each in sessions)
+        copies = {row for each in copied for row in each.originals}
+        return [row for row in rows if row[0] not in copies]
+
+    def consume(self, rows: list[Any]) -> list[int]:
+        by_day = dict(self.by_day)
+        for _, name, calls, call_id, session, stamp, size in rows:
+            if calls:
+                _keep(self._latest_calls, session, calls)
+            if size is None:
+                continue
+            # Hermes 0.13 leaves the name out of a result, so it comes from the call.
+            made = () if name else tool_calls(self._latest_calls.get(session))
+            tool = as_text(name) or next((c.name for c in made if c.id == call_id), UNKNOWN_NAME)
+            at = epoch_time(stamp)
+            place = (self.zone.day(at) if at else None, tool)
+            count, volume = by_day.get(place, (0, 0))
+            by_day[place] = (count + 1, volume + size)
+        self.by_day = by_day
+        return []
+
+
+def _keep(recent: dict[object, object], key: object, value: object) -> None:
+    recent.pop(key, None)
+    recent[key] = value
+    if len(recent) > _REMEMBERED_SESSIONS:
+        del recent[next(iter(recent))]

@@ -1,0 +1,352 @@
+"""Rows of `messages` as plain values: text without images, who wrote it, and tool calls."""
+
+import json
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from hermes.portal.sources.sqlite import Database, Table
+from hermes.portal.store.session_rows import marks
+from hermes.portal.text.times import epoch_time
+from hermes.portal.text.values import as_mapping, as_text
+
+SUMMARY = "Summary of earlier turns"
+# A summary may also be joined to the first message that is kept.
+SUMMARIES = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]:", "[PRIOR CONTEXT")
+_MID_TURN, _MID_TURN_END = "[OUT-OF-BAND USER MESSAGE", "\n[/OUT-OF-BAND USER MESSAGE]"
+_BACKLOG_END = "\n[New message]\n"
+_THOUGHT = r"(?is)\s*<(think|thinking|reasoning|thought|reasoning_scratchpad)>(.*?)(?:</\1>\s*|\Z)"
+
+
+class _Rule(NamedTuple):
+    label: str
+    openings: tuple[str, ...]
+    until: str = ""  # a pattern for all that stands before the own words; with none, there are none
+    resumes: str = ""  # where Hermes's text goes on after them
+
+
+_NOTE = r".*?\](?:\n+|\Z)"
+_INSTRUCTION = r".*\nThe user has provided the following instruction alongside[^:\n]*: "
+_BUNDLE_INSTRUCTION = r"(?>[^\n]*? skill bundle,)(?:(?!\n\[Loaded as).)*?\nUser instruction: "
+_SKILL_END = r".*\n(?:Resolve any relative paths|Load any of these|\[Skill setup note)[^\n]*\n\n"
+_SKILL = "[IMPORTANT: The user has invoked the ", "[SYSTEM: The user has invoked the "
+_TYPED_ALIKE = r"\[IMPORTANT: [^\n\[\]]*\] +\S"  # Hermes ends the line after its bracket
+_SCHEDULED = "You are running as a scheduled cron job"
+
+# The first rule that fits counts. What it leaves is tried again, since notes can stack.
+_RULES = (
+    _Rule(SUMMARY, SUMMARIES[:2], r".*?--- END OF CONTEXT SUMMARY[^\n]*\s*"),
+    _Rule(SUMMARY, SUMMARIES[2:], r"[^\n]*\n", "\n\n[END OF PRIOR CONTEXT"),
+    _Rule("Skill instructions", _SKILL, _BUNDLE_INSTRUCTION, "\n\n[Loaded as part of the "),
+    _Rule("Skill instructions", _SKILL, _INSTRUCTION, "\n\n[Runtime note:"),
+    _Rule("Skill instructions", ('[IMPORTANT: The "',), _SKILL_END),
+    _Rule("Skill instructions", ("[IMPORTANT: The user launched this CLI session",)),
+    _Rule("Skills not found", ("[IMPORTANT: The following skill(s)",), _NOTE),
+    _Rule("Cron instructions", (f"[IMPORTANT: {_SCHEDULED}", f"[SYSTEM: {_SCHEDULED}"), _NOTE),
+    _Rule("Cron delivery", ("[Cron delivery",)),
+    _Rule("Subagent's result", ("[ASYNC DELEGATION ",)),
+    _Rule(
+        "Background process",
+        ("[IMPORTANT: Background process ", "[SYSTEM: Background process ", "[Background process "),
+    ),
+    _Rule("Task list", ("[Your active task list was preserved",)),
+    _Rule("Goal reminder", ("[Continuing toward ",)),
+    _Rule("Limit on tool calls", ("You've reached the maximum number of tool-calling iterations",)),
+    _Rule(
+        "Request to continue",
+        (
+            "You just executed tool calls but returned an empty response",
+            "Continue from the compressed conversation context above.",
+        ),
+    ),
+    _Rule(
+        "In reply to", ('[Replying to: "', '[Replying to your previous message: "'), r'.*?"\]\n+'
+    ),
+    _Rule(
+        "Earlier in the channel",
+        ("[Observed Telegram group context",),
+        r".*?\n\[Current addressed message[^\n]*\n",
+    ),
+    _Rule("Earlier in the channel", ("[Thread context — ",), r".*?\[End of thread context\]\s*"),
+    _Rule(
+        "Attachment",
+        (
+            *("[The user sent a", "[The user attached an image", "[The user attempted to send a"),
+            *("[User attached file: ", "[If you need a closer look", "[You can examine it with"),
+            *("[voice message could not be", "[Observed Telegram attachment"),
+        ),
+        _NOTE,
+    ),
+    _Rule("Voice input", ("[Voice input — ",), r".*?\] "),
+    _Rule("Sent during the turn", (_MID_TURN,), r"[^\n]*\n", _MID_TURN_END),
+    _Rule("Model changed", ("[Note: model was just switched", "[System: The active model"), _NOTE),
+    _Rule(
+        "Note from Hermes",
+        ("[System note: ", "[Triggering message id: ", "[Session was just handed off"),
+        _NOTE,
+    ),
+    _Rule("Note from Hermes", ("[System: ", "[SYSTEM: ", "[This message was recalled/withdrawn")),
+    _Rule("Note from Hermes", ("[IMPORTANT: ",), _NOTE),
+)
+_OPENINGS = tuple(opening for rule in _RULES for opening in rule.openings)
+_MOST_NOTES = 20  # in one message; any more stay with its words
+# Releases after 0.19 name the rows that nobody typed. A `steer` row was typed.
+_KINDS = {
+    "hidden": "Note from Hermes",
+    "internal_notification": "Note from Hermes",
+    "model_switch": "Model changed",
+    "async_delegation_complete": "Subagent's result",
+    "process_complete": "Background process",
+    "failed_turn": "Failed turn",
+}
+
+
+class Added(NamedTuple):
+    label: str
+    text: str
+
+
+class Parts(NamedTuple):
+    own: str  # what the speaker said
+    added: tuple[Added, ...] = ()
+    thought: str = ""  # reasoning that a model left at the start of its reply
+    interjections: tuple[str, ...] = ()  # what a person typed while this tool ran
+
+
+def parts_of(role: str, text: str, kind: str = "") -> Parts:
+    """`kind` is the row's `display_kind`."""
+    if role == "tool":
+        return _result_parts(text)
+    if kind in _KINDS and not text.startswith(SUMMARIES):
+        return Parts("", (Added(_KINDS[kind], text),))
+    if role == "user" or text.startswith(SUMMARIES):
+        return _said_parts(text)
+    if "<" in text[:20] and (thought := re.match(_THOUGHT, text)):
+        return Parts(text[thought.end() :], thought=thought[2].strip())
+    return Parts(text)
+
+
+def _said_parts(text: str) -> Parts:
+    added: list[Added] = []
+    while text.startswith(_OPENINGS) and len(added) < _MOST_NOTES:
+        if re.match(_TYPED_ALIKE, text):
+            break
+        note, text = _first_note(text)
+        added.append(note)
+    backlog, marker, rest = text.partition(_BACKLOG_END)
+    if marker and backlog.startswith("["):
+        added.append(Added("Earlier in the channel", backlog + marker))
+        text = rest
+    return Parts(text, tuple(added))
+
+
+def _first_note(text: str) -> tuple[Added, str]:
+    rules = [each for each in _RULES if text.startswith(each.openings)]
+    for rule in rules:
+        if (
+            rule.until
+            and rule.label == rules[0].label
+            and (before := re.match(rule.until, text, re.S))
+        ):
+            own = text[before.end() :]
+            end = own.find(rule.resumes) if rule.resumes else -1
+            own, after = (own, "") if end < 0 else (own[:end], own[end:])
+            return Added(rule.label, before[0].rstrip() + after), own
+    return Added(rules[0].label, text), ""
+
+
+def _result_parts(text: str) -> Parts:
+    said: list[str] = []
+    while text.endswith(_MID_TURN_END) and len(said) < _MOST_NOTES:
+        if (start := text.rfind(f"\n\n{_MID_TURN}")) < 0:
+            break
+        said.insert(0, text[start + 2 : -len(_MID_TURN_END)].partition("\n")[2])
+        text = text[:start]
+    return Parts(text, interjections=tuple(said))
+
+
+_FEW_MESSAGES = 20_000  # up to here, finding them by session beats walking back through all
+
+MESSAGES = Table(
+    "messages",
+    ("id", "session_id", "role", "content", "timestamp", "tool_calls", "tool_call_id", "tool_name"),
+    ("reasoning", "reasoning_content", "active", "compacted", "display_kind"),
+    stamps={"timestamp": epoch_time},
+)
+GAP = "\u2060…\u2060"  # stands for the middle of a text that was not read whole
+_LARGE_BYTES = 50_000  # larger content is fetched one row at a time
+_BATCH_ROWS, _BATCH_BYTES = 500, 4_000_000
+_OPENING_ROWS = 10  # a chat's first typed words are looked for in this many of the user's
+_KEPT_UP_TO = 2000  # characters
+MULTIMODAL = "\0json:"
+
+Row = tuple[Any, ...]
+
+
+class ToolCall(NamedTuple):
+    id: str
+    name: str
+    arguments: str
+
+
+class Message(NamedTuple):
+    id: int
+    session_id: str
+    role: str
+    text: str
+    at: float | None
+    calls: tuple[ToolCall, ...]
+    call_id: str  # of the call that this is the result of
+    tool: str
+    reasoning: str
+    state: str  # live, compacted or rewound
+    kind: str  # its `display_kind`
+
+
+def read_rows(db: Database, ids: Sequence[int], longest: int | None = None) -> list[Row]:
+    """The rows in the order of `ids`. A long text keeps `longest` characters at each end."""
+    select = db.select(MESSAGES, ("rowid", *MESSAGES.required[1:], *MESSAGES.optional))
+    small = f"CASE WHEN length(CAST(content AS BLOB)) > {_LARGE_BYTES} THEN x'' ELSE content END"
+    sql = f"{select.replace(', content,', f', {small},', 1)} WHERE rowid IN ({marks(ids)})"
+    found = {row[0]: row for row in db.all(sql, ids)}
+    rows = (found[each] for each in ids if each in found)
+    return [(*e[:3], _large_text(db, e[0], longest), *e[4:]) if e[3] == b"" else e for e in rows]
+
+
+def _large_text(db: Database, rowid: int, longest: int | None) -> str:
+    text = content_text(db.value("SELECT content FROM messages WHERE rowid = ?", [rowid]))
+    return text[:longest] + GAP + text[-longest:] if longest and len(text) > 2 * longest else text
+
+
+def parse_message(row: Row) -> Message:
+    number, session_id, role, content, at, calls, call_id, tool = row[:8]
+    reasoning, reasoning_content, active, compacted, display = row[8:]
+    return Message(
+        number,
+        as_text(session_id),
+        as_text(role) or "unknown",
+        content_text(content),
+        epoch_time(at),
+        tool_calls(calls),
+        as_text(call_id),
+        as_text(tool),
+        as_text(reasoning) or as_text(reasoning_content),
+        "live" if active != 0 else "compacted" if compacted else "rewound",
+        as_text(display),
+    )
+
+
+def not_rewound(db: Database, alias: str = "") -> str:
+    """The SQL condition for rows that the user did not take back."""
+    columns = db.columns("messages")
+    if "active" not in columns:
+        return "1"
+    compacted = f" OR {alias}compacted = 1" if "compacted" in columns else ""
+    return f"({alias}active IS NOT 0{compacted})"
+
+
+def content_text(content: object) -> str:
+    """A message's words, with a placeholder for each image or other attachment."""
+    text = as_text(content)
+    if not text.startswith(MULTIMODAL):
+        return text
+    try:
+        value = json.loads(text[len(MULTIMODAL) :])
+    except (ValueError, RecursionError):
+        return "[an attachment that cannot be read]"
+    if isinstance(value, dict) and isinstance(value.get("content"), list):
+        value = value["content"]
+    return "\n\n".join(filter(None, map(_part_text, value if isinstance(value, list) else [value])))
+
+
+def _part_text(part: object) -> str:
+    if not isinstance(part, dict):
+        return as_text(part)
+    kind = as_text(part.get("type"))
+    if "image" in kind:
+        return "[image]"
+    words = as_text(part.get("text")) or as_text(part.get("text_summary"))
+    return words or as_text(part.get("content")) or f"[{kind[:40] or 'attachment'}]"
+
+
+def tool_calls(stored: object) -> tuple[ToolCall, ...]:
+    text = as_text(stored)
+    return (_kept_calls if len(text) <= _KEPT_UP_TO else _calls)(text) if text else ()
+
+
+def _calls(text: str) -> tuple[ToolCall, ...]:
+    try:
+        calls = json.loads(text)
+    except (ValueError, RecursionError):
+        return (ToolCall("", "unreadable call", text),)
+    listed = calls if isinstance(calls, list) else [calls]
+    return tuple(_tool_call(call) for call in listed if isinstance(call, dict))
+
+
+_kept_calls = lru_cache(maxsize=256)(_calls)
+
+
+def _tool_call(call: dict[str, Any]) -> ToolCall:
+    function = as_mapping(call.get("function")) or call
+    arguments = function.get("arguments") or ""
+    return ToolCall(
+        as_text(call.get("id")) or as_text(call.get("call_id")),
+        as_text(function.get("name")) or "tool",
+        arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False),
+    )
+
+
+def first_words(db: Database, session_id: str) -> str:
+    """The first thing that a person typed in a session, if anyone did."""
+    if not {"session_id", "role", "content"} <= db.columns("messages"):
+        return ""
+    asked = f"session_id = ? AND role = 'user' AND {not_rewound(db)}"
+    order = db.column("messages", "timestamp", "rowid")
+    listed = f"SELECT content, {db.column('messages', 'display_kind')} FROM messages"
+    sql = f"{listed} WHERE {asked} ORDER BY {order}, rowid LIMIT 1 OFFSET ?"
+    for skip in range(_OPENING_ROWS):  # one at a time, since the first nearly always does
+        if not (rows := db.all(sql, [session_id, skip])):
+            break
+        if typed := parts_of("user", content_text(rows[0][0]), as_text(rows[0][1])).own.strip():
+            return typed
+    return ""
+
+
+def message_ids(db: Database, session_id: str) -> list[int]:
+    select = db.select(MESSAGES, ("rowid",))
+    return sorted(row[0] for row in db.all(f"{select} WHERE session_id = ?", [session_id]))
+
+
+def message_at(db: Database, session_id: str, at: float, role: str) -> int | None:
+    if not {"timestamp", "role"} <= db.columns("messages"):
+        return None
+    sql = "SELECT min(rowid) FROM messages WHERE session_id = ? AND timestamp = ? AND role = ?"
+    found: int | None = db.value(sql, (session_id, at, role))
+    return found
+
+
+def batch_size(db: Database, ids: Sequence[int], start: int) -> int:
+    """How many rows to read whole from `start` on. A batch ends with the row that fills it."""
+    texts = (db.column("messages", each) for each in ("content", "tool_calls", "reasoning"))
+    size = " + ".join(f"ifnull(length(CAST({each} AS BLOB)), 0)" for each in texts)
+    count = filled = 0
+    for count, each in enumerate(ids[start : start + _BATCH_ROWS], 1):
+        filled += db.value(f"SELECT {size} FROM messages WHERE rowid = ?", [each]) or 0
+        if filled > _BATCH_BYTES:
+            return count
+    return count
+
+
+def newest_messages(
+    db: Database, before: int, skip: int, limit: int, sessions: list[str] | None, count: int
+) -> list[tuple[int, float]]:
+    """Ids and times, in some sessions or in all. `count` is how many messages those hold."""
+    sql = f"SELECT rowid, {db.column('messages', 'timestamp')} FROM messages WHERE rowid < ?"
+    values: list[object] = [before]
+    if sessions is not None:
+        by_index = "" if count <= _FEW_MESSAGES else "+"
+        sql += f" AND {by_index}session_id IN (SELECT value FROM json_each(?))"
+        values.append(json.dumps(sessions))
+    rows = db.all(f"{sql} ORDER BY rowid DESC LIMIT ? OFFSET ?", [*values, limit, skip])
+    return [(rowid, epoch_time(stamp) or 0) for rowid, stamp in rows]

@@ -1,0 +1,262 @@
+"""What a tool call was aimed at, how it ended, and why an owner would want to see it."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from hermes.portal.text.values import as_int, as_mapping, as_text, as_texts
+
+Outcome = Literal["ok", "failed", "blocked", "staged", "unanswered"]
+OUTCOMES: tuple[Outcome, ...] = ("ok", "failed", "blocked", "staged", "unanswered")
+TELLING_KEYS = (
+    "error",
+    "exit_code",
+    "exit_code_meaning",
+    "status",
+    "success",
+    "staged",
+    "approval",
+)
+
+# Hermes puts these before a result that comes from outside, or that was too large to keep.
+_WRAPPER = re.compile(
+    r"<untrusted_tool_result[^>]*>\n.*?\n\n|<persisted-output>.*?\nPreview [^\n]*\n", re.DOTALL
+)
+_FAILED_TEXT = re.compile(
+    r"Error(?::| executing)|\[Tool execution (?:cancelled|skipped)|Skipped: (?:an)?other tool call"
+    r"|Tool '.*' does not exist|Tool call rejected|\[terminal\] ran .* -> exit -?[1-9]"
+)
+_STAND_INS = ("[Orphan recovery:", "[Result unavailable")  # written for a call with no result
+# In JSON that was cut short: quotes inside a string are escaped, so these can only be keys.
+_KEY = re.compile(
+    rf'[{{,]\s*"({"|".join(TELLING_KEYS)})":\s*'
+    r'("(?:[^"\\]|\\.){0,300}|0|-?[1-9][0-9]{0,8}|true|false)'
+)
+_EDGE = 2000  # characters at each end of such JSON
+_PATCHED_FILE = re.compile(r"^\*\*\*\s*(?:Update|Add|Delete|Move)\s+File:\s*(.+?)\s*$", re.M)
+_TARGETS = (
+    *("command", "path", "url", "urls", "query", "name", "job_id", "goal", "code", "question"),
+    *("content", "old_text", "prompt", "message", "text", "pattern", "target", "ref", "action"),
+)
+_decode = json.JSONDecoder(strict=False).raw_decode
+
+
+class Verdict(NamedTuple):
+    outcome: Outcome
+    why: str = ""  # Hermes's own words for a failure or a refusal
+    result: Mapping[str, Any] = {}  # the result's JSON object, if it is one
+
+
+def judge(tool: str, result: str | None) -> Verdict:
+    """The outcome of a call, from its result's text; None when no result was stored."""
+    if result is None or result.startswith(_STAND_INS):
+        return Verdict("unanswered")
+    while wrapper := _WRAPPER.match(result):
+        result = result[wrapper.end() :]
+    if _FAILED_TEXT.match(result):
+        return Verdict("failed", result[:_EDGE])
+    return judge_object(tool, _result_object(result))
+
+
+def judge_object(tool: str, data: Mapping[str, Any]) -> Verdict:
+    """The same for a result that is parsed. Its `TELLING_KEYS` and `results` decide the outcome."""
+    error = _words(data.get("error"))
+    # The file tools also say BLOCKED, of a read that was repeated too often: that is no refusal.
+    refused = error.startswith("BLOCKED") and not error.startswith("BLOCKED: You have ")
+    if refused or (
+        tool in ("terminal", "execute_code")
+        and data.get("status") in ("blocked", "pending_approval")
+    ):
+        return Verdict("blocked", error or _words(data.get("description")), data)
+    if data.get("staged") is True:
+        return Verdict("staged", "", data)
+    if tool == "terminal" and (code := as_int(data.get("exit_code"))) is not None:
+        if code == 0 or "not an error" in _words(data.get("exit_code_meaning")):
+            return Verdict("ok", "", data)
+        last_line = _words(data.get("output"))[-_EDGE:].strip().rpartition("\n")[2]
+        return Verdict("failed", error or f"exit {code}: {last_line}".removesuffix(": "), data)
+    if error or data.get("success") is False:
+        return Verdict("failed", error or _words(data.get("message")), data)
+    parts = data.get("results")  # of several pages or subagents
+    if isinstance(parts, list) and parts and all(as_mapping(each).get("error") for each in parts):
+        return Verdict("failed", _words(parts[0]["error"]), data)
+    return Verdict("ok", "", data)
+
+
+def arguments_of(text: str) -> dict[str, Any]:
+    """A call's arguments; empty when the model wrote something that is no JSON object."""
+    try:
+        return as_mapping(_decode(text.lstrip())[0])
+    except (ValueError, RecursionError):
+        return {}
+
+
+def target_of(tool: str, text: str) -> str:
+    """The command, path or other main argument, as given. Broken arguments stand as they are."""
+    if not (arguments := arguments_of(text)):
+        return "" if text.strip() == "{}" else text
+    if tool == "patch" and (files := patched_files(arguments)):
+        return ", ".join(files)
+    first = {"search_files": "pattern", "process": "action"}.get(tool, "")
+    for key in (first, *_TARGETS, *arguments):
+        value = arguments.get(key)
+        if isinstance(value, list):
+            value = ", ".join(filter(None, map(_item_text, value)))
+        if value and isinstance(value, str):
+            return value
+    return ""
+
+
+def patched_files(arguments: Mapping[str, Any]) -> list[str]:
+    """The files that a patch of several files names."""
+    return _PATCHED_FILE.findall(as_text(arguments.get("patch")))
+
+
+def _item_text(item: object) -> str:
+    return as_text(item) or as_text(as_mapping(item).get("goal") or as_mapping(item).get("content"))
+
+
+def _result_object(text: str) -> dict[str, Any]:
+    """Text may follow the JSON, such as a warning about a loop."""
+    if not text.startswith("{"):
+        return {}
+    try:
+        return as_mapping(_decode(text)[0])
+    except (ValueError, RecursionError):
+        found = _KEY.findall(text[-_EDGE:]) + _KEY.findall(text[:_EDGE])
+        return {key: value[1:] if value[0] == '"' else json.loads(value) for key, value in found}
+
+
+def _words(value: object) -> str:
+    if not value:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+REASONS = ("destructive", "approved", "blocked", "config", "skills", "memory", "jobs")
+BIT = {reason: 1 << number for number, reason in enumerate(REASONS)}
+FILE_TOOLS = ("write_file", "patch")
+FILE_KEYS = ("files_modified", "files_created", "files_deleted")  # of their results
+
+_LONGEST_COMMAND = 20_000  # characters that are looked at
+_REST = r"[^;&|\n]{0,300}?"  # of one command in a chain
+_STARTS = r"""(?:^|[;&|(`\n{]|\b(?:sudo|xargs|then|do|-c|exec|execdir|ssh)\b[^;&|\n]{0,60}?[ "'])"""
+_DESTRUCTIVE = re.compile(
+    rf"{_STARTS} {{0,20}}(?:/\w+/(?:bin/)?)?(?:"
+    r"(?:rm|rmdir|shred|truncate|dd|mkfs[.\w]*|kill|killall|pkill|reboot|shutdown)(?:\s|$)"
+    rf"|git\b{_REST} (?:reset --hard|clean -|branch -D|checkout -- |restore |stash (?:drop|clear)"
+    rf"|push\b{_REST} (?:-f\b|--force|--delete))"
+    rf"|(?:find|rsync)\b{_REST} --?delete"
+    rf"|ch(?:mod|own)\b{_REST} (?:-R|0?777)\b"
+    rf"|(?:docker|podman|kubectl|terraform|systemctl)\b{_REST}"
+    r" (?:rmi?|prune|down|kill|stop|restart|disable|delete|destroy)\b"
+    rf"|(?:curl|wget)\b{_REST}\| ?(?:sudo )?(?:ba|z)?sh\b"
+    r")|\b(?i:drop (?:table|database)|delete from|truncate table)\b"
+)
+# Most commands hold none of these, and so are spared the slower patterns.
+_WORTH_A_LOOK = re.compile(
+    r"rm(?:dir)?\b|shred|truncate|dd |mkfs|kill|reboot|shutdown|git|delete|chmod|chown"
+    "|docker|podman|kubectl|terraform|systemctl|curl|wget|drop|hermes"
+)
+_OWN_FILES = {
+    "config": r"config\.yaml|\.env|SOUL\.md|auth\.json|hooks|plugins",
+    "skills": "skills",
+    "memory": "memories",
+    "jobs": "cron/jobs.json|scripts",
+}
+_OWN_COMMANDS = {
+    "config": "(?:config|tools|plugins|mcp) (?:set|unset|edit|add|install|enable|disable|remove)",
+    "skills": "skills (?:install|uninstall|update)",
+    "memory": "memory reset",
+    "jobs": "cron (?:create|add|edit|pause|resume|remove|rm|delete)",
+}
+_OWN_COMMAND = re.compile(
+    r"\bhermes (?:(?:-p|--profile) \S+ )?(?:"
+    + "|".join(f"(?P<{reason}>{words})" for reason, words in _OWN_COMMANDS.items())
+    + r")\b"
+)
+# What stands before a path that a command writes to.
+_WRITES = re.compile(
+    r""">\s*["']?\S*$|\b(?:tee|rm|mv|ln|(?:sed|perl) -\w*i)\b[^;&\n]*$"""
+    r"""|\bcp (?:-\w+ )*[^-\s]\S* \S*$"""
+)
+_DELETES = "*** Delete File:"
+_OWN_TOOLS = {"memory": "memory", "skill_manage": "skills", "cronjob": "jobs"}
+
+
+class Notable:
+    """The rules for one home, which is known by its path and by the usual names."""
+
+    def __init__(self, home: str) -> None:
+        self._home = home
+        files = "|".join(f"(?P<{reason}>{names})" for reason, names in _OWN_FILES.items())
+        homes = rf"\.hermes|HERMES_HOME\}}?|{re.escape(home)}"
+        self._own_file = re.compile(rf"(?:{homes})/(?:profiles/[^/\s]+/)?(?:{files})(?![\w.-])")
+
+    def of_call(self, tool: str, given: str) -> int:
+        """The bits of the reasons that a call shows by its arguments."""
+        if tool in _OWN_TOOLS:
+            reads = as_text(arguments_of(given).get("action")).lower() in ("list", "read")
+            return 0 if reads else BIT[_OWN_TOOLS[tool]]
+        if tool == "terminal" and (_WORTH_A_LOOK.search(given.lower()) or self._home in given):
+            command = as_text(arguments_of(given).get("command"))
+            return self._of_command(command[:_LONGEST_COMMAND])
+        if tool in FILE_TOOLS and (self._may_be_own(given) or _DELETES in given):
+            arguments = arguments_of(given)
+            deletes = _DELETES in as_text(arguments.get("patch"))
+            own = sum({self.of_file(each) for each in _named_files(arguments)})
+            return own | (BIT["destructive"] if deletes else 0)
+        return 0
+
+    def of_file(self, path: str) -> int:
+        found = self._may_be_own(path) and self._own_file.search(path.replace("\\", "/"))
+        return BIT[found.lastgroup or ""] if found else 0
+
+    def _may_be_own(self, text: str) -> bool:
+        return "hermes" in text or self._home in text
+
+    def _of_command(self, command: str) -> int:
+        reasons = {
+            each.lastgroup
+            for each in self._own_file.finditer(command)
+            if _WRITES.search(command[max(0, each.start() - 200) : each.start()])
+        }
+        if "hermes " in command:
+            reasons.update(each.lastgroup for each in _OWN_COMMAND.finditer(command))
+        if _DESTRUCTIVE.search(command):
+            reasons.add("destructive")
+        return sum(BIT[each or ""] for each in reasons)
+
+
+def with_result(bits: int, tool: str, verdict: Verdict) -> int:
+    """The bits once the result is known. A failed write to memory, a skill or a job is no edit."""
+    if verdict.outcome == "failed" and tool in _OWN_TOOLS:
+        return 0
+    if verdict.outcome == "blocked":
+        return bits | BIT["blocked"]
+    approved = tool in ("terminal", "execute_code") and verdict.result.get("approval")
+    return bits | BIT["approved"] if approved else bits
+
+
+def reasons_of(bits: int) -> list[str]:
+    return [reason for reason in REASONS if bits & BIT[reason]]
+
+
+def _named_files(arguments: Mapping[str, Any]) -> list[str]:
+    if "patch" in arguments and (patched := patched_files(arguments)):
+        return list(dict.fromkeys(patched))
+    return [path] if (path := as_text(arguments.get("path"))) else []
+
+
+def changed_files(arguments: str, verdict: Verdict) -> list[str]:
+    """The files that a successful edit changed. Older releases do not report the whole paths."""
+    found: list[str] = []
+    for listed in filter(None, map(verdict.result.get, FILE_KEYS)):
+        # A later list may repeat a file, under the shorter path that the patch gave.
+        earlier = [f"/{each}" for each in found]
+        for path in dict.fromkeys(as_texts(listed)):
+            ending = "/" + path.removeprefix("~").removeprefix("./").lstrip("/")
+            if not any(each.endswith(ending) for each in earlier):
+                found.append(path)
+    return found or _named_files(arguments_of(arguments))

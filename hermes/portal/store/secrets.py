@@ -1,0 +1,140 @@
+"""Find credentials that are stored in plain text in messages. Only where they are is kept."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.sqlite import Database
+from hermes.portal.store.message_scan import SMALL_STORE, MessageScan, scan_of, scan_so_far
+from hermes.portal.store.messages import MESSAGES, content_text, message_ids
+from hermes.portal.store.session_index import SessionTable
+from hermes.portal.text.secret_search import SecretKey, answered_secret, secret_keys, value_alone
+from hermes.portal.text.times import epoch_time
+from hermes.portal.text.values import as_text
+
+MAX_SECRETS = 5000  # distinct ones in one profile's messages, and as many in all else
+MAX_PLACES = 20  # kept for each: the first ones and the last
+_ROWS_AT_ONCE = 100
+_TEXTS = ("content", "tool_calls", "reasoning", "reasoning_content")
+# It looks generated, and would put every call through the slow part of the search.
+_CALL_ID = re.compile(r'id": ?"(?:call|toolu|fc)_\w+')
+
+Where = Literal["message", "title", "prompt", "job", "report", "memory", "log"]
+
+
+class Place(NamedTuple):
+    profile: str
+    at: float | None
+    where: Where
+    id: str  # of the session, job, report, memory entry or log file
+    number: int = 0  # a message's row, or a log record's byte
+    name: str = ""  # of the job or the memory file
+
+
+class Sightings(NamedTuple):
+    total: int
+    places: tuple[Place, ...]
+
+    def plus(self, place: Place) -> "Sightings":
+        return Sightings(self.total + 1, (*self.places[: MAX_PLACES - 1], place))
+
+
+Found = Mapping[SecretKey, Sightings]
+
+
+def with_sightings(before: Found, seen: Iterable[tuple[SecretKey, Place]]) -> Found:
+    found = dict(before)
+    for key, place in seen:
+        if key in found or len(found) < MAX_SECRETS:
+            found[key] = found.get(key, Sightings(0, ())).plus(place)
+    return found
+
+
+class SecretScan(MessageScan):
+    slice_rows = 500
+
+    def clear(self) -> None:
+        self.found: Found = {}
+        self.sessions: frozenset[str] = frozenset()
+
+    def read(self, db: Database, rowids: str) -> list[Any]:
+        return _read_texts(db, f"rowid {rowids}")
+
+    def consume(self, rows: list[Any]) -> set[int]:
+        seen = [
+            (key, Place(self.profile.name, row.at, "message", row.session, row.id))
+            for row in rows
+            for key in _keys_in(row)
+        ]
+        if seen:
+            self.found = with_sightings(self.found, seen)
+            self.sessions = self.sessions.union(place.id for _, place in seen)
+        return {place.number for _, place in seen}
+
+
+class _Text(NamedTuple):
+    id: int
+    session: str
+    at: float | None
+    text: str
+    question: str  # the reply before it, when a person pasted a generated value alone
+
+
+def _read_texts(db: Database, condition: str) -> list[_Text]:
+    select = db.select(MESSAGES, ("rowid", "session_id", "timestamp", "role", *_TEXTS))
+    found = []
+    for rowid, session, stamp, role, content, calls, *thoughts in db.all(
+        f"{select} WHERE {condition}"
+    ):
+        text = content_text(content)
+        is_answer = role == "user" and value_alone(text)
+        question = _reply_before(db, session, rowid) if is_answer else ""
+        for other in (*thoughts, calls and _CALL_ID.sub("", as_text(calls))):
+            # Far apart, so that a word in one is not taken to name a value in the next.
+            if other:
+                text += f"\n\n\n\n{as_text(other)}"
+        found.append(_Text(rowid, as_text(session), epoch_time(stamp), text, question))
+    return found
+
+
+def _reply_before(db: Database, session: object, rowid: int) -> str:
+    earlier = "session_id = ? AND rowid < ? AND role = 'assistant' AND content != ''"
+    sql = f"SELECT content FROM messages WHERE {earlier} ORDER BY rowid DESC LIMIT 1"
+    return content_text(db.value(sql, [session, rowid]))
+
+
+def _keys_in(row: _Text) -> Sequence[SecretKey]:
+    keys = secret_keys(row.text)
+    answer = row.question and not keys and answered_secret(row.question, value_alone(row.text))
+    return [answer] if answer else keys
+
+
+def scan_conversation(context: Context, table: SessionTable, session: str) -> None:
+    """Find the secrets of a conversation that the scan has not reached, before it is shown."""
+    lineage, store = table.lineage, context.store(table.path)
+    reached = scan_so_far(context, table, SecretScan).reached
+    # A subagent is handed what its caller was told.
+    links = dict.fromkeys((*lineage.chain(lineage.ancestor(session)), *lineage.chain(session)))
+
+    def unread(db: Database) -> list[int]:
+        return [rowid for link in links for rowid in message_ids(db, link) if rowid > reached]
+
+    def batch(ids: Sequence[int], db: Database) -> list[_Text]:
+        return _read_texts(db, f"rowid IN ({','.join(map(str, ids))})")
+
+    def scan() -> None:
+        ids = store.read(unread)
+        for start in range(0, len(ids), _ROWS_AT_ONCE):
+            for row in store.read(partial(batch, ids[start : start + _ROWS_AT_ONCE])):
+                _keys_in(row)
+
+    if reached < table.facts.last_message:
+        table.cache.get(("scanned", *links), scan)
+
+
+def flagged_sessions(context: Context, table: SessionTable) -> frozenset[str]:
+    """The sessions known to hold a secret. Only a small store is scanned for this alone."""
+    small = (table.facts.messages or 0) <= SMALL_STORE
+    return (scan_of if small else scan_so_far)(context, table, SecretScan).sessions

@@ -1,0 +1,255 @@
+"""Keep one `SessionTable` for each profile in step with its store.
+
+Hermes stamps no row with the time of its last change. So a request re-reads only the sessions with
+new rows, which is quick, and a sweep in the background finds every other edit.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Hashable, Mapping
+from contextlib import suppress
+from functools import partial
+
+from hermes.portal.sources.background import Steps, asked_at
+from hermes.portal.sources.config import zone_of
+from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.home import Profile
+from hermes.portal.sources.sqlite import Database, Store, Token
+from hermes.portal.store.lineage import amended
+from hermes.portal.store.session_changes import (
+    BUCKET,
+    SLICE,
+    Changes,
+    Known,
+    Position,
+    all_rowids,
+    bucket_digests,
+    new_rows,
+    read_changes,
+    read_outline,
+    relatives_unchanged,
+    slices,
+    survey,
+)
+from hermes.portal.store.session_index import SessionTable, StoreFacts
+from hermes.portal.store.session_rows import read_raw
+from hermes.portal.text.times import UTC_ZONE, Zone
+
+SMALL_SESSIONS, SMALL_MESSAGES = 250, 10_000  # up to here, every request sees every edit
+SWEEP_SECONDS = 2.5
+_SETTLED_SECONDS = 2.0
+_BUCKETS_A_READ = 10
+
+Tables = Mapping[str, SessionTable | Unreadable]
+Update = tuple[Position, StoreFacts, Changes]
+
+
+def session_table(context: Context, profile: Profile, about: str = "") -> SessionTable:
+    """The profile's sessions as of now, or at least one session's family. Raises `Unreadable`."""
+    return _updater(context, profile).current(about)
+
+
+def tables_for_list(context: Context, profile: str, shown: int) -> Tables:
+    """Like `session_tables`, for the first `shown` rows of a profile or of `*`.
+
+    A store that was never read gives only its outline, so that the first list comes quickly.
+    """
+    updaters = {each.name: _updater(context, each) for each in context.profiles()}
+    if not any(each.is_unread for each in updaters.values()):
+        return session_tables(context)
+    return {
+        name: _or_why_not(partial(each.outline, shown if profile in (name, "*") else 0))
+        for name, each in updaters.items()
+    }
+
+
+def _or_why_not(read: Callable[[], SessionTable]) -> SessionTable | Unreadable:
+    try:
+        return read()
+    except Unreadable as error:
+        return error.again()
+
+
+def last_table(context: Context, profile: Profile) -> SessionTable:
+    """The table as it was last read, which may be never."""
+    return _updater(context, profile).table
+
+
+def _updater(context: Context, profile: Profile) -> "_TableUpdater":
+    return context.shared(("sessions", profile), lambda: _TableUpdater(context, profile))
+
+
+def session_tables(context: Context) -> Tables:
+    """Every profile's table, or why there is none. It is the same object until one changes."""
+
+    def read(before: Tables | None) -> Tables:
+        tables = {
+            each.name: _or_why_not(partial(session_table, context, each))
+            for each in context.profiles()
+        }
+        return before if before is not None and before == tables else tables
+
+    return context.cache.update("session tables", read, version=asked_at())
+
+
+class _TableUpdater:
+    _store: Store
+
+    def __init__(self, context: Context, profile: Profile) -> None:
+        self._context, self._profile, self._lock = context, profile, threading.Lock()
+        self._settled_until = 0.0
+        self._inode: int | None = None
+        self.is_unread = True
+        self._start_over(UTC_ZONE)
+
+    @property
+    def table(self) -> SessionTable:
+        return self._known.table
+
+    def current(self, about: str) -> SessionTable:
+        asked, self.is_unread = asked_at(), False
+        with self._lock:
+            # A read that began after this request did, perhaps for another, is new enough.
+            if self._read_at <= asked and self._token_now(asked) != self._token:
+                if about and self._store.read(partial(relatives_unchanged, self._known, about)):
+                    return self.table
+                self._catch_up(())
+            if asked > self._swept_at + SWEEP_SECONDS and self._swept != self._token:
+                self._context.jobs.start(("sweep", self._profile), self._sweep)
+            return self.table
+
+    def outline(self, shown: int) -> SessionTable:
+        """Only once: whoever asks next has the whole table read, and kept."""
+        if self.is_unread:
+            with self._lock, suppress(Unreadable):  # a whole read, in slices, may still succeed
+                self.is_unread = False
+                self._token_now(asked_at())
+                known = Known(SessionTable(self._profile, self.table.zone, self.table.facts))
+                return self._store.read(partial(read_outline, known, self._context.now(), shown))
+        return self.current("")
+
+    def _token_now(self, asked: float) -> Token:
+        if asked <= self._settled_until and (token := self._store.token()).inode == self._inode:
+            return token
+        # Look again at where the store lies, and at the zone that its days are in.
+        self._store = self._context.store(self._profile.store_path)
+        token, zone = self._store.token(), zone_of(self._context, self._profile)
+        if (token.inode, zone) != (self._inode, self.table.zone):
+            self._start_over(zone)
+        self._inode, self._settled_until = token.inode, time.perf_counter() + _SETTLED_SECONDS
+        return token
+
+    def _start_over(self, zone: Zone) -> None:
+        self._known = Known(SessionTable(self._profile, zone, StoreFacts(era=time.monotonic_ns())))
+        self._digests: dict[int, int] = {}
+        self._token: Hashable = None
+        self._swept: Hashable = None
+        self._read_at = self._swept_at = 0.0
+
+    def _catch_up(self, suspects: Collection[int], recount: bool = False) -> None:
+        began, token = time.perf_counter(), self._store.token()
+        if update := self._store.read(partial(self._read_new_rows, suspects, recount)):
+            self._apply(update)
+        else:
+            self._compare_all()
+            # The slices were read at different moments; this brings them all to one.
+            if update := self._store.read(partial(self._read_new_rows, (), False)):
+                self._apply(update)
+            self._swept, self._swept_at = token, began
+            if len(self._known.ids) > SLICE and not self._context.patient:
+                # Digests that are taken before the next commit need no row read again.
+                self._context.jobs.start(("sweep", self._profile), self._sweep)
+        if self._is_small(self._known.position.sessions, self.table.facts):
+            self._swept = token
+        self._token, self._read_at = token, began
+
+    def _read_new_rows(
+        self, suspects: Collection[int], recount: bool, db: Database
+    ) -> Update | None:
+        known, now = self._known, self._context.now()
+        if self._is_small(len(known.ids), known.table.facts):
+            if len(rowids := all_rowids(db, known)) > SLICE:
+                return None
+            return *survey(db, known, now), read_changes(db, known, rowids)
+        if not (found := new_rows(db, known, now)):
+            return None
+        position, facts, fresh = found
+        if recount:
+            position, facts = survey(db, known, now)
+        return position, facts, read_changes(db, known, fresh.union(suspects))
+
+    @staticmethod
+    def _is_small(sessions: int, facts: StoreFacts) -> bool:
+        return sessions <= SMALL_SESSIONS and (facts.messages or 0) <= SMALL_MESSAGES
+
+    def _compare_all(self) -> None:
+        known, whole = self._known, Changes()
+        (position, facts), rowids = self._store.read(
+            lambda db: (survey(db, known, self._context.now()), all_rowids(db, known))
+        )
+        for part in slices(rowids):
+            found = self._store.read(partial(read_changes, known=known, rowids=part))
+            whole.sessions |= found.sessions
+            whole.histories |= found.histories
+        self._apply((position, facts, whole))
+
+    def _apply(self, update: Update) -> None:
+        position, facts, changes = update
+        known = self._known
+        changed = {rowid: each for rowid, each in changes.sessions.items() if each}
+        ids, histories, table = known.ids, known.histories, known.table
+        replaced = {ids[rowid] for rowid in changes.sessions if rowid in ids}
+        removed = replaced - {each.id for each in changed.values()}
+        renumbered = {
+            rowid: each.id for rowid, each in changed.items() if ids.get(rowid) != each.id
+        }
+        if stale := removed | {each for each in renumbered.values() if each in table.sessions}:
+            ids = {rowid: each for rowid, each in ids.items() if each not in stale}
+        ids = amended(ids, renumbered)
+        if changes.histories or removed:
+            merged = {**histories, **changes.histories}
+            histories = {k: v for k, v in merged.items() if k not in removed} if removed else merged
+        if changes.sessions or facts != table.facts:
+            replies = {each: history.replies for each, history in changes.histories.items()}
+            table = table.updated(facts, list(changed.values()), replies, removed)
+        for rowid in changes.sessions:
+            self._digests.pop(rowid // BUCKET, None)
+        self._known = Known(table, position, ids, histories)
+
+    def _suspects(self) -> Steps:
+        """The rowids of sessions that differ from what is held. It takes no lock."""
+        digests, suspects = self._digests, list[int]()
+        buckets = sorted({rowid // BUCKET for rowid in self._known.ids})
+        for part in slices(buckets, _BUCKETS_A_READ):
+            latest = self._store.read(partial(bucket_digests, buckets=part))
+            if self._store.token() == self._swept:
+                digests |= latest
+            yield
+            for bucket, digest in latest.items():
+                if digests.get(bucket) != digest:
+                    digests[bucket], first = digest, bucket * BUCKET
+                    rowids = [e for e in range(first, first + BUCKET) if e in self._known.ids]
+                    found, known = self._store.read(partial(read_raw, rowids=rowids)), self._known
+                    suspects += [e for e in rowids if e not in found or known.differs(e, found[e])]
+                    yield
+        return suspects
+
+    def _sweep(self) -> Steps:
+        began, token = time.perf_counter(), self._store.token()
+        try:
+            for _ in range(2):
+                era = self.table.facts.era
+                suspects = yield from self._suspects()
+                with self._lock:
+                    self._catch_up(suspects, recount=True)
+                    if era == self.table.facts.era:
+                        self._swept = token
+                        break
+                    self._digests = {}  # messages were removed, which no digest shows
+        except Unreadable:
+            # The next request then reads everything, and so meets and reports the same failure.
+            with self._lock:
+                self._start_over(self.table.zone)
+        finally:
+            self._swept_at = began
