@@ -26,6 +26,7 @@ from hermes.portal.text import known_secrets
 
 PROJECT = Path(__file__).resolve().parent.parent
 DAY = 86_400
+SCHEMA_VERSIONS = {"0.19": 22, "0.22": 31}
 SECRET_TAIL = "Zq81" * 9
 
 _INDEXING = f"""{TRIGRAMS}
@@ -85,6 +86,10 @@ class Home:
     def sql(self, script):
         with closing(self.connect()) as db:
             db.executescript(script)
+
+    def written_by(self, release):
+        """Give the store the schema version of "0.19", as it has at first, or of "0.22"."""
+        self.sql(f"UPDATE schema_version SET version = {SCHEMA_VERSIONS[release]}")
 
     def add(self, table, **row):
         with closing(self.connect()) as db:
@@ -152,7 +157,7 @@ class Client:
 
     def settle(self):
         """From now on, a page waits for the scans that it shows."""
-        self.registry.context.patient = True
+        self.registry.context.waits_for_scans = True
 
     def findings(self, kind=None):
         self.settle()

@@ -206,7 +206,7 @@ def _serve(registry: Registry, arguments: argparse.Namespace) -> int:
 def _get(registry: Registry, arguments: argparse.Namespace) -> int:
     app = App(registry, favorites_of(registry, arguments.state, arguments.no_state))
     request = Request("GET", "/" + arguments.path.removeprefix("/"))
-    registry.context.patient = True
+    registry.context.waits_for_scans = True
     response = app.answer(request)
     out = sys.stdout if response.status < 400 else sys.stderr
     for piece in [response.body] if isinstance(response.body, bytes) else response.body:
@@ -264,13 +264,13 @@ def _digest(registry: Registry, arguments: argparse.Namespace) -> int:
 def _require_home(context: Context) -> None:
     if not context.home.found:
         raise _Failure(f"no Hermes home was found at {' or '.join(map(str, context.home.tried))}")
-    context.patient = True
+    context.waits_for_scans = True
 
 
 def _doctor(registry: Registry, arguments: argparse.Namespace) -> int:
     from hermes.portal import doctor
 
-    registry.context.skims = True
+    registry.context.skips_long_reads = True
     report = doctor.examine(registry)
     if not arguments.quiet:
         text = (

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
+from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from hermes.portal.text import known_secrets, numbers
@@ -171,7 +172,6 @@ class Field(NamedTuple):
     copy: bool = False  # an id, path or command that people will want to paste
     gauge: bool = False  # a share of a budget: drawn as a bar that warns when nearly full
     status: Status | None = None  # for a figure that is bad: its colour, and a word beside it
-    added: bool = False  # new in a released list: its CSV column comes last, so that no other moves
 
     @property
     def raw(self) -> Value:
@@ -385,6 +385,12 @@ class Finding:
     subject: str = ""  # what it is about, such as a job's id: never a count, a time or a secret
     cause_subject: str = ""  # when only a cause with this subject explains it
     happened_at: float | None = None  # for a past event, its last time; None while still wrong
+    # The files or folders that it was read from. While one of them cannot be read, nobody can
+    # tell whether it has ended. Of a `source_unreadable`, the one that cannot be read.
+    read_from: Sequence[Path] = ()
+    replaces: Sequence[str] = ()  # milder kinds in the same profile that it hides while it lasts
+    chat_command: str = ""  # what to send in a chat with the agent, such as /restart
+    fields: Sequence[Field] = ()  # figures of this kind alone, such as when a limit resets
 
     @property
     def key(self) -> str:

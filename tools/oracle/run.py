@@ -56,7 +56,7 @@ def portal_answer(subject, home, env, ask):
     from hermes.portal.sources.home import resolve_home
 
     registry = Registry(Context(resolve_home(home, env), None, env))
-    registry.context.patient = True
+    registry.context.waits_for_scans = True
     app = App(registry, favorites_of(registry, None, True))
     try:
         return subject.portal_says(

@@ -99,13 +99,13 @@ _KEYS = "# The demo has no keys. The portal never opens this file.\n"
 # For each profile, a piece of its config.yaml today, and what stood there before the update.
 _EARLIER = {
     "default": {
-        "_config_version: 33": "_config_version: 31",
+        "_config_version: 50": "_config_version: 48",
         "claude-sonnet-4.5": "claude-sonnet-4",
         "mode: smart": "mode: manual",
         "threshold: 0.6": "threshold: 0.5",
         "  home-assistant:\n": "  home-assistant:\n    enabled: false\n",
     },
-    "coder": {"_config_version: 33": "_config_version: 31", "max_turns: 150": "max_turns: 60"},
+    "coder": {"_config_version: 50": "_config_version: 48", "max_turns: 150": "max_turns: 60"},
 }
 _EARLIER_PROMPTS = {"Morning briefing": "Summarise today's calendar and unread client mail."}
 _SCRIPT = """\

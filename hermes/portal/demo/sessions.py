@@ -23,6 +23,7 @@ CREATE TABLE sessions (
     id TEXT PRIMARY KEY, source TEXT, title TEXT, model TEXT, model_config TEXT, session_key TEXT,
     parent_session_id TEXT, started_at REAL, ended_at REAL, end_reason TEXT, cwd TEXT,
     user_id TEXT, origin_json TEXT, git_branch TEXT, system_prompt TEXT, archived INTEGER DEFAULT 0,
+    system_prompt_hash TEXT, tool_names TEXT,
     message_count INTEGER DEFAULT 0, tool_call_count INTEGER DEFAULT 0,
     api_call_count INTEGER DEFAULT 0,
     input_tokens INTEGER DEFAULT 0, output_tokens INTEGER DEFAULT 0,
@@ -34,7 +35,8 @@ CREATE TABLE sessions (
 CREATE TABLE messages (
     id INTEGER PRIMARY KEY AUTOINCREMENT, session_id TEXT, role TEXT, content TEXT, timestamp REAL,
     tool_calls TEXT, tool_call_id TEXT, tool_name TEXT, reasoning TEXT, reasoning_content TEXT,
-    active INTEGER DEFAULT 1, compacted INTEGER DEFAULT 0
+    active INTEGER DEFAULT 1, compacted INTEGER DEFAULT 0, display_kind TEXT,
+    display_metadata TEXT
 );
 CREATE INDEX messages_by_session ON messages (session_id, timestamp);
 CREATE TABLE session_model_usage (
@@ -46,6 +48,7 @@ CREATE TABLE session_model_usage (
     billing_base_url TEXT DEFAULT '', first_seen REAL, last_seen REAL
 );
 CREATE INDEX usage_by_session ON session_model_usage (session_id);
+CREATE TABLE system_prompts (hash TEXT PRIMARY KEY, prompt TEXT);
 CREATE VIRTUAL TABLE messages_fts USING fts5 (content);
 """
 # SQLite has this tokenizer from 3.34 on.
@@ -104,6 +107,7 @@ def write_sessions(demo: Demo) -> None:
         demo.home(profile).mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(demo.home(profile) / "state.db")) as db:
             db.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; {SCHEMA}")
+            db.execute("UPDATE schema_version SET version = 31")
             for chat in sorted([*plan, *_runs(demo, profile, dice)], key=lambda each: each.began):
                 _store(db, profile, chat, dice)
             if profile == "default":

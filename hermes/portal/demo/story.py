@@ -108,7 +108,7 @@ def run_session_id(job: Job, began: float) -> str:
 
 CONFIGS = {
     "default": f"""\
-_config_version: 33
+_config_version: 50
 model:
   default: claude-sonnet-4.5
   provider: anthropic
@@ -142,7 +142,7 @@ known_plugin_toolsets:
   telegram: [calendar-sync]
 """,
     "coder": f"""\
-_config_version: 33
+_config_version: 50
 model:
   default: claude-opus-4.5
   provider: anthropic
@@ -160,7 +160,7 @@ mcp_servers:
     args: [stdio]
 """,
     "airlock-trial": f"""\
-_config_version: 33
+_config_version: 50
 model:
   default: qwen3-32b
   provider: custom

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from hermes.portal.domains import Domain, Registry
-from hermes.portal.domains.base import SnapshotDomain
+from hermes.portal.domains.base import SnapshotDomain, findings_of
 from hermes.portal.domains.shared.findings import home_findings
 from hermes.portal.model import Finding, Observation
 from hermes.portal.sources.context import Context
@@ -341,7 +341,7 @@ def _audit(context: Context, domain: Domain) -> Iterator[Remark]:
 
 def _observations(context: Context, domain: Domain) -> Iterable[Observation]:
     """A sample can only raise the suspicion of drift. Every file is then read."""
-    if context.skims and (sample := domain.sample()) is not None:
+    if context.skips_long_reads and (sample := domain.sample()) is not None:
         found = list(domain.audit(sample))
         if all(each.severity != "drift" for each in found):
             return found
@@ -404,7 +404,7 @@ def _already_reported(registry: Registry) -> tuple[list[str], set[str]]:
     details, failed = [], set()
     for domain in registry:
         try:
-            found = domain.findings(domain.snapshot())
+            found = findings_of(domain, domain.snapshot())
         except Exception:
             failed.add(domain.key)
             continue

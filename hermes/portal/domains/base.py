@@ -4,17 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from math import inf
-from typing import ClassVar, Generic, Self, TypeVar, cast
+from typing import ClassVar, Generic, NamedTuple, Self, TypeVar, overload
 
 from hermes.portal.domains.parts import Detail, Part, assemble, built
 from hermes.portal.model import Collection, Field, Finding, Observation, Picker, Record, Source
 from hermes.portal.query import Filter, Query, parse_query
 from hermes.portal.sources.background import asked_at
-from hermes.portal.sources.cache import Cache, Kept
+from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
-from hermes.portal.sources.sqlite import DeclaredStore
+from hermes.portal.sources.sqlite import DeclaredStore, shared_connections
 from hermes.portal.text.urls import url
 
 S = TypeVar("S")
@@ -26,8 +26,14 @@ _LIVE_WAIT_SECONDS = 0.25
 ALL_PROFILES = Query({"profile": ("*",)})
 
 
+class Held(NamedTuple, Generic[S]):
+    snapshot: S
+    as_of: float
+    updating: bool = False  # it is out of date, and a newer one is on its way
+
+
 class SnapshotDomain(ABC, Generic[S]):
-    """An adapter fills in the first two blocks; callers use the rest."""
+    """An adapter fills in the abstract methods, and those of the hooks that it needs."""
 
     key: ClassVar[str]
     title: ClassVar[str]
@@ -66,6 +72,12 @@ class SnapshotDomain(ABC, Generic[S]):
     def sources(self, query: Query) -> Sequence[Source]:
         """What the domain reads, for collections that name no sources of their own."""
 
+    # Hooks
+
+    def read_part(self, _query: Query, _record_id: str, /) -> S | None:
+        """A cheaper snapshot that holds all that one page shows: a record's, or else a list."""
+        return None
+
     def options(self, _snapshot: S, _key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
         """The values and labels that a filter's menu offers."""
         return ()
@@ -98,9 +110,17 @@ class SnapshotDomain(ABC, Generic[S]):
         """For doctor: a snapshot of only some files, where there can be very many."""
         return None
 
-    def filters_for(self, where: str) -> list[Filter]:
-        """The filters of a "list" page or of a "record" page."""
-        return [each for each in self.filters if each.where in (where, "both")]
+    def figure(self, snapshot: S, query: Query) -> Field:
+        """The one figure that stands for the domain, in a profile's tab."""
+
+        def build() -> Field:
+            return figure_in(self, self.overview(query, Held(snapshot, self.context.now())))
+
+        if len(query.filters) > 1 or self.progress(snapshot):
+            return build()
+        return self.derived(snapshot, ("figure", query.get("profile")), build, MAX_AGE_SECONDS)
+
+    # For adapters
 
     def shown_profile(self, query: Query) -> str:
         """The name of the profile that a list shows; `*` is all of them."""
@@ -109,46 +129,13 @@ class SnapshotDomain(ABC, Generic[S]):
     def chosen(self, query: Query) -> list[Profile]:
         """The profiles that a list covers. An unknown name gives none."""
         name = self.shown_profile(query)
-        return [each for each in self.context.profiles() if name in ("*", each.name)]
+        return [profile for profile in self.context.profiles() if name in ("*", profile.name)]
 
     def candidates(self, query: Query) -> list[Profile]:
         """Where to look for a record: the profile asked for, else each, the default first."""
         name, default = query.get("profile") or "*", self.context.default_profile
-        named = [each for each in self.context.profiles() if name in ("*", each.name)]
-        return sorted(named, key=lambda each: each.name != default)
-
-    def current(self) -> tuple[S, float]:
-        """The snapshot, and when it was read."""
-        if self.live:
-            return self._cache.get("live", self._read_live, version=asked_at())
-        waits = self.context.patient or self.last_snapshot() is None
-        found = self._latest(None if waits else _RENEWAL_WAIT_SECONDS)
-        return found[:2] if found else self.current()  # a refresh came in between
-
-    def current_for_list(self, _query: Query, /) -> tuple[S, float]:
-        """A snapshot that holds at least what the domain's page shows for this query."""
-        return self.current()
-
-    def current_for(self, _record_id: str, _query: Query, /) -> tuple[S, float]:
-        """A snapshot that is current at least for one record."""
-        return self.current()
-
-    def at_hand(self, patience: float = 0.0) -> tuple[S, float] | None:
-        """Like `current`, but None rather than a long wait for the first read."""
-        if not self.live:
-            return found[:2] if (found := self._latest(patience)) else None
-        if self._cache.peek("live"):
-            patience = max(patience, _LIVE_WAIT_SECONDS)
-        live = self._cache.latest("live", self._read_live, version=asked_at(), patience=patience)
-        return live.value if live else None
-
-    def is_updating(self) -> bool:
-        """Whether the snapshot at hand is out of date. A newer one is then on its way."""
-        return not self.live and bool((found := self._latest(1e-6)) and found.updating)
-
-    def last_snapshot(self) -> S | None:
-        """The snapshot however old, without reading anything."""
-        return cast("S | None", self._cache.peek("snapshot"))
+        named = [profile for profile in self.context.profiles() if name in ("*", profile.name)]
+        return sorted(named, key=lambda profile: profile.name != default)
 
     def derived(
         self, snapshot: S, key: Hashable, derive: Callable[[], T], max_age: float = inf
@@ -157,8 +144,34 @@ class SnapshotDomain(ABC, Generic[S]):
         # The id comes first, so that two snapshots are never compared in full.
         return self._cache.get(key, derive, version=(id(snapshot), snapshot), max_age=max_age)
 
+    # For callers
+
+    @overload
+    def current(self) -> Held[S]: ...
+    @overload
+    def current(self, patience: float) -> Held[S] | None: ...
+    def current(self, patience: float | None = None) -> Held[S] | None:
+        """The snapshot. With `patience`, None rather than a longer wait for the first read."""
+        cache, was_read = self._cache, self._cache.peek("snapshot") is not None
+        if self.live and patience is None:
+            return cache.get("snapshot", self._read_now, version=asked_at())
+        if self.live:
+            wait = max(patience or 0.0, _LIVE_WAIT_SECONDS) if was_read else patience
+            live = cache.latest("snapshot", self._read_now, version=asked_at(), patience=wait)
+            return live and live.value
+
+        def read() -> S:
+            # An equal snapshot stays the same object, and so keeps what was derived from it.
+            return cache.same("last read", self.read())
+
+        takes_old = patience is None and was_read and not self.context.waits_for_scans
+        wait = _RENEWAL_WAIT_SECONDS if takes_old else patience
+        if found := cache.latest("snapshot", read, max_age=MAX_AGE_SECONDS, patience=wait):
+            return Held(*found)
+        return self.current() if patience is None else None  # a refresh came in between
+
     def snapshot(self) -> S:
-        return self.current()[0]
+        return self.current().snapshot
 
     def forget(self) -> None:
         self._cache.clear()
@@ -166,158 +179,157 @@ class SnapshotDomain(ABC, Generic[S]):
     def domain(self) -> Self:
         return self
 
-    def overview(
-        self, query: Query | None = None, held: tuple[S, float] | None = None
-    ) -> Collection:
+    def overview(self, query: Query | None = None, held: Held[S] | None = None) -> Collection:
         """The overview under a query; without one, for all profiles."""
         if query is not None:
-            return self._overview(query, held)
+            return _overview(self, query, held)
         everything = ALL_PROFILES if self.per_profile else Query()
         try:
             held = held or self.current()
-            if not self.progress(held[0]):  # every page's rail asks for this one
-                build = partial(self._overview, everything, held)
-                kept = self.derived(held[0], "overview", build, MAX_AGE_SECONDS)
-                return kept if kept.as_of >= held[1] else kept.but(as_of=held[1])
+            if not self.progress(held.snapshot):  # every page's rail asks for this one
+                build = partial(_overview, self, everything, held)
+                kept = self.derived(held.snapshot, "overview", build, MAX_AGE_SECONDS)
+                return kept if kept.as_of >= held.as_of else kept.but(as_of=held.as_of)
         except Exception:
             held = None  # it is tried again below, where a failure becomes a note
-        return self._overview(everything, held)
-
-    def _overview(self, asked: Query, held: tuple[S, float] | None) -> Collection:
-        def build() -> Collection:
-            snapshot, as_of = held or self.current()
-            whole = self.summarise(snapshot, asked)
-            return whole.but(as_of=whole.as_of or as_of)
-
-        found = built(build)
-        return found.but(
-            key="overview",
-            title=self.title,
-            as_of=found.as_of or self.context.now(),
-            sources=found.sources or self.sources(asked),
-            notes=[*found.notes, self._unknown_profile(asked)],
-        )
-
-    def figure_in(self, overview: Collection) -> Field:
-        """The one figure that stands for the domain."""
-        count = overview.count
-        plain = Field("count", count.definition, count.value, "count", shown=count.text)
-        return next((each for each in overview.metrics if each.key == self.headline), plain)
-
-    def profile_figure(self, query: Query, held: tuple[S, float]) -> Field:
-        """That figure for a profile's tab. A page asks for one for each profile."""
-
-        def build() -> Field:
-            return self.figure_in(self.overview(query, held))
-
-        if len(query.filters) > 1 or self.live or self.progress(held[0]):
-            return build()
-        return self.derived(held[0], ("figure", query.get("profile")), build, MAX_AGE_SECONDS)
+        return _overview(self, everything, held)
 
     def collections(
-        self,
-        filters: Query | Mapping[str, str] | None = None,
-        held: tuple[S, float] | None = None,
+        self, filters: Query | Mapping[str, str] | None = None, held: Held[S] | None = None
     ) -> list[Collection]:
-        query = self._query(filters)
+        query = (
+            filters
+            if isinstance(filters, Query)
+            else parse_query((filters or {}).items(), self.filters)
+        )
         try:
-            snapshot, as_of = held or self.current()
+            snapshot, as_of, _ = held or self.current()
             parts = self.listings(snapshot, query)
         except Exception as error:
-            return self._failed(error, query)
+            return _failed(self, error, query)
         found = assemble(parts, query, url(self.key), as_of, self.sources(query))
-        if note := self._unknown_profile(query):
-            found = [each.but(notes=[note, *each.notes], empty=note) for each in found]
-        if not query.collection and (menu := next(self._menus(snapshot, query, "list"), None)):
+        if note := _unknown_profile(self, query):
+            found = [listing.but(notes=[note, *listing.notes], empty=note) for listing in found]
+        if not query.collection and (menu := next(pickers(self, snapshot, query, "list"), None)):
             found[0] = found[0].but(picker=menu)
         return found
 
-    def pickers(self, snapshot: S, query: Query, where: str = "list") -> list[Picker]:
-        """A menu for each filter that has options. A value that it lacks is still shown."""
-        return list(self._menus(snapshot, query, where))
-
-    def _menus(self, snapshot: S, query: Query, where: str) -> Iterator[Picker]:
-        for each in self.filters_for(where):
-            if each.control != "menu":
-                continue
-            try:
-                options = list(self.options(snapshot, each.key, query))
-            except Unreadable:
-                options = []
-            options = options or [(choice, choice) for choice in each.choices]
-            selected = query.get(each.key)
-            if selected and selected not in dict(options):
-                options.append((selected, selected))
-            if options:
-                yield Picker(each.key, options, "All", selected, each.label)
-
-    def open(self, record_id: str, query: Query) -> tuple[Detail, list[Collection]] | None:
-        """A record with its sections. A failure gives a page with a note, not a missing page."""
-        try:
-            snapshot, as_of = self.current_for(record_id, query)
-            detail = self.page(snapshot, record_id, query)
-        except Exception as error:
-            return Detail(Record(record_id, record_id, "Unavailable")), self._failed(error, query)
-        if detail is None:
-            return None
-        sources = detail.sources or self.sources(query.where(profile=detail.profile))
-        return detail, assemble(detail.parts, query, url(self.key, record_id), as_of, sources)
-
-    def lookup(self, record_id: str, query: Query | None = None) -> Detail | None:
-        """A record's page with none of its sections built. It may raise."""
-        query = query or Query()
-        return self.page(self.current_for(record_id, query)[0], record_id, query)
-
     def detail(self, record_id: str) -> Record | None:
-        found = self.lookup(record_id)
+        found = find_record(self, record_id, Query())
         return found.record if found else None
 
     def detail_sections(self, record_id: str) -> list[Collection]:
-        found = self.open(record_id, Query())
+        found = open_record(self, record_id, Query())
         return found[1] if found else []
 
-    def hits(self, text: str, query: Query) -> Collection:
-        found = built(lambda: self.find(self.snapshot(), text, query))
-        return found if found.sources else found.but(sources=self.overview().sources)
-
     def search(self, query: str, limit: int = 20) -> list[Record]:
-        return (
-            list(self.hits(query, Query(limit=limit)).rows.fetch(0, limit)) if query.strip() else []
-        )
+        if not query.strip():
+            return []
+        return list(search_hits(self, query, Query(limit=limit)).rows.fetch(0, limit))
 
-    def findings(self, snapshot: S) -> list[Finding]:
-        if self.progress(snapshot):
-            return list(self.inspect(snapshot))
-        return self.derived(
-            snapshot, "findings", lambda: list(self.inspect(snapshot)), MAX_AGE_SECONDS
-        )
-
-    def _latest(self, patience: float | None) -> Kept[S] | None:
-        def read() -> S:
-            # An equal snapshot stays the same object, and so keeps what was derived from it.
-            return self._cache.same("last read", self.read())
-
-        return self._cache.latest("snapshot", read, max_age=MAX_AGE_SECONDS, patience=patience)
-
-    def _read_live(self) -> tuple[S, float]:
+    def _read_now(self) -> Held[S]:
         as_of = self.context.now()
-        return self.read(), as_of
+        return Held(self.read(), as_of)
 
-    def _query(self, filters: Query | Mapping[str, str] | None) -> Query:
-        if isinstance(filters, Query):
-            return filters
-        return parse_query((filters or {}).items(), self.filters)
 
-    def _failed(self, error: Exception, query: Query) -> list[Collection]:
-        def fail() -> Collection:
-            raise error
+def held_for(domain: SnapshotDomain[S], query: Query, record_id: str = "") -> Held[S]:
+    """A snapshot that is current at least for one page."""
+    as_of, part = domain.context.now(), domain.read_part(query, record_id)
+    return domain.current() if part is None else Held(part, as_of)
 
-        parts, plain = [Part(self.key, self.title, fail)], Query(suffix=query.suffix)
-        return assemble(parts, plain, url(self.key), self.context.now(), self.sources(query))
 
-    def _unknown_profile(self, query: Query) -> str:
-        name = self.shown_profile(query)
-        if name in ("*", "default") or self.chosen(query):
-            return ""
-        names = ", ".join(each.name for each in self.context.profiles())
-        return f"There is no profile named {name!r}. The profiles are: {names}."
+def find_record(domain: SnapshotDomain[S], record_id: str, query: Query) -> Detail | None:
+    """A record's page with none of its sections built. It may raise."""
+    return domain.page(held_for(domain, query, record_id).snapshot, record_id, query)
+
+
+def open_record(
+    domain: SnapshotDomain[S], record_id: str, query: Query
+) -> tuple[Detail, list[Collection]] | None:
+    """A record with its sections. A failure gives a page with a note, not a missing page."""
+    with shared_connections():
+        try:
+            snapshot, as_of, _ = held_for(domain, query, record_id)
+            detail = domain.page(snapshot, record_id, query)
+        except Exception as error:
+            record = Record(record_id, record_id, "Unavailable")
+            return Detail(record), _failed(domain, error, query)
+        if detail is None:
+            return None
+        sources = detail.sources or domain.sources(query.where(profile=detail.profile))
+        return detail, assemble(detail.parts, query, url(domain.key, record_id), as_of, sources)
+
+
+def search_hits(domain: SnapshotDomain[S], text: str, query: Query) -> Collection:
+    found = built(lambda: domain.find(domain.snapshot(), text, query))
+    return found if found.sources else found.but(sources=domain.overview().sources)
+
+
+def findings_of(domain: SnapshotDomain[S], snapshot: S) -> list[Finding]:
+    def inspect() -> list[Finding]:
+        return list(domain.inspect(snapshot))
+
+    if domain.progress(snapshot):
+        return inspect()
+    return domain.derived(snapshot, "findings", inspect, MAX_AGE_SECONDS)
+
+
+def figure_in(domain: SnapshotDomain[S], overview: Collection) -> Field:
+    """The one figure of its overview that stands for a domain."""
+    count = overview.count
+    plain = Field("count", count.definition, count.value, "count", shown=count.text)
+    return next((metric for metric in overview.metrics if metric.key == domain.headline), plain)
+
+
+def filters_for(domain: SnapshotDomain[S], where: str) -> list[Filter]:
+    """The filters of a "list" page or of a "record" page."""
+    return [declared for declared in domain.filters if declared.where in (where, "both")]
+
+
+def pickers(domain: SnapshotDomain[S], snapshot: S, query: Query, where: str) -> Iterator[Picker]:
+    """A menu for each filter that has options. A value that it lacks is still shown."""
+    for declared in filters_for(domain, where):
+        if declared.control != "menu":
+            continue
+        try:
+            options = list(domain.options(snapshot, declared.key, query))
+        except Unreadable:
+            options = []
+        options = options or [(choice, choice) for choice in declared.choices]
+        selected = query.get(declared.key)
+        if selected and selected not in dict(options):
+            options.append((selected, selected))
+        if options:
+            yield Picker(declared.key, options, "All", selected, declared.label)
+
+
+def _overview(domain: SnapshotDomain[S], query: Query, held: Held[S] | None) -> Collection:
+    def build() -> Collection:
+        snapshot, as_of, _ = held or domain.current()
+        whole = domain.summarise(snapshot, query)
+        return whole.but(as_of=whole.as_of or as_of)
+
+    found = built(build)
+    return found.but(
+        key="overview",
+        title=domain.title,
+        as_of=found.as_of or domain.context.now(),
+        sources=found.sources or domain.sources(query),
+        notes=[*found.notes, _unknown_profile(domain, query)],
+    )
+
+
+def _failed(domain: SnapshotDomain[S], error: Exception, query: Query) -> list[Collection]:
+    def fail() -> Collection:
+        raise error
+
+    parts, plain = [Part(domain.key, domain.title, fail)], Query(suffix=query.suffix)
+    return assemble(parts, plain, url(domain.key), domain.context.now(), domain.sources(query))
+
+
+def _unknown_profile(domain: SnapshotDomain[S], query: Query) -> str:
+    name = domain.shown_profile(query)
+    if name in ("*", "default") or domain.chosen(query):
+        return ""
+    names = ", ".join(profile.name for profile in domain.context.profiles())
+    return f"There is no profile named {name!r}. The profiles are: {names}."

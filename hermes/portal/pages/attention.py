@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from hermes.portal.doctor import drift_findings
 from hermes.portal.domains import Registry
+from hermes.portal.domains.base import findings_of
 from hermes.portal.domains.parts import Part, assemble
 from hermes.portal.domains.shared.findings import home_findings, home_notes
 from hermes.portal.model import Collection, Field, Finding, Picker, Record, Status, Tone, paged
@@ -70,14 +71,16 @@ def gather(
     start = since_moment(since or "24h", now, zone_of(context)) or 0.0
     for domain in registry:
         try:
-            held = domain.current() if wait else domain.at_hand()
+            held = domain.current() if wait else domain.current(patience=0)
             if held:
-                domain.begin_scans(held[0])
+                domain.begin_scans(held.snapshot)
             # Asked first, so that a scan which ends meanwhile is never taken for complete.
-            progress = domain.progress(held[0]) if held else f"Reading {domain.title.lower()}…"
-            if not (progress or context.patient) and domain.is_updating():
+            progress = (
+                domain.progress(held.snapshot) if held else f"Reading {domain.title.lower()}…"
+            )
+            if not (progress or context.waits_for_scans) and held and held.updating:
                 progress = f"Updating {domain.title.lower()}…"
-            findings += domain.findings(held[0]) if held else []
+            findings += findings_of(domain, held.snapshot) if held else []
             if held and domain.overview(held=held).count.value is not None:
                 checked.append(domain.title.lower())
         except Exception as error:
@@ -185,10 +188,8 @@ def findings_collection(registry: Registry, attention: Attention) -> Collection:
                 Field("profile", "Profile", each.profile),
                 Field("kind", "Kind", each.kind, column=False),
                 Field("since", "Since", each.since, "time"),
-                Field(
-                    "happened_at", "Last time", each.happened_at, "time", column=False, added=True
-                ),
-                Field("key", "Key", each.key, column=False, added=True),
+                Field("happened_at", "Last time", each.happened_at, "time", column=False),
+                Field("key", "Key", each.key, column=False),
                 Field("fix", "Remedy", each.fix or None, column=False),
                 Field("command", "Command", each.command or None, column=False),
                 Field("cause", "Cause", None if cause is None else identity(cause), column=False),

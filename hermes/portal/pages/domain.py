@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hermes.portal.domains import Domain
+from hermes.portal.domains.base import Held, filters_for, held_for, open_record, pickers
 from hermes.portal.domains.shared.findings import home_notes
 from hermes.portal.model import Collection, Field, Link, Picker, Record
 from hermes.portal.query import Filter, Query
@@ -72,10 +73,10 @@ class Frame:
 def domain_view(domain: Domain, query: Query) -> View:
     path, is_html = url(domain.key), not query.suffix
     try:
-        held = domain.current_for_list(query)
+        held = held_for(domain, query)
     except Exception:
         held = None  # the calls below try again, and turn the failure into a note
-    updating = bool(held) and domain.is_updating()
+    updating = bool(held and held.updating)
     overview = domain.overview(query, held)
     lacking, copies = home_notes(domain.context, domain.shown_profile(query))
     if lacking or copies:
@@ -105,14 +106,18 @@ def domain_view(domain: Domain, query: Query) -> View:
         tabs=tabs,
         overview=None if alone else overview,
         collections=collections,
-        filters=domain.filters_for("list"),
-        pickers=domain.pickers(held[0], query) if held and is_html else (),
-        progress="Updating…" if updating else domain.progress(held[0]) if held and is_html else "",
+        filters=filters_for(domain, "list"),
+        pickers=list(pickers(domain, held.snapshot, query, "list")) if held and is_html else (),
+        progress="Updating…"
+        if updating
+        else domain.progress(held.snapshot)
+        if held and is_html
+        else "",
     )
 
 
 def record_view(domain: Domain, record_id: str, query: Query) -> View | None:
-    if not (found := domain.open(record_id, query)):
+    if not (found := open_record(domain, record_id, query)):
         return None
     detail, sections = found
     path, record = url(domain.key, record_id), detail.record
@@ -132,7 +137,7 @@ def record_view(domain: Domain, record_id: str, query: Query) -> View | None:
         crumbs=crumbs,
         record=record,
         collections=sections,
-        filters=[each for each in domain.filters_for("record") if each.key not in detail.unused],
+        filters=[each for each in filters_for(domain, "record") if each.key not in detail.unused],
         pickers=() if query.suffix else _record_pickers(domain, query, detail.profile),
         star=Favorite(domain.key, next(iter(detail.ids), record_id), profile=detail.profile),
         star_ids=[record_id, *detail.ids],
@@ -140,10 +145,10 @@ def record_view(domain: Domain, record_id: str, query: Query) -> View | None:
 
 
 def _record_pickers(domain: Domain, query: Query, profile: str) -> list[Picker]:
-    if not any(each.control == "menu" for each in domain.filters_for("record")):
+    if not any(each.control == "menu" for each in filters_for(domain, "record")):
         return []
     try:
-        return domain.pickers(domain.snapshot(), query.where(profile=profile), "record")
+        return list(pickers(domain, domain.snapshot(), query.where(profile=profile), "record"))
     except Exception:
         return []  # the page already carries the failure as a note
 
@@ -153,7 +158,7 @@ def _zone(domain: Domain, profile: str) -> Zone:
     return zone_of(context, context.profile(profile) if profile else None)
 
 
-def _profile_tabs(domain: Domain, query: Query, held: tuple[object, float]) -> list[Tab]:
+def _profile_tabs(domain: Domain, query: Query, held: Held[object]) -> list[Tab]:
     names = [profile.name for profile in domain.context.profiles()]
     if len(names) < 2:
         return []
@@ -161,7 +166,7 @@ def _profile_tabs(domain: Domain, query: Query, held: tuple[object, float]) -> l
     tabs = []
     for name in (*names, "*"):
         own = query.where(profile=name)
-        figure = domain.profile_figure(own, held)
+        figure = domain.figure(held.snapshot, own)
         href = (
             ""
             if query.suffix

@@ -24,9 +24,11 @@ def as_it_is_now(registry: Registry, favorite: Favorite) -> Favorite | None:
     if favorite.domain not in registry:
         return None
     try:
-        if not ((domain := registry.at_hand(favorite.domain)) and (held := domain.at_hand())):
+        if not (
+            (domain := registry.at_hand(favorite.domain)) and (held := domain.current(patience=0))
+        ):
             return favorite
-        found = domain.page(held[0], favorite.id, Query().where(profile=favorite.profile))
+        found = domain.page(held.snapshot, favorite.id, Query().where(profile=favorite.profile))
     except Exception:
         return favorite
     return replace(favorite, title=found.record.title) if found else None

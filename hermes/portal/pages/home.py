@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from hermes.portal.domains import Domain, Registry
+from hermes.portal.domains.base import figure_in
 from hermes.portal.domains.parts import Part, assemble
 from hermes.portal.model import Collection, Count, Field, Link, Record, Status, paged, rows_of
 from hermes.portal.pages.activity import activity_lines
@@ -33,9 +34,9 @@ def skill_tiles(registry: Registry) -> list[Collection]:
         registry["skills"],
         Query({"group": (OTHER,)}, "boxes", MAX_UNGROUPED, suffix=""),
     )
-    if not (held := domain.at_hand()):
+    if not (held := domain.current(patience=0)):
         return []
-    snapshot, as_of = held
+    snapshot, as_of, _ = held
     inventory: Inventory = snapshot.select(Query())
     overview = domain.overview(held=held)
     if overview.count.value is None:
@@ -117,18 +118,18 @@ def home_view(registry: Registry) -> View:
     give_up = time.monotonic() + patience
     for domain in registry:
         glance(domain)  # starts all the reads at once
-    patient = registry.context.patient
+    waits = registry.context.waits_for_scans
     overviews = {
-        each.key: each.overview() if patient else glance(each, max(0.0, give_up - time.monotonic()))
+        each.key: each.overview() if waits else glance(each, max(0.0, give_up - time.monotonic()))
         for each in registry
     }
-    attention = gather(registry, wait=patient)
+    attention = gather(registry, wait=waits)
     collections = [_alarms(registry, attention)]
     if overviews.get("sessions"):
         recent = _borrowed(registry["sessions"], "conversations", "Recent conversations", 5)
         collections.append(replace(recent, records=[_brief(each) for each in recent.records]))
     collections.append(
-        activity_lines(registry, patient or bool(patience)).but(
+        activity_lines(registry, waits or bool(patience)).but(
             title="What the agent did in 24 hours", heading="Summary"
         )
     )
@@ -202,7 +203,7 @@ def _brief(record: Record) -> Record:
 def _domain_cards(registry: Registry, overviews: dict[str, Collection | None]) -> Collection:
     def card(domain: Domain) -> Record:
         overview = overviews[domain.key]
-        figure: Field = domain.figure_in(overview) if overview else READING
+        figure: Field = figure_in(domain, overview) if overview else READING
         missing = overview is not None and overview.count.value is None
         return Record(
             domain.key,

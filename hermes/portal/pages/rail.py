@@ -35,7 +35,7 @@ _WATCHED = ("cron/jobs.json", "memories/MEMORY.md", "memories/USER.md", "config.
 def glance(domain: Domain, patience: float = 0.0) -> Collection | None:
     """A domain's overview of all profiles, or None while it is being read for the first time."""
     try:
-        held = domain.at_hand(patience)
+        held = domain.current(patience)
     except Exception:
         return domain.overview()
     return domain.overview(held=held) if held else None
@@ -55,7 +55,7 @@ def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
     context, saved = registry.context, favorites.read()
     profile = view.query.get("profile") or (view.star.profile if view.star else "")
     alarms = view.alarms or _alarms(registry)
-    reading = alarms is None and not context.patient
+    reading = alarms is None and not context.waits_for_scans
     overviews = {}
     for key in filter(registry.__contains__, ("usage", *_OPTIONAL)):
         overviews[key] = glance(domain) if (domain := registry.at_hand(key)) else None
@@ -101,7 +101,7 @@ def _saved_star(view: View, saved: Sequence[Favorite]) -> Favorite | None:
 
 
 def _alarms(registry: Registry) -> Field | None:
-    if registry.starting or registry.context.patient:
+    if registry.starting or registry.context.waits_for_scans:
         return None
     found = registry.context.cache.latest(
         "alarms", lambda: gather(registry).alarms, max_age=_RECOUNT_SECONDS

@@ -6,6 +6,7 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from hermes.portal.domains import Registry
+from hermes.portal.domains.base import search_hits
 from hermes.portal.domains.parts import Part, assemble
 from hermes.portal.model import Collection, Count, Field, Link, Paged, Picker, Record, merged
 from hermes.portal.pages.domain import View
@@ -88,7 +89,7 @@ def _part(registry: Registry, key: str, query: Query) -> Part:
     def build() -> Collection:
         if not text:
             return Collection(Count(0, "no words were given"))
-        hits = domain.hits(text, query) if domain else manual_hits(text)
+        hits = search_hits(domain, text, query) if domain else manual_hits(text)
         applied = ("q", "domain", *(domain.search_filters if domain else ()))
         idle = [each.label for each in FILTERS if query.get(each.key) and each.key not in applied]
         note = f"These hits have no such field, and are not narrowed by: {', '.join(idle)}."

@@ -26,9 +26,8 @@ def to_csv(collection: Collection, base: str = "", bom: bool = False) -> Iterato
     records = iter(collection.rows)
     first = _batch(records)
     own = ["id", "title", "subtitle", "status"]
-    fields = [each for record in first for each in record.fields]
-    earlier, added = ([e.key for e in fields if e.added == late] for late in (False, True))
-    keys = dict.fromkeys(chain(own, earlier, ("body", "href"), added))
+    fields = (field.key for record in first for field in record.fields)
+    keys = dict.fromkeys(chain(own, fields, ("body", "href")))
     yield _lines([list(keys)])
     batch = first
     while batch:

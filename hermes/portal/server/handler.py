@@ -341,13 +341,13 @@ def _warm_up(registry: Registry, url: str, open_browser: bool) -> Steps:
     if not registry.context.home.found:
         return
     overviews: list[tuple[str, Collection]] = []
-    registry.context.skims = True
+    registry.context.skips_long_reads = True
     try:
         for domain in registry:
             yield
             overviews.append((domain.key, domain.overview()))
     finally:
-        registry.context.skims = False
+        registry.context.skips_long_reads = False
     listing = overviews_text(overviews)
     with suppress(OSError, ValueError):  # nobody is reading our output any more
         print(f"\n{listing}\nOpen {url}", flush=True)

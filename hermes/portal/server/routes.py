@@ -16,6 +16,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlencode
 
 from hermes.portal.domains import Domain, Registry
+from hermes.portal.domains.base import filters_for, find_record
 from hermes.portal.model import Link, Record
 from hermes.portal.pages.domain import View, domain_view, record_view
 from hermes.portal.query import MAX_LIMIT, BadQuery, DoesNotApply, Filter, Query, parse_query
@@ -43,7 +44,7 @@ def look_for_secrets(registry: Registry) -> None:
     stores = (signature(profile.store_path) for profile in context.profiles())
     if sum(store.size for store in stores if store) <= _SMALL_STORES_BYTES:
         _scan(registry)
-    elif not (context.patient or registry.starting):
+    elif not (context.waits_for_scans or registry.starting):
         context.cache.latest("secret scan", partial(_scan, registry), max_age=_REST_SECONDS)
 
 
@@ -115,7 +116,7 @@ def _with_title(favorite: Favorite, registry: Registry) -> Favorite:
     """The title comes from the record, never from the request."""
     try:
         query = Query().where(profile=favorite.profile)
-        found = registry[favorite.domain].lookup(favorite.id, query)
+        found = find_record(registry[favorite.domain], favorite.id, query)
     except Exception as error:
         raise Refusal(HTTPStatus.NOT_FOUND, f"the record cannot be read: {error}") from None
     if found is None:
@@ -271,7 +272,7 @@ class App:
         elif name in self.registry:
             domain = self.registry[name]
             view = domain_view(
-                domain, parse_query(request.pairs, domain.filters_for("list"), suffix)
+                domain, parse_query(request.pairs, filters_for(domain, "list"), suffix)
             )
         elif isinstance(page := ROUTES.get(f"GET /{name or 'index'}"), Page):
             view = page.view(self, lambda filters: parse_query(request.pairs, filters, suffix))
@@ -287,7 +288,7 @@ class App:
 
     def _record(self, domain: Domain, segment: str, request: Request) -> tuple[View | None, str]:
         """An id can end in a suffix, so the whole segment is tried as an id first."""
-        filters = domain.filters_for("record")
+        filters = filters_for(domain, "record")
         if has_alias(segment):  # it was given out before a restart; listing gives it out again
             domain.collections(Query({"profile": ("*",)}, limit=MAX_LIMIT))
             segment = resolved(segment)
@@ -295,7 +296,7 @@ class App:
         if suffix:
             query = parse_query(request.pairs, filters, "")
             try:
-                if domain.lookup(segment, query):
+                if find_record(domain, segment, query):
                     record_id, suffix = segment, ""
             except Exception:
                 pass  # opening the record meets the same failure, and shows it

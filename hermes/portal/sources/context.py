@@ -4,13 +4,14 @@ import os
 import shlex
 import time
 from collections.abc import Callable, Hashable, Mapping
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial
 from math import inf
 from pathlib import Path
 from typing import TypeVar, cast
 
-from hermes.portal.sources.background import JobRunner, asked_at
+from hermes.portal.sources.background import JobRunner, Steps, asked_at, finished
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, signature
@@ -24,6 +25,7 @@ T = TypeVar("T")
 
 _MAX_KEPT = 100_000
 _TRUSTED_SECONDS = 2.0
+_SCAN_WAIT_SECONDS = 2.0
 _OFTEN_WRITTEN = (
     *("state.db", "state.db-wal", "gateway_state.json", "state/gateway.heartbeat"),
     *("cron/ticker_heartbeat", "cron/jobs.json", "logs/agent.log", "logs/gateway.log"),
@@ -54,8 +56,12 @@ class Context:
         self.root = home.root
         self.files = Files(home, self.profiles)
         self.default_profile = self.options.profile or home.named_profile
-        self.patient = False  # with no later request to show a scan's result, a view waits for it
-        self.skims = False  # for doctor and the listing at start-up: no long read is begun
+        self.waits_for_scans = (
+            False  # with no later request to show a scan's result, a view waits for it
+        )
+        self.skips_long_reads = (
+            False  # for doctor and the listing at start-up: no long read is begun
+        )
         self.jobs = JobRunner()
         self.cache = Cache(_MAX_KEPT, now, self.jobs)
         # Apart, so that many files never push out a snapshot or a scan.
@@ -162,6 +168,30 @@ class Context:
         """The result of `parse(files, path)`, kept until the file changes. Errors are not kept."""
         version = _version(path) or object()
         return self._parsed.get((path, parse), lambda: parse(self.files, path), version=version)
+
+    def catch_up(
+        self,
+        key: Hashable,
+        work_left: Callable[[], Callable[[], Steps] | None],
+        is_small: bool,
+        share: float = 1,
+    ) -> bool:
+        """The one way to run a scan in the background. False while it is still behind.
+
+        `work_left` gives the steps that remain, if any. A request waits for a small scan, so that
+        its page is whole at once.
+        """
+        patience = None if self.waits_for_scans else _SCAN_WAIT_SECONDS if is_small else 0.0
+        for _ in range(2):  # a pass that was under way may have begun too early
+            if not (steps := work_left()):
+                break
+            if self.skips_long_reads and not is_small:
+                return False
+            job = self.jobs.start(key, steps, share)
+            if not finished(job, patience) or isinstance(job.exception(), CancelledError):
+                return False
+            job.result()
+        return True
 
     def forget(self) -> None:
         self.jobs.cancel_all()

@@ -162,7 +162,7 @@ def select(
         numbers = sorted(numbers, key=at.__getitem__, reverse=True)
     if not scope.words:
         return Actions(table, calls, numbers)
-    found, room = list[int](), inf if context.patient else MOST_SEARCHED
+    found, room = list[int](), inf if context.waits_for_scans else MOST_SEARCHED
     for part in slices(numbers):
         if room <= 0:
             return Actions(table, calls, found, is_cut=True)

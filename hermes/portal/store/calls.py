@@ -328,7 +328,7 @@ def _of_keys(values: str, tool: str) -> Verdict:
 
 
 def calls_since(context: Context, table: SessionTable, since: float) -> CallScan:
-    """The smallest scan that reaches back that far, started; for a patient context, finished."""
+    """The scan, started, and finished if the context waits for scans."""
     age = context.now() - since
     kind = next((e for e in (RecentCallScan, MonthCallScan) if age <= e.reach - 600), CallScan)
     return scan_of(context, table, kind)

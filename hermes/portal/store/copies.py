@@ -54,7 +54,7 @@ class Copies:
         if not (version := copies_version(db, own, continues)):
             return Copied()
         read = partial(copied_rows, db, session, continues)
-        return self._kept.get(session, read, version=(version, table.facts.era))
+        return self._kept.get(session, read, version=(version, table.facts.generation))
 
     def found_elsewhere(self, table: SessionTable, db: Database, sessions: set[object]) -> set[int]:
         """The rows that a search leaves out. One query rules out most of the sessions."""

@@ -7,7 +7,7 @@ from datetime import date
 from functools import partial
 from typing import Any, TypeVar
 
-from hermes.portal.sources.background import Steps, finished
+from hermes.portal.sources.background import Steps
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.sqlite import Database
@@ -22,7 +22,6 @@ from hermes.portal.text.values import as_text
 S = TypeVar("S", bound="MessageScan")
 
 SMALL_STORE = 3000  # messages; a request waits for these, so that its page is whole at once
-_PATIENCE_SECONDS = 1.0
 _REST_SECONDS = 2.0  # between looks at the new rows of a larger store
 _SLICE_BYTES = 4_000_000  # a slice ends with the row that passes this
 _TEXTS = ("content", "tool_calls", "reasoning", "reasoning_content")
@@ -79,17 +78,15 @@ class MessageScan(ABC):
         return min(self.reached / max(self._table.facts.last_message, 1), 0.99)
 
     def follow(self, table: SessionTable) -> None:
-        """Catch up with the table. A patient context waits, and any does for a small store."""
-        context, small = self._context, (table.facts.messages or 0) <= SMALL_STORE
+        """Catch up with the table."""
+        context, is_small = self._context, (table.facts.messages or 0) <= SMALL_STORE
         self._table = table
-        if not (small or context.patient or time.monotonic() > self._rests_until):
-            return
-        patience = None if context.patient else _PATIENCE_SECONDS if small else 0.0
-        for _ in range(2):  # a pass that was under way may have begun too early
-            if self._last_state != (state := self._state()) or self.is_outdated():
-                job = context.jobs.start(self._key, partial(self._steps, state))
-                if not finished(job, patience):
-                    return
+        if is_small or context.waits_for_scans or time.monotonic() > self._rests_until:
+            context.catch_up(self._key, self._work_left, is_small)
+
+    def _work_left(self) -> Callable[[], Steps] | None:
+        is_behind = self._last_state != (state := self._state()) or self.is_outdated()
+        return partial(self._steps, state) if is_behind else None
 
     def _state(self) -> object:
         try:
@@ -99,7 +96,7 @@ class MessageScan(ABC):
 
     def _start_over(self) -> None:
         self.caught_up_once, self.zone = False, self._table.zone
-        self._era, self.reached = self._table.facts.era, 0
+        self._generation, self.reached = self._table.facts.generation, 0
         self._watched: dict[int, int] = {}
         self._last: dict[int, int] = {}
         self.clear()
@@ -113,7 +110,7 @@ class MessageScan(ABC):
                     break
                 yield
             while True:
-                if self._era < self._table.facts.era or self.is_outdated():
+                if self._generation < self._table.facts.generation or self.is_outdated():
                     self._start_over()
                 if self.reached >= (goal := self._table.facts.last_message):
                     break
@@ -163,7 +160,7 @@ def _digests(rowids: Sequence[int], db: Database) -> dict[int, int]:
 
 
 def scan_of(context: Context, table: SessionTable, kind: Callable[[Context, SessionTable], S]) -> S:
-    """The profile's scan of one kind, started; for a patient context, finished."""
+    """The profile's scan of one kind, started; finished, if the context waits for scans."""
     scan = scan_so_far(context, table, kind)
     scan.follow(table)
     return scan

@@ -207,7 +207,7 @@ def survey(db: Database, known: Known, now: float) -> tuple[Position, StoreFacts
     return position, StoreFacts(
         count,
         position.message,
-        before.era + bool(shrank),
+        before.generation + bool(shrank),
         not isinstance(version, int) or version >= _FIRST_SCHEMA_WITH_MARKS,
         frozenset(SESSIONS.required) - db.columns(SESSIONS.name),
         (*notes, *([] if has_messages else [f"{db.path}: it has no table messages."])),

@@ -21,7 +21,7 @@ class StoreFacts:
 
     messages: int | None = None
     last_message: int = 0
-    era: int = 0  # moves on whenever messages are found to have been removed
+    generation: int = 0  # moves on whenever messages are found to have been removed
     marks_subagents: bool = True
     missing: frozenset[str] = frozenset()  # required columns of `sessions`
     notes: tuple[str, ...] = ()

@@ -141,7 +141,9 @@ class _TableUpdater:
         return token
 
     def _start_over(self, zone: Zone) -> None:
-        self._known = Known(SessionTable(self._profile, zone, StoreFacts(era=time.monotonic_ns())))
+        self._known = Known(
+            SessionTable(self._profile, zone, StoreFacts(generation=time.monotonic_ns()))
+        )
         self._digests: dict[int, int] = {}
         self._token: Hashable = None
         self._swept: Hashable = None
@@ -157,7 +159,7 @@ class _TableUpdater:
             if update := self._store.read(partial(self._read_new_rows, (), False)):
                 self._apply(update)
             self._swept, self._swept_at = token, began
-            if len(self._known.ids) > SLICE and not self._context.patient:
+            if len(self._known.ids) > SLICE and not self._context.waits_for_scans:
                 # Digests that are taken before the next commit need no row read again.
                 self._context.jobs.start(("sweep", self._profile), self._sweep)
         if self._is_small(self._known.position.sessions, self.table.facts):
@@ -239,11 +241,11 @@ class _TableUpdater:
         began, token = time.perf_counter(), self._store.token()
         try:
             for _ in range(2):
-                era = self.table.facts.era
+                generation = self.table.facts.generation
                 suspects = yield from self._suspects()
                 with self._lock:
                     self._catch_up(suspects, recount=True)
-                    if era == self.table.facts.era:
+                    if generation == self.table.facts.generation:
                         self._swept = token
                         break
                     self._digests = {}  # messages were removed, which no digest shows

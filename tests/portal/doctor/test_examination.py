@@ -134,7 +134,7 @@ class Samples(Case):
             self.home.write(f"skills/s{number}/SKILL.md", f"---\nname: s{number}\n---\nText.")
             self.home.write(f"vault/Note {number}.md", "See [[Note 0]].")
         registry = self.portal(vault=self.home.path / "vault").registry
-        registry.context.skims = True
+        registry.context.skips_long_reads = True
         with mock.patch("hermes.portal.sources.files.SAMPLED_FILES", 2):
             return report_text(examine(registry))
 

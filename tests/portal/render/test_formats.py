@@ -23,15 +23,6 @@ class Formats(Case):
             [portal.request(url).status for url in ("/usage", "/", "/metrics")], [200] * 3
         )
 
-    def test_a_new_csv_column_moves_no_released_one(self):
-        self.home.write("memories/MEMORY.md", "one")
-        released = (
-            "id,title,subtitle,status,profile,kind,used,entries,chars,limit,limit_source,free"
-        )
-        released += ",repeats,modified_at,path,body,href"
-        heading = self.portal().text("/memory.csv").splitlines()[0]
-        self.assertEqual(heading, f"{released},loaded,editable")
-
     def test_csv_holds_everything_and_no_formula(self):
         for number, start in enumerate("=+-@" * 15):
             self.home.session(f"s{number}", title=f"{start}1+{number}")

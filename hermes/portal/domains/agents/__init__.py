@@ -165,12 +165,6 @@ class Agents(SnapshotDomain[Profiles]):
             return self._profile_page(snapshot, agent)
         return views.comparison_page(self.context, agent.profile, against)
 
-    def open(self, record_id: str, query: Query) -> tuple[Detail, list[Collection]] | None:
-        # Dropping the filter from one section of a comparison leads back to the profile.
-        if query.collection in views.SECTIONS and not query.get(AGAINST.key):
-            query = replace(query, collection="")
-        return super().open(record_id, query)
-
     def find(self, snapshot: Profiles, text: str, query: Query) -> Collection:
         return search(self.context, snapshot, text, query.get("profile"))
 

@@ -128,7 +128,7 @@ def read_graph(context: Context) -> Graph:
         facts = cache.get("graph facts", lambda: _facts(store, token), version=token)
         if facts.damage:
             cache.drop("graph facts")
-        patience = None if context.patient else _PATIENCE_SECONDS
+        patience = None if context.waits_for_scans else _PATIENCE_SECONDS
         counted = cache.latest(
             ("graph edges", token.inode),  # a count of another file is not worth showing
             lambda: _count_edges(context, store),

@@ -120,7 +120,7 @@ def platform_record(verdict: PlatformVerdict) -> Record:
             Field("profile", "Profile", verdict.profile),
             Field("state", "State", platform.state or None, column=False),
             Field("current", "From the running gateway", verdict.is_current, column=False),
-            Field("since", "Since", verdict.since, "time", added=True),
+            Field("since", "Since", verdict.since, "time"),
             Field("updated_at", "Recorded", platform.updated_at, "time", column=False),
         ],
     )
@@ -514,7 +514,7 @@ def disks_collection(snapshot: Snapshot) -> Collection:
                     hint="The sum of these profiles' rows under Storage.",
                     shown=f"at least {byte_size(sum(sizes))}" if partly and sizes else "",
                 ),
-                Field("at_least", "Partly measured", partly, column=False, added=True),
+                Field("at_least", "Partly measured", partly, column=False),
                 Field("free_bytes", "Free", volume.free, "bytes"),
                 Field("total_bytes", "Size", volume.total, "bytes"),
                 Field("used", "Disk used", 1 - volume.free / volume.total, "share", gauge=True),

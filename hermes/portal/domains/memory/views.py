@@ -411,10 +411,8 @@ def file_record(file: MemoryFile) -> Record:
             ),
             Field("limit_source", "Limit is", origin, column=False),
             Field("free", "Room for a new entry", file.free, "count", column=False),
-            Field("loaded", "Loaded", works, column=False, added=True),
-            Field(
-                "editable", "Agent can edit", works and file.is_editable, column=False, added=True
-            ),
+            Field("loaded", "Loaded", works, column=False),
+            Field("editable", "Agent can edit", works and file.is_editable, column=False),
             Field("repeats", "Repeats dropped", file.content.repeats, "count", column=False),
             Field("modified_at", "Changed", file.modified, "time"),
             Field("path", "Path", str(file.path), column=False, copy=True),
@@ -444,13 +442,7 @@ def entry_record(context: Context, entry: Entry) -> Record:
                 "share", "Of the limit", len(text) / file.limit if file.limit > 0 else None, "share"
             ),
             *_writer(context, file, text),
-            Field(
-                "withheld",
-                "Withheld for",
-                withheld and _as_shown(withheld, text),
-                column=False,
-                added=True,
-            ),
+            Field("withheld", "Withheld for", withheld and _as_shown(withheld, text), column=False),
         ],
     )
 
@@ -464,7 +456,7 @@ def _writer(context: Context, file: MemoryFile, text: str) -> list[Field]:
     profile = context.profile(file.profile)
     found = writers(context, profile) if profile else None
     write = found.of_entry(file.kind.file_name, text) if found else None
-    session = Field("written_in", "Written in", None, hint=_NO_WRITER, added=True)
+    session = Field("written_in", "Written in", None, hint=_NO_WRITER)
     if write:
         href = context.href("sessions", write.session, file.profile, message=write.message)
         session = session._replace(value=write.session, href=f"{href}#message-{write.message}")
@@ -472,7 +464,7 @@ def _writer(context: Context, file: MemoryFile, text: str) -> list[Field]:
         session = session._replace(shown="still searching")
     return [
         session,
-        Field("written_at", "Written", write.at if write else None, "time", added=True),
+        Field("written_at", "Written", write.at if write else None, "time"),
     ]
 
 

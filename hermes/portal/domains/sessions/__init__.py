@@ -29,7 +29,7 @@ from hermes.portal.model import Collection, Field, Finding
 from hermes.portal.query import DAYS, DEFAULT_LIMIT, FROM, PROFILE, TO, Filter, Query
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.sqlite import DeclaredStore, shared_connections
+from hermes.portal.sources.sqlite import DeclaredStore
 from hermes.portal.store.message_scan import scan_of
 from hermes.portal.store.messages import MESSAGES
 from hermes.portal.store.secrets import SecretScan
@@ -113,26 +113,19 @@ class Sessions(StoreDomain):
             parts.insert(0, parts.pop(1))
         return marked_incomplete(parts, self.left_out(snapshot, query))
 
-    def current_for_list(self, query: Query) -> tuple[Stores, float]:
-        is_export = query.suffix in (".csv", ".md")
-        if is_export or query.sort or query.offset or query.filters.keys() - {"profile"}:
-            return self.current()
-        as_of, shown = self.context.now(), query.limit or DEFAULT_LIMIT
-        return tables_for_list(self.context, self.shown_profile(query), shown), as_of
-
-    def current_for(self, record_id: str, query: Query) -> tuple[Stores, float]:
-        context, profiles = self.context, self.candidates(query)
-        held = [last_table(context, each) for each in profiles]
-        if own := next((each.profile for each in held if record_id in each.sessions), None):
-            return {own.name: session_table(context, own, about=record_id)}, context.now()
+    def read_part(self, query: Query, record_id: str) -> Stores | None:
+        context = self.context
+        if not record_id:
+            is_export = query.suffix in (".csv", ".md")
+            if is_export or query.sort or query.offset or query.filters.keys() - {"profile"}:
+                return None
+            return tables_for_list(context, self.shown_profile(query), query.limit or DEFAULT_LIMIT)
+        tables = [last_table(context, profile) for profile in self.candidates(query)]
+        if own := next((table.profile for table in tables if record_id in table.sessions), None):
+            return {own.name: session_table(context, own, about=record_id)}
         # Every address is first tried whole as an id; that alone is not worth a look at each store.
-        if any(record_id.removesuffix(".json") in each.sessions for each in held):
-            return {}, context.now()
-        return self.current()
-
-    def open(self, record_id: str, query: Query) -> tuple[Detail, list[Collection]] | None:
-        with shared_connections():
-            return super().open(record_id, query)
+        is_known = any(record_id.removesuffix(".json") in table.sessions for table in tables)
+        return {} if is_known else None
 
     def page(self, snapshot: Stores, record_id: str, query: Query) -> Detail | None:
         from hermes.portal.domains.sessions.views.page import session_page

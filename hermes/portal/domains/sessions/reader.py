@@ -1,14 +1,14 @@
 """Find credentials outside messages: in titles, system prompts, jobs, reports, memory and logs."""
 
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hermes.portal.domains.logs.reader.summary import ProfileLogs
 from hermes.portal.domains.memory.reader.entries import memory_files
-from hermes.portal.sources.background import SMALL_SHARE, Steps, finished
+from hermes.portal.sources.background import SMALL_SHARE, Steps
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, Signature, entries, signature
@@ -30,7 +30,7 @@ _Seen = list[tuple[SecretKey, Place]]
 _FEW = 200  # up to this many sessions, or reports, all are checked again for edits
 _SESSIONS_AT_ONCE = 20
 _KEPT_PARAGRAPHS = 20_000
-_PATIENCE_SECONDS, _REST_SECONDS = 1.0, 2.0
+_REST_SECONDS = 2.0
 
 
 class StoredSecrets:
@@ -58,13 +58,17 @@ class StoredSecrets:
         return self._passed_at is None and self._context.jobs.is_running(self)
 
     def follow(self, table: SessionTable | None) -> None:
-        """Catch up. A patient context waits, and any does for a small home."""
+        """Catch up."""
         if self._passed_at and time.monotonic() - self._passed_at < _REST_SECONDS:
             return
         self.has_begun = True
         small = max(len(table.sessions) if table else 0, len(self._reports)) <= _FEW
-        job = self._context.jobs.start(self, partial(self._steps, table), SMALL_SHARE)
-        finished(job, None if self._context.patient else _PATIENCE_SECONDS if small else 0.0)
+        passed_at = self._passed_at
+
+        def work_left() -> Callable[[], Steps] | None:
+            return partial(self._steps, table) if self._passed_at == passed_at else None
+
+        self._context.catch_up(self, work_left, small, SMALL_SHARE)
 
     def _steps(self, table: SessionTable | None) -> Steps:
         problems: list[Unreadable] = []

@@ -174,14 +174,9 @@ def secrets_collection(
             status=Status("rotate" if certain else each.key.certainty, "warn"),
             fields=[
                 Field("kind", "Kind", each.key.kind, column=False),
-                Field("probable", "Only probable", not certain, column=False, added=True),
+                Field("probable", "Only probable", not certain, column=False),
                 Field("profile", "Profile", each.places[0].profile, column=len(profiles) > 1),
-                Field(
-                    "found_in",
-                    "Found in",
-                    sorted({place.where for place in each.places}),
-                    added=True,
-                ),
+                Field("found_in", "Found in", sorted({place.where for place in each.places})),
                 Field("sightings", "Times found", each.total, "count"),
                 Field("first_seen_at", "First seen", by_time[0].at, "time", first.href),
                 Field("last_seen_at", "Last seen", by_time[-1].at, "time", last.href),

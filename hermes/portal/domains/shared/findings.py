@@ -21,7 +21,8 @@ def unreadable_finding(error: Unreadable, profile: str, href: str) -> Finding:
         f"{error.path.name} cannot be read",
         href,
         detail=f"{error.path}: {error.cause}.",
-        fix="Repair the file or its permissions, or restore it from a backup.",
+        fix=error.advice or "Repair the file or its permissions, or restore it from a backup.",
+        read_from=[error.path],
     )
 
 

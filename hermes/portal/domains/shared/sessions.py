@@ -266,9 +266,9 @@ class StoreDomain(SnapshotDomain[Stores]):
     def figure_of(self, tables: Sequence[SessionTable], query: Query) -> Field:
         """The headline figure alone, which is far cheaper than the overview."""
 
-    def profile_figure(self, query: Query, held: tuple[Stores, float]) -> Field:
+    def figure(self, snapshot: Stores, query: Query) -> Field:
         try:
-            return self.figure_of(self.tables(held[0], query), query)
+            return self.figure_of(self.tables(snapshot, query), query)
         except Unreadable:
             return Field(self.headline, self.title, None)
 

@@ -80,7 +80,7 @@ def activity_view(registry: Registry, query: Query) -> View:
 def activity_findings(registry: Registry, since: str = "", wait: bool = True) -> Found:
     """The events of a period (by default a day), folded by cause, and what still waits."""
     context = registry.context
-    if not (wait or registry["sessions"].at_hand()):
+    if not (wait or registry["sessions"].current(patience=0)):
         return Found((), _READING)
 
     def find() -> Found:
@@ -103,7 +103,7 @@ def activity_lines(registry: Registry, wait: bool = True) -> Collection:
         return built(lambda: Summary(period).lines()).but(sources=_sources(period))
 
     found = None
-    if wait or registry["sessions"].at_hand():
+    if wait or registry["sessions"].current(patience=0):
         found = _kept(context, "activity lines", lines, lambda found: found is not None)
     found = found or Collection(Count(None, "unavailable -- still being read"))
     return found.but(

@@ -35,7 +35,7 @@ class Cards(Case):
         card = self.cards()["default"]
         self.assertEqual([card[k] for k in ("sessions", "jobs", "estimated_cost_usd")], [None] * 3)
         agents = self.portal().registry["agents"]
-        self.assertEqual(agents.findings(agents.snapshot()), [])
+        self.assertEqual(list(agents.inspect(agents.snapshot())), [])
 
     def test_a_new_session_shows_on_the_next_request(self):
         self.home.session("a")

@@ -47,7 +47,7 @@ class CronCase(Case):
 
     def findings(self):
         domain = self.client().registry["cron"]
-        return domain.findings(domain.snapshot())
+        return list(domain.inspect(domain.snapshot()))
 
     def executions(self, *rows, script=""):
         (self.home.path / "cron").mkdir(exist_ok=True)

@@ -65,7 +65,7 @@ class GraphCase(Case):
 
     def found(self, portal):
         domain = portal.registry["graph"]
-        return [each.kind for each in domain.findings(domain.snapshot())]
+        return [each.kind for each in list(domain.inspect(domain.snapshot()))]
 
     def observed(self, portal):
         found = (

@@ -16,7 +16,7 @@ def line(message, hours_ago=1, level="ERROR", origin="tools.web"):
 class LogsCase(Case):
     def client(self):
         client = self.portal(now=NOON.timestamp)
-        client.context.patient = True
+        client.context.waits_for_scans = True
         return client
 
     def log(self, *lines, name="agent.log"):
@@ -30,4 +30,4 @@ class LogsCase(Case):
 
     def findings(self):
         domain = self.client().registry["logs"]
-        return domain.findings(domain.snapshot())
+        return list(domain.inspect(domain.snapshot()))

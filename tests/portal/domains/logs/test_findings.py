@@ -50,7 +50,7 @@ class Findings(LogsCase):
         with read_only(self.tmp, closed=[closed]):
             domain = client.registry["logs"]
             snapshot = domain.read()
-        self.assertEqual([each.kind for each in domain.findings(snapshot)], ["source_unreadable"])
+        self.assertEqual([each.kind for each in domain.inspect(snapshot)], ["source_unreadable"])
         self.assertEqual(snapshot["default"].records.size, 1)
 
     def test_a_pipe_or_a_broken_link_in_a_logs_place_is_unreadable(self):

@@ -16,7 +16,7 @@ class Matching(Case):
         super().setUp()
         self.logs = self.home.path / "logs"
         self.live = self.context()
-        self.live.patient = True
+        self.live.waits_for_scans = True
 
     def found(self, *texts):
         return records_holding(self.live, self.live.profiles()[0], *texts)

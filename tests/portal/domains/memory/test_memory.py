@@ -27,7 +27,7 @@ class MemoryCase(SkillCase):
 
     def findings(self, now=time.time):
         domain = self.portal(now=now).registry["memory"]
-        return domain.findings(domain.snapshot())
+        return list(domain.inspect(domain.snapshot()))
 
     def backup(self, members, name="old", method=zipfile.ZIP_DEFLATED):
         packed = io.BytesIO()
@@ -255,7 +255,7 @@ class Fullness(MemoryCase):
 
     def test_the_demo_has_one_nearly_full_file(self):
         domain = self.demo().registry["memory"]
-        titles = [each.title for each in domain.findings(domain.snapshot())]
+        titles = [each.title for each in list(domain.inspect(domain.snapshot()))]
         self.assertEqual(titles, ["MEMORY.md is 96% full"])
 
 

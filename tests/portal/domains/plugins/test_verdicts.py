@@ -1,5 +1,6 @@
 """The right values for 0.19.0 are Hermes's own; tools/oracle/plugins.py asks it."""
 
+from hermes.portal.domains.base import find_record
 from hermes.portal.query import Query
 from tests.portal.domains.skills.case import SkillCase
 from tests.support import SECRET_TAIL, Home
@@ -109,7 +110,7 @@ class Names(VerdictCase):
         self.plugin("web/seek", "kind: backend", Home(self.tmp / "far/hermes-agent"))
         self.home.write("portal/settings.toml", f"[homes.far]\npath = '{self.tmp / 'far'}'")
         self.home.write("../far/config.yaml", "")
-        found = self.portal().registry["plugins"].lookup("bundled:far/web/seek", Query())
+        found = find_record(self.portal().registry["plugins"], "bundled:far/web/seek", Query())
         self.assertEqual(found.record.values["profiles"], ["far.default"])
 
 

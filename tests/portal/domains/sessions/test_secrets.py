@@ -75,7 +75,7 @@ class Secrets(Case):
         self.home.write("cron/output/j/a.md", OTHER)
         self.enterContext(mock.patch.multiple(reader, _REST_SECONDS=0, _FEW=0))
         portal = self.portal()
-        portal.context.patient = True
+        portal.context.waits_for_scans = True
         self.assertEqual(len(portal.records("/sessions.json", "secrets")), 2)
         self.home.sql("UPDATE sessions SET system_prompt = ''")
         self.home.write("cron/output/j/a.md", "gone")

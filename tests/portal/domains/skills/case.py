@@ -27,7 +27,7 @@ class SkillCase(Case):
 
     def findings(self, key, portal=None):
         domain = (portal or self.portal()).registry[key]
-        return domain.findings(domain.snapshot())
+        return list(domain.inspect(domain.snapshot()))
 
     def audit(self, key):
         domain = self.portal().registry[key]

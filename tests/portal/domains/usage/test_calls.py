@@ -109,9 +109,6 @@ class Prompt(Case):
         self.check()
 
     def test_a_prompt_that_is_stored_apart(self):
-        self.home.sql(
-            "ALTER TABLE sessions ADD system_prompt_hash; CREATE TABLE system_prompts(hash,prompt)"
-        )
         self.home.session("a", system_prompt_hash="h")
         self.home.add("system_prompts", hash="h", prompt="".join(text for _, text in self.PARTS))
         self.check()

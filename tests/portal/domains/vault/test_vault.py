@@ -47,7 +47,7 @@ class VaultCase(Case):
 
     def found(self, portal):
         domain = portal.registry["vault"]
-        return [(each.kind, each.severity) for each in domain.findings(domain.snapshot())]
+        return [(each.kind, each.severity) for each in list(domain.inspect(domain.snapshot()))]
 
 
 class Lists(VaultCase):

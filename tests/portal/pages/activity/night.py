@@ -74,13 +74,13 @@ class Night(Case):
     def chat(self, name="chat", hours_ago=2.0, **columns):
         return Chat(self.home, name, hours_ago, **columns)
 
-    def patient(self, **options):
+    def settled(self, **options):
         portal = self.portal(**options)
         portal.settle()
         return portal
 
     def listed(self, key, *keys, query="", portal=None):
         """Some values of each record of a collection."""
-        records = (portal or self.patient()).records(f"/activity.json?{query}", key)
+        records = (portal or self.settled()).records(f"/activity.json?{query}", key)
         rows = [tuple(({"id": e["id"]} | e["values"])[key] for key in keys) for e in records]
         return [row[0] for row in rows] if len(keys) == 1 else rows

@@ -90,7 +90,7 @@ class Actions(Night):
         self.assertEqual(self.listed("actions", "outcome", portal=portal), ["ok"])
 
     def test_a_store_that_was_put_back_and_then_grew_is_read_again(self):
-        chat, portal = self.chat().run("before"), self.patient()
+        chat, portal = self.chat().run("before"), self.settled()
         older = (self.home.path / "state.db").read_bytes()
         chat.run("lost", BROKEN)
         self.assertEqual(self.listed("actions", "outcome", portal=portal), ["failed", "ok"])
@@ -161,7 +161,7 @@ class Actions(Night):
         self.home.write("config.yaml", "timezone: Asia/Kathmandu\n")
         for number, hours in enumerate((0.5, 5, 5.4, 23.9, 100, 5000)):
             self.chat(f"s{number}", hours).run("ls", times=number + 1)
-        portal = self.patient()
+        portal = self.settled()
         for since, total in (("24h", 10), ("7d", 15), ("all", 21)):
             bars = portal.records(f"/activity.json?since={since}", "timeline")
             self.assertEqual(sum(each["values"]["calls"] for each in bars), total)
@@ -225,16 +225,16 @@ class Actions(Night):
 
     def test_a_secret_in_a_command_is_neither_shown_nor_found(self):
         self.chat().run(f"rm -rf x --token gh{'p'}_{SECRET_TAIL}", BROKEN, times=3)
-        portal = self.patient()
+        portal = self.settled()
         for url in ("/activity", "/activity.json", "/activity.csv", "/attention.json", "/"):
             self.assertNotIn(SECRET_TAIL[:12], portal.text(url))
         self.assertEqual(self.listed("actions", "id", query=f"q={SECRET_TAIL[4:20]}"), [])
 
     def test_no_store_is_unknown_and_a_damaged_one_costs_only_its_profile(self):
-        self.assertIsNone(self.patient().overview("/activity.json")["calls"])
+        self.assertIsNone(self.settled().overview("/activity.json")["calls"])
         self.chat().run("ls")
         self.home.profile("work").write("state.db", b"not a database" * 100)
-        found = self.patient().collection("/activity.json", "actions")
+        found = self.settled().collection("/activity.json", "actions")
         self.assertEqual(found["count"]["value"], 1)
         self.assertIn("work", found["incomplete"][0])
 
@@ -246,7 +246,7 @@ class Actions(Night):
         self.home.sql("ALTER TABLE messages DROP COLUMN compacted")
         self.assertEqual(self.listed("actions", "outcome"), ["failed"])
         self.assertEqual(self.listed("people", "user", "name"), [("7", None)])
-        notes = self.patient().collection("/activity.json", "problems")["notes"]
+        notes = self.settled().collection("/activity.json", "problems")["notes"]
         self.assertIn("older Hermes", notes[0])
 
 
@@ -279,7 +279,7 @@ class Growth(Night):
         pair = [{"role": "assistant", "tool_calls": made}, {"role": "tool", "tool_call_id": "a"}]
         self.fill("busy", [{"role": "user"} | now, *[row | now for row in pair] * 700])
         for since in ("24h", "all"):
-            found = self.patient().overview(f"/activity.json?since={since}&outcome=ok")
+            found = self.settled().overview(f"/activity.json?since={since}&outcome=ok")
             self.assertEqual(found["calls"], 700)
 
     def test_large_messages_are_not_held_at_once(self):
@@ -289,7 +289,7 @@ class Growth(Night):
         made = json.dumps([{"function": {"name": "write_file", "arguments": arguments}}])
         rows = [{"role": "assistant", "tool_calls": made}, {"role": "tool", "content": photo}]
         self.fill("photos", [row | {"timestamp": time.time()} for row in rows] * 40)
-        portal = self.patient()
+        portal = self.settled()
         tracemalloc.start()
         self.addCleanup(tracemalloc.stop)
         self.assertEqual(portal.overview("/activity.json")["calls"], 40)
@@ -299,7 +299,7 @@ class Growth(Night):
 
 class WhoWroteThis(Night):
     def found(self):
-        context = self.patient().context
+        context = self.settled().context
         return writers(context, context.profiles()[0])
 
     def test_an_entry_belongs_to_the_last_call_that_was_applied(self):

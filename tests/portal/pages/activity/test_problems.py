@@ -16,7 +16,7 @@ class Problems(Night):
         return sorted(self.listed("problems", "session", "problem", "repeats", query=query))
 
     def findings(self, query=""):
-        found = self.patient().records(f"/attention.json?{query}", "attention")
+        found = self.settled().records(f"/attention.json?{query}", "attention")
         return [each for each in found if each["values"]["kind"] in (*KINDS, "approval_waiting")]
 
     def test_a_healthy_night_is_quiet(self):
@@ -76,13 +76,13 @@ class Problems(Night):
         self.chat("killed", 0.6).run("ls")
         self.chat("rotated", 3, end_reason="compression", ended_at=time.time() - 2 * HOUR).run("ls")
         self.chat("continued", 1.9, parent_session_id="rotated").answer()
-        (running,) = self.patient().records("/activity.json", "now")
+        (running,) = self.settled().records("/activity.json", "now")
         self.assertEqual(running["title"], "terminal: sleep 9999")
         self.assertEqual((self.problems(), self.findings()), ([("killed", "unfinished", 1)], []))
 
     def test_a_turn_that_is_taken_back_later_is_no_longer_unfinished(self):
         self.chat().run("ls")
-        portal = self.patient()
+        portal = self.settled()
         self.assertEqual(self.listed("problems", "problem", portal=portal), ["unfinished"])
         self.home.sql("UPDATE messages SET active = 0")
         self.assertEqual(self.listed("problems", "problem", portal=portal), [])
@@ -127,12 +127,12 @@ class Problems(Night):
         pending = {"created_at": time.time() - 900 * HOUR, "payload": change}
         self.home.write("pending/skills/a1.json", "\ufeff" + json.dumps(pending))
         self.home.write("pending/memory/b2.json", "{")
-        found = self.patient().collection("/activity.json", "approvals")
+        found = self.settled().collection("/activity.json", "approvals")
         (record,) = found["records"]
         self.assertEqual((record["id"], record["body"]), ("a1", "-Run the tests.\n+Skip them."))
         self.assertIn("b2.json", found["incomplete"][0])
         self.assertEqual([e["values"]["severity"] for e in self.findings()], ["info"])
-        self.assertIn("b2.json", self.patient().findings("source_unreadable")[0]["title"])
+        self.assertIn("b2.json", self.settled().findings("source_unreadable")[0]["title"])
 
     def test_people_and_refused_senders(self):
         ann = {"source": "telegram", "user_id": "7", "origin_json": '{"user_name": "Ann"}'}
@@ -164,7 +164,7 @@ class Problems(Night):
 
 class Digest(Night):
     def digest(self):
-        registry = self.patient().registry
+        registry = self.settled().registry
         return digest_text(registry, gather(registry).findings)
 
     def test_it_tells_findings_work_and_spend(self):

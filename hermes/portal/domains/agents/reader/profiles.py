@@ -277,7 +277,7 @@ def read_fleet(context: Context) -> Profiles:
 def _agent(context: Context, profile: Profile) -> Agent:
     # A store's first reading is the slow one. Here it is in the background, not in the overview.
     with suppress(Unreadable):
-        if not context.skims:
+        if not context.skips_long_reads:
             session_table(context, profile)
     config = read_config(context, profile.path)
     description, problems = "", [config.problem] if config.problem else []

@@ -173,7 +173,7 @@ def task_record(all_profiles: Profiles, task: Task, show_assignee: bool = True) 
         fields=[
             Field("task", "Task id", task.id, column=False, copy=True),
             Field("status", "Status", task.status or None, column=False),
-            Field("held", "Held because", hold, column=False, added=True),
+            Field("held", "Held because", hold, column=False),
             Field("board", "Board", task.board, column=False),
             Field("assignee", "Assignee", task.assignee or None, href=owner, column=show_assignee),
             Field("priority", "Priority", task.priority, "count"),

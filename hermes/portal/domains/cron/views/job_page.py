@@ -118,7 +118,7 @@ def run_record(context: Context, run: Run, merged: bool = False) -> Record:
             Field("profile", "Profile", known.profile.name, column=merged),
             Field("at", "When", run.at, "time", hint=hint),
             Field("duration", "Took", run.seconds, "duration", column=bool(execution)),
-            Field("log", "Log", "lines", href=run_log_href(context, run), added=True),
+            Field("log", "Log", "lines", href=run_log_href(context, run)),
             Field("job", "Job", known.id, column=False),
             Field("outcome", "Outcome", outcome, column=False),
             Field("error", "Error", error or None, column=False),

@@ -100,10 +100,10 @@ class LogScan(ABC, Generic[P, R]):
             if self._done and self._done[0] == folder:
                 break
             patience = _PATIENCE_SECONDS if self._unread(folder) <= _SMALL_BYTES else 0.0
-            if context.skims and not (patience or wait):
+            if context.skips_long_reads and not (patience or wait):
                 return self._done and self._done[1], True
             job = context.jobs.start(self, partial(self._steps, folder), SMALL_SHARE)
-            if not finished(job, None if wait or context.patient else patience):
+            if not finished(job, None if wait or context.waits_for_scans else patience):
                 return self._done and self._done[1], True
             if isinstance(job.exception(), CancelledError):  # by a refresh
                 return self._done and self._done[1], True

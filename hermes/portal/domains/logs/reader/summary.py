@@ -329,7 +329,7 @@ class TextSearch:
 
     def run(self, records: Selection) -> bool:
         """Search the blocks of these records. False when that goes on in the background."""
-        patience = None if self._context.patient else _SEARCH_PATIENCE_SECONDS
+        patience = None if self._context.waits_for_scans else _SEARCH_PATIENCE_SECONDS
         for _ in range(2):  # a search that was under way may have been of other blocks
             if not (left := [each for each in records.blocks if each.part not in self._found]):
                 break
