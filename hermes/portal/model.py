@@ -172,6 +172,7 @@ class Field(NamedTuple):
     copy: bool = False  # an id, path or command that people will want to paste
     gauge: bool = False  # a share of a budget: drawn as a bar that warns when nearly full
     status: Status | None = None  # for a figure that is bad: its colour, and a word beside it
+    folded: bool = False  # among a page's tiles: one click away, not on the first screen
 
     @property
     def raw(self) -> Value:
