@@ -27,5 +27,5 @@ class CronAndLogs(Case):
             for key in planted:
                 client = self.portal(demo.root, lambda at=demo.now: at, demo=True)
                 domain = client.registry[key]
-                found = sorted(each.kind for each in domain.findings(domain.read()))
+                found = sorted(each.kind for each in domain.inspect(domain.read()))
                 self.assertEqual(found, planted[key], seconds)
