@@ -19,6 +19,8 @@ from hermes.portal.render.as_text import lines_text, overviews_text
 from hermes.portal.server.guards import Request
 from hermes.portal.server.handler import DEFAULT_HOST, DEFAULT_PORT, favorites_of, serve
 from hermes.portal.server.routes import App
+from hermes.portal.sources.bookmarks import bookmarks
+from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context, Options
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import resolve_home
@@ -256,6 +258,9 @@ def _digest(registry: Registry, arguments: argparse.Namespace) -> int:
     from hermes.portal.pages.digest import digest_text
 
     _require_home(registry.context)
+    context = registry.context
+    start = since_moment(arguments.since, context.now(), zone_of(context))
+    bookmarks(context).period_start = start or 0.0
     kept = gather(registry, since=arguments.since, lasting=True).findings
     _print(digest_text(registry, kept, arguments.since))
     return 0
@@ -264,7 +269,7 @@ def _digest(registry: Registry, arguments: argparse.Namespace) -> int:
 def _require_home(context: Context) -> None:
     if not context.home.found:
         raise _Failure(f"no Hermes home was found at {' or '.join(map(str, context.home.tried))}")
-    context.waits_for_scans = True
+    context.waits_for_scans = bookmarks(context).findings_only = True
 
 
 def _doctor(registry: Registry, arguments: argparse.Namespace) -> int:

@@ -44,13 +44,8 @@ class Attention:
 
     @property
     def alarms(self) -> Field:
-        """How many errors and warnings no other one explains."""
-        effects = _causes(self.findings)
-        own = [
-            e.severity
-            for n, e in enumerate(self.findings)
-            if n not in effects and e.severity != "info"
-        ]
+        """The menu's badge: errors plus warnings, as the page counts them."""
+        own = [finding.severity for finding in self.findings if finding.severity != "info"]
         worst = Status("errors", "bad") if "error" in own else Status("warnings", "warn")
         return Field("alarms", "Errors and warnings", len(own), "count", status=worst)
 
@@ -166,6 +161,37 @@ def _causes(findings: Sequence[Finding]) -> dict[int, int]:
     return causes
 
 
+@dataclass
+class Group:
+    """A finding, and those that are folded beneath it."""
+
+    finding: Finding
+    effects: list[Finding]
+    alike: list[Finding]
+
+
+def grouped(findings: Sequence[Finding], shown: int) -> list[Group]:
+    """Of each kind in a profile, the first `shown` stand alone. The last of them holds the rest."""
+    causes, groups = _causes(findings), list[Group]()
+    holders: dict[int, Group] = {}
+    by_kind: dict[tuple[str, str, str], list[Group]] = {}
+    for number, finding in enumerate(findings):
+        if number in causes:
+            continue
+        standing = by_kind.setdefault((finding.kind, finding.profile, finding.severity), [])
+        if len(standing) < shown:
+            standing.append(Group(finding, [], []))
+            groups.append(standing[-1])
+        else:
+            standing[-1].alike.append(finding)
+        holders[number] = standing[-1]
+    for number, cause in causes.items():
+        holder = holders[cause]
+        is_own = holder.finding is findings[cause]
+        (holder.effects if is_own else holder.alike).append(findings[number])
+    return groups
+
+
 def findings_collection(registry: Registry, attention: Attention) -> Collection:
     findings, causes = attention.findings, _causes(attention.findings)
 
@@ -192,7 +218,9 @@ def findings_collection(registry: Registry, attention: Attention) -> Collection:
                 Field("key", "Key", each.key, column=False),
                 Field("fix", "Remedy", each.fix or None, column=False),
                 Field("command", "Command", each.command or None, column=False),
+                Field("chat_command", "In a chat", each.chat_command or None, column=False),
                 Field("cause", "Cause", None if cause is None else identity(cause), column=False),
+                *(field._replace(column=False) for field in each.fields),
             ],
         )
 
