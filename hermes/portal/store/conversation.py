@@ -3,7 +3,9 @@
 import json
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from hermes.portal.sources.sqlite import Database
@@ -14,14 +16,17 @@ from hermes.portal.text.times import epoch_time
 from hermes.portal.text.values import as_int, as_mapping, as_text
 
 _RULE = "^═+\n"
-# In the order in which Hermes writes them. Each runs up to the next that is present.
+# Each part runs up to the next that is present. Their order differs between releases.
 _OPENINGS = (
     ("skills", "^<available_skills>"),
     ("base", "(?<=</available_skills>)"),
     ("project_context", "^# Project Context$"),
+    ("base", r"^Workspace \(snapshot at session start"),
     ("memory", rf"(?:{_RULE}|^)MEMORY \(your personal notes\)"),
     ("user_profile", rf"(?:{_RULE}|^)USER PROFILE \(who the user is\)"),
-    ("base", "^Conversation started:"),
+    ("base", "^Active Hermes profile: "),
+    ("base", r"^Conversation started:(?![\s\S]*^Conversation started:)"),
+    ("base", "^# Hermes runtime environment$"),
 )
 
 
@@ -32,23 +37,40 @@ class Result(NamedTuple):
 
 
 def prompt_parts(db: Database, session_id: str) -> dict[str, int]:
-    """The characters in each part. They add up to the whole, and are none with no prompt."""
-    text, sizes = _system_prompt(db, session_id), dict[str, int]()
-    name, start = "base", 0
-    for following, opening in _OPENINGS:
-        if found := re.compile(opening, re.M).search(text, start):
-            sizes[name] = sizes.get(name, 0) + found.start() - start
-            name, start = following, found.start()
-    sizes[name] = sizes.get(name, 0) + len(text) - start
-    return {name: size for name, size in sizes.items() if size}
+    """The characters in each part of the system prompt, and in `tools` where they are stored."""
+    text, sizes = system_prompt(db, session_id), Counter[str]()
+    starts = [(0, "base")]
+    for name, opening in _OPENINGS:
+        if found := re.search(opening, text, re.M):
+            starts.append((found.start(), name))
+    for (start, name), (end, _) in pairwise([*sorted(starts), (len(text), "")]):
+        sizes[name] += end - start
+    sizes["tools"] = sum(tool_sizes(db, session_id).values())
+    return dict(+sizes)
 
 
-def _system_prompt(db: Database, session_id: str) -> str:
-    own = db.column("sessions", "system_prompt")
-    # Newer releases store each prompt once, apart.
-    if "system_prompt_hash" in db.columns("sessions") and "prompt" in db.columns("system_prompts"):
-        own = f"ifnull({own}, (SELECT prompt FROM system_prompts WHERE hash = system_prompt_hash))"
-    return as_text(db.value(f"SELECT {own} FROM sessions WHERE id = ?", [session_id]))
+def system_prompt(db: Database, session_id: str) -> str:
+    own = db.value(f"{db.select(SESSIONS, ('system_prompt',))} WHERE id = ?", [session_id])
+    return as_text(own) or _stored_apart(db, session_id, "system_prompt_hash")
+
+
+def tool_sizes(db: Database, session_id: str) -> dict[str, int]:
+    """The characters of each tool's description, by its name. Empty where none is stored."""
+    tools = arguments_of(_stored_apart(db, session_id, "tool_names")).get("tools")
+    sizes = {}
+    for tool in tools if isinstance(tools, list) else ():
+        if name := as_text(as_mapping(as_mapping(tool).get("function")).get("name")):
+            sizes[name] = len(json.dumps(tool, ensure_ascii=False))
+    return sizes
+
+
+def _stored_apart(db: Database, session_id: str, column: str) -> str:
+    """Newer releases store each long text once, and a session's column holds its hash."""
+    if column not in db.columns("sessions") or {"hash", "prompt"} - db.columns("system_prompts"):
+        return ""
+    hashed = f"SELECT {column} FROM sessions WHERE id = ?"
+    sql = f"SELECT prompt FROM system_prompts WHERE hash = ({hashed})"
+    return as_text(db.value(sql, [session_id]))
 
 
 def largest_result(db: Database, session_id: str, start: float, end: float) -> Result | None:

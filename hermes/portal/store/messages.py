@@ -11,6 +11,7 @@ from hermes.portal.store.session_rows import marks
 from hermes.portal.text.times import epoch_time
 from hermes.portal.text.values import as_mapping, as_text
 
+FAILED_TURN, MODEL_ONLY = "failed_turn", "model_only"
 SUMMARY = "Summary of earlier turns"
 # A summary may also be joined to the first message that is kept.
 SUMMARIES = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]:", "[PRIOR CONTEXT")
@@ -98,7 +99,8 @@ _KINDS = {
     "model_switch": "Model changed",
     "async_delegation_complete": "Subagent's result",
     "process_complete": "Background process",
-    "failed_turn": "Failed turn",
+    FAILED_TURN: "Failed turn",
+    MODEL_ONLY: "Earlier messages, joined for the model",
 }
 
 
@@ -171,7 +173,7 @@ _FEW_MESSAGES = 20_000  # up to here, finding them by session beats walking back
 MESSAGES = Table(
     "messages",
     ("id", "session_id", "role", "content", "timestamp", "tool_calls", "tool_call_id", "tool_name"),
-    ("reasoning", "reasoning_content", "active", "compacted", "display_kind"),
+    ("reasoning", "reasoning_content", "active", "compacted", "display_kind", "display_metadata"),
     stamps={"timestamp": epoch_time},
 )
 GAP = "\u2060…\u2060"  # stands for the middle of a text that was not read whole
@@ -190,6 +192,18 @@ class ToolCall(NamedTuple):
     arguments: str
 
 
+class Failure(NamedTuple):
+    """Why a turn failed. Hermes may have stored none of it."""
+
+    error: str
+    layer: str  # such as provider, auth or billing
+    code: str  # such as rate_limit
+    provider: str
+    model: str
+    retryable: bool
+    resets_at: float | None  # when a usage limit ends
+
+
 class Message(NamedTuple):
     id: int
     session_id: str
@@ -201,7 +215,8 @@ class Message(NamedTuple):
     tool: str
     reasoning: str
     state: str  # live, compacted or rewound
-    kind: str  # its `display_kind`
+    kind: str  # see `kind_of`
+    failure: Failure | None = None  # only of a failed turn
 
 
 def read_rows(db: Database, ids: Sequence[int], longest: int | None = None) -> list[Row]:
@@ -221,7 +236,7 @@ def _large_text(db: Database, rowid: int, longest: int | None) -> str:
 
 def parse_message(row: Row) -> Message:
     number, session_id, role, content, at, calls, call_id, tool = row[:8]
-    reasoning, reasoning_content, active, compacted, display = row[8:]
+    reasoning, reasoning_content, active, compacted, display, metadata = row[8:]
     return Message(
         number,
         as_text(session_id),
@@ -233,8 +248,36 @@ def parse_message(row: Row) -> Message:
         as_text(tool),
         as_text(reasoning) or as_text(reasoning_content),
         "live" if active != 0 else "compacted" if compacted else "rewound",
-        as_text(display),
+        kind_of(display, metadata),
+        failure_of(metadata) if display == FAILED_TURN else None,
     )
+
+
+def kind_of(display_kind: object, metadata: object) -> str:
+    """A row's `display_kind`, or `model_only` where its `display_metadata` hides it from people."""
+    return MODEL_ONLY if metadata and _object(metadata).get(MODEL_ONLY) else as_text(display_kind)
+
+
+def failure_of(metadata: object) -> Failure:
+    """From the `display_metadata` of a failed turn."""
+    stored = _object(metadata)
+    surface = as_mapping(stored.get("error_surface"))
+    return Failure(
+        as_text(stored.get("error")),
+        as_text(surface.get("layer")),
+        as_text(surface.get("code")),
+        as_text(surface.get("provider")),
+        as_text(surface.get("model")),
+        surface.get("retryable") is True,
+        epoch_time(surface.get("resets_at")),
+    )
+
+
+def _object(stored: object) -> dict[str, Any]:
+    try:
+        return as_mapping(json.loads(as_text(stored)))
+    except (ValueError, RecursionError):
+        return {}
 
 
 def not_rewound(db: Database, alias: str = "") -> str:
@@ -303,12 +346,13 @@ def first_words(db: Database, session_id: str) -> str:
         return ""
     asked = f"session_id = ? AND role = 'user' AND {not_rewound(db)}"
     order = db.column("messages", "timestamp", "rowid")
-    listed = f"SELECT content, {db.column('messages', 'display_kind')} FROM messages"
+    listed = db.select(MESSAGES, ("content", "display_kind", "display_metadata"))
     sql = f"{listed} WHERE {asked} ORDER BY {order}, rowid LIMIT 1 OFFSET ?"
     for skip in range(_OPENING_ROWS):  # one at a time, since the first nearly always does
         if not (rows := db.all(sql, [session_id, skip])):
             break
-        if typed := parts_of("user", content_text(rows[0][0]), as_text(rows[0][1])).own.strip():
+        content, kind, metadata = rows[0]
+        if typed := parts_of("user", content_text(content), kind_of(kind, metadata)).own.strip():
             return typed
     return ""
 

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from hermes.portal.domains.logs.reader.summary import ProfileLogs
 from hermes.portal.domains.memory.reader.entries import memory_files
@@ -15,15 +14,15 @@ from hermes.portal.sources.files import Files, Signature, entries, signature
 from hermes.portal.sources.home import Profile
 from hermes.portal.sources.jobs import read_jobs
 from hermes.portal.sources.sqlite import Database
+from hermes.portal.store.conversation import system_prompt
 from hermes.portal.store.secrets import (
     Found,
     Place,
     with_sightings,
 )
 from hermes.portal.store.session_index import SessionTable
-from hermes.portal.store.session_rows import SESSIONS, Session, marks
+from hermes.portal.store.session_rows import Session
 from hermes.portal.text.secret_search import SecretKey, secret_keys
-from hermes.portal.text.values import as_text
 
 _Seen = list[tuple[SecretKey, Place]]
 
@@ -106,11 +105,11 @@ class StoredSecrets:
         found = {}
         for start in range(0, len(due), _SESSIONS_AT_ONCE):
             own = due[start : start + _SESSIONS_AT_ONCE]
-            prompts = dict(store.read(partial(_prompts, [each.rowid for each in own])))
+            prompts = store.read(partial(_prompts, own))
             for each in own:
                 title = Place(self._profile.name, each.started_at, "title", each.id)
                 seen = [(key, title) for key in secret_keys(each.title)]
-                paragraphs = as_text(prompts.get(each.rowid)).split("\n\n")
+                paragraphs = prompts[each.id].split("\n\n")
                 keys = dict.fromkeys(key for text in paragraphs for key in self._keys(text))
                 if seen := seen + [(key, title._replace(where="prompt")) for key in keys]:
                     found[each.id] = seen
@@ -170,9 +169,8 @@ def logged_secrets(logs: ProfileLogs) -> Found:
     return with_sightings({}, sorted(seen, key=lambda pair: pair[1].at or 0))
 
 
-def _prompts(rowids: Sequence[int], db: Database) -> list[Any]:
-    select = db.select(SESSIONS, ("rowid", "system_prompt"))
-    return db.all(f"{select} WHERE rowid IN ({marks(rowids)})", rowids)
+def _prompts(sessions: Sequence[Session], db: Database) -> dict[str, str]:
+    return {session.id: system_prompt(db, session.id) for session in sessions}
 
 
 def _report_names(

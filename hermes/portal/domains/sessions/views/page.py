@@ -44,7 +44,12 @@ _PARTS = {
     "project_context": "Project files, such as AGENTS.md",
     "memory": "Memory",
     "user_profile": "User profile",
+    "tools": "Tool descriptions",
 }
+_NO_TOOLS = (
+    "Sent with every call. Tool descriptions are sent too, and are often larger than all of this."
+    " They are left out here, because Hermes did not store them for this session."
+)
 
 
 def call_parts(context: Context, held: SessionRow) -> list[Part]:
@@ -162,8 +167,8 @@ def _prompt(context: Context, held: SessionRow) -> Collection:
 
     return Collection.of(
         paged(sorted(sizes, key=lambda name: -sizes[name]), record),
-        "parts that add up to the stored system prompt",
-        description="Sent with every call, with tool descriptions that Hermes does not store.",
+        "parts that add up to the stored system prompt and tool descriptions",
+        description="Sent with every call." if "tools" in sizes else _NO_TOOLS,
         heading="Part",
         empty="None is stored.",
     )
