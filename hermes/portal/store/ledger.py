@@ -15,8 +15,8 @@ from hermes.portal.store.spend import MAIN_TASK, Line, Spend, share_out, total
 from hermes.portal.text.times import Zone
 
 NO_FOLDER = "(none)"
-_MARKS = {each: each for each in product((False, True), repeat=4)}  # one tuple for all alike
-_UNMARKED = (0, 0, 0, 0)
+_MARKS = {each: each for each in product((False, True), repeat=5)}  # one tuple for all alike
+_UNMARKED = (0, 0, 0, 0, 0)
 _NONE_SPANNING: frozenset[Any] = frozenset()  # even an empty one takes 200 bytes
 _STORED_WITHIN = 30  # seconds; a reply is stored just after its call is counted
 
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
     source: str
     job: str
     folder: str
-    marks: tuple[bool, ...]  # the session is unpriced, included, estimated, uncounted
+    marks: tuple[bool, ...]  # unpriced by Hermes, included, estimated, uncounted, with no price
     spans_days: bool
     lines: tuple[Line, ...]
 
@@ -72,6 +72,10 @@ class Tally(NamedTuple):
     def uncounted(self) -> int:
         return self._marked(3)
 
+    @property
+    def without_price(self) -> int:
+        return self._marked(4)
+
     def _marked(self, mark: int) -> int:
         return self.counts[mark + 1] + sum([each[2][mark] for each in self.spanning])
 
@@ -80,7 +84,7 @@ def merge(tallies: Sequence[Tally]) -> Tally:
     if len(tallies) == 1:
         return tallies[0]
     spends, counts, spanning = zip(*tallies, strict=True) if tallies else ((), (), ())
-    summed = tuple(map(sum, zip((0, 0, 0, 0, 0), *counts, strict=True)))
+    summed = tuple(map(sum, zip((0, *_UNMARKED), *counts, strict=True)))
     return Tally(total(spends), summed, frozenset().union(*spanning) or _NONE_SPANNING)
 
 
@@ -88,8 +92,9 @@ def allocate(
     profile: str, session: Session, job: str, replies: Sequence[float], zone: Zone
 ) -> dict[date | None, Entry]:
     """Share a session among its days. `replies` are times, and may be left out within one day."""
-    uncounted = session.spend.uncounted_replies > 0
-    marks = _MARKS[session.bill.unpriced, session.bill.included, session.bill.estimated, uncounted]
+    bill, uncounted = session.bill, session.spend.uncounted_replies > 0
+    without_price = bill.unpriced and bill.spend.unpriced_tokens > 0
+    marks = _MARKS[bill.unpriced, bill.included, bill.estimated, uncounted, without_price]
     head = (profile, session.id, session.source, job, session.cwd or NO_FOLDER, marks)
     began = session.started_at or session.first_message_at
     usual = _by_day(replies, zone) or {zone.day(began) if began else None: 1}
@@ -201,7 +206,7 @@ class Day:
     @cached_property
     def unpriced(self) -> dict[Route, Spend]:
         lines = (line for entry in self.entries.values() for line in entry.lines)
-        return _by_key(((e[:2], e.spend) for e in lines if e.spend.unpriced_tokens), total)
+        return _by_key(((e[:2], e.spend) for e in lines if e.spend.tokens_without_estimate), total)
 
     def narrowed(self, dimension: str, name: str) -> "Day":
         def derive() -> Day:

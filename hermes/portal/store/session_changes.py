@@ -3,10 +3,11 @@
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice, starmap
 from typing import NamedTuple
 
-from hermes.portal.sources.sqlite import Database, Table
+from hermes.portal.sources.sqlite import Database, Store, Table
 from hermes.portal.store.copies import copied_rows, copies_version
 from hermes.portal.store.messages import MESSAGES
 from hermes.portal.store.session_index import SessionTable, StoreFacts
@@ -15,6 +16,7 @@ from hermes.portal.store.session_rows import (
     USAGE,
     Raw,
     Session,
+    message_figures,
     parse_session,
     read_outlines,
     read_raw,
@@ -134,19 +136,23 @@ def _spans_days(session: Session, zone: Zone) -> bool:
     return bool(times) and zone.day(min(times)) != zone.day(max(times))
 
 
-def read_outline(known: Known, now: float, shown: int, db: Database) -> SessionTable:
-    """A table for the first page of a list: only the first `shown` sessions and chats are whole.
+def read_outline(
+    known: Known, now: float, shown: int, store: Store
+) -> tuple[SessionTable, list[Session]]:
+    """A table in outline, and the whole rows that the first page of a list shows.
 
     It costs a third of a whole table, and every count that needs no spend is exact.
     """
-    _, facts = survey(db, known, now)
-    outlines, doubted = read_outlines(db)
+    (_, facts), (outlines, doubted) = store.read(
+        lambda db: (survey(db, known, now), read_outlines(db))
+    )
     table = known.table.updated(facts, outlines, {})
     links = (link for _, last in table.chats[:shown] for link in table.lineage.chain(last))
-    first = (table.sessions[each].rowid for each in (*links, *table.lineage.newest_first[:shown]))
-    parts = slices(sorted({*first, *doubted}))
-    whole = [parse_session(raw) for part in parts for raw in read_raw(db, part).values()]
-    return table.updated(facts, whole, {}) if whole else table
+    first = (table.sessions[name].rowid for name in (*links, *table.lineage.newest_first[:shown]))
+    whole: list[Session] = []
+    for part in slices(sorted({*first, *doubted})):
+        whole += map(parse_session, store.read(partial(read_raw, rowids=part)).values())
+    return table, whole
 
 
 def relatives_unchanged(known: Known, session_id: str, db: Database) -> bool:
@@ -289,6 +295,7 @@ class Held(NamedTuple):
     started_at: float | None
     messages: int
     usd: float  # estimated, with its side calls
+    idle_since: float | None = None  # its last activity, if it has ended and is not pinned
 
 
 Holdings = Mapping[str, Held]  # by session
@@ -298,31 +305,52 @@ class Loss(NamedTuple):
     sessions: Holdings  # those that are gone altogether
     messages: int  # these two include what the remaining sessions have lost
     usd: float
+    pruned: int = 0  # old sessions that Hermes deleted on purpose; they are in no figure above
+
+
+def last_prune(db: Database) -> float | None:
+    if not db.columns("state_meta") >= {"key", "value"}:
+        return None
+    return epoch_time(
+        as_number(db.value("SELECT value FROM state_meta WHERE key = 'last_auto_prune'"))
+    )
 
 
 def read_holdings(db: Database) -> Holdings:
-    rows = db.all(db.select(SESSIONS, ("id", "title", "started_at", "estimated_cost_usd")))
-    messages = dict(db.all("SELECT session_id, count(*) FROM messages GROUP BY session_id"))
+    names = "id", "title", "started_at", "estimated_cost_usd", "ended_at", "last_activity_at"
+    columns = ", ".join(db.column(SESSIONS.name, name) for name in (*names, "pinned"))
+    count, _, last, _ = message_figures(db)
+    rows = db.all(f"SELECT {columns}, {count}, {last} FROM sessions")
     side_calls = {}
     if db.columns(USAGE.name) >= {"task", "estimated_cost_usd"}:
         costs = f"SELECT session_id, total(estimated_cost_usd) FROM {USAGE.name}"
         side_calls = dict(db.all(f"{costs} WHERE task != '' GROUP BY session_id"))
-    return {
-        as_text(key): Held(
+    holdings = {}
+    for key, title, started, usd, ended, touched, pinned, messages, last_message in rows:
+        active = max(filter(None, map(epoch_time, (started, touched, last_message))), default=None)
+        holdings[as_text(key)] = Held(
             as_text(title),
-            epoch_time(started_at),
-            messages.get(key, 0),
+            epoch_time(started),
+            messages,
             (as_number(usd) or 0) + (as_number(side_calls.get(key)) or 0),
+            active if ended and not pinned else None,
         )
-        for key, title, started_at, usd in rows
-    }
+    return holdings
 
 
-def loss_between(then: Holdings, now: Holdings) -> Loss:
+def loss_between(then: Holdings, now: Holdings, pruned_before: float | None = None) -> Loss:
     """Session by session, so that what has been added since hides nothing."""
-    pairs = [(held, now.get(key, Held("", None, 0, 0))) for key, held in then.items()]
+    gone = {key: held for key, held in then.items() if key not in now}
+    pruned = {
+        key
+        for key, held in gone.items()
+        if pruned_before and held.idle_since and held.idle_since < pruned_before
+    }
+    nothing = Held("", None, 0, 0)
+    pairs = [(held, now.get(key, nothing)) for key, held in then.items() if key not in pruned]
     return Loss(
-        {key: held for key, held in then.items() if key not in now},
+        {key: held for key, held in gone.items() if key not in pruned},
         sum(max(0, old.messages - new.messages) for old, new in pairs),
         sum(old.usd - new.usd for old, new in pairs if old.usd - new.usd > _ROUNDING_USD),
+        len(pruned),
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,6 +71,11 @@ class SessionTable:
     @property
     def total(self) -> Spend:
         return self.ledger.tally().spend
+
+    def last_days(self, now: float, first: int, last: int = 0) -> Ledger:
+        """From `first` days ago to `last` days ago, in the profile's zone. Today is 0."""
+        today = self.zone.day(now)
+        return self.ledger.between(today - timedelta(first), today - timedelta(last))
 
     def without_sessions(self) -> "SessionTable":
         """For a scan that needs only the facts, and would otherwise keep an outline in memory."""
@@ -184,4 +189,6 @@ def unknown_keys(tables: Iterable[SessionTable]) -> frozenset[str]:
     missing = {column for table in tables for column in table.facts.missing}
     if missing & _TOKEN_COLUMNS:
         missing |= {"total_tokens", "prompt_tokens", "cache_hit_share"}
+    if "estimated_cost_usd" in missing:
+        missing.add("completed_cost_usd")
     return frozenset(missing | ({"api_calls"} if "api_call_count" in missing else set()))

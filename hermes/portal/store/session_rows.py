@@ -104,7 +104,7 @@ class Session(NamedTuple):
 
 def read_raw(db: Database, rowids: Sequence[int]) -> dict[int, Raw]:
     """The stored values of some sessions, by rowid. Their hash tells whether one has changed."""
-    count, first, last, replies = _message_figures(db)
+    count, first, last, replies = message_figures(db)
     columns = ["rowid", *_columns(db, _OUTLINE), last, count, first, replies, *_columns(db, _REST)]
     chosen = f"FROM sessions WHERE rowid IN ({marks(rowids)})"
     rows = db.all(f"SELECT {', '.join(columns)} {chosen}", rowids)
@@ -119,7 +119,7 @@ def read_raw(db: Database, rowids: Sequence[int]) -> dict[int, Raw]:
 
 def read_outlines(db: Database) -> tuple[list[Session], list[int]]:
     """Every session in outline, and the rowids of those with an amount that may make no sense."""
-    count, _, last, _ = _message_figures(db)
+    count, _, last, _ = message_figures(db)
     counted = f"CASE WHEN trim({db.column(SESSIONS.name, 'title')}) > '' THEN 0 ELSE {count} END"
     odd = " OR ".join(f"{each} NOT BETWEEN 0 AND {MOST - 1}" for each in _columns(db, AMOUNTS))
     columns = ["rowid", *_columns(db, _OUTLINE), last, counted, odd]
@@ -145,7 +145,7 @@ def _cron_requests(db: Database, ids: Sequence[object] = ()) -> dict[object, obj
     return dict(db.all(f"{select} WHERE principal_id = 'cron-owner'{theirs}", ids))
 
 
-def _message_figures(db: Database) -> tuple[str, str, str, str]:
+def message_figures(db: Database) -> tuple[str, str, str, str]:
     """SQL for a session's count of messages, their first and last time, and its replies."""
     if "session_id" not in db.columns("messages") or "id" not in db.columns(SESSIONS.name):
         return "0", "NULL", "NULL", "NULL"

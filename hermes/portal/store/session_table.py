@@ -6,17 +6,20 @@ new rows, which is quick, and a sweep in the background finds every other edit.
 
 import threading
 import time
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from hermes.portal.sources.background import Steps, asked_at
-from hermes.portal.sources.config import zone_of
+from hermes.portal.sources.config import read_config, zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
 from hermes.portal.sources.sqlite import Database, Store, Token
+from hermes.portal.store.ledger import Route
 from hermes.portal.store.lineage import amended
+from hermes.portal.store.prices import Quote, find_price, priced
 from hermes.portal.store.session_changes import (
     BUCKET,
     SLICE,
@@ -25,6 +28,7 @@ from hermes.portal.store.session_changes import (
     Position,
     all_rowids,
     bucket_digests,
+    last_prune,
     new_rows,
     read_changes,
     read_outline,
@@ -33,13 +37,15 @@ from hermes.portal.store.session_changes import (
     survey,
 )
 from hermes.portal.store.session_index import SessionTable, StoreFacts
-from hermes.portal.store.session_rows import read_raw
-from hermes.portal.text.times import UTC_ZONE, Zone
+from hermes.portal.store.session_rows import Session, read_raw
+from hermes.portal.text.times import DAY, UTC_ZONE, Zone
+from hermes.portal.text.values import as_mapping, as_number
 
 SMALL_SESSIONS, SMALL_MESSAGES = 250, 10_000  # up to here, every request sees every edit
 SWEEP_SECONDS = 2.5
 _SETTLED_SECONDS = 2.0
 _BUCKETS_A_READ = 10
+_RETENTION_DAYS = 90  # Hermes's default
 
 Tables = Mapping[str, SessionTable | Unreadable]
 Update = tuple[Position, StoreFacts, Changes]
@@ -71,6 +77,22 @@ def _or_why_not(read: Callable[[], SessionTable]) -> SessionTable | Unreadable:
         return error.again()
 
 
+def pruned_before(context: Context, profile: Profile) -> float | None:
+    """Hermes has deleted the ended, unpinned sessions that were last active before this time.
+
+    It is None when Hermes has never pruned the store.
+    """
+    try:
+        swept_at = context.read_store(profile.store_path, "last prune", last_prune)
+    except Unreadable:
+        return None
+    if swept_at is None:
+        return None
+    sessions = as_mapping(read_config(context, profile.path).get("sessions"))
+    days = as_number(sessions.get("retention_days"))
+    return swept_at - DAY * (days if days is not None and days >= 0 else _RETENTION_DAYS)
+
+
 def last_table(context: Context, profile: Profile) -> SessionTable:
     """The table as it was last read, which may be never."""
     return _updater(context, profile).table
@@ -95,11 +117,13 @@ def session_tables(context: Context) -> Tables:
 
 class _TableUpdater:
     _store: Store
+    _known: Known
 
     def __init__(self, context: Context, profile: Profile) -> None:
         self._context, self._profile, self._lock = context, profile, threading.Lock()
         self._settled_until = 0.0
         self._inode: int | None = None
+        self._quotes: dict[Route, Quote | None] = {}  # the prices that the table has used
         self.is_unread = True
         self._start_over(UTC_ZONE)
 
@@ -110,6 +134,7 @@ class _TableUpdater:
     def current(self, about: str) -> SessionTable:
         asked, self.is_unread = asked_at(), False
         with self._lock:
+            self._follow_prices()
             # A read that began after this request did, perhaps for another, is new enough.
             if self._read_at <= asked and self._token_now(asked) != self._token:
                 if about and self._store.read(partial(relatives_unchanged, self._known, about)):
@@ -126,8 +151,34 @@ class _TableUpdater:
                 self.is_unread = False
                 self._token_now(asked_at())
                 known = Known(SessionTable(self._profile, self.table.zone, self.table.facts))
-                return self._store.read(partial(read_outline, known, self._context.now(), shown))
+                table, whole = read_outline(known, self._context.now(), shown, self._store)
+                return table.updated(table.facts, self._priced(whole), {}) if whole else table
         return self.current("")
+
+    def _priced(self, sessions: Iterable[Session]) -> list[Session]:
+        """Every session enters a table through here, so no view can miss a price."""
+        return [
+            session._replace(bill=priced(session.bill, self._quote))
+            if session.spend.tokens_without_estimate
+            else session
+            for session in sessions
+        ]
+
+    def _quote(self, model: str, provider: str) -> Quote | None:
+        if (model, provider) not in self._quotes:
+            quote = find_price(self._context, self._profile, model, provider)
+            self._quotes[model, provider] = quote
+        return self._quotes[model, provider]
+
+    def _follow_prices(self) -> None:
+        quotes = {route: find_price(self._context, self._profile, *route) for route in self._quotes}
+        if quotes == self._quotes:
+            return
+        self._quotes, table, histories = quotes, self.table, self._known.histories
+        stale = [own for own in table.sessions.values() if own.spend.tokens_without_estimate]
+        replies = {own.id: histories[own.id].replies for own in stale if own.id in histories}
+        table = table.updated(table.facts, self._priced(stale), replies)
+        self._known = replace(self._known, table=table)
 
     def _token_now(self, asked: float) -> Token:
         if asked <= self._settled_until and (token := self._store.token()).inode == self._inode:
@@ -214,7 +265,7 @@ class _TableUpdater:
             histories = {k: v for k, v in merged.items() if k not in removed} if removed else merged
         if changes.sessions or facts != table.facts:
             replies = {each: history.replies for each, history in changes.histories.items()}
-            table = table.updated(facts, list(changed.values()), replies, removed)
+            table = table.updated(facts, self._priced(changed.values()), replies, removed)
         for rowid in changes.sessions:
             self._digests.pop(rowid // BUCKET, None)
         self._known = Known(table, position, ids, histories)

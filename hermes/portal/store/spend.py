@@ -19,11 +19,14 @@ class Spend(NamedTuple):
     cache_write: int = 0
     reasoning: int = 0  # part of `output`
     calls: int = 0
-    usd: float = 0.0  # estimated
+    usd: float = 0.0  # the one cost that pages show: Hermes's estimate plus `added_usd`
     actual: float = 0.0  # a second figure for the same calls, never added to the estimate
-    unpriced_tokens: int = 0
+    unpriced_tokens: int = 0  # no cost is stored for them, and no price is known
     included_tokens: int = 0
     uncounted_replies: int = 0  # those of a session for which no token was recorded
+    added_usd: float = 0.0  # the cost of the tokens below, for which Hermes stored none
+    own_price_tokens: int = 0  # priced by settings.toml
+    list_price_tokens: int = 0  # priced by a list that Hermes saved
 
     @property
     def total_tokens(self) -> int:
@@ -35,9 +38,23 @@ class Spend(NamedTuple):
 
     @property
     def cost(self) -> float | None:
-        """The estimate; None when a model was used and nothing has a price."""
+        """None when a model was used and nothing has a price."""
         unknown = self.unpriced_tokens or self.uncounted_replies
         return None if unknown and not self.usd else self.usd
+
+    @property
+    def stored_usd(self) -> float:
+        return round(self.usd - self.added_usd, 10) if self.added_usd else self.usd
+
+    @property
+    def estimate(self) -> float | None:
+        """Hermes's own figure; None when a model was used and it stored no cost."""
+        unknown = self.tokens_without_estimate or self.uncounted_replies
+        return None if unknown and not self.stored_usd else self.stored_usd
+
+    @property
+    def tokens_without_estimate(self) -> int:
+        return self.unpriced_tokens + self.own_price_tokens + self.list_price_tokens
 
     @property
     def cache_share(self) -> float | None:
@@ -45,7 +62,8 @@ class Spend(NamedTuple):
 
     @property
     def implausible(self) -> bool:
-        return self.usd < -0.01 or (0 < self.total_tokens * IMPLAUSIBLE_RATE < self.usd > 1)
+        usd = self.stored_usd
+        return usd < -0.01 or (usd > 1 and 0 < self.total_tokens * IMPLAUSIBLE_RATE < usd)
 
     def billed(self, status: str, mode: str) -> "Spend":
         """Mark the tokens as included or unpriced. Hermes stores both as a cost of 0."""
@@ -86,7 +104,7 @@ def reconcile(whole: Line, routes: Sequence[Line]) -> list[Line]:
         return [whole]
     if len(routes) == 1 and routes[0][:3] == whole[:3] and routes[0].spend[:4] == whole.spend[:4]:
         return [Line(*whole[:4], routes[0].seen)]
-    columns = []
+    columns: list[list[Any]] = []
     for column, amount in enumerate(whole.spend[:8]):
         claims = [route.spend[column] for route in routes]
         rest = amount - sum(claims)
@@ -96,7 +114,7 @@ def reconcile(whole: Line, routes: Sequence[Line]) -> list[Line]:
             columns.append([*claims, rest if abs(rest) > 1e-9 else 0])
     lines = []
     for line, amounts in zip((*routes, whole), zip(*columns, strict=True), strict=True):
-        spend, kind = Spend._make((*amounts, 0, 0, 0)), line.spend
+        spend, kind = Spend(*amounts), line.spend
         status = "included" if kind.included_tokens else "" if kind.unpriced_tokens else "estimated"
         if any(amounts):
             lines.append(line._replace(spend=spend.billed(status, "")))
@@ -130,7 +148,7 @@ Cells = Sequence[Any]
 class Bill(NamedTuple):
     spend: Spend  # its own row and its side calls
     lines: tuple[Line, ...]
-    unpriced: bool
+    unpriced: bool  # by Hermes
     included: bool
     estimated: bool  # an estimate is stored, and is not the 0 that stands for unknown
 
@@ -185,7 +203,8 @@ def _line(cells: Cells, task: str, seen: tuple[float, float] | None = None) -> L
     *amounts, status, mode, model, provider = cells
     *counts, usd, actual = map(_amount, amounts)
     dollars = float(usd) if usd else 0.0, float(actual) if actual else 0.0
-    spend = Spend._make([*[int(each or 0) for each in counts], *dollars, 0, 0, 0])
+    numbers: list[Any] = [*(int(count or 0) for count in counts), *dollars]
+    spend = Spend(*numbers)
     status = "unknown" if usd is None and status != "included" else status
     model, provider = as_name(model) or UNKNOWN_NAME, as_name(provider) or UNKNOWN_NAME
     return Line(model, provider, task, spend.billed(status, mode), seen)

@@ -25,11 +25,16 @@ from hermes.portal.store.session_rows import Session
 from hermes.portal.store.session_table import Tables, session_table, session_tables
 from hermes.portal.store.spend import UNKNOWN_NAME, Spend
 from hermes.portal.text.mask import preview
-from hermes.portal.text.numbers import plural
+from hermes.portal.text.numbers import money, plural
 from hermes.portal.text.urls import url
 
 T = TypeVar("T")
 
+COST, ESTIMATE = "completed_cost_usd", "estimated_cost_usd"
+COST_HINT = (
+    "Hermes's estimate, side calls included. Where it stored no cost, known prices are used;"
+    " * marks a cost that uses your prices in settings.toml"
+)
 TITLE_LENGTH = 90
 _OPENINGS_KEPT_SECONDS = 4
 
@@ -41,14 +46,42 @@ class SessionRow(NamedTuple):
     session: Session
 
 
-def cost_field(
-    spend: Spend, key: str = "estimated_cost_usd", label: str = "Cost", href: str = ""
-) -> Field:
-    """An estimate that says "unpriced" or "included" where a bare zero would mislead."""
-    words = "unpriced" if spend.unpriced_tokens else "included" if spend.included_tokens else ""
-    words = "not recorded" if spend.uncounted_replies and not spend.unpriced_tokens else words
-    hint = "Hermes's stored estimate, side calls included"
-    return Field(key, label, spend.cost, "money", href, hint=hint, shown="" if spend.usd else words)
+def cost_field(spend: Spend, key: str = ESTIMATE, label: str = "Cost", href: str = "") -> Field:
+    """The one cost, in words where a bare zero would mislead."""
+    shown = ""
+    if spend.own_price_tokens and spend.cost is not None:
+        shown = f"{money(spend.usd)}*"
+    elif not spend.usd and spend.unpriced_tokens:
+        shown = "unpriced"
+    elif not spend.usd and spend.uncounted_replies:
+        shown = "not recorded"
+    elif not spend.usd and spend.included_tokens:
+        shown = "included"
+    value = spend.estimate if key == ESTIMATE else spend.cost
+    return Field(key, label, value, "money", href, hint=COST_HINT, shown=shown)
+
+
+def cost_fields(spend: Spend | None, label: str = "Cost", href: str = "") -> list[Field]:
+    """The cost that pages show, and Hermes's own estimate for scripts. None is unknown."""
+    cost = Field(COST, label, None, "money", href)
+    if spend is not None:
+        cost = cost_field(spend, COST, label, href)
+    estimate = None if spend is None else spend.estimate
+    return [cost, Field(ESTIMATE, "Hermes's estimate", estimate, "money", column=False)]
+
+
+def cost_columns(spend_of: Callable[[T], Spend]) -> tuple[Column[T], ...]:
+    return (
+        Column(COST, "Cost", lambda item: spend_of(item).cost, "money"),
+        Column(ESTIMATE, "Hermes's estimate", lambda item: spend_of(item).estimate, "money"),
+    )
+
+
+def cost_text(spend: Spend) -> str:
+    """The cost for a sentence, where a * would explain nothing."""
+    if spend.own_price_tokens and spend.cost is not None:
+        return f"{money(spend.usd)} (with your prices)"
+    return cost_field(spend, COST).shown or money(spend.usd)
 
 
 def token_fields(spend: Spend, column: bool = True) -> list[Field]:
@@ -127,13 +160,17 @@ def _openings(
     return known
 
 
+def _spend_of(session: Session) -> Spend:
+    return session.spend
+
+
 _COLUMNS: tuple[Column[Session], ...] = (
     Column("source", "Source", lambda each: named(each.source)),
     Column("model", "Model", lambda each: named(each.model)),
     Column("provider", "Provider", lambda each: named(each.provider)),
     Column("messages", "Messages", lambda each: each.messages, "count"),
     Column("total_tokens", "Tokens", lambda each: each.spend.total_tokens, "tokens"),
-    Column("estimated_cost_usd", "Cost", lambda each: each.spend.cost, "money"),
+    *cost_columns(_spend_of),
     Column("started_at", "Started", lambda each: each.started_at, "time"),
     Column("last_active_at", "Last active", lambda each: each.last_active, "time"),
 )
@@ -153,8 +190,10 @@ def sort_keys(
 
 def fields_of(columns: Sequence[Column[T]], item: T, spend: Spend, *hidden: str) -> list[Field]:
     return [
-        cost_field(spend) if each.unit == "money" else each.of(item, each.key not in hidden)
-        for each in columns
+        cost_field(spend, COST)
+        if column.key == COST
+        else column.of(item, column.key not in (*hidden, ESTIMATE))
+        for column in columns
     ]
 
 
@@ -357,7 +396,7 @@ def job_cost_fields(context: Context, table: SessionTable, job_id: str) -> list[
     ledger, profile = table.ledger.narrowed("job", job_id), table.profile.name
     spend = ledger.tally().spend
     fields = [
-        cost_field(spend, href=context.href("usage", None, profile, job=job_id)),
+        *cost_fields(spend, href=context.href("usage", None, profile, job=job_id)),
         recent_cost_field(context, table.profile, job_id, 30),
         per_run_field(table, spend, table.lineage.runs.get(job_id, ())),
         trend_field(table, job_id),
@@ -374,7 +413,7 @@ def job_cost_trend(context: Context, table: SessionTable, job_id: str) -> Collec
         fields = [
             Field("sessions", "Sessions", tally.sessions, "count"),
             Field("total_tokens", "Tokens", tally.spend.total_tokens, "tokens"),
-            cost_field(tally.spend),
+            *cost_fields(tally.spend),
         ]
         href = context.href("usage", day, table.profile.name, job=job_id)
         return Record(day, day, fields=blanked(fields, unknown_keys([table])), href=href)
@@ -383,7 +422,7 @@ def job_cost_trend(context: Context, table: SessionTable, job_id: str) -> Collec
         paged([(day, own) for day, own in by_day.items() if day], record),
         "days on which the job or its subagents used a model",
         display="series",
-        plot=["estimated_cost_usd", "total_tokens"],
+        plot=[COST, "total_tokens"],
         heading="Day",
         empty="This job has used no model.",
         sources=[source("state.db", table.path)],

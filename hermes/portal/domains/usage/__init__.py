@@ -12,7 +12,7 @@ from hermes.portal.domains.shared.sessions import (
     StoreDomain,
     Stores,
     blanked,
-    cost_field,
+    cost_fields,
     job_names,
     marked_incomplete,
     readable,
@@ -21,7 +21,7 @@ from hermes.portal.domains.usage import findings, totals, views
 from hermes.portal.domains.usage.reader import DIMENSIONS, PERIOD, Scope
 from hermes.portal.domains.usage.totals import (
     answer,
-    headline_cost,
+    headline_costs,
     omissions,
     recent_spend,
     total_fields,
@@ -40,7 +40,7 @@ class Usage(StoreDomain):
     key = "usage"
     title = "Usage"
     summary = "Tokens and cost by day, model, job and conversation."
-    headline = "estimated_cost_usd"
+    headline = "completed_cost_usd"
     filters = (
         PROFILE,
         replace(DAYS, where="both"),
@@ -77,7 +77,7 @@ class Usage(StoreDomain):
 
     def figure_of(self, tables: Sequence[SessionTable], query: Query) -> Field:
         scope = Scope(self.context, tables, query)
-        return blanked([headline_cost(scope.tally.spend)], scope.unknown)[0]
+        return blanked(headline_costs(scope.tally.spend), scope.unknown)[0]
 
     def listings(self, snapshot: Stores, query: Query) -> Sequence[Part]:
         held: list[Scope] = []
@@ -123,13 +123,13 @@ class Usage(StoreDomain):
         routes = [(k, *pair) for k in _WITH_PAGES for pair in scope.ledger.split(k).items()]
         records = [
             Record(
-                name, name, kind, fields=[cost_field(tally.spend)], href=scope.href(name, by=kind)
+                name, name, kind, fields=cost_fields(tally.spend), href=scope.href(name, by=kind)
             )
             for kind, name, tally in matching(routes, text, lambda route: route[1])
         ]
         if is_day(text) and (own := scope.ledger.by_day().get(date.fromisoformat(text))):
-            cost = cost_field(tally_of_days(own).spend)
-            records.append(Record(text, text, "day", fields=[cost], href=scope.href(text)))
+            cost = cost_fields(tally_of_days(own).spend)
+            records.append(Record(text, text, "day", fields=cost, href=scope.href(text)))
         return Collection.of(rows_of(records), "models, providers and days with that name")
 
     def options(self, snapshot: Stores, key: str, query: Query) -> Sequence[tuple[str, str]]:

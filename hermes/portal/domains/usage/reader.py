@@ -1,7 +1,7 @@
 """The part of the ledger that one request asks about."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
@@ -9,7 +9,6 @@ from hermes.portal.domains.logs.reader.scan import CallLog, call_log
 from hermes.portal.query import Query, period
 from hermes.portal.sources.context import Context
 from hermes.portal.store.ledger import Ledger, Tally, combined, merge
-from hermes.portal.store.prices import Prices
 from hermes.portal.store.session_index import SessionTable, unknown_keys
 from hermes.portal.text.urls import url
 
@@ -22,7 +21,6 @@ class Scope:
     context: Context
     tables: Sequence[SessionTable]
     query: Query
-    _prices: dict[str, Prices] = field(default_factory=dict, compare=False)
 
     def period(self, table: SessionTable) -> tuple[date | None, date | None]:
         return period(self.query, table.zone, self.context.now())
@@ -57,14 +55,11 @@ class Scope:
     def unknown(self) -> frozenset[str]:
         return unknown_keys(self.tables)
 
-    def prices(self, table: SessionTable) -> Prices:
-        return self._prices.setdefault(table.profile.name, Prices(self.context, table.profile))
-
     def table(self, profile: str) -> SessionTable:
         return next(each for each in self.tables if each.profile.name == profile)
 
     def where(self, **filters: str) -> "Scope":
-        return Scope(self.context, self.tables, self.query.where(**filters), self._prices)
+        return Scope(self.context, self.tables, self.query.where(**filters))
 
     @cached_property
     def timeless(self) -> "Scope":

@@ -5,78 +5,49 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 from hermes.portal.domains.logs.reader.scan import CallSum, add_up
-from hermes.portal.domains.shared.sessions import blanked, cost_field, named, token_fields
+from hermes.portal.domains.shared.sessions import (
+    blanked,
+    cost_field,
+    cost_fields,
+    named,
+    token_fields,
+)
 from hermes.portal.domains.usage.reader import Scope
 from hermes.portal.model import Collection, Count, Field, Finding, Record, paged
 from hermes.portal.sources.files import source
-from hermes.portal.store.ledger import Ledger
-from hermes.portal.store.prices import Quote
-from hermes.portal.store.session_index import SessionTable
+from hermes.portal.store.prices import Quote, find_price, saved_lists
 from hermes.portal.store.spend import Spend, total
 from hermes.portal.text.numbers import compact, money, plural, share
 
 _PRICE_LABELS = ("Input", "Output", "Cache read", "Cache write")
 
-Priced = tuple[str, Quote | None, Spend]
-
-
-def _unpriced(scope: Scope, table: SessionTable, ledger: Ledger) -> Iterator[Priced]:
-    if ledger.tally().spend.unpriced_tokens:
-        for (model, provider), spend in ledger.unpriced().items():
-            yield model, scope.prices(table).quote(model, provider), spend
-
-
-def completed(scope: Scope, table: SessionTable, ledger: Ledger) -> Spend:
-    """The ledger's spend, with a cost on each unpriced token whose price is known."""
-    whole = ledger.tally().spend
-    added = [
-        Spend(usd=quote.cost(spend), unpriced_tokens=-spend.unpriced_tokens)
-        for _, quote, spend in _unpriced(scope, table, ledger)
-        if quote
-    ]
-    return total([whole, *added])
-
-
-def completed_spend(scope: Scope) -> Spend:
-    return total(completed(scope, table, scope.ledger_of(table)) for table in scope.tables)
-
 
 def quote_for(scope: Scope, model: str) -> Quote | None:
-    quotes = (scope.prices(table).quote(model) for table in scope.tables)
+    quotes = (find_price(scope.context, table.profile, model) for table in scope.tables)
     return next(filter(None, quotes), None) if model else None
 
 
-def price_fields(scope: Scope) -> list[Field]:
-    spend, other = scope.tally.spend, scope.query.get("price_as")
-    whole, quote = completed_spend(scope), quote_for(scope, other)
-    href = scope.query.url("/usage", collection="prices")
-    return [
-        Field(
-            "completed_cost_usd",
-            "With known prices",
-            None if "estimated_cost_usd" in scope.unknown else whole.cost,
-            "money",
-            href,
-            whole.unpriced_tokens != spend.unpriced_tokens,
-            "The estimate, plus unpriced tokens at your own prices or those of Hermes's lists",
-        ),
-        Field(
-            "what_if_cost_usd",
-            f"Priced as {other}" if other else "Priced as another model",
-            quote.cost(spend) if quote and "total_tokens" not in scope.unknown else None,
-            "money",
-            href,
-            bool(other),
-            "All the same tokens, at the prices of the model that `price_as` names",
-        ),
-    ]
+def what_if_field(scope: Scope) -> Field:
+    other = scope.query.get("price_as")
+    quote = quote_for(scope, other)
+    return Field(
+        "what_if_cost_usd",
+        f"Priced as {other}" if other else "Priced as another model",
+        quote.cost(scope.tally.spend) if quote and "total_tokens" not in scope.unknown else None,
+        "money",
+        scope.query.url("/usage", collection="prices"),
+        bool(other),
+        "All the same tokens, at the prices of the model that `price_as` names",
+    )
 
 
 def price_notes(scope: Scope) -> list[str]:
     other, settings = scope.query.get("price_as"), scope.context.settings().path
     lacking = other and not quote_for(scope, other)
     notes = [f"No price is known for {other}. Add one to {settings}."] if lacking else []
-    problems = (each for table in scope.tables for each in scope.prices(table).problems)
+    needed = [table for table in scope.tables if lacking or table.total.unpriced_tokens]
+    lists = (saved_lists(scope.context, table.profile) for table in needed)
+    problems = (problem for saved in lists for problem in saved.problems)
     return [*notes, *(f"{each.path}: {each.cause}. Its prices are not used." for each in problems)]
 
 
@@ -84,7 +55,8 @@ def prices(scope: Scope) -> Collection:
     """The price behind each completed or what-if cost, and where it is written."""
     grouped: dict[tuple[str, Quote | None], list[Spend]] = {}
     for table in scope.tables:
-        for model, quote, spend in _unpriced(scope, table, scope.ledger_of(table)):
+        for (model, provider), spend in scope.ledger_of(table).unpriced().items():
+            quote = find_price(scope.context, table.profile, model, provider)
             grouped.setdefault((model, quote), []).append(spend)
     rows = [(model, quote, total(spends), "") for (model, quote), spends in grouped.items()]
     rows.sort(key=lambda row: -row[2].total_tokens)
@@ -203,8 +175,8 @@ def this_month(scope: Scope) -> Month:
         first = today.replace(day=1)
         end = zone.midnight((first + timedelta(31)).replace(day=1))
         since = min(first, today - timedelta(_LEAST_DAYS - 1))
-        spend = completed(scope, table, ledger.between(first, today))
-        lately = spend if since == first else completed(scope, table, ledger.between(since, today))
+        spend = ledger.between(first, today).tally().spend
+        lately = ledger.between(since, today).tally().spend
         to_come += lately.usd * (end - now) / (now - zone.midnight(since))
         spends.append(spend)
         firsts.append(first.isoformat())
@@ -285,9 +257,10 @@ _RECENT = (
 )
 
 
-def headline_cost(spend: Spend, href: str = "") -> Field:
-    """A total stays a number, even when all that it sums is unpriced."""
-    return cost_field(spend, label="Estimated cost", href=href)._replace(value=spend.usd)
+def headline_costs(spend: Spend, href: str = "") -> list[Field]:
+    """The total of Hermes's estimates stays a number, even when it stored none."""
+    cost, estimate = cost_fields(spend, href=href)
+    return [cost, estimate._replace(value=spend.stored_usd)]
 
 
 def total_fields(scope: Scope) -> Sequence[Field]:
@@ -296,7 +269,7 @@ def total_fields(scope: Scope) -> Sequence[Field]:
     sessions = scope.query.url("/usage", collection="top-sessions")
     tokens = scope.query.url("/usage", collection="tokens")
     fields = [
-        headline_cost(spend, sessions),
+        *headline_costs(spend, sessions),
         Field(
             "actual_cost_usd",
             "Actual cost reported",
@@ -305,7 +278,7 @@ def total_fields(scope: Scope) -> Sequence[Field]:
             column=bool(spend.actual),
             hint="What providers reported for the same calls; never added to the estimate",
         ),
-        *price_fields(scope),
+        what_if_field(scope),
         Field("total_tokens", "Tokens", spend.total_tokens, "tokens", tokens),
         Field(
             "cache_hit_share",
@@ -327,6 +300,13 @@ def total_fields(scope: Scope) -> Sequence[Field]:
             scope.query.url("/usage", collection="top-sessions", sort="estimated_cost_usd"),
             column=False,
             hint="Tokens were used, no cost is stored, and no subscription covers them",
+        ),
+        Field(
+            "sessions_without_price",
+            "Sessions with no price",
+            tally.without_price,
+            "count",
+            column=False,
         ),
         Field(
             "uncounted_sessions",
@@ -372,9 +352,13 @@ def omissions(scope: Scope) -> str:
     """One statement of all that the estimate leaves out."""
     tally, parts = scope.tally, []
     if tokens := tally.spend.unpriced_tokens:
-        whose = plural(tally.unpriced, "unpriced session") if tally.unpriced else "unpriced calls"
+        whose = (
+            plural(tally.without_price, "unpriced session")
+            if tally.without_price
+            else "unpriced calls"
+        )
         parts.append(f"{whose} ({compact(tokens)} tokens with no price)")
-    priceless = tokens and completed_spend(scope).unpriced_tokens
+    priceless = tokens
     advice = " You can give a model its price in `settings.toml`." if priceless else ""
     if tally.uncounted:
         parts.append(f"{plural(tally.uncounted, 'session')} with replies but no recorded usage")

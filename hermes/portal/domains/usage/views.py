@@ -11,7 +11,7 @@ from itertools import islice
 from hermes.portal.domains.shared.sessions import (
     SessionRow,
     blanked,
-    cost_field,
+    cost_fields,
     job_names,
     named,
     per_run_field,
@@ -61,7 +61,7 @@ def spend_fields(spend: Spend, sessions: int, narrow: bool = False) -> list[Fiel
         Field("api_calls", "API calls", spend.calls, "count", column=not narrow),
         Field("total_tokens", "Tokens", spend.total_tokens, "tokens"),
         Field("cache_hit_share", "Cache hits", spend.cache_share, "share", column=not narrow),
-        cost_field(spend),
+        *cost_fields(spend),
         *token_fields(spend, column=False),
     ]
 
@@ -265,7 +265,8 @@ def _rows(scope: Scope, shares: Paged[Share]) -> Rows:
 
     return shares.sortable(
         {
-            "estimated_cost_usd": lambda share: share.spend.cost,
+            "completed_cost_usd": lambda share: share.spend.cost,
+            "estimated_cost_usd": lambda share: share.spend.estimate,
             "total_tokens": lambda share: share.spend.total_tokens,
             "api_calls": lambda share: share.spend.calls,
             "started_at": lambda share: row_of(scope, share).session.started_at,
@@ -289,7 +290,7 @@ def _spender_record(
         Field("started_at", "Started", session.started_at, "time"),
         Field("api_calls", "API calls", share.spend.calls, "count"),
         Field("total_tokens", "Tokens", share.spend.total_tokens, "tokens"),
-        cost_field(share.spend),
+        *cost_fields(share.spend),
     ]
     badges = ["implausible cost"] if session.spend.implausible else []
     href = url("sessions", session.id, profile=None if is_default else share.profile)
@@ -321,7 +322,7 @@ def by_job(scope: Scope) -> Collection:
             Field("total_tokens", "Tokens", tally.spend.total_tokens, "tokens"),
             per_run_field(table, tally.spend, runs),
             trend_field(table, job),
-            cost_field(tally.spend, href=scope.href(job=job, profile=profile)),
+            *cost_fields(tally.spend, href=scope.href(job=job, profile=profile)),
             share_field(tally.spend, whole)._replace(column=False),
         ]
         return Record(
