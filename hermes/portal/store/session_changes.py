@@ -305,7 +305,6 @@ class Loss(NamedTuple):
     sessions: Holdings  # those that are gone altogether
     messages: int  # these two include what the remaining sessions have lost
     usd: float
-    pruned: int = 0  # old sessions that Hermes deleted on purpose; they are in no figure above
 
 
 def last_prune(db: Database) -> float | None:
@@ -338,19 +337,22 @@ def read_holdings(db: Database) -> Holdings:
     return holdings
 
 
-def loss_between(then: Holdings, now: Holdings, pruned_before: float | None = None) -> Loss:
-    """Session by session, so that what has been added since hides nothing."""
-    gone = {key: held for key, held in then.items() if key not in now}
-    pruned = {
-        key
-        for key, held in gone.items()
-        if pruned_before and held.idle_since and held.idle_since < pruned_before
+def without_pruned(then: Holdings, now: Holdings, pruned_before: float | None) -> Holdings:
+    """The earlier sessions, less the old ones that Hermes has since deleted on purpose."""
+    if pruned_before is None:
+        return then
+    return {
+        key: held
+        for key, held in then.items()
+        if key in now or held.idle_since is None or held.idle_since >= pruned_before
     }
-    nothing = Held("", None, 0, 0)
-    pairs = [(held, now.get(key, nothing)) for key, held in then.items() if key not in pruned]
+
+
+def loss_between(then: Holdings, now: Holdings) -> Loss:
+    """Session by session, so that what has been added since hides nothing."""
+    pairs = [(held, now.get(key, Held("", None, 0, 0))) for key, held in then.items()]
     return Loss(
-        {key: held for key, held in gone.items() if key not in pruned},
+        {key: held for key, held in then.items() if key not in now},
         sum(max(0, old.messages - new.messages) for old, new in pairs),
         sum(old.usd - new.usd for old, new in pairs if old.usd - new.usd > _ROUNDING_USD),
-        len(pruned),
     )

@@ -39,7 +39,7 @@ from hermes.portal.store.session_changes import (
 from hermes.portal.store.session_index import SessionTable, StoreFacts
 from hermes.portal.store.session_rows import Session, read_raw
 from hermes.portal.text.times import DAY, UTC_ZONE, Zone
-from hermes.portal.text.values import as_mapping, as_number
+from hermes.portal.text.values import as_number
 
 SMALL_SESSIONS, SMALL_MESSAGES = 250, 10_000  # up to here, every request sees every edit
 SWEEP_SECONDS = 2.5
@@ -88,8 +88,7 @@ def pruned_before(context: Context, profile: Profile) -> float | None:
         return None
     if swept_at is None:
         return None
-    sessions = as_mapping(read_config(context, profile.path).get("sessions"))
-    days = as_number(sessions.get("retention_days"))
+    days = as_number(read_config(context, profile.path).get("sessions.retention_days"))
     return swept_at - DAY * (days if days is not None and days >= 0 else _RETENTION_DAYS)
 
 
