@@ -94,7 +94,7 @@ def _expressions(dice):
         return dice.choice((*forms, f"{first}-{last}/{step}", f"{first}/{step}"))
 
     ranges = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 7))
-    made = (" ".join(field(*each) for each in ranges) for _ in range(50))
+    made = (" ".join(field(*limits) for limits in ranges) for _ in range(50))
     for expression in (*EXPRESSIONS, *made):
         # A job that last ran years ago has missed the first slot after that, and is told so.
         zone, jobs = dice.choice(ZONES), []
@@ -182,10 +182,10 @@ def hermes_says(ask):
     if ask["about"] == "runs":
         return _hermes_runs(jobs)
     if ask["about"] == "slots":
-        return {each["id"]: _hermes_slot(jobs, each) for each in jobs.load_jobs()}
+        return {stored["id"]: _hermes_slot(jobs, stored) for stored in jobs.load_jobs()}
     if ask["about"] == "file":
         try:
-            return {"a1 runs": any(each["id"] == "a1" for each in jobs.get_due_jobs())}
+            return {"a1 runs": any(stored["id"] == "a1" for stored in jobs.get_due_jobs())}
         except Exception:
             return {"a1 runs": False}
     if ask["about"] == "answer":
@@ -200,15 +200,15 @@ def _utc(text):
 def _hermes_runs(jobs):
     """Tick now, and then with the clock a few days on."""
     stored, said = jobs.load_jobs(), {}
-    due = {each["id"] for each in jobs.get_due_jobs()}
+    due = {entry["id"] for entry in jobs.get_due_jobs()}
     later = jobs._hermes_now() + timedelta(days=3)
     jobs._hermes_now = lambda: later
-    coming = {each["id"] for each in jobs.get_due_jobs()}
-    for each in stored:
-        name = each["id"]
+    coming = {entry["id"] for entry in jobs.get_due_jobs()}
+    for entry in stored:
+        name = entry["id"]
         said[name] = "due" if name in due else "waits" if name in coming else "never"
         if said[name] == "waits" and name.endswith("-later"):
-            said[name] += f" until {_utc(each['next_run_at'])}"
+            said[name] += f" until {_utc(entry['next_run_at'])}"
     return said
 
 
@@ -259,24 +259,28 @@ def portal_says(get, ask):
 
     if ask["about"] == "answer":
         return {"outcome": records("cron", "runs")[0]["values"]["outcome"]}
-    listed = {each["id"]: each for each in records("cron", "jobs")}
+    listed = {record["id"]: record for record in records("cron", "jobs")}
     if ask["about"] == "runs":
-        return {name: _portal_runs(each) for name, each in listed.items()}
+        return {name: _portal_runs(record) for name, record in listed.items()}
     if ask["about"] == "file":
         return {"a1 runs": "a1" in listed and _portal_runs(listed["a1"]) == "due"}
     found = [
-        each for each in records("attention", "attention") if each["href"].startswith("/cron/")
+        finding
+        for finding in records("attention", "attention")
+        if finding["href"].startswith("/cron/")
     ]
     if ask["about"] == "refusal":
         return {"refused": bool(found)}
     missed = {
-        each["href"]: each["values"] for each in found if each["values"]["kind"] == "cron_missed"
+        entry["href"]: entry["values"]
+        for entry in found
+        if entry["values"]["kind"] == "cron_missed"
     }
     return {
         name: "never"
-        if _portal_runs(each) == "never"
-        else missed.get(each["href"], {}).get("since", "no time")
-        for name, each in listed.items()
+        if _portal_runs(record) == "never"
+        else missed.get(record["href"], {}).get("since", "no time")
+        for name, record in listed.items()
     }
 
 

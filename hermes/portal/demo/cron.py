@@ -73,7 +73,7 @@ def runs_of(demo: Demo, job: Job) -> list[Run]:
 def write_jobs(demo: Demo) -> None:
     for profile in ("default", "coder"):
         jobs, runs = [], []
-        for job in (each for each in JOBS if each.profile == profile):
+        for job in (job for job in JOBS if job.profile == profile):
             own = runs_of(demo, job)
             jobs.append(_agent_job(demo, job, own))
             runs += own

@@ -16,6 +16,13 @@ _GATEWAYS = {"default": (1184, ("telegram", "email", "api_server")), "coder": (1
 _DASHBOARD_PID = 1231
 _DAYS_UP = 2
 
+_DAYS, _ROTATED_DAYS_AGO = 16, 6
+_LOOP = "agent.conversation_loop"
+_TOOL_OFF = (
+    "check_fn check_image_generation_requirements returned False; "
+    "dependent tools will be unavailable this turn"
+)
+
 
 def write_gateways(demo: Demo) -> None:
     began = demo.ago(_DAYS_UP)
@@ -74,14 +81,6 @@ def _write_gateway(demo: Demo, profile: str, pid: int, platforms: tuple[str, ...
         demo.write(home / "cron" / name, f"{demo.now - 10:.3f}")
 
 
-_DAYS, _ROTATED_DAYS_AGO = 16, 6
-_LOOP = "agent.conversation_loop"
-_TOOL_OFF = (
-    "check_fn check_image_generation_requirements returned False; "
-    "dependent tools will be unavailable this turn"
-)
-
-
 class _Line(NamedTuple):
     at: float
     level: str
@@ -102,12 +101,12 @@ def write_logs(demo: Demo) -> None:
         called = logged(demo, profile, demo.ago(_DAYS + 1))
         calls = (_Line(at, "INFO", _LOOP, text, session) for at, text, session in called)
         every = (*_job_lines(demo, profile), *others[profile], *calls)
-        lines = sorted(each for each in every if demo.ago(_DAYS) < each.at < demo.now)
+        lines = sorted(line for line in every if demo.ago(_DAYS) < line.at < demo.now)
         files = {
-            "agent.log": [each for each in lines if each.at >= rotated],
-            "agent.log.1": [each for each in lines if each.at < rotated],
-            "errors.log": [each for each in lines if each.level != "INFO"],
-            "gateway.log": [each for each in lines if each.logger.startswith("gateway")],
+            "agent.log": [line for line in lines if line.at >= rotated],
+            "agent.log.1": [line for line in lines if line.at < rotated],
+            "errors.log": [line for line in lines if line.level != "INFO"],
+            "gateway.log": [line for line in lines if line.logger.startswith("gateway")],
         }
         for name, own in files.items():
             if own:
@@ -123,7 +122,7 @@ def _traceback(raised: str, frames: Iterable[tuple[str, int, str, str]]) -> str:
 
 
 def _job_lines(demo: Demo, profile: str) -> Iterator[_Line]:
-    for job in (each for each in JOBS if each.profile == profile):
+    for job in (job for job in JOBS if job.profile == profile):
         runs = runs_of(demo, job)[-_DAYS:]
         for run in runs:
             session, name = run_session_id(job, run.began), f"Job '{job.name}'"

@@ -22,6 +22,34 @@ _MAX_STAMP_BYTES = 100_000
 
 TickerState = Literal["ticking", "failing", "stale", "unknown"]
 
+STATE_FILE, PID_FILE, LOCK_FILE = "gateway_state.json", "gateway.pid", "gateway.lock"
+HEARTBEAT_FILE, LIFECYCLE_FILE = "state/gateway.heartbeat", "state/gateway.lifecycle.json"
+GATEWAY_FILES = (STATE_FILE, PID_FILE, LOCK_FILE, HEARTBEAT_FILE, LIFECYCLE_FILE)
+ENDED = ("stopped", "startup_failed", "exited")
+PASSING = ("starting", "degraded", "draining", "stopping")  # states that should not last
+PLATFORM_ENDED, PLATFORM_PASSING = ("fatal", "paused"), ("connecting", "retrying", "disconnected")
+_MAX_BYTES = 1_000_000
+
+GatewayState = Literal["running", "stopped", "unknown"]
+
+_GATEWAY_COMMAND = re.compile(
+    r"(?:^|[ /])(?:hermes-gateway(?:\.exe)?|gateway/run\.py)(?: |$)"
+    r"|(?:^|[ /])(?:hermes(?:\.exe)?|hermes_cli[./]main(?:\.py)?) (?:.* )?gateway"
+    r"(?:$| run\b| restart\b| -)"
+)
+_PROFILE_FLAG = re.compile(r" (?:-p|--profile)[ =](\S+)")
+_CONTAINER_FILES = (".container-mode", "logs/container-boot.log", "logs/gateways")
+_CONTAINER_PROGRAMS = ("/opt/hermes/", "/opt/data/")
+
+BACKEND_STALE_SECONDS = 600
+HEARTBEATS = Table(
+    "gateway_heartbeats",
+    required=("backend_id", "pid", "started_at", "last_heartbeat"),
+    optional=("profile", "host"),
+    stamps={"started_at": epoch_time, "last_heartbeat": epoch_time},
+    in_every_release=False,
+)
+
 
 @dataclass(frozen=True)
 class Ticker:
@@ -89,15 +117,6 @@ def _parse_stamp(files: Files, path: Path) -> _Stamp:
     if moment is None:
         raise Unreadable(path, "it does not open with a time in epoch seconds")
     return _Stamp(moment, rest.strip())
-
-
-STATE_FILE, PID_FILE, LOCK_FILE = "gateway_state.json", "gateway.pid", "gateway.lock"
-HEARTBEAT_FILE, LIFECYCLE_FILE = "state/gateway.heartbeat", "state/gateway.lifecycle.json"
-GATEWAY_FILES = (STATE_FILE, PID_FILE, LOCK_FILE, HEARTBEAT_FILE, LIFECYCLE_FILE)
-ENDED = ("stopped", "startup_failed", "exited")
-PASSING = ("starting", "degraded", "draining", "stopping")  # states that should not last
-PLATFORM_ENDED, PLATFORM_PASSING = ("fatal", "paused"), ("connecting", "retrying", "disconnected")
-_MAX_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -170,7 +189,7 @@ def _parse(files: Files, path: Path) -> GatewayFile:
         updated_at=_moment(record.get("updated_at")),
         exit_reason=as_text(record.get("exit_reason")),
         active_agents=as_int(record.get("active_agents")),
-        platforms=tuple(_platform(*each) for each in as_mapping(record.get("platforms")).items()),
+        platforms=tuple(_platform(*entry) for entry in as_mapping(record.get("platforms")).items()),
         served_profiles=tuple(name.lower() for name in as_texts(record.get("served_profiles"))),
         program=next(iter(as_texts(record.get("argv"))), ""),
     )
@@ -191,18 +210,6 @@ def _word(value: object) -> str:
 
 def _moment(value: object) -> float | None:
     return iso_time(value, UTC) or epoch_time(value)
-
-
-GatewayState = Literal["running", "stopped", "unknown"]
-
-_GATEWAY_COMMAND = re.compile(
-    r"(?:^|[ /])(?:hermes-gateway(?:\.exe)?|gateway/run\.py)(?: |$)"
-    r"|(?:^|[ /])(?:hermes(?:\.exe)?|hermes_cli[./]main(?:\.py)?) (?:.* )?gateway"
-    r"(?:$| run\b| restart\b| -)"
-)
-_PROFILE_FLAG = re.compile(r" (?:-p|--profile)[ =](\S+)")
-_CONTAINER_FILES = (".container-mode", "logs/container-boot.log", "logs/gateways")
-_CONTAINER_PROGRAMS = ("/opt/hermes/", "/opt/data/")
 
 
 @dataclass(frozen=True)
@@ -242,9 +249,11 @@ class _Seen:
 def gateway_of(context: Context, profile: Profile) -> Gateway:
     """The gateway that serves a profile, as of now. It never raises."""
     own = _own_gateway(context, profile)
-    hosts = [own if e == profile else _own_gateway(context, e) for e in _hosts(context, profile)]
+    hosts = [
+        own if host == profile else _own_gateway(context, host) for host in _hosts(context, profile)
+    ]
     # The files of an earlier host stay behind, so the one that runs has the say.
-    shared = max(hosts, key=lambda each: (each.verified, each.is_active), default=own)
+    shared = max(hosts, key=lambda host: (host.verified, host.is_active), default=own)
     apart = own.is_active and own.pid not in (None, shared.pid)
     if shared is own or (apart and (own.verified or not shared.is_active)):
         return replace(own, platforms=_platforms(own, profile, True))
@@ -268,12 +277,12 @@ def _hosts(context: Context, profile: Profile) -> list[Profile]:
 
     def claims() -> dict[str, list[Profile]]:
         found: dict[str, list[Profile]] = {}
-        siblings = [each for each in context.profiles() if each.other == profile.other]
+        siblings = [other for other in context.profiles() if other.other == profile.other]
         # A host may copy its state file to those it serves, and has the only pid file.
-        for each in sorted(siblings, key=lambda e: not exists(e.path / PID_FILE)):
-            state = gateway_file(context, each.path, STATE_FILE)
+        for sibling in sorted(siblings, key=lambda sibling: not exists(sibling.path / PID_FILE)):
+            state = gateway_file(context, sibling.path, STATE_FILE)
             for name in {*state.served_profiles, *(door.owner for door in state.platforms)}:
-                found.setdefault(name, []).append(each)
+                found.setdefault(name, []).append(sibling)
         return found
 
     if is_parked(profile):
@@ -284,7 +293,7 @@ def _hosts(context: Context, profile: Profile) -> list[Profile]:
 
 def _platforms(host: Gateway, profile: Profile, is_host: bool) -> tuple[Platform, ...]:
     owners = ("", profile.own_name) if is_host else (profile.own_name,)
-    return tuple(each for each in host.platforms if each.owner in owners)
+    return tuple(platform for platform in host.platforms if platform.owner in owners)
 
 
 def is_gateway_command(command: tuple[str, ...], profile: str) -> bool:
@@ -302,15 +311,15 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
     ended = recorded in ENDED
     # The heartbeat's `start_time` is a date, so there only the command line can vouch for the pid.
     others = [status, lock, replace(heartbeat, start_time=None), lifecycle]
-    claims = [each for each in (pid_file, *([] if ended else others)) if each.pid is not None]
+    claims = [file for file in (pid_file, *([] if ended else others)) if file.pid is not None]
     process, doubt = None, ""
     if not profile.is_copy:
         process, doubt = _live_process(machine_of(context), claims, profile.own_name)
     beat, tick = heartbeat.updated_at, ticker_of(context, profile).heartbeat_at
     alive_at = max(filter(None, (beat, tick)), default=None)
-    pid = process.pid if process else next((each.pid for each in files if each.pid), None)
+    pid = process.pid if process else next((file.pid for file in files if file.pid), None)
 
-    claim = next(((each.pid, each.start_time) for each in files if each.pid), None)
+    claim = next(((file.pid, file.start_time) for file in files if file.pid), None)
     seen = context.shared(("gateway seen", profile.path, claim), _Seen)
     seen.first_beat, seen.alive = seen.first_beat or alive_at, seen.alive or bool(process)
     seen.gone_at = (seen.gone_at or now) if seen.alive and not (process or doubt) else None
@@ -351,7 +360,7 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
         state, reason = "unknown", f"Cannot tell: process {pid} would be inside a container."
     elif claims:
         state, reason = "stopped", f"Process {pid} is gone."
-    elif any(each.present for each in files):
+    elif any(file.present for file in files):
         state, reason = "unknown", "Cannot tell: its files name no process."
     else:
         state, reason = "stopped", "No gateway has run here."
@@ -362,7 +371,7 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
         profile.name,
         state,
         reason,
-        ever_started=bool(alive_at) or any(each.present for each in files),
+        ever_started=bool(alive_at) or any(file.present for file in files),
         claims_to_run=not ended and (bool(recorded) or pid_file.pid is not None),
         recorded=recorded,
         pid=pid,
@@ -378,7 +387,7 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
         ended_at=status.updated_at if ended else signalled_at or seen.gone_at,
         crashed=state == "stopped" and bool(claims) and not (ended or signalled_at),
         is_active=is_active,
-        problems=tuple(each.problem for each in files if each.problem),
+        problems=tuple(file.problem for file in files if file.problem),
     )
 
 
@@ -412,7 +421,7 @@ def _live_process(
 
 def _in_container(context: Context, profile: Profile, files: list[GatewayFile]) -> bool:
     """Whether the home was written from another process namespace than ours."""
-    if any(each.program.startswith(_CONTAINER_PROGRAMS) or each.pid == 1 for each in files):
+    if any(file.program.startswith(_CONTAINER_PROGRAMS) or file.pid == 1 for file in files):
         return True
     root = profile.root.path
     homes = {profile.path, root}
@@ -423,16 +432,6 @@ def _in_container(context: Context, profile: Profile, files: list[GatewayFile]) 
     except Unreadable:
         method = ""
     return method.strip().lower() == "docker" or root == Path("/opt/data")
-
-
-BACKEND_STALE_SECONDS = 600
-HEARTBEATS = Table(
-    "gateway_heartbeats",
-    required=("backend_id", "pid", "started_at", "last_heartbeat"),
-    optional=("profile", "host"),
-    stamps={"started_at": epoch_time, "last_heartbeat": epoch_time},
-    in_every_release=False,
-)
 
 
 @dataclass(frozen=True)

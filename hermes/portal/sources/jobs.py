@@ -125,8 +125,8 @@ class JobsParser:
                 fault = "repeats an id" if stored_id else "has no id"
                 notes.append(f"{path}: entry {number} {fault}, so it is listed as {job_id}.")
             jobs[job_id] = job = _job(job_id, stored_id, entry, self.machine)
-            notes += [f"{path}: {each} of job {job_id} is not a time." for each in job.bad_stamps]
-        stops = next((n for n, (_, each) in enumerate(entries, 1) if _stops_ticks(each)), 0)
+            notes += [f"{path}: {key} of job {job_id} is not a time." for key in job.bad_stamps]
+        stops = next((n for n, (_, entry) in enumerate(entries, 1) if _stops_ticks(entry)), 0)
         return JobFile(path, tuple(jobs.values()), tuple(notes), None, len(entries), stops)
 
 
@@ -171,7 +171,7 @@ def _job(job_id: str, stored_id: str, entry: dict[str, Any], machine: tzinfo | N
     enabled, schedule = bool(entry.get("enabled", True)), as_mapping(entry.get("schedule"))
     kind = as_text(schedule.get("kind"))
     needed = {"cron": "expr", "interval": "minutes", "once": "kind"}.get(kind, "")
-    doubts = (e for e in ("queued", "unverified") if entry.get(f"last_delivery_{e}"))
+    doubts = (doubt for doubt in ("queued", "unverified") if entry.get(f"last_delivery_{doubt}"))
     claim = as_mapping(entry.get("run_claim") or entry.get("fire_claim"))
     name = text("name") or preview(text("prompt"), 50) or next(iter(skills), "") or text("script")
     origin = as_mapping(entry.get("origin"))
@@ -206,7 +206,7 @@ def _job(job_id: str, stored_id: str, entry: dict[str, Any], machine: tzinfo | N
         bad_stamps=tuple(key for key, at in stamps.items() if at is None and entry.get(key)),
         kind=kind if needed and schedule.get(needed) not in (None, "") else "",
         bad_number=_bad_number(kind, schedule, entry.get("repeat")),
-        origin=tuple(as_text(origin.get(each)) for each in ("platform", "chat_id", "thread_id")),
+        origin=tuple(as_text(origin.get(key)) for key in ("platform", "chat_id", "thread_id")),
         has_origin=all(map(origin.get, ("platform", "chat_id"))),
         model_snapshot=text("model_snapshot"),
         provider_snapshot=text("provider_snapshot"),

@@ -32,6 +32,9 @@ _ALIASES = {
     "@annually": "0 0 1 1 *",
 }
 
+LEAST_GRACE, MOST_GRACE = 120, 7200
+_MOST_LISTED_TIMES = 4
+
 
 @dataclass(frozen=True)
 class CronExpression:
@@ -111,7 +114,7 @@ def _parse(fields: Sequence[str]) -> CronExpression | None:
         found = _NTH_WEEKDAY.fullmatch(item)
         own = _values(found[1] or found[3] if found else item, 0, 6, WEEKDAYS, sunday)
         weekdays.update(own)
-        nth.update((each, int(found[2] or LAST)) for each in own if found)
+        nth.update((number, int(found[2] or LAST)) for number in own if found)
     # A field that names every day counts as `*` only when the other one has a star in it.
     any_day = "*" in day_items or (len(days) == 31 and "*" in weekday)
     any_weekday = "*" in week_items or (len(weekdays) == 7 and "*" in day)
@@ -125,7 +128,7 @@ def _parse(fields: Sequence[str]) -> CronExpression | None:
         "l" in day_items and not any_day,
         tuple(sorted(nth)),
     )
-    if nth and not any_weekday and len(weekdays) < 7 and weekdays != {each for each, _ in nth}:
+    if nth and not any_weekday and len(weekdays) < 7 and weekdays != {number for number, _ in nth}:
         raise ValueError("it mixes plain and numbered weekdays")
     if cron.days and not cron.last_day and cron.days[0] > max(_MONTH_DAYS[n - 1] for n in months):
         raise ValueError("no month has such a day")
@@ -171,10 +174,6 @@ def _number(text: str, low: int, high: int, names: Sequence[str] = ()) -> int:
     if not (text.isascii() and text.isdigit() and low <= int(text) <= high):
         raise ValueError(text)
     return int(text)
-
-
-LEAST_GRACE, MOST_GRACE = 120, 7200
-_MOST_LISTED_TIMES = 4
 
 
 @dataclass(frozen=True)
@@ -273,7 +272,7 @@ def _day_words(cron: CronExpression) -> str:
 
 
 def _weekday_words(weekdays: Sequence[int]) -> str:
-    from_monday = tuple(sorted(each or 7 for each in weekdays))
+    from_monday = tuple(sorted(number or 7 for number in weekdays))
     named = {(1, 2, 3, 4, 5): "weekdays", (6, 7): "weekends", (): ""}.get(from_monday)
     return _spans(from_monday, lambda n: f"{WEEKDAYS[n % 7]}s") if named is None else named
 

@@ -40,19 +40,21 @@ class CronDomain(SnapshotDomain[Snapshot]):
     headline = "jobs"
 
     def read(self) -> Snapshot:
-        return {each.name: read_profile(self.context, each) for each in self.context.profiles()}
+        return {
+            profile.name: read_profile(self.context, profile) for profile in self.context.profiles()
+        }
 
     def sources(self, query: Query) -> list[Source]:
         names = {"jobs": "jobs.json", "executions": "executions.db", "reports": "output"}
         return [
-            source(f"{label} of {each.name}", each.path / "cron" / name)
-            for each in self.chosen(query)
+            source(f"{label} of {profile.name}", profile.path / "cron" / name)
+            for profile in self.chosen(query)
             for label, name in names.items()
         ]
 
     def options(self, _snapshot: Snapshot, _key: str, _query: Query, /) -> list[tuple[str, str]]:
         words = {"problem": "any problem"} | {k: v.word for k, v in PROBLEM_STATUS.items()}
-        return [(each, words.get(each, each).capitalize()) for each in STATUS.choices]
+        return [(choice, words.get(choice, choice).capitalize()) for choice in STATUS.choices]
 
     def summarise(self, snapshot: Snapshot, query: Query) -> Collection:
         return self._listing(snapshot, query).overview()
@@ -70,7 +72,9 @@ class CronDomain(SnapshotDomain[Snapshot]):
         ]
 
     def page(self, snapshot: Snapshot, record_id: str, query: Query) -> Detail | None:
-        crons = [snapshot[each.name] for each in self.candidates(query) if each.name in snapshot]
+        crons = [
+            snapshot[profile.name] for profile in self.candidates(query) if profile.name in snapshot
+        ]
         job_id, _, stem = record_id.rpartition("/")
         for cron in crons:
             if known := cron.by_id.get(record_id):
@@ -94,26 +98,34 @@ class CronDomain(SnapshotDomain[Snapshot]):
         reports = self.derived(
             snapshot, "searched", lambda: lists.report_texts(self.context, crons)
         )
-        own = [each for name, each in snapshot.items() if query.get("profile") in ("", "*", name)]
-        return lists.hits(self.context, own, lists.narrowed(self.context, reports, query), text)
+        own = [cron for name, cron in snapshot.items() if query.get("profile") in ("", "*", name)]
+        return lists.search_hits(
+            self.context, own, lists.reports_asked_for(self.context, reports, query), text
+        )
 
     def progress(self, snapshot: Snapshot, /) -> str:
-        return "Reading the logs of jobs…" if any(e.pending for e in snapshot.values()) else ""
+        return (
+            "Reading the logs of jobs…" if any(cron.pending for cron in snapshot.values()) else ""
+        )
 
     def inspect(self, snapshot: Snapshot, /) -> Iterator[Finding]:
         for cron in snapshot.values():
             yield from findings.findings(self.context, cron)
 
     def stores(self) -> Iterator[DeclaredStore]:
-        for each in self.context.profiles():
-            yield DeclaredStore("cron/executions.db", history_path(each), (EXECUTIONS, INCIDENTS))
+        for profile in self.context.profiles():
+            yield DeclaredStore(
+                "cron/executions.db", history_path(profile), (EXECUTIONS, INCIDENTS)
+            )
 
     def audit(self, snapshot: Snapshot, /) -> Iterator[Observation]:
         for cron in snapshot.values():
             yield from findings.observations(self.context, cron)
 
     def _listing(self, snapshot: Snapshot, query: Query) -> Listing:
-        crons = [snapshot[each.name] for each in self.chosen(query) if each.name in snapshot]
+        crons = [
+            snapshot[profile.name] for profile in self.chosen(query) if profile.name in snapshot
+        ]
         return Listing(self.context, crons, query, partial(self.derived, snapshot))
 
     def _sessions(self, cron: ProfileCron) -> SessionTable | Unreadable:

@@ -52,15 +52,15 @@ def findings(context: Context, cron: ProfileCron) -> Iterator[Finding]:
     shared: dict[JobWarning, list[JobDetails]] = {}
     for known in cron.jobs:
         if job := known.job:
-            yield from (_problem(context, cron, known, job, each) for each in known.problems)
+            yield from (_problem(context, cron, known, job, problem) for problem in known.problems)
         for warning in known.warnings:
             if warning.kind in _OF_THE_PROFILE:
                 shared.setdefault(warning, []).append(known)
             else:
                 yield _warning(context, known, warning)
-    yield from (_shared_warning(context, *each) for each in shared.items())
-    gone = [each for each in cron.by_id.values() if each.deleted]
-    for known in sorted(gone, key=lambda each: -(each.last_seen or 0))[:_MOST_DELETED]:
+    yield from (_shared_warning(context, *pair) for pair in shared.items())
+    gone = [known for known in cron.by_id.values() if known.deleted]
+    for known in sorted(gone, key=lambda known: -(known.last_seen or 0))[:_MOST_DELETED]:
         yield from _deleted_failure(context, known)
 
 
@@ -125,7 +125,7 @@ def _shared_warning(context: Context, warning: JobWarning, jobs: list[JobDetails
     found = replace(_finding(context, jobs[0], warning.kind, reason), subject=warning.about)
     if len(jobs) == 1:
         return found
-    names = [preview(job_name(context, each), 40) for each in jobs[:_MOST_NAMES]]
+    names = [preview(job_name(context, known), 40) for known in jobs[:_MOST_NAMES]]
     more = f" and {len(jobs) - _MOST_NAMES:,} more" if jobs[_MOST_NAMES:] else ""
     return replace(
         found,
@@ -156,13 +156,13 @@ def observations(context: Context, cron: ProfileCron) -> Iterator[Observation]:
     where = str(cron.reports.path)
     for problem in cron.reports.problems:
         yield Observation("warn", str(problem.path), "cron.output", problem.cause)
-    files = [each for own in cron.reports.by_job.values() for each in own]
+    files = [file for own in cron.reports.by_job.values() for file in own]
     if not files:
         return
     newest = [own[0] for own in cron.reports.by_job.values()][:_SAMPLED_REPORTS]
-    strange = [e for e in newest if report_summary(context, e, "").outcome == "unknown"]
+    strange = [file for file in newest if report_summary(context, file, "").outcome == "unknown"]
     understood = len(newest) - len(strange)
-    dated = sum(each.at is not None for each in files)
+    dated = sum(file.at is not None for file in files)
     detail = (
         f"{dated:,} of {plural(len(files), 'report')} are named by a time; the newest was "
         f"understood for {understood} of {plural(len(newest), 'job')}"
@@ -180,22 +180,22 @@ def _unknown_words(cron: ProfileCron) -> Iterator[Observation]:
     jobs, history = cron.file.jobs, cron.history
     incident_states = (*scheduler.OPEN_INCIDENTS, *scheduler.ENDED_INCIDENTS)
     for path, subject, words, usual in (
-        (cron.file.path, "jobs.state", (e.state for e in jobs), STATES),
-        (cron.file.path, "jobs.last_status", (e.last_status for e in jobs), LAST_STATUSES),
+        (cron.file.path, "jobs.state", (job.state for job in jobs), STATES),
+        (cron.file.path, "jobs.last_status", (job.last_status for job in jobs), LAST_STATUSES),
         (
             history.path,
             "executions.status",
-            (e.status for e in history.executions),
+            (execution.status for execution in history.executions),
             scheduler.STATUSES,
         ),
         (
             history.path,
             "cron_incidents.state",
-            (e.state for e in history.incidents or ()),
+            (incident.state for incident in history.incidents or ()),
             incident_states,
         ),
     ):
-        unknown = Counter(each for each in words if each not in usual)
+        unknown = Counter(word for word in words if word not in usual)
         for word, times in unknown.most_common(_MOST_NAMES):
             detail = f"{preview(word, 40)!r} is not a known value ({plural(times, 'time')})"
             yield Observation("warn", str(path), subject, detail)

@@ -31,11 +31,11 @@ class HealthDomain(SnapshotDomain[Snapshot]):
         return read_snapshot(self.context)
 
     def sources(self, query: Query) -> Sequence[Source]:
-        homes = [source(f"profile {each.name}", each.path) for each in self.chosen(query)]
+        homes = [source(f"profile {profile.name}", profile.path) for profile in self.chosen(query)]
         return [*homes, *views.service_sources(self.context)]
 
     def options(self, snapshot: Snapshot, _key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
-        return [(each.name, each.name) for each in snapshot.liveness]
+        return [(liveness.name, liveness.name) for liveness in snapshot.liveness]
 
     def summarise(self, snapshot: Snapshot, query: Query) -> Collection:
         return overview(self._present(snapshot).of(query.get("profile")), query)
@@ -77,17 +77,17 @@ class HealthDomain(SnapshotDomain[Snapshot]):
         own = snapshot.of(query.get("profile"))
         records = [
             *(
-                replace(views.gateway_record(each), title=f"Gateway of {each.name}")
-                for each in own.liveness
-                if each.gateway.ever_started
+                replace(views.gateway_record(liveness), title=f"Gateway of {liveness.name}")
+                for liveness in own.liveness
+                if liveness.gateway.ever_started
             ),
             *map(views.platform_record, own.platforms),
-            *(views.service_record(own, each) for each in own.services),
+            *(views.service_record(own, service) for service in own.services),
             *(record for _, record in _plain_records(own)),
         ]
-        hits = matching(records, text, lambda each: f"{each.title} {each.subtitle}")
+        hits = matching(records, text, lambda record: f"{record.title} {record.subtitle}")
         return Collection.of(
-            rows_of([replace(each, fields=each.fields[:1]) for each in hits]),
+            rows_of([replace(hit, fields=hit.fields[:1]) for hit in hits]),
             "gateways, platforms, services, tickers, heartbeats, ports and stores with every word",
         )
 
@@ -110,10 +110,10 @@ class HealthDomain(SnapshotDomain[Snapshot]):
     def _plain_page(self, snapshot: Snapshot, key: str, record: Record) -> Detail:
         """A record, with the gateway of its profile and the others of its kind there."""
         own = Query().where(profile=str(record.values["profile"]))
-        parts = {each.key: replace(each, half=False) for each in self.listings(snapshot, own)}
+        parts = {part.key: replace(part, half=False) for part in self.listings(snapshot, own)}
         beside = ("disks", "storage") if key == "storage" else ("gateways",)
         crumb = Link(url("health", collection=key), parts[key].title)
-        return Detail(record, [parts[each] for each in beside], crumbs=[crumb])
+        return Detail(record, [parts[section] for section in beside], crumbs=[crumb])
 
 
 def _plain_records(snapshot: Snapshot) -> Iterator[tuple[str, Record]]:
@@ -121,9 +121,9 @@ def _plain_records(snapshot: Snapshot) -> Iterator[tuple[str, Record]]:
     for liveness in views.tickers_of(snapshot):
         title = f"Job scheduler (ticker) of {liveness.name}"
         yield "tickers", replace(views.ticker_record(liveness), title=title)
-    yield from (("ports", views.port_record(each)) for each in snapshot.ports)
-    yield from (("heartbeats", views.beat_record(each)) for each in snapshot.beats)
-    yield from (("storage", views.stored_record(each)) for each in snapshot.stored)
+    yield from (("ports", views.port_record(port)) for port in snapshot.ports)
+    yield from (("heartbeats", views.beat_record(beat)) for beat in snapshot.beats)
+    yield from (("storage", views.stored_record(stored)) for stored in snapshot.stored)
 
 
 def build_domain(context: Context) -> HealthDomain:

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hermes.portal.domains.cron.reader.scheduler import (
+from hermes.portal.domains.cron.reader.liveness import (
     MOST_STARTS,
     Liveness,
     Pause,
@@ -51,10 +51,12 @@ def findings(context: Context, snapshot: Snapshot) -> Iterator[Finding]:
         ):
             if error:
                 yield _unreadable(error, liveness.name, url("health", liveness.name))
-    yield from (_service_failed(each) for each in snapshot.services if _has_failed(snapshot, each))
+    yield from (
+        _service_failed(service) for service in snapshot.services if _has_failed(snapshot, service)
+    )
     for error in snapshot.service_problems:
         yield _unreadable(error, DEFAULT, url("health", collection="services"))
-    yield from (_disk_low(each) for each in snapshot.volumes if each.free < LOW_DISK_BYTES)
+    yield from (_disk_low(volume) for volume in snapshot.volumes if volume.free < LOW_DISK_BYTES)
 
 
 def _gateway_findings(
@@ -148,7 +150,9 @@ def _gateway_findings(
 def _command(context: Context, snapshot: Snapshot, liveness: Liveness, verb: str) -> str:
     """For the gateway that serves the profile, or that would."""
     profile = context.profile(liveness.gateway.served_by) or liveness.profile
-    services = [each for each in snapshot.of(profile.name).services if each.file.runs_gateway]
+    services = [
+        service for service in snapshot.of(profile.name).services if service.file.runs_gateway
+    ]
     if not (services or profile.is_root or liveness.gateway.ever_started) and _shares(
         context, liveness
     ):
@@ -329,7 +333,10 @@ def observations(snapshot: Snapshot) -> Iterator[Observation]:
         where = str(liveness.profile.path / STATE_FILE)
         words: list[tuple[str, str, tuple[str, ...]]]
         words = [(gateway.recorded, "gateway_state", ("", "running", *PASSING, *ENDED))]
-        words += [(e.state, f"platforms.{e.name}", PLATFORM_STATES) for e in gateway.platforms]
+        words += [
+            (platform.state, f"platforms.{platform.name}", PLATFORM_STATES)
+            for platform in gateway.platforms
+        ]
         for word, subject, usual in words:
             if word not in usual:
                 yield Observation("warn", where, subject, f"{preview(word, 40)!r} is not known")

@@ -1,6 +1,7 @@
 """One look at all that says whether a home is alive: its services, ports, disks and gateways."""
 
 import os
+import plistlib
 import re
 import shlex
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
-from hermes.portal.domains.cron.reader.scheduler import (
+from hermes.portal.domains.cron.reader.liveness import (
     Liveness,
     PlatformVerdict,
     liveness_of,
@@ -31,6 +32,31 @@ from hermes.portal.text.values import as_flag, as_int, as_mapping, as_text, as_t
 _MAX_BYTES = 1_000_000
 # Ports that the service listens on, as against those it connects to, such as SMTP_PORT.
 _PORT_VARIABLE = re.compile(r"((?:HERMES_\w*|API_SERVER_|\w*(?:WEBHOOK|DASHBOARD|CALLBACK)_)?)PORT")
+
+_PROPERTIES = "Id,LoadState,ActiveState,SubState,MainPID,ExecMainCode,ExecMainStatus,NRestarts"
+_KILLED = ("2", "3")  # ExecMainCode, when ExecMainStatus is a signal's number
+_SYSTEMD_WORDS = {"inactive": "stopped", "activating": "starting", "deactivating": "stopping"}
+
+OUTPUT_LINES = 40
+_OURS = re.compile("hermes|nousresearch", re.I)
+
+MAX_PROBES = 32
+# Platforms whose `port` is one they listen on; for others it is a server they connect to.
+_LISTENING_PLATFORMS = ("api_server", "webhook", "msgraph_webhook", "wecom_callback", "line")
+
+WALK_EVERY_SECONDS = 60.0
+OTHERS_EVERY_SECONDS = 600.0  # such as Hermes's own code, which is large and seldom grows
+MAX_WALKED = 20_000
+_STORES = {"state.db": "Conversations", "cron/executions.db": "Cron runs"}
+_FOLDERS = {
+    "logs": "Logs",
+    "state-snapshots": "State snapshots",
+    "cron/output": "Cron reports",
+    "sessions": "Transcript files",
+    "checkpoints": "Checkpoints",
+    "backups": "Backups",
+    "kanban": "Kanban boards and workspaces",
+}
 
 
 class Address(NamedTuple):
@@ -57,11 +83,15 @@ class ServiceFile:
 def read_unit(context: Context, path: Path) -> ServiceFile:
     """A systemd unit, with its drop-ins. Raises `Unreadable`."""
     try:
-        drop_ins = [Path(x.path) for x in entries(Path(f"{path}.d")) if x.name.endswith(".conf")]
+        drop_ins = [
+            Path(entry.path) for entry in entries(Path(f"{path}.d")) if entry.name.endswith(".conf")
+        ]
     except Unreadable:
         drop_ins = []
     home, settings, environment = str(user_home(context.env)), {}, dict[str, str]()
-    for key, value in (pair for x in (path, *drop_ins) for pair in context.cached(x, _unit_lines)):
+    for key, value in (
+        pair for file in (path, *drop_ins) for pair in context.cached(file, _unit_lines)
+    ):
         settings[key] = value = value.replace("%h", home)
         if key == "Environment":
             given = (word.partition("=") for word in _words(value))
@@ -91,8 +121,6 @@ def _unit_lines(files: Files, path: Path) -> list[tuple[str, str]]:
 
 
 def _parse_plist(files: Files, path: Path) -> ServiceFile:
-    import plistlib
-
     data = files.read_bytes(path, _MAX_BYTES)
     try:
         plist = plistlib.loads(data)
@@ -149,11 +177,6 @@ def _output_file(setting: str) -> str:
     return path if kind in ("file", "append", "truncate") else ""
 
 
-_PROPERTIES = "Id,LoadState,ActiveState,SubState,MainPID,ExecMainCode,ExecMainStatus,NRestarts"
-_KILLED = ("2", "3")  # ExecMainCode, when ExecMainStatus is a signal's number
-_SYSTEMD_WORDS = {"inactive": "stopped", "activating": "starting", "deactivating": "stopping"}
-
-
 @dataclass(frozen=True)
 class ServiceState:
     word: str = "unknown"
@@ -207,10 +230,6 @@ def _systemd_state(shown: dict[str, str]) -> ServiceState:
     return ServiceState(word, pid, last_exit, restarts)
 
 
-OUTPUT_LINES = 40
-_OURS = re.compile("hermes|nousresearch", re.I)
-
-
 class ServiceFolder(NamedTuple):
     path: Path
     manager: Literal["systemd", "launchd"]
@@ -244,7 +263,7 @@ def service_folders(context: Context) -> list[ServiceFolder]:
         ServiceFolder(user / "Library/LaunchAgents", "launchd", "user"),
         ServiceFolder(system / "Library/LaunchAgents", "launchd", "system"),
     ]
-    return list({each.path: each for each in found[::-1]}.values())[::-1]
+    return list({folder.path: folder for folder in found[::-1]}.values())[::-1]
 
 
 def read_services(context: Context, profiles: Sequence[Profile]) -> Services:
@@ -255,15 +274,17 @@ def read_services(context: Context, profiles: Sequence[Profile]) -> Services:
     for folder in service_folders(context):
         found = list(_defined(context, folder, profiles, problems))
         try:
-            states = _states(context, folder, [each.file.label for each in found]) if found else {}
+            states = (
+                _states(context, folder, [service.file.label for service in found]) if found else {}
+            )
         except Unreadable as error:
             states = {}
             notes.append(f"{error}, so the state of {folder.scope} services is unknown.")
-        for each in found:
-            key = each.id
+        for service in found:
+            key = service.id
             while key in services:
                 key += f"~{folder.scope}"
-            services[key] = replace(each, id=key, state=states.get(each.id, each.state))
+            services[key] = replace(service, id=key, state=states.get(service.id, service.state))
     notes += [f"{error}." for error in problems]
     return Services(tuple(services.values()), tuple(notes), tuple(problems))
 
@@ -315,25 +336,26 @@ def _profile_of(context: Context, file: ServiceFile, profiles: Sequence[Profile]
     usual = {"HOME": str(user_home(context.env))}
     try:
         home = Path(file.hermes_home or resolve_home(None, usual).root)
-        by_path = {os.path.realpath(each.path): each for each in profiles if not each.is_copy}
+        by_path = {
+            os.path.realpath(profile.path): profile for profile in profiles if not profile.is_copy
+        }
         owner = by_path.get(os.path.realpath(home))
     except ValueError:
         return ""
     if not owner:
         return ""
     flagged = owner.sibling_name(file.profile_flag)
-    return flagged if owner.is_root and any(e.name == flagged for e in profiles) else owner.name
+    return (
+        flagged
+        if owner.is_root and any(profile.name == flagged for profile in profiles)
+        else owner.name
+    )
 
 
 def _states(context: Context, folder: ServiceFolder, labels: list[str]) -> dict[str, ServiceState]:
     if folder.manager == "launchd":
         return launchd_states(machine_of(context), labels)
     return systemd_states(machine_of(context), labels, user=folder.scope == "user")
-
-
-MAX_PROBES = 32
-# Platforms whose `port` is one they listen on; for others it is a server they connect to.
-_LISTENING_PLATFORMS = ("api_server", "webhook", "msgraph_webhook", "wecom_callback", "line")
 
 
 class Owner(NamedTuple):
@@ -373,23 +395,25 @@ def read_ports(
     # On Linux one process that we may not look into must not hide the others' ports.
     for pids in [[pid] for pid in owners] if machine.platform == "linux" else [list(owners)]:
         try:
-            listeners = (each for each in machine.listeners(pids) if each.pid in owners)
+            listeners = (listener for listener in machine.listeners(pids) if listener.pid in owners)
             held += [Port(Address(host, port), owners[pid], pid) for pid, host, port in listeners]
         except Unreadable as error:
             problems.append(error)
-    ports, probes = {each.id: each for each in held}, 0
+    ports, probes = {port.id: port for port in held}, 0
     for address, owner, expected in _declared(context, profiles, gateways, services):
         probes += expected
         answers = machine.answers(*address) if expected and probes <= MAX_PROBES else None
         same = [
-            x for x in held if (x.address.port, x.owner.profile) == (address.port, owner.profile)
+            port
+            for port in held
+            if (port.address.port, port.owner.profile) == (address.port, owner.profile)
         ]
         for port in same or [Port(address, owner)]:
             if port.id not in ports or answers is not None:
                 # Silence at the declared address says nothing of a listener on another one.
                 elsewhere = port.pid and not answers
                 ports[port.id] = replace(port, answers=None if elsewhere else answers)
-    in_order = sorted(ports.values(), key=lambda each: each.address.port)
+    in_order = sorted(ports.values(), key=lambda port: port.address.port)
     return Ports(tuple(in_order), tuple(problems))
 
 
@@ -420,7 +444,7 @@ def _declared(
     """Each declared address, and whether to probe it."""
     for service in services:
         owner = Owner(service.profile, service.file.label, service.id)
-        yield from ((each, owner, True) for each in service.file.addresses if service.profile)
+        yield from ((address, owner, True) for address in service.file.addresses if service.profile)
     for profile, gateway in zip(profiles, gateways, strict=True):
         config = read_config(context, profile.path)
         nested, top = (as_mapping(config.get(key)) for key in ("gateway.platforms", "platforms"))
@@ -432,21 +456,6 @@ def _declared(
             if address and as_flag(block.get("enabled"), default=True):
                 owner = Owner(profile.name, f"gateway: {name}", profile.name)
                 yield address, owner, gateway.state != "stopped" and not profile.is_copy
-
-
-WALK_EVERY_SECONDS = 60.0
-OTHERS_EVERY_SECONDS = 600.0  # such as Hermes's own code, which is large and seldom grows
-MAX_WALKED = 20_000
-_STORES = {"state.db": "Conversations", "cron/executions.db": "Cron runs"}
-_FOLDERS = {
-    "logs": "Logs",
-    "state-snapshots": "State snapshots",
-    "cron/output": "Cron reports",
-    "sessions": "Transcript files",
-    "checkpoints": "Checkpoints",
-    "backups": "Backups",
-    "kanban": "Kanban boards and workspaces",
-}
 
 
 class Size(NamedTuple):
@@ -484,7 +493,7 @@ def stored_in(context: Context, profile: Profile) -> Iterator[Stored]:
         stores["kanban.db"] = "Kanban tasks", profile.path / "kanban.db"
     if profile.is_root and not profile.other:
         stores["graph.db"] = "Code graph", graph_path(context)
-    listed = {str(each.path) for each in context.profiles()}
+    listed = {str(other.path) for other in context.profiles()}
     for key, (what, path) in stores.items():
         for suffix, label in (("", what), ("-wal", f"{what}, write-ahead log")):
             # SQLite keeps the WAL beside the real file, wherever a link to it lies.
@@ -496,7 +505,9 @@ def stored_in(context: Context, profile: Profile) -> Iterator[Stored]:
             yield Stored(prefix + key + suffix, profile.name, label, file, size)
     names = [name for name in _FOLDERS if signature(profile.path / name)]
     with suppress(Unreadable):  # the row of other files then says why
-        folders = (e.name for e in entries(profile.path) if e.is_dir(follow_symlinks=False))
+        folders = (
+            entry.name for entry in entries(profile.path) if entry.is_dir(follow_symlinks=False)
+        )
         names += [name for name in folders if name not in (*names, "cron", "profiles")]
     listed.update(str(profile.path / name) for name in names)
     for name in (*names, "."):
@@ -519,7 +530,7 @@ def stored_in(context: Context, profile: Profile) -> Iterator[Stored]:
 
 def volumes_of(context: Context, profiles: Sequence[Profile]) -> list[Volume]:
     sharing: dict[int, list[Profile]] = {}
-    for profile in (each for each in profiles if not each.is_copy):
+    for profile in (profile for profile in profiles if not profile.is_copy):
         with suppress(OSError):
             sharing.setdefault(profile.path.stat().st_dev, []).append(profile)
     volumes = []
@@ -527,7 +538,7 @@ def volumes_of(context: Context, profiles: Sequence[Profile]) -> list[Volume]:
         with suppress(Unreadable):
             disk = machine_of(context).disk(own[0].path)
             if disk.total:  # some network file systems report none
-                volumes.append(Volume(own[0].path, tuple(each.name for each in own), *disk))
+                volumes.append(Volume(own[0].path, tuple(profile.name for profile in own), *disk))
     return volumes
 
 
@@ -581,7 +592,7 @@ class Snapshot:
     @property
     def stored(self) -> list[Stored]:
         """Measured only when asked for, since that walks the whole home."""
-        return [found for each in self.liveness for found in self.measure(each.profile)]
+        return [found for live in self.liveness for found in self.measure(live.profile)]
 
     def of(self, profile: str) -> "Snapshot":
         """What belongs to one profile; with a blank name or `*`, all of it."""
@@ -589,30 +600,30 @@ class Snapshot:
             return self
         return replace(
             self,
-            liveness=[each for each in self.liveness if each.name == profile],
-            beats=[each for each in self.beats if each.heartbeat.profile == profile],
-            services=[each for each in self.services if each.profile == profile],
-            ports=[each for each in self.ports if each.owner.profile == profile],
-            platforms=[each for each in self.platforms if each.profile == profile],
-            volumes=[each for each in self.volumes if profile in each.profiles],
+            liveness=[live for live in self.liveness if live.name == profile],
+            beats=[beat for beat in self.beats if beat.heartbeat.profile == profile],
+            services=[service for service in self.services if service.profile == profile],
+            ports=[port for port in self.ports if port.owner.profile == profile],
+            platforms=[verdict for verdict in self.platforms if verdict.profile == profile],
+            volumes=[volume for volume in self.volumes if profile in volume.profiles],
         )
 
     def ports_of(self, service: Service) -> list[Port]:
         """The ports that a service declares, or that its process holds."""
-        declared = {each.port for each in service.file.addresses}
+        declared = {address.port for address in service.file.addresses}
         return [
-            each
-            for each in self.ports
-            if (each.pid and each.pid == service.state.pid)
-            or (each.owner.profile == service.profile and each.address.port in declared)
+            port
+            for port in self.ports
+            if (port.pid and port.pid == service.state.pid)
+            or (port.owner.profile == service.profile and port.address.port in declared)
         ]
 
 
 def read_snapshot(context: Context) -> Snapshot:
     profiles = context.profiles()
-    liveness = [liveness_of(context, each) for each in profiles]
+    liveness = [liveness_of(context, profile) for profile in profiles]
     found = read_services(context, profiles)
-    ports = read_ports(context, profiles, [each.gateway for each in liveness], found.services)
+    ports = read_ports(context, profiles, [live.gateway for live in liveness], found.services)
     return Snapshot(
         liveness,
         _beats(context, liveness),
@@ -622,22 +633,22 @@ def read_snapshot(context: Context) -> Snapshot:
         ports.ports,
         [f"{error}, so some listening ports may be missing." for error in ports.problems],
         volumes_of(context, profiles),
-        [found for e in liveness for found in platforms_of(context, e.profile, e.gateway)],
+        [found for live in liveness for found in platforms_of(context, live.profile, live.gateway)],
         partial(stored_in, context),
     )
 
 
 def _beats(context: Context, liveness: Sequence[Liveness]) -> list[Beat]:
     """Newest first, each with an id that no other heartbeat or gateway has."""
-    beats, taken = [], {each.name for each in liveness}
-    for own, heartbeat in ((e, found) for e in liveness for found in _heartbeats(e)):
+    beats, taken = [], {live.name for live in liveness}
+    for own, heartbeat in ((live, found) for live in liveness for found in _heartbeats(live)):
         key = heartbeat.id
         while key in taken:
             key += f"~{heartbeat.profile}"
         taken.add(key)
         ended = heartbeat.kind == "gateway" and own.gateway.state == "stopped"
         beats.append(Beat(key, heartbeat, heartbeat.is_stale(context.time_of(own.profile)), ended))
-    return sorted(beats, key=lambda each: -(each.heartbeat.beat_at or 0))
+    return sorted(beats, key=lambda beat: -(beat.heartbeat.beat_at or 0))
 
 
 def _heartbeats(liveness: Liveness) -> Iterator[Heartbeat]:

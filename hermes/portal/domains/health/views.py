@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from hermes.portal.domains.cron.reader.scheduler import Liveness, PlatformVerdict
+from hermes.portal.domains.cron.reader.liveness import Liveness, PlatformVerdict
 from hermes.portal.domains.health.reader import (
     OTHERS_EVERY_SECONDS,
     OUTPUT_LINES,
@@ -53,6 +53,32 @@ RUNNING_RULE = (
 )
 PLATFORM_STATES = ("connected", *PLATFORM_PASSING, *PLATFORM_ENDED)
 
+TICKER_RULE = (
+    f"The ticker is the loop that starts due jobs each minute. It is stale after {STALE_SECONDS} s."
+)
+STALE_BEATS = "heartbeats older than 10 minutes"
+
+SERVICES_RULE = "systemd units and launchd agents whose name holds hermes or nousresearch"
+MAX_LINE = 2000
+_PROBE_RULE = "One connection that sends nothing, and only to a declared port on loopback."
+_TONES: dict[str, Tone] = {
+    "running": "ok",
+    "failed": "bad",
+    "restarting": "bad",
+    "starting": "info",
+    "stopping": "info",
+    "unknown": "info",
+}
+
+LOW_DISK_BYTES = 200_000_000
+
+_WORST_FIRST = ("bad", "warn", "info", "ok", "idle")
+_VERBS = {
+    "never started": "has never run",
+    "failed to start": "failed to start",
+    "cannot tell": "cannot be seen",
+}
+
 
 def gateway_record(liveness: Liveness) -> Record:
     gateway, name = liveness.gateway, liveness.name
@@ -88,11 +114,11 @@ def gateway_record(liveness: Liveness) -> Record:
 
 def gateway_sources(liveness: Sequence[Liveness], *names: str) -> list[Source]:
     names = names or (STATE_FILE, PID_FILE, HEARTBEAT_FILE)
-    return [source(each.name, each.profile.path / name) for each in liveness for name in names]
+    return [source(live.name, live.profile.path / name) for live in liveness for name in names]
 
 
 def gateway_notes(snapshot: Snapshot) -> list[str]:
-    return [f"{error}." for each in snapshot.liveness for error in each.gateway.problems]
+    return [f"{error}." for liveness in snapshot.liveness for error in liveness.gateway.problems]
 
 
 def gateways_collection(snapshot: Snapshot) -> Collection:
@@ -127,7 +153,7 @@ def platform_record(verdict: PlatformVerdict) -> Record:
 
 
 def platforms_collection(snapshot: Snapshot) -> Collection:
-    errors = [error for each in snapshot.liveness for error in each.gateway.problems]
+    errors = [error for liveness in snapshot.liveness for error in liveness.gateway.problems]
     platforms = snapshot.platforms
     blind = [error for error in errors if error.path.name == STATE_FILE]
     if blind and not platforms:
@@ -164,12 +190,6 @@ def gateway_status(liveness: Liveness) -> Status:
     return Status("stopped" if gateway.ever_started else "never started", "idle")
 
 
-TICKER_RULE = (
-    f"The ticker is the loop that starts due jobs each minute. It is stale after {STALE_SECONDS} s."
-)
-STALE_BEATS = "heartbeats older than 10 minutes"
-
-
 def ticker_id(profile: str) -> str:
     return f"ticker/{profile}"
 
@@ -177,9 +197,9 @@ def ticker_id(profile: str) -> str:
 def tickers_of(snapshot: Snapshot) -> list[Liveness]:
     """The profiles whose ticker has left a stamp."""
     return [
-        each
-        for each in snapshot.liveness
-        if each.ticker.heartbeat_at or each.ticker.success_at or each.ticker.problems
+        liveness
+        for liveness in snapshot.liveness
+        if liveness.ticker.heartbeat_at or liveness.ticker.success_at or liveness.ticker.problems
     ]
 
 
@@ -226,7 +246,7 @@ def tickers_collection(snapshot: Snapshot) -> Collection:
         description=TICKER_RULE,
         heading="Profile",
         empty="A running gateway writes it, in Hermes 0.18 and later.",
-        incomplete=[f"{error}." for each in found for error in each.ticker.problems],
+        incomplete=[f"{error}." for liveness in found for error in liveness.ticker.problems],
         sources=gateway_sources(snapshot.liveness, *(f"cron/{name}" for name in TICKER_FILES[:2])),
     )
 
@@ -255,14 +275,14 @@ def beat_record(beat: Beat) -> Record:
 
 def stale_beats(snapshot: Snapshot) -> int | None:
     """None when no profile keeps heartbeats, or when none of them has a time."""
-    if snapshot.beats and not any(each.heartbeat.beat_at for each in snapshot.beats):
+    if snapshot.beats and not any(beat.heartbeat.beat_at for beat in snapshot.beats):
         return None
-    return sum(each.stale for each in snapshot.beats) if _keeps_beats(snapshot) else None
+    return sum(beat.stale for beat in snapshot.beats) if _keeps_beats(snapshot) else None
 
 
 def heartbeats_collection(snapshot: Snapshot) -> Collection:
-    stores = [each.backends for each in snapshot.liveness]
-    problems = [each.problem for each in stores if each.problem]
+    stores = [liveness.backends for liveness in snapshot.liveness]
+    problems = [store.problem for store in stores if store.problem]
     count = Count(len(snapshot.beats), "heartbeats of gateways and of desktop or terminal backends")
     if not _keeps_beats(snapshot):
         if problems:
@@ -274,39 +294,26 @@ def heartbeats_collection(snapshot: Snapshot) -> Collection:
         heading="Heartbeat",
         empty="A running gateway writes one, in Hermes 0.19 and later.",
         extra_counts=[Count(stale_beats(snapshot), STALE_BEATS)],
-        notes=[note for each in stores for note in each.notes],
+        notes=[note for store in stores for note in store.notes],
         incomplete=[f"{error}." for error in problems],
         sources=gateway_sources(snapshot.liveness, HEARTBEAT_FILE, "state.db"),
     )
 
 
 def _keeps_beats(snapshot: Snapshot) -> bool:
-    has_table = any(each.backends.beats is not None for each in snapshot.liveness)
+    has_table = any(liveness.backends.beats is not None for liveness in snapshot.liveness)
     return has_table or bool(snapshot.beats) or not snapshot.liveness
 
 
-SERVICES_RULE = "systemd units and launchd agents whose name holds hermes or nousresearch"
-MAX_LINE = 2000
-_PROBE_RULE = "One connection that sends nothing, and only to a declared port on loopback."
-_TONES: dict[str, Tone] = {
-    "running": "ok",
-    "failed": "bad",
-    "restarting": "bad",
-    "starting": "info",
-    "stopping": "info",
-    "unknown": "info",
-}
-
-
 def running_services(snapshot: Snapshot) -> int | None:
-    words = [each.state.word for each in snapshot.services]
+    words = [service.state.word for service in snapshot.services]
     return None if set(words) == {"unknown"} else words.count("running")
 
 
 def service_record(snapshot: Snapshot, service: Service) -> Record:
     state, file, folder = service.state, service.file, service.folder
     ports, signal = snapshot.ports_of(service), -(state.last_exit or 0)
-    probes = [each.answers for each in ports if each.answers is not None]
+    probes = [port.answers for port in ports if port.answers is not None]
     status = Status(state.word, _TONES.get(state.word, "idle"))
     if state.word == "running" and not all(probes):
         status = Status("running, port silent", "warn")
@@ -334,8 +341,8 @@ def service_record(snapshot: Snapshot, service: Service) -> Record:
             Field(
                 "ports",
                 "Ports",
-                [str(each.address.port) for each in ports],
-                shown=", ".join(f"{each.address.port} {_port_status(each).word}" for each in ports),
+                [str(port.address.port) for port in ports],
+                shown=", ".join(f"{port.address.port} {_port_status(port).word}" for port in ports),
                 hint=_PROBE_RULE,
             ),
             Field(
@@ -349,7 +356,7 @@ def service_record(snapshot: Snapshot, service: Service) -> Record:
 
 def service_sources(context: Context) -> list[Source]:
     folders = service_folders(context)
-    return [source(f"{each.manager} ({each.scope})", each.path) for each in folders]
+    return [source(f"{folder.manager} ({folder.scope})", folder.path) for folder in folders]
 
 
 def services_collection(context: Context, snapshot: Snapshot) -> Collection:
@@ -456,9 +463,6 @@ def ports_collection(snapshot: Snapshot, ports: list[Port] | None = None) -> Col
     )
 
 
-LOW_DISK_BYTES = 200_000_000
-
-
 def stored_record(stored: Stored) -> Record:
     size = stored.size
     return Record(
@@ -480,15 +484,15 @@ def stored_record(stored: Stored) -> Record:
 
 
 def storage_collection(snapshot: Snapshot) -> Collection:
-    stored = unknown_last(snapshot.stored, lambda each: each.size.bytes, descending=True)
+    stored = unknown_last(snapshot.stored, lambda row: row.size.bytes, descending=True)
     return Collection.of(
         paged(stored, stored_record),
         "stores and folders that make up the home, largest first",
         heading="What",
         description=f"Folders are measured again after 1 to {OTHERS_EVERY_SECONDS / 60:g} minutes.",
         empty="Hermes has stored nothing here yet.",
-        notes=[each.size.note for each in stored],
-        sources=[source(each.name, each.profile.path) for each in snapshot.liveness],
+        notes=[row.size.note for row in stored],
+        sources=[source(liveness.name, liveness.profile.path) for liveness in snapshot.liveness],
     )
 
 
@@ -496,9 +500,9 @@ def disks_collection(snapshot: Snapshot) -> Collection:
     stored = snapshot.stored
 
     def record(volume: Volume) -> Record:
-        own = [each for each in stored if each.profile in volume.profiles]
-        partly = any(each.size.note for each in own)
-        sizes = [each.size.bytes for each in own if each.size.bytes is not None]
+        own = [row for row in stored if row.profile in volume.profiles]
+        partly = any(row.size.note for row in own)
+        sizes = [row.size.bytes for row in own if row.size.bytes is not None]
         low = volume.free < LOW_DISK_BYTES
         return Record(
             volume.profiles[0],
@@ -527,31 +531,23 @@ def disks_collection(snapshot: Snapshot) -> Collection:
         "disks that hold a profile, and report their size",
         heading="Disk of",
         empty="No disk reports its size.",
-        sources=[source(each.name, each.profile.path) for each in snapshot.liveness],
+        sources=[source(liveness.name, liveness.profile.path) for liveness in snapshot.liveness],
     )
-
-
-_WORST_FIRST = ("bad", "warn", "info", "ok", "idle")
-_VERBS = {
-    "never started": "has never run",
-    "failed to start": "failed to start",
-    "cannot tell": "cannot be seen",
-}
 
 
 def overview(snapshot: Snapshot, query: Query) -> Collection:
     def href(collection: str) -> str:
         return query.url("/health", collection=collection)
 
-    states = [each.gateway.state for each in snapshot.liveness]
+    states = [liveness.gateway.state for liveness in snapshot.liveness]
     alive = None if "unknown" in states and "running" not in states else states.count("running")
     running, stale = running_services(snapshot), stale_beats(snapshot)
     tickers = tickers_of(snapshot)
     statuses = map(ticker_status, tickers)
-    worst = min(statuses, key=lambda each: _WORST_FIRST.index(each.tone), default=None)
-    words = (gateway_status(each) for each in snapshot.liveness)
-    trouble = next((each for each in words if each.tone == "bad"), None)
-    free = min((each.free for each in snapshot.volumes), default=None)
+    worst = min(statuses, key=lambda status: _WORST_FIRST.index(status.tone), default=None)
+    words = (gateway_status(liveness) for liveness in snapshot.liveness)
+    trouble = next((word for word in words if word.tone == "bad"), None)
+    free = min((volume.free for volume in snapshot.volumes), default=None)
     installed = len(snapshot.services)
     return Collection(
         Count(installed, SERVICES_RULE),
@@ -586,7 +582,9 @@ def overview(snapshot: Snapshot, query: Query) -> Collection:
             Field(
                 "last_success_at",
                 "Last looked for jobs",
-                max(filter(None, (each.ticker.success_at for each in tickers)), default=None),
+                max(
+                    filter(None, (liveness.ticker.success_at for liveness in tickers)), default=None
+                ),
                 "time",
                 href("tickers"),
                 hint="The newest of any profile.",
@@ -624,8 +622,8 @@ def overview(snapshot: Snapshot, query: Query) -> Collection:
 
 def _answer(snapshot: Snapshot) -> str:
     by_word: dict[str, list[str]] = {}
-    for each in snapshot.liveness:
-        by_word.setdefault(gateway_status(each).word, []).append(each.name)
+    for liveness in snapshot.liveness:
+        by_word.setdefault(gateway_status(liveness).word, []).append(liveness.name)
     return " ".join(
         f"The gateway {_VERBS.get(word, f'is {word}')} for "
         f"{' and '.join(names) if len(names) <= 2 else f'{len(names):,} profiles'}."

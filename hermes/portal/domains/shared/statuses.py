@@ -81,7 +81,7 @@ def why_refused(found: "Lookup") -> str:
     paths = found.paths[:_MAX_PATHS]
     # What all the paths share says nothing about which file is which.
     shared = len(commonprefix(paths).rpartition(os.sep)[0]) + 1 if paths[1:] else 0
-    names = [each[shared if shared > 1 else 0 :] for each in paths]
+    names = [path[shared if shared > 1 else 0 :] for path in paths]
     return f"{cause_of(found)} ({', '.join([*names, *more])})"
 
 

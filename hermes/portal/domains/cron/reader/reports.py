@@ -44,6 +44,10 @@ _OPENING_CHARS = 160
 _MARKS = re.compile(r"\*\*|`|^#{1,6} |^-{3,}$|(?<=\n)\|.*", re.M)
 _FENCED = re.compile(r"```\n(.*)\n```", re.S)
 
+MAX_REPORT_BYTES = 2_000_000
+MAX_SEARCHED_CHARS = 20_000
+_STAMPED = re.compile(r"(\d{4}-\d\d-\d\d)_(\d\d)-(\d\d)-(\d\d)", re.A)
+
 
 class Report(NamedTuple):
     """Raw text. `answer` is the response, the error or a script's output."""
@@ -77,7 +81,7 @@ def error_summary(error: str, limit: int) -> Masked:
     streams = (rest or first).split("\nstdout:\n", 1)
     head = first[: limit // 3 if rest else limit * 2 // 3]
     room = (limit - len(head)) // len(streams) - 3
-    return Masked(head + "".join(f" … {_end_of(each, room)}" for each in streams))
+    return Masked(head + "".join(f" … {_end_of(stream, room)}" for stream in streams))
 
 
 def _end_of(text: str, room: int) -> str:
@@ -88,8 +92,8 @@ def _end_of(text: str, room: int) -> str:
 def is_silent(answer: str) -> bool:
     """Whether Hermes sends nothing for it."""
     lines = answer.strip().upper().splitlines() or [""]
-    ends = (" ".join(each.split()) for each in (lines[0], lines[-1]))
-    return lines[0].startswith("[SILENT]") or any(each in _SILENT_LINES for each in ends)
+    ends = (" ".join(line.split()) for line in (lines[0], lines[-1]))
+    return lines[0].startswith("[SILENT]") or any(end in _SILENT_LINES for end in ends)
 
 
 def parse_report(text: str, job_prompt: str = "") -> Report:
@@ -145,7 +149,7 @@ def _seam(body: str, heading: str, job_prompt: str) -> tuple[int, int] | None:
     """Where the prompt ends and the answer starts, though either may hold the heading."""
     if "Response" in heading and (counted := list(_COUNTED.finditer(body))):
         # Redaction can change the text after it was counted.
-        fits = (each for each in counted if int(each[1]) == len(body) - each.end() - 2)
+        fits = (mark for mark in counted if int(mark[1]) == len(body) - mark.end() - 2)
         return next(fits, counted[-1]).span()
     if job_prompt and (found := body.rfind(f"{job_prompt}\n{heading}")) >= 0:
         return (cut := found + len(job_prompt) + 1), cut + len(heading)
@@ -157,11 +161,6 @@ def _seam(body: str, heading: str, job_prompt: str) -> tuple[int, int] | None:
         in_quote = mark[1] == "## Prompt"
     cut = body.rfind(heading)
     return (cut, cut + len(heading)) if cut >= 0 else None
-
-
-MAX_REPORT_BYTES = 2_000_000
-MAX_SEARCHED_CHARS = 20_000
-_STAMPED = re.compile(r"(\d{4}-\d\d-\d\d)_(\d\d)-(\d\d)-(\d\d)", re.A)
 
 
 class ReportFile(NamedTuple):
@@ -197,17 +196,19 @@ def list_reports(
     """A name's time is in its job's zone from `zones`, else in `zone`. It never raises."""
     path = profile.path / "cron" / "output"
     try:
-        found = [each for each in entries(path) if not each.name.startswith(".")]
+        found = [entry for entry in entries(path) if not entry.name.startswith(".")]
     except Unreadable as error:
         return Reports(path, problems=() if error.missing else (error,))
     by_job, problems = {}, []
-    for job_id in (each.name for each in found if each.is_dir(follow_symlinks=False)):
+    for job_id in (entry.name for entry in found if entry.is_dir(follow_symlinks=False)):
         try:
             if files := context.cached(path / job_id, _Lister(zones.get(job_id, zone))):
                 by_job[job_id] = files
         except Unreadable as error:
             problems += [] if error.missing else [error]
-    notes = (f"{each.path}: it is a link, so it is skipped." for each in found if each.is_symlink())
+    notes = (
+        f"{entry.path}: it is a link, so it is skipped." for entry in found if entry.is_symlink()
+    )
     return Reports(path, by_job, tuple(problems), tuple(notes))
 
 
@@ -241,12 +242,12 @@ class _Lister:
 
     def __call__(self, _files: Files, folder: Path) -> tuple[ReportFile, ...]:
         found = []
-        for name in (each.name for each in reversed(entries(folder))):
+        for name in (entry.name for entry in reversed(entries(folder))):
             if name.lower().endswith(".md") and not name.startswith("."):
                 parts = _STAMPED.match(name)
                 stamp = parts and "{}T{}:{}:{}".format(*parts.groups())
                 found.append(ReportFile(folder, name, iso_time(stamp, self.zone.info)))
-        return tuple(sorted(found, key=lambda each: -(each.at or 0)))
+        return tuple(sorted(found, key=lambda file: -(file.at or 0)))
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hermes.portal.domains.cron.reader import scheduler
+from hermes.portal.domains.cron.reader.liveness import Liveness, liveness_of
 from hermes.portal.domains.cron.reader.reports import (
     ReportFile,
     Reports,
@@ -23,8 +24,6 @@ from hermes.portal.domains.cron.reader.scheduler import (
     UNFINISHED,
     Execution,
     History,
-    Liveness,
-    liveness_of,
     read_history,
 )
 from hermes.portal.domains.logs.reader.scan import records_holding
@@ -48,6 +47,23 @@ _NOT_SENT = re.compile(
     r"Job '([\w-]+)': ((?:delivery (?:to|error)|no delivery target|(?:unknown )?platform ').*)"
 )
 _LINE = re.compile(r"Job '(.+)'(?:: (deliver=origin|configured workdir)| (has deliver=origin)) ")
+
+# Other names may be aliases, and a job's snapshot holds the name that they resolve to.
+_PLAIN_PROVIDERS = (
+    "anthropic",
+    "openrouter",
+    "nous",
+    "openai-codex",
+    "gemini",
+    "deepseek",
+    "custom",
+)
+
+FAILURES = ("failed", "blocked", "interrupted", "unfinished")
+SUCCESSES = ("ok", "silent", "queued", "undelivered")
+LONGEST_STREAK = 50
+STORED_OUTCOMES = {"completed": "ok", "failed": "failed", "unknown": "interrupted"}
+_DELIVERY_SECONDS = 300  # a run is stamped only once its report has been sent
 
 
 @dataclass(frozen=True)
@@ -85,11 +101,11 @@ def job_logs(context: Context, profile: Profile, jobs: Sequence[Job], any_gone: 
     def group() -> JobLogs:
         times: dict[tuple[str, str], list[float]] = {}
         errors = {}
-        for each in found.records:
-            if each.at and (line := _LINE.match(each.message)):
-                times.setdefault((line[1], line[2] or line[3]), []).append(each.at)
-            elif line := _NOT_SENT.match(each.message):
-                errors[line[1]] = Failure(each.at, line[2])
+        for record in found.records:
+            if record.at and (line := _LINE.match(record.message)):
+                times.setdefault((line[1], line[2] or line[3]), []).append(record.at)
+            elif line := _NOT_SENT.match(record.message):
+                errors[line[1]] = Failure(record.at, line[2])
         return JobLogs(times, errors)
 
     kept = context.cache.get(("job logs", profile), group, version=found.records)
@@ -139,21 +155,11 @@ class JobDetails:
     @property
     def last_seen(self) -> float | None:
         """The newest time in its executions and reports."""
-        times = [each.at for each in self.reports[:1]]
-        times += [each.finished_at or each.started_at for each in self.executions[:1]]
+        times = [file.at for file in self.reports[:1]]
+        times += [
+            execution.finished_at or execution.started_at for execution in self.executions[:1]
+        ]
         return max(filter(None, times), default=None)
-
-
-# Other names may be aliases, and a job's snapshot holds the name that they resolve to.
-_PLAIN_PROVIDERS = (
-    "anthropic",
-    "openrouter",
-    "nous",
-    "openai-codex",
-    "gemini",
-    "deepseek",
-    "custom",
-)
 
 
 def warnings_of(
@@ -169,7 +175,7 @@ def warnings_of(
                 [JobWarning("missing_skill", found.name, skill=found)] if found.refusal else ()
             )
         newest = known.reports[:1] if job.script and not script else ()
-        if any(report_summary(context, each, job.prompt).script_failed for each in newest):
+        if any(report_summary(context, file, job.prompt).script_failed for file in newest):
             yield JobWarning("script_failed", job.script)
     if logs.lost_its_folder(job):
         yield JobWarning("missing_folder", job.workdir)
@@ -226,13 +232,6 @@ def _changed_defaults(context: Context, profile: Profile, job: Job) -> Iterator[
             yield JobWarning(kind, then, now)
 
 
-FAILURES = ("failed", "blocked", "interrupted", "unfinished")
-SUCCESSES = ("ok", "silent", "queued", "undelivered")
-LONGEST_STREAK = 50
-STORED_OUTCOMES = {"completed": "ok", "failed": "failed", "unknown": "interrupted"}
-_DELIVERY_SECONDS = 300  # a run is stamped only once its report has been sent
-
-
 class Run(NamedTuple):
     """It has an execution, or else a report."""
 
@@ -257,9 +256,13 @@ class Run(NamedTuple):
 
 def runs_of(known: JobDetails) -> Iterator[Run]:
     """Newest first. Hermes prunes executions across all jobs, so reports can reach further back."""
-    yield from (Run(known, each, None, each.started_at) for each in known.executions)
-    oldest = min((each.started_at or 0 for each in known.executions), default=float("inf"))
-    yield from (Run(known, None, e, e.at) for e in known.reports if (e.at or 0) + 1 < oldest)
+    yield from (Run(known, execution, None, execution.started_at) for execution in known.executions)
+    oldest = min(
+        (execution.started_at or 0 for execution in known.executions), default=float("inf")
+    )
+    yield from (
+        Run(known, None, file, file.at) for file in known.reports if (file.at or 0) + 1 < oldest
+    )
 
 
 def newest_first(runs: Iterable[Run]) -> list[Run]:
@@ -273,15 +276,22 @@ def report_of(run: Run) -> ReportFile | None:
     if not (run.at and run.ended_at):
         return None
     reports = run.owner.reports
-    place = bisect_left(reports, -run.ended_at - 1, key=lambda each: -(each.at or 0))
-    return next((e for e in reports[place : place + 1] if (e.at or 0) >= int(run.at)), None)
+    place = bisect_left(reports, -run.ended_at - 1, key=lambda file: -(file.at or 0))
+    return next(
+        (file for file in reports[place : place + 1] if (file.at or 0) >= int(run.at)), None
+    )
 
 
 def run_of(known: JobDetails, file: ReportFile) -> Run:
     """The run that wrote a report."""
-    place = bisect_left(known.executions, -(file.at or 0) - 1, key=lambda e: -(e.started_at or 0))
-    near = (Run(known, each, None, each.started_at) for each in known.executions[place : place + 2])
-    return next((each for each in near if report_of(each) == file), Run(known, None, file, file.at))
+    place = bisect_left(
+        known.executions, -(file.at or 0) - 1, key=lambda execution: -(execution.started_at or 0)
+    )
+    near = (
+        Run(known, execution, None, execution.started_at)
+        for execution in known.executions[place : place + 2]
+    )
+    return next((run for run in near if report_of(run) == file), Run(known, None, file, file.at))
 
 
 def outcome_of(context: Context, run: Run) -> str:
@@ -394,12 +404,12 @@ class ProfileCron:
 
     @cached_property
     def jobs(self) -> list[JobDetails]:
-        return [each for each in self.by_id.values() if each.job]
+        return [known for known in self.by_id.values() if known.job]
 
     @property
     def problems(self) -> list[Unreadable]:
         found = (self.file.problem, self.history.problem, *self.reports.problems)
-        return [each for each in found if each and not each.missing]
+        return [error for error in found if error and not error.missing]
 
 
 def read_profile(context: Context, profile: Profile) -> ProfileCron:
@@ -413,10 +423,10 @@ def read_profile(context: Context, profile: Profile) -> ProfileCron:
     )
     logs = job_logs(context, profile, file.jobs, any_gone)
     executions: dict[str, list[Execution]] = {}
-    for each in history.executions:
-        executions.setdefault(each.job_id, []).append(_settled(each, liveness.gateway))
+    for execution in history.executions:
+        executions.setdefault(execution.job_id, []).append(_settled(execution, liveness.gateway))
     jobs, by_id = {job.id: job for job in file.jobs}, {}
-    incidents = (each.job_id for each in history.incidents or ())
+    incidents = (incident.job_id for incident in history.incidents or ())
     for job_id in dict.fromkeys([*jobs, *reports.by_job, *executions, *incidents]):
         known = JobDetails(
             job_id,
@@ -488,7 +498,7 @@ def _judged(
     return replace(
         known,
         running=running,
-        problems=tuple(each for each in scheduler.PROBLEMS if found[each]),
+        problems=tuple(problem for problem in scheduler.PROBLEMS if found[problem]),
         missed=tuple(missed),
         never=never,
         failure=failure,

@@ -61,10 +61,18 @@ from hermes.portal.text.urls import shown_endpoint, url
 _LOG_MARGIN_SECONDS = 2
 _DELIVERY_SECONDS = 60  # a report is written before it is sent
 
+LISTED_CHARS = 4000
+_MOST_SILENT = 50
+_NO_REPORTS = "Hermes saves a report after each run."
+
+_PROMPT_CHARS = 400
+# The status and the explanation say these better; they stay in the list's `values`.
+_LEFT_OUT = ("enabled", "zone", "last_status", "warnings")
+
 
 def all_runs(cron: ProfileCron) -> list[Run]:
     """A profile's executions; its reports when it has none."""
-    every = (run for each in cron.by_id.values() for run in runs_of(each))
+    every = (run for known in cron.by_id.values() for run in runs_of(known))
     return newest_first(run for run in every if run.execution or not cron.history.executions)
 
 
@@ -74,7 +82,7 @@ def run_log_href(context: Context, run: Run, session: str = "") -> str:
         return log_href(context, run.owner, session=session)
     start, end = run.at - _LOG_MARGIN_SECONDS, (run.ended_at or run.at + LONGEST_RUN_SECONDS) + 1
     others = (
-        [each.at for each in runs_of(run.owner) if each.at]
+        [other.at for other in runs_of(run.owner) if other.at]
         if not (run.execution and run.ended_at)
         else []
     )
@@ -96,7 +104,7 @@ def run_rows(runs: Sequence[Run], make: Callable[[Run], Record]) -> Rows:
         {
             "at": lambda run: run.at,
             "duration": lambda run: run.seconds,
-            "profile": lambda r: r.owner.profile.name,
+            "profile": lambda run: run.owner.profile.name,
         },
     )
 
@@ -136,18 +144,18 @@ def own_run_record(context: Context, run: Run) -> Record:
 def incidents_of(
     context: Context, crons: Sequence[ProfileCron], wanted: Callable[[JobDetails], bool]
 ) -> Collection:
-    sources = [source(f"executions of {each.profile.name}", each.history.path) for each in crons]
-    if crons and all(each.history.incidents is None for each in crons):
-        for problem in (each.history.problem for each in crons):
+    sources = [source(f"executions of {cron.profile.name}", cron.history.path) for cron in crons]
+    if crons and all(cron.history.incidents is None for cron in crons):
+        for problem in (cron.history.problem for cron in crons):
             if problem and not problem.missing:
                 raise problem.again()
         unknown = Count(None, "unavailable -- this release of Hermes records no incidents")
         return Collection(unknown, sources=sources, empty="Failures are listed among the runs.")
     found = [
-        (cron.by_id[each.job_id], each)
+        (cron.by_id[incident.job_id], incident)
         for cron in crons
-        for each in cron.history.incidents or ()
-        if wanted(cron.by_id[each.job_id])
+        for incident in cron.history.incidents or ()
+        if wanted(cron.by_id[incident.job_id])
     ]
     found.sort(key=lambda pair: (pair[1].state in ENDED_INCIDENTS, -(pair[1].last_at or 0)))
     return Collection.of(
@@ -187,11 +195,6 @@ def _incident_status(incident: Incident) -> Status:
     return Status(incident.state if incident.state in ENDED_INCIDENTS else "unknown", "idle")
 
 
-LISTED_CHARS = 4000
-_MOST_SILENT = 50
-_NO_REPORTS = "Hermes saves a report after each run."
-
-
 def reports_of(context: Context, known: JobDetails, latest: bool = False) -> Collection:
     """All of them, folded; or the latest alone, open."""
     files = known.reports[:1] if latest else known.reports
@@ -211,14 +214,18 @@ def latest_spoken(
     found = []
     for known in jobs:
         files = known.reports[:_MOST_SILENT]
-        spoken = (e for e in files if report_summary(context, e, known.prompt).outcome != "silent")
+        spoken = (
+            file
+            for file in files
+            if report_summary(context, file, known.prompt).outcome != "silent"
+        )
         found += [(known, file)] if (file := next(spoken, None)) else []
     return sorted(found, key=lambda pair: -(pair[1].at or 0))
 
 
 def whole_report(context: Context, known: JobDetails, file: ReportFile, merged: bool) -> Record:
     record = _report_record(context, known, file, None)[0]
-    fields = [each._replace(column=each.key == "at") for each in record.fields]
+    fields = [field._replace(column=field.key == "at") for field in record.fields]
     return replace(
         record,
         title=job_name(context, known),
@@ -236,14 +243,15 @@ def report_page(
     older, newer = known.reports[place + 1 : place + 2], known.reports[max(0, place - 1) : place]
     after, until = (older and older[0].at) or 0, file.at or 0
     # A report's time is cut to the second.
-    sessions = [each for each in began if after + 1 <= (each.started_at or 0) < until + 1]
+    sessions = [session for session in began if after + 1 <= (session.started_at or 0) < until + 1]
     links = [
-        Link(context.href("sessions", each.id, profile), "Its session") for each in sessions[:1]
+        Link(context.href("sessions", session.id, profile), "Its session")
+        for session in sessions[:1]
     ]
     log = run_log_href(context, run_of(known, file), sessions[0].id if sessions else "")
     links.append(Link(log, "Its log records"))
     for label, neighbours in (("Older report", older), ("Newer report", newer)):
-        links += [Link(report_href(context, known, each), label) for each in neighbours]
+        links += [Link(report_href(context, known, file), label) for file in neighbours]
     path, name = file.folder / file.name, job_name(context, known)
     asked = Record("prompt", "Prompt, as the agent got it", body=report.prompt, folded=True)
     whole = replace(
@@ -262,7 +270,7 @@ def _listed_report(context: Context, known: JobDetails, file: ReportFile, folded
     record, report = _report_record(context, known, file, LISTED_CHARS)
     clipped = len(report.answer) > LISTED_CHARS
     links = [Link(record.href, "Read all of it")] if clipped and not folded else []
-    fields = [each._replace(column=False) for each in record.fields]  # its title is its time
+    fields = [field._replace(column=False) for field in record.fields]  # its title is its time
     subtitle = record.subtitle if folded or not record.body else ""
     return replace(record, folded=folded, links=links, fields=fields, subtitle=subtitle)
 
@@ -294,11 +302,6 @@ def _report_record(
     return record, report
 
 
-_PROMPT_CHARS = 400
-# The status and the explanation say these better; they stay in the list's `values`.
-_LEFT_OUT = ("enabled", "zone", "last_status", "warnings")
-
-
 def job_page(
     context: Context, cron: ProfileCron, known: JobDetails, table: SessionTable | Unreadable
 ) -> Detail:
@@ -324,7 +327,7 @@ def job_page(
     )
     if isinstance(table, SessionTable) and table.runs(known.id):
         fields = [*record.fields, *job_cost_fields(context, table, known.id)]
-        record = replace(record, fields=sorted(fields, key=lambda each: each.key == "prompt"))
+        record = replace(record, fields=sorted(fields, key=lambda field: field.key == "prompt"))
     trend = from_store(lambda table: job_cost_trend(context, table, known.id))
     parts = [
         Part("latest", "Latest report", lambda: reports_of(context, known, latest=True)),
@@ -335,7 +338,7 @@ def job_page(
         Part(
             "incidents",
             "Incidents",
-            lambda: incidents_of(context, [cron], lambda each: each is known),
+            lambda: incidents_of(context, [cron], lambda candidate: candidate is known),
         ),
     ]
     if (job := known.job) and job.script:
@@ -370,7 +373,7 @@ def _runs(context: Context, cron: ProfileCron, known: JobDetails) -> Collection:
         display="series",
         heading="Run",
         empty="No run of it is on record.",
-        incomplete=[f"{each}." for each in cron.problems],
+        incomplete=[f"{problem}." for problem in cron.problems],
     )
 
 
@@ -395,7 +398,7 @@ def _job_header(context: Context, cron: ProfileCron, known: JobDetails, job: Job
         Field("reason", "Why", " ".join(why) or None),
         Field("fix", "What to do", first.fix if first else None),
         Field("command", "Command", command or None, copy=True),
-        *(each for each in record.fields if each.key not in _LEFT_OUT),
+        *(field for field in record.fields if field.key not in _LEFT_OUT),
         Field("created_at", "Created", job.created_at, "time"),
         Field("paused_at", "Paused", job.paused_at, "time"),
         Field("model", "Model", job.model or None),
@@ -423,12 +426,12 @@ def _job_header(context: Context, cron: ProfileCron, known: JobDetails, job: Job
 def _links(context: Context, cron: ProfileCron, known: JobDetails, job: Job) -> list[Link]:
     profile, options = cron.profile.name, context.options
     links = [Link(log_href(context, known), "Its log records")]
-    for other in (cron.by_id[each] for each in job.context_from if each in cron.by_id):
+    for other in (cron.by_id[job_id] for job_id in job.context_from if job_id in cron.by_id):
         name = other.job.name if other.job else other.id
         links.append(Link(context.href("cron", other.id, profile), f"Reads the output of {name}"))
     # The command line can narrow the skills domain, which may then lack this profile's skills.
     if job.skills and options.all_profiles and options.profile in (None, profile):
         found = job_skills(context, cron.profile, job.skills)
-        names = dict.fromkeys(each.skill.card.name for each in found if each.skill)
+        names = dict.fromkeys(lookup.skill.card.name for lookup in found if lookup.skill)
         links += [Link(url("skills", name, profile=profile), f"Skill {name}") for name in names]
     return links

@@ -34,37 +34,7 @@ WARNING_WORDS = {
 }
 _HELD = {"paused": "on hold", "stopped": "no scheduler"}
 
-
-def status_of(known: JobDetails) -> Status:
-    if not (job := known.job):
-        return Status("deleted" if known.deleted else "unknown", "idle")
-    if known.failure:
-        return OUTCOMES[known.failure.outcome]
-    if known.problems:
-        return PROBLEM_STATUS[known.problems[0]]
-    if not scheduler.is_active(job):
-        return Status("paused" if scheduler.is_paused(job) else "completed", "idle")
-    if known.running:
-        return OUTCOMES["running"]
-    if known.warnings or known.held:
-        word = WARNING_WORDS[known.warnings[0].kind] if known.warnings else _HELD[known.held]
-        return Status(word, "warn")
-    if job.state not in STATES or job.last_status not in LAST_STATUSES:
-        return OUTCOMES["unknown"]
-    if job.delivery_doubt:
-        return Status(f"delivery {job.delivery_doubt}", "info")
-    return OUTCOMES["ok"] if job.last_status == "ok" else Status("scheduled", "info")
-
-
 ERROR_CHARS = 300
-
-
-class Reason(NamedTuple):
-    headline: str  # follows the job's name
-    detail: str
-    fix: str
-    command: tuple[str, ...] = ()  # `hermes cron`, this verb, the job's id, and the rest
-
 
 _FAILURES = {
     "failed": ("failed", "Hermes recorded no cause"),
@@ -98,6 +68,36 @@ _NEVER = {
     "file_refused": ("Hermes stops at a bad entry in jobs.json.", "Correct jobs.json.", ""),
 }
 _PIN = "Ask the agent to set a model and a provider on the job, or restore the old default."
+
+
+def status_of(known: JobDetails) -> Status:
+    if not (job := known.job):
+        return Status("deleted" if known.deleted else "unknown", "idle")
+    if known.failure:
+        return OUTCOMES[known.failure.outcome]
+    if known.problems:
+        return PROBLEM_STATUS[known.problems[0]]
+    if not scheduler.is_active(job):
+        return Status("paused" if scheduler.is_paused(job) else "completed", "idle")
+    if known.running:
+        return OUTCOMES["running"]
+    if known.warnings or known.held:
+        word = WARNING_WORDS[known.warnings[0].kind] if known.warnings else _HELD[known.held]
+        return Status(word, "warn")
+    if job.state not in STATES or job.last_status not in LAST_STATUSES:
+        return OUTCOMES["unknown"]
+    if job.delivery_doubt:
+        return Status(f"delivery {job.delivery_doubt}", "info")
+    return OUTCOMES["ok"] if job.last_status == "ok" else Status("scheduled", "info")
+
+
+class Reason(NamedTuple):
+    headline: str  # follows the job's name
+    detail: str
+    fix: str
+    command: tuple[str, ...] = ()  # `hermes cron`, this verb, the job's id, and the rest
+
+
 _WARNINGS = {
     "missing_script": Reason(
         "names a script that is not there",
@@ -206,7 +206,7 @@ def warning_reason(warning: JobWarning) -> Reason:
 
 
 def reasons_of(known: JobDetails, job: Job) -> list[Reason]:
-    problems = [problem_reason(known, job, each) for each in known.problems]
+    problems = [problem_reason(known, job, problem) for problem in known.problems]
     return [*problems, *map(warning_reason, known.warnings)]
 
 
@@ -290,7 +290,7 @@ def has_trouble(known: JobDetails) -> bool:
 
 
 def reasons(known: JobDetails, job: Job) -> list[str]:
-    found = [each.detail for each in reasons_of(known, job)]
+    found = [reason.detail for reason in reasons_of(known, job)]
     if scheduler.is_paused(job) and job.paused_reason:
         found.append(f"Paused: {sentence(job.paused_reason)}")
     return found
@@ -298,7 +298,7 @@ def reasons(known: JobDetails, job: Job) -> list[str]:
 
 def job_record(context: Context, known: JobDetails, job: Job, merged: bool = False) -> Record:
     status, href = status_of(known), job_href(context, known)
-    others = [PROBLEM_STATUS[each].word for each in known.problems[1:]]
+    others = [PROBLEM_STATUS[problem].word for problem in known.problems[1:]]
     words = job.schedule.words(known.zone)
     idle = "" if scheduler.is_active(job) else "paused" if scheduler.is_paused(job) else "none"
     return Record(
@@ -338,7 +338,9 @@ def job_record(context: Context, known: JobDetails, job: Job, merged: bool = Fal
             Field("state", "Stored state", job.state, column=False),
             Field("last_status", "Last status", job.last_status or None, column=False),
             Field("problems", "Problems", list(known.problems), column=False),
-            Field("warnings", "Warnings", [each.kind for each in known.warnings], column=False),
+            Field(
+                "warnings", "Warnings", [warning.kind for warning in known.warnings], column=False
+            ),
             Field(
                 "last_success_at",
                 "Last success",

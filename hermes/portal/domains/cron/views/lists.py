@@ -50,6 +50,23 @@ _MARKS = {name: OUTCOMES[name] for name in (*verdicts.FAILURES, "undelivered")} 
 }  # worst first
 _HINT = "The day's worst outcome, and the time or number of the runs still to come"
 
+STATUS = Filter(
+    "status",
+    "Status",
+    "Jobs with any problem, with one kind, active or paused; and their runs",
+    choices=("problem", *PROBLEMS, "active", "paused"),
+)
+_NO_JOBS = "Ask the agent to schedule something, or run `hermes cron create`."
+_SCHEDULERS: dict[str, tuple[Tone, str]] = {
+    "stopped": ("bad", "The scheduler is stopped, so no job will start."),
+    "failing": ("bad", "The scheduler is failing, so no job will start."),
+    "paused": ("warn", "Work is paused, so no job will start."),
+    "unknown": ("info", "The files do not show whether a scheduler runs."),
+    "running": ("ok", ""),
+}  # worst first
+
+MAX_SEARCHED_REPORTS = 5000
+
 
 def week_record(context: Context, known: JobDetails, job: Job, zone: Zone, merged: bool) -> Record:
     """`zone` sets the days, which all rows share."""
@@ -83,7 +100,7 @@ def week_record(context: Context, known: JobDetails, job: Job, zone: Zone, merge
     model = "script" if job.no_agent else job.model or default_model(context, known.profile)
     cost = recent_cost_field(context, known.profile, known.id, PAST_DAYS)
     fields = [
-        *(each._replace(column=merged and each.key == "profile") for each in record.fields),
+        *(field._replace(column=merged and field.key == "profile") for field in record.fields),
         *map(cell, days),
         Field("model", "Model", model or None, column=False),
         cost._replace(label=f"{PAST_DAYS}-day cost", hint="With its subagents"),
@@ -99,7 +116,7 @@ def _past(
 ) -> dict[date, list[tuple[str, verdicts.Run | None]]]:
     found: dict[date, list[tuple[str, verdicts.Run | None]]] = {}
     for number, run in enumerate(
-        takewhile(lambda e: (e.at or 0) >= start, verdicts.runs_of(known))
+        takewhile(lambda run: (run.at or 0) >= start, verdicts.runs_of(known))
     ):
         if number < _MOST_READ:
             outcome = verdicts.outcome_of(context, run)
@@ -119,7 +136,7 @@ def _outcomes(
 ) -> tuple[str, Status | None, str]:
     """A cell's words, colour and link."""
     counts = Counter(outcome for outcome, _ in day)
-    worst = next((each for each in _MARKS if each in counts), None)
+    worst = next((outcome for outcome in _MARKS if outcome in counts), None)
     if not worst:
         return "", None, ""
     mark, run = _MARKS[worst], next(run for outcome, run in day if outcome == worst)
@@ -133,22 +150,6 @@ def _outcomes(
     return f"{size:,} {mark.word}" if day[1:] else mark.word, Status("", mark.tone), href
 
 
-STATUS = Filter(
-    "status",
-    "Status",
-    "Jobs with any problem, with one kind, active or paused; and their runs",
-    choices=("problem", *PROBLEMS, "active", "paused"),
-)
-_NO_JOBS = "Ask the agent to schedule something, or run `hermes cron create`."
-_SCHEDULERS: dict[str, tuple[Tone, str]] = {
-    "stopped": ("bad", "The scheduler is stopped, so no job will start."),
-    "failing": ("bad", "The scheduler is failing, so no job will start."),
-    "paused": ("warn", "Work is paused, so no job will start."),
-    "unknown": ("info", "The files do not show whether a scheduler runs."),
-    "running": ("ok", ""),
-}  # worst first
-
-
 @dataclass(frozen=True)
 class Listing:
     context: Context
@@ -160,10 +161,10 @@ class Listing:
         if stand_in := self._without_jobs():
             return stand_in
         own, query = self._jobs(), self.query
-        active = [each for each in own if jobs.is_active(each)]
-        readable = [each for each in self.crons if not each.history.problem]
+        active = [known for known in own if jobs.is_active(known)]
+        readable = [cron for cron in self.crons if not cron.history.problem]
         by_id = (known for cron in readable for known in cron.by_id.values())
-        executions = sum(len(each.executions) for each in by_id if self._wanted(each))
+        executions = sum(len(known.executions) for known in by_id if self._wanted(known))
 
         troubled, paused = sum(map(jobs.has_trouble, own)), sum(map(jobs.is_paused, own))
         faults = "Failed, overdue, not delivered, missed a run, or cannot run as it is set up."
@@ -175,8 +176,10 @@ class Listing:
             incomplete=self._gaps(),
             extra_counts=[
                 Count(executions if readable else None, "executions kept in executions.db"),
-                Count(sum(each.job.enabled for each in own if each.job), "enabled jobs"),
-                Count(sum(bool(each.job.script) for each in own if each.job), "jobs with a script"),
+                Count(sum(known.job.enabled for known in own if known.job), "enabled jobs"),
+                Count(
+                    sum(bool(known.job.script) for known in own if known.job), "jobs with a script"
+                ),
             ],
             metrics=[
                 tile(query, "/cron", "jobs", "Jobs", len(own), "", collection="jobs"),
@@ -204,7 +207,7 @@ class Listing:
         )
 
     def jobs(self) -> Collection:
-        listed = [(each, each.job) for each in self._jobs() if each.job]
+        listed = [(known, known.job) for known in self._jobs() if known.job]
         return self._without_jobs() or Collection.of(
             paged(listed, lambda pair: jobs.job_record(self.context, *pair, self._merged)),
             "jobs in cron/jobs.json, the soonest first and the paused last",
@@ -221,7 +224,7 @@ class Listing:
         def record(pair: tuple[JobDetails, Job]) -> Record:
             return week_record(context, *pair, zone, merged)
 
-        listed = [(each, each.job) for each in self._jobs() if each.job]
+        listed = [(known, known.job) for known in self._jobs() if known.job]
         return self._without_jobs() or Collection.of(
             paged(listed, record),
             f"jobs, with the kept runs of the last {PAST_DAYS} days and those due next",
@@ -232,7 +235,7 @@ class Listing:
 
     def reports(self) -> Collection:
         def find() -> object:
-            every = (each for cron in self.crons for each in cron.by_id.values())
+            every = (known for cron in self.crons for known in cron.by_id.values())
             return job_page.latest_spoken(self.context, filter(self._wanted, every))
 
         found = self.kept(("reports", self.query.get("profile"), self.query.get("status")), find)
@@ -249,10 +252,11 @@ class Listing:
 
     def runs(self) -> Collection:
         each_profile = [
-            self.kept(("runs", e.profile), partial(job_page.all_runs, e)) for e in self.crons
+            self.kept(("runs", cron.profile), partial(job_page.all_runs, cron))
+            for cron in self.crons
         ]
         if not any(each_profile) and (
-            stand_in := _stand_in([e.history.problem for e in self.crons])
+            stand_in := _stand_in([cron.history.problem for cron in self.crons])
         ):
             return replace(stand_in, empty="No job has left a report either.")
         found = (
@@ -284,11 +288,11 @@ class Listing:
         return job_page.incidents_of(self.context, self.crons, self._wanted)
 
     def deleted(self) -> Collection:
-        by_id = (each for cron in self.crons for each in cron.by_id.values())
-        gone = [each for each in by_id if not each.job and self._wanted(each)]
-        gone.sort(key=lambda each: -(each.last_seen or 0))
+        by_id = (known for cron in self.crons for known in cron.by_id.values())
+        gone = [known for known in by_id if not known.job and self._wanted(known)]
+        gone.sort(key=lambda known: -(known.last_seen or 0))
         return Collection.of(
-            paged(gone, lambda each: jobs.unlisted_record(self.context, each, self._merged)),
+            paged(gone, lambda known: jobs.unlisted_record(self.context, known, self._merged)),
             "jobs with reports or executions that were not found in jobs.json, latest first",
             heading="Job",
             empty="A job that is removed, or has done its last run, stays here with its reports.",
@@ -309,7 +313,9 @@ class Listing:
         )
 
     def _jobs(self) -> list[JobDetails]:
-        return jobs.soonest_first(e for cron in self.crons for e in cron.jobs if self._wanted(e))
+        return jobs.soonest_first(
+            known for cron in self.crons for known in cron.jobs if self._wanted(known)
+        )
 
     def _notes(self) -> list[str]:
         notes = [note for cron in self.crons for note in cron.notes]
@@ -319,7 +325,7 @@ class Listing:
         return notes
 
     def _gaps(self) -> list[str]:
-        return [f"{each}." for cron in self.crons for each in cron.problems]
+        return [f"{problem}." for cron in self.crons for problem in cron.problems]
 
     def _answer(self, active: int, troubled: int, scheduler: str) -> str:
         said = f"{plural(active, 'job')} {'is' if active == 1 else 'are'} active"
@@ -331,7 +337,7 @@ class Listing:
         return f"{said}. {held}".strip()
 
     def _without_jobs(self) -> Collection | None:
-        return _stand_in([each.file.problem for each in self.crons], _NO_JOBS)
+        return _stand_in([cron.file.problem for cron in self.crons], _NO_JOBS)
 
     def _next_run(self, active: Sequence[JobDetails]) -> Field:
         for known in active:
@@ -347,9 +353,9 @@ class Listing:
         return Field("next_run_at", "Next run", None, "time")
 
     def _scheduler(self, active: Sequence[JobDetails]) -> Field:
-        needed = {each.profile for each in active}
-        states = {each.scheduler for each in self.crons if each.profile in needed or not needed}
-        worst = next((each for each in _SCHEDULERS if each in states), None)
+        needed = {known.profile for known in active}
+        states = {cron.scheduler for cron in self.crons if cron.profile in needed or not needed}
+        worst = next((state for state in _SCHEDULERS if state in states), None)
         hint = "The loop that starts due jobs; the worst among profiles with active jobs."
         status = Status("", _SCHEDULERS[worst][0]) if worst and needed else None
         return Field("scheduler", "Scheduler", worst, href="/health", hint=hint, status=status)
@@ -363,9 +369,6 @@ def _stand_in(problems: Sequence[Unreadable | None], if_missing: str = "") -> Co
     return replace(unavailable(failure), empty=if_missing if failure.missing else "")
 
 
-MAX_SEARCHED_REPORTS = 5000
-
-
 class Searched(NamedTuple):
     known: JobDetails
     file: ReportFile | None  # without one, the job itself
@@ -374,38 +377,48 @@ class Searched(NamedTuple):
 
 def report_texts(context: Context, crons: Sequence[ProfileCron]) -> list[Searched]:
     """Newest first."""
-    files = [(e, file) for cron in crons for e in cron.by_id.values() for file in e.reports]
+    files = [
+        (known, file) for cron in crons for known in cron.by_id.values() for file in known.reports
+    ]
     files.sort(key=lambda pair: -(pair[1].at or 0))
     newest = files[:MAX_SEARCHED_REPORTS]
-    return [Searched(e, file, searched_text(context, file, e.prompt)) for e, file in newest]
+    return [
+        Searched(known, file, searched_text(context, file, known.prompt)) for known, file in newest
+    ]
 
 
-def narrowed(context: Context, reports: Sequence[Searched], query: Query) -> list[Searched]:
+def reports_asked_for(
+    context: Context, reports: Sequence[Searched], query: Query
+) -> list[Searched]:
     """Those of the profile and the days that were asked for."""
-    own = (e for e in reports if query.get("profile") in ("", "*", e.known.profile.name))
+    profile, now = query.get("profile"), context.now()
+    found = [report for report in reports if profile in ("", "*", report.known.profile.name)]
     if not (query.get("from") or query.get("to")):
-        return list(own)
-    now = context.now()
-    return [e for e in own if within(moments(query, e.known.zone, now), e.file and e.file.at)]
+        return found
+
+    def is_in_period(report: Searched) -> bool:
+        return within(moments(query, report.known.zone, now), report.file and report.file.at)
+
+    return list(filter(is_in_period, found))
 
 
-def hits(
+def search_hits(
     context: Context, crons: Sequence[ProfileCron], reports: Sequence[Searched], text: str
 ) -> Collection:
-    every = jobs.soonest_first(each for cron in crons for each in cron.by_id.values())
-    own = (Searched(each, None, jobs.searchable(context, each)) for each in every)
-    found = matching([*own, *reports], text, lambda each: each.text)
-    cut = sum(len(each.reports) for each in every) > MAX_SEARCHED_REPORTS
+    every = jobs.soonest_first(known for cron in crons for known in cron.by_id.values())
+    own = (Searched(known, None, jobs.searchable(context, known)) for known in every)
+    found = matching([*own, *reports], text, lambda searched: searched.text)
+    cut = sum(len(known.reports) for known in every) > MAX_SEARCHED_REPORTS
     limits = [f"Only the newest {MAX_SEARCHED_REPORTS:,} reports are searched."] if cut else []
-    if any(len(each.text) == MAX_SEARCHED_CHARS for each in reports):
+    if any(len(searched.text) == MAX_SEARCHED_CHARS for searched in reports):
         limits.append(f"A report is searched in its first {MAX_SEARCHED_CHARS:,} characters.")
     rule = "jobs (name, id, prompt, script, skills, last error) and reports with every word"
     return Collection(
         Count(len(found), rule, at_least=cut),
-        paged(found, lambda each: _hit(context, each, text)),
+        paged(found, lambda searched: _hit(context, searched, text)),
         heading="Job",
         notes=limits,
-        incomplete=[f"{each}." for cron in crons for each in cron.problems],
+        incomplete=[f"{problem}." for cron in crons for problem in cron.problems],
     )
 
 
