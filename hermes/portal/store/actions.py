@@ -1,28 +1,43 @@
-"""The tool calls that filters leave, and those that wrote a memory entry or a skill."""
+"""Tool calls by filter, their use in a month, and those that wrote to memory or a skill."""
 
 import re
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import pairwise, starmap
+from itertools import compress, pairwise, starmap
 from math import inf
 from operator import lt
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
 from hermes.portal.sources.sqlite import Database
-from hermes.portal.store.calls import OK, Calls, CallScan, unwrapped
+from hermes.portal.store.calls import OK, Calls, CallScan, RecentCallScan, calls_since
 from hermes.portal.store.message_scan import scan_of
 from hermes.portal.store.messages import tool_calls
-from hermes.portal.store.outcomes import BIT, OUTCOMES, Verdict, arguments_of, judge, target_of
+from hermes.portal.store.outcomes import (
+    BIT,
+    OUTCOMES,
+    RENAMED_TOOLS,
+    Verdict,
+    arguments_of,
+    description_of,
+    inner_calls,
+    judge,
+    judge_part,
+    new_text_of,
+    operations_of,
+    target_of,
+)
 from hermes.portal.store.session_changes import slices
 from hermes.portal.store.session_index import SessionTable
 from hermes.portal.store.session_table import session_table
 from hermes.portal.text.mask import mask, matching
+from hermes.portal.text.search_words import folded
+from hermes.portal.text.times import DAY
 from hermes.portal.text.values import as_mapping, as_text
 
 K = TypeVar("K")
@@ -30,6 +45,13 @@ K = TypeVar("K")
 LONGEST_TARGET = 2000  # characters
 MOST_SEARCHED = 5000  # calls whose text is read for one request
 _LONGEST_RESULT = 200_000
+_WRITING_TOOLS = ("memory", "skill_manage")
+_ENTRY_SEPARATOR = "\n§\n"
+# Hermes's words when it will not save for lack of room, or because of the file's state.
+_MEMORY_REFUSAL = re.compile(
+    r"exceed the (?:char )?limit|would put memory at|over the limit|consolidation failed"
+    r"|Refusing to write"
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +79,7 @@ class Scope:
 
 class Texts(NamedTuple):
     target: str = ""  # masked
-    action: str = ""  # of a tool that has several, such as "add" or "remove"
+    description: str = ""  # what was done to what, masked
     why: str = ""  # of a call that did not succeed
 
 
@@ -84,7 +106,7 @@ class Actions:
     @cached_property
     def notable(self) -> list[int]:
         reasons = self.calls.reasons
-        return [each for each in self.numbers if reasons[each]]
+        return [number for number in self.numbers if reasons[number]]
 
     @cached_property
     def outcomes(self) -> Counter[int]:
@@ -97,27 +119,27 @@ class Actions:
     @cached_property
     def by_conversation(self) -> dict[tuple[str, str], Tally]:
         """By ("job", its id), or else by ("conversation", its last session)."""
-        lineage, session = self.table.lineage, self.calls.session
-        groups = {
-            each: ("job", lineage.job[each])
-            if each in lineage.job
-            else ("conversation", lineage.owner(each))
-            for each in set(map(session.__getitem__, self.numbers))
-        }
-        return self._tallies(map(groups.__getitem__, map(session.__getitem__, self.numbers)))
+        lineage, sessions = self.table.lineage, [self.calls.session[n] for n in self.numbers]
+
+        def group(session: str) -> tuple[str, str]:
+            job = lineage.job.get(session)
+            return ("conversation", lineage.owner(session)) if job is None else ("job", job)
+
+        groups = {session: group(session) for session in set(sessions)}
+        return self._tallies(map(groups.__getitem__, sessions))
 
     @cached_property
     def by_quarter_hour(self) -> Counter[tuple[float, int]]:
         """By start and outcome. Hours and days begin on such a quarter in every time zone."""
         at, outcome = self.calls.at, self.calls.outcome
-        return Counter((at[each] // 900 * 900, outcome[each]) for each in self.numbers if at[each])
+        return Counter((at[n] // 900 * 900, outcome[n]) for n in self.numbers if at[n])
 
     @cached_property
     def files(self) -> dict[str, tuple[int, int]]:
         """For each path, how many calls changed it, and the last of them."""
         chosen = bytearray(self.calls.count)
-        for each in self.numbers:
-            chosen[each] = 1
+        for number in self.numbers:
+            chosen[number] = 1
         found: dict[str, tuple[int, int]] = {}
         for number, path in zip(self.calls.edit_call, self.calls.edit_path, strict=False):
             if number < len(chosen) and chosen[number]:
@@ -144,18 +166,18 @@ def select(
 ) -> Actions:
     """The calls in a scope. `covers` chooses among sessions. Raises `Unreadable`."""
     at, since, until = calls.at, scope.since, scope.until
-    chosen = (each for each in range(calls.count - 1, -1, -1) if since <= at[each] < until)
+    chosen = (call for call in range(calls.count - 1, -1, -1) if since <= at[call] < until)
     if covers:
         sessions = set(filter(covers, set(calls.session)))
-        chosen = (each for each in chosen if calls.session[each] in sessions)
+        chosen = (call for call in chosen if calls.session[call] in sessions)
     if scope.tool:
-        chosen = (each for each in chosen if calls.tool[each] == scope.tool)
+        chosen = (call for call in chosen if calls.tool[call] == scope.tool)
     if scope.outcome:
-        code = [str(each) for each in OUTCOMES].index(scope.outcome)
-        chosen = (each for each in chosen if calls.outcome[each] == code)
+        code = list(map(str, OUTCOMES)).index(scope.outcome)
+        chosen = (call for call in chosen if calls.outcome[call] == code)
     if scope.notable:
         bits, wanted = BIT.get(scope.notable, 0xFF), scope.notable != "no"
-        chosen = (each for each in chosen if bool(calls.reasons[each] & bits) == wanted)
+        chosen = (call for call in chosen if bool(calls.reasons[call] & bits) == wanted)
     numbers: Sequence[int] = array("i", chosen)
     # Most stores are in order already, and a sort takes 20 times the memory.
     if any(starmap(lt, pairwise(map(at.__getitem__, numbers)))):
@@ -175,36 +197,50 @@ def select(
 def read_texts(calls: Calls, numbers: Iterable[int], db: Database) -> dict[int, Texts]:
     """One row at a time, since each may be large."""
     found = {}
-    for each in numbers:
-        why = ""
-        if calls.outcome[each] != OK and calls.result[each]:
+    for number in numbers:
+        tool, why = calls.tool[number], ""
+        arguments, place = _stored_arguments(calls, number, db)
+        if calls.outcome[number] != OK and calls.result[number]:
             sql = f"SELECT substr(content, 1, {_LONGEST_RESULT}) FROM messages WHERE rowid = ?"
-            why = judge(calls.tool[each], as_text(db.value(sql, [calls.result[each]]))).why
-        found[each] = _asked(calls, each, db)._replace(why=why)
+            verdict = judge(tool, as_text(db.value(sql, [calls.result[number]])))
+            why = (verdict if place is None else judge_part(tool, verdict, place)).why
+        target = mask(target_of(tool, arguments), LONGEST_TARGET)
+        found[number] = Texts(target, mask(description_of(tool, arguments), LONGEST_TARGET), why)
     return found
 
 
-def _asked(calls: Calls, number: int, db: Database) -> Texts:
+def _stored_arguments(calls: Calls, number: int, db: Database) -> tuple[str, int | None]:
+    """A call's arguments, and its place if it is one of several that share a result."""
     stored = db.value("SELECT tool_calls FROM messages WHERE rowid = ?", [calls.message[number]])
-    for call in tool_calls(stored)[calls.position[number] :]:
-        tool, arguments = unwrapped(call.name, call.arguments)
-        target = mask(target_of(tool, arguments), LONGEST_TARGET)
-        return Texts(target, as_text(arguments_of(arguments).get("action")))
-    return Texts()
+    place = calls.position[number]
+    for call in tool_calls(stored):
+        parts = inner_calls(call.name, call.arguments)
+        if place < len(parts):
+            return parts[place][1], place if len(parts) > 1 else None
+        place -= len(parts)
+    return "{}", None
 
 
 def _holding(
     calls: Calls, numbers: Sequence[int], words: str, db: Database
 ) -> tuple[list[int], int]:
     """The calls that hold the words, and how many had to be read."""
-    # SQLite rules out most rows by a run of letters that JSON stores as it is.
-    plain = max(re.findall("[a-z0-9]+", words.lower()), key=len, default="")
-    rowids = ",".join(str(calls.message[each]) for each in numbers)
-    sql = f"SELECT rowid FROM messages WHERE rowid IN ({rowids}) AND tool_calls LIKE ?"
+
+    def searched(number: int) -> str:
+        tool, arguments = calls.tool[number], _stored_arguments(calls, number, db)[0]
+        return f"{tool} {mask(description_of(tool, arguments), LONGEST_TARGET)}"
+
+    # SQLite rules out most rows by a run of plain letters. It cannot see those letters under an
+    # accent or an escape, nor the words that we add to the description of a memory call.
+    plain = max(re.findall("[a-z0-9]+", folded(words)), key=len, default="")
+    rowids = ",".join(str(calls.message[number]) for number in numbers)
+    sql = (
+        f"SELECT rowid FROM messages WHERE rowid IN ({rowids}) AND (tool_calls LIKE ?"
+        r" OR instr(tool_calls, '\u') OR length(tool_calls) < length(CAST(tool_calls AS BLOB)))"
+    )
     likely = {rowid for (rowid,) in db.all(sql, [f"%{plain}%"])}
-    candidates = [each for each in numbers if calls.message[each] in likely]
-    hits = matching(candidates, words, lambda e: f"{calls.tool[e]} {_asked(calls, e, db).target}")
-    return hits, len(candidates)
+    candidates = [n for n in numbers if calls.message[n] in likely or calls.tool[n] == "memory"]
+    return matching(candidates, words, searched), len(candidates)
 
 
 def server_of(tool: str, servers: Iterable[str]) -> str:
@@ -214,13 +250,38 @@ def server_of(tool: str, servers: Iterable[str]) -> str:
     if not tool.startswith("mcp_"):
         return ""
     # Older releases join the parts with one underscore, which a server's name may hold too.
-    safe = (re.sub(r"\W", "_", each, flags=re.ASCII) for each in servers)
-    named = (each for each in safe if tool.startswith(f"mcp_{each}_"))
+    safe = (re.sub(r"\W", "_", server, flags=re.ASCII) for server in servers)
+    named = (server for server in safe if tool.startswith(f"mcp_{server}_"))
     return max(named, key=len, default=tool.split("_")[1])
 
 
-_TOOLS = ("memory", "skill_manage")
-_ENTRY_SEPARATOR = "\n§\n"
+class MonthOfCalls(NamedTuple):
+    """What a profile's sessions called in the last 30 days."""
+
+    tools: Counter[str]  # a renamed tool is counted under both of its names
+    skills: Counter[str]  # successful calls of `skill_view`, by the name that was asked for
+    pending: bool = False  # a large store is still being read, so the counts are too low
+    problem: Unreadable | None = None
+
+
+def month_of_calls(context: Context, profile: Profile) -> MonthOfCalls:
+    """It never raises."""
+    since = context.time_of(profile) - 30 * DAY
+    try:
+        scan = calls_since(context, session_table(context, profile), since)
+    except Unreadable as error:
+        return MonthOfCalls(Counter(), Counter(), problem=error)
+    pending, calls = scan.fraction is not None, scan.calls
+    recent = [at >= since for at in calls.at]
+    tools = Counter(compress(calls.tool, recent))
+    # It has a description of its own, which is in use whenever another tool is called through it.
+    if wrapped := sum(calls.at[number] >= since for number in calls.wrapped):
+        tools["tool_call"] = wrapped
+    for old, new in RENAMED_TOOLS.items():
+        if both := tools[old] + tools[new]:
+            tools[old] = tools[new] = both
+    skills = Counter(name for number, name in calls.skill_views if calls.at[number] >= since)
+    return MonthOfCalls(tools, skills, pending, scan.problem)
 
 
 class Write(NamedTuple):
@@ -233,43 +294,94 @@ class Write(NamedTuple):
     file: str = ""  # inside a skill, when the call names one
 
 
+class RefusedWrite(NamedTuple):
+    """Text that Hermes would not save to memory, and that the agent then gave up on."""
+
+    file_name: str  # MEMORY.md or USER.md
+    text: str  # not masked
+    why: str  # in Hermes's words
+    session: str
+    message: int  # the assistant's row
+    at: float
+
+
 class _Writes(Calls):
-    def __init__(self, home: str) -> None:
-        super().__init__(home)
+    def __init__(self) -> None:
+        super().__init__("")
         self.entries: dict[int, Write] = {}
         self.skills: dict[str, list[Write]] = {}
+        self.staged: dict[str, Write] = {}  # by the id under which it waits for approval
+        self.refused: list[RefusedWrite] = []
 
     def answered(self, number: int, arguments: str, verdict: Verdict) -> None:
-        if verdict.outcome != "ok" or verdict.result.get("success") is not True:
+        tool, given, result = self.tool[number], arguments_of(arguments), verdict.result
+        write = Write(self.session[number], self.message[number], self.at[number] or None, "")
+        is_applied = verdict.outcome == "ok" and result.get("success") is True
+        if verdict.outcome == "staged":
+            self.staged[as_text(result.get("pending_id"))] = write
+        if tool == "memory":
+            self._note_refusal(write, given, verdict)
+            if is_applied and "already exists" not in as_text(result.get("message")):
+                self._note_entries(write, given, result)
+        elif tool == "skill_manage" and is_applied:
+            for step in operations_of(given):
+                action, file = as_text(step.get("action")), as_text(step.get("file_path"))
+                edits = self.skills.setdefault(as_text(step.get("name")), [])
+                edits.append(write._replace(action=action, file=file))
+
+    def _note_entries(
+        self, write: Write, given: Mapping[str, Any], result: Mapping[str, Any]
+    ) -> None:
+        for place, step in enumerate(operations_of(given), 1):
+            action, written = as_text(step.get("action")), new_text_of(step)
+            if action == "patch":  # the call has only a span; the result has the whole entry
+                in_batch = as_mapping(result.get("patched_entries_after")).get(str(place))
+                written = as_text(in_batch or result.get("patched_entry_after"))
+            if action in ("add", "replace", "patch"):
+                for text in written.split(_ENTRY_SEPARATOR):
+                    key = _entry_key(given.get("target") == "user", text)
+                    self.entries[key] = write._replace(action=action)
+
+    def _note_refusal(self, write: Write, given: Mapping[str, Any], verdict: Verdict) -> None:
+        """A second try is often reworded, so any text that its session saves ends a refusal."""
+        name = "USER.md" if given.get("target") == "user" else "MEMORY.md"
+        steps = operations_of(given)
+        added = [new_text_of(step) for step in steps if step.get("action") == "add"]
+        texts = [text.strip() for text in added or map(new_text_of, steps) if text.strip()]
+        is_refused = verdict.outcome == "failed" and _MEMORY_REFUSAL.search(verdict.why)
+        if not texts or not (is_refused or verdict.outcome in ("ok", "staged")):
             return
-        tool, given = self.tool[number], arguments_of(arguments)
-        place = self.session[number], self.message[number], self.at[number] or None
-        if tool == "skill_manage":
-            edit = Write(*place, as_text(given.get("action")), as_text(given.get("file_path")))
-            self.skills.setdefault(as_text(given.get("name")), []).append(edit)
-        elif tool == "memory" and "already exists" not in as_text(verdict.result.get("message")):
-            batch = given.get("operations")
-            for step in map(as_mapping, batch) if batch and isinstance(batch, list) else [given]:
-                if step.get("action") in ("add", "replace"):
-                    for text in as_text(step.get("content")).split(_ENTRY_SEPARATOR):
-                        key = _entry_key(given.get("target") == "user", text)
-                        self.entries[key] = Write(*place, step["action"])
+        kept = [
+            refusal
+            for refusal in self.refused
+            if refusal.file_name != name
+            or not (refusal.text in texts or (refusal.session == write.session and not is_refused))
+        ]
+        if is_refused:
+            place = write.session, write.message, write.at or 0
+            kept.append(RefusedWrite(name, texts[-1], verdict.why, *place))
+        self.refused = kept
 
 
 class _WriteScan(CallScan):
     """SQLite passes over all other calls, which makes this far quicker than the whole scan."""
 
-    slice_rows = 5000
+    slice_rows, whole_results = 5000, True
 
     def wanted(self, db: Database) -> str:
-        calls = " OR ".join(f"""instr(tool_calls, '"{each}"')""" for each in _TOOLS)
+        # With no closing quote, since inside `tool_call` that is escaped.
+        calls = " OR ".join(f"""instr(tool_calls, '"{tool}')""" for tool in _WRITING_TOOLS)
         name = db.column("messages", "tool_name")  # 0.13 leaves it empty
         unnamed = f"""{name} IS NULL AND instr(substr(content, 1, 40), '"success"')"""
-        return f"({calls} OR role = 'tool' AND ({name} IN {_TOOLS} OR {unnamed}))"
+        return f"({calls} OR role = 'tool' AND ({name} IN {_WRITING_TOOLS} OR {unnamed}))"
 
     def new_calls(self) -> Calls:
-        self.writes = _Writes("")
+        self.writes = _Writes()
         return self.writes
+
+
+class _RecentWriteScan(_WriteScan, RecentCallScan):
+    reach = 7 * DAY
 
 
 class Writers(NamedTuple):
@@ -284,7 +396,7 @@ class Writers(NamedTuple):
     def of_skill(self, *names: str) -> list[Write]:
         """The edits under any of a skill's names, newest first."""
         found = (edit for name in set(names) for edit in self.writes.skills.get(name, ()))
-        return sorted(found, key=lambda each: -each.message)
+        return sorted(found, key=lambda edit: -edit.message)
 
 
 def writers(context: Context, profile: Profile) -> Writers:
@@ -292,8 +404,26 @@ def writers(context: Context, profile: Profile) -> Writers:
     try:
         scan = scan_of(context, session_table(context, profile), _WriteScan)
     except Unreadable as error:
-        return Writers(_Writes(""), problem=error)
+        return Writers(_Writes(), problem=error)
     return Writers(scan.writes, scan.fraction is not None, scan.problem)
+
+
+class RefusedWrites(NamedTuple):
+    writes: Sequence[RefusedWrite] = ()  # oldest first
+    pending: bool = False
+    problem: Unreadable | None = None
+
+
+def refused_memory_writes(context: Context, profile: Profile) -> RefusedWrites:
+    """Those of the last 7 days; no older message is read. It never raises."""
+    try:
+        scan = scan_of(context, session_table(context, profile), _RecentWriteScan)
+    except Unreadable as error:
+        return RefusedWrites(problem=error)
+    pending, since = scan.fraction is not None, context.now() - scan.reach
+    # Until all is read, the call that made up for a refusal may be still to come.
+    writes = [] if pending else [write for write in scan.writes.refused if write.at >= since]
+    return RefusedWrites(writes, pending, scan.problem)
 
 
 def _entry_key(about_user: bool, text: str) -> int:

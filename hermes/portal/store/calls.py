@@ -26,8 +26,10 @@ from hermes.portal.store.outcomes import (
     Verdict,
     arguments_of,
     changed_files,
+    inner_calls,
     judge,
     judge_object,
+    judge_part,
     with_result,
 )
 from hermes.portal.store.session_index import SessionTable
@@ -43,6 +45,29 @@ _ASIDES = (
     *SUMMARIES,
     *("[System: ", "[Your active task list", "[Cron delivery", "[IMPORTANT: MCP servers"),
 )
+_WHOLE_RESULT = 200_000  # characters; Hermes keeps none so long, and both ends tell the outcome
+_END, _OPENING = 4000, 40
+_NEEDED = ("session_id", "role", "content", "timestamp", "tool_calls")
+_RESULT_KEYS = (*TELLING_KEYS, *FILE_KEYS, "message")
+_NO_PART_FAILED = (
+    "json_extract(content, '$.results[0].error') IS NULL"
+    " AND NOT ifnull(json_extract(content, '$.error_count'), 0)"
+)
+_ASKED, _ANSWER, _RESULT = range(3)
+_ROLE = f"CASE role WHEN 'tool' THEN {_RESULT} WHEN 'user' THEN {_ASKED} ELSE {_ANSWER} END"
+# Of a result that is plain JSON, SQLite hands over only the few keys that count. Any other comes
+# whole, after this sign. substr() stops at the NUL that opens an image, so none is fetched.
+_WHOLE = "="
+_TEXT = f"""CASE
+    WHEN role != 'tool' THEN nullif(substr(content, 1, {_OPENING}), '')
+    WHEN CASE WHEN json_valid(content) THEN {_NO_PART_FAILED} END
+        THEN json_extract(content, {", ".join(f"'$.{key}'" for key in _RESULT_KEYS)})
+    WHEN length(content) <= {_WHOLE_RESULT} THEN '{_WHOLE}' || substr(content, 1, {_WHOLE_RESULT})
+    ELSE '{_WHOLE}' || substr(content, 1, {_END}) || substr(content, -{_END}) END"""
+_MOMENT = (
+    f"CASE WHEN timestamp + 0 BETWEEN {EARLIEST} AND {LATEST - 1} THEN timestamp + 0 ELSE 0 END"
+)
+_decode = json.JSONDecoder().raw_decode
 
 
 class Mark(NamedTuple):
@@ -63,7 +88,8 @@ class Repeat:
     recovered: bool = False  # the same call then succeeded
 
 
-Waiting = tuple[int, str, str]  # a call's number, its id and its arguments
+# A stored call's id, and the number and the arguments of each tool that it runs.
+Waiting = tuple[str, list[tuple[int, str]]]
 
 
 class Calls:
@@ -80,6 +106,8 @@ class Calls:
         self.session: list[str] = []
         self.tool: list[str] = []
         self.edit_call, self.edit_path = array("q"), list[str]()  # one for each file it changed
+        self.wrapped = array("q")  # the calls that went through `tool_call`
+        self.skill_views: list[tuple[int, str]] = []  # a call, and the skill that it opened
         self.loops: list[Repeat] = []
         self.limits: list[Mark] = []  # where a turn ran into the iteration limit
         # By session: its last message and that one's time, unless it is an answer.
@@ -109,18 +137,22 @@ class Calls:
         """Each is an id, a tool and its arguments."""
         self.last_active[session], self.unanswered[session] = at, (message, at)
         self._waiting[session] = waiting = []
-        for position, (call_id, name, given) in enumerate(made):
-            tool, arguments = unwrapped(name or "tool", given)
-            waiting.append((self.count, call_id, arguments))
-            self.message.append(message)
-            self.position.append(position)
-            self.at.append(at)
-            self.session.append(session)
-            self.tool.append(intern(tool))
-            self.result.append(0)
-            self.outcome.append(UNANSWERED)
-            self.reasons.append(self._notable.of_call(tool, arguments))
-            self.count += 1
+        first = self.count
+        for call_id, name, given in made:
+            waiting.append((call_id, parts := list[tuple[int, str]]()))
+            for tool, arguments in inner_calls(name or "tool", given):
+                parts.append((self.count, arguments))
+                if name == "tool_call":
+                    self.wrapped.append(self.count)
+                self.message.append(message)
+                self.position.append(self.count - first)
+                self.at.append(at)
+                self.session.append(session)
+                self.tool.append(intern(tool))
+                self.result.append(0)
+                self.outcome.append(UNANSWERED)
+                self.reasons.append(self._notable.of_call(tool, arguments))
+                self.count += 1
 
     def add_result(
         self, session: str, message: int, at: float, call_id: str, judge: Callable[[str], Verdict]
@@ -129,14 +161,16 @@ class Calls:
         self.last_active[session], self.unanswered[session] = at, (message, at)
         waiting = self._waiting.get(session, [])
         for call in waiting:
-            if call[1] == call_id or not (call[1] and call_id):
+            if call[0] == call_id or not (call[0] and call_id):
                 break
         else:
             return
         waiting.remove(call)
-        number, _, arguments = call
-        self.result[number] = message
-        self.answered(number, arguments, judge(self.tool[number]))
+        parts = call[1]
+        for place, (number, arguments) in enumerate(parts):
+            tool, self.result[number] = self.tool[number], message
+            verdict = judge_part(tool, judge(tool), place) if len(parts) > 1 else judge(tool)
+            self.answered(number, arguments, verdict)
 
     def answered(self, number: int, arguments: str, verdict: Verdict) -> None:
         tool, outcome = self.tool[number], _CODES[verdict.outcome]
@@ -146,13 +180,15 @@ class Calls:
                 self.edit_call.append(number)
                 self.edit_path.append(intern(path))
                 bits |= self._notable.of_file(path)
+        elif outcome == OK and tool == "skill_view":
+            self.skill_views.append((number, intern(as_text(arguments_of(arguments).get("name")))))
         self.outcome[number], self.reasons[number] = outcome, bits
         if outcome == FAILED or (outcome == OK and self.session[number] in self._failed):
             self._note_repeat(number, arguments, outcome == OK)
 
     def waiting_in(self, session: str) -> int | None:
         """The first call that a session still has no result for."""
-        return next((each[0] for each in self._waiting.get(session, [])[:]), None)
+        return next((parts[0][0] for _, parts in self._waiting.get(session, [])[:]), None)
 
     def _note_repeat(self, number: int, arguments: str, succeeded: bool) -> None:
         failed = self._failed.setdefault(self.session[number], {})
@@ -167,39 +203,11 @@ class Calls:
             failed[same] = Repeat(number, self.at[number])
 
 
-def unwrapped(tool: str, arguments: str) -> tuple[str, str]:
-    """With many tools, Hermes calls most of them through `tool_call`."""
-    if tool != "tool_call" or not (inner := as_text(arguments_of(arguments).get("name"))):
-        return tool, arguments
-    given = arguments_of(arguments).get("arguments") or {}
-    return inner, given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
-
-
-_WHOLE_RESULT = 200_000  # characters; Hermes keeps none so long, and both ends tell the outcome
-_END, _OPENING = 4000, 40
-_NEEDED = ("session_id", "role", "content", "timestamp", "tool_calls")
-_RESULT_KEYS = (*TELLING_KEYS, *FILE_KEYS, "message")
-_ASKED, _ANSWER, _RESULT = range(3)
-_ROLE = f"CASE role WHEN 'tool' THEN {_RESULT} WHEN 'user' THEN {_ASKED} ELSE {_ANSWER} END"
-# Of a result that is plain JSON, SQLite hands over only the few keys that count. Any other comes
-# whole, after this sign. substr() stops at the NUL that opens an image, so none is fetched.
-_WHOLE = "="
-_TEXT = f"""CASE
-    WHEN role != 'tool' THEN nullif(substr(content, 1, {_OPENING}), '')
-    WHEN CASE WHEN json_valid(content) THEN json_extract(content, '$.results[0].error') IS NULL END
-        THEN json_extract(content, {", ".join(f"'$.{each}'" for each in _RESULT_KEYS)})
-    WHEN length(content) <= {_WHOLE_RESULT} THEN '{_WHOLE}' || substr(content, 1, {_WHOLE_RESULT})
-    ELSE '{_WHOLE}' || substr(content, 1, {_END}) || substr(content, -{_END}) END"""
-_MOMENT = (
-    f"CASE WHEN timestamp + 0 BETWEEN {EARLIEST} AND {LATEST - 1} THEN timestamp + 0 ELSE 0 END"
-)
-_decode = json.JSONDecoder().raw_decode
-
-
 class CallScan(MessageScan):
     """All calls. `version` moves on with every slice."""
 
     long_columns = ("tool_calls",)  # of the other texts, SQLite hands over only a bounded part
+    whole_results = False  # else only the keys that tell the outcome
     version = 0
 
     def clear(self) -> None:
@@ -215,19 +223,22 @@ class CallScan(MessageScan):
 
     def read(self, db: Database, rowids: str) -> list[Any]:
         db.select(MESSAGES)
-        if lacking := [each for each in _NEEDED if each not in db.columns("messages")]:
+        if lacking := [column for column in _NEEDED if column not in db.columns("messages")]:
             raise Unreadable(db.path, f"the column messages.{lacking[0]} is missing")
         overheard = db.column("messages", "observed", "0")  # in a group, and owed no answer
         call_id = db.column("messages", "tool_call_id")
+        text = f"'{_WHOLE}' || substr(content, 1, {_WHOLE_RESULT})" if self.whole_results else _TEXT
         rows = db.all(
-            f"SELECT rowid, session_id, {_MOMENT}, {_ROLE}, {_TEXT}, tool_calls, {call_id},"
+            f"SELECT rowid, session_id, {_MOMENT}, {_ROLE}, {text}, tool_calls, {call_id},"
             f" {overheard} FROM messages WHERE rowid {rowids} AND {self.wanted(db)} ORDER BY rowid"
         )
-        copies = {row for each in {row[1] for row in rows} for row in self._repeated(db, each)}
+        sessions = {row[1] for row in rows}
+        copies = {rowid for session in sessions for rowid in self._repeated(db, session)}
         return [row for row in rows if row[0] not in copies] if copies else rows
 
     def consume(self, rows: list[Any]) -> list[int]:
-        calls, sessions = self.calls, {e: intern(as_text(e)) for e in {row[1] for row in rows}}
+        calls = self.calls
+        sessions = {name: intern(as_text(name)) for name in {row[1] for row in rows}}
         for number, name, at, role, text, stored, call_id, overheard in rows:
             session = sessions[name]
             if role == _RESULT:
@@ -284,10 +295,9 @@ class RecentCallScan(CallScan):
         asked = f"SELECT timestamp {own} AND timestamp <= ?2 AND role = 'user'"
         start = f"ifnull(({asked} ORDER BY timestamp DESC LIMIT 1), 0)"
         sql = f"SELECT rowid {own} AND timestamp >= {start}"
-        active = (
-            e.id for e in self._table.sessions.values() if (e.last_active or 0) >= self.begins
-        )
-        return sorted(row[0] for each in active for row in db.all(sql, (each, self.begins)))
+        sessions = self._table.sessions.values()
+        active = (session.id for session in sessions if (session.last_active or 0) >= self.begins)
+        return sorted(row[0] for name in active for row in db.all(sql, (name, self.begins)))
 
 
 class MonthCallScan(RecentCallScan):
@@ -307,10 +317,10 @@ def _calls_in(stored: Any) -> Sequence[tuple[str, str, str]]:
     """The usual form is taken apart here, at a fraction of the general reader's cost."""
     made = []
     try:
-        for each in _decode(stored)[0]:
-            function = each["function"]
+        for call in _decode(stored)[0]:
+            function = call["function"]
             # Joining to a text fails for all but texts.
-            made.append((each["id"] + "", function["name"] + "", function["arguments"] + ""))
+            made.append((call["id"] + "", function["name"] + "", function["arguments"] + ""))
     except (ValueError, LookupError, TypeError, RecursionError):
         return tool_calls(stored)
     return made
@@ -330,5 +340,7 @@ def _of_keys(values: str, tool: str) -> Verdict:
 def calls_since(context: Context, table: SessionTable, since: float) -> CallScan:
     """The scan, started, and finished if the context waits for scans."""
     age = context.now() - since
-    kind = next((e for e in (RecentCallScan, MonthCallScan) if age <= e.reach - 600), CallScan)
-    return scan_of(context, table, kind)
+    for kind in (RecentCallScan, MonthCallScan):
+        if age <= kind.reach - 600:
+            return scan_of(context, table, kind)
+    return scan_of(context, table, CallScan)

@@ -36,9 +36,19 @@ _KEY = re.compile(
 _EDGE = 2000  # characters at each end of such JSON
 _PATCHED_FILE = re.compile(r"^\*\*\*\s*(?:Update|Add|Delete|Move)\s+File:\s*(.+?)\s*$", re.M)
 _TARGETS = (
-    *("command", "path", "url", "urls", "query", "name", "job_id", "goal", "code", "question"),
-    *("content", "old_text", "prompt", "message", "text", "pattern", "target", "ref", "action"),
+    *("command", "path", "url", "urls", "query", "name", "job_id", "goal", "tasks", "code"),
+    *("question", "content", "new_text", "old_text", "prompt", "message", "text", "pattern"),
+    *("session_id", "target", "ref", "action"),
 )
+_BATCH_TOOLS = ("memory", "skill_manage")  # they take a list of `operations`
+# Hermes 0.22 renamed these, and still accepts the old names.
+RENAMED_TOOLS = {
+    "cronjob": "cronjob_manage",
+    "process": "process_manage",
+    "todo": "todo_list",
+    "tour": "gui_tour",
+    "tip": "show_tip",
+}
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
@@ -79,17 +89,53 @@ def judge_object(tool: str, data: Mapping[str, Any]) -> Verdict:
     if error or data.get("success") is False:
         return Verdict("failed", error or _words(data.get("message")), data)
     parts = data.get("results")  # of several pages or subagents
-    if isinstance(parts, list) and parts and all(as_mapping(each).get("error") for each in parts):
+    if isinstance(parts, list) and parts and all(as_mapping(part).get("error") for part in parts):
         return Verdict("failed", _words(parts[0]["error"]), data)
     return Verdict("ok", "", data)
 
 
+def judge_part(tool: str, whole: Verdict, place: int) -> Verdict:
+    """The outcome of one of several `inner_calls`, which share a result."""
+    parts = whole.result.get("results")
+    if isinstance(parts, list) and place < len(parts):
+        return judge_object(tool, as_mapping(parts[place]))
+    return whole
+
+
 def arguments_of(text: str) -> dict[str, Any]:
     """A call's arguments; empty when the model wrote something that is no JSON object."""
+    return as_mapping(_parsed(text))
+
+
+def _parsed(text: str) -> object:
     try:
-        return as_mapping(_decode(text.lstrip())[0])
+        return _decode(text.lstrip())[0]
     except (ValueError, RecursionError):
-        return {}
+        return None
+
+
+def inner_calls(tool: str, text: str) -> list[tuple[str, str]]:
+    """The tools that a call runs, with their arguments. Only `tool_call` runs others."""
+    if tool != "tool_call":
+        return [(tool, text)]
+    arguments = arguments_of(text)
+    listed = arguments.get("calls") or arguments
+    if isinstance(listed, str):
+        listed = _parsed(listed)
+    found = []
+    for call in map(as_mapping, listed if isinstance(listed, list) else [listed]):
+        given = call.get("arguments") or {}
+        inner = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+        found.append((as_text(call.get("name")).strip(), inner))
+    return found if found and all(name for name, _ in found) else [(tool, text)]
+
+
+def operations_of(arguments: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """The steps of a `memory` or `skill_manage` call: its `operations`, or the call itself."""
+    steps = arguments.get("operations")
+    if not (steps and isinstance(steps, list)):
+        return [arguments]
+    return [{"name": arguments.get("name")} | as_mapping(step) for step in steps]
 
 
 def target_of(tool: str, text: str) -> str:
@@ -98,8 +144,37 @@ def target_of(tool: str, text: str) -> str:
         return "" if text.strip() == "{}" else text
     if tool == "patch" and (files := patched_files(arguments)):
         return ", ".join(files)
-    first = {"search_files": "pattern", "process": "action"}.get(tool, "")
-    for key in (first, *_TARGETS, *arguments):
+    steps = operations_of(arguments) if tool in _BATCH_TOOLS else [arguments]
+    return ", ".join(dict.fromkeys(filter(None, map(_main_argument, steps))))
+
+
+def description_of(tool: str, text: str) -> str:
+    """What a call did, and to what, such as "remove: the old port". It is not masked."""
+    arguments, target = arguments_of(text), target_of(tool, text)
+    if tool == "search_files" and arguments.get("pattern") and arguments.get("path"):
+        return f"{as_text(arguments['pattern'])} in {target}"
+    if tool in _BATCH_TOOLS and arguments:
+        return "; ".join(_step_text(step, arguments) for step in operations_of(arguments))
+    return ": ".join(filter(None, dict.fromkeys((as_text(arguments.get("action")), target))))
+
+
+def _step_text(step: Mapping[str, Any], call: Mapping[str, Any]) -> str:
+    action = as_text(step.get("action"))
+    if skill := as_text(step.get("name")):
+        what = "/".join(filter(None, (skill, as_text(step.get("file_path")))))
+    else:
+        what = " → ".join(filter(None, (as_text(step.get("old_text")), new_text_of(step))))
+        action += " (user profile)" if call.get("target") == "user" else ""
+    return ": ".join(filter(None, (action.strip(), what)))
+
+
+def new_text_of(step: Mapping[str, Any]) -> str:
+    """What a step of a `memory` call writes."""
+    return as_text(step.get("content") or step.get("new_text"))
+
+
+def _main_argument(arguments: Mapping[str, Any]) -> str:
+    for key in (*_TARGETS, *arguments):
         value = arguments.get(key)
         if isinstance(value, list):
             value = ", ".join(filter(None, map(_item_text, value)))
@@ -182,7 +257,12 @@ _WRITES = re.compile(
     r"""|\bcp (?:-\w+ )*[^-\s]\S* \S*$"""
 )
 _DELETES = "*** Delete File:"
-_OWN_TOOLS = {"memory": "memory", "skill_manage": "skills", "cronjob": "jobs"}
+_OWN_TOOLS = {
+    "memory": "memory",
+    "skill_manage": "skills",
+    "cronjob": "jobs",
+    "cronjob_manage": "jobs",
+}
 
 
 class Notable:

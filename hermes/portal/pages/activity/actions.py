@@ -86,7 +86,7 @@ def _action(period: Period, report: Report, number: int, texts: Texts, name: str
     why = preview(texts.why, 140)
     return Record(
         f"{report.profile.name}:{message}:{calls.position[number]}",
-        preview(": ".join(filter(None, dict.fromkeys((texts.action, texts.target)))), 140) or tool,
+        preview(texts.description, 140) or tool,
         why.partition(". ")[0] if outcome == "blocked" else why,  # the rest instructs the model
         badges=[REASON_WORDS.get(each, "") for each in reasons],
         group=name,

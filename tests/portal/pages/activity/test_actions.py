@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from unittest import mock
 
 from hermes.portal.store import actions
-from hermes.portal.store.actions import writers
+from hermes.portal.store.actions import month_of_calls, refused_memory_writes, writers
 from hermes.portal.store.calls import Calls
 from hermes.portal.store.outcomes import judge
 from tests.portal.pages.activity.night import BROKEN, DONE, HOUR, Chat, Night
@@ -223,6 +223,45 @@ class Actions(Night):
             [("git", 1, 0), ("home_assistant", 2, 0.5)],
         )
 
+    def test_a_list_of_calls_goes_by_the_tools_that_ran(self):
+        job = {"name": "cronjob_manage", "arguments": '{"action": "create", "name": "news"}'}
+        chat = self.chat().call("tool_call", {"calls": json.dumps([job])}, SAVED)
+        mail = [{"name": f"connectors__mail__{verb}"} for verb in ("list", "send")]
+        results = {"results": [{"response": 1}, {"error": "no such address"}], "error_count": 1}
+        chat.ask_for(("a", "tool_call", {"calls": mail}), ("b", "terminal", {"command": "ls"}))
+        chat.result("a", results).result("b", DONE).call("tool_call", {"calls": []}, {"error": "x"})
+        records = self.settled().records("/activity.json", "actions")[::-1]
+        self.assertEqual(
+            [(r["values"]["tool"], r["title"], r["subtitle"]) for r in records[:4]],
+            [
+                ("cronjob_manage", "create: news", ""),
+                ("connectors__mail__list", "connectors__mail__list", ""),
+                ("connectors__mail__send", "connectors__mail__send", "no such address"),
+                ("terminal", "ls", ""),
+            ],
+        )
+        self.assertEqual(self.listed("actions", "target", query="notable=jobs"), ["news"])
+        failed = self.listed("actions", "tool", query="outcome=failed")
+        self.assertEqual(failed, ["tool_call", "connectors__mail__send"])
+
+    def test_a_search_finds_letters_with_accents_however_they_are_stored(self):
+        chat = self.chat().call("read_file", {"path": "Réunion.md"}, {})
+        chat.call("read_file", '{"path": "RÉUNION.txt"}', {}).run("ls")
+        for words in ("R%C3%89UNION", "reunion"):
+            found = self.listed("actions", "target", query=f"q={words}")
+            self.assertEqual(found, ["RÉUNION.txt", "Réunion.md"])
+
+    def test_a_month_of_calls_by_tool_and_by_skill(self):
+        self.chat("old", 24 * 31).run("ls").call("skill_view", {"name": "old"}, SAVED)
+        chat = self.chat("new", 24 * 29).call("todo", {}, {})
+        chat.call("tool_call", {"calls": [{"name": "todo_list"}]}, {})
+        chat.call("skill_view", {"name": "deploy"}, SAVED)
+        chat.call("skill_view", {"name": "typo"}, {"error": "not found"})
+        context = self.settled().context
+        found = month_of_calls(context, context.profiles()[0])
+        self.assertEqual(found.tools, {"todo": 2, "todo_list": 2, "tool_call": 1, "skill_view": 2})
+        self.assertEqual(found.skills, {"deploy": 1})
+
     def test_a_secret_in_a_command_is_neither_shown_nor_found(self):
         self.chat().run(f"rm -rf x --token gh{'p'}_{SECRET_TAIL}", BROKEN, times=3)
         portal = self.settled()
@@ -323,3 +362,39 @@ class WhoWroteThis(Night):
         self.assertEqual(
             [each.action for each in self.found().of_skill("deploy")], ["patch", "create"]
         )
+
+    def test_each_operation_is_listed_under_its_skill(self):
+        steps = [{"name": "a", "action": "create"}, {"name": "b", "action": "patch"}]
+        chat = self.chat().call("skill_manage", {"operations": steps}, SAVED)
+        wrapped = {"calls": [{"name": "skill_manage", "arguments": {"operations": steps[1:]}}]}
+        chat.call("tool_call", wrapped, SAVED)
+        chat.call("skill_manage", {"operations": steps}, {"success": False, "error": "rolled back"})
+        found = self.found()
+        edits = {name: [edit.action for edit in found.of_skill(name)] for name in "ab"}
+        self.assertEqual(edits, {"a": ["create"], "b": ["patch", "patch"]})
+
+    def test_a_patch_is_credited_with_the_entry_that_it_left(self):
+        patch = {"action": "patch", "old_text": "7", "content": "8"}
+        self.chat("one").call("memory", patch, SAVED | {"patched_entry_after": "Opens at 8"})
+        steps = {"operations": [{"action": "add", "new_text": "Tea."}, patch]}
+        self.chat("two").call("memory", steps, SAVED | {"patched_entries_after": {"2": "Port 8"}})
+        found = [
+            self.found().of_entry("MEMORY.md", t) for t in ("Opens at 8", "Port 8", "Tea.", "8")
+        ]
+        self.assertEqual([write and write.session for write in found], ["one", "two", "two", None])
+
+    def test_a_refused_write_counts_until_it_is_made(self):
+        def add(chat, text, result):
+            return chat.call("memory", {"action": "add", "content": text}, result)
+
+        full = {"success": False, "error": "Adding this entry would exceed the limit."}
+        add(self.chat("old", 24 * 8), "Too old.", full)
+        add(add(self.chat("reworded"), "A long fact.", full), "A fact.", SAVED)
+        add(self.chat("first try"), "Made later.", full)
+        add(self.chat("second try"), "Made later.", SAVED)
+        add(self.chat("malformed"), "No target.", {"success": False, "error": "Missing target."})
+        lost = add(self.chat("lost"), "Lost.", full)
+        lost.call("memory", {"action": "remove", "old_text": "Tea"}, SAVED)
+        context = self.settled().context
+        found = refused_memory_writes(context, context.profiles()[0]).writes
+        self.assertEqual([(write.session, write.text) for write in found], [("lost", "Lost.")])
