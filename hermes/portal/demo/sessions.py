@@ -108,7 +108,9 @@ def write_sessions(demo: Demo) -> None:
         with closing(sqlite3.connect(demo.home(profile) / "state.db")) as db:
             db.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; {SCHEMA}")
             db.execute("UPDATE schema_version SET version = 31")
-            for chat in sorted([*plan, *_runs(demo, profile, dice)], key=lambda each: each.began):
+            for chat in sorted(
+                [*plan, *_runs(demo, profile, dice)], key=lambda planned: planned.began
+            ):
                 _store(db, profile, chat, dice)
             if profile == "default":
                 write_rest(demo, db)
@@ -166,8 +168,8 @@ def _studio(demo: Demo, dice: Random) -> list[Chat]:
     token = "gh" + "p_" + "".join(dice.choices("ABCDEFGHJKLMNPQRSTabcdefghkmnpqrst23456789", k=36))
     pasted = Chat(chats.pasted_token(token), demo.ago(5.2), "telegram", 1)
     last_night = [
-        Chat(each.script, began(demo, each), "telegram", 0.5, id=each.id, person=each.person)
-        for each in VISITS
+        Chat(visit.script, began(demo, visit), "telegram", 0.5, id=visit.id, person=visit.person)
+        for visit in VISITS
     ]
     return [*plan, first, second, pasted, *last_night]
 
@@ -195,11 +197,13 @@ def _coding(demo: Demo, dice: Random) -> list[Chat]:
 
 def _trial(demo: Demo) -> list[Chat]:
     subjects = enumerate(chats.CLIENTS[:3], 1)
-    return [Chat(chats.TRIAL, demo.ago(number * 0.7), "cli", 1, each) for number, each in subjects]
+    return [
+        Chat(chats.TRIAL, demo.ago(number * 0.7), "cli", 1, client) for number, client in subjects
+    ]
 
 
 def _runs(demo: Demo, profile: str, dice: Random) -> Iterator[Chat]:
-    for job in (each for each in JOBS if each.profile == profile):
+    for job in (job for job in JOBS if job.profile == profile):
         ask = f"[IMPORTANT: You are running as a scheduled cron job.]\n\n{job.prompt}"
         calls = (chats.Call("skill_view", {"name": job.skill}, {"success": True}),)
         for run in runs_of(demo, job):
@@ -215,7 +219,7 @@ def _id(chat: Chat) -> str:
 
 def _usage(model: str, calls: int, dice: Random, size: float) -> Row:
     provider, prices = _MODELS[model]
-    tokens = [int(each * calls * size * dice.uniform(0.8, 1.2)) for each in _PER_CALL]
+    tokens = [int(count * calls * size * dice.uniform(0.8, 1.2)) for count in _PER_CALL]
     usd = sum(count * price for count, price in zip(tokens, prices, strict=True)) / 1e6
     billing = {"estimated_cost_usd": usd, "cost_status": "estimated" if usd else "unknown"}
     route = {"model": model, "billing_provider": provider, "api_call_count": calls}
@@ -237,12 +241,17 @@ def _store(db: sqlite3.Connection, profile: str, chat: Chat, dice: Random) -> No
     routes = [_usage(_MAIN[profile], calls, dice, chat.size)]
     routes += [_usage(chat.fallback, 1, dice, chat.size)] if chat.fallback else []
     summed = (*_TOKENS, "api_call_count", "estimated_cost_usd")
-    totals = {key: sum(n for e in routes if isinstance(n := e[key], int | float)) for key in summed}
+    totals = {
+        key: sum(n for route in routes if isinstance(n := route[key], int | float))
+        for key in summed
+    }
     tasks = {"title_generation": 0.05} if profile != "coder" and chat.script.title else {}
     tasks |= {"compression": 3.0} if chat.compacted or chat.ended_by == "compression" else {}
     side = [_usage("gemini-2.5-flash", 1, dice, size) | {"task": t} for t, size in tasks.items()]
-    for each in (*routes, *side):
-        _insert(db, "session_model_usage", {**each, "session_id": session, "last_seen": chat.began})
+    for usage in (*routes, *side):
+        _insert(
+            db, "session_model_usage", {**usage, "session_id": session, "last_seen": chat.began}
+        )
     facts: Row = {
         "id": session,
         "source": chat.source,
@@ -314,7 +323,7 @@ _STARTING_BYTES = 120_000
 def write_calls(demo: Demo) -> None:
     demo.write(demo.root / "portal" / "settings.toml", _SETTINGS, demo.ago(20))
     for profile in PROFILES:
-        prompt = "".join(e for e in _PROMPT if profile == "coder" or "Project" not in e)
+        prompt = "".join(part for part in _PROMPT if profile == "coder" or "Project" not in part)
         with closing(sqlite3.connect(demo.home(profile) / "state.db")) as db, db:
             db.execute("PRAGMA journal_mode = OFF")
             db.execute("UPDATE sessions SET system_prompt = ?", [prompt])
@@ -336,7 +345,9 @@ def logged(demo: Demo, profile: str, since: float) -> Iterator[tuple[float, str,
                 [session],
             ).fetchall()
             sent = accumulate((size for _, _, size in rows), initial=_STARTING_BYTES)
-            replies = [(e[1], n) for e, n in zip(rows, sent, strict=False) if e[0] == "assistant"]
+            replies = [
+                (row[1], n) for row, n in zip(rows, sent, strict=False) if row[0] == "assistant"
+            ]
             if not replies or not count:
                 continue
             replies += [(replies[-1][0] + 1, replies[-1][1])] * (count - len(replies))

@@ -51,12 +51,12 @@ def search_view(registry: Registry, query: Query) -> View:
     if not (only or found[_MANUAL].records):
         del found[_MANUAL]
     # Conversations are what people look for most, so they lead the page.
-    ranked = sorted(found.values(), key=lambda each: each.key != "sessions")
-    shown = [each for each in ranked if each.records or each.incomplete or only]
+    ranked = sorted(found.values(), key=lambda group: group.key != "sessions")
+    shown = [group for group in ranked if group.records or group.incomplete or only]
     if not query.suffix and not only and len(shown) > 1:
-        shown = [replace(each, records=each.records[:8]) for each in shown]
+        shown = [replace(group, records=group.records[:8]) for group in shown]
     if not query.suffix:
-        shown = [each.but(records=[*map(_opened_at_word, each.records)]) for each in shown]
+        shown = [group.but(records=[*map(_opened_at_word, group.records)]) for group in shown]
     elif query.suffix == ".csv" and not only and shown:
         shown = [_all_in_one(shown)]
     groups = {key: found[key].records if key in found else [] for key in (*registry.keys, *found)}
@@ -70,10 +70,10 @@ def search_view(registry: Registry, query: Query) -> View:
             "order": registry.keys,
             "counts": {key: len(records) for key, records in groups.items()},
             "groups": groups,
-            "totals": {key: each.count.value for key, each in found.items()},
-            "bounded": [key for key, each in found.items() if each.count.at_least],
-            "next": {key: each.next for key, each in found.items()},
-            "notes": {key: each.notes for key, each in found.items() if each.notes},
+            "totals": {key: group.count.value for key, group in found.items()},
+            "bounded": [key for key, group in found.items() if group.count.at_least],
+            "next": {key: group.next for key, group in found.items()},
+            "notes": {key: group.notes for key, group in found.items() if group.notes},
         },
         query,
         crumbs=[Link(query.where(domain="").url("/search"), "All results")] if only else (),
@@ -91,7 +91,11 @@ def _part(registry: Registry, key: str, query: Query) -> Part:
             return Collection(Count(0, "no words were given"))
         hits = search_hits(domain, text, query) if domain else manual_hits(text)
         applied = ("q", "domain", *(domain.search_filters if domain else ()))
-        idle = [each.label for each in FILTERS if query.get(each.key) and each.key not in applied]
+        idle = [
+            declared.label
+            for declared in FILTERS
+            if query.get(declared.key) and declared.key not in applied
+        ]
         note = f"These hits have no such field, and are not narrowed by: {', '.join(idle)}."
         return hits.but(notes=[note, *hits.notes]) if idle and hits.rows.total else hits
 
@@ -112,21 +116,23 @@ def _opened_at_word(hit: Record) -> Record:
 def _all_in_one(groups: Sequence[Collection]) -> Collection:
     def labelled(group: Collection) -> Paged[Record]:
         named = Field("domain", "In", group.key)
-        return group.rows.map(lambda page: [replace(e, fields=[*e.fields, named]) for e in page])
+        return group.rows.map(
+            lambda page: [replace(hit, fields=[*hit.fields, named]) for hit in page]
+        )
 
     rows = merged([*map(labelled, groups)], lambda _: 0)
-    causes = [cause for each in groups for cause in each.incomplete]
+    causes = [cause for group in groups for cause in group.incomplete]
     return Collection.of(rows, "hits in all domains", key="hits", incomplete=causes)
 
 
 def _nothing(text: str, searched: list[Collection], now: float) -> Collection:
-    unread = [each for each in searched if any(source.present for source in each.sources)]
+    unread = [group for group in searched if any(source.present for source in group.sources)]
     return Collection(
         Count(0, "hits in all domains"),
         key="hits",
         title="Results",
         as_of=now,
-        notes=[note for each in unread if each.count.value is None for note in each.notes],
+        notes=[note for group in unread if group.count.value is None for note in group.notes],
         empty="Nothing holds all of those words. Try fewer, or part of a word."
         if text
         else "Type some words to search conversations, jobs, logs, memory, skills and notes.",
@@ -135,12 +141,12 @@ def _nothing(text: str, searched: list[Collection], now: float) -> Collection:
 
 def _pickers(registry: Registry, query: Query) -> list[Picker]:
     menus = {
-        "domain": [*((each.key, each.title) for each in registry), (_MANUAL, "Manual")],
-        "profile": [(each.name, each.name) for each in registry.context.profiles()],
+        "domain": [*((domain.key, domain.title) for domain in registry), (_MANUAL, "Manual")],
+        "profile": [(profile.name, profile.name) for profile in registry.context.profiles()],
         "role": [(role, role) for role in ("user", "assistant", "tool")],
     }
     return [
-        Picker(each.key, menus[each.key], "All", query.get(each.key), each.label)
-        for each in FILTERS
-        if each.key in menus
+        Picker(declared.key, menus[declared.key], "All", query.get(declared.key), declared.label)
+        for declared in FILTERS
+        if declared.key in menus
     ]

@@ -111,21 +111,21 @@ def callers_of(
             for goal in goals:
                 by_goal.setdefault(goal, []).append(caller)
     given: dict[str, list[Session]] = {}
-    for each in sorted(subagents, key=lambda e: e.started_at or 0) if every else ():
-        given.setdefault(first_words(db, each.id)[:_COMPARED], []).append(each)
+    for subagent in sorted(subagents, key=lambda child: child.started_at or 0) if every else ():
+        given.setdefault(first_words(db, subagent.id)[:_COMPARED], []).append(subagent)
     found = {}
     for goal, sessions in given.items():
         calls = by_goal.get(goal, [])
-        for place, each in enumerate(sessions):
+        for place, subagent in enumerate(sessions):
             in_order = len(calls) == len(sessions)
-            found[each.id] = calls[place] if in_order else _nearest(calls or every, each)
+            found[subagent.id] = calls[place] if in_order else _nearest(calls or every, subagent)
     return found
 
 
 def _nearest(calls: Sequence[Caller], subagent: Session) -> Caller:
     began = subagent.started_at or 0
-    after = bisect_left(calls, began, key=lambda each: each.at)
-    return min(calls[max(after - 1, 0) : after + 1], key=lambda each: abs(each.at - began))
+    after = bisect_left(calls, began, key=lambda call: call.at)
+    return min(calls[max(after - 1, 0) : after + 1], key=lambda call: abs(call.at - began))
 
 
 def _delegations(db: Database, chain: Sequence[str]) -> Iterator[tuple[Caller, list[str]]]:
@@ -140,7 +140,7 @@ def _delegations(db: Database, chain: Sequence[str]) -> Iterator[tuple[Caller, l
             if call.name == DELEGATE:
                 arguments = arguments_of(call.arguments)
                 tasks = listed if isinstance(listed := arguments.get("tasks"), list) else []
-                goals = (as_text(as_mapping(each).get("goal")) for each in tasks or [arguments])
+                goals = (as_text(as_mapping(task).get("goal")) for task in tasks or [arguments])
                 caller = Caller(epoch_time(stamp) or 0, as_text(session), rowid, place)
                 yield caller, [goal.strip()[:_COMPARED] for goal in goals if goal]
 
@@ -166,7 +166,7 @@ def read_visits(sessions: Iterable[str] | None, db: Database) -> Sequence[Visit]
     origin = db.column(SESSIONS.name, "origin_json")
     # In a group, `display_name` is the group's.
     name = f"CASE WHEN json_valid({origin}) THEN json_extract({origin}, '$.user_name') END"
-    tokens = ", ".join(db.column(SESSIONS.name, each) for each in _TOKENS)
+    tokens = ", ".join(db.column(SESSIONS.name, column) for column in _TOKENS)
     sql = f"SELECT id, source, user_id, {name}, {tokens} FROM sessions"
     sql += " WHERE user_id != '' AND source NOT IN ('cron', 'subagent')"
     values = [] if sessions is None else [json.dumps(list(sessions))]
@@ -178,4 +178,4 @@ def read_visits(sessions: Iterable[str] | None, db: Database) -> Sequence[Visit]
 
 
 def _total(counts: Iterable[object]) -> int:
-    return sum(as_int(each) or 0 for each in counts)
+    return sum(as_int(count) or 0 for count in counts)

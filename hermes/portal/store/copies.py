@@ -58,13 +58,13 @@ class Copies:
 
     def found_elsewhere(self, table: SessionTable, db: Database, sessions: set[object]) -> set[int]:
         """The rows that a search leaves out. One query rules out most of the sessions."""
-        names = [each for each in sessions if isinstance(each, str)]
-        likely = {each for each in names if table.lineage.relation.get(each) == "continuation"}
+        names = [name for name in sessions if isinstance(name, str)]
+        likely = {name for name in names if table.lineage.relation.get(name) == "continuation"}
         if {"session_id", "active"} <= db.columns("messages"):
             replaced = "SELECT 1 FROM messages WHERE session_id = value AND active = 0"
             sql = f"SELECT value FROM json_each(?) WHERE EXISTS ({replaced})"
-            likely.update(each for (each,) in db.all(sql, [json.dumps(names)]))
-        return {row for each in likely for row in self.of(db, table, each).found_elsewhere}
+            likely.update(name for (name,) in db.all(sql, [json.dumps(names)]))
+        return {row for name in likely for row in self.of(db, table, name).found_elsewhere}
 
 
 def copies_in(context: Context, table: SessionTable) -> Copies:
@@ -126,7 +126,7 @@ def _block_end(onward: Sequence[_Row], ending: Sequence[_Row]) -> int | None:
         if row.at > newest + _SLOW_DISK_SECONDS and not row.is_summary:
             break
         newest = max(newest, row.at)
-        if is_past_summary and [each.same for each in onward[place - 1 : place + 1]] == wanted:
+        if is_past_summary and [last.same for last in onward[place - 1 : place + 1]] == wanted:
             return row.id
         is_past_summary = is_past_summary or row.is_summary
     return None
@@ -138,7 +138,9 @@ def _described(
     def is_searched(number: int) -> bool:
         return by_id[number].live or by_id[number].compacted
 
-    seen = {(each, by_id[each].is_summary) for each in originals.values() if is_searched(each)}
+    seen = {
+        (number, by_id[number].is_summary) for number in originals.values() if is_searched(number)
+    }
     elsewhere = set()
     for copy, original in originals.items():
         if (words := (original, by_id[copy].is_summary)) in seen:
@@ -146,8 +148,10 @@ def _described(
         elif is_searched(copy):
             seen.add(words)
     last_copy = {original: copy for copy, original in originals.items()}
-    replaced = (e.id for e in own if last_copy.get(originals.get(e.id, e.id), e.id) > e.id)
-    carried = frozenset(each for each in replaced if not is_searched(each))
+    replaced = (
+        row.id for row in own if last_copy.get(originals.get(row.id, row.id), row.id) > row.id
+    )
+    carried = frozenset(number for number in replaced if not is_searched(number))
     compacted = [row.id for row in own if row.compacted]
     last = max([*compacted, *carried]) if compacted else None
     return Copied(originals, carried, frozenset(elsewhere), last)
@@ -176,12 +180,14 @@ def _rows(db: Database, session: str) -> list[_Row]:
     ends = f"{unnamed} substr({stored}, 1, {4 * _COMPARED}) END, "
     ends += f"{unnamed} substr({stored}, -{_COMPARED}) END"
     sql = db.select(MESSAGES, names).replace(" FROM ", f", {ends} FROM ")
-    return [_row(each) for each in db.all(f"{sql} WHERE session_id = ? ORDER BY rowid", [session])]
+    return [
+        _row(stored) for stored in db.all(f"{sql} WHERE session_id = ? ORDER BY rowid", [session])
+    ]
 
 
 def _row(stored: Sequence[Any]) -> _Row:
     number, role, stamp, call_id, active, compacted, calls, *ends = stored
-    start, end = ((each or b"").decode(errors="ignore") for each in ends)
+    start, end = ((piece or b"").decode(errors="ignore") for piece in ends)
     is_summary = role != "tool" and start.startswith(SUMMARIES)
     if start.startswith(MULTIMODAL):  # compaction takes the pictures out
         start, end = start.partition("}")[0], ""
@@ -189,8 +195,8 @@ def _row(stored: Sequence[Any]) -> _Row:
         start, end = kept, kept.encode()[-_COMPARED:].decode(errors="ignore")
     # Cut arguments are written out anew, with other spaces and escapes.
     made = tuple(
-        (each.id, each.name, _NO_LETTERS.sub("", each.arguments[:_COMPARED])[:40])
-        for each in tool_calls(calls)
+        (call.id, call.name, _NO_LETTERS.sub("", call.arguments[:_COMPARED])[:40])
+        for call in tool_calls(calls)
     )
     same = hash((role, made or call_id or (start, end)))
     at = epoch_time(stamp) or 0

@@ -105,7 +105,9 @@ class MessageScan(ABC):
         try:
             store, expected = self._context.store(self._table.path), self._watched | self._last
             for part in slices(list(expected)):
-                if store.read(partial(_digests, part)) != {each: expected[each] for each in part}:
+                if store.read(partial(_digests, part)) != {
+                    rowid: expected[rowid] for rowid in part
+                }:
                     self._start_over()
                     break
                 yield
@@ -139,10 +141,10 @@ class MessageScan(ABC):
 
 def _full_at(db: Database, rowids: str, columns: Sequence[str], likely: bool) -> int | None:
     """The row at which a slice passes its size in bytes, if it does."""
-    present = [each for each in columns if each in db.columns(MESSAGES.name)]
+    present = [column for column in columns if column in db.columns(MESSAGES.name)]
     if not present:
         return None
-    size = " + ".join(f"ifnull(length(CAST({each} AS BLOB)), 0)" for each in present)
+    size = " + ".join(f"ifnull(length(CAST({column} AS BLOB)), 0)" for column in present)
     whole = f"SELECT total({size}) FROM messages WHERE rowid {rowids}"
     # One sum is quicker, but only the running sum stops at the row that it looks for.
     if not likely and db.value(whole) <= _SLICE_BYTES:
@@ -156,7 +158,7 @@ def _full_at(db: Database, rowids: str, columns: Sequence[str], likely: bool) ->
 def _digests(rowids: Sequence[int], db: Database) -> dict[int, int]:
     """One row at a time, since each may be large."""
     sql = f"{db.select(MESSAGES, ('timestamp', *_TEXTS))} WHERE rowid = ?"
-    return {each: hash(row) for each in rowids for row in db.all(sql, [each])}
+    return {rowid: hash(row) for rowid in rowids for row in db.all(sql, [rowid])}
 
 
 def scan_of(context: Context, table: SessionTable, kind: Callable[[Context, SessionTable], S]) -> S:
@@ -217,8 +219,8 @@ class ToolUse(MessageScan):
         listed = db.select(MESSAGES, ("rowid", *_COLUMNS))
         rows = db.all(listed.replace(" FROM ", f", {size} FROM ") + f" WHERE rowid {rowids}")
         sessions = {as_text(session) for *_, session, _, _ in rows}
-        copied = (self._copies.of(db, self._table, each) for each in sessions)
-        copies = {row for each in copied for row in each.originals}
+        copied = (self._copies.of(db, self._table, name) for name in sessions)
+        copies = {row for found in copied for row in found.originals}
         return [row for row in rows if row[0] not in copies]
 
     def consume(self, rows: list[Any]) -> list[int]:

@@ -144,7 +144,7 @@ def _said_parts(text: str) -> Parts:
 
 
 def _first_note(text: str) -> tuple[Added, str]:
-    rules = [each for each in _RULES if text.startswith(each.openings)]
+    rules = [rule for rule in _RULES if text.startswith(rule.openings)]
     for rule in rules:
         if (
             rule.until
@@ -225,8 +225,11 @@ def read_rows(db: Database, ids: Sequence[int], longest: int | None = None) -> l
     small = f"CASE WHEN length(CAST(content AS BLOB)) > {_LARGE_BYTES} THEN x'' ELSE content END"
     sql = f"{select.replace(', content,', f', {small},', 1)} WHERE rowid IN ({marks(ids)})"
     found = {row[0]: row for row in db.all(sql, ids)}
-    rows = (found[each] for each in ids if each in found)
-    return [(*e[:3], _large_text(db, e[0], longest), *e[4:]) if e[3] == b"" else e for e in rows]
+    rows = (found[rowid] for rowid in ids if rowid in found)
+    return [
+        (*row[:3], _large_text(db, row[0], longest), *row[4:]) if row[3] == b"" else row
+        for row in rows
+    ]
 
 
 def _large_text(db: Database, rowid: int, longest: int | None) -> str:
@@ -372,11 +375,11 @@ def message_at(db: Database, session_id: str, at: float, role: str) -> int | Non
 
 def batch_size(db: Database, ids: Sequence[int], start: int) -> int:
     """How many rows to read whole from `start` on. A batch ends with the row that fills it."""
-    texts = (db.column("messages", each) for each in ("content", "tool_calls", "reasoning"))
-    size = " + ".join(f"ifnull(length(CAST({each} AS BLOB)), 0)" for each in texts)
+    texts = (db.column("messages", name) for name in ("content", "tool_calls", "reasoning"))
+    size = " + ".join(f"ifnull(length(CAST({column} AS BLOB)), 0)" for column in texts)
     count = filled = 0
-    for count, each in enumerate(ids[start : start + _BATCH_ROWS], 1):
-        filled += db.value(f"SELECT {size} FROM messages WHERE rowid = ?", [each]) or 0
+    for count, rowid in enumerate(ids[start : start + _BATCH_ROWS], 1):
+        filled += db.value(f"SELECT {size} FROM messages WHERE rowid = ?", [rowid]) or 0
         if filled > _BATCH_BYTES:
             return count
     return count

@@ -135,8 +135,10 @@ def _plan(known: _Indexes, words: Sequence[str]) -> list[_Step]:
         if via in indexes and terms:
             match = " AND ".join(_term(word, word in starred) for word in terms)
             # The word index drops symbols, so "C++" would find every "C".
-            symbols = [e for word in terms for e in _symbols(word)[:1] if via == WORDS]
-            steps.append(_Step(via, match, [*(e for e in words if e not in terms), *symbols]))
+            symbols = [symbol for word in terms for symbol in _symbols(word)[:1] if via == WORDS]
+            steps.append(
+                _Step(via, match, [*(other for other in words if other not in terms), *symbols])
+            )
 
     step(WORDS, spelt)
     seen = [word for word in spelt if word not in unseen]
@@ -155,7 +157,7 @@ def _plan(known: _Indexes, words: Sequence[str]) -> list[_Step]:
 
 
 def _symbols(word: str) -> list[str]:
-    return [each for each in word if each.isascii() and not each.isalnum() and each != " "]
+    return [sign for sign in word if sign.isascii() and not sign.isalnum() and sign != " "]
 
 
 def _is_stale(db: Database) -> bool:
@@ -179,8 +181,8 @@ def _spellings(word: str) -> list[str]:
 
 def _term(word: str, as_prefix: bool) -> str:
     quoted = (
-        '"' + each.replace('"', '""') + '"' + ("*" if as_prefix else "")
-        for each in _spellings(word)
+        '"' + spelling.replace('"', '""') + '"' + ("*" if as_prefix else "")
+        for spelling in _spellings(word)
     )
     return f"({' OR '.join(quoted)})"
 
@@ -227,7 +229,7 @@ def _shown(db: Database, words: Sequence[str], hits: list[Hit]) -> list[Hit]:
     wanted, false = [[*map(folded, _spellings(word))] for word in words], set()
     for (rowid,) in doubted:  # one at a time, since each may be large
         text = folded(searched_text(parse_message(read_rows(db, [rowid])[0])))
-        if not all(any(each in text for each in spellings) for spellings in wanted):
+        if not all(any(spelling in text for spelling in spellings) for spellings in wanted):
             false.add(-rowid)
     return [hit for hit in hits if hit[3] not in false]
 
@@ -306,7 +308,7 @@ def _new_hits(
     known = {hit[3] for hit in found.hits}
     fresh = sorted([row for row in rows if row[3] not in known] if known else rows)
     whole = step.via == WORDS and not found.taken[0]
-    unsure = [e for e in ask.words if not whole or _symbols(e) or _is_stored_key(e)]
+    unsure = [word for word in ask.words if not whole or _symbols(word) or _is_stored_key(word)]
     fresh = _shown(db, unsure, fresh)
     # Past a block the count is only a lower bound, so what no page shows need not be read.
     sample = fresh[: ask.shown] if is_bounded else fresh

@@ -70,12 +70,14 @@ class Sessions(StoreDomain):
 
     def figure_of(self, tables: Sequence[SessionTable], query: Query) -> Field:
         selection = Selection(self.context, tables, query)
-        return Field(self.headline, "Sessions", sum(len(selection.ids(e)) for e in tables), "count")
+        return Field(
+            self.headline, "Sessions", sum(len(selection.ids(table)) for table in tables), "count"
+        )
 
     def listings(self, snapshot: Stores, query: Query) -> Sequence[Part]:
         def chats() -> Collection:
             selection = self._select(snapshot, query)
-            filed = (only_in_files(self.context, each) for each in selection.tables)
+            filed = (only_in_files(self.context, table) for table in selection.tables)
             return conversations(selection, [*self.notes(snapshot, query), *filed])
 
         def rows() -> Collection:
@@ -97,7 +99,7 @@ class Sessions(StoreDomain):
             from hermes.portal.domains.sessions import secrets
 
             profiles = self.chosen(query)
-            tables = [each for each in readable(snapshot) if each.profile in profiles]
+            tables = [table for table in readable(snapshot) if table.profile in profiles]
             found = secrets.secrets_collection(self.context, profiles, tables)
             if not found.rows.total:
                 self.tables(snapshot, query)  # with no store to scan, none found is not zero
@@ -130,7 +132,9 @@ class Sessions(StoreDomain):
     def page(self, snapshot: Stores, record_id: str, query: Query) -> Detail | None:
         from hermes.portal.domains.sessions.views.page import session_page
 
-        stores = [snapshot[each.name] for each in self.candidates(query) if each.name in snapshot]
+        stores = [
+            snapshot[profile.name] for profile in self.candidates(query) if profile.name in snapshot
+        ]
         for table in stores:
             if not isinstance(table, Unreadable) and record_id in table.sessions:
                 return session_page(
@@ -193,8 +197,8 @@ class Sessions(StoreDomain):
 
     def stores(self) -> Iterable[DeclaredStore]:
         return [
-            DeclaredStore("state.db", each.store_path, (SESSIONS, MESSAGES, USAGE, ADMISSIONS))
-            for each in self.context.profiles()
+            DeclaredStore("state.db", profile.store_path, (SESSIONS, MESSAGES, USAGE, ADMISSIONS))
+            for profile in self.context.profiles()
         ]
 
     def _select(self, snapshot: Stores, query: Query) -> Selection:

@@ -76,7 +76,10 @@ class StoredSecrets:
         except Exception as error:  # or an empty list would claim that all was scanned
             cause = f"a scan failed ({type(error).__name__}: {error})"
             problems.append(Unreadable(self._profile.path, cause))
-        self.problems, self._passed_at = [e for e in problems if not e.missing], time.monotonic()
+        self.problems, self._passed_at = (
+            [problem for problem in problems if not problem.missing],
+            time.monotonic(),
+        )
 
     def _read_all(self, table: SessionTable | None, problems: list[Unreadable]) -> Steps:
         try:
@@ -101,18 +104,22 @@ class StoredSecrets:
         if (token := (store.token(), table.sessions)) == self._token:
             return
         known = self._sessions if len(sessions) > _FEW else {}
-        due = [e for e in sessions.values() if e.id in self._in_sessions or known.get(e.id) != e]
+        due = [
+            row
+            for row in sessions.values()
+            if row.id in self._in_sessions or known.get(row.id) != row
+        ]
         found = {}
         for start in range(0, len(due), _SESSIONS_AT_ONCE):
             own = due[start : start + _SESSIONS_AT_ONCE]
             prompts = store.read(partial(_prompts, own))
-            for each in own:
-                title = Place(self._profile.name, each.started_at, "title", each.id)
-                seen = [(key, title) for key in secret_keys(each.title)]
-                paragraphs = prompts[each.id].split("\n\n")
+            for session in own:
+                title = Place(self._profile.name, session.started_at, "title", session.id)
+                seen = [(key, title) for key in secret_keys(session.title)]
+                paragraphs = prompts[session.id].split("\n\n")
                 keys = dict.fromkeys(key for text in paragraphs for key in self._keys(text))
                 if seen := seen + [(key, title._replace(where="prompt")) for key in keys]:
-                    found[each.id] = seen
+                    found[session.id] = seen
                 yield
         self._token, self._sessions, self._in_sessions = token, sessions, found
 
@@ -177,17 +184,19 @@ def _report_names(
     context: Context, output: Path, problems: list[Unreadable]
 ) -> Iterator[tuple[str, str]]:
     try:
-        folders = [each.name for each in entries(output) if each.is_dir(follow_symlinks=False)]
+        folders = [entry.name for entry in entries(output) if entry.is_dir(follow_symlinks=False)]
     except Unreadable as error:
         problems.append(error.again())
         return
     for job_id in folders:
         try:
-            yield from ((job_id, each) for each in context.cached(output / job_id, _markdown_names))
+            yield from (
+                (job_id, report) for report in context.cached(output / job_id, _markdown_names)
+            )
         except Unreadable as error:
             problems.append(error.again())
 
 
 def _markdown_names(_files: Files, folder: Path) -> list[str]:
-    names = (each.name for each in entries(folder))
-    return [each for each in names if each.lower().endswith(".md") and not each.startswith(".")]
+    names = (entry.name for entry in entries(folder))
+    return [name for name in names if name.lower().endswith(".md") and not name.startswith(".")]

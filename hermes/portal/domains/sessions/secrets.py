@@ -102,12 +102,20 @@ def exposures(
     found = [
         Exposure(
             min((key for key, _ in own), key=_doubt),
-            sum(each.total for _, each in own),
-            sorted((place for _, each in own for place in each.places), key=_oldest_first),
+            sum(seen.total for _, seen in own),
+            sorted((place for _, seen in own for place in seen.places), key=_oldest_first),
         )
         for own in grouped.values()
     ]
-    return sorted(found, key=lambda e: (_doubt(e.key), -(e.places[-1].at or 0), e.id, e.name))
+    return sorted(
+        found,
+        key=lambda exposure: (
+            _doubt(exposure.key),
+            -(exposure.places[-1].at or 0),
+            exposure.id,
+            exposure.name,
+        ),
+    )
 
 
 def _doubt(key: SecretKey) -> int:
@@ -120,7 +128,7 @@ def _oldest_first(place: Place) -> tuple[bool, float]:
 
 
 def _found_in(context: Context, profile: Profile, tables: Sequence[SessionTable]) -> list[Found]:
-    table = next((each for each in tables if each.profile == profile), None)
+    table = next((table for table in tables if table.profile == profile), None)
     in_messages = scan_of(context, table, SecretScan).found if table else {}
     stored, logs = StoredSecrets.of(context, profile), logs_of(context, profile)
     stored.follow(table)
@@ -145,7 +153,7 @@ def _link(context: Context, tables: Sequence[SessionTable], place: Place) -> Lin
         job = f"the job “{preview(place.name, 60)}”"
         label = job if place.where == "job" else f"a report of {job}{dated}"
         return Link(context.href("cron", place.id, profile), label)
-    table = next((each for each in tables if each.profile.name == profile), None)
+    table = next((table for table in tables if table.profile.name == profile), None)
     if not table or not (session := table.sessions.get(place.id)):
         listed = context.href("sessions", None, profile, collection="secrets")
         return Link(listed, "a session that is gone")
@@ -162,27 +170,27 @@ def secrets_collection(
     found = exposures(context, profiles, tables)
 
     def record(number: int) -> Record:
-        each, certain = found[number], found[number].key.certainty == "certain"
-        by_time = sorted(each.places, key=lambda place: place.at or 0)
+        exposure, certain = found[number], found[number].key.certainty == "certain"
+        by_time = sorted(exposure.places, key=lambda place: place.at or 0)
         first, last = (_link(context, tables, by_time[end]) for end in (0, -1))
-        places = {(e.profile, e.where, e.id): e for e in each.places[::-1]}
+        places = {(seen.profile, seen.where, seen.id): seen for seen in exposure.places[::-1]}
         links = [_link(context, tables, place) for place in reversed(places.values())]
         return Record(
-            f"{each.id}-{number + 1}",
-            each.name[0].upper() + each.name[1:] if not certain else each.name,
-            _WHY_LISTED[each.key.certainty],
-            status=Status("rotate" if certain else each.key.certainty, "warn"),
+            f"{exposure.id}-{number + 1}",
+            exposure.name[0].upper() + exposure.name[1:] if not certain else exposure.name,
+            _WHY_LISTED[exposure.key.certainty],
+            status=Status("rotate" if certain else exposure.key.certainty, "warn"),
             fields=[
-                Field("kind", "Kind", each.key.kind, column=False),
+                Field("kind", "Kind", exposure.key.kind, column=False),
                 Field("probable", "Only probable", not certain, column=False),
-                Field("profile", "Profile", each.places[0].profile, column=len(profiles) > 1),
-                Field("found_in", "Found in", sorted({place.where for place in each.places})),
-                Field("sightings", "Times found", each.total, "count"),
+                Field("profile", "Profile", exposure.places[0].profile, column=len(profiles) > 1),
+                Field("found_in", "Found in", sorted({place.where for place in exposure.places})),
+                Field("sightings", "Times found", exposure.total, "count"),
                 Field("first_seen_at", "First seen", by_time[0].at, "time", first.href),
                 Field("last_seen_at", "Last seen", by_time[-1].at, "time", last.href),
             ],
             links=links,
-            href=_link(context, tables, each.places[0]).href,
+            href=_link(context, tables, exposure.places[0]).href,
         )
 
     progress = scan_progress(context, tables)
@@ -202,39 +210,39 @@ def _not_scanned(
     context: Context, profiles: Sequence[Profile], tables: Sequence[SessionTable]
 ) -> Iterator[str]:
     scans = [scan_so_far(context, table, SecretScan) for table in tables]
-    yield from (f"{each.problem}. The scan stopped there." for each in scans if each.problem)
-    sizes = [len(each.found) for each in scans]
+    yield from (f"{scan.problem}. The scan stopped there." for scan in scans if scan.problem)
+    sizes = [len(scan.found) for scan in scans]
     for profile in profiles:
         stored, logs = StoredSecrets.of(context, profile), logs_of(context, profile)
         sizes.append(len(stored.found))
         for problem in [*stored.problems, *logs.problems][:5]:
             yield f"{problem}, so it was not scanned."
-        if any(each.start and not each.file.packed for each in logs.files):
+        if any(log.start and not log.file.packed for log in logs.files):
             yield f"{logs.folder.path}: its oldest part is past the limit, and was not scanned."
     if max(sizes, default=0) >= MAX_SECRETS:
         yield f"Only the first {MAX_SECRETS:,} secrets of a profile are kept."
 
 
 def _severity(found: Sequence[Exposure]) -> Severity:
-    return "info" if all(each.key.certainty == "possible" for each in found) else "warning"
+    return "info" if all(exposure.key.certainty == "possible" for exposure in found) else "warning"
 
 
 def secret_findings(context: Context, tables: Sequence[SessionTable]) -> Iterator[Finding]:
     for profile in context.profiles():
         found, subjects = exposures(context, [profile], tables), Counter[str]()
-        for each in found[:_LISTED_FINDINGS]:
-            where = _link(context, tables, each.places[0])
-            article = "An" if each.name[0] in "AEIOUaeiou" else "A"
-            often = f"Found {plural(each.total, 'time') if each.total > 1 else 'once'}."
-            subjects[subject := each.id.removeprefix(f"secret-{profile.name}-")] += 1
+        for exposure in found[:_LISTED_FINDINGS]:
+            where = _link(context, tables, exposure.places[0])
+            article = "An" if exposure.name[0] in "AEIOUaeiou" else "A"
+            often = f"Found {plural(exposure.total, 'time') if exposure.total > 1 else 'once'}."
+            subjects[subject := exposure.id.removeprefix(f"secret-{profile.name}-")] += 1
             yield Finding(
                 "secret_exposed",
-                _severity([each]),
+                _severity([exposure]),
                 profile.name,
-                f"{article} {each.name} is stored in plain text in {where.label}",
+                f"{article} {exposure.name} is stored in plain text in {where.label}",
                 where.href,
-                f"{often} {_WHY_LISTED[each.key.certainty]}".strip(),
-                each.places[0].at,
+                f"{often} {_WHY_LISTED[exposure.key.certainty]}".strip(),
+                exposure.places[0].at,
                 _REMEDY,
                 subject=subject if subjects[subject] == 1 else f"{subject} {subjects[subject]}",
             )

@@ -52,7 +52,8 @@ class Selection:
             return every
         matches = self._test(table)
         return table.cache.get(
-            self._key("rows", table), lambda: [e for e in every if matches(table.sessions[e])]
+            self._key("rows", table),
+            lambda: [name for name in every if matches(table.sessions[name])],
         )
 
     def chats(self, table: SessionTable) -> Sequence[tuple[float, str]]:
@@ -62,8 +63,8 @@ class Selection:
 
         def derive() -> list[tuple[float, str]]:
             kind = "archived" if self.query.get("kind") == "archived" else "chat"
-            own = (each for each in self.ids(table) if table.lineage.kind(each) == kind)
-            return sorted({table.chat_key(each) for each in own})
+            own = (name for name in self.ids(table) if table.lineage.kind(name) == kind)
+            return sorted({table.chat_key(name) for name in own})
 
         return table.cache.get(self._key("chats", table), derive)
 
@@ -80,7 +81,7 @@ class Selection:
 
     def rows(self) -> Paged[SessionRow]:
         def own(table: SessionTable) -> Paged[SessionRow]:
-            return paged(self.ids(table), lambda each: SessionRow(table, table.sessions[each]))
+            return paged(self.ids(table), lambda name: SessionRow(table, table.sessions[name]))
 
         return merged([*map(own, self.tables)], lambda held: -(held.session.started_at or 0))
 
@@ -96,7 +97,7 @@ class Selection:
     def messages(self, table: SessionTable) -> int | None:
         if not self.narrowed or table.facts.messages is None:
             return table.facts.messages
-        return sum(table.sessions[each].messages for each in self.ids(table))
+        return sum(table.sessions[name].messages for name in self.ids(table))
 
     def _key(self, name: str, table: SessionTable) -> tuple[object, ...]:
         filters = (pair for pair in self.query.pairs() if pair[0] != "profile")
@@ -139,7 +140,7 @@ def only_in_files(context: Context, table: SessionTable) -> str:
 
     def note() -> str:
         try:
-            lost = [each for each in filed_sessions(folder) if each not in table.sessions]
+            lost = [name for name in filed_sessions(folder) if name not in table.sessions]
         except Unreadable as error:
             return "" if error.missing else f"{folder}: {error.cause}."
         if not lost:
@@ -168,7 +169,7 @@ def overview(selection: Selection, notes: Sequence[str]) -> Collection:
     tables, counts = selection.tables, selection.counts()
     # A tile sets Kind itself, so it counts what the other filters leave.
     kinds = selection.counts(without="kind") if selection.query.get("kind") else counts
-    rows, listed = sum(counts["kind", each] for each in KINDS), counts["listed", ""]
+    rows, listed = sum(counts["kind", kind] for kind in KINDS), counts["listed", ""]
     providers = {name for key, name in counts if key == "provider"}
     values = {
         "conversations": sum(len(selection.chats(table)) for table in tables),
@@ -178,10 +179,12 @@ def overview(selection: Selection, notes: Sequence[str]) -> Collection:
         "sessions": rows,
         "messages": _sum(map(selection.messages, tables)),
     }
-    scans = [scan_of(selection.context, e.without_sessions(), MessageCounts) for e in tables]
-    counted = all(each.caught_up_once for each in scans)
-    indexed = _sum(each.indexed for each in scans) if counted else None
-    tools = _sum(each.tool_messages for each in scans) if counted else None
+    scans = [
+        scan_of(selection.context, table.without_sessions(), MessageCounts) for table in tables
+    ]
+    counted = all(scan.caught_up_once for scan in scans)
+    indexed = _sum(scan.indexed for scan in scans) if counted else None
+    tools = _sum(scan.tool_messages for scan in scans) if counted else None
     filters = tuple(selection.query.pairs())
     hermes = Field(
         "listed_by_hermes", "Listed by Hermes", listed, "count", "", False, _DEFAULT_LIST
@@ -213,19 +216,19 @@ def _sum(counts: Iterable[int | None]) -> int | None:
 
 
 def _spend(chain: Sequence[Session]) -> Spend:
-    return total(each.spend for each in chain)
+    return total(part.spend for part in chain)
 
 
 _COLUMNS: tuple[Column[tuple[Session, ...]], ...] = (
     Column("source", "Source", lambda chain: named(chain[-1].source)),
     Column("model", "Model", lambda chain: named(chain[-1].model)),
-    Column("messages", "Messages", lambda chain: sum(e.messages for e in chain), "count"),
+    Column("messages", "Messages", lambda chain: sum(part.messages for part in chain), "count"),
     Column("total_tokens", "Tokens", lambda chain: _spend(chain).total_tokens, "tokens"),
     Column("estimated_cost_usd", "Cost", lambda chain: _spend(chain).cost, "money"),
     Column(
         "last_active_at",
         "Last active",
-        lambda chain: max(e.last_active or 0 for e in chain) or None,
+        lambda chain: max(part.last_active or 0 for part in chain) or None,
         "time",
     ),
     Column("started_at", "Started", lambda chain: chain[0].started_at, "time"),
@@ -238,12 +241,14 @@ def conversations(selection: Selection, notes: Sequence[str]) -> Collection:
     context, labelled = selection.context, selection.labelled
 
     def records(page: Sequence[SessionRow]) -> list[Record]:
-        flagged = {e: flagged_sessions(context, e.without_sessions()) for e in selection.tables}
+        flagged = {
+            table: flagged_sessions(context, table.without_sessions()) for table in selection.tables
+        }
         unknown = unknown_keys(selection.tables)
         found = []
         for (table, session), title in zip(page, titles(context, page), strict=True):
             chain, name, marked = tuple(table.chain(session.id)), table.profile.name, flagged[table]
-            is_flagged = bool(marked) and any(each.id in marked for each in chain)
+            is_flagged = bool(marked) and any(part.id in marked for part in chain)
             is_default = name == context.default_profile
             found.append(_record(chain, title, name, labelled, is_default, is_flagged, unknown))
         return found
@@ -277,13 +282,16 @@ def _record(
     ]
     # A filter matches any part of a chain, so the row names them all.
     for at, field in enumerate(fields):
-        if field.key in COUNTED and len(names := {getattr(e, field.key): 0 for e in chain}) > 1:
+        if (
+            field.key in COUNTED
+            and len(names := {getattr(part, field.key): 0 for part in chain}) > 1
+        ):
             fields[at] = field._replace(shown=", ".join(names))
     badges = [
         f"{len(chain)} parts" if len(chain) > 1 else "",
         "archived" if last.archived else "",
         "holds a secret" if flagged else "",
-        "implausible cost" if any(each.spend.implausible for each in chain) else "",
+        "implausible cost" if any(part.spend.implausible for part in chain) else "",
     ]
     href = url("sessions", last.id, profile=None if is_default else profile)
     return Record(last.id, title, "", badges, blanked(fields, unknown), href=href)

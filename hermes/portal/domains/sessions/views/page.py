@@ -66,7 +66,7 @@ def _calls(context: Context, held: SessionRow) -> Collection:
     if log.pending and not log.parts:
         return Collection(Count(None, "unavailable -- agent.log is being read"), sources=sources)
     calls = log.of(session.id)
-    own = [(place, each) for place, each in enumerate(calls, 1) if not each.background]
+    own = [(place, call) for place, call in enumerate(calls, 1) if not call.background]
     growth = {place: (before, call) for (_, before), (place, call) in pairwise(own)}
     causes = _causes(context, held, growth)
 
@@ -101,7 +101,7 @@ def _calls(context: Context, held: SessionRow) -> Collection:
             f"call-{place}", f"Call {place}", subtitle, badges, fields, href=href, zone=table.zone
         )
 
-    models, metrics = {each.model for each in calls}, []
+    models, metrics = {call.model for call in calls}, []
     for place, cause in list(causes.items())[:1]:
         before, call = growth[place]
         said = f"+{compact(size := call.prompt - before.prompt)} tokens from {cause.tool}"
@@ -113,7 +113,7 @@ def _calls(context: Context, held: SessionRow) -> Collection:
         "calls in agent.log and its rotations, newest first; titles and summaries are not logged",
         sources=sources,
         notes=[gap] if calls else [],
-        incomplete=[f"{each.path}: {each.cause}." for each in log.problems],
+        incomplete=[f"{problem.path}: {problem.cause}." for problem in log.problems],
         metrics=metrics,
         display="series",
         plot=("cached_tokens", "uncached_tokens", "seconds"),
@@ -128,14 +128,19 @@ def _causes(
     """For the largest jumps, largest first: a result between the two calls that could fill it."""
     sizes = {place: call.prompt - before.prompt for place, (before, call) in growth.items()}
     jumps: Sequence[int] = sorted(
-        (place for place, size in sizes.items() if size >= JUMP_TOKENS), key=lambda e: -sizes[e]
+        (place for place, size in sizes.items() if size >= JUMP_TOKENS),
+        key=lambda jump: -sizes[jump],
     )
 
     def read(db: Database) -> dict[int, Result]:
-        spans = {place: [each.at for each in growth[place]] for place in jumps[:_MOST_JUMPS]}
+        spans = {place: [call.at for call in growth[place]] for place in jumps[:_MOST_JUMPS]}
         found = {place: largest_result(db, held.session.id, *span) for place, span in spans.items()}
         # A token is about four bytes, so this asks for a quarter of the jump.
-        return {place: each for place, each in found.items() if each and each.size >= sizes[place]}
+        return {
+            place: result
+            for place, result in found.items()
+            if result and result.size >= sizes[place]
+        }
 
     with suppress(Unreadable):  # the calls are still worth showing
         return context.store(held.table.path).read(read) if jumps else {}
@@ -144,7 +149,7 @@ def _causes(
 
 def _gap(held: SessionRow, log: CallLog, logged: int) -> str:
     table, session = held
-    stored = sum(each.spend.calls for each in session.bill.lines if each.task == MAIN_TASK)
+    stored = sum(line.spend.calls for line in session.bill.lines if line.task == MAIN_TASK)
     if logged >= stored:
         return ""
     lacks = f"The log lacks {stored - logged:,} of this session's {plural(stored, 'call')}"
@@ -245,7 +250,7 @@ def _facts(context: Context, held: SessionRow, root: str, relatives: int) -> lis
         table.spend_with_children(root), "family_cost_usd", _FAMILY_COST, part("family")
     )
     chain, sender = table.chain(session.id), _sender(context, held)
-    folder = session.cwd or next((each.cwd for each in chain if each.cwd), "")
+    folder = session.cwd or next((link.cwd for link in chain if link.cwd), "")
     is_chat = lineage.kind(session.id) in ("chat", "archived")
     resume = context.hermes_command(table.profile, "--resume", chain[-1].id) if is_chat else None
     return [
@@ -261,7 +266,7 @@ def _facts(context: Context, held: SessionRow, root: str, relatives: int) -> lis
         Field("messages", "Messages", session.messages, "count", column=False),
         Field("api_calls", "API calls", spend.calls, "count", part("usage")),
         Field("total_tokens", "Tokens", spend.total_tokens, "tokens", part("usage")),
-        *(each._replace(column=False) for each in token_fields(spend)),
+        *(field._replace(column=False) for field in token_fields(spend)),
         cost_field(spend, href=part("usage")),
         Field(
             "actual_cost_usd",
@@ -292,7 +297,7 @@ def _sender(context: Context, held: SessionRow) -> str:
     if session.source in _NO_SENDER:
         return ""
     visits = context.store(table.path).read(partial(read_visits, table.lineage.chain(session.id)))
-    with_names = (f"{each.name} ({each.user})" for each in visits if each.name)
+    with_names = (f"{visit.name} ({visit.user})" for visit in visits if visit.name)
     return next(with_names, visits[0].user if visits else "")
 
 
@@ -303,10 +308,10 @@ def _neighbours(context: Context, held: SessionRow) -> list[Link]:
         steps.append((session.parent, _PARENTS[table.lineage.relation[session.id]]))
     if session.id != chain[-1]:
         steps.append((chain[chain.index(session.id) + 1], "Continued in →"))
-    names = titles(context, [SessionRow(table, table.sessions[each]) for each, _ in steps])
+    names = titles(context, [SessionRow(table, table.sessions[other]) for other, _ in steps])
     return [
-        Link(_meeting_place(context, held, each), f"{label}: {name}")
-        for (each, label), name in zip(steps, names, strict=True)
+        Link(_meeting_place(context, held, other), f"{label}: {name}")
+        for (other, label), name in zip(steps, names, strict=True)
     ]
 
 
@@ -327,8 +332,10 @@ def _meeting_place(context: Context, held: SessionRow, other: str) -> str:
 
 def _family(context: Context, held: SessionRow, family: Sequence[str]) -> Collection:
     table, session = held
-    members = [table.sessions[each] for each in family]
-    beneath = {e.id: e.parent for e in members if table.lineage.relation.get(e.id) == "subagent"}
+    members = [table.sessions[name] for name in family]
+    beneath = {
+        row.id: row.parent for row in members if table.lineage.relation.get(row.id) == "subagent"
+    }
 
     def placed(record: Record) -> Record:
         here = Status("this one", "info") if record.id == session.id else None
@@ -337,7 +344,7 @@ def _family(context: Context, held: SessionRow, family: Sequence[str]) -> Collec
     rows = session_rows(context, table, members if len(members) > 1 else [])
     spend = table.spend_with_children(family[0])
     return Collection.of(
-        rows.map(lambda page: [placed(each) for each in page]),
+        rows.map(lambda page: [placed(record) for record in page]),
         "this session and those tied to it by compression, branching, a reset or delegation",
         metrics=[cost_field(spend, label=_FAMILY_COST)._replace(column=False)],
         heading="Session",
@@ -347,7 +354,7 @@ def _family(context: Context, held: SessionRow, family: Sequence[str]) -> Collec
 
 def _usage(context: Context, held: SessionRow) -> Collection:
     table, session = held
-    lines = [each for each in session.bill.lines if any(each.spend)]
+    lines = [line for line in session.bill.lines if any(line.spend)]
 
     def record(pair: tuple[int, Line]) -> Record:
         number, line = pair
@@ -356,7 +363,10 @@ def _usage(context: Context, held: SessionRow) -> Collection:
             Field("provider", "Provider", named(line.provider), column=False),
             Field("task", "Task", line.task, column=False),
             Field("api_calls", "Calls", line.spend.calls, "count"),
-            *(e._replace(label=e.label.removesuffix(" tokens")) for e in token_fields(line.spend)),
+            *(
+                field._replace(label=field.label.removesuffix(" tokens"))
+                for field in token_fields(line.spend)
+            ),
             Field("total_tokens", "Tokens", line.spend.total_tokens, "tokens", column=False),
             cost_field(line.spend),
         ]

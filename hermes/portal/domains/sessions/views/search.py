@@ -51,14 +51,16 @@ def locate(
 ) -> list[Located]:
     """Read the messages, with their sessions' titles. One that has just gone is left out."""
     messages: dict[tuple[SessionTable, int], Message] = {}
-    for table in {each.table for each in page}:
-        ids = [each.id for each in page if each.table is table]
+    for table in {pointer.table for pointer in page}:
+        ids = [pointer.id for pointer in page if pointer.table is table]
         rows = _rows(context.store(table.path), ids, longest)
         messages |= {(table, row[0]): parse_message(row) for row in rows}
-    found = [(each.table, messages[each[:2]]) for each in page if each[:2] in messages]
+    found = [(pointer.table, messages[pointer[:2]]) for pointer in page if pointer[:2] in messages]
     owners = {(table, m.session_id) for table, m in found if m.session_id in table.sessions}
-    held = [SessionRow(table, table.sessions[each]) for table, each in owners]
-    names = {(e.table, e.session.id): t for e, t in zip(held, titles(context, held), strict=True)}
+    held = [SessionRow(table, table.sessions[name]) for table, name in owners]
+    names = {
+        (row.table, row.session.id): t for row, t in zip(held, titles(context, held), strict=True)
+    }
     return [
         Located(
             table,
@@ -80,10 +82,10 @@ def _rows(store: Store, ids: Sequence[int], longest: int | None) -> list[Row]:
     return rows
 
 
-def message_fields(each: Located, labelled: bool) -> list[Field]:
-    message = each.message
+def message_fields(found: Located, labelled: bool) -> list[Field]:
+    message = found.message
     return [
-        Field("profile", "Profile", each.table.profile.name, column=labelled),
+        Field("profile", "Profile", found.table.profile.name, column=labelled),
         Field("session", "Session", message.session_id, column=False),
         Field("message", "Message", message.id, column=False),
         Field("role", "Role", message.role),
@@ -96,17 +98,19 @@ def recent_messages(selection: Selection) -> Collection:
     def records(page: Sequence[Pointer]) -> list[Record]:
         return [
             Record(
-                f"message-{each.message.id}",
-                each.title,
-                preview(fts.said(each.message), _PREVIEW),
-                [] if each.message.state == "live" else [each.message.state],
-                message_fields(each, selection.labelled),
-                href=each.href,
+                f"message-{found.message.id}",
+                found.title,
+                preview(fts.said(found.message), _PREVIEW),
+                [] if found.message.state == "live" else [found.message.state],
+                message_fields(found, selection.labelled),
+                href=found.href,
             )
-            for each in locate(selection.context, page, _PREVIEW * 4 + MARGIN)
+            for found in locate(selection.context, page, _PREVIEW * 4 + MARGIN)
         ]
 
-    pointers = merged([_newest(selection, table) for table in selection.tables], lambda e: -e.at)
+    pointers = merged(
+        [_newest(selection, table) for table in selection.tables], lambda pointer: -pointer.at
+    )
     definition = "messages" + (" in the matching sessions" if selection.narrowed else "")
     return Collection.of(
         pointers.map(records), f"{definition}, newest first", heading="Message", empty="None yet."
@@ -180,7 +184,7 @@ def search(
     if errors and not found and not titled.total:
         raise errors[0]
     notes += [note for best in found.values() for note in best.notes]
-    unread = [f"{each.path}: {each.cause}. Its messages are left out." for each in errors]
+    unread = [f"{error.path}: {error.cause}. Its messages are left out." for error in errors]
     bounded = any(best.bounded for best in found.values())
     total = titled.total + sum(best.total for best in found.values())
 
@@ -236,7 +240,7 @@ def _title_hits(
         if len(words) == 1 and words[0] in table.sessions and words[0] not in ids:
             ids = [words[0], *ids]
         if span := moments(query, table.zone, context.now()):
-            ids = [each for each in ids if overlaps(table.sessions[each], span)]
+            ids = [name for name in ids if overlaps(table.sessions[name], span)]
         return paged(ids, partial(_Result, table))
 
     parts = [own(table) for table in tables if words and not query.get("role")]
@@ -246,14 +250,16 @@ def _title_hits(
 def _records(context: Context, page: Sequence[_Result], text: str, labelled: bool) -> list[Record]:
     words = search_words(text)
     mark = text if mask(text) == text else ""
-    pointers = [Pointer(each.table, each.message) for each in page if each.message is not None]
-    located = {(each.table, each.message.id): each for each in locate(context, pointers, mark=mark)}
+    pointers = [Pointer(hit.table, hit.message) for hit in page if hit.message is not None]
+    located = {
+        (found.table, found.message.id): found for found in locate(context, pointers, mark=mark)
+    }
     records = []
-    for each in page:
-        if each.message is None:
-            records.append(_title_record(context, each, words, labelled))
-        elif found := located.get((each.table, each.message)):
-            records.append(_message_record(found, each.via, words, labelled))
+    for hit in page:
+        if hit.message is None:
+            records.append(_title_record(context, hit, words, labelled))
+        elif found := located.get((hit.table, hit.message)):
+            records.append(_message_record(found, hit.via, words, labelled))
     return records
 
 

@@ -174,7 +174,7 @@ def turn(message: Message, setting: Setting) -> Record:
     body = clipper.shown(text, TOOL_CHARACTERS if is_tool else TURN_CHARACTERS)
     children = _children(message, parts, setting, clipper)
     if setting.marks:
-        children = [replace(each, marks=setting.marks) for each in children]
+        children = [replace(child, marks=setting.marks) for child in children]
     aside = message.state == "rewound" or setting.copy_of is not None
     folded = aside or bool(label) or message.role not in _SPEAKERS
     folded = (folded or (is_tool and not setting.under)) and setting.marks is None
@@ -194,7 +194,7 @@ def turn(message: Message, setting: Setting) -> Record:
     if setting.original:
         links.append(Link(setting.original, "Original"))
     if not setting.readable:  # elsewhere they stand with their call
-        links += (link for each in setting.endings for link in each.subagents)
+        links += (link for ending in setting.endings for link in ending.subagents)
     return Record(
         anchor[1:],
         f"{tool} result" if is_tool and tool and not setting.under else title,
@@ -248,7 +248,7 @@ class _Clipper:
 def _holds_secret(message: Message, setting: Setting) -> bool:
     limit = None if setting.whole else TURN_CHARACTERS
     texts = (message.text, message.reasoning, *(call.arguments for call in message.calls))
-    return any(each.confident for text in texts for each in shaped_secrets(text[:limit]))
+    return any(secret.confident for text in texts for secret in shaped_secrets(text[:limit]))
 
 
 def _children(message: Message, parts: Parts, setting: Setting, clipper: _Clipper) -> list[Record]:
@@ -260,8 +260,8 @@ def _children(message: Message, parts: Parts, setting: Setting, clipper: _Clippe
         )
 
     children = [
-        preface(f"added-{message.id}-{number}", each, "plain", _NOT_TYPED)
-        for number, each in enumerate(parts.added, 1)
+        preface(f"added-{message.id}-{number}", note, "plain", _NOT_TYPED)
+        for number, note in enumerate(parts.added, 1)
     ]
     if thought := message.reasoning.strip() or parts.thought:
         thought += "" if parts.thought in thought else f"\n\n{parts.thought}"
@@ -316,12 +316,16 @@ _CONTINUED = "Context compacted: Hermes went on from a summary, in the session {
 def subagent_callers(context: Context, table: SessionTable, session: str) -> Mapping[str, Caller]:
     """The call that started each subagent of a conversation."""
     lineage, chain = table.lineage, table.lineage.chain(session)
-    children = (each for link in chain for each in lineage.children.get(link, ()))
-    subagents = [table.sessions[e] for e in children if lineage.relation[e] == "subagent"]
+    children = (child for link in chain for child in lineage.children.get(link, ()))
+    subagents = [
+        table.sessions[child] for child in children if lineage.relation[child] == "subagent"
+    ]
 
     def read(db: Database) -> Mapping[str, Caller]:
         copied = (copies_in(context, table).of(db, table, link) for link in chain)
-        return callers_of(db, chain, subagents, {e for each in copied for e in each.originals})
+        return callers_of(
+            db, chain, subagents, {row for found in copied for row in found.originals}
+        )
 
     if not subagents:
         return {}
@@ -431,26 +435,30 @@ class _Transcript:
 
         shown = self.ids[offset : offset + count]
         searched = self.wanted if self.marks else None
-        whole = shown if exporting else [e for e in shown if e == searched or self._is_whole(e)]
+        whole = (
+            shown if exporting else [row for row in shown if row == searched or self._is_whole(row)]
+        )
         messages = rows(shown, None if whole is shown else _LONGEST)
         if whole and not exporting:
-            again = {each.id: each for each in rows(whole, None)}
-            messages = [again.get(each.id, each) for each in messages]
+            again = {message.id: message for message in rows(whole, None)}
+            messages = [again.get(message.id, message) for message in messages]
         before: list[Message] = []
         for end in range(offset, max(offset - _REACH, 0), -_STEP) if messages else ():
             if (before or messages)[0].role != "tool":
                 break
             before[:0] = rows(self.ids[max(end - _STEP, 0) : end])
         waiting = 0
-        for each in (*before, *messages):
-            waiting = waiting - 1 if each.role == "tool" else len(each.calls)
+        for message in (*before, *messages):
+            waiting = waiting - 1 if message.role == "tool" else len(message.calls)
         after = rows(self.ids[offset + count : offset + count + min(max(waiting, 0), _REACH)])
         copies = copies_in(self.context, self.table)
-        links = {each.session_id for each in messages}
-        return _Page(before, messages, after, {e: copies.of(db, self.table, e) for e in links})
+        links = {message.session_id for message in messages}
+        return _Page(
+            before, messages, after, {link: copies.of(db, self.table, link) for link in links}
+        )
 
     def _records(self, page: _Page, exporting: bool) -> list[Record]:
-        suffix, on_page = self.query.suffix, {each.id for each in page.messages}
+        suffix, on_page = self.query.suffix, {message.id for message in page.messages}
         answers = _answers([*page.before, *page.messages, *page.after])
         endings = {
             (answer.call, answer.place): Ending(
@@ -459,36 +467,36 @@ class _Transcript:
             for number, answer in answers.items()
         }
         # Once the chat has gone on, a call with no result will get none.
-        for each in [each for each in page.messages if each.role != "tool"][:-1]:
-            for place in range(len(each.calls)):
-                endings.setdefault((each.id, place), Ending("unanswered"))
+        for message in [message for message in page.messages if message.role != "tool"][:-1]:
+            for place in range(len(message.calls)):
+                endings.setdefault((message.id, place), Ending("unanswered"))
         for call, links in self._subagents(page).items():
             endings[call] = endings.get(call, Ending())._replace(subagents=links)
         dividers = self._compactions(page) | self.dividers
         records = []
-        for each in page.messages:
-            copied, answer = page.copied[each.session_id], answers.get(each.id)
-            original, whole = copied.originals.get(each.id), self._is_whole(each.id)
-            is_said_before = original and not each.text.startswith(SUMMARIES)
+        for message in page.messages:
+            copied, answer = page.copied[message.session_id], answers.get(message.id)
+            original, whole = copied.originals.get(message.id), self._is_whole(message.id)
+            is_said_before = original and not message.text.startswith(SUMMARIES)
             if is_said_before and suffix == ".md":
                 continue
-            if each.id in copied.carried:
-                each = each._replace(state="compacted")  # noqa: PLW2901
+            if message.id in copied.carried:
+                message = message._replace(state="compacted")  # noqa: PLW2901
             setting = Setting(
-                self._base(each.session_id),
+                self._base(message.session_id),
                 suffix,
                 whole or exporting,
-                self.marks if each.id == self.wanted else None,
+                self.marks if message.id == self.wanted else None,
                 whole and bool(self.query.get("raw")),
                 call_anchor(*answer[:2]) if answer and answer.call in on_page else "",
                 answer.tool if answer else "",
                 answer.outcome if answer else "",
                 original,
-                self._original_href(each.session_id, original) if original else "",
-                dividers.get(each.id, ""),
-                tuple(endings.get((each.id, n), _UNKNOWN) for n in range(len(each.calls))),
+                self._original_href(message.session_id, original) if original else "",
+                dividers.get(message.id, ""),
+                tuple(endings.get((message.id, n), _UNKNOWN) for n in range(len(message.calls))),
             )
-            records.append(turn(each, setting))
+            records.append(turn(message, setting))
         return records
 
     def _base(self, session: str) -> str:
@@ -512,23 +520,28 @@ class _Transcript:
 
     def _subagents(self, page: _Page) -> dict[tuple[int, int], tuple[Link, ...]]:
         """The links of each call on the page, by its row and its place there."""
-        rows = {e.id for e in page.messages for call in e.calls if call.name == DELEGATE}
+        rows = {
+            message.id
+            for message in page.messages
+            for call in message.calls
+            if call.name == DELEGATE
+        }
         if not rows:
             return {}
         context, table = self.context, self.table
         by_message = table.cache.get(("called", self.session.id), self._called)
         started = [pair for row in rows for pair in by_message.get(row, ())]
-        names = titles(context, [SessionRow(table, table.sessions[e]) for e, _ in started])
+        names = titles(context, [SessionRow(table, table.sessions[name]) for name, _ in started])
         links: dict[tuple[int, int], list[Link]] = {}
-        for (each, caller), name in zip(started, names, strict=True):
-            link = Link(context.href("sessions", each, table.profile.name), f"Subagent: {name}")
+        for (subagent, caller), name in zip(started, names, strict=True):
+            link = Link(context.href("sessions", subagent, table.profile.name), f"Subagent: {name}")
             links.setdefault((caller.message, caller.call), []).append(link)
         return {call: tuple(own) for call, own in links.items()}
 
     def _called(self) -> dict[int, list[tuple[str, Caller]]]:
         by_message: dict[int, list[tuple[str, Caller]]] = {}
-        for each, caller in subagent_callers(self.context, self.table, self.session.id).items():
-            by_message.setdefault(caller.message, []).append((each, caller))
+        for subagent, caller in subagent_callers(self.context, self.table, self.session.id).items():
+            by_message.setdefault(caller.message, []).append((subagent, caller))
         return by_message
 
 
@@ -547,15 +560,17 @@ def _answers(messages: Sequence[Message]) -> dict[int, _Answer]:
     """Each result by its row, with its call. Some models give every call the same id."""
     waiting: dict[str, list[tuple[int, int, str]]] = {}
     answers = {}
-    for each in messages:
-        if each.role == "tool":
-            calls = waiting.get(each.call_id)
+    for message in messages:
+        if message.role == "tool":
+            calls = waiting.get(message.call_id)
             call, place, name = calls.pop(0) if calls else (0, 0, "")
-            tool = each.tool or name
-            answers[each.id] = _Answer(call, place, tool, judge(tool, each.text).outcome, each)
-        elif each.calls:
+            tool = message.tool or name
+            answers[message.id] = _Answer(
+                call, place, tool, judge(tool, message.text).outcome, message
+            )
+        elif message.calls:
             made: dict[str, list[tuple[int, int, str]]] = {}
-            for place, own in enumerate(each.calls):
-                made.setdefault(own.id, []).append((each.id, place, own.name))
+            for place, own in enumerate(message.calls):
+                made.setdefault(own.id, []).append((message.id, place, own.name))
             waiting |= made
     return answers
