@@ -1,4 +1,4 @@
-"""Read one YAML document as PyYAML's `safe_load` does, with bounded nesting and aliases."""
+"""Read one YAML document as Hermes or Obsidian does, with bounded nesting and aliases."""
 
 import re
 import unicodedata
@@ -16,6 +16,7 @@ for _names, _meaning in (("null", None), ("yes true on", True), ("no false off",
 _INTEGER = re.compile(r"0b[01_]+|0x[\da-fA-F_]+|0[0-7_]*|[1-9][\d_]*(?::[0-5]?\d)*", re.A)
 _FLOAT = re.compile(r"\d[\d_]*(?:\.[\d_]*(?:[eE][-+]\d+)?|(?::[0-5]?\d)+\.[\d_]*)", re.A)
 _FRACTION = re.compile(r"\.\d[\d_]*(?:[eE][-+]\d+)?", re.A)
+_EXPONENT = re.compile(r"[-+]?\d[\d_]*(?:\.[\d_]*)?[eE][-+]?\d+", re.A)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.A)
 _MOMENT = re.compile(
     r"(\d{4})-(\d\d?)-(\d\d?)(?:[Tt]|[ \t]+)(\d\d?)(:\d\d:\d\d)(?:\.(\d*))?"
@@ -53,6 +54,13 @@ def resolve(text: str) -> Any:
         return date.fromisoformat(text).isoformat()
     moment = _MOMENT.fullmatch(text)
     return _moment(moment) if moment else text
+
+
+def resolve_as_ruamel(text: str) -> Any:
+    """The same for ruamel.yaml, where `y` and `n` are booleans and `1e3` is a number."""
+    if text in ("y", "Y", "n", "N"):
+        return text in ("y", "Y")
+    return float(text.replace("_", "")) if _EXPONENT.fullmatch(text) else resolve(text)
 
 
 def resolve_as_typed(text: str) -> str | bool | None:
@@ -163,10 +171,10 @@ def find_typo(text: str, outcome_of: Callable[[str], Outcome]) -> str:
 def _corrected(text: str, suspects: Sequence[re.Match[str]]) -> str:
     pieces: list[str] = []
     kept = 0
-    for each in suspects:
-        kind = each.lastgroup or ""
-        pieces += (text[kept : each.start(kind)], _MEANT[kind])
-        kept = each.end()
+    for suspect in suspects:
+        kind = suspect.lastgroup or ""
+        pieces += (text[kept : suspect.start(kind)], _MEANT[kind])
+        kept = suspect.end()
     return "".join(pieces) + text[kept:]
 
 
@@ -309,11 +317,20 @@ _CASTS = {"!!str": str, "!!int": int, "!!float": float}
 _KEPT_TAGS = ("", "!", "!!map", "!!seq", "!!bool", "!!null", "!!timestamp")
 _MERGE = "<<"
 _INNER_TABS = re.compile(r"(?<=\S)\t++")  # YAML 1.2 allows them where PyYAML does not
+_RUAMEL_TABS = re.compile(r"(?<=[^\s-]) *+\t[ \t]*+|(?<= )\t++$", re.M)
 
 
-def load(text: str) -> Any:
-    """Return the document's value (dates as ISO text), or raise `ValueError` naming the line."""
-    return _Parser.load(text)
+def load(text: str, *, ruamel: bool = False) -> Any:
+    """Return the document's value (dates as ISO text), or raise `ValueError` naming the line.
+
+    It reads as PyYAML does, or as ruamel.yaml, which Hermes uses from 0.22.
+    """
+    if not ruamel:
+        return _Parser.load(text)
+    try:
+        return _RuamelParser.load(text)
+    except ValueError:  # only now, so that tabs inside quotes and blocks are kept
+        return _RuamelParser.load(_RUAMEL_TABS.sub(" ", text))
 
 
 def load_as_typed(text: str) -> Any:
@@ -335,12 +352,13 @@ def _normalised(text: str) -> str:
 
 def _layout(value: Any) -> object:
     if isinstance(value, dict):
-        return [(str(key), _layout(each)) for key, each in value.items()]
-    return [_layout(each) for each in value] if isinstance(value, list) else None
+        return [(str(key), _layout(inner)) for key, inner in value.items()]
+    return [_layout(item) for item in value] if isinstance(value, list) else None
 
 
 class _Parser(Cursor):
     resolve = staticmethod(resolve)
+    name_pattern = _NAME
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
@@ -404,7 +422,7 @@ class _Parser(Cursor):
 
     def name(self) -> str:
         self.at += 1
-        return (self.take(_NAME) or self.unexpected())[0]
+        return (self.take(self.name_pattern) or self.unexpected())[0]
 
     def node(self, indent: int, *, flow: bool, after_key: bool = False) -> Any:
         """A value with its anchor and tag, if it has any."""
@@ -481,7 +499,9 @@ class _Parser(Cursor):
 
     def block_mapping(self, column: int) -> dict[Any, Any]:
         pairs: list[tuple[Any, Any]] = []
+        starts = []
         while True:
+            starts.append(self.at)
             if self.at_indicator("?"):
                 self.at += 1
                 key = self.block(column, after_key=False)
@@ -496,7 +516,10 @@ class _Parser(Cursor):
             else:
                 raise ValueError("expected 'key: value'")
             if not self.continues(column):
-                return _mapping(pairs)
+                return self.mapping(pairs, starts)
+
+    def mapping(self, pairs: list[tuple[Any, Any]], starts: list[int]) -> dict[Any, Any]:
+        return _mapping(pairs)
 
     def inline(self, indent: int, *, flow: bool, typed: bool) -> Any:
         first = self.peek()
@@ -528,8 +551,10 @@ class _Parser(Cursor):
         self.at += 1
         self.enter()
         entries: list[Any] = []
+        starts = []
         self.skip()
         while self.peek() != closer:
+            starts.append(self.at)
             key, value = self.node(-1, flow=True), None
             self.skip()
             if is_pair := self.peek() == ":":
@@ -549,7 +574,23 @@ class _Parser(Cursor):
                 self.unexpected()
         self.at += 1
         self.depth -= 1
-        return _mapping(entries) if closer == "}" else entries
+        return self.mapping(entries, starts) if closer == "}" else entries
+
+
+class _RuamelParser(_Parser):
+    resolve = staticmethod(resolve_as_ruamel)
+    name_pattern = re.compile(r"[^\s,\[\]{}]+")
+
+    def mapping(self, pairs: list[tuple[Any, Any]], starts: list[int]) -> dict[Any, Any]:
+        """A key given twice is an error, though not beside a `<<`."""
+        value, seen = _mapping(pairs), set()
+        merges = any(key == _MERGE for key, _ in pairs)
+        for (key, _), start in zip(pairs, starts, strict=True):
+            if key in seen and (key == _MERGE or not merges):
+                self.at = start
+                raise ValueError(f"the key {key!r} is given twice; keep one")
+            seen.add(key)
+        return value
 
 
 class _Parser12(_Parser):

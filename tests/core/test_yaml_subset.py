@@ -101,6 +101,27 @@ class Reading(unittest.TestCase):
         self.assertEqual(merged, {"x": 1, "y": 2})
 
 
+class AsRuamel(unittest.TestCase):
+    def test_what_it_reads_otherwise(self):
+        for text, value in {
+            CONFIG: load(CONFIG),
+            "[y, N, 'y', yy, 1e3, 1.5e3]": [True, False, "y", "yy", 1000.0, 1500.0],
+            "a:\tb \t# c\nd: [e,\tf]": {"a": "b", "d": ["e", "f"]},
+            "a: 'b\tc'": {"a": "b\tc"},
+            "a: &v1.0 1\nb: *v1.0": {"a": 1, "b": 1},
+            "<<: {a: 1}\na: 2\na: 3": {"a": 3},
+        }.items():
+            self.assertEqual(repr(load(text, ruamel=True)), repr(value))
+
+    def test_a_key_given_twice_is_named_with_its_line(self):
+        for text in ("a: 1\nb: 2\na: 3\nc: 4", "b:\n  a: 1\n  a: 1", "\n{a: 1,\n a: 2}"):
+            with self.assertRaisesRegex(ValueError, "^line 3: the key 'a' is given twice"):
+                load(text, ruamel=True)
+
+    def test_a_tab_still_cannot_indent(self):
+        self.assertRaisesRegex(ValueError, "line 2: a tab", load, "a:\n\tb: 1", ruamel=True)
+
+
 class Refusing(unittest.TestCase):
     def test_an_error_names_its_line_and_cause(self):
         for text, message in {
