@@ -7,7 +7,8 @@ Each other module here is one subject, and offers:
     portal_says(get, ask)  the same labels, from `get("/page.json")`; UNKNOWN if files cannot tell
     PRELOAD           optional: modules of Hermes that read no home when imported
 
-A subject imports Hermes only inside `hermes_says`, and never imports the portal.
+A subject imports Hermes only inside `hermes_says`, and never imports the portal. Unless a scene
+has a gateway_state.json, the portal's copy of it gets one that names the release under test.
 """
 
 import pkgutil
@@ -24,6 +25,7 @@ class Scene:
     files: Mapping[str, str | bytes]  # by path below the home; "{home}" in text is its path
     ask: Any = None  # JSON that both sides are given
     env: Mapping[str, str] = field(default_factory=dict)  # "{home}" here too
+    only_on: str = ""  # a release, such as "0.22"; blank for all
 
 
 def subjects() -> list[str]:

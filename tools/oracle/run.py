@@ -11,12 +11,15 @@ import random
 import sys
 import traceback
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 
-def write_scenes(subject, folder, seed):
+def write_scenes(subject, folder, seed, release, named=""):
     listed = []
-    for number, scene in enumerate(import_module(f"oracle.{subject}").scenes(random.Random(seed))):
+    scenes = import_module(f"oracle.{subject}").scenes(random.Random(seed))
+    chosen = [scene for scene in scenes if named in scene.name and scene.only_on in ("", release)]
+    for number, scene in enumerate(chosen):
         # Each side gets a home of its own, since Hermes repairs and rewrites what it reads.
         for side in ("hermes", "portal"):
             home = folder / side / str(number) / ".hermes"
@@ -26,6 +29,10 @@ def write_scenes(subject, folder, seed):
                 if isinstance(content, str):
                     content = content.replace("{home}", str(home)).encode()
                 (home / name).write_bytes(content)
+        # The sign of the release that says least else: a gateway that was stopped on purpose.
+        sign = folder / "portal" / str(number) / ".hermes" / "gateway_state.json"
+        if not sign.exists():
+            sign.write_text(json.dumps({"gateway_state": "stopped", "code_version": release}))
         listed.append({"name": scene.name, "ask": scene.ask, "env": dict(scene.env)})
     (folder / "scenes.json").write_text(json.dumps(listed))
     return listed
@@ -70,7 +77,8 @@ def main(side, name, folder, *checkout):
     sys.path[:0] = [*checkout, str(Path(__file__).resolve().parent.parent)]
     subject, answers = import_module(f"oracle.{name}"), []
     for module in getattr(subject, "PRELOAD", ()) if side == "hermes" else ():
-        import_module(module)
+        if find_spec(module.partition(".")[0]):  # each release has its own dependencies
+            import_module(module)
     for number, scene in enumerate(json.loads(Path(folder, "scenes.json").read_text())):
         home = Path(folder, side, str(number), ".hermes")
         env = {"HOME": str(home.parent), "HERMES_HOME": str(home), "TZ": "UTC"}
