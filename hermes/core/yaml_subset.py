@@ -518,7 +518,7 @@ class _Parser(Cursor):
             if not self.continues(column):
                 return self.mapping(pairs, starts)
 
-    def mapping(self, pairs: list[tuple[Any, Any]], starts: list[int]) -> dict[Any, Any]:
+    def mapping(self, pairs: list[tuple[Any, Any]], _starts: list[int], /) -> dict[Any, Any]:
         return _mapping(pairs)
 
     def inline(self, indent: int, *, flow: bool, typed: bool) -> Any:
@@ -581,7 +581,7 @@ class _RuamelParser(_Parser):
     resolve = staticmethod(resolve_as_ruamel)
     name_pattern = re.compile(r"[^\s,\[\]{}]+")
 
-    def mapping(self, pairs: list[tuple[Any, Any]], starts: list[int]) -> dict[Any, Any]:
+    def mapping(self, pairs: list[tuple[Any, Any]], starts: list[int], /) -> dict[Any, Any]:
         """A key given twice is an error, though not beside a `<<`."""
         value, seen = _mapping(pairs), set()
         merges = any(key == _MERGE for key, _ in pairs)
