@@ -359,6 +359,11 @@ class Collection:
             made.__post_init__()
         return made
 
+    def with_gaps(self, causes: Sequence[str]) -> "Collection":
+        """The same, saying that it leaves out what these causes name."""
+        added = [cause for cause in dict.fromkeys(causes) if cause not in self.incomplete]
+        return self.but(incomplete=[*self.incomplete, *added]) if added else self
+
     @classmethod
     def of(cls, rows: Rows, definition: str, **details: Any) -> "Collection":
         """A collection whose count is the size of its rows."""

@@ -106,7 +106,6 @@ class InTheManual(unittest.TestCase):
         text = (PROJECT / "hermes/docs/limits.md").read_text(encoding="utf-8")
         for row, number in {
             "Request line": guards.MAX_REQUEST_LINE,
-            "Headers": handler.MAX_HEADERS,
             "A parameter": query.MAX_VALUE_LENGTH,
             "Request body": guards.MAX_BODY_BYTES,
             "Idle or stalled socket": handler.IDLE_SECONDS,

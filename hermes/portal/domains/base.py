@@ -41,6 +41,7 @@ class SnapshotDomain(ABC, Generic[S]):
     filters: ClassVar[Sequence[Filter]] = ()
     search_filters: ClassVar[Sequence[str]] = ("profile",)  # those that `find` applies
     per_profile: ClassVar[bool] = False  # shows one profile at a time; declare PROFILE too
+    in_home: ClassVar[bool] = True  # False when its files lie outside the homes
     live: ClassVar[bool] = False  # `read` is cheap, and is called for every request
     headline: ClassVar[str] = ""  # the overview metric that stands for the domain; else its count
 

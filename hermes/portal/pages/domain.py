@@ -1,18 +1,31 @@
 """What a page consists of, and the pages of a domain and of a record."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from hermes.portal.domains import Domain
-from hermes.portal.domains.base import Held, filters_for, held_for, open_record, pickers
+from hermes.portal.domains.base import (
+    Held,
+    filters_for,
+    findings_of,
+    held_for,
+    open_record,
+    pickers,
+)
 from hermes.portal.domains.shared.findings import home_notes
+from hermes.portal.domains.shared.sessions import unread
 from hermes.portal.model import Collection, Field, Link, Picker, Record
 from hermes.portal.query import Filter, Query
 from hermes.portal.sources.config import zone_of
+from hermes.portal.sources.context import Context
 from hermes.portal.state import Favorite
+from hermes.portal.store.session_table import session_tables
 from hermes.portal.text.times import Zone
 from hermes.portal.text.urls import url
+
+# These read no state.db, or go through `StoreDomain`, which names one that it cannot read.
+_WITHOUT_STORES = ("sessions", "usage", "health", "logs", "memory", "plugins", "skills")
 
 
 class Tab(NamedTuple):
@@ -46,6 +59,8 @@ class View:
     star: Favorite | None = None
     star_ids: Sequence[str] = ()  # other ids under which it may have been starred
     alarms: Field | None = None  # the count for the navigation, when the page has just made it
+    # Whose files it covers: a profile, `*` for all, or blank for none. See `with_gaps`.
+    scope: str = "*"
 
     def records(self) -> Iterator[Record]:
         """Every record that the page shows."""
@@ -78,10 +93,9 @@ def domain_view(domain: Domain, query: Query) -> View:
         held = None  # the calls below try again, and turn the failure into a note
     updating = bool(held and held.updating)
     overview = domain.overview(query, held)
-    lacking, copies = home_notes(domain.context, domain.shown_profile(query))
-    if lacking or copies:
-        incomplete = [*overview.incomplete, *lacking]
-        overview = overview.but(notes=[*copies, *overview.notes], incomplete=incomplete)
+    scope = domain.shown_profile(query) if domain.in_home else ""
+    if held and not domain.live:
+        overview = overview.with_gaps(_unreadable(domain, held, scope))
     collections = [overview] if query.collection == "overview" else domain.collections(query, held)
     tabs = _profile_tabs(domain, query, held) if domain.per_profile and held else []
     zone = _zone(domain, query.get("profile"))
@@ -113,7 +127,38 @@ def domain_view(domain: Domain, query: Query) -> View:
         else domain.progress(held.snapshot)
         if held and is_html
         else "",
+        scope=scope,
     )
+
+
+def _unreadable(domain: Domain, held: Held[object], scope: str) -> list[str]:
+    """What the domain's own findings say that it could not read."""
+    try:
+        findings = findings_of(domain, held.snapshot)
+    except Exception:
+        return []  # Needs attention names the failure
+    own = (finding for finding in findings if scope in ("", "*", finding.profile))
+    return [found.detail or found.title for found in own if found.kind == "source_unreadable"]
+
+
+def with_gaps(view: View, context: Context) -> View:
+    """Every view passes through here, so none can forget a home or a store that it lacks."""
+    gaps, copies = home_notes(context, view.scope)
+    if view.scope and view.section not in _WITHOUT_STORES:
+        stores = session_tables(context).items()
+        gaps += unread(store for name, store in stores if view.scope in ("*", name))
+    if not (gaps or copies):
+        return view
+
+    def marked(value: Any) -> Any:
+        if isinstance(value, Collection):
+            return value.with_gaps(gaps).but(notes=[*gaps, *copies, *value.notes])
+        return list(map(marked, value)) if isinstance(value, list) else value
+
+    document = {key: marked(value) for key, value in view.document.items()}
+    collections = marked(list(view.collections))
+    overview = marked(view.overview)
+    return replace(view, document=document, collections=collections, overview=overview)
 
 
 def record_view(domain: Domain, record_id: str, query: Query) -> View | None:
@@ -141,6 +186,7 @@ def record_view(domain: Domain, record_id: str, query: Query) -> View | None:
         pickers=() if query.suffix else _record_pickers(domain, query, detail.profile),
         star=Favorite(domain.key, next(iter(detail.ids), record_id), profile=detail.profile),
         star_ids=[record_id, *detail.ids],
+        scope="*" if query.get("profile") == "*" and not detail.profile else "",
     )
 
 

@@ -80,6 +80,7 @@ def favorites_view(registry: Registry, favorites: Favorites, query: Query) -> Vi
         query,
         summary="The records you starred. They are the only thing that the portal writes.",
         section="favorites",
+        scope="",
         collections=assemble(
             [Part("favorites", "Starred", listing)], query, "/favorites", context.now()
         ),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from hermes.portal.domains import Domain, Registry
 from hermes.portal.domains.base import figure_in
 from hermes.portal.domains.parts import Part, assemble
+from hermes.portal.domains.shared.sessions import COST, ESTIMATE
 from hermes.portal.model import Collection, Count, Field, Link, Record, Status, paged, rows_of
 from hermes.portal.pages.activity import activity_lines
 from hermes.portal.pages.attention import Attention, findings_collection, gather
@@ -195,7 +196,7 @@ def _borrowed(
 
 
 def _brief(record: Record) -> Record:
-    kept = [each for each in record.fields if each.key in ("last_active_at", "estimated_cost_usd")]
+    kept = [each for each in record.fields if each.key in ("last_active_at", COST, ESTIMATE)]
     where = [str(each.value) for each in record.fields if each.key in ("profile", "source")]
     return replace(record, fields=kept, subtitle=" · ".join(where), badges=())
 

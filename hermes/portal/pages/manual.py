@@ -7,13 +7,18 @@ from pathlib import Path
 import hermes
 from hermes.portal.model import Collection, Link, Record, paged
 from hermes.portal.pages.domain import Tab, View
-from hermes.portal.text.mask import Masked, excerpt, matching
-from hermes.portal.text.search_words import search_words
+from hermes.portal.text.markdown_blocks import anchor_of
+from hermes.portal.text.mask import Masked, excerpt
+from hermes.portal.text.search_words import folded, search_words
 from hermes.portal.text.times import Zone
 
 _FOLDER = Path(hermes.__file__).parent / "docs"
 _WRAP = re.compile(r"(?<=[^\n])\n *(?=[^\s|])(?!- |\d+\. |#)")
 _MARKUP = re.compile(r"\]\([^)]*\)|[`*#|\[]|---+")
+_QUESTION_WORDS = {
+    *("a", "an", "the", "i", "me", "my", "it", "its", "is", "are", "was", "do", "does", "did"),
+    *("can", "how", "why", "what", "where", "when", "which", "to", "of", "on", "in", "for", "so"),
+}
 
 
 @cache
@@ -50,14 +55,34 @@ def manual_view(name: str, zone: Zone) -> View | None:
         if name != "index"
         else (),
         record=record,
+        scope="",
     )
 
 
 def manual_hits(text: str) -> Collection:
-    def hit(name: str) -> Record:
-        heading, _, body = _pages()[name].partition("\n")
-        words = excerpt(Masked(_MARKUP.sub("", body)), search_words(text))
-        return Record(name, heading.lstrip("# "), words, href=f"/docs/{name}")
+    """A question finds a page by its main words; a heading that holds them comes first."""
+    typed = search_words(text)
+    words = [folded(word) for word in typed if folded(word) not in _QUESTION_WORDS]
+    words = words or list(map(folded, typed))
+    plain = {name: _MARKUP.sub("", _unwrapped(page)) for name, page in _pages().items()}
 
-    names = matching(_pages(), text, lambda name: _MARKUP.sub("", _unwrapped(_pages()[name])))
-    return Collection.of(paged(names, hit), "pages of the manual with every word", heading="Page")
+    def heading_in(name: str) -> str:
+        headings = re.findall(r"^#+ (.*)", _pages()[name], re.M)
+        return next((line for line in headings if holds_all(line)), "")
+
+    def holds_all(searched: str) -> bool:
+        return all(map(folded(searched).__contains__, words))
+
+    def rank(name: str) -> tuple[bool, int]:
+        return not heading_in(name), -sum(map(folded(plain[name]).count, words))
+
+    def hit(name: str) -> Record:
+        title, _, body = plain[name].strip().partition("\n")
+        heading = heading_in(name)
+        anchor = f"#{anchor_of(heading)}" if heading not in ("", title) else ""
+        shown = Masked(body[max(0, body.find(heading)) :])
+        return Record(name, title, excerpt(shown, words), href=f"/docs/{name}{anchor}")
+
+    names = sorted((name for name, page in plain.items() if holds_all(page)), key=rank)
+    rule = "pages of the manual with every main word"
+    return Collection.of(paged(names, hit), rule, heading="Page")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from html import escape
 
 from hermes import __version__
@@ -12,16 +13,17 @@ from hermes.portal.render.pieces import Clock, asset_url
 from hermes.portal.render.records import folded
 from hermes.portal.render.section import (
     about,
+    by_use,
     controls,
     export_href,
     in_words,
     notes,
     section,
-    worth_showing,
 )
-from hermes.portal.text.markdown import markdown_html
+from hermes.portal.text.markdown import MAX_RENDERED, markdown_html
 from hermes.portal.text.mask import mask
 
+MAX_MARKDOWN_ON_A_PAGE = 1_000_000
 _FACTS_AT_A_GLANCE = 12
 _ADDRESS = re.compile(r'<[a-z][^<>]*? (?:href|src|action)="(?=/(?!/))')
 _SHORTCUTS = {
@@ -46,11 +48,27 @@ _DIALOGS = (
 
 
 def to_html(view: View, frame: Frame, base: str = "") -> str:
-    page = _page(view, frame)
+    page = _page(_within_limit(view), frame)
     if not base:
         return page
     # Text is escaped, so this can match only in our own tags.
     return _ADDRESS.sub(rf"\g<0>{base}", page).replace("<html", f'<html data-base="{base}"', 1)
+
+
+def _within_limit(view: View) -> View:
+    """Markdown takes far more time and memory than its text, so a page draws only so much."""
+    room = MAX_MARKDOWN_ON_A_PAGE
+
+    def limited(record: Record) -> Record:
+        nonlocal room
+        is_markdown = record.format == "markdown"
+        room -= min(len(record.body), MAX_RENDERED) if is_markdown else 0
+        kind = "plain" if is_markdown and room < 0 else record.format
+        children = list(map(limited, record.children))
+        return record if room >= 0 else replace(record, format=kind, children=children)
+
+    collections = [own.but(records=list(map(limited, own.records))) for own in view.collections]
+    return replace(view, collections=collections) if room < 0 else view
 
 
 def _page(view: View, frame: Frame) -> str:
@@ -74,7 +92,7 @@ def _tab(tab: Tab, inner: str = "", icon: bool = False) -> str:
     marks = (' aria-current="page"' if tab.current else "") + (
         f' data-icon="{escape(tab.key)}"' if icon else ""
     )
-    marks += ' class="unused" title="Not set up"' if tab.dimmed else ""
+    marks += ' class="unused" title="Not used in this home"' if tab.dimmed else ""
     return f'<a href="{escape(tab.href)}"{marks}>{escape(tab.label)}{inner}</a>'
 
 
@@ -117,6 +135,8 @@ def _top(frame: Frame) -> str:
 
 def _rail(frame: Frame, clock: Clock) -> str:
     spend = pieces.facts(frame.spend, clock, "pairs") or '<p class="dim">No figures yet.</p>'
+    if any(field.text(clock.zone).endswith("*") for field in frame.spend):
+        spend += '<p class="dim">* with your prices</p>'
     starred = "".join(
         f"<li>{pieces.link(href, escape(title))}</li>" for href, title in frame.favorites
     )
@@ -137,6 +157,7 @@ def _main(view: View, frame: Frame, clock: Clock) -> str:
     progress = (
         f'<p class="progress" role="status">{escape(view.progress)}</p>' if view.progress else ""
     )
+    used, unused = by_use(view)
     whole_record = view.record and not view.query.collection
     return "".join(
         [
@@ -148,10 +169,23 @@ def _main(view: View, frame: Frame, clock: Clock) -> str:
             _record(view.record, clock) if view.record and whole_record else "",
             controls(view),
             '<div class="panels">',
-            *(section(each, view, clock, said) for each in worth_showing(view)),
-            f"</div><footer>Times are in {escape(view.zone.name)} · read-only · ",
+            *(section(shown, view, clock, said) for shown in used),
+            "</div>",
+            _unused(unused, view, clock, said),
+            f"<footer>Times are in {escape(view.zone.name)} · read-only · ",
             f"Hermes Portal {__version__}</footer>",
         ]
+    )
+
+
+def _unused(collections: Sequence[Collection], view: View, clock: Clock, said: set[str]) -> str:
+    if not collections:
+        return ""
+    names = escape(", ".join(collection.title for collection in collections))
+    inner = "".join(section(collection, view, clock, said) for collection in collections)
+    summary = f"<summary>Nothing in: {names}</summary>"
+    return (
+        f'<details class="more unused-lists">{summary}<div class="panels">{inner}</div></details>'
     )
 
 
@@ -192,7 +226,7 @@ def _tabs(tabs: Sequence[Tab], clock: Clock) -> str:
 
 
 def _overview(overview: Collection, clock: Clock, said: set[str]) -> str:
-    tiles = pieces.facts([each for each in overview.metrics if each.column], clock, "tiles")
+    tiles = pieces.tiles(overview.metrics, clock)
     count, said_first = overview.count, overview.description
     lead = f'<p class="answer">{pieces.inline_code(said_first)}</p>' if said_first else ""
     if count.value is None:
@@ -204,7 +238,8 @@ def _overview(overview: Collection, clock: Clock, said: set[str]) -> str:
 
 def _record(record: Record, clock: Clock) -> str:
     known = [each for each in record.fields if each.value not in (None, "", []) or each.shown]
-    minor = [each for each in known if not each.column] if len(known) > _FACTS_AT_A_GLANCE else []
+    is_long = len(known) > _FACTS_AT_A_GLANCE
+    minor = [field for field in known if field.folded or (is_long and not field.column)]
     grid = pieces.facts([each for each in known if each not in minor], clock, "facts", exact=True)
     if minor:
         rest = pieces.facts(minor, clock, "facts", exact=True)

@@ -104,6 +104,16 @@ def facts(fields: Iterable[Field], clock: Clock, css: str, exact: bool = False) 
     return f'<dl class="{css}">{items}</dl>' if items else ""
 
 
+def tiles(metrics: Sequence[Field], clock: Clock) -> str:
+    shown = [field for field in metrics if field.column]
+    first = facts([field for field in shown if not field.folded], clock, "tiles")
+    if rest := facts([field for field in shown if field.folded], clock, "facts"):
+        return (
+            f'{first}<details class="more figures"><summary>More figures</summary>{rest}</details>'
+        )
+    return first
+
+
 def title(record: Record) -> str:
     text = record.title_markdown
     inner = title_html(mask(text), record.targets) if text else marked(record.title)

@@ -1,6 +1,5 @@
 """Draw one collection, and a page's filters: count, rule, notes, records and paging."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from html import escape
 
@@ -101,7 +100,7 @@ def section(collection: Collection, view: View, clock: Clock, said: set[str]) ->
     is_summary = not own and (collection.display == "series" or collection.heading == "Summary")
     head = f"<h2>{title}</h2>{'' if is_summary else tally}"
     more = about(collection, view, clock)
-    tiles = pieces.facts([each for each in collection.metrics if each.column], clock, "tiles")
+    tiles = pieces.tiles(collection.metrics, clock)
     if not (collection.rows.total or tiles or count.value):
         line = f"<header>{head}{_empty(collection)}{more}</header>{notes(collection, said)}"
         return f'<section class="panel none" id="{escape(collection.key)}">{line}</section>'
@@ -124,10 +123,18 @@ def section(collection: Collection, view: View, clock: Clock, said: set[str]) ->
     return f'<section class="{css}" id="{escape(collection.key)}">{head}{inner}</section>'
 
 
-def worth_showing(view: View) -> Sequence[Collection]:
-    """Collections that are missing for one reason say so once."""
-    first = {each.count: each for each in reversed(view.collections)}
-    return [e for e in view.collections if e.count.value is not None or e is first[e.count]]
+def by_use(view: View) -> tuple[list[Collection], list[Collection]]:
+    """The collections to show, and the empty ones to fold away. The main one always shows."""
+    first = {collection.count: collection for collection in reversed(view.collections)}
+    used, unused = list[Collection](), list[Collection]()
+    for collection in view.collections:
+        if collection.count.value is None and collection is not first[collection.count]:
+            continue  # those that are missing for one reason say so once
+        has_tiles = any(field.column for field in collection.metrics)
+        has_news = collection.count.value or collection.rows.total or collection.incomplete
+        is_main = collection is view.collections[0]
+        (used if is_main or has_news or has_tiles else unused).append(collection)
+    return used, unused
 
 
 def in_words(unavailable: Count) -> str:

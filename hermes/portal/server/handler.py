@@ -3,7 +3,6 @@
 import errno
 import gc
 import os
-import re
 import socket
 import socketserver
 import struct
@@ -17,10 +16,10 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
 
-from hermes.portal.domains import Registry, default_registry
-from hermes.portal.model import Collection
+from hermes.portal.domains import Domain, Registry, default_registry
+from hermes.portal.domains.base import figure_in
 from hermes.portal.render.as_json import to_json
-from hermes.portal.render.as_text import overviews_text
+from hermes.portal.render.as_text import lines_text
 from hermes.portal.server.guards import Policy, Request, Response, respond
 from hermes.portal.server.routes import App
 from hermes.portal.sources.background import Steps, any_active
@@ -29,11 +28,10 @@ from hermes.portal.sources.machine import peer_user
 from hermes.portal.state import Favorites
 from hermes.portal.text.controls import printable
 from hermes.portal.text.mask import mask
+from hermes.portal.text.times import UTC_ZONE
 
 IDLE_SECONDS = 30.0
 MAX_CONNECTIONS = 128
-MAX_HEADERS, MAX_HEADER_BYTES = 100, 65_536
-_REQUEST_LINE = re.compile(rb"([A-Za-z-]+) ([^ ]+) (HTTP/1\.[01])\r?\n")
 _CHUNK_BYTES = 64_000
 _RESET = struct.pack("hh" if sys.platform == "win32" else "ii", 1, 0)
 
@@ -106,39 +104,16 @@ class Handler(BaseHTTPRequestHandler):
             return self._answer
         raise AttributeError(name)
 
-    def parse_request(self) -> bool:
-        """The base class hands headers to the e-mail parser, which costs more than some pages."""
-        self.command, self.request_version, self.close_connection = "", "HTTP/1.1", True
-        if not (line := _REQUEST_LINE.fullmatch(self.raw_requestline)):
-            self.send_error(HTTPStatus.BAD_REQUEST, "that is not an HTTP/1 request line")
-            return False
-        # curl sends UTF-8 as it is typed.
-        self.command, self.path, self.request_version = (
-            e.decode("utf-8", "replace") for e in line.groups()
-        )
-        self._headers: dict[str, str] = {}
-        for _ in range(MAX_HEADERS + 1):
-            text = self.rfile.readline(MAX_HEADER_BYTES + 1).decode("latin-1")
-            if len(text) > MAX_HEADER_BYTES:
-                break
-            if not text.strip():
-                self.close_connection = "close" in self._headers.get("connection", "").lower()
-                return bool(text)  # blank when the client left in mid-request
-            name, colon, value = text.partition(":")
-            if not colon or name != name.strip():
-                self.send_error(HTTPStatus.BAD_REQUEST, "a header is malformed")
-                return False
-            # A repeated header is joined, so a second Host or Content-Length fails its guard.
-            earlier = self._headers.get(name := name.lower())
-            self._headers[name] = (
-                value.strip() if earlier is None else f"{earlier}, {value.strip()}"
-            )
-        reason = f"send at most {MAX_HEADERS} headers, of {MAX_HEADER_BYTES:,} bytes each"
-        self.send_error(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, reason)
-        return False
+    def handle_expect_100(self) -> bool:
+        return True  # it is answered once the guards have passed
 
     def _answer(self) -> None:
-        headers, target = self._headers, self.path
+        if self.headers.defects:
+            self.send_error(HTTPStatus.BAD_REQUEST, "a header is malformed")
+            return
+        # A repeated header is joined, so a second Host or Content-Length fails its guard.
+        headers = {name.lower(): ", ".join(self.headers.get_all(name, ())) for name in self.headers}
+        target = self.path.encode("latin-1").decode("utf-8", "replace")  # as curl sends it
         self._unread = headers.get("content-length", "0") != "0" or "transfer-encoding" in headers
         self.server.mark(self.connection, waiting=False)
         request = Request(self.command, target, headers, self._read_body, self._user)
@@ -154,7 +129,7 @@ class Handler(BaseHTTPRequestHandler):
     def _read_body(self, size: int) -> bytes:
         self.server.mark(self.connection, waiting=True)
         try:
-            if self._headers.get("expect", "").lower() == "100-continue":
+            if self.headers.get("expect", "").lower() == "100-continue":
                 self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             body = self.rfile.read(size)
         except OSError:
@@ -304,8 +279,8 @@ def _one_heap() -> None:
 
 def _announce(app: App, url: str) -> None:
     context, refusal = app.registry.context, app.favorites.why_not_writable()
-    shown = "a made-up demo home" if context.options.demo else context.root
-    print(f"Hermes Portal is at {url}, showing {shown}. Ctrl-C stops it.")
+    home = "a made-up demo home" if context.options.demo else context.root
+    print(f"Hermes Portal is at {url}, showing {home}.")
     writes = f"Nothing is written: {refusal}." if refusal else ""
     print(writes or f"The only file it may write is {app.favorites.path}.", flush=True)
     if not context.home.found:
@@ -340,14 +315,24 @@ def _warm_up(registry: Registry, url: str, open_browser: bool) -> Steps:
         webbrowser.open(url)
     if not registry.context.home.found:
         return
-    overviews: list[tuple[str, Collection]] = []
+    lines = []
     registry.context.skips_long_reads = True
     try:
         for domain in registry:
             yield
-            overviews.append((domain.key, domain.overview()))
+            lines.append(_domain_line(domain))
     finally:
         registry.context.skips_long_reads = False
-    listing = overviews_text(overviews)
     with suppress(OSError, ValueError):  # nobody is reading our output any more
-        print(f"\n{listing}\nOpen {url}", flush=True)
+        print(f"\n{lines_text(lines)}\nOpen {url} in a browser. Ctrl-C stops it.", flush=True)
+
+
+def _domain_line(domain: Domain) -> str:
+    overview = domain.overview()
+    figure = figure_in(domain, overview)
+    said = f"{figure.label}: {figure.text(UTC_ZONE)}"
+    if overview.count.value is None:
+        said = "cannot be read" if overview.incomplete else "none yet"
+    elif figure.key == "count":
+        said = figure.text(UTC_ZONE)
+    return f"  {domain.title:<11} {said}"

@@ -18,7 +18,7 @@ from urllib.parse import unquote, urlencode
 from hermes.portal.domains import Domain, Registry
 from hermes.portal.domains.base import filters_for, find_record
 from hermes.portal.model import Link, Record
-from hermes.portal.pages.domain import View, domain_view, record_view
+from hermes.portal.pages.domain import View, domain_view, record_view, with_gaps
 from hermes.portal.query import MAX_LIMIT, BadQuery, DoesNotApply, Filter, Query, parse_query
 from hermes.portal.render.as_json import to_json
 from hermes.portal.render.pieces import ASSETS, asset
@@ -96,7 +96,7 @@ def change_favorite(
 
 def _parse(body: bytes, registry: Registry) -> tuple[Favorite, bool | None]:
     try:
-        asked = json.loads(body.decode("utf-8-sig"))
+        asked = json.loads(body)
     except (ValueError, RecursionError):
         raise _bad("the body is not valid UTF-8 JSON") from None
     if not isinstance(asked, dict):
@@ -305,11 +305,14 @@ class App:
     def _draw(
         self, view: View, suffix: str, status: int = HTTPStatus.OK, bom: bool = False
     ) -> Response:
+        view = with_gaps(view, self._context)
         for record in view.records():
             record.mask_again()
         base, headers = self.policy.base_path, _doubts(view, suffix)
         if suffix == ".json":
-            document = {"built_at": self._built_at, **view.document}
+            document: dict[str, object] = {"built_at": self._built_at, **view.document}
+            if causes := _incomplete(view, suffix):
+                document["incomplete"] = causes
             text = to_json(document, view.zone, base, view.query.compact)
             response = respond(text, "application/json", status, headers)
         elif suffix == ".md":
@@ -367,7 +370,7 @@ class App:
             "error", status.phrase, f"{reason[:1].upper()}{reason[1:]}.", links=_WAYS_OUT
         )
         return self._draw(
-            View("/", status.phrase, zone_of(self._context), record=record), "", status
+            View("/", status.phrase, zone_of(self._context), record=record, scope=""), "", status
         )
 
 

@@ -54,7 +54,7 @@ class Context:
     ) -> None:
         self.home, self.options, self.env, self.now = home, options or Options(), env, now
         self.root = home.root
-        self.files = Files(home, self.profiles)
+        self.files = Files(home, self.profiles, self.options.vault or _named_vault(env))
         self.default_profile = self.options.profile or home.named_profile
         self.waits_for_scans = (
             False  # with no later request to show a scan's result, a view waits for it
@@ -91,7 +91,7 @@ class Context:
         def read() -> Settings:
             try:
                 # Not `self.files`, which needs the settings to know the other homes.
-                return parse_settings(Files(self.home), path, user_home(self.env))
+                return parse_settings(Files(self.home), path, user_home(self.env), self.root)
             except Unreadable as error:
                 optional = error.missing and not self.options.settings
                 return Settings(path, problems=() if optional else (error.cause,))
@@ -198,6 +198,11 @@ class Context:
         self.cache.clear()
         self._looked.clear()
         self._parsed.clear()
+
+
+def _named_vault(env: Mapping[str, str]) -> Path | None:
+    named = env.get("HERMES_VAULT") or env.get("OBSIDIAN_VAULT_PATH")
+    return Path(named.strip()).expanduser().absolute() if named else None
 
 
 def _version(path: Path | str) -> object:

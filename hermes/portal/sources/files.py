@@ -24,13 +24,16 @@ _NAMES = re.compile(
     r"|webhook_subscriptions|bws_cache|feishu_comment_pairing|honcho|mem0|processes"
     r"|request_dump_.*)\.json|vault\.key|vault\.json\.enc"
     r"|\.?npmrc|\.copilot_jwt\.json|teams_pipeline_store\.json|google_chat_user_.*"
-    r"|photon-sidecar\.json|(?:config\.yaml|auth\.json)\..+",
+    r"|photon-sidecar\.json|node_token\.json|bws_cache\.enc\.json|(?:config\.yaml|auth\.json)\..+",
     re.I | re.S,
 )
 _FOLDERS = (
     *("auth", "credentials", "mcp-tokens", "pairing", "platforms", "home", "pastes"),
     *("whatsapp/session", "matrix/store", "weixin/accounts", "hindsight/config.json"),
-    *("webapp", "proxy/ca.key", "browser_auth", "browser_profiles", "chrome-debug"),
+    *("webapp", "proxy", "vault", "chrome-debug", "bot-desktop", "browser_auth"),
+    *("browser_profiles", "browser-profiles", "browser-profile"),
+    *("google_chat_user_tokens", "google_chat_user_oauth_pending"),
+    *(".ssh", ".aws", ".gnupg", ".kube", ".docker", ".azure", ".config/gh", ".config/gcloud"),
 )
 _FOLDER_TOPS = {each: each.partition("/")[0] for each in _FOLDERS}
 _A_HOME = r"(?:profiles/[^/]+/)?(?:state-snapshots/[^/]+/)?"
@@ -47,8 +50,10 @@ def is_credential(relative: PurePath) -> bool:
 class Credentials:
     """Judges a file by its name, by where it really lies, and by its inode (for hard links)."""
 
-    def __init__(self, home: Home, profiles: Callable[[], list[Profile]]) -> None:
-        self._home, self._profiles = home, profiles
+    def __init__(
+        self, home: Home, profiles: Callable[[], list[Profile]], notes: Path | None
+    ) -> None:
+        self._home, self._profiles, self._notes = home, profiles, notes
         self._checked = -_RECHECK_SECONDS
         # Each ends in a separator.
         self._roots: list[str] = []
@@ -74,7 +79,11 @@ class Credentials:
         known = self._inodes.get((status.st_dev, status.st_ino))
         if known and not (as_config and known == "config.yaml"):
             return True
+        # Hermes keeps passwords in `vault/`, but an operator may have named it as their notes.
+        is_note = self._notes and asked.is_relative_to(self._notes)
         for inside in _below(self._homes, real):
+            if is_note and inside.startswith("vault/"):
+                continue
             if _IN_FOLDERS.match(inside) or (_CONFIG.match(inside) and not as_config):
                 return True
         return bool(_below(self._folders, real))
@@ -136,8 +145,13 @@ class Signature(NamedTuple):
 class Files:
     """Every method raises `Unreadable`. `within` refuses a link that leaves that tree."""
 
-    def __init__(self, home: Home, profiles: Callable[[], list[Profile]] | None = None) -> None:
-        self.credentials = Credentials(home, profiles or home.profiles)
+    def __init__(
+        self,
+        home: Home,
+        profiles: Callable[[], list[Profile]] | None = None,
+        notes: Path | None = None,
+    ) -> None:
+        self.credentials = Credentials(home, profiles or home.profiles, notes)
 
     def admit(self, path: Path, within: Path | None = None) -> Path:
         """Return where the file really lies, if it may be opened."""

@@ -26,7 +26,9 @@ function say(text) {
 }
 
 // An address made from location.origin holds no password, which fetch would refuse.
-const ask = (path, options) => fetch(location.origin + underBase(path), options);
+const ask = (path, options) => fetch(location.origin + underBase(path), options).catch(() => {
+  throw new Error("The portal does not answer. Check that it is still running, then try again.");
+});
 
 function underBase(path) {
   const base = root.dataset.base ?? "";
@@ -144,7 +146,9 @@ const KEYS = {
   "]": () => turnPage("Next"),
 };
 
-addEventListener("click", async ({ target }) => {
+addEventListener("click", async ({ target, detail }) => {
+  // The second click of a double one would land on the star that has moved into its place.
+  if (detail > 1 && target.closest(".star")) return;
   for (const menu of findAll(".menu[open]")) if (!menu.contains(target)) menu.open = false;
   if (target.matches("#palette")) target.close();
   for (const [selector, act] of Object.entries(CLICKS)) {

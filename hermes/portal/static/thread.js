@@ -65,6 +65,18 @@ async function followThread(thread, seen) {
   }
 }
 
+async function awaitFirstMessage() {
+  for (let seen; ;) {
+    await new Promise((wake) => setTimeout(wake, LIVE_MS));
+    if (document.hidden) continue;
+    try {
+      const { pulse } = await (await ask("/pulse.json")).json();
+      if (pulse !== seen && (await freshCopy()).querySelector("#messages .thread")) return location.reload();
+      seen = pulse;
+    } catch { /* offline: try again */ }
+  }
+}
+
 addEventListener("readystatechange", () => {
   if (document.readyState !== "interactive") return;
   for (const item of findAll("#messages .thread > li")) drawnAs.set(item, withoutAge(item));
@@ -73,5 +85,6 @@ addEventListener("DOMContentLoaded", () => {
   restoreSwitch();
   const thread = find("#messages .thread");
   if (thread) followThread(thread);
+  else if (find("main[data-page=sessions] .actions .star") && find("#messages.none")) awaitFirstMessage();
 });
 addEventListener("load", () => requestAnimationFrame(revealWanted));

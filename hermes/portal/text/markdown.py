@@ -22,7 +22,8 @@ from hermes.portal.text.note_syntax import TAG, WIKI_LINK, drop_comments, wiki_p
 
 MAX_EMBED_DEPTH = 3
 MAX_EMBEDS = 40  # on one page
-MAX_EMBEDDED_LENGTH = 2_000_000  # of the notes that one page embeds, together
+MAX_RENDERED = 250_000  # characters of one text; the rest is shown as it was written
+MAX_EMBEDDED_LENGTH = MAX_RENDERED  # of the notes that one page embeds, together
 
 _FOOTNOTE = re.compile(r"\[\^([^\s\[\]]{1,100}+)\]")
 _INLINE_FOOTNOTE = re.compile(r"\^\[((?>(?:[^\[\]]++|\[\[[^\[\]]*+\]\]|\[[^\[\]]*+\])+))\]")
@@ -352,6 +353,11 @@ def markdown_html(text: Masked, targets: Mapping[str, str] | None = None, top: i
     mapping, is a document, and its headings get anchors. `NoteTargets` add Obsidian's syntax.
     """
     lines = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd")
+    if len(lines) > MAX_RENDERED:
+        cut = lines.rfind("\n", 0, MAX_RENDERED) + 1
+        note = f'<p class="dim">Past {MAX_RENDERED:,} characters, text is not formatted.</p>'
+        rest = f'<div class="plain">{escape(lines[cut:])}</div>'
+        return markdown_html(Masked(lines[:cut]), targets, top) + note + rest
     if isinstance(targets, NoteTargets):
         return note_html(lines, targets, top)
     parser = BlockParser(targets or ())
@@ -368,7 +374,10 @@ def title_html(text: Masked, targets: Mapping[str, str] | None = None) -> str:
     return InlineParser(targets, {}).html(text, in_link=True)
 
 
-_FENCED = r"(?ms)^ {0,3}(`{3,}+)[^`\n]*+\n(.*?)(?:^ {0,3}\1`*+[ \t\r]*+$\n?|\Z)"
+_FENCED = (
+    r"(?ms)^ {0,3}(`{3,}+)(?P<opening>[^`\n]*+)\n(?P<code>.*?)"
+    r"(?:^ {0,3}\1`*+[ \t\r]*+$\n?|\Z)"
+)
 
 
 class _Addresses(InlineParser):
@@ -382,7 +391,11 @@ class _Addresses(InlineParser):
 def typed_html(text: Masked) -> str:
     pieces, position, linked = [], 0, _Addresses(None, {}).html
     for fenced in re.finditer(_FENCED, text):
-        code = escape(fenced[2].removesuffix("\n"))
-        pieces += [linked(text[position : fenced.start()]), f"<pre><code>{code}</code></pre>"]
+        code = escape(fenced["code"].removesuffix("\n"))
+        pieces += [
+            linked(text[position : fenced.start()]),
+            escape(fenced["opening"].strip()),  # a language, or words that were typed there
+            f"<pre><code>{code}</code></pre>",
+        ]
         position = fenced.end()
     return "".join([*pieces, linked(text[position:])])

@@ -423,10 +423,11 @@ class Writer:
 
         def row(line: str, tag: str) -> str:
             cells = cells_of(line, len(sides))
-            cells += [""] * (len(sides) - len(cells))
             inner = [
-                f"<{tag}{e}>{html(cell)}</{tag}>" for e, cell in zip(sides, cells, strict=True)
+                f"<{tag}{e}>{html(cell)}</{tag}>" for e, cell in zip(sides, cells, strict=False)
             ]
+            if lacking := len(sides) - len(cells):
+                inner.append(f'<td colspan="{lacking}"></td>')
             return f"<tr>{''.join(inner)}</tr>"
 
         head, body = row(block.lines[0], "th"), "".join([row(e, "td") for e in block.lines[1:]])

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from hermes.portal.text.markdown_blocks import label_key
+
 BLANK = "\x00"
 # Anything but space and punctuation, so that emoji and every script count.
 TAG_NAME = re.compile(
@@ -123,12 +125,14 @@ def _inline(text: str) -> str:
     return "".join(pieces) + text[kept:]
 
 
-WIKI_LINK = re.compile(r"\[\[([^\[\]\n]{1,300}+)\]\]")
+WIKI_LINK = re.compile(r"\[\[(?!\[)((?>(?:[^\[\]\n]|\[(?!\[)|\](?!\])){1,300}))\]\]")
 _MARKDOWN = re.compile(
     r"\[([^\[\]\n]{0,500}+)\]"
     r"\((<[^<>\n]{1,2000}+>|(?>(?:[^\s()\[]|\([^\s()]{0,200}+\)){1,2000}))"
     r"(?: \"[^\"\n]{0,200}+\")?\)"
 )
+_REFERENCE = re.compile(r"(?<![\[\]])\[([^\[\]\n]{1,500}+)\](?:\[([^\[\]\n]{0,200}+)\])?(?![(:\]])")
+_DEFINITION = re.compile(r"^ {0,3}\[([^\[\]\n^]{1,200}+)\]:[ \t]*+(<[^<>\n]++>|\S++)", re.M)
 _SIZE = re.compile(r" *\d+(?:x\d+)? *")  # as in ![[plan.png|300]]
 _EXTERNAL = re.compile(r"[a-z][a-z0-9+.-]*:|//", re.I)
 
@@ -147,8 +151,10 @@ def links_in(text: str, prose: str | None = None) -> list[NoteLink]:
     prose = text if prose is None else prose
     found = list(_wiki_links(text, prose))
     if "](" in prose:
-        found = sorted([*found, *_markdown_links(text, prose)], key=lambda link: link.start)
-    return found
+        found += _markdown_links(text, prose)
+    if "]:" in prose:
+        found += _reference_links(text, prose)
+    return sorted(found, key=lambda link: link.start)
 
 
 def wiki_parts(inner: str) -> tuple[str, str]:
@@ -169,12 +175,23 @@ def _wiki_links(text: str, prose: str) -> Iterator[NoteLink]:
 
 def _markdown_links(text: str, prose: str) -> Iterator[NoteLink]:
     for found in _MARKDOWN.finditer(prose):
-        written = text[found.start(2) : found.end(2)].removeprefix("<").removesuffix(">")
-        if written.strip() and not _EXTERNAL.match(written.lstrip()):
-            target = unicodedata.normalize("NFC", unquote(written.partition("#")[0]).strip())
-            label = text[found.start(1) : found.end(1)] or target
-            is_embed = prose.endswith("!", 0, found.start())
-            yield NoteLink(written, target, label, *found.span(), is_embed)
+        yield from _link_to(text[found.start(2) : found.end(2)], found, text)
+
+
+def _reference_links(text: str, prose: str) -> Iterator[NoteLink]:
+    """`[text][label]`, `[label][]` and `[label]`, with `[label]: Note.md` on a line of its own."""
+    defined = {label_key(label): target for label, target in _DEFINITION.findall(prose)[::-1]}
+    for found in _REFERENCE.finditer(prose):
+        yield from _link_to(defined.get(label_key(found[2] or found[1]), ""), found, text)
+
+
+def _link_to(destination: str, found: re.Match[str], text: str) -> Iterator[NoteLink]:
+    written = destination.removeprefix("<").removesuffix(">")
+    if written.strip() and not _EXTERNAL.match(written.lstrip()):
+        target = unicodedata.normalize("NFC", unquote(written.partition("#")[0]).strip())
+        label = text[found.start(1) : found.end(1)] or target
+        is_embed = found.string.endswith("!", 0, found.start())
+        yield NoteLink(written, target, label, *found.span(), is_embed)
 
 
 def fold(name: str) -> str:

@@ -10,6 +10,8 @@ CREDENTIALS = (
     *(".env", ".ENV.local", "auth.json", "auth/x.json", "mcp-tokens/a.json", "home/.ssh/id"),
     *("shared/nous_auth.json", "sessions/request_dump_1.json", "whatsapp/session/a", "pastes/1"),
     *("profiles/coder/.env", "profiles/coder/platforms/a", "state-snapshots/1/pairing/a"),
+    *("vault/a.md", "proxy/tokens", "browser-profile/a", "browser-profiles/a/b", "bot-desktop/a"),
+    *("google_chat_user_tokens/a", ".ssh/id", ".config/gh/hosts.yml", "cache/bws_cache.enc.json"),
 )
 
 

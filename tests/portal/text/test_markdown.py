@@ -7,9 +7,10 @@ from hermes.portal.text.markdown import (
     NoteTargets,
     markdown_html,
     title_html,
+    typed_html,
 )
 from hermes.portal.text.markdown_blocks import MAX_NESTING, MAX_TABLE_COLUMNS
-from hermes.portal.text.mask import mask
+from hermes.portal.text.mask import Masked, mask
 from tests import fuzzing
 
 PLAIN_TAGS = "br hr em strong del mark code pre blockquote ul table thead tbody tr"
@@ -17,6 +18,7 @@ ALLOWED = dict.fromkeys(PLAIN_TAGS.split(), ()) | dict.fromkeys(("p", "td", "th"
 ALLOWED |= dict.fromkeys(("h3", "h4", "h5", "h6", "li"), ("id",))
 ALLOWED |= {"a": ("href", "rel", "title", "class"), "ol": ("start", "class"), "summary": ()}
 ALLOWED |= {"span": ("class", "role", "title", "id"), "details": ("class", "data-callout", "open")}
+ALLOWED |= {"td": ("class", "colspan")}
 ALLOWED |= {"div": ("class", "tabindex", "data-callout", "id"), "sup": (), "time": ()}
 OWN_PICTURE = r'<img src="/vault/p/picture" alt="[^"<>]*"( width="\d+")? loading="lazy">'
 SYNTAX = ("*", "**", "***", "_", "~~", "==", "`", "```", "[", "]", "](", ")", "![", "[[", "]]", "|")
@@ -110,7 +112,7 @@ class Blocks(Rendering):
             '<p>Sums:</p><div class="scroll" tabindex="0"><table>'
             '<thead><tr><th>a</th><th class="num">b</th></tr></thead><tbody>'
             '<tr><td>x|y</td><td class="num"><em>2</em></td></tr>'
-            '<tr><td>z</td><td class="num"></td></tr>'
+            '<tr><td>z</td><td colspan="1"></td></tr>'
             '<tr><td>1</td><td class="num">2 | 3</td></tr></tbody>',
             html("Sums:\n| a | b |\n|:--|--:|\n| x\\|y | *2* |\n| z |\n| 1 | 2 | 3 |"),
         )
@@ -351,3 +353,15 @@ class Properties(unittest.TestCase):
         setup = "from hermes.portal.text.markdown import *"
         call = "markdown_html(text, {}); markdown_html(text, NoteTargets())"
         fuzzing.assert_linear(setup, call, shapes)
+
+
+class Limits(unittest.TestCase):
+    def test_a_huge_table_is_plain_text_past_the_limit_and_nothing_is_lost(self):
+        text = "|a" * 40 + "\n" + "|-" * 40 + "\n" + "x\n" * 900_000 + "last"
+        html = markdown_html(Masked(text))
+        self.assertEqual((html.count("x"), "last" in html), (900_000 + 2, True))
+        self.assertLess(len(html), 4 * len(text))
+
+    def test_words_on_the_line_of_a_fence_stay(self):
+        html = typed_html(mask("```it failed <here>\ncode\n```"))
+        self.assertEqual(html, "it failed &lt;here&gt;<pre><code>code</code></pre>")

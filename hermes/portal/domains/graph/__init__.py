@@ -92,6 +92,7 @@ class GraphDomain(SnapshotDomain[Graph]):
     key = "graph"
     title = "Code graph"
     search_filters = ()
+    in_home = False
     summary = "A repository's structure: related code, the riskiest code, and what calls what."
     headline = "nodes"
     filters = (

@@ -5,7 +5,7 @@ import os
 import re
 from array import array
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC
 from functools import partial
@@ -19,7 +19,8 @@ from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import signature
 from hermes.portal.sources.home import exists
 from hermes.portal.sources.sqlite import Database, Store, Table
-from hermes.portal.text.search_words import search_words
+from hermes.portal.text.mask import mask
+from hermes.portal.text.search_words import folded, search_words
 from hermes.portal.text.times import iso_time
 from hermes.portal.text.values import as_flag, as_int, as_number, as_text, as_texts
 
@@ -361,6 +362,7 @@ End = Literal["source_qualified", "target_qualified"]
 
 _WORD = re.compile(r"[^\W_]+")
 _SHORTEST_PREFIX = 3
+_CHECKED_HITS = 500  # a word that more nodes hold is no part of a secret
 
 
 class Wanted(NamedTuple):
@@ -408,7 +410,17 @@ def node_ids(db: Database, facts: Facts, wanted: Wanted) -> Ids:
         hits = "(SELECT rowid AS hit FROM nodes_fts WHERE nodes_fts MATCH ?)"
         sql = f"SELECT hit AS id FROM {hits} CROSS JOIN nodes ON nodes.rowid = hit WHERE {where}"
         found += _ids(db, f"{sql} {order}", [match, *values])
-    return array("q", dict.fromkeys(found))
+    return _outside_secrets(db, array("q", dict.fromkeys(found)), wanted.q)
+
+
+def _outside_secrets(db: Database, ids: Ids, text: str) -> Ids:
+    """Leave out the nodes that hold a word only inside a secret in a signature or docstring."""
+    words, hidden = list(map(folded, _WORD.findall(text))), set()
+    for node in nodes(db, ids[:_CHECKED_HITS]):
+        raw = "\n".join((node.qualified_name, node.signature, node.docstring))
+        if (shown := mask(raw)) != raw and not all(map(folded(shown).__contains__, words)):
+            hidden.add(node.id)
+    return array("q", (node for node in ids if node not in hidden)) if hidden else ids
 
 
 def ranked_ids(db: Database, facts: Facts, wanted: Wanted, column: str) -> Ids:
@@ -475,24 +487,48 @@ def callers_of(db: Database, node: Node) -> Callers:
         order = "ORDER BY +source_qualified, line, id"
         return list(_ids(db, f"SELECT id {at_node} AND +kind = 'CALLS' {order}", [name]))
 
-    known = [
-        each for name in (node.qualified_name, *_inherited_names(db, node)) for each in calls(name)
+    heirs, overriding = _subclasses(db, node)
+    spellings = (spelling for owner in heirs for spelling in _exported_as(owner))
+    names = dict.fromkeys([node.qualified_name, *(f"{owner}.{node.name}" for owner in spellings)])
+    known = [edge for name in names for edge in calls(name)]
+    untraced = calls(node.name) if node.name != node.qualified_name else []
+    # `super().send()` in an override is recorded by the bare name.
+    overrides = {f"{owner}.{node.name}" for owner in overriding}
+    upward = [
+        edge.id for edge in edges(db, untraced if overrides else []) if edge.source in overrides
     ]
-    return Callers(known, calls(node.name) if node.name != node.qualified_name else [])
+    return Callers([*known, *upward], [edge for edge in untraced if edge not in upward])
 
 
-def _inherited_names(db: Database, node: Node) -> Iterator[str]:
-    """The builder records a call to an inherited method as `Subclass.method`, which has no node."""
+def _subclasses(db: Database, node: Node) -> tuple[list[str], list[str]]:
+    """The classes that have this method, its own included, and those that override it.
+
+    The builder records a call to an inherited method as `Subclass.method`, which has no node.
+    """
     owner = node.qualified_name.removesuffix(f".{node.name}")
-    heirs = f"SELECT source_qualified {_edges_at(db, 'target_qualified')} AND +kind = 'INHERITS'"
-    classes = [owner] if "::" in owner and owner != node.qualified_name else []
-    for parent in classes:  # a parent is mostly recorded by its bare name
-        for spelling in (parent, re.split(r"::|\.", parent)[-1]):
-            for heir in (as_text(row[0]) for row in db.all(heirs, [spelling])):
-                name = f"{heir}.{node.name}"
-                if heir not in classes and not nodes_named(db, [name]):
-                    classes.append(heir)
-                    yield name
+    if "::" not in owner or owner == node.qualified_name or not _is_indexed(db, "kind"):
+        return [], []
+    children: dict[str, list[str]] = {}
+    ends = db.select(EDGES, ("source_qualified", "target_qualified"))
+    for child, parent in db.all(f"{ends} WHERE kind = 'INHERITS'"):
+        children.setdefault(_class_name(as_text(parent)), []).append(as_text(child))
+    heirs, overriding = [owner], list[str]()
+    for parent in heirs:
+        for child in children.pop(_class_name(parent), ()):
+            (overriding if nodes_named(db, [f"{child}.{node.name}"]) else heirs).append(child)
+    return heirs, overriding
+
+
+def _class_name(written: str) -> str:
+    """A parent is recorded as the code names it: `Base`, `models.Base` or `Base[T]`."""
+    return re.split(r"[\[<(]", written.rpartition("::")[2])[0].rpartition(".")[2]
+
+
+def _exported_as(owner: str) -> list[str]:
+    """A class that is imported from its package is recorded under that `__init__.py`."""
+    file, _, name = owner.partition("::")
+    folders = (file[:place] for place, sign in enumerate(file) if sign == "/")
+    return [owner, *(f"{folder}/__init__.py::{name}" for folder in folders)]
 
 
 def _edges_at(db: Database, end: End) -> str:
@@ -502,19 +538,20 @@ def _edges_at(db: Database, end: End) -> str:
     return f"FROM ({rows}) WHERE {end} = ?"
 
 
-def _is_indexed(db: Database, end: End) -> bool:
+def _is_indexed(db: Database, column: str) -> bool:
     sql = (
         "SELECT 1 FROM pragma_index_list('edges') AS list, pragma_index_info(list.name) AS part"
         " WHERE NOT list.partial AND part.seqno = 0 AND part.name = ?"
     )
-    return bool(db.value(sql, [end]))
+    return bool(db.value(sql, [column]))
 
 
 def _condition(db: Database, facts: Facts, wanted: Wanted) -> tuple[str, list[str]]:
     """A condition on `nodes`, with its values."""
     if uses_word_index(facts) and _WORD.search(wanted.q):
-        where = "nodes.rowid IN (SELECT rowid FROM nodes_fts WHERE nodes_fts MATCH ?)"
-        values = [_terms(wanted.q, prefixes=True)]
+        matches = "SELECT rowid AS id FROM nodes_fts WHERE nodes_fts MATCH ?"
+        hits = _outside_secrets(db, _ids(db, matches, [_terms(wanted.q, prefixes=True)]), wanted.q)
+        where, values = "nodes.rowid IN (SELECT value FROM json_each(?))", [json.dumps(list(hits))]
     else:
         where, values = _holding("qualified_name", wanted.q)
     if not wanted.kind:

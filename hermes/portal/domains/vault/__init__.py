@@ -114,6 +114,7 @@ class VaultDomain(SnapshotDomain[Vault]):
     key = "vault"
     title = "Vault"
     search_filters = ("from", "to")
+    in_home = False
     summary = "The Obsidian notes that the agent reads and writes: links, tags, tasks and boards."
     headline = "notes"
     filters = (

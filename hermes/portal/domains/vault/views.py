@@ -142,14 +142,14 @@ class Selection:
 
     @cached_property
     def tasks(self) -> Sequence[tuple[Note, Task]]:
-        """Each is filtered by its own words and tags, and by the tags in its note's properties."""
+        """Each is filtered by its own words and tags, and by the tags of its whole note."""
         found = [
             (note, task)
             for note in self._filtered
             if note.work and note.path not in self.vault.excluded
             for task in note.work
             if not self.wanted.tag
-            or self._has_tag([*note.property_tags, *tags_in(f"{task.text}\n{task.details}")])
+            or self._has_tag([*note.note_tags, *tags_in(f"{task.text}\n{task.details}")])
         ]
         text = self.wanted.q
         return matching(found, text, lambda pair: drop_comments(pair[1].text)) if text else found
@@ -284,7 +284,10 @@ def _shown(vault: Vault, path: str, note: ParsedNote) -> tuple[Masked, NoteTarge
     return text, targets
 
 
-OPEN_TASKS = "open boxes and cards, without those in finished or archived cards or excluded notes"
+OPEN_TASKS = (
+    "boxes and cards that are open or in progress, without those in finished or archived cards"
+    " or excluded notes"
+)
 FILLED_BOXES = "boxes that are ticked, in progress or cancelled"
 BROKEN_LINKS = "distinct link targets that match no file, without those in excluded notes"
 _BACKLINKS = "Other notes that link to this one or embed it."
@@ -391,7 +394,9 @@ def tasks_collection(own: Selection) -> Collection:
             Field("line", "Line", task.line, "count"),
             Field("modified", "Note changed", note.modified, "time"),
         ]
-        return replace(line_record(own.vault, note, task.line, task.text), fields=fields)
+        status = None if task.is_open else Status("in progress", "info")
+        record = line_record(own.vault, note, task.line, task.text)
+        return replace(record, fields=fields, status=status)
 
     return Collection.of(
         paged(own.tasks, record),

@@ -122,19 +122,25 @@ class Browsing(GraphCase):
                 (5, 'Function', 'send', '/r/a.py::Own.send');
             INSERT INTO edges VALUES
                 (5, 'CALLS', '/r/a.py', 'send', '/r/a.py', 38),
-                (6, 'INHERITS', '/r/a.py::Crate', 'Box', '/r/a.py', 31),
+                (6, 'INHERITS', '/r/a.py::Crate', 'boxes.Box[int]', '/r/a.py', 31),
                 (7, 'INHERITS', '/r/a.py::Case', '/r/a.py::Crate', '/r/a.py', 32),
                 (8, 'INHERITS', '/r/a.py::Own', 'Box', '/r/a.py', 33),
                 (9, 'INHERITS', '/r/a.py::Crate', 'Case', '/r/a.py', 31),
                 (10, 'CALLS', '/r/a.py', '/r/a.py::Case.send', '/r/a.py', 39),
-                (11, 'CALLS', '/r/a.py', '/r/a.py::Own.send', '/r/a.py', 40)"""
+                (11, 'CALLS', '/r/a.py', '/r/a.py::Own.send', '/r/a.py', 40),
+                (12, 'CALLS', '/r/a.py', '/r/__init__.py::Crate.send', '/r/a.py', 41),
+                (13, 'CALLS', '/r/a.py::Own.send', 'send', '/r/a.py', 42)"""
         )
         portal = self.open()
-        for key, lines in {"callers": [4, 6, 39], "possible-callers": [38], "calls": [13]}.items():
+        for key, lines in {
+            "callers": [4, 6, 41, 39, 42],
+            "possible-callers": [38],
+            "calls": [13],
+        }.items():
             found = [each["at"] for each in portal.by_id(SEND_PAGE, key).values()]
             self.assertEqual(found, [f"a.py:{line}" for line in lines], key)
         values = portal.json(SEND_PAGE)["record"]["values"]
-        self.assertEqual((values["callers"], values["possible_callers"]), (3, 1))
+        self.assertEqual((values["callers"], values["possible_callers"]), (5, 1))
 
     def test_the_store_is_found_inside_a_folder(self):
         for folder in (self.home.path, self.path.parent):
@@ -196,9 +202,11 @@ class Browsing(GraphCase):
                 waiting += hrefs - set(waiting)
         self.assertGreater(len(waiting), 8)
         on_edges = [plan for plan in plans if " edges" in plan]
-        self.assertEqual(len(on_edges), 3)
+        self.assertEqual(len(on_edges), 4)
         for plan in on_edges:
-            self.assertRegex(plan, r"^SEARCH .*\((rowid|source_qualified|target_qualified)=\?\)$")
+            self.assertRegex(
+                plan, r"^SEARCH .*\((rowid|kind|source_qualified|target_qualified)=\?\)$"
+            )
         self.assertEqual(fingerprint(self.home.path), before)
 
     def test_edges_are_counted_in_the_background(self):

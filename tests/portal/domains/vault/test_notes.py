@@ -119,7 +119,7 @@ class Parts(unittest.TestCase):
         text = (
             "---\na: 1\n---\n- [ ] one\n\t* [/] two\n> 3) [ ] `three`\n- [] no\n- [x](no)\n[ ] no"
         )
-        tasks = [(4, "one", True), (5, "two", False), (6, "`three`", True)]
+        tasks = [(4, "one", " "), (5, "two", "/"), (6, "`three`", " ")]
         self.assertEqual([task[:3] for task in parse_note(text).tasks], tasks)
 
 
@@ -166,7 +166,7 @@ class Properties(unittest.TestCase):
                 work = open_work(note, board_of(note))
                 self.assertEqual(len({task.line for task in work}), len(work))
                 for task in work:
-                    self.assertIn(task.text, lines[task.line])
+                    self.assertIn(task.text.partition(" ")[0], lines[task.line])
 
     def test_time_is_linear(self):
         setup = "from hermes.portal.domains.vault.reader import notes"
@@ -178,3 +178,17 @@ class Properties(unittest.TestCase):
             "#kanban\n# a\n- [ ] b\n",
         ]
         assert_linear(setup, call, shapes, 40_000)
+
+
+class AsObsidianReads(unittest.TestCase):
+    def test_a_wrapped_task_is_whole_and_one_in_progress_is_unfinished(self):
+        note = parse_note("- [ ] buy\n  milk #shop\n- [/] paint\n  - blue\n- [x] rest\n\nlater")
+        self.assertEqual([task.text for task in open_work(note, None)], ["buy milk #shop", "paint"])
+
+    def test_a_tag_above_the_first_list_belongs_to_the_whole_note(self):
+        self.assertEqual(parse_note("# Week\n#work\n\n- [ ] a #call\n\n#late").note_tags, ["work"])
+
+    def test_reference_links_and_a_bracket_in_a_name(self):
+        text = "[a][P] [b][] [c] [d][web] [[Plan 2] final]]\n\n[p]: Plan.md\n[b]: <B b.md>\n"
+        links = parse_note(text + "[web]: https://a.test").links
+        self.assertEqual([link.target for link in links], ["Plan.md", "B b.md", "Plan 2] final"])

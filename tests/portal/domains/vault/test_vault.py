@@ -139,11 +139,11 @@ class Tasks(VaultCase):
         self.vault.write(
             "Board.md", "---\nkanban-plugin: board\n---\n# L\n- [ ] d\n  #work\n- [ ] e"
         )
-        self.assertEqual(self.titles("tag=work"), ["a #Work/bills", "c", "d"])
+        self.assertEqual(self.titles("tag=work"), ["a #Work/bills", "begun", "c", "d"])
         self.assertEqual(self.titles("tag=home"), ["b #home"])
         self.assertEqual(self.titles("q=ills"), ["a #Work/bills"])
         self.assertEqual(self.titles("q=errands"), [])
-        self.assertEqual(self.open().overview("/vault.json?tag=work")["open_tasks"], 3)
+        self.assertEqual(self.open().overview("/vault.json?tag=work")["open_tasks"], 4)
 
     def test_a_task_is_rendered_and_opens_at_its_line(self):
         self.vault.write("Day.md", "---\na: 1\n---\n%%\nb\n%%\n\n- [ ] **Pay** [it](Start.md) ^p")

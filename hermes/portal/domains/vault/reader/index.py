@@ -314,7 +314,7 @@ class Note(NamedTuple):
     checked_boxes: int = 0
     board: Board | None = None
     bad_properties: bool = False
-    property_tags: tuple[str, ...] = ()
+    note_tags: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -420,7 +420,7 @@ def summary_of(file: VaultFile | Note, parsed: ParsedNote) -> Note:
         checked_boxes=len(parsed.tasks) - open_boxes,
         board=board,
         bad_properties=bool(parsed.problem),
-        property_tags=_one_copy(_shared(parsed.property_tags)),
+        note_tags=_one_copy(_shared(parsed.note_tags)),
     )
 
 

@@ -26,6 +26,9 @@ MAX_PROPERTIES_LENGTH = 100_000
 _OPENING = re.compile(r"---[ \t]*+(?=\n)")
 _CLOSING = re.compile(r"\n---[ \t]*+(?:\n|\Z)")
 _TASK = re.compile(r"[ \t>]*+(?>(?:(?:[-*+]|\d{1,9}[.)])[ \t]++)+)\[([^\x00])\](?:[ \t]|$)")
+_ITEM = re.compile(r"^[ \t>]*+(?:[-*+]|\d{1,9}[.)])[ \t]", re.M)
+# A line that goes on with the task above it: no item, heading, fence, table, rule or comment.
+_WRAPPED = re.compile(r"[ \t>]*+(?![-*+#]+(?:\s|$)|\d{1,9}[.)]\s|[|\x00]|\[!)\S")
 _SHORT = 200
 _load_short = lru_cache(128)(load_as_typed)  # notes made from one template share a block
 
@@ -33,8 +36,17 @@ _load_short = lru_cache(128)(load_as_typed)  # notes made from one template shar
 class Task(NamedTuple):
     line: int  # in the file, from 1
     text: str
-    is_open: bool
+    box: str  # the character between its brackets
     details: str = ""  # a card's further lines
+
+    @property
+    def is_open(self) -> bool:
+        return self.box == " "
+
+    @property
+    def is_unfinished(self) -> bool:
+        """The Tasks plugin counts one that is in progress as not done."""
+        return self.box in " /"
 
 
 @dataclass(frozen=True)
@@ -46,7 +58,7 @@ class ParsedNote:
     shown: str  # the body with code and comments blanked
     links: list[NoteLink]  # those in properties first
     tags: list[str]  # lower case, distinct
-    property_tags: list[str]  # those of them that belong to the whole note
+    note_tags: list[str]  # those of them that belong to the whole note
     aliases: list[str]
     tasks: list[Task]
 
@@ -60,6 +72,8 @@ def parse_note(text: str) -> ParsedNote:
     shown, links = without_comments(prose), links_in(body, prose)
     listed = (each.strip().removeprefix("#") for each in _listed(properties, "tags"))
     tags = [tag for tag in listed if TAG_NAME.fullmatch(tag) and not find_secrets(tag)]
+    # A tag above the first list speaks of the whole note, as one in its properties does.
+    top = prose[: item.start()] if (item := _ITEM.search(prose)) else ""
     return ParsedNote(
         properties,
         problem,
@@ -68,7 +82,7 @@ def parse_note(text: str) -> ParsedNote:
         shown,
         [*property_links(properties), *links],
         _distinct([*tags, *_inline_tags(prose, links)]),
-        _distinct(tags),
+        _distinct([*tags, *_inline_tags(top, links)]),
         _listed(properties, "aliases"),
         list(_tasks(body, shown, first_line)),
     )
@@ -140,10 +154,14 @@ def _in_secret(text: str, start: int, end: int) -> bool:
 
 
 def _tasks(body: str, shown: str, first_line: int) -> Iterator[Task]:
-    lines = zip(body.split("\n"), shown.split("\n"), strict=True)
-    for number, (line, visible) in enumerate(lines, first_line):
-        if task := _TASK.match(visible):
-            yield Task(number, line[task.end() :].strip(), task[1] == " ")
+    lines, visible = body.split("\n"), shown.split("\n")
+    for place, line in enumerate(lines):
+        if task := _TASK.match(visible[place]):
+            words, following = [line[task.end() :].strip()], place + 1
+            while following < len(lines) and _WRAPPED.match(visible[following]):
+                words.append(lines[following].lstrip(" \t>").rstrip())
+                following += 1
+            yield Task(first_line + place, " ".join(words), task[1])
 
 
 FINISHED = ("done", "complete", "completed", "closed")
@@ -215,10 +233,14 @@ def board_of(note: ParsedNote) -> Board | None:
 
 def open_work(note: ParsedNote, board: Board | None) -> list[Task]:
     """Open cards and open boxes, each once, without those in finished or archived cards."""
-    boxes = [task for task in note.tasks if task.is_open]
+    boxes = [task for task in note.tasks if task.is_unfinished]
     if not board:
         return boxes
-    cards = [Task(card.line, card.text, True, card.details) for card in board.cards if card.is_open]
+    boxes_by_state = {"open": " ", "in progress": "/"}
+    unfinished = (card for card in board.cards if card.state in boxes_by_state)
+    cards = [
+        Task(card.line, card.text, boxes_by_state[card.state], card.details) for card in unfinished
+    ]
     over = [*board.archive, *(card for card in board.cards if card.state in ("done", "cancelled"))]
     settled = {line for card in over for line in range(card.line, card.last_line + 1)}
     settled.update(card.line for card in cards)
