@@ -87,14 +87,16 @@ def scenes(dice: Random) -> Iterator[Scene]:
 
 def _other_shapes() -> Iterator[Scene]:
     managed: list[dict[str, Any]] = [
-        *({"model": each} for each in ("m2", None, {"default": "m2"}, {"base_url": FAR})),
-        *({"model": {"provider": each}} for each in ("openrouter", "deepseek", "lmstudio")),
+        *({"model": model} for model in ("m2", None, {"default": "m2"}, {"base_url": FAR})),
+        *({"model": {"provider": name}} for name in ("openrouter", "deepseek", "lmstudio")),
         {"auxiliary": {"compression": {"provider": "nous"}}, "delegation": {"base_url": FAR}},
         {"fallback_providers": [chosen("gemini", "")], "providers": {"box": {"base_url": FAR}}},
     ]
-    for each in managed:
-        yield scene(f"managed {each}", LOCAL, chosen("box", ""), each)
-        yield scene(f"top level, managed {each}", "m", None, each, provider="custom", base_url=HERE)
+    for settings in managed:
+        yield scene(f"managed {settings}", LOCAL, chosen("box", ""), settings)
+        yield scene(
+            f"top level, managed {settings}", "m", None, settings, provider="custom", base_url=HERE
+        )
     yield scene("api_base", {"default": "m", "provider": "custom", "api_base": HERE})
     yield scene("model.url", {"default": "m", "provider": "deepseek", "url": HERE})
     yield scene("older curator", LOCAL, curator={"auxiliary": chosen("deepseek", "")})
@@ -115,11 +117,11 @@ def hermes_says(ask: Any) -> dict[str, object]:
     from hermes_cli.config import load_config
 
     if ask == "names":
-        missing = {each.id for each in PROVIDER_REGISTRY.values()} - {*PROVIDERS}
+        missing = {known.id for known in PROVIDER_REGISTRY.values()} - {*PROVIDERS}
         return {"providers with no scene": sorted(missing)}
     _sign_in_everywhere()
     ways = _ways(load_config(), ask)
-    return {key: _verdict(each) for key, each in ways.items()}
+    return {key: _verdict(calls) for key, calls in ways.items()}
 
 
 def _ways(config: dict[str, Any], job: Any) -> dict[str, list[Callable[[], Any]]]:
@@ -205,7 +207,7 @@ def _sign_in_everywhere() -> None:
     from hermes_cli import auth, runtime_provider
 
     known = auth.PROVIDER_REGISTRY
-    names = [name for each in known.values() for name in each.api_key_env_vars[:1]]
+    names = [name for provider in known.values() for name in provider.api_key_env_vars[:1]]
     os.environ.update(dict.fromkeys((*names, "OPENROUTER_API_KEY"), KEY))
 
     def login(provider: str, *_: Any, **__: Any) -> dict[str, str]:
@@ -236,5 +238,5 @@ def portal_says(get: Callable[[str], Any], ask: Any) -> dict[str, object]:
     [routing] = get("/agents/default.json?collection=routing")["sections"]
     if routing["count"]["value"] is None:  # Hermes runs without the file, on whichever key it has
         return {"model": UNKNOWN}
-    reaches = {each["id"]: each["values"]["reach"] for each in routing["records"]}
+    reaches = {route["id"]: route["values"]["reach"] for route in routing["records"]}
     return {key: UNKNOWN if reach == "automatic" else reach for key, reach in reaches.items()}

@@ -32,8 +32,8 @@ class Config:
     @property
     def changed_at(self) -> float | None:
         """When either file was last written."""
-        stamps = (signature(each.path) for each in (self, self.managed) if each)
-        return max((each.modified for each in stamps if each), default=None)
+        stamps = (signature(config.path) for config in (self, self.managed) if config)
+        return max((stamp.modified for stamp in stamps if stamp), default=None)
 
     def is_managed(self, dotted_key: str) -> bool:
         return bool(self.managed and self.managed.get(dotted_key) is not None)

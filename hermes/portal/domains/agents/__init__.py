@@ -14,7 +14,7 @@ from hermes.portal.domains.agents.reader.profiles import (
     AirlockItem,
     Profiles,
     is_quarantine,
-    read_fleet,
+    read_profiles,
 )
 from hermes.portal.domains.agents.reader.routing import fallback_log
 from hermes.portal.domains.agents.reader.settings import mcp_log, mcp_servers
@@ -63,35 +63,47 @@ from hermes.portal.text.urls import url
 
 Hit = Agent | Task | AirlockItem
 
+AGAINST = Filter(
+    "against",
+    "Compare with",
+    "Another profile, the id of a state snapshot, or the name of a backup",
+    control="none",
+    where="record",
+)
+
 
 def search(context: Context, all_profiles: Profiles, text: str, profile: str) -> Collection:
     def wanted(name: str) -> bool:
         return profile in ("", "*", name)
 
-    agents = [each for each in all_profiles.agents.values() if wanted(each.name)]
-    hits: list[Hit] = [*matching(agents, text, lambda each: f"{each.name} {_about(each)}")]
+    agents = [agent for agent in all_profiles.agents.values() if wanted(agent.name)]
+    hits: list[Hit] = [*matching(agents, text, lambda agent: f"{agent.name} {_about(agent)}")]
     errors = [
-        each.problem for each in all_profiles.boards if each.problem and not each.problem.missing
+        board.problem
+        for board in all_profiles.boards
+        if board.problem and not board.problem.missing
     ]
     for board in all_profiles.boards:
         try:
-            hits += (each for each in matching_tasks(context, board, text) if wanted(each.assignee))
+            hits += (task for task in matching_tasks(context, board, text) if wanted(task.assignee))
         except Unreadable as error:
             errors.append(error)
-    items = [each for each in all_profiles.airlock.items if wanted(each.profile.name)]
-    hits += matching(items, text, lambda each: f"airlock {each.kind} {each.name}")
+    items = [item for item in all_profiles.airlock.items if wanted(item.profile.name)]
+    hits += matching(items, text, lambda item: f"airlock {item.kind} {item.name}")
     rule = "profiles (by name, description, route or MCP server), tasks and Airlock file names"
     return Collection(
         Count(len(hits), rule, at_least=bool(errors)),
         paged(hits, partial(_record, all_profiles, search_words(text))),
-        notes=[f"{each}." for each in errors],
+        notes=[f"{error}." for error in errors],
     )
 
 
 def _about(agent: Agent) -> str:
     """Only what its page shows, so that a search cannot probe the rest of config.yaml."""
-    routes = (word for each in agent.routes for word in (each.model, each.provider, each.endpoint))
-    servers = (each.name for each in mcp_servers(agent.config))
+    routes = (
+        word for route in agent.routes for word in (route.model, route.provider, route.endpoint)
+    )
+    servers = (server.name for server in mcp_servers(agent.config))
     return " · ".join(dict.fromkeys(filter(None, (agent.description, *routes, *servers))))
 
 
@@ -106,15 +118,6 @@ def _record(all_profiles: Profiles, words: Sequence[str], hit: Hit) -> Record:
     return replace(record, badges=[kind], fields=[Field("profile", "Profile", owner or None)])
 
 
-AGAINST = Filter(
-    "against",
-    "Compare with",
-    "Another profile, the id of a state snapshot, or the name of a backup",
-    control="none",
-    where="record",
-)
-
-
 class Agents(SnapshotDomain[Profiles]):
     key = "agents"
     title = "Agents"
@@ -123,7 +126,7 @@ class Agents(SnapshotDomain[Profiles]):
     headline = "agents"
 
     def read(self) -> Profiles:
-        return read_fleet(self.context)
+        return read_profiles(self.context)
 
     def summarise(self, snapshot: Profiles, _query: Query) -> Collection:
         self._require_root()
@@ -169,7 +172,7 @@ class Agents(SnapshotDomain[Profiles]):
         return search(self.context, snapshot, text, query.get("profile"))
 
     def sources(self, query: Query) -> Sequence[Source]:
-        return [source(each.name, each.path) for each in self.chosen(query)]
+        return [source(profile.name, profile.path) for profile in self.chosen(query)]
 
     def inspect(self, snapshot: Profiles) -> Iterable[Finding]:
         yield from findings.findings(self.context, snapshot)
@@ -186,7 +189,7 @@ class Agents(SnapshotDomain[Profiles]):
         for agent in snapshot.agents.values():
             logs.append(mcp_log(context, agent.profile, agent.config))
             logs.append(fallback_log(context, agent.profile, agent.routes))
-        pending = any(each.pending for each in logs)
+        pending = any(log.pending for log in logs)
         return "Searching the logs for MCP failures and fallbacks" if pending else ""
 
     def audit(self, snapshot: Profiles) -> Iterable[Observation]:
@@ -227,9 +230,11 @@ class Agents(SnapshotDomain[Profiles]):
             Part("jobs", "Cron jobs", partial(jobs_collection, context, [agent], False)),
             Part("store", "Store", partial(store_collection, context, agent)),
         ]
-        has_tasks = any(task.assignee == name for e in all_profiles.boards for task in e.tasks)
+        has_tasks = any(
+            task.assignee == name for board in all_profiles.boards for task in board.tasks
+        )
         filled = {"mcp": mcp_servers(agent.config), "tasks": has_tasks, "jobs": agent.jobs.jobs}
-        return Detail(record, sorted(parts, key=lambda each: not filled.get(each.key, True)), name)
+        return Detail(record, sorted(parts, key=lambda part: not filled.get(part.key, True)), name)
 
     def _require_root(self) -> None:
         if not exists(self.context.root):

@@ -62,6 +62,12 @@ _WORDS: dict[Why, tuple[str, str, str]] = {
     ),
 }
 
+_WITHOUT_CONFIG = (
+    "Until then Hermes ignores the whole file and starts with its default settings."
+    " Releases after 0.19 also refuse to run the agent's jobs."
+)
+_WITHOUT_MANAGED = "Until then Hermes applies none of the administrator's settings."
+
 
 def ignored_findings(context: Context, agent: Agent) -> Iterator[Finding]:
     config, page = agent.config, url("agents", agent.name)
@@ -74,7 +80,7 @@ def ignored_findings(context: Context, agent: Agent) -> Iterator[Finding]:
             "value": preview(value, 100),
             "reason": route.target.reason if route else "",
         }
-        title, detail, fix = (each.format_map(words) for each in _WORDS[why])
+        title, detail, fix = (text.format_map(words) for text in _WORDS[why])
         is_own = not (is_job or why == "no zones" or key == "HERMES_TIMEZONE")
         if config.is_managed(key) and config.managed:
             is_own, fix = False, f"{fix} It is set in {config.managed.path}."
@@ -92,13 +98,6 @@ def ignored_findings(context: Context, agent: Agent) -> Iterator[Finding]:
         )
 
 
-_WITHOUT_CONFIG = (
-    "Until then Hermes ignores the whole file and starts with its default settings."
-    " Releases after 0.19 also refuse to run the agent's jobs."
-)
-_WITHOUT_MANAGED = "Until then Hermes applies none of the administrator's settings."
-
-
 def findings(context: Context, all_profiles: Profiles) -> Iterator[Finding]:
     for agent in all_profiles.agents.values():
         for error in agent.problems:
@@ -108,7 +107,7 @@ def findings(context: Context, all_profiles: Profiles) -> Iterator[Finding]:
                 command = context.hermes_command(agent.profile, "config", "edit")
                 found = replace(found, fix=fix, command=command)
             yield found
-    managed = next((e.config.managed for e in all_profiles.agents.values()), None)
+    managed = next((agent.config.managed for agent in all_profiles.agents.values()), None)
     if managed and managed.problem:
         yield replace(
             _unreadable(managed.problem, DEFAULT, url("agents")),
@@ -147,7 +146,7 @@ def observations(all_profiles: Profiles) -> Iterator[Observation]:
         for key, detail in _odd_settings(agent):
             yield Observation("warn", f"{where}config.yaml", key, detail)
     for board in all_profiles.boards:
-        for status in sorted({each.status for each in board.tasks} - STATUSES):
+        for status in sorted({task.status for task in board.tasks} - STATUSES):
             detail = f"A task has the status {preview(status, 70)!r}, which is not a known one."
             yield Observation("warn", board_label(board), "tasks.status", detail)
 
@@ -164,8 +163,8 @@ def folder_label(profile: Profile) -> str:
 
 
 def _odd_settings(agent: Agent) -> Iterator[tuple[str, str]]:
-    for each in wrong_shapes(agent.config):
-        yield each.key, f"It holds {each.value}, which is not a shape that is read."
+    for ignored in wrong_shapes(agent.config):
+        yield ignored.key, f"It holds {ignored.value}, which is not a shape that is read."
     for route in agent.routes:
         if route.reach == "unknown" and route.role != "service":
             yield route.key, f"The provider {preview(route.provider, 70)!r} is not a known one."

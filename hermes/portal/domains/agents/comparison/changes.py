@@ -32,6 +32,12 @@ _TOLD_PARTS = {"model", "default", "provider", "base_url"}  # of a route
 _TOLD_PARTS |= {"enabled", "command", "args", "url", "env", "headers"}  # of an MCP server
 _VERBS = ("added", "changed", "removed")
 
+MAX_DIFFED_LINES = 3000  # matching takes up to the square of this
+UNSEEN = "  It differs in a part that is not shown."
+_CONTEXT_LINES = 3
+_KEY_FILES = (".env", "auth.json")
+_MOST_NAMED = 20
+
 
 @dataclass(frozen=True)
 class FileCopy:
@@ -95,12 +101,12 @@ class Comparison:
 
     @property
     def flagged(self) -> int:
-        return sum(bool(each.flags) for each in self.changes)
+        return sum(bool(change.flags) for change in self.changes)
 
     def with_absent_apart(self) -> "Comparison":
         """A new profile lacks nearly all that an old one has, which would bury what it adds."""
-        kept = [each for each in self.changes if each.after or each.flags]
-        absent = [each for each in self.changes if not (each.after or each.flags)]
+        kept = [change for change in self.changes if change.after or change.flags]
+        absent = [change for change in self.changes if not (change.after or change.flags)]
         return replace(self, changes=kept, absent=absent)
 
 
@@ -123,18 +129,26 @@ def compare(before: Facts, after: Facts) -> Comparison:
         for was, now in _pairs(area, old, new)
         if not (was and now and _content(was) == _content(now))
     ]
-    told = [each for each in changes if each.area == "config" and not each.fact.by_name_only]
-    changes = [e for e in changes if not (e.fact.by_name_only and _is_told(e.fact.title, told))]
-    changes.sort(key=lambda e: (not e.flags, e.fact.by_name_only, _VERBS.index(e.verb)))
+    told = [
+        change for change in changes if change.area == "config" and not change.fact.by_name_only
+    ]
+    changes = [
+        change
+        for change in changes
+        if not (change.fact.by_name_only and _is_told(change.fact.title, told))
+    ]
+    changes.sort(
+        key=lambda change: (not change.flags, change.fact.by_name_only, _VERBS.index(change.verb))
+    )
     return Comparison(changes, list(readable), skipped, [*before.notes, *after.notes])
 
 
 def digest(value: object) -> str:
     """A fingerprint of a setting, whatever the order of its keys."""
     if isinstance(value, dict):
-        value = sorted((str(key), digest(each)) for key, each in value.items())
+        value = sorted((str(key), digest(item)) for key, item in value.items())
     elif isinstance(value, list | tuple):
-        value = [digest(each) for each in value]
+        value = [digest(item) for item in value]
     return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
@@ -147,9 +161,9 @@ def _is_told(setting: str, changes: Sequence[Change]) -> bool:
     """Whether one of the changes that come with their values already covers a setting."""
     section, _, last = setting.rpartition(".")
     return any(
-        f"{each.fact.title}.".startswith(f"{setting}.")
-        or (each.fact.title == section and (each.verb != "changed" or last in _TOLD_PARTS))
-        for each in changes
+        f"{change.fact.title}.".startswith(f"{setting}.")
+        or (change.fact.title == section and (change.verb != "changed" or last in _TOLD_PARTS))
+        for change in changes
     )
 
 
@@ -199,17 +213,12 @@ def _flags(before: Fact | None, after: Fact | None, held: set[Hashable]) -> tupl
     return tuple(dict.fromkeys(filter(None, flags)))
 
 
-MAX_DIFFED_LINES = 3000  # matching takes up to the square of this
-UNSEEN = "  It differs in a part that is not shown."
-_CONTEXT_LINES = 3
-
-
 def file_diff(before: FileCopy | None, after: FileCopy | None) -> Iterator[str]:
     """Each line opens with "+", "-" or a space. Both texts are masked whole first."""
     from difflib import SequenceMatcher
 
     try:
-        old, new = (mask(each.text()).splitlines() if each else [] for each in (before, after))
+        old, new = (mask(copy.text()).splitlines() if copy else [] for copy in (before, after))
     except Unreadable as error:
         yield f"  Not shown: {error.cause}."
         return
@@ -224,10 +233,6 @@ def file_diff(before: FileCopy | None, after: FileCopy | None) -> Iterator[str]:
                 if tag != "equal":
                     yield from (f"- {line}" for line in old[old_start:old_end])
                 yield from (f"{' ' if tag == 'equal' else '+'} {line}" for line in new[start:end])
-
-
-_KEY_FILES = (".env", "auth.json")
-_MOST_NAMED = 20
 
 
 def holdings_at(context: Context, path: Path) -> Holdings | Unreadable:
@@ -249,8 +254,8 @@ def with_losses(
     gone = (name for name in _KEY_FILES if name in names and not exists(profile.path / name))
     lost = [_lost("credentials", Fact(name, name)) for name in gone]
     changes = [
-        replace(each, flags=(LOST, *each.flags)) if _is_loss(each) else each
-        for each in found.changes
+        replace(change, flags=(LOST, *change.flags)) if _is_loss(change) else change
+        for change in found.changes
     ]
     now = holdings_at(context, profile.store_path)
     now = {} if isinstance(now, Unreadable) and now.missing else now
@@ -258,11 +263,11 @@ def with_losses(
         found = replace(found, skipped={**found.skipped, "sessions": now})
     elif not isinstance(then, Unreadable):
         loss = loss_between(then, now)
-        lost[:0] = (_lost("sessions", each) for each in _facts(loss))
+        lost[:0] = (_lost("sessions", fact) for fact in _facts(loss))
         found = replace(found, compared=[*found.compared, "sessions"], loss=loss)
     elif not then.missing or "state.db" in names or _had_sessions(now, taken_at):
         found = replace(found, skipped={**found.skipped, "sessions": then})
-    changes.sort(key=lambda each: LOST not in each.flags)
+    changes.sort(key=lambda change: LOST not in change.flags)
     return replace(found, changes=[*lost, *changes])
 
 
@@ -272,7 +277,7 @@ def _is_loss(change: Change) -> bool:
 
 def _had_sessions(now: Holdings, taken_at: float | None) -> bool:
     """Without them there was no store to copy, and nothing is left out."""
-    return any(not taken_at or (each.started_at or 0) < taken_at for each in now.values())
+    return any(not taken_at or (session.started_at or 0) < taken_at for session in now.values())
 
 
 def _lost(area: Area, fact: Fact) -> Change:

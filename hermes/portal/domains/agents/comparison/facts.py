@@ -81,6 +81,26 @@ _FOLDERS = (*CODE_FOLDERS, "skills", "plugins")
 _NOT_PACKED_FOLDERS = frozenset(("backups", "checkpoints", ".cache"))
 _NOT_PACKED_SUFFIXES = (".pyc", ".pyo", ".db-wal", ".db-shm", ".db-journal")
 
+LOOSENED = "Approvals loosened"
+WEAKENED = "Protection switched off"
+PLAIN_SETTINGS = (
+    *("_config_version", "timezone", "toolsets", "agent.max_turns", "agent.reasoning_effort"),
+    *("model.context_length", "model.api_mode", "context.engine", "cron.provider"),
+    *("compression.enabled", "compression.threshold", "approvals.timeout"),
+    *("memory.provider", "memory.memory_enabled", "memory.user_profile_enabled"),
+    *("memory.memory_char_limit", "memory.user_char_limit", "sessions.auto_prune"),
+    *("skills.external_dirs", "skills.disabled", "plugins.disabled", "updates.pre_update_backup"),
+)
+_SHOWN_WHOLE = (
+    *(*PLAIN_SETTINGS, *settings.LISTS, *(switch.key for switch in settings.SWITCHES)),
+    *("approvals.mode", "approvals.cron_mode", "terminal.backend"),
+)
+Copies = Mapping[str, FileCopy]  # by path in a folder
+# Each adds to the notes that it is given, and raises `Unreadable` when its whole area is.
+Reader = Callable[[Context, Profile, list[str]], list[Fact]]
+_SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".ps1", ".bat")
+Areas = dict[Area, Sequence[Fact] | Unreadable]
+
 
 class ArchivedFiles(Files):
     """Stands in for the disk. A member's path is the archive's, followed by its own."""
@@ -129,7 +149,7 @@ def read_archived(context: Context, backup: Backup, profile: Profile) -> Archive
 def is_never_packed(profile: Profile, path: Path) -> bool:
     """`hermes backup` leaves out caches, and all that it could reach only through a link."""
     inside = Path(os.path.relpath(path, profile.path))
-    linked = any(os.path.islink(profile.path / e) for e in (inside, *inside.parents[:-1]))  # noqa: PTH114
+    linked = any(os.path.islink(profile.path / part) for part in (inside, *inside.parents[:-1]))  # noqa: PTH114
     cached = not _NOT_PACKED_FOLDERS.isdisjoint(inside.parts)
     return linked or cached or path.name.endswith(_NOT_PACKED_SUFFIXES)
 
@@ -168,22 +188,6 @@ def _holdings(path: Path, archive: "ZipFile", member: "ZipInfo | None") -> Holdi
             return read_holdings(Database(path, connection, {}, 0))
     except (Unreadable, sqlite3.Error, UnicodeDecodeError) as error:
         return Unreadable(path, error.cause if isinstance(error, Unreadable) else str(error))
-
-
-LOOSENED = "Approvals loosened"
-WEAKENED = "Protection switched off"
-PLAIN_SETTINGS = (
-    *("_config_version", "timezone", "toolsets", "agent.max_turns", "agent.reasoning_effort"),
-    *("model.context_length", "model.api_mode", "context.engine", "cron.provider"),
-    *("compression.enabled", "compression.threshold", "approvals.timeout"),
-    *("memory.provider", "memory.memory_enabled", "memory.user_profile_enabled"),
-    *("memory.memory_char_limit", "memory.user_char_limit", "sessions.auto_prune"),
-    *("skills.external_dirs", "skills.disabled", "plugins.disabled", "updates.pre_update_backup"),
-)
-_SHOWN_WHOLE = (
-    *(*PLAIN_SETTINGS, *settings.LISTS, *(each.key for each in settings.SWITCHES)),
-    *("approvals.mode", "approvals.cron_mode", "terminal.backend"),
-)
 
 
 def config_facts(config: Config) -> list[Fact]:
@@ -257,9 +261,9 @@ def _approvals(config: Config) -> Iterator[Fact]:
         safe = ["safer"] if on == switch.safer else []
         yield _guard(switch.key, "on" if on else "off", safe, WEAKENED if protects else LOOSENED)
 
-    for each in settings.sender_rules(config):
-        powers: dict[Hashable, str] = {each.key: LOOSENED} if each.risky else {}
-        yield Fact(each.key, each.key, {"": str(each.value)}, powers=powers)
+    for rule in settings.sender_rules(config):
+        powers: dict[Hashable, str] = {rule.key: LOOSENED} if rule.risky else {}
+        yield Fact(rule.key, rule.key, {"": str(rule.value)}, powers=powers)
 
     # A command pattern can quote a password, so these lists are only counted.
     for key, allows in settings.LISTS.items():
@@ -297,7 +301,7 @@ def _commands(config: Config) -> Iterator[Fact]:
         for name, given in as_mapping(config.get(section)).items():
             if given:
                 key = f"{section}.{name}"
-                lines = [each.command for each in hooks if f"hooks.{each.event}" == key]
+                lines = [hook.command for hook in hooks if f"hooks.{hook.event}" == key]
                 yield Fact(
                     key,
                     key,
@@ -334,17 +338,10 @@ def _written(value: object) -> str:
     return as_text(value).strip() or HIDDEN
 
 
-Copies = Mapping[str, FileCopy]  # by path in a folder
-# Each adds to the notes that it is given, and raises `Unreadable` when its whole area is.
-Reader = Callable[[Context, Profile, list[str]], list[Fact]]
-
-_SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".ps1", ".bat")
-
-
 def _plugins(context: Context, profile: Profile, notes: list[str]) -> list[Fact]:
     """The profile's own. Those that come with Hermes are the same for every profile."""
     found = plugins_of(context, profile)
-    source_folder = next(each for each in found.source_folders if each.owner == profile.name)
+    source_folder = next(folder for folder in found.source_folders if folder.owner == profile.name)
     if source_folder.absent and not source_folder.absent.missing:
         raise source_folder.absent.again()
     facts = []
@@ -356,12 +353,12 @@ def _plugins(context: Context, profile: Profile, notes: list[str]) -> list[Fact]
             "state": found.verdicts[plugin].state,
             "hooks": ", ".join(manifest.hooks),
             "tools": ", ".join(manifest.tools),
-            "needs": ", ".join(each.name for each in manifest.needs),
+            "needs": ", ".join(need.name for need in manifest.needs),
         }
         files = _copies(context, source_folder.path / plugin.relative, notes)
         facts.append(_plugin(plugin.relative, shown, files, _href("plugins", plugin.id)))
     # Correcting a manifest is all that it would take to load one of these.
-    for skipped in (each for each in source_folder.skipped_folders if each.broken):
+    for skipped in (folder for folder in source_folder.skipped_folders if folder.broken):
         files = _copies(context, skipped.path, notes)
         facts.append(_plugin(skipped.relative, {"state": "its manifest cannot be read"}, files))
     return facts
@@ -370,7 +367,7 @@ def _plugins(context: Context, profile: Profile, notes: list[str]) -> list[Fact]
 def _plugin_folders(context: Context, profile: Profile, notes: list[str]) -> list[Fact]:
     """As an archive shows them: by their files alone."""
     folder = profile.path / "plugins"
-    named = (each.name for each in entries(folder) if each.is_dir()) if signature(folder) else ()
+    named = (entry.name for entry in entries(folder) if entry.is_dir()) if signature(folder) else ()
     found = {name: _copies(context, folder / name, notes) for name in named if name[0] != "."}
     return [_plugin(name, {}, files) for name, files in found.items() if files]
 
@@ -484,7 +481,7 @@ def _archived_plugins(archived: Archived, notes: list[str]) -> list[Fact]:
     paths = (name for name in archived.below("plugins") if "/" in name and name[0] != ".")
     return [
         _plugin(name, {}, _unpacked(archived, f"plugins/{name}", notes))
-        for name in sorted({each.partition("/")[0] for each in paths})
+        for name in sorted({path.partition("/")[0] for path in paths})
     ]
 
 
@@ -503,11 +500,13 @@ def _archived_soul(archived: Archived, notes: list[str]) -> list[Fact]:
 def _archived_skills(archived: Archived, notes: list[str]) -> list[Fact]:
     """A SKILL.md among another skill's references or templates is no skill."""
     cards = (PurePosixPath("skills", name) for name in archived.below("skills"))
-    folders = {each.parent for each in cards if each.name == "SKILL.md"}
+    folders = {card.parent for card in cards if card.name == "SKILL.md"}
     return [
         _skill(str(folder), folder.name, {}, _unpacked(archived, str(folder), notes))
         for folder in sorted(folders)
-        if not any(e.name in SUPPORT and e.parent in folders for e in (folder, *folder.parents))
+        if not any(
+            above.name in SUPPORT and above.parent in folders for above in (folder, *folder.parents)
+        )
     ]
 
 
@@ -525,7 +524,7 @@ def _href(domain: str, record_id: str, profile: str | None = None) -> str:
 
 
 def _left_out(folder: Path, listing: Listing) -> list[str]:
-    notes = [f"{each}, so it is not compared." for each in listing.problems if not each.missing]
+    notes = [f"{error}, so it is not compared." for error in listing.problems if not error.missing]
     return notes + [f"{folder}: only {MAX_FILES:,} files of a folder are compared."] * listing.cut
 
 
@@ -590,9 +589,6 @@ AGAINST_BACKUP: Mapping[Area, tuple[Reader, Callable[[Archived, list[str]], list
 }
 
 
-Areas = dict[Area, Sequence[Fact] | Unreadable]
-
-
 def profile_facts(
     context: Context, profile: Profile, readers: Mapping[Area, Reader] = AGAINST_PROFILE
 ) -> Facts:
@@ -641,7 +637,7 @@ def as_a_backup_sees(now: Facts, then: Facts, profile: Profile) -> Facts:
         earlier = then.areas[area]
         if isinstance(facts, Unreadable) or isinstance(earlier, Unreadable):
             continue
-        held, kept = {(e.title, name) for e in earlier for name in e.files}, []
+        held, kept = {(old.title, name) for old in earlier for name in old.files}, []
         for fact in facts:
             files = {
                 name: copy

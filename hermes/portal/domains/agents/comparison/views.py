@@ -59,6 +59,27 @@ STALE_DAYS = 30
 NEW_HOME_DAYS = 7
 _DAY = 86_400
 
+MAX_SHOWN_CHARS = 4000
+MAX_SHOWN_FILES = 40
+MAX_DIFF_LINES = 500
+AREA_WORDS: dict[Area, str] = {
+    "config": "setting",
+    "jobs": "job",
+    "plugins": "plugin",
+    "scripts": "script",
+    "skills": "skill",
+    "memory": "memory",
+    "credentials": "credential file",
+    "instructions": "instructions",
+    "sessions": "history",
+}
+SECTIONS = ("changes", "absent", "credentials")
+_CHANGE_RULE = "Facts that differ; what only the other profile has is listed apart"
+_FLAG_RULE = (
+    "a loss, a new endpoint, provider, MCP server, plugin, script, job or credential file, "
+    "altered instructions, or looser approvals or protection"
+)
+
 
 def backups_of(context: Context, profile: Profile) -> list[Backup]:
     """Newest first: those that hold the profile, and those that cannot be read."""
@@ -66,14 +87,17 @@ def backups_of(context: Context, profile: Profile) -> list[Backup]:
         found = read_backups(context, profile.root)
     except Unreadable:
         return []  # the memory domain reports a folder that cannot be listed
-    return [each for each in found if each.problem or profile.own_name in each.profiles]
+    return [backup for backup in found if backup.problem or profile.own_name in backup.profiles]
 
 
 def backup_findings(context: Context) -> Iterator[Finding]:
     """A synced copy is left out, as `hermes backup` writes outside the folder that is synced."""
-    for root in (each for each in context.roots() if not each.is_copy):
-        now, sound = context.now(), (e for e in backups_of(context, root) if not e.problem)
-        if taken_at := next((each.taken_at for each in sound), None):
+    for root in (root for root in context.roots() if not root.is_copy):
+        now, sound = (
+            context.now(),
+            (backup for backup in backups_of(context, root) if not backup.problem),
+        )
+        if taken_at := next((backup.taken_at for backup in sound), None):
             due = taken_at + STALE_DAYS * _DAY
             title = f"The newest backup is {(now - taken_at) // _DAY:,.0f} days old"
         else:
@@ -95,9 +119,11 @@ def backup_findings(context: Context) -> Iterator[Finding]:
 
 
 def _first_used(context: Context, root: Profile) -> float:
-    tables = (last_table(context, each) for each in context.profiles() if each.root == root)
-    oldest = (e.sessions[e.lineage.newest_first[-1]] for e in tables if e.sessions)
-    return min((each.started_at or context.now() for each in oldest), default=context.now())
+    tables = (
+        last_table(context, profile) for profile in context.profiles() if profile.root == root
+    )
+    oldest = (table.sessions[table.lineage.newest_first[-1]] for table in tables if table.sessions)
+    return min((session.started_at or context.now() for session in oldest), default=context.now())
 
 
 @dataclass(frozen=True)
@@ -134,19 +160,19 @@ class Pairing:
 
 def find_pairing(context: Context, profile: Profile, against: str) -> Pairing | None:
     """A backup also goes by its file's name, and any of them by its path."""
-    for each in _every(context, profile):
-        path = each.baseline.path
+    for pairing in _every(context, profile):
+        path = pairing.baseline.path
         if against.rstrip("/") in (
-            each.against,
+            pairing.against,
             str(path),
-            path.name if each.kind == "backup" else None,
+            path.name if pairing.kind == "backup" else None,
         ):
-            return each
+            return pairing
     return None
 
 
 def choices_note(context: Context, profile: Profile, against: str) -> str:
-    choices = ", ".join(each.against for each in _every(context, profile)) or "nothing yet"
+    choices = ", ".join(pairing.against for pairing in _every(context, profile)) or "nothing yet"
     return (
         f"{against!r} is not another profile, a snapshot or a backup of {profile.name}. "
         f"It can be compared with: {choices}."
@@ -182,30 +208,14 @@ def run(context: Context, pairing: Pairing) -> Comparison:
 
 
 def _every(context: Context, profile: Profile) -> list[Pairing]:
-    others = [Pairing(profile, each) for each in context.profiles() if each != profile]
+    others = [Pairing(profile, other) for other in context.profiles() if other != profile]
     return others + _earlier(context, profile)
 
 
 def _earlier(context: Context, profile: Profile) -> list[Pairing]:
     copies: list[StateSnapshot | Backup]
     copies = [*state_snapshots(context, profile), *backups_of(context, profile)]
-    return [Pairing(profile, each) for each in copies]
-
-
-MAX_SHOWN_CHARS = 4000
-MAX_SHOWN_FILES = 40
-MAX_DIFF_LINES = 500
-AREA_WORDS: dict[Area, str] = {
-    "config": "setting",
-    "jobs": "job",
-    "plugins": "plugin",
-    "scripts": "script",
-    "skills": "skill",
-    "memory": "memory",
-    "credentials": "credential file",
-    "instructions": "instructions",
-    "sessions": "history",
-}
+    return [Pairing(profile, copy) for copy in copies]
 
 
 def absent_record(number: int, change: Change) -> Record:
@@ -275,7 +285,7 @@ def _file_lines(before: Fact, after: Fact) -> Iterator[str]:
         verb = "edited" if old and new else "added" if new else "removed"
         yield from _marked(" ", "", f"=== {name} ({verb}) ===" if name else "")
         lines = list(file_diff(old, new)) if new else []
-        yield from (mask(each, MAX_SHOWN_CHARS) for each in lines[:room])
+        yield from (mask(line, MAX_SHOWN_CHARS) for line in lines[:room])
         if len(lines) > room:
             yield f"  and {plural(len(lines) - room, 'more line')}"
         room = max(0, room - len(lines))
@@ -283,19 +293,13 @@ def _file_lines(before: Fact, after: Fact) -> Iterator[str]:
         yield f"  and {plural(len(names) - MAX_SHOWN_FILES, 'more file')}"
 
 
-SECTIONS = ("changes", "absent", "credentials")
-_CHANGE_RULE = "Facts that differ; what only the other profile has is listed apart"
-_FLAG_RULE = (
-    "a loss, a new endpoint, provider, MCP server, plugin, script, job or credential file, "
-    "altered instructions, or looser approvals or protection"
-)
-
-
 def comparisons_collection(context: Context, name: str = "") -> Collection:
     """Quarantine profiles first, then the newest snapshots, then the newest backups."""
-    profiles = (each for each in context.profiles() if name in ("", each.name))
-    found = [pairing for each in profiles for pairing in offered(context, each)]
-    found.sort(key=lambda e: (e.kind != "profile", e.kind == "backup", -(e.taken_at or 0)))
+    profiles = (profile for profile in context.profiles() if name in ("", profile.name))
+    found = [pairing for profile in profiles for pairing in offered(context, profile)]
+    found.sort(
+        key=lambda pair: (pair.kind != "profile", pair.kind == "backup", -(pair.taken_at or 0))
+    )
     return Collection.of(
         paged(found, lambda pairing: _comparison_row(context, pairing)),
         "comparisons: each airlock-* profile against default, each profile against its snapshots "
@@ -342,7 +346,7 @@ def comparison_page(context: Context, profile: Profile, against: str) -> Detail:
         parts.insert(1, Part("absent", f"Only in {baseline}", lambda: _absent(pairing, found)))
     sources: list[Source] = [source(name, pairing.profile.path)]
     sources.append(source(pairing.against, pairing.baseline.path))
-    whole = [replace(each, narrowed=False) for each in parts]  # `against` hides no record
+    whole = [replace(part, narrowed=False) for part in parts]  # `against` hides no record
     return Detail(record, whole, name, [Link(url("agents", name), name)], sources)
 
 
@@ -368,7 +372,10 @@ def _comparison_row(context: Context, pairing: Pairing) -> Record:
             ("comparison", pairing.id), lambda: run(context, pairing), max_age=2.0
         )
         flags = dict.fromkeys(flag for change in found.changes for flag in change.flags)
-        said = [*flags, *(f"{each.path.name} was not compared" for each in found.skipped.values())]
+        said = [
+            *flags,
+            *(f"{error.path.name} was not compared" for error in found.skipped.values()),
+        ]
         status = _verdict(found)
     return Record(
         pairing.id,
@@ -414,7 +421,7 @@ def _losses(pairing: Pairing, found: Comparison) -> list[Field]:
 
 
 def _verdict(found: Comparison) -> Status:
-    if any(LOST in each.flags for each in found.changes):
+    if any(LOST in change.flags for change in found.changes):
         return Status("has losses", "bad")
     if found.flagged:
         return Status("worth a look", "warn")
@@ -468,7 +475,7 @@ def _credential_files(context: Context, pairing: Pairing) -> Collection:
             else read_archived(context, baseline, pairing.profile).sizes
         )
         tops = {"".join(name.partition("/")[:2]) for name in names}
-        then = [e for e in tops if is_credential(PurePath(e)) and not e.endswith(".lock")]
+        then = [top for top in tops if is_credential(PurePath(top)) and not top.endswith(".lock")]
 
     def record(name: str) -> Record:
         fields = [

@@ -28,6 +28,12 @@ LINKS = Table("task_links", ("parent_id", "child_id"), in_every_release=False)
 EVENTS = Table("task_events", ("task_id", "kind", "created_at"), in_every_release=False)
 _NO_MOVE = "('commented', 'respawn_guarded')"
 
+Hold = Literal[
+    "claim expired", "no assignee", "no profile", "not started", "gave up", "blocked", "parked"
+]
+_GRACE = 1800  # the dispatcher looks every minute, and Hermes's own diagnostics allow this long
+_LONG = 86_400
+
 
 class Task(NamedTuple):
     board: str
@@ -84,7 +90,7 @@ def find_boards(context: Context) -> Iterator[Board]:
 
 
 def read_boards(context: Context) -> list[Board]:
-    return [_board(context, each) for each in find_boards(context)]
+    return [_board(context, board) for board in find_boards(context)]
 
 
 def task_texts(context: Context, board: Board, task_id: str | None = None) -> dict[str, TaskText]:
@@ -112,8 +118,8 @@ def _read(db: Database, board: Board) -> Board:
         return board
     rows = db.all(db.select(TASKS, (*_LISTED, *_LATER)))
     tasks = [_task(board, row) for row in rows]
-    by_id, waiting = {each.id: each for each in tasks}, set()
-    moved = {each.id: each.moved_at or 0 for each in tasks}
+    by_id, waiting = {task.id: task for task in tasks}, set()
+    moved = {task.id: task.moved_at or 0 for task in tasks}
     moves = _last_events(db) if db.columns(EVENTS.name).issuperset(EVENTS.required) else []
     for parent_id, child in db.all(db.select(LINKS)) if db.columns(LINKS.name) else ():
         if parent := by_id.get(as_text(parent_id)):
@@ -123,8 +129,8 @@ def _read(db: Database, board: Board) -> Board:
     for task_id, at in moves:
         moved[as_text(task_id)] = max(moved.get(as_text(task_id), 0), epoch_time(at) or 0)
     found = (
-        each._replace(moved_at=moved[each.id] or None, waits_for_parent=each.id in waiting)
-        for each in tasks
+        task._replace(moved_at=moved[task.id] or None, waits_for_parent=task.id in waiting)
+        for task in tasks
     )
     return replace(board, tasks=tuple(found), notes=tuple(db.lacking(TASKS)))
 
@@ -166,21 +172,13 @@ def _moved(context: Context, root: Profile, variable: str) -> Path | None:
     return Path(given) if given else None
 
 
-Hold = Literal[
-    "claim expired", "no assignee", "no profile", "not started", "gave up", "blocked", "parked"
-]
-
-_GRACE = 1800  # the dispatcher looks every minute, and Hermes's own diagnostics allow this long
-_LONG = 86_400
-
-
 def holds(context: Context, board: Board) -> dict[str, Hold]:
     """By task id."""
-    now, profiles = context.time_of(board.root), {each.name for each in context.profiles()}
+    now, profiles = context.time_of(board.root), {profile.name for profile in context.profiles()}
     named = as_text(read_config(context, board.root.path).get("kanban.default_assignee"))
     default_assignee = board.root.sibling_name(named.strip().lower())
-    running = (each for each in board.tasks if each.status == "running")
-    is_busy = any(not _has_lost_its_worker(each, now) for each in running)
+    running = (task for task in board.tasks if task.status == "running")
+    is_busy = any(not _has_lost_its_worker(task, now) for task in running)
     found = {}
     for task in board.tasks:
         waited = now - (task.moved_at or now)

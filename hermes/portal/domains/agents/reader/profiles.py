@@ -35,6 +35,15 @@ from hermes.portal.text.values import as_mapping, as_text
 
 MAX_PROFILE_BYTES = 100_000
 
+_KEY_FOLDERS = ("auth", "credentials", "mcp-tokens", "shared", "vault")
+# The portal does not open these either, but Hermes keeps no key in them.
+_NO_KEYS = (".lock", ".example", ".sample", ".template", "processes.json")
+PREFIX = "airlock-"
+MAX_REPORT_BYTES = 1_000_000
+SOUL = "SOUL.md"
+# The gateway loads hooks/. Hermes's manual keeps the scripts of shell hooks in agent-hooks/.
+CODE_FOLDERS = ("hooks", "agent-hooks", "scripts")
+
 
 def description_of(context: Context, profile: Profile) -> str:
     """From profile.yaml, which is optional. Raises `Unreadable` when it is there and bad."""
@@ -79,11 +88,6 @@ def _description(files: Files, path: Path) -> str:
     return as_text(as_mapping(settings).get("description")).strip()
 
 
-_KEY_FOLDERS = ("auth", "credentials", "mcp-tokens", "shared", "vault")
-# The portal does not open these either, but Hermes keeps no key in them.
-_NO_KEYS = (".lock", ".example", ".sample", ".template", "processes.json")
-
-
 def readable_credentials(folders: Iterable[Path]) -> list[Path]:
     """In a profile's folder and its snapshots. Windows has no such modes."""
     if os.name == "nt":
@@ -105,13 +109,9 @@ def _others_can_read(path: Path) -> bool:
         status = path.stat()
         if not (stat.S_ISREG(status.st_mode) and status.st_size and status.st_mode & stat.S_IROTH):
             return False
-        return all(each.stat().st_mode & stat.S_IXOTH for each in path.resolve().parents)
+        return all(folder.stat().st_mode & stat.S_IXOTH for folder in path.resolve().parents)
     except OSError:
         return False
-
-
-PREFIX = "airlock-"
-MAX_REPORT_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -157,17 +157,17 @@ def read_airlock(profiles: list[Profile]) -> Airlock:
     for profile in profiles:
         folder = profile.path / "airlock"
         reports = list_files(folder / "reports")
-        items += (AirlockItem(profile, "report", each) for each in reports.files)
+        items += (AirlockItem(profile, "report", file) for file in reports.files)
         notes += left_out(folder / "reports", reports)
         try:
-            items += (_snapshot(profile, each) for each in entries(folder / "snapshots"))
+            items += (_snapshot(profile, entry) for entry in entries(folder / "snapshots"))
         except Unreadable as error:
             notes += [] if error.missing else [f"{error}."]
-    return Airlock(tuple(sorted(items, key=lambda each: -(each.entry.modified or 0))), tuple(notes))
+    return Airlock(tuple(sorted(items, key=lambda item: -(item.entry.modified or 0))), tuple(notes))
 
 
 def left_out(folder: Path, listing: Listing) -> list[str]:
-    notes = [f"{each}." for each in listing.problems if not each.missing]
+    notes = [f"{error}." for error in listing.problems if not error.missing]
     return notes + (
         [f"{folder}: only {MAX_FILES:,} of its files are listed."] if listing.cut else []
     )
@@ -185,11 +185,6 @@ def _snapshot(profile: Profile, entry: os.DirEntry[str]) -> AirlockItem:
         return AirlockItem(profile, "snapshot", FolderFile(entry.name, None, None))
     listed = FolderFile(entry.name, status.st_size, status.st_mtime)
     return AirlockItem(profile, "snapshot", listed, entry.is_dir(follow_symlinks=False))
-
-
-SOUL = "SOUL.md"
-# The gateway loads hooks/. Hermes's manual keeps the scripts of shell hooks in agent-hooks/.
-CODE_FOLDERS = ("hooks", "agent-hooks", "scripts")
 
 
 class ShellHook(NamedTuple):
@@ -219,8 +214,8 @@ def own_files(profile: Profile) -> Listing:
             problems.append(Unreadable(profile.path / name, "it is a link, which is not followed"))
             continue
         found = list_files(profile.path / name)
-        files += (each._replace(relative=f"{name}/{each.relative}") for each in found.files)
-        problems += (each for each in found.problems if not each.missing)
+        files += (file._replace(relative=f"{name}/{file.relative}") for file in found.files)
+        problems += (error for error in found.problems if not error.missing)
         cut |= found.cut
     return Listing(tuple(files), tuple(problems), cut)
 
@@ -263,15 +258,15 @@ class Profiles:
     @cached_property
     def airlock(self) -> Airlock:
         """Walked only for the pages that list it."""
-        return read_airlock([each.profile for each in self.agents.values()])
+        return read_airlock([agent.profile for agent in self.agents.values()])
 
 
-def read_fleet(context: Context) -> Profiles:
+def read_profiles(context: Context) -> Profiles:
     boards = read_boards(context)
     agents = {profile.name: _agent(context, profile) for profile in context.profiles()}
-    roots = (each.profile for each in agents.values() if each.profile.is_root)
+    roots = (agent.profile for agent in agents.values() if agent.profile.is_root)
     active = {root: active_profile(context, root) for root in roots}
-    return Profiles(agents, active, boards, {each.name: holds(context, each) for each in boards})
+    return Profiles(agents, active, boards, {board.name: holds(context, board) for board in boards})
 
 
 def _agent(context: Context, profile: Profile) -> Agent:

@@ -53,6 +53,14 @@ xiaomi api.xiaomimimo.com mimo* xiaomi-mimo*
 zai api.z.ai glm z-ai z.ai zhipu
 """
 
+Reach = Literal["local", "remote", "automatic", "unknown", "unusable"]
+_PLACES = ("On this machine", "On another machine of a private network", "On the internet")
+_TAKE_NO_ADDRESS = ("xai-oauth", "qwen-oauth", "minimax-oauth", "copilot-acp", "bedrock", "vertex")
+_IGNORE_MODEL_ADDRESS = (*_TAKE_NO_ADDRESS, "openrouter", "nous", "openai-codex", "copilot", "xai")
+_NOT_FOR_SINGLE_CALLS = ("qwen-oauth", "minimax-oauth", "vertex")
+_ANTHROPIC_HOSTS = (".anthropic.com", ".claude.com", ".azure.com")
+_LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")  # noqa: S104
+
 
 def built_in(name: str, for_side_task: bool = False) -> str:
     """The provider that a lower-case name stands for, or ""."""
@@ -113,17 +121,7 @@ def _rows() -> list[list[str]]:
 
 @cache
 def _names() -> dict[str, str]:
-    return {each: name for name, _, *others in _rows() for each in (name, *others)}
-
-
-Reach = Literal["local", "remote", "automatic", "unknown", "unusable"]
-
-_PLACES = ("On this machine", "On another machine of a private network", "On the internet")
-_TAKE_NO_ADDRESS = ("xai-oauth", "qwen-oauth", "minimax-oauth", "copilot-acp", "bedrock", "vertex")
-_IGNORE_MODEL_ADDRESS = (*_TAKE_NO_ADDRESS, "openrouter", "nous", "openai-codex", "copilot", "xai")
-_NOT_FOR_SINGLE_CALLS = ("qwen-oauth", "minimax-oauth", "vertex")
-_ANTHROPIC_HOSTS = (".anthropic.com", ".claude.com", ".azure.com")
-_LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")  # noqa: S104
+    return {alias: name for name, _, *others in _rows() for alias in (name, *others)}
 
 
 class Target(NamedTuple):
@@ -233,7 +231,7 @@ def job_target(config: Config, provider: str, address: str) -> Target:
 def furthest(targets: Iterable[Target]) -> Target:
     """Of several ways that a call may go, the one that takes it furthest."""
     order = ("unusable", "local", "unknown", "automatic", "remote")
-    return max(targets, key=lambda each: (order.index(each.reach), each.distance or 0))
+    return max(targets, key=lambda target: (order.index(target.reach), target.distance or 0))
 
 
 def at(address: str) -> Target:

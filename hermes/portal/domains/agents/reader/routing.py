@@ -67,6 +67,20 @@ _SERVICES = {
     "memory": ("Memory provider", "holographic", ""),
 }
 
+_ROUTE = ("billing_provider", "billing_base_url", "model", "api_call_count")
+_USAGE = Table("session_model_usage", ("session_id", *_ROUTE, "task", "last_seen"))
+_SESSIONS = Table("sessions", ("id", *_ROUTE, "started_at"))
+_NOT_RECORDED = Target("unknown", "Hermes did not record the endpoint")
+_TEXTS = (
+    *("Fallback provider resolved: ", "Fallback activated: ", "': fallback resolved to "),
+    *("Falling through to fallback: ", "trying fallback"),
+)
+_SWITCH = (
+    r"(?:Fallback provider resolved: |Fallback activated: .* → |Job '(?P<job>.*)': fallback "
+    r"resolved to |Primary provider .*Falling through to fallback: )(?P<to>.*)"
+)
+_CAUSE = r"(?:Primary provider|Job '.*': primary) (.*?)(?: —|,|\.) (?:trying fallback|Falling )"
+
 
 @dataclass(frozen=True)
 class Route:
@@ -118,8 +132,10 @@ def further_than_main(routes: list[Route]) -> list[Route]:
     limit = routes[0].target.distance
     if limit is None or limit == Distance.INTERNET:
         return []
-    usable = (each for each in routes if each.reach != "unusable")
-    return [e for e in usable if e.target.distance is None or e.target.distance > limit]
+    usable = (route for route in routes if route.reach != "unusable")
+    return [
+        route for route in usable if route.target.distance is None or route.target.distance > limit
+    ]
 
 
 def _agent(config: Config, choice: Choice) -> Target:
@@ -129,7 +145,7 @@ def _agent(config: Config, choice: Choice) -> Target:
     preset = as_mapping(as_mapping(config.get("moa.presets")).get(choice.model))
     slots = _slots(preset)
     is_whole = "aggregator" in slots and len(slots) > 1  # or Hermes fills it with hosted models
-    targets = [for_model(_agent(config, each), each.model) for each in slots.values()]
+    targets = [for_model(_agent(config, slot), slot.model) for slot in slots.values()]
     far = furthest(targets if is_whole else [HOSTED])
     return Target(far.reach, "A mixture of models, judged by the furthest", distance=far.distance)
 
@@ -139,7 +155,11 @@ def _slots(preset: dict[Any, Any]) -> dict[str, Choice]:
     slots = {f"reference {number}": own for number, own in given}
     slots["aggregator"] = as_mapping(preset.get("aggregator"))
     chosen = {name: Choice.of(own)._replace(address="") for name, own in slots.items()}
-    return {k: e for k, e in chosen.items() if e.model and e.provider.lower() not in ("", "moa")}
+    return {
+        k: slot
+        for k, slot in chosen.items()
+        if slot.model and slot.provider.lower() not in ("", "moa")
+    }
 
 
 def _mixtures(config: Config) -> Iterator[Route]:
@@ -153,7 +173,7 @@ def _fallbacks(config: Config) -> Iterator[Route]:
     given = _mappings(config.get("fallback_providers")) + _mappings(config.get("fallback_model"))
     distinct: dict[tuple[str, ...], Choice] = {}
     for choice in _complete(given):
-        distinct.setdefault(tuple(each.lower().rstrip("/") for each in choice), choice)
+        distinct.setdefault(tuple(part.lower().rstrip("/") for part in choice), choice)
     for number, choice in enumerate(distinct.values(), 1):
         # One set of rules applies when the main model cannot start, the other when it fails later.
         target = furthest([_agent(config, choice), _call(config, choice)])
@@ -240,7 +260,7 @@ def _side_tasks(config: Config, main: Route) -> list[Route]:
     if SIDE_TASKS - tasks.keys():
         name = "Other side tasks" if found else "Side tasks"
         found.append(_route(OTHER_SIDE_TASKS, "side task", name, Choice(), _NOT_PINNED))
-    return sorted(found, key=lambda each: each.target == _NOT_PINNED)
+    return sorted(found, key=lambda route: route.target == _NOT_PINNED)
 
 
 def _side_task(config: Config, task: str, own: dict[Any, Any]) -> Target:
@@ -271,18 +291,16 @@ def _route(key: str, role: Role, name: str, choice: Choice, target: Target) -> R
 
 def _complete(entries: Sequence[object]) -> list[Choice]:
     """Hermes skips a fallback that lacks a provider or a model."""
-    given = (as_mapping(each) for each in entries)
-    return [Choice.of(e) for e in given if first_text(e, "provider") and first_text(e, "model")]
+    given = (as_mapping(entry) for entry in entries)
+    return [
+        Choice.of(own) for own in given if first_text(own, "provider") and first_text(own, "model")
+    ]
 
 
 def _mappings(value: object) -> list[dict[Any, Any]]:
-    return [e for e in (value if isinstance(value, list) else [value]) if isinstance(e, dict)]
-
-
-_ROUTE = ("billing_provider", "billing_base_url", "model", "api_call_count")
-_USAGE = Table("session_model_usage", ("session_id", *_ROUTE, "task", "last_seen"))
-_SESSIONS = Table("sessions", ("id", *_ROUTE, "started_at"))
-_NOT_RECORDED = Target("unknown", "Hermes did not record the endpoint")
+    return [
+        item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)
+    ]
 
 
 class Use(NamedTuple):
@@ -319,12 +337,16 @@ def endpoints_used(context: Context, profile: Profile) -> list[Use]:
 
 def gone_remote(context: Context, profile: Profile, routes: Sequence[Route]) -> list[Use]:
     """The calls that left this machine since the config changed, though their route is local."""
-    local = {e.key for e in routes if e.reach == "local" and e.role in ("main", "side task")}
+    local = {
+        route.key
+        for route in routes
+        if route.reach == "local" and route.role in ("main", "side task")
+    }
     if not local:
         return []
     since, found = read_config(context, profile.path).changed_at or 0, []
     # The calls of subagents, jobs and channels are stored as the main model's.
-    chosen = [each for each in routes if each.role in ("subagents", "job", "channel")]
+    chosen = [route for route in routes if route.role in ("subagents", "job", "channel")]
     for use in _if_readable(context, profile):
         has_left = use.target.reach == "remote" and (use.last_at or 0) > since
         is_chosen = use.task == MAIN_TASK and any(map(use.took, chosen))
@@ -335,10 +357,10 @@ def gone_remote(context: Context, profile: Profile, routes: Sequence[Route]) -> 
 
 def main_last_answered(context: Context, profile: Profile, routes: Sequence[Route]) -> float:
     """The time of the last call that no other route accounts for, or 0."""
-    others = [each for each in routes[1:] if each.role not in ("side task", "service")]
-    turns = (each for each in _if_readable(context, profile) if each.task == MAIN_TASK)
-    own = (e for e in turns if e.took(routes[0]) or not any(map(e.took, others)))
-    return max((each.last_at or 0 for each in own), default=0)
+    others = [route for route in routes[1:] if route.role not in ("side task", "service")]
+    turns = (use for use in _if_readable(context, profile) if use.task == MAIN_TASK)
+    own = (use for use in turns if use.took(routes[0]) or not any(map(use.took, others)))
+    return max((use.last_at or 0 for use in own), default=0)
 
 
 def _if_readable(context: Context, profile: Profile) -> list[Use]:
@@ -360,7 +382,7 @@ def _read(db: Database) -> list[Use]:
         without_usage = f" WHERE rowid IN (SELECT rowid FROM sessions WHERE id NOT IN ({known}))"
     rows += _grouped(db, db.select(_SESSIONS) + without_usage, "NULL", "started_at", "id")
     merged: dict[object, Use] = {}
-    for use in sorted(map(_use, rows), key=lambda each: -(each.last_at or 0)):
+    for use in sorted(map(_use, rows), key=lambda use: -(use.last_at or 0)):
         if not (use.provider or use.target.address or use.calls):
             continue  # a session that never called a model
         key = use.task, use.provider, use.model, use.endpoint
@@ -378,7 +400,7 @@ def _grouped(db: Database, rows: str, task: str, time: str, session: str) -> lis
 
 
 def _use(row: Sequence[object]) -> Use:
-    task, provider, address, model = (as_text(each).strip() for each in row[:4])
+    task, provider, address, model = (as_text(cell).strip() for cell in row[:4])
     if address.lower().startswith("http"):
         target = for_model(at(address), model)
     else:
@@ -397,17 +419,6 @@ def _bare(model: str) -> str:
     return model.rpartition("/")[2].lower().replace(".", "-")
 
 
-_TEXTS = (
-    *("Fallback provider resolved: ", "Fallback activated: ", "': fallback resolved to "),
-    *("Falling through to fallback: ", "trying fallback"),
-)
-_SWITCH = (
-    r"(?:Fallback provider resolved: |Fallback activated: .* → |Job '(?P<job>.*)': fallback "
-    r"resolved to |Primary provider .*Falling through to fallback: )(?P<to>.*)"
-)
-_CAUSE = r"(?:Primary provider|Job '.*': primary) (.*?)(?: —|,|\.) (?:trying fallback|Falling )"
-
-
 class Switches(NamedTuple):
     first: Logged
     last: Logged
@@ -417,15 +428,15 @@ class Switches(NamedTuple):
 
 
 def fallback_log(context: Context, profile: Profile, routes: Sequence[Route]) -> Matches:
-    has_fallback = any(each.key == "fallback.1" for each in routes)
+    has_fallback = any(route.key == "fallback.1" for route in routes)
     return records_holding(context, profile, *_TEXTS) if has_fallback else Matches()
 
 
 def switches_after(log: Matches, routes: Sequence[Route], since: float) -> Switches | None:
     """Away from the main model; a job with a provider of its own says nothing of that."""
-    own_route = {each.key for each in routes if each.role == "job"}
+    own_route = {route.key for route in routes if route.role == "job"}
     found, to, cause = [], "", ""
-    for record in (each for each in log.records if (each.at or 0) > since):
+    for record in (record for record in log.records if (record.at or 0) > since):
         if said := re.match(_CAUSE, record.message):
             cause = said[1]
         said = re.match(_SWITCH, record.message)

@@ -19,6 +19,39 @@ BACKENDS = ("local", "docker", "ssh", "singularity", "modal", "daytona")
 _YES = ("1", "true", "yes", "on")
 _WEBHOOK_TOOLSETS = {"hermes-webhook", "web", "search", "vision", "clarify", "no_mcp"}
 
+# Lists that are empty by default, and whether an entry allows more.
+LISTS = {
+    "command_allowlist": True,
+    "approvals.deny": False,
+    "terminal.env_passthrough": True,
+    "agent.disabled_toolsets": False,
+}
+State = Literal["connected", "failing", "unknown"]
+_TEXTS = ("MCP server '", "MCP OAuth setup failed")
+_NAME = r"'(?P<name>[^'\n]*)'"
+_CAUSE = r": (?P<cause>.*)"
+# The first match counts. Hermes logs nothing when a retry works, so a retry leaves it unknown.
+_LINES: Sequence[tuple[State, str]] = (
+    ("connected", rf"MCP server {_NAME} \(\w+\): registered \d+"),
+    ("failing", rf"MCP server {_NAME} failed [^:]*{_CAUSE}"),
+    ("failing", rf"(?:Failed to connect to|Skipping suspicious) MCP server {_NAME}.*?{_CAUSE}"),
+    ("failing", rf"MCP OAuth setup failed for {_NAME}{_CAUSE}"),
+    ("failing", rf"MCP server {_NAME}: lazy reconnect [^:]* failed[^:]*{_CAUSE}"),
+    ("unknown", rf"MCP server {_NAME} (?:connection lost|\w[\w ]* failed)[^:]*{_CAUSE}"),
+    ("unknown", rf"MCP server {_NAME}: attempting revival"),
+)
+_RETRY_SECONDS = 120  # a failing server is retried for ever, and each round takes about this long
+Why = Literal["zone", "no zones", "shape", "spelling", "fallback", "server", "address", "provider"]
+_SHAPES: dict[str, tuple[type, ...]] = {
+    "model": (str, int, float, dict),
+    "timezone": (str,),
+    "custom_providers": (list,),
+    **dict.fromkeys(("fallback_providers", "fallback_model"), (list, dict)),
+    **dict.fromkeys(("auxiliary", "delegation", "mcp_servers", "providers"), (dict,)),
+    **dict.fromkeys(("approvals", "terminal", "memory", "stt", "tts"), (dict,)),
+}
+_SHAPE_NAMES: dict[type, str] = {dict: "a mapping", list: "a list"}
+
 
 class Permission(NamedTuple):
     key: str  # the setting
@@ -68,13 +101,6 @@ SWITCHES = (
     Switch("approvals.destructive_slash_confirm", True, True, bool),
     Switch("privacy.redact_pii", False, True, bool),
 )
-# Lists that are empty by default, and whether an entry allows more.
-LISTS = {
-    "command_allowlist": True,
-    "approvals.deny": False,
-    "terminal.env_passthrough": True,
-    "agent.disabled_toolsets": False,
-}
 
 
 def approval_mode(config: Config) -> str:
@@ -95,7 +121,7 @@ def terminal_backend(config: Config) -> str:
 
 def permissions_of(config: Config) -> list[Permission]:
     readers = (_commands, _lists, _toolsets, _switches, sender_rules)
-    return [each for read in readers for each in read(config)]
+    return [permission for read in readers for permission in read(config)]
 
 
 def _single(key: str, value: str | list[str], default: str, risky: bool | None) -> Permission:
@@ -113,7 +139,7 @@ def _commands(config: Config) -> Iterator[Permission]:
         yield _single("terminal.docker_volumes", volumes, "none", False)
     if config.get("terminal.sudo_password"):
         yield _single("terminal.sudo_password", "set", "none", True)
-    events = dict.fromkeys(each.event for each in shell_hooks(config))
+    events = dict.fromkeys(hook.event for hook in shell_hooks(config))
     yield _single("hooks", list(events), "none", False)
 
 
@@ -156,28 +182,12 @@ def sender_rules(config: Config) -> Iterator[Permission]:
             for name in ("allow_from", "group_allow_from", "allowed_users"):
                 lists[f"{prefix}{platform}.{name}"] = own.get(name)
     for key, given in lists.items():
-        if senders := [e.strip() for text in as_texts(given) for e in text.split(",") if e.strip()]:
+        if senders := [
+            name.strip() for text in as_texts(given) for name in text.split(",") if name.strip()
+        ]:
             everyone = "*" in senders
             value = "everyone" if everyone else f"{len(senders)} listed"
             yield Permission(key, "senders", value, "none", everyone)
-
-
-State = Literal["connected", "failing", "unknown"]
-
-_TEXTS = ("MCP server '", "MCP OAuth setup failed")
-_NAME = r"'(?P<name>[^'\n]*)'"
-_CAUSE = r": (?P<cause>.*)"
-# The first match counts. Hermes logs nothing when a retry works, so a retry leaves it unknown.
-_LINES: Sequence[tuple[State, str]] = (
-    ("connected", rf"MCP server {_NAME} \(\w+\): registered \d+"),
-    ("failing", rf"MCP server {_NAME} failed [^:]*{_CAUSE}"),
-    ("failing", rf"(?:Failed to connect to|Skipping suspicious) MCP server {_NAME}.*?{_CAUSE}"),
-    ("failing", rf"MCP OAuth setup failed for {_NAME}{_CAUSE}"),
-    ("failing", rf"MCP server {_NAME}: lazy reconnect [^:]* failed[^:]*{_CAUSE}"),
-    ("unknown", rf"MCP server {_NAME} (?:connection lost|\w[\w ]* failed)[^:]*{_CAUSE}"),
-    ("unknown", rf"MCP server {_NAME}: attempting revival"),
-)
-_RETRY_SECONDS = 120  # a failing server is retried for ever, and each round takes about this long
 
 
 @dataclass(frozen=True)
@@ -237,19 +247,6 @@ def _states(records: Sequence[Logged]) -> tuple[dict[str, Connection], dict[str,
             settled[name] = failing if state == "failing" else Connection(state, record)
             break
     return settled, retried
-
-
-Why = Literal["zone", "no zones", "shape", "spelling", "fallback", "server", "address", "provider"]
-
-_SHAPES: dict[str, tuple[type, ...]] = {
-    "model": (str, int, float, dict),
-    "timezone": (str,),
-    "custom_providers": (list,),
-    **dict.fromkeys(("fallback_providers", "fallback_model"), (list, dict)),
-    **dict.fromkeys(("auxiliary", "delegation", "mcp_servers", "providers"), (dict,)),
-    **dict.fromkeys(("approvals", "terminal", "memory", "stt", "tts"), (dict,)),
-}
-_SHAPE_NAMES: dict[type, str] = {dict: "a mapping", list: "a list"}
 
 
 class Ignored(NamedTuple):

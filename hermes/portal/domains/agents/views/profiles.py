@@ -52,14 +52,16 @@ _PLACES = {
     "unusable": "unusable provider",
 }
 
+AIRLOCK_PREFIX = "airlock/"
+
 
 def overview(context: Context, all_profiles: Profiles, tables: Tables) -> Collection:
     agents = list(all_profiles.agents.values())
     read = readable(tables)
-    sessions = sum(len(each.sessions) for each in read) if read else None
-    listed = [len(each.jobs.jobs) for each in agents if not each.jobs.problem]
+    sessions = sum(len(table.sessions) for table in read) if read else None
+    listed = [len(agent.jobs.jobs) for agent in agents if not agent.jobs.problem]
     jobs = sum(listed) if listed else None
-    comparisons = sum(len(offered(context, each.profile)) for each in agents)
+    comparisons = sum(len(offered(context, agent.profile)) for agent in agents)
     spend = url("usage", profile="*")
     return Collection(
         Count(len(agents), RULE),
@@ -78,7 +80,7 @@ def overview(context: Context, all_profiles: Profiles, tables: Tables) -> Collec
                 url("sessions", profile="*", collection="sessions"),
             ),
             cost_field(
-                total(each.total for each in read),
+                total(table.total for table in read),
                 key="estimated_cost_usd",
                 label="Spend",
                 href=spend,
@@ -120,11 +122,11 @@ def cards_collection(context: Context, all_profiles: Profiles, tables: Tables) -
 
 def problems(all_profiles: Profiles, agents: Sequence[Agent], tables: Tables) -> list[str]:
     """A note for each source behind the cards that exists and cannot be read."""
-    found: list[object] = [all_profiles.active[each.profile.root] for each in agents]
+    found: list[object] = [all_profiles.active[agent.profile.root] for agent in agents]
     for agent in agents:
         found += (*agent.problems, tables.get(agent.name), agent.jobs.problem)
-        found += (each.problem for each in agent.memory)
-    return [f"{each}." for each in found if isinstance(each, Unreadable) and not each.missing]
+        found += (file.problem for file in agent.memory)
+    return [f"{error}." for error in found if isinstance(error, Unreadable) and not error.missing]
 
 
 def card(
@@ -233,7 +235,7 @@ def _session_fields(
 
 
 def _gauge(agent: Agent, kind: Kind) -> Field:
-    file = next((each for each in agent.memory if each.kind == kind), None)
+    file = next((file for file in agent.memory if file.kind == kind), None)
     blank = Field(f"{kind.key}_share", kind.file_name, None, "share", gauge=True)
     if file is None:
         return blank
@@ -253,7 +255,9 @@ def _profile_status(agent: Agent, table: SessionTable | Unreadable | None) -> St
 
 def comparison_links(agent: Agent, profiles: Iterable[str]) -> list[Link]:
     others = (name for name in profiles if name != agent.name)
-    links = [Link(url("agents", agent.name, against=e), f"Compare with {e}") for e in others]
+    links = [
+        Link(url("agents", agent.name, against=name), f"Compare with {name}") for name in others
+    ]
     if agent.snapshots:
         links.append(
             Link(Pairing(agent.profile, agent.snapshots[0]).href, "Since the last snapshot")
@@ -296,8 +300,8 @@ def store_collection(context: Context, agent: Agent) -> Collection:
 
 def jobs_collection(context: Context, agents: Sequence[Agent], merged: bool) -> Collection:
     """The jobs of some profiles. When `merged`, ids and rows name the profile."""
-    errors = [each.jobs.problem for each in agents if each.jobs.problem]
-    broken = [each for each in errors if not each.missing]
+    errors = [agent.jobs.problem for agent in agents if agent.jobs.problem]
+    broken = [error for error in errors if not error.missing]
     hint = f"`{context.hermes_command(agents[0].profile, 'cron', 'create')}` adds a job."
     if len(errors) == len(agents):
         return replace(unavailable((broken or errors)[0]), empty=hint if not broken else "")
@@ -305,8 +309,11 @@ def jobs_collection(context: Context, agents: Sequence[Agent], merged: bool) -> 
     return Collection(
         Count(len(jobs), "jobs in cron/jobs.json, paused ones included", bool(broken)),
         paged(jobs, lambda pair: _job(context, *pair, merged)),
-        sources=[source("jobs.json", each.jobs.path, each.name) for each in agents],
-        notes=[*(f"{each}." for each in broken), *(n for each in agents for n in each.jobs.notes)],
+        sources=[source("jobs.json", agent.jobs.path, agent.name) for agent in agents],
+        notes=[
+            *(f"{error}." for error in broken),
+            *(n for agent in agents for n in agent.jobs.notes),
+        ],
         heading="Job",
         empty=hint,
     )
@@ -344,9 +351,6 @@ def _job_status(job: Job, now: float) -> Status:
     return Status("scheduled" if job.next_run_at else "no next run", "idle")
 
 
-AIRLOCK_PREFIX = "airlock/"
-
-
 def quarantine_commands(context: Context, name: str) -> list[Field]:
     return [
         Field("setup_command", "Set it up", context.hermes_command(name, "setup"), copy=True),
@@ -356,13 +360,13 @@ def quarantine_commands(context: Context, name: str) -> list[Field]:
 
 def quarantine_collection(context: Context, all_profiles: Profiles) -> Collection:
     """Each quarantine profile with its commands, and the commands for a new one."""
-    names = [name for name, each in all_profiles.agents.items() if is_quarantine(each.profile)]
+    names = [name for name, agent in all_profiles.agents.items() if is_quarantine(agent.profile)]
     fresh = next(name for number in count(1) if (name := f"airlock-{number}") not in names)
 
     def record(name: str) -> Record:
         root = all_profiles.agents[name].profile.root.name
         review = Link(url("agents", name, against=root), f"Compare with {root}")
-        commands = [each._replace(column=False) for each in quarantine_commands(context, name)]
+        commands = [field._replace(column=False) for field in quarantine_commands(context, name)]
         return Record(name, name, href=url("agents", name), fields=commands, links=[review])
 
     command = context.hermes_command(DEFAULT, "profile", "create", fresh)
@@ -378,14 +382,14 @@ def quarantine_collection(context: Context, all_profiles: Profiles) -> Collectio
 
 def airlock_collection(all_profiles: Profiles) -> Collection:
     sources = [
-        source("airlock/", each.profile.path / "airlock") for each in all_profiles.agents.values()
+        source("airlock/", agent.profile.path / "airlock") for agent in all_profiles.agents.values()
     ]
     items = all_profiles.airlock.items
     rule = "files in airlock/reports/ and entries of airlock/snapshots/, newest first"
     return Collection(
         Count(len(items), rule, at_least=bool(all_profiles.airlock.notes)),
         paged(items, item_record),
-        sources=[each for each in sources if each.present] or sources[:1],
+        sources=[folder for folder in sources if folder.present] or sources[:1],
         notes=all_profiles.airlock.notes,
         empty="The Airlock plugin has written no report or snapshot here.",
     )
@@ -394,7 +398,7 @@ def airlock_collection(all_profiles: Profiles) -> Collection:
 def item_record(item: AirlockItem) -> Record:
     record_id, owner, files = _airlock_id(item), item.profile.name, item.listing.files
     partial = bool(left_out(item.path, item.listing))
-    size = None if partial else sum(each.size or 0 for each in files)
+    size = None if partial else sum(file.size or 0 for file in files)
     return Record(
         record_id,
         item.name,
@@ -413,7 +417,7 @@ def item_record(item: AirlockItem) -> Record:
 
 def item_page(context: Context, all_profiles: Profiles, record_id: str) -> Detail | None:
     item = next(
-        (each for each in all_profiles.airlock.items if _airlock_id(each) == record_id), None
+        (item for item in all_profiles.airlock.items if _airlock_id(item) == record_id), None
     )
     if item is None:
         return None

@@ -67,19 +67,65 @@ TONES: dict[str, Tone] = {
 }
 _MOST_NAMED = 6
 
+_FALLBACK_SECONDS = 7 * 86_400  # with no switch for this long, the profile is not in use
+_STATUSES = {
+    "connected": Status("connected", "ok"),
+    "failing": Status("failing", "bad"),
+    "unknown": Status("enabled", "info"),
+}
+_MEANINGS = {
+    "approvals.mode": "Who approves a dangerous command: you (manual), a model first (smart), "
+    "or nobody (off)",
+    "approvals.cron_mode": "What happens to a dangerous command in a cron job",
+    "terminal.backend": "Where commands run; local is the agent's own machine",
+    "terminal.docker_volumes": "Folders that the container shares with the machine",
+    "terminal.sudo_password": "With it, the agent can run commands as root",
+    "hooks": "Events on which Hermes runs a command from config.yaml",
+    "command_allowlist": "Dangerous commands that never need approval",
+    "approvals.deny": "Commands that are always refused",
+    "terminal.env_passthrough": "Variables, keys included, that commands may read",
+    "agent.disabled_toolsets": "Groups of tools that are off on every platform",
+    "toolsets": "The groups of tools that the agent has on this platform",
+    "security.redact_secrets": "Hide keys in tool output and logs",
+    "security.tirith_enabled": "Check each command with the Tirith scanner",
+    "security.tirith_fail_open": "Run a command even when the scanner fails",
+    "security.allow_private_urls": "Let web tools reach this machine and its network",
+    "browser.allow_private_urls": "Let the browser reach this machine and its network",
+    "browser.allow_unsafe_evaluate": "Let the agent run any JavaScript in a page",
+    "delegation.subagent_auto_approve": "Approve every dangerous command of a subagent",
+    "hooks_auto_accept": "Run a new hook without asking first",
+    "skills.inline_shell": "Run the commands in a skill's text when it loads",
+    "skills.guard_agent_created": "Scan the skills that the agent writes",
+    "skills.write_approval": "Ask before the agent changes a skill",
+    "memory.write_approval": "Ask before the agent changes its memory",
+    "approvals.mcp_reload_confirm": "Ask before MCP servers are reloaded",
+    "approvals.destructive_slash_confirm": "Ask before a command such as /clear discards a chat",
+    "privacy.redact_pii": "Hide senders' ids and phone numbers from the model",
+    "yolo": "Skip all approvals in the gateway",
+    "everyone": "Let anyone write to the agent",
+    "senders": "Who may write to the agent without being paired",
+}
+FILES_PREFIX = "files/"
+_PURPOSES = {
+    SOUL: "Instructions that open every prompt",
+    "hooks": "Part of a gateway hook",
+    "agent-hooks": "A script for hooks in config.yaml",
+    "scripts": "A script for cron jobs",
+}
+
 
 def routing_collection(context: Context, agent: Agent) -> Collection:
     routes, leaving = agent.routes, further_than_main(agent.routes)
     sources = [*config_sources(agent), source("jobs.json", agent.jobs.path)]
     jobs = agent.jobs.problem
-    left = {each.route_key for each in gone_remote(context, agent.profile, routes)}
+    left = {use.route_key for use in gone_remote(context, agent.profile, routes)}
     return Collection.of(
         paged(
             routes, lambda route: _route(context, agent, route, route in leaving, route.key in left)
         ),
         "routes: the main model, and each other place that chooses a provider",
         description="" if leaving or left else _answer(routes),
-        extra_counts=[Count(sum(each.reach == kind for each in routes), kind) for kind in TONES],
+        extra_counts=[Count(sum(route.reach == kind for route in routes), kind) for kind in TONES],
         sources=sources,
         incomplete=[f"{jobs}."] if jobs and not jobs.missing else [],
         notes=[_warning(routes[0], leaving)],
@@ -99,7 +145,9 @@ def config_sources(agent: Agent) -> list[Source]:
 def _answer(routes: list[Route]) -> str:
     if routes[0].reach == "local":
         return "By these settings, every call to a model stays on this machine."
-    remote = (host_of(each.address) or each.provider for each in routes if each.reach == "remote")
+    remote = (
+        host_of(route.address) or route.provider for route in routes if route.reach == "remote"
+    )
     names = _some(remote)
     return f"By these settings, text is sent to: {names}." if names else ""
 
@@ -148,9 +196,6 @@ def _route(context: Context, agent: Agent, route: Route, leaves: bool, has_left:
             Field("reach", "Reach", route.reach, column=False),
         ],
     )
-
-
-_FALLBACK_SECONDS = 7 * 86_400  # with no switch for this long, the profile is not in use
 
 
 def endpoints_collection(context: Context, agent: Agent) -> Collection:
@@ -231,13 +276,6 @@ def _endpoint_record(context: Context, agent: Agent, use: Use, is_stray: bool) -
     )
 
 
-_STATUSES = {
-    "connected": Status("connected", "ok"),
-    "failing": Status("failing", "bad"),
-    "unknown": Status("enabled", "info"),
-}
-
-
 def mcp_collection(context: Context, agent: Agent) -> Collection:
     sources = [*config_sources(agent), source("logs", agent.profile.path / "logs")]
     log = mcp_log(context, agent.profile, agent.config)
@@ -248,7 +286,7 @@ def mcp_collection(context: Context, agent: Agent) -> Collection:
         sources=sources,
         incomplete=[
             *(["The logs are still being searched for connections."] if log.pending else []),
-            *(f"{each}." for each in log.problems),
+            *(f"{error}." for error in log.problems),
         ],
         heading="Server",
         empty=f"None is configured. `{add}` adds one.",
@@ -275,8 +313,8 @@ def mcp_findings(context: Context, agent: Agent) -> Iterator[Finding]:
 def _servers(context: Context, agent: Agent) -> list[tuple[McpServer, Connection]]:
     logged = connections(context, agent.profile, mcp_log(context, agent.profile, agent.config))
     return [
-        (each, logged[each.name] if each.enabled and each.name in logged else Connection())
-        for each in mcp_servers(agent.config)
+        (server, logged[server.name] if server.enabled and server.name in logged else Connection())
+        for server in mcp_servers(agent.config)
     ]
 
 
@@ -298,50 +336,21 @@ def _server_record(context: Context, server: McpServer, link: Connection) -> Rec
     )
 
 
-_MEANINGS = {
-    "approvals.mode": "Who approves a dangerous command: you (manual), a model first (smart), "
-    "or nobody (off)",
-    "approvals.cron_mode": "What happens to a dangerous command in a cron job",
-    "terminal.backend": "Where commands run; local is the agent's own machine",
-    "terminal.docker_volumes": "Folders that the container shares with the machine",
-    "terminal.sudo_password": "With it, the agent can run commands as root",
-    "hooks": "Events on which Hermes runs a command from config.yaml",
-    "command_allowlist": "Dangerous commands that never need approval",
-    "approvals.deny": "Commands that are always refused",
-    "terminal.env_passthrough": "Variables, keys included, that commands may read",
-    "agent.disabled_toolsets": "Groups of tools that are off on every platform",
-    "toolsets": "The groups of tools that the agent has on this platform",
-    "security.redact_secrets": "Hide keys in tool output and logs",
-    "security.tirith_enabled": "Check each command with the Tirith scanner",
-    "security.tirith_fail_open": "Run a command even when the scanner fails",
-    "security.allow_private_urls": "Let web tools reach this machine and its network",
-    "browser.allow_private_urls": "Let the browser reach this machine and its network",
-    "browser.allow_unsafe_evaluate": "Let the agent run any JavaScript in a page",
-    "delegation.subagent_auto_approve": "Approve every dangerous command of a subagent",
-    "hooks_auto_accept": "Run a new hook without asking first",
-    "skills.inline_shell": "Run the commands in a skill's text when it loads",
-    "skills.guard_agent_created": "Scan the skills that the agent writes",
-    "skills.write_approval": "Ask before the agent changes a skill",
-    "memory.write_approval": "Ask before the agent changes its memory",
-    "approvals.mcp_reload_confirm": "Ask before MCP servers are reloaded",
-    "approvals.destructive_slash_confirm": "Ask before a command such as /clear discards a chat",
-    "privacy.redact_pii": "Hide senders' ids and phone numbers from the model",
-    "yolo": "Skip all approvals in the gateway",
-    "everyone": "Let anyone write to the agent",
-    "senders": "Who may write to the agent without being paired",
-}
-
-
 def permissions_collection(agent: Agent) -> Collection:
     if agent.config.problem:
         raise agent.config.problem.again()
-    found = sorted(permissions_of(agent.config), key=lambda e: (e.risky is False, e.is_default))
+    found = sorted(
+        permissions_of(agent.config),
+        key=lambda setting: (setting.risky is False, setting.is_default),
+    )
     return Collection.of(
         paged(found, _permission_record),
         "settings that limit the agent: the laxer ones first, then those that you changed",
         description="From config.yaml, beside the defaults of Hermes 0.19. `.env` is never opened, "
         "so allow-lists and overrides in it are not shown.",
-        extra_counts=[Count(sum(bool(each.risky) for each in found), "laxer than the default")],
+        extra_counts=[
+            Count(sum(bool(setting.risky) for setting in found), "laxer than the default")
+        ],
         sources=[source("config.yaml", agent.config.path)],
         heading="Setting",
     )
@@ -349,7 +358,7 @@ def permissions_collection(agent: Agent) -> Collection:
 
 def permission_findings(context: Context, agent: Agent) -> Iterator[Finding]:
     href = url("agents", agent.name, collection="permissions")
-    if lax := [each for each in permissions_of(agent.config) if each.risky]:
+    if lax := [setting for setting in permissions_of(agent.config) if setting.risky]:
         yield Finding(
             "permissions_loose",
             "info",
@@ -359,19 +368,19 @@ def permission_findings(context: Context, agent: Agent) -> Iterator[Finding]:
             " ".join(map(_sentence, lax)),
             fix="If that is what you want, nothing needs doing.",
             command=context.hermes_command(agent.profile, "config", "edit"),
-            subject=",".join(sorted(each.key for each in lax)),
+            subject=",".join(sorted(setting.key for setting in lax)),
         )
     folder = agent.profile.path
-    if paths := readable_credentials([folder, *(each.path for each in agent.snapshots)]):
+    if paths := readable_credentials([folder, *(snapshot.path for snapshot in agent.snapshots)]):
         yield Finding(
             "credentials_readable",
             "warning",
             agent.name,
             f"Other users of this machine can read {plural(len(paths), 'credential file')}",
             url("agents", agent.name),
-            f"In {folder}: {', '.join(each.relative_to(folder).as_posix() for each in paths)}.",
+            f"In {folder}: {', '.join(path.relative_to(folder).as_posix() for path in paths)}.",
             fix="Make them private. If others do use this machine, rotate the keys too.",
-            command=" ".join(["chmod 600", *(shell_word(str(each)) for each in paths)]),
+            command=" ".join(["chmod 600", *(shell_word(str(path)) for path in paths)]),
             subject="credentials",
         )
 
@@ -399,15 +408,6 @@ def _permission_record(found: Permission) -> Record:
     )
 
 
-FILES_PREFIX = "files/"
-_PURPOSES = {
-    SOUL: "Instructions that open every prompt",
-    "hooks": "Part of a gateway hook",
-    "agent-hooks": "A script for hooks in config.yaml",
-    "scripts": "A script for cron jobs",
-}
-
-
 def file_href(profile: Profile, relative: str) -> str:
     return url("agents", _file_id(profile, relative))
 
@@ -415,13 +415,13 @@ def file_href(profile: Profile, relative: str) -> str:
 def files_collection(agent: Agent) -> Collection:
     listing, profile = own_files(agent.profile), agent.profile
     problems = [*filter(None, [agent.config.problem]), *listing.problems]
-    incomplete = [f"{each}." for each in problems]
+    incomplete = [f"{error}." for error in problems]
     incomplete += [f"Only {MAX_FILES:,} files of a folder are listed."] if listing.cut else []
     items: list[ShellHook | FolderFile] = [*shell_hooks(agent.config), *listing.files]
     rule = "hooks in config.yaml, SOUL.md, and the files in hooks/, agent-hooks/ and scripts/"
     return Collection(
         Count(len(items), rule, at_least=bool(incomplete)),
-        paged(items, lambda each: _row(profile, each)),
+        paged(items, lambda item: _row(profile, item)),
         sources=[source(profile.name, profile.path)],
         incomplete=incomplete,
         empty="There are none. A hook is code that Hermes runs on an event, such as a tool call.",
@@ -435,13 +435,16 @@ def file_page(context: Context, all_profiles: Profiles, record_id: str) -> Detai
         return None
     profile, files = agent.profile, own_files(agent.profile).files
     items: list[ShellHook | FolderFile] = [*shell_hooks(agent.config), *files]
-    item = next((each for each in items if _file_id(profile, _name(each)) == record_id), None)
+    item = next((item for item in items if _file_id(profile, _name(item)) == record_id), None)
     if item is None:
         return None
     row = _row(profile, item)
     if isinstance(item, ShellHook):
-        path, named = agent.config.path, (e.relative for e in files if e.relative in item.command)
-        links = [Link(file_href(profile, each), each) for each in named]
+        path, named = (
+            agent.config.path,
+            (file.relative for file in files if file.relative in item.command),
+        )
+        links = [Link(file_href(profile, name), name) for name in named]
         record = replace(row, subtitle=_when(item), body=item.command, links=links, fields=())
     else:
         path, tree = profile.path / item.relative, tree_of(profile, item.relative)

@@ -41,6 +41,9 @@ _MOST_NAMED = 5
 _STOPPAGES = ("work_paused", "gateway_down", "gateway_frozen", "gateway_stuck")
 _DISPATCHER = "The dispatcher, which starts tasks, runs in the gateway."
 
+MAX_SHOWN_CHARS = 200_000
+_TONES: dict[str, Tone] = {"done": "ok", "blocked": "warn", "running": "info", "review": "info"}
+
 
 class Words(NamedTuple):
     state: str
@@ -86,7 +89,7 @@ def task_findings(context: Context, all_profiles: Profiles) -> Iterator[Finding]
     """One for each board and cause."""
     for board in all_profiles.boards:
         held: dict[Hold, list[Task]] = {}
-        for task in sorted(board.tasks, key=lambda each: each.moved_at or 0):
+        for task in sorted(board.tasks, key=lambda task: task.moved_at or 0):
             if hold := all_profiles.hold_of(task):
                 held.setdefault(hold, []).append(task)
         yield from (_finding(context, board, hold, tasks) for hold, tasks in held.items())
@@ -94,11 +97,11 @@ def task_findings(context: Context, all_profiles: Profiles) -> Iterator[Finding]
 
 def _finding(context: Context, board: Board, hold: Hold, tasks: list[Task]) -> Finding:
     words, first = WORDS[hold], tasks[0]
-    names = [f"“{preview(each.title, 70) or each.id}”" for each in tasks[:_MOST_NAMED]]
+    names = [f"“{preview(task.title, 70) or task.id}”" for task in tasks[:_MOST_NAMED]]
     names += [f"and {len(tasks) - _MOST_NAMED:,} more"] if len(tasks) > _MOST_NAMED else []
     several = len(tasks) > 1
     what = f"{len(tasks):,} kanban tasks are" if several else f"The kanban task {names[0]} is"
-    command = (first.id if each == "ID" else each for each in words.command.split())
+    command = (first.id if word == "ID" else word for word in words.command.split())
     return Finding(
         f"task_{words.state}",
         words.severity,
@@ -118,21 +121,21 @@ def task_id(task: Task) -> str:
     return f"{PREFIX}{safe_name(task.board)}/{safe_name(task.id)}"
 
 
-MAX_SHOWN_CHARS = 200_000
-_TONES: dict[str, Tone] = {"done": "ok", "blocked": "warn", "running": "info", "review": "info"}
-
-
 def tasks_collection(context: Context, all_profiles: Profiles, assignee: str = "") -> Collection:
     """The tasks of one profile, or everyone's."""
     owner = context.profile(assignee) or DEFAULT
     add = f"`{context.hermes_command(owner, 'kanban', 'create', 'TITLE')}` adds a task."
-    readable = [each for each in all_profiles.boards if not each.problem]
-    broken = [e.problem for e in all_profiles.boards if e.problem and not e.problem.missing]
+    readable = [board for board in all_profiles.boards if not board.problem]
+    broken = [
+        board.problem
+        for board in all_profiles.boards
+        if board.problem and not board.problem.missing
+    ]
     if not readable:
         error = broken[0] if broken else all_profiles.boards[0].problem
         assert error
         return replace(unavailable(error), empty=add if error.missing else "")
-    tasks = [task for each in readable for task in each.tasks if assignee in ("", task.assignee)]
+    tasks = [task for board in readable for task in board.tasks if assignee in ("", task.assignee)]
     tasks.sort(
         key=lambda task: (
             task.status in FINISHED,
@@ -148,9 +151,11 @@ def tasks_collection(context: Context, all_profiles: Profiles, assignee: str = "
             lambda task: task_record(all_profiles, task, show_assignee=not assignee),
             {"title": lambda task: task.title, "created_at": lambda task: task.created_at},
         ),
-        extra_counts=[Count(sum(e.status not in FINISHED for e in tasks), "not done or archived")],
+        extra_counts=[
+            Count(sum(task.status not in FINISHED for task in tasks), "not done or archived")
+        ],
         sources=_sources(all_profiles.boards),
-        notes=[*(f"{each}." for each in broken), *(n for each in readable for n in each.notes)],
+        notes=[*(f"{error}." for error in broken), *(n for board in readable for n in board.notes)],
         heading="Task",
         empty=f"No task is{whose or ' queued'}. {add}",
     )
@@ -220,4 +225,4 @@ def _outcome(text: TaskText) -> Collection:
 
 
 def _sources(boards: Iterable[Board]) -> Sequence[Source]:
-    return [source("kanban.db", each.path, f"board {each.name}") for each in boards]
+    return [source("kanban.db", board.path, f"board {board.name}") for board in boards]
