@@ -1,6 +1,5 @@
 """Which release of Hermes wrote a profile. Every rule that differs by release asks here."""
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from hermes.portal.sources.config import read_config
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files
@@ -21,6 +19,10 @@ _NAMES = ("before 0.19", "0.19", "between 0.19 and 0.22", "0.22", "after 0.22")
 _BEFORE, _OLD, _BETWEEN, _NEW, _AFTER = range(len(_NAMES))
 # What 0.19 and 0.22 write.
 _SCHEMA_VERSIONS, _CONFIG_VERSIONS, _CODE_VERSIONS = (22, 31), (33, 50), (19, 22)
+# Not through the parser, whose rules differ by release.
+_CONFIG_VERSION = re.compile(
+    r"""(?:^|[{,]\s*)["']?_config_version["']?\s*:\s*["']?(\d{1,6})\b""", re.M
+)
 _VERSION = re.compile(r"v?(\d{1,4})\.(\d{1,4})[\w.+-]{0,30}")
 
 
@@ -41,7 +43,8 @@ class _Sign(NamedTuple):
 
 def release_of(context: Context, profile: Profile) -> Release:
     """Signs lag behind an upgrade, so the newest wins. It never raises."""
-    if not (signs := list(_signs(context, profile))):
+    # A new profile has no sign of its own, and runs on the same install as its root.
+    if not (signs := list(_signs(context, profile)) or list(_signs(context, profile.root))):
         return Release()
     newest = max(signs, key=lambda sign: (sign.place, bool(sign.version)))
     return Release(
@@ -62,8 +65,10 @@ def _signs(context: Context, profile: Profile) -> Iterator[_Sign]:
     with suppress(Unreadable):
         if schema := context.read_store(profile.store_path, "schema version", _schema_version):
             yield _Sign(_place(schema, _SCHEMA_VERSIONS), f"schema version {schema} in state.db")
-    if config := as_int(read_config(context, profile.path).get("_config_version")):
-        yield _Sign(_place(config, _CONFIG_VERSIONS), f"_config_version {config} in config.yaml")
+    with suppress(Unreadable):
+        if config := context.cached(profile.path / "config.yaml", _config_version):
+            evidence = f"_config_version {config} in config.yaml"
+            yield _Sign(_place(config, _CONFIG_VERSIONS), evidence)
 
 
 def _place(number: int, checked: tuple[int, int]) -> int:
@@ -76,10 +81,12 @@ def _place(number: int, checked: tuple[int, int]) -> int:
 
 
 def _code_version(files: Files, path: Path) -> str:
-    try:
-        return as_text(as_mapping(json.loads(files.read_text(path))).get("code_version"))
-    except (ValueError, RecursionError):
-        return ""
+    return as_text(as_mapping(files.read_json(path)).get("code_version"))
+
+
+def _config_version(files: Files, path: Path) -> int | None:
+    found = _CONFIG_VERSION.findall(files.read_text(path))
+    return int(found[-1]) if found else None
 
 
 def _schema_version(db: Database) -> int | None:
