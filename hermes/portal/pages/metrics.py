@@ -17,6 +17,7 @@ _JOB_TIMES = {"last_success_at": "last success", "next_run_at": "next run"}
 _MODEL_FIGURES = {
     "total_tokens": ("hermes_model_tokens", "Tokens of a model in the stored sessions"),
     "estimated_cost_usd": ("hermes_model_estimated_cost_usd", "Hermes's estimate of their cost"),
+    "completed_cost_usd": ("hermes_model_completed_cost_usd", "Their cost, with known prices"),
 }
 
 

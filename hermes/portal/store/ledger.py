@@ -96,27 +96,42 @@ def allocate(
     without_price = bill.unpriced and bill.spend.unpriced_tokens > 0
     marks = _MARKS[bill.unpriced, bill.included, bill.estimated, uncounted, without_price]
     head = (profile, session.id, session.source, job, session.cwd or NO_FOLDER, marks)
-    began = session.started_at or session.first_message_at
-    usual = _by_day(replies, zone) or {zone.day(began) if began else None: 1}
-    weights = [_own_days(line, replies, zone) or usual for line in session.bill.lines]
+    weights = [_by_day(_call_times(line, session, replies), zone) for line in bill.lines]
     if len(days := {day for own in weights for day in own}) == 1:
-        return {days.pop(): Entry(*head, False, session.bill.lines)}
+        return {days.pop(): Entry(*head, False, bill.lines)}
     lines: dict[date | None, list[Line]] = {}
-    for line, own in zip(session.bill.lines, weights, strict=True):
+    for line, own in zip(bill.lines, weights, strict=True):
         for day, spend in zip(own, share_out(line.spend, list(own.values())), strict=True):
-            lines.setdefault(day, []).append(Line(*line[:3], spend))
+            lines.setdefault(day, []).append(line._replace(spend=spend))
     return {day: Entry(*head, True, tuple(own)) for day, own in lines.items()}
 
 
-def _own_days(line: Line, replies: Sequence[float], zone: Zone) -> Weights:
-    if not line.seen:
-        return {}
-    first, last = line.seen
-    own = replies[bisect_left(replies, first) : bisect_right(replies, last + _STORED_WITHIN)]
-    # The upgrade to usage rows dated all the calls of an open session at its start.
-    if first == last and line.task == MAIN_TASK and line.spend.calls > max(len(own), 1):
-        return {}
-    return _by_day(own, zone) or dict.fromkeys(map(zone.day, line.seen), 1)
+def part_since(
+    entry: Entry, session: Session, replies: Sequence[float], start: float, zone: Zone
+) -> Entry:
+    """The part of a day's entry from a moment of that day on. It may have no lines."""
+    day, lines = zone.day(start), []
+    for line in entry.lines:
+        whole = next(
+            own for own in session.bill.lines if own[:3] == line[:3] and own.seen == line.seen
+        )
+        times = [at for at in _call_times(whole, session, replies) if zone.day(at) == day]
+        if later := sum(at >= start for at in times):
+            _, spend = share_out(line.spend, [len(times) - later, later])
+            lines.append(line._replace(spend=spend))
+    return entry._replace(lines=tuple(lines))
+
+
+def _call_times(line: Line, session: Session, replies: Sequence[float]) -> Sequence[float]:
+    """The moments among which a line's spend is shared, in order."""
+    if line.seen:
+        first, last = line.seen
+        own = replies[bisect_left(replies, first) : bisect_right(replies, last + _STORED_WITHIN)]
+        # The upgrade to usage rows dated all the calls of an open session at its start.
+        if first < last or line.task != MAIN_TASK or line.spend.calls <= max(len(own), 1):
+            return own or line.seen
+    began = session.started_at or session.first_message_at
+    return replies or ([began] if began else [])
 
 
 def _by_day(moments: Sequence[float], zone: Zone) -> Weights:
@@ -126,7 +141,7 @@ def _by_day(moments: Sequence[float], zone: Zone) -> Weights:
         day = zone.day(moments[start])
         end = bisect_left(moments, zone.midnight(day + timedelta(1)), start + 1)
         counts[day], start = counts.get(day, 0) + end - start, end
-    return counts
+    return counts or {None: 1}
 
 
 def tally_of(entries: Iterable[Entry]) -> Tally:
@@ -198,10 +213,14 @@ class Day:
         return [_share(each) for each in self.entries.values() if each.spans_days]
 
     @cached_property
-    def implausible(self) -> list[str]:
-        """The sessions with a cost that no price list could give."""
-        entries = self.entries.values()
-        return [e.session for e in entries if any(line.spend.implausible for line in e.lines)]
+    def implausible(self) -> list[tuple[str, str]]:
+        """Each model and session with a cost that no price list could give."""
+        return [
+            (line.model, entry.session)
+            for entry in self.entries.values()
+            for line in entry.lines
+            if line.spend.implausible
+        ]
 
     @cached_property
     def unpriced(self) -> dict[Route, Spend]:

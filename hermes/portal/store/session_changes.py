@@ -16,6 +16,7 @@ from hermes.portal.store.session_rows import (
     USAGE,
     Raw,
     Session,
+    is_reply,
     message_figures,
     parse_session,
     read_outlines,
@@ -56,11 +57,11 @@ def _compressed_parent(db: Database, session: Session) -> str:
 
 
 def _extended(db: Database, session_id: str, known: History) -> History:
-    role, at = db.column("messages", "role"), db.column("messages", "timestamp")
-    sql = f"SELECT rowid, {role}, {at} FROM messages WHERE session_id = ? AND +rowid > ?"
+    at = db.column("messages", "timestamp")
+    sql = f"SELECT rowid, {is_reply(db)}, {at} FROM messages WHERE session_id = ? AND +rowid > ?"
     if not (rows := db.all(sql, (session_id, known.last_id))):
         return known
-    own = (stamp for row, who, stamp in rows if who == "assistant" and row not in known.copies)
+    own = (stamp for row, replied, stamp in rows if replied and row not in known.copies)
     replies = array("d", sorted([*known.replies, *filter(None, map(epoch_time, own))]))
     last_id = max(row[0] for row in rows)
     return replace(known, last_id=last_id, rows=known.rows + len(rows), replies=replies)

@@ -47,7 +47,7 @@ class SessionTable:
         self.chats = SortedList[tuple[float, str]]([])
         # Spend by day is worked out on first use: afresh, or from an earlier table's.
         self._books: _Booked | tuple[SessionTable, set[str]] | None = None
-        self._replies: Mapping[str, Sequence[float]] = {}
+        self.replies: Mapping[str, Sequence[float]] = {}
 
     @property
     def path(self) -> Path:
@@ -114,11 +114,9 @@ class SessionTable:
         new = SessionTable(self.profile, self.zone, facts)
         touched = {*removed, *(each.id for each in changed)}
         fresh = {each.id: each for each in changed}
-        new._replies = self._replies
-        if replies or not self._replies.keys().isdisjoint(touched):
-            new._replies = {k: v for k, v in self._replies.items() if k not in touched} | {
-                **replies
-            }
+        new.replies = self.replies
+        if replies or not self.replies.keys().isdisjoint(touched):
+            new.replies = {k: v for k, v in self.replies.items() if k not in touched} | {**replies}
         new.sessions = amended(self.sessions, fresh)
         if gone := touched - fresh.keys():
             new.sessions = {k: v for k, v in new.sessions.items() if k not in gone}
@@ -146,7 +144,7 @@ class SessionTable:
     def _entries(self, session_id: str) -> dict[date | None, Entry]:
         if not (session := self.sessions.get(session_id)):
             return {}
-        job, replies = self.lineage.job.get(session_id, ""), self._replies.get(session_id, ())
+        job, replies = self.lineage.job.get(session_id, ""), self.replies.get(session_id, ())
         return allocate(self.profile.name, session, job, replies, self.zone)
 
     def _booked(self) -> _Booked:
@@ -188,7 +186,7 @@ def unknown_keys(tables: Iterable[SessionTable]) -> frozenset[str]:
     """The keys of the figures that a store has no column for."""
     missing = {column for table in tables for column in table.facts.missing}
     if missing & _TOKEN_COLUMNS:
-        missing |= {"total_tokens", "prompt_tokens", "cache_hit_share"}
+        missing |= {"total_tokens", "prompt_tokens", "mean_prompt_tokens", "cache_hit_share"}
     if "estimated_cost_usd" in missing:
         missing.add("completed_cost_usd")
     return frozenset(missing | ({"api_calls"} if "api_call_count" in missing else set()))

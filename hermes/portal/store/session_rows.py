@@ -145,6 +145,12 @@ def _cron_requests(db: Database, ids: Sequence[object] = ()) -> dict[object, obj
     return dict(db.all(f"{select} WHERE principal_id = 'cron-owner'{theirs}", ids))
 
 
+def is_reply(db: Database) -> str:
+    """SQL for a message that a model wrote. Hermes writes the row that ends a failed turn."""
+    role, kind = db.column("messages", "role"), db.column("messages", "display_kind")
+    return f"({role} = 'assistant' AND {kind} IS NOT 'failed_turn')"
+
+
 def message_figures(db: Database) -> tuple[str, str, str, str]:
     """SQL for a session's count of messages, their first and last time, and its replies."""
     if "session_id" not in db.columns("messages") or "id" not in db.columns(SESSIONS.name):
@@ -152,7 +158,7 @@ def message_figures(db: Database) -> tuple[str, str, str, str]:
     at, own = db.column("messages", "timestamp"), "FROM messages WHERE session_id = sessions.id"
     sound = f"{own} AND {at} >= {EARLIEST} AND {at} < {LATEST}"
     # A role is in no index, so replies are counted only where no token is recorded.
-    replies = f"SELECT count(*) {own} AND {db.column('messages', 'role')} = 'assistant'"
+    replies = f"SELECT count(*) {own} AND {is_reply(db)}"
     return (
         f"(SELECT count(*) {own})",
         f"(SELECT min({at}) {sound})",
@@ -184,10 +190,11 @@ def _outline(cells: Cells, request: object) -> tuple[Any, ...]:
     started, ended = epoch_time(start), epoch_time(end)
     active, touched = last or started, touched and epoch_time(touched)
     run = _RUN_REQUEST.fullmatch(as_text(request)) if request else _RUN_ID.match(name)
-    has_surface = source == "local" and surface not in (None, "", "unknown")
+    if source == "local" and (request or surface not in (None, "", "unknown")):
+        source = "cron" if request else surface
     return (
         name or f"row-{rowid}",
-        as_name(surface if has_surface else source) or UNKNOWN_NAME,
+        as_name(source) or UNKNOWN_NAME,
         parent,
         _marker(config, parent) if config else "",
         started,

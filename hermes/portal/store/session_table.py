@@ -6,9 +6,10 @@ new rows, which is quick, and a sweep in the background finds every other edit.
 
 import threading
 import time
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 
 from hermes.portal.sources.background import Steps, asked_at
@@ -17,7 +18,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
 from hermes.portal.sources.sqlite import Database, Store, Token
-from hermes.portal.store.ledger import Route
+from hermes.portal.store.ledger import Day, Ledger, Route, part_since
 from hermes.portal.store.lineage import amended
 from hermes.portal.store.prices import Quote, find_price, priced
 from hermes.portal.store.session_changes import (
@@ -31,6 +32,7 @@ from hermes.portal.store.session_changes import (
     last_prune,
     new_rows,
     read_changes,
+    read_history,
     read_outline,
     relatives_unchanged,
     slices,
@@ -75,6 +77,28 @@ def _or_why_not(read: Callable[[], SessionTable]) -> SessionTable | Unreadable:
         return read()
     except Unreadable as error:
         return error.again()
+
+
+def ledger_since(context: Context, table: SessionTable, start: float) -> Ledger:
+    """Spend from a moment on. That day's is shared out by replies. Raises `Unreadable`."""
+
+    def replies_of(session: Session) -> Sequence[float]:
+        # Those of a session that lies on one side of the moment would change nothing.
+        began = min(filter(None, (session.started_at, session.first_message_at)), default=0)
+        last = session.last_active or 0
+        if session.id in table.replies or not began < start <= last:
+            return table.replies.get(session.id, ())
+        read = partial(read_history, session=session, known=None)
+        return context.read_store(table.path, ("replies", session.id), read).replies
+
+    first = table.zone.day(start)
+    entries = {}
+    for day in table.ledger.between(first, first).days:
+        for name, entry in day.entries.items():
+            session = table.sessions[name]
+            if (part := part_since(entry, session, replies_of(session), start, table.zone)).lines:
+                entries[name] = part
+    return Ledger([Day(first, entries), *table.ledger.between(first + timedelta(1), None).days])
 
 
 def pruned_before(context: Context, profile: Profile) -> float | None:
@@ -173,10 +197,9 @@ class _TableUpdater:
         quotes = {route: find_price(self._context, self._profile, *route) for route in self._quotes}
         if quotes == self._quotes:
             return
-        self._quotes, table, histories = quotes, self.table, self._known.histories
+        self._quotes, table = quotes, self.table
         stale = [own for own in table.sessions.values() if own.spend.tokens_without_estimate]
-        replies = {own.id: histories[own.id].replies for own in stale if own.id in histories}
-        table = table.updated(table.facts, self._priced(stale), replies)
+        table = table.updated(table.facts, self._priced(stale), table.replies)
         self._known = replace(self._known, table=table)
 
     def _token_now(self, asked: float) -> Token:
@@ -224,7 +247,7 @@ class _TableUpdater:
             if len(rowids := all_rowids(db, known)) > SLICE:
                 return None
             return *survey(db, known, now), read_changes(db, known, rowids)
-        if not (found := new_rows(db, known, now)):
+        if len(suspects) > SLICE or not (found := new_rows(db, known, now)):
             return None
         position, facts, fresh = found
         if recount:

@@ -1,6 +1,6 @@
 """Tokens and cost as values that add up, and what one session spent."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from hermes.portal.text.times import epoch_time
@@ -65,9 +65,9 @@ class Spend(NamedTuple):
         usd = self.stored_usd
         return usd < -0.01 or (usd > 1 and 0 < self.total_tokens * IMPLAUSIBLE_RATE < usd)
 
-    def billed(self, status: str, mode: str) -> "Spend":
+    def billed(self, status: str) -> "Spend":
         """Mark the tokens as included or unpriced. Hermes stores both as a cost of 0."""
-        if status == "included" or mode == "subscription_included":
+        if status == "included":
             return Spend(*self[:8], 0, self.total_tokens)
         if self.usd or status in ("estimated", "actual"):
             return self
@@ -117,7 +117,7 @@ def reconcile(whole: Line, routes: Sequence[Line]) -> list[Line]:
         spend, kind = Spend(*amounts), line.spend
         status = "included" if kind.included_tokens else "" if kind.unpriced_tokens else "estimated"
         if any(amounts):
-            lines.append(line._replace(spend=spend.billed(status, "")))
+            lines.append(line._replace(spend=spend.billed(status)))
     return lines or [whole]
 
 
@@ -160,11 +160,12 @@ def bill_of(own: Cells, usage: Sequence[Cells], replies: int | None) -> Bill:
     """
     *_, estimate, _, status, mode, _, _ = own
     whole, used = _line(own, MAIN_TASK), [_usage_line(each, status, mode) for each in usage]
-    side = [line for line in used if line.task != MAIN_TASK]
     routes = [line for line in used if line.task == MAIN_TASK]
     if replies and not (whole.spend.usd or routes or status == "included"):
         whole = whole._replace(spend=whole.spend._replace(uncounted_replies=replies))
     main = reconcile(whole, routes)
+    subscriptions = {line.provider for line in main if line.spend.included_tokens} - {UNKNOWN_NAME}
+    side = [_side_call(line, subscriptions) for line in used if line.task != MAIN_TASK]
     # The session's own status is that of its latest call alone.
     judged = total(line.spend for line in main)
     spend = judged if judged == whole.spend else Spend._make((*whole.spend[:8], *judged[8:]))
@@ -175,6 +176,13 @@ def bill_of(own: Cells, usage: Sequence[Cells], replies: int | None) -> Bill:
         spend.included_tokens > 0,
         estimate is not None and spend.cost is not None,
     )
+
+
+def _side_call(line: Line, subscriptions: Collection[str]) -> Line:
+    """Hermes gives a side call no status, even where a subscription covers it."""
+    if line.spend.unpriced_tokens and line.provider in subscriptions:
+        return line._replace(spend=line.spend.billed("included"))
+    return line
 
 
 def odd_amounts(cells: Cells) -> list[str]:
@@ -205,6 +213,10 @@ def _line(cells: Cells, task: str, seen: tuple[float, float] | None = None) -> L
     dollars = float(usd) if usd else 0.0, float(actual) if actual else 0.0
     numbers: list[Any] = [*(int(count or 0) for count in counts), *dollars]
     spend = Spend(*numbers)
-    status = "unknown" if usd is None and status != "included" else status
+    # 0.19 copies the session's mode to the rows of every route, so a row's own status comes first.
+    if not status and not usd and mode == "subscription_included":
+        status = "included"
+    elif usd is None and status != "included":
+        status = "unknown"
     model, provider = as_name(model) or UNKNOWN_NAME, as_name(provider) or UNKNOWN_NAME
-    return Line(model, provider, task, spend.billed(status, mode), seen)
+    return Line(model, provider, task, spend.billed(status), seen)

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
-from functools import partial
+from functools import cache, partial
 
 from hermes.portal.domains.base import ALL_PROFILES
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.shared.sessions import (
+    COST,
     PERIOD_OPTIONS,
     StoreDomain,
     Stores,
@@ -19,15 +20,8 @@ from hermes.portal.domains.shared.sessions import (
 )
 from hermes.portal.domains.usage import findings, totals, views
 from hermes.portal.domains.usage.reader import DIMENSIONS, PERIOD, Scope
-from hermes.portal.domains.usage.totals import (
-    answer,
-    headline_costs,
-    omissions,
-    recent_spend,
-    total_fields,
-)
 from hermes.portal.model import Collection, Count, Field, Finding, Link, Record, rows_of
-from hermes.portal.query import DAYS, FROM, PROFILE, TO, Filter, Query, is_day
+from hermes.portal.query import DAYS, FROM, PROFILE, SINCE, TO, Filter, Query, is_day
 from hermes.portal.sources.context import Context
 from hermes.portal.store.ledger import tally_of_days
 from hermes.portal.store.session_index import SessionTable
@@ -40,7 +34,7 @@ class Usage(StoreDomain):
     key = "usage"
     title = "Usage"
     summary = "Tokens and cost by day, model, job and conversation."
-    headline = "completed_cost_usd"
+    headline = COST
     filters = (
         PROFILE,
         replace(DAYS, where="both"),
@@ -49,6 +43,7 @@ class Usage(StoreDomain):
             for key in DIMENSIONS
         ),
         Filter("price_as", "Price as", "A model whose prices to put on all tokens", where="both"),
+        replace(SINCE, control="none", where="both"),
         replace(FROM, where="both"),
         replace(TO, where="both"),
         Filter("by", "Kind", "What the id names", "text", "none", False, "record", _WITH_PAGES),
@@ -65,11 +60,12 @@ class Usage(StoreDomain):
                 Count(tally.sessions, "all sessions"),
                 Count(lacking, "sessions with no estimate"),
             ],
-            description=answer(scope),
-            metrics=[*total_fields(scope), *month, *recent_spend(scope)],
+            description=totals.answer(scope),
+            metrics=[*totals.total_fields(scope, month), *totals.recent_spend(scope)],
             notes=[
                 *self.notes(snapshot, query),
-                omissions(scope),
+                totals.omissions(scope),
+                totals.pruning_note(scope),
                 *totals.price_notes(scope),
             ],
             incomplete=self.left_out(snapshot, query),
@@ -77,14 +73,10 @@ class Usage(StoreDomain):
 
     def figure_of(self, tables: Sequence[SessionTable], query: Query) -> Field:
         scope = Scope(self.context, tables, query)
-        return blanked(headline_costs(scope.tally.spend), scope.unknown)[0]
+        return blanked(cost_fields(scope.tally.spend), scope.unknown)[0]
 
     def listings(self, snapshot: Stores, query: Query) -> Sequence[Part]:
-        held: list[Scope] = []
-
-        def scope() -> Scope:
-            held[:] = held or [self._scope(snapshot, query)]
-            return held[0]
+        scope = cache(partial(self._scope, snapshot, query))  # a failure belongs to each part
 
         def days() -> Collection:
             return views.by_day(scope()).but(notes=self.notes(snapshot, query))
@@ -135,20 +127,26 @@ class Usage(StoreDomain):
     def options(self, snapshot: Stores, key: str, query: Query) -> Sequence[tuple[str, str]]:
         if key == "days":
             return PERIOD_OPTIONS
-        tables = self.tables(snapshot, query)
         if key == "folder":
             return ()  # too long for a menu; `by-folder` links to each
+        # Under the other filters, so that no value gives an empty page.
+        scope = self._scope(snapshot, query.where(**{key: ""}))
         if key == "price_as":
-            scope = Scope(self.context, tables, Query())
-            used = (e for e in scope.ledger.split("model") if totals.quote_for(scope, e))
-            return [(e, e) for e in dict.fromkeys([*self.context.settings().prices, *used])]
-        names = dict.fromkeys(name for table in tables for name in table.ledger.split(key))
-        jobs = [job_names(self.context, table) for table in tables if key == "job"]
-        labels = {job: name for each in jobs for job, name in each.items()}
-        return [(name, labels.get(name, name)) for name in names]
+            if query.collection != "prices":
+                return ()
+            used = (name for name in scope.ledger.split("model") if totals.quote_for(scope, name))
+            names = dict.fromkeys([*self.context.settings().prices, *used])
+            return [(name, name) for name in names]
+        labels: dict[str, str] = {}
+        for table in scope.tables if key == "job" else ():
+            labels |= job_names(self.context, table)
+        return [(name, labels.get(name, name)) for name in scope.ledger.split(key)]
 
     def inspect(self, snapshot: Stores) -> Iterator[Finding]:
-        yield from totals.over_budget(self._everyone(snapshot))
+        everyone = self._everyone(snapshot)
+        yield from findings.over_budget(everyone)
+        if not self.left_out(snapshot, ALL_PROFILES):
+            yield from findings.prices_for_no_model(everyone)
         for table in readable(snapshot):
             yield from findings.spikes(self.context, table)
             yield from findings.implausible_costs(self.context, table)
@@ -193,7 +191,7 @@ class Usage(StoreDomain):
             views.day_title(day),
             findings.sentence(timeless, day),
             [_whose(scope)],
-            total_fields(scope),
+            totals.total_fields(scope),
             links=[Link(timeless.href(each.isoformat()), label) for label, each in steps if each],
             href=timeless.href(name),
         )
@@ -202,7 +200,7 @@ class Usage(StoreDomain):
             Part("by-conversation", "By conversation", conversations, main_preview=8),
             *self._splits(lambda: scope, snapshot, scope.query, name),
             Part("tokens", "Tokens", partial(views.by_kind, scope), half=True),
-            Part("by-job", "By cron job", partial(views.by_job, scope)),
+            Part("by-job", "By cron job", partial(views.by_job, scope, with_rest=True)),
             Part("sessions", "Sessions", partial(views.top_sessions, scope)),
         ]
         return Detail(
@@ -211,7 +209,7 @@ class Usage(StoreDomain):
 
     def _route_page(self, snapshot: Stores, asked: Scope, kind: str, name: str) -> Detail:
         scope = asked.where(**{kind: name})
-        fields = total_fields(scope)
+        fields = totals.total_fields(scope)
         href = asked.href(name, by=kind)
         others = self._splits(lambda: scope, snapshot, scope.query, name)
         parts = [
@@ -219,7 +217,7 @@ class Usage(StoreDomain):
             Part("sessions", "Sessions", partial(views.top_sessions, scope), preview=10),
             Part("model-calls", "Speed and caching", partial(totals.model_calls, scope)),
             *(each for each in others if each.key != f"by-{kind}"),
-            Part("by-job", "By cron job", partial(views.by_job, scope)),
+            Part("by-job", "By cron job", partial(views.by_job, scope, with_rest=True)),
         ]
         return Detail(
             Record(name, name, badges=[kind, _whose(scope)], fields=fields, href=href),

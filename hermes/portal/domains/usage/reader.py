@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 
 from hermes.portal.domains.logs.reader.scan import CallLog, call_log
 from hermes.portal.query import Query, period
 from hermes.portal.sources.context import Context
 from hermes.portal.store.ledger import Ledger, Tally, combined, merge
 from hermes.portal.store.session_index import SessionTable, unknown_keys
+from hermes.portal.store.session_table import ledger_since, pruned_before
+from hermes.portal.text.times import EARLIEST, since_moment
 from hermes.portal.text.urls import url
 
-PERIOD = ("days", "from", "to")
+PERIOD = ("days", "from", "to", "since")
 DIMENSIONS = ("model", "provider", "source", "task", "folder", "job")
+_PRUNING_KEPT_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -22,41 +25,69 @@ class Scope:
     tables: Sequence[SessionTable]
     query: Query
 
+    def start(self, table: SessionTable) -> float | None:
+        """The moment that `since` names."""
+        since = self.query.get("since")
+        moment = since_moment(since, self.context.now(), table.zone) if since else None
+        return max(moment, EARLIEST) if moment else None
+
     def period(self, table: SessionTable) -> tuple[date | None, date | None]:
-        return period(self.query, table.zone, self.context.now())
+        """The first and last day that count, in whole or in part."""
+        first, last = period(self.query, table.zone, self.context.now())
+        if start := self.start(table):
+            first = max(first or date.min, table.zone.day(start))
+        return first, last
 
     def ledger_of(self, table: SessionTable) -> Ledger:
-        ledger = table.ledger
-        if not self.query.filters.keys().isdisjoint(PERIOD):
-            ledger = ledger.between(*self.period(table))
-        for dimension in self.narrowing:
-            ledger = ledger.narrowed(dimension, self.query.get(dimension))
-        return ledger
+        return self._ledgers[table]
+
+    @cached_property
+    def _ledgers(self) -> dict[SessionTable, Ledger]:
+        ledgers = {}
+        for table in self.tables:
+            start = self.start(table)
+            ledger = ledger_since(self.context, table, start) if start else table.ledger
+            if not self.query.filters.keys().isdisjoint(PERIOD):
+                ledger = ledger.between(*self.period(table))
+            for dimension in self.narrowing:
+                ledger = ledger.narrowed(dimension, self.query.get(dimension))
+            ledgers[table] = ledger
+        return ledgers
+
+    def pruned_until(self, table: SessionTable) -> date | None:
+        """The day up to which Hermes has deleted old sessions, if the period begins by then."""
+        read = partial(pruned_before, self.context, table.profile)
+        key = "pruned before", table.profile
+        moment = self.context.cache.get(key, read, max_age=_PRUNING_KEPT_SECONDS)
+        if moment is None or moment < EARLIEST:
+            return None
+        day, (first, _) = table.zone.day(moment), self.period(table)
+        return day if first is None or first <= day else None
 
     @cached_property
     def narrowing(self) -> list[str]:
-        return [each for each in DIMENSIONS if each in self.query.filters]
+        return [dimension for dimension in DIMENSIONS if dimension in self.query.filters]
 
     @cached_property
     def logs(self) -> dict[SessionTable, CallLog]:
-        return {each: call_log(self.context, each.profile, each.zone) for each in self.tables}
+        return {table: call_log(self.context, table.profile, table.zone) for table in self.tables}
 
     @cached_property
     def ledger(self) -> Ledger:
-        own = [self.ledger_of(table) for table in self.tables]
-        return own[0] if len(own) == 1 else combined(tuple(own))
+        ledgers = tuple(self._ledgers.values())
+        return ledgers[0] if len(ledgers) == 1 else combined(ledgers)
 
     @cached_property
     def tally(self) -> Tally:
         """Each profile keeps its own sum, so a message in one redoes only that one."""
-        return merge([self.ledger_of(table).tally() for table in self.tables])
+        return merge([ledger.tally() for ledger in self._ledgers.values()])
 
     @cached_property
     def unknown(self) -> frozenset[str]:
         return unknown_keys(self.tables)
 
     def table(self, profile: str) -> SessionTable:
-        return next(each for each in self.tables if each.profile.name == profile)
+        return next(table for table in self.tables if table.profile.name == profile)
 
     def where(self, **filters: str) -> "Scope":
         return Scope(self.context, self.tables, self.query.where(**filters))

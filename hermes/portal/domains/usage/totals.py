@@ -2,24 +2,40 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
+from difflib import get_close_matches
+from itertools import starmap
 from typing import NamedTuple
 
 from hermes.portal.domains.logs.reader.scan import CallSum, add_up
 from hermes.portal.domains.shared.sessions import (
+    COST,
     blanked,
     cost_field,
     cost_fields,
+    cost_text,
     named,
     token_fields,
 )
 from hermes.portal.domains.usage.reader import Scope
-from hermes.portal.model import Collection, Count, Field, Finding, Record, paged
+from hermes.portal.domains.usage.views import whole_days_note
+from hermes.portal.model import Collection, Count, Field, Record, paged
+from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.store.prices import Quote, find_price, saved_lists
-from hermes.portal.store.spend import Spend, total
+from hermes.portal.store.session_index import SessionTable
+from hermes.portal.store.spend import MAIN_TASK, UNKNOWN_NAME, Spend, total
 from hermes.portal.text.numbers import compact, money, plural, share
 
 _PRICE_LABELS = ("Input", "Output", "Cache read", "Cache write")
+_UNRECORDED = "Reviews of chats before Hermes 0.22. Only its log has their tokens, so no total does"
+_LEAST_DAYS = 7  # the first days of a month are too few to set its pace
+_WORTH_NAMING = 0.1  # of the total
+# A key, a label, and how many days ago the period begins and ends.
+_RECENT = (
+    ("today", "Today", 0, 0),
+    ("yesterday", "Yesterday", 1, 1),
+    ("last_30", "30 days", 29, 0),
+)
 
 
 def quote_for(scope: Scope, model: str) -> Quote | None:
@@ -41,14 +57,42 @@ def what_if_field(scope: Scope) -> Field:
     )
 
 
+def unused_prices(context: Context, tables: Sequence[SessionTable]) -> dict[str, str]:
+    """Each price in the settings that fits no model in use, with the nearest model that is."""
+    settings = context.settings()
+    if not settings.prices:
+        return {}
+    ledgers = [table.ledger for table in tables]
+    models = {model.lower(): model for ledger in ledgers for model in ledger.split("model")}
+    providers = {name.lower() for ledger in ledgers for name in ledger.split("provider")}
+    models.pop(UNKNOWN_NAME, None)
+    routes = {f"{provider}/{model}" for provider in providers for model in models}
+    unused = {}
+    for name in settings.prices:
+        if name.lower() not in models and name.lower() not in routes:
+            nearest = get_close_matches(name.lower(), models, 1, 0)
+            unused[name] = models[nearest[0]] if nearest else ""
+    return unused
+
+
 def price_notes(scope: Scope) -> list[str]:
     other, settings = scope.query.get("price_as"), scope.context.settings().path
     lacking = other and not quote_for(scope, other)
     notes = [f"No price is known for {other}. Add one to {settings}."] if lacking else []
-    needed = [table for table in scope.tables if lacking or table.total.unpriced_tokens]
-    lists = (saved_lists(scope.context, table.profile) for table in needed)
-    problems = (problem for saved in lists for problem in saved.problems)
-    return [*notes, *(f"{each.path}: {each.cause}. Its prices are not used." for each in problems)]
+    for table in scope.tables:
+        if lacking or table.total.unpriced_tokens:
+            problems = saved_lists(scope.context, table.profile).problems
+            notes += [
+                f"{error.path}: {error.cause}. Its prices are not used." for error in problems
+            ]
+    return notes
+
+
+def _price_field(label: str, usd: float | None) -> Field:
+    """With all its digits, since cents would show 0.075 as $0.07."""
+    dollars, _, digits = f"{usd or 0:,.9f}".rstrip("0").partition(".")
+    shown = "" if usd is None else f"${dollars}.{digits:0<2}"
+    return Field(f"{label.lower().replace(' ', '_')}_usd", label, usd, "money", shown=shown)
 
 
 def prices(scope: Scope) -> Collection:
@@ -69,10 +113,7 @@ def prices(scope: Scope) -> Collection:
         fields = [
             Field("source", "Source", quote and quote.path.name, shown="" if quote else "no price"),
             Field("entry", "Listed as", quote and quote.entry, column=False),
-            *(
-                Field(f"{label.lower().replace(' ', '_')}_usd", label, usd, "money")
-                for label, usd in amounts
-            ),
+            *starmap(_price_field, amounts),
             Field("total_tokens", "Tokens", spend.total_tokens, "tokens"),
             Field("cost_usd", "Cost", quote and quote.cost(spend), "money"),
         ]
@@ -82,18 +123,15 @@ def prices(scope: Scope) -> Collection:
     paths = [scope.context.settings().path, *(row[1].path for row in rows if row[1])]
     return Collection.of(
         paged(rows, record),
-        "models with tokens that Hermes left unpriced, and the one that `price_as` names",
+        "models with tokens for which Hermes stored no cost, and the one that `price_as` names",
         description=f"Dollars for a million tokens. Set or correct a price in `{paths[0]}`.",
         sources=[source(path.name, path) for path in dict.fromkeys(paths)],
         heading="Model",
-        empty="None is needed: Hermes left no token unpriced.",
+        empty="None is needed: Hermes stored a cost for every token.",
     )
 
 
-_UNRECORDED = "Tokens that Hermes used to review chats. Only its log has them, so no total does"
-
-
-def _by_model(scope: Scope) -> dict[str, CallSum] | str:
+def _logged_by_model(scope: Scope) -> dict[str, CallSum] | str:
     """Or why the log cannot tell."""
     if narrowed := [key for key in scope.narrowing if key not in ("model", "provider")]:
         return f"the log does not name a call's {narrowed[0]}"
@@ -111,17 +149,19 @@ def _by_model(scope: Scope) -> dict[str, CallSum] | str:
 
 
 def unrecorded_field(scope: Scope) -> Field:
-    found = _by_model(scope)
-    tokens = None if isinstance(found, str) or not found else add_up(found.values()).unrecorded
+    found, tokens = _logged_by_model(scope), None
+    if found and not isinstance(found, str) and not any(map(scope.start, scope.tables)):
+        tokens = add_up(found.values()).unrecorded
     href = scope.query.url("/usage", collection="model-calls")
+    label = "Reviews not counted"
     return Field(
-        "unrecorded_tokens", "Background reviews", tokens, "tokens", href, bool(tokens), _UNRECORDED
+        "unrecorded_tokens", label, tokens, "tokens", href, bool(tokens), _UNRECORDED, folded=True
     )
 
 
 def model_calls(scope: Scope) -> Collection:
     sources = [source("agent.log", e.profile.path / "logs" / "agent.log") for e in scope.tables]
-    if isinstance(found := _by_model(scope), str):
+    if isinstance(found := _logged_by_model(scope), str):
         return Collection(Count(None, f"unavailable -- {found}"), sources=sources)
 
     def record(pair: tuple[str, CallSum]) -> Record:
@@ -134,9 +174,10 @@ def model_calls(scope: Scope) -> Collection:
             Field("cache_hit_share", "Cache hits", cached, "share"),
             Field(
                 "unrecorded_tokens",
-                "Background reviews",
+                "Reviews not counted",
                 own.unrecorded,
                 "tokens",
+                column=any(logged.unrecorded for logged in found.values()),
                 hint=_UNRECORDED,
             ),
         ]
@@ -150,14 +191,12 @@ def model_calls(scope: Scope) -> Collection:
         paged(sorted(found.items(), key=lambda pair: -pair[1].calls), record),
         "models with calls in agent.log and its rotations",
         description=f"From the log, which goes back to {min(begins)}." if begins else "",
+        notes=[whole_days_note(scope)],
         sources=sources,
         incomplete=[f"{e.path}: {e.cause}." for log in scope.logs.values() for e in log.problems],
         heading="Model",
         empty="The log holds no call. Hermes logs them at the level INFO.",
     )
-
-
-_LEAST_DAYS = 7  # the first days of a month are too few to set its pace
 
 
 class Month(NamedTuple):
@@ -186,34 +225,27 @@ def this_month(scope: Scope) -> Month:
 
 def month_fields(scope: Scope, everyone: Scope) -> list[Field]:
     month, budget = this_month(scope), scope.context.settings().monthly_budget_usd
-    known = month.spend.cost is not None and "estimated_cost_usd" not in scope.unknown
-    fields = [
-        Field(
-            "month_cost_usd",
-            "This month",
-            month.spend.usd if known else None,
-            "money",
-            scope.timeless.href(**{"from": month.first_day}),
-            known,
-            "The calendar month so far, with known prices on unpriced tokens",
-        ),
-        Field(
-            "month_forecast_usd",
-            "Month forecast",
-            round(month.forecast, 4) if known else None,
-            "money",
-            column=known,
-            hint=f"At this month's pace, or that of the last {_LEAST_DAYS} days early in a month",
-        ),
-    ]
+    known = month.spend.cost is not None and COST not in scope.unknown
+    href = scope.timeless.href(**{"from": month.first_day})
+    so_far = cost_field(month.spend, "month_cost_usd", "This month", href)
+    at_end = month.spend._replace(usd=round(month.forecast, 4))
+    forecast = cost_field(at_end, "month_forecast_usd", "Month forecast")._replace(
+        hint=f"At this month's pace, or that of the last {_LEAST_DAYS} days early in a month",
+        folded=True,
+    )
+    fields = [so_far, forecast]
+    if not known:
+        fields = [field._replace(value=None, shown="", column=False) for field in fields]
     if budget is None:
         return fields
     spend = this_month(everyone).spend
-    used = None if spend.cost is None else spend.usd / budget if budget else float(spend.usd > 0)
+    used = None
+    if spend.cost is not None:
+        used = spend.usd / budget if budget else float(spend.usd > 0)
+    whose = ", all profiles" if len(everyone.tables) > 1 else ""
     gauge = Field(
         "budget_share",
-        f"Budget of {money(budget).removesuffix('.00')}"
-        + (", all profiles" if len(everyone.tables) > 1 else ""),
+        f"Budget of {money(budget).removesuffix('.00')}{whose}",
         used,
         "share",
         everyone.href(**{"from": month.first_day}),
@@ -224,145 +256,113 @@ def month_fields(scope: Scope, everyone: Scope) -> list[Field]:
     return [*fields, gauge]
 
 
-def over_budget(everyone: Scope) -> Iterator[Finding]:
-    settings = everyone.context.settings()
-    if (budget := settings.monthly_budget_usd) is None:
-        return
-    spend, forecast, first_day = this_month(everyone)
-    if forecast <= budget and spend.usd <= budget:
-        return
-    exceeded = spend.usd > budget
-    cost = f"has cost {money(spend.usd)}" if exceeded else f"is on course for {money(forecast)}"
-    detail = f"At this pace all profiles together will reach {money(forecast)}."
-    if not exceeded:
-        detail = f"All profiles have spent {money(spend.usd)}, {share(spend.usd / budget)} of it."
-    if spend.unpriced_tokens:
-        detail += f" That leaves out {compact(spend.unpriced_tokens)} tokens with no price."
-    yield Finding(
-        "budget_exceeded" if exceeded else "budget_forecast",
-        "error" if exceeded else "warning",
-        "default",
-        f"This month {cost}, over the budget of {money(budget)}",
-        everyone.href(**{"from": first_day}),
-        detail,
-        fix=f"See which jobs and models cost most, or raise monthly_budget_usd in {settings.path}.",
-        subject=first_day[:7],
-    )
-
-
-_RECENT = (
-    ("today", "Today", 0, 0),
-    ("yesterday", "Yesterday", 1, 1),
-    ("last_30", "30 days", 29, 0),
-)
-
-
-def headline_costs(spend: Spend, href: str = "") -> list[Field]:
-    """The total of Hermes's estimates stays a number, even when it stored none."""
-    cost, estimate = cost_fields(spend, href=href)
-    return [cost, estimate._replace(value=spend.stored_usd)]
-
-
-def total_fields(scope: Scope) -> Sequence[Field]:
+def total_fields(scope: Scope, month: Sequence[Field] = ()) -> Sequence[Field]:
+    """What it cost, then why; the other figures are folded."""
     tally = scope.tally
     spend = tally.spend
     sessions = scope.query.url("/usage", collection="top-sessions")
     tokens = scope.query.url("/usage", collection="tokens")
-    fields = [
-        *headline_costs(spend, sessions),
-        Field(
-            "actual_cost_usd",
-            "Actual cost reported",
-            spend.actual or None,
-            "money",
-            column=bool(spend.actual),
-            hint="What providers reported for the same calls; never added to the estimate",
-        ),
+    cost, estimate = cost_fields(spend, href=sessions)
+    main = scope.ledger.split("task").get(MAIN_TASK, tally).spend
+    first = [
+        cost,
         what_if_field(scope),
+        *month,
         Field("total_tokens", "Tokens", spend.total_tokens, "tokens", tokens),
+        Field(
+            "mean_prompt_tokens",
+            "Prompt per call",
+            main.prompt_tokens // main.calls if main.calls > 0 else None,
+            "tokens",
+            hint="The mean, without side calls. Each call sends the tools and the whole chat again",
+        ),
         Field(
             "cache_hit_share",
             "Cache hits",
             spend.cache_share,
             "share",
             tokens,
-            hint="The share of all prompt tokens that a cache served",
-        ),
-        unrecorded_field(scope),
-        Field("api_calls", "API calls", spend.calls, "count", sessions, column=False),
-        *token_fields(spend, column=False),
-        Field("prompt_tokens", "Prompt tokens", spend.prompt_tokens, "tokens", column=False),
-        Field(
-            "unpriced_sessions",
-            "Unpriced sessions",
-            tally.unpriced,
-            "count",
-            scope.query.url("/usage", collection="top-sessions", sort="estimated_cost_usd"),
-            column=False,
-            hint="Tokens were used, no cost is stored, and no subscription covers them",
-        ),
-        Field(
-            "sessions_without_price",
-            "Sessions with no price",
-            tally.without_price,
-            "count",
-            column=False,
-        ),
-        Field(
-            "uncounted_sessions",
-            "No usage recorded",
-            tally.uncounted,
-            "count",
-            column=False,
-            hint="Sessions in which a model replied, and Hermes recorded no tokens",
-        ),
-        Field(
-            "included_sessions",
-            "On a subscription",
-            tally.included,
-            "count",
-            column=bool(tally.included),
-            hint="Sessions that a subscription covers",
+            hint="The share of all prompt tokens that a cache served, at a lower price",
         ),
     ]
-    return blanked(fields, scope.unknown)
+    rest = [
+        # The total of Hermes's estimates stays a number, even when it stored none.
+        estimate._replace(value=spend.stored_usd, column=bool(spend.added_usd)),
+        Field(
+            "actual_cost_usd",
+            "Actual cost reported",
+            spend.actual or None,
+            "money",
+            column=bool(spend.actual),
+            hint="What providers reported for the same calls; never added to the cost",
+        ),
+        Field("api_calls", "API calls", spend.calls, "count", sessions),
+        *token_fields(spend),
+        Field("prompt_tokens", "Prompt tokens", spend.prompt_tokens, "tokens", column=False),
+        unrecorded_field(scope),
+    ]
+    for key, label, count in (
+        ("unpriced_sessions", "Sessions with no stored cost", tally.unpriced),
+        ("sessions_without_price", "Sessions with no price", tally.without_price),
+        ("uncounted_sessions", "Sessions with no recorded tokens", tally.uncounted),
+        ("included_sessions", "Sessions on a subscription", tally.included),
+    ):
+        rest.append(Field(key, label, count, "count", column=bool(count)))
+    return blanked([*first, *(field._replace(folded=True) for field in rest)], scope.unknown)
 
 
 def answer(scope: Scope) -> str:
-    """What it all came to, and the model that took most."""
+    """What it all came to, and what took most of it."""
     tally = scope.tally
     spend, sessions = tally.spend, plural(tally.sessions, "session")
     if scope.unknown or not (spend.usd or spend.total_tokens):
         return f"No usage is known for {sessions}." if tally.sessions else "No model was used."
+
+    def fraction(part: Spend) -> float:
+        if spend.usd > 0:
+            return part.usd / spend.usd
+        return part.total_tokens / (spend.total_tokens or 1)
+
+    whole = f"used {compact(spend.total_tokens)} tokens"
+    if spend.usd > 0:
+        whole = f"cost {cost_text(spend)}"
+    days = [day.on for day in scope.ledger.days if day.on]
+    if ends := [f"{day.day} {day:%b %Y}" for day in dict.fromkeys(days[:1] + days[-1:])]:
+        whole += f" {'from' if ends[1:] else 'on'} {' to '.join(ends)}"
     models = scope.ledger.split("model")
     model, most = next(iter(models.items()))
-    if spend.usd > 0:
-        whole, part = f"cost {money(spend.usd)}", most.spend.usd / spend.usd
-    else:
-        whole = f"used {compact(spend.total_tokens)} tokens"
-        part = most.spend.total_tokens / (spend.total_tokens or 1)
-    where = f", {share(part) if len(models) > 1 else 'all'} with {model}" if named(model) else ""
-    days = [each.on for each in scope.ledger.days if each.on]
-    ends = [f"{day.day} {day:%b %Y}" for day in dict.fromkeys(days[:1] + days[-1:])]
-    when = f" {'from' if ends[1:] else 'on'} {' to '.join(ends)}" if ends else ""
-    return f"{sessions} {whole}{when}{where}."
+    if named(model):
+        whole += f", {share(fraction(most.spend)) if len(models) > 1 else 'all'} with {model}"
+    jobs = total(job.spend for job in scope.ledger.split("job").values())
+    side = total(own.spend for task, own in scope.ledger.split("task").items() if task != MAIN_TASK)
+    causes = [
+        f" {name} made {share(fraction(part))} of it."
+        for name, part in (("Cron jobs", jobs), ("Side calls", side))
+        if fraction(part) >= _WORTH_NAMING
+    ]
+    return f"{sessions} {whole}.{''.join(causes)}"
 
 
 def omissions(scope: Scope) -> str:
-    """One statement of all that the estimate leaves out."""
-    tally, parts = scope.tally, []
+    """One statement of all that the cost leaves out."""
+    tally, parts, advice = scope.tally, [], ""
     if tokens := tally.spend.unpriced_tokens:
-        whose = (
-            plural(tally.without_price, "unpriced session")
-            if tally.without_price
-            else "unpriced calls"
-        )
+        count = tally.without_price
+        whose = plural(count, "unpriced session") if count else "unpriced calls"
         parts.append(f"{whose} ({compact(tokens)} tokens with no price)")
-    priceless = tokens
-    advice = " You can give a model its price in `settings.toml`." if priceless else ""
+        advice = " You can give a model its price in `settings.toml`."
     if tally.uncounted:
         parts.append(f"{plural(tally.uncounted, 'session')} with replies but no recorded usage")
-    return f"The estimate omits {' and '.join(parts)}.{advice}" if parts else ""
+    return f"The cost omits {' and '.join(parts)}.{advice}" if parts else ""
+
+
+def pruning_note(scope: Scope) -> str:
+    if not (days := list(filter(None, map(scope.pruned_until, scope.tables)))):
+        return ""
+    return (
+        f"Totals are complete only after {max(days)}: Hermes prunes ended sessions that are older,"
+        " with their spend (`sessions.retention_days` in config.yaml)."
+    )
 
 
 def recent_spend(scope: Scope) -> Iterator[Field]:
@@ -371,8 +371,11 @@ def recent_spend(scope: Scope) -> Iterator[Field]:
     ledgers = [(timeless.ledger_of(table), table.zone.day(now)) for table in scope.tables]
     for key, label, first, last in _RECENT:
         spans = [own.between(on - timedelta(first), on - timedelta(last)) for own, on in ledgers]
-        spend = total(each.tally().spend for each in spans)
-        day = next((each.days[0].on for each in spans if each.days and first == last), None)
-        href = timeless.href(day.isoformat()) if day else timeless.href(days=str(first + 1))
+        spend = total(span.tally().spend for span in spans)
+        href = timeless.href(days=str(first + 1))
+        if first == last and (day := next((span.days[0].on for span in spans if span.days), None)):
+            href = timeless.href(day.isoformat())
+        elif last:
+            href = ""  # a day with no session has no page
         field = cost_field(spend, f"spent_{key}", label, href)._replace(column=False)
-        yield field._replace(value=None) if "estimated_cost_usd" in scope.unknown else field
+        yield field._replace(value=None, shown="") if COST in scope.unknown else field

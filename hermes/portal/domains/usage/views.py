@@ -7,10 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from functools import lru_cache, partial
 from itertools import islice
+from typing import NamedTuple
 
 from hermes.portal.domains.shared.sessions import (
+    COST,
+    ESTIMATE,
     SessionRow,
     blanked,
+    cost_field,
     cost_fields,
     job_names,
     named,
@@ -20,7 +24,7 @@ from hermes.portal.domains.shared.sessions import (
     trend_field,
 )
 from hermes.portal.domains.usage.reader import Scope
-from hermes.portal.model import Collection, Count, Field, Paged, Record, Rows, Unit, paged, rows_of
+from hermes.portal.model import Collection, Count, Field, Paged, Record, Rows, paged, rows_of
 from hermes.portal.store.ledger import (
     Day,
     Share,
@@ -33,6 +37,7 @@ from hermes.portal.store.message_scan import ToolUse, scan_of
 from hermes.portal.store.session_index import SessionTable
 from hermes.portal.store.session_rows import Session
 from hermes.portal.store.spend import Spend, total
+from hermes.portal.text.times import exact_time
 from hermes.portal.text.urls import url
 
 ALLOCATION = (
@@ -40,10 +45,6 @@ ALLOCATION = (
     " shared among the days on which it used that model, by its replies on each."
 )
 _STACKED = 5
-_PLOTTED: tuple[tuple[str, str, Unit], ...] = (
-    ("part", "usd", "money"),
-    ("tokens", "total_tokens", "tokens"),
-)
 _MEANINGS = {
     "model": "models used, by usage rows; what those leave stays with the session's model",
     "provider": "providers billed, by usage rows; what those leave stays with the session's",
@@ -52,6 +53,12 @@ _MEANINGS = {
     "folder": "working folders of sessions",
 }
 _UNUSED = "No model has been used yet."
+
+
+class _JobSpend(NamedTuple):
+    table: SessionTable
+    job: str
+    spend: Spend
 
 
 def spend_fields(spend: Spend, sessions: int, narrow: bool = False) -> list[Field]:
@@ -68,11 +75,11 @@ def spend_fields(spend: Spend, sessions: int, narrow: bool = False) -> list[Fiel
 
 def share_field(spend: Spend, whole: Spend) -> Field:
     value = round(spend.usd / whole.usd, 4) if whole.usd and spend.cost is not None else None
-    return Field("cost_share", "Share", value, "share", hint="Of the estimated cost")
+    return Field("cost_share", "Share", value, "share", hint="Of the cost")
 
 
-def _figures(tally: Tally) -> tuple[Spend, int, int, int]:
-    return tally.spend, tally.sessions, tally.unpriced, tally.included
+def _figures(tally: Tally) -> tuple[Spend, int, int, int, int]:
+    return tally.spend, tally.sessions, tally.unpriced, tally.without_price, tally.included
 
 
 # Kept by value, so a day that has not changed is masked and drawn once.
@@ -80,22 +87,21 @@ def _figures(tally: Tally) -> tuple[Spend, int, int, int]:
 def _split_record(
     name: str,
     title: str,
-    figures: tuple[Spend, int, int, int],
+    figures: tuple[Spend, int, int, int, int],
     href: str,
     narrow: bool,
     more: tuple[Field, ...],
     unknown: frozenset[str],
 ) -> Record:
-    spend, sessions, unpriced, included = figures
+    spend, sessions, unpriced, without_price, included = figures
     fields = [
         *spend_fields(spend, sessions, narrow),
         *more,
-        Field("unpriced_sessions", "Unpriced", unpriced, "count", column=False),
+        Field("unpriced_sessions", "No stored cost", unpriced, "count", column=False),
         Field("included_sessions", "Included", included, "count", column=False),
     ]
-    badges = (
-        [f"+ {unpriced:,} unpriced"] if unpriced and spend.usd and spend.unpriced_tokens else []
-    )
+    is_partial = without_price and spend.usd and spend.unpriced_tokens
+    badges = [f"+ {without_price:,} unpriced"] if is_partial else []
     return Record(name, title, badges=badges, fields=blanked(fields, unknown), href=href)
 
 
@@ -115,10 +121,13 @@ def by_day(scope: Scope) -> Collection:
         return last.cache.get((*others, filters, dimension, names, scope.unknown), draw)
 
     zones = " and ".join(dict.fromkeys(table.zone.name for table in scope.tables))
+    description = f"Days in {zones}, shared out by each session's replies." if zones else ""
+    if start := next((exact_time(at, t.zone) for t in scope.tables if (at := scope.start(t))), ""):
+        description += f" Only replies since {start} count."
     return Collection.of(
         paged(list(scope.ledger.by_day().items()), record),
         f"days with a session, in {zones or 'no zone'}. {ALLOCATION}",
-        description=f"Days in {zones}, shared out by each session's replies." if zones else "",
+        description=description,
         display="series",
         plot=[each.key for each in _stack({}, names)],
         heading="Day",
@@ -138,7 +147,7 @@ def _day_record(
 
 
 def by_month(scope: Scope) -> Collection:
-    narrow, timeless = not scope.query.collection, scope.timeless
+    narrow, query = not scope.query.collection, scope.query
 
     def record(pair: tuple[date | None, Tally]) -> Record:
         first, tally = pair
@@ -146,7 +155,8 @@ def by_month(scope: Scope) -> Collection:
         if first:
             last = first.replace(day=monthrange(first.year, first.month)[1])
             name, title = first.isoformat()[:7], f"{first:%B %Y}"
-            href = timeless.href(**{"from": first.isoformat(), "to": last.isoformat()})
+            first, last = max(first, query.day("from") or first), min(last, query.day("to") or last)
+            href = scope.href(**{"from": first.isoformat(), "to": last.isoformat()})
         return _split_record(name, title, _figures(tally), href, narrow, (), scope.unknown)
 
     rows = paged(list(scope.ledger.by_month().items()), record)
@@ -159,11 +169,12 @@ def _stack(tallies: Mapping[str, Tally], names: Sequence[str]) -> tuple[Field, .
     spends = {name: tally.spend for name, tally in tallies.items()}
     parts = [(name, spends.pop(name, Spend())) for name in names[:_STACKED]]
     parts += [("Others", total(spends.values()))] if len(names) > _STACKED else []
-    return tuple(
-        Field(f"{key}_{number}", name, getattr(spend, figure), unit, column=False)
-        for key, figure, unit in _PLOTTED
-        for number, (name, spend) in enumerate(parts)
-    )
+    costs, tokens = [], []
+    for number, (name, spend) in enumerate(parts):
+        shown = cost_field(spend, COST).shown
+        costs.append(Field(f"part_{number}", name, spend.usd, "money", column=False, shown=shown))
+        tokens.append(Field(f"tokens_{number}", name, spend.total_tokens, "tokens", column=False))
+    return (*costs, *tokens)
 
 
 def by_dimension(scope: Scope, dimension: str) -> Collection:
@@ -265,8 +276,8 @@ def _rows(scope: Scope, shares: Paged[Share]) -> Rows:
 
     return shares.sortable(
         {
-            "completed_cost_usd": lambda share: share.spend.cost,
-            "estimated_cost_usd": lambda share: share.spend.estimate,
+            COST: lambda share: share.spend.cost,
+            ESTIMATE: lambda share: share.spend.estimate,
             "total_tokens": lambda share: share.spend.total_tokens,
             "api_calls": lambda share: share.spend.calls,
             "started_at": lambda share: row_of(scope, share).session.started_at,
@@ -297,33 +308,35 @@ def _spender_record(
     return Record(session.id, title, "", badges, blanked(fields, unknown), href=href)
 
 
-def by_job(scope: Scope) -> Collection:
-    whole = scope.tally.spend
+def by_job(scope: Scope, with_rest: bool = False) -> Collection:
+    """`with_rest` adds a row for what no job spent, so that the rows add up to the total."""
+    whole, labelled = scope.tally.spend, len(scope.tables) > 1
     jobs = [
-        (table, job, tally)
+        _JobSpend(table, job, tally.spend)
         for table in scope.tables
         for job, tally in scope.ledger_of(table).split("job").items()
     ]
-    jobs.sort(key=lambda each: highest_cost_first(each[2].spend))
-    names = {table: job_names(scope.context, table) for table in {each[0] for each in jobs}}
+    jobs.sort(key=lambda row: highest_cost_first(row.spend))
+    names = {table: job_names(scope.context, table) for table in {row.table for row in jobs}}
+    profiles_with = Counter(row.job for row in jobs)
 
-    def record(each: tuple[SessionTable, str, Tally]) -> Record:
-        table, job, tally = each
+    def record(row: _JobSpend | None) -> Record:
+        if row is None:
+            return _rest_record(scope)
+        table, job, spend = row
         runs, name, profile = runs_of(scope, table, job), names[table].get(job), table.profile.name
+        # A cloned profile has jobs with the same ids.
+        own = scope.where(profile=profile) if profiles_with[job] > 1 else scope
+        all_runs = len(runs) == len(table.lineage.runs.get(job, ()))
+        runs_href = scope.context.href("sessions", None, profile, job=job) if all_runs else ""
         fields = [
-            Field("profile", "Profile", profile, column=len(scope.tables) > 1),
-            Field(
-                "runs",
-                "Runs",
-                len(runs),
-                "count",
-                scope.context.href("sessions", None, profile, job=job),
-            ),
-            Field("total_tokens", "Tokens", tally.spend.total_tokens, "tokens"),
-            per_run_field(table, tally.spend, runs),
+            Field("profile", "Profile", profile, column=labelled),
+            Field("runs", "Runs", len(runs), "count", runs_href),
+            Field("total_tokens", "Tokens", spend.total_tokens, "tokens"),
+            per_run_field(table, spend, runs),
             trend_field(table, job),
-            *cost_fields(tally.spend, href=scope.href(job=job, profile=profile)),
-            share_field(tally.spend, whole)._replace(column=False),
+            *cost_fields(spend, href=own.href(job=job)),
+            share_field(spend, whole)._replace(column=False),
         ]
         return Record(
             job,
@@ -333,9 +346,23 @@ def by_job(scope: Scope) -> Collection:
             href=scope.context.href("cron", job, profile),
         )
 
+    rows: list[_JobSpend | None] = list(jobs)
     definition = "cron jobs with a run, deleted ones and each run's subagents included"
+    if with_rest and scope.ledger.narrowed("job", "").days:
+        rows.append(None)
+        definition += ", and one row for the rest"
     empty = "No cron job has used a model."
-    return Collection.of(paged(jobs, record), definition, heading="Job", empty=empty)
+    return Collection.of(paged(rows, record), definition, heading="Job", empty=empty)
+
+
+def _rest_record(scope: Scope) -> Record:
+    spend = scope.ledger.narrowed("job", "").tally().spend
+    fields = [
+        Field("total_tokens", "Tokens", spend.total_tokens, "tokens"),
+        *cost_fields(spend),
+        share_field(spend, scope.tally.spend)._replace(column=False),
+    ]
+    return Record("(none)", "Not from a cron job", fields=blanked(fields, scope.unknown))
 
 
 def runs_of(scope: Scope, table: SessionTable, job: str) -> Sequence[str]:
@@ -360,7 +387,7 @@ def by_tool(scope: Scope) -> Collection:
         first, last = scope.period(table)
         start = (first or date.min).toordinal() if first or last else 0
         key, by_day = ("tools by day", table.profile.name), scan.by_day
-        tools = scope.context.cache.get(key, partial(_by_tool, by_day), version=by_day)
+        tools = scope.context.cache.get(key, partial(_days_by_tool, by_day), version=by_day)
         for tool, (days, counts, volumes) in tools.items():
             span = slice(
                 bisect_left(days, start), bisect_right(days, (last or date.max).toordinal())
@@ -370,18 +397,27 @@ def by_tool(scope: Scope) -> Collection:
                 sizes[tool] += sum(volumes[span])
 
     def record(tool: str) -> Record:
-        return _tool_record(tool, calls[tool], sizes[tool], scope.query.get("profile"))
+        profile = scope.query.get("profile") or scope.context.default_profile
+        return _tool_record(tool, calls[tool], sizes[tool], profile)
 
     return Collection.of(
         paged(sorted(calls, key=lambda tool: (-sizes[tool], tool)), record),
         "tools that returned a result; a result that compaction copied counts once",
-        notes=["Tool use follows the profile and the period only."] if scope.narrowing else [],
+        notes=[
+            "Tool use follows the profile and the period only." if scope.narrowing else "",
+            whole_days_note(scope),
+        ],
         heading="Tool",
         empty="No tool has been called.",
     )
 
 
-def _by_tool(
+def whole_days_note(scope: Scope) -> str:
+    has_start = any(map(scope.start, scope.tables))
+    return "This list counts whole days, the first one too." if has_start else ""
+
+
+def _days_by_tool(
     by_day: Mapping[tuple[date | None, str], tuple[int, int]],
 ) -> dict[str, list[tuple[int, ...]]]:
     """Each tool's days in order, with 0 for an unknown one; its calls on each; and its bytes."""

@@ -1,5 +1,8 @@
+import json
 from datetime import UTC, datetime
 
+from hermes.portal.store.prices import prompt_token_cost
+from hermes.portal.store.session_table import session_table
 from tests.support import DAY, Case
 
 PRICES = (
@@ -76,6 +79,66 @@ class Prices(Case):
         self.assertIsNone(portal.overview("/usage.json")["completed_cost_usd"])
         self.home.write("portal/settings.toml", PRICES)
         self.assertEqual(portal.overview("/usage.json")["completed_cost_usd"], 4)
+        self.home.write("portal/settings.toml", PRICES.replace("input = 2", "input = 12"))
+        self.assertEqual(portal.by_id("/sessions.json", "sessions")["a"]["completed_cost_usd"], 14)
+        self.home.write("portal/settings.toml", "")
+        self.assertIsNone(portal.overview("/usage.json")["completed_cost_usd"])
+
+    def test_a_new_price_keeps_the_days_of_a_long_chat(self):
+        self.unpriced(started_at=at(1))
+        for day in (1, 3):
+            self.home.message("a", "done", role="assistant", timestamp=at(day) + 9)
+        portal = self.portal()
+        portal.overview("/usage.json")
+        self.home.write("portal/settings.toml", PRICES)
+        days = portal.by_id("/usage.json", "by-day")
+        self.assertEqual([day["completed_cost_usd"] for day in days.values()], [2, 2])
+
+    def test_every_list_has_both_costs_and_marks_the_one_that_it_shows(self):
+        self.unpriced("cron_ab_20260501_070000")
+        self.home.write("portal/settings.toml", PRICES)
+        portal = self.portal()
+        rows = [
+            (listing["key"], row)
+            for listing in portal.json("/usage.json")["collections"]
+            for row in listing["records"]
+            if "estimated_cost_usd" in row["values"]
+        ]
+        self.assertEqual(len(rows), 10)
+        for key, row in rows:
+            costs = row["values"]["completed_cost_usd"], row["values"]["estimated_cost_usd"]
+            self.assertEqual((costs, dict(row["fields"])["Cost"]), ((4, None), "$4.00*"), key)
+        got = portal.overview("/usage.json")
+        self.assertEqual((got["unpriced_sessions"], got["sessions_without_price"]), (1, 0))
+        self.assertNotIn("unpriced", portal.text("/usage"))
+        self.assertRegex(portal.text("/metrics"), r'model_completed_cost_usd\{.*"m".*\} 4\b')
+
+    def test_a_price_is_shown_as_typed(self):
+        self.unpriced()
+        self.home.write("portal/settings.toml", "[prices.m]\ninput = 0.075\noutput = 10\n")
+        (row,) = self.portal().records("/usage.json", "prices")
+        shown = dict(row["fields"])
+        self.assertEqual((shown["Input"], shown["Output"]), ("$0.075", "$10.00"))
+
+    def test_a_price_for_no_model_is_named_and_a_likely_misspelling_is_a_warning(self):
+        self.unpriced("a", "qwen3-32b")
+        self.unpriced("b", "llama-4", billing_provider="ollama")
+        names = "qwen-3-32b", "ollama/Llama-4", "for-comparison"
+        prices = (f'[prices."{name}"]\ninput = 1\noutput = 1\n' for name in names)
+        self.home.write("portal/settings.toml", "".join(prices))
+        misspelt, other = self.portal().findings("price_unused")
+        self.assertRegex(json.dumps(misspelt), "qwen-3-32b.*nearest model in use is qwen3-32b")
+        severities = [found["values"]["severity"] for found in (misspelt, other)]
+        self.assertEqual(severities, ["warning", "info"])
+
+    def test_a_prompt_token_costs_less_the_more_often_prompts_are_cached(self):
+        self.unpriced(api_call_count=30)
+        self.home.session("b", model="n", cost_status="included", api_call_count=5, **TOKENS)
+        self.home.write("portal/settings.toml", PRICES)
+        context = self.context()
+        (profile,) = context.profiles()
+        cost = prompt_token_cost(context, profile, session_table(context, profile).ledger)
+        self.assertAlmostEqual(cost * 1_000_000, 30 * (2 / 3 + 0.5 * 2 / 3))
 
 
 class Budget(Case):

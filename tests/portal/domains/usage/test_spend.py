@@ -1,10 +1,13 @@
 import random
+import re
 import time
 from datetime import UTC, datetime
+from urllib.parse import unquote
 
 from tests.support import DAY, Case
 
 SPLITS = ("by-day", "by-model", "by-provider", "by-source", "by-task", "by-folder", "by-month")
+PLAN = "subscription_included"
 
 
 def day_of(moment):
@@ -61,7 +64,7 @@ class Totals(Spend):
 
     def test_unpriced_included_and_free_differ(self):
         self.spend("proxy", 0, input_tokens=9, cost_status="unknown")
-        self.spend("plan", 0, input_tokens=9, billing_mode="subscription_included")
+        self.spend("plan", 0, input_tokens=9, cost_status=None, billing_mode=PLAN)
         self.spend("free", 0, input_tokens=9)
         self.home.session("empty")
         portal = self.portal()
@@ -90,8 +93,52 @@ class Totals(Spend):
         self.assertEqual(self.costs("by-model"), {"paid": 1, "proxy": None, "plan": 0})
         self.assertEqual(
             self.portal().json("/usage.json")["overview"]["notes"][0].split(". ")[0],
-            "The estimate omits 1 unpriced session (10 tokens with no price)",
+            "The cost omits 1 unpriced session (10 tokens with no price)",
         )
+
+    def test_a_rows_status_outranks_the_mode_that_was_copied_to_it(self):
+        self.spend("a", 0, input_tokens=30, cost_status="unknown", billing_mode=PLAN)
+        self.route("a", "plan", 0, input_tokens=10, cost_status="included", billing_mode=PLAN)
+        self.route("a", "proxy", 0, input_tokens=20, cost_status="unknown", billing_mode=PLAN)
+        self.assertEqual(self.costs("by-model"), {"plan": 0, "proxy": None})
+
+    def test_a_subscription_covers_the_side_calls_to_its_provider(self):
+        self.spend("a", 0, model="m", input_tokens=9, cost_status="included", billing_provider="p")
+        self.route("a", "m", 0, "background_review", input_tokens=9, billing_provider="p")
+        self.route("a", "m", 0, "vision", input_tokens=9, billing_provider="other")
+        self.assertEqual(self.costs("by-task"), {"main": 0, "background_review": 0, "vision": None})
+
+    def test_a_failed_turn_is_no_reply(self):
+        self.home.session("refused")
+        then = time.time() - 3 * DAY
+        self.spend("a", 4, started_at=then)
+        self.home.message("a", "done", role="assistant", timestamp=then)
+        for name in ("refused", "a"):
+            self.home.message(name, "Not processed.", role="assistant", display_kind="failed_turn")
+        self.assertEqual(self.portal().overview("/usage.json")["uncounted_sessions"], 0)
+        self.assertEqual(self.costs("by-day")[day_of(then)], 4)
+
+    def test_totals_say_how_far_back_pruning_lets_them_reach(self):
+        def notes(query=""):
+            return " ".join(self.portal().json(f"/usage.json{query}")["overview"]["notes"])
+
+        self.spend("a", 1)
+        self.assertEqual(notes(), "")
+        swept = time.time() - DAY
+        self.home.sql("CREATE TABLE IF NOT EXISTS state_meta (key, value)")
+        self.home.add("state_meta", key="last_auto_prune", value=str(swept))
+        self.assertIn(f"only after {day_of(swept - 90 * DAY)}", notes())
+        self.assertEqual(notes("?days=30"), "")
+        self.home.write("config.yaml", "sessions:\n  retention_days: 7\n")
+        self.assertIn(f"only after {day_of(swept - 7 * DAY)}", notes("?days=30"))
+
+    def test_the_answer_names_jobs_and_side_calls_that_took_a_large_part(self):
+        self.spend("a", 3, input_tokens=9000, api_call_count=3)
+        self.route("a", "m", 2, "compression", input_tokens=50, api_call_count=50)
+        self.spend("cron_ab_20260501_070000", 5)
+        overview = self.portal().json("/usage.json")["overview"]
+        self.assertIn("Cron jobs made 50% of it. Side calls made 20%", overview["description"])
+        self.assertEqual(overview["values"]["mean_prompt_tokens"], 3000)
 
     def test_replies_with_no_recorded_usage_are_not_free(self):
         self.home.session("a")
@@ -156,7 +203,13 @@ class Totals(Spend):
                     f"s{number}", "hi", role="assistant", timestamp=now - dice.uniform(0, 9) * DAY
                 )
         portal = self.portal()
-        for url in ("/usage.json?limit=9", "/usage.json?days=4", "/usage.json?model=a&task=main"):
+        for query in (
+            "limit=9",
+            "days=4",
+            "model=a&task=main",
+            f"since={day_of(now - 3 * DAY)}T09:00",
+        ):
+            url = f"/usage.json?{query}"
             whole = portal.overview(url)
             for key in (*SPLITS, "top-sessions"):
                 rows = portal.by_id(url, key).values()
@@ -242,6 +295,22 @@ class Days(Spend):
         self.assertEqual(self.costs("by-conversation", f"/usage/{day}.json"), {"big": 20})
         self.assertEqual(self.costs("sessions", f"/usage/{day}.json"), {"big": 10, "kid": 10})
 
+    def test_a_costly_day_stops_being_an_alarm_a_day_after_it_ended(self):
+        self.usual_days(20)
+        self.assertEqual(self.portal(now=lambda: time.time() + DAY).findings("spend_spike"), [])
+
+    def test_implausible_costs_are_one_finding_for_a_model_and_an_alarm_while_they_come(self):
+        def severities():
+            return [
+                found["values"]["severity"] for found in self.portal().findings("cost_implausible")
+            ]
+
+        for number in range(7):
+            self.spend(f"old{number}", 550, input_tokens=9, started_at=time.time() - 40 * DAY)
+        self.assertEqual(severities(), ["info"])
+        self.spend("new", 550, input_tokens=9)
+        self.assertEqual(severities(), ["warning"])
+
     def test_a_busy_day_is_not(self):
         self.usual_days(2.5)
         self.assertEqual(self.portal().findings("spend_spike"), [])
@@ -262,7 +331,69 @@ class Days(Spend):
         )
 
 
+class Since(Spend):
+    NOW = datetime(2026, 5, 3, 12, tzinfo=UTC).timestamp()
+
+    def chat(self, id, usd, *hours_ago):
+        self.spend(id, usd, started_at=self.NOW - hours_ago[0] * 3600 - 9)
+        for hours in hours_ago:
+            self.home.message(id, "done", role="assistant", timestamp=self.NOW - hours * 3600)
+
+    def since(self, period):
+        rows = self.portal(now=lambda: self.NOW).by_id(f"/usage.json?{period}", "top-sessions")
+        return {name: row["completed_cost_usd"] for name, row in rows.items()}
+
+    def test_a_session_counts_by_its_replies_in_the_period(self):
+        self.chat("before", 1, 9, 8)
+        self.chat("across", 8, 7, 6, 5.5, 1)
+        self.chat("for days", 30, 50, 6, 2)
+        self.chat("within", 5, 3, 2)
+        self.assertEqual(self.since("since=5h"), {"for days": 10, "within": 5, "across": 2})
+        self.assertEqual(self.since("since=49h")["for days"], 20)
+        self.assertEqual(self.since("since=51h&to=2026-05-02"), {"for days": 10})
+        self.assertEqual(sum(self.since("since=all").values()), 44)
+        self.assertEqual(self.since("since=1m"), {})
+
+    def test_a_usage_row_counts_by_its_own_times(self):
+        self.chat("a", 4, 7, 1)
+        for task, hours in (("vision", 6), ("compression", 3)):
+            at = self.NOW - hours * 3600
+            self.route("a", "m", 10 * hours, task, first_seen=at, last_seen=at)
+        self.assertEqual(self.since("since=5h"), {"a": 32})
+
+
 class Pages(Spend):
+    def test_a_days_jobs_and_the_rest_add_up_to_the_day(self):
+        self.spend("cron_ab_20260501_070000", 1, started_at=1_777_636_800)
+        self.spend("chat", 2, started_at=1_777_636_800)
+        self.assertEqual(self.costs("by-job", "/usage/2026-05-01.json"), {"ab": 1, "(none)": 2})
+
+    def test_a_menu_offers_only_values_that_leave_something(self):
+        self.spend("a", 1, model="large", source="cli")
+        self.spend("b", 1, model="small", source="telegram")
+        page = self.portal().text("/usage?source=cli")
+        offered = re.findall(r'<option value="(\w+)"', page)
+        self.assertEqual({"large", "small", "cli", "telegram"} - set(offered), {"small"})
+
+    def test_links_from_a_page_about_all_profiles_keep_that_scope(self):
+        self.spend("a", 1, model="m")
+        self.home.profile("coder").session("cron_ab_20260501_070000", estimated_cost_usd=2)
+        page = self.portal().text("/usage?profile=*").partition("<main")[2].partition("</main")[0]
+        page = re.sub(r'<nav class="tabs".*?</nav>|id="by-profile".*?</section>', "", page)
+        links = re.findall(r'href="(/usage[^"]*)"', page)
+        self.assertGreater(len(links), 20)
+        self.assertEqual([link for link in links if "profile=*" not in unquote(link)], [])
+
+    def test_a_run_of_the_unified_runtime_belongs_to_its_job(self):
+        name = "local-" + "a" * 64
+        self.spend(name, 3, source="local")
+        self.home.sql(
+            "CREATE TABLE session_admissions (target_session_id, request_id, principal_id)"
+        )
+        request = {"request_id": "cron:ab:e1", "principal_id": "cron-owner"}
+        self.home.add("session_admissions", target_session_id=name, **request)
+        self.assertEqual((self.costs("by-job"), self.costs("by-source")), ({"ab": 3}, {"cron": 3}))
+
     def test_a_model_and_a_provider_of_one_name_each_have_a_page(self):
         self.spend("a", 1, model="org/twin", billing_provider="p")
         self.spend("b", 2, model="m", billing_provider="org/twin")
