@@ -24,6 +24,23 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: .ci/run tests lint homes install
 
+  other-systems:
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [windows-latest, macos-latest]
+    runs-on: ${{ matrix.system }}
+    steps:
+      - run: git config --global core.autocrlf false
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      # Windows has no list of time zones of its own.
+      - if: runner.os == 'Windows'
+        run: python -m pip install tzdata
+      - run: python -m unittest discover -s tests -t .
+
   browser:
     runs-on: ubuntu-latest
     steps:

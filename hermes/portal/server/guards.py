@@ -128,9 +128,8 @@ def require_known_host(request: Request, policy: Policy) -> None:
 
 
 def require_known_user(request: Request, policy: Policy) -> None:
-    if request.user is None or sys.platform == "win32":
-        return
-    if request.user not in (0, os.geteuid(), *policy.users):
+    own = () if sys.platform == "win32" else (0, os.geteuid(), *policy.users)
+    if request.user is not None and request.user not in own:
         raise Refusal(
             HTTPStatus.FORBIDDEN,
             "this portal answers only the user who runs it, the home's owner and root. To let "

@@ -1,7 +1,7 @@
 """What every reader is handed: the home, the clock, the file door and the shared caches."""
 
 import os
-import shlex
+import sys
 import time
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import CancelledError
@@ -18,7 +18,7 @@ from hermes.portal.sources.files import Files, signature
 from hermes.portal.sources.home import Home, Profile, other_profiles, user_home
 from hermes.portal.sources.settings import Settings, parse_settings
 from hermes.portal.sources.sqlite import Database, Store, open_store
-from hermes.portal.text.controls import shell_word
+from hermes.portal.text.controls import powershell_text, shell_line, shell_word
 from hermes.portal.text.urls import url
 
 T = TypeVar("T")
@@ -131,14 +131,17 @@ class Context:
         """A command to paste. It names the profile, and the home unless that is the usual one."""
         if isinstance(profile, str):
             profile = self.profile(profile) or Profile(profile, self.root / "profiles" / profile)
-        own = " ".join(map(shell_word, ["-p", profile.own_name, *words]))
+        own = shell_line(["-p", profile.own_name, *words])
         if profile.other and (command := profile.other.command):
             # ssh hands its words to a second shell, which would undo one level of quotes.
             twice = command.split()[0] == "ssh" and "'" in own
-            return f"{command} {shlex.quote(own) if twice else own}"
+            return f"{command} {shell_word(own) if twice else own}"
         root = profile.root.path
-        usual = root == user_home(self.env) / ".hermes" or self.options.demo or os.name == "nt"
-        return f"hermes {own}" if usual else f"HERMES_HOME={shlex.quote(str(root))} hermes {own}"
+        if sys.platform == "win32" and not self.options.demo:
+            # The variable outlasts the command, so the usual home is named too.
+            return f"$env:HERMES_HOME = {powershell_text(str(root))}; hermes {own}"
+        usual = root == user_home(self.env) / ".hermes" or self.options.demo
+        return f"hermes {own}" if usual else f"HERMES_HOME={shell_word(str(root))} hermes {own}"
 
     def profile(self, name: str) -> Profile | None:
         return next((each for each in self.profiles() if each.name == name), None)

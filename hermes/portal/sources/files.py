@@ -5,10 +5,12 @@ import json
 import os
 import re
 import stat
+import sys
 import time
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
@@ -17,6 +19,9 @@ from hermes.portal.model import Source
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Home, Profile, exists
 from hermes.portal.text.numbers import byte_size
+
+if sys.platform == "win32":
+    from hermes.portal.sources import windows
 
 _NAMES = re.compile(
     r"\.env(?:\..*)?|\.envrc|\.op\.env|auth\.(?:json|lock)|credentials|\.git-credentials"
@@ -64,7 +69,7 @@ class Credentials:
     def forget(self) -> None:
         self._checked = -_RECHECK_SECONDS
 
-    def holds_secrets(self, asked: Path, real: Path, status: os.stat_result) -> bool:
+    def holds_secrets(self, asked: Path, real: Path, status: os.stat_result | None) -> bool:
         if time.monotonic() - self._checked > _RECHECK_SECONDS:
             self._survey()
         if _NAMES.fullmatch(asked.name) or _NAMES.fullmatch(real.name):
@@ -76,7 +81,7 @@ class Credentials:
                 _below([_opening(self._home.root), *self._roots, *self._homes], asked),
             )
         )
-        known = self._inodes.get((status.st_dev, status.st_ino))
+        known = status and self._inodes.get((status.st_dev, status.st_ino))
         if known and not (as_config and known == "config.yaml"):
             return True
         # Hermes keeps passwords in `vault/`, but an operator may have named it as their notes.
@@ -102,11 +107,17 @@ class Credentials:
             for name in names:
                 if _NAMES.fullmatch(name) or _CONFIG.match(name):
                     with suppress(OSError):
-                        status = (profile.path / name).stat()
-                        inodes[status.st_dev, status.st_ino] = name
+                        path = profile.path / name
+                        inodes[_identity(path, signature(path))] = name
         self._homes, self._folders, self._inodes = homes, folders, inodes
         self._roots = [_opening(each.path) for each in profiles if each.is_root]
         self._checked = time.monotonic()
+
+
+@lru_cache(maxsize=1024)
+def _identity(path: Path, _version: "Signature | None") -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def _opening(folder: Path | str) -> str:
@@ -120,6 +131,8 @@ def _below(folders: list[str], path: Path) -> list[str]:
 
 
 MAX_FILE_BYTES = 10_000_000
+_PAUSE_SECONDS, _LONGEST_WAIT_SECONDS = 0.05, 2.0
+_WRITTEN_IN_PLACE = re.compile(r"\.(?:db|log|jsonl|sqlite)[^\\/]*$|[*?<>]", re.I)
 _CLOCK_TICK_NS = 20_000_000
 # Without O_NONBLOCK, a named pipe put in a file's place would hang the reader.
 READ_FLAGS = sum(getattr(os, e, 0) for e in ("O_RDONLY", "O_NONBLOCK", "O_NOFOLLOW", "O_BINARY"))
@@ -172,6 +185,8 @@ class Files:
     def open(self, path: Path, within: Path | None = None) -> BinaryIO:
         real = self.admit(path, within)
         try:
+            if sys.platform == "win32":
+                return os.fdopen(windows.open_shared(real), "rb")
             return os.fdopen(os.open(real, READ_FLAGS), "rb")
         except OSError as error:
             raise Unreadable.because(path, error) from None
@@ -180,7 +195,7 @@ class Files:
         self, path: Path, limit: int = MAX_FILE_BYTES, within: Path | None = None
     ) -> bytes:
         try:
-            with self.open(path, within) as file:
+            with self._between_saves(path), self.open(path, within) as file:
                 size = os.fstat(file.fileno()).st_size
                 if size > limit:
                     raise Unreadable(path, f"it is larger than the limit of {byte_size(limit)}")
@@ -198,6 +213,33 @@ class Files:
             raise Unreadable(path, f"it is not valid JSON ({error})") from None
         except RecursionError:
             raise Unreadable(path, "its JSON is nested too deeply") from None
+
+    def _between_saves(self, path: Path) -> AbstractContextManager[None]:
+        """Where a read could make a save fail, wait for a pause in saves, and hold off the next."""
+        if sys.platform == "win32" and (found := _listed(path)):
+            real = Path(os.path.realpath(path.parent), path.name)
+            if not self.credentials.holds_secrets(path, real, None):
+                give_up = time.monotonic() + _LONGEST_WAIT_SECONDS
+                while (
+                    abs(time.time() - found.modified) < _PAUSE_SECONDS
+                    and time.monotonic() < give_up
+                ):
+                    time.sleep(_PAUSE_SECONDS / 4)
+                    found = signature(path) or found
+                return windows.writers_waiting(path)
+        return nullcontext()
+
+
+def _listed(path: Path | str) -> Signature | None:
+    """On Windows, the signature of a plain file that is saved whole, taken without opening it."""
+    # The folder's entry lags behind a file that is held open and written to.
+    if sys.platform == "win32" and not _WRITTEN_IN_PLACE.search(str(path)):
+        found = windows.listed(path)
+        if not found.attributes & (
+            stat.FILE_ATTRIBUTE_DIRECTORY | stat.FILE_ATTRIBUTE_REPARSE_POINT
+        ):
+            return Signature(0, found.size, found.modified_ns, found.modified_ns)
+    return None
 
 
 def decode(data: bytes) -> str:
@@ -219,10 +261,14 @@ def entries(folder: Path) -> list[os.DirEntry[str]]:
 def signature(path: Path | str) -> Signature | None:
     """None when the file is not there."""
     try:
+        if found := _listed(path):
+            return found
         status = os.stat(path)  # noqa: PTH116
     except (OSError, ValueError):
         return None
-    return Signature(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    # On Windows, `st_ctime` is when the file was created.
+    changed = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
+    return Signature(status.st_ino, status.st_size, status.st_mtime_ns, changed)
 
 
 def is_fresh(stamp_ns: int) -> bool:

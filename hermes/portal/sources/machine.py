@@ -18,6 +18,9 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import user_home
 
+if sys.platform == "win32":
+    from hermes.portal.sources import windows
+
 COMMAND_SECONDS = 3.0
 
 
@@ -130,27 +133,13 @@ def from_ps(pid: int, env: Mapping[str, str]) -> Process | None:
 
 
 def from_windows(pid: int) -> Process | None:
-    """Windows: open a query-only handle, since `os.kill(pid, 0)` would interrupt the target."""
-    if sys.platform != "win32":
-        return Process(pid)
-    import ctypes
-    from ctypes import byref, wintypes
-
-    query_limited, access_denied, still_active = 0x1000, 5, 259
-    kernel = ctypes.WinDLL("kernel32", use_last_error=True)
-    kernel.OpenProcess.restype = wintypes.HANDLE
-    handle = wintypes.HANDLE(kernel.OpenProcess(query_limited, False, pid))
-    if not handle:
-        return Process(pid) if ctypes.get_last_error() == access_denied else None
-    try:
-        code, times = wintypes.DWORD(), [ctypes.c_uint64() for _ in range(4)]
-        if kernel.GetExitCodeProcess(handle, byref(code)) and code.value != still_active:
+    started_at = None
+    if sys.platform == "win32":
+        try:
+            started_at = windows.process_start(pid)
+        except ProcessLookupError:
             return None
-        if not kernel.GetProcessTimes(handle, *map(byref, times)):
-            return Process(pid)
-        return Process(pid, started_at=times[0].value / 1e7 - 11_644_473_600)  # counted from 1601
-    finally:
-        kernel.CloseHandle(handle)
+    return Process(pid, started_at=started_at)
 
 
 def _is_hidden(pid: int) -> bool:
@@ -173,7 +162,7 @@ def _boot_time() -> float | None:
 
 
 PROBE_SECONDS = 0.25
-NO_USER = -1  # of a socket that has lost its owner, or cannot be found
+NO_USER = -1  # of a socket that has lost its owner, or whose owner has no number
 _SOCK_DIAG, _BY_FAMILY = 4, 20  # see sock_diag(7)
 _LISTENING = "0A"
 _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "*": "127.0.0.1", "::": "::1"}
@@ -259,6 +248,8 @@ def listeners_from_netstat(pids: Sequence[int], env: Mapping[str, str]) -> list[
 
 def peer_user(connection: socket.socket) -> int | None:
     """The user whose socket is at the other end, or None on a system that does not tell."""
+    if sys.platform == "win32":
+        return NO_USER if windows.is_other_user(connection) else None
     if sys.platform != "linux":
         return None
     try:

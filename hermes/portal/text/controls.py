@@ -2,9 +2,13 @@
 
 import re
 import shlex
+import sys
+from collections.abc import Iterable
 
 _ASCII_CONTROLS = bytes([*range(9), *range(11, 32), 127])
 _REORDERING = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+# A word that begins with a digit can be read as a number, as the job id 12e345 would.
+_PLAIN_IN_POWERSHELL = re.compile(r"--?[A-Za-z][\w-]*|[A-Za-z_][\w./:\\-]*", re.A)
 _MARKS = re.compile("[\x02\x03]|\r(?=\n)")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -20,7 +24,9 @@ def terminal_safe(text: str) -> str:
 
 
 def shell_word(word: str) -> str:
-    """Quote a word. Controls are spelt out as bytes, in the form that bash and zsh read."""
+    """Quote a word for PowerShell on Windows, else for bash and zsh. Controls are spelt out."""
+    if sys.platform == "win32":
+        return word if _PLAIN_IN_POWERSHELL.fullmatch(word) else powershell_text(word)
     if not _CONTROLS.search(word):
         return shlex.quote(word)
     data = word.encode(errors="replace")
@@ -28,6 +34,17 @@ def shell_word(word: str) -> str:
         chr(each) if 32 <= each < 127 and each not in b"'\\" else f"\\x{each:02x}" for each in data
     )
     return f"$'{''.join(plain)}'"
+
+
+def shell_line(words: Iterable[str]) -> str:
+    return " ".join(map(shell_word, words))
+
+
+def powershell_text(word: str) -> str:
+    # PowerShell takes curly quotes for straight ones.
+    quoted = "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
+    spelt = _CONTROLS.sub(lambda control: f"' + [char]{ord(control[0])} + '", quoted)
+    return quoted if spelt == quoted else f"({spelt})"
 
 
 def _spelt(odd: re.Match[str]) -> str:

@@ -1,7 +1,7 @@
 import json
 import unittest
 
-from hermes.portal.text.controls import printable, terminal_safe
+from hermes.portal.text.controls import powershell_text, printable, terminal_safe
 
 
 class Controls(unittest.TestCase):
@@ -20,3 +20,9 @@ class Controls(unittest.TestCase):
 
     def test_a_lone_carriage_return_cannot_overwrite_a_line(self):
         self.assertEqual(terminal_safe("failed\rok    "), "failed\\u000dok    ")
+
+
+class PowerShell(unittest.TestCase):
+    def test_quotes_and_controls_stay_text(self):
+        self.assertEqual(powershell_text("a'b’ $(c)"), "'a''b’’ $(c)'")
+        self.assertEqual(powershell_text("a\x1bb"), "('a' + [char]27 + 'b')")
