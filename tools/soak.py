@@ -1,16 +1,18 @@
 """Ask a portal for 10,000 pages over 8 connections while an agent does all it can to its store.
 
-    python tools/soak.py [--requests N]
+    python tools/soak.py [--requests N] [--only WORDS]
 
 It runs on an ordinary home, as a user who may not write there (this needs root), without the
 portal's own lock, and beside a writer whose locks are hidden, as in Docker on a Mac (this needs a
-C compiler). Linux only. Exit 1 on any fault.
+C compiler). A store with a rollback journal, where a reader blocks the writer, is tried as the
+owner and as that user. Linux only. Exit 1 on any fault.
 """
 
 import argparse
 import json
 import os
 import random
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -36,16 +38,17 @@ NOBODY = 65534
 _PATHS = (
     *("/usage.json", "/usage.json?days=7", "/sessions.json?limit=20", "/sessions", "/"),
     *("/sessions/s1.json", "/search.json?q=walnut", "/attention.json", "/metrics"),
+    *("/sessions.csv?collection=sessions", "/activity.csv?since=all"),
 )
 _GROWTH = {"threads": 16, "descriptors": 8, "megabytes": 15}
 
 # Runs as the portal. It drops root after the imports, since Python itself may lie in root's home,
 # and reports every file that it opens for writing or removes.
 _WATCHED_PORTAL = """
-import difflib, encodings.idna, os, pkgutil, sys, tempfile, tomllib, hermes.portal.cli
+import encodings.idna, os, pkgutil, shutil, sys, tempfile, tomllib, hermes.portal.cli
 from hermes.portal.render.pieces import ASSETS, asset
-for each in pkgutil.walk_packages(hermes.portal.__path__, "hermes.portal."):
-    each.name.endswith("__main__") or __import__(each.name)
+for module in pkgutil.walk_packages(hermes.portal.__path__, "hermes.portal."):
+    module.name.endswith("__main__") or __import__(module.name)
 [asset(name) for name in ASSETS]
 home, user = sys.argv[1], int(sys.argv[2])
 hermes.portal.sources.sqlite.AVAILABLE &= sys.argv[3] == "True"
@@ -84,6 +87,7 @@ class Run(NamedTuple):
     user: int = 0
     our_lock: bool = True
     hidden_locks: bool = False
+    journal: str = "WAL"
 
 
 RUNS = (
@@ -91,6 +95,8 @@ RUNS = (
     Run("As nobody, read-only", user=NOBODY),
     Run("Without our lock", our_lock=False),
     Run("Beside hidden locks", our_lock=False, hidden_locks=True),
+    Run("With a rollback journal", journal="DELETE"),
+    Run("With a rollback journal, as nobody", user=NOBODY, journal="DELETE"),
 )
 
 
@@ -103,7 +109,7 @@ def writer_environment(run, folder):
     return environment({"LD_PRELOAD": library})
 
 
-def create_store(path):
+def create_store(path, journal):
     with closing(sqlite3.connect(path, isolation_level=None)) as db:
         db.executescript(
             f"{SCHEMA} {TRIGRAMS} CREATE TRIGGER indexed AFTER INSERT ON messages BEGIN"
@@ -112,7 +118,7 @@ def create_store(path):
         sql = "INSERT INTO sessions (id, source, started_at, input_tokens) VALUES (?, 'cli', ?, ?)"
         db.executemany(sql, [(f"s{n}", time.time() - n * 600, TOKENS) for n in range(SESSIONS)])
         db.commit()
-        db.execute("PRAGMA journal_mode = WAL")
+        db.execute(f"PRAGMA journal_mode = {journal}")
 
 
 def write(path, commits):
@@ -186,7 +192,7 @@ def resources(pid):
 
 
 def contents(home):
-    return {each.name: each.read_bytes() for each in home.iterdir()}
+    return {file.name: file.read_bytes() for file in home.iterdir()}
 
 
 @contextmanager
@@ -197,7 +203,8 @@ def watched_portal(home, run, faults):
         pipes = {"stdout": subprocess.PIPE, "stderr": errors, "text": True}
         with subprocess.Popen(command, cwd=PROJECT, env=env, **pipes) as portal:
             try:
-                yield portal.pid, int(portal.stdout.readline().split(":")[2].partition(",")[0])
+                ports = (re.search(r"http://[\d.]+:(\d+)", line) for line in portal.stdout)
+                yield portal.pid, int(next(filter(None, ports))[1])
             finally:
                 portal.kill()
         errors.seek(0)
@@ -209,14 +216,13 @@ def soak(run, requests):
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(CONNECTIONS + 1) as pool:
         Path(folder).chmod(0o755)
         (home := Path(folder, "home")).mkdir()
-        create_store(path := home / "state.db")
+        create_store(path := home / "state.db", run.journal)
         with watched_portal(home, run, faults) as (pid, port):
 
             def load(count):
-                for each in [
-                    pool.submit(ask, port, count // CONNECTIONS, faults) for _ in range(CONNECTIONS)
-                ]:
-                    each.result()
+                share = count // CONNECTIONS
+                for client in [pool.submit(ask, port, share, faults) for _ in range(CONNECTIONS)]:
+                    client.result()
 
             agent = pool.submit(
                 run_writers, path, writer_environment(run, folder), stop, done, faults
@@ -251,13 +257,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--requests", type=int, default=10_000)
     parser.add_argument("--write", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--only", default="", help="the runs whose name holds these words")
     arguments = parser.parse_args()
     if arguments.write:
         return write(arguments.write[0], int(arguments.write[1]))
     if os.geteuid():
         print("Not root, so the read-only run as another user is left out.")
-    results = [soak(run, arguments.requests) for run in RUNS if not (run.user and os.geteuid())]
-    return 0 if all(results) else 1
+    runs = [run for run in RUNS if arguments.only in run.name and not (run.user and os.geteuid())]
+    results = [soak(run, arguments.requests) for run in runs]
+    return 0 if results and all(results) else 1
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
-"""What `hermes-portal check` prints, and its exit code."""
+"""What `hermes-portal check` prints, what it remembers for its next run, and its exit code."""
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hermes import __version__
 from hermes.portal.domains import Registry
 from hermes.portal.domains.agents.comparison.changes import LOST, Change, Comparison
 from hermes.portal.domains.agents.comparison.views import (
@@ -15,113 +16,347 @@ from hermes.portal.domains.agents.comparison.views import (
     run,
     title_of,
 )
-from hermes.portal.model import Record
-from hermes.portal.pages.attention import SEVERITIES, Attention, findings_collection
+from hermes.portal.domains.shared.findings import seen_files
+from hermes.portal.model import Field, Finding, Record
+from hermes.portal.pages.attention import (
+    SEVERITIES,
+    Attention,
+    findings_collection,
+    gather,
+    grouped,
+    verdict,
+)
+from hermes.portal.pages.chat import MAX_LENGTH, chat_length, chat_line, chat_link, group_for_chat
 from hermes.portal.render.as_json import to_json
-from hermes.portal.render.as_text import findings_text, lines_text
+from hermes.portal.render.as_text import lines_text
+from hermes.portal.sources.bookmarks import bookmarks
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import decode
-from hermes.portal.text.mask import mask, mask_generated, preview
+from hermes.portal.text.mask import hide, mask, mask_generated, preview
 from hermes.portal.text.numbers import plural
+from hermes.portal.text.secret_search import generated_values
+from hermes.portal.text.times import DAY, iso_stamp
+from hermes.portal.text.values import as_mapping, as_number
 
-Earlier = Mapping[str, Mapping[str, Any]]  # an earlier report's findings, by key
 _OWN_FIELDS = ("key", "kind", "profile", "cause", "command")
+_BLIND_KINDS = ("source_unreadable", "source_missing", "source_drift", "source_busy")
+_SHOWN_OF_A_KIND, _MOST_BENEATH = 5, 20
+_INDENT = " " * 11
+
+
+@dataclass(frozen=True)
+class Told:
+    """A finding that the operator has been told of, and whose end is still to be told."""
+
+    key: str
+    kind: str
+    profile: str
+    severity: str  # the worst that was told
+    title: str
+    read_from: Sequence[str] = ()
+    has_end: bool = True  # False for a past event, which nobody puts right
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What an earlier report left for this run."""
+
+    told: Mapping[str, Told] = field(default_factory=dict)
+    files: Sequence[str] = ()
+    ignore: Sequence[str] = ()  # that of settings.toml
+    bookmarks: Mapping[str, object] = field(default_factory=dict)
+    read_all_at: float = 0.0
+    problem: str = ""  # why the report could not be used
 
 
 class Outcome(NamedTuple):
     text: str
     document: str  # the JSON
     failed: bool
-
-
-def read_earlier(path: Path) -> Earlier:
-    """A missing or empty file is a first run. Raises `ValueError` with the cause."""
-    try:
-        text = decode(path.read_bytes()).strip()
-        found = json.loads(text)["findings"] if text else []
-        return {each["values"].get("key", ""): each for each in found}
-    except FileNotFoundError:
-        return {}
-    except OSError as error:
-        raise ValueError(f"{path} cannot be read: {error.strerror}") from None
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise ValueError(f"{path} is not the output of check --json") from None
-
-
-def outcome(
-    registry: Registry, attention: Attention, fail_on: str, earlier: Earlier | None
-) -> Outcome:
-    """With an `earlier` report, only what has changed is told, and only what is new can fail."""
-    whole = findings_collection(registry, attention)
-    told = records = list(map(for_sending, whole.rows))
-    errors, warnings = (sum(e.values["severity"] == s for e in records) for s in SEVERITIES[:2])
-    if earlier is None:
-        tally = f"{plural(errors, 'error')}, {plural(warnings, 'warning')}."
-        text = findings_text(records) + lines_text([tally if errors or warnings else whole.empty])
-    else:
-        told = [each for each in records if _is_new(each, earlier)]
-        text = findings_text(told) + lines_text(_ended(earlier, records))
-    failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
-    document = {"ok": not errors, "errors": errors, "warnings": warnings, "findings": records}
-    document |= {"checked": list(attention.checked), "left_out": attention.left_out}
-    return Outcome(text, to_json(document), any(e.values["severity"] in failing for e in told))
-
-
-def for_sending(record: Record) -> Record:
-    """Its key, its address and its command are the portal's own, and stay whole."""
-    fields = [
-        field._replace(value=mask_generated(field.value))
-        if isinstance(field.value, str) and field.key not in _OWN_FIELDS
-        else field
-        for field in record.fields
-    ]
-    title, subtitle = mask_generated(record.title), mask_generated(record.subtitle)
-    body = record.body if "command" in record.values else mask_generated(record.body)
-    children = list(map(for_sending, record.children))
-    return replace(
-        record, title=title, subtitle=subtitle, body=body, fields=fields, children=children
-    )
-
-
-def _is_new(record: Record, earlier: Earlier) -> bool:
-    """Trouble that has grown worse is new too."""
-    before = earlier.get(str(record.values["key"]), {}).get("values", {}).get("severity")
-    now = SEVERITIES.index(str(record.values["severity"]))
-    return before not in SEVERITIES or now < SEVERITIES.index(before)
-
-
-def _ended(earlier: Earlier, records: Sequence[Record]) -> list[str]:
-    present = {each.values["key"] for each in records}
-    unreadable = {e.values["profile"] for e in records if e.values["kind"] == "source_unreadable"}
-    lines = []
-    for key, each in earlier.items():
-        values = each["values"]
-        # A past event that has left the period was not put right.
-        if key and key not in present and not values.get("happened_at"):
-            word = "unknown" if values.get("profile") in unreadable else "resolved"
-            lines.append(
-                f"{word:<9}  {values.get('kind')} [{values.get('profile')}] {each.get('title')}"
-            )
-    return lines
-
-
-class ComparisonOutcome(NamedTuple):
-    text: str
-    document: str  # the JSON
-    failed: bool
     incomplete: bool
 
 
-def outcome_against(context: Context, pairing: Pairing) -> ComparisonOutcome:
+def read_earlier(path: Path) -> Earlier:
+    """A missing or empty file is a first run. So is a damaged one, with a `problem`."""
+    try:
+        text = decode(path.read_bytes()).strip()
+        return _earlier(json.loads(text)) if text else Earlier()
+    except FileNotFoundError:
+        return Earlier()
+    except OSError as error:
+        cause = f"cannot be read ({error.strerror})"
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        cause = "is damaged, or is not the output of check --json"
+    return Earlier(problem=f"{path.name} {cause}, so this counts as a first check.")
+
+
+def _earlier(report: dict[str, Any]) -> Earlier:
+    if "next_check" not in report:
+        return Earlier({told.key: told for told in map(_told_by_record, report["findings"])})
+    kept = report["next_check"]
+    every = [Told(**entry) for entry in kept["told"]]
+    texts = [*kept["files"], *kept["ignore"]]
+    for told in every:
+        texts += [told.key, told.kind, told.profile, told.title, *told.read_from]
+        SEVERITIES.index(told.severity)
+    if not all(isinstance(text, str) for text in texts):
+        raise TypeError
+    marks = as_mapping(kept["bookmarks"]) if kept["version"] == __version__ else {}
+    read_all_at = as_number(kept["read_all_at"]) or 0.0
+    by_key = {told.key: told for told in every}
+    return Earlier(by_key, kept["files"], kept["ignore"], marks, read_all_at)
+
+
+def _told_by_record(record: dict[str, Any]) -> Told:
+    """From a report of the first release, whose warnings may have other keys today."""
+    values = record["values"]
+    severity = SEVERITIES[SEVERITIES.index(values["severity"])]
+    names = str(values["key"]), str(values["kind"]), str(values["profile"])
+    is_kept_key = severity == "error" and values["kind"] not in _BLIND_KINDS
+    has_end = is_kept_key and not values.get("happened_at")
+    return Told(*names, severity, str(record["title"]), has_end=has_end)
+
+
+def check(
+    registry: Registry,
+    earlier: Earlier | None = None,
+    *,
+    since: str = "",
+    ignore: Sequence[str] = (),
+    fail_on: str = "error",
+    chat: bool = False,
+) -> Outcome:
+    """With an `earlier` report, only what has changed is told, and only what is new can fail."""
+    context, before = registry.context, earlier or Earlier()
+    marks, settings = bookmarks(context), context.settings()
+    context.waits_for_scans = marks.findings_only = True
+    # Once a day everything is read, so that an edit of an old message or log is seen too.
+    continues = bool(before.bookmarks) and 0 <= context.now() - before.read_all_at < DAY
+    marks.earlier = before.bookmarks if continues else {}
+    seen_files(context).update(before.files)
+    # A mistake in settings.toml must not set off all that it silenced.
+    is_lost = any(not settings.is_read or text.startswith("ignore") for text in settings.problems)
+    silenced = before.ignore if is_lost else settings.ignore
+    attention = gather(registry, since=since).ignoring({*ignore, *silenced})
+    changes = _compare(context, attention, before.told)
+    listed = attention.findings if earlier is None else changes.new
+    notes = [before.problem] if before.problem else []
+    closing = [] if earlier else [_closing(context, attention)]
+    if chat:
+        text = _chat_text(context, changes, [*notes, *closing])
+    else:
+        lines = [*(f"{'note':<9}  {note}" for note in notes), *_finding_lines(context, listed)]
+        ended = (f"resolved   {end.kind} [{end.profile}] {end.title}" for end in changes.ended)
+        text = lines_text([*lines, *ended, *closing])
+    errors, records = attention.count("error"), findings_collection(registry, attention).rows
+    document = {
+        "ok": not errors,
+        "errors": errors,
+        "warnings": attention.count("warning"),
+        "findings": [for_sending(context, record) for record in records],
+        "checked": list(attention.checked),
+        "left_out": attention.left_out,
+        "next_check": {
+            "version": __version__,
+            "told": [asdict(told) for told in changes.remembered.values()],
+            "files": sorted(seen_files(context)),
+            "ignore": [mask(name) for name in silenced],
+            "read_all_at": before.read_all_at if continues else int(context.now()),
+            "bookmarks": marks.written(),
+        },
+    }
+    failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
+    failed = any(finding.severity in failing for finding in listed)
+    is_busy = any(finding.kind == "source_busy" for finding in attention.findings)
+    return Outcome(text, to_json(document), failed, is_busy and earlier is None)
+
+
+@dataclass
+class _Changes:
+    before: Mapping[str, Told]
+    new: list[Finding]
+    ended: list[Told]
+    remembered: dict[str, Told]
+
+    def postpone(self, key: str) -> None:
+        """Leave a change for the next run to tell."""
+        self.remembered.pop(key, None)
+        if key in self.before:
+            self.remembered[key] = self.before[key]
+
+
+def _compare(context: Context, attention: Attention, before: Mapping[str, Told]) -> _Changes:
+    changes, absent = _Changes(before, [], [], {}), dict(before)
+    raised = {finding.key for finding in (*attention.findings, *attention.hidden)}
+    for finding in attention.findings:
+        if finding.kind == "source_busy" or finding.key in changes.remembered:
+            continue
+        # The same trouble may have been told as a milder kind.
+        milder = (replace(finding, kind=kind).key for kind in finding.replaces)
+        keys = [finding.key, *(key for key in milder if key not in raised)]
+        told_as = [absent.pop(key).severity for key in keys if key in absent]
+        worst = min([*told_as, finding.severity], key=SEVERITIES.index)
+        if worst not in told_as:
+            changes.new.append(finding)
+        changes.remembered[finding.key] = Told(
+            finding.key,
+            finding.kind,
+            finding.profile,
+            worst,
+            mask_generated(finding.title),
+            [_source_name(context, path) for path in finding.read_from],
+            finding.happened_at is None,
+        )
+    evidence = _Evidence(context, attention)
+    for told in absent.values():
+        if told.key in raised or not evidence.would_show(told):
+            changes.remembered[told.key] = told
+        elif told.has_end:
+            changes.ended.append(told)
+    return changes
+
+
+class _Evidence:
+    """What this run could see. The absence of a finding says nothing about the rest."""
+
+    def __init__(self, context: Context, attention: Attention) -> None:
+        every, settings = [*attention.findings, *attention.hidden], context.settings()
+        failures = [finding for finding in every if finding.kind in _BLIND_KINDS]
+        self._ignored, self._settings = attention.ignored, settings
+        self._profiles = {"*", *(profile.name for profile in context.profiles())}
+        self._blind_profiles = {finding.profile for finding in failures}
+        self._replaced = {(found.profile, kind) for found in every for kind in found.replaces}
+        unread = [path for found in (*failures, *attention.unchecked) for path in found.read_from]
+        unread += [settings.path] if settings.problems else []
+        self._unread = {_source_name(context, path) for path in unread}
+        # A reader that failed names no file, so it may have hidden anything.
+        self._is_whole = not attention.pending and all(found.read_from for found in failures)
+
+    def would_show(self, told: Told) -> bool:
+        """Whether this run would have raised it, if it still lasted."""
+        if not self._is_whole or not self._ignored.isdisjoint((told.kind, told.key)):
+            return False
+        if told.profile not in self._profiles or (told.profile, told.kind) in self._replaced:
+            return False
+        if told.kind == "settings_invalid":
+            return self._settings.is_read or not self._settings.problems
+        if not told.read_from:
+            return told.kind in _BLIND_KINDS or told.profile not in self._blind_profiles
+        return not any(_overlap(name, other) for name in told.read_from for other in self._unread)
+
+
+def _source_name(context: Context, path: Path) -> str:
+    """Such as `/cron/jobs.json/` or `laptop/logs/`: it names no folder above a home."""
+    homes = [("", context.root), *((home.name, home.root) for home in context.settings().homes)]
+    holders = [(name, root) for name, root in homes if path.is_relative_to(root)]
+    name, root = max(holders, key=lambda home: len(home[1].parts), default=("*", Path(path.anchor)))
+    return "/".join([name, *map(mask_generated, path.relative_to(root).parts), ""])
+
+
+def _overlap(one: str, other: str) -> bool:
+    return one.startswith(other) or other.startswith(one)
+
+
+def _closing(context: Context, attention: Attention) -> str:
+    if not attention.alarms.value:
+        return verdict(context, attention)
+    errors, warnings = attention.count("error"), attention.count("warning")
+    return f"{plural(errors, 'error')}, {plural(warnings, 'warning')}."
+
+
+def _finding_lines(context: Context, findings: Sequence[Finding]) -> list[str]:
+    """Effects, and many more of a kind, stand beneath a finding on one line each."""
+    lines = []
+    for group in grouped(findings, _SHOWN_OF_A_KIND):
+        found, *beneath = group.members
+        since = f" (since {iso_stamp(found.since)})" if found.since else ""
+        title = mask_generated(found.title)
+        lines.append(f"{found.severity:<9}  {found.kind} [{found.profile}] {title}{since}")
+        details = [
+            mask_generated(f"{found.detail} {found.fix}".strip()),
+            found.command and f"$ {_command_for_sending(context, found.command, found.href)}",
+            f"see {found.href}",
+            *(f"also: {one.kind} {mask_generated(one.title)}" for one in beneath[:_MOST_BENEATH]),
+        ]
+        if len(beneath) > _MOST_BENEATH:
+            details.append(f"and {len(beneath) - _MOST_BENEATH:,} more; --json lists them all")
+        lines += [_INDENT + detail for detail in details if detail]
+    return lines
+
+
+def _chat_text(context: Context, changes: _Changes, closing: Sequence[str]) -> str:
+    """Notices are left out. What does not fit one message is told by the next run."""
+    alarms = [finding for finding in changes.new if finding.severity != "info"]
+    blocks = [
+        (group_for_chat(context, group), [member.key for member in group.members])
+        for group in grouped(alarms)
+    ]
+    for told in changes.ended:
+        where = f" [{told.profile}]" if len(context.profiles()) > 1 else ""
+        if told.severity != "info":
+            blocks.append((chat_line(f"Resolved{where}: {told.title}"), [told.key]))
+    last, link = list(map(chat_line, closing)), chat_link(context, "/attention")
+    room = MAX_LENGTH - chat_length("\n\n".join([*last, link]))
+    shown, left_out = list[str](), list[str]()
+    for block, keys in blocks:
+        room -= chat_length(block) + 2
+        if room >= 0 or not shown:
+            shown.append(block)
+        else:
+            left_out += keys
+    for key in left_out:
+        changes.postpone(key)
+    if left_out:
+        shown.append(f"And {len(left_out):,} more that do not fit here.\n{link}".strip())
+    return "\n\n".join([*shown, *last]) + "\n" if shown or last else ""
+
+
+def for_sending(context: Context, record: Record) -> Record:
+    """Its key and its address are the portal's own, and stay whole."""
+
+    def quoted(figure: Field) -> Field:
+        value = figure.value
+        if figure.key == "command" and isinstance(value, str):
+            value = _command_for_sending(context, value, record.href)
+        elif isinstance(value, str):
+            value = value if figure.key in _OWN_FIELDS else mask_generated(value)
+        elif isinstance(value, Sequence):
+            value = list(map(mask_generated, value))
+        return figure._replace(value=value, shown=mask_generated(figure.shown))
+
+    fields = list(map(quoted, record.fields))
+    command = next((figure.value for figure in fields if figure.key == "command"), None)
+    return replace(
+        record,
+        title=mask_generated(record.title),
+        subtitle=mask_generated(record.subtitle),
+        badges=list(map(mask_generated, record.badges)),
+        links=[link._replace(label=mask_generated(link.label)) for link in record.links],
+        body=str(command or mask_generated(record.body)),
+        fields=fields,
+        children=[for_sending(context, child) for child in record.children],
+    )
+
+
+def _command_for_sending(context: Context, command: str, href: str) -> str:
+    """It would not work without the home's path, or the id that its address has too."""
+    masked = mask(command)
+    needed = " ".join([href, *(f"HERMES_HOME={root.path}" for root in context.roots())])
+    values = generated_values(masked)
+    quoted = [value for value in values if masked[value.start : value.end] not in needed]
+    return hide(masked, quoted, 0, len(masked))
+
+
+def outcome_against(context: Context, pairing: Pairing) -> Outcome:
     found = run(context, pairing)
-    flagged = [each for each in found.changes if each.flags]
-    losses = sum(LOST in each.flags for each in flagged)
+    flagged = [change for change in found.changes if change.flags]
+    losses = sum(LOST in change.flags for change in flagged)
     gaps = [f"{area}: {error}" for area, error in found.skipped.items()]
     counts = {"losses": losses, "flags": len(flagged) - losses}
     lines = [
         *map(_line, flagged),
-        *(f"{'unknown':<9}  {each}" for each in gaps),
-        *(f"{'note':<9}  {each}" for each in found.notes),
+        *(f"{'unknown':<9}  {gap}" for gap in gaps),
+        *(f"{'note':<9}  {note}" for note in found.notes),
         f"{title_of(pairing)}: {_tally(found, losses)}",
         f"Compared: {', '.join(found.compared) or 'nothing'}. See {pairing.href}",
     ]
@@ -131,13 +366,14 @@ def outcome_against(context: Context, pairing: Pairing) -> ComparisonOutcome:
         "against": pairing.against,
         **counts,
         "compared": list(found.compared),
-        "not_compared": [mask(each) for each in gaps],
-        "notes": [mask(each) for each in found.notes],
+        "not_compared": list(map(mask_generated, gaps)),
+        "notes": list(map(mask_generated, found.notes)),
         "changes": [
-            for_sending(change_record(number, each)) for number, each in enumerate(flagged, 1)
+            for_sending(context, change_record(number, change))
+            for number, change in enumerate(flagged, 1)
         ],
     }
-    return ComparisonOutcome(
+    return Outcome(
         lines_text(map(mask_generated, lines)), to_json(document), bool(flagged), bool(gaps)
     )
 

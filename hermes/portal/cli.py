@@ -1,6 +1,7 @@
 """The command line: serve, or one of the `COMMANDS`."""
 
 import argparse
+import io
 import os
 import re
 import signal
@@ -28,7 +29,8 @@ from hermes.portal.text.controls import printable, terminal_safe
 from hermes.portal.text.mask import mask
 from hermes.portal.text.times import UTC_ZONE, since_moment
 
-INCOMPLETE = 3  # the exit code of `get` when a source could not be read
+INCOMPLETE = 3  # the exit code when a source could not be read
+_NOT_WITH_AGAINST = ("ignore", "since", "changed_since", "chat")
 COMMANDS = {
     "get": "print any view, with no server",
     "check": "print what needs attention; exit 1 on any error",
@@ -90,6 +92,7 @@ def parser_for(command: str) -> argparse.ArgumentParser:
         add("--since", metavar="WHEN", type=_since, help=f"only since {SINCE_FORMS}")
         add("--fail-on", choices=("error", "warning"), default="error", help="default: %(default)s")
         add("--changed-since", metavar="FILE", type=_path, help="an earlier check --json")
+        add("--chat", action="store_true", help="write for a person, as one chat message")
         add("--against", metavar="X", help="compare with a snapshot, a backup or a profile instead")
     elif command == "doctor":
         add("--quiet", action="store_true", help="print nothing; only set the exit code")
@@ -128,15 +131,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = parser_for(command)
     arguments = parser.parse_args(words)
     compares = command == "check" and arguments.against is not None
-    if compares and (arguments.ignore or arguments.since or arguments.changed_since):
-        parser.error("--against cannot be used with --ignore, --since or --changed-since")
+    if compares and any(getattr(arguments, name) for name in _NOT_WITH_AGAINST):
+        parser.error("--against cannot be used with --ignore, --since, --changed-since or --chat")
     run: dict[str, Callable[[Registry, argparse.Namespace], int]]
     run = {"": _serve, "get": _get, "check": _check, "digest": _digest, "doctor": _doctor}
     for stream in (sys.stdout, sys.stderr):
         is_json = stream is sys.stdout and getattr(arguments, "json", False)
-        getattr(stream, "reconfigure", dict)(
-            errors="replace", encoding="utf-8" if is_json else None
-        )
+        is_chat = command == "digest" or getattr(arguments, "chat", False)
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace", encoding="utf-8" if is_json or is_chat else None)
     try:
         with ExitStack() as cleanup:
             # Being terminated must remove the demo and any private copy too, as Ctrl-C does.
@@ -214,30 +217,34 @@ def _get(registry: Registry, arguments: argparse.Namespace) -> int:
     for piece in [response.body] if isinstance(response.body, bytes) else response.body:
         if not _print(terminal_safe(piece.decode()).encode(), out):
             break
-    said = [f"warning: the parameter {each} was ignored" for each in response.ignored]
-    said += [f"error: incomplete: {each}" for each in response.incomplete]
+    said = [f"warning: the parameter {name} was ignored" for name in response.ignored]
+    said += [f"error: incomplete: {gap}" for gap in response.incomplete]
     _print(lines_text(map(mask, said)), sys.stderr)
     return 1 if response.status >= 400 else INCOMPLETE if response.incomplete else 0
 
 
 def _check(registry: Registry, arguments: argparse.Namespace) -> int:
-    from hermes.portal import check
-    from hermes.portal.pages.attention import gather
+    from hermes.portal.check import check, read_earlier
 
-    _require_home(registry.context)
+    earlier = read_earlier(arguments.changed_since) if arguments.changed_since else None
+    if not (earlier and earlier.files):  # else a home that has gone is a finding, told once
+        _require_home(registry.context)
     if arguments.against is not None:
         return _check_against(registry.context, arguments)
-    try:
-        earlier = check.read_earlier(arguments.changed_since) if arguments.changed_since else None
-    except ValueError as error:
-        raise _Failure(error) from None
-    ignored = {e.strip() for given in arguments.ignore for e in (given, *given.split(","))}
-    attention = gather(registry, since=arguments.since or "").ignoring(ignored)
-    text, document, failed = check.outcome(registry, attention, arguments.fail_on, earlier)
-    _print(terminal_safe(document) if arguments.json else text)
-    if arguments.json and earlier is not None:
+    ignore = [name.strip() for given in arguments.ignore for name in (given, *given.split(","))]
+    text, document, failed, incomplete = check(
+        registry,
+        earlier,
+        since=arguments.since or "",
+        ignore=ignore,
+        fail_on=arguments.fail_on,
+        chat=arguments.chat,
+    )
+    # The text comes first, so that a full disk can still be told of.
+    if arguments.json and (earlier or arguments.chat):
         _print(text, sys.stderr)
-    return int(failed)
+    _print(terminal_safe(document) if arguments.json else text)
+    return 1 if failed else INCOMPLETE if incomplete else 0
 
 
 def _check_against(context: Context, arguments: argparse.Namespace) -> int:
@@ -260,7 +267,8 @@ def _digest(registry: Registry, arguments: argparse.Namespace) -> int:
     _require_home(registry.context)
     context = registry.context
     start = since_moment(arguments.since, context.now(), zone_of(context))
-    bookmarks(context).period_start = start or 0.0
+    marks = bookmarks(context)
+    marks.period_start, marks.findings_only = start or 0.0, True
     kept = gather(registry, since=arguments.since, lasting=True).findings
     _print(digest_text(registry, kept, arguments.since))
     return 0
@@ -269,7 +277,7 @@ def _digest(registry: Registry, arguments: argparse.Namespace) -> int:
 def _require_home(context: Context) -> None:
     if not context.home.found:
         raise _Failure(f"no Hermes home was found at {' or '.join(map(str, context.home.tried))}")
-    context.waits_for_scans = bookmarks(context).findings_only = True
+    context.waits_for_scans = True
 
 
 def _doctor(registry: Registry, arguments: argparse.Namespace) -> int:

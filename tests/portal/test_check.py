@@ -39,10 +39,6 @@ class Alerts(ScriptCase):
             told.append((about_it, done.returncode))
         self.assertEqual(told, [(["error"], 1), ([], 0), (["resolved"], 0), ([], 0)])
 
-    def test_an_earlier_report_that_is_something_else(self):
-        done = self.portal_says("check", "--changed-since", self.home.write("logs/x", "[1]"))
-        self.assertRegex(done.stderr, "^error: .*not the output of check --json\n$")
-
     def test_the_period_and_the_bar(self):
         self.jobs("error")
         self.home.write("portal/settings.toml", "nonsense = 1")

@@ -1,9 +1,9 @@
 """Check that a home's files have the expected format. It reports, and never repairs."""
 
 import os
-import shlex
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -15,11 +15,16 @@ from hermes.portal.model import Finding, Observation
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import DEFAULT
+from hermes.portal.sources.release import Release, release_of
 from hermes.portal.sources.sqlite import Database, DeclaredStore, Table, outline, sample
+from hermes.portal.text.controls import shell_word
 from hermes.portal.text.mask import mask, one_line, preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
 from hermes.portal.text.values import as_number
+
+Parser = Callable[[object], float | None]
+Verdict = tuple[Literal["drift", "warn"], str]
 
 SAMPLED_ROWS = 100
 NOT_COVERED = (
@@ -30,9 +35,21 @@ NOT_COVERED = (
     "Files that hold credentials, which are never opened.",
 )
 _ON_DRIFT = (
-    "Pages show what they cannot read as unknown. Restore a damaged file from a backup; "
-    "if Hermes was upgraded, look for a newer Hermes Portal. Nothing was changed."
+    "Pages show what they cannot read as unknown. Keep a copy of a file before you repair it. "
+    "If Hermes was upgraded, look for a newer Hermes Portal. Nothing was changed."
 )
+_NO_TIME = (None, "", 0)  # Hermes writes each of these for "not yet"
+_FINER_UNITS = {"milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
+_ENOUGH_TO_JUDGE = 20
+_SIMILAR, _NEARLY_THE_SAME = 0.5, 0.88
+_LISTED_NAMES = 8
+_WORST_FIRST = ("drift", "warn", "info")
+_QUOTED_REMARKS = 3
+_RECHECK_SECONDS = 60.0  # a store changes its form only when Hermes is upgraded
+_GRADES: dict[str, Literal["drift", "warn"]] = {
+    "source_unreadable": "drift",
+    "source_missing": "warn",
+}
 
 
 @dataclass(frozen=True)
@@ -59,6 +76,7 @@ class Report:
     root: Path
     remarks: Sequence[Remark]  # worst first
     stores: Sequence[StoreSummary] = ()
+    releases: Mapping[str, Release] = field(default_factory=dict)  # by profile
 
     @property
     def drift(self) -> list[Remark]:
@@ -69,31 +87,39 @@ class Report:
         return not self.drift
 
     def graded(self, severity: str) -> list[Remark]:
-        return [each for each in self.remarks if each.observation.severity == severity]
+        return [remark for remark in self.remarks if remark.observation.severity == severity]
 
 
 def report_document(report: Report) -> dict[str, object]:
     hints = {
-        mask(f"{each.source} schema version"): mask(each.version)
-        for each in report.stores
-        if each.version
+        mask(f"{store.source} schema version"): mask(store.version)
+        for store in report.stores
+        if store.version
     }
     return {
-        "drift": [_remark_document(each) for each in report.drift],
-        "findings": [_remark_document(each) for each in report.remarks],
+        "drift": list(map(_remark_document, report.drift)),
+        "findings": list(map(_remark_document, report.remarks)),
         "hermes_root": mask(str(report.root)),
         "hints": hints | ({"what to do": _ON_DRIFT} if _has_drifted(report) else {}),
         "not_covered": NOT_COVERED,
         "ok": report.ok,
+        "releases": {
+            name: {
+                "checked": release.is_checked,
+                "evidence": list(map(mask, release.evidence)),
+                "release": mask(release.name),
+            }
+            for name, release in report.releases.items()
+        },
         "stores": [
             {
-                "path": mask(str(each.path)),
-                "readable": each.readable,
-                "source": mask(each.source),
-                "tables": [mask(name) for name in each.tables],
-                "version": mask(each.version),
+                "path": mask(str(store.path)),
+                "readable": store.readable,
+                "source": mask(store.source),
+                "tables": [mask(name) for name in store.tables],
+                "version": mask(store.version),
             }
-            for each in report.stores
+            for store in report.stores
         ],
     }
 
@@ -101,17 +127,18 @@ def report_document(report: Report) -> dict[str, object]:
 def report_text(report: Report) -> str:
     """The verdict comes last, with drift just above it, where a terminal leaves them in view."""
     stores = [
-        f"{each.source}: {plural(len(each.tables), 'table')}"
-        + (each.version and f", schema version {each.version}")
-        for each in report.stores
-        if each.readable
+        f"{store.source}: {plural(len(store.tables), 'table')}"
+        + (store.version and f", schema version {store.version}")
+        for store in report.stores
+        if store.readable
     ]
     blocks = {
+        "Hermes release": [_release_line(*pair) for pair in report.releases.items()],
         "Stores read": stores,
         "Not covered": NOT_COVERED,
-        "Notes": [_line(each) for each in report.graded("info")],
-        "Warnings": [_line(each) for each in report.graded("warn")],
-        "Drift": [_line(each) for each in report.drift],
+        "Notes": list(map(_line, report.graded("info"))),
+        "Warnings": list(map(_line, report.graded("warn"))),
+        "Drift": list(map(_line, report.drift)),
     }
     lines: list[str] = [one_line(mask(f"Hermes root: {report.root}"))]
     for heading, items in blocks.items():
@@ -125,9 +152,16 @@ def report_text(report: Report) -> str:
     return "\n".join([*lines, "", verdict, *([_ON_DRIFT] if _has_drifted(report) else []), ""])
 
 
+def _release_line(profile: str, release: Release) -> str:
+    if not release.evidence:
+        return f"{profile}: unknown, since no file gives a version"
+    doubt = "" if release.is_checked else "; the portal was not checked against this release"
+    return f"{profile}: {release.name} ({', '.join(release.evidence)}){doubt}"
+
+
 def _has_drifted(report: Report) -> bool:
     """False when the only fault is that there is no home."""
-    return any(each.domain for each in report.drift)
+    return any(remark.domain for remark in report.drift)
 
 
 def _remark_document(remark: Remark) -> dict[str, str]:
@@ -137,14 +171,6 @@ def _remark_document(remark: Remark) -> dict[str, str]:
 def _line(remark: Remark) -> str:
     _, source, subject, detail = remark.observation
     return f"{source}: {detail}" if source.endswith(subject) else f"{source}: {subject}: {detail}"
-
-
-Parser = Callable[[object], float | None]
-Verdict = tuple[Literal["drift", "warn"], str]
-
-_NO_TIME = (None, "", 0)  # Hermes writes each of these for "not yet"
-_FINER_UNITS = {"milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
-_ENOUGH_TO_JUDGE = 20
 
 
 def judge_stamps(
@@ -172,11 +198,6 @@ def _example(value: object, parse: Parser) -> str:
     units = (name for name, size in _FINER_UNITS.items() if number and parse(number / size))
     unit = next(units, "")
     return f"such as {shown}" + (unit and f", which looks like {unit} rather than seconds")
-
-
-_SIMILAR, _NEARLY_THE_SAME = 0.5, 0.88
-_LISTED_NAMES = 8
-_BUSY = ("locked", "took over")
 
 
 def examine_store(
@@ -224,9 +245,10 @@ def merged(declared: Iterable[Table]) -> list[Table]:
 def _unreadable(source: str, subject: str, error: Unreadable) -> Observation:
     if error.missing:
         return Observation("info", source, subject, "it has not been created")
-    if any(word in error.cause for word in _BUSY):
+    if error.busy:
         return Observation("warn", source, subject, f"it was too busy to examine: {error.cause}")
-    return Observation("drift", source, subject, f"it cannot be read: {error.cause}")
+    detail = f"it cannot be read: {error.cause}. {error.advice}".removesuffix(". ")
+    return Observation("drift", source, subject, detail)
 
 
 def _absent_table(source: str, table: Table, others: Collection[str]) -> Observation:
@@ -275,18 +297,13 @@ def _closest(name: str, others: Collection[str]) -> str:
 
 
 def _similar(name: str, others: Collection[str], likeness: float) -> list[str]:
-    from difflib import get_close_matches
-
     folded = {other.lower(): other for other in sorted(others)}
-    return [folded[each] for each in get_close_matches(name.lower(), folded, 3, likeness)]
+    return [folded[match] for match in get_close_matches(name.lower(), folded, 3, likeness)]
 
 
 def _listed(names: Sequence[str]) -> str:
     rest = len(names) - _LISTED_NAMES
     return ", ".join(names[:_LISTED_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")
-
-
-_WORST_FIRST = ("drift", "warn", "info")
 
 
 def examine(registry: Registry) -> Report:
@@ -297,9 +314,11 @@ def examine(registry: Registry) -> Report:
         nothing = Observation("drift", "home", "home", detail)
         return Report(context.root, [Remark(nothing, DEFAULT, "")])
     remarks = [
-        Remark(Observation("drift", "home", each.title, each.detail), each.profile, "")
-        for each in home_findings(context)
-        if each.kind == "source_unreadable"
+        Remark(
+            Observation(_GRADES[found.kind], "home", found.title, found.detail), found.profile, ""
+        )
+        for found in home_findings(context)
+        if found.kind in _GRADES
     ]
     readers: dict[Path, list[tuple[str, DeclaredStore]]] = {}
     for domain in registry:
@@ -312,17 +331,18 @@ def examine(registry: Registry) -> Report:
             failure = Observation("drift", domain.key, domain.key, detail)
             remarks.append(Remark(failure, DEFAULT, domain.key))
     stores = []
-    for path in sorted(readers, key=lambda each: (_profile_of(context, each) != DEFAULT, each)):
-        tables: list[Table] = [table for _, each in readers[path] for table in each.tables]
+    for path in sorted(readers, key=lambda path: (_profile_of(context, path) != DEFAULT, path)):
+        tables: list[Table] = [table for _, store in readers[path] for table in store.tables]
         summary, found = examine_store(context, _store_name(context, path), path, tables)
         stores.append(summary)
         profile = _profile_of(context, path)
-        remarks += [Remark(each, profile, _reader_of(each, readers[path]), path) for each in found]
+        remarks += [Remark(seen, profile, _reader_of(seen, readers[path]), path) for seen in found]
     # Two domains that audit one file make the same observation.
     distinct: dict[tuple[Observation, str], Remark] = {}
-    for each in remarks:
-        distinct.setdefault((each.observation, each.profile), each)
-    return Report(context.root, sorted(distinct.values(), key=_rank), stores)
+    for remark in remarks:
+        distinct.setdefault((remark.observation, remark.profile), remark)
+    releases = {profile.name: release_of(context, profile) for profile in context.profiles()}
+    return Report(context.root, sorted(distinct.values(), key=_rank), stores, releases)
 
 
 def _rank(remark: Remark) -> int:
@@ -343,22 +363,22 @@ def _observations(context: Context, domain: Domain) -> Iterable[Observation]:
     """A sample can only raise the suspicion of drift. Every file is then read."""
     if context.skips_long_reads and (sample := domain.sample()) is not None:
         found = list(domain.audit(sample))
-        if all(each.severity != "drift" for each in found):
+        if all(seen.severity != "drift" for seen in found):
             return found
     return domain.audit(domain.snapshot())
 
 
 def _store_name(context: Context, path: Path) -> str:
     """Its path from the root, less any hidden folder; just its name when it lies elsewhere."""
-    root = next((e for e in context.roots()[::-1] if path.is_relative_to(e.path)), None)
+    root = next((home for home in context.roots()[::-1] if path.is_relative_to(home.path)), None)
     parts = list(path.relative_to(root.path).parts) if root else [path.name]
     parts[:0] = [root.other.name] if root and root.other else []
     return "/".join(part for part in parts if not part.startswith(".")) or path.name
 
 
 def _profile_of(context: Context, path: Path) -> str:
-    holders = (each for each in context.profiles() if path.is_relative_to(each.path))
-    nearest = max(holders, key=lambda each: len(each.path.parts), default=None)
+    holders = (profile for profile in context.profiles() if path.is_relative_to(profile.path))
+    nearest = max(holders, key=lambda profile: len(profile.path.parts), default=None)
     return nearest.name if nearest else DEFAULT
 
 
@@ -367,12 +387,8 @@ def _reader_of(found: Observation, readers: list[tuple[str, DeclaredStore]]) -> 
     name = found.subject.partition(".")[0]
     keys = [key for key, store in readers if any(table.name == name for table in store.tables)]
     if not keys:
-        keys = [key for key, _ in sorted(readers, key=lambda each: -len(each[1].tables))]
+        keys = [key for key, _ in sorted(readers, key=lambda reader: -len(reader[1].tables))]
     return name if name in keys else keys[0]
-
-
-_QUOTED_REMARKS = 3
-_RECHECK_SECONDS = 60.0  # a store changes its form only when Hermes is upgraded
 
 
 def drift_findings(registry: Registry, wait: bool = True) -> list[Finding]:
@@ -387,35 +403,36 @@ def drift_findings(registry: Registry, wait: bool = True) -> list[Finding]:
 
 
 def _examined(registry: Registry) -> list[Finding]:
-    drift = [each for each in examine(registry).drift if each.domain]
+    drift = [remark for remark in examine(registry).drift if remark.domain]
     if not drift:
         return []
     unreadable, failed = _already_reported(registry)
     by_source: dict[tuple[str, str], list[Remark]] = {}
-    for each in drift:
-        said = any(detail.startswith(f"{each.path}: ") for detail in unreadable)
-        if not said and not (each.path is None and each.domain in failed):
-            by_source.setdefault((each.profile, each.observation.source), []).append(each)
+    for remark in drift:
+        if not (remark.path in unreadable if remark.path else remark.domain in failed):
+            by_source.setdefault((remark.profile, remark.observation.source), []).append(remark)
     return [_finding(registry, remarks) for remarks in by_source.values()]
 
 
-def _already_reported(registry: Registry) -> tuple[list[str], set[str]]:
-    """The details of `source_unreadable` findings, and the domains that cannot be read at all."""
-    details, failed = [], set()
+def _already_reported(registry: Registry) -> tuple[set[Path], set[str]]:
+    """The files that a domain calls unreadable, and the domains that cannot be read at all."""
+    paths, failed = set[Path](), set[str]()
     for domain in registry:
         try:
             found = findings_of(domain, domain.snapshot())
         except Exception:
             failed.add(domain.key)
             continue
-        details += [each.detail for each in found if each.kind == "source_unreadable"]
-    return details, failed
+        for finding in found:
+            if finding.kind == "source_unreadable":
+                paths.update(finding.read_from)
+    return paths, failed
 
 
 def _finding(registry: Registry, remarks: Sequence[Remark]) -> Finding:
     first, context = remarks[0], registry.context
-    seen = [each.observation for each in remarks]
-    said = [f"{each.subject}: {each.detail.rstrip('.')}." for each in seen[:_QUOTED_REMARKS]]
+    seen = [remark.observation for remark in remarks]
+    said = [f"{subject}: {detail.rstrip('.')}." for _, _, subject, detail in seen[:_QUOTED_REMARKS]]
     if len(seen) > _QUOTED_REMARKS:
         said.append(f"And {len(seen) - _QUOTED_REMARKS:,} more.")
     one_profile = registry[first.domain].per_profile
@@ -427,8 +444,7 @@ def _finding(registry: Registry, remarks: Sequence[Remark]) -> Finding:
         context.href(first.domain, None, first.profile) if one_profile else url(first.domain),
         detail=" ".join(said),
         fix="Figures from it may be unknown. If Hermes was upgraded, look for a newer portal.",
-        command=shlex.join(["hermes-portal", "doctor", "--hermes-home", str(context.root)]),
+        command=f"hermes-portal doctor --hermes-home {shell_word(str(context.root))}",
+        subject=seen[0].source,
+        read_from=[first.path or context.root / first.domain],
     )
-
-
-__all__ = ["Report", "drift_findings", "examine", "report_document", "report_text"]

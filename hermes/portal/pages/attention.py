@@ -1,19 +1,32 @@
 """Gather every domain's findings, worst first, each effect beneath its cause."""
 
-from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
+from collections.abc import Collection as Names
 from dataclasses import dataclass, replace
+from functools import partial
 
 from hermes.portal.doctor import drift_findings
-from hermes.portal.domains import Registry
-from hermes.portal.domains.base import findings_of
+from hermes.portal.domains import Domain, Registry
+from hermes.portal.domains.base import ALL_PROFILES, findings_of
 from hermes.portal.domains.parts import Part, assemble
 from hermes.portal.domains.shared.findings import home_findings, home_notes
-from hermes.portal.model import Collection, Field, Finding, Picker, Record, Status, Tone, paged
+from hermes.portal.model import (
+    Collection,
+    Field,
+    Finding,
+    Link,
+    Picker,
+    Record,
+    Rows,
+    Status,
+    Tone,
+    paged,
+)
 from hermes.portal.pages.activity import activity_findings
 from hermes.portal.pages.domain import View
 from hermes.portal.query import SINCE, Filter, Query
 from hermes.portal.sources.config import zone_of
+from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.times import since_moment
@@ -27,7 +40,11 @@ FILTERS = (
     SINCE,
 )
 PERIODS = {"8h": "8 hours", "24h": "24 hours", "7d": "7 days", "all": "Past events too"}
+SHOWN_OF_A_KIND = 3
+_MOST_LINKS = 20
+_RECOUNT_SECONDS = 5.0
 _TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "info": "info"}
+_TALLIES = {"error": "Errors", "warning": "Warnings", "info": "Notices"}
 
 
 @dataclass(frozen=True)
@@ -35,22 +52,51 @@ class Attention:
     findings: Sequence[Finding]
     pending: Sequence[str]  # what is still being read or scanned
     checked: Sequence[str] = ()  # the domains that had something to check
-    left_out: int = 0  # errors and warnings that a filter or a setting hides
+    hidden: Sequence[Finding] = ()  # by a filter or a setting
+    ignored: frozenset[str] = frozenset()  # kinds and keys
 
     def only(self, keep: Callable[[Finding], bool]) -> "Attention":
-        kept = [each for each in self.findings if keep(each)]
-        hidden = sum(each.severity != "info" and not keep(each) for each in self.findings)
-        return replace(self, findings=kept, left_out=self.left_out + hidden)
+        kept = [finding for finding in self.findings if keep(finding)]
+        dropped = [finding for finding in self.findings if not keep(finding)]
+        return replace(self, findings=kept, hidden=[*self.hidden, *dropped])
+
+    def ignoring(self, names: Names[str]) -> "Attention":
+        kept = self.only(lambda finding: finding.kind not in names and finding.key not in names)
+        return replace(kept, ignored=self.ignored.union(names))
+
+    def count(self, severity: str) -> int:
+        return sum(finding.severity == severity for finding in self.findings)
+
+    @property
+    def left_out(self) -> int:
+        """How many errors and warnings are hidden."""
+        return sum(finding.severity != "info" for finding in self.hidden)
+
+    @property
+    def unchecked(self) -> list[Finding]:
+        """The notices which say that something could not be checked."""
+        every = (*self.findings, *self.hidden)
+        return [finding for finding in every if finding.kind.endswith(("_unknown", "_busy"))]
 
     @property
     def alarms(self) -> Field:
-        """The menu's badge: errors plus warnings, as the page counts them."""
-        own = [finding.severity for finding in self.findings if finding.severity != "info"]
-        worst = Status("errors", "bad") if "error" in own else Status("warnings", "warn")
-        return Field("alarms", "Errors and warnings", len(own), "count", status=worst)
+        """Errors plus warnings, as the page counts them."""
+        errors, warnings = self.count("error"), self.count("warning")
+        worst = Status("errors", "bad") if errors else Status("warnings", "warn")
+        return Field("alarms", "Errors and warnings", errors + warnings, "count", status=worst)
 
-    def ignoring(self, names: Container[str]) -> "Attention":
-        return self.only(lambda each: each.kind not in names and each.key not in names)
+
+def badge(registry: Registry) -> Field | None:
+    """The number in the menu. It never waits, and is None until it has been counted."""
+    context = registry.context
+    if not (registry.starting or context.waits_for_scans):
+        context.cache.latest("recount alarms", partial(gather, registry), max_age=_RECOUNT_SECONDS)
+    return _last_count(context).get("alarms")
+
+
+def _last_count(context: Context) -> dict[str, Field]:
+    """Whoever gathers all findings leaves their number here, so that every page shows the same."""
+    return context.shared("last count of alarms", dict)
 
 
 def gather(
@@ -61,104 +107,102 @@ def gather(
     With no `since`: all that is still wrong, and the events of the last day. With one: only what
     began or happened in that period, and with `lasting` all that is still wrong too.
     """
-    context, pending, checked = registry.context, list[str](), []
-    findings, now = list(home_findings(context)), context.now()
-    start = since_moment(since or "24h", now, zone_of(context)) or 0.0
+    context, progress, checked = registry.context, list[str](), []
+    findings = list(home_findings(context))
     for domain in registry:
         try:
-            held = domain.current() if wait else domain.current(patience=0)
-            if held:
-                domain.begin_scans(held.snapshot)
-            # Asked first, so that a scan which ends meanwhile is never taken for complete.
-            progress = (
-                domain.progress(held.snapshot) if held else f"Reading {domain.title.lower()}…"
-            )
-            if not (progress or context.waits_for_scans) and held and held.updating:
-                progress = f"Updating {domain.title.lower()}…"
-            findings += findings_of(domain, held.snapshot) if held else []
-            if held and domain.overview(held=held).count.value is not None:
+            found, reading = _of_domain(domain, wait)
+            if any(place.present for place in domain.sources(ALL_PROFILES)):
                 checked.append(domain.title.lower())
         except Exception as error:
-            findings.append(_reader_failed(domain.title, url(domain.key), error))
-            continue
-        pending += [progress] if progress else []
+            found, reading = [_reader_failed(domain.title, url(domain.key), error)], ""
+        findings += found
+        progress.append(reading)
     try:
         findings += drift_findings(registry, wait)
     except Exception as error:
         findings.append(_reader_failed("The form of the home's files", "/docs/doctor", error))
     try:
-        events, progress = activity_findings(registry, since, wait)
+        events, reading = activity_findings(registry, since, wait)
         findings += events
-        pending += [progress] if progress else []
+        progress.append(reading)
     except Exception as error:
         findings.append(_reader_failed("Activity", "/activity", error))
-    # Several domains read one file, and each reports it when it is unreadable.
-    distinct = {
-        (e.kind, e.profile, e.title, e.detail, e.kind == "source_unreadable" or e.subject): e
-        for e in findings[::-1]
-    }
-    current = [e for e in distinct.values() if e.happened_at is None or e.happened_at >= start]
-    attention = Attention(_worst_first(_with_distinct_keys(current[::-1])), pending, checked)
+    start = since_moment(since or "24h", context.now(), zone_of(context)) or 0.0
+    current = [found for found in findings if (found.happened_at or start) >= start]
+    attention = Attention(_worst_first(_distinct(current)), list(filter(None, progress)), checked)
     if since and start and not lasting:
-        attention = attention.only(lambda each: (each.happened_at or each.since or 0) >= start)
-    return attention.ignoring(context.settings().ignore)
+        attention = attention.only(lambda found: (found.happened_at or found.since or 0) >= start)
+    attention = attention.ignoring(context.settings().ignore)
+    if not since and (wait or not attention.pending):
+        _last_count(context)["alarms"] = attention.alarms
+    return attention
 
 
-def _with_distinct_keys(findings: list[Finding]) -> list[Finding]:
-    uses = Counter(each.key for each in findings)
-    return [
-        each
-        if uses[each.key] == 1
-        else replace(each, subject=f"{each.subject or each.href}:{each.title}")
-        for each in findings
-    ]
+def _of_domain(domain: Domain, wait: bool) -> tuple[list[Finding], str]:
+    """Its findings, and what it is still reading."""
+    if not (held := domain.current() if wait else domain.current(patience=0)):
+        return [], f"Reading {domain.title.lower()}…"
+    domain.begin_scans(held.snapshot)
+    # Asked first, so that a scan which ends meanwhile is never taken for complete.
+    progress = domain.progress(held.snapshot)
+    if held.updating and not (progress or domain.context.waits_for_scans):
+        progress = f"Updating {domain.title.lower()}…"
+    return findings_of(domain, held.snapshot), progress
+
+
+def _distinct(findings: Sequence[Finding]) -> list[Finding]:
+    """Several domains read one file, and each reports it when it is unreadable."""
+    kept: dict[tuple[str, str], Finding] = {}
+    for finding in findings:
+        kept.setdefault((finding.key, finding.title), finding)
+    return list(kept.values())
 
 
 def _reader_failed(what: str, href: str, error: Exception) -> Finding:
-    cause = f"{type(error).__name__}: {error}"
     return Finding(
         "source_unreadable",
         "error",
         "default",
         f"{what} could not be read",
         href,
-        cause,
+        f"{type(error).__name__}: {error}",
+        fix="Run hermes-portal doctor. If it finds nothing, this is a fault of the portal.",
         subject=what,
     )
 
 
+def _rank(finding: Finding) -> tuple[int, float]:
+    return SEVERITIES.index(finding.severity), -(finding.since or 0)
+
+
 def _worst_first(findings: list[Finding]) -> list[Finding]:
-    ranked = sorted(
-        findings, key=lambda each: (SEVERITIES.index(each.severity), -(each.since or 0))
-    )
-    causes = _causes(ranked)
-    effects: dict[int, list[Finding]] = {}
-    for number, cause in causes.items():
-        effects.setdefault(cause, []).append(ranked[number])
-    return [
-        each
-        for number, finding in enumerate(ranked)
-        if number not in causes
-        for each in (finding, *effects.get(number, ()))
-    ]
+    groups = grouped(sorted(findings, key=_rank), len(findings))
+    # A mild cause must not carry an error to the bottom of the list.
+    groups.sort(key=lambda group: min(map(_rank, group.members))[0])
+    return [finding for group in groups for finding in group.members]
 
 
 def _causes(findings: Sequence[Finding]) -> dict[int, int]:
-    """Map the position of each effect to that of its first cause, which has no cause itself."""
+    """Map the position of each effect to that of its first cause, followed to the root."""
     first: dict[tuple[str, str, str], int] = {}
-    for number, each in enumerate(findings):
-        for subject in ("", each.subject):
-            first.setdefault((each.profile, each.kind, subject), number)
-
-    def present(finding: Finding) -> list[int]:
-        keys = ((finding.profile, kind, finding.cause_subject) for kind in finding.caused_by)
-        return [first[key] for key in keys if key in first]
-
-    causes = {}
-    for number, each in enumerate(findings):
-        if roots := [cause for cause in present(each) if not present(findings[cause])]:
-            causes[number] = roots[0]
-    return causes
+    for number, finding in enumerate(findings):
+        for subject in ("", finding.subject):
+            first.setdefault((finding.profile, finding.kind, subject), number)
+    direct = {}
+    for number, finding in enumerate(findings):
+        profile = finding.profile
+        keys = ((profile, kind, finding.cause_subject) for kind in finding.caused_by)
+        if present := [first[key] for key in keys if first.get(key, number) != number]:
+            direct[number] = present[0]
+    roots = {}
+    for number in direct:
+        chain = [number]
+        while chain[-1] in direct and direct[chain[-1]] not in chain:
+            chain.append(direct[chain[-1]])
+        if chain[-1] not in direct:  # else they explain each other, and so all stand alone
+            roots[number] = chain[-1]
+    return roots
 
 
 @dataclass
@@ -169,8 +213,12 @@ class Group:
     effects: list[Finding]
     alike: list[Finding]
 
+    @property
+    def members(self) -> list[Finding]:
+        return [self.finding, *self.effects, *self.alike]
 
-def grouped(findings: Sequence[Finding], shown: int) -> list[Group]:
+
+def grouped(findings: Sequence[Finding], shown: int = SHOWN_OF_A_KIND) -> list[Group]:
     """Of each kind in a profile, the first `shown` stand alone. The last of them holds the rest."""
     causes, groups = _causes(findings), list[Group]()
     holders: dict[int, Group] = {}
@@ -192,88 +240,114 @@ def grouped(findings: Sequence[Finding], shown: int) -> list[Group]:
     return groups
 
 
-def findings_collection(registry: Registry, attention: Attention) -> Collection:
-    findings, causes = attention.findings, _causes(attention.findings)
+def finding_record(finding: Finding, record_id: str = "", cause: str = "") -> Record:
+    in_chat = finding.chat_command and f"In a chat, send {finding.chat_command}."
+    return Record(
+        record_id,
+        finding.title,
+        " ".join(filter(None, (finding.detail, finding.fix, in_chat))),
+        body=finding.command,
+        format="code",
+        href=finding.href,
+        status=Status(finding.severity, _TONES[finding.severity]),
+        under=cause,
+        fields=[
+            Field("severity", "Severity", finding.severity, column=False),
+            Field("profile", "Profile", finding.profile),
+            Field("kind", "Kind", finding.kind, column=False),
+            Field("since", "Since", finding.since, "time"),
+            Field("happened_at", "Last time", finding.happened_at, "time", column=False),
+            Field("key", "Key", finding.key, column=False),
+            Field("fix", "Remedy", finding.fix or None, column=False),
+            Field("command", "Command", finding.command or None, column=False),
+            Field("chat_command", "In a chat", finding.chat_command or None, column=False),
+            Field("cause", "Cause", cause or None, column=False),
+            *(field._replace(column=False) for field in finding.fields),
+        ],
+    )
 
-    def identity(number: int) -> str:
-        return f"{findings[number].kind}-{number + 1}"
+
+def findings_collection(registry: Registry, attention: Attention) -> Collection:
+    """One record for each finding."""
+    context, findings, causes = registry.context, attention.findings, _causes(attention.findings)
+
+    def identity(number: int | None) -> str:
+        return "" if number is None else f"{findings[number].kind}-{number + 1}"
 
     def record(number: int) -> Record:
-        each, cause = findings[number], causes.get(number)
-        return Record(
-            identity(number),
-            each.title,
-            " ".join(filter(None, (each.detail, each.fix))),
-            body=each.command,
-            format="code",
-            href=each.href,
-            status=Status(each.severity, _TONES[each.severity]),
-            under="" if cause is None else identity(cause),
-            fields=[
-                Field("severity", "Severity", each.severity, column=False),
-                Field("profile", "Profile", each.profile),
-                Field("kind", "Kind", each.kind, column=False),
-                Field("since", "Since", each.since, "time"),
-                Field("happened_at", "Last time", each.happened_at, "time", column=False),
-                Field("key", "Key", each.key, column=False),
-                Field("fix", "Remedy", each.fix or None, column=False),
-                Field("command", "Command", each.command or None, column=False),
-                Field("chat_command", "In a chat", each.chat_command or None, column=False),
-                Field("cause", "Cause", None if cause is None else identity(cause), column=False),
-                *(field._replace(column=False) for field in each.fields),
-            ],
-        )
+        return finding_record(findings[number], identity(number), identity(causes.get(number)))
 
-    context = registry.context
-    if attention.pending:
-        empty = "Nothing found so far; some checks are still running."
-    elif not context.home.found:
-        empty = "There is no home to check."
-    elif attention.left_out:
-        hidden = plural(attention.left_out, "error or warning is", "errors or warnings are")
-        empty = f"Nothing here, but {hidden} left out."
-    elif unknown := [e.title for e in attention.findings if e.kind.endswith("_unknown")]:
-        empty = f"Nothing was found wrong, but not all could be checked. {unknown[0]}."
-    else:
-        empty = f"All clear. Checked: {', '.join(attention.checked) or 'an empty home'}."
     return Collection.of(
         paged(range(len(findings)), record),
         "findings from all domains, worst first",
         heading="Finding",
-        empty=empty,
+        empty=verdict(context, attention),
         notes=home_notes(context, "*")[1],
-        sources=[source(f"profile {each.name}", each.path) for each in context.profiles()],
+        sources=[source(f"profile {profile.name}", profile.path) for profile in context.profiles()],
         metrics=[Field("pending", "Scans running", len(attention.pending), "count", column=False)],
     )
 
 
+def verdict(context: Context, attention: Attention) -> str:
+    """What to say when no error or warning is listed."""
+    if attention.pending:
+        return "Nothing found so far; some checks are still running."
+    if not context.home.found:
+        return "There is no home to check."
+    if attention.left_out:
+        hidden = plural(attention.left_out, "error or warning is", "errors or warnings are")
+        return f"Nothing here, but {hidden} left out."
+    if unchecked := attention.unchecked:
+        return f"Nothing was found wrong, but not all could be checked. {unchecked[0].title}."
+    return f"All clear. Checked: {', '.join(attention.checked) or 'an empty home'}."
+
+
+def folded_rows(context: Context, findings: Sequence[Finding]) -> Rows:
+    """For a page, where one dead gateway or fifty refused skills must not hide all else."""
+    return paged(grouped(findings), partial(_group_record, len(context.profiles()) > 1))
+
+
+def _group_record(several_profiles: bool, group: Group) -> Record:
+    record = finding_record(group.finding, group.finding.kind)
+    folds = {"because of this": group.effects, "like this": group.alike}
+    children = [_fold(own, words) for words, own in folds.items() if own]
+    fields = [field for field in record.fields if several_profiles or field.key != "profile"]
+    is_notice = group.finding.severity == "info"
+    return replace(record, children=children, fields=fields, folded=is_notice)
+
+
+def _fold(findings: Sequence[Finding], words: str) -> Record:
+    links = [Link(finding.href, finding.title) for finding in findings[:_MOST_LINKS]]
+    for kind, profile in dict.fromkeys((finding.kind, finding.profile) for finding in findings):
+        href = url("attention", kind=kind, profile=profile)
+        links.append(Link(href, f"All of the kind {kind}, with what to do"))
+    return Record(words, f"{len(findings):,} more {words}", links=links)
+
+
 def attention_view(registry: Registry, query: Query) -> View:
     everything, context = gather(registry, since=query.get("since")), registry.context
-    wanted = [(key, value) for key, value in query.pairs() if value != "*" and key != "since"]
-    shown = everything.only(lambda each: all(getattr(each, k) == v for k, v in wanted))
-    whole, kept, name = findings_collection(registry, shown), shown.findings, query.get("profile")
-    if name not in ("", "*") and not (context.profile(name) or kept):
-        names = ", ".join(each.name for each in context.profiles())
+    wanted = {key: value for key, value in query.pairs() if value != "*" and key != "since"}
+
+    def is_wanted(finding: Finding) -> bool:
+        return all(getattr(finding, key) == value for key, value in wanted.items())
+
+    shown = everything.only(is_wanted)
+    whole, name = findings_collection(registry, shown), query.get("profile")
+    if name not in ("", "*") and not (context.profile(name) or shown.findings):
+        names = ", ".join(profile.name for profile in context.profiles())
         note = f"There is no profile named {name!r}. The profiles are: {names}."
         whole = whole.but(empty=note, notes=[note])
-    tallies = [
-        Field(
-            severity,
-            label,
-            size := sum(each.severity == severity for each in kept),
-            "count",
-            query.where(severity=severity).url("/attention"),
-            status=Status("", _TONES[severity]) if size else None,
-        )
-        for severity, label in zip(SEVERITIES, ("Errors", "Warnings", "Notices"), strict=True)
-    ]
+    if not (query.suffix or query.get("kind")):
+        whole = whole.but(rows=folded_rows(context, shown.findings))
+    if shown.findings and not shown.alarms.value:
+        whole = whole.but(description=verdict(context, shown))
     overview = Collection(
         whole.count,
         key="overview",
         title="Needs attention",
         as_of=context.now(),
         sources=whole.sources,
-        metrics=[*tallies, *whole.metrics],
+        metrics=[*(_tally(shown, severity, query) for severity in SEVERITIES), *whole.metrics],
     )
     part, collections = Part("attention", "Findings", lambda: whole, narrowed=False), [overview]
     if query.collection != "overview":
@@ -294,10 +368,15 @@ def attention_view(registry: Registry, query: Query) -> View:
         overview=overview,
         collections=collections,
         filters=FILTERS,
-        pickers=[_picker(each, everything.findings, query) for each in FILTERS],
+        pickers=[_picker(declared, everything.findings, query) for declared in FILTERS],
         progress=" ".join(everything.pending),
-        alarms=None if query.get("since") else everything.alarms,
     )
+
+
+def _tally(attention: Attention, severity: str, query: Query) -> Field:
+    size, href = attention.count(severity), query.where(severity=severity).url("/attention")
+    status = Status("", _TONES[severity]) if size else None
+    return Field(severity, _TALLIES[severity], size, "count", href, status=status)
 
 
 def _picker(declared: Filter, findings: Sequence[Finding], query: Query) -> Picker:
@@ -305,6 +384,6 @@ def _picker(declared: Filter, findings: Sequence[Finding], query: Query) -> Pick
     if declared is SINCE:
         periods = PERIODS | ({selected: PERIODS.get(selected, selected)} if selected else {})
         return Picker("since", list(periods.items()), "Still wrong", selected, declared.label)
-    values = {getattr(each, declared.key) for each in findings} | {selected}
+    values = {getattr(finding, declared.key) for finding in findings} | {selected}
     options = [(value, value) for value in declared.choices or sorted(values - {""})]
     return Picker(declared.key, options, "All", selected, declared.label)

@@ -14,7 +14,6 @@ from hermes.portal.text.times import exact_time
 # Of a message's 4,000 characters, the rest is for the lines that Hermes's cron adds.
 MAX_LENGTH = 3700
 _LINE_LENGTH, _DETAIL_LENGTH, _LINK_LENGTH = 240, 400, 500
-_SHOWN_OF_A_KIND = 3
 _WORDS = {"error": "Error", "warning": "Warning", "info": "Notice"}
 # Hermes takes "MEDIA:" and a path as an order to send that file to the chat.
 _ATTACHMENT = re.compile("(?i)(?<=MEDIA):")
@@ -42,10 +41,10 @@ def findings_for_chat(
     context: Context, findings: Sequence[Finding], brief: bool = False
 ) -> list[str]:
     """A few lines for each finding. Its effects, and many more of its kind, are only counted."""
-    return [_block(context, group, brief) for group in grouped(findings, _SHOWN_OF_A_KIND)]
+    return [group_for_chat(context, group, brief) for group in grouped(findings)]
 
 
-def _block(context: Context, group: Group, brief: bool) -> str:
+def group_for_chat(context: Context, group: Group, brief: bool = False) -> str:
     finding = group.finding
     where = f" [{finding.profile}]" if len(context.profiles()) > 1 else ""
     lines = [chat_line(f"{_WORDS[finding.severity]}{where}: {finding.title}")]

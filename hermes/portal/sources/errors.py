@@ -6,11 +6,17 @@ from pathlib import Path
 
 
 class Unreadable(Exception):
-    """A file or store could not be read. `missing` means that it does not exist."""
+    """A file or store could not be read.
 
-    def __init__(self, path: Path, cause: str, *, missing: bool = False, advice: str = "") -> None:
+    `missing` means that it does not exist, and `busy` that another program is at work on it.
+    """
+
+    def __init__(
+        self, path: Path, cause: str, *, missing: bool = False, advice: str = "", busy: bool = False
+    ) -> None:
         super().__init__(f"{path}: {cause}")
-        self.path, self.cause, self.missing, self.advice = path, cause, missing, advice
+        self.path, self.cause, self.advice = path, cause, advice
+        self.missing, self.busy = missing, busy
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Unreadable) and other.args == self.args
@@ -28,7 +34,9 @@ class Unreadable(Exception):
 
     def again(self) -> "Unreadable":
         """A copy to raise. Raising a kept exception over and over would grow its traceback."""
-        return Unreadable(self.path, self.cause, missing=self.missing, advice=self.advice)
+        return Unreadable(
+            self.path, self.cause, missing=self.missing, advice=self.advice, busy=self.busy
+        )
 
 
 def _broken_link(path: Path) -> Path | None:
@@ -46,5 +54,5 @@ def common_failure(problems: Iterable[Unreadable | None]) -> Unreadable | None:
     A source that was never created does not hide a damaged one.
     """
     every = list(problems)
-    failed = [each for each in every if each]
-    return min(failed, key=lambda each: each.missing) if failed and failed == every else None
+    failed = [problem for problem in every if problem]
+    return min(failed, key=lambda problem: problem.missing) if failed and failed == every else None

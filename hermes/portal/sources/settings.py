@@ -34,9 +34,10 @@ class Settings:
     homes: tuple[OtherHome, ...] = ()
     problems: tuple[str, ...] = ()  # each names its line or key
     public_url: str = ""  # where the operator reaches the portal, with no slash at its end
+    is_read: bool = False  # False when the file is missing, unreadable or not TOML
 
 
-def parse_settings(files: Files, path: Path, user: Path, root: Path | None = None) -> Settings:
+def parse_settings(files: Files, path: Path, user: Path, root: Path) -> Settings:
     """`user` is the folder that `~` stands for, and `root` the first home. Raises `Unreadable`."""
     text = files.read_text(path)
     import tomllib  # most homes have no settings, and the first list need not wait for it
@@ -62,9 +63,10 @@ def parse_settings(files: Files, path: Path, user: Path, root: Path | None = Non
         for name, own in check.table("homes", top.get("homes", {})).items()
         if (home := _home(check, name, own, path.parent, user))
     ]
-    distinct = _distinct(check, root or path.parent.parent, homes)
+    distinct = _distinct(check, root, homes)
     public = _public_url(check, top.get("public_url", ""))
-    return Settings(path, budget, tuple(ignore), prices, distinct, tuple(check.problems), public)
+    problems = tuple(check.problems)
+    return Settings(path, budget, tuple(ignore), prices, distinct, problems, public, is_read=True)
 
 
 class _Check:

@@ -144,6 +144,17 @@ MAX_COPY_BYTES = 256_000_000
 _SHORT_READ_SECONDS = 0.25  # Hermes waits a second for a lock
 _SAME_LOCK_SECONDS = 3.0  # failures closer together than this share one wait
 _RETRIED = ("BUSY", "LOCKED", "IOERR", "CANTOPEN", "READONLY", "PROTOCOL", "SCHEMA")
+_LOCK_CODES = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_PROTOCOL", "SQLITE_READONLY_ROLLBACK")
+_BUSY_SECONDS = 600  # a locked store that nobody has written for longer is stuck
+_CRASHED_SECONDS = 1.0  # a younger journal may belong to a writer whose lock we cannot see
+_LOCKED = "it stayed locked or kept changing"
+_IF_BUSY = "Nothing needs doing: it is read again once the other program has finished."
+_IF_STUCK = "It is not damaged. Close the program that holds it open, or restart Hermes."
+_IF_CRASHED = "It is not damaged. Start Hermes, and do not delete the {} file."
+_IF_DAMAGED = (
+    "Stop Hermes, and keep a copy of the file and of any -wal or -journal file beside it. "
+    "Then run `hermes doctor`."
+)
 _LIVE = "mode=ro&readonly_shm=1"  # plain mode=ro would rebuild the agent's -shm under it
 _IDLE = "mode=ro&immutable=1"
 _LENIENT_TEXT = methodcaller("decode", "utf-8", "replace")
@@ -164,6 +175,7 @@ class Store:
     def __init__(self, path: Path, real: Path) -> None:
         self.path, self._real = path, real
         self._wal, self._shm = Path(f"{real}-wal"), Path(f"{real}-shm")
+        self._journal = Path(f"{real}-journal")
         self._mutex, self._one_reader = threading.Lock(), threading.RLock()
         self._blocked_since = self._blocked_at = -_SAME_LOCK_SECONDS
         self._copy: _Copy | None = None
@@ -200,23 +212,31 @@ class Store:
                 self._blocked_at = -_SAME_LOCK_SECONDS
                 return result
             except (BlockingIOError, _Moved):
-                cause = "it stayed locked or kept changing"
+                cause = _LOCKED
             except sqlite3.Error as error:
                 code = getattr(error, "sqlite_errorname", "")
-                cause = f"a query took over {seconds:g} s" if "INTERRUPT" in code else str(error)
+                cause = _LOCKED if code.startswith(_LOCK_CODES) else str(error)
+                if "INTERRUPT" in code:
+                    cause = f"a query took over {seconds:g} s"
+                    raise Unreadable(self.path, cause, advice=_IF_BUSY, busy=True) from None
                 if not any(word in code for word in _RETRIED) and "disk I/O" not in cause:
-                    raise Unreadable(self.path, cause) from None
+                    raise Unreadable(self.path, cause, advice=_IF_DAMAGED) from None
             except UnicodeDecodeError:  # SQLite's message quotes the damaged bytes
-                raise Unreadable(self.path, "its schema is malformed") from None
+                raise Unreadable(self.path, "its schema is malformed", advice=_IF_DAMAGED) from None
             except OSError as error:
                 raise Unreadable.because(self.path, error) from None
             if (now := time.monotonic()) - self._blocked_at >= _SAME_LOCK_SECONDS:
                 self._blocked_since = now
             self._blocked_at = now
             if now - self._blocked_since > LOCK_WAIT_SECONDS:
-                raise Unreadable(self.path, cause)
+                raise self._still_locked() if cause == _LOCKED else Unreadable(self.path, cause)
             time.sleep(pause)
             pause = min(pause * 2, 0.05)
+
+    def _still_locked(self) -> Unreadable:
+        marks = map(signature, (self._real, self._wal, self._journal))
+        busy = any(time.time() - mark.modified < _BUSY_SECONDS for mark in marks if mark)
+        return Unreadable(self.path, _LOCKED, advice=_IF_BUSY if busy else _IF_STUCK, busy=busy)
 
     def _attempt(self, work: Callable[[Database], T], seconds: float) -> T:
         shared, run = _thread.shared, partial(self._run, work, seconds)
@@ -257,24 +277,35 @@ class Store:
             if wal and signature(self._shm):
                 raise _Moved  # an agent has just opened it
             if wal and wal.size:
-                return run(self._private_copy(main, wal).path, "mode=ro", False)
-            self._copy = None
+                return run(self._private_copy("-wal").path, "mode=ro", False)
+            if not signature(self._journal):
+                self._copy = None
             if not main:
                 self._real.stat()  # raises the cause
             if self._head(self._real, 20)[18:] == b"\2\2":
                 return run(self._real, _IDLE, False)
         # With no WAL a reader blocks the writer, and overlapping readers would never let it in.
         with self._one_reader:
-            return run(self._real, _LIVE, True)
+            try:
+                return run(self._real, _LIVE, True)
+            except sqlite3.OperationalError as error:
+                is_hot = getattr(error, "sqlite_errorname", "") == "SQLITE_READONLY_ROLLBACK"
+                journal = signature(self._journal)
+                if not (is_hot and journal and time.time() - journal.modified > _CRASHED_SECONDS):
+                    raise
+            # A writer was killed, and only a connection that may write can undo its half-done work.
+            return run(self._private_copy("-journal").path, "mode=rw", False)
 
-    def _private_copy(self, *state: object) -> "_Copy":
-        """A WAL without its index can be read only by creating one, so do that elsewhere."""
-        if self._real.stat().st_size + self._wal.stat().st_size > MAX_COPY_BYTES:
-            cause = "its -wal file has no -shm beside it; starting Hermes once will recover it"
-            raise Unreadable(self.path, cause)
+    def _private_copy(self, suffix: str) -> "_Copy":
+        """A WAL with no index, or a hot journal, is read only by writing, so do that elsewhere."""
+        beside = Path(f"{self._real}{suffix}")
+        if self._real.stat().st_size + beside.stat().st_size > MAX_COPY_BYTES:
+            cause = f"it was left with a {suffix} file; starting Hermes once will recover it"
+            raise Unreadable(self.path, cause, advice=_IF_CRASHED.format(suffix))
         with self._one_reader:
-            if not self._copy or self._copy.state != state:
-                self._copy = _Copy(self._real, state)
+            with _unchanged(lambda: (signature(self._real), signature(beside))) as state:
+                if not self._copy or self._copy.state != state:
+                    self._copy = _Copy(self._real, suffix, state)
             return self._copy
 
     def _run(
@@ -303,7 +334,7 @@ class Store:
             nonlocal gave_way
             took = time.monotonic() - began
             if yields and took > _SHORT_READ_SECONDS:
-                gave_way = bool((journal := signature(f"{self._real}-journal")) and journal.size)
+                gave_way = bool((journal := signature(self._journal)) and journal.size)
             return gave_way or took > seconds
 
         link.set_progress_handler(should_stop, 50_000)
@@ -354,16 +385,17 @@ class Store:
 
 
 class _Copy:
-    """A store and its WAL in a folder of our own, which goes when this does, or at exit."""
+    """A store and its log in a folder of our own, which goes when this does, or at exit."""
 
-    def __init__(self, real: Path, state: object) -> None:
+    def __init__(self, real: Path, suffix: str, state: object) -> None:
+        # Seldom needed, and the first list need not wait for them.
         import shutil
         import tempfile
 
         folder = tempfile.mkdtemp(prefix="hermes-portal-")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self.path, self.state = Path(shutil.copyfile(real, Path(folder, "store.db"))), state
-        shutil.copyfile(f"{real}-wal", f"{self.path}-wal")
+        shutil.copyfile(f"{real}{suffix}", f"{self.path}{suffix}")
 
 
 @contextmanager

@@ -181,6 +181,30 @@ class WithoutAWal(StoreCase):
         with mock.patch.object(sqlite, "LOCK_WAIT_SECONDS", 60):
             self.assertEqual(self.store.read(work, seconds=20), 3)
 
+    def test_a_locked_store_is_busy_until_nobody_has_written_it_for_long(self):
+        self.tell("BEGIN EXCLUSIVE")
+        for age, is_busy in ((5, True), (3600, False)):
+            os.utime(self.path, (time.time() - age,) * 2)
+            with self.assertRaises(Unreadable) as raised:
+                self.store.read(total)
+            self.assertEqual(raised.exception.busy, is_busy)
+            self.assertNotIn("backup", raised.exception.advice)
+
+    def test_a_killed_writers_half_done_work_is_left_out_and_left_alone(self):
+        for statement in ("PRAGMA cache_size = 1", "BEGIN", "UPDATE t SET n = 7"):
+            self.tell(statement)
+        self.tell("CREATE TABLE big AS SELECT zeroblob(500000) AS b")
+        self.agent.kill()
+        self.agent.wait()
+        os.utime(f"{self.path}-journal", (time.time() - 5,) * 2)
+        before = fingerprint(self.home.path)
+        self.assertEqual([self.store.read(total) for _ in range(2)], [1, 1])
+        self.assertEqual(fingerprint(self.home.path), before)
+        too_big = mock.patch.object(sqlite, "MAX_COPY_BYTES", 100)
+        with too_big, self.assertRaises(Unreadable) as raised:
+            self.store.read(total)
+        self.assertIn("not damaged", raised.exception.advice)
+
     def test_a_lock_that_stays_is_waited_for_once(self):
         self.tell("BEGIN EXCLUSIVE")
         self.assertRaises(Unreadable, self.store.read, total)

@@ -1,56 +1,154 @@
-"""Findings that any domain may raise, and those about settings.toml and the homes it names."""
+"""Findings that any domain may raise, and those about lost files, settings and further homes."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from hermes.portal.model import Finding
 from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import entries
-from hermes.portal.sources.home import DEFAULT
+from hermes.portal.sources.files import Files, entries
+from hermes.portal.sources.home import DEFAULT, OtherHome, Profile, exists
+from hermes.portal.sources.sqlite import Database, sample
 from hermes.portal.text.times import DAY, exact_time
+from hermes.portal.text.values import as_mapping
+
+_HELP = "/docs/settings"
+_ADVICE = {
+    "permission denied": "Let the portal's user read it, or run the portal as its owner.",
+    "it is a link that leads nowhere": "Mount what the link points to, or correct the link.",
+}
+_USUAL_ADVICE = "Keep a copy of it as it is, then repair it."
+# The files whose loss is a finding, and what that loss means.
+_KEY_FILES = {
+    "state.db": "The conversations and spend that it held are missing from every page.",
+    "cron/jobs.json": "No scheduled job runs.",
+    "config.yaml": "Hermes will start without your settings.",
+}
+
+# Not in the context's cache, which a refresh empties.
+_seen: WeakKeyDictionary[Context, set[str]] = WeakKeyDictionary()
 
 
 def unreadable_finding(error: Unreadable, profile: str, href: str) -> Finding:
     """The finding for a source that exists but cannot be read."""
-    return Finding(
+    finding = Finding(
         "source_unreadable",
         "error",
         profile,
         f"{error.path.name} cannot be read",
         href,
         detail=f"{error.path}: {error.cause}.",
-        fix=error.advice or "Repair the file or its permissions, or restore it from a backup.",
+        fix=error.advice or _ADVICE.get(error.cause, _USUAL_ADVICE),
+        subject=str(error.path),
         read_from=[error.path],
     )
+    if not error.busy:
+        return finding
+    title = f"{error.path.name} is busy, and was not checked"
+    return replace(finding, kind="source_busy", severity="info", title=title)
 
 
-_MAX_APART, _MAX_NAMED = 3, 50
+def one_if_many(findings: Sequence[Finding], *_: str) -> Sequence[Finding]:
+    return findings
 
 
-def one_if_many(
-    findings: Sequence[Finding], cause: str, title: str, href: str, detail: str = ""
-) -> Sequence[Finding]:
-    """They share a kind, a profile and a remedy. The one that is left names their subjects."""
-    if len(findings) <= _MAX_APART:
-        return findings
-    names = [each.subject for each in findings[:_MAX_NAMED]]
-    names += [f"and {len(findings) - _MAX_NAMED:,} more"] if len(findings) > _MAX_NAMED else []
-    commands = {each.command for each in findings}
-    folded = replace(
-        findings[0],
-        title=title,
-        href=href,
-        detail=f"{detail} They are: {', '.join(names)}.".lstrip(),
-        since=min((each.since for each in findings if each.since), default=None),
-        command=commands.pop() if len(commands) == 1 else "",
-        subject=f"many/{cause}",
+def seen_files(context: Context) -> set[str]:
+    """Each key file that this process, or an earlier check, has seen: `<profile>:<file>`."""
+    return _seen.setdefault(context, set())
+
+
+def lost_files(context: Context) -> Iterator[Finding]:
+    seen = seen_files(context)
+    if seen and not context.home.found:
+        cause = _why_no_home(context.root)
+        advice = "Mount it again, or put it back where it was."
+        finding = unreadable_finding(Unreadable(context.root, cause, advice=advice), DEFAULT, "/")
+        yield replace(finding, title="The Hermes home cannot be read")
+        return
+    for profile in context.profiles():
+        for name in _KEY_FILES:
+            path, label = profile.path / name, f"{profile.name}:{name}"
+            if exists(path):
+                seen.add(label)
+                continue
+            earlier = "It was there at an earlier check." if label in seen else ""
+            if (sign := _sign_of(context, profile, name) or earlier) and _is_gone(path):
+                yield _lost_file(context, profile, name, sign)
+
+
+def _is_gone(path: Path) -> bool:
+    """Not merely behind a closed folder or a broken link, which its domain reports."""
+    try:
+        return all(entry.name != path.name for entry in entries(path.parent))
+    except Unreadable as error:
+        return error.missing
+
+
+def _lost_file(context: Context, profile: Profile, name: str, sign: str) -> Finding:
+    path = profile.path / name
+    hrefs = {
+        "state.db": context.href("sessions", None, profile.name),
+        "cron/jobs.json": context.href("cron", None, profile.name),
+    }
+    return Finding(
+        "source_missing",
+        "error",
+        profile.name,
+        f"{path.name} is gone",
+        hrefs.get(name, "/agents"),
+        f"{path} does not exist. {sign} {_KEY_FILES[name]}",
+        fix="Put it back from a snapshot or a backup. If you removed it on purpose, add "
+        f'"source_missing:{profile.name}:{name}" to ignore in settings.toml.',
+        subject=name,
+        read_from=[path],
     )
-    return [folded]
 
 
-_HELP = "/docs/settings"
+def _sign_of(context: Context, profile: Profile, name: str) -> str:
+    """What shows that a file existed. Copies of config.yaml hold keys, and are never opened."""
+    folder = profile.path
+    for snapshot in _names_in(folder / "state-snapshots")[::-1]:
+        if exists(folder / "state-snapshots" / snapshot / name):
+            return f"The snapshot {snapshot} has a copy."
+    if name == "config.yaml":
+        copies = _names_in(folder / "backups" / "config")
+        return "backups/config has a copy." if any(c.startswith(name) for c in copies) else ""
+    if name == "cron/jobs.json":
+        return "Jobs have run here." if _jobs_have_run(context, folder / "cron") else ""
+    for other in ("state.db-wal", "state.db-shm", "state.db-journal"):
+        if exists(folder / other):
+            return f"{other}, which goes with it, is still there."
+    if any(other.startswith("session") for other in _names_in(folder / "sessions")):
+        return "The folder sessions shows that there were conversations."
+    with suppress(Unreadable):
+        gateway = as_mapping(context.cached(folder / "gateway_state.json", Files.read_json))
+        if as_mapping(gateway.get("session_store")).get("status") == "ok":
+            return "The gateway has opened it before."
+    return ""
+
+
+def _jobs_have_run(context: Context, cron: Path) -> bool:
+    if any(_names_in(cron / "output" / job) for job in _names_in(cron / "output")):
+        return True
+    try:
+        return context.read_store(cron / "executions.db", "has runs", _has_runs)
+    except Unreadable:
+        return False
+
+
+def _has_runs(db: Database) -> bool:
+    return any(sample(db, "executions", "", [], 1))
+
+
+def _names_in(folder: Path) -> list[str]:
+    try:
+        return [entry.name for entry in entries(folder)]
+    except Unreadable:
+        return []
 
 
 def home_findings(context: Context) -> Iterator[Finding]:
@@ -62,8 +160,10 @@ def home_findings(context: Context) -> Iterator[Finding]:
             DEFAULT,
             f"{settings.path.name}: {problem}",
             _HELP,
+            "" if settings.is_read else "None of its settings is used.",
             fix=f"Correct {settings.path}. An edit applies at once.",
-            subject=problem,
+            subject=problem.partition(", not ")[0] if settings.is_read else "the whole file",
+            read_from=[settings.path],
         )
     for root in roots:
         try:
@@ -82,40 +182,45 @@ def home_findings(context: Context) -> Iterator[Finding]:
                 written,
                 "Check what syncs it, and that Hermes runs on that machine.",
                 subject=root.other.name,
+                read_from=[settings.path],
             )
-    for home in settings.homes:
-        if not any(root.other == home for root in roots):
-            try:
-                entries(home.root)
-                cause = "it holds none of Hermes's files"
-            except Unreadable as error:
-                cause = error.cause
-            yield Finding(
-                "source_unreadable",
-                "error",
-                f"{home.name}.{DEFAULT}",
-                f"The home {home.name} cannot be read",
-                _HELP,
-                f"{home.root}: {cause}. Every figure leaves it out.",
-                fix=f"Mount or sync it, or correct homes.{home.name}.path in {settings.path}.",
-                subject=home.name,
-            )
+    for home in _missing_homes(context):
+        yield Finding(
+            "source_unreadable",
+            "error",
+            f"{home.name}.{DEFAULT}",
+            f"The home {home.name} cannot be read",
+            _HELP,
+            f"{home.root}: {_why_no_home(home.root)}. Every figure leaves it out.",
+            fix=f"Mount or sync it, or correct homes.{home.name}.path in {settings.path}.",
+            subject=home.name,
+            read_from=[home.root],
+        )
+    yield from lost_files(context)
+
+
+def _missing_homes(context: Context) -> list[OtherHome]:
+    present = {root.other for root in context.roots()}
+    return [home for home in context.settings().homes if home not in present]
+
+
+def _why_no_home(root: Path) -> str:
+    try:
+        entries(root)
+    except Unreadable as error:
+        return error.cause
+    return "it holds none of Hermes's files"
 
 
 def home_notes(context: Context, profile: str) -> tuple[list[str], list[str]]:
     """For a view of one profile or of `*`: the homes that it lacks, and the copies in it."""
-    if not (homes := context.settings().homes):
-        return [], []
-    roots = {root.other: root for root in context.roots()}
-    shown = [e for e in homes if profile == "*" or profile.startswith(f"{e.name}.")]
-    lacking = [
-        f"The home {e.name} ({e.root}) cannot be read, and is left out."
-        for e in shown
-        if e not in roots
-    ]
-    copies = [
-        f"{e.name} is a copy, as of {exact_time(context.time_of(roots[e]), zone_of(context))}."
-        for e in shown
-        if e.copy and e in roots
-    ]
+    lacking, copies = list[str](), list[str]()
+    for home in context.settings().homes:
+        if profile != "*" and not profile.startswith(f"{home.name}."):
+            continue
+        if not (root := context.profile(f"{home.name}.{DEFAULT}")):
+            lacking.append(f"The home {home.name} ({home.root}) cannot be read, and is left out.")
+        elif home.copy:
+            written = exact_time(context.time_of(root), zone_of(context))
+            copies.append(f"{home.name} is a copy, as of {written}.")
     return lacking, copies
