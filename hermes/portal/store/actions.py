@@ -11,6 +11,7 @@ from math import inf
 from operator import lt
 from typing import Any, NamedTuple, TypeVar
 
+from hermes.portal.sources.config import read_config
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
@@ -30,6 +31,7 @@ from hermes.portal.store.outcomes import (
     judge_part,
     new_text_of,
     operations_of,
+    rank_of,
     target_of,
 )
 from hermes.portal.store.session_changes import slices
@@ -65,6 +67,7 @@ class Scope:
     job: str = ""
     user: str = ""
     tool: str = ""
+    server: str = ""  # an MCP server
     outcome: str = ""
     notable: str = ""  # "yes", "no" or one reason
     words: str = ""
@@ -81,6 +84,7 @@ class Texts(NamedTuple):
     target: str = ""  # masked
     description: str = ""  # what was done to what, masked
     why: str = ""  # of a call that did not succeed
+    arguments: str = ""  # of a destructive call, not masked
 
 
 class Tally(NamedTuple):
@@ -105,8 +109,10 @@ class Actions:
 
     @cached_property
     def notable(self) -> list[int]:
+        """The worst first."""
         reasons = self.calls.reasons
-        return [number for number in self.numbers if reasons[number]]
+        chosen = (number for number in self.numbers if reasons[number])
+        return sorted(chosen, key=lambda number: rank_of(reasons[number]))
 
     @cached_property
     def outcomes(self) -> Counter[int]:
@@ -172,6 +178,10 @@ def select(
         chosen = (call for call in chosen if calls.session[call] in sessions)
     if scope.tool:
         chosen = (call for call in chosen if calls.tool[call] == scope.tool)
+    if scope.server:
+        servers = configured_servers(context, table.profile)
+        tools = {tool for tool in set(calls.tool) if server_of(tool, servers) == scope.server}
+        chosen = (call for call in chosen if calls.tool[call] in tools)
     if scope.outcome:
         code = list(map(str, OUTCOMES)).index(scope.outcome)
         chosen = (call for call in chosen if calls.outcome[call] == code)
@@ -205,7 +215,9 @@ def read_texts(calls: Calls, numbers: Iterable[int], db: Database) -> dict[int, 
             verdict = judge(tool, as_text(db.value(sql, [calls.result[number]])))
             why = (verdict if place is None else judge_part(tool, verdict, place)).why
         target = mask(target_of(tool, arguments), LONGEST_TARGET)
-        found[number] = Texts(target, mask(description_of(tool, arguments), LONGEST_TARGET), why)
+        description = mask(description_of(tool, arguments), LONGEST_TARGET)
+        is_destructive = calls.reasons[number] & BIT["destructive"]
+        found[number] = Texts(target, description, why, arguments if is_destructive else "")
     return found
 
 
@@ -241,6 +253,10 @@ def _holding(
     likely = {rowid for (rowid,) in db.all(sql, [f"%{plain}%"])}
     candidates = [n for n in numbers if calls.message[n] in likely or calls.tool[n] == "memory"]
     return matching(candidates, words, searched), len(candidates)
+
+
+def configured_servers(context: Context, profile: Profile) -> list[str]:
+    return list(map(str, as_mapping(read_config(context, profile.path).get("mcp_servers"))))
 
 
 def server_of(tool: str, servers: Iterable[str]) -> str:
@@ -294,6 +310,14 @@ class Write(NamedTuple):
     file: str = ""  # inside a skill, when the call names one
 
 
+class EntryEdit(NamedTuple):
+    """A step that Hermes applied to the memory entry which held `old_text`."""
+
+    at: float | None
+    old_text: str
+    new_entry: str  # blank when it was removed
+
+
 class RefusedWrite(NamedTuple):
     """Text that Hermes would not save to memory, and that the agent then gave up on."""
 
@@ -309,6 +333,7 @@ class _Writes(Calls):
     def __init__(self) -> None:
         super().__init__("")
         self.entries: dict[int, Write] = {}
+        self.edits: dict[bool, list[EntryEdit]] = {True: [], False: []}  # True for USER.md
         self.skills: dict[str, list[Write]] = {}
         self.staged: dict[str, Write] = {}  # by the id under which it waits for approval
         self.refused: list[RefusedWrite] = []
@@ -332,15 +357,18 @@ class _Writes(Calls):
     def _note_entries(
         self, write: Write, given: Mapping[str, Any], result: Mapping[str, Any]
     ) -> None:
+        about_user = given.get("target") == "user"
         for place, step in enumerate(operations_of(given), 1):
             action, written = as_text(step.get("action")), new_text_of(step)
             if action == "patch":  # the call has only a span; the result has the whole entry
                 in_batch = as_mapping(result.get("patched_entries_after")).get(str(place))
                 written = as_text(in_batch or result.get("patched_entry_after"))
-            if action in ("add", "replace", "patch"):
-                for text in written.split(_ENTRY_SEPARATOR):
-                    key = _entry_key(given.get("target") == "user", text)
-                    self.entries[key] = write._replace(action=action)
+            written = "" if action == "remove" else written.strip()
+            if action != "add":
+                edit = EntryEdit(write.at, as_text(step.get("old_text")), written)
+                self.edits[about_user].append(edit)
+            for text in filter(None, written.split(_ENTRY_SEPARATOR)):
+                self.entries[_entry_key(about_user, text)] = write._replace(action=action)
 
     def _note_refusal(self, write: Write, given: Mapping[str, Any], verdict: Verdict) -> None:
         """A second try is often reworded, so any text that its session saves ends a refusal."""
@@ -392,6 +420,10 @@ class Writers(NamedTuple):
     def of_entry(self, file_name: str, text: str) -> Write | None:
         """The last call that wrote this text to MEMORY.md or USER.md."""
         return self.writes.entries.get(_entry_key(file_name.upper().startswith("USER"), text))
+
+    def edits_of(self, file_name: str) -> list[EntryEdit]:
+        """Oldest first."""
+        return self.writes.edits[file_name.upper().startswith("USER")][:]
 
     def of_skill(self, *names: str) -> list[Write]:
         """The edits under any of a skill's names, newest first."""

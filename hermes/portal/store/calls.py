@@ -16,7 +16,14 @@ from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.sqlite import Database
 from hermes.portal.store.copies import Copies
 from hermes.portal.store.message_scan import MessageScan, scan_of
-from hermes.portal.store.messages import MESSAGES, SUMMARIES, tool_calls
+from hermes.portal.store.messages import (
+    FAILED_TURN,
+    MESSAGES,
+    SUMMARIES,
+    Failure,
+    failure_of,
+    tool_calls,
+)
 from hermes.portal.store.outcomes import (
     FILE_KEYS,
     FILE_TOOLS,
@@ -40,6 +47,11 @@ OK, FAILED, BLOCKED, STAGED, UNANSWERED = range(len(OUTCOMES))
 LOOP_REPEATS = 3
 _CODES = {outcome: code for code, outcome in enumerate(OUTCOMES)}
 _AT_THE_LIMIT = "You've reached the maximum number"
+# What stands in for an answer. Some releases store it with no `display_kind`.
+_FAILED_NOTICES = (
+    "Your request was not processed. Send it",
+    "This turn did not complete. Some actions",
+)
 # Hermes adds these in a person's name. They ask for no answer, and begin no turn.
 _ASIDES = (
     *SUMMARIES,
@@ -86,6 +98,7 @@ class Repeat:
     began: float
     failures: int = 1
     recovered: bool = False  # the same call then succeeded
+    in_a_row: int = 1  # failures since the turn last changed a file
 
 
 # A stored call's id, and the number and the arguments of each tool that it runs.
@@ -110,11 +123,14 @@ class Calls:
         self.skill_views: list[tuple[int, str]] = []  # a call, and the skill that it opened
         self.loops: list[Repeat] = []
         self.limits: list[Mark] = []  # where a turn ran into the iteration limit
+        self.failed_turns: list[tuple[Mark, Failure]] = []
+        self.last_asked: dict[str, float] = {}  # by session: when its last turn began
         # By session: its last message and that one's time, unless it is an answer.
         self.unanswered: dict[str, tuple[int, float]] = {}
         self.last_active: dict[str, float] = {}
         self._waiting: dict[str, list[Waiting]] = {}
         self._failed: dict[str, dict[int, Repeat]] = {}  # in each session's current turn
+        self._still_failing: dict[int, list[Repeat]] = {}  # loops, by their call as it was written
         self._notable = Notable(home)
 
     def add_words(self, session: str, message: int, at: float, asks: bool, opening: str) -> None:
@@ -130,6 +146,8 @@ class Calls:
         self.unanswered[session] = message, at
         if opening.startswith(_AT_THE_LIMIT):
             self.limits.append(Mark(session, message, at))
+        else:
+            self.last_asked[session] = at
 
     def add_calls(
         self, session: str, message: int, at: float, made: Sequence[tuple[str, str, str]]
@@ -180,11 +198,16 @@ class Calls:
                 self.edit_call.append(number)
                 self.edit_path.append(intern(path))
                 bits |= self._notable.of_file(path)
+            for repeat in self._failed.get(self.session[number], {}).values():
+                repeat.in_a_row = 0
         elif outcome == OK and tool == "skill_view":
             self.skill_views.append((number, intern(as_text(arguments_of(arguments).get("name")))))
         self.outcome[number], self.reasons[number] = outcome, bits
         if outcome == FAILED or (outcome == OK and self.session[number] in self._failed):
             self._note_repeat(number, arguments, outcome == OK)
+        if outcome == OK and self._still_failing:
+            for loop in self._still_failing.pop(hash((tool, arguments)), ()):
+                loop.recovered = True
 
     def waiting_in(self, session: str) -> int | None:
         """The first call that a session still has no result for."""
@@ -197,8 +220,11 @@ class Calls:
             repeat.recovered = succeeded
             if not succeeded:
                 repeat.call, repeat.failures = number, repeat.failures + 1
+                repeat.in_a_row += 1
                 if repeat.failures == LOOP_REPEATS:
                     self.loops.append(repeat)
+                    written = hash((self.tool[number], arguments))
+                    self._still_failing.setdefault(written, []).append(repeat)
         elif not succeeded:
             failed[same] = Repeat(number, self.at[number])
 
@@ -230,7 +256,8 @@ class CallScan(MessageScan):
         text = f"'{_WHOLE}' || substr(content, 1, {_WHOLE_RESULT})" if self.whole_results else _TEXT
         rows = db.all(
             f"SELECT rowid, session_id, {_MOMENT}, {_ROLE}, {text}, tool_calls, {call_id},"
-            f" {overheard} FROM messages WHERE rowid {rowids} AND {self.wanted(db)} ORDER BY rowid"
+            f" {overheard}, {failure_sql(db)} FROM messages"
+            f" WHERE rowid {rowids} AND {self.wanted(db)} ORDER BY rowid"
         )
         sessions = {row[1] for row in rows}
         copies = {rowid for session in sessions for rowid in self._repeated(db, session)}
@@ -239,7 +266,7 @@ class CallScan(MessageScan):
     def consume(self, rows: list[Any]) -> list[int]:
         calls = self.calls
         sessions = {name: intern(as_text(name)) for name in {row[1] for row in rows}}
-        for number, name, at, role, text, stored, call_id, overheard in rows:
+        for number, name, at, role, text, stored, call_id, overheard, failure in rows:
             session = sessions[name]
             if role == _RESULT:
                 verdict = partial(_verdict, text or _WHOLE)
@@ -248,6 +275,8 @@ class CallScan(MessageScan):
                 calls.add_calls(session, number, at, made)
             elif not overheard:
                 calls.add_words(session, number, at, role == _ASKED, as_text(text))
+                if failure is not None:
+                    calls.failed_turns.append((Mark(session, number, at), failure_of(failure)))
         self.version += 1
         return []
 
@@ -302,6 +331,17 @@ class RecentCallScan(CallScan):
 
 class MonthCallScan(RecentCallScan):
     reach = 32 * DAY
+
+
+def failure_sql(db: Database) -> str:
+    """A failed turn's `display_metadata`, which may be blank; NULL for any other message."""
+    kind, metadata = (
+        db.column("messages", "display_kind"),
+        db.column("messages", "display_metadata"),
+    )
+    notices = " OR ".join(f"substr(content, 1, {len(n)}) = '{n}'" for n in _FAILED_NOTICES)
+    is_failed = f"role = 'assistant' AND ({kind} = '{FAILED_TURN}' OR {notices})"
+    return f"CASE WHEN {is_failed} THEN ifnull({metadata}, '') END"
 
 
 def _inherited(db: Database, branch: str, parent: str) -> list[int]:

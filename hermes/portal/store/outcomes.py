@@ -1,8 +1,12 @@
 """What a tool call was aimed at, how it ended, and why an owner would want to see it."""
 
 import json
+import posixpath
 import re
-from collections.abc import Mapping
+import shlex
+from collections.abc import Iterator, Mapping
+from functools import cache
+from itertools import islice, pairwise, takewhile
 from typing import Any, Literal, NamedTuple
 
 from hermes.portal.text.values import as_int, as_mapping, as_text, as_texts
@@ -50,6 +54,87 @@ RENAMED_TOOLS = {
     "tip": "show_tip",
 }
 _decode = json.JSONDecoder(strict=False).raw_decode
+
+REASONS = ("destructive", "approved", "blocked", "config", "skills", "memory", "jobs")
+BIT = {reason: 1 << number for number, reason in enumerate(REASONS)}
+_WORST_FIRST = ("destructive", "config", "approved", "blocked", "jobs", "skills", "memory")
+FILE_TOOLS = ("write_file", "patch")
+FILE_KEYS = ("files_modified", "files_created", "files_deleted")  # of their results
+
+_LONGEST_COMMAND = 20_000  # characters that are looked at
+_DEEPEST = 6  # shells inside shells
+_QUOTED = r""""(?:[^"\\]|\\.)*+"|'[^']*+'"""
+_TOKEN = re.compile(rf"""#.*|\|\||[;&|()`\n]|(?:[^\s;&|()`"'\\]|\\(?s:.)|(?s:{_QUOTED}))++""")
+_SEPARATORS = ("||", *";&|()`\n")
+_HERE_DOCUMENT = re.compile(r"""<<-?\s?["']?(\w++)["']?(.*+)\n((?s:.*?))(?:^\s*\1$|\Z)""", re.M)
+_SUBSTITUTION = re.compile(r"\$\(([^()]*+)\)|`([^`]*+)`")
+_SHELLS = ("sh", "bash", "zsh", "dash", "ash", "ksh", "fish", "su", "runuser")
+_KEYWORD = re.compile(r"\w+=|(?:if|then|elif|else|while|until|do|[!{])$")
+# Programs that run another: the options that take a value, and how many words precede the command.
+_WRAPPERS = {
+    **dict.fromkeys(("nohup", "setsid", "exec", "time", "busybox", "command", "eval"), ("", 0)),
+    **dict.fromkeys(("sudo", "doas"), ("-u -g -h -p -C -D --user --group", 0)),
+    **dict.fromkeys(("nice", "ionice", "stdbuf", "watch"), ("-n -c -i -o -e", 0)),
+    **dict.fromkeys(("timeout", "flock", "chroot"), ("-s -k -w --signal --kill-after", 1)),
+    **dict.fromkeys(("uv run", "poetry run", "sshpass"), ("-p -f --with", 0)),
+    **dict.fromkeys(
+        ("docker exec", "podman exec", "docker compose exec", "kubectl exec"),
+        ("-e -u -w -c -n --env --user --workdir --namespace", 1),
+    ),
+    "env": ("-u -C --unset", 0),
+    "xargs": ("-I -n -P -d -L -E -s -a", 0),
+    "ssh": ("-p -i -o -l -F -J -L -R -D -b -c -E -S", 1),
+}
+_REMOVES = ("rm", "rmdir", "shred", "truncate", "unlink")
+# It is matched at the start of one command, whose words hold no spaces.
+_DESTRUCTIVE = re.compile(
+    rf"(?:{'|'.join(_REMOVES)}|mkfs\S*|wipefs|reboot|shutdown|poweroff) (?!--help|--version)"
+    r"|(?:kill|killall|pkill) (?!-0 |-l |-s 0 )"
+    r"|dd .*\bof=(?!/dev/null )"
+    r"|git (?:-[Cc] \S+ |--\S+ )*(?:reset .*--hard |clean (?!.*-(?:\w*n|-dry-run))|branch .*-D "
+    r"|checkout (?:\S+ )?(?:--|\.|-f) |restore (?!--staged )|stash (?:drop|clear) "
+    r"|push .*(?:(?<= )-f |--force|--delete))"
+    r"|(?:find|rsync)\b.* --?delete"
+    r"|ch(?:mod|own)\b.* (?:-R|0?777) "
+    r"|(?:docker|docker-compose|podman|kubectl|terraform|systemctl)\b.*"
+    r" (?:rmi?|prune|down|kill|stop|restart|disable|delete|destroy|reboot|poweroff) "
+)
+_DESTRUCTIVE_SQL = re.compile(r"(?i)\b(?:drop (?:table|database)|delete from|truncate table)\b")
+_ONLY_TEXT = ("echo", "printf", "cat", "tee", "grep", "rg", "git", "sed", "head", "tail", "wc")
+# Most commands hold none of these, and so are spared the slower patterns.
+_WORTH_A_LOOK = re.compile(
+    r"rm(?:dir)?\b|shred|truncate|dd |mkfs|kill|reboot|shutdown|git|delete|chmod|chown"
+    "|docker|podman|kubectl|terraform|systemctl|curl|wget|drop|hermes|unlink|wipefs|poweroff"
+)
+_OWN_FILES = {
+    "config": r"config\.yaml|\.env|SOUL\.md|auth\.json|hooks|plugins",
+    "skills": "skills",
+    "memory": "memories",
+    "jobs": "cron/jobs.json|scripts",
+}
+_OWN_COMMANDS = {
+    "config": "(?:config|tools|plugins|mcp) (?:set|unset|edit|add|install|enable|disable|remove)",
+    "skills": "skills (?:install|uninstall|update)",
+    "memory": "memory reset",
+    "jobs": "cron (?:create|add|edit|pause|resume|remove|rm|delete)",
+}
+_OWN_COMMAND = re.compile(
+    r"hermes (?:(?:-p|--profile) \S+ )?(?:"
+    + "|".join(f"(?P<{reason}>{words})" for reason, words in _OWN_COMMANDS.items())
+    + r")\b"
+)
+# What stands before a path that a command writes to.
+_WRITES = re.compile(
+    r""">\s*["']?\S*$|\b(?:tee|rm|mv|ln|(?:sed|perl) -\w*i)\b[^;&\n]*$"""
+    r"""|\bcp (?:-\w+ )*[^-\s]\S* \S*$"""
+)
+_DELETES = "*** Delete File:"
+_OWN_TOOLS = {
+    "memory": "memory",
+    "skill_manage": "skills",
+    "cronjob": "jobs",
+    "cronjob_manage": "jobs",
+}
 
 
 class Verdict(NamedTuple):
@@ -209,60 +294,113 @@ def _words(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-REASONS = ("destructive", "approved", "blocked", "config", "skills", "memory", "jobs")
-BIT = {reason: 1 << number for number, reason in enumerate(REASONS)}
-FILE_TOOLS = ("write_file", "patch")
-FILE_KEYS = ("files_modified", "files_created", "files_deleted")  # of their results
+def _pipelines(script: str, depth: int = 0) -> Iterator[list[list[str]]]:
+    """The words of each command that a script runs, without quotes or wrappers, by pipeline."""
+    if depth > _DEEPEST:
+        return
+    pipeline, words = list[list[str]](), list[str]()
+    for token in (*_TOKEN.findall(_HERE_DOCUMENT.sub(_as_input, script)), "\n"):
+        if token not in _SEPARATORS:
+            if token[0] not in "#'":
+                for inner in _SUBSTITUTION.findall(token):
+                    yield from _pipelines("".join(inner), depth + 1)
+            words += [] if token[0] == "#" or token == "\\\n" else [_unquoted(token)]
+            continue
+        command, scripts = _unwrapped(words)
+        if command and command[0] in _SHELLS and not scripts and pipeline:
+            scripts = pipeline[-1][1:] if pipeline[-1][0] in ("echo", "printf") else []
+        for inner in scripts:
+            yield from _pipelines(inner, depth + 1)
+        pipeline, words = [*pipeline, command] if command else pipeline, []
+        if token != "|" and pipeline:
+            yield pipeline
+            pipeline = []
 
-_LONGEST_COMMAND = 20_000  # characters that are looked at
-_REST = r"[^;&|\n]{0,300}?"  # of one command in a chain
-_STARTS = r"""(?:^|[;&|(`\n{]|\b(?:sudo|xargs|then|do|-c|exec|execdir|ssh)\b[^;&|\n]{0,60}?[ "'])"""
-_DESTRUCTIVE = re.compile(
-    rf"{_STARTS} {{0,20}}(?:/\w+/(?:bin/)?)?(?:"
-    r"(?:rm|rmdir|shred|truncate|dd|mkfs[.\w]*|kill|killall|pkill|reboot|shutdown)(?:\s|$)"
-    rf"|git\b{_REST} (?:reset --hard|clean -|branch -D|checkout -- |restore |stash (?:drop|clear)"
-    rf"|push\b{_REST} (?:-f\b|--force|--delete))"
-    rf"|(?:find|rsync)\b{_REST} --?delete"
-    rf"|ch(?:mod|own)\b{_REST} (?:-R|0?777)\b"
-    rf"|(?:docker|podman|kubectl|terraform|systemctl)\b{_REST}"
-    r" (?:rmi?|prune|down|kill|stop|restart|disable|delete|destroy)\b"
-    rf"|(?:curl|wget)\b{_REST}\| ?(?:sudo )?(?:ba|z)?sh\b"
-    r")|\b(?i:drop (?:table|database)|delete from|truncate table)\b"
-)
-# Most commands hold none of these, and so are spared the slower patterns.
-_WORTH_A_LOOK = re.compile(
-    r"rm(?:dir)?\b|shred|truncate|dd |mkfs|kill|reboot|shutdown|git|delete|chmod|chown"
-    "|docker|podman|kubectl|terraform|systemctl|curl|wget|drop|hermes"
-)
-_OWN_FILES = {
-    "config": r"config\.yaml|\.env|SOUL\.md|auth\.json|hooks|plugins",
-    "skills": "skills",
-    "memory": "memories",
-    "jobs": "cron/jobs.json|scripts",
-}
-_OWN_COMMANDS = {
-    "config": "(?:config|tools|plugins|mcp) (?:set|unset|edit|add|install|enable|disable|remove)",
-    "skills": "skills (?:install|uninstall|update)",
-    "memory": "memory reset",
-    "jobs": "cron (?:create|add|edit|pause|resume|remove|rm|delete)",
-}
-_OWN_COMMAND = re.compile(
-    r"\bhermes (?:(?:-p|--profile) \S+ )?(?:"
-    + "|".join(f"(?P<{reason}>{words})" for reason, words in _OWN_COMMANDS.items())
-    + r")\b"
-)
-# What stands before a path that a command writes to.
-_WRITES = re.compile(
-    r""">\s*["']?\S*$|\b(?:tee|rm|mv|ln|(?:sed|perl) -\w*i)\b[^;&\n]*$"""
-    r"""|\bcp (?:-\w+ )*[^-\s]\S* \S*$"""
-)
-_DELETES = "*** Delete File:"
-_OWN_TOOLS = {
-    "memory": "memory",
-    "skill_manage": "skills",
-    "cronjob": "jobs",
-    "cronjob_manage": "jobs",
-}
+
+def _as_input(document: re.Match[str]) -> str:
+    """A here-document becomes one quoted word, since only a shell would run it."""
+    return f" <<< {shlex.quote(document[3])}{document[2]}"
+
+
+def _unquoted(word: str) -> str:
+    return re.sub(rf"(?s){_QUOTED}|\\.", _without_quotes, word)
+
+
+def _without_quotes(part: re.Match[str]) -> str:
+    text = part[0]
+    if text[0] == "\\":
+        return text[1]
+    return text[1:-1].replace('\\"', '"') if text[0] == '"' else text[1:-1]
+
+
+def _unwrapped(words: list[str]) -> tuple[list[str], list[str]]:
+    """The command inside its wrappers, and the scripts that it hands to a shell."""
+    while words:
+        if _KEYWORD.match(words[0]):
+            words = words[1:]
+            continue
+        words = [words[0].rpartition("/")[2], *words[1:]]
+        name = next((n for size in (1, 2, 3) if (n := " ".join(words[:size])) in _WRAPPERS), "")
+        if not name or words[:2] in (["command", "-v"], ["command", "-V"]):
+            break
+        with_value, leading = _WRAPPERS[name]
+        words = words[len(name.split()) :]
+        while words and (words[0].startswith("-") or leading):
+            leading -= not words[0].startswith("-")
+            words = words[2 if words[0] in with_value.split() else 1 :]
+        if name in ("ssh", "eval", "watch"):
+            return [name], [" ".join(word for word in words if word != "<<<")]
+    if words and words[0] in _SHELLS:
+        return words, [text for flag, text in pairwise(words) if re.fullmatch(r"-\w*c|<<<", flag)]
+    if words and words[0] == "find":
+        places = (place for place, word in enumerate(words) if word in ("-exec", "-execdir"))
+        return words, [shlex.join(words[place + 1 :]) for place in islice(places, 3)]
+    return words, []
+
+
+def _line_of(command: list[str]) -> str:
+    return "".join(f"{'_'.join(word.split())} " for word in command)
+
+
+def _is_destructive(pipeline: list[list[str]]) -> bool:
+    programs = [command[0] for command in pipeline]
+    if programs[0] in ("curl", "wget") and any(name in _SHELLS for name in programs):
+        return True
+    reaches_database = not all(name in _ONLY_TEXT or name in _SHELLS for name in programs)
+    return any(
+        _DESTRUCTIVE.match(_line_of(command)[:_EDGE])
+        or (reaches_database and _DESTRUCTIVE_SQL.search(" ".join(command)))
+        for command in pipeline
+    )
+
+
+def removed_paths(tool: str, text: str, folder: str) -> list[str]:
+    """The files and folders that a call deletes or resets, in a session that works in `folder`.
+
+    One that is on another machine, or that only the shell could work out, is not absolute.
+    """
+    arguments, found = arguments_of(text), []
+    if tool != "terminal":
+        return [_joined(folder, path) for path in patched_files(arguments)]
+    command, folder = as_text(arguments.get("command")), as_text(arguments.get("workdir")) or folder
+    for pipeline in _pipelines(command[:_LONGEST_COMMAND]):
+        for program, *words in pipeline:
+            given = takewhile(lambda word: ">" not in word, words)
+            operands = (word for word in given if not word.startswith("-"))
+            paths = [_joined(folder, operand) for operand in operands]
+            if program == "cd":
+                folder = paths[0] if paths else "~"
+            elif program in _REMOVES:
+                found += paths or ["?"]  # xargs supplies them
+            elif program == "git" and "push" not in words and _is_destructive([[program, *words]]):
+                found.append(paths[0] if words[0] == "-C" else folder)
+    return ["?"] if found and re.search(r"\b(?:ssh|docker|podman|kubectl) ", command) else found
+
+
+def _joined(folder: str, path: str) -> str:
+    return (
+        "?" if path[:1] == "~" or "$" in path else posixpath.normpath(posixpath.join(folder, path))
+    )
 
 
 class Notable:
@@ -285,7 +423,7 @@ class Notable:
         if tool in FILE_TOOLS and (self._may_be_own(given) or _DELETES in given):
             arguments = arguments_of(given)
             deletes = _DELETES in as_text(arguments.get("patch"))
-            own = sum({self.of_file(each) for each in _named_files(arguments)})
+            own = sum({self.of_file(path) for path in _named_files(arguments)})
             return own | (BIT["destructive"] if deletes else 0)
         return 0
 
@@ -298,15 +436,16 @@ class Notable:
 
     def _of_command(self, command: str) -> int:
         reasons = {
-            each.lastgroup
-            for each in self._own_file.finditer(command)
-            if _WRITES.search(command[max(0, each.start() - 200) : each.start()])
+            file.lastgroup
+            for file in self._own_file.finditer(command)
+            if _WRITES.search(command[max(0, file.start() - 200) : file.start()])
         }
-        if "hermes " in command:
-            reasons.update(each.lastgroup for each in _OWN_COMMAND.finditer(command))
-        if _DESTRUCTIVE.search(command):
-            reasons.add("destructive")
-        return sum(BIT[each or ""] for each in reasons)
+        for pipeline in _pipelines(command):
+            if _is_destructive(pipeline):
+                reasons.add("destructive")
+            matches = (_OWN_COMMAND.match(_line_of(words)) for words in pipeline)
+            reasons.update(own.lastgroup for own in matches if own)
+        return sum(BIT[reason or ""] for reason in reasons)
 
 
 def with_result(bits: int, tool: str, verdict: Verdict) -> int:
@@ -323,6 +462,12 @@ def reasons_of(bits: int) -> list[str]:
     return [reason for reason in REASONS if bits & BIT[reason]]
 
 
+@cache
+def rank_of(bits: int) -> int:
+    """0 for the worst of notable calls. One that was blocked did no harm, whatever it tried."""
+    return min(map(_WORST_FIRST.index, ["blocked"] if bits & BIT["blocked"] else reasons_of(bits)))
+
+
 def _named_files(arguments: Mapping[str, Any]) -> list[str]:
     if "patch" in arguments and (patched := patched_files(arguments)):
         return list(dict.fromkeys(patched))
@@ -334,9 +479,9 @@ def changed_files(arguments: str, verdict: Verdict) -> list[str]:
     found: list[str] = []
     for listed in filter(None, map(verdict.result.get, FILE_KEYS)):
         # A later list may repeat a file, under the shorter path that the patch gave.
-        earlier = [f"/{each}" for each in found]
+        earlier = [f"/{path}" for path in found]
         for path in dict.fromkeys(as_texts(listed)):
             ending = "/" + path.removeprefix("~").removeprefix("./").lstrip("/")
-            if not any(each.endswith(ending) for each in earlier):
+            if not any(whole.endswith(ending) for whole in earlier):
                 found.append(path)
     return found or _named_files(arguments_of(arguments))

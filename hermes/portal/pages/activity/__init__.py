@@ -1,15 +1,23 @@
 """Activity: what the agent did in a period, in all profiles."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from hermes.portal.domains import Registry
 from hermes.portal.domains.parts import Part, assemble, built
 from hermes.portal.model import Collection, Count, Finding, Link, Picker, Source
 from hermes.portal.pages.activity import actions, problems
-from hermes.portal.pages.activity.actions import Summary, timeline
-from hermes.portal.pages.activity.reader import CALL_FILTERS, FILTERS, PATH, Period
+from hermes.portal.pages.activity.actions import STATUSES, Summary, timeline
+from hermes.portal.pages.activity.reader import (
+    CALL_FILTERS,
+    FILTERS,
+    OTHER_LISTS,
+    PATH,
+    Period,
+)
 from hermes.portal.pages.domain import View
 from hermes.portal.query import Query
 from hermes.portal.sources.context import Context
@@ -37,7 +45,13 @@ _LISTS: dict[str, tuple[str, Callable[[Period], Collection]]] = {
     "servers": ("MCP servers", actions.servers),
     "people": ("People", problems.people),
 }
-_OF_CALLS = ("actions", "notable", "conversations", "files", "tools", "servers")
+_TIME_FILTERS = ("since", "until", "from", "to")
+_UNUSED_FILTERS = {
+    "problems": CALL_FILTERS,
+    "people": CALL_FILTERS,
+    "now": (*CALL_FILTERS, *_TIME_FILTERS),
+    "approvals": [declared.key for declared in FILTERS if declared.key != "profile"],
+}
 _PREVIEWS = {"notable": 12, "problems": 8, "timeline": 0}
 
 
@@ -54,6 +68,11 @@ def activity_view(registry: Registry, query: Query) -> View:
     collections = [overview]
     if query.collection != "overview":
         collections = assemble(_parts(period), query, PATH, now, sources)
+    unused = _UNUSED_FILTERS.get(query.collection, ())
+    offered = [declared for declared in FILTERS if declared.key not in unused]
+    if given := [key for key in unused if query.get(key)]:
+        note = f"Ignored, since this list has no such filter: {', '.join(given)}."
+        collections[0] = collections[0].but(notes=[note, *collections[0].notes])
     return View(
         PATH,
         collections[0].title if alone else "Activity",
@@ -71,8 +90,9 @@ def activity_view(registry: Registry, query: Query) -> View:
         crumbs=[Link(query.url(PATH), "Activity")] if alone else (),
         overview=None if alone else overview,
         collections=collections if alone or query.suffix else _timeline_first(collections),
-        filters=FILTERS,
-        pickers=() if query.suffix else _pickers(period),
+        filters=offered,
+        pickers=() if query.suffix else _pickers(period, {f.key for f in offered}),
+        scope=query.get("profile") or "*",
         progress=period.progress,
     )
 
@@ -86,7 +106,8 @@ def activity_findings(registry: Registry, since: str = "", wait: bool = True) ->
     def find() -> Found:
         period = Period(context, Query().where(since=since))
         progress = period.progress
-        return Found([e for r in period.reports for e in problems.findings(period, r)], progress)
+        by_profile = (problems.findings(period, report) for report in period.reports)
+        return Found(list(chain.from_iterable(by_profile)), progress)
 
     if since:  # any text may be asked for, so only the usual period is kept
         return find()
@@ -129,7 +150,9 @@ def _parts(period: Period) -> list[Part]:
         # The page opens on what is notable, unless the filters already ask for certain calls.
         if any(map(query.get, CALL_FILTERS)):
             keys = ["actions", "timeline", "conversations", "files", "tools"]
-        elif not period.scope.names_sessions:
+        elif period.scope.names_sessions:
+            keys.remove("approvals")
+        else:
             keys = [*keys[2:], "timeline", "actions"]
     is_narrowed = period.scope.names_sessions or any(map(query.get, CALL_FILTERS))
     return [
@@ -140,14 +163,14 @@ def _parts(period: Period) -> list[Part]:
             preview=_PREVIEWS.get(key, 6),
             main_preview=_PREVIEWS.get(key, 0),
             half=key in ("files", "tools"),
-            narrowed=is_narrowed and key in _OF_CALLS,
+            narrowed=is_narrowed and key not in OTHER_LISTS,
         )
         for key in keys
     ]
 
 
 def _timeline_first(collections: Sequence[Collection]) -> list[Collection]:
-    return sorted(collections, key=lambda each: each.key != "timeline" or not each.rows.total)
+    return sorted(collections, key=lambda part: part.key != "timeline" or not part.rows.total)
 
 
 def _sources(period: Period) -> list[Source]:
@@ -158,19 +181,25 @@ def _sources(period: Period) -> list[Source]:
     ]
 
 
-def _pickers(period: Period) -> list[Picker]:
-    query, profiles = period.query, [each.name for each in period.context.profiles()]
+def _pickers(period: Period, offered: Container[str]) -> list[Picker]:
+    """A tool or an outcome is offered only if the other filters leave a call of it."""
+    query, scope = period.query, period.scope
 
     def menu(key: str, label: str, options: dict[str, str], otherwise: str = "All") -> Picker:
         selected = query.get(key)
         extra = {selected: selected} if selected and selected not in options else {}
         return Picker(key, list((options | extra).items()), otherwise, selected, label)
 
-    tools = sorted({tool for each in period.reports for tool in set(each.calls.tool)})
     is_dated = any(map(query.get, ("from", "to", "until")))
-    return [
-        menu("since", "Period", _PERIODS, "Any" if is_dated else "24 hours"),
-        *([menu("profile", "Profile", {each: each for each in profiles})] if profiles[1:] else []),
-        menu("tool", "Tool", {each: each for each in tools}),
-        menu("outcome", "Outcome", {each: actions.STATUSES[each].word for each in OUTCOMES}),
-    ]
+    menus = [menu("since", "Period", _PERIODS, "Any" if is_dated else "24 hours")]
+    if len(profiles := period.context.profiles()) > 1:
+        menus.append(menu("profile", "Profile", {one.name: one.name for one in profiles}))
+    if "tool" in offered:
+        tools, codes = set[str](), set[int]()
+        for report in period.reports:
+            tools.update(report.actions_in(replace(scope, tool="")).by_tool)
+            codes.update(report.actions_in(replace(scope, outcome="")).outcomes)
+        outcomes = (OUTCOMES[code] for code in sorted(codes))
+        menus.append(menu("tool", "Tool", {tool: tool for tool in sorted(tools)}))
+        menus.append(menu("outcome", "Outcome", {key: STATUSES[key].word for key in outcomes}))
+    return [picker for picker in menus if picker.query_key in offered]

@@ -1,22 +1,20 @@
 """The tool calls of a period: each call, their sums, their timeline and their summary."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
 from hermes.portal.domains.shared.sessions import job_names
 from hermes.portal.model import Collection, Count, Field, Record, Status, merged, paged, rows_of
-from hermes.portal.pages.activity.reader import Period, Report
-from hermes.portal.sources.config import read_config
-from hermes.portal.store.actions import Actions, Tally, Texts, server_of
+from hermes.portal.pages.activity.reader import CALL_FILTERS, OTHER_LISTS, Period, Report
+from hermes.portal.store.actions import Tally, Texts, configured_servers, server_of
 from hermes.portal.store.calls import BLOCKED, FAILED
-from hermes.portal.store.outcomes import OUTCOMES, Outcome, reasons_of
+from hermes.portal.store.outcomes import OUTCOMES, Outcome, rank_of, reasons_of, removed_paths
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.times import DAY, Zone, iso_stamp
-from hermes.portal.text.values import as_mapping
 
 Call = tuple[Report, int]
 
@@ -35,41 +33,82 @@ REASON_WORDS = {
     "memory": "own memory",
     "jobs": "own jobs",
 }
+_LONGEST = {"hour": 3 * DAY, "day": 100 * DAY}
+_LABELS = {"hour": "%a %H:%M", "day": "%d %b", "month": "%b %Y"}
+_PERIOD_KEYS = {"since", "until", "from", "to", "profile"}
+_NOTABLE_NOUNS = {
+    "destructive": ("destructive command", ""),
+    "approved": ("approved command", ""),
+    "blocked": ("blocked call", ""),
+    **{
+        reason: (f"change to its {REASON_WORDS[reason]}", f"changes to its {REASON_WORDS[reason]}")
+        for reason in ("config", "skills", "memory", "jobs")
+    },
+}
+_UNDO = (
+    "Where checkpoints were on, send /diff session in that chat to see what changed (from Hermes"
+    " 0.22), and /rollback to undo it."
+)
+_NO_UNDO = (
+    "With checkpoints off, /diff session and /rollback cannot show or undo a change. To turn them"
+    " on for later changes, run: {}"
+)
 
 
 def all_actions(period: Period) -> Collection:
-    return _calls(period, lambda actions: actions.numbers, "tool calls", "No tool was called.")
+    parts = [paged(report.actions.numbers, partial(_call, report)) for report in period.reports]
+    return period.collection(
+        merged(parts, _age).map(partial(_action_records, period)),
+        f"tool calls {period.words}, newest first; a call that compaction copied counts once",
+        heading="Command or target",
+        empty="No tool was called.",
+    )
 
 
 def notable_actions(period: Period) -> Collection:
-    return _calls(
-        period,
-        lambda actions: actions.notable,
-        "destructive, approved or blocked commands, and changes to the agent's own config, skills,"
-        " memory or jobs,",
-        "No call was destructive, needed approval, was blocked or changed the agent itself.",
+    def rank(call: Call) -> tuple[int, float]:
+        report, number = call
+        return rank_of(report.calls.reasons[number]), _age(call)
+
+    parts = [paged(report.actions.notable, partial(_call, report)) for report in period.reports]
+    worst = (
+        report.calls.reasons[n] for report in period.reports for n in report.actions.notable[:1]
     )
-
-
-def _calls(
-    period: Period, chosen: Callable[[Actions], Sequence[int]], what: str, empty: str
-) -> Collection:
-    def own(report: Report) -> Callable[[int], Call]:
-        return lambda number: (report, number)
-
-    parts = [paged(chosen(each.actions), own(each)) for each in period.reports]
-    calls = merged(parts, lambda call: -call[0].calls.at[call[1]])
     return period.collection(
-        calls.map(lambda page: action_records(period, page)),
-        f"{what} {period.words}, newest first; a call that compaction copied counts once",
+        merged(parts, rank).map(partial(_action_records, period)),
+        "destructive, approved or blocked commands, and changes to the agent's own config, skills,"
+        f" memory or jobs, {period.words}, worst first",
         heading="Command or target",
-        empty=empty,
+        description=_undo_advice(period) if 0 in map(rank_of, worst) else "",
+        empty="No call was destructive, needed approval, was blocked or changed the agent itself.",
     )
 
 
-def action_records(period: Period, calls: Sequence[Call]) -> list[Record]:
+def _call(report: Report, number: int) -> Call:
+    return report, number
+
+
+def _age(call: Call) -> float:
+    report, number = call
+    return -report.calls.at[number]
+
+
+def _undo_advice(period: Period) -> str:
+    if any(report.checkpoints[0] for report in period.reports):
+        return _UNDO
+    words = "config", "set", "checkpoints.enabled", "true"
+    return _NO_UNDO.format(period.context.hermes_command(period.reports[0].profile, *words))
+
+
+def _checkpoints_field(report: Report, call: int, paths: Sequence[str], column: bool) -> Field:
+    were_on = report.had_checkpoints(call, paths) if paths else None
+    state = None if were_on is None else "on" if were_on else "off"
+    return Field("checkpoints", "Checkpoints", state, column=column)
+
+
+def _action_records(period: Period, calls: Sequence[Call]) -> list[Record]:
     texts = {
-        report: report.texts(number for each, number in calls if each is report)
+        report: report.texts(number for owner, number in calls if owner is report)
         for report in {report for report, _ in calls}
     }
     names = period.names([(report, report.calls.session[number]) for report, number in calls])
@@ -83,12 +122,17 @@ def _action(period: Period, report: Report, number: int, texts: Texts, name: str
     calls = report.calls
     session, message, tool = calls.session[number], calls.message[number], calls.tool[number]
     outcome, reasons = OUTCOMES[calls.outcome[number]], reasons_of(calls.reasons[number])
-    why = preview(texts.why, 140)
+    why, removed = preview(texts.why, 140), []
+    if "destructive" in reasons and outcome != "blocked":
+        known = report.table.sessions.get(session)
+        removed = removed_paths(tool, texts.arguments, known.cwd if known else "")
+    checkpoints = _checkpoints_field(report, number, removed, column=False)
+    badges = [REASON_WORDS.get(reason, "") for reason in reasons]
     return Record(
         f"{report.profile.name}:{message}:{calls.position[number]}",
         preview(texts.description, 140) or tool,
         why.partition(". ")[0] if outcome == "blocked" else why,  # the rest instructs the model
-        badges=[REASON_WORDS.get(each, "") for each in reasons],
+        badges=[*badges, f"checkpoints {checkpoints.value or 'unknown'}" if removed else ""],
         group=name,
         href=period.session_href(report, session, message),
         status=STATUSES[outcome],
@@ -103,6 +147,7 @@ def _action(period: Period, report: Report, number: int, texts: Texts, name: str
             Field("target", "Target", texts.target or None, column=False),
             Field("outcome", "Outcome", outcome, column=False),
             Field("notable", "Notable because", reasons, column=False),
+            checkpoints,
         ],
     )
 
@@ -112,8 +157,8 @@ def conversations(period: Period) -> Collection:
     groups.sort(key=lambda group: -group[0].calls.at[group[2].newest])
 
     def records(page: Sequence[tuple[Report, tuple[str, str], Tally]]) -> list[Record]:
-        names = period.names([(report, report.calls.session[e.newest]) for report, _, e in page])
-        return [record(*each, name) for each, name in zip(page, names, strict=True)]
+        names = period.names([(r, r.calls.session[tally.newest]) for r, _, tally in page])
+        return [record(*group, name) for group, name in zip(page, names, strict=True)]
 
     def record(report: Report, group: tuple[str, str], tally: Tally, name: str) -> Record:
         kind, key = group
@@ -160,6 +205,7 @@ def files(period: Period) -> Collection:
                 Field("path", "Path", path, column=False),
                 Field("edits", "Edits", edits, "count"),
                 Field("at", "Last edit", at, "time"),
+                _checkpoints_field(report, last, [path], column=True),
             ],
         )
 
@@ -168,6 +214,7 @@ def files(period: Period) -> Collection:
         f"files that write_file or patch changed {period.words}; files that a command or code"
         " changed are not recorded",
         heading="File",
+        description=_undo_advice(period) if changed else "",
         empty="No file was changed with write_file or patch.",
     )
 
@@ -202,17 +249,15 @@ def tools(period: Period) -> Collection:
 
 def servers(period: Period) -> Collection:
     configured, found = _configured_servers(period), dict[str, Counter[int]]()
-    prefixes: dict[str, str] = {}
     for tool, outcomes in tool_tallies(period).items():
         if server := server_of(tool, configured):
             found.setdefault(server, Counter()).update(outcomes)
-            prefixes[server] = f"mcp__{server}__" if tool.startswith("mcp__") else f"mcp_{server}_"
     records = [
         Record(
             server,
             server,
-            href=period.href("actions", q=prefixes[server]),
-            fields=[*_tally_fields(period, own, {"q": prefixes[server]}), _failure_rate(own)],
+            href=period.href("actions", server=server),
+            fields=[*_tally_fields(period, own, {"server": server}), _failure_rate(own)],
         )
         for server, own in found.items()
     ]
@@ -222,11 +267,8 @@ def servers(period: Period) -> Collection:
 
 
 def _configured_servers(period: Period) -> list[str]:
-    """They are needed only to take apart the names of MCP tools."""
-    if not any(tool.startswith("mcp_") for e in period.reports for tool in e.actions.by_tool):
-        return []
-    configs = (read_config(period.context, each.profile.path) for each in period.reports)
-    return [str(name) for config in configs for name in as_mapping(config.get("mcp_servers"))]
+    profiles = (report.profile for report in period.reports)
+    return [name for profile in profiles for name in configured_servers(period.context, profile)]
 
 
 def _tally_fields(period: Period, outcomes: Counter[int], own: dict[str, str]) -> list[Field]:
@@ -245,14 +287,10 @@ def _failure_rate(outcomes: Counter[int]) -> Field:
     return Field("failure_rate", "Failure rate", outcomes[FAILED] / outcomes.total(), "share")
 
 
-_LONGEST = {"hour": 3 * DAY, "day": 100 * DAY}
-_LABELS = {"hour": "%a %H:%M", "day": "%d %b", "month": "%b %Y"}
-
-
 def timeline(period: Period) -> Collection:
     quarters = sorted(
-        (each for report in period.reports for each in report.actions.by_quarter_hour.items()),
-        key=lambda each: each[0][0],
+        (pair for report in period.reports for pair in report.actions.by_quarter_hour.items()),
+        key=lambda pair: pair[0][0],
         reverse=True,
     )
     scope, zone, slots = period.scope, period.zone, list[tuple[float, float, Counter[int]]]()
@@ -307,26 +345,14 @@ def _edges(start: float, end: float, step: str, zone: Zone) -> Iterator[float]:
     yield edge
 
 
-_PERIOD_KEYS = {"since", "until", "from", "to", "profile"}
-_NOTABLE_NOUNS = {
-    "destructive": ("destructive command", ""),
-    "approved": ("approved command", ""),
-    "blocked": ("blocked call", ""),
-    **{
-        reason: (f"change to its {REASON_WORDS[reason]}", f"changes to its {REASON_WORDS[reason]}")
-        for reason in ("config", "skills", "memory", "jobs")
-    },
-}
-
-
 class Summary:
     def __init__(self, period: Period) -> None:
         self.period, reports = period, period.reports
-        self.outcomes = sum((each.actions.outcomes for each in reports), Counter[int]())
-        self.notable = sum(len(each.actions.notable) for each in reports)
-        self.files = len({path for each in reports for path in each.actions.files})
-        self.problems = sum(len(each.folded_problems) for each in reports)
-        self.approvals = sum(len(each.approvals.waiting) for each in reports)
+        self.outcomes = sum((report.actions.outcomes for report in reports), Counter[int]())
+        self.notable = sum(len(report.actions.notable) for report in reports)
+        self.files = len({path for report in reports for path in report.actions.files})
+        self.problems = sum(len(report.folded_problems) for report in reports)
+        self.approvals = sum(len(report.approvals.waiting) for report in reports)
         # It is counted as unavailable, incomplete or whole by the same rule as every list.
         self._whole = period.collection(rows_of(()), "", reads_logs=True)
 
@@ -339,7 +365,7 @@ class Summary:
         """Such as "50 tool calls (17 failed) in 9 conversations and jobs"."""
         if not (calls := self.outcomes.total()):
             return "no tool calls"
-        groups = sum(len(each.actions.by_conversation) for each in self.period.reports)
+        groups = sum(len(report.actions.by_conversation) for report in self.period.reports)
         places = plural(groups, "conversation or job", "conversations and jobs")
         failed = f" ({self.outcomes[FAILED]:,} failed)" if self.outcomes[FAILED] else ""
         return f"{plural(calls, 'tool call')}{failed} in {places}"
@@ -358,8 +384,8 @@ class Summary:
         counts = Counter[str]()
         for report in self.period.reports:
             bits = Counter(map(report.calls.reasons.__getitem__, report.actions.notable))
-            for each, count in bits.items():
-                reasons = reasons_of(each)
+            for shared, count in bits.items():
+                reasons = reasons_of(shared)
                 counts.update(
                     dict.fromkeys(["blocked"] if "blocked" in reasons else reasons, count)
                 )
@@ -369,20 +395,24 @@ class Summary:
     def overview(self) -> Collection:
         href, outcomes = self.period.href, self.outcomes
 
-        def tile(key: str, label: str, count: int, address: str, bad: bool = False) -> Field:
-            status = Status("", "warn") if bad and count else None
-            known = self.is_known or key == "approvals"
-            return Field(key, label, count if known else None, "count", address, status=status)
+        def tile(key: str, label: str, count: int, address: str) -> Field:
+            status = Status("", "warn") if key == "problems" and count else None
+            value = count if self.is_known or key == "approvals" else None
+            # No link for a zero, since it could replace the very filter that made it zero.
+            field = Field(key, label, value, "count", address if count else "", status=status)
+            return field._replace(column=not (key in OTHER_LISTS and narrows_calls))
 
+        narrows_calls = any(map(self.period.query.get, CALL_FILTERS))
+        failed = tile("failed", "Failed calls", outcomes[FAILED], href("actions", outcome="failed"))
         blocked = tile("blocked", "Blocked", outcomes[BLOCKED], href("actions", outcome="blocked"))
         metrics = [
-            tile("calls", "Tool calls", outcomes.total(), href("actions")),
-            tile("notable", "Notable", self.notable, href("notable")),
-            tile("failed", "Failed calls", outcomes[FAILED], href("actions", outcome="failed")),
-            blocked._replace(column=False),
-            tile("files", "Files changed", self.files, href("files")),
-            tile("problems", "Problems", self.problems, href("problems"), bad=True),
+            tile("problems", "Problems", self.problems, href("problems")),
+            tile("notable", "Notable actions", self.notable, href("notable")),
             tile("approvals", "To approve", self.approvals, href("approvals")),
+            tile("files", "Files changed", self.files, href("files")),
+            tile("calls", "Tool calls", outcomes.total(), href("actions")),
+            failed._replace(folded=True),
+            blocked._replace(folded=True),
         ]
         if not self.is_known:
             return self._whole.but(metrics=metrics)

@@ -9,17 +9,27 @@ from hermes.portal.domains.logs.reader.scan import record_href
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Collection, Field, Finding, Record, Status, paged, rows_of
 from hermes.portal.pages.activity.reader import (
-    QUIET_SECONDS,
     Approval,
     Period,
     Person,
-    Problem,
     Report,
+    changes_of,
+    left_out,
+)
+from hermes.portal.pages.activity.turns import (
+    QUIET_SECONDS,
+    Problem,
+    answered_since,
+    limit_resets_at,
+    provider_of,
 )
 from hermes.portal.sources.files import source
-from hermes.portal.store.actions import Texts
+from hermes.portal.store.actions import Texts, writers
+from hermes.portal.store.calls import LOOP_REPEATS
+from hermes.portal.store.tasks import Reply
 from hermes.portal.text.mask import mask, preview
 from hermes.portal.text.numbers import plural
+from hermes.portal.text.times import exact_time
 
 
 class _Wording(NamedTuple):
@@ -30,19 +40,10 @@ class _Wording(NamedTuple):
     fix: str = ""
 
 
+# The worst first.
 _WORDING = {
-    "loop": _Wording(
-        "loop", "tool_loop", "", "", "Fix what makes the call fail, or tell the agent another way."
-    ),
-    "max_iterations": _Wording(
-        "iteration limit",
-        "turn_failed",
-        "turn",
-        "stopped at the iteration limit",
-        "Read the summary at its end. If the work was sound, raise agent.max_turns in config.yaml.",
-    ),
     "provider_error": _Wording(
-        "provider error",
+        "failed turn",
         "turn_failed",
         "turn",
         "got no answer from the model",
@@ -62,40 +63,84 @@ _WORDING = {
         "never reported back",
         "This happens when Hermes exits while a subagent works. Check what it did, then ask again.",
     ),
+    "max_iterations": _Wording(
+        "iteration limit",
+        "turn_failed",
+        "turn",
+        "stopped at the iteration limit",
+        "Read the summary at its end. If the work was sound, raise agent.max_turns in config.yaml.",
+    ),
+    "loop": _Wording(
+        "loop", "tool_loop", "", "", "Fix what makes the call fail, or tell the agent another way."
+    ),
     "unfinished": _Wording("unfinished", "", "turn", "ended without an answer"),
 }
+# By the part of Hermes that a failed turn blames.
+_FIXES = {
+    "auth": "Renew the provider's key or sign in again with `hermes model`, then ask again.",
+    "billing": "Add credit with the provider, or choose another model, then ask again.",
+    "endpoint": "Check that your model server runs and can be reached, then ask again.",
+    "disk": "Free some space on the agent's disk, then ask again.",
+    "gateway": "The error is Hermes's own. Read errors.log at that time, then ask again.",
+}
+_LONG_LOOP = 5  # failures with no edit between them; the agent gives up on fewer by itself
 _HTTP_STATUS = re.compile(r"HTTP \d{3}")
+_ORIGINS = {"assistant_tool": "a conversation", "background_review": "a background review"}
 
 
 def problems(period: Period) -> Collection:
-    found = [(report, each) for report in period.reports for each in report.folded_problems]
-    found.sort(key=lambda pair: -pair[1].at)
+    def rank(pair: tuple[Report, Problem]) -> tuple[bool, int, float]:
+        report, problem = pair
+        return not _needs_a_person(report, problem), list(_WORDING).index(problem.kind), -problem.at
 
     def records(page: Sequence[tuple[Report, Problem]]) -> list[Record]:
-        names = period.names([(report, each.session) for report, each in page])
-        return [_record(period, *pair, name) for pair, name in zip(page, names, strict=True)]
+        names = period.names([(report, problem.session) for report, problem in page])
+        return [_problem(period, *pair, name) for pair, name in zip(page, names, strict=True)]
 
+    found = [(report, problem) for report in period.reports for problem in report.folded_problems]
     return period.collection(
-        paged(found, lambda pair: pair).map(records),
-        f"problems {period.words}: each call that failed 3 or more times in a turn, and each other"
-        " kind once for a session",
+        paged(sorted(found, key=rank), lambda pair: pair).map(records),
+        f"problems {period.words}, worst first: each call that failed 3 or more times in a turn,"
+        " and each other kind once for a session",
         reads_logs=True,
         heading="Problem",
         empty="No loop, failed or unfinished turn, lost subagent or undelivered reply was found.",
     )
 
 
-def _record(period: Period, report: Report, problem: Problem, name: str) -> Record:
+def _needs_a_person(report: Report, problem: Problem) -> bool:
+    """False once the model answers again, or the person or the agent has carried on."""
+    table, calls, session = report.table, report.calls, problem.session
+    if problem.kind == "provider_error":
+        resets_at = limit_resets_at(problem.failure)
+        if resets_at and resets_at <= report.context.time_of(report.profile):
+            return False
+        failed = Reply(session, problem.at, problem.failure)
+        return not answered_since(table, failed, report.last_replies)
+    if problem.kind not in ("loop", "max_iterations"):
+        return problem.kind != "unfinished"
+    is_subagent = table.lineage.relation.get(session) == "subagent"  # its parent hears of it
+    went_on = calls.last_asked.get(table.lineage.chain(session)[-1], 0) > problem.at
+    if not (loop := problem.loop):
+        return not (went_on or is_subagent)
+    if loop.recovered or went_on or is_subagent:
+        return False
+    hit_the_limit = any(mark.session == session and mark.at >= problem.at for mark in calls.limits)
+    # Nobody watches a cron job give up.
+    too_many = LOOP_REPEATS if session in table.lineage.job else _LONG_LOOP
+    return hit_the_limit or loop.in_a_row >= too_many
+
+
+def _problem(period: Period, report: Report, problem: Problem, name: str) -> Record:
     wording, texts = _WORDING[problem.kind], _texts(report, problem)
     tool = None if problem.call is None else report.calls.tool[problem.call]
-    is_minor = problem.recovered or not wording.finding
     place = problem.message or int(problem.at)
     return Record(
         f"{report.profile.name}:{problem.session}:{problem.kind}:{place}:{problem.call or 0}",
         _title(report, problem, texts, problem.repeats),
         preview(texts.why, 200),
         href=_href(period, report, problem),
-        status=Status(wording.status, "idle" if is_minor else "warn"),
+        status=Status(wording.status, "warn" if _needs_a_person(report, problem) else "idle"),
         fields=[
             period.conversation_field(name),
             period.profile_field(report),
@@ -110,15 +155,15 @@ def _record(period: Period, report: Report, problem: Problem, name: str) -> Reco
 
 def _texts(report: Report, problem: Problem) -> Texts:
     if problem.call is None:
-        return Texts(why=problem.why)
+        return Texts(why=problem.why or ("Hermes recorded no cause" if problem.failure else ""))
     return report.texts([problem.call])[problem.call]
 
 
 def _title(report: Report, problem: Problem, texts: Texts, times: int) -> str:
-    if problem.call is not None:
-        tool, target = report.calls.tool[problem.call], preview(texts.target, 60)
+    if problem.loop:
+        tool, target = report.calls.tool[problem.loop.call], preview(texts.description, 60)
         what = f"The command {target}" if tool == "terminal" else f"The call {tool} {target}"
-        ending = ", then worked" if problem.recovered else ""
+        ending = ", then worked" if problem.loop.recovered else ""
         return f"{what.strip()} failed {times:,} times{ending}"
     wording = _WORDING[problem.kind]
     counted = plural(times, wording.noun, "replies" if wording.noun == "reply" else "")
@@ -127,14 +172,16 @@ def _title(report: Report, problem: Problem, texts: Texts, times: int) -> str:
 
 
 def _href(period: Period, report: Report, problem: Problem) -> str:
-    own = period.session_href(report, problem.session, problem.message)
+    own = period.session_href(report, problem.session, report.message_of(problem))
     return own or (record_href(period.context, problem.record) if problem.record else "")
 
 
 def findings(period: Period, report: Report) -> Iterator[Finding]:
     """One for each cause in a profile."""
     yield from _problem_findings(period, report)
-    yield from _waiting_findings(period, report)
+    yield from _limit_findings(period, report)
+    yield from _approval_findings(period, report)
+    yield from _sender_findings(period, report)
     for error in (*report.unreadable, *report.approvals.unreadable):
         yield unreadable_finding(error, report.profile.name, period.href())
 
@@ -143,21 +190,23 @@ def _problem_findings(period: Period, report: Report) -> Iterator[Finding]:
     groups: dict[tuple[str, str], list[tuple[Problem, Texts]]] = {}
     loop_in: dict[str, str] = {}
     # Loops come first, since one may be why its turn ran into the limit.
-    for each in sorted(report.problems, key=lambda each: (each.kind != "loop", each.at)):
-        if each.recovered or not _WORDING[each.kind].finding:
+    for problem in sorted(report.problems, key=lambda problem: (not problem.loop, problem.at)):
+        is_over = problem.loop and problem.loop.recovered
+        if is_over or limit_resets_at(problem.failure) or not _WORDING[problem.kind].finding:
             continue
-        texts = _texts(report, each)
-        if each.call is not None:
-            cause = loop_in[each.session] = f"{report.calls.tool[each.call]}:{_tag(texts.target)}"
-        elif each.kind == "max_iterations":
-            cause = loop_in.get(each.session, "")
-        elif each.kind == "subagent_lost":
+        texts = _texts(report, problem)
+        if problem.loop:
+            tool = report.calls.tool[problem.loop.call]
+            cause = loop_in[problem.session] = f"{tool}:{_tag(texts.target)}"
+        elif problem.kind == "max_iterations":
+            cause = loop_in.get(problem.session, "")
+        elif problem.kind == "subagent_lost":
             cause = ""
-        elif status := _HTTP_STATUS.match(each.why):
+        elif status := _HTTP_STATUS.match(problem.why):
             cause = status[0].replace(" ", "_")
         else:
-            cause = each.platform + _tag(re.sub(r"\d+", "", preview(each.why)))
-        groups.setdefault((each.kind, cause), []).append((each, texts))
+            cause = problem.platform + _tag(re.sub(r"\d+", "", preview(problem.why)))
+        groups.setdefault((problem.kind, cause), []).append((problem, texts))
     for (kind, cause), own in groups.items():
         yield _finding(period, report, kind, cause, own)
 
@@ -165,80 +214,115 @@ def _problem_findings(period: Period, report: Report) -> Iterator[Finding]:
 def _finding(
     period: Period, report: Report, kind: str, cause: str, own: Sequence[tuple[Problem, Texts]]
 ) -> Finding:
-    (first, _), (last, texts) = own[0], own[-1]
-    sessions, wording = {each.session for each, _ in own}, _WORDING[kind]
-    title = _title(report, last, texts, sum(each.repeats for each, _ in own))
+    """It opens at the last of the problems that need a person, or else at the last of all."""
+    urgent = next((pair for pair in reversed(own) if _needs_a_person(report, pair[0])), None)
+    (first, _), (last, texts) = own[0], urgent or own[-1]
+    sessions, wording = {problem.session for problem, _ in own}, _WORDING[kind]
+    title = _title(report, last, texts, sum(problem.repeats for problem, _ in own))
     (name,) = period.names([(report, last.session)])
     where = f"“{name}”" if len(sessions) == 1 else plural(len(sessions), "session")
     why = preview(texts.why, 160).rstrip(".")
+    fix = _FIXES.get(last.failure.layer if last.failure else "", wording.fix)
+    jobs = {report.table.lineage.job.get(session, "") for session in sessions}
+    caused_by, cause_subject = ["tool_loop"], cause if kind == "max_iterations" else ""
     if kind == "provider_error":
         title, why = f"{title}: {preview(why, 100)}", ""
-    jobs = {report.table.lineage.job.get(each, "") for each in sessions}
-    job = jobs.pop() if len(jobs) == 1 else ""
-    explained_by = ("tool_loop", cause) if kind == "max_iterations" and cause else None
-    explained_by = explained_by or (("cron_failed", job) if kind == "provider_error" else None)
-    by_kind, by_subject = explained_by if explained_by and explained_by[1] else ("", "")
-    listed = period.href("problems", profile=report.profile.name)
+        fix = fix if urgent else "The model has answered since. Ask again if you still need it."
+        caused_by, cause_subject = ["cron_failed"], jobs.pop() if len(jobs) == 1 else ""
+    detail = ": ".join(filter(None, (name and f"In {where}", why)))
     return Finding(
         wording.finding,
-        "warning",
+        "warning" if urgent else "info",
         report.profile.name,
         title,
-        (len(sessions) == 1 and _href(period, report, last)) or listed,
-        ": ".join(filter(None, (f"In {where}" if name else "", why))) + "." if name or why else "",
-        since=first.began or first.at or None,
-        fix=wording.fix,
-        caused_by=[by_kind] if by_kind else (),
-        cause_subject=by_subject,
+        _href(period, report, last) or period.href("problems", profile=report.profile.name),
+        detail and f"{detail}.",
+        since=(first.loop.began if first.loop else first.at) or None,
+        fix=fix,
+        caused_by=caused_by if cause_subject else (),
+        cause_subject=cause_subject,
         subject=cause if kind == "loop" else f"{kind}:{cause}".rstrip(":"),
-        happened_at=last.at,
+        happened_at=own[-1][0].at,
+        read_from=[report.table.path, report.profile.path / "logs"],
     )
 
 
-def _waiting_findings(period: Period, report: Report) -> Iterator[Finding]:
-    name = report.profile.name
-    if waiting := report.approvals.waiting:
-        commands = " or ".join(sorted({f"/{each.subsystem} pending" for each in waiting}))
+def _limit_findings(period: Period, report: Report) -> Iterator[Finding]:
+    table, profile, replies = report.table, report.profile, report.last_replies
+    # A session's last reply outlasts the period, and the period has each of its failed turns.
+    failed = [Reply(p.session, p.at, p.failure) for p in report.turns.problems if p.failure]
+    held: dict[str, tuple[float, float]] = {}
+    for reply in sorted([*failed, *replies], key=lambda reply: reply.at):
+        resets_at = limit_resets_at(reply.failure) or 0
+        if resets_at > period.context.time_of(profile) and not answered_since(
+            table, reply, replies
+        ):
+            provider = provider_of(table, reply.session, reply.failure)
+            held[provider] = held.get(provider, (reply.at,))[0], resets_at
+    for provider, (since, resets_at) in held.items():
+        yield Finding(
+            "usage_limit",
+            "warning",
+            profile.name,
+            f"The usage limit of {provider or 'the provider'} is reached,"
+            f" and resets at {exact_time(resets_at, table.zone)}",
+            period.context.href("usage", None, profile.name, since="5h"),
+            "The agent gets no answer from it until then.",
+            since=since,
+            fix="Wait for the reset, or send /model to choose another provider.",
+            subject=provider or "provider",
+            read_from=[table.path],
+            chat_command="/usage",
+            fields=[Field("resets_at", "Resets", resets_at, "time")],
+        )
+
+
+def _approval_findings(period: Period, report: Report) -> Iterator[Finding]:
+    for approval in report.approvals.waiting:
+        command = f"/{approval.subsystem} pending"
         yield Finding(
             "approval_waiting",
             "info",
-            name,
-            f"{plural(len(waiting), 'change waits', 'changes wait')} for your approval",
-            period.href("approvals", profile=name, since=""),
-            "Hermes has not saved them to its memory or skills yet.",
-            # The newest, so that a new request counts as new while older ones wait.
-            since=max(each.at or 0 for each in waiting) or None,
-            fix=f"Send {commands} in a chat with the agent.",
-            subject="pending",
+            report.profile.name,
+            f"A change to the agent's {approval.subsystem} waits for your approval",
+            period.href("approvals", profile=report.profile.name, since=""),
+            preview(approval.summary, 160),
+            since=approval.at,
+            fix=f"Send {command} in a chat with the agent.",
+            subject=f"{approval.subsystem}:{approval.id}",
+            read_from=[approval.path],
+            chat_command=command,
         )
+
+
+def _sender_findings(period: Period, report: Report) -> Iterator[Finding]:
+    strangers: dict[str, list[Person]] = {}
     # A person's first message is refused too, before they are paired.
-    let_in = {(e.platform, e.user): e.last_at or 0 for e in report.people} if report.refused else {}
-    strangers = [e for e in report.refused if let_in.get(e[:2], 0) <= (e.last_at or 0)]
-    for platform in sorted({each.platform for each in strangers}):
-        own = [each for each in strangers if each.platform == platform]
-        named = ", ".join(
-            preview(f"{e.name} ({e.user})" if e.name else e.user, 60) for e in own[:3]
-        )
+    people = report.people if report.refused else []
+    let_in = {(person.platform, person.user): person.last_at or 0 for person in people}
+    for person in report.refused:
+        if let_in.get((person.platform, person.user), 0) <= (person.last_at or 0):
+            strangers.setdefault(person.platform, []).append(person)
+    for platform, own in strangers.items():
+        names = (f"{one.name} ({one.user})" if one.name else one.user for one in own[:3])
         yield Finding(
             "sender_refused",
             "info",
-            name,
+            report.profile.name,
             f"Hermes refused {plural(len(own), 'unknown sender')} on {platform}",
-            period.href("people", profile=name),
-            f"{named}{' and others' if own[3:] else ''}.",
-            since=min(each.refusals[0].record.at or 0 for each in own) or None,
+            period.href("people", profile=report.profile.name),
+            f"{', '.join(preview(name, 60) for name in names)}{' and others' if own[3:] else ''}.",
+            since=min(person.refusals[0].record.at or 0 for person in own) or None,
             fix="Nothing reached the agent. Pair them only if you know them.",
             subject=platform,
-            happened_at=max(each.last_at or 0 for each in own),
+            happened_at=max(person.last_at or 0 for person in own),
+            read_from=[report.profile.path / "logs"],
         )
 
 
 def _tag(masked: str) -> str:
     """A short name for a text, the same in every run."""
     return f"{crc32(masked.encode(errors='replace')):08x}"
-
-
-_ORIGINS = {"assistant_tool": "a conversation", "background_review": "a background review"}
 
 
 class _Running(NamedTuple):
@@ -250,35 +334,38 @@ class _Running(NamedTuple):
     status: Status
     message: int = 0
     note: str = ""
+    due_at: float | None = None
 
 
 def now(period: Period) -> Collection:
-    found = [e for report in period.reports for e in _running(report) if report.covers(e.session)]
-    found.sort(key=lambda each: -each.at)
-    names = period.names([(each.report, each.session) for each in found])
+    found = [work for report in period.reports for work in _running(report)]
+    found = [work for work in found if work.report.covers(work.session)]
+    found.sort(key=lambda work: -work.at)
+    names = period.names([(work.report, work.session) for work in found])
     records = [
         Record(
-            f"{each.report.profile.name}:{each.kind}:{each.session}:{number}",
-            preview(each.title, 140),
-            each.note,
-            href=period.session_href(each.report, each.session, each.message),
-            status=each.status,
+            f"{work.report.profile.name}:{work.kind}:{work.session}:{number}",
+            preview(work.title, 140),
+            work.note,
+            href=period.session_href(work.report, work.session, work.message),
+            status=work.status,
             fields=[
                 period.conversation_field(name),
-                period.profile_field(each.report),
-                Field("at", "Last seen", each.at, "time"),
-                Field("session", "Session", each.session or None, column=False),
-                Field("kind", "Kind", each.kind, column=False),
+                period.profile_field(work.report),
+                Field("at", "Last seen", work.at, "time"),
+                Field("session", "Session", work.session or None, column=False),
+                Field("kind", "Kind", work.kind, column=False),
+                Field("next_due_at", "Next turn", work.due_at, "time", column=False),
             ],
         )
-        for number, (each, name) in enumerate(zip(found, names, strict=True))
+        for number, (work, name) in enumerate(zip(found, names, strict=True))
     ]
     return period.collection(
         rows_of(records),
         "turns and subagents with a message in the last 30 minutes and no answer yet, and"
-        " active goals; the period does not narrow them",
+        " active goals and loops; the period does not narrow them",
         heading="Work",
-        empty="No turn, subagent or goal is under way.",
+        empty="No turn, subagent, goal or loop is under way.",
     )
 
 
@@ -288,31 +375,39 @@ def _running(report: Report) -> Iterator[_Running]:
     for session, message, at in report.turns.running:
         title = "Waiting for the model"
         if (call := report.calls.waiting_in(session)) is not None:
-            title = f"{report.calls.tool[call]}: {report.texts([call])[call].target}".rstrip(": ")
-        yield _Running(report, "turn", session, at, title, waiting, message)
-    for each in report.turns.subagents:
-        yield _Running(report, "subagent", each.session, each.at, f"Subagent: {each.text}", waiting)
-    for each in report.tasks.goals:
-        is_quiet = report.context.time_of(report.profile) - each.at >= QUIET_SECONDS
-        note = f"{each.turns} turns used." if each.turns else ""
-        status = Status("active, idle", "idle") if is_quiet else Status("active", "info")
-        yield _Running(report, "goal", each.session, each.at, f"Goal: {each.text}", status, 0, note)
+            title = f"{report.calls.tool[call]}: {report.texts([call])[call].description}"
+        yield _Running(report, "turn", session, at, title.rstrip(": "), waiting, message)
+    for task in report.turns.subagents:
+        yield _Running(report, "subagent", task.session, task.at, f"Subagent: {task.text}", waiting)
+    for kind, tasks in (("goal", report.tasks.goals), ("loop", report.tasks.loops)):
+        for task in tasks:
+            quiet = report.context.time_of(report.profile) - (task.due_at or task.at)
+            status = (
+                Status("active, idle", "idle")
+                if quiet >= QUIET_SECONDS
+                else Status("active", "info")
+            )
+            title, note = f"{kind.capitalize()}: {task.text}", f"Turns used: {task.turns}."
+            if task.due_at:
+                note += f" Next due at {exact_time(task.due_at, report.table.zone)}."
+            note += f" Send /{kind} pause in its chat to stop it."
+            yield _Running(report, kind, task.session, task.at, title, status, 0, note, task.due_at)
 
 
 def approvals(period: Period) -> Collection:
-    found = [(report, each) for report in period.reports for each in report.approvals.waiting]
+    found = [(report, waiting) for report in period.reports for waiting in report.approvals.waiting]
     found.sort(key=lambda pair: -(pair[1].at or 0))
-    errors = (each for report in period.reports for each in report.approvals.unreadable)
-    gaps = [f"{e.path}: {e.cause}. It is left out." for e in errors]
+    errors = (error for report in period.reports for error in report.approvals.unreadable)
+    gaps = [*period.missing_homes, *left_out(errors)]
     return Collection.of(
         paged(found, lambda pair: _approval(period, *pair)),
-        "changes to memory and skills that wait for approval, however old",
+        "changes to memory and skills that wait for approval, however old and whoever asked",
         heading="Change",
         empty="None in what could be read." if gaps else "No change waits for approval.",
         incomplete=gaps,
         sources=[
-            source(f"{each.profile.name} pending", each.profile.path / "pending")
-            for each in period.reports
+            source(f"{report.profile.name} pending", report.profile.path / "pending")
+            for report in period.reports
         ],
     )
 
@@ -321,15 +416,19 @@ def _approval(period: Period, report: Report, waiting: Approval) -> Record:
     # Masked first: a sign before each line would hide a key of several lines from the mask.
     lines = (
         sign + line
-        for change in waiting.changes
+        for change in changes_of(report, waiting)
         for sign, text in zip("-+", change, strict=True)
         for line in mask(text, 20_000).splitlines()
     )
     command = f"/{waiting.subsystem} approve {waiting.id}"
+    call = None
+    if waiting.origin != "background_review":  # which stores no messages
+        call = writers(period.context, report.profile).writes.staged.get(waiting.id)
     return Record(
         waiting.id,
         preview(waiting.summary, 200) or f"{waiting.action} {waiting.subsystem}".strip(),
         body="\n".join(lines),
+        href=period.session_href(report, call.session, call.message) if call else "",
         format="diff",
         folded=True,
         fields=[
@@ -339,12 +438,13 @@ def _approval(period: Period, report: Report, waiting: Approval) -> Record:
             Field("command", "To approve, send in a chat", command, copy=True),
             period.profile_field(report),
             Field("at", "Asked", waiting.at, "time"),
+            Field("session", "Session", call.session if call else None, column=False),
         ],
     )
 
 
 def people(period: Period) -> Collection:
-    found = [(r, each) for r in period.reports for each in (*r.people, *r.refused)]
+    found = [(report, who) for report in period.reports for who in report.people + report.refused]
     found.sort(key=lambda pair: -(pair[1].last_at or 0))
     return period.collection(
         paged(found, lambda pair: _person(period, *pair)),

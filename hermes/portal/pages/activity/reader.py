@@ -1,18 +1,26 @@
 """Each profile's activity in a period. A source that cannot be read costs only its own part."""
 
-import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from functools import cached_property, partial
 from math import inf
-from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple, TypeVar
 
-from hermes.portal.domains.logs.reader.scan import Logged, Matches, records_holding
 from hermes.portal.domains.parts import unavailable
+from hermes.portal.domains.shared.findings import home_notes
 from hermes.portal.domains.shared.sessions import SessionRow, titles
 from hermes.portal.model import Collection, Count, Field, Rows
+from hermes.portal.pages.activity.turns import (
+    Problem,
+    Refusal,
+    Turns,
+    folded,
+    judge_turns,
+    last_messages,
+    logged_events,
+)
 from hermes.portal.query import FROM, SINCE, TO, Filter, Query
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.config import zone_of
@@ -24,26 +32,70 @@ from hermes.portal.sources.sqlite import Database
 from hermes.portal.store.actions import Actions, Scope, Texts, read_texts, select
 from hermes.portal.store.calls import Calls, Mark, calls_since
 from hermes.portal.store.conversation import Visit, read_visits
-from hermes.portal.store.messages import not_rewound
-from hermes.portal.store.outcomes import OUTCOMES, REASONS
+from hermes.portal.store.outcomes import OUTCOMES, REASONS, new_text_of, operations_of
 from hermes.portal.store.session_index import SessionTable
 from hermes.portal.store.session_table import session_table
-from hermes.portal.store.tasks import Task, Tasks, read_tasks
+from hermes.portal.store.tasks import Reply, Tasks, last_replies, message_at, read_tasks
 from hermes.portal.text.mask import preview
-from hermes.portal.text.times import Zone, epoch_time, exact_time, since_moment
+from hermes.portal.text.times import DAY, Zone, epoch_time, exact_time, since_moment
 from hermes.portal.text.values import as_mapping, as_text
 
-SUBSYSTEMS = ("memory", "skills")
+T = TypeVar("T")
+
+PATH = "/activity"
+DEFAULT_SINCE = "24h"
+_YES, _NO = ("yes", "1", "true"), ("no", "0", "false")
+FILTERS = (
+    SINCE,
+    Filter("until", "Until", "The end of the period, written like `since`", "since", "none"),
+    Filter(FROM.key, FROM.label, FROM.help, "date", "none"),
+    Filter(TO.key, TO.label, TO.help, "date", "none"),
+    Filter("profile", "Profile", "One profile; the default is all"),
+    Filter("tool", "Tool", "Calls of one tool"),
+    Filter("server", "MCP server", "Calls of one MCP server's tools", control="none"),
+    Filter("outcome", "Outcome", "Calls that ended this way", choices=OUTCOMES),
+    Filter(
+        "notable",
+        "Notable",
+        "`yes`, `no` or one reason",
+        control="none",
+        choices=(*_YES, *_NO, *REASONS),
+    ),
+    Filter("q", "Command or path", "Words in a call's tool or target", control="box"),
+    Filter("session", "Session", "One session", control="none"),
+    Filter("conversation", "Conversation", "A chat or a run, with its subagents", control="none"),
+    Filter("job", "Job", "The runs of one cron job", control="none"),
+    Filter("user", "Person", "The chats of one user id", control="none"),
+)
+CALL_FILTERS = ("tool", "server", "outcome", "notable", "q")
+OTHER_LISTS = ("problems", "now", "approvals", "people")  # which `CALL_FILTERS` do not narrow
+_ROUNDED_SECONDS = 10  # so that "24h" names the same calls for a few requests
+_OLD_STORE = (
+    "{} was written by an older Hermes. It holds no undelivered replies, background subagents or"
+    " names of people, and its calls carry the time at which their turn was saved."
+)
+_REJUDGED_SECONDS = 5  # with nothing new, only the clock can end a turn
+_LONGEST_LIMIT = 8 * DAY  # a subscription's longest window is a week
+_SUBSYSTEMS = ("memory", "skills")
+_CHECKPOINTS_KEPT = 7 * DAY  # by default, after a folder's last one
+_CHECKPOINT_DELAY = 300  # seconds from a stored call to its checkpoint, at most
 
 
 class Approval(NamedTuple):
-    id: str
-    subsystem: str
+    path: Path
     action: str
     summary: str
     origin: str
     at: float | None
-    changes: tuple[tuple[str, str], ...]  # each the text before and the text after
+    payload: Mapping[str, Any]
+
+    @property
+    def id(self) -> str:
+        return self.path.stem  # Hermes finds it by this name
+
+    @property
+    def subsystem(self) -> str:
+        return self.path.parent.name
 
 
 class Approvals(NamedTuple):
@@ -51,269 +103,74 @@ class Approvals(NamedTuple):
     unreadable: list[Unreadable]
 
 
-def read_approvals(context: Context, profile: Profile) -> Approvals:
+def _read_folder(
+    context: Context, folder: Path, parse: Callable[[Files, Path], T]
+) -> tuple[list[T], list[Unreadable]]:
+    """Each JSON file in it, and those that could not be read."""
     found, problems = [], []
-    for subsystem in SUBSYSTEMS:
-        try:
-            listed = entries(profile.path / "pending" / subsystem)
-        except Unreadable as error:
-            problems.append(error)
-            continue
-        for each in listed:
+    try:
+        for entry in entries(folder):
             try:
-                if each.name.endswith(".json"):
-                    found.append(context.cached(Path(each.path), _parse))
+                if entry.name.endswith(".json"):
+                    found.append(context.cached(Path(entry.path), parse))
             except Unreadable as error:
                 problems.append(error)
-    return Approvals(found, [each for each in problems if not each.missing])
+    except Unreadable as error:
+        problems.append(error)
+    return found, [error for error in problems if not error.missing]
 
 
-def _parse(files: Files, path: Path) -> Approval:
+def _approval(files: Files, path: Path) -> Approval:
     if not isinstance(stored := files.read_json(path), dict):
         raise Unreadable(path, "it does not hold an object")
-    payload = as_mapping(stored.get("payload"))
-    batch = payload.get("operations")
-    steps = map(as_mapping, batch) if batch and isinstance(batch, list) else [payload]
     return Approval(
-        path.stem,  # Hermes finds it by this name
-        path.parent.name,
+        path,
         as_text(stored.get("action")),
         as_text(stored.get("summary")),
         as_text(stored.get("origin")),
         epoch_time(stored.get("created_at")),
-        tuple(
-            (
-                as_text(each.get("old_text") or each.get("old_string")),
-                as_text(each.get("new_string") or each.get("content") or each.get("file_content")),
-            )
-            for each in steps
-        ),
+        as_mapping(stored.get("payload")),
     )
 
 
-_TURN, _REVIEW, _REFUSED = (
-    "conversation turn: ",
-    "Review the conversation above",
-    "Unauthorized user: ",
-)
-# Each is logged once Hermes has given up: retries and fallback models are behind it.
-_GAVE_UP = (
-    *("Non-retryable client error", "API call failed after", "Invalid API response after"),
-    *("Context length exceeded", "Context overflow (", "Context compression failed after"),
-    *("413 compression failed after", "413 payload too large", "Output-cap error"),
-)
-_ENDINGS = {
-    "reason=empty_response_exhausted": "The model kept sending empty answers",
-    "reason=all_retries_exhausted_no_response": "The provider did not answer",
-    "reason=ollama_runtime_context_too_small": "The model's context window is too small",
-}
-_FAILURE = re.compile(rf"(?:\[[^\]]*\] ?)?((?:{'|'.join(map(re.escape, _GAVE_UP))}).*)")
-_STATUS = re.compile(r"(?:Error code:|HTTP) (\d{3})\b[ :-]*(.*)")
-_QUOTED_MESSAGE = re.compile(r"""['"]message['"]: (['"])(.*?)(?<!\\)\1""")
-# With a list of allowed users, Telegram's adapter refuses a sender before the gateway sees them.
-_BLOCKED = re.compile(r"\[Telegram\] Blocked (?:media from )?unauthorized user (\S+) in chat")
-_SENDER = re.compile(rf"{_REFUSED}(.+?) \((.*)\) on (\S+)")
+def changes_of(report: "Report", approval: Approval) -> Iterator[tuple[str, str]]:
+    """For each step, the text that it would remove and the text that it would add."""
+    for step in operations_of(approval.payload):
+        old = as_text(step.get("old_text") or step.get("old_string"))
+        new = as_text(step.get("new_string") or step.get("file_content")) or new_text_of(step)
+        if approval.subsystem == "memory" and old:
+            # `old_text` only picks the entry. Hermes 0.22 notes which one it picked.
+            entry = as_text(step.get("matched_entry")) or _entry_holding(report, approval, old)
+            old, new = entry, entry.replace(old, new, 1) if step.get("action") == "patch" else new
+        yield old, new
 
 
-class Failure(NamedTuple):
-    why: str
-    record: Logged
-    is_last: bool = False  # no later turn of its session is logged
+def _entry_holding(report: "Report", approval: Approval, words: str) -> str:
+    name = "USER.md" if approval.payload.get("target") == "user" else "MEMORY.md"
+    try:
+        text = report.context.files.read_text(report.profile.path / "memories" / name)
+    except Unreadable:
+        return words
+    held = {entry.strip() for entry in re.split(r"\r?\n§\r?\n", text) if words.strip() in entry}
+    return held.pop() if len(held) == 1 else words
 
 
-class Refusal(NamedTuple):
-    user: str
-    name: str
-    platform: str
-    record: Logged
+class Checkpoints(NamedTuple):
+    """Hermes copied this folder before changing it, in the turns between these times."""
+
+    folder: str
+    first_at: float
+    last_at: float
 
 
-class Events(NamedTuple):
-    failures: Sequence[Failure]
-    refusals: Sequence[Refusal]
-    found: Matches
+def _checkpoints(files: Files, path: Path) -> Checkpoints:
+    stored = as_mapping(files.read_json(path))
+    first, last = (epoch_time(stored.get(key)) or 0 for key in ("created_at", "last_touch"))
+    return Checkpoints(as_text(stored.get("workdir")), first, last)
 
 
-def logged_events(context: Context, profile: Profile) -> Events:
-    found = records_holding(
-        context, profile, _TURN, _REFUSED, "[Telegram] Blocked ", *_GAVE_UP, *_ENDINGS
-    )
-    key, records = ("activity events", profile), found.records
-    return Events(*context.cache.get(key, lambda: _events(records), version=records), found)
-
-
-def _events(records: Sequence[Logged]) -> tuple[list[Failure], list[Refusal]]:
-    failures, refusals, reviewed = list[Failure](), [], set[str]()
-    last_failures: dict[str, int] = {}
-    for each in records:
-        line = each.message.partition("\n")[0]
-        if line.startswith(_TURN):
-            # A background review logs under the session's id, but nobody waits for its answer.
-            is_review = line.partition(" msg=")[2].startswith(_REVIEW, 1)
-            (reviewed.add if is_review else reviewed.discard)(each.session)
-            if not is_review:
-                last_failures.pop(each.session, None)
-        elif sender := _SENDER.fullmatch(line):
-            name = "" if sender[2] == "None" else sender[2]
-            refusals.append(Refusal(sender[1], name, sender[3], each))
-        elif sender := _BLOCKED.match(line):
-            refusals.append(Refusal(sender[1], "", "telegram", each))
-        elif each.session not in reviewed and (why := _why(each.level, line)):
-            last_failures[each.session] = len(failures)
-            failures.append(Failure(why, each))
-    for number in last_failures.values():
-        failures[number] = failures[number]._replace(is_last=True)
-    return failures, refusals
-
-
-def _why(level: str, line: str) -> str:
-    if line.startswith("Turn ended"):
-        return next((why for reason, why in _ENDINGS.items() if reason in line), "")
-    if level != "ERROR" or not (failure := _FAILURE.match(line)):
-        return ""
-    text = failure[1].partition(" | provider=")[0]
-    if not (status := _STATUS.search(text)):
-        return text.removeprefix("Non-retryable client error: ")
-    quoted = _QUOTED_MESSAGE.search(status[2])
-    return f"HTTP {status[1]}: {quoted[2] if quoted else status[2]}".removesuffix(": ")
-
-
-Kind = Literal[
-    "loop", "max_iterations", "provider_error", "undelivered", "subagent_lost", "unfinished"
-]
-
-QUIET_SECONDS = 1800  # with no message for this long, a turn is no longer taken to be running
-_SETUP_SECONDS = 30  # a subagent's session may be opened before its task is recorded
-
-
-class Problem(NamedTuple):
-    kind: Kind
-    session: str
-    at: float
-    message: int = 0
-    why: str = ""  # in Hermes's words; for a lost subagent, its goal
-    repeats: int = 1
-    call: int | None = None  # a loop's last failure
-    recovered: bool = False  # a loop's call succeeded in the end
-    platform: str = ""
-    record: Logged | None = None
-    began: float | None = None
-
-
-class Turns(NamedTuple):
-    problems: list[Problem]
-    running: list[Mark]
-    subagents: list[Task]  # that are still at work
-
-
-def last_messages(calls: Calls, db: Database) -> list[Mark]:
-    """Where sessions end without an answer. `/undo` flags old rows, so that is asked each time."""
-    marks = {at[0]: Mark(session, *at) for session, at in calls.unanswered.copy().items()}
-    chosen = "rowid IN (SELECT value FROM json_each(?))"
-    sql = f"SELECT rowid FROM messages WHERE {chosen} AND {not_rewound(db)}"
-    return [marks[each] for (each,) in db.all(sql, [json.dumps(list(marks))])]
-
-
-def judge_turns(
-    table: SessionTable,
-    calls: Calls,
-    unanswered: Sequence[Mark],
-    tasks: Tasks,
-    failures: Sequence[Failure],
-    now: float,
-) -> Turns:
-    """`failures` are the logged ones. Every event is a problem of its own."""
-    problems = [*_from_calls(calls), *_undelivered(tasks.deliveries, now)]
-    problems += [
-        Problem("provider_error", record.session, record.at or 0, why=why, record=record)
-        for why, record, _ in failures
-    ]
-    # By order, not by time: the logs may come from a machine in another time zone.
-    explained = {each.record.session for each in failures if each.is_last}
-    at_the_limit = {each.message for each in calls.limits}
-    at_work = []
-    for task in tasks.delegations:
-        children = _subagents_of(table, task)
-        explained.update(children)
-        last = max([task.at, *(table.sessions[each].last_active or 0 for each in children)])
-        # The state stays "running" until a later process notices that the owner is gone.
-        if task.state == "unknown" or now - last >= QUIET_SECONDS:
-            problems.append(Problem("subagent_lost", task.session, last, why=task.text))
-        else:
-            at_work.append(task._replace(at=last))
-    running = []
-    for mark in unanswered:
-        continued = table.lineage.chain(mark.session)[-1] != mark.session
-        if continued or mark.session in explained or mark.message in at_the_limit:
-            continue
-        if now - _last_sign_of_life(table, mark) < QUIET_SECONDS:
-            running.append(mark)
-        else:
-            problems.append(Problem("unfinished", mark.session, mark.at, mark.message))
-    return Turns(problems, running, at_work)
-
-
-def folded(problems: Iterable[Problem]) -> list[Problem]:
-    """One for each kind in a session, counted, newest first. Each loop stays on its own."""
-    kept: dict[object, Problem] = {}
-    for each in sorted(problems, key=lambda each: -each.at):
-        key = each.kind, each.session or each.why, each.call
-        if newer := kept.get(key):
-            each = newer._replace(repeats=newer.repeats + 1, began=each.at)  # noqa: PLW2901
-        kept[key] = each
-    return list(kept.values())
-
-
-def _from_calls(calls: Calls) -> Iterator[Problem]:
-    for loop in calls.loops:
-        last = loop.call
-        yield Problem(
-            "loop",
-            calls.session[last],
-            calls.at[last],
-            calls.message[last],
-            repeats=loop.failures,
-            call=last,
-            recovered=loop.recovered,
-            began=loop.began,
-        )
-    for mark in calls.limits:
-        yield Problem("max_iterations", mark.session, mark.at, mark.message)
-
-
-def _undelivered(deliveries: Iterable[Task], now: float) -> Iterator[Problem]:
-    for each in deliveries:
-        if each.state in ("failed", "abandoned") or now - each.at >= QUIET_SECONDS:
-            yield Problem(
-                "undelivered", each.session, each.at, 0, each.text, platform=each.platform
-            )
-
-
-def _subagents_of(table: SessionTable, task: Task) -> list[str]:
-    """The sessions that may be this task's: no column ties the two together."""
-    lineage, until = table.lineage, task.noticed_at or float("inf")
-    return [
-        link
-        for child in lineage.children.get(task.session, ())
-        if lineage.relation.get(child) == "subagent"
-        and task.at - _SETUP_SECONDS <= (table.sessions[child].started_at or 0) <= until
-        for link in lineage.descendants(child)
-    ]
-
-
-def _last_sign_of_life(table: SessionTable, mark: Mark) -> float:
-    """A session that waits for its subagents is silent while they work."""
-    if mark.session not in table.lineage.children:
-        return mark.at
-    family = (table.sessions.get(each) for each in table.lineage.descendants(mark.session))
-    return max(
-        [mark.at, *(each.last_active or 0 for each in family if each and each.id != mark.session)]
-    )
-
-
-T = TypeVar("T")
-
-_REJUDGED_SECONDS = 5  # with nothing new, only the clock can end a turn
+def _is_inside(path: str, folder: str) -> bool:
+    return bool(folder) and PureWindowsPath(path).is_relative_to(folder)  # it takes both slashes
 
 
 class Person(NamedTuple):
@@ -352,14 +209,19 @@ class Report:
 
     @cached_property
     def actions(self) -> Actions:
+        return self.actions_in(self.scope)
+
+    def actions_in(self, scope: Scope) -> Actions:
+        """`scope` differs from the report's own only in its filters of calls."""
+
         def choose() -> Actions:
-            covers = self.covers if self.scope.names_sessions else None
-            return select(self.context, self.table, self.calls, self.scope, covers)
+            covers = self.covers if scope.names_sessions else None
+            return select(self.context, self.table, self.calls, scope, covers)
 
         nothing = Actions(self.table, self.calls)
         if not self.calls.count:
             return nothing
-        return self._or(nothing, lambda: self._kept("actions", choose, self.table.lineage))
+        return self._or(nothing, lambda: self._kept("actions", choose, self.table.lineage, scope))
 
     def texts(self, numbers: Iterable[int]) -> dict[int, Texts]:
         """Raises `Unreadable`."""
@@ -380,7 +242,7 @@ class Report:
 
     @cached_property
     def tasks(self) -> Tasks:
-        none = Tasks([], [], [])
+        none = Tasks([], [], [], [])
         read = partial(self.context.read_store, self.table.path, "activity tasks", read_tasks)
         return none if self.store_problem else self._or(none, read)
 
@@ -397,8 +259,10 @@ class Report:
 
     @cached_property
     def problems(self) -> list[Problem]:
-        held = (each for each in self.turns.problems if self.scope.holds(each.at))
-        return [e for e in held if self.covers(e.session)] if self.scope.names_sessions else [*held]
+        held = [problem for problem in self.turns.problems if self.scope.holds(problem.at)]
+        if self.scope.names_sessions:
+            return [problem for problem in held if self.covers(problem.session)]
+        return held
 
     @cached_property
     def folded_problems(self) -> list[Problem]:
@@ -406,7 +270,57 @@ class Report:
 
     @cached_property
     def approvals(self) -> Approvals:
-        return read_approvals(self.context, self.profile)
+        found = Approvals([], [])
+        for name in _SUBSYSTEMS:
+            folder = self.profile.path / "pending" / name
+            waiting, unreadable = _read_folder(self.context, folder, _approval)
+            found.waiting.extend(waiting)
+            found.unreadable.extend(unreadable)
+        return found
+
+    @cached_property
+    def last_replies(self) -> list[Reply]:
+        """The last one of each session that was active while a usage limit can have lasted."""
+
+        def read(db: Database) -> list[Reply]:
+            start = self.context.time_of(self.profile) - _LONGEST_LIMIT
+            sessions = self.table.sessions.values()
+            return last_replies((s.id for s in sessions if (s.last_active or 0) >= start), db)
+
+        kept = partial(self.context.read_store, self.table.path, "last replies", read)
+        return [] if self.store_problem else self._or([], kept)
+
+    def message_of(self, problem: Problem) -> int:
+        """Its own message, or the nearest one for a problem that is stored apart from them."""
+        if problem.message or problem.session not in self.table.sessions:
+            return problem.message
+        kind = {"undelivered": "reply", "subagent_lost": "delegation"}.get(problem.kind, "question")
+        find = partial(message_at, problem.session, problem.dispatched_at or problem.at, kind)
+        return self._or(0, lambda: self._read(find)[0])
+
+    def had_checkpoints(self, call: int, paths: Sequence[str]) -> bool | None:
+        """Whether checkpoints were on for all of the paths when a call ran; None if unknown."""
+        (projects, unreadable), at = self.checkpoints, self.calls.at[call]
+        if projects:
+            # Hermes takes one in a turn, before the turn's first change.
+            _, began = self._read(partial(message_at, self.calls.session[call], at, "question"))
+            folders = [
+                project.folder
+                for project in projects
+                if project.first_at - _CHECKPOINT_DELAY <= at and min(began, at) <= project.last_at
+            ]
+            outside = [p for p in paths if not any(_is_inside(p, folder) for folder in folders)]
+            if not outside:
+                return True
+            is_unplaced = folders and not any(PureWindowsPath(path).root for path in outside)
+            if is_unplaced or self.context.time_of(self.profile) - at > _CHECKPOINTS_KEPT:
+                return None
+        return None if unreadable else False
+
+    @cached_property
+    def checkpoints(self) -> tuple[list[Checkpoints], list[Unreadable]]:
+        folder = self.profile.path / "checkpoints" / "store" / "projects"
+        return _read_folder(self.context, folder, _checkpoints)
 
     @cached_property
     def people(self) -> list[Person]:
@@ -428,9 +342,9 @@ class Report:
     def refused(self) -> list[Person]:
         scope, senders = self.scope, dict[tuple[str, str], list[Refusal]]()
         if not (scope.session or scope.conversation or scope.job):
-            for each in self.events.refusals:
-                if scope.holds(each.record.at) and scope.user in ("", each.user):
-                    senders.setdefault((each.platform, each.user), []).append(each)
+            for refusal in self.events.refusals:
+                if scope.holds(refusal.record.at) and scope.user in ("", refusal.user):
+                    senders.setdefault((refusal.platform, refusal.user), []).append(refusal)
         return [
             Person(platform, user, own[-1].name, 0, 0, own[-1].record.at, own)
             for (platform, user), own in senders.items()
@@ -461,15 +375,17 @@ class Report:
     @cached_property
     def _users_conversations(self) -> set[str]:
         owner = self.table.lineage.owner
-        return {owner(each.session) for each in self._visits if each.user == self.scope.user}
+        return {owner(visit.session) for visit in self._visits if visit.user == self.scope.user}
 
     def _read(self, work: Callable[[Database], T]) -> T:
         return self.context.store(self.table.path).read(work)
 
-    def _kept(self, name: str, build: Callable[[], T], version: object) -> T:
+    def _kept(
+        self, name: str, build: Callable[[], T], version: object, scope: Scope | None = None
+    ) -> T:
         """For the last few scopes, until the calls or `version` change."""
-        kept = self.context.shared(("activity", name, self.profile), lambda: Cache(4))
-        return kept.get(self.scope, build, version=(self._version, version))
+        kept = self.context.shared(("activity", name, self.profile), lambda: Cache(6))
+        return kept.get(scope or self.scope, build, version=(self._version, version))
 
     def _kept_read(self, name: str, work: Callable[[Database], T]) -> T:
         token = self.context.store(self.table.path).token()
@@ -483,60 +399,27 @@ class Report:
             return otherwise
 
 
-PATH = "/activity"
-DEFAULT_SINCE = "24h"
-_YES, _NO = ("yes", "1", "true"), ("no", "0", "false")
-FILTERS = (
-    SINCE,
-    Filter("until", "Until", "The end of the period, written like `since`", "since", "none"),
-    Filter(FROM.key, FROM.label, FROM.help, "date", "none"),
-    Filter(TO.key, TO.label, TO.help, "date", "none"),
-    Filter("profile", "Profile", "One profile; the default is all"),
-    Filter("tool", "Tool", "Calls of one tool"),
-    Filter("outcome", "Outcome", "Calls that ended this way", choices=OUTCOMES),
-    Filter(
-        "notable",
-        "Notable",
-        "`yes`, `no` or one reason",
-        control="none",
-        choices=(*_YES, *_NO, *REASONS),
-    ),
-    Filter("q", "Command or path", "Words in a call's tool or target", control="box"),
-    Filter("session", "Session", "One session", control="none"),
-    Filter("conversation", "Conversation", "A chat or a run, with its subagents", control="none"),
-    Filter("job", "Job", "The runs of one cron job", control="none"),
-    Filter("user", "Person", "The chats of one user id", control="none"),
-)
-CALL_FILTERS = ("tool", "outcome", "notable", "q")
-_ROUNDED_SECONDS = 10  # so that "24h" names the same calls for a few requests
-_OLD_STORE = (
-    "{} was written by an older Hermes. It holds no undelivered replies, background subagents or"
-    " names of people, and its calls carry the time at which their turn was saved."
-)
-
-
 class Period:
     """It serves one request."""
 
     def __init__(self, context: Context, query: Query) -> None:
         self.context, self.query = context, query
         name = query.get("profile") or "*"
-        profiles = [each for each in context.profiles() if name in ("*", each.name)]
+        profiles = [profile for profile in context.profiles() if name in ("*", profile.name)]
         self.zone = zone_of(context, context.profile(name))
         self.scope = _scope(query, self.zone, context.now())
-        self.reports = [Report(context, each, self.scope) for each in profiles]
-        self.notes = [
-            _OLD_STORE.format(each.table.path) for each in self.reports if each.tasks.is_old_store
-        ]
+        self.reports = [Report(context, profile, self.scope) for profile in profiles]
+        old = (report for report in self.reports if report.tasks.is_old_store)
+        self.notes = [_OLD_STORE.format(report.table.path) for report in old]
         if not profiles:
-            names = ", ".join(each.name for each in context.profiles())
+            names = ", ".join(profile.name for profile in context.profiles())
             self.notes.append(f"There is no profile named {name!r}. The profiles are: {names}.")
 
     @property
     def words(self) -> str:
         """Such as "in the last 24 hours"."""
         since, until = self.scope.since, self.scope.until
-        start, end = (exact_time(min(each, 4e9), self.zone) for each in (since, until))
+        start, end = (exact_time(min(at, 4e9), self.zone) for at in (since, until))
         if until < inf:
             return f"from {start} to {end}" if since else f"before {end}"
         asked = self.query.get("since") or ("" if self.query.get("from") else DEFAULT_SINCE)
@@ -546,43 +429,55 @@ class Period:
 
     @property
     def progress(self) -> str:
-        done = [each.fraction for each in self.reports if each.fraction is not None]
+        done = [report.fraction for report in self.reports if report.fraction is not None]
         if done:
             return f"Reading tool calls, {min(done):.0%} done…"
-        return "Reading the logs…" if any(e.events.found.pending for e in self.reports) else ""
+        reads_logs = any(report.events.found.pending for report in self.reports)
+        return "Reading the logs…" if reads_logs else ""
 
     def collection(
         self, rows: Rows, definition: str, reads_logs: bool = False, **details: Any
     ) -> Collection:
         """A list that comes from the stores, with all that it leaves out."""
-        failure = common_failure(each.store_problem for each in self.reports)
+        failure = common_failure(report.store_problem for report in self.reports)
         if failure and not rows.total:
             return unavailable(failure)
         gaps = self.gaps(reads_logs)
         count = Count(rows.total, definition, at_least=bool(gaps))
         if gaps:
             details["empty"] = "None in what could be read."
-        return Collection(count, rows, incomplete=gaps, notes=self.notes, **details)
+        notes = [*details.pop("notes", ()), *self.notes]
+        return Collection(count, rows, incomplete=gaps, notes=notes, **details)
+
+    @property
+    def missing_homes(self) -> list[str]:
+        return home_notes(self.context, self.query.get("profile") or "*")[0]
 
     def gaps(self, reads_logs: bool) -> list[str]:
         """Why a list may leave something out."""
-        gaps = []
-        for each in self.reports:
-            logs = each.events.found
-            errors = [each.store_problem, *each.unreadable, *(logs.problems if reads_logs else ())]
-            gaps += [f"{e.path}: {e.cause}. It is left out." for e in errors if e and not e.missing]
-            gaps += each.tasks.lacking if reads_logs else ()
-            if each.fraction is not None or (reads_logs and logs.pending):
-                gaps.append(f"The profile {each.profile.name} is still being read.")
-            if self.scope.words and each.actions.is_cut:
+        gaps = self.missing_homes
+        for report in self.reports:
+            logs = report.events.found
+            errors = [
+                report.store_problem,
+                *report.unreadable,
+                *(logs.problems if reads_logs else ()),
+            ]
+            gaps += left_out(errors)
+            gaps += report.tasks.lacking if reads_logs else ()
+            if report.fraction is not None or (reads_logs and logs.pending):
+                gaps.append(f"The profile {report.profile.name} is still being read.")
+            if self.scope.words and report.actions.is_cut:
                 gaps.append("The search stopped before the oldest calls. Choose a shorter period.")
             oldest = (logs.records[0].at or 0) if logs.records else inf
             if reads_logs and logs.cut and oldest > self.scope.since:
-                gaps.append(f"The oldest logs of {each.profile.name} are past the size limit.")
+                gaps.append(f"The oldest logs of {report.profile.name} are past the size limit.")
         return list(dict.fromkeys(gaps))
 
     def href(self, collection: str = "", **filters: str) -> str:
         """This page, narrowed further."""
+        if collection in OTHER_LISTS:
+            filters |= dict.fromkeys(CALL_FILTERS, "")
         return self.query.where(**filters).url(PATH, collection=collection)
 
     def profile_field(self, report: Report) -> Field:
@@ -601,11 +496,16 @@ class Period:
 
     def names(self, places: Sequence[tuple[Report, str]]) -> list[str]:
         """The title of the chat or cron run that each session works for."""
-        owners = [(each.table, each.table.lineage.owner(session)) for each, session in places]
+        owners = [(report.table, report.table.lineage.owner(name)) for report, name in places]
         known = [(table, name) for table, name in dict.fromkeys(owners) if name in table.sessions]
         rows = [SessionRow(table, table.sessions[name]) for table, name in known]
         found = dict(zip(known, titles(self.context, rows), strict=True))
-        return [found.get(each) or each[1] for each in owners]
+        return [found.get((table, name)) or name for table, name in owners]
+
+
+def left_out(errors: Iterable[Unreadable | None]) -> list[str]:
+    present = (error for error in errors if error and not error.missing)
+    return [f"{error.path}: {error.cause}. It is left out." for error in present]
 
 
 def _scope(query: Query, zone: Zone, now: float) -> Scope:
@@ -625,6 +525,7 @@ def _scope(query: Query, zone: Zone, now: float) -> Scope:
         query.get("job"),
         query.get("user"),
         query.get("tool"),
+        query.get("server"),
         query.get("outcome"),
         "yes" if notable in _YES else "no" if notable in _NO else notable,
         query.get("q"),

@@ -198,7 +198,11 @@ class Actions(Night):
         expected |= {"list": [], "new": ["jobs"], "too long": []}
         self.assertEqual(dict(self.listed("actions", "target", "notable")), expected)
         notable = [target for target, reasons in expected.items() if reasons][::-1]
-        self.assertEqual(self.listed("notable", "target"), notable)
+        worst_first = [reasons[0] for reasons in self.listed("notable", "notable")]
+        self.assertEqual(
+            worst_first,
+            [*["destructive"] * 5, "config", "config", "approved", "blocked", "jobs", "jobs"],
+        )
         self.assertEqual(self.listed("actions", "target", query="notable=1"), notable)
         self.assertEqual(self.listed("actions", "target", query="notable=approved"), ["deploy"])
 
@@ -382,6 +386,8 @@ class WhoWroteThis(Night):
             self.found().of_entry("MEMORY.md", t) for t in ("Opens at 8", "Port 8", "Tea.", "8")
         ]
         self.assertEqual([write and write.session for write in found], ["one", "two", "two", None])
+        edits = [(edit.old_text, edit.new_entry) for edit in self.found().edits_of("MEMORY.md")]
+        self.assertEqual(edits, [("7", "Opens at 8"), ("7", "Port 8")])
 
     def test_a_refused_write_counts_until_it_is_made(self):
         def add(chat, text, result):

@@ -170,7 +170,12 @@ class Digest(Night):
     def test_it_tells_findings_work_and_spend(self):
         self.chat(input_tokens=2000, estimated_cost_usd=1.5).run("rm -r cache").log("ERROR", UNPAID)
         text = self.digest()
-        for part in ("HTTP 402", "1 tool call", "rm -r cache (destructive)", "$1.50"):
+        for part in (
+            "HTTP 402",
+            "1 tool call",
+            "rm -r cache (destructive, checkpoints off)",
+            "$1.50",
+        ):
             self.assertIn(part, text)
 
     def test_a_bad_night_still_fits_one_message(self):
