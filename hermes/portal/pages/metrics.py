@@ -32,7 +32,7 @@ def samples(registry: Registry) -> Iterator[Sample]:
     """An unknown figure has no sample, since zero would be wrong."""
     names = [profile.name for profile in registry.context.profiles()]
     for domain in registry:
-        if any(each.key == "profile" for each in domain.filters):
+        if any(declared.key == "profile" for declared in domain.filters):
             for name in names:
                 yield from _figures(domain, domain.overview(Query().where(profile=name)), name)
         else:
@@ -41,13 +41,13 @@ def samples(registry: Registry) -> Iterator[Sample]:
         yield from _jobs(registry, name)
         yield from _models(registry, name)
     attention = gather(registry)
-    by_severity = Counter((each.profile, each.severity) for each in attention.findings)
+    by_severity = Counter((finding.profile, finding.severity) for finding in attention.findings)
     for name in dict.fromkeys([*names, *(profile for profile, _ in by_severity)]):
         for severity in SEVERITIES:
             labels = {"profile": name, "severity": severity}
             count = by_severity[name, severity]  # type: ignore[index]
             yield Sample("hermes_findings", "Findings by severity", labels, count)
-    by_kind = Counter((each.profile, each.kind) for each in attention.findings)
+    by_kind = Counter((finding.profile, finding.kind) for finding in attention.findings)
     for (name, kind), count in by_kind.items():
         labels = {"profile": name, "kind": kind}
         yield Sample("hermes_findings_by_kind", "Findings by kind", labels, count)
@@ -60,19 +60,19 @@ def _figures(domain: Domain, overview: Collection, profile: str) -> Iterator[Sam
     yield Sample("hermes_readable", "1 if the domain has a count", about, count.value is not None)
     if count.value is not None:
         yield Sample("hermes_records", "The domain's headline count", about, count.value)
-    for each in overview.metrics:
-        if isinstance(each.value, int | float) and each.raw is not None:
-            suffix = _SUFFIXES.get(each.unit, "")
-            name = f"hermes_{domain.key}_{each.key.removesuffix(suffix)}{suffix}"
-            yield Sample(name, f"{domain.title}: {each.label}", labels, each.value)
+    for field in overview.metrics:
+        if isinstance(field.value, int | float) and field.raw is not None:
+            suffix = _SUFFIXES.get(field.unit, "")
+            name = f"hermes_{domain.key}_{field.key.removesuffix(suffix)}{suffix}"
+            yield Sample(name, f"{domain.title}: {field.label}", labels, field.value)
 
 
 def _jobs(registry: Registry, profile: str) -> Iterator[Sample]:
     for job in _records(registry, "cron", "jobs", profile):
         # Prometheus keeps the label `job` for itself.
         labels = {"profile": profile, "job_id": job.id, "job_name": job.title}
-        for each in job.fields:
-            if (moment := _JOB_TIMES.get(each.key)) and (at := epoch_time(each.value)):
+        for field in job.fields:
+            if (moment := _JOB_TIMES.get(field.key)) and (at := epoch_time(field.value)):
                 name = f"hermes_job_{moment.replace(' ', '_')}_timestamp_seconds"
                 yield Sample(name, f"A job's {moment}", labels, at)
         found = job.values.get("problems")

@@ -15,13 +15,19 @@ from hermes.portal.store.spend import MAIN_TASK, Line, Spend, share_out, total
 from hermes.portal.text.times import Zone
 
 NO_FOLDER = "(none)"
-_MARKS = {each: each for each in product((False, True), repeat=5)}  # one tuple for all alike
+_MARKS = {marks: marks for marks in product((False, True), repeat=5)}  # one tuple for all alike
 _UNMARKED = (0, 0, 0, 0, 0)
 _NONE_SPANNING: frozenset[Any] = frozenset()  # even an empty one takes 200 bytes
 _STORED_WITHIN = 30  # seconds; a reply is stored just after its call is counted
+_RUN = 8  # days of one month whose sums are kept together, for any period that holds them
+_number = attrgetter("number")
+
 
 Key = tuple[str, str]  # a dimension and a name in it, such as ("task", "main")
 Weights = dict[date | None, int]
+Route = tuple[str, str]  # a model and its provider
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 class Entry(NamedTuple):
@@ -77,7 +83,7 @@ class Tally(NamedTuple):
         return self._marked(4)
 
     def _marked(self, mark: int) -> int:
-        return self.counts[mark + 1] + sum([each[2][mark] for each in self.spanning])
+        return self.counts[mark + 1] + sum([marks[mark] for _, _, marks in self.spanning])
 
 
 def merge(tallies: Sequence[Tally]) -> Tally:
@@ -150,7 +156,9 @@ def tally_of(entries: Iterable[Entry]) -> Tally:
     return Tally(
         total([line.spend for entry in every for line in entry.lines]),
         (len(single), *map(sum, zip(_UNMARKED, *single, strict=True))),
-        frozenset([(e.profile, e.session, e.marks) for e in every if e.spans_days])
+        frozenset(
+            [(entry.profile, entry.session, entry.marks) for entry in every if entry.spans_days]
+        )
         or _NONE_SPANNING,
     )
 
@@ -158,9 +166,9 @@ def tally_of(entries: Iterable[Entry]) -> Tally:
 def sums_of(entries: Iterable[Entry]) -> dict[Key, Tally]:
     """One profile's entries by every dimension. Most are alike, and are added up only once."""
     alike: dict[object, list[Entry]] = {}
-    for each in entries:
-        routes = [line[:3] for line in each.lines]
-        alike.setdefault((each.source, each.job, each.folder, *routes), []).append(each)
+    for entry in entries:
+        routes = [line[:3] for line in entry.lines]
+        alike.setdefault((entry.source, entry.job, entry.folder, *routes), []).append(entry)
     found: dict[Key, list[Tally]] = {}
     for own in alike.values():
         first, whole = own[0], tally_of(own)
@@ -169,21 +177,14 @@ def sums_of(entries: Iterable[Entry]) -> dict[Key, Tally]:
                 found.setdefault((dimension, name), []).append(whole)
         spends: dict[Key, list[Spend]] = {}
         for place, line in enumerate(first.lines):
-            spend = total([e.lines[place].spend for e in own]) if first.lines[1:] else whole.spend
+            spend = whole.spend
+            if len(first.lines) > 1:
+                spend = total([entry.lines[place].spend for entry in own])
             for key in (("model", line.model), ("provider", line.provider), ("task", line.task)):
                 spends.setdefault(key, []).append(spend)
         for key, parts in spends.items():
             found.setdefault(key, []).append(Tally(total(parts), *whole[1:]))
     return {key: merge(own) for key, own in found.items()}
-
-
-K = TypeVar("K")
-V = TypeVar("V")
-
-_RUN = 8  # days of one month whose sums are kept together, for any period that holds them
-_number = attrgetter("number")
-
-Route = tuple[str, str]  # a model and its provider
 
 
 class Day:
@@ -205,12 +206,12 @@ class Day:
     @cached_property
     def ranked(self) -> list[Entry]:
         """The sessions that lie within this day, the highest cost first."""
-        within = [each for each in self.entries.values() if not each.spans_days]
-        return sorted(within, key=lambda each: _share_order(_share(each)))
+        within = [entry for entry in self.entries.values() if not entry.spans_days]
+        return sorted(within, key=lambda entry: _share_order(_share(entry)))
 
     @cached_property
     def spanning(self) -> list[Share]:
-        return [_share(each) for each in self.entries.values() if each.spans_days]
+        return [_share(entry) for entry in self.entries.values() if entry.spans_days]
 
     @cached_property
     def implausible(self) -> list[tuple[str, str]]:
@@ -225,21 +226,20 @@ class Day:
     @cached_property
     def unpriced(self) -> dict[Route, Spend]:
         lines = (line for entry in self.entries.values() for line in entry.lines)
-        return _by_key(((e[:2], e.spend) for e in lines if e.spend.tokens_without_estimate), total)
+        unpriced = (line for line in lines if line.spend.tokens_without_estimate)
+        return _by_key((((line.model, line.provider), line.spend) for line in unpriced), total)
 
     def narrowed(self, dimension: str, name: str) -> "Day":
         def derive() -> Day:
-            own: Iterable[Entry] = self.entries.values()
-            if dimension in Line._fields:
-                own = (
-                    each._replace(
-                        lines=tuple(e for e in each.lines if getattr(e, dimension) == name)
-                    )
-                    for each in own
-                )
-            else:
-                own = (each for each in own if getattr(each, dimension) == name)
-            return Day(self.on, {each.session: each for each in own if each.lines})
+            kept = {}
+            for session, entry in self.entries.items():
+                if dimension in Line._fields:
+                    lines = [line for line in entry.lines if getattr(line, dimension) == name]
+                    if lines:
+                        kept[session] = entry._replace(lines=tuple(lines))
+                elif getattr(entry, dimension) == name:
+                    kept[session] = entry
+            return Day(self.on, kept)
 
         return self.cache.get((dimension, name), derive)
 
@@ -288,7 +288,7 @@ class Ledger:
         """Each session's spend in these days, the highest cost first."""
 
         def spanning() -> list[Share]:
-            own = ((each[:2], each.spend) for day in self.days for each in day.spanning)
+            own = ((share[:2], share.spend) for day in self.days for share in day.spanning)
             return sorted((Share(*k, v) for k, v in _by_key(own, total).items()), key=_share_order)
 
         within = [map(_share, day.ranked) for day in self.days]
@@ -297,7 +297,7 @@ class Ledger:
     @cached_property
     def _runs(self) -> list[tuple[Day, ...]]:
         if self._parts:
-            return [run for each in self._parts for run in each._runs]
+            return [run for part in self._parts for run in part._runs]
         return [tuple(own) for _, own in groupby(self.days, attrgetter("run"))]
 
     @cached_property
@@ -306,16 +306,18 @@ class Ledger:
 
     @cached_property
     def _splits(self) -> dict[str, dict[str, Tally]]:
-        sums = _by_key((e for run in self._runs for e in _kept(run, sums_of_days).items()), merge)
+        pairs = (pair for run in self._runs for pair in _kept(run, sums_of_days).items())
+        sums = _by_key(pairs, merge)
         found: dict[str, dict[str, Tally]] = {}
-        for _, key in sorted([(highest_cost_first(e.spend), key) for key, e in sums.items()]):
-            found.setdefault(key[0], {})[key[1]] = sums[key]
+        for key in sorted(sums, key=lambda key: (highest_cost_first(sums[key].spend), key)):
+            dimension, name = key
+            found.setdefault(dimension, {})[name] = sums[key]
         return found
 
 
 @lru_cache(maxsize=4)
 def combined(parts: tuple[Ledger, ...]) -> Ledger:
-    return Ledger((day for each in parts for day in each.days), parts)
+    return Ledger((day for part in parts for day in part.days), parts)
 
 
 def tally_of_days(days: Sequence[Day]) -> Tally:

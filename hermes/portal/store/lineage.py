@@ -28,10 +28,19 @@ V = TypeVar("V")
 Key = Callable[[V], Any]
 
 _MOST_AMENDED = 200
+COUNTED = ("source", "model", "provider")
+_RESET_REASONS = (
+    *("session_reset", "session_switch", "idle", "daily", "suspended", "resume_pending_expired"),
+)
+_counted_by = attrgetter("marker", "archived", *COUNTED)
+_MOST_APART = 500
+_BREAK = re.compile("[\0\n]")
+_WORKS_FOR_PARENT = ("subagent", "continuation")
+_RACE_SECONDS = 5  # newer releases may open a continuation just before they close its parent
 
 
 def amended(base: Mapping[K, V], newer: Mapping[K, V]) -> Mapping[K, V]:
-    """The values must be true ones. Past a few hundred changes, it is copied after all."""
+    """`base | newer`, with no copy of `base` for a few changes. No value may be falsy."""
     if not newer:
         return base
     if isinstance(base, _Amended):
@@ -70,16 +79,16 @@ class SortedList(Sequence[V]):
         self._rest, self._skipped, self._front = rest, skipped, front
 
     def without(self, items: Iterable[V], key: Key[V] = lambda item: item) -> "SortedList[V]":
-        orders = [key(each) for each in items]
+        orders = [key(item) for item in items]
         front, skipped = self._opened(orders, key)
         for order in orders:
             del front[bisect_left(front, order, key=key)]
         return SortedList(self._rest, skipped, front)
 
     def plus(self, items: Sequence[V], key: Key[V] = lambda item: item) -> "SortedList[V]":
-        front, skipped = self._opened([key(each) for each in items], key)
-        for each in items:
-            insort(front, each, key=key)
+        front, skipped = self._opened([key(item) for item in items], key)
+        for item in items:
+            insort(front, item, key=key)
         if len(front) > _MOST_AMENDED:
             return SortedList(front + self._rest[skipped:])
         return SortedList(self._rest, skipped, front)
@@ -105,20 +114,12 @@ class SortedList(Sequence[V]):
         front, shift = self._front, self._skipped - len(self._front)
         if isinstance(at, slice):
             places = range(len(self))[at]
-            return [front[e] if e < len(front) else self._rest[e + shift] for e in places]
+            return [
+                front[place] if place < len(front) else self._rest[place + shift]
+                for place in places
+            ]
         place = range(len(self))[at]
         return front[place] if place < len(front) else self._rest[place + shift]
-
-
-COUNTED = ("source", "model", "provider")
-_RESET_REASONS = (
-    *("session_reset", "session_switch", "idle", "daily", "suspended", "resume_pending_expired"),
-)
-_counted_by = attrgetter("marker", "archived", *COUNTED)
-_MOST_APART = 500
-_BREAK = re.compile("[\0\n]")
-_WORKS_FOR_PARENT = ("subagent", "continuation")
-_RACE_SECONDS = 5  # newer releases may open a continuation just before they close its parent
 
 
 class _Titles(NamedTuple):
@@ -134,19 +135,23 @@ class Lineage:
     def __init__(self, sessions: Mapping[str, Session], marks_subagents: bool) -> None:
         self._sessions, self._marks_subagents = sessions, marks_subagents
         self.children: dict[str, list[str]] = {}
-        for each in sorted((e for e in sessions.values() if e.parent), key=attrgetter("rowid")):
-            self.children.setdefault(each.parent, []).append(each.id)
+        with_parent = (session for session in sessions.values() if session.parent)
+        for session in sorted(with_parent, key=attrgetter("rowid")):
+            self.children.setdefault(session.parent, []).append(session.id)
         self.relation: dict[str, str] = {}
         self._next: dict[str, str] = {}
         for parent_id, ids in self.children.items():
-            self._relate(sessions.get(parent_id), [sessions[each] for each in ids], marks_subagents)
+            self._relate(
+                sessions.get(parent_id), [sessions[child] for child in ids], marks_subagents
+            )
         self.chains = {link: chain for chain in self._long_chains() for link in chain}
         self._cache = Cache(4)
         self.job: dict[str, str] = {}
         self.runs: dict[str, list[str]] = {}
         self._titles: _Titles | None = None
         self.newest_first = SortedList(sorted(sessions, key=self._order))
-        for name in sorted((e.id for e in sessions.values() if e.job), key=self._order):
+        runs = (session.id for session in sessions.values() if session.job)
+        for name in sorted(runs, key=self._order):
             self.runs.setdefault(job := sessions[name].job, []).append(name)
             self.job.update(dict.fromkeys(self.descendants(name), job))
 
@@ -157,22 +162,24 @@ class Lineage:
         """These ids, which need not exist, and every session above or beneath one of them."""
         found, waiting = set[str](), list(ids)
         while waiting:
-            if (each := waiting.pop()) and each not in found:
-                found.add(each)
-                waiting += self.children.get(each, ())
-                waiting += [self._sessions[each].parent] if each in self._sessions else []
+            if (name := waiting.pop()) and name not in found:
+                found.add(name)
+                waiting += self.children.get(name, ())
+                waiting += [self._sessions[name].parent] if name in self._sessions else []
         return found
 
     def updated(self, sessions: Mapping[str, Session], family: Collection[str]) -> "Lineage":
         """The lineage of `sessions`, which differ from ours only among these `relatives`."""
         before, after = (
-            Lineage({e: own[e] for e in family if e in own}, self._marks_subagents)
+            Lineage({name: own[name] for name in family if name in own}, self._marks_subagents)
             for own in (self._sessions, sessions)
         )
         new = copy(self)
         new._sessions, new._cache = sessions, Cache(4)
-        for name in ("children", "relation", "chains", "job"):
-            setattr(new, name, _patched(*(getattr(each, name) for each in (self, before, after))))
+        new.children = _patched(self.children, before.children, after.children)
+        new.relation = _patched(self.relation, before.relation, after.relation)
+        new.chains = _patched(self.chains, before.chains, after.chains)
+        new.job = _patched(self.job, before.job, after.job)
         kept = self.newest_first.without(before.newest_first, self._order)
         new.newest_first = kept.plus(after.newest_first, new._order)
         if titles := self._titles:
@@ -180,7 +187,7 @@ class Lineage:
             new._titles = titles._replace(apart=apart) if len(apart) <= _MOST_APART else None
         new.runs = dict(self.runs)
         for job in {*before.runs, *after.runs}:
-            others = [each for each in new.runs.pop(job, ()) if each not in family]
+            others = [run for run in new.runs.pop(job, ()) if run not in family]
             if own := sorted([*others, *after.runs.get(job, ())], key=new._order):
                 new.runs[job] = own
         new.counts = self.counts - before.counts + after.counts
@@ -218,11 +225,11 @@ class Lineage:
         samples, found = dict(zip(alike, own, strict=True)), Counter[tuple[str, str]]()
         seen = set()
         for group, size in Counter(alike).items():
-            each, chain = samples[group], group[0]
-            found["kind", kind := self.kind(each.id)] += size
-            found["listed", ""] += size * self.is_listed(each)
+            sample, chain = samples[group], group[0]
+            found["kind", kind := self.kind(sample.id)] += size
+            found["listed", ""] += size * self.is_listed(sample)
             for key in COUNTED:
-                found[key, name := getattr(each, key)] += size
+                found[key, name := getattr(sample, key)] += size
                 if kind == "chat" and not (chain and (chain, key, name) in seen):
                     found[f"chat {key}", name] += 1 if chain else size
                     seen.add((chain, key, name))
@@ -237,9 +244,9 @@ class Lineage:
     def odd(self) -> dict[str, list[str]]:
         """For each column, the sessions whose value in it makes no sense."""
         found: dict[str, list[str]] = {}
-        for each in self._sessions.values():
-            for column in each.odd:
-                found.setdefault(column, []).append(each.id)
+        for session in self._sessions.values():
+            for column in session.odd:
+                found.setdefault(column, []).append(session.id)
         return found
 
     def titled(self, words: tuple[str, ...]) -> list[str]:
@@ -253,28 +260,28 @@ class Lineage:
             self._titles = self._titles or self._all_titles()
             lines, apart = self._titles
             listed = re.findall(rf"{re.escape(words[0])}[^\0\n]*+\0(.*)", lines)
-            found = [each for each in listed if each not in apart]
+            found = [name for name in listed if name not in apart]
             found = list(filter(holds_all, found)) if words[1:] else found
-            for each in filter(holds_all, apart):
-                insort(found, each, key=self._order)
+            for name in filter(holds_all, apart):
+                insort(found, name, key=self._order)
             return found
 
         return self._cache.get(words, find) if words else []
 
     def _all_titles(self) -> _Titles:
-        titles = {each: self._sessions[each].title for each in self.newest_first}
-        apart = frozenset(e for e, title in titles.items() if _BREAK.search(e + title))
-        lines = (f"{folded(title)}\0{each}" for each, title in titles.items() if each not in apart)
+        titles = {name: self._sessions[name].title for name in self.newest_first}
+        apart = frozenset(name for name, title in titles.items() if _BREAK.search(name + title))
+        lines = (f"{folded(title)}\0{name}" for name, title in titles.items() if name not in apart)
         return _Titles("\n".join(lines), apart)
 
     def descendants(self, session_id: str) -> Iterator[str]:
         """The session, then all beneath it, depth first. A loop of parents ends."""
         seen, stack = set(), [session_id]
         while stack:
-            if (each := stack.pop()) not in seen:
-                seen.add(each)
-                yield each
-                stack += reversed(self.children.get(each, ()))
+            if (name := stack.pop()) not in seen:
+                seen.add(name)
+                yield name
+                stack += reversed(self.children.get(name, ()))
 
     def ancestor(self, session_id: str) -> str:
         seen = {session_id}

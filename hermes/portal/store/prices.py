@@ -158,7 +158,9 @@ def _models_dev(files: Files, path: Path) -> PriceList:
             if price := _price(as_mapping(about).get("cost"), Price._fields, 1):
                 found[f"{provider}/{model}".lower()] = price
                 offers.setdefault(model.lower(), []).extend([price] if any(price) else [])
-    agreed = {name: own[0] for name, own in offers.items() if len({e[:2] for e in own}) == 1}
+    agreed = {
+        name: own[0] for name, own in offers.items() if len({price[:2] for price in own}) == 1
+    }
     return agreed | found
 
 
@@ -166,6 +168,9 @@ def _price(given: object, keys: tuple[str, ...], scale: int) -> Price | None:
     """OpenRouter writes -1 for a price that depends on the model that it picks."""
     amounts = [as_number(as_mapping(given).get(key)) for key in keys]
     fresh, output = amounts[:2]
-    if fresh is None or output is None or not all(0 <= (e or 0) < _MILLION for e in amounts):
+    if fresh is None or output is None:
         return None
-    return Price._make(round((fresh if e is None else e) * scale, 9) for e in amounts)
+    known = [fresh if amount is None else amount for amount in amounts]
+    if not all(0 <= amount < _MILLION for amount in known):
+        return None
+    return Price._make(round(amount * scale, 9) for amount in known)

@@ -1,4 +1,4 @@
-"""Ask a store what its sessions hold and what has changed. Each function is one transaction."""
+"""Ask a store what its sessions hold and what has changed. Each read is one short transaction."""
 
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -24,6 +24,15 @@ from hermes.portal.store.session_rows import (
 )
 from hermes.portal.text.times import EARLIEST, Zone, epoch_time
 from hermes.portal.text.values import as_number, as_text
+
+SLICE = 500  # sessions in one query
+BUCKET = 100  # rowids under one digest
+_NUMERIC = ("_tokens", "_count", "_usd", "_at", "_seen")
+_MANY_MESSAGES = 20_000
+COUNTED_UP_TO = 1000  # sessions; in a larger store, the sweep finds those that were deleted
+_WATCHED_USAGE = 200  # the newest rows; no index has last_seen, so the sweep sees to the others
+_FIRST_SCHEMA_WITH_MARKS = 16
+_ROUNDING_USD = 1e-6
 
 
 @dataclass(frozen=True)
@@ -65,15 +74,6 @@ def _extended(db: Database, session_id: str, known: History) -> History:
     replies = array("d", sorted([*known.replies, *filter(None, map(epoch_time, own))]))
     last_id = max(row[0] for row in rows)
     return replace(known, last_id=last_id, rows=known.rows + len(rows), replies=replies)
-
-
-SLICE = 500  # sessions in one query
-BUCKET = 100  # rowids under one digest
-_NUMERIC = ("_tokens", "_count", "_usd", "_at", "_seen")
-_MANY_MESSAGES = 20_000
-COUNTED_UP_TO = 1000  # sessions; in a larger store, the sweep finds those that were deleted
-_WATCHED_USAGE = 200  # the newest rows; no index has last_seen, so the sweep sees to the others
-_FIRST_SCHEMA_WITH_MARKS = 16
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,9 @@ def read_changes(db: Database, known: Known, rowids: Iterable[int]) -> Changes:
     changes, zone = Changes(), known.table.zone
     for part in slices(list(rowids)):
         found = read_raw(db, part)
-        changes.sessions |= {each: None for each in part if each not in found and each in known.ids}
+        changes.sessions |= {
+            rowid: None for rowid in part if rowid not in found and rowid in known.ids
+        }
         for rowid, raw in found.items():
             if not known.differs(rowid, raw):
                 continue
@@ -162,7 +164,7 @@ def relatives_unchanged(known: Known, session_id: str, db: Database) -> bool:
     if session_id not in sessions:
         return False
     family = islice(lineage.descendants(lineage.ancestor(session_id)), BUCKET)
-    rowids = [sessions[each].rowid for each in family]
+    rowids = [sessions[name].rowid for name in family]
     # A new session with no parent is nobody's relative, unless one of these has lost its parent.
     parent = db.column(SESSIONS.name, "parent_session_id")
     tied = f"SELECT 1 FROM sessions NOT INDEXED WHERE rowid > ? AND ({parent} != '' OR id = ?)"
@@ -180,10 +182,14 @@ def bucket_digests(db: Database, buckets: Sequence[int]) -> dict[int, int]:
     """
 
     def summed(table: Table) -> str:
-        names = [e for e in (*table.required, *table.optional) if e in db.columns(table.name)]
+        names = [
+            name for name in (*table.required, *table.optional) if name in db.columns(table.name)
+        ]
         # Writing numbers out as text would take most of the time, so they are summed by place.
-        numbers = [f"total({e} * (rowid % 997 + 1))" for e in names if e.endswith(_NUMERIC)]
-        texts = [f"ifnull({e}, '')" for e in names if not e.endswith(_NUMERIC)] or ["''"]
+        numbers = [
+            f"total({name} * (rowid % 997 + 1))" for name in names if name.endswith(_NUMERIC)
+        ]
+        texts = [f"ifnull({name}, '')" for name in names if not name.endswith(_NUMERIC)] or ["''"]
         return ", ".join([*numbers, "group_concat(" + " || ',' || ".join(texts) + ")"])
 
     own = "FROM sessions WHERE rowid >= ? AND rowid < ?"
@@ -240,7 +246,7 @@ def new_rows(
     ):
         return None
     # The latest chat gets totals and a title without new rows, so it is always read again.
-    ids, count = {each for _, each in table.chats[:1]}, table.facts.messages
+    ids, count = {name for _, name in table.chats[:1]}, table.facts.messages
     if position.message > before.message:
         writers = _writers(db, MESSAGES, before.message)
         ids.update(writers)
@@ -251,12 +257,12 @@ def new_rows(
         recent = f"SELECT session_id, last_seen FROM {USAGE.name} WHERE rowid > ?"
         bounds = (position.usage - _WATCHED_USAGE, before.usage_seen + 1e-6, now + 86_400)
         seen = db.all(f"{recent} AND last_seen BETWEEN ? AND ?", bounds)
-        ids.update(each for each, _ in seen)
+        ids.update(name for name, _ in seen)
         latest = max((at for _, at in seen if at <= now), default=before.usage_seen)
         position = replace(position, usage_seen=latest)
     if len(ids) > SLICE:
         return None
-    held = (table.sessions[each].rowid for each in ids if each in table.sessions)
+    held = (table.sessions[name].rowid for name in ids if name in table.sessions)
     facts = replace(table.facts, messages=count, last_message=position.message)
     return position, facts, {position.session, *held, *(rowid for (rowid,) in added)}
 
@@ -264,7 +270,7 @@ def new_rows(
 def _writers(db: Database, table: Table, after: int) -> list[str]:
     """The session of each row after that one."""
     sql = f"{db.select(table, ('session_id',))} NOT INDEXED WHERE rowid > ?"
-    return [each for (each,) in db.all(sql, [after])]
+    return [name for (name,) in db.all(sql, [after])]
 
 
 def _session_count(db: Database) -> int:
@@ -286,9 +292,6 @@ def _newer_messages(db: Database, since: Position) -> int:
     if not db.columns(MESSAGES.name):
         return 0
     return int(db.value("SELECT count(*) FROM messages WHERE rowid > ?", [since.message]))
-
-
-_ROUNDING_USD = 1e-6
 
 
 class Held(NamedTuple):

@@ -14,6 +14,8 @@ from hermes.portal.store.session_rows import Session
 from hermes.portal.store.spend import Spend, total
 from hermes.portal.text.times import Zone
 
+_TOKEN_COLUMNS = {"input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"}
+
 
 @dataclass(frozen=True)
 class StoreFacts:
@@ -29,10 +31,8 @@ class StoreFacts:
 
 _NO_FACTS = StoreFacts()
 
-_TOKEN_COLUMNS = {"input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"}
 
-
-class _Booked(NamedTuple):
+class _DailySpend(NamedTuple):
     days: Mapping[date | None, Day]
     ledger: Ledger
 
@@ -46,7 +46,7 @@ class SessionTable:
         # Each chat's last link, after its negated last activity, in order.
         self.chats = SortedList[tuple[float, str]]([])
         # Spend by day is worked out on first use: afresh, or from an earlier table's.
-        self._books: _Booked | tuple[SessionTable, set[str]] | None = None
+        self._daily: _DailySpend | tuple[SessionTable, set[str]] | None = None
         self.replies: Mapping[str, Sequence[float]] = {}
 
     @property
@@ -56,17 +56,17 @@ class SessionTable:
     @property
     def newest_first(self) -> list[Session]:
         return self.cache.get(
-            "newest", lambda: [self.sessions[e] for e in self.lineage.newest_first]
+            "newest", lambda: [self.sessions[name] for name in self.lineage.newest_first]
         )
 
     @property
     def last_active(self) -> float | None:
-        times = (each.last_active or 0 for each in self.sessions.values())
+        times = (session.last_active or 0 for session in self.sessions.values())
         return self.cache.get("active", lambda: max(times, default=0) or None)
 
     @property
     def ledger(self) -> Ledger:
-        return self._booked().ledger
+        return self._daily_spend().ledger
 
     @property
     def total(self) -> Spend:
@@ -83,24 +83,28 @@ class SessionTable:
 
     def runs(self, job_id: str) -> list[Session]:
         """The sessions that a cron job began, newest first."""
-        return [self.sessions[each] for each in self.lineage.runs.get(job_id, ())]
+        return [self.sessions[name] for name in self.lineage.runs.get(job_id, ())]
 
     def chain(self, session_id: str) -> list[Session]:
-        return [self.sessions[each] for each in self.lineage.chain(session_id)]
+        return [self.sessions[name] for name in self.lineage.chain(session_id)]
 
     def spend_with_children(self, session_id: str) -> Spend:
         """The spend of a session and of all beneath it."""
-        return total(self.sessions[each].spend for each in self.lineage.descendants(session_id))
+        return total(self.sessions[name].spend for name in self.lineage.descendants(session_id))
 
     def chat_key(self, session_id: str) -> tuple[float, str]:
         chain = self.chain(session_id)
-        return -max(each.last_active or 0 for each in chain), chain[-1].id
+        return -max(link.last_active or 0 for link in chain), chain[-1].id
 
     def _chat_keys(self, ids: Iterable[str]) -> list[tuple[float, str]]:
         sessions, lineage = self.sessions, self.lineage
-        chats = [each for each in ids if each in sessions and lineage.kind(each) == "chat"]
-        ends = {lineage.chains[each][-1] for each in chats if each in lineage.chains}
-        alone = [(-(sessions[e].last_active or 0), e) for e in chats if e not in lineage.chains]
+        chats = [name for name in ids if name in sessions and lineage.kind(name) == "chat"]
+        ends = {lineage.chains[name][-1] for name in chats if name in lineage.chains}
+        alone = [
+            (-(sessions[name].last_active or 0), name)
+            for name in chats
+            if name not in lineage.chains
+        ]
         return [*alone, *map(self.chat_key, ends)]
 
     def updated(
@@ -112,8 +116,8 @@ class SessionTable:
     ) -> "SessionTable":
         """`replies` has the times of the replies of the changed sessions that may span days."""
         new = SessionTable(self.profile, self.zone, facts)
-        touched = {*removed, *(each.id for each in changed)}
-        fresh = {each.id: each for each in changed}
+        touched = {*removed, *(session.id for session in changed)}
+        fresh = {session.id: session for session in changed}
         new.replies = self.replies
         if replies or not self.replies.keys().isdisjoint(touched):
             new.replies = {k: v for k, v in self.replies.items() if k not in touched} | {**replies}
@@ -122,8 +126,8 @@ class SessionTable:
             new.sessions = {k: v for k, v in new.sessions.items() if k not in gone}
         family = touched
         if self.sessions:
-            moved = [e for e in touched if _place(self.sessions, e) != _place(fresh, e)]
-            parents = (fresh[each].parent for each in moved if each in fresh)
+            moved = [name for name in touched if _place(self.sessions, name) != _place(fresh, name)]
+            parents = (fresh[name].parent for name in moved if name in fresh)
             family = self.lineage.relatives([*moved, *parents])
         if (
             4 * len(family) > len(new.sessions)
@@ -135,10 +139,12 @@ class SessionTable:
             new.lineage = self.lineage.updated(new.sessions, family) if family else self.lineage
             kept = self.chats.without(self._chat_keys(touched | family))
             new.chats = kept.plus(new._chat_keys(touched | family))
-        if books := self._books:
-            touched |= {e for e in family if new.lineage.job.get(e) != self.lineage.job.get(e)}
-            earlier, stale = (self, set()) if isinstance(books, _Booked) else books
-            new._books = earlier, stale | touched
+        if daily := self._daily:
+            touched |= {
+                name for name in family if new.lineage.job.get(name) != self.lineage.job.get(name)
+            }
+            earlier, stale = (self, set()) if isinstance(daily, _DailySpend) else daily
+            new._daily = earlier, stale | touched
         return new
 
     def _entries(self, session_id: str) -> dict[date | None, Entry]:
@@ -147,35 +153,39 @@ class SessionTable:
         job, replies = self.lineage.job.get(session_id, ""), self.replies.get(session_id, ())
         return allocate(self.profile.name, session, job, replies, self.zone)
 
-    def _booked(self) -> _Booked:
-        def book() -> _Booked:
-            if isinstance(books := self._books, _Booked):
-                return books
-            if books:
-                return books[0]._rebooked(books[0]._booked(), self, books[1])
-            return self.without_sessions()._rebooked(_Booked({}, Ledger(())), self, self.sessions)
+    def _daily_spend(self) -> _DailySpend:
+        def build() -> _DailySpend:
+            if isinstance(daily := self._daily, _DailySpend):
+                return daily
+            if daily:
+                return daily[0]._daily_spend_after(daily[0]._daily_spend(), self, daily[1])
+            return self.without_sessions()._daily_spend_after(
+                _DailySpend({}, Ledger(())), self, self.sessions
+            )
 
-        if not isinstance(books := self._books, _Booked):
-            self._books = books = self.cache.get("books", book)
-        return books
+        if not isinstance(daily := self._daily, _DailySpend):
+            self._daily = daily = self.cache.get("daily", build)
+        return daily
 
-    def _rebooked(self, books: _Booked, new: "SessionTable", touched: Iterable[str]) -> _Booked:
+    def _daily_spend_after(
+        self, daily: _DailySpend, new: "SessionTable", touched: Iterable[str]
+    ) -> _DailySpend:
         edited: dict[date | None, dict[str, Entry]] = {}
 
         def entries_on(day: date | None) -> dict[str, Entry]:
             if day not in edited:
-                edited[day] = dict(books.days[day].entries) if day in books.days else {}
+                edited[day] = dict(daily.days[day].entries) if day in daily.days else {}
             return edited[day]
 
-        for each in touched:
-            before, after = self._entries(each), new._entries(each)
+        for name in touched:
+            before, after = self._entries(name), new._entries(name)
             if before != after:
                 for day in before:
-                    del entries_on(day)[each]
+                    del entries_on(day)[name]
                 for day, entry in after.items():
-                    entries_on(day)[each] = entry
-        days = {**books.days, **{day: Day(day, entries) for day, entries in edited.items()}}
-        return _Booked(days, Ledger(days.values())) if edited else books
+                    entries_on(day)[name] = entry
+        days = {**daily.days, **{day: Day(day, entries) for day, entries in edited.items()}}
+        return _DailySpend(days, Ledger(days.values())) if edited else daily
 
 
 def _place(sessions: Mapping[str, Session], session_id: str) -> tuple[object, ...] | None:

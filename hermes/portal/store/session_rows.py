@@ -58,6 +58,8 @@ _OUTLINE = (
     *("billing_provider", "last_activity_at"),
 )
 _REST = ("cwd", "git_branch", *CHARGES)
+_FILE_PREFIX, _FILE_SUFFIX = "session_", ".json"
+
 
 # Its rowid, outline and two figures of its messages; the rest; its usage rows; its cron request.
 Raw = tuple[Cells, Cells, tuple[Cells, ...], object]
@@ -114,14 +116,17 @@ def read_raw(db: Database, rowids: Sequence[int]) -> dict[int, Raw]:
         for row in db.all(f"{db.select(USAGE)} WHERE session_id IN ({marks(ids)})", ids):
             usage.setdefault(row[0], []).append(row[1:])
     runs, cut = _cron_requests(db, ids), len(_OUTLINE) + 3
-    return {e[0]: (e[:cut], e[cut:], tuple(usage.get(e[1], ())), runs.get(e[1])) for e in rows}
+    return {
+        row[0]: (row[:cut], row[cut:], tuple(usage.get(row[1], ())), runs.get(row[1]))
+        for row in rows
+    }
 
 
 def read_outlines(db: Database) -> tuple[list[Session], list[int]]:
     """Every session in outline, and the rowids of those with an amount that may make no sense."""
     count, _, last, _ = message_figures(db)
     counted = f"CASE WHEN trim({db.column(SESSIONS.name, 'title')}) > '' THEN 0 ELSE {count} END"
-    odd = " OR ".join(f"{each} NOT BETWEEN 0 AND {MOST - 1}" for each in _columns(db, AMOUNTS))
+    odd = " OR ".join(f"{column} NOT BETWEEN 0 AND {MOST - 1}" for column in _columns(db, AMOUNTS))
     columns = ["rowid", *_columns(db, _OUTLINE), last, counted, odd]
     rows, runs = db.all(f"SELECT {', '.join(columns)} FROM sessions"), _cron_requests(db)
     sessions = [Session(*_outline(row[:-1], runs.get(row[1]))) for row in rows]
@@ -133,7 +138,7 @@ def marks(values: Sequence[object]) -> str:
 
 
 def _columns(db: Database, names: Sequence[str]) -> list[str]:
-    return [db.column(SESSIONS.name, each) for each in names]
+    return [db.column(SESSIONS.name, name) for name in names]
 
 
 def _cron_requests(db: Database, ids: Sequence[object] = ()) -> dict[object, object]:
@@ -233,14 +238,11 @@ def _marker(config: object, parent: str) -> str:
     return ""
 
 
-_OPENING, _ENDING = "session_", ".json"
-
-
 def filed_sessions(folder: Path) -> frozenset[str]:
     """The ids that have such a file. No file is opened."""
-    names = (each.name for each in entries(folder))
+    names = (entry.name for entry in entries(folder))
     return frozenset(
-        name[len(_OPENING) : -len(_ENDING)]
+        name[len(_FILE_PREFIX) : -len(_FILE_SUFFIX)]
         for name in names
-        if name.startswith(_OPENING) and name.endswith(_ENDING)
+        if name.startswith(_FILE_PREFIX) and name.endswith(_FILE_SUFFIX)
     )

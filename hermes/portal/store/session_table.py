@@ -63,12 +63,12 @@ def tables_for_list(context: Context, profile: str, shown: int) -> Tables:
 
     A store that was never read gives only its outline, so that the first list comes quickly.
     """
-    updaters = {each.name: _updater(context, each) for each in context.profiles()}
-    if not any(each.is_unread for each in updaters.values()):
+    updaters = {profile.name: _updater(context, profile) for profile in context.profiles()}
+    if not any(updater.is_unread for updater in updaters.values()):
         return session_tables(context)
     return {
-        name: _or_why_not(partial(each.outline, shown if profile in (name, "*") else 0))
-        for name, each in updaters.items()
+        name: _or_why_not(partial(updater.outline, shown if profile in (name, "*") else 0))
+        for name, updater in updaters.items()
     }
 
 
@@ -130,8 +130,8 @@ def session_tables(context: Context) -> Tables:
 
     def read(before: Tables | None) -> Tables:
         tables = {
-            each.name: _or_why_not(partial(session_table, context, each))
-            for each in context.profiles()
+            profile.name: _or_why_not(partial(session_table, context, profile))
+            for profile in context.profiles()
         }
         return before if before is not None and before == tables else tables
 
@@ -272,21 +272,21 @@ class _TableUpdater:
     def _apply(self, update: Update) -> None:
         position, facts, changes = update
         known = self._known
-        changed = {rowid: each for rowid, each in changes.sessions.items() if each}
+        changed = {rowid: session for rowid, session in changes.sessions.items() if session}
         ids, histories, table = known.ids, known.histories, known.table
         replaced = {ids[rowid] for rowid in changes.sessions if rowid in ids}
-        removed = replaced - {each.id for each in changed.values()}
+        removed = replaced - {session.id for session in changed.values()}
         renumbered = {
-            rowid: each.id for rowid, each in changed.items() if ids.get(rowid) != each.id
+            rowid: session.id for rowid, session in changed.items() if ids.get(rowid) != session.id
         }
-        if stale := removed | {each for each in renumbered.values() if each in table.sessions}:
-            ids = {rowid: each for rowid, each in ids.items() if each not in stale}
+        if stale := removed | {name for name in renumbered.values() if name in table.sessions}:
+            ids = {rowid: name for rowid, name in ids.items() if name not in stale}
         ids = amended(ids, renumbered)
         if changes.histories or removed:
             merged = {**histories, **changes.histories}
             histories = {k: v for k, v in merged.items() if k not in removed} if removed else merged
         if changes.sessions or facts != table.facts:
-            replies = {each: history.replies for each, history in changes.histories.items()}
+            replies = {name: history.replies for name, history in changes.histories.items()}
             table = table.updated(facts, self._priced(changed.values()), replies, removed)
         for rowid in changes.sessions:
             self._digests.pop(rowid // BUCKET, None)
@@ -304,11 +304,14 @@ class _TableUpdater:
             for bucket, digest in latest.items():
                 if digests.get(bucket) != digest:
                     digests[bucket], first = digest, bucket * BUCKET
-                    rowids = [e for e in range(first, first + BUCKET) if e in self._known.ids]
-                    found, known = self._store.read(partial(read_raw, rowids=rowids)), self._known
-                    suspects += [e for e in rowids if e not in found or known.differs(e, found[e])]
+                    suspects += self._differing(range(first, first + BUCKET))
                     yield
         return suspects
+
+    def _differing(self, bucket: range) -> list[int]:
+        held = [rowid for rowid in bucket if rowid in self._known.ids]
+        found, known = self._store.read(partial(read_raw, rowids=held)), self._known
+        return [rowid for rowid in held if rowid not in found or known.differs(rowid, found[rowid])]
 
     def _sweep(self) -> Steps:
         began, token = time.perf_counter(), self._store.token()

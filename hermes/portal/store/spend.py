@@ -10,6 +10,15 @@ MAIN_TASK = "main"
 UNKNOWN_NAME = "(unknown)"
 # Above any list price, in dollars a token; a price stored in the wrong unit lands far beyond it.
 IMPLAUSIBLE_RATE = 0.002
+AMOUNTS = (
+    *("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"),
+    *("reasoning_tokens", "api_call_count", "estimated_cost_usd", "actual_cost_usd"),
+)
+CHARGES = (*AMOUNTS, "cost_status", "billing_mode", "model", "billing_provider")
+MOST = 10**15  # tokens or dollars; one damaged cell beyond it would drown every total
+_NUMBERS = (int, float)
+
+Cells = Sequence[Any]
 
 
 class Spend(NamedTuple):
@@ -134,17 +143,6 @@ def _split(amount: float, weights: Sequence[float]) -> list[float]:
     return [*shares, amount - given]
 
 
-AMOUNTS = (
-    *("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"),
-    *("reasoning_tokens", "api_call_count", "estimated_cost_usd", "actual_cost_usd"),
-)
-CHARGES = (*AMOUNTS, "cost_status", "billing_mode", "model", "billing_provider")
-MOST = 10**15  # tokens or dollars; one damaged cell beyond it would drown every total
-_NUMBERS = (int, float)
-
-Cells = Sequence[Any]
-
-
 class Bill(NamedTuple):
     spend: Spend  # its own row and its side calls
     lines: tuple[Line, ...]
@@ -159,7 +157,7 @@ def bill_of(own: Cells, usage: Sequence[Cells], replies: int | None) -> Bill:
     `replies` are those that the session itself caused, when it has no token recorded.
     """
     *_, estimate, _, status, mode, _, _ = own
-    whole, used = _line(own, MAIN_TASK), [_usage_line(each, status, mode) for each in usage]
+    whole, used = _line(own, MAIN_TASK), [_usage_line(cells, status, mode) for cells in usage]
     routes = [line for line in used if line.task == MAIN_TASK]
     if replies and not (whole.spend.usd or routes or status == "included"):
         whole = whole._replace(spend=whole.spend._replace(uncounted_replies=replies))

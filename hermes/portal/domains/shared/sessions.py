@@ -29,6 +29,7 @@ from hermes.portal.text.numbers import money, plural
 from hermes.portal.text.urls import url
 
 T = TypeVar("T")
+Stores = Tables
 
 COST, ESTIMATE = "completed_cost_usd", "estimated_cost_usd"
 COST_HINT = (
@@ -37,6 +38,10 @@ COST_HINT = (
 )
 TITLE_LENGTH = 90
 _OPENINGS_KEPT_SECONDS = 4
+TREND_RUNS = 7
+_FIRST_CHAT = "Hermes creates it with the profile's first chat."
+_PERIODS = ((1, "Today"), (7, "Last 7 days"), (30, "Last 30 days"), (90, "Last 90 days"))
+PERIOD_OPTIONS = [(str(days), label) for days, label in _PERIODS]
 
 
 class SessionRow(NamedTuple):
@@ -97,7 +102,9 @@ def blanked(fields: Sequence[Field], unknown: frozenset[str]) -> Sequence[Field]
     """The fields, with no value in those that `unknown_keys` names."""
     if not unknown:
         return fields
-    return [each._replace(value=None, shown="") if each.key in unknown else each for each in fields]
+    return [
+        field._replace(value=None, shown="") if field.key in unknown else field for field in fields
+    ]
 
 
 def job_names(context: Context, table: SessionTable) -> dict[str, str]:
@@ -123,15 +130,19 @@ def _shown_title(title: str) -> str:
 
 
 def _stand_ins(context: Context, table: SessionTable, own: Sequence[Session]) -> dict[str, str]:
-    runs = {e.id: job for e in own if not e.parent and (job := table.lineage.job.get(e.id))}
+    runs = {
+        session.id: job
+        for session in own
+        if not session.parent and (job := table.lineage.job.get(session.id))
+    }
     jobs = job_names(context, table) if runs else {}
     found: dict[str, str] = {
-        each: preview(jobs.get(job) or f"Job {job}") for each, job in runs.items()
+        name: preview(jobs.get(job) or f"Job {job}") for name, job in runs.items()
     }
-    rest = [each for each in own if each.id not in runs]
+    rest = [session for session in own if session.id not in runs]
     # A continuation opens with a summary, so the chain's first link speaks for it.
-    firsts = [table.chain(each.id)[0] for each in rest]
-    openings = _openings(context, table, [each for each in firsts if not each.title])
+    firsts = [table.chain(session.id)[0] for session in rest]
+    openings = _openings(context, table, [first for first in firsts if not first.title])
     for session, first in zip(rest, firsts, strict=True):
         words = preview(first.title, 200) or openings[_opening_key(first)]
         found[session.id] = words or ("Untitled" if session.messages else "Empty session")
@@ -150,7 +161,7 @@ def _openings(
     wanted = [key for key in map(_opening_key, sessions) if key not in known]
 
     def read(db: Database) -> list[str]:
-        return [first_words(db, each) if count else "" for each, count in wanted]
+        return [first_words(db, name) if count else "" for name, count in wanted]
 
     try:
         texts = context.store(table.path).read(read) if wanted else []
@@ -165,14 +176,14 @@ def _spend_of(session: Session) -> Spend:
 
 
 _COLUMNS: tuple[Column[Session], ...] = (
-    Column("source", "Source", lambda each: named(each.source)),
-    Column("model", "Model", lambda each: named(each.model)),
-    Column("provider", "Provider", lambda each: named(each.provider)),
-    Column("messages", "Messages", lambda each: each.messages, "count"),
-    Column("total_tokens", "Tokens", lambda each: each.spend.total_tokens, "tokens"),
+    Column("source", "Source", lambda session: named(session.source)),
+    Column("model", "Model", lambda session: named(session.model)),
+    Column("provider", "Provider", lambda session: named(session.provider)),
+    Column("messages", "Messages", lambda session: session.messages, "count"),
+    Column("total_tokens", "Tokens", lambda session: session.spend.total_tokens, "tokens"),
     *cost_columns(_spend_of),
-    Column("started_at", "Started", lambda each: each.started_at, "time"),
-    Column("last_active_at", "Last active", lambda each: each.last_active, "time"),
+    Column("started_at", "Started", lambda session: session.started_at, "time"),
+    Column("last_active_at", "Last active", lambda session: session.last_active, "time"),
 )
 
 
@@ -184,7 +195,7 @@ def sort_keys(
 
     return {
         "profile": lambda row: row.table.profile.name,
-        **{each.key: key(each) for each in columns},
+        **{column.key: key(column) for column in columns},
     }
 
 
@@ -276,13 +287,6 @@ def _record(
     )
 
 
-Stores = Tables
-
-_FIRST_CHAT = "Hermes creates it with the profile's first chat."
-_PERIODS = ((1, "Today"), (7, "Last 7 days"), (30, "Last 30 days"), (90, "Last 90 days"))
-PERIOD_OPTIONS = [(str(days), label) for days, label in _PERIODS]
-
-
 class StoreDomain(SnapshotDomain[Stores]):
     per_profile: ClassVar[bool] = True
     live: ClassVar[bool] = True
@@ -291,15 +295,19 @@ class StoreDomain(SnapshotDomain[Stores]):
         return session_tables(self.context)
 
     def sources(self, query: Query) -> list[Source]:
-        return [source(f"{e.name} state.db", e.store_path) for e in self.chosen(query)]
+        return [
+            source(f"{profile.name} state.db", profile.store_path) for profile in self.chosen(query)
+        ]
 
     def tables(self, stores: Stores, query: Query) -> list[SessionTable]:
         """The readable stores that the query covers. With none, it raises the reason."""
         covered = self._covered(stores, query)
-        if error := common_failure(e if isinstance(e, Unreadable) else None for e in covered):
+        if error := common_failure(
+            store if isinstance(store, Unreadable) else None for store in covered
+        ):
             advice = _FIRST_CHAT if error.missing else "`hermes-portal doctor` may tell more."
             raise Unreadable(error.path, error.cause, missing=error.missing, advice=advice)
-        return [each for each in covered if isinstance(each, SessionTable)]
+        return [store for store in covered if isinstance(store, SessionTable)]
 
     @abstractmethod
     def figure_of(self, tables: Sequence[SessionTable], query: Query) -> Field:
@@ -313,7 +321,7 @@ class StoreDomain(SnapshotDomain[Stores]):
 
     def notes(self, stores: Stores, query: Query) -> list[str]:
         """What the figures leave out."""
-        return [note for each in self._covered(stores, query) for note in store_notes(each)]
+        return [note for store in self._covered(stores, query) for note in store_notes(store)]
 
     def left_out(self, stores: Stores, query: Query) -> list[str]:
         return unread(self._covered(stores, query))
@@ -324,12 +332,14 @@ class StoreDomain(SnapshotDomain[Stores]):
 
 
 def readable(stores: Stores) -> list[SessionTable]:
-    return [each for each in stores.values() if isinstance(each, SessionTable)]
+    return [store for store in stores.values() if isinstance(store, SessionTable)]
 
 
 def unread(stores: Iterable[SessionTable | Unreadable]) -> list[str]:
     """Why the figures lack some of these stores."""
-    return [note for each in stores if isinstance(each, Unreadable) for note in store_notes(each)]
+    return [
+        note for store in stores if isinstance(store, Unreadable) for note in store_notes(store)
+    ]
 
 
 def marked_incomplete(parts: Sequence[Part], causes: Sequence[str]) -> Sequence[Part]:
@@ -339,7 +349,7 @@ def marked_incomplete(parts: Sequence[Part], causes: Sequence[str]) -> Sequence[
         found = part.build()
         return found.but(incomplete=list(dict.fromkeys([*found.incomplete, *causes])))
 
-    return [replace(each, build=partial(build, each)) for each in parts] if causes else parts
+    return [replace(part, build=partial(build, part)) for part in parts] if causes else parts
 
 
 def store_notes(store: SessionTable | Unreadable) -> Sequence[str]:
@@ -353,13 +363,10 @@ def store_notes(store: SessionTable | Unreadable) -> Sequence[str]:
     return (*store.facts.notes, *odd)
 
 
-TREND_RUNS = 7
-
-
 def per_run_field(table: SessionTable, spend: Spend, runs: Sequence[str]) -> Field:
     """An unpriced run would pull the mean down as if it were free."""
     if spend.unpriced_tokens or spend.uncounted_replies:
-        runs = [each for each in runs if table.sessions[each].spend.cost is not None]
+        runs = [run for run in runs if table.sessions[run].spend.cost is not None]
     value = spend.usd / len(runs) if spend.cost is not None and runs else None
     hint = "Cost divided by the runs that have a price"
     return Field("cost_per_run_usd", "Per run", value, "money", hint=hint)
@@ -369,11 +376,11 @@ def trend_field(table: SessionTable, job_id: str) -> Field:
     """The newest runs' cost against that of as many before them."""
     ids = table.lineage.runs.get(job_id, [])
     size = min(TREND_RUNS, len(ids) // 2)
-    spends = [table.spend_with_children(each) for each in ids[: size * 2]]
+    spends = [table.spend_with_children(run) for run in ids[: size * 2]]
     hint = f"The cost of the last {TREND_RUNS} runs against the {TREND_RUNS} before, or fewer"
-    if unpriced := sum(bool(each.unpriced_tokens or each.cost is None) for each in spends):
+    if unpriced := sum(bool(spend.unpriced_tokens or spend.cost is None) for spend in spends):
         return Field("trend", "Trend", None, "share", hint=hint, shown=f"{unpriced} unpriced")
-    newer, older = (sum(each.usd for each in own) for own in (spends[:size], spends[size:]))
+    newer, older = (sum(spend.usd for spend in own) for own in (spends[:size], spends[size:]))
     change = round(newer / older - 1, 4) if older else None
     shown = "" if change is None else "steady" if abs(change) < 0.005 else f"{change:+,.0%}"
     return Field("trend", "Trend", change, "share", hint=hint, shown=shown)

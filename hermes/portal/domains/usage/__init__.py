@@ -96,11 +96,11 @@ class Usage(StoreDomain):
 
     def page(self, snapshot: Stores, record_id: str, query: Query) -> Detail | None:
         asked = query.get("profile")
-        names = [asked] if asked else [each.name for each in self.candidates(query)]
+        names = [asked] if asked else [profile.name for profile in self.candidates(query)]
         kinds = [query.get("by")] if query.get("by") else _WITH_PAGES
         day = date.fromisoformat(record_id) if is_day(record_id) and not query.get("by") else None
         for name in names:
-            tables = [e for e in readable(snapshot) if name in ("*", e.profile.name)]
+            tables = [table for table in readable(snapshot) if name in ("*", table.profile.name)]
             shown = "" if name == self.context.default_profile else name
             scope = Scope(self.context, tables, query.where(profile=shown, by=""))
             if day and any(day in table.ledger.by_day() for table in tables):
@@ -174,17 +174,20 @@ class Usage(StoreDomain):
             )
 
         return [
-            *(Part(f"by-{e}", f"By {e}", partial(split, e), half=True) for e in DIMENSIONS[:5]),
+            *(
+                Part(f"by-{key}", f"By {key}", partial(split, key), half=True)
+                for key in DIMENSIONS[:5]
+            ),
             Part("by-profile", "By profile", profiles, half=True),
         ]
 
     def _day_page(self, snapshot: Stores, asked: Scope, day: date) -> Detail:
         timeless = asked.timeless
         scope, name = findings.on_day(timeless, day), day.isoformat()
-        days = [each for each in timeless.ledger.by_day() if each]
+        days = [other for other in timeless.ledger.by_day() if other]
         steps = (
-            ("← Day before", max((each for each in days if each < day), default=None)),
-            ("Day after →", min((each for each in days if each > day), default=None)),
+            ("← Day before", max((other for other in days if other < day), default=None)),
+            ("Day after →", min((other for other in days if other > day), default=None)),
         )
         record = Record(
             name,
@@ -192,7 +195,9 @@ class Usage(StoreDomain):
             findings.sentence(timeless, day),
             [_whose(scope)],
             totals.total_fields(scope),
-            links=[Link(timeless.href(each.isoformat()), label) for label, each in steps if each],
+            links=[
+                Link(timeless.href(other.isoformat()), label) for label, other in steps if other
+            ],
             href=timeless.href(name),
         )
         conversations = partial(views.by_conversation, scope)
@@ -216,7 +221,7 @@ class Usage(StoreDomain):
             Part("by-day", "By day", partial(views.by_day, scope), main_preview=7),
             Part("sessions", "Sessions", partial(views.top_sessions, scope), preview=10),
             Part("model-calls", "Speed and caching", partial(totals.model_calls, scope)),
-            *(each for each in others if each.key != f"by-{kind}"),
+            *(part for part in others if part.key != f"by-{kind}"),
             Part("by-job", "By cron job", partial(views.by_job, scope, with_rest=True)),
         ]
         return Detail(

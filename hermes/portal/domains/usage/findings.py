@@ -85,12 +85,12 @@ def _cause(scope: Scope, size: Callable[[Spend], float]) -> str:
         return f" in {profile}" if len(scope.tables) > 1 else ""
 
     # A side call is also part of its chat. Where it took most of the day, it is the cause.
-    tasks = {name: e.spend for name, e in ledger.split("task").items() if name != MAIN_TASK}
+    tasks = {name: tally.spend for name, tally in ledger.split("task").items() if name != MAIN_TASK}
     if size(side := total(tasks.values())) > whole / 2:
         task = max(tasks, key=lambda name: size(tasks[name]))
         return f"side calls made {part(side)} of it, led by {task} at {part(tasks[task])}"
     shares = conversation_shares(scope)
-    chat = max(shares, key=lambda each: size(each.spend))
+    chat = max(shares, key=lambda candidate: size(candidate.spend))
     (title,) = titles(scope.context, [row_of(scope, chat)])
     most, cause = chat.spend, f"“{title}”{where(chat.profile)} made {part(chat.spend)} of it"
     for table in scope.tables:

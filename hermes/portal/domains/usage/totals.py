@@ -142,9 +142,9 @@ def _logged_by_model(scope: Scope) -> dict[str, CallSum] | str:
             return "agent.log is still being read"
         first, last = scope.period(table)
         since, until = first or date.min, last or date.max
-        for (day, name, billed), each in log.sums.items():
+        for (day, name, billed), logged in log.sums.items():
             if since <= day <= until and model in ("", name) and provider in ("", billed):
-                grouped.setdefault(name, []).append(each)
+                grouped.setdefault(name, []).append(logged)
     return {name: add_up(own) for name, own in grouped.items()}
 
 
@@ -160,7 +160,9 @@ def unrecorded_field(scope: Scope) -> Field:
 
 
 def model_calls(scope: Scope) -> Collection:
-    sources = [source("agent.log", e.profile.path / "logs" / "agent.log") for e in scope.tables]
+    sources = [
+        source("agent.log", table.profile.path / "logs" / "agent.log") for table in scope.tables
+    ]
     if isinstance(found := _logged_by_model(scope), str):
         return Collection(Count(None, f"unavailable -- {found}"), sources=sources)
 
@@ -193,7 +195,9 @@ def model_calls(scope: Scope) -> Collection:
         description=f"From the log, which goes back to {min(begins)}." if begins else "",
         notes=[whole_days_note(scope)],
         sources=sources,
-        incomplete=[f"{e.path}: {e.cause}." for log in scope.logs.values() for e in log.problems],
+        incomplete=[
+            f"{error.path}: {error.cause}." for log in scope.logs.values() for error in log.problems
+        ],
         heading="Model",
         empty="The log holds no call. Hermes logs them at the level INFO.",
     )

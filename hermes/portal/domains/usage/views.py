@@ -129,7 +129,7 @@ def by_day(scope: Scope) -> Collection:
         f"days with a session, in {zones or 'no zone'}. {ALLOCATION}",
         description=description,
         display="series",
-        plot=[each.key for each in _stack({}, names)],
+        plot=[field.key for field in _stack({}, names)],
         heading="Day",
         empty=_UNUSED,
     )
@@ -142,7 +142,7 @@ def _day_record(
     name, title = (day.isoformat(), day_title(day)) if day else ("unknown", "Unknown day")
     href = url("usage", name) + filters if day else ""
     sums = sums_of_days(days) if names else {}
-    parts = _stack({key[1]: each for key, each in sums.items() if key[0] == dimension}, names)
+    parts = _stack({key[1]: tally for key, tally in sums.items() if key[0] == dimension}, names)
     return _split_record(name, title, _figures(tally_of_days(days)), href, False, parts, unknown)
 
 
@@ -217,14 +217,17 @@ def by_kind(scope: Scope) -> Collection:
         "Replies, reasoning included",
     )
     records = []
-    for each, meaning in zip(blanked(token_fields(spend), scope.unknown), meanings, strict=True):
-        known = isinstance(each.value, int) and spend.total_tokens and not scope.unknown
-        share = each.value / spend.total_tokens if known and isinstance(each.value, int) else None
+    for field, meaning in zip(blanked(token_fields(spend), scope.unknown), meanings, strict=True):
+        share = None
+        if isinstance(field.value, int) and spend.total_tokens and not scope.unknown:
+            share = field.value / spend.total_tokens
         fields = [
-            each._replace(key="tokens", label="Tokens"),
+            field._replace(key="tokens", label="Tokens"),
             Field("share", "Share", share, "share"),
         ]
-        records.append(Record(each.key, each.label.removesuffix(" tokens"), meaning, fields=fields))
+        records.append(
+            Record(field.key, field.label.removesuffix(" tokens"), meaning, fields=fields)
+        )
     return Collection.of(rows_of(records), "parts that add up to the total tokens", heading="Part")
 
 
@@ -269,9 +272,9 @@ def _rows(scope: Scope, shares: Paged[Share]) -> Rows:
         labelled, default = len(scope.tables) > 1, scope.context.default_profile
         return [
             _spender_record(
-                share, each.session, title, share.profile == default, labelled, scope.unknown
+                share, row.session, title, share.profile == default, labelled, scope.unknown
             )
-            for share, each, title in zip(page, held, titles(scope.context, held), strict=True)
+            for share, row, title in zip(page, held, titles(scope.context, held), strict=True)
         ]
 
     return shares.sortable(
@@ -370,7 +373,7 @@ def runs_of(scope: Scope, table: SessionTable, job: str) -> Sequence[str]:
     runs, ledger = table.lineage.runs.get(job, []), scope.ledger_of(table)
     if ledger is table.ledger:
         return runs
-    spenders = (each for day in ledger.narrowed("job", job).days for each in day.entries)
+    spenders = (name for day in ledger.narrowed("job", job).days for name in day.entries)
     return list(set(map(table.lineage.owner, spenders)))
 
 
