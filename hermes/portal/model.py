@@ -335,6 +335,7 @@ class Collection:
     previous: str | None = None
     picker: Picker | None = None
     half: bool = False  # narrow enough to share a row with another
+    folded: bool = False  # on a page: one line that unfolds
 
     incomplete: Sequence[str] = ()  # why its figures leave something out; these are notes too
 
@@ -390,6 +391,7 @@ class Finding:
     caused_by: Sequence[str] = ()  # kinds in the same profile that would explain this one
     subject: str = ""  # what it is about, such as a job's id: never a count, a time or a secret
     cause_subject: str = ""  # when only a cause with this subject explains it
+    cause_profile: str = ""  # when the cause lies in another profile, as a shared gateway does
     happened_at: float | None = None  # for a past event, its last time; None while still wrong
     # The files or folders that it was read from. While one of them cannot be read, nobody can
     # tell whether it has ended. Of a `source_unreadable`, the one that cannot be read.

@@ -39,6 +39,7 @@ class Filter:
     where: Literal["list", "record", "both"] = "list"
     choices: Sequence[str] = ()  # when only these values make sense
     most: int = 2**62
+    blank: str = "All"  # the label of a menu's empty choice
 
 
 PROFILE = Filter("profile", "Profile", "One profile, or `*` for all", control="none", where="both")

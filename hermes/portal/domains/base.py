@@ -301,7 +301,7 @@ def pickers(domain: SnapshotDomain[S], snapshot: S, query: Query, where: str) ->
         if selected and selected not in dict(options):
             options.append((selected, selected))
         if options:
-            yield Picker(declared.key, options, "All", selected, declared.label)
+            yield Picker(declared.key, options, declared.blank, selected, declared.label)
 
 
 def _overview(domain: SnapshotDomain[S], query: Query, held: Held[S] | None) -> Collection:

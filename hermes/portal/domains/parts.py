@@ -35,6 +35,7 @@ class Part:
     preview: int = 6  # records shown in HTML when another collection is the main one
     main_preview: int = 0  # the same for a main one that should leave room for the others
     half: bool = False
+    folded: bool = False
     narrowed: bool = True  # False when the query's parameters choose it, and filter nothing
     also: str = ""  # a second key that `?collection=` accepts
 
@@ -154,6 +155,7 @@ def _page(
         key=aliased(part.key),
         title=part.title,
         half=part.half,
+        folded=part.folded and not query.collection,
         as_of=whole.as_of or as_of,
         sources=sources,
         notes=notes,

@@ -14,7 +14,7 @@ from hermes.portal.model import Collection, Count, Field, Link, Record, Status, 
 from hermes.portal.pages.activity import activity_lines
 from hermes.portal.pages.attention import Attention, findings_collection, gather
 from hermes.portal.pages.domain import View
-from hermes.portal.pages.rail import READING, glance
+from hermes.portal.pages.rail import READING, glance, is_unused
 from hermes.portal.query import Query
 from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
@@ -136,7 +136,8 @@ def home_view(registry: Registry) -> View:
     )
     if usage := overviews.get("usage"):
         collections.append(_spend(registry["usage"], usage))
-    collections.append(_domain_cards(registry, overviews))
+    used = {key: own for key, own in overviews.items() if not (own and is_unused(own))}
+    collections.append(_domain_cards(registry, used))
     if overviews.get("skills"):
         collections += skill_tiles(registry)
     return View(
@@ -209,23 +210,27 @@ def _domain_cards(registry: Registry, overviews: dict[str, Collection | None]) -
         return Record(
             domain.key,
             domain.title,
+            overview.description if overview else "",
             href=url(domain.key, profile="*" if domain.per_profile else None),
             status=Status("unreadable", "bad")
             if overview and overview.incomplete
             else Status("none yet", "idle")
             if missing
             else None,
-            fields=[] if missing else [figure],
+            fields=[]
+            if missing
+            else [figure._replace(column=not (overview and overview.description))],
         )
 
     context = registry.context
-    records = [card(domain) for domain in registry]
+    records = [card(registry[key]) for key in overviews]
     return Collection.of(
         rows_of(records),
         "domains, each with its headline figure over all profiles",
         key="domains",
         title="Everything in this home",
         display="cards",
+        incomplete=[cause for own in overviews.values() if own for cause in own.incomplete],
         records=records,
         as_of=context.now(),
         sources=[source("Hermes root", context.root)],

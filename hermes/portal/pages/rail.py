@@ -9,6 +9,7 @@ from hermes.portal.model import Collection, Field, Link
 from hermes.portal.pages.attention import gather
 from hermes.portal.pages.domain import Frame, Tab, View
 from hermes.portal.pages.favorites import as_it_is_now, favorite_href
+from hermes.portal.query import PROFILE
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import signature
@@ -27,7 +28,8 @@ _NAVIGATION = {
     "More": ("favorites", "docs"),
 }
 _LABELS = {"attention": "Needs attention", "favorites": "Favourites", "docs": "Manual"}
-_OPTIONAL = ("vault", "graph")
+_TAKE_PROFILE = ("attention", "activity")
+_ALWAYS_USED = ("sessions", "usage", "health", "agents")
 _RECOUNT_SECONDS = 5.0
 _WATCHED = ("cron/jobs.json", "memories/MEMORY.md", "memories/USER.md", "config.yaml")
 
@@ -53,30 +55,39 @@ def change_mark(context: Context) -> str:
 
 def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
     context, saved = registry.context, favorites.read()
-    profile = view.query.get("profile") or (view.star.profile if view.star else "")
+    asked = view.query.get("profile")
+    profile = asked or (view.star.profile if view.star else "")
     alarms = view.alarms or _alarms(registry)
-    reading = alarms is None and not context.waits_for_scans
-    overviews = {}
-    for key in filter(registry.__contains__, ("usage", *_OPTIONAL)):
-        overviews[key] = glance(domain) if (domain := registry.at_hand(key)) else None
+    unused = _unused(registry)
+    spend = glance(usage) if "usage" in registry and (usage := registry.at_hand("usage")) else None
+    reading = (alarms is None or unused is None) and not context.waits_for_scans
+
+    def href(key: str, domain: Domain | None) -> str:
+        """The profile scope stays as it is."""
+        if domain and domain.per_profile:
+            shows_one = view.section in registry and registry[view.section].per_profile
+            has_several = len(context.profiles()) > 1
+            return context.href(
+                key, None, profile or ("*" if has_several and not shows_one else "")
+            )
+        takes_profile = key in _TAKE_PROFILE or (domain and PROFILE in domain.filters)
+        return url(key, profile=asked if takes_profile and asked != "*" else None)
 
     def tab(key: str) -> Tab:
-        domain, overview = registry.at_hand(key) if key in registry else None, overviews.get(key)
-        href = context.href(key, None, profile) if domain and domain.per_profile else url(key)
+        domain = registry.at_hand(key) if key in registry else None
         return Tab(
             key,
             domain.title if domain else _LABELS.get(key, key.title()),
-            "/" if key == "home" else href,
+            "/" if key == "home" else href(key, domain),
             alarms if key == "attention" and alarms and alarms.value else None,
             key == view.section,
-            bool(key in _OPTIONAL and overview and overview.count.value is None),
+            key in (unused or ()),
         )
 
     # A program may register domains of its own, or only some of ours.
     own = [key for key in registry.keys if key not in KEYS]
     groups = _NAVIGATION | {"More": (*own, *_NAVIGATION["More"])}
     newest = [as_it_is_now(registry, each) for each in saved.favorites[::-1][:RAIL_FAVORITES]]
-    usage = overviews.get("usage")
     return Frame(
         now=context.now(),
         navigation={
@@ -84,15 +95,32 @@ def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
             for heading, keys in groups.items()
         },
         profiles=_profile_switch(view, registry, profile),
-        spend=[each for each in usage.metrics if each.key.startswith("spent_")] if usage else [],
+        spend=[field for field in spend.metrics if field.key.startswith("spent_")] if spend else [],
         favorites=[
             Link(favorite_href(each), mask(each.title or each.id)) for each in newest if each
         ],
         starred=_saved_star(view, saved.favorites),
         cannot_star=saved.error if saved.newer else favorites.why_not_writable(),
         banner=_banner(context),
-        reading=reading or None in overviews.values(),
+        reading=reading or ("usage" in registry and spend is None),
     )
+
+
+def is_unused(overview: Collection) -> bool:
+    return not (overview.count.value or overview.incomplete)
+
+
+def _unused(registry: Registry) -> list[str] | None:
+    """The domains that have nothing in any home, or None while that is not known."""
+
+    def find() -> list[str]:
+        optional = (domain for domain in registry if domain.key not in _ALWAYS_USED)
+        return [domain.key for domain in optional if is_unused(domain.overview())]
+
+    if registry.starting:
+        return None
+    found = registry.context.cache.latest("unused domains", find, max_age=_RECOUNT_SECONDS)
+    return found.value if found else None
 
 
 def _saved_star(view: View, saved: Sequence[Favorite]) -> Favorite | None:

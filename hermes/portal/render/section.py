@@ -120,7 +120,11 @@ def section(collection: Collection, view: View, clock: Clock, said: set[str]) ->
         inner += _records(collection, clock, _sorter(collection, view) if own else None) + pager
     css = "panel" + (" half" if collection.half and not view.query.collection else "")
     css += " bare" if collection.display == "cards" and bool(collection.records) else ""
-    return f'<section class="{css}" id="{escape(collection.key)}">{head}{inner}</section>'
+    panel = f'<section class="{css}" id="{escape(collection.key)}">{head}{inner}</section>'
+    if collection.folded:
+        line = f"<summary>{escape(collection.title)} {tally}</summary>"
+        return f'<details class="panel folded">{line}{panel}</details>'
+    return panel
 
 
 def by_use(view: View) -> tuple[list[Collection], list[Collection]]:
@@ -178,7 +182,9 @@ def export_href(view: View, suffix: str, key: str) -> str:
     main = view.collections[0].key if view.collections else ""
     sort = view.query.sort if key in ("", main) else ""
     if suffix == ".csv":
-        return view.query.url(view.path + suffix, collection=key or main, sort=sort, bom=1)
+        # A page of several domains' hits gives them all.
+        first = main if view.section else ""
+        return view.query.url(view.path + suffix, collection=key or first, sort=sort, bom=1)
     return view.query.url(view.path + suffix, collection=key, sort=sort)
 
 

@@ -7,7 +7,12 @@ from typing import TypeVar
 
 from hermes.portal.text import known_secrets
 from hermes.portal.text.search_words import folded, search_words, word_spans
-from hermes.portal.text.secret_search import find_secrets, generated_secrets, generated_values
+from hermes.portal.text.secret_search import (
+    digest_of,
+    find_secrets,
+    generated_secrets,
+    generated_values,
+)
 from hermes.portal.text.secret_values import Secret, looks_random
 
 Item = TypeVar("Item")
@@ -170,10 +175,7 @@ def _aliased(text: str, _known_version: int) -> tuple[str, tuple[tuple[str, str]
     pairs = []
 
     def alias(value: str) -> str:
-        import hashlib  # seldom needed, and slow to load
-
-        digest = hashlib.sha256(value.encode(errors="replace")).hexdigest()
-        pairs.append((f"masked-{digest[:10]}", value))
+        pairs.append((f"masked-{digest_of(value)}", value))
         return pairs[-1][0]
 
     for secret in reversed(generated_secrets(text, find_secrets(text))):

@@ -60,7 +60,7 @@ CERTAINTIES: tuple[Certainty, ...] = ("certain", "probable", "possible")
 class SecretKey(NamedTuple):
     """Tells one secret from another without keeping it."""
 
-    digest: int  # of the value; it means nothing outside this process
+    digest: int  # of the value; the same in every process, and too short to give it away
     kind: str
     certainty: Certainty  # by its shape; named by a credential word; or only near one
 
@@ -155,8 +155,14 @@ def answered_secret(question: str, value: str) -> SecretKey | None:
     return _key_of(value, kind_of(words[-1]), "probable")
 
 
+def digest_of(value: str) -> str:
+    import hashlib  # it loads OpenSSL, which a home with no secret never needs
+
+    return hashlib.sha256(value.encode(errors="replace")).hexdigest()[:10]
+
+
 def _key_of(value: str, kind: str, certainty: Certainty) -> SecretKey:
-    return SecretKey(hash("".join(value.split()).rstrip("_=")), kind, certainty)
+    return SecretKey(int(digest_of("".join(value.split()).rstrip("_=")), 16), kind, certainty)
 
 
 def _certainty(secret: Secret) -> Certainty:
