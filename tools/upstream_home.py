@@ -32,11 +32,17 @@ def call(function: Callable[..., Any], *arguments: object, **newer: object) -> A
     return function(*arguments, **{key: value for key, value in newer.items() if key in known})
 
 
+def open_board() -> Any:
+    kanban = import_module("hermes_cli.kanban_db")
+    owner = kanban if hasattr(kanban, "connect") else import_module("hermes_cli.kanban_db_connect")
+    return owner.connect()
+
+
 def create_root() -> dict[str, object]:
     profiles, kanban = import_module("hermes_cli.profiles"), import_module("hermes_cli.kanban_db")
     call(profiles.create_profile, SECOND_PROFILE, no_alias=True, no_skills=True)
     profiles.set_active_profile(SECOND_PROFILE)
-    board = kanban.connect()
+    board = open_board()
     kanban.create_task(board, title="Sort the inbox", assignee="default")
     kanban.create_task(board, title="Plan the week", assignee=SECOND_PROFILE, triage=True)
     done = kanban.create_task(board, title="Water the plants", assignee=SECOND_PROFILE)
@@ -169,7 +175,7 @@ def _read_memory() -> dict[str, object]:
 def _read_agent() -> dict[str, object]:
     profiles, kanban = import_module("hermes_cli.profiles"), import_module("hermes_cli.kanban_db")
     name = profiles.get_active_profile_name()
-    tasks = kanban.list_tasks(kanban.connect(), assignee=name, include_archived=True)
+    tasks = kanban.list_tasks(open_board(), assignee=name, include_archived=True)
     snapshots = import_module("hermes_cli.backup").list_quick_snapshots()
     return {
         "profiles": {each.name: each.model for each in profiles.list_profiles()},
