@@ -15,7 +15,9 @@ SCRIPT = Path(__file__).resolve().with_name("upstream_agent_script.py")
 def scripted_answers() -> dict[str, object]:
     def calls(replies: list[list[Step]]) -> list[str]:
         steps = (step for reply in replies for step in reply)
-        return [f"{e.tool} {next(iter(e.arguments.values()))}: {e.outcome}" for e in steps]
+        return [
+            f"{step.tool} {next(iter(step.arguments.values()))}: {step.outcome}" for step in steps
+        ]
 
     return {
         "the provider was retried once": True,
@@ -43,30 +45,33 @@ def our_answers(
         return list((page.get("collections") or page["sections"])[0]["records"])
 
     def values(path: str, key: str) -> list[dict[str, Any]]:
-        return [each["values"] for each in records(path, key)]
+        return [row["values"] for row in records(path, key)]
 
     def family() -> tuple[str, str]:
-        (child,) = (each for each in records("/sessions", "sessions") if each["values"]["parent"])
+        (child,) = (row for row in records("/sessions", "sessions") if row["values"]["parent"])
         return child["values"]["parent"], child["id"]
 
     def calls(session: str) -> list[str]:
-        own = (e for e in reversed(values("/activity", "actions")) if e["session"] == session)
-        return [f"{each['tool']} {each['target']}: {each['outcome']}" for each in own]
+        own = (row for row in reversed(values("/activity", "actions")) if row["session"] == session)
+        return [f"{row['tool']} {row['target']}: {row['outcome']}" for row in own]
 
     def rows(session: str) -> list[dict[str, Any]]:
         return records(f"/sessions/{session}", "messages")
 
     def originals(session: str) -> list[dict[str, Any]]:
-        return [each for each in rows(session) if not each["values"]["copy_of"]]
+        return [row for row in rows(session) if not row["values"]["copy_of"]]
 
     def transcript_calls() -> list[str]:
         made = (
-            e for row in originals(family()[0]) for e in row["children"] if e["group"] == "call"
+            call
+            for row in originals(family()[0])
+            for call in row["children"]
+            if call["group"] == "call"
         )
-        return [f"{each['title']} {each['subtitle']}: {each['status'] or 'ok'}" for each in made]
+        return [f"{call['title']} {call['subtitle']}: {call['status'] or 'ok'}" for call in made]
 
     def spoken(session: str) -> list[str]:
-        said = (each["body"] for each in originals(session) if each["values"]["role"] != "tool")
+        said = (row["body"] for row in originals(session) if row["values"]["role"] != "tool")
         return [text for text in said if text and not text.startswith("[")]
 
     return {
@@ -78,17 +83,17 @@ def our_answers(
         "the subagent's task": lambda: spoken(family()[1])[:1],
         "what was asked and answered": lambda: spoken(family()[0]),
         "problems": lambda: sorted(
-            f"{each['problem']} x{each['repeats']}" for each in values("/activity", "problems")
+            f"{row['problem']} x{row['repeats']}" for row in values("/activity", "problems")
         ),
         "the provider's refusal": lambda: [
-            each["subtitle"]
-            for each in records("/activity", "problems")
-            if each["values"]["problem"] == "provider_error"
+            row["subtitle"]
+            for row in records("/activity", "problems")
+            if row["values"]["problem"] == "provider_error"
         ],
-        "files changed": lambda: [Path(each["path"]).name for each in values("/activity", "files")],
+        "files changed": lambda: [Path(row["path"]).name for row in values("/activity", "files")],
         "still running": lambda: values("/activity", "now"),
         "who wrote the memory": lambda: {
-            each["body"]: each["values"]["written_in"] == family()[0]
-            for each in records("/memory", "entries")
+            row["body"]: row["values"]["written_in"] == family()[0]
+            for row in records("/memory", "entries")
         },
     }

@@ -64,7 +64,9 @@ class Model(ThreadingHTTPServer):
 
     def answer(self, request: dict[str, Any]) -> tuple[int, dict[str, Any], int]:
         """The status, the message or error, and the size to claim for the prompt."""
-        asked = next(str(e["content"]) for e in request["messages"] if e["role"] == "user")
+        asked = next(
+            str(message["content"]) for message in request["messages"] if message["role"] == "user"
+        )
         seen = self.seen
         if not request.get("tools"):  # a title, or a summary for the compaction
             return 200, {"content": "The shop was being tidied."}, 100

@@ -129,7 +129,7 @@ def our_figures(get: Get, profile: str) -> dict[str, Callable[[], object]]:
 
     def listed(path: str, key: str) -> dict[str, Any]:
         page = get(f"{path}.json?profile={profile}&limit=500")
-        own = {each["key"]: each for each in page.get("collections") or page["sections"]}
+        own = {part["key"]: part for part in page.get("collections") or page["sections"]}
         return {record["id"]: record["values"] for record in own[key]["records"]}
 
     def memory(kind: str, *keys: str) -> list[object]:
@@ -156,7 +156,7 @@ def our_figures(get: Get, profile: str) -> dict[str, Callable[[], object]]:
         "active profile": lambda: ",".join(k for k, agent in agents().items() if agent["active"]),
         "tasks": lambda: dict(Counter(task["status"] for task in own("tasks").values())),
         "snapshots": lambda: sorted(
-            each["against"] for each in own("comparisons").values() if each["kind"] == "snapshot"
+            row["against"] for row in own("comparisons").values() if row["kind"] == "snapshot"
         ),
     }
 
@@ -191,8 +191,8 @@ def check(python: Path, scratch: Scratch) -> bool:
         results += (lines := compare(step("read", profile), our_figures(get, profile)))
         print(f"\n{profile}", *lines, sep="\n  ")
     doctor = portal(scratch, "doctor", "--json")
-    for each in doctor["drift"]:
-        print(f"DRIFT    {each['source']} {each['subject']}: {each['detail']}")
+    for drift in doctor["drift"]:
+        print(f"DRIFT    {drift['source']} {drift['subject']}: {drift['detail']}")
     agreed = sum(line.startswith("ok") for line in results)
     print(
         f"\n{agreed} of {len(results)} figures agree; doctor: {'ok' if doctor['ok'] else 'drift'}"
@@ -244,7 +244,7 @@ def check_verdicts(
                 print(
                     f"DIFFERS  {scene['name']}: {label}: Hermes says {expected}, the portal {got}"
                 )
-    counts = ", ".join(f"{tally[each]} {each}" for each in ("agree", UNKNOWN, "differ"))
+    counts = ", ".join(f"{tally[word]} {word}" for word in ("agree", UNKNOWN, "differ"))
     print(f"{subject}: {len(scenes)} scenes; verdicts: {counts}")
     return bool(tally["agree"]) and not tally["differ"]
 

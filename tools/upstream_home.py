@@ -81,7 +81,9 @@ def _write_memory(extra: int) -> None:
 def _write_jobs(extra: int) -> str:
     jobs = import_module("cron.jobs")
     schedules = ["every 6h", "every 2h", "every 30m", "2h", *["every 1d"] * extra]
-    good, bad, paused, *_ = (jobs.create_job(f"Run {each}", each)["id"] for each in schedules)
+    good, bad, paused, *_ = (
+        jobs.create_job(f"Run {schedule}", schedule)["id"] for schedule in schedules
+    )
     jobs.mark_job_run(good, True)
     jobs.save_job_output(good, "# Cron Job: Run every 6h\n\n## Response\n\nAll well.\n")
     jobs.mark_job_run(bad, False, "the oven is off")
@@ -178,10 +180,10 @@ def _read_agent() -> dict[str, object]:
     tasks = kanban.list_tasks(open_board(), assignee=name, include_archived=True)
     snapshots = import_module("hermes_cli.backup").list_quick_snapshots()
     return {
-        "profiles": {each.name: each.model for each in profiles.list_profiles()},
+        "profiles": {profile.name: profile.model for profile in profiles.list_profiles()},
         "active profile": profiles.get_active_profile(),
         "tasks": Counter(task.status for task in tasks),
-        "snapshots": sorted(each["id"] for each in snapshots),
+        "snapshots": sorted(snapshot["id"] for snapshot in snapshots),
     }
 
 

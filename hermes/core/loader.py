@@ -71,7 +71,7 @@ def _load(manifest: Path) -> Skill | None:
 
 def _suggestion(folder: Path) -> str:
     try:
-        nearby = sorted(each for each in folder.parent.glob("*/skills") if each.is_dir())
+        nearby = sorted(tree for tree in folder.parent.glob("*/skills") if tree.is_dir())
     except (OSError, ValueError):
         return ""
     return f"; did you mean skills_dir={str(nearby[0])!r}?" if nearby else ""

@@ -25,7 +25,7 @@ class Skill:
         """Check a parsed manifest. `ValueError` names what is wrong; other keys are ignored."""
         if not isinstance(data, dict):
             raise ValueError("the manifest must be a JSON object")
-        names = [each.name for each in fields(cls)]
+        names = [declared.name for declared in fields(cls)]
         if missing := [name for name in names if name not in data]:
             raise ValueError(
                 f"missing required field{'s' if len(missing) > 1 else ''}: {', '.join(missing)}"

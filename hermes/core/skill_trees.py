@@ -18,6 +18,33 @@ _DATE = re.compile(
     r"\d{4}-\d\d?-\d\d?(?:[Tt]|[ \t]+)\d\d?:\d\d:\d\d(?:\.\d*)?(?:[ \t]*(?:Z|[-+]\d\d?(?::\d\d)?))?"
     r"|\d{4}-\d\d-\d\d"
 )
+SKILL_FILE = "SKILL.md"
+MAX_FOLDERS = 100_000
+PRUNED = frozenset(
+    (".git", ".github", ".hub", ".archive", ".venv", "venv", "node_modules", "site-packages")
+    + ("__pycache__", ".tox", ".nox", ".pytest_cache", ".mypy_cache", ".ruff_cache")
+)
+SUPPORT = frozenset(("references", "templates", "assets", "scripts"))
+_PRUNED_IN_A_SKILL = PRUNED | SUPPORT
+__all__ = [
+    "Card",
+    "SkillRoot",
+    "dedupe_cards",
+    "default_hermes_home",
+    "discover_skills",
+    "filter_cards",
+    "folded",
+    "in_box",
+    "make_card",
+    "parse_frontmatter",
+    "profile_dirs",
+    "resolve_hermes_roots",
+    "root_label",
+    "split_frontmatter",
+]
+_PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+_HEADING_OR_FENCE = re.compile(r"^(?:# +(\S.*)| {0,3}(```|~~~))", re.M)
+_PROSE_LINE = re.compile(r"^[^\S\n]*+([^#\s].*)", re.M)
 
 
 @dataclass(frozen=True)
@@ -89,16 +116,6 @@ def _holds_mark(value: object) -> bool:
 def _split_lines(block: str) -> dict[str, str]:
     halves = (line.partition(":") for line in block.split("\n"))
     return {key.strip(): value.strip() for key, colon, value in halves if colon}
-
-
-SKILL_FILE = "SKILL.md"
-MAX_FOLDERS = 100_000
-PRUNED = frozenset(
-    (".git", ".github", ".hub", ".archive", ".venv", "venv", "node_modules", "site-packages")
-    + ("__pycache__", ".tox", ".nox", ".pytest_cache", ".mypy_cache", ".ruff_cache")
-)
-SUPPORT = frozenset(("references", "templates", "assets", "scripts"))
-_PRUNED_IN_A_SKILL = PRUNED | SUPPORT
 
 
 @dataclass
@@ -176,28 +193,6 @@ def _leads_onward(link: str, inside: str, walk: Walk) -> bool:
     return os.path.isdir(link)  # noqa: PTH112
 
 
-__all__ = [
-    "Card",
-    "SkillRoot",
-    "dedupe_cards",
-    "default_hermes_home",
-    "discover_skills",
-    "filter_cards",
-    "folded",
-    "in_box",
-    "make_card",
-    "parse_frontmatter",
-    "profile_dirs",
-    "resolve_hermes_roots",
-    "root_label",
-    "split_frontmatter",
-]
-
-_PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
-_HEADING_OR_FENCE = re.compile(r"^(?:# +(\S.*)| {0,3}(```|~~~))", re.M)
-_PROSE_LINE = re.compile(r"^[^\S\n]*+([^#\s].*)", re.M)
-
-
 @dataclass(frozen=True, slots=True)
 class Card:
     name: str
@@ -262,9 +257,9 @@ def profile_dirs(home: str | Path) -> list[Path]:
     """The folders of the named profiles, for a root or for one of its profiles."""
     folder = _root_of(Path(home)) / "profiles"
     try:
-        named = [each for each in folder.iterdir() if _PROFILE_NAME.fullmatch(each.name)]
-        kept = (each for each in named if not (folder / ".deleted" / each.name).exists())
-        return sorted(each for each in kept if each.name != "default" and each.is_dir())
+        named = [child for child in folder.iterdir() if _PROFILE_NAME.fullmatch(child.name)]
+        kept = (child for child in named if not (folder / ".deleted" / child.name).exists())
+        return sorted(child for child in kept if child.name != "default" and child.is_dir())
     except OSError:
         return []
 
@@ -282,7 +277,7 @@ def resolve_hermes_roots(
     names = [profile or ("default" if home == root else home.name)]
     if all_profiles:
         names += [] if profile else ["default"]
-        names += [each.name for each in profile_dirs(root)]
+        names += [child.name for child in profile_dirs(root)]
     homes = {name: root if name == "default" else root / "profiles" / name for name in names}
     return [SkillRoot(root_label(name), folder / "skills") for name, folder in homes.items()]
 

@@ -29,4 +29,4 @@ class Scene:
 
 
 def subjects() -> list[str]:
-    return [each.name for each in pkgutil.iter_modules(__path__) if each.name != "run"]
+    return [module.name for module in pkgutil.iter_modules(__path__) if module.name != "run"]

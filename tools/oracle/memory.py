@@ -47,7 +47,7 @@ SETTINGS = (
 
 
 def scenes(dice: Random) -> Iterator[Scene]:
-    for text in (*TEXTS, *(f"{PLAIN}\n§\n{each}" for each in WORDING)):
+    for text in (*TEXTS, *(f"{PLAIN}\n§\n{words}" for words in WORDING)):
         yield Scene(f"{text[-50:]!r} of {len(text)}", {MEMORY: text})
     for setting in SETTINGS:
         files = {MEMORY: PLAIN, USER: "Robin", "config.yaml": f"memory:\n  {setting}\n"}
@@ -90,12 +90,17 @@ def hermes_says(_ask: Any) -> dict[str, object]:
 
 
 def portal_says(get: Callable[[str], Any], _ask: Any) -> dict[str, object]:
-    files, entries = (each["records"] for each in get("/memory.json")["collections"][:2])
-    values, own = files[0]["values"], [e for e in entries if e["values"]["file"] == "MEMORY.md"]
+    files, entries = (
+        collection["records"] for collection in get("/memory.json")["collections"][:2]
+    )
+    values, own = (
+        files[0]["values"],
+        [entry for entry in entries if entry["values"]["file"] == "MEMORY.md"],
+    )
     return {
         "loaded": files[0]["status"] not in ("cannot be loaded", "switched off"),
         "entries": values["entries"],
-        "all shown": not any(each["status"] for each in own),
+        "all shown": not any(entry["status"] for entry in own),
         "full": values["free"] == 0,
         "editable": values.get("editable", True),
     }

@@ -101,7 +101,7 @@ def scenes(dice: Random) -> Iterator[Scene]:
 
 def _selected(dice: Random) -> Iterator[Scene]:
     chosen = "memory:\n  provider: demo\n"
-    manifests: list[dict[str, str]] = [{}, *({"plugin.yaml": each} for each in MANIFESTS)]
+    manifests: list[dict[str, str]] = [{}, *({"plugin.yaml": text} for text in MANIFESTS)]
     for title, code in PROVIDERS.items():
         for manifest in (manifests[1], dice.choice(manifests), {}):
             files = {"__init__.py": code} | manifest
@@ -132,13 +132,11 @@ def hermes_says(ask: Any) -> dict[str, object]:
         engine = plugins.get_plugin_context_engine()
         return {"loaded": bool(engine and engine.name == load_config()["context"]["engine"])}
     found = plugins.get_plugin_manager().list_plugins()
-    return {"loaded": any(each["enabled"] and each["source"] == "user" for each in found)}
+    return {"loaded": any(row["enabled"] and row["source"] == "user" for row in found)}
 
 
 def portal_says(get: Callable[[str], Any], ask: Any) -> dict[str, object]:
-    rows = {
-        each["id"]: each["values"] for each in get("/plugins.json")["collections"][0]["records"]
-    }
+    rows = {row["id"]: row["values"] for row in get("/plugins.json")["collections"][0]["records"]}
     own = rows.get(f"user/{ask['folder']}", {"state": "off"})
     is_used = ask["what"] == "plugin" or "it is the" in json.dumps(own)
     return {"loaded": UNKNOWN if own["state"] == UNKNOWN else own["state"] == "on" and is_used}

@@ -145,7 +145,7 @@ def hermes_says(ask: Any) -> dict[str, object]:
         skill_utils._ENV_DETECT_CACHE.update(dict.fromkeys(("kanban", "s6"), in_environment))
         skills_tool._SKILLS_CACHE.clear()
         prompt_builder.clear_skills_system_prompt_cache(clear_snapshot=True)
-        listed = [each["name"] for each in json.loads(skills_tool.skills_list())["skills"]]
+        listed = [row["name"] for row in json.loads(skills_tool.skills_list())["skills"]]
         return name in listed and f"- {name}" in prompt_builder.build_skills_system_prompt(
             tools, tools
         )
@@ -173,6 +173,8 @@ def portal_says(get: Callable[[str], Any], ask: Any) -> dict[str, object]:
     values = page["record"]["values"] if "record" in page else {"state": "not listed"}
     state = values["state"] if values["state"] in ("active", "conditional", UNKNOWN) else "unusable"
     findings = get("/attention.json?limit=500")["collections"][0]["records"]
-    lacking = " ".join(e["title"] + " " for e in findings if "skill" in e["values"]["kind"])
+    lacking = " ".join(
+        finding["title"] + " " for finding in findings if "skill" in finding["values"]["kind"]
+    )
     jobs = {f"a job loads {way!r}": f"job-{n} " not in lacking for n, way in enumerate(ask["ways"])}
     return {"state": state, "opens": values.get("opens", state == "active")} | jobs

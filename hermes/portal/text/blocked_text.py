@@ -75,6 +75,6 @@ def blocks_a_job(skill_text: str) -> bool:
 def _pattern(phrases: tuple[str, ...]) -> re.Pattern[str]:
     def written(phrase: str) -> str:
         *parts, last = phrase.split(" ")
-        return "".join(_GAPS.get(each) or rf"(?:{each})\s+" for each in parts) + f"(?:{last})"
+        return "".join(_GAPS.get(part) or rf"(?:{part})\s+" for part in parts) + f"(?:{last})"
 
     return re.compile("|".join(map(written, phrases)), re.I)

@@ -55,26 +55,30 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
 
     def sources(self, query: Query) -> Sequence[Source]:
         folders = [
-            source(f"{each.name} memories", memory_folder(each)) for each in self.chosen(query)
+            source(f"{profile.name} memories", memory_folder(profile))
+            for profile in self.chosen(query)
         ]
-        return [*folders, *(source("backups", backups_folder(e)) for e in self.context.roots())]
+        return [
+            *folders,
+            *(source("backups", backups_folder(root)) for root in self.context.roots()),
+        ]
 
     def options(self, snapshot: Snapshot, key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
         if key == "kind":
             return [(kind.key, kind.file_name) for kind in KINDS]
-        return [(each.profile, each.profile) for each in snapshot.folders]
+        return [(folder.profile, folder.profile) for folder in snapshot.folders]
 
     def summarise(self, snapshot: Snapshot, query: Query) -> Collection:
         own = snapshot.narrowed(query)
         if not own.files and own.absence:
             return views.without_memories(own.absence)
         files, readable = own.files, own.readable
-        entries = None if own.read_failure else sum(len(each.entries) for each in readable)
-        chars = None if own.read_failure else sum(each.content.chars for each in readable)
-        at_cap = None if own.read_failure else sum(each.percent == 100 for each in readable)
-        nearly = None if own.read_failure else sum(each.is_full for each in readable)
+        entries = None if own.read_failure else sum(len(file.entries) for file in readable)
+        chars = None if own.read_failure else sum(file.content.chars for file in readable)
+        at_cap = None if own.read_failure else sum(file.percent == 100 for file in readable)
+        nearly = None if own.read_failure else sum(file.is_full for file in readable)
         copies = None if views.history_problem(own) else len(own.copies)
-        fullest = max(readable, key=lambda each: each.percent or 0, default=None)
+        fullest = max(readable, key=lambda file: file.percent or 0, default=None)
 
         by_use = {"collection": "files", "sort": "-used"}
         return Collection(
@@ -87,7 +91,8 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
                 Count(entries, "entries in the files that could be read"),
                 Count(chars, "characters, as Hermes counts them"),
                 Count(
-                    sum(each.locks for each in own.folders), "lock files, which hold no memories"
+                    sum(folder.locks for folder in own.folders),
+                    "lock files, which hold no memories",
                 ),
                 Count(copies, "old copies in backups"),
                 Count(None if own.backups_problem else len(own.backups), "archives examined"),
@@ -151,7 +156,7 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
                 return views.file_page(self.context, snapshot, file)
             if file.id == file_id and (number := file.content.number_of(place)):
                 return views.entry_page(self.context, file, number, record_id)
-        copy = next((each for each in snapshot.copies if each.id == record_id), None)
+        copy = next((copy for copy in snapshot.copies if copy.id == record_id), None)
         return views.copy_page(copy) if copy else None
 
     def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:

@@ -17,8 +17,8 @@ BACKUP_GRACE_SECONDS = 600  # a zip has no member list until its last byte is wr
 
 
 def findings(context: Context, snapshot: Snapshot) -> Iterator[Finding]:
-    found = (each for file in snapshot.files for each in _file_findings(context, file))
-    yield from {each.key: each for each in found}.values()  # one cause may stop both files
+    found = (finding for file in snapshot.files for finding in _file_findings(context, file))
+    yield from {finding.key: finding for finding in found}.values()  # one cause may stop both files
     archives = url("memory", collection="archives")
     for profile, fault in snapshot.backup_faults:
         if isinstance(fault, Unreadable):
@@ -83,7 +83,7 @@ def _full(context: Context, file: MemoryFile) -> Finding:
 
 def observations(snapshot: Snapshot) -> Iterator[Observation]:
     for folder in snapshot.folders:
-        own = [each for each in snapshot.files if each.profile == folder.profile]
+        own = [file for file in snapshot.files if file.profile == folder.profile]
         yield from _folder_observations(folder, own)
     for file in snapshot.files:
         where, name = str(file.path), file.kind.file_name
@@ -99,10 +99,10 @@ def observations(snapshot: Snapshot) -> Iterator[Observation]:
         causes += [note.removeprefix(f"{backup.path}: ") for note in backup.skipped]
         for cause in causes:
             yield Observation("warn", str(backup.path), "memory.snapshots", cause)
-    for _, each in snapshot.state_snapshots:
-        if each.problem:
+    for _, pair in snapshot.state_snapshots:
+        if pair.problem:
             yield Observation(
-                "warn", str(each.problem.path), "memory.snapshots", each.problem.cause
+                "warn", str(pair.problem.path), "memory.snapshots", pair.problem.cause
             )
 
 
@@ -112,8 +112,8 @@ def _folder_observations(folder: MemoryFolder, files: list[MemoryFile]) -> Itera
         detail = f"{plural(len(folder.unread), 'Markdown file')} on disk and none read: {unread}"
         yield Observation("drift", where, "memory.files", detail)
     elif files:
-        entries = plural(sum(len(each.entries) for each in files), "entry", "entries")
-        read = sum(not each.problem for each in files)
+        entries = plural(sum(len(file.entries) for file in files), "entry", "entries")
+        read = sum(not file.problem for file in files)
         on_disk = plural(len(files) + len(folder.unread), "Markdown file")
         detail = f"{read} of {on_disk} read, with {entries}"
         yield Observation("info", where, "memory.files", detail + (unread and f"; not {unread}"))

@@ -28,6 +28,20 @@ from hermes.portal.text.urls import url
 LOOSE_SEPARATOR = "a § stands alone inside an entry; only an exact § line separates entries"
 _MAX_NAMED = 5
 _WITHHELD = Status("partly withheld", "warn")
+_NO_BACKUPS = (
+    'History comes from backups. Make one with "hermes backup"; "hermes update --backup" makes '
+    "one too."
+)
+_MEMORY_NAMES = {kind.file_name for kind in KINDS}
+Entry = tuple[MemoryFile, int]  # numbered from 1
+STALE_COPY = "A running session may hold an older copy: the agent reads these files as it starts."
+CHARS_RULE = "Characters of the distinct entries, plus 3 for each separator, as Hermes counts."
+NO_MEMORIES = "The agent writes MEMORY.md and USER.md when it first saves something to memory."
+_NO_WRITER = (
+    "The conversation whose memory call wrote this text. A background review, an approved"
+    " pending write and an edit by hand leave no message."
+)
+_ENTRIES_RULE = "distinct, non-empty pieces between lines that hold only §"
 
 
 class Trouble(NamedTuple):
@@ -117,16 +131,9 @@ def status_of(file: MemoryFile) -> Status:
     return Status("has room", "ok") if file.entries else Status("empty", "idle")
 
 
-_NO_BACKUPS = (
-    'History comes from backups. Make one with "hermes backup"; "hermes update --backup" makes '
-    "one too."
-)
-_MEMORY_NAMES = {kind.file_name for kind in KINDS}
-
-
 def backup_notes(backups: Sequence[Backup]) -> list[str]:
-    unread = [f"{each.problem}." for each in backups if each.problem]
-    return [*unread, *(note for each in backups for note in each.skipped)]
+    unread = [f"{backup.problem}." for backup in backups if backup.problem]
+    return [*unread, *(note for backup in backups for note in backup.skipped)]
 
 
 def copies_collection(snapshot: Snapshot) -> Collection:
@@ -149,7 +156,7 @@ def copies_collection(snapshot: Snapshot) -> Collection:
 
 def history_problem(snapshot: Snapshot) -> Unreadable | None:
     """Why the number of old copies is unknown."""
-    if snapshot.backups and all(each.problem for each in snapshot.backups):
+    if snapshot.backups and all(backup.problem for backup in snapshot.backups):
         return snapshot.backups[0].problem
     return snapshot.backups_problem
 
@@ -161,11 +168,11 @@ def _without_backups(problem: Unreadable) -> Collection:
 def _state_snapshots(snapshot: Snapshot) -> tuple[str, list[str]]:
     """What the manifests say about memories: a sentence, and a note for each exception."""
     without, notes = 0, []
-    for _, each in snapshot.state_snapshots:
-        if each.problem:
-            notes.append(f"{each.problem}, so what that state snapshot holds is unknown.")
-        elif any(name.rpartition("/")[2] in _MEMORY_NAMES for name in each.files):
-            notes.append(f"{each.path}: its manifest lists a memory file, which is not read here.")
+    for _, pair in snapshot.state_snapshots:
+        if pair.problem:
+            notes.append(f"{pair.problem}, so what that state snapshot holds is unknown.")
+        elif any(name.rpartition("/")[2] in _MEMORY_NAMES for name in pair.files):
+            notes.append(f"{pair.path}: its manifest lists a memory file, which is not read here.")
         else:
             without += 1
     if not without:
@@ -347,18 +354,6 @@ def _fates(copy: OldCopy) -> dict[str, Status]:
     )
 
 
-Entry = tuple[MemoryFile, int]  # numbered from 1
-
-STALE_COPY = "A running session may hold an older copy: the agent reads these files as it starts."
-CHARS_RULE = "Characters of the distinct entries, plus 3 for each separator, as Hermes counts."
-NO_MEMORIES = "The agent writes MEMORY.md and USER.md when it first saves something to memory."
-_NO_WRITER = (
-    "The conversation whose memory call wrote this text. A background review, an approved"
-    " pending write and an edit by hand leave no message."
-)
-_ENTRIES_RULE = "distinct, non-empty pieces between lines that hold only §"
-
-
 def title_of(file: MemoryFile) -> str:
     return f"{file.profile} · {file.kind.file_name}"
 
@@ -370,7 +365,7 @@ def entries_of(files: Sequence[MemoryFile]) -> list[Entry]:
 def file_notes(files: Sequence[MemoryFile]) -> list[str]:
     notes: list[str] = []
     for file in files:
-        notes += [each.cause for each in troubles(file)]
+        notes += [trouble.cause for trouble in troubles(file)]
         if file.content.loose_separator:
             notes.append(f"{file.path}: {LOOSE_SEPARATOR}.")
         if file.config_problem:
@@ -470,11 +465,13 @@ def _writer(context: Context, file: MemoryFile, text: str) -> list[Field]:
 
 def _unread_stores(context: Context, files: Sequence[MemoryFile]) -> list[str]:
     names = {file.profile for file in files}
-    found = (writers(context, each).problem for each in context.profiles() if each.name in names)
+    found = (
+        writers(context, profile).problem for profile in context.profiles() if profile.name in names
+    )
     return [
-        f"{each}, so who wrote the entries is unknown."
-        for each in found
-        if each and not each.missing
+        f"{problem}, so who wrote the entries is unknown."
+        for problem in found
+        if problem and not problem.missing
     ]
 
 
@@ -517,10 +514,10 @@ def kinds_collection(snapshot: Snapshot) -> Collection:
         return without_memories(snapshot.absence)
 
     def record(kind: Kind) -> Record:
-        files = [each for each in snapshot.files if each.kind == kind]
-        known = any(not each.problem for each in files)
-        entries = sum(len(each.entries) for each in files) if known else None
-        chars = sum(each.content.chars for each in files) if known else None
+        files = [file for file in snapshot.files if file.kind == kind]
+        known = any(not file.problem for file in files)
+        entries = sum(len(file.entries) for file in files) if known else None
+        chars = sum(file.content.chars for file in files) if known else None
         only = files[0].profile if len(snapshot.folders) == 1 else None
         href = url("memory", profile=only, kind=kind.key)
         return Record(
@@ -535,16 +532,16 @@ def kinds_collection(snapshot: Snapshot) -> Collection:
             ],
         )
 
-    present = [kind for kind in KINDS if any(each.kind == kind for each in snapshot.files)]
+    present = [kind for kind in KINDS if any(file.kind == kind for file in snapshot.files)]
     return Collection.of(
         paged(present, record), "kinds of memory file in use", heading="Kind", empty=NO_MEMORIES
     )
 
 
 def file_page(context: Context, snapshot: Snapshot, file: MemoryFile) -> Detail:
-    copies = [each for each in snapshot.copies if each.file_id == file.id]
+    copies = [copy for copy in snapshot.copies if copy.file_id == file.id]
     own = replace(snapshot, files=[file], copies=copies)
-    others = [each for each in snapshot.files if each.kind == file.kind and each is not file]
+    others = [other for other in snapshot.files if other.kind == file.kind and other is not file]
     parts = [
         Part(
             "entries",

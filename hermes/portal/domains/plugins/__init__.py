@@ -66,8 +66,13 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
         return read_snapshot(self.context)
 
     def sources(self, query: Query) -> Sequence[Source]:
-        own = [source(f"{each.name} plugins", each.path / "plugins") for each in self.chosen(query)]
-        for install in dict.fromkeys(find_install(self.context, e) for e in self.context.roots()):
+        own = [
+            source(f"{profile.name} plugins", profile.path / "plugins")
+            for profile in self.chosen(query)
+        ]
+        for install in dict.fromkeys(
+            find_install(self.context, root) for root in self.context.roots()
+        ):
             own.append(source("bundled plugins", install.bundled))
             own += [source("packages", folder) for folder in install.packages]
         return own
@@ -78,8 +83,8 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
 
     def options(self, snapshot: Snapshot, key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
         names = {
-            "kind": sorted({each.plugin.manifest.kind for each in snapshot.plugins}),
-            "profile": [each.profile.name for each in snapshot.views],
+            "kind": sorted({seen.plugin.manifest.kind for seen in snapshot.plugins}),
+            "profile": [view.profile.name for view in snapshot.views],
         }
         return [(name, name) for name in names.get(key, ())]
 
@@ -87,13 +92,15 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
         own = snapshot.narrowed(query)
         if own.absence:
             return views.without_plugins(own.absence)
-        plugins = [each.plugin for each in own.plugins]
-        kinds = len({each.manifest.kind for each in plugins})
-        bundled = sum(each.source == "bundled" for each in plugins) if own.sees_bundled else None
-        user = sum(each.source == "user" for each in plugins)
-        on = sum(each.verdict.state == "on" for each in own.plugins)
-        failing = sum(bool(each.verdict.fault) for each in own.plugins)
-        named = sum(each.is_named for each in own.plugins)
+        plugins = [seen.plugin for seen in own.plugins]
+        kinds = len({plugin.manifest.kind for plugin in plugins})
+        bundled = (
+            sum(plugin.source == "bundled" for plugin in plugins) if own.sees_bundled else None
+        )
+        user = sum(plugin.source == "user" for plugin in plugins)
+        on = sum(seen.verdict.state == "on" for seen in own.plugins)
+        failing = sum(bool(seen.verdict.fault) for seen in own.plugins)
+        named = sum(seen.is_named for seen in own.plugins)
 
         return Collection(
             Count(len(plugins), views.PLUGINS_RULE),
@@ -106,8 +113,8 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
                 Count(kinds, "kinds"),
                 Count(bundled, "bundled with Hermes"),
                 Count(user, "in a profile's plugins folder"),
-                Count(sum(each.files or 0 for each in plugins), "files in their folders"),
-                Count(sum(each.size or 0 for each in plugins), "bytes in their folders"),
+                Count(sum(plugin.files or 0 for plugin in plugins), "files in their folders"),
+                Count(sum(plugin.size or 0 for plugin in plugins), "bytes in their folders"),
             ],
             metrics=[
                 tile(query, "/plugins", "plugins", "Plugins", len(plugins), ""),

@@ -37,8 +37,8 @@ def findings(context: Context, snapshot: Snapshot) -> Iterator[Finding]:
             effect = " Hermes skips the plugin." if problem.path.name in MANIFESTS else ""
             yield replace(found, detail=found.detail + effect, subject=str(problem.path))
     for view in snapshot.views:
-        failing = (each for each in view.plugins if view.verdicts[each].fault)
-        yield from (_failing(context, view, each) for each in failing)
+        failing = (plugin for plugin in view.plugins if view.verdicts[plugin].fault)
+        yield from (_failing(context, view, plugin) for plugin in failing)
         yield from _missing(context, view)
         yield from (_ignored(context, view, key) for key in view.settings.ignored)
     for key, profile, journal in _journals(snapshot):
@@ -53,7 +53,7 @@ def _failing(context: Context, view: ProfilePlugins, plugin: Plugin) -> Finding:
     detail = f"It is not loaded because {verdict.reason}."
     if verdict.fault == "logged" and at and (plugin.modified or 0) > at:
         detail += " Its files have changed since, and no later start is logged."
-    unreadable = any(each.path == plugin.path for each in view.source_folders[1].problems)
+    unreadable = any(problem.path == plugin.path for problem in view.source_folders[1].problems)
     return Finding(
         "plugin_failed",
         "warning" if plugin.source == "user" or view.is_named(plugin) else "info",
@@ -73,7 +73,7 @@ def _failing(context: Context, view: ProfilePlugins, plugin: Plugin) -> Finding:
 def _missing(context: Context, view: ProfilePlugins) -> Iterator[Finding]:
     profile, config = view.profile.name, signature(view.profile.path / "config.yaml")
     href = url("plugins", profile=profile, collection="missing")
-    problems = {each.path.name: str(each.path) for each in view.source_folders[1].problems}
+    problems = {problem.path.name: str(problem.path) for problem in view.source_folders[1].problems}
 
     def finding(missing: Missing) -> Finding:
         setting, name, sure, _ = missing
@@ -94,10 +94,14 @@ def _missing(context: Context, view: ProfilePlugins) -> Iterator[Finding]:
             cause_subject=problems.get(name, ""),
         )
 
-    alike = [e for e in view.missing if e.setting == "plugins.enabled" and e.name not in problems]
+    alike = [
+        absent
+        for absent in view.missing
+        if absent.setting == "plugins.enabled" and absent.name not in problems
+    ]
     title = f"{len(alike):,} enabled plugins were not found"
-    yield from one_if_many([finding(each) for each in alike], "enabled", title, href)
-    yield from (finding(each) for each in view.missing if each not in alike)
+    yield from one_if_many([finding(absent) for absent in alike], "enabled", title, href)
+    yield from (finding(absent) for absent in view.missing if absent not in alike)
 
 
 def _ignored(context: Context, view: ProfilePlugins, key: str) -> Finding:
@@ -133,7 +137,7 @@ def observations(snapshot: Snapshot) -> Iterator[Observation]:
                 else ""
             )
             yield Observation("info", where, "plugins.plugins", detail)
-    for plugin, _ in (each for each in snapshot.plugins if each.verdict.state == "unknown"):
+    for plugin, _ in (seen for seen in snapshot.plugins if seen.verdict.state == "unknown"):
         detail = "whether it loads depends on the release of Hermes, whose code was not found"
         yield Observation("info", str(plugin.path), "plugins.plugins", detail)
     for key, _, journal in _journals(snapshot):

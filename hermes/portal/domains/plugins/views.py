@@ -39,77 +39,6 @@ from hermes.portal.text.urls import url
 
 _VERDICTS = {"good": "Good", "other": "Neither", "bad": "Bad"}
 _COLOURS = {"good": Status("", "ok"), "other": Status("", "idle"), "bad": Status("", "bad")}
-
-
-def exists(journals: Iterable[Journal]) -> bool:
-    return any(not each.missing for each in journals)
-
-
-def feedback(journals: Sequence[Journal], zone: Zone) -> Collection:
-    by_day: dict[str, Counter[str]] = {}
-    for each in journals:
-        for (at, verdict), size in each.tally.items():
-            by_day.setdefault(zone.day(at).isoformat(), Counter())[verdict] += size
-
-    def figures(sizes: Counter[str]) -> list[Field]:
-        return [
-            Field(key, label, sizes[key], "count", status=_COLOURS[key])
-            for key, label in _VERDICTS.items()
-        ]
-
-    return _collection(
-        journals,
-        [Record(day, day, fields=figures(by_day[day])) for day in sorted(by_day, reverse=True)],
-        f"days with a verdict, in {zone.name}",
-        description="Reactions to the agent's messages, as the feedback plugin recorded them.",
-        metrics=figures(sum(by_day.values(), Counter())),
-        display="series",
-        plot=list(_VERDICTS),
-        heading="Day",
-    )
-
-
-def compaction(journals: Sequence[Journal]) -> Collection:
-    by_tool: dict[str, Counter[str]] = {}
-    for each in journals:
-        for (tool, fate), size in each.tally.items():
-            by_tool.setdefault(tool, Counter())[fate] += size
-
-    def figures(sizes: Counter[str]) -> list[Field]:
-        share = sizes["dropped"] / sizes.total() if sizes else None
-        return [
-            Field("kept", "Kept", sizes["kept"], "count"),
-            Field("dropped", "Dropped", sizes["dropped"], "count"),
-            Field("dropped_share", "Share dropped", share, "share"),
-        ]
-
-    busiest = sorted(by_tool, key=lambda tool: (-by_tool[tool].total(), tool))
-    return _collection(
-        journals,
-        [Record(tool, tool, fields=figures(by_tool[tool])) for tool in busiest],
-        "tools whose results were scored; a result that is scored again counts again",
-        description="Tool results that the compaction plugin kept in the context, or dropped.",
-        metrics=figures(sum(by_tool.values(), Counter())),
-        heading="Tool",
-    )
-
-
-def _collection(
-    journals: Sequence[Journal], records: Sequence[Record], definition: str, **details: Any
-) -> Collection:
-    if failure := common_failure(each.problem for each in journals):
-        return replace(unavailable(failure), empty="Its plugin writes it at the first event.")
-    notes = [f"{j.problem}." for j in journals if j.problem and not j.problem.missing]
-    return Collection(
-        Count(len(records), definition, at_least=any(each.cut for each in journals)),
-        paged(records, lambda record: record),
-        sources=[source(each.path.name, each.path) for each in journals],
-        notes=notes + [note for each in journals for note in each.notes],
-        empty="The journal is empty.",
-        **details,
-    )
-
-
 PLUGINS_RULE = "plugins that Hermes finds, and folders that config.yaml asks it to load"
 STATE_RULE = "What to expect at the next start. A failure in any profile comes first."
 NO_PLUGINS = "Install one with: hermes plugins install OWNER/REPO"
@@ -123,6 +52,76 @@ STATUSES = {
     "unknown": Status("unknown", "idle"),
     "off": Status("off", "idle"),
 }
+_MAX_DESCRIPTION = 4000
+
+
+def exists(journals: Iterable[Journal]) -> bool:
+    return any(not journal.missing for journal in journals)
+
+
+def feedback(journals: Sequence[Journal], zone: Zone) -> Collection:
+    by_day: dict[str, Counter[str]] = {}
+    for journal in journals:
+        for (at, verdict), size in journal.tally.items():
+            by_day.setdefault(zone.day(at).isoformat(), Counter())[verdict] += size
+
+    def figures(sizes: Counter[str]) -> list[Field]:
+        return [
+            Field(key, label, sizes[key], "count", status=_COLOURS[key])
+            for key, label in _VERDICTS.items()
+        ]
+
+    return _journal_collection(
+        journals,
+        [Record(day, day, fields=figures(by_day[day])) for day in sorted(by_day, reverse=True)],
+        f"days with a verdict, in {zone.name}",
+        description="Reactions to the agent's messages, as the feedback plugin recorded them.",
+        metrics=figures(sum(by_day.values(), Counter())),
+        display="series",
+        plot=list(_VERDICTS),
+        heading="Day",
+    )
+
+
+def compaction(journals: Sequence[Journal]) -> Collection:
+    by_tool: dict[str, Counter[str]] = {}
+    for journal in journals:
+        for (tool, fate), size in journal.tally.items():
+            by_tool.setdefault(tool, Counter())[fate] += size
+
+    def figures(sizes: Counter[str]) -> list[Field]:
+        share = sizes["dropped"] / sizes.total() if sizes else None
+        return [
+            Field("kept", "Kept", sizes["kept"], "count"),
+            Field("dropped", "Dropped", sizes["dropped"], "count"),
+            Field("dropped_share", "Share dropped", share, "share"),
+        ]
+
+    busiest = sorted(by_tool, key=lambda tool: (-by_tool[tool].total(), tool))
+    return _journal_collection(
+        journals,
+        [Record(tool, tool, fields=figures(by_tool[tool])) for tool in busiest],
+        "tools whose results were scored; a result that is scored again counts again",
+        description="Tool results that the compaction plugin kept in the context, or dropped.",
+        metrics=figures(sum(by_tool.values(), Counter())),
+        heading="Tool",
+    )
+
+
+def _journal_collection(
+    journals: Sequence[Journal], records: Sequence[Record], definition: str, **details: Any
+) -> Collection:
+    if failure := common_failure(journal.problem for journal in journals):
+        return replace(unavailable(failure), empty="Its plugin writes it at the first event.")
+    notes = [f"{j.problem}." for j in journals if j.problem and not j.problem.missing]
+    return Collection(
+        Count(len(records), definition, at_least=any(journal.cut for journal in journals)),
+        paged(records, lambda record: record),
+        sources=[source(journal.path.name, journal.path) for journal in journals],
+        notes=notes + [note for journal in journals for note in journal.notes],
+        empty="The journal is empty.",
+        **details,
+    )
 
 
 def status_of(verdict: Verdict) -> Status:
@@ -202,8 +201,8 @@ def plugins(own: Snapshot) -> Collection:
 
 
 def kinds(own: Snapshot) -> Collection:
-    sizes = Counter(each.plugin.manifest.kind for each in own.plugins)
-    states = Counter((each.plugin.manifest.kind, each.verdict.state) for each in own.plugins)
+    sizes = Counter(seen.plugin.manifest.kind for seen in own.plugins)
+    states = Counter((seen.plugin.manifest.kind, seen.verdict.state) for seen in own.plugins)
 
     def record(kind: str) -> Record:
         inside = own.query.where(kind=kind)
@@ -241,7 +240,7 @@ def needs(plugins: Sequence[ListedPlugin], named: bool = True) -> Collection:
             ],
         )
 
-    pairs = [(each.plugin, need) for each in plugins for need in each.plugin.manifest.needs]
+    pairs = [(seen.plugin, need) for seen in plugins for need in seen.plugin.manifest.needs]
     return Collection.of(
         paged(pairs, record),
         "environment variables that a manifest names, once for each plugin; no value is read",
@@ -267,7 +266,10 @@ def manifestless(skipped_folders: Sequence[SkippedFolder]) -> Collection:
         )
 
     return Collection.of(
-        paged(sorted(skipped_folders, key=lambda each: (not each.broken, not each.owner)), record),
+        paged(
+            sorted(skipped_folders, key=lambda skipped: (not skipped.broken, not skipped.owner)),
+            record,
+        ),
         "folders among the plugins with no manifest that can be read",
         heading="Folder",
         empty="Every folder has a manifest.",
@@ -285,19 +287,16 @@ def missing(own: Snapshot) -> Collection:
         )
 
     return Collection.of(
-        paged([(view, each) for view in own.views for each in view.missing], record),
+        paged([(view, absent) for view in own.views for absent in view.missing], record),
         "names in plugins.enabled, or of a provider or context engine, that match no plugin",
         empty="Every name in the settings matches a plugin.",
     )
 
 
-_MAX_DESCRIPTION = 4000
-
-
 def plugin_page(context: Context, snapshot: Snapshot, seen: ListedPlugin) -> Detail:
     plugin = seen.plugin
     manifest, row = plugin.manifest, plugin_record(seen)
-    listed = {each.key: each for each in row.fields}
+    listed = {field.key: field for field in row.fields}
     listed["reason"] = listed["reason"]._replace(shown="")
     fields = [
         *(listed[key] for key in ("name", "state", "reason", "profiles", "kind")),
@@ -312,7 +311,7 @@ def plugin_page(context: Context, snapshot: Snapshot, seen: ListedPlugin) -> Det
         Field("path", "Manifest", str(plugin.path), copy=True),
     ]
     # An empty list would be drawn as a dash.
-    fields = [each._replace(value=None) if each.value == [] else each for each in fields]
+    fields = [field._replace(value=None) if field.value == [] else field for field in fields]
     beside = [
         skipped
         for skipped in snapshot.skipped_folders
@@ -344,7 +343,7 @@ def file_page(files: Files, plugin: Plugin, relative: str) -> Detail | None:
     if not plugin.folder or relative not in file_pages(list_files(plugin.folder), "", ""):
         return None
     options = plugin.manifest.options if relative == plugin.path.name else ()
-    named = [("password" if each.secret else each.name, each.default) for each in options]
+    named = [("password" if option.secret else option.name, option.default) for option in options]
     return Detail(
         file_record(files, plugin.folder, relative, f"{mask(plugin.id)}/{relative}", named),
         crumbs=[Link(plugin_href(plugin), plugin.name)],
@@ -442,7 +441,7 @@ def _surfaces(seen: ListedPlugin) -> Collection:
             ],
         )
 
-    pairs = [(v.profile.name, each) for v in seen.views for each in v.surfaces(seen.plugin)]
+    pairs = [(v.profile.name, surface) for v in seen.views for surface in v.surfaces(seen.plugin)]
     return Collection.of(
         paged(pairs, record),
         "places in platform_toolsets or known_plugin_toolsets that name one of its toolsets",

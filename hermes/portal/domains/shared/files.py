@@ -13,6 +13,7 @@ from hermes.portal.text.urls import url
 from hermes.portal.text.values import as_text
 
 MAX_SOURCE_BYTES = 1_000_000
+MAX_VALUE = 2000
 
 
 def source_text(files: Files, path: Path, tree: Path) -> str:
@@ -31,12 +32,9 @@ def source_record(files: Files, path: Path, tree: Path, record_id: str, title: s
     return Record(record_id, title, "" if text else "It is empty.", body=text, format="source")
 
 
-MAX_VALUE = 2000
-
-
 def file_pages(listing: Listing, domain: str, record_id: str, profile: str = "") -> dict[str, str]:
     """The address of each file's page. One whose name holds a secret has none."""
-    named = (each.relative for each in listing.files if each.size is not None)
+    named = (file.relative for file in listing.files if file.size is not None)
     return {
         name: url(domain, f"{record_id}/{name}", profile=profile)
         for name in named
@@ -96,8 +94,8 @@ def files_collection(
 
 def named_value(name: str, value: object) -> str:
     """A value as text. It is masked beside its name, which may be what marks it as a secret."""
-    if isinstance(value, list) and value and all(isinstance(each, str) for each in value):
-        return ", ".join(named_value(name, each) for each in value[:MAX_VALUE])
+    if isinstance(value, list) and value and all(isinstance(item, str) for item in value):
+        return ", ".join(named_value(name, item) for item in value[:MAX_VALUE])
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     label = f"{name}: "
     return mask(label + text.strip(), len(label) + MAX_VALUE).removeprefix(label)

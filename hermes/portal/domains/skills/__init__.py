@@ -57,7 +57,9 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
 
     def sample(self) -> Snapshot:
         profiles = self.context.profiles()
-        return Snapshot([read_skills(self.context, each, sample_tree) for each in profiles], ())
+        return Snapshot(
+            [read_skills(self.context, profile, sample_tree) for profile in profiles], ()
+        )
 
     def sources(self, query: Query) -> Sequence[Source]:
         if (last := self.context.cache.peek("skills snapshot")) is None:
@@ -73,7 +75,7 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
             boxes = snapshot.select(Query(others)).boxes.values()
             return [(box.name, f"{box.name} ({box.size:,})") for box in boxes]
         if key == "profile":
-            return [(each.profile.name, each.profile.name) for each in snapshot.views]
+            return [(view.profile.name, view.profile.name) for view in snapshot.views]
         if key == "state":
             return [(state, views.STATUSES[state].word) for state in STATES]
         return [(o, views.ORIGIN_WORDS.get(o, o)) for o in ORIGINS] if key == "origin" else ()
@@ -95,7 +97,7 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
             extra_counts=[
                 Count(own.files, views.FILES_RULE),
                 Count(len(own.boxes), views.BOXES_RULE),
-                Count(sum(not each.absent for each in own.trees.values()), "roots that exist"),
+                Count(sum(not tree.absent for tree in own.trees.values()), "roots that exist"),
             ],
             metrics=[
                 counted("names", "Skills", len(own.skills), views.NAMES_RULE, "skills"),
@@ -141,7 +143,7 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
         def named(text: str) -> Skill | None:
             # Links from other domains may lead to a profile that the lists leave out.
             scopes = [snapshot.scope(query), *([] if profile else [everything])]
-            return next(filter(None, (_one_copy(each, composed(text)) for each in scopes)), None)
+            return next(filter(None, (_one_copy(scope, composed(text)) for scope in scopes)), None)
 
         if skill := named(record_id):
             return views.skill_page(self.context, skill, everything, query)
@@ -158,7 +160,7 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
         own = snapshot.scope(query)
         if own.absence:
             return views.without_skills(own.absence)
-        return views.hits(self.context, own, text, query.get("profile"))
+        return views.search_hits(self.context, own, text, query.get("profile"))
 
     def inspect(self, snapshot: Snapshot, /) -> Iterable[Finding]:
         return findings.findings(snapshot.everything)
@@ -170,7 +172,7 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
         """The profile asked for comes first, and its tree stands in for the shared one."""
         options, names = self.context.options, [self.context.default_profile]
         if options.all_profiles:
-            others = (each.name for each in self.context.profiles())
+            others = (profile.name for profile in self.context.profiles())
             names += [name for name in others if name != "default" or not options.profile]
         return list(dict.fromkeys(names))
 

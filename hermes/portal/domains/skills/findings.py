@@ -29,7 +29,7 @@ def findings(everything: Inventory) -> Iterator[Finding]:
         by_cause.setdefault((copy.view.profile.name, fault.refusal), []).append((copy, fault))
     for (name, cause), alike in by_cause.items():
         yield from one_if_many(
-            [_refused(*each) for each in alike],
+            [_refused(*pair) for pair in alike],
             cause,
             f"Hermes will not open {len(alike):,} skills",
             url("skills", profile=name, collection="refused"),
@@ -47,7 +47,7 @@ def _refused(copy: Copy, fault: Lookup) -> Finding:
         f"Hermes will not open the skill {copy.id}",
         copy.href,
         detail=f"{cause[0].upper()}{cause[1:]}.",
-        since=max(_modified(Path(each)) for each in paths) or None,
+        since=max(_modified(Path(path)) for path in paths) or None,
         fix=fix_for(fault),
         command=shlex.join(["diff", "-s", *paths[:2]]) if is_ambiguous else "",
         subject=copy.id,

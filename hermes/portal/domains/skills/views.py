@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from difflib import unified_diff
 from typing import Any
 
 from hermes.core.skill_trees import SKILL_FILE, Frontmatter, as_written, folded
@@ -72,6 +73,32 @@ _CONDITIONS = {
     "environments": "in the environment {}",
     "platforms": "on {}",
 }
+NAMES_RULE = "distinct skill names"
+FILES_RULE = "SKILL.md files; one that links lead to twice counts once"
+BOXES_RULE = "boxes: the top folders, or categories, that hold a skill"
+REFUSED_RULE = "names that Hermes will not open, once for each profile"
+SHADOWED_RULE = "further files with a listed skill's name in one profile"
+UNUSED_RULE = f"skills with no use recorded in any {USAGE_FILE}"
+USES_RULE = f"use_count in {USAGE_FILE}, added over the profiles that keep one."
+NO_SKILLS = "Ask the agent to write a skill, or install one with: hermes skills install NAME"
+ORIGIN_WORDS = {"agent": "agent-written", "edited": "bundled, then edited"}
+STATUSES = {
+    "active": Status("active", "ok"),
+    "conditional": Status("conditional", "info"),
+    "refused": Status("will not open", "warn"),
+    "disabled": Status("disabled", "idle"),
+    "hidden": Status("hidden", "idle"),
+}
+MAX_COMPARED_LINES = 1000
+MAX_RELATED = 20
+_ACTIONS = {
+    "create": "Created",
+    "patch": "Changed a passage",
+    "edit": "Rewrote it",
+    "write_file": "Wrote a file",
+    "remove_file": "Removed a file",
+    "delete": "Deleted",
+}
 
 
 def explanation(view: ProfileSkills, file: SkillFile) -> str:
@@ -117,39 +144,27 @@ def caveats(file: SkillFile) -> list[str]:
     return found
 
 
-NAMES_RULE = "distinct skill names"
-FILES_RULE = "SKILL.md files; one that links lead to twice counts once"
-BOXES_RULE = "boxes: the top folders, or categories, that hold a skill"
-REFUSED_RULE = "names that Hermes will not open, once for each profile"
-SHADOWED_RULE = "further files with a listed skill's name in one profile"
-UNUSED_RULE = f"skills with no use recorded in any {USAGE_FILE}"
-USES_RULE = f"use_count in {USAGE_FILE}, added over the profiles that keep one."
-NO_SKILLS = "Ask the agent to write a skill, or install one with: hermes skills install NAME"
-ORIGIN_WORDS = {"agent": "agent-written", "edited": "bundled, then edited"}
-STATUSES = {
-    "active": Status("active", "ok"),
-    "conditional": Status("conditional", "info"),
-    "refused": Status("will not open", "warn"),
-    "disabled": Status("disabled", "idle"),
-    "hidden": Status("hidden", "idle"),
-}
-
-
 def without_skills(problem: Unreadable) -> Collection:
     return replace(unavailable(problem), empty=NO_SKILLS if problem.missing else "")
 
 
 def unread(inventory: Inventory) -> list[str]:
     trees = inventory.trees.values()
-    return [f"{each.path} is skipped: {each.cause}." for tree in trees for each in tree.problems]
+    return [
+        f"{problem.path} is skipped: {problem.cause}."
+        for tree in trees
+        for problem in tree.problems
+    ]
 
 
 def inventory_notes(inventory: Inventory) -> list[str]:
     notes = [note for tree in inventory.trees.values() for note in tree.notes]
     for view in inventory.views:
         gone = (tree.absent for tree in view.trees[1:] if tree.absent and tree.absent.missing)
-        notes += [f"{each.path} is named in config.yaml but does not exist." for each in gone]
-        notes += [] if view.trees[0].absent else [f"{each}." for each in view.sidecars.problems]
+        notes += [f"{problem.path} is named in config.yaml but does not exist." for problem in gone]
+        notes += (
+            [] if view.trees[0].absent else [f"{problem}." for problem in view.sidecars.problems]
+        )
         if view.config_problem:
             notes.append(f"{view.config_problem}, so no skill is disabled and no root is added.")
     return notes
@@ -256,7 +271,7 @@ def refused(own: Inventory) -> Collection:
 def shadowed(own: Inventory) -> Collection:
     def record(clash: Clash) -> Record:
         name, profile = clash.winner.card.name, clash.view.profile.name
-        wins, loses = (place_of(clash.view, each) for each in (clash.winner, clash.loser))
+        wins, loses = (place_of(clash.view, file) for file in (clash.winner, clash.loser))
         return Record(
             mask(f"{profile}:{clash.loser.card.path}"),
             name,
@@ -285,7 +300,7 @@ def shadowed(own: Inventory) -> Collection:
 def unused(own: Inventory, query: Query) -> Collection:
     def record(skill: Skill) -> Record:
         whole = skill_record(skill, query.get("profile"))
-        kept = [each for each in whole.fields if each.key in ("box", "origin")]
+        kept = [field for field in whole.fields if field.key in ("box", "origin")]
         return replace(whole, subtitle="", fields=kept)
 
     paths = {view.profile.name: view.profile.path / "skills" / USAGE_FILE for view in own.views}
@@ -368,7 +383,7 @@ def roots(own: Inventory) -> Collection:
     )
 
 
-def hits(context: Context, own: Inventory, text: str, profile: str) -> Collection:
+def search_hits(context: Context, own: Inventory, text: str, profile: str) -> Collection:
     def body(file: SkillFile) -> str:
         try:  # by digest, since most profiles hold the same texts
             key = "skill text", file.digest
@@ -416,7 +431,7 @@ def frontmatter_collection(
 
     if problem:
         raise problem.again()
-    typed = {key: as_written(document.block, key, each) for key, each in document.fields.items()}
+    typed = {key: as_written(document.block, key, value) for key, value in document.fields.items()}
     return Collection.of(
         paged(list(leaves(typed)), record),
         "values in its frontmatter, nested keys joined by dots",
@@ -432,7 +447,7 @@ def leaves(fields: Mapping[Any, Any]) -> Iterator[tuple[str, str]]:
 
 def named_leaves(fields: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, str, object]]:
     for key, value in fields.items():
-        if isinstance(value, list) and any(isinstance(each, dict) for each in value):
+        if isinstance(value, list) and any(isinstance(item, dict) for item in value):
             value = dict(enumerate(value, 1))
         if isinstance(value, dict) and value:
             yield from named_leaves(value, f"{prefix}{key}.")
@@ -442,9 +457,6 @@ def named_leaves(fields: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[
                 fields.get("key", fields.get("name", key)) if key in ("default", "value") else key
             )
             yield f"{prefix}{key}", str(name), value
-
-
-MAX_COMPARED_LINES = 1000
 
 
 def standing(view: ProfileSkills, file: SkillFile) -> Status:
@@ -486,7 +498,7 @@ def copies(skill: Skill) -> Collection:
 
 def rivals(shown: SkillFile, skill: Skill) -> list[tuple[ProfileSkills, SkillFile]]:
     """One copy for each text that is not the shown one's."""
-    pairs = ((each.view, each.file) for each in skill.every)
+    pairs = ((copy.view, copy.file) for copy in skill.every)
     found = {file.digest: (view, file) for view, file in reversed(list(pairs))}
     return [pair for digest, pair in reversed(found.items()) if digest != shown.digest]
 
@@ -511,9 +523,7 @@ def differences_between(files: Files, shown: SkillFile, skill: Skill) -> Collect
 
 
 def _changed_lines(files: Files, other: SkillFile, shown: SkillFile) -> tuple[str, str]:
-    from difflib import unified_diff
-
-    texts = [_lines(files, each) for each in (other, shown)]
+    texts = [_lines(files, file) for file in (other, shown)]
     before, after = (lines[:MAX_COMPARED_LINES] for lines in texts)
     lines = list(unified_diff(before, after, lineterm="", n=1))[3:]
     body = "\n".join("  …" if line[0] == "@" else f"{line[0]} {line[1:]}" for line in lines)
@@ -527,17 +537,6 @@ def _lines(files: Files, file: SkillFile) -> list[str]:
     document = read_document(files, file)
     fields = "".join(f"{key}: {value}\n" for key, value in leaves(document.fields))
     return mask(f"{fields}\n{document.body}").splitlines()
-
-
-MAX_RELATED = 20
-_ACTIONS = {
-    "create": "Created",
-    "patch": "Changed a passage",
-    "edit": "Rewrote it",
-    "write_file": "Wrote a file",
-    "remove_file": "Removed a file",
-    "delete": "Deleted",
-}
 
 
 def skill_page(context: Context, skill: Skill, everything: Inventory, query: Query) -> Detail:
@@ -624,7 +623,7 @@ def file_page(files: Files, copy: Copy, relative: str, profile: str) -> Detail |
 
 
 def root_page(tree: Tree, everything: Inventory) -> Detail:
-    view = next(each for each in everything.views if tree in each.trees)
+    view = next(view for view in everything.views if tree in view.trees)
 
     def record(file: SkillFile) -> Record:
         card = file.card
@@ -706,7 +705,7 @@ def _facts(files: Files, skill: Skill, profile: str, as_typed: str) -> list[Fiel
         explanation(view, file),
         *caveats(file),
     ]
-    listed = {each.key: each for each in skill_record(skill, profile).fields}
+    listed = {field.key: field for field in skill_record(skill, profile).fields}
     return [
         Field("warning", "Note", " ".join(filter(None, warnings)) or None),
         Field("opens", "Opens by name", not view.opening(file).refusal, column=False),

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TypeVar
+from typing import BinaryIO, TypeVar
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from hermes.portal.domains.memory.reader.entries import (
     KINDS,
@@ -33,6 +34,25 @@ from hermes.portal.text.times import epoch_time, iso_time
 from hermes.portal.text.values import as_int, as_text
 
 MAX_MANIFEST_BYTES = 2_000_000
+MAX_COMPARED_PAIRS = 100_000
+RULE = "the same first line or beginning, or at least 40% of their distinct words in common"
+_SHARED_WORDS = 0.4
+# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Chinese characters are written without spaces.
+_UNSPACED = (
+    "\u0e00-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff"
+    "\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
+)
+_WORD = f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]+)"
+T = TypeVar("T")
+MAX_INDEX_BYTES = 30_000_000  # about 200,000 members
+MAX_ARCHIVE_MEMORY_BYTES = 5_000_000
+_KIND_OF = {f"memories/{kind.file_name}": kind.key for kind in KINDS}
+_MEMBER = re.compile(
+    r"(?:\./)?(?:\.?hermes/)?(?:profiles/(?!default/)([a-z0-9][a-z0-9_-]{0,63})/)?(.*[^/])", re.S
+)
+_NAMED_TIME = re.compile(r"(\d{4}-\d\d-\d\d)-(\d{6})")
+_STORED, _DEFLATED, _ENCRYPTED = 0, 8, 0x1
+_KINDS = {kind.key: kind for kind in KINDS}
 
 
 @dataclass(frozen=True)
@@ -59,14 +79,14 @@ def state_snapshots(context: Context, profile: Profile) -> list[StateSnapshot]:
     """Newest first. It never raises: a folder that cannot be listed is one item with a problem."""
     folder = snapshots_folder(profile)
     try:
-        named = [each for each in entries(folder) if not each.name.startswith(".")]
-        paths = [Path(each.path) for each in named if not each.is_file(follow_symlinks=False)]
+        named = [entry for entry in entries(folder) if not entry.name.startswith(".")]
+        paths = [Path(entry.path) for entry in named if not entry.is_file(follow_symlinks=False)]
     except Unreadable as error:
         return [] if error.missing else [StateSnapshot(folder.name, folder, None, problem=error)]
-    return [_read(context, path) for path in reversed(paths)]
+    return [_state_snapshot(context, path) for path in reversed(paths)]
 
 
-def _read(context: Context, folder: Path) -> StateSnapshot:
+def _state_snapshot(context: Context, folder: Path) -> StateSnapshot:
     try:
         return context.cached(folder / "manifest.json", _parse_manifest)
     except Unreadable as error:
@@ -95,18 +115,6 @@ def _taken_at(name: str) -> float | None:
         )
     except ValueError:
         return None
-
-
-MAX_COMPARED_PAIRS = 100_000
-RULE = "the same first line or beginning, or at least 40% of their distinct words in common"
-
-_SHARED_WORDS = 0.4
-# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Chinese characters are written without spaces.
-_UNSPACED = (
-    "\u0e00-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff"
-    "\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
-)
-_WORD = f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}]+)"
 
 
 @dataclass(frozen=True)
@@ -190,22 +198,6 @@ def _words(entry: str) -> frozenset[str]:
     return frozenset(found)
 
 
-if TYPE_CHECKING:
-    from zipfile import ZipFile, ZipInfo
-
-T = TypeVar("T")
-
-MAX_INDEX_BYTES = 30_000_000  # about 200,000 members
-MAX_ARCHIVE_MEMORY_BYTES = 5_000_000
-
-_KIND_OF = {f"memories/{kind.file_name}": kind.key for kind in KINDS}
-_MEMBER = re.compile(
-    r"(?:\./)?(?:\.?hermes/)?(?:profiles/(?!default/)([a-z0-9][a-z0-9_-]{0,63})/)?(.*[^/])", re.S
-)
-_NAMED_TIME = re.compile(r"(\d{4}-\d\d-\d\d)-(\d{6})")
-_STORED, _DEFLATED, _ENCRYPTED = 0, 8, 0x1
-
-
 @dataclass(frozen=True)
 class Backup:
     """One archive. With a `problem`, what it holds is unknown."""
@@ -243,12 +235,12 @@ def read_backups(context: Context, root: Profile | None = None) -> list[Backup]:
         if not (error.missing and paths):
             raise
     found = []
-    for path in {each.name: each for each in paths}.values():
+    for path in {path.name: path for path in paths}.values():
         try:
-            found.append(context.cached(path, _parse))
+            found.append(context.cached(path, _parse_backup))
         except Unreadable as error:
             found.append(replace(_unopened(path), problem=error))
-    return sorted(found, key=lambda each: each.taken_at or 0, reverse=True)
+    return sorted(found, key=lambda backup: backup.taken_at or 0, reverse=True)
 
 
 def _made_by_hand(context: Context, root: Profile) -> Iterator[Path]:
@@ -267,8 +259,12 @@ def _is_another_home(path: Path, root: Profile) -> bool:
 
 
 def _archives(folder: Path, prefix: str) -> list[Path]:
-    named = (each for each in entries(folder) if each.name.startswith(prefix))
-    return [Path(e) for e in named if e.name.lower().endswith(".zip") and e.name[0] != "."]
+    named = (entry for entry in entries(folder) if entry.name.startswith(prefix))
+    return [
+        Path(entry)
+        for entry in named
+        if entry.name.lower().endswith(".zip") and entry.name[0] != "."
+    ]
 
 
 class _Capped(io.RawIOBase):
@@ -296,10 +292,8 @@ def _unopened(path: Path) -> Backup:
     )
 
 
-def read_archive(files: Files, path: Path, work: Callable[["ZipFile"], T]) -> T:
+def read_archive(files: Files, path: Path, work: Callable[[ZipFile], T]) -> T:
     """Raises `Unreadable`."""
-    from zipfile import BadZipFile, ZipFile
-
     with files.open(path) as file:
         try:
             archive = ZipFile(_Capped(file))
@@ -311,14 +305,14 @@ def read_archive(files: Files, path: Path, work: Callable[["ZipFile"], T]) -> T:
             return work(archive)
 
 
-def members_of(archive: "ZipFile") -> Iterator[tuple[str, str, "ZipInfo"]]:
+def members_of(archive: ZipFile) -> Iterator[tuple[str, str, ZipInfo]]:
     """Each file, after its profile and its path in that profile."""
     for member in archive.infolist():
         if named := _MEMBER.fullmatch(member.filename.replace("\\", "/")):
             yield named[1] or "default", named[2], member
 
 
-def read_member(archive: "ZipFile", member: "ZipInfo", limit: int) -> bytes:
+def read_member(archive: ZipFile, member: ZipInfo, limit: int) -> bytes:
     """Raises `Unreadable`."""
     path = Path(member.filename)
     if member.file_size > limit:
@@ -339,7 +333,7 @@ class _Damaged(Unreadable):
     """It stays unreadable until the file changes."""
 
 
-def _parse(files: Files, path: Path) -> Backup:
+def _parse_backup(files: Files, path: Path) -> Backup:
     """Damage is returned rather than raised, so a bad archive is not read again and again."""
     try:
         return read_archive(files, path, lambda archive: _with_memories(_unopened(path), archive))
@@ -347,7 +341,7 @@ def _parse(files: Files, path: Path) -> Backup:
         return replace(_unopened(path), problem=error.again())
 
 
-def _with_memories(backup: Backup, archive: "ZipFile") -> Backup:
+def _with_memories(backup: Backup, archive: ZipFile) -> Backup:
     copies, skipped, profiles, room = {}, [], set(), MAX_ARCHIVE_MEMORY_BYTES
     for profile, name, member in members_of(archive):
         profiles.add(profile)
@@ -367,7 +361,6 @@ def _with_memories(backup: Backup, archive: "ZipFile") -> Backup:
     return replace(backup, copies=copies, skipped=skipped, profiles=frozenset(profiles))
 
 
-_KINDS = {kind.key: kind for kind in KINDS}
 _changes = lru_cache(maxsize=256)(changes_between)
 
 
@@ -416,33 +409,33 @@ class Snapshot:
 
         return replace(
             self,
-            files=[each for each in self.files if wanted(each)],
-            folders=[each for each in self.folders if in_profile(each.profile)],
-            copies=[each for each in self.copies if wanted(each)],
-            state_snapshots=[each for each in self.state_snapshots if in_profile(each[0])],
+            files=[file for file in self.files if wanted(file)],
+            folders=[folder for folder in self.folders if in_profile(folder.profile)],
+            copies=[copy for copy in self.copies if wanted(copy)],
+            state_snapshots=[pair for pair in self.state_snapshots if in_profile(pair[0])],
         )
 
     @property
     def readable(self) -> list[MemoryFile]:
-        return [each for each in self.files if not each.problem]
+        return [file for file in self.files if not file.problem]
 
     @property
     def absence(self) -> Unreadable | None:
         """Why even the number of files is unknown: no folder could be listed."""
-        return common_failure(each.problem for each in self.folders)
+        return common_failure(folder.problem for folder in self.folders)
 
     @property
     def read_failure(self) -> Unreadable | None:
         """Why the number of entries is unknown: there are files, but none could be read."""
-        return common_failure(each.problem for each in self.files)
+        return common_failure(file.problem for file in self.files)
 
 
 def read_snapshot(context: Context) -> Snapshot:
     profiles = context.profiles()
     files = {
-        each.id: with_logged_blocks(context, profile, each)
+        file.id: with_logged_blocks(context, profile, file)
         for profile in profiles
-        for each in memory_files(context, profile)
+        for file in memory_files(context, profile)
     }
     backups, copies = list[Backup](), list[OldCopy]()
     problems, faults = list[Unreadable | None](), list[tuple[str, Backup | Unreadable]]()
@@ -455,19 +448,19 @@ def read_snapshot(context: Context) -> Snapshot:
             continue
         problems.append(None)
         backups += own
-        faults += [(root.name, each) for each in own if each.problem]
+        faults += [(root.name, file) for file in own if file.problem]
         copies += _copies(root, own, files)
     return Snapshot(
         list(files.values()),
-        [survey_folder(each) for each in profiles],
+        [survey_folder(profile) for profile in profiles],
         backups,
         common_failure(problems),
         faults,
         copies,
         [
-            (profile.name, each)
+            (profile.name, taken)
             for profile in profiles
-            for each in state_snapshots(context, profile)
+            for taken in state_snapshots(context, profile)
         ],
     )
 
@@ -475,16 +468,16 @@ def read_snapshot(context: Context) -> Snapshot:
 def _copies(
     root: Profile, backups: Sequence[Backup], files: Mapping[str, MemoryFile]
 ) -> Iterator[OldCopy]:
-    newest = next((each for each in backups if not each.problem), None)
+    newest = next((backup for backup in backups if not backup.problem), None)
     own = [
-        each
-        for each in files.values()
-        if each.profile.rpartition(".")[0] == root.name.rpartition(".")[0]
+        file
+        for file in files.values()
+        if file.profile.rpartition(".")[0] == root.name.rpartition(".")[0]
     ]
     for backup in backups:
         held = {root.sibling_name(key): content for key, content in backup.copies.items()}
         later = [
-            each.id for each in own if backup is newest and not backup.skipped and each.entries
+            file.id for file in own if backup is newest and not backup.skipped and file.entries
         ]
         for file_id in sorted(
             {*held, *later}, key=lambda k: (k.rpartition("/")[0] != root.name, k)

@@ -100,7 +100,7 @@ class Memories:
         if not (size.isascii() and size.isdigit() and len(size) < 9):
             return None
         grown = [
-            n for n, each in enumerate(self.entries, 1) if _key(mask(each)[: int(size)]) == key
+            n for n, entry in enumerate(self.entries, 1) if _key(mask(entry)[: int(size)]) == key
         ]
         return grown[0] if len(grown) == 1 else None
 
@@ -175,7 +175,7 @@ class MemoryFile:
     @property
     def is_editable(self) -> bool:
         """Whether Hermes will replace or remove an entry. It adds one either way."""
-        return not self.content.untidy and all(len(each) <= self.limit for each in self.entries)
+        return not self.content.untidy and all(len(entry) <= self.limit for entry in self.entries)
 
 
 @dataclass(frozen=True)
@@ -196,24 +196,24 @@ def memory_folder(profile: Profile) -> Path:
 def memory_files(context: Context, profile: Profile) -> list[MemoryFile]:
     """MEMORY.md, then USER.md; one that was never written is left out. It never raises."""
     config = read_config(context, profile.path)
-    found = [each for kind in KINDS if (each := _read(context, profile, kind, config))]
+    found = [file for kind in KINDS if (file := _memory_file(context, profile, kind, config))]
     blocker = _blocker(found, config)
-    return [replace(each, blocker=blocker) for each in found] if blocker else found
+    return [replace(file, blocker=blocker) for file in found] if blocker else found
 
 
 def with_logged_blocks(context: Context, profile: Profile, file: MemoryFile) -> MemoryFile:
     """Another release may object to other words, and logs that at each start of a session."""
     opening = f"Memory entry from {file.kind.file_name}{_BLOCKED}"
-    for each in reversed(records_holding(context, profile, _BLOCKED).records):
-        if each.message.startswith(opening) and (each.at or 0) > (file.modified or 0):
-            return replace(file, logged_block=each.message.removeprefix(opening))
+    for record in reversed(records_holding(context, profile, _BLOCKED).records):
+        if record.message.startswith(opening) and (record.at or 0) > (file.modified or 0):
+            return replace(file, logged_block=record.message.removeprefix(opening))
     return file
 
 
 def survey_folder(profile: Profile) -> MemoryFolder:
     path = memory_folder(profile)
     try:
-        names = [each.name for each in entries(path) if not each.name.startswith(".")]
+        names = [entry.name for entry in entries(path) if not entry.name.startswith(".")]
     except Unreadable as error:
         return MemoryFolder(profile.name, path, problem=error)
     # Where the file system ignores case, memory.md is MEMORY.md.
@@ -273,7 +273,9 @@ def _parse_file(files: Files, path: Path) -> Memories:
     return parse_memories(files.read_bytes(path, MAX_MEMORY_BYTES))
 
 
-def _read(context: Context, profile: Profile, kind: Kind, config: Config) -> MemoryFile | None:
+def _memory_file(
+    context: Context, profile: Profile, kind: Kind, config: Config
+) -> MemoryFile | None:
     path = memory_folder(profile) / kind.file_name
     content, problem = Memories(), None
     try:

@@ -33,6 +33,23 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _FILE_NAME = "<a plugin>"
 # The compiler's remarks on someone else's code do not belong in our output.
 warnings.filterwarnings("ignore", module=_FILE_NAME)
+MANIFESTS = ("plugin.yaml", "plugin.yml", "plugin.json")
+DASHBOARD_MANIFEST = "dashboard/manifest.json"
+MAX_MANIFEST_BYTES = 500_000
+_KINDS = ("standalone", "backend", "platform", "exclusive", "model-provider")
+_PORTABLE_SCHEMA = "agent-plugins"
+_NAME_LINE = re.compile(r"""^name: *["']?([\w.-]+)""", re.M)
+_VARIABLE_NAME = re.compile(r"[^=:\s]+")
+_NO_MANIFEST = "it has no plugin.yaml and no dashboard/manifest.json"
+_SYSTEM_CHECKOUTS = ("/usr/local/lib/hermes-agent", "/opt/hermes")
+_USER_PREFIXES = (
+    ".local/share/uv/tools/hermes-agent",
+    ".local/share/pipx/venvs/hermes-agent",
+    ".local/pipx/venvs/hermes-agent",
+    ".local",
+)
+_CONFIG_OF_0_19 = 33
+_SECTION = "[hermes_agent.plugins]"
 
 
 @dataclass(frozen=True)
@@ -50,10 +67,12 @@ def read_code(files: Files, folder: Path, modules: Sequence[str], check: bool) -
     """`modules` are its .py files. Without `check` it is only searched, and not parsed."""
     if not exists(folder / ENTRY):
         return Code(f"it has no {ENTRY}" if check else "")
-    text = _text(files, folder / ENTRY)
+    text = _code_text(files, folder / ENTRY)
     head, engine_names = text[:_HEAD_CHARACTERS], None
     if check:
-        whole = text + "".join(_text(files, folder / each) for each in modules[:MAX_MODULES])
+        whole = text + "".join(
+            _code_text(files, folder / module) for module in modules[:MAX_MODULES]
+        )
         if "register_context_engine" in whole:
             engine_names = frozenset(_QUOTED_NAME.findall(whole))
     return Code(
@@ -65,7 +84,7 @@ def read_code(files: Files, folder: Path, modules: Sequence[str], check: bool) -
     )
 
 
-def _text(files: Files, path: Path) -> str:
+def _code_text(files: Files, path: Path) -> str:
     try:
         with files.open(path) as file:
             return decode(file.read(MAX_CODE_BYTES))
@@ -84,7 +103,7 @@ def _faults(files: Files, folder: Path) -> tuple[str, str, bool]:
         except (SyntaxError, ValueError) as error:
             return _syntax_fault(name, error), "", True
         entry = tree if path is paths[0] else entry
-        if any(isinstance(each, ast.Raise) for each in tree.body):
+        if any(isinstance(node, ast.Raise) for node in tree.body):
             return f"{name} raises an error when it is imported", "", True
         for target, is_needed in _own_imports(tree, path.parent, folder):
             ways = (target / ENTRY, target.with_name(f"{target.name}.py"))
@@ -97,9 +116,9 @@ def _faults(files: Files, folder: Path) -> tuple[str, str, bool]:
     if entry is None:
         return "", "", True
     nodes = list(_module_level(entry))
-    own_imports = (each for each in nodes if isinstance(each, ast.ImportFrom))
-    has_class = any(isinstance(each, ast.ClassDef) and each.bases for each in nodes)
-    imported = any(not (each.module or "").startswith(("agent.", "cron.")) for each in own_imports)
+    own_imports = (node for node in nodes if isinstance(node, ast.ImportFrom))
+    has_class = any(isinstance(node, ast.ClassDef) and node.bases for node in nodes)
+    imported = any(not (node.module or "").startswith(("agent.", "cron.")) for node in own_imports)
     return "", _register_fault(nodes), has_class or imported
 
 
@@ -123,7 +142,7 @@ def _own_imports(tree: ast.Module, here: Path, folder: Path) -> Iterator[tuple[P
         if isinstance(node, ast.ImportFrom) and node.level:
             with suppress(IndexError):
                 base = [here, *here.parents][node.level - 1]
-                names = [node.module] if node.module else [each.name for each in node.names]
+                names = [node.module] if node.module else [alias.name for alias in node.names]
                 for name in names if base.is_relative_to(folder) else ():
                     yield base.joinpath(*name.split(".")), bool(node.module)
 
@@ -154,15 +173,6 @@ def _name_of(node: ast.AST) -> str:
     if isinstance(node, ast.alias):
         return node.asname or node.name
     return node.id if isinstance(node, ast.Name) else node.name if isinstance(node, _SCOPES) else ""
-
-
-MANIFESTS = ("plugin.yaml", "plugin.yml", "plugin.json")
-DASHBOARD_MANIFEST = "dashboard/manifest.json"
-MAX_MANIFEST_BYTES = 500_000
-_KINDS = ("standalone", "backend", "platform", "exclusive", "model-provider")
-_PORTABLE_SCHEMA = "agent-plugins"
-_NAME_LINE = re.compile(r"""^name: *["']?([\w.-]+)""", re.M)
-_VARIABLE_NAME = re.compile(r"[^=:\s]+")
 
 
 class Need(NamedTuple):
@@ -201,11 +211,11 @@ class Manifest:
 
 def read_manifest(files: Files, path: Path, code: Code) -> Manifest:
     """A plugin.yaml, .yml or .json. Raises `Unreadable`."""
-    fields = _fields(files, path)
+    fields = _manifest_fields(files, path)
     declared = as_text(fields.get("kind")).strip().lower()
 
     def listed(*keys: str) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(each for key in keys for each in _names(fields.get(key))))
+        return tuple(dict.fromkeys(name for key in keys for name in _names(fields.get(key))))
 
     needs = _needs(fields.get("optional_env"), False) | _needs(fields.get("requires_env"), True)
     return Manifest(
@@ -236,14 +246,14 @@ def guessed_manifest(files: Files, folder: Path, path: Path | None, code: Code) 
 def is_portable(files: Files, path: Path) -> bool:
     """Whether a plugin.json is in the Agent Plugins format, and not some other program's."""
     try:
-        return _PORTABLE_SCHEMA in as_text(_fields(files, path).get("$schema"))
+        return _PORTABLE_SCHEMA in as_text(_manifest_fields(files, path).get("$schema"))
     except Unreadable:
         return False
 
 
 def read_dashboard_manifest(files: Files, path: Path) -> Manifest:
     """Raises `Unreadable`."""
-    fields = _fields(files, path)
+    fields = _manifest_fields(files, path)
     return Manifest(
         as_text(fields.get("name")).strip() or path.parent.parent.name,
         "dashboard",
@@ -253,7 +263,7 @@ def read_dashboard_manifest(files: Files, path: Path) -> Manifest:
     )
 
 
-def _fields(files: Files, path: Path) -> dict[Any, Any]:
+def _manifest_fields(files: Files, path: Path) -> dict[Any, Any]:
     data = files.read_bytes(path, MAX_MANIFEST_BYTES)
     try:
         data.decode()
@@ -323,9 +333,6 @@ def _options(schema: object) -> tuple[Option, ...]:
         )
         for name, details in _named(schema)
     )
-
-
-_NO_MANIFEST = "it has no plugin.yaml and no dashboard/manifest.json"
 
 
 @dataclass(frozen=True, eq=False)
@@ -428,8 +435,8 @@ class _Scan:
 
     def _folders(self, parent: Path) -> list[Path]:
         self.watch(parent)
-        named = (each for each in entries(parent) if each.name not in (".git", "__pycache__"))
-        return [Path(each) for each in named if each.is_symlink() or each.is_dir()]
+        named = (entry for entry in entries(parent) if entry.name not in (".git", "__pycache__"))
+        return [Path(entry) for entry in named if entry.is_symlink() or entry.is_dir()]
 
     def _take(self, folder: Path, relative: str) -> bool:
         """Whether it is a plugin or holds one, working or not."""
@@ -447,7 +454,7 @@ class _Scan:
             own.problems.append(error.again())
             return True
         skipped = len(own.skipped_folders)
-        if sum(self._take(each, f"{relative}/{each.name}") for each in inner):
+        if sum(self._take(child, f"{relative}/{child.name}") for child in inner):
             return True
         del own.skipped_folders[skipped:]
         if not folder.name.startswith("."):
@@ -470,7 +477,7 @@ class _Scan:
         if not (path or has_tab or by_code):
             return False
         listing = list_files(folder, visit=self.watch)
-        modules = [each.relative for each in listing.files if each.relative.endswith(".py")]
+        modules = [file.relative for file in listing.files if file.relative.endswith(".py")]
         code = read_code(self.files, folder, modules, check=bool(own.owner))
         manifest, tab, problem = None, None, None
         try:
@@ -488,10 +495,10 @@ class _Scan:
             folder,
             tab.name if tab else "",
             len(listing.files),
-            sum(each.size or 0 for each in listing.files),
+            sum(file.size or 0 for file in listing.files),
             code,
             ENTRY in names,
-            max((each.modified for each in listing.files if each.modified), default=None),
+            max((file.modified for file in listing.files if file.modified), default=None),
             "" if found else _cannot_be_read(problem) if problem else "it has no plugin.yaml",
             own.home,
         )
@@ -506,17 +513,6 @@ def _cannot_be_read(error: Unreadable) -> str:
     return f"{error.path.name} cannot be read: {error.cause}"
 
 
-_SYSTEM_CHECKOUTS = ("/usr/local/lib/hermes-agent", "/opt/hermes")
-_USER_PREFIXES = (
-    ".local/share/uv/tools/hermes-agent",
-    ".local/share/pipx/venvs/hermes-agent",
-    ".local/pipx/venvs/hermes-agent",
-    ".local",
-)
-_CONFIG_OF_0_19 = 33
-_SECTION = "[hermes_agent.plugins]"
-
-
 @dataclass(frozen=True)
 class Install:
     bundled: Path  # where the bundled plugins are, or were looked for first
@@ -528,7 +524,7 @@ def find_install(context: Context, root: Profile) -> Install:
     named = "" if root.other else context.env.get("HERMES_BUNDLED_PLUGINS", "").strip()
     code = root.path / "hermes-agent"
     if not exists(code / "plugins") and not context.options.demo and not root.is_copy:
-        code = context.shared("hermes code", lambda: _search(context.env)) or code
+        code = context.shared("hermes code", lambda: _find_hermes_code(context.env)) or code
     bundled = Path(named).absolute() if named else code / "plugins"
     code = bundled.parent
     if code.name in ("site-packages", "dist-packages"):
@@ -540,7 +536,11 @@ def is_newer(context: Context, install: Install, config: Config) -> bool | None:
     """Whether the loader is one after 0.19, which knows plugin.json. None when nothing shows it."""
     with suppress(Unreadable):
         modules = entries(install.bundled.parent / "hermes_cli")
-        if own := [Path(e) for e in modules if re.fullmatch(r"(agent_)?plugins\w*\.py", e.name)]:
+        if own := [
+            Path(module)
+            for module in modules
+            if re.fullmatch(r"(agent_)?plugins\w*\.py", module.name)
+        ]:
             return any(context.cached(path, _knows_plugin_json) for path in own)
     return False if 0 < (as_int(config.get("_config_version")) or 0) <= _CONFIG_OF_0_19 else None
 
@@ -552,20 +552,24 @@ def _knows_plugin_json(files: Files, path: Path) -> bool:
 def read_packages(context: Context, folder: Path, home: str = "") -> PluginFolder:
     """The plugins that the packages in a site-packages folder announce."""
     key = "plugin packages", folder, home
-    return watched(context, key, lambda watch, _: _scan(context.files, folder, home, watch))
+    return watched(
+        context, key, lambda watch, _: _scan_packages(context.files, folder, home, watch)
+    )
 
 
-def _search(env: Mapping[str, str]) -> Path | None:
-    holds_hermes = (each for each in _places(env) if exists(each / "hermes_cli"))
-    return next((each for each in holds_hermes if exists(each / "plugins")), None)
+def _find_hermes_code(env: Mapping[str, str]) -> Path | None:
+    holds_hermes = (place for place in _places(env) if exists(place / "hermes_cli"))
+    return next((place for place in holds_hermes if exists(place / "plugins")), None)
 
 
 def _places(env: Mapping[str, str]) -> Iterator[Path]:
-    on_path = [Path(each) for each in env.get("PATH", "").split(os.pathsep) if each]
+    on_path = [Path(folder) for folder in env.get("PATH", "").split(os.pathsep) if folder]
     # The portal has a `hermes` command too, so the first one on the path need not be the agent's.
-    launchers = (each / name for each in on_path for name in ("hermes", "hermes.exe"))
-    prefixes = [Path(os.path.realpath(each)).parent.parent for each in launchers if exists(each)]
-    prefixes += [user_home(env) / each for each in _USER_PREFIXES]
+    launchers = (folder / name for folder in on_path for name in ("hermes", "hermes.exe"))
+    prefixes = [
+        Path(os.path.realpath(launcher)).parent.parent for launcher in launchers if exists(launcher)
+    ]
+    prefixes += [user_home(env) / usual for usual in _USER_PREFIXES]
     for prefix in prefixes:
         yield from _site_packages(prefix)
         yield prefix.parent  # a checkout, with its environment inside it
@@ -577,16 +581,18 @@ def _places(env: Mapping[str, str]) -> Iterator[Path]:
 def _site_packages(prefix: Path) -> list[Path]:
     libraries = [prefix / "Lib"]
     with suppress(Unreadable):
-        libraries += [Path(e) for e in entries(prefix / "lib") if e.name.startswith("python")]
-    found = (each / name for each in libraries for name in ("site-packages", "dist-packages"))
+        libraries += [
+            Path(entry) for entry in entries(prefix / "lib") if entry.name.startswith("python")
+        ]
+    found = (folder / name for folder in libraries for name in ("site-packages", "dist-packages"))
     return list(filter(exists, found))
 
 
-def _scan(files: Files, folder: Path, home: str, watch: Watch) -> PluginFolder:
+def _scan_packages(files: Files, folder: Path, home: str, watch: Watch) -> PluginFolder:
     source_folder = PluginFolder(folder, "", home)
     watch(folder)
     try:
-        packages = [Path(each) for each in entries(folder) if each.name.endswith(".dist-info")]
+        packages = [Path(entry) for entry in entries(folder) if entry.name.endswith(".dist-info")]
     except Unreadable as error:
         source_folder.absent = error.again()
         return source_folder
@@ -594,7 +600,7 @@ def _scan(files: Files, folder: Path, home: str, watch: Watch) -> PluginFolder:
         path = package / "entry_points.txt"
         with suppress(Unreadable):  # most packages have no such file
             source_folder.plugins += [
-                _plugin(name, path, home) for name in _announced(files.read_text(path))
+                _package_plugin(name, path, home) for name in _announced(files.read_text(path))
             ]
     return source_folder
 
@@ -608,7 +614,7 @@ def _announced(text: str) -> Iterator[str]:
             yield line.partition("=")[0].strip()
 
 
-def _plugin(name: str, path: Path, home: str) -> Plugin:
+def _package_plugin(name: str, path: Path, home: str) -> Plugin:
     package, _, version = path.parent.stem.partition("-")
     description = f"Installed with pip, in the package {package}."
     manifest = Manifest(name, "standalone", "default", description=description, version=version)

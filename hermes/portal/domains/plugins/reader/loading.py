@@ -1,4 +1,4 @@
-"""Which plugins each profile sees, whether Hermes loads them, and what their journals hold."""
+"""Which plugins plugin profile sees, whether Hermes loads them, and what their journals hold."""
 
 import json
 import re
@@ -32,7 +32,7 @@ from hermes.portal.text.numbers import byte_size, plural
 from hermes.portal.text.times import iso_time
 from hermes.portal.text.values import as_flag, as_mapping, as_number, as_text, as_texts
 
-# Of the bundled plugins in each of these folders, only the one that the setting names is used.
+# Of the bundled plugins in plugin of these folders, only the one that the setting names is used.
 SELECTORS = {
     "memory": "memory.provider",
     "cron_providers": "cron.provider",
@@ -43,49 +43,8 @@ _BUILT_IN = {
     *("", "builtin", "built-in", "default", "none"),
     *("compressor", "in-process", "inprocess"),
 }
-
-
-@dataclass(frozen=True)
-class Settings:
-    enabled: tuple[str, ...]
-    disabled: tuple[str, ...]
-    hidden_tabs: tuple[str, ...]
-    selected: Mapping[str, str]  # only the settings that name something
-    toolsets_on: Mapping[str, list[str]]  # by surface
-    toolsets_known: Mapping[str, list[str]]
-    ignored: tuple[str, ...]  # the settings that should be lists of names, and are not
-    problem: str  # why the file was not read
-
-
-def plugin_settings(config: Config) -> Settings:
-    ignored = []
-
-    def listed(key: str) -> tuple[str, ...]:
-        value = config.get(key)
-        if isinstance(value, list) and not any(isinstance(each, dict | list) for each in value):
-            return tuple(dict.fromkeys(as_texts(value)))
-        if value:
-            ignored.append(key)
-        return ()
-
-    def by_surface(key: str) -> dict[str, list[str]]:
-        return {str(name): as_texts(each) for name, each in as_mapping(config.get(key)).items()}
-
-    chosen = {key: as_text(config.get(key)).strip() for key in SELECTORS.values()}
-    return Settings(
-        listed("plugins.enabled"),
-        listed("plugins.disabled"),
-        listed("dashboard.hidden_plugins"),
-        {key: name for key, name in chosen.items() if name.lower() not in _BUILT_IN},
-        by_surface("platform_toolsets"),
-        by_surface("known_plugin_toolsets"),
-        tuple(ignored),
-        str(config.problem or ""),
-    )
-
-
 PLUGIN = "plugin"
-_ONE_START_SECONDS = 60  # processes that start together write their lines into each other's
+_ONE_START_SECONDS = 60  # processes that start together write their lines into plugin other's
 _STARTED = "Plugin discovery complete"
 _NAMED = r"'(?P<name>[^'\n]*)'"
 # What failed (a plugin, or the choice of a setting), and the line. The first match counts.
@@ -108,6 +67,53 @@ _TEXTS = (
     *("Failed to load ", "has no register()", "Memory provider ", "Context engine '"),
     *("cron.provider '", "Using context engine: ", "Using cron scheduler provider: ", _STARTED),
 )
+STATES = ("on", "available", "unknown", "off")
+ENGINE = "context.engine"
+FEEDBACK, DECISIONS = "data/feedback.jsonl", "data/jev_compact_decisions.jsonl"
+MAX_JOURNAL_BYTES = 10_000_000  # they are never rotated
+_SLOT_SECONDS = 900  # every zone's midnight falls on a quarter of an hour
+Row = dict[str, Any]
+# For feedback, the start of a time slot and a verdict. For a decision, a tool and "kept" or not.
+Key = tuple[Any, str]
+
+
+@dataclass(frozen=True)
+class Settings:
+    enabled: tuple[str, ...]
+    disabled: tuple[str, ...]
+    hidden_tabs: tuple[str, ...]
+    selected: Mapping[str, str]  # only the settings that name something
+    toolsets_on: Mapping[str, list[str]]  # by surface
+    toolsets_known: Mapping[str, list[str]]
+    ignored: tuple[str, ...]  # the settings that should be lists of names, and are not
+    problem: str  # why the file was not read
+
+
+def plugin_settings(config: Config) -> Settings:
+    ignored = []
+
+    def listed(key: str) -> tuple[str, ...]:
+        value = config.get(key)
+        if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
+            return tuple(dict.fromkeys(as_texts(value)))
+        if value:
+            ignored.append(key)
+        return ()
+
+    def by_surface(key: str) -> dict[str, list[str]]:
+        return {str(name): as_texts(names) for name, names in as_mapping(config.get(key)).items()}
+
+    chosen = {key: as_text(config.get(key)).strip() for key in SELECTORS.values()}
+    return Settings(
+        listed("plugins.enabled"),
+        listed("plugins.disabled"),
+        listed("dashboard.hidden_plugins"),
+        {key: name for key, name in chosen.items() if name.lower() not in _BUILT_IN},
+        by_surface("platform_toolsets"),
+        by_surface("known_plugin_toolsets"),
+        tuple(ignored),
+        str(config.problem or ""),
+    )
 
 
 class Failure(NamedTuple):
@@ -123,16 +129,18 @@ class LoadLog(NamedTuple):
 def read_load_log(context: Context, profile: Profile) -> LoadLog:
     found = records_holding(context, profile, *_TEXTS)
     key, records = ("plugin failures", profile), found.records
-    return LoadLog(context.cache.get(key, lambda: _open(records), version=records), found.pending)
+    return LoadLog(
+        context.cache.get(key, lambda: _open_failures(records), version=records), found.pending
+    )
 
 
-def _open(records: Sequence[Logged]) -> dict[tuple[str, str], Failure]:
+def _open_failures(records: Sequence[Logged]) -> dict[tuple[str, str], Failure]:
     failures, starts = dict[tuple[str, str], Failure](), list[float]()
     for record in records:
         if record.message.startswith(_STARTED):
             starts.append(record.at or 0)
         elif worked := [k for k, line in _SUCCESSES.items() if re.match(line, record.message)]:
-            failures = {key: each for key, each in failures.items() if key[0] not in worked}
+            failures = {key: failure for key, failure in failures.items() if key[0] not in worked}
         else:
             for what, line in _FAILURES:
                 if said := re.match(line, record.message):
@@ -144,11 +152,9 @@ def _open(records: Sequence[Logged]) -> dict[tuple[str, str], Failure]:
         at = failure.record.at or 0
         return len(starts) > 1 and starts[-2] >= at and starts[-1] > at + _ONE_START_SECONDS
 
-    return {k: each for k, each in failures.items() if k[0] != PLUGIN or not loaded_since(each)}
-
-
-STATES = ("on", "available", "unknown", "off")
-ENGINE = "context.engine"
+    return {
+        k: failure for k, failure in failures.items() if k[0] != PLUGIN or not loaded_since(failure)
+    }
 
 
 class Verdict(NamedTuple):
@@ -171,7 +177,7 @@ class Loader:
     is_newer: bool | None  # than 0.19; None when the files do not show it
 
     def verdict(self, plugin: Plugin) -> Verdict:
-        setting = next((key for key, each in self.chosen.items() if each is plugin), "")
+        setting = next((key for key, profile in self.chosen.items() if profile is plugin), "")
         found = self._selected(plugin, setting) if setting else self._listed(plugin)
         name = self.settings.selected.get(setting, "")
         keys = [(PLUGIN, plugin.name), (PLUGIN, plugin.folder_name), (setting, name), (setting, "")]
@@ -186,25 +192,30 @@ class Loader:
 
     @cached_property
     def chosen(self) -> Mapping[str, Plugin]:
-        """For each setting that selects one plugin, the one that it is likeliest to mean."""
+        """For plugin setting that selects one plugin, the one that it is likeliest to mean."""
         found = {}
         for setting, name in self.settings.selected.items():
-            meant = [each for each in self.plugins if _is_meant(each, setting, name)]
+            meant = [plugin for plugin in self.plugins if _is_meant(plugin, setting, name)]
             if meant:
-                found[setting] = min(meant, key=lambda each: not _answers(each, setting, name))
+                found[setting] = min(meant, key=lambda plugin: not _answers(plugin, setting, name))
         return found
 
     @cached_property
     def _winners(self) -> Mapping[str, Plugin]:
         """By key. A later plugin replaces an earlier one."""
         found = dict[str, Plugin]()
-        for each in self.plugins:
-            earlier = found.get(_key(each))
-            protected = earlier and earlier.source == "bundled" and each.source == "user"
-            if self.is_newer and earlier and protected and earlier.folder_name != each.folder_name:
+        for plugin in self.plugins:
+            earlier = found.get(_key(plugin))
+            protected = earlier and earlier.source == "bundled" and plugin.source == "user"
+            if (
+                self.is_newer
+                and earlier
+                and protected
+                and earlier.folder_name != plugin.folder_name
+            ):
                 continue
-            if not self._skipped(each) and not _has_its_own_loader(each):
-                found[_key(each)] = each
+            if not self._skipped(plugin) and not _has_its_own_loader(plugin):
+                found[_key(plugin)] = plugin
         return found
 
     def _skipped(self, plugin: Plugin) -> str:
@@ -270,7 +281,7 @@ class Loader:
 
     @cached_property
     def keys(self) -> set[str]:
-        return {name for each in self.plugins for name in each.names}
+        return {name for plugin in self.plugins for name in plugin.names}
 
     def _not_selected(self, plugin: Plugin) -> Verdict:
         setting = SELECTORS.get(plugin.container) or (*plugin.code.provides, "memory.provider")[0]
@@ -359,12 +370,14 @@ class ProfilePlugins:
         """A folder with no usable manifest counts if Hermes loads it anyway, or is asked to."""
         asked = {*self.settings.enabled, *self.settings.selected.values()}
 
-        def counts(each: Plugin) -> bool:
-            by_code = each.container == "model-providers" or each.code.provides
-            return bool(by_code) or not asked.isdisjoint((*each.names, each.folder_name))
+        def counts(plugin: Plugin) -> bool:
+            by_code = plugin.container == "model-providers" or plugin.code.provides
+            return bool(by_code) or not asked.isdisjoint((*plugin.names, plugin.folder_name))
 
         folders = self.source_folders
-        return tuple(e for own in folders for e in (*own.plugins, *filter(counts, own.flawed)))
+        return tuple(
+            plugin for own in folders for plugin in (*own.plugins, *filter(counts, own.flawed))
+        )
 
     @cached_property
     def loader(self) -> Loader:
@@ -372,28 +385,32 @@ class ProfilePlugins:
 
     @cached_property
     def verdicts(self) -> Mapping[Plugin, Verdict]:
-        return {each: self.loader.verdict(each) for each in self.plugins}
+        return {plugin: self.loader.verdict(plugin) for plugin in self.plugins}
 
     @cached_property
     def missing(self) -> tuple[Missing, ...]:
         """The names in the settings that match no plugin."""
         known = {
-            n for each in self.plugins for n in (*each.names, each.dashboard, each.folder_name)
+            n
+            for plugin in self.plugins
+            for n in (*plugin.names, plugin.dashboard, plugin.folder_name)
         }
         known |= set(self.settings.disabled)
         own, selected = self.source_folders[1], self.settings.selected
-        broken = {each.relative for each in own.skipped_folders if each.broken}
+        broken = {skipped.relative for skipped in own.skipped_folders if skipped.broken}
         names = [("plugins.enabled", name) for name in self.settings.enabled if name not in known]
         names += [(key, name) for key, name in selected.items() if key not in self.loader.chosen]
         # An installed package may register an engine or a provider under any name.
-        unread = any(e.source == "package" and self.is_named(e) for e in self.plugins)
+        unread = any(
+            plugin.source == "package" and self.is_named(plugin) for plugin in self.plugins
+        )
 
         def missing(setting: str, name: str) -> Missing:
             failure = self.log.failures.get((setting, name))
             sure = self.sees_bundled and not (unread and setting in selected)
             return Missing(setting, name, bool(sure or failure or name in broken), failure)
 
-        return tuple(missing(*each) for each in names)
+        return tuple(missing(*pair) for pair in names)
 
     @property
     def sees_bundled(self) -> bool:
@@ -452,15 +469,6 @@ def plugins_of_each(context: Context, profiles: Sequence[Profile]) -> list[Profi
     return views
 
 
-FEEDBACK, DECISIONS = "data/feedback.jsonl", "data/jev_compact_decisions.jsonl"
-MAX_JOURNAL_BYTES = 10_000_000  # they are never rotated
-_SLOT_SECONDS = 900  # every zone's midnight falls on a quarter of an hour
-
-Row = dict[str, Any]
-# For feedback, the start of a time slot and a verdict. For a decision, a tool and "kept" or not.
-Key = tuple[Any, str]
-
-
 @dataclass(frozen=True)
 class Journal:
     path: Path
@@ -476,14 +484,14 @@ class Journal:
 
 
 def read_feedback(context: Context, profile: Profile) -> Journal:
-    return _read(context, profile.path / FEEDBACK, _feedback)
+    return _read_journal(context, profile.path / FEEDBACK, _feedback)
 
 
 def read_decisions(context: Context, profile: Profile) -> Journal:
-    return _read(context, profile.path / DECISIONS, _decisions)
+    return _read_journal(context, profile.path / DECISIONS, _decisions)
 
 
-def _read(context: Context, path: Path, parse: Callable[[Files, Path], Journal]) -> Journal:
+def _read_journal(context: Context, path: Path, parse: Callable[[Files, Path], Journal]) -> Journal:
     try:
         return context.cached(path, parse)
     except Unreadable as error:
@@ -522,7 +530,9 @@ def _tally(files: Files, path: Path, key: Callable[[Row], Key | None], needed: s
         if len(keys) == 1:
             raise Unreadable(path, f"none of its lines is a JSON object with {needed}")
         notes.append(f"{path}: {plural(skipped, 'line')} left out: no JSON object with {needed}.")
-    return Journal(path, {each: size for each, size in keys.items() if each}, tuple(notes), cut)
+    return Journal(
+        path, {counted: size for counted, size in keys.items() if counted}, tuple(notes), cut
+    )
 
 
 def _tail(files: Files, path: Path) -> tuple[str, bool]:
@@ -564,7 +574,11 @@ class ListedPlugin(NamedTuple):
     def profiles(self) -> list[str]:
         """Where the verdict holds."""
         own, found = self.verdict, ((v.profile.name, v.verdicts[self.plugin]) for v in self.views)
-        return [name for name, each in found if (each.state, each.fault) == (own.state, own.fault)]
+        return [
+            name
+            for name, verdict in found
+            if (verdict.state, verdict.fault) == (own.state, own.fault)
+        ]
 
     @property
     def is_named(self) -> bool:
@@ -612,9 +626,9 @@ class Snapshot:
 
     @property
     def skipped_folders(self) -> list[SkippedFolder]:
-        listed = {each.folder for view in self.views for each in view.plugins}
-        every = (each for folder in self.source_folders for each in folder.skipped_folders)
-        return [each for each in every if each.path not in listed]
+        listed = {plugin.folder for view in self.views for plugin in view.plugins}
+        every = (skipped for folder in self.source_folders for skipped in folder.skipped_folders)
+        return [skipped for skipped in every if skipped.path not in listed]
 
     @property
     def sees_bundled(self) -> bool:
@@ -639,8 +653,8 @@ def read_snapshot(context: Context) -> Snapshot:
     profiles = context.profiles()
     return Snapshot(
         plugins_of_each(context, profiles),
-        {each.name: read_feedback(context, each) for each in profiles},
-        {each.name: read_decisions(context, each) for each in profiles},
+        {profile.name: read_feedback(context, profile) for profile in profiles},
+        {profile.name: read_decisions(context, profile) for profile in profiles},
     )
 
 

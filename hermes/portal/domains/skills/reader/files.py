@@ -38,6 +38,12 @@ _TOOL_KEYS = ("requires_toolsets", "requires_tools", "fallback_for_toolsets", "f
 _SENT_AS_JSON = {"name", "description", "compatibility", "metadata"}  # where a date is an error
 
 Condition = tuple[str, tuple[str, ...]]  # a key of the frontmatter, and its values
+MAX_SKILL_BYTES = 1_000_000
+MAX_DESCRIPTION, MAX_TITLE, MAX_TAGS = 1024, 200, 50
+_MAX_PRUNED_FOLDERS = 1000  # node_modules can hold far more
+T = TypeVar("T")
+USAGE_FILE = ".usage.json"
+MAX_HASHED_BYTES = 50_000_000
 
 
 class Traits(NamedTuple):
@@ -55,7 +61,7 @@ class Traits(NamedTuple):
         return bool(self.problem) and "".join(self.systems).startswith("[")
 
     def runs_on(self, platform: str) -> bool:
-        prefixes = tuple(_SYSTEM_NAMES.get(each, each) for each in self.systems)
+        prefixes = tuple(_SYSTEM_NAMES.get(system, system) for system in self.systems)
         return not prefixes or platform.startswith(prefixes)
 
 
@@ -95,7 +101,7 @@ def _unlisted(document: Frontmatter) -> str:
         return ""
     # An empty one is replaced by the first line of prose, if there is one.
     lines = (line.strip() for line in document.body.split("\n"))
-    return "description" if description or all(e[:1] in ("", "#") for e in lines) else ""
+    return "description" if description or all(line[:1] in ("", "#") for line in lines) else ""
 
 
 def _conditions(fields: dict[Any, Any]) -> tuple[Condition, ...]:
@@ -104,17 +110,12 @@ def _conditions(fields: dict[Any, Any]) -> tuple[Condition, ...]:
     places = tuple(filter(None, _words(fields.get("environments"))))
     if _ENVIRONMENTS.issuperset(places):  # one that Hermes does not know lifts the condition
         found.append(("environments", places))
-    return tuple(each for each in found if each[1])
+    return tuple(condition for condition in found if condition[1])
 
 
 def _words(value: object) -> tuple[str, ...]:
     items = value if isinstance(value, list) else [value] if value else []
-    return tuple(str(each).strip().lower() for each in items)
-
-
-MAX_SKILL_BYTES = 1_000_000
-MAX_DESCRIPTION, MAX_TITLE, MAX_TAGS = 1024, 200, 50
-_MAX_PRUNED_FOLDERS = 1000  # node_modules can hold far more
+    return tuple(str(item).strip().lower() for item in items)
 
 
 class KeptCard(NamedTuple):
@@ -186,7 +187,7 @@ def hermes_list(fields: dict[Any, Any], key: str) -> list[str]:
     nested = as_mapping(as_mapping(fields.get("metadata")).get("hermes"))
     value = nested.get(key) or fields.get(key)
     if isinstance(value, str):
-        value = [each.strip(" \"'") for each in mask(value).strip().strip("[]").split(",")]
+        value = [item.strip(" \"'") for item in mask(value).strip().strip("[]").split(",")]
     return list(dict.fromkeys(as_texts(value)))
 
 
@@ -200,7 +201,7 @@ def _scan(
     walk = walk_skills(str(root.path), watch)
     problems = [Unreadable.because(Path(folder), error) for folder, error in walk.closed]
     absent = problems[0] if problems and problems[0].path == root.path else None
-    known = {each.card.file: each for each in before.files} if before else {}
+    known = {skill.card.file: skill for skill in before.files} if before else {}
     found, skipped = {}, list(walk.skipped)
     for path in (chosen := choose(walk.files)):
         stamp, skill = watch(path), known.get(path)
@@ -212,8 +213,8 @@ def _scan(
             skipped += [(path, "it is a link that leads nowhere")] if error.missing else []
         else:
             found[path] = skill
-    problems = [each for each in problems if not each.missing]
-    skipped += [(str(each.path), each.cause) for each in problems]
+    problems = [problem for problem in problems if not problem.missing]
+    skipped += [(str(problem.path), problem.cause) for problem in problems]
     notes = tuple(f"{path} is skipped: {cause}." for path, cause in skipped)
     others = _other_markdown(walk, watch), tuple(walk.repeated), len(walk.files) - len(chosen)
     return Tree(root, tuple(found.values()), notes, tuple(problems), absent, *others)
@@ -253,7 +254,7 @@ def _summarise(files: Files, root: SkillRoot, file: str, stamp: int | None) -> S
 
 def _other_markdown(walk: Walk, watch: Watch) -> tuple[str, ...]:
     """Hermes looks for NAME.md in the folders that its list leaves out too, but past no link."""
-    found, folders = list(walk.markdown), [each for each in walk.pruned if each[-4:] != ".git"]
+    found, folders = list(walk.markdown), [path for path in walk.pruned if path[-4:] != ".git"]
     for folder in islice(folders, _MAX_PRUNED_FOLDERS):
         watch(folder)
         with suppress(Unreadable):
@@ -263,12 +264,6 @@ def _other_markdown(walk: Walk, watch: Watch) -> tuple[str, ...]:
             found += [entry.path for entry in kept if entry.name.endswith(".md")]
             folders += [entry.path for entry in kept if entry.is_dir(follow_symlinks=False)]
     return tuple(found)
-
-
-T = TypeVar("T")
-
-USAGE_FILE = ".usage.json"
-MAX_HASHED_BYTES = 50_000_000
 
 
 class Use(NamedTuple):
@@ -315,15 +310,15 @@ def read_sidecars(context: Context, folder: Path) -> Sidecars:
 def folder_digest(files: Files, folder: Path) -> str | None:
     """The digest that .bundled_manifest records. None when a file may not or cannot be read."""
     listing = list_files(folder, pruned=())
-    sizes = sum(each.size or 0 for each in listing.files)
+    sizes = sum(file.size or 0 for file in listing.files)
     if listing.cut or listing.problems or sizes > MAX_HASHED_BYTES:
         return None
     digest = hashlib.md5(usedforsecurity=False)
     try:
-        for each in listing.files:
-            if each.size is not None:
-                digest.update(each.relative.encode(errors="replace"))
-                digest.update(files.read_bytes(folder / each.relative, MAX_HASHED_BYTES))
+        for file in listing.files:
+            if file.size is not None:
+                digest.update(file.relative.encode(errors="replace"))
+                digest.update(files.read_bytes(folder / file.relative, MAX_HASHED_BYTES))
     except Unreadable:
         return None
     return digest.hexdigest()

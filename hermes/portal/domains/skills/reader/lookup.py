@@ -52,6 +52,11 @@ from hermes.portal.text.values import as_mapping, as_text, as_texts
 
 _PLAIN_NAME = re.compile(r"[\w -]+")
 _NAMESPACE = re.compile(r"[a-zA-Z0-9_-]+")
+ORIGINS = ("bundled", "hub", "agent", "local", "external", "project")
+STATES = ("active", "conditional", "refused", "disabled", "hidden")
+_PROJECT = "project "
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
+_LOGGED_SECONDS = 8 * 86_400  # a weekly job repeats its line within this time
 
 
 class Lookup(NamedTuple):
@@ -72,7 +77,7 @@ class Names:
 
     def __init__(self, trees: Sequence[Tree]) -> None:
         self._trees = trees
-        self._skills = {each.real: each for tree in trees[::-1] for each in tree.files}
+        self._skills = {file.real: file for tree in trees[::-1] for file in tree.files}
         # By name: where each file really lies, and its path.
         self._paths: dict[str, tuple[tuple[str, str], ...]] = {}
         self._markdown: dict[str, list[str]] = {}
@@ -81,7 +86,7 @@ class Names:
                 for name in (skill.traits.name, skill.card.folder_name):
                     self._add(name, skill.card.file, skill.real)
             linked = (Path(folder, SKILL_FILE) for folder in tree.repeated)
-            unread = (each.path for each in tree.problems if each.path.name == SKILL_FILE)
+            unread = (problem.path for problem in tree.problems if problem.path.name == SKILL_FILE)
             for path in (*filter(exists, linked), *unread):
                 self._add(path.parent.name, str(path), os.path.realpath(path))
             for file in tree.markdown:
@@ -109,7 +114,7 @@ class Names:
         for tree in self._trees:
             for folder in (tree.root.path / way for way in ways if "\0" not in way):
                 both = (folder / SKILL_FILE, folder.with_suffix(".md"))
-                yield from [each for each in both if exists(each) and not _is_support(each)][:1]
+                yield from [path for path in both if exists(path) and not _is_support(path)][:1]
         named = map(Path, self._markdown.get(ways[0].rpartition("/")[2], ()))
         yield from (path for path in named if path.as_posix().endswith(f"/{ways[0]}.md"))
 
@@ -131,13 +136,7 @@ def _leaves_the_root(name: str) -> bool:
 def _is_support(path: Path) -> bool:
     """Whether it is in a skill's references, templates, assets or scripts."""
     above = path.parent.parents if path.name == SKILL_FILE else path.parents
-    return any(each.name in SUPPORT and exists(each.parent / SKILL_FILE) for each in above)
-
-
-ORIGINS = ("bundled", "hub", "agent", "local", "external", "project")
-STATES = ("active", "conditional", "refused", "disabled", "hidden")
-_PROJECT = "project "
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
+    return any(folder.name in SUPPORT and exists(folder.parent / SKILL_FILE) for folder in above)
 
 
 @dataclass(frozen=True)
@@ -154,9 +153,9 @@ class ProfileSkills:
     def copies(self) -> Mapping[str, tuple[SkillFile, ...]]:
         """Each name's distinct files. The first is the one that Hermes lists."""
         found: dict[str, tuple[SkillFile, ...]] = {}
-        for skill in (each for tree in self.trees for each in tree.files):
+        for skill in (file for tree in self.trees for file in tree.files):
             earlier = found.get(skill.card.name, ())
-            if all(each.real != skill.real for each in earlier):
+            if all(file.real != skill.real for file in earlier):
                 found[skill.card.name] = tuple(sorted((*earlier, skill), key=self._precedence))
         return found
 
@@ -167,7 +166,7 @@ class ProfileSkills:
     @property
     def problems(self) -> tuple[Unreadable, ...]:
         """The files and folders that exist and cannot be read."""
-        in_trees = tuple(each for tree in self.trees for each in tree.problems)
+        in_trees = tuple(problem for tree in self.trees for problem in tree.problems)
         return in_trees + (() if self.trees[0].absent else self.sidecars.problems)
 
     def find(self, reference: str) -> SkillFile | None:
@@ -220,7 +219,7 @@ class ProfileSkills:
 
     def shadowed(self, name: str) -> list[SkillFile]:
         """The copies that lose. A project's copy is meant to override, so it is not among them."""
-        return [each for each in self.copies[name][1:] if not is_project(each)]
+        return [file for file in self.copies[name][1:] if not is_project(file)]
 
     def is_disabled(self, skill: SkillFile) -> bool:
         return bool(self.disabled) and not self.disabled.isdisjoint(_names(skill))
@@ -233,7 +232,7 @@ class ProfileSkills:
 
     @cached_property
     def _states(self) -> Mapping[SkillFile, str]:
-        return {each: self._state(each) for tree in self.trees for each in tree.files}
+        return {file: self._state(file) for tree in self.trees for file in tree.files}
 
     def fault(self, skill: SkillFile) -> Lookup | None:
         """Its refusal, unless someone meant it: by disabling it, or by naming another system."""
@@ -312,15 +311,15 @@ def _name_set(value: object) -> frozenset[str]:
 
 def _roots(context: Context, profile: Profile, config: Config) -> Iterator[SkillRoot]:
     def folders(key: str) -> list[Path]:
-        written = (each for each in as_texts(config.get(f"skills.{key}")) if "\0" not in each)
-        return [_expanded(context, profile, each) for each in written]
+        written = (text for text in as_texts(config.get(f"skills.{key}")) if "\0" not in text)
+        return [_expanded(context, profile, text) for text in written]
 
     own = profile.path / "skills"
     yield SkillRoot(root_label(profile.name), own)
-    others = [("external", each) for each in folders("create_dir") + folders("external_dirs")]
+    others = [("external", folder) for folder in folders("create_dir") + folders("external_dirs")]
     for project in folders("trusted_project_dirs"):
         inside = (project / ".hermes" / "skills", project / ".agents" / "skills")
-        others += [("project", each) for each in inside if exists(each)]
+        others += [("project", folder) for folder in inside if exists(folder)]
     seen = {os.path.realpath(own)} if others else set()
     for kind, folder in others:
         if (real := os.path.realpath(folder)) not in seen:
@@ -337,12 +336,9 @@ def _expanded(context: Context, profile: Profile, written: str) -> Path:
     return Path(os.path.normpath(profile.path / text.encode(errors="replace").decode()))
 
 
-_LOGGED_SECONDS = 8 * 86_400  # a weekly job repeats its line within this time
-
-
 def job_skills(context: Context, profile: Profile, names: Iterable[str]) -> list[Lookup]:
     """One for each name; for a bundle, one for each of its skills."""
-    if not (wanted := [each.strip() for each in names if each.strip()]):
+    if not (wanted := [name.strip() for name in names if name.strip()]):
         return []
     view, (bundles, broken) = skills_of(context, profile), read_bundles(context, profile)
     if broken:
@@ -350,9 +346,11 @@ def job_skills(context: Context, profile: Profile, names: Iterable[str]) -> list
     found = []
     for name in wanted:
         members = bundles.get(name.lstrip("/").replace("_", "-"))
-        for each in members or [name]:
-            own = _load(context, view, each)._replace(name=each, bundle=name if members else "")
-            listed_off = members and each in view.disabled and not own.refusal
+        for member in members or [name]:
+            own = _job_skill(context, view, member)._replace(
+                name=member, bundle=name if members else ""
+            )
+            listed_off = members and member in view.disabled and not own.refusal
             found.append(own._replace(refusal="disabled") if listed_off else own)
     return found
 
@@ -364,7 +362,7 @@ def read_bundles(
     bundles, broken = dict[str, list[str]](), []
     for path in _bundle_files(profile.path / "skill-bundles"):
         with suppress(Unreadable):
-            slug, members, is_utf8 = context.cached(path, _bundle)
+            slug, members, is_utf8 = context.cached(path, _parse_bundle)
             if not is_utf8:
                 broken.append(str(path))
             elif slug and members:
@@ -378,7 +376,7 @@ def _bundle_files(folder: Path) -> Iterator[Path]:
         yield from (path for suffix in (".yaml", ".yml") for path in paths if path.suffix == suffix)
 
 
-def _bundle(files: Files, path: Path) -> tuple[str, list[str], bool]:
+def _parse_bundle(files: Files, path: Path) -> tuple[str, list[str], bool]:
     text, is_utf8 = read_skill_text(files, path)
     try:
         fields = as_mapping(yaml_subset.load(text))
@@ -390,7 +388,7 @@ def _bundle(files: Files, path: Path) -> tuple[str, list[str], bool]:
     return slug, list(dict.fromkeys(as_texts(members))) if type(members) is list else [], is_utf8
 
 
-def _load(context: Context, view: ProfileSkills, name: str) -> Lookup:
+def _job_skill(context: Context, view: ProfileSkills, name: str) -> Lookup:
     found = view.open(_below_a_root(context, view, name))
     if found.refusal == "missing" and ":" in name and _may_be_a_plugins(context, view, name):
         return Lookup(name, certain=False)
@@ -411,23 +409,27 @@ def _load(context: Context, view: ProfileSkills, name: str) -> Lookup:
 def _may_be_a_plugins(context: Context, view: ProfileSkills, name: str) -> bool:
     """Only a plugin's code knows its skills, so only the log can tell that one is not there."""
     (namespace, _, bare), plugins = name.partition(":"), plugins_of(context, view.profile)
-    own = [each for each in plugins.plugins if each.name == namespace]
-    if all(plugins.verdicts[each].state == "off" for each in own) and (own or plugins.sees_bundled):
+    own = [plugin for plugin in plugins.plugins if plugin.name == namespace]
+    if all(plugins.verdicts[plugin].state == "off" for plugin in own) and (
+        own or plugins.sees_bundled
+    ):
         return False
-    changed = max((each.modified or 0 for each in own), default=0)
+    changed = max((plugin.modified or 0 for plugin in own), default=0)
     since = max(changed, context.time_of(view.profile) - _LOGGED_SECONDS)
     errors = (f"Skill '{name}' not found", f"Skill '{bare}' not found in plugin '{namespace}'")
     logged = records_holding(context, view.profile, "skill not found, skipping").records
-    return not any(text in e.message for e in logged if (e.at or 0) > since for text in errors)
+    return not any(
+        text in record.message for record in logged if (record.at or 0) > since for text in errors
+    )
 
 
 def _below_a_root(context: Context, view: ProfileSkills, name: str) -> str:
     path = user_home(context.env) / name[2:] if name.startswith("~/") else Path(name)
     if not path.is_absolute() or "\0" in name:
         return name
-    roots = [each.root.path for each in view.trees if each is view.trees[0] or not each.absent]
-    real = [Path(os.path.realpath(each)) for each in (path, *roots)]
-    for whole, root in (*((path, each) for each in roots + real[1:]), (real[0], real[1])):
+    roots = [tree.root.path for tree in view.trees if tree is view.trees[0] or not tree.absent]
+    real = [Path(os.path.realpath(folder)) for folder in (path, *roots)]
+    for whole, root in (*((path, folder) for folder in roots + real[1:]), (real[0], real[1])):
         if whole.is_relative_to(root):
             return str(whole.relative_to(root))
     return name
@@ -509,20 +511,20 @@ class Skill:
 
     @property
     def holders(self) -> list[ProfileSkills]:
-        return list({each.view.profile.name: each.view for each in self.every}.values())
+        return list({copy.view.profile.name: copy.view for copy in self.every}.values())
 
     @property
     def copies(self) -> int:
-        return len({each.file.real for each in self.every})
+        return len({copy.file.real for copy in self.every})
 
     @property
     def judged(self) -> Copy:
         """A copy that Hermes refuses, else the one that does best."""
-        return min(self.found, key=lambda each: (each.state != "refused", STATES.index(each.state)))
+        return min(self.found, key=lambda copy: (copy.state != "refused", STATES.index(copy.state)))
 
     @property
     def is_shadowed(self) -> bool:
-        return len(self.every) > 1 and any(each.shadowed(self.name) for each in self.holders)
+        return len(self.every) > 1 and any(view.shadowed(self.name) for view in self.holders)
 
     def among(self, wanted: Callable[[Copy], bool]) -> "Skill | None":
         if (found := tuple(filter(wanted, self.found))) == self.found:
@@ -555,22 +557,22 @@ class Inventory:
 
     @cached_property
     def by_name(self) -> Mapping[str, Skill]:
-        return {each.name: each for each in self.skills}
+        return {skill.name: skill for skill in self.skills}
 
     @cached_property
     def files(self) -> int:
-        return sum(len({copy.file.real for copy in each.found}) for each in self.skills)
+        return sum(len({copy.file.real for copy in skill.found}) for skill in self.skills)
 
     @cached_property
     def boxes(self) -> Mapping[str, Box]:
         """By folded name, in order."""
 
         def counted(skills: Iterable[Skill]) -> Counter[str]:
-            return Counter(box for each in skills for box in {copy.box for copy in each.found})
+            return Counter(box for skill in skills for box in {copy.box for copy in skill.found})
 
-        names = {c.box: c.file.card.box for each in self.skills[::-1] for c in each.found[::-1]}
+        names = {c.box: c.file.card.box for skill in self.skills[::-1] for c in skill.found[::-1]}
         sizes, unused = counted(self.skills), counted(self.unused)
-        known = counted(each for each in self.skills if each.uses is not None)
+        known = counted(skill for skill in self.skills if skill.uses is not None)
         return {
             key: Box(names[key], sizes[key], unused[key] if key in known else None)
             for key in sorted(names)
@@ -578,11 +580,11 @@ class Inventory:
 
     @cached_property
     def unused(self) -> Sequence[Skill]:
-        return [each for each in self.skills if each.uses == 0]
+        return [skill for skill in self.skills if skill.uses == 0]
 
     @cached_property
     def disabled(self) -> int:
-        return sum(any(copy.state == "disabled" for copy in each.found) for each in self.skills)
+        return sum(any(copy.state == "disabled" for copy in skill.found) for skill in self.skills)
 
     @cached_property
     def refusals(self) -> Sequence[tuple[Copy, Lookup]]:
@@ -671,17 +673,17 @@ def _narrowed(whole: Inventory, query: Query) -> Sequence[Skill]:
     """A skill stays if any one of its copies meets every filter."""
     copies = [copy for skill in whole.skills for copy in skill.every]
     if boxes := tuple(f"{folded(box).strip('/')}/" for box in query.all("box")):
-        copies = [each for each in copies if each.place.startswith(boxes)]
+        copies = [copy for copy in copies if copy.place.startswith(boxes)]
     if key := query.get("group"):
         inside = {box for box in whole.boxes if _group_key(box) == key}
-        copies = [each for each in copies if each.box in inside]
+        copies = [copy for copy in copies if copy.box in inside]
     if origin := query.get("origin"):
-        copies = [each for each in copies if each.origin == origin]
+        copies = [copy for copy in copies if copy.origin == origin]
     if state := query.get("state"):
-        copies = [each for each in copies if each.state == state]
+        copies = [copy for copy in copies if copy.state == state]
     if text := query.get("q"):
-        copies = matching(copies, folded(text), lambda each: each.words)
-    kept, names = set(copies), dict.fromkeys(each.file.card.name for each in copies)
+        copies = matching(copies, folded(text), lambda copy: copy.words)
+    kept, names = set(copies), dict.fromkeys(copy.file.card.name for copy in copies)
     return [skill for name in names if (skill := whole.by_name[name].among(kept.__contains__))]
 
 
