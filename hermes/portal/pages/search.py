@@ -15,6 +15,7 @@ from hermes.portal.query import FROM, TO, BadQuery, Filter, Query
 from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.sqlite import shared_connections
 from hermes.portal.text.mask import MARK_OFF, MARK_ON, mask
+from hermes.portal.text.urls import under
 
 HITS_PER_DOMAIN = 20
 MAX_WORDS = 32
@@ -31,7 +32,8 @@ FILTERS = (
 )
 
 
-def search_view(registry: Registry, query: Query) -> View:
+def search_view(registry: Registry, query: Query, base: str = "") -> View:
+    """`base` is the path under which the portal is served."""
     text, only, context = query.get("q"), query.get("domain") or query.collection, registry.context
     # The form then has one control for this, and not a hidden second one.
     query = replace(query.where(domain=only), collection="")
@@ -72,7 +74,7 @@ def search_view(registry: Registry, query: Query) -> View:
             "groups": groups,
             "totals": {key: group.count.value for key, group in found.items()},
             "bounded": [key for key, group in found.items() if group.count.at_least],
-            "next": {key: group.next for key, group in found.items()},
+            "next": {key: group.next and under(base, group.next) for key, group in found.items()},
             "notes": {key: group.notes for key, group in found.items() if group.notes},
         },
         query,

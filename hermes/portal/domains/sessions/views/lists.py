@@ -9,6 +9,7 @@ from hermes.portal.domains.parts import Column
 from hermes.portal.domains.shared.sessions import (
     SessionRow,
     blanked,
+    cost_columns,
     fields_of,
     named,
     sort_keys,
@@ -215,7 +216,7 @@ def _sum(counts: Iterable[int | None]) -> int | None:
     return None if None in known else sum(filter(None, known))
 
 
-def _spend(chain: Sequence[Session]) -> Spend:
+def _spend(chain: tuple[Session, ...]) -> Spend:
     return total(part.spend for part in chain)
 
 
@@ -224,7 +225,7 @@ _COLUMNS: tuple[Column[tuple[Session, ...]], ...] = (
     Column("model", "Model", lambda chain: named(chain[-1].model)),
     Column("messages", "Messages", lambda chain: sum(part.messages for part in chain), "count"),
     Column("total_tokens", "Tokens", lambda chain: _spend(chain).total_tokens, "tokens"),
-    Column("estimated_cost_usd", "Cost", lambda chain: _spend(chain).cost, "money"),
+    *cost_columns(_spend),
     Column(
         "last_active_at",
         "Last active",
