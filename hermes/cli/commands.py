@@ -126,7 +126,7 @@ def _skill(runtime: Runtime, name: str) -> Skill:
 
 def _nearest(word: str, names: Iterable[str]) -> str:
     folded = {name.casefold(): name for name in names}
-    begun = [each for each in folded if word and each.startswith(word.casefold())]
+    begun = [name for name in folded if word and name.startswith(word.casefold())]
     found = get_close_matches(word.casefold(), folded, 1) or begun
     return folded[found[0]] if found else ""
 
@@ -151,7 +151,7 @@ def _help(runtime: Runtime, words: Sequence[str]) -> str:
 def _table(skills: Sequence[Skill]) -> str:
     if not skills:
         return "no skills loaded"
-    rows = [[one_line(x) for x in (each.name, each.primary_box, each.title)] for each in skills]
+    rows = [[one_line(x) for x in (skill.name, skill.primary_box, skill.title)] for skill in skills]
     head = ["NAME", "BOX", "TITLE"]
     widths = [max(map(len, column)) for column in zip(head, *rows, strict=True)]
     lines = (head, ["-" * width for width in widths], *rows)

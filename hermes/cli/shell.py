@@ -72,7 +72,7 @@ def completions(skills: SkillRegistry, before: str, begun: str) -> list[str]:
         choices = [f"--{key}" for key in sorted(keys | {"timeout"})]
     else:
         choices = []
-    return [f"{shlex.quote(each)} " for each in choices if each.startswith(begun)]
+    return [f"{shlex.quote(choice)} " for choice in choices if choice.startswith(begun)]
 
 
 def enable_editing(skills: SkillRegistry) -> None:
@@ -226,7 +226,7 @@ def _ending_skills_on_signals() -> Iterator[None]:
     earlier = {}
     with suppress(ValueError):  # only the main thread may set handlers
         for number in (
-            getattr(signal, e, signal.SIGTERM) for e in ("SIGTERM", "SIGHUP", "SIGQUIT")
+            getattr(signal, name, signal.SIGTERM) for name in ("SIGTERM", "SIGHUP", "SIGQUIT")
         ):
             if signal.getsignal(number) == signal.SIG_DFL:
                 earlier[number] = signal.signal(number, lambda got, _: sys.exit(128 + got))

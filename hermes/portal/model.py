@@ -54,7 +54,9 @@ class Paged(Generic[Shown]):
         """The same list, which can also be fetched whole and sorted by these keys."""
 
         def order(key: Callable[[Shown], Any]) -> Callable[[bool], Paged[Shown]]:
-            return lambda descending: paged(unknown_last(list(self), key, descending), lambda e: e)
+            return lambda descending: paged(
+                unknown_last(list(self), key, descending), lambda item: item
+            )
 
         return Paged(self.total, self.fetch, {name: order(key) for name, key in sort_keys.items()})
 
@@ -207,7 +209,7 @@ class Field(NamedTuple):
         elif isinstance(value, (int, float)):
             value = value if -_ABSURD < value < _ABSURD else None
         elif value is not None:
-            value = [mask(str(each)) for each in value]
+            value = [mask(str(item)) for item in value]
         texts = self.label, self.shown, self.hint
         if value == self.value and _hold_no_secret(texts, known_secrets.version()):
             return self
@@ -274,7 +276,7 @@ class Record:
 
     @property
     def values(self) -> dict[str, Value]:
-        return {each.key: each.raw for each in self.fields}
+        return {own.key: own.raw for own in self.fields}
 
 
 Rows = Paged[Record]
@@ -372,7 +374,7 @@ class Collection:
 
     @property
     def values(self) -> dict[str, Value]:
-        return {each.key: each.raw for each in self.metrics}
+        return {metric.key: metric.raw for metric in self.metrics}
 
 
 @dataclass(frozen=True)

@@ -97,10 +97,10 @@ def parse_query(
         if value.strip():
             given.setdefault(key, []).append(value.strip())
     filters = {}
-    for each in declared:
-        if values := given.get(each.key):
-            kept = dict.fromkeys(values if each.repeats else values[:1])
-            filters[each.key] = tuple(_checked(each, value) for value in kept)
+    for wanted in declared:
+        if values := given.get(wanted.key):
+            kept = dict.fromkeys(values if wanted.repeats else values[:1])
+            filters[wanted.key] = tuple(_checked(wanted, value) for value in kept)
     if "from" in filters and "to" in filters and filters["from"] > filters["to"]:
         raise BadQuery("from must not be later than to")
     first = {key: values[0] for key, values in given.items()}

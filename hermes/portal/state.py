@@ -103,7 +103,9 @@ class Favorites:
             if saved.newer:
                 raise NewerVersion(saved.error)
             entries = saved.document["favorites"]
-            others = [e for e in entries if not ((own := _favorite(e)) and own.same(favorite))]
+            others = [
+                entry for entry in entries if not ((own := _favorite(entry)) and own.same(favorite))
+            ]
             held = len(others) < len(entries)
             wanted = not held if star is None else star
             if wanted == held:

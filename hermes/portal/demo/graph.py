@@ -155,19 +155,26 @@ def _insert(db: sqlite3.Connection, table: str, *values: object) -> None:
 
 def _write_code(db: sqlite3.Connection, functions: dict[str, _Function]) -> None:
     ends = {}
-    for each in functions.values():
+    for function in functions.values():
         kind, name, file = (
-            "Test" if each.folder == "tests" else "Function",
-            each.qualified,
-            each.file,
+            "Test" if function.folder == "tests" else "Function",
+            function.qualified,
+            function.file,
         )
-        ends[file] = each.line + 4 * len(each.calls) + 3
-        about = each.line, ends[file], "python", f"def {each.signature}", each.docstring, None
-        _insert(db, "nodes", each.id, kind, each.name, name, file, *about)
-        _insert(db, "edges", None, "CONTAINS", file, name, file, each.line)
-        for place, called in enumerate(each.calls):
+        ends[file] = function.line + 4 * len(function.calls) + 3
+        about = (
+            function.line,
+            ends[file],
+            "python",
+            f"def {function.signature}",
+            function.docstring,
+            None,
+        )
+        _insert(db, "nodes", function.id, kind, function.name, name, file, *about)
+        _insert(db, "edges", None, "CONTAINS", file, name, file, function.line)
+        for place, called in enumerate(function.calls):
             target = functions[called].qualified if called in functions else called
-            line = each.line + 2 + 4 * place
+            line = function.line + 2 + 4 * place
             _insert(db, "edges", None, "CALLS", name, target, file, line)
             if kind == "Test":
                 _insert(db, "edges", None, "TESTED_BY", target, name, file, line)
@@ -176,8 +183,10 @@ def _write_code(db: sqlite3.Connection, functions: dict[str, _Function]) -> None
 
 
 def _write_communities(db: sqlite3.Connection, functions: dict[str, _Function]) -> None:
-    for key, folder in enumerate(dict.fromkeys(each.folder for each in functions.values()), 1):
-        own = [name for name, each in functions.items() if each.folder == folder]
+    for key, folder in enumerate(
+        dict.fromkeys(function.folder for function in functions.values()), 1
+    ):
+        own = [name for name, function in functions.items() if function.folder == folder]
         ends = [(a.name in own) + (b in own) for a in functions.values() for b in a.calls]
         cohesion = ends.count(2) / (ends.count(1) + ends.count(2))
         _insert(
@@ -189,7 +198,7 @@ def _write_communities(db: sqlite3.Connection, functions: dict[str, _Function]) 
 
 
 def _write_flows(db: sqlite3.Connection, functions: dict[str, _Function]) -> None:
-    called = {name for each in functions.values() for name in each.calls}
+    called = {name for function in functions.values() for name in function.calls}
     for entry in functions.values():
         if entry.name in called or entry.folder == "tests":
             continue
@@ -199,17 +208,32 @@ def _write_flows(db: sqlite3.Connection, functions: dict[str, _Function]) -> Non
                 if name in functions and name not in depths:
                     depths[name] = depths[caller.name] + 1
                     order.append(functions[name])
-        sizes = max(depths.values()), len(order), len({each.file for each in order})
+        sizes = max(depths.values()), len(order), len({name.file for name in order})
         _insert(db, "flows", entry.id, entry.name, entry.id, *sizes, min(1, 0.2 + len(order) / 16))
-        for position, each in enumerate(order):
-            _insert(db, "flow_memberships", entry.id, each.id, position)
+        for position, member in enumerate(order):
+            _insert(db, "flow_memberships", entry.id, member.id, position)
 
 
 def _write_risks(db: sqlite3.Connection, functions: dict[str, _Function], stamp: str) -> None:
-    callers = Counter(name for each in functions.values() for name in each.calls)
-    tested = {name for each in functions.values() if each.folder == "tests" for name in each.calls}
-    for name, each in functions.items():
+    callers = Counter(name for function in functions.values() for name in function.calls)
+    tested = {
+        name
+        for function in functions.values()
+        if function.folder == "tests"
+        for name in function.calls
+    }
+    for name, function in functions.items():
         sensitive, sites = any(word in name for word in _SENSITIVE), callers[name]
         score = 0.3 * (name not in tested) + 0.4 * sensitive + 0.15 * ((sites > 3) + (sites > 10))
         coverage = "tested" if name in tested else "untested"
-        _insert(db, "risk_index", each.id, each.qualified, score, sites, coverage, sensitive, stamp)
+        _insert(
+            db,
+            "risk_index",
+            function.id,
+            function.qualified,
+            score,
+            sites,
+            coverage,
+            sensitive,
+            stamp,
+        )

@@ -34,7 +34,9 @@ class Registry:
     """The domains of one portal. Each is imported when first needed, so a server starts at once."""
 
     def __init__(self, context: Context, only: Iterable[Domain] = ()) -> None:
-        self._domains = {each.key: each for each in sorted(only, key=lambda each: each.key)}
+        self._domains = {
+            domain.key: domain for domain in sorted(only, key=lambda domain: domain.key)
+        }
         self.context, self.keys = context, tuple(self._domains) or KEYS
         self.starting = False  # while the server imports the domains in the background
 
@@ -70,6 +72,6 @@ def default_registry(
     graph_db: str | Path | None = None,
 ) -> Registry:
     """All domains over a home. Nothing is read until something is asked for."""
-    vault, graph = (Path(each).expanduser() if each else None for each in (vault_root, graph_db))
+    vault, graph = (Path(path).expanduser() if path else None for path in (vault_root, graph_db))
     options = Options(profile, all_profiles, vault, graph)
     return Registry(Context(resolve_home(hermes_home, os.environ), options))

@@ -182,7 +182,11 @@ def record_view(domain: Domain, record_id: str, query: Query) -> View | None:
         crumbs=crumbs,
         record=record,
         collections=sections,
-        filters=[each for each in filters_for(domain, "record") if each.key not in detail.unused],
+        filters=[
+            declared
+            for declared in filters_for(domain, "record")
+            if declared.key not in detail.unused
+        ],
         pickers=() if query.suffix else _record_pickers(domain, query, detail.profile),
         star=Favorite(domain.key, next(iter(detail.ids), record_id), profile=detail.profile),
         star_ids=[record_id, *detail.ids],
@@ -191,7 +195,7 @@ def record_view(domain: Domain, record_id: str, query: Query) -> View | None:
 
 
 def _record_pickers(domain: Domain, query: Query, profile: str) -> list[Picker]:
-    if not any(each.control == "menu" for each in filters_for(domain, "record")):
+    if not any(declared.control == "menu" for declared in filters_for(domain, "record")):
         return []
     try:
         return list(pickers(domain, domain.snapshot(), query.where(profile=profile), "record"))

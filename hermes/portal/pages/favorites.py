@@ -72,9 +72,13 @@ def favorites_view(registry: Registry, favorites: Favorites, query: Query) -> Vi
             "error": saved.error,
             "count": len(starred),
             "favorites": [
-                {"domain": each.domain, "id": aliased(each.id), "title": mask(each.title)}
-                | {"added_at": each.added_at, "profile": each.profile}
-                for each in starred
+                {
+                    "domain": favorite.domain,
+                    "id": aliased(favorite.id),
+                    "title": mask(favorite.title),
+                }
+                | {"added_at": favorite.added_at, "profile": favorite.profile}
+                for favorite in starred
             ],
         },
         query,

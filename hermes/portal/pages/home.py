@@ -43,10 +43,16 @@ def skill_tiles(registry: Registry) -> list[Collection]:
     if overview.count.value is None:
         return [replace(overview, key="groups", title="Skills by group", href=url("skills"))]
     (ungrouped,) = domain.collections(query, held)
-    members = {e.key: snapshot.select(Query().where(group=e.key)).skills for e in GROUPS}
+    members = {
+        group.key: snapshot.select(Query().where(group=group.key)).skills for group in GROUPS
+    }
     total = len(inventory.skills)
     outside = total - len({skill.name for own in members.values() for skill in own})
-    records = [_tile(e, inventory.boxes, len(members[e.key])) for e in GROUPS if members[e.key]]
+    records = [
+        _tile(group, inventory.boxes, len(members[group.key]))
+        for group in GROUPS
+        if members[group.key]
+    ]
     tiles = Collection.of(
         rows_of(records),
         "curated groups of the category folders that Hermes ships",
@@ -61,7 +67,7 @@ def skill_tiles(registry: Registry) -> list[Collection]:
         sources=overview.sources,
     )
     rest = replace(ungrouped, key="ungrouped", title="Other skill folders", half=False)
-    return [each for each in (tiles, rest) if each.rows.total]
+    return [listing for listing in (tiles, rest) if listing.rows.total]
 
 
 def tile_styles() -> str:
@@ -101,9 +107,9 @@ def index_view(registry: Registry) -> View:
     document = {
         "counts": {key: overview.count.value for key, overview in overviews.items()},
         "domains": [
-            {"key": each.key, "title": each.title, "summary": each.summary}
-            | {"overview": overviews[each.key]}
-            for each in registry
+            {"key": domain.key, "title": domain.title, "summary": domain.summary}
+            | {"overview": overviews[domain.key]}
+            for domain in registry
         ],
     }
     cards = _domain_cards(registry, dict(overviews))
@@ -121,14 +127,16 @@ def home_view(registry: Registry) -> View:
         glance(domain)  # starts all the reads at once
     waits = registry.context.waits_for_scans
     overviews = {
-        each.key: each.overview() if waits else glance(each, max(0.0, give_up - time.monotonic()))
-        for each in registry
+        domain.key: domain.overview()
+        if waits
+        else glance(domain, max(0.0, give_up - time.monotonic()))
+        for domain in registry
     }
     attention = gather(registry, wait=waits)
     collections = [_alarms(registry, attention)]
     if overviews.get("sessions"):
         recent = _borrowed(registry["sessions"], "conversations", "Recent conversations", 5)
-        collections.append(replace(recent, records=[_brief(each) for each in recent.records]))
+        collections.append(replace(recent, records=[_brief(record) for record in recent.records]))
     collections.append(
         activity_lines(registry, waits or bool(patience)).but(
             title="What the agent did in 24 hours", heading="Summary"
@@ -154,7 +162,7 @@ def home_view(registry: Registry) -> View:
 
 def _patience(context: Context) -> float:
     """A small home is worth waiting for. A large one shows what it has, and fills in."""
-    marks = (signature(each.store_path) for each in context.profiles())
+    marks = (signature(profile.store_path) for profile in context.profiles())
     return (
         0.0 if any(mark and mark.size > SMALL_STORE_BYTES for mark in marks) else PATIENCE_SECONDS
     )
@@ -163,16 +171,16 @@ def _patience(context: Context) -> float:
 def _alarms(registry: Registry, attention: Attention) -> Collection:
     """Causes only, so that one dead gateway does not push all else off the page."""
     whole = findings_collection(registry, attention)
-    every = [each for each in whole.rows if each.values["severity"] != "info"]
-    effects = Counter(each.under for each in every)
+    every = [row for row in whole.rows if row.values["severity"] != "info"]
+    effects = Counter(finding.under for finding in every)
 
     def brief(record: Record) -> Record:
         more, values = effects[record.id], record.values
         said = [str(values["profile"]), f"{more:,} more because of this" if more else ""]
         return replace(record, body="", subtitle=" · ".join(filter(None, said)), fields=())
 
-    listed = {each.id for each in every}
-    rows = paged([each for each in every if each.under not in listed], brief)
+    listed = {finding.id for finding in every}
+    rows = paged([finding for finding in every if finding.under not in listed], brief)
     count = Count(rows.total, "errors and warnings in all profiles that no other one explains")
     part = Part("attention", "Needs attention", lambda: whole.but(count=count, rows=rows))
     (found,) = assemble([part], Query(limit=3, suffix=""), "/attention", registry.context.now())
@@ -184,7 +192,9 @@ def _spend(usage: Domain, overview: Collection) -> Collection:
     if chart.count.value == 0:
         chart = _borrowed(usage, "by-day", "Spend by day", 1)
         lead = "Nothing in the last 30 days, so these are earlier ones." if chart.rows.total else ""
-    spent = [e._replace(column=True) for e in overview.metrics if e.key.startswith("spent_")]
+    spent = [
+        field._replace(column=True) for field in overview.metrics if field.key.startswith("spent_")
+    ]
     return chart.but(metrics=spent, records=(), description=lead)
 
 
@@ -197,8 +207,8 @@ def _borrowed(
 
 
 def _brief(record: Record) -> Record:
-    kept = [each for each in record.fields if each.key in ("last_active_at", COST, ESTIMATE)]
-    where = [str(each.value) for each in record.fields if each.key in ("profile", "source")]
+    kept = [field for field in record.fields if field.key in ("last_active_at", COST, ESTIMATE)]
+    where = [str(field.value) for field in record.fields if field.key in ("profile", "source")]
     return replace(record, fields=kept, subtitle=" · ".join(where), badges=())
 
 

@@ -29,7 +29,7 @@ def _pages() -> dict[str, str]:
 def _unwrapped(text: str) -> str:
     """Our Markdown keeps line breaks, as a chat needs, but the manual's are only wrapping."""
     pieces = text.split("```")
-    pieces[::2] = [_WRAP.sub(" ", each) for each in pieces[::2]]
+    pieces[::2] = [_WRAP.sub(" ", piece) for piece in pieces[::2]]
     return "```".join(pieces)
 
 
@@ -38,8 +38,8 @@ def manual_view(name: str, zone: Zone) -> View | None:
     if name not in pages:
         return None
     heading, _, body = pages[name].partition("\n")
-    title, targets = heading.lstrip("# "), {f"{each}.md": f"/docs/{each}" for each in pages}
-    targets |= {each: each for each in re.findall(r"\]\((/[^)]*)\)", body)}
+    title, targets = heading.lstrip("# "), {f"{page}.md": f"/docs/{page}" for page in pages}
+    targets |= {match: match for match in re.findall(r"\]\((/[^)]*)\)", body)}
     # The manual is our own text, and its examples of secrets must stay legible.
     text = Masked(_unwrapped(body.strip()))
     record = Record(name, title, body=text, format="markdown", targets=targets)

@@ -87,7 +87,9 @@ def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
     # A program may register domains of its own, or only some of ours.
     own = [key for key in registry.keys if key not in KEYS]
     groups = _NAVIGATION | {"More": (*own, *_NAVIGATION["More"])}
-    newest = [as_it_is_now(registry, each) for each in saved.favorites[::-1][:RAIL_FAVORITES]]
+    newest = [
+        as_it_is_now(registry, favorite) for favorite in saved.favorites[::-1][:RAIL_FAVORITES]
+    ]
     return Frame(
         now=context.now(),
         navigation={
@@ -97,7 +99,9 @@ def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
         profiles=_profile_switch(view, registry, profile),
         spend=[field for field in spend.metrics if field.key.startswith("spent_")] if spend else [],
         favorites=[
-            Link(favorite_href(each), mask(each.title or each.id)) for each in newest if each
+            Link(favorite_href(favorite), mask(favorite.title or favorite.id))
+            for favorite in newest
+            if favorite
         ],
         starred=_saved_star(view, saved.favorites),
         cannot_star=saved.error if saved.newer else favorites.why_not_writable(),
@@ -124,8 +128,15 @@ def _unused(registry: Registry) -> list[str] | None:
 
 
 def _saved_star(view: View, saved: Sequence[Favorite]) -> Favorite | None:
-    own = (each for each in saved if each.id in view.star_ids)
-    return next((e for e in own if view.star and e.same(replace(view.star, id=e.id))), None)
+    own = (favorite for favorite in saved if favorite.id in view.star_ids)
+    return next(
+        (
+            favorite
+            for favorite in own
+            if view.star and favorite.same(replace(view.star, id=favorite.id))
+        ),
+        None,
+    )
 
 
 def _alarms(registry: Registry) -> Field | None:
@@ -139,7 +150,7 @@ def _alarms(registry: Registry) -> Field | None:
 
 def _profile_switch(view: View, registry: Registry, shown: str) -> list[Tab]:
     names = [profile.name for profile in registry.context.profiles()]
-    takes_profile = not view.record and any(each.key == "profile" for each in view.filters)
+    takes_profile = not view.record and any(declared.key == "profile" for declared in view.filters)
     per_profile = view.section in registry and registry[view.section].per_profile
     shown = shown or (registry.context.default_profile if per_profile else "*")
 

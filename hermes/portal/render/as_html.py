@@ -237,10 +237,12 @@ def _overview(overview: Collection, clock: Clock, said: set[str]) -> str:
 
 
 def _record(record: Record, clock: Clock) -> str:
-    known = [each for each in record.fields if each.value not in (None, "", []) or each.shown]
+    known = [field for field in record.fields if field.value not in (None, "", []) or field.shown]
     is_long = len(known) > _FACTS_AT_A_GLANCE
     minor = [field for field in known if field.folded or (is_long and not field.column)]
-    grid = pieces.facts([each for each in known if each not in minor], clock, "facts", exact=True)
+    grid = pieces.facts(
+        [field for field in known if field not in minor], clock, "facts", exact=True
+    )
     if minor:
         rest = pieces.facts(minor, clock, "facts", exact=True)
         grid += f'<details class="more"><summary>More facts</summary>{rest}</details>'

@@ -15,10 +15,10 @@ def overviews_text(overviews: Iterable[tuple[str, Collection]]) -> str:
     lines = []
     for key, overview in overviews:
         lines.append(f"{overview.count.text:>9}  {key}: {overview.count.definition}")
-        lines += [f"{_INDENT}{each.text} {each.definition}" for each in overview.extra_counts]
+        lines += [f"{_INDENT}{count.text} {count.definition}" for count in overview.extra_counts]
         lines += [
-            f"{_INDENT}source: {each.location}{'' if each.present else ' [MISSING]'}"
-            for each in overview.sources
+            f"{_INDENT}source: {source.location}{'' if source.present else ' [MISSING]'}"
+            for source in overview.sources
         ]
         lines += [f"{_INDENT}note: {note}" for note in overview.notes]
     return lines_text(lines)
@@ -27,17 +27,16 @@ def overviews_text(overviews: Iterable[tuple[str, Collection]]) -> str:
 def findings_text(findings: Iterable[Record]) -> str:
     """A finding whose cause is listed too stands beneath it, on one line."""
     lines, listed = [], set()
-    for each in findings:
-        listed.add(each.id)
-        if each.under in listed:
-            lines.append(f"{_INDENT}also: {each.values['kind']} {each.title}")
+    for finding in findings:
+        listed.add(finding.id)
+        if finding.under in listed:
+            lines.append(f"{_INDENT}also: {finding.values['kind']} {finding.title}")
             continue
-        values = each.values
+        values = finding.values
         since = f" (since {values['since']})" if values["since"] else ""
-        lines.append(
-            f"{values['severity']:<9}  {values['kind']} [{values['profile']}] {each.title}{since}"
-        )
-        details = (each.subtitle, each.body and f"$ {each.body}", f"see {each.href}")
+        about = f"{values['kind']} [{values['profile']}]"
+        lines.append(f"{values['severity']:<9}  {about} {finding.title}{since}")
+        details = (finding.subtitle, finding.body and f"$ {finding.body}", f"see {finding.href}")
         lines += [_INDENT + line for line in details if line]
     return lines_text(lines)
 

@@ -26,7 +26,7 @@ def chart(collection: Collection, clock: Clock) -> str:
     slots = _slots(collection.rows.fetch(0, MAX_BARS))
     stacks = [_stack(record, collection.plot) for _, record in slots]
     by_unit: dict[str, list[Stack]] = {}
-    for unit in dict.fromkeys(each.unit for stack in stacks for each, _ in stack):
+    for unit in dict.fromkeys(field.unit for stack in stacks for field, _ in stack):
         by_unit[unit] = [[part for part in stack if part[0].unit == unit] for stack in stacks]
     views = "".join(_view(collection, slots, own, clock) for own in by_unit.values())
     return views and f'<figure class="chart">{_switch(collection.key, by_unit)}{views}</figure>'
@@ -36,7 +36,7 @@ def _switch(key: str, by_unit: Mapping[str, Sequence[Stack]]) -> str:
     """Fields of different units are charts of their own. It opens on the first with a bar."""
     if len(by_unit) < 2:
         return ""
-    filled = (unit for unit, own in by_unit.items() if any(size for e in own for _, size in e))
+    filled = (unit for unit, own in by_unit.items() if any(size for bar in own for _, size in bar))
     chosen, name = next(filled, next(iter(by_unit))), escape(f"{key}-chart")
     return "".join(
         f'<input type="radio" name="{name}" id="{name}-{unit}"{" checked" * (unit == chosen)}>'
@@ -48,13 +48,13 @@ def _switch(key: str, by_unit: Mapping[str, Sequence[Stack]]) -> str:
 def _view(
     collection: Collection, slots: Sequence[Slot], stacks: Sequence[Stack], clock: Clock
 ) -> str:
-    found = {each.key: each for stack in stacks for each, _ in stack}
+    found = {field.key: field for stack in stacks for field, _ in stack}
     kinds = [found[key] for key in collection.plot if key in found]
     highest = max(sum(size for _, size in stack) for stack in stacks)
     step = _nice_step(highest, kinds[0])
     top = max(1, math.ceil(highest / step))
-    colours = {each.key: f"c{number % _COLOURS}" for number, each in enumerate(kinds)}
-    colours |= {each.key: each.status.tone for each in kinds if each.status}
+    colours = {kind.key: f"c{number % _COLOURS}" for number, kind in enumerate(kinds)}
+    colours |= {kind.key: kind.status.tone for kind in kinds if kind.status}
     width = 100 / max(len(slots), 7)
     bars = "".join(
         _bar(slot, stack, number * width, width, _HEIGHT / (top * step), colours, clock)
@@ -63,8 +63,8 @@ def _view(
     # Tab stops at the newest bar alone; arrow keys lead to the others.
     bars = "<a ".join(bars.rsplit(_UNTABBED, 1))
     legend = "".join(
-        f'<li><span class="swatch {colours[each.key]}"></span>{escape(each.label)}</li>'
-        for each in kinds
+        f'<li><span class="swatch {colours[kind.key]}"></span>{escape(kind.label)}</li>'
+        for kind in kinds
     )
     label, grid = escape(f"{collection.title}, as a chart"), _grid(kinds[0], step, top, clock)
     return (
@@ -86,7 +86,7 @@ def _slots(records: Sequence[Record]) -> list[Slot]:
 
 
 def _stack(record: Record | None, keys: Sequence[str]) -> Stack:
-    own = {each.key: each for each in record.fields} if record else {}
+    own = {field.key: field for field in record.fields} if record else {}
     return [
         (own[key], max(0, size))
         for key in keys
@@ -129,14 +129,14 @@ def _bar(
         [f'<rect class="slot" {box} y="{_TOP}" height="{_HEIGHT}"/>'],
         _TOP + _HEIGHT + 0.0,
     )
-    for each, size in stack:
+    for field, size in stack:
         # The smallest day still shows, but a sliver does not crown every bar.
         height = max(size * scale, 1.0) if size and y == _TOP + _HEIGHT else size * scale
         y -= height
         rectangles.append(
-            f'<rect class="{colours[each.key]}" {box} y="{y:.1f}" height="{height:.1f}"/>'
+            f'<rect class="{colours[field.key]}" {box} y="{y:.1f}" height="{height:.1f}"/>'
         )
-    figures = ", ".join(f"{each.label} {each.text(clock.zone)}" for each, _ in stack)
+    figures = ", ".join(f"{field.label} {field.text(clock.zone)}" for field, _ in stack)
     inner = f"<title>{escape(label)}: {escape(figures)}</title>{''.join(rectangles)}"
     if not record.href:
         return f"<g>{inner}</g>"

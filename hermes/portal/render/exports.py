@@ -31,7 +31,9 @@ def to_csv(collection: Collection, base: str = "", bom: bool = False) -> Iterato
     yield _lines([list(keys)])
     batch = first
     while batch:
-        yield _lines([cells.get(key) for key in keys] for cells in (_cells(e, base) for e in batch))
+        yield _lines(
+            [cells.get(key) for key in keys] for cells in (_cells(record, base) for record in batch)
+        )
         batch = _batch(records)
 
 
@@ -102,7 +104,7 @@ def _record(record: Record, zone: Zone, level: int) -> str:
     parts = [f"{'#' * min(level, 6)} {_text(title)}\n\n"]
     if record.subtitle:
         parts.append(f"{_text(record.subtitle)}\n\n")
-    shown = [each for each in record.fields if each.column or level == 1]
+    shown = [field for field in record.fields if field.column or level == 1]
     parts.append(_facts(shown, record.zone or zone))
     if record.body:
         # A fence keeps a message's own HTML, images and headings from acting in the report.
@@ -113,8 +115,8 @@ def _record(record: Record, zone: Zone, level: int) -> str:
 
 
 def _facts(fields: Sequence[Field], zone: Zone) -> str:
-    known = (each for each in fields if each.value is not None or each.shown)
-    lines = [f"- {_text(each.label)}: {_text(each.text(zone))}\n" for each in known]
+    known = (field for field in fields if field.value is not None or field.shown)
+    lines = [f"- {_text(field.label)}: {_text(field.text(zone))}\n" for field in known]
     return "".join(lines) + "\n" if lines else ""
 
 

@@ -95,9 +95,9 @@ def labelled(field: Field) -> str:
 def facts(fields: Iterable[Field], clock: Clock, css: str, exact: bool = False) -> str:
     """A list of labelled figures; `css` makes it tiles, a grid or one line."""
     items = "".join(
-        f"<div{' class=long' if len(each.text(clock.zone)) > 44 else ''}>"
-        f"<dt>{labelled(each)}</dt><dd>{figure(each, clock, exact)}</dd></div>"
-        for each in fields
+        f"<div{' class=long' if len(field.text(clock.zone)) > 44 else ''}>"
+        f"<dt>{labelled(field)}</dt><dd>{figure(field, clock, exact)}</dd></div>"
+        for field in fields
     )
     if css == "tiles":  # the stylesheet divides them into even rows by their number
         css += f" of-{min(items.count('<dt>'), 12)}"
@@ -150,7 +150,9 @@ def body(record: Record, top: int = 3) -> str:
         elif record.format in ("source", "diff"):
             lines = record.body.removesuffix("\n").split("\n")
             kinds = _DIFF_LINES if record.format == "diff" else {}
-            inner = "".join(f"<span{kinds.get(e[:1], '')}>{escape(e)}\n</span>" for e in lines)
+            inner = "".join(
+                f"<span{kinds.get(line[:1], '')}>{escape(line)}\n</span>" for line in lines
+            )
             html = f'<pre class="{record.format}-lines"><code>{inner}</code></pre>'
         else:
             html = f'<div class="plain">{marked(record.body)}</div>'

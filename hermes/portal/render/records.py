@@ -20,14 +20,16 @@ Sorter = Callable[[str, bool], tuple[str, str]]
 def table(collection: Collection, clock: Clock, sorter: Sorter | None) -> str:
     columns: dict[str, Field] = {}
     for record in collection.records:
-        for each in record.fields:
-            if each.column:
-                columns.setdefault(each.key, each)
+        for field in record.fields:
+            if field.column:
+                columns.setdefault(field.key, field)
     has_status = any(record.status for record in collection.records)
     head = _heading(Field("title", collection.heading, None), sorter, "name")
     head += '<th scope="col">Status</th>' if has_status else ""
-    head += "".join(_heading(each, sorter, _css(each)) for each in columns.values())
-    rows = "".join(_row(each, columns, has_status, clock.of(each)) for each in collection.records)
+    head += "".join(_heading(column, sorter, _css(column)) for column in columns.values())
+    rows = "".join(
+        _row(record, columns, has_status, clock.of(record)) for record in collection.records
+    )
     # A table that scrolls must be reachable by keyboard, which any link in it sees to.
     stop = "" if "<a " in rows else ' tabindex="0"'
     return (
@@ -47,7 +49,7 @@ def _heading(field: Field, sorter: Sorter | None, css: str) -> str:
 
 
 def _row(record: Record, columns: dict[str, Field], has_status: bool, clock: Clock) -> str:
-    own = {each.key: each for each in record.fields}
+    own = {field.key: field for field in record.fields}
     cells = [f'<td class="state">{pieces.status(record)}</td>'] if has_status else []
     for key, column in columns.items():
         value = pieces.figure(own[key], clock) if key in own else ""
@@ -76,13 +78,13 @@ _SIDES = {"+": "added", "-": "removed"}
 
 
 def cards(collection: Collection, clock: Clock) -> str:
-    inner = "".join(_card(each, clock.of(each)) for each in collection.records)
+    inner = "".join(_card(record, clock.of(record)) for record in collection.records)
     return f'<ul class="cards">{inner}</ul>'
 
 
 def lanes(collection: Collection, clock: Clock) -> str:
     """A metric that is labelled like a lane gives its whole size, and the address of its cards."""
-    sizes = {each.label: each for each in collection.metrics}
+    sizes = {field.label: field for field in collection.metrics}
     grouped: dict[str, list[Record]] = {name: [] for name in collection.lanes}
     for record in collection.records:
         grouped.setdefault(record.group, []).append(record)
@@ -100,13 +102,13 @@ def _lane(name: str, records: list[Record], size: Field | None, clock: Clock) ->
             pieces.link(size.href, f"Showing {count} of {whole}. Show all", "more-cards"),
         )
     head = f'<h3>{escape(name or "No lane")} <span class="dim">{count}</span></h3>'
-    inner = "".join(_card(each, clock.of(each)) for each in records)
+    inner = "".join(_card(record, clock.of(record)) for record in records)
     return f'<div class="lane">{head}<ul>{inner}</ul>{more}</div>'
 
 
 def diff(collection: Collection, clock: Clock) -> str:
     """Each record's body is lines that open with "+" (now), "-" (before) or a space."""
-    inner = "".join(_change(each, clock.of(each)) for each in collection.records)
+    inner = "".join(_change(record, clock.of(record)) for record in collection.records)
     return f'<ul class="diff">{inner}</ul>'
 
 
@@ -119,8 +121,8 @@ def _head(record: Record) -> str:
 
 
 def _figures(record: Record, clock: Clock) -> str:
-    known = (each for each in record.fields if each.value not in (None, "") or each.shown)
-    return pieces.facts([each for each in known if each.column], clock, "pairs")
+    known = (field for field in record.fields if field.value not in (None, "") or field.shown)
+    return pieces.facts([field for field in known if field.column], clock, "pairs")
 
 
 def _card(record: Record, clock: Clock) -> str:
@@ -158,7 +160,7 @@ def thread(collection: Collection, clock: Clock) -> str:
             nested.setdefault(record.under, []).append(record)
         else:
             turns.append(record)
-        turns += (each for each in record.children if each.group == SPEAKER)
+        turns += (child for child in record.children if child.group == SPEAKER)
         earlier.update((record.id, *(child.id for child in record.children)))
     items = []
     for _, alike in groupby(turns, _likeness):
@@ -167,14 +169,14 @@ def thread(collection: Collection, clock: Clock) -> str:
             items.append(f'<li class="divider">{escape(first.divider)}</li>')
         inner = _together(run, nested, clock.of(first))
         items.append(f'<li data-group="{escape(first.group)}">{inner}</li>')
-    has_calls = any(each.group == CALL for record in turns for each in record.children)
+    has_calls = any(child.group == CALL for record in turns for child in record.children)
     # The script adds what comes after the last page, from the offset at which that begins.
     place = "" if collection.next else f' data-offset="{collection.start}"'
     return f'{_SWITCH if has_calls else ""}<ol class="thread"{place}>{"".join(items)}</ol>'
 
 
 def _calls(record: Record) -> list[Record]:
-    return [each for each in (record, *record.children) if each.group == CALL]
+    return [child for child in (record, *record.children) if child.group == CALL]
 
 
 def _likeness(record: Record) -> object:
@@ -183,15 +185,15 @@ def _likeness(record: Record) -> object:
     if record.divider:
         return record.id
     if record.group == CALL or (calls and not record.body):
-        return record.badges, [(each.title, each.body, each.links) for each in calls]
+        return record.badges, [(call.title, call.body, call.links) for call in calls]
     return record.id
 
 
 def _together(run: Sequence[Record], nested: _Nested, clock: Clock) -> str:
-    inner = "".join(_entry(each, nested, clock) for each in run)
+    inner = "".join(_entry(record, nested, clock) for record in run)
     if len(run) == 1:
         return inner
-    calls = [call for each in run for call in _calls(each)]
+    calls = [call for record in run for call in _calls(record)]
     tally = Counter(call.status for call in calls if call.status)
     head = f"<b>{escape(', '.join(dict.fromkeys(call.title for call in calls)))}</b>"
     head += f'<span class="badge">{len(run):,} times</span>{pieces.badges(run[0])}' + "".join(
@@ -224,18 +226,22 @@ def _marked(html: str, words: Sequence[str] | None) -> str:
 
 
 def _times(run: Sequence[Record]) -> Iterator[float]:
-    fields = (each for record in (run[0], run[-1]) for each in record.fields)
-    return (e.value for e in fields if e.unit == "time" and isinstance(e.value, float | int))
+    fields = (field for record in (run[0], run[-1]) for field in record.fields)
+    return (
+        field.value
+        for field in fields
+        if field.unit == "time" and isinstance(field.value, float | int)
+    )
 
 
 def _entry(record: Record, nested: _Nested, clock: Clock, meta: str = "") -> str:
     """`meta` is its parent's, for a call whose parent has no heading to carry it."""
     is_steps = bool(record.children) and not (record.body or record.folded)
     meta = _meta(record, clock) or meta
-    before = [each for each in record.children if each.group == PREFACE]
-    after = [each for each in record.children if each.group not in (PREFACE, SPEAKER)]
+    before = [child for child in record.children if child.group == PREFACE]
+    after = [child for child in record.children if child.group not in (PREFACE, SPEAKER)]
     parts = [
-        *(_entry(each, nested, clock) for each in before),
+        *(_entry(child, nested, clock) for child in before),
         _marked(pieces.body(record), record.marks),
     ]
     for _, alike in groupby((*after, *nested.get(record.id, ())), _likeness):
@@ -260,8 +266,8 @@ def _entry(record: Record, nested: _Nested, clock: Clock, meta: str = "") -> str
 
 
 def _meta(record: Record, clock: Clock) -> str:
-    shown = (each for each in record.fields if each.column and each.value is not None)
-    inner = "".join(f"<span>{pieces.figure(each, clock, exact=True)}</span>" for each in shown)
+    shown = (field for field in record.fields if field.column and field.value is not None)
+    inner = "".join(f"<span>{pieces.figure(field, clock, exact=True)}</span>" for field in shown)
     if record.href:
         inner += f'<a href="{escape(record.href)}" class="permalink" aria-label="Permalink">#</a>'
     return f'<span class="meta">{inner}</span>' if inner else ""

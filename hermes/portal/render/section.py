@@ -18,17 +18,20 @@ from hermes.portal.text.mask import aliased, mask
 def controls(view: View) -> str:
     menus = {picker.query_key: picker for picker in view.pickers}
     inputs, hidden = [], [("collection", view.query.collection), ("sort", view.query.sort)]
-    for each in view.filters:
-        values = view.query.all(each.key)
-        if each.key in menus:
-            inputs.append(_menu(menus[each.key]))
-        elif each.control == "box":
-            inputs.append(_box(each, view.query))
+    for declared in view.filters:
+        values = view.query.all(declared.key)
+        if declared.key in menus:
+            inputs.append(_menu(menus[declared.key]))
+        elif declared.control == "box":
+            inputs.append(_box(declared, view.query))
         else:
-            hidden += [(each.key, value) for value in values[:1]]
-        hidden += [(each.key, value) for value in values[1:]]
-    if days := [each for each in inputs if 'type="date"' in each]:  # they wrap as one
-        inputs = [*(each for each in inputs if each not in days), f"<div>{''.join(days)}</div>"]
+            hidden += [(declared.key, value) for value in values[:1]]
+        hidden += [(declared.key, value) for value in values[1:]]
+    if days := [control for control in inputs if 'type="date"' in control]:  # they wrap as one
+        inputs = [
+            *(control for control in inputs if control not in days),
+            f"<div>{''.join(days)}</div>",
+        ]
     form = ""
     if inputs:
         kept = (
@@ -71,15 +74,15 @@ def _box(declared: Filter, query: Query) -> str:
 def _chips(view: View) -> str:
     chips = []
     labels = {(p.query_key, value): label for p in view.pickers for value, label in p.options}
-    for each in view.filters:
-        for value in view.query.all(each.key):
-            if each.key == "q" or (each.key == "profile" and (view.tabs or view.record)):
+    for declared in view.filters:
+        for value in view.query.all(declared.key):
+            if declared.key == "q" or (declared.key == "profile" and (view.tabs or view.record)):
                 continue
-            rest = tuple(other for other in view.query.all(each.key) if other != value)
-            query = replace(view.query, filters={**view.query.filters, each.key: rest})
+            rest = tuple(other for other in view.query.all(declared.key) if other != value)
+            query = replace(view.query, filters={**view.query.filters, declared.key: rest})
             href = escape(query.url(view.path, collection=query.collection, sort=query.sort))
-            shown = labels.get((each.key, value), value)
-            name = f"{escape(each.label)}: {escape(mask(shown))}"
+            shown = labels.get((declared.key, value), value)
+            name = f"{escape(declared.label)}: {escape(mask(shown))}"
             chips.append(
                 f'<a class="chip on" href="{href}" aria-label="Remove {name}">{name} ×</a>'
             )
@@ -148,18 +151,19 @@ def in_words(unavailable: Count) -> str:
 def about(collection: Collection, view: View, clock: Clock) -> str:
     """The rule behind each count, the sources and the exports, one click away."""
     counts = "".join(
-        f"<li><b>{each.text}</b> {escape(each.definition)}</li>"
-        for each in (collection.count, *collection.extra_counts)
+        f"<li><b>{count.text}</b> {escape(count.definition)}</li>"
+        for count in (collection.count, *collection.extra_counts)
     )
     counts += "".join(
-        f"<li><b>{escape(each.label)}</b> {pieces.inline_code(each.hint)}</li>"
-        for each in collection.metrics
-        if each.hint
+        f"<li><b>{escape(field.label)}</b> {pieces.inline_code(field.hint)}</li>"
+        for field in collection.metrics
+        if field.hint
     )
     sources = "".join(
-        f"<li>{escape(each.label)} <code>{escape(each.location)}</code> "
-        f"{'' if each.present else '<span class=badge>MISSING</span>'} {escape(each.detail)}</li>"
-        for each in collection.sources
+        f"<li>{escape(source.label)} <code>{escape(source.location)}</code> "
+        f"{'' if source.present else '<span class=badge>MISSING</span>'}"
+        f" {escape(source.detail)}</li>"
+        for source in collection.sources
     )
     exports = ""
     if _is_own(collection, view) or collection is view.overview:
@@ -225,12 +229,12 @@ def _records(collection: Collection, clock: Clock, sorter: Sorter | None) -> str
 
 def _sort_links(collection: Collection, sorter: Sorter) -> str:
     """Cards have no column heads to click."""
-    fields = (each for record in collection.records[:1] for each in record.fields if each.column)
+    fields = (field for record in collection.records[:1] for field in record.fields if field.column)
     chips = []
-    for each in (Field("title", collection.heading, None), *fields):
-        href, order = sorter(each.key, each.unit != "text")
+    for field in (Field("title", collection.heading, None), *fields):
+        href, order = sorter(field.key, field.unit != "text")
         arrow = {"ascending": " ↑", "descending": " ↓"}.get(order, "")
-        chips += [pieces.link(href, escape(each.label) + arrow, "chip")] if href else []
+        chips += [pieces.link(href, escape(field.label) + arrow, "chip")] if href else []
     return f'<p class="links sorting">Sort by {"".join(chips)}</p>' if chips else ""
 
 

@@ -64,7 +64,7 @@ class Server(socketserver.ThreadingTCPServer):
     def verify_request(self, request: Any, _client_address: Any) -> bool:
         with self._lock:
             if len(self._waiting_since) >= MAX_CONNECTIONS:
-                idle = {each: since for each, since in self._waiting_since.items() if since}
+                idle = {link: since for link, since in self._waiting_since.items() if since}
                 if not idle:
                     reason = f"all {MAX_CONNECTIONS} connections are busy; try again\n"
                     busy = respond(reason, "text/plain", HTTPStatus.SERVICE_UNAVAILABLE)

@@ -68,12 +68,12 @@ def change_favorite(
     if favorites.path is None:
         raise Refusal(HTTPStatus.CONFLICT, f"stars cannot be saved: {favorites.why_not_writable()}")
     favorite, star = _parse(json_body(request), registry)
-    held = any(favorite.same(each) for each in favorites.read().favorites)
+    held = any(favorite.same(saved) for saved in favorites.read().favorites)
     if star or (star is None and not held):
         favorite = _with_title(favorite, registry)
     if not 0 < len(favorite.id) <= MAX_ID_LENGTH:
         raise _bad(f"id must have 1 to {MAX_ID_LENGTH} characters")
-    if any(unicodedata.category(each) == "Cc" for each in favorite.id):
+    if any(unicodedata.category(sign) == "Cc" for sign in favorite.id):
         raise _bad("id must not hold control characters")
     try:
         starred, saved, note = favorites.change(favorite, star)
@@ -89,7 +89,9 @@ def change_favorite(
         "starred": starred,
         "count": len(saved.favorites),
         "path": str(favorites.path),
-        "favorites": [{"domain": each.domain, "id": aliased(each.id)} for each in saved.favorites],
+        "favorites": [
+            {"domain": favorite.domain, "id": aliased(favorite.id)} for favorite in saved.favorites
+        ],
         "note": note,
     }
 
@@ -106,7 +108,7 @@ def _parse(body: bytes, registry: Registry) -> tuple[Favorite, bool | None]:
         raise _bad("action must be add, remove or toggle")
     domain, record_id, profile = asked.get("domain"), asked.get("id"), asked.get("profile") or ""
     if not isinstance(domain, str) or domain not in registry:
-        raise _bad(f"domain must be one of {', '.join(each.key for each in registry)}")
+        raise _bad(f"domain must be one of {', '.join(domain.key for domain in registry)}")
     if not isinstance(record_id, str) or not record_id or not isinstance(profile, str):
         raise _bad("id must be text that is not empty, and profile must be text")
     return Favorite(domain, resolved(record_id), profile=profile.strip("*")), _ACTIONS[action]
@@ -388,7 +390,11 @@ def _from_root(request: Request, base: str) -> Request:
 
 def _incomplete(view: View, suffix: str) -> tuple[str, ...]:
     shown = [view.overview, *(view.collections[:1] if suffix == ".csv" else view.collections)]
-    return tuple(dict.fromkeys(cause for each in shown if each for cause in each.incomplete))
+    return tuple(
+        dict.fromkeys(
+            cause for collection in shown if collection for cause in collection.incomplete
+        )
+    )
 
 
 def _doubts(view: View, suffix: str) -> dict[str, str]:
@@ -405,7 +411,7 @@ def _json(document: object) -> Response:
 
 
 def _split_suffix(segment: str) -> tuple[str, str]:
-    suffix = next((each for each in SUFFIXES if segment.endswith(each)), "")
+    suffix = next((suffix for suffix in SUFFIXES if segment.endswith(suffix)), "")
     return segment.removesuffix(suffix), suffix
 
 

@@ -126,7 +126,7 @@ class _Turns:
                 job.waiters -= 1
 
     def _hand_on(self) -> None:
-        self._holder = min(self._queue, key=lambda each: each.used, default=None)
+        self._holder = min(self._queue, key=lambda job: job.used, default=None)
         self._held_since = time.monotonic()
         if self._holder:
             self._queue.remove(self._holder)

@@ -102,7 +102,12 @@ class Context:
         homes = self.settings().homes
 
         def find(before: list[Profile] | None) -> list[Profile]:
-            others = (e for home in homes if Home(home.root).found for e in other_profiles(home))
+            others = (
+                profile
+                for home in homes
+                if Home(home.root).found
+                for profile in other_profiles(home)
+            )
             if (found := [*self.home.profiles(), *others]) == before:
                 return before
             self.files.credentials.forget()
@@ -113,7 +118,7 @@ class Context:
 
     def roots(self) -> list[Profile]:
         """The `default` profile of each home."""
-        return [each for each in self.profiles() if each.is_root]
+        return [profile for profile in self.profiles() if profile.is_root]
 
     def time_of(self, profile: Profile) -> float:
         """The moment as of which a profile is judged: now, or for a copy its newest write."""
@@ -121,9 +126,9 @@ class Context:
             return self.now()
 
         def newest() -> float:
-            own = (each.path for each in self.profiles() if each.other == profile.other)
+            own = (other.path for other in self.profiles() if other.other == profile.other)
             marks = (signature(path / name) for path in own for name in _OFTEN_WRITTEN)
-            return min(max((each.modified for each in marks if each), default=inf), self.now())
+            return min(max((mark.modified for mark in marks if mark), default=inf), self.now())
 
         return self.cache.get(("newest write", profile.other), newest, max_age=_TRUSTED_SECONDS)
 
@@ -144,7 +149,7 @@ class Context:
         return f"hermes {own}" if usual else f"HERMES_HOME={shell_word(str(root))} hermes {own}"
 
     def profile(self, name: str) -> Profile | None:
-        return next((each for each in self.profiles() if each.name == name), None)
+        return next((profile for profile in self.profiles() if profile.name == name), None)
 
     def store(self, path: Path) -> Store:
         """Raises `Unreadable` when the store is missing or may not be opened."""

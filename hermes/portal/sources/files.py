@@ -40,7 +40,7 @@ _FOLDERS = (
     *("google_chat_user_tokens", "google_chat_user_oauth_pending"),
     *(".ssh", ".aws", ".gnupg", ".kube", ".docker", ".azure", ".config/gh", ".config/gcloud"),
 )
-_FOLDER_TOPS = {each: each.partition("/")[0] for each in _FOLDERS}
+_FOLDER_TOPS = {folder: folder.partition("/")[0] for folder in _FOLDERS}
 _A_HOME = r"(?:profiles/[^/]+/)?(?:state-snapshots/[^/]+/)?"
 _IN_FOLDERS = re.compile(rf"{_A_HOME}(?:{'|'.join(map(re.escape, _FOLDERS))})(?:/|$)", re.I)
 _CONFIG = re.compile(rf"{_A_HOME}config\.yaml", re.I)
@@ -99,18 +99,18 @@ class Credentials:
             homes.append(_opening(os.path.realpath(profile.path)))
             try:
                 names = os.listdir(profile.path)  # noqa: PTH208
-                present = {each.lower() for each in names}
+                present = {name.lower() for name in names}
             except OSError:  # a folder that cannot be listed may still be passed through
                 names, present = [], set(_FOLDER_TOPS.values())
-            linked = (profile.path / e for e, top in _FOLDER_TOPS.items() if top in present)
-            folders += [_opening(os.path.realpath(e)) for e in linked if os.path.islink(e)]  # noqa: PTH114
+            linked = (profile.path / name for name, top in _FOLDER_TOPS.items() if top in present)
+            folders += [_opening(os.path.realpath(link)) for link in filter(os.path.islink, linked)]
             for name in names:
                 if _NAMES.fullmatch(name) or _CONFIG.match(name):
                     with suppress(OSError):
                         path = profile.path / name
                         inodes[_identity(path, signature(path))] = name
         self._homes, self._folders, self._inodes = homes, folders, inodes
-        self._roots = [_opening(each.path) for each in profiles if each.is_root]
+        self._roots = [_opening(profile.path) for profile in profiles if profile.is_root]
         self._checked = time.monotonic()
 
 
@@ -127,7 +127,7 @@ def _opening(folder: Path | str) -> str:
 def _below(folders: list[str], path: Path) -> list[str]:
     """The path relative to each folder that holds it, with forward slashes."""
     text = str(path)
-    return [text[len(each) :].replace(os.sep, "/") for each in filter(text.startswith, folders)]
+    return [text[len(folder) :].replace(os.sep, "/") for folder in filter(text.startswith, folders)]
 
 
 MAX_FILE_BYTES = 10_000_000
@@ -135,7 +135,9 @@ _PAUSE_SECONDS, _LONGEST_WAIT_SECONDS = 0.05, 2.0
 _WRITTEN_IN_PLACE = re.compile(r"\.(?:db|log|jsonl|sqlite)[^\\/]*$|[*?<>]", re.I)
 _CLOCK_TICK_NS = 20_000_000
 # Without O_NONBLOCK, a named pipe put in a file's place would hang the reader.
-READ_FLAGS = sum(getattr(os, e, 0) for e in ("O_RDONLY", "O_NONBLOCK", "O_NOFOLLOW", "O_BINARY"))
+READ_FLAGS = sum(
+    getattr(os, flag, 0) for flag in ("O_RDONLY", "O_NONBLOCK", "O_NOFOLLOW", "O_BINARY")
+)
 
 
 class Signature(NamedTuple):
@@ -316,7 +318,7 @@ def list_files(
             elif len(files) <= MAX_FILES:
                 visit(entry.path)
                 files.append(_describe(entry, prefix))
-    files.sort(key=lambda each: each.relative.split("/"))
+    files.sort(key=lambda file: file.relative.split("/"))
     return Listing(tuple(files[:MAX_FILES]), tuple(problems), len(files) > MAX_FILES)
 
 

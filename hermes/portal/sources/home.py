@@ -86,7 +86,10 @@ class Home:
 
 
 def other_profiles(other: OtherHome) -> list[Profile]:
-    return [Profile(f"{other.name}.{e.name}", e.path, other) for e in Home(other.root).profiles()]
+    return [
+        Profile(f"{other.name}.{profile.name}", profile.path, other)
+        for profile in Home(other.root).profiles()
+    ]
 
 
 def exists(path: Path) -> bool:
@@ -134,7 +137,7 @@ def _is_deleted(profiles: Path, name: str) -> bool:
     if exists(folder / "config.yaml") or not exists(folder / "cron" / "ticker_heartbeat"):
         return False
     try:
-        left = {each.name for each in folder.iterdir()}
+        left = {entry.name for entry in folder.iterdir()}
     except OSError:
         return False
     return left == {"cron"} and not exists(folder / "cron" / "jobs.json")

@@ -112,7 +112,7 @@ def working_in(root: Path) -> dict[int, str]:
         for pid in (int(entry.name) for entry in listed if entry.name.isdecimal()):
             with suppress(OSError):
                 if _HERMES_PROGRAM.search((PROC / f"{pid}/cmdline").read_bytes()):
-                    inside = (each for each in open_files(pid) if each.startswith(prefix))
+                    inside = (file for file in open_files(pid) if file.startswith(prefix))
                     for path in sorted(map(Path, inside)):
                         if path.parent.name == "logs":
                             found[pid] = path.parent.relative_to(prefix).as_posix()
@@ -365,7 +365,7 @@ class Machine:
 
         def ask() -> list[Listener]:
             if self.platform == "linux":
-                return [each for pid in pids for each in listeners_from_proc(pid)]
+                return [listener for pid in pids for listener in listeners_from_proc(pid)]
             lister = listeners_from_netstat if self.platform == "win32" else listeners_from_lsof
             return lister(pids, self._context.env)
 
@@ -412,10 +412,10 @@ class StagedMachine(Machine):
         return str(staged.get(" ".join(command[:2])) or staged.get(command[0], ""))
 
     def listeners(self, pids: Sequence[int]) -> list[Listener]:
-        return [Listener(*each) for each in self._stage.get("listeners", ()) if each[0] in pids]
+        return [Listener(*row) for row in self._stage.get("listeners", ()) if row[0] in pids]
 
     def answers(self, _host: str, port: int) -> bool | None:
-        return any(each[2] == port for each in self._stage.get("listeners", ()))
+        return any(row[2] == port for row in self._stage.get("listeners", ()))
 
     def disk(self, path: Path) -> Disk:
         if "disk" not in self._stage:

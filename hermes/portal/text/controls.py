@@ -31,7 +31,7 @@ def shell_word(word: str) -> str:
         return shlex.quote(word)
     data = word.encode(errors="replace")
     plain = (
-        chr(each) if 32 <= each < 127 and each not in b"'\\" else f"\\x{each:02x}" for each in data
+        chr(byte) if 32 <= byte < 127 and byte not in b"'\\" else f"\\x{byte:02x}" for byte in data
     )
     return f"$'{''.join(plain)}'"
 

@@ -78,7 +78,7 @@ class _NoteBlocks(BlockParser):
     def read(self, rest: str | None) -> None:
         text = (rest or "").rstrip()
         is_closing = text[-10:].lower() == "</details>" and (
-            _DETAILS.match(text.lstrip()) or any(each.kind == "details" for each in self.open)
+            _DETAILS.match(text.lstrip()) or any(block.kind == "details" for block in self.open)
         )
         rest = text[:-10] if is_closing else rest
         # Obsidian takes a task for one even where CommonMark would go on with the paragraph.
@@ -87,7 +87,9 @@ class _NoteBlocks(BlockParser):
             indent, line = self.measure(rest)
             rest = self.item(task[1], line, indent, interrupts=False)
         super().read(rest)
-        if is_closing and (folds := [n for n, e in enumerate(self.open) if e.kind == "details"]):
+        if is_closing and (
+            folds := [n for n, block in enumerate(self.open) if block.kind == "details"]
+        ):
             self.depth = folds[-1]
             self.close()
 
@@ -125,7 +127,7 @@ class _NoteInline(InlineParser):
     def open_bracket(self, at: int) -> int:
         if (found := WIKI_LINK.match(self.text, at)) and found[1].strip():
             written, alias = wiki_parts(found[1])
-            target, _, part = (each.strip() for each in written.partition("#"))
+            target, _, part = (piece.strip() for piece in written.partition("#"))
             if self.out[-1].endswith("!"):
                 self.out[-1] = self.out[-1][:-1]
                 self._put_embed(target, part, alias)
@@ -262,17 +264,21 @@ class _NoteWriter(Writer):
             return found[:1]
         blocks, reader = self._blocks, _NoteInline(self._targets, {})
         for name in map(anchor_of, filter(None, part.split("#", 6))):
-            headings = [(n, each) for n, each in enumerate(blocks) if each.kind == "heading"]
-            titles = [anchor_of(plain_text(reader.html(" ".join(e.lines)))) for _, e in headings]
+            headings = [(n, block) for n, block in enumerate(blocks) if block.kind == "heading"]
+            titles = [
+                anchor_of(plain_text(reader.html(" ".join(block.lines)))) for _, block in headings
+            ]
             if name not in titles:
                 return []
             (start, heading), *later = headings[titles.index(name) :]
-            blocks = blocks[start : next((n for n, e in later if e.width <= heading.width), None)]
+            blocks = blocks[
+                start : next((n for n, block in later if block.width <= heading.width), None)
+            ]
         return blocks
 
     def blocks(self, blocks: Iterable[Block]) -> str:
         return "".join(
-            [self._with_id(each, self.writers[each.kind](self, each)) for each in blocks]
+            [self._with_id(block, self.writers[block.kind](self, block)) for block in blocks]
         )
 
     def item(self, block: Block, is_loose: bool) -> str:

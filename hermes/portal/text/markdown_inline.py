@@ -418,19 +418,25 @@ class Writer:
         return "<li>"
 
     def table(self, block: Block) -> str:
-        sides = [_ALIGNMENTS.get((e[0] == ":", e[-1] == ":"), "") for e in cells_of(block.mark)]
+        sides = [
+            _ALIGNMENTS.get((rule[0] == ":", rule[-1] == ":"), "") for rule in cells_of(block.mark)
+        ]
         html = self.inline.html
 
         def row(line: str, tag: str) -> str:
             cells = cells_of(line, len(sides))
             inner = [
-                f"<{tag}{e}>{html(cell)}</{tag}>" for e, cell in zip(sides, cells, strict=False)
+                f"<{tag}{side}>{html(cell)}</{tag}>"
+                for side, cell in zip(sides, cells, strict=False)
             ]
             if lacking := len(sides) - len(cells):
                 inner.append(f'<td colspan="{lacking}"></td>')
             return f"<tr>{''.join(inner)}</tr>"
 
-        head, body = row(block.lines[0], "th"), "".join([row(e, "td") for e in block.lines[1:]])
+        head, body = (
+            row(block.lines[0], "th"),
+            "".join([row(line, "td") for line in block.lines[1:]]),
+        )
         table = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
         return f'<div class="scroll" tabindex="0">{table}</div>'
 

@@ -128,7 +128,7 @@ def _mask_part(text: str, start: int, end: int) -> Masked:
     found = find_secrets(part)
     if not any(secret.start < end - offset < secret.end for secret in found):
         end = max(start, _before_value(text, end))
-    reached = max([end, *(e.end + offset for e in found if e.start + offset < end)])
+    reached = max([end, *(secret.end + offset for secret in found if secret.start + offset < end)])
     shown = hide(part, found, start - offset, end - offset)
     return Masked(f"{'…' if start else ''}{shown}{'…' if reached < len(text) else ''}")
 

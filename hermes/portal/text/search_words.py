@@ -44,7 +44,7 @@ def word_spans(text: str, words: Sequence[str]) -> Iterator[tuple[int, int]]:
     ends = len(plain) != len(text) and list(accumulate(map(_folded_length, text)))
     places = {word: plain.find(word) for word in map(folded, words) if word}
     while places := {word: at for word, at in places.items() if at >= 0}:
-        word = min(places, key=lambda each: (places[each], -len(each)))
+        word = min(places, key=lambda place: (places[place], -len(place)))
         start, position = places[word], places[word] + len(word)
         if ends:
             last = ends[min(bisect_left(ends, position), len(ends) - 1)]

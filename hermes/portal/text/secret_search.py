@@ -84,7 +84,10 @@ def find_secrets(text: str) -> list[Secret]:
         return index + removed[bisect_right(places, index) - 1]
 
     visible = _find(_INVISIBLE.sub("", text))
-    return [e._replace(start=original(e.start), end=original(e.end - 1) + 1) for e in visible]
+    return [
+        secret._replace(start=original(secret.start), end=original(secret.end - 1) + 1)
+        for secret in visible
+    ]
 
 
 def secret_keys(text: str) -> Sequence[SecretKey]:
@@ -98,7 +101,7 @@ def secret_keys(text: str) -> Sequence[SecretKey]:
 
 def listed_secrets(text: str, found: Sequence[Secret]) -> Iterator[tuple[Secret, SecretKey]]:
     """Those worth rotating, of what `find_secrets` found. Every generated one is remembered."""
-    for secret in generated_secrets(text, [each for each in found if not each.is_repeat]):
+    for secret in generated_secrets(text, [secret for secret in found if not secret.is_repeat]):
         # It is the same one whether its line breaks are real or escaped.
         value = _INVISIBLE.sub("", text[secret.start : secret.end])
         value = value.replace("\\n", "\n").replace("\\", "")
@@ -199,9 +202,11 @@ def _find(raw: str) -> list[Secret]:
         found += nearby_secrets(text, words) if is_mixed else ()
     found += known_secrets(raw)
     if found:
-        found += _wrapped(text, {each.end for each in found if each.confident or each.probable})
+        found += _wrapped(
+            text, {secret.end for secret in found if secret.confident or secret.probable}
+        )
         # Of two that begin together, the longer first.
-        found.sort(key=lambda each: (each.start, -each.end))
+        found.sort(key=lambda secret: (secret.start, -secret.end))
     return found
 
 

@@ -54,14 +54,14 @@ def _anchored(last: str) -> re.Pattern[str]:
     """Match the last character of a prefix. A literal first character makes `re` search fast."""
     prefixes = sorted((p for p in _KINDS if p.endswith(last)), key=lambda p: (p[-2], -len(p)))
     branches = (
-        f"(?<={re.escape(ending)})(?:{'|'.join(f'(?<=({re.escape(each)}))' for each in own)})"
+        f"(?<={re.escape(ending)})(?:{'|'.join(f'(?<=({re.escape(name)}))' for name in own)})"
         for ending, own in groupby(prefixes, key=lambda prefix: prefix[-2:])
     )
     return re.compile(rf"{re.escape(last)}(?=[\w.-]{{10}})(?:{'|'.join(branches)})", re.A)
 
 
 _PREFIX_ENDS = tuple(map(_anchored, "-_."))
-_WHOLE_PREFIXES = tuple(re.compile(f"({each})") for each in _KINDS if each[-1] not in "-_.")
+_WHOLE_PREFIXES = tuple(re.compile(f"({kind})") for kind in _KINDS if kind[-1] not in "-_.")
 _H = "[0-9a-f]"
 # A kind, what the search finds (it opens with a literal), and what the token has before that.
 _SHAPES = [
@@ -116,7 +116,7 @@ _DATABASE = ("sql", "postgres", "mongodb", "srv", "redis", "amqp")
 _STOCK_PASSWORDS = ("password", "pass", "pwd", "passwd", "secret")
 _SHORT_RUN, _LONG_RUN = b"a" * 12, b"a" * 20
 _NAME = re.compile(r"[a-z_.-]++|[A-Z]*+_[A-Z_]++|[\d_.-]++")
-_TOKEN_BYTES = bytes(97 if re.match(rb"[\w.~-]", bytes([each])) else 32 for each in range(256))
+_TOKEN_BYTES = bytes(97 if re.match(rb"[\w.~-]", bytes([number])) else 32 for number in range(256))
 
 
 def shaped_secrets(text: str, narrow: bytes | None = None) -> Iterator[Secret]:
@@ -144,7 +144,7 @@ def shaped_secrets(text: str, narrow: bytes | None = None) -> Iterator[Secret]:
     if "@" in text and "://" in text:
         yield from _logins(text)
     if "+" in text:
-        yield from (Secret(*each.span(), "phone number", False) for each in _PHONE.finditer(text))
+        yield from (Secret(*match.span(), "phone number", False) for match in _PHONE.finditer(text))
     if "E" in text:
         for match in _PEM.finditer(text):
             yield Secret(*match.span(), "private key", bool(_PEM_BODY.search(match[1])))

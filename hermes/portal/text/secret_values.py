@@ -24,7 +24,7 @@ _FOLLOWERS = (
     "p:adeiloprstuy q:u r:abcdefgiklmnoprstuvwy s:aceghiklmnopstuwy t:acdefhilmoprstuwy "
     "u:abcdefgilmnprst v:aeio w:aehinors x:aceipt y:einopst z:e "
 )
-_USUAL_PAIRS = frozenset(row[0] + each for row in _FOLLOWERS.split() for each in row[2:])
+_USUAL_PAIRS = frozenset(row[0] + letter for row in _FOLLOWERS.split() for letter in row[2:])
 # The symbols are those that generated passwords have and names do not.
 _PAIRS = re.compile(r"(?=([A-Za-z0-9]{2}|[A-Za-z0-9][!#$%^&*~?](?!$)))")
 _HEX = re.compile(r"(?:0x)?[0-9a-f]{24,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)

@@ -165,12 +165,16 @@ def is_probable(word: Word, value: str) -> bool:
 
 def nearby_secrets(text: str, words: Sequence[Word]) -> Iterator[Secret]:
     """Yield the values that stand after such a word, shortly before it, or in its column."""
-    for finder, own in ((_keys, words), (_passwords, [each for each in words if each.is_password])):
-        starts = [each.start for each in own]
+    for finder, own in ((_keys, words), (_passwords, [word for word in words if word.is_password])):
+        starts = [word.start for word in own]
         for start, end in _stretches(text, own):
             for first, last in finder(text, start, end):
                 at = bisect_right(starts, first)
-                near = [e for e in own[max(0, at - 3) : at + 2] if _reaches(text, e, first, last)]
+                near = [
+                    word
+                    for word in own[max(0, at - 3) : at + 2]
+                    if _reaches(text, word, first, last)
+                ]
                 if near and (secret := _judged(text, near, first, last, finder is _passwords)):
                     yield secret
     seen: set[int] = set()
@@ -230,11 +234,13 @@ def _judged(
     text: str, near: Sequence[Word], first: int, last: int, as_password: bool
 ) -> Secret | None:
     value = text[first:last]
-    joined = [e for e in near if e.end <= first and _PLAIN_JOIN.fullmatch(text, e.end, first)]
+    joined = [
+        word for word in near if word.end <= first and _PLAIN_JOIN.fullmatch(text, word.end, first)
+    ]
     if not looks_random(value, 8):
         # "my password is Summer2024!"
         said = as_password and any(
-            e.is_strong and "pass" in e.parts or not e.parts.isascii() for e in joined
+            word.is_strong and "pass" in word.parts or not word.parts.isascii() for word in joined
         )
         if not (said and _CHOSEN.fullmatch(value) and "\n" not in text[joined[-1].end : first]):
             return None
@@ -247,9 +253,11 @@ def _judged(
         if as_password and (value.islower() or value.isupper() or len(value) < 10):
             return None
     spoken = [
-        e
-        for e in near
-        if e.end <= first and "\n" not in text[e.end : first] and first - e.end <= _WEAK_REACH
+        word
+        for word in near
+        if word.end <= first
+        and "\n" not in text[word.end : first]
+        and first - word.end <= _WEAK_REACH
     ]
     # Straight before a long value, even a weak word such as "key" names it.
     if joined and looks_random(value) and not is_example(value):
@@ -258,7 +266,7 @@ def _judged(
 
 
 def _found(first: int, last: int, value: str, named_by: Sequence[Word]) -> Secret:
-    word = next((each for each in named_by if is_probable(each, value)), None)
+    word = next((candidate for candidate in named_by if is_probable(candidate, value)), None)
     return Secret(first, last, kind_of(word), False, bool(word))
 
 
@@ -275,7 +283,7 @@ def _column(text: str, word: Word, seen: set[int]) -> Iterator[Secret]:
     if end < 0 or word.start - start > _LONGEST_ROW:
         return
     heading = text[start:end].strip()
-    mark = next((each for each in _COLUMN_MARKS if each.search(heading)), None)
+    mark = next((mark for mark in _COLUMN_MARKS if mark.search(heading)), None)
     if not mark:
         return
     width, place = len(mark.findall(heading)), len(mark.findall(text[start : word.start].lstrip()))

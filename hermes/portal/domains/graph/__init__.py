@@ -36,7 +36,7 @@ _BUSY = ("locked", "took over")  # a build at work, which is no fault
 
 def problems(graph: Graph) -> list[Unreadable]:
     found = [graph.problem, *(graph.facts.damage if graph.facts else ())]
-    return [each for each in (*found, graph.edges and graph.edges.problem) if each]
+    return [problem for problem in (*found, graph.edges and graph.edges.problem) if problem]
 
 
 def notes(graph: Graph) -> Iterator[str]:
@@ -131,7 +131,7 @@ class GraphDomain(SnapshotDomain[Graph]):
             communities,
             description="These figures are of the whole store." if query.filters else _WORDS,
             notes=list(notes(snapshot)),
-            incomplete=[f"{each}." for each in problems(snapshot)],
+            incomplete=[f"{problem}." for problem in problems(snapshot)],
             extra_counts=[
                 Count(facts.counts.get("communities"), "groups of related code"),
                 Count(facts.counts.get("flows"), "entry points, each with all that it reaches"),
@@ -210,8 +210,8 @@ class GraphDomain(SnapshotDomain[Graph]):
         ]
         if snapshot.problem:
             absent = _without_graph(snapshot.problem)
-            return [replace(each, build=lambda: absent, half=True) for each in parts]
-        return sorted(parts, key=lambda each: each.key != "nodes") if any(wanted) else parts
+            return [replace(part, build=lambda: absent, half=True) for part in parts]
+        return sorted(parts, key=lambda part: part.key != "nodes") if any(wanted) else parts
 
     def page(self, snapshot: Graph, record_id: str, query: Query) -> Detail | None:
         if snapshot.problem and snapshot.problem.missing:

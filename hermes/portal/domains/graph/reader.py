@@ -68,7 +68,7 @@ def graph_path(context: Context) -> Path:
     given = context.options.graph_db
     if given and not os.path.isdir(given):  # noqa: PTH112 - Path.is_dir can raise
         return given
-    places = [given / each for each in _PLACES] if given else [context.root / _PLACES[0]]
+    places = [given / place for place in _PLACES] if given else [context.root / _PLACES[0]]
     return next(filter(exists, places), places[0])
 
 
@@ -257,7 +257,7 @@ def nodes(db: Database, ids: Sequence[int]) -> list[Node]:
 def nodes_named(db: Database, names: Sequence[str]) -> dict[str, Node]:
     storable = [name for name in names if name.encode("utf-8", "replace").decode() == name]
     found = map(_node, _rows(db, NODES, "qualified_name", storable))
-    return {each.qualified_name: each for each in found}
+    return {node.qualified_name: node for node in found}
 
 
 def risks(db: Database, ids: Sequence[int]) -> list[Risk]:
@@ -291,7 +291,7 @@ def edges(db: Database, ids: Sequence[int]) -> list[Edge]:
 
 def flows(db: Database, ids: Sequence[int]) -> list[Flow]:
     rows = _rows(db, FLOWS, "rowid", ids)
-    entries = {each.id: each for each in nodes(db, [row[3] for row in rows])}
+    entries = {node.id: node for node in nodes(db, [row[3] for row in rows])}
     return [
         Flow(
             key,
@@ -330,7 +330,7 @@ def _rows(db: Database, table: Table, key: str, wanted: Sequence[Any]) -> list[A
         batch = list(wanted[start : start + _BATCH])
         sql = f"{select} WHERE {key} IN ({', '.join('?' * len(batch))})"
         found.update({row[0]: row for row in db.all(sql, batch)})
-    return [found[each] for each in wanted if each in found]
+    return [found[wanted_key] for wanted_key in wanted if wanted_key in found]
 
 
 def _node(row: Sequence[Any]) -> Node:
@@ -582,7 +582,7 @@ def _storable(text: str) -> str:
 def _ids(db: Database, sql: str, values: Sequence[object] = ()) -> "array[int]":
     # As one text rather than as rows, 200,000 ids need 2 MB instead of 20.
     joined = db.value(f"SELECT group_concat(id) FROM ({sql})", values) or ""
-    return array("q", (int(each[0]) for each in re.finditer(r"-?\d+", joined)))
+    return array("q", (int(match[0]) for match in re.finditer(r"-?\d+", joined)))
 
 
 T = TypeVar("T")

@@ -104,8 +104,8 @@ def ranked_rows(browser: Browser, ids: Ids) -> Rows:
 
     def records(db: Database, own: Ids) -> list[Record]:
         found = reader.risks(db, own)
-        nodes = reader.nodes_named(db, [each.qualified_name for each in found])
-        return [record(each, nodes.get(each.qualified_name)) for each in found]
+        nodes = reader.nodes_named(db, [row.qualified_name for row in found])
+        return [record(row, nodes.get(row.qualified_name)) for row in found]
 
     return browser.rows(ids, records)
 
@@ -130,8 +130,8 @@ def edge_rows(browser: Browser, ids: Ids, end: End, *, shows_kind: bool = True) 
 
     def records(db: Database, own: Ids) -> list[Record]:
         found = reader.edges(db, own)
-        nodes = reader.nodes_named(db, [other(each) for each in found])
-        return [record(each, nodes.get(other(each))) for each in found]
+        nodes = reader.nodes_named(db, [other(row) for row in found])
+        return [record(row, nodes.get(other(row))) for row in found]
 
     return browser.rows(ids, records)
 
@@ -187,7 +187,7 @@ def community_record(community: Community) -> Record:
 
 def community_rows(browser: Browser, ids: Ids) -> Rows:
     def records(db: Database, own: Ids) -> Sequence[Record]:
-        return [community_record(each) for each in reader.communities(db, own)]
+        return [community_record(community) for community in reader.communities(db, own)]
 
     return browser.rows(ids, records)
 
@@ -362,7 +362,10 @@ def _node_page(browser: Browser, node: Node, query: Query) -> Detail:
             *listed.fields,
             Field("language", "Language", node.language or None),
             *_caller_fields(callers, listed.href),
-            *(e._replace(column=e.key != "call_sites") for e in risk_fields(risk, listed.href)),
+            *(
+                field._replace(column=field.key != "call_sites")
+                for field in risk_fields(risk, listed.href)
+            ),
             Field("scored_at", "Scored", risk.computed if risk else None, "time"),
             Field("qualified_name", "Qualified name", node.qualified_name, copy=True),
         ],

@@ -66,7 +66,7 @@ def findings(vault: Vault, location: Location) -> Iterator[Finding]:
             subject="vault",
         )
     # One finding, as a wrong owner can make thousands of notes unreadable at once.
-    if faults := [each for each in vault.omissions() if each.is_fault]:
+    if faults := [omission for omission in vault.omissions() if omission.is_fault]:
         first = Unreadable(vault.root / faults[0].path, faults[0].cause)
         finding = unreadable_finding(first, "default", "/vault?collection=unread")
         title = f"{len(faults):,} files and folders in the vault cannot be read"
@@ -81,24 +81,24 @@ def observations(vault: Vault, location: Location) -> Iterator[Observation]:
         absent: Literal["warn", "info"] = "warn" if location.named_by else "info"
         yield seen(absent if problem.missing else "drift", "vault.notes", problem.cause)
         return
-    notes = [each for each in vault.notes.values() if not each.problem]
-    links = sum(each.link_count for each in notes)
+    notes = [note for note in vault.notes.values() if not note.problem]
+    links = sum(note.link_count for note in notes)
     listed = plural(len(vault.notes) + vault.unsampled, "note")
     how = "read as a sample" if vault.unsampled else "read"
     read = f"{len(notes):,} of {listed} {how}, with {plural(links, 'link')}"
     yield seen("warn" if vault.notes and not notes else "info", "vault.notes", read)
-    if not links and (bracketed := sum(each.has_brackets for each in notes)):
+    if not links and (bracketed := sum(note.has_brackets for note in notes)):
         yield seen(
             "drift", "vault.hubs", f"[[ is in {plural(bracketed, 'note')}, but no link was read"
         )
     if bad := [
-        each.path for each in notes if each.bad_properties and each.path not in vault.excluded
+        note.path for note in notes if note.bad_properties and note.path not in vault.excluded
     ]:
         detail = f"the properties of {plural(len(bad), 'note')} do not parse, such as {bad[0]}"
         yield seen("warn", "vault.tags", detail)
     omissions = vault.omissions()
-    for each in omissions[:_MOST_OBSERVED]:
-        yield seen("warn", each.path, each.cause)
+    for omission in omissions[:_MOST_OBSERVED]:
+        yield seen("warn", omission.path, omission.cause)
     if rest := omissions[_MOST_OBSERVED:]:
         yield seen("warn", "vault.unread", f"{len(rest):,} more were not read")
 
@@ -137,7 +137,7 @@ class VaultDomain(SnapshotDomain[Vault]):
     def options(self, snapshot: Vault, key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
         whole = self._select(snapshot, Wanted())
         if key == "folder":
-            paths = (each.path for each in whole.folders[:_MENU_LENGTH])
+            paths = (folder.path for folder in whole.folders[:_MENU_LENGTH])
             return [(path, "Top level" if path == TOP else path) for path in paths]
         if key == "tag":
             return sorted((tag, f"#{tag}") for tag, _ in whole.tags[:_MENU_LENGTH])
@@ -148,8 +148,8 @@ class VaultDomain(SnapshotDomain[Vault]):
             return _without_vault(snapshot.problem)
         own = self._selected(snapshot, query)
         which = "that match the filters" if any(own.wanted) else "in the vault"
-        faults = _not_read([each for each in own.omissions if each.is_fault])
-        skipped = _not_read([each for each in own.omissions if not each.is_fault])
+        faults = _not_read([omission for omission in own.omissions if omission.is_fault])
+        skipped = _not_read([omission for omission in own.omissions if not omission.is_fault])
         return Collection(
             Count(len(own.notes), f"Markdown notes {which}"),
             description=f"{plural(len(own.notes), 'note')} {which}, with "
@@ -214,7 +214,7 @@ class VaultDomain(SnapshotDomain[Vault]):
             return parts
         absent = _without_vault(problem)
         first = replace(parts[0], build=lambda: absent)
-        return [first, *(replace(each, build=lambda: absent, half=True) for each in parts[1:])]
+        return [first, *(replace(part, build=lambda: absent, half=True) for part in parts[1:])]
 
     def page(self, snapshot: Vault, record_id: str, query: Query) -> Detail | None:
         if snapshot.problem and not snapshot.problem.missing:
@@ -251,7 +251,7 @@ class VaultDomain(SnapshotDomain[Vault]):
         notes = self._select(snapshot, Wanted(q=text)).notes
         span = moments(query, zone, now)
         return Collection.of(
-            paged([each for each in notes if within(span, each.modified)], hit),
+            paged([note for note in notes if within(span, note.modified)], hit),
             "notes whose path or aliases hold every word, then those with words that begin so",
             heading="Note",
             notes=_search_notes(snapshot),

@@ -118,13 +118,13 @@ class Selection:
             absent = vault.missing.get(missing_key(missing))
             found = [vault.notes[path] for path in absent.sources] if absent else []
         if folder == TOP:
-            found = [each for each in found if not each.folder]
+            found = [note for note in found if not note.folder]
         elif folder:
             prefix = f"{fold(folder).strip('/')}/"
-            found = [each for each in found if fold(each.path).startswith(prefix)]
+            found = [note for note in found if fold(note.path).startswith(prefix)]
         if tag:
-            found = [each for each in found if self._has_tag(each.tags)]
-        return sorted(found, key=lambda each: -each.modified)
+            found = [note for note in found if self._has_tag(note.tags)]
+        return sorted(found, key=lambda note: -note.modified)
 
     def _has_tag(self, tags: Sequence[str]) -> bool:
         return fold(self.wanted.tag).removeprefix("#") in _with_parents(tags)
@@ -133,11 +133,11 @@ class Selection:
     def totals(self) -> Totals:
         notes = self.notes
         return Totals(
-            sum(each.size for each in notes),
-            sum(each.link_count for each in notes),
-            sum(each.open_boxes for each in notes),
-            sum(each.checked_boxes for each in notes),
-            sum(bool(each.problem) for each in notes),
+            sum(note.size for note in notes),
+            sum(note.link_count for note in notes),
+            sum(note.open_boxes for note in notes),
+            sum(note.checked_boxes for note in notes),
+            sum(bool(note.problem) for note in notes),
         )
 
     @cached_property
@@ -156,20 +156,20 @@ class Selection:
 
     @cached_property
     def boards(self) -> Sequence[Note]:
-        found = (each for each in self.notes if each.board)
-        return sorted(found, key=lambda each: (each.path in self.vault.excluded, fold(each.path)))
+        found = (note for note in self.notes if note.board)
+        return sorted(found, key=lambda note: (note.path in self.vault.excluded, fold(note.path)))
 
     @cached_property
     def hubs(self) -> Sequence[Note]:
         backlinks = self.vault.backlinks
-        linked = (each for each in self.notes if each.path in backlinks)
-        return sorted(linked, key=lambda each: (-len(backlinks[each.path]), each.path))
+        linked = (note for note in self.notes if note.path in backlinks)
+        return sorted(linked, key=lambda note: (-len(backlinks[note.path]), note.path))
 
     @cached_property
     def tags(self) -> Sequence[tuple[str, int]]:
         """Each tag that is written somewhere, with the notes that its filter finds."""
-        written = {tag for each in self.notes for tag in each.tags}
-        counts = Counter(tag for each in self.notes for tag in _with_parents(each.tags))
+        written = {tag for note in self.notes for tag in note.tags}
+        counts = Counter(tag for note in self.notes for tag in _with_parents(note.tags))
         return sorted(((tag, counts[tag]) for tag in written), key=lambda own: (-own[1], own[0]))
 
     @cached_property
@@ -187,13 +187,13 @@ class Selection:
 
     @cached_property
     def missing(self) -> Sequence[Missing]:
-        paths = {each.path for each in self.notes}
+        paths = {note.path for note in self.notes}
         narrowed = (
             Missing(target, [path for path in sources if path in paths])
             for target, sources in self.vault.missing.values()
         )
-        kept = (each for each in narrowed if each.sources)
-        return sorted(kept, key=lambda each: (-len(each.sources), fold(each.target)))
+        kept = (missing for missing in narrowed if missing.sources)
+        return sorted(kept, key=lambda missing: (-len(missing.sources), fold(missing.target)))
 
     @cached_property
     def omissions(self) -> Sequence[Omission]:
@@ -246,7 +246,9 @@ def targets_in(vault: Vault, source: str, links: Iterable[NoteLink]) -> NoteTarg
 
 
 def resolved_links(targets: NoteTargets, links: Iterable[NoteLink]) -> list[Link]:
-    found = ((targets.address(e.target, e.written.partition("#")[2]), e.label) for e in links)
+    found = (
+        (targets.address(link.target, link.written.partition("#")[2]), link.label) for link in links
+    )
     return [Link(address, label) for address, label in dict.fromkeys(found) if address]
 
 
@@ -276,8 +278,8 @@ def _shown(vault: Vault, path: str, note: ParsedNote) -> tuple[Masked, NoteTarge
     if text.count("\n") < breaks:  # a masked private key takes its lines with it
         starts = [0, *(found.end() for found in re.finditer("\n", note.body))]
         spans = (
-            range(bisect_right(starts, e.start), bisect_right(starts, e.end))
-            for e in find_secrets(note.body)
+            range(bisect_right(starts, secret.start), bisect_right(starts, secret.end))
+            for secret in find_secrets(note.body)
         )
         hidden = {note.first_line + number for span in spans for number in span}
         targets.lines = [line for line in targets.lines if line not in hidden]
@@ -528,9 +530,9 @@ def _board_lanes(vault: Vault, note: Note, query: Query, description: str = "") 
     board, lanes = note.board or Board((), ()), _named_lanes(note)
     placed = [(n, name, card) for _, name, lane in lanes for n, card in enumerate(lane.cards)]
     if not query.suffix:  # a page takes the top cards of every lane, so that none looks empty
-        placed.sort(key=lambda each: each[0])
+        placed.sort(key=lambda card: card[0])
     return Collection.of(
-        paged(placed, lambda each: _card_record(vault, note, each[1], each[2])),
+        paged(placed, lambda card: _card_record(vault, note, card[1], card[2])),
         _CARDS,
         description=description,
         display="lanes",
@@ -723,7 +725,7 @@ def _linking_to(vault: Vault, missing: str) -> str:
 
 
 def _backlinks(vault: Vault, path: str) -> Collection:
-    notes = (vault.notes[each] for each in vault.backlinks.get(path, ()))
+    notes = (vault.notes[holder] for holder in vault.backlinks.get(path, ()))
     return Collection.of(
         note_rows(vault, sorted(notes, key=lambda note: -note.modified)),
         "other notes that link here or embed it, the most recently changed first",
@@ -742,7 +744,9 @@ def _properties(parsed: ParsedNote, targets: NoteTargets) -> Collection:
         )
         field = Field("value", "Value", text)
         if written and len(written) == len(items) and not isinstance(value, dict):
-            field = field._replace(shown=_masked_value(name, [e.label for e in written]) or "")
+            field = field._replace(
+                shown=_masked_value(name, [link.label for link in written]) or ""
+            )
         if len(items) == len(links) == 1:
             field = field._replace(href=links[0].href)
         return Record(mask(name), name, fields=[field], links=links)
@@ -766,7 +770,7 @@ def _masked_value(name: str, value: object) -> str | None:
         return None
     items = value if isinstance(value, list) else [value]
     texts = (
-        each if isinstance(each, str) else json.dumps(each, ensure_ascii=False, default=str)
-        for each in items
+        item if isinstance(item, str) else json.dumps(item, ensure_ascii=False, default=str)
+        for item in items
     )
     return ", ".join(mask(f"{name}: {text}").removeprefix(f"{name}: ") for text in texts)

@@ -246,7 +246,9 @@ class WordIndex:
         `stamps` names every note. Those that are new or changed are read first.
         """
         words = _WORD.findall(_spaced(unicodedata.normalize("NFC", text)))
-        terms = " ".join(f'"{e}"*' if len(e) > 1 else f'"{e}"' for e in dict.fromkeys(words))
+        terms = " ".join(
+            f'"{word}"*' if len(word) > 1 else f'"{word}"' for word in dict.fromkeys(words)
+        )
         with self._lock:
             if not (words and (db := self._db)):
                 return set()
@@ -349,9 +351,9 @@ class Vault:
     def omissions(self) -> list[Omission]:
         """What was skipped, and the notes that are listed but could not be read."""
         unread = (
-            Omission(each.path, each.problem, _is_fault(each.problem))
-            for each in self.notes.values()
-            if each.problem
+            Omission(note.path, note.problem, _is_fault(note.problem))
+            for note in self.notes.values()
+            if note.problem
         )
         return [*self.skipped, *unread]
 
@@ -398,10 +400,10 @@ def sample_vault(context: Context) -> Vault:
         found = list(walk_vault(root))
     except Unreadable as error:
         return Vault(root, error.again())
-    notes = [each for each in found if isinstance(each, VaultFile) and is_note(each.path)]
-    chosen = sample(sorted(notes, key=lambda each: each.modified))
+    notes = [file for file in found if isinstance(file, VaultFile) and is_note(file.path)]
+    chosen = sample(sorted(notes, key=lambda note: note.modified))
     passed = set(notes).difference(chosen)
-    vault = _renewed(context.files, Vault(root), (each for each in found if each not in passed))
+    vault = _renewed(context.files, Vault(root), (file for file in found if file not in passed))
     return replace(vault, unsampled=len(passed))
 
 

@@ -70,7 +70,7 @@ def parse_note(text: str) -> ParsedNote:
     body, first_line = text[start:], text.count("\n", 0, start) + 1
     prose = prose_of(body)
     shown, links = without_comments(prose), links_in(body, prose)
-    listed = (each.strip().removeprefix("#") for each in _listed(properties, "tags"))
+    listed = (tag.strip().removeprefix("#") for tag in _listed(properties, "tags"))
     tags = [tag for tag in listed if TAG_NAME.fullmatch(tag) and not find_secrets(tag)]
     # A tag above the first list speaks of the whole note, as one in its properties does.
     top = prose[: item.start()] if (item := _ITEM.search(prose)) else ""
@@ -109,8 +109,8 @@ def body_of(text: str) -> str:
 def property_links(value: object) -> Iterator[NoteLink]:
     """A property is a link when the whole of its text, or of an item, is one."""
     if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from property_links(each)
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from property_links(item)
     elif isinstance(value, str) and (text := value.strip()).startswith("["):
         yield from (link for link in links_in(text) if link.end - link.start == len(text))
 
@@ -136,7 +136,7 @@ def _properties(text: str) -> tuple[dict[Any, Any], str, int]:
 def _listed(properties: dict[Any, Any], name: str) -> list[str]:
     value = next((own for key, own in properties.items() if str(key).lower() == name), None)
     items = value if isinstance(value, list) else [value]
-    return [each for each in items if isinstance(each, str) and each.strip()]
+    return [item for item in items if isinstance(item, str) and item.strip()]
 
 
 def _inline_tags(prose: str, links: list[NoteLink]) -> Iterator[str]:
@@ -225,7 +225,7 @@ def board_of(note: ParsedNote) -> Board | None:
             sections.pop()
     lanes = (_lane(title, lines) for title, lines in sections)
     # In a note that is only tagged, a heading without cards is a title rather than a lane.
-    board = Board(tuple(each for each in lanes if from_plugin or each.cards), archive)
+    board = Board(tuple(lane for lane in lanes if from_plugin or lane.cards), archive)
     # An essay about Kanban has that tag too, and its bullets have no box and no status.
     marked = sum(bool(card.box or card.status) for card in board.cards)
     return board if from_plugin or marked * 2 > len(board.cards) else None
