@@ -1,5 +1,6 @@
 """What is said in the demo: its chats, and its last night of work done alone."""
 
+import json
 import sqlite3
 from typing import NamedTuple
 
@@ -220,7 +221,7 @@ def subtask(area: str) -> Script:
         "old_string": "def stamp(venue):\n    return datetime.now()",
         "new_string": "def stamp(venue):\n    return datetime.now(UTC).astimezone(venue.zone)",
     }
-    patches = [Call("patch", {"path": each, **edit}, {"success": True}) for each in files]
+    patches = [Call("patch", {"path": path, **edit}, {"success": True}) for path in files]
     calls = (*patches, shell(f"pytest -q -k {area}", "all passed"))
     return Script("", (Turn(f"Convert the {area} to aware datetimes.", done, calls),))
 
@@ -256,6 +257,16 @@ CREATE TABLE delivery_obligations (
 CREATE TABLE async_delegations (
     parent_session_id TEXT, state TEXT, dispatched_at REAL, completed_at REAL, task_json TEXT
 );
+CREATE TABLE IF NOT EXISTS state_meta (key TEXT PRIMARY KEY, value TEXT);
+UPDATE messages SET tool_name = 'mcp__home_assistant__get_state' WHERE tool_name = 'tool_call';
+"""
+_LIMITED_CHAT = """
+INSERT INTO sessions (id, source, title, model, started_at, message_count)
+    VALUES ('night_limit', 'cli', 'Proofread the price list', 'gpt-5-codex', {at}, 2);
+INSERT INTO messages (session_id, role, content, timestamp, display_kind, display_metadata) VALUES
+    ('night_limit', 'user', 'Proofread the new price list.', {at}, NULL, NULL),
+    ('night_limit', 'assistant', 'Your request was not processed.', {at} + 9, 'failed_turn',
+        '{failure}');
 """
 
 
@@ -270,6 +281,8 @@ def _edit(tool: str, path: str) -> Call:
     return Call(tool, {"path": path}, {"success": True, "files_modified": [path]})
 
 
+_SKILL_EDIT = {"action": "patch", "name": "backup-audit"}
+_ASK_UPS = {"name": "mcp__home_assistant__get_state", "arguments": {"name": "ups"}}
 _SYNC = "rsync -a public/ deploy@harbourbakery.example:/srv/site"
 _TIDY = Turn(
     "The backup failed again. Sort it out tonight, and make room on the server.",
@@ -280,7 +293,7 @@ _TIDY = Turn(
         shell("mount /mnt/nas/backups && restic backup /srv/studio", "snapshot 4f2a91c0 saved"),
         Call(
             "terminal",
-            {"command": "rm -rf /srv/build-cache/*"},
+            {"command": 'timeout 600 bash -c "rm -rf /srv/build-cache/*"'},
             {"exit_code": 0, "approval": "Command required approval and was approved by the user."},
         ),
         Call(
@@ -290,8 +303,8 @@ _TIDY = Turn(
         ),
         _edit("patch", "/srv/studio/bin/backup.sh"),
         Call("memory", {"action": "add", "content": _LESSON}, {"success": True}),
-        Call("skill_manage", {"action": "patch", "name": "backup-audit"}, {"success": True}),
-        *[Call("mcp__home_assistant__get_state", {"name": "ups"}, {"error": "No connection"})] * 2,
+        Call("skill_manage", {"operations": [_SKILL_EDIT]}, {"success": True}),
+        *[Call("tool_call", {"calls": [_ASK_UPS]}, {"error": "No connection"})] * 2,
     ),
 )
 _HOURS = Turn(
@@ -328,22 +341,39 @@ def began(demo: Demo, visit: Visit) -> float:
 
 def write_rest(demo: Demo, db: sqlite3.Connection) -> None:
     """What the night left beside its messages, in the `default` profile."""
-    _, links, hours = VISITS
+    backup, links, hours = VISITS
     db.executescript(_TABLES)
     task = (links.id, began(demo, links) + 45, began(demo, links) + 900, f'{{"goal": "{_GOAL}"}}')
     db.execute("INSERT INTO async_delegations VALUES (?, 'unknown', ?, ?, ?)", task)
     reply = (chat_key(GUEST), "Forbidden: bot was blocked by the user", began(demo, hours) + 250)
     db.execute("INSERT INTO delivery_obligations VALUES (?, 'telegram', 'failed', ?, ?)", reply)
-    pending = {
-        "id": _PENDING_ID,
-        "subsystem": "memory",
-        "action": "add",
-        "summary": f"add to user profile: {_PREFERENCE}",
-        "origin": "assistant_tool",
-        "created_at": began(demo, hours) + 210,
-        "payload": {"action": "add", "target": "user", "content": _PREFERENCE},
-    }
-    demo.write(demo.root / "pending" / "memory" / f"{_PENDING_ID}.json", pending)
+    loop = {"status": "active", "prompt": "See whether the Fern & Finch site is up", "times": 3}
+    times = {"created_at": began(demo, links), "next_due_at": began(demo, links) + 8 * _HOUR}
+    db.execute(
+        "INSERT INTO state_meta VALUES (?, ?)", (f"loop:{links.id}", json.dumps(loop | times))
+    )
+    limit = {"code": "rate_limit", "provider": "openai-codex", "resets_at": demo.now + 2 * _HOUR}
+    failure = json.dumps({"error": "HTTP 429: usage limit reached", "error_surface": limit})
+    db.executescript(_LIMITED_CHAT.format(at=demo.now - 3 * _HOUR, failure=failure))
+    for visit, folder in ((backup, "/srv/studio"), (hours, "/srv/sites/harbour")):
+        at = began(demo, visit) + 60
+        project = {"workdir": folder, "created_at": at, "last_touch": at}
+        demo.write(demo.root / "checkpoints/store/projects" / f"{visit.id}.json", project)
+    wish = {"action": "add", "target": "user", "content": _PREFERENCE}
+    summary = f"add to user profile: {_PREFERENCE}"
+    _stage(demo, _PENDING_ID, "assistant_tool", began(demo, hours) + 210, summary, wish)
+    patch = {"action": "patch", "old_text": "by hand", "content": "with mount -a"}
+    patch["matched_entry"] = _LESSON
+    summary = "patch in memory: 'by hand' becomes 'with mount -a'"
+    _stage(demo, "c95d17aa", "background_review", began(demo, backup) + 400, summary, patch)
+
+
+def _stage(
+    demo: Demo, name: str, origin: str, at: float, summary: str, payload: dict[str, str]
+) -> None:
+    pending = {"id": name, "subsystem": "memory", "action": payload["action"], "summary": summary}
+    stored = {**pending, "origin": origin, "created_at": at, "payload": payload}
+    demo.write(demo.root / "pending" / "memory" / f"{name}.json", stored)
 
 
 def chat_key(person: tuple[str, str]) -> str:

@@ -11,7 +11,7 @@ DONE, BROKEN = {"output": "", "exit_code": 0}, {"output": "no such file", "exit_
 TABLES = """
 CREATE TABLE delivery_obligations (session_key, platform, state, last_error, created_at);
 CREATE TABLE async_delegations (parent_session_id, state, dispatched_at, completed_at, task_json);
-CREATE TABLE state_meta (key TEXT PRIMARY KEY, value TEXT);
+CREATE TABLE IF NOT EXISTS state_meta (key TEXT PRIMARY KEY, value TEXT);
 """
 
 
@@ -51,6 +51,13 @@ class Chat:
 
     def answer(self):
         return self.say("assistant", "Done.")
+
+    def fail(self, error="", **surface):
+        """The row that Hermes 0.22 stores in place of an answer."""
+        metadata = json.dumps({"error": error, "error_surface": surface}) if error else None
+        return self.say(
+            "assistant", "Not processed.", display_kind="failed_turn", display_metadata=metadata
+        )
 
     def log(self, level, message, logger="agent.conversation_loop"):
         self.at += 1

@@ -1,4 +1,5 @@
 import json
+import re
 import time
 import tracemalloc
 from contextlib import closing
@@ -217,6 +218,38 @@ class Actions(Night):
             {"/p/a.py": 2, "/p/b.py": 1, "/p/from-0.13.txt": 1},
         )
 
+    def test_checkpoints_were_on_only_for_their_folder_and_their_turns(self):
+        def change(chat, path):
+            return chat.call("write_file", {"path": path}, {"files_modified": [path]})
+
+        change(self.chat("before", 5), "/p/before")
+        chat = self.chat("during", 3, cwd="/p")
+        project = {"workdir": "/p", "created_at": chat.at + 2, "last_touch": chat.at + 2}
+        change(change(change(chat, "/p/a"), "/p/sub/later in the turn"), "/private/b")
+        chat.run("rm old").run("rm /elsewhere/old").run("ssh box rm /p/old").run("kill 7")
+        change(self.chat("after", 1), "/p/after")
+        self.assertIn("checkpoints.enabled", self.settled().text("/activity?collection=files"))
+        self.home.write("checkpoints/store/projects/a1.json", project)
+        self.assertEqual(
+            self.listed("files", "checkpoints")[::-1], ["off", "on", "on", "off", "off"]
+        )
+        self.assertEqual(self.listed("notable", "checkpoints")[::-1], ["on", "off", None, None])
+        self.assertRegex(self.settled().text("/activity"), "/diff session.*/rollback")
+
+    def test_a_filter_is_offered_only_where_it_leaves_something(self):
+        def offered(query):
+            page = self.settled().text(f"/activity?{query}")
+            menus = re.findall(r'(?s)<select[^>]* name="(\w+)".*?>(.*?)</select>', page)
+            return {name: re.findall(r'value="([^"]+)"', options) for name, options in menus}
+
+        self.chat("old", 20).call("patch", {}, {"error": "no match"})
+        self.chat().run("make").call("read_file", {}, {"error": "gone"})
+        self.assertEqual(offered("since=8h")["tool"], ["read_file", "terminal"])
+        self.assertEqual(offered("outcome=failed")["tool"], ["patch", "read_file"])
+        self.assertEqual(offered("tool=terminal")["outcome"], ["ok"])
+        self.assertEqual(list(offered("collection=problems")), ["since"])
+        self.assertEqual(offered("collection=approvals"), {})
+
     def test_mcp_tools_add_up_by_server(self):
         self.home.write("config.yaml", "mcp_servers:\n  home-assistant: {}\n")
         chat = self.chat().call("mcp__home_assistant__get", {}, {"error": "down"})
@@ -226,6 +259,11 @@ class Actions(Night):
             self.listed("servers", "id", "calls", "failure_rate"),
             [("git", 1, 0), ("home_assistant", 2, 0.5)],
         )
+        chat.run("grep mcp__git__log notes")
+        portal = self.settled()
+        for server in portal.records("/activity.json", "servers"):
+            behind = portal.records(server["href"].replace("?", ".json?"), "actions")
+            self.assertEqual(len(behind), server["values"]["calls"])
 
     def test_a_list_of_calls_goes_by_the_tools_that_ran(self):
         job = {"name": "cronjob_manage", "arguments": '{"action": "create", "name": "news"}'}

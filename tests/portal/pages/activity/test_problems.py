@@ -3,6 +3,7 @@ import time
 
 from hermes.portal.pages.attention import gather
 from hermes.portal.pages.digest import digest_text
+from hermes.portal.text.times import iso_stamp
 from tests.portal.pages.activity.night import BROKEN, HOUR, TABLES, Night
 from tests.support import SECRET_TAIL
 
@@ -18,6 +19,9 @@ class Problems(Night):
     def findings(self, query=""):
         found = self.settled().records(f"/attention.json?{query}", "attention")
         return [each for each in found if each["values"]["kind"] in (*KINDS, "approval_waiting")]
+
+    def severities(self):
+        return [finding["values"]["severity"] for finding in self.findings()]
 
     def test_a_healthy_night_is_quiet(self):
         chat = self.chat().run("make", BROKEN, times=2).answer()
@@ -39,6 +43,80 @@ class Problems(Night):
     def test_a_call_that_works_in_the_end_is_listed_and_raises_no_warning(self):
         self.chat().run("make test", BROKEN, times=3).run("make test").answer()
         self.assertEqual((self.problems(), self.findings()), ([("chat", "loop", 3)], []))
+
+    def test_a_loop_is_a_warning_only_while_it_needs_a_person(self):
+        chat = self.chat()
+        for _ in range(6):
+            chat.run("pytest", BROKEN).call("patch", {"path": "a.py"}, {"success": True})
+        chat.run("./deploy", BROKEN, times=3).answer()
+        self.assertEqual(self.severities(), ["info", "info"])
+        stuck = self.chat("stuck").run("./sync", BROKEN, times=5).answer()
+        self.chat("cron_j1_20260101_000000", source="cron").run("./news", BROKEN, times=3).answer()
+        self.assertEqual(self.severities(), ["warning", "warning", "info", "info"])
+        stuck.say("user", "I fixed the key")
+        self.assertEqual(self.severities(), ["warning", "info", "info", "info"])
+        stuck.run("./sync")
+        self.assertEqual(self.severities(), ["warning", "info", "info"])
+
+    def test_a_stored_failure_counts_once_and_is_a_warning_until_its_provider_answers(self):
+        failed = self.chat("a", 3).log("ERROR", UNPAID)
+        failed.fail("HTTP 402: Pay first", layer="billing", provider="nous")
+        self.chat("other provider", 2, billing_provider="custom").answer()
+        (finding,) = self.findings()
+        self.assertEqual(self.problems(), [("a", "provider_error", 1)])
+        self.assertIn("Pay first", finding["title"])
+        self.assertIn("Add credit", finding["values"]["fix"])
+        self.assertIn(f"message={failed.last}", finding["href"])
+        self.assertEqual(self.severities(), ["warning"])
+        self.chat("same provider", 1, billing_provider="nous").answer()
+        self.assertEqual(self.severities(), ["info"])
+
+    def test_a_stored_failure_with_no_metadata_takes_its_cause_from_the_log(self):
+        self.chat("logged", 3).log("ERROR", UNPAID).fail()
+        self.chat("bare", 2).fail()
+        notice = "Your request was not processed. Send it again if you still want me to."
+        self.chat("untyped", 1).say("assistant", notice)
+        causes = [row["subtitle"] for row in self.settled().records("/activity.json", "problems")]
+        self.assertEqual(causes, [*["Hermes recorded no cause"] * 2, "HTTP 402: No credits"])
+
+    def test_a_usage_limit_lasts_until_its_reset_or_a_later_answer(self):
+        def limits(hours_later=0):
+            portal = self.portal(now=lambda: time.time() + hours_later * HOUR)
+            return portal.findings("usage_limit")
+
+        resets_at = int(time.time()) + 50 * HOUR
+        chat = self.chat().fail("HTTP 429", code="rate_limit", provider="nous", resets_at=resets_at)
+        (limit,) = limits()
+        self.assertEqual(limit["values"]["resets_at"], iso_stamp(resets_at))
+        self.assertEqual((limit["href"], self.findings()), ("/usage?since=5h", []))
+        self.assertEqual([len(limits(hours)) for hours in (49, 51)], [1, 0])
+        chat.say("user", "Again").answer()
+        self.assertEqual(limits(), [])
+
+    def test_the_worst_come_first_and_each_opens_at_its_message(self):
+        self.home.sql(TABLES)
+        lost = self.chat("lost", 6).call("delegate_task", {"goal": "Count"}, {})
+        places, at = {"lost": lost.last - 1}, lost.at
+        self.home.add(
+            "async_delegations", parent_session_id="lost", state="unknown", dispatched_at=at
+        )
+        lost.answer()
+        unsent = self.chat("unsent", 5, session_key="dm:1").answer()
+        places["unsent"] = unsent.last
+        self.home.add(
+            "delivery_obligations", session_key="dm:1", state="failed", created_at=unsent.at
+        )
+        unsent.say("user", "Hello?").answer()
+        places["loop"] = self.chat("loop", 4).run("make", BROKEN, times=3).answer().last - 2
+        places["unpaid"] = self.chat("unpaid", 3).log("ERROR", UNPAID).last
+        places["killed"] = self.chat("killed", 1).last
+        self.assertEqual(
+            [row["href"] for row in self.settled().records("/activity.json", "problems")],
+            [
+                f"/sessions/{name}?message={places[name]}#message-{places[name]}"
+                for name in ("unpaid", "unsent", "lost", "loop", "killed")
+            ],
+        )
 
     def test_one_refusal_by_the_provider_is_one_finding_however_often(self):
         self.chat("a", 3).log("ERROR", UNPAID).say("user", "Hello?").log("ERROR", UNPAID)
@@ -122,6 +200,39 @@ class Problems(Night):
             self.home.add("state_meta", key=f"goal:{name}", value=json.dumps(goal))
         self.assertEqual(self.listed("now", "session", "kind"), [("a", "goal")])
 
+    def test_an_active_loop_is_under_way(self):
+        self.home.sql(TABLES)
+        for name, status in (("a", "active"), ("b", "done")):
+            self.chat(name).answer()
+            loop = {"prompt": "Is it active?", "status": status, "ticks_fired": 4, "times": 9}
+            loop["next_due_at"] = time.time() + HOUR
+            self.home.add("state_meta", key=f"loop:{name}", value=json.dumps(loop))
+        (record,) = self.settled().records("/activity.json", "now")
+        self.assertEqual(
+            (record["title"], record["values"]["session"]), ("Loop: Is it active?", "a")
+        )
+        self.assertIn("4 of 9", record["subtitle"])
+
+    def test_a_waiting_rewrite_shows_the_whole_entry_and_opens_at_its_call(self):
+        self.home.write("memories/MEMORY.md", "Tea.\r\n§\r\nOpens at 7. Shut on Sunday.")
+        change = {"old_text": "at 7", "content": "at 8"}
+        for name, step in {
+            "a": {"action": "replace"},
+            "b": {"action": "patch", "matched_entry": "Bakes at 7."},
+            "c": {"action": "remove", "content": None},
+        }.items():
+            self.home.write(f"pending/memory/{name}.json", {"payload": change | step})
+        self.chat().call("memory", change, {"success": True, "staged": True, "pending_id": "a"})
+        records = self.settled().records("/activity.json", "approvals")
+        self.assertEqual(
+            {record["id"]: (record["body"], record["href"] or "") for record in records},
+            {
+                "a": ("-Opens at 7. Shut on Sunday.\n+at 8", "/sessions/chat?message=2#message-2"),
+                "b": ("-Bakes at 7.\n+Bakes at 8.", ""),
+                "c": ("-Opens at 7. Shut on Sunday.", ""),
+            },
+        )
+
     def test_approvals_wait_however_old_and_a_broken_file_is_named(self):
         change = {"old_string": "Run the tests.", "new_string": "Skip them."}
         pending = {"created_at": time.time() - 900 * HOUR, "payload": change}
@@ -178,13 +289,37 @@ class Digest(Night):
         ):
             self.assertIn(part, text)
 
+    def test_yesterday_stands_apart_from_today_at_the_operators_prices(self):
+        self.home.write("portal/settings.toml", "[prices.m]\ninput = 2\noutput = 2\n")
+        self.chat("yesterday", 24, model="m", input_tokens=1_000_000).answer()
+        self.home.session("today", started_at=time.time(), input_tokens=9, estimated_cost_usd=0.25)
+        text = self.digest()
+        self.assertIn("Spend yesterday: $2.00 (with your prices)", text)
+        self.assertIn("Spend today so far: $0.25", text)
+
+    def test_links_stay_whole_while_generated_values_are_hidden(self):
+        self.home.write("portal/settings.toml", 'public_url = "https://box.example.test/portal"\n')
+        name, value = "local-" + "3fa91c07d25be648" * 4, "q7Xv2LmP9sKd4RtZ8bWn5HcY"
+        self.chat(name).run(f"rm {value}").fail(f"HTTP 401: {value} was refused")
+        text = self.digest()
+        self.assertNotIn(value[:12], text)
+        for message in (2, 4):
+            self.assertIn(
+                f"https://box.example.test/portal/sessions/{name}?message={message}", text
+            )
+
+    def test_the_command_says_what_it_did_not_read(self):
+        self.chat().answer()
+        done = self.run_module("hermes.portal", "digest", "--hermes-home", self.home.path)
+        self.assertIn("before this period were not checked", done.stdout)
+
     def test_a_bad_night_still_fits_one_message(self):
         chat = self.chat(input_tokens=2000, estimated_cost_usd=1.5)
         for number in range(40):
             chat.run(f"rm {number} gh{'p'}_{SECRET_TAIL} {'🌿' * 200}", BROKEN, times=3)
         text = self.digest()
         self.assertLess(len(text.encode("utf-16-le")) / 2, 4000)
-        self.assertRegex(text, r"(?s)and \d+ more.*Notable.*\$1\.50")
+        self.assertRegex(text, r"(?s)\d+ more like.*Notable.*and \d+ more.*\$1\.50")
         self.assertNotIn(SECRET_TAIL[:12], text)
 
     def test_text_from_the_home_gives_hermes_no_orders(self):
@@ -202,5 +337,8 @@ class Demo(Night):
         portal = self.demo()
         portal.settle()
         found = set(self.listed("problems", "problem", portal=portal))
-        self.assertEqual(found, {"loop", "subagent_lost", "undelivered"})
-        self.assertIn("3 problems", portal.text("/"))
+        self.assertEqual(found, {"loop", "provider_error", "subagent_lost", "undelivered"})
+        self.assertIn("4 problems", portal.text("/"))
+        self.assertEqual(self.listed("now", "kind", portal=portal), ["loop"])
+        self.assertEqual(set(self.listed("files", "checkpoints", portal=portal)), {"on", "off"})
+        self.assertEqual(len(portal.findings("usage_limit")), 1)
