@@ -11,7 +11,11 @@ from hermes.portal.text.times import DAY, iso_stamp
 
 BACKUP_ERROR = "RuntimeError: /mnt/nas/backups is not mounted"
 DELIVERY_ERROR = "chat not found"
+_UNDELIVERED = {"last_status": "delivery_failed", "last_delivery_error": DELIVERY_ERROR}
 _BACKUP_FAILURES = (0, 12)  # counted back from its newest run
+_TRACEBACK = (
+    'Traceback (most recent call last):\n  File "cron/scheduler.py", line 2587, in run_job\n'
+)
 _KEPT_REPORTS = 14
 _DISK_WATCH, _REMINDER = "d07e52b9a6c1", "8f3a61c0d47e"
 _DISK_SCRIPT = """#!/bin/sh
@@ -21,7 +25,8 @@ df -h --output=target,pcent,size /srv /home | awk 'NR > 1 { print $1, $2, "of", 
 _SCHEMA = """
 PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; BEGIN;
 CREATE TABLE executions (id TEXT PRIMARY KEY, job_id TEXT, source TEXT, status TEXT,
-    claimed_at TEXT, started_at TEXT, finished_at TEXT, error TEXT, delivery_outcome TEXT);
+    claimed_at TEXT, started_at TEXT, finished_at TEXT, error TEXT, delivery_outcome TEXT,
+    scheduled_instant TEXT, progress_at TEXT, pid INTEGER);
 CREATE TABLE cron_incidents (id TEXT PRIMARY KEY, job_id TEXT, state TEXT, failure_type TEXT,
     first_seen_at TEXT, last_seen_at TEXT, closed_at TEXT, error TEXT);
 """
@@ -107,6 +112,7 @@ def _after(runs: list[Run], coming: float) -> dict[str, Any]:
         "last_run_at": iso_stamp(runs[-1].ended),
         "last_status": "error" if runs[-1].error else "ok",
         "last_error": runs[-1].error or None,
+        "failure_streak": int(bool(runs[-1].error)),
     }
 
 
@@ -119,7 +125,7 @@ def _agent_job(demo: Demo, job: Job, runs: list[Run]) -> dict[str, Any]:
         "prompt": job.prompt,
         "skills": [job.skill],
         "deliver": "telegram" if job.profile == "default" else "local",
-        "last_delivery_error": DELIVERY_ERROR if job.name == "Invoice reminders" else None,
+        **(_UNDELIVERED if job.name == "Invoice reminders" else {}),
     }
 
 
@@ -157,23 +163,27 @@ def _other_jobs(demo: Demo) -> Iterator[dict[str, Any]]:
 
 def _write_reports(demo: Demo, job: Job, runs: list[Run]) -> None:
     for run in runs[-_KEPT_REPORTS:]:
-        ending = f"## Response\n\n{run.answer}"
+        ending = f"**Response Characters:** {len(run.answer)}\n## Response\n\n{run.answer}"
         if run.error:
-            ending = f"## Error\n\n```\n{run.error}\n```"
+            ending = f"## Error\n\n```\n{_TRACEBACK}{run.error}\n```"
         title = job.name + (" (FAILED)" if run.error else "")
         _write_report(demo, job.profile, run, title, f"\n## Prompt\n\n{job.prompt}\n\n{ending}")
 
 
 def _write_other_runs(demo: Demo) -> list[Run]:
-    """Those of the script job, and of a reminder that Hermes deleted once it had run."""
-    runs, reminder = _disk_runs(demo), Run(_REMINDER, demo.ago(4.2), demo.ago(4.2) + 9)
+    """Those of the script job, and the note on a reminder that Hermes deleted for being late."""
+    runs = _disk_runs(demo)
     for number, run in enumerate(runs):
         output = f"/srv     {61 + number // 4}% of 2.0 TB\n/home    48% of 500 GB"
         rest = f"**Mode:** no_agent (script)\n\n---\n\n{output}"
         _write_report(demo, "default", run, "Disk watch", rest)
-    rest = "\n## Prompt\n\nRemind me of the VAT return.\n\n## Response\n\nThe VAT return is due."
-    _write_report(demo, "default", reminder, "VAT return", rest)
-    return [*runs, reminder]
+    when = datetime.fromtimestamp(demo.ago(2), UTC)
+    note = (
+        "# Cron job removed before firing (run time outside grace window)\n\n"
+        f"- name: VAT return\n- scheduled run time: {iso_stamp(demo.ago(2.01))}\n"
+    )
+    demo.write(demo.root / f"cron/output/{_REMINDER}/{when:%Y-%m-%d_%H-%M-%S}.md", note)
+    return runs
 
 
 def _write_report(demo: Demo, profile: str, run: Run, title: str, rest: str) -> None:
@@ -190,8 +200,8 @@ def _write_history(demo: Demo, profile: str, runs: list[Run]) -> None:
         for run in runs:
             status, began = "failed" if run.error else "completed", iso_stamp(run.began)
             row = (run.job_id, status, began, began, iso_stamp(run.ended), run.error or None)
-            insert = "INSERT INTO executions VALUES (?, ?, 'builtin', ?, ?, ?, ?, ?, NULL)"
-            db.execute(insert, (f"{run.job_id}{int(run.began):x}", *row))
+            insert = "INSERT INTO executions VALUES (?, ?, 'builtin', ?, ?, ?, ?, ?, NULL, ?, NULL, NULL)"
+            db.execute(insert, (f"{run.job_id}{int(run.began):x}", *row, began))
         for run in failures:
             seen, closed = iso_stamp(run.ended), iso_stamp(run.ended + DAY)
             state = ("alerted", None) if run is failures[-1] else ("resolved", closed)

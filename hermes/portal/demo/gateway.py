@@ -1,6 +1,7 @@
 """The demo's gateways, the made-up machine that they run on, and their logs."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -70,6 +71,8 @@ def _write_gateway(demo: Demo, profile: str, pid: int, platforms: tuple[str, ...
     state = {
         "gateway_state": "running",
         "active_agents": 0,
+        "code_version": "0.22.2",
+        "session_store": {"status": "ok"},
         "platforms": dict.fromkeys(platforms, connected),
         "updated_at": iso_stamp(demo.now - 600),
     }
@@ -77,8 +80,15 @@ def _write_gateway(demo: Demo, profile: str, pid: int, platforms: tuple[str, ...
     demo.write(home / "gateway.pid", process)
     demo.write(home / "gateway_state.json", process | state)
     demo.write(home / "state/gateway.heartbeat", heartbeat)
-    for name in ("ticker_heartbeat", "ticker_last_success"):
-        demo.write(home / "cron" / name, f"{demo.now - 10:.3f}")
+    demo.write(home / "cron/ticker_heartbeat", f"{demo.now - 10:.3f} {pid}")
+    demo.write(home / "cron/ticker_last_success", f"{demo.now - 10:.3f}")
+    if profile == "default":
+        killed = {
+            "ts": iso_stamp(began),
+            "tag": "gateway.previous_unclean_exit",
+            "suspected_oom": True,
+        }
+        demo.write(home / "logs/gateway-exit-diag.log", json.dumps(killed) + "\n")
 
 
 class _Line(NamedTuple):

@@ -18,6 +18,7 @@ from hermes.portal.text.values import as_int, as_mapping, as_text, as_texts
 STALE_SECONDS = 200
 TICKER_FILES = ("ticker_heartbeat", "ticker_last_success", "ticker_last_error")
 AHEAD = "its time lies in the future, so a clock is wrong"
+_SET_CLOCK = "Set the clock of this machine, or of the one that runs Hermes."
 _MAX_STAMP_BYTES = 100_000
 
 TickerState = Literal["ticking", "failing", "stale", "unknown"]
@@ -62,12 +63,14 @@ class Ticker:
     success_at: float | None
     error_at: float | None
     error: str
+    pid: int | None  # of the process that ticks, from 0.22 on
     problems: tuple[Unreadable, ...]  # files that exist and cannot be used
 
 
 class _Stamp(NamedTuple):
     at: float | None = None
     message: str = ""
+    pid: int | None = None
 
 
 def ticker_of(context: Context, profile: Profile) -> Ticker:
@@ -84,7 +87,8 @@ def ticker_of(context: Context, profile: Profile) -> Ticker:
         stamps.append(stamp)
     beat, success, failure = stamps[0].at, stamps[1].at, stamps[2]
     state = _state(beat, success, failure.at, now)
-    return Ticker(profile.name, folder, state, beat, success, *failure, tuple(problems))
+    pid, unusable = stamps[0].pid, tuple(problems)
+    return Ticker(profile.name, folder, state, beat, success, *failure[:2], pid, unusable)
 
 
 def is_fresh(moment: float | None, now: float) -> bool:
@@ -94,7 +98,7 @@ def is_fresh(moment: float | None, now: float) -> bool:
 def check_not_ahead(path: Path, moment: float | None, now: float) -> None:
     """A stamp from the future would look fresh for as long as it stayed there."""
     if moment is not None and moment - now > STALE_SECONDS:
-        raise Unreadable(path, AHEAD)
+        raise Unreadable(path, AHEAD, advice=_SET_CLOCK)
 
 
 def _state(
@@ -116,7 +120,7 @@ def _parse_stamp(files: Files, path: Path) -> _Stamp:
     moment = epoch_time(first.split()[0])
     if moment is None:
         raise Unreadable(path, "it does not open with a time in epoch seconds")
-    return _Stamp(moment, rest.strip())
+    return _Stamp(moment, rest.strip(), as_int(first.partition(" ")[2]))
 
 
 @dataclass(frozen=True)
@@ -128,6 +132,8 @@ class Platform:
     error: str
     updated_at: float | None
     owner: str = ""  # the profile, when a shared gateway keeps the entry for another
+    retrying_since: float | None = None
+    needs_attention: bool = False
 
 
 @dataclass(frozen=True)
@@ -144,6 +150,8 @@ class GatewayFile:
     platforms: tuple[Platform, ...] = ()
     served_profiles: tuple[str, ...] = ()
     program: str = ""  # the first word of `argv`; the rest can hold secrets
+    session_store: str = ""
+    code_sha: str = ""
     problem: Unreadable | None = None
 
 
@@ -192,6 +200,8 @@ def _parse(files: Files, path: Path) -> GatewayFile:
         platforms=tuple(_platform(*entry) for entry in as_mapping(record.get("platforms")).items()),
         served_profiles=tuple(name.lower() for name in as_texts(record.get("served_profiles"))),
         program=next(iter(as_texts(record.get("argv"))), ""),
+        session_store=_word(as_mapping(record.get("session_store")).get("status")),
+        code_sha=_word(record.get("code_sha")),
     )
 
 
@@ -201,7 +211,8 @@ def _platform(name: str, value: object) -> Platform:
     state = _word(entry.get("state") if entry else value)
     owner, _, own = name.rpartition(":")
     error, written = ": ".join(filter(None, said)), _moment(entry.get("updated_at"))
-    return Platform(own, state, error, written, owner.lower())
+    since, flagged = _moment(entry.get("retrying_since")), entry.get("needs_attention") is True
+    return Platform(own, state, error, written, owner.lower(), since, flagged)
 
 
 def _word(value: object) -> str:
@@ -233,6 +244,7 @@ class Gateway:
     ended_at: float | None = None  # when it recorded a stop, or was first seen to be gone
     crashed: bool = False
     is_active: bool = False  # it runs, or has just left a sign of life
+    saves_no_chats: bool = False  # it says that it cannot open state.db
     served_by: str = ""  # the profile whose gateway also serves this one
     problems: tuple[Unreadable, ...] = ()  # files that exist and cannot be used
 
@@ -315,9 +327,12 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
     process, doubt = None, ""
     if not profile.is_copy:
         process, doubt = _live_process(machine_of(context), claims, profile.own_name)
-    beat, tick = heartbeat.updated_at, ticker_of(context, profile).heartbeat_at
-    alive_at = max(filter(None, (beat, tick)), default=None)
     pid = process.pid if process else next((file.pid for file in files if file.pid), None)
+    ticker, has_run = ticker_of(context, profile), any(file.present for file in files)
+    # The desktop app ticks too, with no gateway.
+    tick = ticker.heartbeat_at if has_run and ticker.pid in (None, pid) else None
+    beat = heartbeat.updated_at
+    alive_at = max(filter(None, (beat, tick)), default=None)
 
     claim = next(((file.pid, file.start_time) for file in files if file.pid), None)
     seen = context.shared(("gateway seen", profile.path, claim), _Seen)
@@ -360,7 +375,7 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
         state, reason = "unknown", f"Cannot tell: process {pid} would be inside a container."
     elif claims:
         state, reason = "stopped", f"Process {pid} is gone."
-    elif any(file.present for file in files):
+    elif has_run:
         state, reason = "unknown", "Cannot tell: its files name no process."
     else:
         state, reason = "stopped", "No gateway has run here."
@@ -371,7 +386,7 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
         profile.name,
         state,
         reason,
-        ever_started=bool(alive_at) or any(file.present for file in files),
+        ever_started=has_run,
         claims_to_run=not ended and (bool(recorded) or pid_file.pid is not None),
         recorded=recorded,
         pid=pid,
@@ -387,6 +402,7 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
         ended_at=status.updated_at if ended else signalled_at or seen.gone_at,
         crashed=state == "stopped" and bool(claims) and not (ended or signalled_at),
         is_active=is_active,
+        saves_no_chats=is_active and status.session_store in ("unavailable", "retrying"),
         problems=tuple(file.problem for file in files if file.problem),
     )
 

@@ -4,10 +4,10 @@ import json
 import re
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hermes.portal.sources.config import machine_zone
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files
@@ -82,6 +82,11 @@ class Job:
     fire_error: Failure | None  # the scheduler could not start it
     last_failure: Failure | None  # kept after it has recovered
     delivery_doubt: str  # `queued` or `unverified`, when its last message may not have arrived
+    failure_streak: int
+    lateness: float | None  # in seconds, of its last scheduled start
+    held_until: float | None  # by a provider's usage limit
+    retries: int  # how often Hermes has moved its next run up, having reached no model
+    has_new_rules: bool  # it is judged by the rules of Hermes 0.22
 
 
 @dataclass(frozen=True)
@@ -93,24 +98,19 @@ class JobFile:
     notes: tuple[str, ...] = ()
     problem: Unreadable | None = None
     entries: int = 0  # in the file, jobs or not
-    stops_ticks: int = 0  # the number of an entry at which Hermes 0.19 gives up every tick
-
-
-def read_jobs(context: Context, folder: Path) -> JobFile:
-    """The jobs of a profile, or of one of its state snapshots, in the file's order."""
-    path = folder / "cron" / "jobs.json"
-    try:
-        return context.cached(path, JobsParser(machine_zone(context).info))
-    except Unreadable as error:
-        return JobFile(path, problem=error)
+    stops_ticks: int = 0  # the number of an entry at which Hermes gives up every tick
 
 
 @dataclass(frozen=True)
 class JobsParser:
-    machine: tzinfo | None  # the zone of a stamp that has no offset
+    machine: tzinfo | None = None  # the zone of a stamp that has no offset
+    has_new_rules: bool | None = None
 
     def __call__(self, files: Files, path: Path) -> JobFile:
-        entries = _entries(_document(files, path), path)
+        return self.jobs_in(_document(files, path), path)
+
+    def jobs_in(self, document: object, path: Path) -> JobFile:
+        entries = _entries(document, path)
         jobs: dict[str, Job] = {}
         notes = []
         for number, (key, entry) in enumerate(entries, 1):
@@ -124,29 +124,44 @@ class JobsParser:
             if job_id != stored_id:
                 fault = "repeats an id" if stored_id else "has no id"
                 notes.append(f"{path}: entry {number} {fault}, so it is listed as {job_id}.")
-            jobs[job_id] = job = _job(job_id, stored_id, entry, self.machine)
+            jobs[job_id] = job = _job(job_id, stored_id, entry, self)
             notes += [f"{path}: {key} of job {job_id} is not a time." for key in job.bad_stamps]
-        stops = next((n for n, (_, entry) in enumerate(entries, 1) if _stops_ticks(entry)), 0)
+        stops = next((n for n, (_, entry) in enumerate(entries, 1) if self._stops_ticks(entry)), 0)
         return JobFile(path, tuple(jobs.values()), tuple(notes), None, len(entries), stops)
+
+    def _stops_ticks(self, entry: object) -> bool:
+        if isinstance(entry, dict):
+            return isinstance(entry.get("skills"), int | float)
+        return self.has_new_rules is False
+
+
+def read_jobs(context: Context, folder: Path, parser: JobsParser | None = None) -> JobFile:
+    """The jobs of a profile or a snapshot. Their times and states need a profile's `parser`."""
+    path, parser = folder / "cron" / "jobs.json", parser or JobsParser()
+    try:
+        # On Windows a save can fail while the file is open, so it is read once for each change.
+        document = context.cached(path, _document)
+        parse = partial(parser.jobs_in, document, path)
+        return context.cache.get((path, parser), parse, version=document)
+    except Unreadable as error:
+        return JobFile(path, problem=error)
 
 
 def _document(files: Files, path: Path) -> object:
+    """A fault in its content is returned, so that it is kept until the file changes."""
     try:
         return json.loads(files.read_bytes(path).decode("utf-8-sig"), strict=False)
     except UnicodeDecodeError:
         cause = "it is not saved as UTF-8, so Hermes runs none of its jobs"
-        raise Unreadable(path, cause, advice="Save the file as UTF-8.") from None
+        return Unreadable(path, cause, advice="Save the file as UTF-8.")
     except (ValueError, RecursionError) as error:
-        cause = f"it is not valid JSON ({error}), so Hermes runs none of its jobs"
-        raise Unreadable(path, cause) from None
-
-
-def _stops_ticks(entry: object) -> bool:
-    return not isinstance(entry, dict) or isinstance(entry.get("skills"), int | float)
+        return Unreadable(path, f"it is not valid JSON ({error}), so Hermes runs none of its jobs")
 
 
 def _entries(document: object, path: Path) -> list[tuple[str, object]]:
     """Each entry with the id that its place gives it."""
+    if isinstance(document, Unreadable):
+        raise document.again()
     if isinstance(document, dict):
         if "jobs" not in document and document.keys() - {"updated_at"}:
             raise Unreadable(path, 'it has no "jobs" key')
@@ -158,18 +173,21 @@ def _entries(document: object, path: Path) -> list[tuple[str, object]]:
     return [("", entry) for entry in document or ()]
 
 
-def _job(job_id: str, stored_id: str, entry: dict[str, Any], machine: tzinfo | None) -> Job:
+def _job(job_id: str, stored_id: str, entry: dict[str, Any], parser: JobsParser) -> Job:
     def text(key: str) -> str:
         return as_text(entry.get(key)).strip()
 
     def texts(key: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(as_texts(entry.get(key))))
 
+    machine, has_new_rules = parser.machine, bool(parser.has_new_rules)
     stamps = {key: iso_time(entry.get(key), machine) for key in STAMP_KEYS}
     skills, repeat = texts("skills") or texts("skill"), as_mapping(entry.get("repeat"))
     # Hermes takes any value as Python does: null is off, and the text "false" is on.
     enabled, schedule = bool(entry.get("enabled", True)), as_mapping(entry.get("schedule"))
-    kind = as_text(schedule.get("kind"))
+    state, kind = text("state").lower(), as_text(schedule.get("kind"))
+    if has_new_rules and (state in ("paused", "completed") or entry.get("paused_at")):
+        enabled = False
     needed = {"cron": "expr", "interval": "minutes", "once": "kind"}.get(kind, "")
     doubts = (doubt for doubt in ("queued", "unverified") if entry.get(f"last_delivery_{doubt}"))
     claim = as_mapping(entry.get("run_claim") or entry.get("fire_claim"))
@@ -192,7 +210,7 @@ def _job(job_id: str, stored_id: str, entry: dict[str, Any], machine: tzinfo | N
         deliver=texts("deliver"),
         schedule=_schedule(entry.get("schedule"), text("schedule_display"), machine),
         enabled=enabled,
-        state=text("state").lower() or ("scheduled" if enabled else "paused"),
+        state=state or ("scheduled" if enabled else "paused"),
         paused_reason=text("paused_reason"),
         repeat_times=as_int(repeat.get("times")),
         completed=as_int(repeat.get("completed")),
@@ -205,7 +223,7 @@ def _job(job_id: str, stored_id: str, entry: dict[str, Any], machine: tzinfo | N
         last_offset=_offset(text("last_run_at")),
         bad_stamps=tuple(key for key, at in stamps.items() if at is None and entry.get(key)),
         kind=kind if needed and schedule.get(needed) not in (None, "") else "",
-        bad_number=_bad_number(kind, schedule, entry.get("repeat")),
+        bad_number=_bad_number(kind, schedule, entry.get("repeat"), has_new_rules),
         origin=tuple(as_text(origin.get(key)) for key in ("platform", "chat_id", "thread_id")),
         has_origin=all(map(origin.get, ("platform", "chat_id"))),
         model_snapshot=text("model_snapshot"),
@@ -214,10 +232,15 @@ def _job(job_id: str, stored_id: str, entry: dict[str, Any], machine: tzinfo | N
         fire_error=_failure(entry.get("last_fire_error"), machine),
         last_failure=_failure(entry.get("last_failure"), machine),
         delivery_doubt="queued" if text("last_status") == "delivery_queued" else next(doubts, ""),
+        failure_streak=as_int(entry.get("failure_streak")) or 0,
+        lateness=as_number(as_mapping(entry.get("last_dispatch")).get("lateness_seconds")),
+        held_until=iso_time(entry.get("quota_hold_until"), machine),
+        retries=as_int(as_mapping(entry.get("unreachable_retry")).get("attempt")) or 0,
+        has_new_rules=has_new_rules,
     )
 
 
-def _bad_number(kind: str, schedule: dict[str, Any], repeat: object) -> str:
+def _bad_number(kind: str, schedule: dict[str, Any], repeat: object, has_new_rules: bool) -> str:
     if kind == "interval" and not isinstance(schedule.get("minutes", 1), int | float):
         return "schedule.minutes"
     if kind != "once" or not repeat:
@@ -226,7 +249,7 @@ def _bad_number(kind: str, schedule: dict[str, Any], repeat: object) -> str:
         return "repeat"
     if not isinstance(times := repeat.get("times"), int | float):
         return "" if times is None else "repeat.times"
-    counted = times <= 0 or isinstance(repeat.get("completed", 0), int | float)
+    counted = has_new_rules or times <= 0 or isinstance(repeat.get("completed", 0), int | float)
     return "" if counted else "repeat.completed"
 
 

@@ -19,13 +19,13 @@ from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.shared.statuses import PROBLEM_STATUS
 from hermes.portal.model import Collection, Finding, Observation, Source
 from hermes.portal.query import PROFILE, Query
-from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.sources.sqlite import DeclaredStore
 from hermes.portal.store.session_index import SessionTable
 from hermes.portal.store.session_table import session_table
+from hermes.portal.store.writer_zone import cron_zone
 
 Snapshot = dict[str, ProfileCron]
 
@@ -88,7 +88,7 @@ class CronDomain(SnapshotDomain[Snapshot]):
         for cron in crons:  # a deleted job may have left nothing but its sessions
             table = self._sessions(cron)
             if isinstance(table, SessionTable) and record_id in table.lineage.runs:
-                zone = zone_of(self.context, cron.profile)
+                zone = cron_zone(self.context, cron.profile)
                 known = JobDetails(record_id, cron.profile, zone, deleted=is_known(cron.file))
                 return job_page(self.context, cron, known, table)
         return None

@@ -3,10 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from hermes.portal.domains.cron.reader import scheduler, verdicts
 from hermes.portal.domains.cron.reader.reports import report_summary
-from hermes.portal.domains.cron.reader.verdicts import JobDetails, JobWarning, ProfileCron
+from hermes.portal.domains.cron.reader.verdicts import (
+    JobDetails,
+    JobWarning,
+    LastFailure,
+    ProfileCron,
+)
 from hermes.portal.domains.cron.views.jobs import (
     Reason,
     command_for,
@@ -15,59 +21,78 @@ from hermes.portal.domains.cron.views.jobs import (
     job_name,
     lost_report_reason,
     problem_reason,
+    sentence,
     warning_reason,
 )
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
+from hermes.portal.sources.config import read_config
 from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.jobs import LAST_STATUSES, STAMP_KEYS, STATES, Job, JobFile
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
-from hermes.portal.text.times import exact_time
 
 _SAMPLED_REPORTS = 20
 _MOST_DELETED = 200
 _MOST_NAMES = 5
-_STOPPAGES = ("work_paused", "gateway_down", "gateway_frozen", "gateway_stuck", "ticker_stale")
-_OF_THE_PROFILE = ("model_changed", "provider_changed")  # one edit, however many jobs it stops
+_STOPPAGES = (
+    *("work_paused", "gateway_down", "gateway_frozen", "gateway_stuck"),
+    *("cron_store_unwritable", "ticker_stale"),
+)
+_FAILS_THE_RUN = (
+    "missing_script",
+    "script_outside",
+    "no_script",
+    "model_changed",
+    "provider_changed",
+)
+_WARNING_EVIDENCE = {
+    "missing_skill": ("skills", "config.yaml"),
+    "script_failed": ("cron/output",),
+    "missing_folder": ("logs",),
+    "model_changed": ("config.yaml",),
+    "provider_changed": ("config.yaml",),
+}
 
 
 def findings(context: Context, cron: ProfileCron) -> Iterator[Finding]:
-    profile = cron.profile.name
+    profile, path = cron.profile.name, cron.file.path
     href = context.href("cron", None, profile)
-    for error in cron.problems:
-        found = replace(unreadable_finding(error, profile, href), subject=str(error.path))
-        yield replace(found, fix=error.advice or found.fix)
+    yield from (unreadable_finding(error, profile, href) for error in cron.problems)
     if cron.refused:
+        cause = f"entry {cron.file.stops_ticks} is not a job with a list of skills, so no job runs"
+        error = Unreadable(path, cause, advice="Correct that entry, or remove it.")
+        yield unreadable_finding(error, profile, href)
+    if cron.unwritable:
         yield Finding(
-            "source_unreadable",
+            "cron_store_unwritable",
             "error",
             profile,
-            "Hermes cannot use jobs.json, so no job runs",
+            "Hermes cannot write to its cron folder, so it skips every job",
             href,
-            f"{cron.file.path}: entry {cron.file.stops_ticks} is not a job with a list of skills.",
-            fix="Correct that entry, or remove it.",
-            subject=str(cron.file.path),
+            sentence(cron.unwritable.detail or "Hermes logged no cause"),
+            cron.unwritable.at,
+            f"Free disk space, or correct the permissions of {path.parent}.",
+            subject="cron",
+            read_from=[path, cron.profile.path / "logs"],
         )
-    shared: dict[JobWarning, list[JobDetails]] = {}
     for known in cron.jobs:
         if job := known.job:
-            yield from (_problem(context, cron, known, job, problem) for problem in known.problems)
-        for warning in known.warnings:
-            if warning.kind in _OF_THE_PROFILE:
-                shared.setdefault(warning, []).append(known)
-            else:
-                yield _warning(context, known, warning)
-    yield from (_shared_warning(context, *pair) for pair in shared.items())
+            yield from (_problem(context, known, job, problem) for problem in known.problems)
+        yield from (_warning(context, known, warning) for warning in known.warnings)
     gone = [known for known in cron.by_id.values() if known.deleted]
     for known in sorted(gone, key=lambda known: -(known.last_seen or 0))[:_MOST_DELETED]:
         yield from _deleted_failure(context, known)
 
 
-def _finding(context: Context, known: JobDetails, kind: str, reason: Reason) -> Finding:
+def _finding(
+    context: Context, known: JobDetails, kind: str, reason: Reason, *evidence: str
+) -> Finding:
+    """`evidence` names what it rests on besides jobs.json."""
     return Finding(
         f"cron_{kind}",
-        "error" if kind in ("failed", "overdue") else "warning",
+        "error" if kind in ("failed", "overdue", "removed") else "warning",
         known.profile.name,
         f"{preview(job_name(context, known), 80)} {reason.headline}",
         job_href(context, known),
@@ -75,78 +100,93 @@ def _finding(context: Context, known: JobDetails, kind: str, reason: Reason) -> 
         fix=reason.fix,
         command=command_for(context, known, reason),
         subject=known.id,
+        read_from=[known.profile.path / name for name in ("cron/jobs.json", *evidence)],
     )
 
 
-def _problem(
-    context: Context, cron: ProfileCron, known: JobDetails, job: Job, kind: str
-) -> Finding:
-    found = _finding(context, known, kind, problem_reason(known, job, kind))
+def _problem(context: Context, known: JobDetails, job: Job, kind: str) -> Finding:
+    reason = problem_reason(known, job, kind)
     # A job that has ended has no next run to clear its last one.
     past = None if scheduler.is_active(job) or known.never else job.last_run_at
-    if kind == "failed" and (failure := known.failure):
-        streak, began = verdicts.failing_since(context, known)
-        more = "+" if streak == verdicts.LONGEST_STREAK else ""
+    if kind == "failed" and known.failure:
+        return replace(_failed(context, known, job, known.failure), happened_at=past)
+    if kind == "undelivered":
+        found = _finding(context, known, kind, reason, *(["logs"] if known.unsent else []))
+        target = "".join(job.deliver[:1]).partition(":")[0]
         return replace(
             found,
-            title=found.title + (f" {streak}{more} times in a row" if streak > 1 else ""),
-            since=began if streak > 1 else failure.at,
-            happened_at=past,
-            caused_by=("gateway_down",) if failure.outcome == "interrupted" else (),
+            since=job.last_run_at,
+            happened_at=known.delivery_error.at if known.delivery_error else past,
+            caused_by=("platform_down",),
+            cause_subject=job.origin[0] if target == "origin" else target,
         )
-    if kind == "undelivered":
-        return replace(found, since=job.last_run_at, happened_at=past)
-    if kind == "overdue":
-        stop = (
-            cron.stopped_at
-            and f" The scheduler stopped on {exact_time(cron.stopped_at, known.zone)}."
-        )
-        detail = found.detail + (stop or "")
-        return replace(found, detail=detail, since=job.next_run_at, caused_by=_STOPPAGES)
+    found = _finding(context, known, kind, reason)
     if kind == "missed":
+        # Unless it is told not to, 0.22 makes up for a lost slot, so a gap comes from an edit.
+        skips = read_config(context, known.profile.path).get("cron.catch_up_missed") is False
+        found = replace(found, severity="info") if job.has_new_rules and not skips else found
         return replace(found, since=known.missed[0], caused_by=_STOPPAGES)
+    if kind == "overdue" and known.failure and known.failure.outcome == "unfinished":
+        return replace(found, caused_by=("cron_failed",), cause_subject=known.id)
+    if kind == "overdue" or known.never == "too_late":
+        found = replace(found, severity="info") if known.held == "paused" else found
+        return replace(found, since=job.next_run_at, caused_by=_STOPPAGES)
     if known.never == "file_refused":
-        return replace(found, caused_by=("source_unreadable",), cause_subject=str(cron.file.path))
+        return _caused_by_file(found, found.read_from[0])
     return replace(found, since=job.schedule.run_at if known.never == "passed" else job.last_run_at)
 
 
+def _failed(context: Context, known: JobDetails, job: Job, failure: LastFailure) -> Finding:
+    history = () if scheduler.has_failed(job) else ("cron/executions.db", "cron/output")
+    found = _finding(context, known, "failed", failure_reason(failure, job), *history)
+    streak, began = verdicts.failing_since(context, known)
+    more = "+" if streak == verdicts.LONGEST_STREAK != job.failure_streak else ""
+    found = replace(
+        found,
+        title=found.title + (f" {streak}{more} times in a row" if streak > 1 else ""),
+        since=(began if streak > 1 else None) or failure.at,
+    )
+    if known.silenced:
+        return replace(
+            found, severity="info", fix="You closed its incident, which asks for silence."
+        )
+    if streak <= job.retries:
+        return replace(found, severity="info")
+    if any(warning.kind == "invalid_config" for warning in known.warnings):
+        return _caused_by_file(found, known.profile.path / "config.yaml")
+    if failure.outcome == "interrupted":
+        return replace(found, caused_by=("gateway_down",))
+    return replace(found, caused_by=("usage_limit",) if job.held_until else ())
+
+
 def _warning(context: Context, known: JobDetails, warning: JobWarning) -> Finding:
-    found = _finding(context, known, warning.kind, warning_reason(warning))
+    evidence = _WARNING_EVIDENCE.get(warning.kind, ())
+    found = _finding(context, known, warning.kind, warning_reason(warning), *evidence)
     if warning.skill:
         cause, name = ("skill_shadowed", "skill_refused"), warning.about
         return replace(found, subject=f"{known.id}:{name}", caused_by=cause, cause_subject=name)
-    # Once a run has failed for want of its script, that failure is the finding.
-    failed = ("cron_failed",) if "script" in warning.kind else ()
+    if warning.kind == "invalid_config":
+        return _caused_by_file(found, known.profile.path / "config.yaml")
+    # Once a run has failed for this reason, that failure is the finding.
+    failed = ("cron_failed",) if warning.kind in _FAILS_THE_RUN else ()
     return replace(found, caused_by=failed, cause_subject=known.id)
 
 
-def _shared_warning(context: Context, warning: JobWarning, jobs: list[JobDetails]) -> Finding:
-    reason = warning_reason(warning)
-    found = replace(_finding(context, jobs[0], warning.kind, reason), subject=warning.about)
-    if len(jobs) == 1:
-        return found
-    names = [preview(job_name(context, known), 40) for known in jobs[:_MOST_NAMES]]
-    more = f" and {len(jobs) - _MOST_NAMES:,} more" if jobs[_MOST_NAMES:] else ""
-    return replace(
-        found,
-        title=f"{len(jobs):,} jobs {reason.headline}",
-        detail=f"{reason.detail} They are {', '.join(names)}{more}.",
-        href=context.href("cron", None, found.profile, status="problem", collection="jobs"),
-    )
+def _caused_by_file(finding: Finding, path: Path) -> Finding:
+    return replace(finding, caused_by=("source_unreadable",), cause_subject=str(path))
 
 
 def _deleted_failure(context: Context, known: JobDetails) -> Iterator[Finding]:
-    """Hermes deletes a job after its last run, also when that run failed."""
-    if (failure := verdicts.last_failure(context, known)) and failure.at:
-        found = _finding(context, known, "failed", failure_reason(failure, None))
-        # One that had run before may well have been removed by hand.
-        ran_once = max(len(known.executions), len(known.reports)) == 1
-        severity = found.severity if ran_once else "warning"
-        yield replace(found, severity=severity, since=failure.at, happened_at=failure.at)
-    elif (last := next(verdicts.runs_of(known), None)) and verdicts.outcome_of(
-        context, last
-    ) == "undelivered":
-        found = _finding(context, known, "undelivered", lost_report_reason(known))
+    """Hermes deletes a one-off that is too late, and before 0.22 any job after its last run."""
+    failure, last = verdicts.last_failure(context, known), next(verdicts.runs_of(known), None)
+    if failure and failure.at:
+        # Removing a job by hand takes its reports too. An interrupted run has left none.
+        if known.reports or (failure.outcome == "interrupted" and len(known.executions) == 1):
+            kind = "removed" if failure.outcome == "removed" else "failed"
+            found = _finding(context, known, kind, failure_reason(failure, None), "cron/output")
+            yield replace(found, since=failure.at, happened_at=failure.at)
+    elif last and verdicts.outcome_of(context, last) == "undelivered":
+        found = _finding(context, known, "undelivered", lost_report_reason(known), "logs")
         yield replace(found, since=last.at, happened_at=last.ended_at)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from hermes.portal.domains.base import SnapshotDomain
+from hermes.portal.domains.base import SnapshotDomain, findings_of
 from hermes.portal.domains.health import findings, views
 from hermes.portal.domains.health.reader import Snapshot, read_snapshot
 from hermes.portal.domains.health.views import overview
@@ -38,7 +38,15 @@ class HealthDomain(SnapshotDomain[Snapshot]):
         return [(liveness.name, liveness.name) for liveness in snapshot.liveness]
 
     def summarise(self, snapshot: Snapshot, query: Query) -> Collection:
-        return overview(self._present(snapshot).of(query.get("profile")), query)
+        own = self._present(snapshot).of(query.get("profile"))
+        names = {liveness.name for liveness in own.liveness}
+        found = findings_of(self, snapshot)
+        alarms = [
+            finding
+            for finding in found
+            if finding.severity != "info" and finding.profile in names and not finding.happened_at
+        ]
+        return overview(own, query, alarms)
 
     def listings(self, snapshot: Snapshot, query: Query) -> Sequence[Part]:
         def own() -> Snapshot:

@@ -1,5 +1,6 @@
 """One look at all that says whether a home is alive: its services, ports, disks and gateways."""
 
+import json
 import os
 import plistlib
 import re
@@ -7,6 +8,7 @@ import shlex
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import UTC
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
@@ -23,13 +25,23 @@ from hermes.portal.sources.config import read_config
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, entries, signature
-from hermes.portal.sources.gateway import Gateway, Heartbeat
-from hermes.portal.sources.home import DEFAULT, Profile, resolve_home, user_home
+from hermes.portal.sources.gateway import (
+    LIFECYCLE_FILE,
+    STATE_FILE,
+    Gateway,
+    Heartbeat,
+    gateway_file,
+)
+from hermes.portal.sources.home import DEFAULT, Profile, exists, resolve_home, user_home
 from hermes.portal.sources.machine import Machine, machine_of
 from hermes.portal.text.mask import mask
+from hermes.portal.text.times import iso_time
 from hermes.portal.text.values import as_flag, as_int, as_mapping, as_text, as_texts
 
 _MAX_BYTES = 1_000_000
+EXIT_LOG = "logs/gateway-exit-diag.log"
+_PACKAGED = ("/opt/hermes/", "/nix/", "/Applications/")  # these run no checkout of the home's
+_COMMIT = re.compile("[0-9a-f]{40,64}")
 # Ports that the service listens on, as against those it connects to, such as SMTP_PORT.
 _PORT_VARIABLE = re.compile(r"((?:HERMES_\w*|API_SERVER_|\w*(?:WEBHOOK|DASHBOARD|CALLBACK)_)?)PORT")
 
@@ -567,6 +579,75 @@ def _walk(top: Path, elsewhere: Container[str]) -> Size:
             if folder == str(top):
                 return Size(None, None, None, note)
     return Size(total, files, newest or None, note)
+
+
+class Kill(NamedTuple):
+    """A gateway ended with no shutdown, as the next one recorded when it started."""
+
+    at: float
+    lacked_memory: bool
+    damage: str = ""  # what the check of state.db then found
+
+
+def kills_of(context: Context, profile: Profile) -> list[Kill]:
+    """Oldest first. The log has all of them, and the lifecycle file the last."""
+    for name, parse in ((EXIT_LOG, _logged_kills), (LIFECYCLE_FILE, _last_kill)):
+        with suppress(Unreadable):
+            if kills := context.cached(profile.path / name, parse):
+                return kills
+    return []
+
+
+def _logged_kills(files: Files, path: Path) -> list[Kill]:
+    kills = []
+    for line in read_page(files, path).text.split("\n"):
+        with suppress(ValueError, RecursionError):
+            entry = as_mapping(json.loads(line))
+            at, check = iso_time(entry.get("ts"), UTC), as_text(entry.get("state_db_integrity"))
+            if at and entry.get("tag") == "gateway.previous_unclean_exit":
+                damage = "" if check.startswith(("ok", "absent", "check-failed")) else check
+                kills.append(Kill(at, bool(entry.get("suspected_oom")), damage))
+    return kills
+
+
+def _last_kill(files: Files, path: Path) -> list[Kill]:
+    entry, stamp = as_mapping(files.read_json(path, _MAX_BYTES)), signature(path)
+    at = iso_time(entry.get("started_at"), UTC) or (stamp and stamp.modified)
+    was_killed = entry.get("prior_unclean_exit")
+    return [Kill(at, bool(entry.get("prior_suspected_oom")))] if at and was_killed else []
+
+
+class Update(NamedTuple):
+    running: str  # a commit
+    installed: str
+    at: float | None
+
+
+def pending_update(context: Context, profile: Profile) -> Update | None:
+    """The commit of Hermes's checkout, if the gateway recorded another one."""
+    state = gateway_file(context, profile.path, STATE_FILE)
+    if not state.code_sha or profile.is_copy or state.program.startswith(_PACKAGED):
+        return None
+    code = (folder for folder in Path(state.program).parents if exists(folder / "hermes_cli"))
+    git = next(code, profile.root.path / "hermes-agent") / ".git"
+    with suppress(Unreadable):
+        path = git / "HEAD"
+        commit = context.cached(path, _git_text)
+        if commit.startswith("ref: refs/") and ".." not in commit:
+            name = commit.removeprefix("ref: ")
+            path = git / name if exists(git / name) else git / "packed-refs"
+            found = re.search(
+                rf"^(\w+)(?: {re.escape(name)})?$", context.cached(path, _git_text), re.M
+            )
+            commit = found[1] if found else ""
+        if _COMMIT.fullmatch(commit) and not commit.startswith(state.code_sha):
+            stamp = signature(path)
+            return Update(state.code_sha, commit, stamp.modified if stamp else None)
+    return None
+
+
+def _git_text(files: Files, path: Path) -> str:
+    return files.read_text(path).strip()
 
 
 class Beat(NamedTuple):

@@ -22,6 +22,7 @@ from hermes.portal.model import (
     Collection,
     Count,
     Field,
+    Finding,
     Link,
     Record,
     Source,
@@ -51,7 +52,7 @@ from hermes.portal.text.urls import url
 RUNNING_RULE = (
     "Its process is alive with the recorded start time, or its heartbeat is seen to go on."
 )
-PLATFORM_STATES = ("connected", *PLATFORM_PASSING, *PLATFORM_ENDED)
+PLATFORM_STATES = ("connected", "disabled", *PLATFORM_PASSING, *PLATFORM_ENDED)
 
 TICKER_RULE = (
     f"The ticker is the loop that starts due jobs each minute. It is stale after {STALE_SECONDS} s."
@@ -100,7 +101,7 @@ def gateway_record(liveness: Liveness) -> Record:
                 "Jobs scheduled",
                 liveness.jobs,
                 "count",
-                url("cron", profile=name),
+                url("cron", profile=name, status="scheduled", collection="jobs"),
                 hint="Enabled cron jobs that have a run to come.",
             ),
             Field("active_agents", "Agents at work", gateway.active_agents, "count"),
@@ -133,7 +134,7 @@ def gateways_collection(snapshot: Snapshot) -> Collection:
 
 def platform_record(verdict: PlatformVerdict) -> Record:
     platform = verdict.platform
-    word = platform.state if platform.state in PLATFORM_STATES else "unknown"
+    word = verdict.state if verdict.state in PLATFORM_STATES else "unknown"
     tone: Tone = "bad" if verdict.is_down else "warn" if word in PLATFORM_PASSING else "idle"
     status = Status(word, "ok" if word == "connected" else tone)
     return Record(
@@ -141,10 +142,11 @@ def platform_record(verdict: PlatformVerdict) -> Record:
         platform.name,
         "" if word == "connected" else preview(platform.error, 300),
         href=url("health", verdict.profile),
-        status=status if verdict.is_current else Status(f"was {word}", "idle"),
+        status=status if verdict.is_current or word == "unknown" else Status(f"was {word}", "idle"),
         fields=[
             Field("profile", "Profile", verdict.profile),
-            Field("state", "State", platform.state or None, column=False),
+            Field("state", "State", verdict.state or None, column=False),
+            Field("recorded", "State that it recorded", platform.state or None, column=False),
             Field("current", "From the running gateway", verdict.is_current, column=False),
             Field("since", "Since", verdict.since, "time"),
             Field("updated_at", "Recorded", platform.updated_at, "time", column=False),
@@ -176,6 +178,8 @@ def gateway_status(liveness: Liveness) -> Status:
         return Status(f"stuck {gateway.recorded}", "bad")
     if liveness.is_down:
         return Status("not running", "bad")
+    if gateway.saves_no_chats:
+        return Status("not saving chats", "bad")
     if liveness.is_parked:
         return Status("parked", "idle")
     if gateway.state == "unknown":
@@ -370,6 +374,7 @@ def services_collection(context: Context, snapshot: Snapshot) -> Collection:
         else "None is installed. A gateway can run without one; hermes gateway install adds it.",
         extra_counts=[Count(running_services(snapshot), "running services")],
         notes=snapshot.service_notes,
+        incomplete=[f"{error}." for error in snapshot.service_problems],
         sources=service_sources(context),
     )
 
@@ -535,7 +540,7 @@ def disks_collection(snapshot: Snapshot) -> Collection:
     )
 
 
-def overview(snapshot: Snapshot, query: Query) -> Collection:
+def overview(snapshot: Snapshot, query: Query, alarms: Sequence[Finding]) -> Collection:
     def href(collection: str) -> str:
         return query.url("/health", collection=collection)
 
@@ -551,7 +556,7 @@ def overview(snapshot: Snapshot, query: Query) -> Collection:
     installed = len(snapshot.services)
     return Collection(
         Count(installed, SERVICES_RULE),
-        description=_answer(snapshot),
+        description=_verdict(snapshot, alarms),
         notes=snapshot.service_notes,
         incomplete=gateway_notes(snapshot),
         extra_counts=[
@@ -570,6 +575,7 @@ def overview(snapshot: Snapshot, query: Query) -> Collection:
                 shown="" if alive is None else f"{alive:,} of {len(states):,}",
                 status=trouble,
             ),
+            _platforms_figure(snapshot, href("platforms")),
             Field(
                 "ticker",
                 "Job scheduler",
@@ -588,6 +594,7 @@ def overview(snapshot: Snapshot, query: Query) -> Collection:
                 "time",
                 href("tickers"),
                 hint="The newest of any profile.",
+                folded=True,
             ),
             Field(
                 "services_running",
@@ -596,6 +603,7 @@ def overview(snapshot: Snapshot, query: Query) -> Collection:
                 "count",
                 href("services"),
                 shown=f"{running:,} of {installed:,}" if installed and running is not None else "",
+                folded=True,
             ),
             Field(
                 "stale_heartbeats",
@@ -604,6 +612,7 @@ def overview(snapshot: Snapshot, query: Query) -> Collection:
                 "count",
                 href("heartbeats"),
                 hint=f"{STALE_BEATS.capitalize()}.",
+                folded=True,
             ),
             Field(
                 "free_bytes",
@@ -620,7 +629,26 @@ def overview(snapshot: Snapshot, query: Query) -> Collection:
     )
 
 
-def _answer(snapshot: Snapshot) -> str:
+def _platforms_figure(snapshot: Snapshot, href: str) -> Field:
+    current = [verdict for verdict in snapshot.platforms if verdict.state != "disabled"]
+    states = [verdict.state for verdict in current if verdict.is_current]
+    is_known = current and all(verdict.state != "unknown" for verdict in current)
+    return Field(
+        "platforms_connected",
+        "Platforms connected",
+        states.count("connected") if is_known else None,
+        "count",
+        href,
+        column=bool(current),
+        shown=f"{states.count('connected'):,} of {len(current):,}" if is_known else "",
+        status=Status("", "bad") if any(verdict.is_down for verdict in current) else None,
+    )
+
+
+def _verdict(snapshot: Snapshot, alarms: Sequence[Finding]) -> str:
+    if alarms:
+        titles = list(dict.fromkeys(finding.title for finding in alarms))
+        return " ".join(f"{title}." for title in titles[:3])
     by_word: dict[str, list[str]] = {}
     for liveness in snapshot.liveness:
         by_word.setdefault(gateway_status(liveness).word, []).append(liveness.name)

@@ -22,6 +22,8 @@ OUTCOMES = {
     "queued": Status("delivery queued", "info"),
     "interrupted": Status("interrupted", "bad"),
     "unfinished": Status("never finished", "bad"),
+    "removed": Status("deleted without running", "bad"),
+    "skipped": Status("not started", "idle"),
     "running": Status("running", "info"),
     "unknown": Status("unknown", "idle"),
 }
@@ -35,8 +37,9 @@ _MAX_PATHS = 4
 _WORDS = {
     "missing": ("no skill has that name", "Install the skill, or correct the name."),
     "ambiguous": (
-        "several files answer to the name, and Hermes opens none of them",
-        "Delete or rename all but one. A folder's name and a NAME.md file count too.",
+        "several files answer to the name, so neither the agent nor a job can open it by that name",
+        "Rename all but one, or move them out of the skills folder. "
+        "A folder's name and a NAME.md file count too.",
     ),
     "outside": ("the path is not inside a skills folder", "Use the skill's name instead."),
     "disabled": (

@@ -31,6 +31,7 @@ class Shapes(CronCase):
         self.assertEqual([(e.kind, e.command) for e in self.findings()], [("cron_never_runs", "")])
 
     def test_an_entry_that_fails_every_tick_is_the_cause_of_each_stopped_job(self):
+        self.home.written_by("0.19")
         self.jobs(healthy(), None)
         cause, effect = self.client().findings()[:2]
         self.assertIn("entry 2 is not a job", cause["subtitle"])

@@ -113,23 +113,38 @@ class Warnings(CronCase):
         path.write_text(path.read_text().replace("Boilerplate", said))
         self.assertEqual(self.kinds(healthy(script="ok.py")), ["cron_script_failed"])
 
-    def test_a_new_default_model_is_one_finding_until_a_run_succeeds(self):
+    def test_a_new_default_model_stops_jobs_on_0_19_until_a_run_succeeds(self):
+        self.home.written_by("0.19")
         config = self.home.write("config.yaml", "model:\n  default: m2\n")
         jobs = [healthy(id=name, model_snapshot="m1") for name in "ab"]
         self.jobs(
             *jobs, healthy(model="m1", model_snapshot="m1"), healthy(id="c", model_snapshot="M2")
         )
         os.utime(config, (NOON.timestamp(),) * 2)
-        self.assertEqual([e.title[:22] for e in self.findings()], ["2 jobs will be refused"])
+        keys = [finding.key for finding in self.findings()]
+        self.assertEqual(keys, [f"cron_model_changed:default:{name}" for name in "ab"])
+        for version in (25, 31):
+            self.home.sql(f"UPDATE schema_version SET version = {version}")
+            self.assertEqual(self.findings(), [], version)
+        self.home.written_by("0.19")
         os.utime(config, (NOON.timestamp() - 86_400,) * 2)
         self.assertEqual(self.findings(), [])
 
-    def test_enabled_decides_whatever_the_label_says(self):
-        self.assertEqual(self.kinds(healthy(state="paused")), ["cron_still_enabled"])
+    def test_enabled_decides_until_0_22_heeds_the_label_too(self):
         self.assertEqual(self.problems(healthy(enabled="false", next_run_at=at(-1))), ["overdue"])
+        for release, problems in (("0.19", ["overdue"]), ("0.22", [])):
+            self.home.written_by(release)
+            for mark in ({"state": "paused"}, {"paused_at": at(-2)}):
+                self.assertEqual(self.problems(healthy(**mark, next_run_at=at(-1))), problems)
 
-    def test_a_schedule_stored_as_text_does_not_repeat(self):
-        self.assertEqual(self.kinds(healthy(schedule="0 7 * * *")), ["cron_stops_repeating"])
+    def test_a_folder_that_the_curator_archived(self):
+        job = healthy(workdir="/opt/data/skills/sea/tides/data")
+        self.assertEqual(self.kinds(job), [])
+        self.home.write("skills/.archive/tides/SKILL.md", "")
+        self.assertEqual(self.kinds(job), ["cron_missing_folder"])
+        self.assertIn("archived the skill tides", self.findings()[0].detail)
+        self.home.write("skills/sea/tides/data/table.csv", "")
+        self.assertEqual(self.kinds(job), [])
 
 
 class LaterReleases(CronCase):

@@ -29,12 +29,12 @@ class Problems(CronCase):
             runs = [each["status"] for each in self.listed("runs")]
             self.assertEqual(runs, ["ran, not delivered", "ok"])
 
-    def test_overdue_names_the_time_that_the_ticker_stopped(self):
+    def test_overdue_is_dated_and_stands_under_a_stopped_gateway(self):
         self.assertEqual(self.problems({"id": "a1", "next_run_at": at(minutes=-14)}), [])
         self.assertEqual(self.problems({"id": "a1", "next_run_at": at(-9)}), ["overdue"])
         self.home.write("cron/ticker_heartbeat", str(NOON.timestamp() - 9 * DAY))
         (found,) = self.findings()
-        self.assertIn("The scheduler stopped on 2026-05-04 12:00 UTC", found.detail)
+        self.assertEqual(found.since, NOON.timestamp() - 9 * DAY)
         self.assertIn("gateway_down", found.caused_by)
         self.assertEqual(self.client().overview("/cron.json")["scheduler"], "stopped")
 

@@ -179,6 +179,7 @@ class Findings(HealthCase):
         self.assertEqual(self.found(), {})
 
     def test_a_failing_ticker_gives_its_error(self):
+        self.job()
         self.tick(10, success=HOUR)
         self.home.write("cron/ticker_last_error", f"{NOW - 10}\nPermissionError: jobs.json\n")
         finding = self.found()["default", "ticker_stale"]

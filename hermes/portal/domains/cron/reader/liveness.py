@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from hermes.portal.domains.cron.reader.scheduler import (
     OVERDUE_SECONDS,
-    is_active,
     is_overdue,
     job_zone,
+    jobs_of,
+    needs_scheduler,
     read_history,
-    why_never,
 )
 from hermes.portal.domains.logs.reader.scan import records_holding
-from hermes.portal.sources.config import read_config, zone_of
+from hermes.portal.sources.config import read_config
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import signature
@@ -35,7 +35,8 @@ from hermes.portal.sources.gateway import (
     ticker_of,
 )
 from hermes.portal.sources.home import Profile
-from hermes.portal.sources.jobs import Job, JobFile, read_jobs
+from hermes.portal.sources.jobs import Job, JobFile
+from hermes.portal.store.writer_zone import cron_zone
 from hermes.portal.text.times import iso_time
 from hermes.portal.text.values import as_mapping, as_text
 
@@ -53,6 +54,7 @@ _LAST_TICK_SECONDS = 90  # a ticker can outlive the record of its gateway's stop
 class PlatformVerdict:
     profile: str
     platform: Platform
+    state: str  # as recorded, but no better known than its gateway's
     is_current: bool  # the running gateway wrote it; Hermes keeps the entries of earlier runs
     is_down: bool
     since: float | None
@@ -61,6 +63,8 @@ class PlatformVerdict:
 def stuck_since(context: Context, profile: Profile, gateway: Gateway) -> float | None:
     if not gateway.is_active or gateway.recorded not in PASSING:
         return None
+    if gateway.recorded == "degraded" and (gateway.platforms or gateway.served_by):
+        return None  # a platform failed at the start, and its own entry says whether it still does
     host = context.profile(gateway.served_by) or profile
     asked = signature(host.path / ".drain_request.json") if gateway.recorded == "draining" else None
     signs = (
@@ -81,10 +85,12 @@ def platforms_of(context: Context, profile: Profile, gateway: Gateway) -> list[P
         is_current = gateway.is_active and not earlier
         is_down = is_current and platform.state in PLATFORM_ENDED
         if is_current and platform.state in PLATFORM_PASSING:
-            since = _retrying_since(context, profile, gateway, platform) or since
+            first = platform.retrying_since or _retrying_since(context, profile, gateway, platform)
+            since = first or since
             since = _earliest(context, profile, (gateway.pid, platform.name), since)
-            is_down = context.time_of(profile) - since > GRACE_SECONDS
-        verdicts.append(PlatformVerdict(profile.name, platform, is_current, is_down, since))
+            is_down = platform.needs_attention or context.time_of(profile) - since > GRACE_SECONDS
+        state = "unknown" if gateway.state == "unknown" and not is_down else platform.state
+        verdicts.append(PlatformVerdict(profile.name, platform, state, is_current, is_down, since))
     return verdicts
 
 
@@ -138,7 +144,7 @@ class Liveness:
     pause: Pause | None
     is_frozen: bool  # its process lives, and its main loop has stopped
     stuck_since: float | None  # in a state such as `draining`, for too long
-    starts: int  # of late
+    starts: tuple[float, ...]  # of late
     refuses_jobs: bool  # every tick fails on an entry of jobs.json
     bad_file: Path | None  # jobs.json, when Hermes cannot use it
 
@@ -171,25 +177,21 @@ class Liveness:
         return "stale" if stopped and self.ticker.state != "unknown" else self.ticker.state
 
     @property
-    def scheduler_state(self) -> tuple[str, float | None]:
-        """`running`, `failing`, `paused`, `stopped` or `unknown`, and when it stopped."""
+    def scheduler_state(self) -> str:
+        """`running`, `failing`, `paused`, `stopped` or `unknown`."""
         if self.pause or (self.stuck_since and self.gateway.recorded == "draining"):
-            return "paused", None
-        if self.ticker_state == "ticking":
-            return "running", None
-        if self.ticker_state == "failing":
-            return "failing", None
+            return "paused"
+        if self.ticker_state in ("ticking", "failing"):
+            return "running" if self.ticker_state == "ticking" else "failing"
         if self.scheduler:
-            return "unknown", None
-        if self.ticker_state == "stale" and not self.just_started:
-            return "stopped", self.ticker.heartbeat_at
-        return self.gateway.state, None
+            return "unknown"
+        is_stale = self.ticker_state == "stale" and not self.just_started
+        return "stopped" if is_stale else self.gateway.state
 
     @property
     def holds_jobs(self) -> str:
         """`paused` or `stopped` when nothing will start a job that is due."""
-        state = self.scheduler_state[0]
-        return state if state in ("paused", "stopped") else ""
+        return self.scheduler_state if self.scheduler_state in ("paused", "stopped") else ""
 
     @property
     def ticker_is_stuck(self) -> bool:
@@ -202,9 +204,9 @@ class Liveness:
 
 
 def liveness_of(context: Context, profile: Profile) -> Liveness:
-    now, file = context.time_of(profile), read_jobs(context, profile.path)
+    now, file = context.time_of(profile), jobs_of(context, profile)
     gateway, ticker = gateway_of(context, profile), ticker_of(context, profile)
-    jobs = [job for job in file.jobs if is_active(job) and not why_never(job, now)]
+    jobs = [job for job in file.jobs if needs_scheduler(job, now)]
     provider = as_text(read_config(context, profile.path).get("cron.provider")).strip()
     scheduler = "" if provider.lower() in _BUILT_IN_SCHEDULERS else f"the provider {provider}"
     if gateway.state == "stopped" and not scheduler:
@@ -224,7 +226,7 @@ def liveness_of(context: Context, profile: Profile) -> Liveness:
         pause_of(context, profile),
         gateway.is_active and now - (own_beat or now) > BACKEND_STALE_SECONDS,
         stuck_since(context, profile, gateway),
-        sum(0 <= now - at < OVERDUE_SECONDS for at in recent_starts(context, profile.path)),
+        tuple(at for at in recent_starts(context, profile.path) if 0 <= now - at < OVERDUE_SECONDS),
         refuses,
         file.path if unreadable or refuses else None,
     )
@@ -245,9 +247,12 @@ def pause_of(context: Context, profile: Profile) -> Pause | None:
 
 
 def _ticks_alone(gateway: Gateway, ticker: Ticker) -> bool:
-    """Whether it has ticked since the gateway ended, as it does in a desktop backend."""
-    since = (ticker.heartbeat_at or 0) - (gateway.ended_at or float("inf"))
-    return ticker.state in ("ticking", "failing") and since > _LAST_TICK_SECONDS
+    """Whether something other than the gateway ticks, as the desktop app does."""
+    if ticker.state not in ("ticking", "failing"):
+        return False
+    if not gateway.ever_started or ticker.pid not in (None, gateway.pid):
+        return True
+    return (ticker.heartbeat_at or 0) - (gateway.ended_at or float("inf")) > _LAST_TICK_SECONDS
 
 
 def _ran_on_time(
@@ -267,7 +272,7 @@ def _ran_on_time(
     def at_a_slot(job: Job, ended: float) -> bool:
         if not job.schedule.expression:
             return True
-        zone = job_zone(job, zone_of(context, profile))
+        zone = job_zone(job, cron_zone(context, profile))
         return next(job.schedule.slots(ended - 2 * OVERDUE_SECONDS, zone), ended) <= ended
 
     ran = ((job, job.last_run_at or 0) for job in file.jobs)

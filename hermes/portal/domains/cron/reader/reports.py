@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -10,12 +11,16 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, entries
 from hermes.portal.sources.home import Profile
+from hermes.portal.text import known_secrets
 from hermes.portal.text.mask import Masked, mask, preview
 from hermes.portal.text.times import Zone, iso_time
 
-Outcome = Literal["ok", "silent", "failed", "blocked", "unknown"]
+Outcome = Literal["ok", "silent", "failed", "blocked", "removed", "interrupted", "unknown"]
 
+REMOVALS = ("removed", "interrupted")  # of the note that Hermes leaves for a one-off it deletes
 _TITLE, _FAILED = "# Cron Job:", " (FAILED)"
+_REMOVAL = "# Cron job removed "
+_REMOVED_NAME = re.compile(r"^- name: (.*)", re.M)
 _HEADER_LINE = re.compile(r"\*\*(Job ID|Run Time|Schedule|Mode|Status):\*\* ?(.*)")
 _PROMPT = re.compile(r"(?:\*\*Prompt Characters:\*\* \d+\n)?## Prompt\n")
 _COUNTED = re.compile(r"\n\*\*Response Characters:\*\* (\d{1,9})\n## Response\n")
@@ -61,6 +66,8 @@ class Report(NamedTuple):
     @property
     def opening(self) -> str:
         """The start of the answer on one line, masked, without Markdown's marks and table rows."""
+        if self.outcome in REMOVALS:
+            return ""
         if self.outcome == "failed":
             return preview(error_summary(self.answer, _OPENING_CHARS), _OPENING_CHARS)
         start = mask(self.answer, _OPENING_CHARS * 4)
@@ -74,14 +81,22 @@ class Report(NamedTuple):
 
 def error_summary(error: str, limit: int) -> Masked:
     """A long error's first line and the end of each stream, which is where the cause stands."""
-    text = mask(error.strip())
+    text = _without_frames(mask(error.strip()))
     if len(text) <= limit:
-        return text
+        return Masked(text)
     first, _, rest = text.partition("\n")
     streams = (rest or first).split("\nstdout:\n", 1)
     head = first[: limit // 3 if rest else limit * 2 // 3]
     room = (limit - len(head)) // len(streams) - 3
     return Masked(head + "".join(f" … {_end_of(stream, room)}" for stream in streams))
+
+
+def _without_frames(text: str) -> str:
+    """Of a traceback, only the exception at its end says what happened."""
+    before, _, traceback = text.partition("Traceback (most recent call last):")
+    _, found, last_frame = traceback.rpartition('\n  File "')
+    after = dropwhile(lambda line: line.startswith(" "), last_frame.split("\n")[1:])
+    return (before + "\n".join(after) if found else "") or text
 
 
 def _end_of(text: str, room: int) -> str:
@@ -99,6 +114,9 @@ def is_silent(answer: str) -> bool:
 def parse_report(text: str, job_prompt: str = "") -> Report:
     """`job_prompt` settles where the prompt ends when either part quotes the other's heading."""
     first, _, rest = text.strip().partition("\n")
+    if first.startswith(_REMOVAL):
+        name = next(iter(_REMOVED_NAME.findall(rest)), "").strip()
+        return Report(name, "removed" if "before firing" in first else "interrupted", rest.strip())
     if not first.startswith(_TITLE):
         # Hermes saves an empty file when a job's script finds nothing for the agent to do.
         return Report("", "unknown" if first else "silent", text.strip())
@@ -219,13 +237,15 @@ def read_report(files: Files, file: ReportFile, job_prompt: str) -> Report:
 
 def report_summary(context: Context, file: ReportFile, job_prompt: str) -> ReportSummary:
     try:
-        return context.cached(file.folder / file.name, _Skimmer(job_prompt))
+        return context.cached(
+            file.folder / file.name, _Skimmer(job_prompt, known_secrets.version())
+        )
     except Unreadable as error:
         return ReportSummary("", "unknown", preview(f"{file.name}: {error.cause}."))
 
 
 def searched_text(context: Context, file: ReportFile, job_prompt: str) -> str:
-    """The raw start of its answer. Blank when unreadable."""
+    """Its raw answer, or the `Masked` start of a long one. Blank when unreadable."""
     try:
         return context.cached(file.folder / file.name, _Answer(job_prompt))
     except Unreadable:
@@ -255,12 +275,15 @@ class _Answer:
     job_prompt: str
 
     def __call__(self, files: Files, path: Path) -> str:
-        return _read(files, path, self.job_prompt).answer[:MAX_SEARCHED_CHARS]
+        answer = _read(files, path, self.job_prompt).answer
+        # A key that the cut halved would no longer look like one.
+        return mask(answer, MAX_SEARCHED_CHARS) if answer[MAX_SEARCHED_CHARS:] else answer
 
 
 @dataclass(frozen=True)
 class _Skimmer:
     job_prompt: str
+    known_version: int  # a key that is found later may lie across the cut
 
     def __call__(self, files: Files, path: Path) -> ReportSummary:
         report = _read(files, path, self.job_prompt)

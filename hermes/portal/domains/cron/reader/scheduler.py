@@ -10,12 +10,13 @@ from sys import intern
 from typing import Any, NamedTuple
 
 from hermes.portal.domains.cron.reader.reports import error_summary
-from hermes.portal.sources.config import machine_zone
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
-from hermes.portal.sources.jobs import Job
+from hermes.portal.sources.jobs import Job, JobFile, JobsParser, read_jobs
+from hermes.portal.sources.release import release_of
 from hermes.portal.sources.sqlite import Database, Table
+from hermes.portal.store.writer_zone import writer_zone
 from hermes.portal.text.schedules import LEAST_GRACE, is_invalid
 from hermes.portal.text.times import Zone, iso_time
 from hermes.portal.text.values import as_int, as_text
@@ -31,7 +32,7 @@ _NO_JOB = "no-job-id"
 EXECUTIONS = Table(
     "executions",
     ("id", "job_id", "source", "status", "claimed_at", "started_at", "finished_at", "error"),
-    ("delivery_outcome", "pid"),
+    ("delivery_outcome", "pid", "scheduled_instant", "progress_at"),
     stamps=dict.fromkeys(("claimed_at", "started_at", "finished_at"), iso_time),
 )
 INCIDENTS = Table(
@@ -59,6 +60,8 @@ class Execution(NamedTuple):
     error: str  # masked
     delivery: str
     pid: int | None = None  # of the process that ran it
+    due_at: float | None = None  # the slot that it was for
+    progress_at: float | None = None  # when it last showed that it was working
 
 
 class Incident(NamedTuple):
@@ -84,15 +87,21 @@ class History:
     problem: Unreadable | None = None
 
 
+def jobs_of(context: Context, profile: Profile) -> JobFile:
+    """By the clock and the release of the profile's Hermes. It never raises."""
+    rules = release_of(context, profile).has_new_rules
+    return read_jobs(context, profile.path, JobsParser(writer_zone(context, profile).info, rules))
+
+
 def history_path(profile: Profile) -> Path:
     return profile.path / "cron" / "executions.db"
 
 
 def read_history(context: Context, profile: Profile) -> History:
     """The same object until the store changes. It never raises."""
-    path = history_path(profile)
+    path, zone = history_path(profile), writer_zone(context, profile).info
     try:
-        return context.read_store(path, "executions", partial(_history, machine_zone(context).info))
+        return context.read_store(path, ("executions", zone), partial(_history, zone))
     except Unreadable as error:
         problem = error.again()
     return context.cache.get(
@@ -131,7 +140,8 @@ def _newest_rows(db: Database, table: Table) -> tuple[list[Any], list[str]]:
 
 
 def _execution(row: tuple[object, ...], machine: tzinfo | None) -> Execution:
-    identity, job_id, source, status, claimed, started, finished, error, delivery, pid = row
+    identity, job_id, source, status, claimed, started, finished, error, delivery, *later = row
+    pid, due, progress = later
     return Execution(
         as_text(identity),
         intern(as_text(job_id) or _NO_JOB),
@@ -142,6 +152,8 @@ def _execution(row: tuple[object, ...], machine: tzinfo | None) -> Execution:
         error_summary(as_text(error), MAX_ERROR_CHARS),
         intern(as_text(delivery).lower()),
         as_int(pid),
+        iso_time(due, machine),
+        iso_time(progress, machine),
     )
 
 
@@ -191,7 +203,7 @@ def runs_left(job: Job) -> int | None:
 def is_running(job: Job, executions: Sequence[Execution], now: float) -> bool:
     newest = executions[0] if executions else None
     if newest:
-        began = newest.started_at if newest.status in UNFINISHED else None
+        began = (newest.progress_at or newest.started_at) if newest.status in UNFINISHED else None
     else:
         began = job.claimed_at if (job.claimed_at or 0) > (job.last_run_at or 0) else None
     return is_under_way(began, now)
@@ -215,14 +227,21 @@ def is_overdue(job: Job, now: float) -> bool:
 
 def why_never(job: Job, now: float) -> str:
     """A word for what keeps it from ever running; blank when it will, or is not meant to."""
+    if is_paused(job):
+        return "paused_by_hermes" if job.paused_reason.startswith("Auto-paused by") else ""
     if not is_active(job):
-        return "ended" if not is_paused(job) and repeats(job) and runs_left(job) != 0 else ""
+        return "ended" if repeats(job) and runs_left(job) != 0 else ""
+    if job.has_new_rules and job.state == "error" and job.kind not in ("cron", "interval"):
+        return "gave_up"
     if job.bad_number:
         return "bad_number"
     if job.kind == "cron" and is_invalid(job.schedule.expression):
         return "bad_expression"
     if job.kind == "once" and runs_left(job) == 0:
         return "used_up"
+    is_late = job.next_run_at and now - job.next_run_at > LEAST_GRACE
+    if job.has_new_rules and job.kind == "once" and is_late and not job.claimed_at:
+        return "too_late"
     if job.next_run_at or job.next_offset is not None:  # the second is a time that we cannot show
         return ""
     # With no next run, Hermes works one out at its next tick if it can.
@@ -231,6 +250,11 @@ def why_never(job: Job, now: float) -> str:
     if job.kind == "once" and job.schedule.run_at:
         return "passed" if now - job.schedule.run_at > LEAST_GRACE else ""
     return "" if job.kind and job.schedule.is_usable else "no_schedule"
+
+
+def needs_scheduler(job: Job, now: float) -> bool:
+    """A one-off that is too late counts, since it is late for want of a scheduler."""
+    return is_active(job) and why_never(job, now) in ("", "too_late")
 
 
 def coming_runs(job: Job, zone: Zone, now: float) -> Iterator[float]:
@@ -251,7 +275,7 @@ def missed_slots(
 ) -> list[float]:
     """The slots since its last sign of life that Hermes has moved on from, up to `MOST_MISSED`."""
     schedule, coming = job.schedule, job.next_run_at
-    if not coming or schedule.run_at or not schedule.is_usable:
+    if not coming or job.held_until or schedule.run_at or not schedule.is_usable:
         return []
     start = max(last_sign, pruned_before or 0)
     if schedule.seconds:  # an interval keeps the phase of its last run

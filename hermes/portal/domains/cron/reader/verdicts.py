@@ -2,18 +2,21 @@
 
 import os
 import re
+import stat
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
 from hermes.portal.domains.cron.reader import scheduler
 from hermes.portal.domains.cron.reader.liveness import Liveness, liveness_of
 from hermes.portal.domains.cron.reader.reports import (
+    REMOVALS,
     ReportFile,
     Reports,
     list_reports,
@@ -28,25 +31,33 @@ from hermes.portal.domains.cron.reader.scheduler import (
 )
 from hermes.portal.domains.logs.reader.scan import records_holding
 from hermes.portal.domains.skills.reader.lookup import Lookup, job_skills
-from hermes.portal.sources.config import read_config, zone_of
+from hermes.portal.sources.config import read_config
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import signature
+from hermes.portal.sources.files import entries, signature
 from hermes.portal.sources.gateway import Gateway
 from hermes.portal.sources.home import Profile, exists, user_home
-from hermes.portal.sources.jobs import Failure, Job, JobFile, read_jobs
+from hermes.portal.sources.jobs import Failure, Job, JobFile
+from hermes.portal.sources.release import release_of
 from hermes.portal.store.session_table import session_table
+from hermes.portal.store.writer_zone import cron_zone
 from hermes.portal.text.times import DAY, Zone
 from hermes.portal.text.values import as_text
 
 _TEXTS = (
     *("deliver=origin but no origin", "no longer exists — running without it"),
     *("': delivery ", "': no delivery target", "': unknown platform", "not configured/enabled"),
+    *("removing it WITHOUT firing", "Cron store "),
 )
+_STORE_LINE = re.compile(r"Cron store (.+?) is (?:unwritable \((.*?)\);|(un)?writable)")
+# Another scheduler took the run, or it had already been done.
+_NOT_STARTED = ("Fire claim lost;", "Fire claim was not acquired", "Dispatch claim rejected")
 _NOT_SENT = re.compile(
     r"Job '([\w-]+)': ((?:delivery (?:to|error)|no delivery target|(?:unknown )?platform ').*)"
 )
-_LINE = re.compile(r"Job '(.+)'(?:: (deliver=origin|configured workdir)| (has deliver=origin)) ")
+_LINE = re.compile(
+    r"Job '(.+)'(?:: (deliver=origin|configured workdir|one-shot)| (has deliver=origin)) "
+)
 
 # Other names may be aliases, and a job's snapshot holds the name that they resolve to.
 _PLAIN_PROVIDERS = (
@@ -59,10 +70,11 @@ _PLAIN_PROVIDERS = (
     "custom",
 )
 
-FAILURES = ("failed", "blocked", "interrupted", "unfinished")
+FAILURES = ("failed", "blocked", "interrupted", "unfinished", "removed")
 SUCCESSES = ("ok", "silent", "queued", "undelivered")
 LONGEST_STREAK = 50
 STORED_OUTCOMES = {"completed": "ok", "failed": "failed", "unknown": "interrupted"}
+_DELIVERIES = {"failed": "undelivered", "not_configured": "undelivered", "queued": "queued"}
 _DELIVERY_SECONDS = 300  # a run is stamped only once its report has been sent
 
 
@@ -71,6 +83,7 @@ class JobLogs:
     # By the job's name or id and the line's first words; oldest first.
     times: Mapping[tuple[str, str], Sequence[float]] = field(default_factory=dict)
     delivery_errors: Mapping[str, Failure] = field(default_factory=dict)  # each job id's last
+    unwritable: Failure | None = None  # since when the cron folder has refused writes, and why
     pending: bool = False
 
     def unsent(self, job: Job) -> tuple[float, ...]:
@@ -92,28 +105,35 @@ def lacks_origin(job: Job) -> bool:
     return job.deliver == ("origin",) and not job.has_origin
 
 
-def job_logs(context: Context, profile: Profile, jobs: Sequence[Job], any_gone: bool) -> JobLogs:
-    """The logs are read only when they could tell something: `any_gone` is for deleted jobs."""
-    if not (any_gone or any(job.workdir or lacks_origin(job) for job in jobs)):
-        return JobLogs()
-    found = records_holding(context, profile, *_TEXTS)
+def job_logs(context: Context, profile: Profile, host: Profile) -> JobLogs:
+    """`host` has the gateway that serves the profile, and may have logged for it."""
+    found = [records_holding(context, owner, *_TEXTS) for owner in dict.fromkeys((profile, host))]
 
     def group() -> JobLogs:
         times: dict[tuple[str, str], list[float]] = {}
-        errors = {}
-        for record in found.records:
+        errors, unwritable = {}, None
+        records = (record for matches in found for record in matches.records)
+        for record in sorted(records, key=lambda record: record.at or 0):
             if record.at and (line := _LINE.match(record.message)):
                 times.setdefault((line[1], line[2] or line[3]), []).append(record.at)
             elif line := _NOT_SENT.match(record.message):
                 errors[line[1]] = Failure(record.at, line[2])
-        return JobLogs(times, errors)
+            elif (line := _STORE_LINE.match(record.message)) and _is_store_of(profile, line[1]):
+                unwritable = Failure(record.at, line[2] or "") if line[2] or line[3] else None
+        return JobLogs(times, errors, unwritable)
 
-    kept = context.cache.get(("job logs", profile), group, version=found.records)
-    return replace(kept, pending=found.pending)
+    version = [matches.records for matches in found]
+    kept = context.cache.get(("job logs", profile), group, version=version)
+    return replace(kept, pending=any(matches.pending for matches in found))
+
+
+def _is_store_of(profile: Profile, logged: str) -> bool:
+    named = re.search(r"[/\\]profiles[/\\]([^/\\]+)[/\\]cron$", logged)
+    return named[1] == profile.own_name if named else profile.is_root
 
 
 class LastFailure(NamedTuple):
-    outcome: str  # failed, blocked, interrupted or unfinished
+    outcome: str  # one of `FAILURES`
     at: float | None
     error: str
 
@@ -123,7 +143,7 @@ class JobWarning(NamedTuple):
 
     kind: str
     about: str = ""  # the script, skill, folder or setting
-    now: str = ""  # what a setting has changed to
+    now: str = ""  # what a setting has changed to, or the archived skill that held the folder
     skill: Lookup | None = None
 
 
@@ -144,7 +164,9 @@ class JobDetails:
     failure: LastFailure | None = None
     warnings: tuple[JobWarning, ...] = ()
     unsent: tuple[float, ...] = ()  # when Hermes logged that it had no chat to send to
-    delivery_error: Failure | None = None  # of a deleted job's last run, from the log
+    delivery_error: Failure | None = None  # where jobs.json no longer holds it
+    dropped_at: float | None = None  # when Hermes logged that it deleted the job unrun
+    silenced: bool = False  # its owner has closed the incident of this failure
     held: str = ""  # `paused` or `stopped`, when nothing will start it
     deleted: bool = False  # false too when jobs.json cannot be read
 
@@ -165,24 +187,33 @@ class JobDetails:
 def warnings_of(
     context: Context, known: JobDetails, job: Job, logs: JobLogs
 ) -> Iterator[JobWarning]:
-    script = _script_fault(context, known.profile, job)
+    profile = known.profile
+    script = _script_fault(context, profile, job)
     if script:
         yield JobWarning(script, job.script)
     if not job.no_agent:
-        yield from _changed_defaults(context, known.profile, job)
-        for found in job_skills(context, known.profile, job.skills):
-            yield from (
-                [JobWarning("missing_skill", found.name, skill=found)] if found.refusal else ()
-            )
+        yield from _refusals(context, profile, job)
+        for found in job_skills(context, profile, job.skills):
+            if found.refusal:
+                yield JobWarning("missing_skill", found.name, skill=found)
         newest = known.reports[:1] if job.script and not script else ()
         if any(report_summary(context, file, job.prompt).script_failed for file in newest):
             yield JobWarning("script_failed", job.script)
-    if logs.lost_its_folder(job):
-        yield JobWarning("missing_folder", job.workdir)
-    if job.next_run_at and scheduler.repeats(job) and not (job.kind or job.bad_number):
-        yield JobWarning("stops_repeating", job.schedule.display)
-    if job.state in ("paused", "completed") and job.schedule.is_usable:
-        yield JobWarning("still_enabled", job.state)
+    archived = _archived_skill(profile, job.workdir)
+    if archived or logs.lost_its_folder(job):
+        yield JobWarning("missing_folder", job.workdir, archived)
+
+
+def _archived_skill(profile: Profile, workdir: str) -> str:
+    """The skill in whose folder a job should work, if the curator has moved that away."""
+    inside = workdir.replace("\\", "/").partition("/skills/")[2]
+    if not inside or exists(profile.path / "skills" / inside) or exists(Path(workdir)):
+        return ""
+    try:
+        names = {entry.name for entry in entries(profile.path / "skills" / ".archive")}
+    except Unreadable:
+        return ""
+    return next((part for part in reversed(inside.split("/")) if part in names), "")
 
 
 def script_path(context: Context, profile: Profile, job: Job) -> Path:
@@ -204,28 +235,36 @@ def _script_fault(context: Context, profile: Profile, job: Job) -> str:
         path = Path(os.path.realpath(script_path(context, profile, job)))
         if not path.is_relative_to(os.path.realpath(profile.path / "scripts")):
             return "script_outside"
-        path.stat()
+        mode = path.stat().st_mode
     except (OSError, ValueError, IndexError) as error:
         return "" if isinstance(error, PermissionError) else "missing_script"
-    return "" if path.is_file() else "missing_script"
+    return "" if stat.S_ISREG(mode) else "missing_script"
 
 
-def default_model(context: Context, profile: Profile) -> str:
-    config = read_config(context, profile.path)
-    named = (as_text(config.get(key)).strip() for key in ("model", "model.default", "model.model"))
+def default_model(context: Context, profile: Profile, job: Job) -> str:
+    config, keys = read_config(context, profile.path), ["model", "model.default", "model.model"]
+    keys = ["cron.model", *keys] if job.has_new_rules else keys
+    named = (as_text(config.get(key)).strip() for key in keys)
     return next(filter(None, named), "")
 
 
-def _changed_defaults(context: Context, profile: Profile, job: Job) -> Iterator[JobWarning]:
-    """Hermes refuses a job that names no model or provider once the default has changed."""
-    config = read_config(context, profile.path)
+def _refusals(context: Context, profile: Profile, job: Job) -> Iterator[JobWarning]:
+    """0.22 refuses agent jobs under an invalid config, and 0.19 when their default has changed."""
+    config, release = read_config(context, profile.path), release_of(context, profile)
+    if not release.is_checked:
+        return
+    if release.has_new_rules:
+        # Any other cause is the portal's own, such as a permission that it lacks.
+        if config.problem and re.search("YAML|UTF-8|mapping", config.problem.cause):
+            yield JobWarning("invalid_config", str(config.path))
+        return
     saved = signature(config.path)
     if saved and job.last_status == "ok" and (job.last_run_at or 0) > saved.modified:
         return  # it has run under this config
     provider = as_text(config.get("model.provider")).strip().lower()
     certain = provider in _PLAIN_PROVIDERS and not job.base_url
     for kind, pinned, then, now in (
-        ("model_changed", job.model, job.model_snapshot, default_model(context, profile)),
+        ("model_changed", job.model, job.model_snapshot, default_model(context, profile, job)),
         ("provider_changed", job.provider, job.provider_snapshot, provider if certain else ""),
     ):
         if then and now and not pinned and "${" not in now and then.lower() != now.lower():
@@ -297,8 +336,10 @@ def run_of(known: JobDetails, file: ReportFile) -> Run:
 def outcome_of(context: Context, run: Run) -> str:
     known, execution, report = run.owner, run.execution, report_of(run)
     if execution and execution.status in UNFINISHED:
-        under_way = scheduler.is_under_way(run.at, context.time_of(known.profile))
-        return "running" if under_way else "unfinished"
+        last_sign, now = execution.progress_at or run.at, context.time_of(known.profile)
+        return "running" if scheduler.is_under_way(last_sign, now) else "unfinished"
+    if execution and execution.error.startswith(_NOT_STARTED):
+        return "skipped"
     outcome: str = report_summary(context, report, known.prompt).outcome if report else "unknown"
     if execution:
         stored = STORED_OUTCOMES.get(execution.status, "unknown")
@@ -316,6 +357,11 @@ def error_of(context: Context, run: Run) -> str:
 
 def last_failure(context: Context, known: JobDetails) -> LastFailure | None:
     """How its last run failed, by whichever of jobs.json and its history knows of a later one."""
+    if known.dropped_at:
+        return LastFailure("removed", known.dropped_at, "")
+    for file in known.reports[:1] if known.deleted else ():
+        if (note := report_summary(context, file, "").outcome) in REMOVALS:
+            return LastFailure(note, file.at, "")
     job, finished = known.job, _finished(context, known)
     run, outcome = next(finished, (None, ""))
     stamped, at = (job and job.last_run_at) or 0, run and (run.ended_at or run.at)
@@ -341,7 +387,7 @@ def failing_since(context: Context, known: JobDetails) -> tuple[int, float | Non
         if outcome not in FAILURES:
             break
         streak, since = streak + 1, run.at
-    return streak, since
+    return max(streak, known.job.failure_streak if known.job else 0), since
 
 
 def last_success(context: Context, known: JobDetails) -> float | None:
@@ -362,17 +408,19 @@ def last_success(context: Context, known: JobDetails) -> float | None:
 
 def _finished(context: Context, known: JobDetails) -> Iterator[tuple[Run, str]]:
     judged = ((run, outcome_of(context, run)) for run in runs_of(known))
-    return islice((pair for pair in judged if pair[1] != "running"), LONGEST_STREAK)
+    return islice(
+        (pair for pair in judged if pair[1] not in ("running", "skipped")), LONGEST_STREAK
+    )
 
 
 def _delivery(run: Run) -> str:
     """The outcome of a run that had something to say."""
     if run.execution and run.execution.delivery:
-        return {"failed": "undelivered", "queued": "queued"}.get(run.execution.delivery, "ok")
+        return _DELIVERIES.get(run.execution.delivery, "ok")
     known, job, ended = run.owner, run.owner.job, run.ended_at or 0
     if any((run.at or 0) - 1 <= at <= ended + 5 for at in known.unsent):
         return "undelivered"
-    if known.delivery_error and report_of(run) == known.reports[0]:
+    if not job and known.delivery_error and report_of(run) == known.reports[0]:
         return "undelivered"
     # jobs.json knows it of the last run only.
     if not (job and job.last_run_at):
@@ -396,7 +444,7 @@ class ProfileCron:
     reports: Reports
     by_id: Mapping[str, JobDetails]
     scheduler: str  # running, failing, paused, stopped or unknown
-    stopped_at: float | None
+    unwritable: Failure | None
     notes: tuple[str, ...]
     has_file: bool
     refused: bool  # Hermes gives up on jobs.json, though its jobs can be listed
@@ -413,15 +461,18 @@ class ProfileCron:
 
 
 def read_profile(context: Context, profile: Profile) -> ProfileCron:
-    file, zone = read_jobs(context, profile.path), zone_of(context, profile)
+    file, zone = scheduler.jobs_of(context, profile), cron_zone(context, profile)
     zones = {job.id: scheduler.job_zone(job, zone) for job in file.jobs}
+    if latest := max(file.jobs, key=lambda job: job.last_run_at or 0, default=None):
+        zone = zones[latest.id]  # a deleted job has no stamps of its own
     history, reports = read_history(context, profile), list_reports(context, profile, zones, zone)
-    # A job's logs matter for a week after it was deleted.
-    lately, liveness = context.time_of(profile) - 7 * DAY, liveness_of(context, profile)
-    any_gone = any(
-        key not in zones and (own[0].at or 0) > lately for key, own in reports.by_job.items()
-    )
-    logs = job_logs(context, profile, file.jobs, any_gone)
+    liveness, logs = liveness_of(context, profile), JobLogs()
+    if file.jobs or reports.by_job:
+        logs = job_logs(context, profile, context.profile(liveness.gateway.served_by) or profile)
+    # A gateway that was restarted logs no recovery, but a later run was saved.
+    saved_at = max((job.last_run_at or job.created_at or 0 for job in file.jobs), default=inf)
+    refusal = logs.unwritable
+    unwritable = refusal if refusal and (refusal.at or 0) > saved_at else None
     executions: dict[str, list[Execution]] = {}
     for execution in history.executions:
         executions.setdefault(execution.job_id, []).append(_settled(execution, liveness.gateway))
@@ -444,7 +495,8 @@ def read_profile(context: Context, profile: Profile) -> ProfileCron:
         history,
         reports,
         by_id,
-        *liveness.scheduler_state,
+        "failing" if unwritable else liveness.scheduler_state,
+        unwritable,
         (*file.notes, *history.notes, *reports.notes),
         not file.problem,
         liveness.refuses_jobs,
@@ -471,17 +523,12 @@ def _judged(
     context: Context, known: JobDetails, history: History, liveness: Liveness, logs: JobLogs
 ) -> JobDetails:
     if not (job := known.job):
-        # A report is written just before it is sent.
-        error, written = logs.delivery_errors.get(known.id), known.reports and known.reports[0].at
-        return (
-            replace(known, delivery_error=error)
-            if error and written and (error.at or 0) >= written
-            else known
-        )
-    known = replace(known, unsent=logs.unsent(job))
-    if scheduler.is_paused(job):
-        return known
+        return _with_last_log_lines(context, known, logs)
     now, active = context.time_of(known.profile), scheduler.is_active(job)
+    known = _with_deliveries(known, job, logs, now)
+    if scheduler.is_paused(job):
+        never = scheduler.why_never(job, now)
+        return replace(known, problems=("never_runs",) if never else (), never=never)
     running = scheduler.is_running(job, known.executions, now)
     never = "" if running else scheduler.why_never(job, now)
     never = "file_refused" if active and liveness.refuses_jobs else never
@@ -490,7 +537,7 @@ def _judged(
     failure = last_failure(context, known)
     found = {
         "failed": failure,
-        "undelivered": scheduler.is_undelivered(job) or known.unsent,
+        "undelivered": scheduler.is_undelivered(job) or known.unsent or known.delivery_error,
         "overdue": waiting and scheduler.is_overdue(job, now),
         "never_runs": never,
         "missed": missed,
@@ -502,9 +549,45 @@ def _judged(
         missed=tuple(missed),
         never=never,
         failure=failure,
+        silenced=failure is not None and _is_silenced(known, failure, history),
         warnings=tuple(warnings_of(context, known, job, logs)) if active else (),
-        held=liveness.holds_jobs if waiting else "",
+        held=liveness.holds_jobs if waiting or never == "too_late" else "",
     )
+
+
+def _with_last_log_lines(context: Context, known: JobDetails, logs: JobLogs) -> JobDetails:
+    """What the log says of a deleted job, from the time of its last report on."""
+    if not (known.reports and (written := known.reports[0].at)):
+        return known
+    error, dropped = logs.delivery_errors.get(known.id), 0.0
+    if any(words == "one-shot" for _, words in logs.times):
+        name = report_summary(context, known.reports[0], "").name
+        dropped = max(logs.times.get((name, "one-shot"), [0]))
+    return replace(
+        known,
+        delivery_error=error if error and (error.at or 0) >= written else None,
+        dropped_at=dropped if dropped > written else None,
+    )
+
+
+def _with_deliveries(known: JobDetails, job: Job, logs: JobLogs, now: float) -> JobDetails:
+    """A silent run clears the error in jobs.json, though it shows nothing about delivery."""
+    tried = (run for run in known.executions if not run.delivery.startswith("suppressed"))
+    last = next((run for run in tried if run.finished_at), None)
+    at, outcome = (last.finished_at or 0, last.delivery) if last else (0, "")
+    unsent = (at,) if outcome == "not_configured" and lacks_origin(job) else logs.unsent(job)
+    is_hidden = outcome == "failed" and now - at < DAY and not scheduler.is_undelivered(job)
+    error = Failure(at, logs.delivery_errors.get(job.id, Failure(at, "")).detail)
+    return replace(known, unsent=unsent, delivery_error=error if is_hidden else None)
+
+
+def _is_silenced(known: JobDetails, failure: LastFailure, history: History) -> bool:
+    own = (incident for incident in history.incidents or () if incident.job_id == known.id)
+    newest = max(own, key=lambda incident: incident.last_at or 0, default=None)
+    if not newest or newest.state != "closed":
+        return False
+    is_as_recent = (newest.last_at or 0) > (failure.at or inf) - _DELIVERY_SECONDS
+    return is_as_recent or newest.error == failure.error
 
 
 def _missed(context: Context, known: JobDetails, job: Job, history: History) -> list[float]:

@@ -55,10 +55,12 @@ from hermes.portal.sources.jobs import Job
 from hermes.portal.store.session_index import SessionTable
 from hermes.portal.store.session_rows import Session
 from hermes.portal.text.mask import mask, preview
+from hermes.portal.text.numbers import duration
 from hermes.portal.text.times import exact_time
 from hermes.portal.text.urls import shown_endpoint, url
 
 _LOG_MARGIN_SECONDS = 2
+_LATE_SECONDS = 300  # as Hermes counts it
 _DELIVERY_SECONDS = 60  # a report is written before it is sent
 
 LISTED_CHARS = 4000
@@ -113,12 +115,17 @@ def run_record(context: Context, run: Run, merged: bool = False) -> Record:
     known, execution, report = run.owner, run.execution, report_of(run)
     outcome, error = outcome_of(context, run), execution.error if execution else ""
     opening = report_summary(context, report, known.prompt).opening if report else ""
+    due = execution.due_at if execution else None
+    late = max(round(run.at - due, 1), 0) if run.at and due else None
     hint = "When it began; for a run known only by its report, when it finished"
     return Record(
         (execution and execution.id) or f"{known.id}/{report.stem if report else run.at}",
         job_name(context, known),
         preview(error_summary(error, 160), 160) or ("" if outcome == "silent" else opening),
-        badges=["run by hand"] if execution and execution.source == "direct" else [],
+        badges=[
+            "run by hand" if execution and execution.source == "direct" else "",
+            f"{duration(late)} late" if late and late > _LATE_SECONDS else "",
+        ],
         href=report_href(context, known, report) if report else job_href(context, known),
         status=OUTCOMES[outcome],
         zone=known.zone,
@@ -126,6 +133,8 @@ def run_record(context: Context, run: Run, merged: bool = False) -> Record:
             Field("profile", "Profile", known.profile.name, column=merged),
             Field("at", "When", run.at, "time", hint=hint),
             Field("duration", "Took", run.seconds, "duration", column=bool(execution)),
+            Field("scheduled_at", "Due", due, "time", column=False),
+            Field("late_seconds", "Late by", late, "duration", column=False),
             Field("log", "Log", "lines", href=run_log_href(context, run)),
             Field("job", "Job", known.id, column=False),
             Field("outcome", "Outcome", outcome, column=False),
@@ -163,6 +172,7 @@ def incidents_of(
         "distinct failures as Hermes groups them, open ones first",
         heading="Job",
         empty="Hermes has recorded no incident.",
+        incomplete=[f"{error}." for cron in crons for error in cron.problems],
         sources=sources,
     )
 
@@ -192,7 +202,8 @@ def _incident_record(
 def _incident_status(incident: Incident) -> Status:
     if incident.state in OPEN_INCIDENTS:
         return Status(incident.state, "bad")
-    return Status(incident.state if incident.state in ENDED_INCIDENTS else "unknown", "idle")
+    words = {"resolved": "resolved", "closed": "silenced"}
+    return Status(words.get(incident.state, "unknown"), "idle")
 
 
 def reports_of(context: Context, known: JobDetails, latest: bool = False) -> Collection:

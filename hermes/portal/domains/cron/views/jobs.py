@@ -29,8 +29,7 @@ WARNING_WORDS = {
     "provider_changed": "will be refused",
     "missing_skill": "skill missing",
     "missing_folder": "folder missing",
-    "stops_repeating": "will not repeat",
-    "still_enabled": "still enabled",
+    "invalid_config": "will be refused",
 }
 _HELD = {"paused": "on hold", "stopped": "no scheduler"}
 
@@ -40,7 +39,8 @@ _FAILURES = {
     "failed": ("failed", "Hermes recorded no cause"),
     "blocked": ("was blocked", "Its configuration blocked it"),
     "interrupted": ("was interrupted", "The process that ran it ended before the run did"),
-    "unfinished": ("did not finish", "It began over 2 hours ago, and has not ended"),
+    "unfinished": ("did not finish", "It has shown no progress for over 2 hours"),
+    "removed": ("was deleted without running", "It was too late to run, or had used up its runs"),
 }
 _NOT_DELIVERED = "ran, but was not delivered"
 _NEW_SCHEDULE = "Give it a new schedule with `hermes cron edit`, or remove it."
@@ -56,6 +56,16 @@ _NEVER = {
     "used_up": (
         "It has used up its runs, so Hermes will delete it without running it.",
         "Create it again if its work was not done.",
+        "",
+    ),
+    "too_late": (
+        "It is over 2 minutes late, so Hermes will delete it without running it.",
+        "Give it a new time before the scheduler next starts, or create it again.",
+        "",
+    ),
+    "paused_by_hermes": (
+        "Hermes paused it, since it has nothing to run.",
+        "Give it a prompt or a script with `hermes cron edit`, then resume it.",
         "",
     ),
     "gave_up": ("Hermes could not work out its next run.", _NEW_SCHEDULE, ""),
@@ -130,20 +140,14 @@ _WARNINGS = {
         _PIN,
     ),
     "missing_folder": Reason(
-        "ran outside its working folder",
-        "Hermes logged that {about} does not exist.",
+        "runs outside its working folder",
+        "{about} does not exist.",
         "Create the folder, or name another with `hermes cron edit`.",
     ),
-    "stops_repeating": Reason(
-        "will run once more and then stop",
-        "Its schedule ({about}) is not stored in a form that Hermes can repeat.",
-        "Set the schedule again with `hermes cron edit`.",
-    ),
-    "still_enabled": Reason(
-        "is marked {about}, but will still run",
-        "Its state is {about}, but Hermes goes by `enabled`, which is on.",
-        "Pause it, or resume it to correct the label.",
-        ("pause",),
+    "invalid_config": Reason(
+        "will be refused, since config.yaml is invalid",
+        "Hermes starts no job that uses a model until it can read its settings.",
+        "Correct config.yaml.",
     ),
 }
 
@@ -154,7 +158,14 @@ def failure_reason(failure: LastFailure, job: Job | None) -> Reason:
     if failure.outcome == "unfinished":
         return Reason(headline, detail, "Hermes skips the job until then. A restart ends the run.")
     if not job:
-        return Reason(headline, detail, "It is no longer in jobs.json, and will not run again.")
+        return Reason(
+            headline, detail, "It is no longer in jobs.json. Create it again if you need it."
+        )
+    if job.held_until:
+        fix = "Hermes holds it until the usage limit resets. Wait, or change its provider."
+        return Reason(headline, detail, fix)
+    if job.retries:
+        return Reason(headline, detail, "No model could be reached. Hermes will soon try again.")
     # After 0.19, Hermes keeps a finished one-off and refuses `cron run` for it.
     again = ("resume", "--run-now") if job.state == "completed" and job.kind == "once" else ("run",)
     return Reason(headline, detail, "Fix the cause, then run it again.", again)
@@ -164,12 +175,13 @@ def problem_reason(known: JobDetails, job: Job, problem: str) -> Reason:
     if problem == "failed" and known.failure:
         return failure_reason(known.failure, job)
     if problem == "undelivered":
-        return _undelivered(job)
+        return lost_report_reason(known) if known.delivery_error else _undelivered(job)
     if problem == "overdue":
         due = f"It was due on {exact_time(job.next_run_at or 0, known.zone)}."
         if known.held == "paused":
             return Reason("is overdue", due, "It will run when work is resumed.")
-        return Reason("is overdue", due, "Jobs start only while a gateway runs.", ("status",))
+        fix = "Start the gateway." if known.held else "Look in its log records for the cause."
+        return Reason("is overdue", due, fix, ("status",))
     if problem == "missed":
         first, later = exact_time(known.missed[0], known.zone), len(known.missed) - 1
         bounded = "at least " if later >= scheduler.MOST_MISSED - 2 else ""
@@ -181,9 +193,9 @@ def problem_reason(known: JobDetails, job: Job, problem: str) -> Reason:
 
 
 def lost_report_reason(known: JobDetails) -> Reason:
-    """For a job that Hermes deleted after a last run that reached nobody."""
-    cause = known.delivery_error.detail if known.delivery_error else "Hermes recorded no cause"
-    return Reason(_NOT_DELIVERED, sentence(cause), "Read its report here; it will not run again.")
+    """For a failed delivery that jobs.json does not hold."""
+    cause = (known.delivery_error and known.delivery_error.detail) or "Hermes recorded no cause"
+    return Reason(_NOT_DELIVERED, sentence(cause), "Read its report here, and check the platform.")
 
 
 def warning_reason(warning: JobWarning) -> Reason:
@@ -196,13 +208,12 @@ def warning_reason(warning: JobWarning) -> Reason:
             fix_for(found),
             ("edit", f"--remove-skill={found.name}") if removable else (),
         )
-    reason, words = (
-        _WARNINGS[warning.kind],
-        {"about": preview(warning.about), "now": preview(warning.now)},
-    )
-    return reason._replace(
-        headline=reason.headline.format(**words), detail=reason.detail.format(**words)
-    )
+    reason, now = _WARNINGS[warning.kind], preview(warning.now)
+    detail = reason.detail.format(about=preview(warning.about), now=now)
+    if warning.kind == "missing_folder" and now:
+        fix = "Restore the skill with `hermes curator restore`, and check the job's folder."
+        return Reason(reason.headline, f"{detail} The curator archived the skill {now}.", fix)
+    return reason._replace(detail=detail)
 
 
 def reasons_of(known: JobDetails, job: Job) -> list[Reason]:
@@ -300,6 +311,7 @@ def job_record(context: Context, known: JobDetails, job: Job, merged: bool = Fal
     status, href = status_of(known), job_href(context, known)
     others = [PROBLEM_STATUS[problem].word for problem in known.problems[1:]]
     words = job.schedule.words(known.zone)
+    streak = verdicts.failing_since(context, known)[0] if known.failure else None
     idle = "" if scheduler.is_active(job) else "paused" if scheduler.is_paused(job) else "none"
     return Record(
         known.id,
@@ -348,6 +360,9 @@ def job_record(context: Context, known: JobDetails, job: Job, merged: bool = Fal
                 "time",
                 column=False,
             ),
+            Field("failure_streak", "Failures in a row", streak, "count", column=False),
+            Field("late_seconds", "Last start late by", job.lateness, "duration", column=False),
+            Field("held_until", "Held until", job.held_until, "time", column=False),
             Field("enabled", "Enabled", job.enabled, column=False),
             Field("zone", "Zone", known.zone.name, column=False),
         ],

@@ -31,7 +31,7 @@ from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable, common_failure
 from hermes.portal.sources.jobs import Job
-from hermes.portal.text.mask import excerpt, matching, preview
+from hermes.portal.text.mask import Masked, excerpt, matching, preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.search_words import search_words
 from hermes.portal.text.times import Zone, exact_time
@@ -47,14 +47,15 @@ _MARKS = {name: OUTCOMES[name] for name in (*verdicts.FAILURES, "undelivered")} 
     "queued": Status("queued", "info"),
     "ok": OUTCOMES["ok"],
     "silent": Status("silent", "idle"),
+    "skipped": OUTCOMES["skipped"],
 }  # worst first
 _HINT = "The day's worst outcome, and the time or number of the runs still to come"
 
 STATUS = Filter(
     "status",
     "Status",
-    "Jobs with any problem, with one kind, active or paused; and their runs",
-    choices=("problem", *PROBLEMS, "active", "paused"),
+    "Jobs with any problem, with one kind, active, with a run to come, or paused; and their runs",
+    choices=("problem", *PROBLEMS, "active", "scheduled", "paused"),
 )
 _NO_JOBS = "Ask the agent to schedule something, or run `hermes cron create`."
 _SCHEDULERS: dict[str, tuple[Tone, str]] = {
@@ -97,7 +98,7 @@ def week_record(context: Context, known: JobDetails, job: Job, zone: Zone, merge
         )
 
     record = job_record(context, known, job, merged)
-    model = "script" if job.no_agent else job.model or default_model(context, known.profile)
+    model = "script" if job.no_agent else job.model or default_model(context, known.profile, job)
     cost = recent_cost_field(context, known.profile, known.id, PAST_DAYS)
     fields = [
         *(field._replace(column=merged and field.key == "profile") for field in record.fields),
@@ -168,6 +169,7 @@ class Listing:
 
         troubled, paused = sum(map(jobs.has_trouble, own)), sum(map(jobs.is_paused, own))
         faults = "Failed, overdue, not delivered, missed a run, or cannot run as it is set up."
+        problems = self._tile("with_problems", "With a problem", "problem", troubled, faults)
         scheduler = self._scheduler(active)
         return Collection(
             Count(len(own), "jobs defined in cron/jobs.json"),
@@ -183,23 +185,9 @@ class Listing:
             ],
             metrics=[
                 tile(query, "/cron", "jobs", "Jobs", len(own), "", collection="jobs"),
-                tile(
-                    query.where(status=query.get("status") or "problem"),
-                    "/cron",
-                    "with_problems",
-                    "With a problem",
-                    troubled,
-                    faults,
-                    collection="jobs",
-                )._replace(status=Status("", "bad") if troubled else None),
-                tile(
-                    query.where(status=query.get("status") or "paused"),
-                    "/cron",
-                    "paused",
-                    "Paused",
-                    paused,
-                    "Paused jobs raise no alarm.",
-                    collection="jobs",
+                problems._replace(status=Status("", "bad") if troubled else None),
+                self._tile(
+                    "paused", "Paused", "paused", paused, "Jobs that you pause raise no alarm."
                 ),
                 self._next_run(active),
                 scheduler,
@@ -296,6 +284,7 @@ class Listing:
             "jobs with reports or executions that were not found in jobs.json, latest first",
             heading="Job",
             empty="A job that is removed, or has done its last run, stays here with its reports.",
+            incomplete=self._gaps(),
         )
 
     @property
@@ -304,6 +293,9 @@ class Listing:
 
     def _wanted(self, known: JobDetails) -> bool:
         status = self.query.get("status")
+        if status == "scheduled":
+            now = self.context.time_of(known.profile)
+            return known.job is not None and scheduler.needs_scheduler(known.job, now)
         if status in ("active", "paused"):
             return jobs.is_active(known) if status == "active" else jobs.is_paused(known)
         return (
@@ -316,6 +308,13 @@ class Listing:
         return jobs.soonest_first(
             known for cron in self.crons for known in cron.jobs if self._wanted(known)
         )
+
+    def _tile(self, key: str, label: str, status: str, size: int, hint: str) -> Field:
+        """Under another status filter, no list holds just the jobs that it counts."""
+        found = tile(
+            self.query.where(status=status), "/cron", key, label, size, hint, collection="jobs"
+        )
+        return found if self.query.get("status") in ("", status) else found._replace(href="")
 
     def _notes(self) -> list[str]:
         notes = [note for cron in self.crons for note in cron.notes]
@@ -410,7 +409,7 @@ def search_hits(
     found = matching([*own, *reports], text, lambda searched: searched.text)
     cut = sum(len(known.reports) for known in every) > MAX_SEARCHED_REPORTS
     limits = [f"Only the newest {MAX_SEARCHED_REPORTS:,} reports are searched."] if cut else []
-    if any(len(searched.text) == MAX_SEARCHED_CHARS for searched in reports):
+    if any(isinstance(report.text, Masked) for report in reports):
         limits.append(f"A report is searched in its first {MAX_SEARCHED_CHARS:,} characters.")
     rule = "jobs (name, id, prompt, script, skills, last error) and reports with every word"
     return Collection(
