@@ -26,7 +26,7 @@ _SCHEMA = """
 PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; BEGIN;
 CREATE TABLE executions (id TEXT PRIMARY KEY, job_id TEXT, source TEXT, status TEXT,
     claimed_at TEXT, started_at TEXT, finished_at TEXT, error TEXT, delivery_outcome TEXT,
-    scheduled_instant TEXT, progress_at TEXT, pid INTEGER);
+    scheduled_instant TEXT, progress_at TEXT);
 CREATE TABLE cron_incidents (id TEXT PRIMARY KEY, job_id TEXT, state TEXT, failure_type TEXT,
     first_seen_at TEXT, last_seen_at TEXT, closed_at TEXT, error TEXT);
 """
@@ -200,7 +200,7 @@ def _write_history(demo: Demo, profile: str, runs: list[Run]) -> None:
         for run in runs:
             status, began = "failed" if run.error else "completed", iso_stamp(run.began)
             row = (run.job_id, status, began, began, iso_stamp(run.ended), run.error or None)
-            insert = "INSERT INTO executions VALUES (?, ?, 'builtin', ?, ?, ?, ?, ?, NULL, ?, NULL, NULL)"
+            insert = "INSERT INTO executions VALUES (?, ?, 'builtin', ?, ?, ?, ?, ?, NULL, ?, NULL)"
             db.execute(insert, (f"{run.job_id}{int(run.began):x}", *row, began))
         for run in failures:
             seen, closed = iso_stamp(run.ended), iso_stamp(run.ended + DAY)

@@ -150,7 +150,7 @@ def _failed(context: Context, known: JobDetails, job: Job, failure: LastFailure)
         return replace(
             found, severity="info", fix="You closed its incident, which asks for silence."
         )
-    if streak <= job.retries:
+    if job.retries and streak <= job.retries:
         return replace(found, severity="info")
     if any(warning.kind == "invalid_config" for warning in known.warnings):
         return _caused_by_file(found, known.profile.path / "config.yaml")

@@ -55,17 +55,19 @@ class HealthDomain(SnapshotDomain[Snapshot]):
         return [
             Part("gateways", "Gateways", lambda: views.gateways_collection(own()), main_preview=10),
             Part("platforms", "Platforms", lambda: views.platforms_collection(own())),
-            Part("tickers", "Job schedulers", lambda: views.tickers_collection(own()), half=True),
+            Part("tickers", "Job schedulers", lambda: views.tickers_collection(own()), folded=True),
             Part(
-                "heartbeats",
-                "Heartbeats",
-                lambda: views.heartbeats_collection(own()),
-                half=True,
+                "heartbeats", "Heartbeats", lambda: views.heartbeats_collection(own()), folded=True
             ),
-            Part("services", "Services", lambda: views.services_collection(self.context, own())),
-            Part("ports", "Ports", lambda: views.ports_collection(own())),
-            Part("disks", "Disks", lambda: views.disks_collection(own())),
-            Part("storage", "Storage", lambda: views.storage_collection(own())),
+            Part(
+                "services",
+                "Services",
+                lambda: views.services_collection(self.context, own()),
+                folded=True,
+            ),
+            Part("ports", "Ports", lambda: views.ports_collection(own()), folded=True),
+            Part("disks", "Disks", lambda: views.disks_collection(own()), folded=True),
+            Part("storage", "Storage", lambda: views.storage_collection(own()), folded=True),
         ]
 
     def page(self, snapshot: Snapshot, record_id: str, _query: Query) -> Detail | None:
@@ -118,7 +120,7 @@ class HealthDomain(SnapshotDomain[Snapshot]):
     def _plain_page(self, snapshot: Snapshot, key: str, record: Record) -> Detail:
         """A record, with the gateway of its profile and the others of its kind there."""
         own = Query().where(profile=str(record.values["profile"]))
-        parts = {part.key: replace(part, half=False) for part in self.listings(snapshot, own)}
+        parts = {part.key: replace(part, folded=False) for part in self.listings(snapshot, own)}
         beside = ("disks", "storage") if key == "storage" else ("gateways",)
         crumb = Link(url("health", collection=key), parts[key].title)
         return Detail(record, [parts[section] for section in beside], crumbs=[crumb])

@@ -37,7 +37,7 @@ from hermes.portal.sources.gateway import (
     gateway_file,
 )
 from hermes.portal.sources.home import DEFAULT
-from hermes.portal.text.controls import shell_word
+from hermes.portal.text.controls import shell_line
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import byte_size, plural
 from hermes.portal.text.times import DAY
@@ -119,6 +119,8 @@ def _gateway_findings(
             found = replace(found, read_from=[*files, profile.path / "cron/jobs.json"])
         if trouble.kind == "gateway_unknown" and gateway.is_active:
             found = replace(found, read_from=())  # what its files say is fresh, and can be judged
+        if gateway.served_by:
+            found = replace(found, caused_by=(trouble.kind,), cause_profile=host.name)
         yield found
     if gateway.served_by:
         return
@@ -281,6 +283,8 @@ def _paused(context: Context, liveness: Liveness, pause: Pause) -> Finding:
         "Resume it when you are ready.",
         context.hermes_command(pause.owner, *(["resume"] if everything else ["gateway", "start"])),
         subject=pause.kind,
+        caused_by=() if pause.owner == liveness.profile else ("work_paused",),
+        cause_profile=pause.owner.name,
         read_from=[pause.owner.path / ("ESTOP" if everything else "gateway.parked")],
         chat_command="/pause off" if everything else "",
     )
@@ -368,7 +372,7 @@ def _service_failed(service: Service) -> Finding:
         url("health", service.id),
         detail=f"Its last run ended {how} {abs(state.last_exit)}." if state.last_exit else "",
         fix="Read its last output, fix the cause, and start it again.",
-        command=" ".join(map(shell_word, command)),
+        command=shell_line(command),
         caused_by=("gateway_down", "gateway_start_failed") if service.file.runs_gateway else (),
         subject=service.id,
         read_from=[service.path],

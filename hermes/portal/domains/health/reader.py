@@ -600,11 +600,11 @@ def kills_of(context: Context, profile: Profile) -> list[Kill]:
 
 def _logged_kills(files: Files, path: Path) -> list[Kill]:
     kills = []
-    for line in read_page(files, path).text.split("\n"):
+    for line in re.findall(r"(?m)^.*gateway\.previous_unclean_exit.*", files.read_text(path)):
         with suppress(ValueError, RecursionError):
             entry = as_mapping(json.loads(line))
             at, check = iso_time(entry.get("ts"), UTC), as_text(entry.get("state_db_integrity"))
-            if at and entry.get("tag") == "gateway.previous_unclean_exit":
+            if at:
                 damage = "" if check.startswith(("ok", "absent", "check-failed")) else check
                 kills.append(Kill(at, bool(entry.get("suspected_oom")), damage))
     return kills

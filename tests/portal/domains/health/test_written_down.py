@@ -3,8 +3,7 @@
 import json
 import os
 
-from hermes.portal.check import outcome, read_earlier
-from hermes.portal.pages.attention import gather
+from hermes.portal.check import check, read_earlier
 from tests.portal.domains.health.case import HOUR, NOW, HealthCase, ago
 
 OLD, NEW = "a1" * 20, "b2" * 20
@@ -117,9 +116,7 @@ class Alerts(CurrentCase):
     def check(self):
         """The first two words of each thing that a repeated check tells."""
         portal, report = self.health(), self.tmp / "report.json"
-        portal.settle()
-        earlier = read_earlier(report)
-        told = outcome(portal.registry, gather(portal.registry), "error", earlier)
+        told = check(portal.registry, read_earlier(report))
         report.write_text(told.document, encoding="utf-8")
         return [" ".join(line.split()[:2]) for line in told.text.splitlines() if line[0] != " "]
 
