@@ -233,6 +233,45 @@ def stars_and_palette_work_behind_nginx(page: Page) -> None:
     expect(page).to_have_url(re.compile("/portal/cron"))
 
 
+def double_click_removes_one_star(page: Page) -> None:
+    for address in ("/memory/default%2Fuser", "/memory/default%2Fmemory"):
+        page.goto(address)
+        page.locator(".actions .star").click()
+        expect(page.locator(".actions .star")).to_have_attribute("aria-pressed", "true")
+    page.goto("/favorites")
+    stars = page.locator("#favorites .star")
+    stars.first.dblclick(delay=150)
+    page.reload()
+    expect(stars).to_have_count(1)
+    stars.first.click()
+    expect(stars).to_have_count(0)
+
+
+def a_stopped_portal_is_named_in_plain_words(page: Page) -> None:
+    page.goto("/cron")
+    page.route("**/refresh.json", lambda route: route.abort())
+    page.get_by_role("button", name="Refresh").click()
+    expect(page.locator("#toast")).to_contain_text("The portal does not answer")
+    page.unroute("**/refresh.json")
+
+
+def menu_keeps_the_profile_scope(page: Page) -> None:
+    menu = page.get_by_role("navigation", name="Domains")
+    for start, scope in (("/", "All profiles"), ("/cron?profile=coder", "coder")):
+        page.goto(start)
+        for name in ("Usage", "Activity", "Sessions"):
+            follow(page, menu.get_by_role("link", name=name, exact=True))
+            expect(page.locator(".top .switch summary")).to_have_text(scope)
+
+
+def a_filter_works_after_show_all(page: Page) -> None:
+    page.goto("/sessions")
+    follow(page, page.get_by_role("link", name="Show all").first)
+    with page.expect_navigation():
+        page.locator("select[name=kind]").select_option("cron")
+    expect(rows(page).first).to_be_visible()
+
+
 _EITHER_WAY: Sequence[Step] = (
     filter_narrows_and_is_removed,
     column_sorts,
@@ -244,6 +283,10 @@ WITH_SCRIPT: Sequence[Step] = (
     palette_jumps_to_a_page,
     palette_opens_a_hit,
     star_survives_a_reload,
+    double_click_removes_one_star,
+    a_stopped_portal_is_named_in_plain_words,
+    menu_keeps_the_profile_scope,
+    a_filter_works_after_show_all,
     theme_is_kept,
     shortcuts_are_listed,
     command_is_copied,

@@ -26,6 +26,7 @@ from hermes.portal.text.urls import url
 
 # These read no state.db, or go through `StoreDomain`, which names one that it cannot read.
 _WITHOUT_STORES = ("sessions", "usage", "health", "logs", "memory", "plugins", "skills")
+_UNREAD = ("source_unreadable", "source_busy", "source_missing")
 
 
 class Tab(NamedTuple):
@@ -58,7 +59,6 @@ class View:
     progress: str = ""  # what is still being read
     star: Favorite | None = None
     star_ids: Sequence[str] = ()  # other ids under which it may have been starred
-    alarms: Field | None = None  # the count for the navigation, when the page has just made it
     # Whose files it covers: a profile, `*` for all, or blank for none. See `with_gaps`.
     scope: str = "*"
 
@@ -138,7 +138,7 @@ def _unreadable(domain: Domain, held: Held[object], scope: str) -> list[str]:
     except Exception:
         return []  # Needs attention names the failure
     own = (finding for finding in findings if scope in ("", "*", finding.profile))
-    return [found.detail or found.title for found in own if found.kind == "source_unreadable"]
+    return [found.detail or found.title for found in own if found.kind in _UNREAD]
 
 
 def with_gaps(view: View, context: Context) -> View:

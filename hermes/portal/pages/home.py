@@ -1,7 +1,6 @@
 """The home page: is all well, what did it cost, and what has it been doing?"""
 
 import time
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -12,14 +11,22 @@ from hermes.portal.domains.parts import Part, assemble
 from hermes.portal.domains.shared.sessions import COST, ESTIMATE
 from hermes.portal.model import Collection, Count, Field, Link, Record, Status, paged, rows_of
 from hermes.portal.pages.activity import activity_lines
-from hermes.portal.pages.attention import Attention, findings_collection, gather
+from hermes.portal.pages.attention import (
+    Attention,
+    Group,
+    finding_record,
+    findings_collection,
+    gather,
+    grouped,
+)
 from hermes.portal.pages.domain import View
 from hermes.portal.pages.rail import READING, glance, is_unused
 from hermes.portal.query import Query
 from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import signature, source
-from hermes.portal.taxonomy import GROUPS, OTHER, Group
+from hermes.portal.taxonomy import GROUPS, OTHER
+from hermes.portal.taxonomy import Group as BoxGroup
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
 
@@ -77,7 +84,7 @@ def tile_styles() -> str:
     )
 
 
-def _tile(group: Group, boxes: Mapping[str, "Box"], size: int) -> Record:
+def _tile(group: BoxGroup, boxes: Mapping[str, "Box"], size: int) -> Record:
     present = sorted((boxes[name] for name in group.boxes if name in boxes), key=lambda b: -b.size)
     href = url("skills", group=group.key)
     return Record(
@@ -156,7 +163,6 @@ def home_view(registry: Registry) -> View:
         section="home",
         collections=collections,
         progress=" ".join(attention.pending[:1]),
-        alarms=attention.alarms,
     )
 
 
@@ -169,21 +175,20 @@ def _patience(context: Context) -> float:
 
 
 def _alarms(registry: Registry, attention: Attention) -> Collection:
-    """Causes only, so that one dead gateway does not push all else off the page."""
-    whole = findings_collection(registry, attention)
-    every = [row for row in whole.rows if row.values["severity"] != "info"]
-    effects = Counter(finding.under for finding in every)
+    """One row for each cause, so that one dead gateway does not push all else off the page."""
+    context = registry.context
+    alarms = [finding for finding in attention.findings if finding.severity != "info"]
 
-    def brief(record: Record) -> Record:
-        more, values = effects[record.id], record.values
-        said = [str(values["profile"]), f"{more:,} more because of this" if more else ""]
-        return replace(record, body="", subtitle=" · ".join(filter(None, said)), fields=())
+    def brief(group: Group) -> Record:
+        finding, more = group.finding, len(group.members) - 1
+        said = f"{finding.profile} · and {more:,} more" if more else finding.profile
+        return replace(finding_record(finding, finding.kind), body="", subtitle=said, fields=())
 
-    listed = {finding.id for finding in every}
-    rows = paged([finding for finding in every if finding.under not in listed], brief)
-    count = Count(rows.total, "errors and warnings in all profiles that no other one explains")
-    part = Part("attention", "Needs attention", lambda: whole.but(count=count, rows=rows))
-    (found,) = assemble([part], Query(limit=3, suffix=""), "/attention", registry.context.now())
+    count = Count(len(alarms), "errors and warnings in all profiles")
+    rows = paged(grouped(alarms, shown=1), brief)
+    whole = findings_collection(registry, attention).but(count=count, rows=rows, metrics=())
+    part = Part("attention", "Needs attention", lambda: whole)
+    (found,) = assemble([part], Query(limit=3, suffix=""), "/attention", context.now())
     return found.but(href="/attention", half=True)
 
 

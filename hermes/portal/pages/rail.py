@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hermes.portal.domains import KEYS, Domain, Registry
 from hermes.portal.model import Collection, Field, Link
-from hermes.portal.pages.attention import gather
+from hermes.portal.pages.attention import badge
 from hermes.portal.pages.domain import Frame, Tab, View
 from hermes.portal.pages.favorites import as_it_is_now, favorite_href
 from hermes.portal.query import PROFILE
@@ -57,7 +57,7 @@ def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
     context, saved = registry.context, favorites.read()
     asked = view.query.get("profile")
     profile = asked or (view.star.profile if view.star else "")
-    alarms = view.alarms or _alarms(registry)
+    alarms = badge(registry)
     unused = _unused(registry)
     spend = glance(usage) if "usage" in registry and (usage := registry.at_hand("usage")) else None
     reading = (alarms is None or unused is None) and not context.waits_for_scans
@@ -137,15 +137,6 @@ def _saved_star(view: View, saved: Sequence[Favorite]) -> Favorite | None:
         ),
         None,
     )
-
-
-def _alarms(registry: Registry) -> Field | None:
-    if registry.starting or registry.context.waits_for_scans:
-        return None
-    found = registry.context.cache.latest(
-        "alarms", lambda: gather(registry).alarms, max_age=_RECOUNT_SECONDS
-    )
-    return found.value if found else None
 
 
 def _profile_switch(view: View, registry: Registry, shown: str) -> list[Tab]:

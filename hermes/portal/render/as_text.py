@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from hermes.portal.model import Collection, Record
+from hermes.portal.model import Collection
 from hermes.portal.pages.metrics import Sample
 from hermes.portal.text.controls import printable
 from hermes.portal.text.mask import mask
@@ -21,23 +21,6 @@ def overviews_text(overviews: Iterable[tuple[str, Collection]]) -> str:
             for source in overview.sources
         ]
         lines += [f"{_INDENT}note: {note}" for note in overview.notes]
-    return lines_text(lines)
-
-
-def findings_text(findings: Iterable[Record]) -> str:
-    """A finding whose cause is listed too stands beneath it, on one line."""
-    lines, listed = [], set()
-    for finding in findings:
-        listed.add(finding.id)
-        if finding.under in listed:
-            lines.append(f"{_INDENT}also: {finding.values['kind']} {finding.title}")
-            continue
-        values = finding.values
-        since = f" (since {values['since']})" if values["since"] else ""
-        about = f"{values['kind']} [{values['profile']}]"
-        lines.append(f"{values['severity']:<9}  {about} {finding.title}{since}")
-        details = (finding.subtitle, finding.body and f"$ {finding.body}", f"see {finding.href}")
-        lines += [_INDENT + line for line in details if line]
     return lines_text(lines)
 
 

@@ -24,6 +24,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.sources.sqlite import DeclaredStore
+from hermes.portal.text.numbers import plural
 from hermes.portal.text.times import exact_time, iso_time
 from hermes.portal.text.urls import url
 
@@ -85,9 +86,6 @@ def observations(graph: Graph) -> Iterator[Observation]:
         yield Observation("drift", where, "metadata.last_updated", f"{stamp!r} is not a time")
 
 
-_WORDS = "A node is a file, class, function or test. An edge is a call or other link between two."
-
-
 class GraphDomain(SnapshotDomain[Graph]):
     key = "graph"
     title = "Code graph"
@@ -127,9 +125,11 @@ class GraphDomain(SnapshotDomain[Graph]):
         communities = Count(facts.counts.get("communities"), "communities in the store")
         if communities.value is None:
             communities = Count(None, "unavailable -- the store has no readable communities")
+        nodes = plural(facts.counts.get("nodes", 0), "node")
+        said = f"{nodes}: files, classes, functions and tests. An edge is a link between two."
         return Collection(
             communities,
-            description="These figures are of the whole store." if query.filters else _WORDS,
+            description="These figures are of the whole store." if query.filters else said,
             notes=list(notes(snapshot)),
             incomplete=[f"{problem}." for problem in problems(snapshot)],
             extra_counts=[
