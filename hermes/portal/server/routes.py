@@ -154,7 +154,7 @@ def _home(app: "App", parse: _Parse) -> View:
 def _search(app: "App", parse: _Parse) -> View:
     from hermes.portal.pages.search import FILTERS, search_view
 
-    return search_view(app.registry, parse(FILTERS))
+    return search_view(app.registry, parse(FILTERS), app.policy.base_path)
 
 
 def _attention(app: "App", parse: _Parse) -> View:
