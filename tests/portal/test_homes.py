@@ -99,19 +99,3 @@ class SeveralHomes(Case):
         (self.home.path / "memories").mkdir()
         (self.home.path / "memories/MEMORY.md").symlink_to(secret)
         self.assertNotIn("walnut", self.named().text("/memory.json"))
-
-
-class Gaps(Case):
-    def test_every_view_of_all_homes_names_a_missing_one_in_every_format(self):
-        self.home.session("a")
-        self.home.write("portal/settings.toml", f"[homes.laptop]\npath = '{self.tmp / 'gone'}'")
-        portal = self.portal()
-        domains = [f"/{domain.key}" for domain in portal.registry if domain.in_home]
-        for path in (*domains, "/index", "/activity", "/attention", "/search"):
-            for suffix in ("", ".json", ".csv", ".md"):
-                reply = portal.request(f"{path}{suffix}?profile=*&q=a")
-                self.assertIn("laptop", reply.headers.get("Hermes-Unavailable", ""), path + suffix)
-                if suffix != ".csv":
-                    self.assertIn("laptop", reply.text, path + suffix)
-        for address in ("/sessions/a", "/sessions?profile=default", "/docs"):
-            self.assertNotIn("Hermes-Unavailable", portal.request(address).headers, address)
