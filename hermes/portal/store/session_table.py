@@ -47,6 +47,7 @@ SMALL_SESSIONS, SMALL_MESSAGES = 250, 10_000  # up to here, every request sees e
 SWEEP_SECONDS = 2.5
 _SETTLED_SECONDS = 2.0
 _BUCKETS_A_READ = 10
+_SESSIONS_A_READ = 200  # in a store with no WAL, Hermes cannot write during a read
 _RETENTION_DAYS = 90  # Hermes's default
 
 Tables = Mapping[str, SessionTable | Unreadable]
@@ -263,7 +264,7 @@ class _TableUpdater:
         (position, facts), rowids = self._store.read(
             lambda db: (survey(db, known, self._context.now()), all_rowids(db, known))
         )
-        for part in slices(rowids):
+        for part in slices(rowids, _SESSIONS_A_READ):
             found = self._store.read(partial(read_changes, known=known, rowids=part))
             whole.sessions |= found.sessions
             whole.histories |= found.histories

@@ -42,7 +42,13 @@ class Usage(StoreDomain):
             Filter(key, key.title(), f"Spend of one {key}", control="menu", where="both")
             for key in DIMENSIONS
         ),
-        Filter("price_as", "Price as", "A model whose prices to put on all tokens", where="both"),
+        Filter(
+            "price_as",
+            "Price as",
+            "A model whose prices to put on all tokens",
+            where="both",
+            blank="No other model",
+        ),
         replace(SINCE, control="none", where="both"),
         replace(FROM, where="both"),
         replace(TO, where="both"),

@@ -401,7 +401,14 @@ def by_tool(scope: Scope) -> Collection:
 
     def record(tool: str) -> Record:
         profile = scope.query.get("profile") or scope.context.default_profile
-        return _tool_record(tool, calls[tool], sizes[tool], profile)
+        size, hint = sizes[tool], "Results are sent back as input"
+        fields = [
+            Field("calls", "Calls", calls[tool], "count"),
+            Field("result_bytes", "Results", size, "bytes", hint=hint),
+            Field("mean_result_bytes", "Mean", size // calls[tool], "bytes"),
+        ]
+        href = url("search", q=tool, domain="sessions", role="tool", profile=profile)
+        return Record(tool, tool, fields=fields, href=href if named(tool) else "")
 
     return Collection.of(
         paged(sorted(calls, key=lambda tool: (-sizes[tool], tool)), record),
@@ -428,14 +435,3 @@ def _days_by_tool(
     for (day, tool), figures in by_day.items():
         rows.setdefault(tool, []).append((day.toordinal() if day else 0, *figures))
     return {tool: list(zip(*sorted(own), strict=True)) for tool, own in rows.items()}
-
-
-@lru_cache(maxsize=128)
-def _tool_record(tool: str, calls: int, size: int, profile: str) -> Record:
-    fields = [
-        Field("calls", "Calls", calls, "count"),
-        Field("result_bytes", "Results", size, "bytes", hint="Results are sent back as input"),
-        Field("mean_result_bytes", "Mean", size // calls, "bytes"),
-    ]
-    found = {"q": tool, "domain": "sessions", "role": "tool", "profile": profile}
-    return Record(tool, tool, fields=fields, href=url("search", **found) if named(tool) else "")
