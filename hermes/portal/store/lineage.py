@@ -1,33 +1,20 @@
 """Tell the four meanings of `parent_session_id` apart, and group rows into conversations."""
 
 import re
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import (
-    Callable,
-    Collection,
-    ItemsView,
-    Iterable,
-    Iterator,
-    Mapping,
-    Sequence,
-    ValuesView,
-)
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from itertools import chain, islice
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import NamedTuple, TypeVar
 
 from hermes.portal.sources.cache import Cache
 from hermes.portal.store.session_rows import Session
 from hermes.portal.text.search_words import folded
 
-K = TypeVar("K")
 V = TypeVar("V")
-Key = Callable[[V], Any]
 
-_MOST_AMENDED = 200
 COUNTED = ("source", "model", "provider")
 _RESET_REASONS = (
     *("session_reset", "session_switch", "idle", "daily", "suspended", "resume_pending_expired"),
@@ -37,89 +24,6 @@ _MOST_APART = 500
 _BREAK = re.compile("[\0\n]")
 _WORKS_FOR_PARENT = ("subagent", "continuation")
 _RACE_SECONDS = 5  # newer releases may open a continuation just before they close its parent
-
-
-def amended(base: Mapping[K, V], newer: Mapping[K, V]) -> Mapping[K, V]:
-    """`base | newer`, with no copy of `base` for a few changes. No value may be falsy."""
-    if not newer:
-        return base
-    if isinstance(base, _Amended):
-        newer, base = {**base.newer, **newer}, base.base
-    return _Amended(base, newer) if len(newer) <= _MOST_AMENDED < len(base) else {**base, **newer}
-
-
-class _Amended(Mapping[K, V]):
-    def __init__(self, base: Mapping[K, V], newer: Mapping[K, V]) -> None:
-        self.base, self.newer = base, newer
-        self._size = len(base) + sum(key not in base for key in newer)
-
-    def __getitem__(self, key: K) -> V:
-        return self.newer.get(key) or self.base[key]
-
-    def __contains__(self, key: object) -> bool:
-        return key in self.base or key in self.newer
-
-    def __len__(self) -> int:
-        return self._size
-
-    def __iter__(self) -> Iterator[K]:
-        return iter({**self.base, **self.newer})
-
-    def items(self) -> ItemsView[K, V]:
-        return {**self.base, **self.newer}.items()
-
-    def values(self) -> ValuesView[V]:
-        return {**self.base, **self.newer}.values()
-
-
-class SortedList(Sequence[V]):
-    """An edited copy shares what lies behind its last edit, and most edits are at the front."""
-
-    def __init__(self, rest: list[V], skipped: int = 0, front: Sequence[V] = ()) -> None:
-        self._rest, self._skipped, self._front = rest, skipped, front
-
-    def without(self, items: Iterable[V], key: Key[V] = lambda item: item) -> "SortedList[V]":
-        orders = [key(item) for item in items]
-        front, skipped = self._opened(orders, key)
-        for order in orders:
-            del front[bisect_left(front, order, key=key)]
-        return SortedList(self._rest, skipped, front)
-
-    def plus(self, items: Sequence[V], key: Key[V] = lambda item: item) -> "SortedList[V]":
-        front, skipped = self._opened([key(item) for item in items], key)
-        for item in items:
-            insort(front, item, key=key)
-        if len(front) > _MOST_AMENDED:
-            return SortedList(front + self._rest[skipped:])
-        return SortedList(self._rest, skipped, front)
-
-    def _opened(self, orders: Sequence[Any], key: Key[V]) -> tuple[list[V], int]:
-        """A copy of the front that reaches to all of these, and where the rest then begins."""
-        rest, skipped = self._rest, self._skipped
-        if orders and skipped < len(rest) and key(rest[skipped]) <= max(orders):
-            skipped = bisect_right(rest, max(orders), skipped, key=key)
-        return [*self._front, *rest[self._skipped : skipped]], skipped
-
-    def __len__(self) -> int:
-        return len(self._front) + len(self._rest) - self._skipped
-
-    def __iter__(self) -> Iterator[V]:
-        return chain(self._front, islice(self._rest, self._skipped, None))
-
-    @overload
-    def __getitem__(self, at: int) -> V: ...
-    @overload
-    def __getitem__(self, at: slice) -> Sequence[V]: ...
-    def __getitem__(self, at: int | slice) -> V | Sequence[V]:
-        front, shift = self._front, self._skipped - len(self._front)
-        if isinstance(at, slice):
-            places = range(len(self))[at]
-            return [
-                front[place] if place < len(front) else self._rest[place + shift]
-                for place in places
-            ]
-        place = range(len(self))[at]
-        return front[place] if place < len(front) else self._rest[place + shift]
 
 
 class _Titles(NamedTuple):
@@ -149,7 +53,7 @@ class Lineage:
         self.job: dict[str, str] = {}
         self.runs: dict[str, list[str]] = {}
         self._titles: _Titles | None = None
-        self.newest_first = SortedList(sorted(sessions, key=self._order))
+        self.newest_first = sorted(sessions, key=self._order)
         runs = (session.id for session in sessions.values() if session.job)
         for name in sorted(runs, key=self._order):
             self.runs.setdefault(job := sessions[name].job, []).append(name)
@@ -180,8 +84,11 @@ class Lineage:
         new.relation = _patched(self.relation, before.relation, after.relation)
         new.chains = _patched(self.chains, before.chains, after.chains)
         new.job = _patched(self.job, before.job, after.job)
-        kept = self.newest_first.without(before.newest_first, self._order)
-        new.newest_first = kept.plus(after.newest_first, new._order)
+        new.newest_first = self.newest_first.copy()
+        for name in before.newest_first:
+            del new.newest_first[bisect_left(new.newest_first, self._order(name), key=self._order)]
+        for name in after.newest_first:
+            insort(new.newest_first, name, key=new._order)
         if titles := self._titles:
             apart = titles.apart.union(family)
             new._titles = titles._replace(apart=apart) if len(apart) <= _MOST_APART else None

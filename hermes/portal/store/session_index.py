@@ -1,5 +1,6 @@
 """A narrow copy of one store's sessions. It never changes: an update makes a new one, cheaply."""
 
+from bisect import bisect_left, insort
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.home import Profile
 from hermes.portal.store.ledger import Day, Entry, Ledger, allocate
-from hermes.portal.store.lineage import Lineage, SortedList, amended
+from hermes.portal.store.lineage import Lineage
 from hermes.portal.store.session_rows import Session
 from hermes.portal.store.spend import Spend, total
 from hermes.portal.text.times import Zone
@@ -41,10 +42,10 @@ class SessionTable:
     def __init__(self, profile: Profile, zone: Zone, facts: StoreFacts = _NO_FACTS) -> None:
         self.cache = Cache()
         self.profile, self.zone, self.facts = profile, zone, facts
-        self.sessions: Mapping[str, Session] = {}
+        self.sessions: dict[str, Session] = {}
         self.lineage = Lineage({}, True)
         # Each chat's last link, after its negated last activity, in order.
-        self.chats = SortedList[tuple[float, str]]([])
+        self.chats: list[tuple[float, str]] = []
         # Spend by day is worked out on first use: afresh, or from an earlier table's.
         self._daily: _DailySpend | tuple[SessionTable, set[str]] | None = None
         self.replies: Mapping[str, Sequence[float]] = {}
@@ -121,9 +122,9 @@ class SessionTable:
         new.replies = self.replies
         if replies or not self.replies.keys().isdisjoint(touched):
             new.replies = {k: v for k, v in self.replies.items() if k not in touched} | {**replies}
-        new.sessions = amended(self.sessions, fresh)
-        if gone := touched - fresh.keys():
-            new.sessions = {k: v for k, v in new.sessions.items() if k not in gone}
+        new.sessions = self.sessions | fresh
+        for name in touched - fresh.keys():
+            new.sessions.pop(name, None)
         family = touched
         if self.sessions:
             moved = [name for name in touched if _place(self.sessions, name) != _place(fresh, name)]
@@ -134,11 +135,14 @@ class SessionTable:
             or facts.marks_subagents != self.facts.marks_subagents
         ):
             new.lineage = Lineage(new.sessions, facts.marks_subagents)
-            new.chats, family = SortedList(sorted(new._chat_keys(new.sessions))), set(new.sessions)
+            new.chats, family = sorted(new._chat_keys(new.sessions)), set(new.sessions)
         else:
             new.lineage = self.lineage.updated(new.sessions, family) if family else self.lineage
-            kept = self.chats.without(self._chat_keys(touched | family))
-            new.chats = kept.plus(new._chat_keys(touched | family))
+            new.chats = self.chats.copy()
+            for key in self._chat_keys(touched | family):
+                del new.chats[bisect_left(new.chats, key)]
+            for key in new._chat_keys(touched | family):
+                insort(new.chats, key)
         if daily := self._daily:
             touched |= {
                 name for name in family if new.lineage.job.get(name) != self.lineage.job.get(name)

@@ -19,7 +19,6 @@ from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
 from hermes.portal.sources.sqlite import Database, Store, Token
 from hermes.portal.store.ledger import Day, Ledger, Route, part_since
-from hermes.portal.store.lineage import amended
 from hermes.portal.store.prices import Quote, find_price, priced
 from hermes.portal.store.session_changes import (
     BUCKET,
@@ -282,7 +281,7 @@ class _TableUpdater:
         }
         if stale := removed | {name for name in renumbered.values() if name in table.sessions}:
             ids = {rowid: name for rowid, name in ids.items() if name not in stale}
-        ids = amended(ids, renumbered)
+        ids = {**ids, **renumbered} if renumbered else ids
         if changes.histories or removed:
             merged = {**histories, **changes.histories}
             histories = {k: v for k, v in merged.items() if k not in removed} if removed else merged
