@@ -1,10 +1,12 @@
 import random
 import shutil
+import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from unittest import mock
 
 from hermes.portal.store import session_changes, session_table
+from hermes.portal.store.session_changes import read_holdings, without_pruned
 from tests.support import DAY, Case, Home, insert
 
 VIEWS = (
@@ -244,3 +246,23 @@ class FirstList(Case):
             parse.reset_mock()
             client.text("/sessions.json?limit=2")
             self.assertEqual(parse.call_count, 120)
+
+
+class Pruning(Case):
+    def holdings(self):
+        return self.context().store(self.home.path / "state.db").read(read_holdings)
+
+    def test_only_old_ended_unpinned_sessions_count_as_pruned(self):
+        now = time.time()
+        old = {"started_at": now - 200 * DAY, "ended_at": now - 199 * DAY}
+        with closing(self.home.connect()) as db, suppress(sqlite3.OperationalError):
+            db.execute("ALTER TABLE sessions ADD COLUMN pinned")
+        self.home.session("pruned", **old)
+        self.home.session("pinned", **old, pinned=1)
+        self.home.session("open", started_at=old["started_at"])
+        self.home.session("resumed", **old)
+        self.home.message("resumed", "again", timestamp=now - DAY)
+        then = self.holdings()
+        kept = without_pruned(then, {}, now - 90 * DAY)
+        self.assertEqual(set(kept), {"pinned", "open", "resumed"})
+        self.assertEqual(without_pruned(then, {}, None), then)

@@ -51,7 +51,7 @@ class SessionRow(NamedTuple):
     session: Session
 
 
-def cost_field(spend: Spend, key: str = ESTIMATE, label: str = "Cost", href: str = "") -> Field:
+def cost_field(spend: Spend, key: str = COST, label: str = "Cost", href: str = "") -> Field:
     """The one cost, in words where a bare zero would mislead."""
     shown = ""
     if spend.own_price_tokens and spend.cost is not None:
@@ -62,8 +62,7 @@ def cost_field(spend: Spend, key: str = ESTIMATE, label: str = "Cost", href: str
         shown = "not recorded"
     elif not spend.usd and spend.included_tokens:
         shown = "included"
-    value = spend.estimate if key == ESTIMATE else spend.cost
-    return Field(key, label, value, "money", href, hint=COST_HINT, shown=shown)
+    return Field(key, label, spend.cost, "money", href, hint=COST_HINT, shown=shown)
 
 
 def cost_fields(spend: Spend | None, label: str = "Cost", href: str = "") -> list[Field]:
@@ -86,7 +85,7 @@ def cost_text(spend: Spend) -> str:
     """The cost for a sentence, where a * would explain nothing."""
     if spend.own_price_tokens and spend.cost is not None:
         return f"{money(spend.usd)} (with your prices)"
-    return cost_field(spend, COST).shown or money(spend.usd)
+    return cost_field(spend).shown or money(spend.usd)
 
 
 def token_fields(spend: Spend, column: bool = True) -> list[Field]:
@@ -201,7 +200,7 @@ def sort_keys(
 
 def fields_of(columns: Sequence[Column[T]], item: T, spend: Spend, *hidden: str) -> list[Field]:
     return [
-        cost_field(spend, COST)
+        cost_field(spend)
         if column.key == COST
         else column.of(item, column.key not in (*hidden, ESTIMATE))
         for column in columns

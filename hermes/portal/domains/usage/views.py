@@ -171,7 +171,7 @@ def _stack(tallies: Mapping[str, Tally], names: Sequence[str]) -> tuple[Field, .
     parts += [("Others", total(spends.values()))] if len(names) > _STACKED else []
     costs, tokens = [], []
     for number, (name, spend) in enumerate(parts):
-        shown = cost_field(spend, COST).shown
+        shown = cost_field(spend).shown
         costs.append(Field(f"part_{number}", name, spend.usd, "money", column=False, shown=shown))
         tokens.append(Field(f"tokens_{number}", name, spend.total_tokens, "tokens", column=False))
     return (*costs, *tokens)
