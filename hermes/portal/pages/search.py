@@ -1,8 +1,11 @@
 """Search across the domains."""
 
 import re
+import time
 from collections.abc import Sequence
+from concurrent.futures import CancelledError, Future
 from dataclasses import replace
+from functools import partial
 from urllib.parse import quote
 
 from hermes.portal.domains import Registry
@@ -12,14 +15,20 @@ from hermes.portal.model import Collection, Count, Field, Link, Paged, Picker, R
 from hermes.portal.pages.domain import View
 from hermes.portal.pages.manual import manual_hits
 from hermes.portal.query import FROM, TO, BadQuery, Filter, Query
+from hermes.portal.sources.background import finished
+from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.config import zone_of
+from hermes.portal.sources.files import signature
 from hermes.portal.sources.sqlite import shared_connections
 from hermes.portal.text.mask import MARK_OFF, MARK_ON, mask
 from hermes.portal.text.urls import under
 
 HITS_PER_DOMAIN = 20
 MAX_WORDS = 32
-_MANUAL = "docs"
+_FIRST, _MANUAL = "sessions", "docs"  # conversations are what people look for most
+_SMALL_STORES = 20_000_000  # bytes; in such a home a page waits longer, to be whole at once
+_PATIENCE_SECONDS, _SHORT_PATIENCE_SECONDS = 2.0, 0.1
+_UNFINISHED_SECONDS = 60  # how long a page that reloads can pick up the search that it began
 _NO_MARKS = str.maketrans("", "", MARK_ON + MARK_OFF)
 _MARKED_WORD = re.compile(rf"\w*{MARK_ON}[^{MARK_OFF}]*{MARK_OFF}\w*")
 FILTERS = (
@@ -44,17 +53,16 @@ def search_view(registry: Registry, query: Query, base: str = "") -> View:
         raise BadQuery(f"q must have at most {MAX_WORDS} words")
     limit = query.limit or HITS_PER_DOMAIN
     keys = [only] if only else [*registry.keys, _MANUAL]
-    found = {}
     paging = replace(query, limit=limit)
-    for key in keys:
-        part = _part(registry, key, query)
-        with shared_connections():
-            (found[key],) = assemble([part], paging, "/search", context.now())
-    if not (only or found[_MANUAL].records):
+    if query.suffix or only or not text or context.waits_for_scans:
+        found = {key: _hits(registry, key, paging) for key in keys}
+    else:
+        found = _hits_so_far(registry, keys, paging)
+    pending = [key for key in keys if key not in found]
+    if not only and _MANUAL in found and not found[_MANUAL].records:
         del found[_MANUAL]
-    # Conversations are what people look for most, so they lead the page.
-    ranked = sorted(found.values(), key=lambda group: group.key != "sessions")
-    shown = [group for group in ranked if group.records or group.incomplete or only]
+    ranked = sorted(found.values(), key=lambda group: group.key != _FIRST)
+    shown = [group for group in ranked if only or _has_news(group)]
     if not query.suffix and not only and len(shown) > 1:
         shown = [replace(group, records=group.records[:8]) for group in shown]
     if not query.suffix:
@@ -79,13 +87,14 @@ def search_view(registry: Registry, query: Query, base: str = "") -> View:
         },
         query,
         crumbs=[Link(query.where(domain="").url("/search"), "All results")] if only else (),
-        collections=shown or [_nothing(text, ranked, context.now())],
+        collections=shown or [_nothing(text, ranked, bool(pending), context.now())],
+        progress=f"Still searching: {', '.join(pending)}." if pending else "",
         filters=FILTERS,
         pickers=() if query.suffix else _pickers(registry, query),
     )
 
 
-def _part(registry: Registry, key: str, query: Query) -> Part:
+def _hits(registry: Registry, key: str, query: Query) -> Collection:
     text, domain = query.get("q"), None if key == _MANUAL else registry[key]
 
     def build() -> Collection:
@@ -93,15 +102,48 @@ def _part(registry: Registry, key: str, query: Query) -> Part:
             return Collection(Count(0, "no words were given"))
         hits = search_hits(domain, text, query) if domain else manual_hits(text)
         applied = ("q", "domain", *(domain.search_filters if domain else ()))
-        idle = [
-            declared.label
-            for declared in FILTERS
-            if query.get(declared.key) and declared.key not in applied
-        ]
+        idle = [own.label for own in FILTERS if query.get(own.key) and own.key not in applied]
         note = f"These hits have no such field, and are not narrowed by: {', '.join(idle)}."
         return hits.but(notes=[note, *hits.notes]) if idle and hits.rows.total else hits
 
-    return Part(key, domain.title if domain else "Manual", build)
+    part = Part(key, domain.title if domain else "Manual", build)
+    with shared_connections():
+        return assemble([part], query, "/search", registry.context.now())[0]
+
+
+def _hits_so_far(registry: Registry, keys: Sequence[str], query: Query) -> dict[str, Collection]:
+    """Messages, and each other domain that answers soon. The page reloads until it has all."""
+    context = registry.context
+    searches, address = (
+        context.shared("searches", Cache),
+        query.url("", limit=query.limit, offset=query.offset),
+    )
+    jobs: dict[str, Future[Collection]] = searches.get(address, dict, max_age=_UNFINISHED_SECONDS)
+    stores = (signature(profile.store_path) for profile in context.profiles())
+    is_small = sum(store.size for store in stores if store) < _SMALL_STORES
+    first, others = [key for key in keys if key == _FIRST], [key for key in keys if key != _FIRST]
+    for turn in (first, others):  # apart, so that messages have the processor to themselves
+        is_patient = is_small or turn is first
+        ends = time.monotonic() + (_PATIENCE_SECONDS if is_patient else _SHORT_PATIENCE_SECONDS)
+        for key in turn:
+            if key not in jobs:
+                jobs[key] = context.jobs.start((address, key), partial(_hits, registry, key, query))
+        for key in turn:
+            finished(jobs[key], max(ends - time.monotonic(), 0))
+    done = [key for key in keys if jobs[key].done()]
+    if len(done) == len(keys):
+        searches.drop(address)
+    return {
+        key: jobs[key].result()
+        for key in done
+        if not isinstance(jobs[key].exception(), CancelledError)
+    }
+
+
+def _has_news(group: Collection) -> bool:
+    """Hits, or a word on what was not searched."""
+    has_limit = group.key == _FIRST and group.count.value == 0 and set(group.notes) - {group.empty}
+    return bool(group.records or group.incomplete or has_limit)
 
 
 def _opened_at_word(hit: Record) -> Record:
@@ -127,17 +169,18 @@ def _all_in_one(groups: Sequence[Collection]) -> Collection:
     return Collection.of(rows, "hits in all domains", key="hits", incomplete=causes)
 
 
-def _nothing(text: str, searched: list[Collection], now: float) -> Collection:
+def _nothing(text: str, searched: list[Collection], is_pending: bool, now: float) -> Collection:
     unread = [group for group in searched if any(source.present for source in group.sources)]
+    empty = "Nothing holds all of those words. Try fewer, or part of a word."
+    if not text:
+        empty = "Type some words to search conversations, jobs, logs, memory, skills and notes."
     return Collection(
-        Count(0, "hits in all domains"),
+        Count(0, "hits in all domains", is_pending),
         key="hits",
         title="Results",
         as_of=now,
         notes=[note for group in unread if group.count.value is None for note in group.notes],
-        empty="Nothing holds all of those words. Try fewer, or part of a word."
-        if text
-        else "Type some words to search conversations, jobs, logs, memory, skills and notes.",
+        empty="Nothing so far." if is_pending else empty,
     )
 
 

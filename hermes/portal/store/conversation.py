@@ -9,12 +9,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from hermes.portal.sources.sqlite import Database
-from hermes.portal.store.messages import first_words, tool_calls
+from hermes.portal.store.messages import ToolCall, first_words, tool_calls
 from hermes.portal.store.outcomes import arguments_of
 from hermes.portal.store.session_rows import SESSIONS, Session
 from hermes.portal.text.times import epoch_time
 from hermes.portal.text.values import as_int, as_mapping, as_text
 
+DELEGATE = "delegate_task"
+_COMPARED = 200  # characters; compaction cuts longer arguments
+_TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 _RULE = "^═+\n"
 # Each part runs up to the next that is present. Their order differs between releases.
 _OPENINGS = (
@@ -88,10 +91,6 @@ def largest_result(db: Database, session_id: str, start: float, end: float) -> R
     )
 
 
-DELEGATE = "delegate_task"
-_COMPARED = 200  # characters; compaction cuts longer arguments
-
-
 class Caller(NamedTuple):
     at: float
     session: str
@@ -135,17 +134,14 @@ def _delegations(db: Database, chain: Sequence[str]) -> Iterator[tuple[Caller, l
         "SELECT timestamp, session_id, rowid, tool_calls FROM messages"
         " WHERE session_id IN (SELECT value FROM json_each(?)) AND instr(tool_calls, ?)"
     )
-    for stamp, session, rowid, stored in db.all(sql, (json.dumps(chain), f'"{DELEGATE}"')):
-        for place, call in enumerate(tool_calls(stored)):
+    for stamp, session, rowid, stored in db.all(sql, (json.dumps(chain), DELEGATE)):
+        for place, call in enumerate(map(ToolCall.unwrapped, tool_calls(stored))):
             if call.name == DELEGATE:
                 arguments = arguments_of(call.arguments)
                 tasks = listed if isinstance(listed := arguments.get("tasks"), list) else []
                 goals = (as_text(as_mapping(task).get("goal")) for task in tasks or [arguments])
                 caller = Caller(epoch_time(stamp) or 0, as_text(session), rowid, place)
                 yield caller, [goal.strip()[:_COMPARED] for goal in goals if goal]
-
-
-_TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
 class Visit(NamedTuple):

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import date
 from functools import partial
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from hermes.portal.sources.background import Steps
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.sqlite import Database
+from hermes.portal.sources.sqlite import Database, Store
 from hermes.portal.store.copies import Copies
 from hermes.portal.store.messages import MESSAGES, tool_calls
 from hermes.portal.store.session_changes import slices
@@ -25,22 +25,30 @@ SMALL_STORE = 3000  # messages; a request waits for these, so that its page is w
 _REST_SECONDS = 2.0  # between looks at the new rows of a larger store
 _SLICE_BYTES = 4_000_000  # a slice ends with the row that passes this
 _TEXTS = ("content", "tool_calls", "reasoning", "reasoning_content")
+_DISPLAY = ("display_kind", "display_metadata")
+_COMPARED_BYTES = 4000  # of each text, and its length
+_INDEX_ROWS = "messages_fts_docsize"  # one row for each indexed message, far quicker to count
+_REMEMBERED_SESSIONS = 1000
+_COLUMNS = ("tool_name", "tool_calls", "tool_call_id", "session_id", "timestamp")
+
+_Digests = dict[int, tuple[object, int]]  # each row's time, and a hash of its texts
 
 
 class MessageScan(ABC):
     """A subclass publishes its result by replacing an attribute, so readers need no lock.
 
-    It starts over when messages were removed, or when its last row or a watched one was changed.
+    It starts over when messages were removed, or when a recent or a watched one was rewritten.
     """
 
     slice_rows = 1000
+    recent_rows = 1000  # Hermes may still rewrite these in place
     long_columns: Sequence[str] = _TEXTS  # those that `read` fetches whole
 
     def __init__(self, context: Context, table: SessionTable) -> None:
         self._context, self._table, self.profile = context, table, table.profile
         self._key = type(self), table.profile
         self.problem: Unreadable | None = None
-        self._rests_until, self._was_full = 0.0, False
+        self._rests_until = 0.0
         self._last_state: object = None  # the store's token and facts at the last pass
         self._start_over()
 
@@ -53,7 +61,7 @@ class MessageScan(ABC):
         """Fetch a slice; `rowids` is its `BETWEEN … AND …`, or what `next_rows` gives."""
 
     @abstractmethod
-    def consume(self, rows: list[Any]) -> Iterable[int]:
+    def consume(self, rows: list[Any]) -> Collection[int]:
         """Take in a slice, outside any transaction. Return the rowids to watch for edits."""
 
     def next_rows(self, db: Database, after: int, goal: int) -> tuple[str, int]:
@@ -61,6 +69,10 @@ class MessageScan(ABC):
         first = db.value("SELECT min(rowid) FROM messages WHERE rowid > ?", [after]) or goal
         last = min(goal, first + self.slice_rows - 1)
         return f"BETWEEN {first:d} AND {last:d}", last
+
+    def take_rewritten(self, rows: list[Any]) -> bool:
+        """Take in recent rows again, as `read` gave them. False if it must start over."""
+        return not rows
 
     def is_outdated(self) -> bool:
         """Whether the next pass should start over, though no message has changed."""
@@ -97,17 +109,15 @@ class MessageScan(ABC):
     def _start_over(self) -> None:
         self.caught_up_once, self.zone = False, self._table.zone
         self._generation, self.reached = self._table.facts.generation, 0
-        self._watched: dict[int, int] = {}
-        self._last: dict[int, int] = {}
+        self._watched: _Digests = {}
+        self._recent: _Digests = {}
         self.clear()
 
     def _steps(self, state: object) -> Steps:
         try:
-            store, expected = self._context.store(self._table.path), self._watched | self._last
-            for part in slices(list(expected)):
-                if store.read(partial(_digests, part)) != {
-                    rowid: expected[rowid] for rowid in part
-                }:
+            store = self._context.store(self._table.path)
+            for part in slices(list(self._watched | self._recent)):
+                if not self._is_still_right(store, part):
                     self._start_over()
                     break
                 yield
@@ -116,9 +126,9 @@ class MessageScan(ABC):
                     self._start_over()
                 if self.reached >= (goal := self._table.facts.last_message):
                     break
-                last, rows, self._last = store.read(partial(self._slice, goal))
-                if watch := list(self.consume(rows)):
-                    self._watched |= store.read(partial(_digests, watch))
+                last, rows, recent = store.read(partial(self._slice, goal))
+                self._recent = dict([*self._recent.items(), *recent.items()][-self.recent_rows :])
+                self.watch(self.consume(rows))
                 self.reached = last
                 yield
             self.problem, self.caught_up_once, self._last_state = None, True, state
@@ -130,16 +140,35 @@ class MessageScan(ABC):
         finally:
             self._rests_until = time.monotonic() + _REST_SECONDS
 
-    def _slice(self, goal: int, db: Database) -> tuple[int, list[Any], dict[int, int]]:
+    def watch(self, rowids: Collection[int]) -> None:
+        if rowids:
+            store = self._context.store(self._table.path)
+            self._watched |= store.read(partial(_digests, among(rowids)))
+
+    def _is_still_right(self, store: Store, rowids: Sequence[int]) -> bool:
+        now, before = store.read(partial(_digests, among(rowids))), self._recent | self._watched
+        changed = [rowid for rowid in rowids if now.get(rowid) != before[rowid]]
+        for rowid in changed:
+            if rowid in self._watched or rowid not in now or now[rowid][0] != before[rowid][0]:
+                return False
+            self._recent[rowid] = now[rowid]
+        return not changed or self.take_rewritten(
+            store.read(partial(self.read, rowids=among(changed)))
+        )
+
+    def _slice(self, goal: int, db: Database) -> tuple[int, list[Any], _Digests]:
         rowids, last = self.next_rows(db, self.reached, goal)
-        full = _full_at(db, rowids, self.long_columns, self._was_full)
-        self._was_full = full is not None
-        if full is not None:
+        if (full := _full_at(db, rowids, self.long_columns)) is not None:
             rowids, last = self.next_rows(db, self.reached, full)
-        return last, self.read(db, rowids), _digests([last], db)
+        first_recent = min(max(goal - self.recent_rows, self.reached) + 1, last)
+        return last, self.read(db, rowids), _digests(f"BETWEEN {first_recent} AND {last}", db)
 
 
-def _full_at(db: Database, rowids: str, columns: Sequence[str], likely: bool) -> int | None:
+def among(rowids: Iterable[int]) -> str:
+    return f"IN ({','.join(map(str, rowids))})"
+
+
+def _full_at(db: Database, rowids: str, columns: Sequence[str]) -> int | None:
     """The row at which a slice passes its size in bytes, if it does."""
     present = [column for column in columns if column in db.columns(MESSAGES.name)]
     if not present:
@@ -147,7 +176,7 @@ def _full_at(db: Database, rowids: str, columns: Sequence[str], likely: bool) ->
     size = " + ".join(f"ifnull(length(CAST({column} AS BLOB)), 0)" for column in present)
     whole = f"SELECT total({size}) FROM messages WHERE rowid {rowids}"
     # One sum is quicker, but only the running sum stops at the row that it looks for.
-    if not likely and db.value(whole) <= _SLICE_BYTES:
+    if db.value(whole) <= _SLICE_BYTES:
         return None
     sums = f"SELECT rowid AS id, sum({size}) OVER (ORDER BY rowid ROWS UNBOUNDED PRECEDING) AS size"
     sql = f"SELECT id FROM ({sums} FROM messages WHERE rowid {rowids}) WHERE size > ? LIMIT 1"
@@ -155,10 +184,11 @@ def _full_at(db: Database, rowids: str, columns: Sequence[str], likely: bool) ->
     return found
 
 
-def _digests(rowids: Sequence[int], db: Database) -> dict[int, int]:
-    """One row at a time, since each may be large."""
-    sql = f"{db.select(MESSAGES, ('timestamp', *_TEXTS))} WHERE rowid = ?"
-    return {rowid: hash(row) for rowid in rowids for row in db.all(sql, [rowid])}
+def _digests(rowids: str, db: Database) -> _Digests:
+    stored = (f"CAST({db.column('messages', name)} AS BLOB)" for name in (*_TEXTS, *_DISPLAY))
+    texts = ", ".join(f"length({text}), substr({text}, 1, {_COMPARED_BYTES})" for text in stored)
+    sql = f"SELECT rowid, {db.column('messages', 'timestamp')}, {texts} FROM messages"
+    return {row[0]: (row[1], hash(row)) for row in db.all(f"{sql} WHERE rowid {rowids}")}
 
 
 def scan_of(context: Context, table: SessionTable, kind: Callable[[Context, SessionTable], S]) -> S:
@@ -175,11 +205,8 @@ def scan_so_far(
     return context.shared((kind, table.profile), lambda: kind(context, table))
 
 
-_INDEX_ROWS = "messages_fts_docsize"  # one row for each indexed message, far quicker to count
-
-
 class MessageCounts(MessageScan):
-    slice_rows = 10_000
+    slice_rows, recent_rows = 10_000, 1
     long_columns = ()
 
     def clear(self) -> None:
@@ -201,10 +228,6 @@ class MessageCounts(MessageScan):
         return []
 
 
-_REMEMBERED_SESSIONS = 1000
-_COLUMNS = ("tool_name", "tool_calls", "tool_call_id", "session_id", "timestamp")
-
-
 class ToolUse(MessageScan):
     long_columns = ("tool_calls",)
 
@@ -221,7 +244,7 @@ class ToolUse(MessageScan):
         sessions = {as_text(session) for *_, session, _, _ in rows}
         copied = (self._copies.of(db, self._table, name) for name in sessions)
         copies = {row for found in copied for row in found.originals}
-        return [row for row in rows if row[0] not in copies]
+        return [row for row in rows if row[0] not in copies and (row[2] or row[-1] is not None)]
 
     def consume(self, rows: list[Any]) -> list[int]:
         by_day = dict(self.by_day)
@@ -230,9 +253,10 @@ class ToolUse(MessageScan):
                 _keep(self._latest_calls, session, calls)
             if size is None:
                 continue
-            # Hermes 0.13 leaves the name out of a result, so it comes from the call.
-            made = () if name else tool_calls(self._latest_calls.get(session))
-            tool = as_text(name) or next((c.name for c in made if c.id == call_id), UNKNOWN_NAME)
+            tool = as_text(name) or UNKNOWN_NAME
+            if tool in (UNKNOWN_NAME, "tool_call"):  # then only the call names it
+                made = tool_calls(self._latest_calls.get(session))
+                tool = next((call.unwrapped().name for call in made if call.id == call_id), tool)
             at = epoch_time(stamp)
             place = (self.zone.day(at) if at else None, tool)
             count, volume = by_day.get(place, (0, 0))

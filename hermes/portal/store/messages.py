@@ -3,10 +3,10 @@
 import json
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from hermes.portal.sources.sqlite import Database, Table
+from hermes.portal.store.outcomes import inner_calls
 from hermes.portal.store.session_rows import marks
 from hermes.portal.text.times import epoch_time
 from hermes.portal.text.values import as_mapping, as_text
@@ -17,6 +17,8 @@ SUMMARY = "Summary of earlier turns"
 SUMMARIES = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]:", "[PRIOR CONTEXT")
 _MID_TURN, _MID_TURN_END = "[OUT-OF-BAND USER MESSAGE", "\n[/OUT-OF-BAND USER MESSAGE]"
 _BACKLOG_END = "\n[New message]\n"
+_NOT_FROM_A_PERSON = "\n\n[INTERNAL NOTIFICATION — "
+_ATTACHED = r"\n\n(?:--- (?:Context Warnings|Attached Context) ---\n|\[Image attached(?: at)?: )"
 _THOUGHT = r"(?is)\s*<(think|thinking|reasoning|thought|reasoning_scratchpad)>(.*?)(?:</\1>\s*|\Z)"
 
 
@@ -45,19 +47,28 @@ _RULES = (
     _Rule("Skill instructions", ("[IMPORTANT: The user launched this CLI session",)),
     _Rule("Skills not found", ("[IMPORTANT: The following skill(s)",), _NOTE),
     _Rule("Cron instructions", (f"[IMPORTANT: {_SCHEDULED}", f"[SYSTEM: {_SCHEDULED}"), _NOTE),
-    _Rule("Cron delivery", ("[Cron delivery",)),
+    _Rule("Cron delivery", ("[Cron delivery", '[Cronjob "', "Cronjob Response: ")),
+    _Rule("Loop", ("[/loop wakeup #", "[Heartbeat — recurring instruction")),
+    _Rule(
+        "/learn", ("[/learn] The user wants",), r".*?\nTHE REQUEST:\n", "\n\nThe request is open"
+    ),
+    _Rule("/plan", ("[/plan — plan mode]",), r".*?\nTask to plan:\n", "\n\nWrite the plan for"),
+    _Rule("/init", ("[/init] The user wants",), r".*\nUSER NOTES — [^\n]*\n"),
+    _Rule("Request repeated after compaction", ("[STILL IN PROGRESS — ",)),
+    _Rule("Discussion", ('[Discussion: "',)),
     _Rule("Subagent's result", ("[ASYNC DELEGATION ",)),
     _Rule(
         "Background process",
         ("[IMPORTANT: Background process ", "[SYSTEM: Background process ", "[Background process "),
     ),
-    _Rule("Task list", ("[Your active task list was preserved",)),
-    _Rule("Goal reminder", ("[Continuing toward ",)),
+    _Rule("Task list", ("[Your active task list was preserved", "[Planning state preserved")),
+    _Rule("Goal reminder", ("[Continuing toward ", "[Goal set]", "[The work looks complete, but")),
     _Rule("Limit on tool calls", ("You've reached the maximum number of tool-calling iterations",)),
     _Rule(
         "Request to continue",
         (
             "You just executed tool calls but returned an empty response",
+            "Your previous turn indicated a tool call but none was included",
             "Continue from the compressed conversation context above.",
         ),
     ),
@@ -74,8 +85,8 @@ _RULES = (
         "Attachment",
         (
             *("[The user sent a", "[The user attached an image", "[The user attempted to send a"),
-            *("[User attached file: ", "[If you need a closer look", "[You can examine it with"),
-            *("[voice message could not be", "[Observed Telegram attachment"),
+            *("[User attached ", "[If you need a closer look", "[You can examine it with"),
+            *("[voice message could not be", "[Observed Telegram attachment", "[User sent a"),
         ),
         _NOTE,
     ),
@@ -84,10 +95,24 @@ _RULES = (
     _Rule("Model changed", ("[Note: model was just switched", "[System: The active model"), _NOTE),
     _Rule(
         "Note from Hermes",
-        ("[System note: ", "[Triggering message id: ", "[Session was just handed off"),
+        (
+            *("[System note: ", "[Triggering message id: ", "[Session was just handed off"),
+            *("[The user reacted ", "[Voice channel now: ", "[USER INITIATED SKILLS RELOAD:"),
+            *("[Runtime note: ", "[Note: this message came from", "[Skills pruned during"),
+        ),
         _NOTE,
     ),
-    _Rule("Note from Hermes", ("[System: ", "[SYSTEM: ", "[This message was recalled/withdrawn")),
+    _Rule("Note from Hermes", ("Gateway message origin (JSON",), r".*?\n\n"),
+    _Rule(
+        "Note from Hermes",
+        (
+            "[System: ",
+            "[SYSTEM: ",
+            "[SYSTEM NOTICE",
+            "[SYSTEM]",
+            "[This message was recalled/withdrawn",
+        ),
+    ),
     _Rule("Note from Hermes", ("[IMPORTANT: ",), _NOTE),
 )
 _OPENINGS = tuple(opening for rule in _RULES for opening in rule.openings)
@@ -96,12 +121,31 @@ _MOST_NOTES = 20  # in one message; any more stay with its words
 _KINDS = {
     "hidden": "Note from Hermes",
     "internal_notification": "Note from Hermes",
+    "auto_continue": "Request to continue",
     "model_switch": "Model changed",
+    "personality_switch": "Personality changed",
     "async_delegation_complete": "Subagent's result",
     "process_complete": "Background process",
     FAILED_TURN: "Failed turn",
     MODEL_ONLY: "Earlier messages, joined for the model",
 }
+
+
+_FEW_MESSAGES = 20_000  # up to here, finding them by session beats walking back through all
+
+MESSAGES = Table(
+    "messages",
+    ("id", "session_id", "role", "content", "timestamp", "tool_calls", "tool_call_id", "tool_name"),
+    ("reasoning", "reasoning_content", "active", "compacted", "display_kind", "display_metadata"),
+    stamps={"timestamp": epoch_time},
+)
+GAP = "\u2060…\u2060"  # stands for the middle of a text that was not read whole
+_LARGE_BYTES = 50_000  # larger content is fetched one row at a time
+_BATCH_ROWS, _BATCH_BYTES = 500, 4_000_000
+_OPENING_ROWS = 10  # a chat's first typed words are looked for in this many of the user's
+MULTIMODAL = "\0json:"
+
+Row = tuple[Any, ...]
 
 
 class Added(NamedTuple):
@@ -140,6 +184,11 @@ def _said_parts(text: str) -> Parts:
     if marker and backlog.startswith("["):
         added.append(Added("Earlier in the channel", backlog + marker))
         text = rest
+    if _NOT_FROM_A_PERSON in text:
+        return Parts("", (*added, Added("Note from Hermes", text)))
+    if attached := re.search(_ATTACHED, text):
+        added.append(Added("Attachment", text[attached.start() :].lstrip()))
+        text = text[: attached.start()]
     return Parts(text, tuple(added))
 
 
@@ -168,28 +217,16 @@ def _result_parts(text: str) -> Parts:
     return Parts(text, interjections=tuple(said))
 
 
-_FEW_MESSAGES = 20_000  # up to here, finding them by session beats walking back through all
-
-MESSAGES = Table(
-    "messages",
-    ("id", "session_id", "role", "content", "timestamp", "tool_calls", "tool_call_id", "tool_name"),
-    ("reasoning", "reasoning_content", "active", "compacted", "display_kind", "display_metadata"),
-    stamps={"timestamp": epoch_time},
-)
-GAP = "\u2060…\u2060"  # stands for the middle of a text that was not read whole
-_LARGE_BYTES = 50_000  # larger content is fetched one row at a time
-_BATCH_ROWS, _BATCH_BYTES = 500, 4_000_000
-_OPENING_ROWS = 10  # a chat's first typed words are looked for in this many of the user's
-_KEPT_UP_TO = 2000  # characters
-MULTIMODAL = "\0json:"
-
-Row = tuple[Any, ...]
-
-
 class ToolCall(NamedTuple):
     id: str
     name: str
     arguments: str
+
+    def unwrapped(self) -> "ToolCall":
+        """What `tool_call` runs. Several tools are named together, and keep its arguments."""
+        inner = inner_calls(self.name, self.arguments)
+        names = ", ".join(dict.fromkeys(name for name, _ in inner))
+        return ToolCall(self.id, names, inner[0][1] if len(inner) == 1 else self.arguments)
 
 
 class Failure(NamedTuple):
@@ -317,20 +354,14 @@ def _part_text(part: object) -> str:
 
 
 def tool_calls(stored: object) -> tuple[ToolCall, ...]:
-    text = as_text(stored)
-    return (_kept_calls if len(text) <= _KEPT_UP_TO else _calls)(text) if text else ()
-
-
-def _calls(text: str) -> tuple[ToolCall, ...]:
+    if not (text := as_text(stored)):
+        return ()
     try:
         calls = json.loads(text)
     except (ValueError, RecursionError):
         return (ToolCall("", "unreadable call", text),)
     listed = calls if isinstance(calls, list) else [calls]
     return tuple(_tool_call(call) for call in listed if isinstance(call, dict))
-
-
-_kept_calls = lru_cache(maxsize=256)(_calls)
 
 
 def _tool_call(call: dict[str, Any]) -> ToolCall:

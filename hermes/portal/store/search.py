@@ -1,23 +1,29 @@
 """Find messages: by word, word prefix and substring in turn, and by a scan where no index sees.
 
-Hits come in blocks of the newest 1,000, each ranked on its own. That keeps a very common word
+Hits come in blocks of about 1,000, each ranked on its own. That keeps a very common word
 quick, and a later page never reorders an earlier one.
 """
 
 import json
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.sqlite import Database, Store
-from hermes.portal.store.messages import Message, not_rewound, parse_message, read_rows
-from hermes.portal.text.mask import hide, one_line
-from hermes.portal.text.search_words import (
-    folded,  # noqa: PLC0414
+from hermes.portal.store.messages import (
+    MODEL_ONLY,
+    Message,
+    ToolCall,
+    not_rewound,
+    parse_message,
+    read_rows,
 )
+from hermes.portal.text.mask import hide, one_line
+from hermes.portal.text.search_words import folded
 from hermes.portal.text.secret_search import find_secrets
 
 VIAS = WORDS, TRIGRAMS, SCAN = "messages_fts", "messages_fts_trigram", "like"
@@ -25,8 +31,13 @@ BLOCK = 1000
 MAX_SCANNED = 1_000_000  # messages, when only a scan can find the text
 MAX_SCANNED_BESIDE_INDEX = 20_000  # when it only adds what a partial index lacks
 SHORT_PREFIXES_UP_TO = 20_000  # messages; in a larger store, "t*" would read most of the index
-_SCAN_SLICE = 25_000
-_READ_AT_ONCE = 25
+_SCAN_SLICE = 5000
+_READ_AT_ONCE, _COUNTED_AT_ONCE = 25, 250
+_READ_SECONDS = 0.05  # then the search goes on in a new transaction, so that Hermes can write
+_ACCENTED_WITHIN = 20  # letters from a word's start
+_ANY_ACCENT = "u00c* OR u00d* OR u00e* OR u00f* OR u01*"
+_ESCAPES = re.compile(r"(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
+_OLDER = "Older ones may hold more hits."
 _NEWEST = 2**63 - 1
 # An index holds tool calls and pictures as stored, so with these words of their JSON.
 _STORED_KEYS = (
@@ -57,12 +68,14 @@ class _Step(NamedTuple):
     match: str  # an FTS expression; blank for a scan
     likes: Sequence[str]  # words that the row must hold besides
     reach: int = 0  # how many of the newest messages a scan reads
+    older: str = ""  # what may be missed in the messages that it does not reach
 
 
 class _Indexes(NamedTuple):
     sql: Mapping[str, str]  # what made each of those that exist
     is_small: bool
     is_stale: bool
+    has_escapes: bool  # of accented letters
 
 
 @dataclass(frozen=True)
@@ -73,10 +86,12 @@ class Found:
     taken: tuple[int, int] = (0, 0)  # steps done, and blocks of this one
     cut_short: bool = False
     notes: Sequence[str] = ()
+    unchecked: Sequence[Hit] = ()  # the rest of the last block, which may hold false hits
+    is_common: bool = False  # a block was full, so the count will be only a lower bound
 
     @property
     def complete(self) -> bool:
-        return self.steps is not None and not self.steps
+        return self.steps is not None and not self.steps and not self.unchecked
 
 
 def find_messages(store: Store, ask: Ask, wanted: int) -> Found:
@@ -99,33 +114,39 @@ def find_messages(store: Store, ask: Ask, wanted: int) -> Found:
 
 def _without_index(ask: Ask, found: Found, error: Unreadable, db: Database) -> Found:
     """Go on by scanning, since one damaged or slow index should not end the search."""
-    if found.steps and all(step.via == SCAN for step in found.steps):
+    if found.steps is not None and all(step.via == SCAN for step in found.steps):
         raise error
     note = f"{error.path}: a search index failed ({error.cause}), so messages were scanned."
     db.value("SELECT max(rowid) FROM messages")
-    steps = [_Step(SCAN, "", ask.words, MAX_SCANNED)]
+    steps = [_Step(SCAN, "", ask.words, MAX_SCANNED, _OLDER)]
     return Found(found.hits, steps, _NEWEST, (found.taken[0] + 1, 0), False, [*found.notes, note])
 
 
 def _advance(ask: Ask, wanted: int, found: Found, db: Database) -> Found:
-    while found.steps and len(found.hits) < wanted:
-        scanned = found.steps[0].via == SCAN
-        found = _next_block(db, ask, found, found.steps, wanted)
-        if scanned:
-            break  # each slice of a scan gets a transaction of its own
+    ends = time.monotonic() + _READ_SECONDS
+    while not found.complete and len(found.hits) < wanted:
+        if found.unchecked:
+            found = _check_some(db, ask, found)
+        elif found.steps:
+            found = _next_block(db, ask, found, found.steps)
+        if time.monotonic() > ends:
+            break
     return found
 
 
 def _indexes(db: Database) -> _Indexes:
     if not db.columns("messages"):
         raise Unreadable(db.path, "it has no table messages")
-    sql = db.all("SELECT name, sql FROM sqlite_master WHERE name IN (?, ?)", (WORDS, TRIGRAMS))
+    listed = "SELECT name, sql FROM sqlite_master WHERE name IN (?, ?, ?)"
+    sql = dict(db.all(listed, (WORDS, TRIGRAMS, f"{WORDS}_src")))
     last = db.value("SELECT max(rowid) FROM messages") or 0
-    return _Indexes(dict(sql), last <= SHORT_PREFIXES_UP_TO, _is_stale(db))
+    escapes = f"SELECT 1 FROM {WORDS} WHERE {WORDS} MATCH ? LIMIT 1"
+    has_escapes = WORDS in sql and bool(db.all(escapes, [_ANY_ACCENT]))
+    return _Indexes(sql, last <= SHORT_PREFIXES_UP_TO, _is_stale(db), has_escapes)
 
 
 def _plan(known: _Indexes, words: Sequence[str]) -> list[_Step]:
-    indexes, small, is_stale = known
+    indexes, small, is_stale, has_escapes = known
     spelt = [word for word in words if any(map(str.isalnum, word))]
     long = [word for word in words if len(word) >= 3]
     unseen = [w for w in words if w not in long and (w not in spelt or _UNSPACED.search(w))]
@@ -144,15 +165,26 @@ def _plan(known: _Indexes, words: Sequence[str]) -> list[_Step]:
     seen = [word for word in spelt if word not in unseen]
     if starred := [word for word in seen if small or word in long]:
         step(WORDS, seen, starred)
+    if has_escapes and seen:
+        either = (
+            " OR ".join([_term(word, word in starred), *_accented_terms(word)]) for word in seen
+        )
+        others = [word for word in words if word not in seen]
+        steps.append(_Step(WORDS, " AND ".join(f"({terms})" for terms in either), others))
     step(TRIGRAMS, long)
     by_trigram = TRIGRAMS in indexes and long
     needs_substrings = any(word not in spelt or _UNSPACED.search(word) for word in words)
     # An index that reads through a view leaves out tool results, cron runs and subagents.
     partial_trigrams = not by_trigram or re.search(r"content\s*=", indexes[TRIGRAMS] or "")
+    cut = re.search(r"substr\(.*, 1, (\d+)\)", indexes.get(f"{WORDS}_src") or "")
     if is_stale or not (WORDS in indexes or by_trigram) or (needs_substrings and partial_trigrams):
-        steps.append(_Step(SCAN, "", words, MAX_SCANNED))
-    elif long and partial_trigrams:
-        steps.append(_Step(SCAN, "", words, MAX_SCANNED_BESIDE_INDEX))
+        steps.append(_Step(SCAN, "", words, MAX_SCANNED, _OLDER))
+    elif partial_trigrams and (long or cut):
+        older = "In older ones, Hermes's indexes miss parts of words"
+        older += (
+            f", and all but the first {int(cut[1]):,} characters of a tool result" if cut else ""
+        )
+        steps.append(_Step(SCAN, "", words, MAX_SCANNED_BESIDE_INDEX, f"{older}."))
     return steps
 
 
@@ -175,16 +207,44 @@ def _is_stale(db: Database) -> bool:
 
 
 def _spellings(word: str) -> list[str]:
-    """JSON in a message is indexed as it stands, with `\\u00e9` for `é`."""
-    return [word] if word.isascii() else [word, json.dumps(word)[1:-1]]
+    """JSON in a message is indexed as it stands, with `\\u00e9` for `é` and `\\u00c9` for `É`."""
+    if word.isascii():
+        return [word]
+    cases = dict.fromkeys((word, word.lower(), word.capitalize(), word.title(), word.upper()))
+    return [word, *map(_escaped, cases)]
+
+
+def _escaped(text: str) -> str:
+    return json.dumps(text)[1:-1]
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
 
 
 def _term(word: str, as_prefix: bool) -> str:
-    quoted = (
-        '"' + spelling.replace('"', '""') + '"' + ("*" if as_prefix else "")
-        for spelling in _spellings(word)
-    )
-    return f"({' OR '.join(quoted)})"
+    star = "*" if as_prefix else ""
+    return f"({' OR '.join(_quoted(spelling) + star for spelling in _spellings(word))})"
+
+
+def _accented_terms(word: str) -> list[str]:
+    """How the word may begin in JSON, for each accent that its first accented letter may have."""
+    plain, terms = folded(word), list[str]()
+    for place, letter in enumerate(plain[:_ACCENTED_WITHIN]):
+        for accented in _accented_letters().get(letter, ()):
+            start, following = _escaped(plain[:place] + accented), plain[place + 1 : place + 2]
+            terms += _quoted(start), _quoted(start + _escaped(following)) + "*"
+            if place:  # the index joins the n of an escaped line break to the next word
+                terms.append(_quoted(f"n{start}{_escaped(following)}") + "*")
+    return terms
+
+
+@cache
+def _accented_letters() -> dict[str, list[str]]:
+    letters: dict[str, list[str]] = {}
+    for letter in map(chr, range(0xC0, 0x180)):
+        letters.setdefault(folded(letter), []).append(letter)
+    return letters
 
 
 def _conditions(db: Database, ask: Ask, likes: Sequence[str]) -> tuple[str, list[object]]:
@@ -218,104 +278,96 @@ def _like(word: str) -> str:
     return "%" + re.sub("[%_!]", r"!\g<0>", word) + "%"
 
 
-def _shown(db: Database, words: Sequence[str], hits: list[Hit]) -> list[Hit]:
-    """Drop the hits that hold one of these words only in how they are stored, or not as typed."""
-    if not (words and hits and "content" in db.columns("messages")):
-        return hits
-    plainly = " AND ".join(["ifnull(content LIKE ? ESCAPE '!', 0)"] * len(words))
-    among = "rowid IN (SELECT value FROM json_each(?))"
-    values = [json.dumps([-hit[3] for hit in hits]), *map(_like, words)]
-    doubted = db.all(f"SELECT rowid FROM messages WHERE {among} AND NOT ({plainly})", values)
-    wanted, false = [[*map(folded, _spellings(word))] for word in words], set()
-    for (rowid,) in doubted:  # one at a time, since each may be large
-        text = folded(searched_text(parse_message(read_rows(db, [rowid])[0])))
-        if not all(any(spelling in text for spelling in spellings) for spellings in wanted):
-            false.add(-rowid)
-    return [hit for hit in hits if hit[3] not in false]
-
-
-def _masked_hits(db: Database, words: Sequence[str], hits: Sequence[Hit]) -> set[int]:
-    """The messages that hold one of the words only inside a secret."""
-    wanted, found = [[*map(folded, _spellings(word))] for word in words], set()
-    for start in range(0, len(hits), _READ_AT_ONCE):
-        ids = [-hit[3] for hit in hits[start : start + _READ_AT_ONCE]]
-        for message in map(parse_message, read_rows(db, ids)):
-            text = searched_text(message)
-            if secrets := find_secrets(text):
-                shown = folded(one_line(hide(text, secrets, 0, len(text))))
-                if not all(any(map(shown.__contains__, spellings)) for spellings in wanted):
-                    found.add(message.id)
-    return found
-
-
 def said(message: Message) -> str:
-    """A message's text, and its tool calls."""
-    calls = (f"{call.name} {call.arguments}" for call in message.calls)
-    return " ".join(filter(None, (message.text, *calls)))
+    """A message's text and its tool calls, with the letters that JSON escapes as they are shown."""
+    calls = (f"{call.name} {call.arguments}" for call in map(ToolCall.unwrapped, message.calls))
+    text = " ".join(filter(None, (message.text, *calls)))
+    if message.calls or message.role == "tool":
+        return _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
+    return text
 
 
 def searched_text(message: Message) -> str:
     return f"{message.tool}: {said(message)}" if message.tool else said(message)
 
 
-def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step], wanted: int) -> Found:
+def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) -> Found:
     step, (number, block) = steps[0], found.taken
     where, values = _conditions(db, ask, step.likes)
     session = "m.session_id" if "session_id" in db.columns("messages") else "NULL"
     rank = f"bm25({WORDS})" if step.via == WORDS else "0"
     head = f"SELECT {number}, {block}, {rank}, -m.rowid, {VIAS.index(step.via)}, {session}"
-    notes, cut_short = found.notes, found.cut_short
+    size = BLOCK + BLOCK // 10  # some will prove to be copies
     if step.via == SCAN:
         newest = db.value("SELECT max(rowid) FROM messages") or 0
         floor = max(min(found.below, newest + 1) - _SCAN_SLICE, newest + 1 - step.reach)
         sql = f"{head} FROM messages m WHERE m.rowid < ? AND m.rowid >= ? AND {where}"
-        rows = db.all(f"{sql} ORDER BY m.rowid DESC LIMIT {BLOCK}", [found.below, floor, *values])
-        older = db.value("SELECT min(rowid) < ? FROM messages", [floor])
-        goes_on = older and floor > newest + 1 - step.reach
-        if older and not goes_on and len(rows) < BLOCK:
-            cut_short = step.reach == MAX_SCANNED
-            reach = f"Only the newest {step.reach:,} messages were scanned for parts of words."
-            notes = [*notes, reach]
-        below = -rows[-1][3] if len(rows) == BLOCK else floor if goes_on else None
+        rows = db.all(f"{sql} ORDER BY m.rowid DESC LIMIT {size}", [found.below, floor, *values])
+        has_older = db.value("SELECT min(rowid) < ? FROM messages", [floor])
+        below = floor if has_older and floor > newest + 1 - step.reach else None
+        if has_older and below is None and len(rows) < size:
+            note = f"Only the newest {step.reach:,} messages were read whole. {step.older}"
+            found = replace(found, cut_short=step.reach == MAX_SCANNED, notes=[*found.notes, note])
     else:
-        index = step.via
+        index, below = step.via, None
         sql = (
             f"{head} FROM {index} CROSS JOIN messages m ON m.rowid = {index}.rowid"
             f" WHERE {index} MATCH ? AND {index}.rowid < ? AND {where}"
-            f" ORDER BY {index}.rowid DESC LIMIT {BLOCK}"
+            f" ORDER BY {index}.rowid DESC LIMIT {size}"
         )
-        values = [step.match, found.below, *values]
-        # When only a few are wanted, the best of the first block will most likely do.
-        few = 2 * wanted
-        only_best = not found.hits and 2 * few <= BLOCK
-        best_sql = f"SELECT * FROM ({sql}) ORDER BY 3, 4 LIMIT {few}"
-        rows = db.all(best_sql if only_best else sql, values)
-        if only_best and len(rows) == few:  # the block may hold more
-            if len(best := _new_hits(db, ask, found, step, rows, True)) >= wanted:
-                return replace(found, hits=best)
-            rows = db.all(sql, values)
-        below = -rows[-1][3] if len(rows) == BLOCK else None
-    is_bounded = len(rows) == BLOCK and wanted < BLOCK
-    hits = [*found.hits, *_new_hits(db, ask, found, step, rows, is_bounded)]
-    if below is None:
-        return Found(hits, steps[1:], _NEWEST, (number + 1, 0), cut_short, notes)
-    return Found(hits, steps, below, (number, block + 1), cut_short, notes)
+        rows = db.all(sql, [step.match, found.below, *values])
+    known, is_full = {hit[3] for hit in found.hits}, len(rows) == size
+    fresh = sorted(row for row in rows if row[3] not in known)
+    found = replace(found, unchecked=fresh, is_common=is_full)
+    if (below := -rows[-1][3] if is_full else below) is None:
+        return replace(found, steps=steps[1:], below=_NEWEST, taken=(number + 1, 0))
+    return replace(found, below=below, taken=(number, block + 1))
 
 
-def _new_hits(
-    db: Database, ask: Ask, found: Found, step: _Step, rows: list[Hit], is_bounded: bool
-) -> list[Hit]:
-    known = {hit[3] for hit in found.hits}
-    fresh = sorted([row for row in rows if row[3] not in known] if known else rows)
-    whole = step.via == WORDS and not found.taken[0]
-    unsure = [word for word in ask.words if not whole or _symbols(word) or _is_stored_key(word)]
-    fresh = _shown(db, unsure, fresh)
-    # Past a block the count is only a lower bound, so what no page shows need not be read.
-    sample = fresh[: ask.shown] if is_bounded else fresh
-    if masked := _masked_hits(db, ask.words, sample):
-        masked |= _masked_hits(db, ask.words, fresh[len(sample) :])
-        fresh = [hit for hit in fresh if -hit[3] not in masked]
-    if not (fresh and ask.copies):
-        return fresh
-    copies = ask.copies(db, {hit[5] for hit in fresh})
-    return [hit for hit in fresh if -hit[3] not in copies] if copies else fresh
+def _check_some(db: Database, ask: Ask, found: Found) -> Found:
+    """Keep the next few hits, but for copies and those that do not show every word."""
+    only_counts = found.is_common and len(found.hits) >= ask.shown
+    size = _COUNTED_AT_ONCE if only_counts else _READ_AT_ONCE
+    hits = found.unchecked[:size]
+    false = ask.copies(db, {hit[5] for hit in hits}) if ask.copies else set()
+    ids = [-hit[3] for hit in hits if -hit[3] not in false]
+    is_whole_word = hits[0][0] == 0 and VIAS[hits[0][4]] == WORDS
+    unsure = [
+        word for word in ask.words if not is_whole_word or _symbols(word) or _is_stored_key(word)
+    ]
+    doubted = _doubted(db, unsure, ids)
+    for start in range(0, len(ids := sorted(doubted) if only_counts else ids), _READ_AT_ONCE):
+        for message in map(parse_message, read_rows(db, ids[start : start + _READ_AT_ONCE])):
+            if not _shows_all(message, ask.words, message.id in doubted):
+                false.add(message.id)
+    kept = [hit for hit in hits if -hit[3] not in false]
+    return replace(found, hits=[*found.hits, *kept], unchecked=found.unchecked[size:])
+
+
+def _doubted(db: Database, words: Sequence[str], ids: Sequence[int]) -> set[int]:
+    """The rows that may hold one of these words only in how they are stored."""
+    if not (words and "content" in db.columns("messages")):
+        return set()
+    plainly = " AND ".join(["ifnull(content LIKE ? ESCAPE '!', 0)"] * len(words))
+    among = "rowid IN (SELECT value FROM json_each(?))"
+    sql = f"SELECT rowid FROM messages WHERE {among} AND NOT ({plainly})"
+    return {rowid for (rowid,) in db.all(sql, [json.dumps(ids), *map(_like, words)])}
+
+
+def _shows_all(message: Message, words: Sequence[str], is_doubted: bool) -> bool:
+    """A word that stands only inside a secret is not shown."""
+    if message.kind == MODEL_ONLY:  # it repeats earlier rows
+        return False
+    text = searched_text(message)
+    if all(_is_in_prose(word, text) for word in words):
+        return True
+    if not ((secrets := find_secrets(text)) or is_doubted):
+        return True
+    shown = folded(one_line(hide(text, secrets, 0, len(text))))
+    return all(folded(word) in shown for word in words)
+
+
+def _is_in_prose(word: str, text: str) -> bool:
+    """Between spaces, and far from any secret. It spares masking the whole of a long text."""
+    place = text.find(f" {word} ") if word.isalpha() else -1
+    return place >= 0 and not find_secrets(text[max(place - 300, 0) : place + 100])

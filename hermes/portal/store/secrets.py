@@ -5,17 +5,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+from hermes.portal.sources.bookmarks import Bookmark, bookmarks
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.sqlite import Database
-from hermes.portal.store.message_scan import SMALL_STORE, MessageScan, scan_of, scan_so_far
+from hermes.portal.store.message_scan import SMALL_STORE, MessageScan, among, scan_of, scan_so_far
 from hermes.portal.store.messages import MESSAGES, content_text, message_ids
 from hermes.portal.store.session_index import SessionTable
 from hermes.portal.text.secret_search import SecretKey, answered_secret, secret_keys, value_alone
 from hermes.portal.text.times import epoch_time
-from hermes.portal.text.values import as_text
+from hermes.portal.text.values import as_int, as_text
 
 MAX_SECRETS = 5000  # distinct ones in one profile's messages, and as many in all else
-MAX_PLACES = 20  # kept for each: the first ones and the last
+MAX_PLACES = 500  # kept for each: its first sighting in each session or file, and its last
 _ROWS_AT_ONCE = 100
 _TEXTS = ("content", "tool_calls", "reasoning", "reasoning_content")
 # It looks generated, and would put every call through the slow part of the search.
@@ -38,7 +39,10 @@ class Sightings(NamedTuple):
     places: tuple[Place, ...]
 
     def plus(self, place: Place) -> "Sightings":
-        return Sightings(self.total + 1, (*self.places[: MAX_PLACES - 1], place))
+        kept = self.places[: MAX_PLACES - 1]
+        if len(kept) > 1 and kept[-1].id == kept[-2].id:
+            kept = kept[:-1]
+        return Sightings(self.total + 1, (*kept, place))
 
 
 Found = Mapping[SecretKey, Sightings]
@@ -52,15 +56,57 @@ def with_sightings(before: Found, seen: Iterable[tuple[SecretKey, Place]]) -> Fo
     return found
 
 
+def numbers_in(listed: object) -> list[int]:
+    """Of a list in a bookmark."""
+    return sorted(filter(None, map(as_int, listed))) if isinstance(listed, list) else []
+
+
 class SecretScan(MessageScan):
+    """A check goes on from its bookmark, and a digest from the start of its period."""
+
     slice_rows = 500
 
+    def __init__(self, context: Context, table: SessionTable) -> None:
+        super().__init__(context, table)
+        bookmarks(context).keep("secrets", self.profile, self._bookmark)
+
     def clear(self) -> None:
+        self._skipped: tuple[int, list[int]] | None = None
         self.found: Found = {}
         self.sessions: frozenset[str] = frozenset()
 
+    def next_rows(self, db: Database, after: int, goal: int) -> tuple[str, int]:
+        skipped, again = self._skipped = self._skipped or self._rows_to_skip(db)
+        if after >= (end := min(skipped, goal)):
+            return super().next_rows(db, after, goal)
+        part = [rowid for rowid in again if after < rowid <= end][: self.slice_rows]
+        return among(part), part[-1] if len(part) == self.slice_rows else end
+
+    def _rows_to_skip(self, db: Database) -> tuple[int, list[int]]:
+        """The row up to which nothing need be read, but for those that held a secret."""
+        marks, table = bookmarks(self._context), self._table
+        if start := marks.period_start:
+            active = (own.id for own in table.sessions.values() if (own.last_active or 0) >= start)
+            sql = "SELECT min(rowid) - 1 FROM messages WHERE session_id = ? AND timestamp >= ?"
+            firsts = (db.value(sql, (session, start)) for session in active)
+            return min((n for n in firsts if n is not None), default=table.facts.last_message), []
+        mark = marks.get("secrets", self.profile)
+        reached, again = as_int(mark.get("reached")) or 0, numbers_in(mark.get("again"))
+        stamp = db.value(f"{db.select(MESSAGES, ('timestamp',))} WHERE rowid = ?", [reached])
+        return (reached - self.recent_rows, again) if stamp and stamp == mark.get("at") else (0, [])
+
+    def _bookmark(self) -> Bookmark:
+        at, _ = self._recent.get(self.reached, (None, 0))
+        if self.problem or not self.caught_up_once or not isinstance(at, int | float):
+            return {}
+        return {"reached": self.reached, "at": at, "again": sorted(self._watched)}
+
     def read(self, db: Database, rowids: str) -> list[Any]:
-        return _read_texts(db, f"rowid {rowids}")
+        return _read_texts(db, rowids)
+
+    def take_rewritten(self, rows: list[Any]) -> bool:
+        self.watch(self.consume(rows))  # they held no secret before
+        return True
 
     def consume(self, rows: list[Any]) -> set[int]:
         seen = [
@@ -82,11 +128,11 @@ class _Text(NamedTuple):
     question: str  # the reply before it, when a person pasted a generated value alone
 
 
-def _read_texts(db: Database, condition: str) -> list[_Text]:
+def _read_texts(db: Database, rowids: str) -> list[_Text]:
     select = db.select(MESSAGES, ("rowid", "session_id", "timestamp", "role", *_TEXTS))
     found = []
     for rowid, session, stamp, role, content, calls, *thoughts in db.all(
-        f"{select} WHERE {condition}"
+        f"{select} WHERE rowid {rowids}"
     ):
         text = content_text(content)
         is_answer = role == "user" and value_alone(text)
@@ -121,13 +167,12 @@ def scan_conversation(context: Context, table: SessionTable, session: str) -> No
     def unread(db: Database) -> list[int]:
         return [rowid for link in links for rowid in message_ids(db, link) if rowid > reached]
 
-    def batch(ids: Sequence[int], db: Database) -> list[_Text]:
-        return _read_texts(db, f"rowid IN ({','.join(map(str, ids))})")
-
     def scan() -> None:
         ids = store.read(unread)
         for start in range(0, len(ids), _ROWS_AT_ONCE):
-            for row in store.read(partial(batch, ids[start : start + _ROWS_AT_ONCE])):
+            for row in store.read(
+                partial(_read_texts, rowids=among(ids[start : start + _ROWS_AT_ONCE]))
+            ):
                 _keys_in(row)
 
     if reached < table.facts.last_message:

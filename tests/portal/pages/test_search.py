@@ -1,7 +1,10 @@
 import csv
 import io
 import re
+import threading
+from unittest import mock
 
+from hermes.portal.pages import search
 from tests.support import Case
 
 
@@ -34,6 +37,21 @@ class AcrossDomains(Case):
     def test_the_csv_holds_every_domain(self):
         rows = csv.DictReader(io.StringIO(self.client.text("/search.csv?q=Gaste")))
         self.assertEqual([e["domain"] for e in rows], ["sessions", "memory", "memory", "vault"])
+
+    def test_a_slow_domain_holds_up_no_other_and_joins_on_a_reload(self):
+        go_on, vault = threading.Event(), self.client.registry["vault"]
+        self.addCleanup(go_on.set)
+        find = vault.find
+        slow = mock.patch.object(vault, "find", side_effect=lambda *a: go_on.wait() and find(*a))
+        asked = self.enterContext(slow)
+        with mock.patch.object(search, "_SMALL_STORES", 0):
+            page = self.client.text("/search?q=Gaste")
+        self.assertRegex(page, "Still searching: [^<]*vault")
+        self.assertIn('href="/sessions/a"', page)
+        go_on.set()
+        page = self.client.text("/search?q=Gaste")
+        self.assertEqual(("Still searching" in page, "Plans.md" in page), (False, True))
+        self.assertEqual(asked.call_count, 1)
 
     def test_the_menu_shows_the_domain_that_a_link_chose(self):
         page = self.client.text("/search?q=Gaste&collection=memory")

@@ -3,6 +3,7 @@ import time
 from unittest import mock
 from urllib.parse import quote
 
+from hermes.portal.sources.sqlite import Store
 from hermes.portal.store import search as fts
 from tests.fuzzing import MARKUP, assert_linear, mixtures, naming
 from tests.support import DAY, SECRET_TAIL, Case
@@ -83,6 +84,65 @@ class Search(Case):
         (image,) = self.say("\0json:" + json.dumps([{"type": "text", "text": "这是数据库吗"}]))
         self.assertEqual(set(self.found("数据库")), {call, image})
 
+    def test_escaped_text_is_found_whatever_its_case_and_accents(self):
+        for ascii_inside in (True, False):
+            said = {"text": "Réunion à Москва, été\ncafé ÉCOLE"}
+            arguments = json.dumps(said, ensure_ascii=ascii_inside)
+            self.say(None, tool_calls=json.dumps([{"name": "web", "arguments": arguments}]))
+        self.say("\0json:" + json.dumps([{"type": "text", "text": said["text"]}]))
+        for text in ("RÉUNION", "reunion", "reuni", "москва", "ete", "cafe", "ecole reunion"):
+            self.assertEqual(sorted(self.found(text)), [1, 2, 3], text)
+        self.assertEqual(self.found("reussir"), [])
+        for hit in self.page("reunion")["groups"]["sessions"]:
+            self.assertIn("\x02Réunion\x03", hit["subtitle"])
+
+    def test_a_count_under_the_bound_is_the_same_on_every_page(self):
+        work = self.home.profile("work")
+        work.session("w")
+        work.message("w", "walnut")
+        self.say(*["walnut"] * 25, *["walnuts"] * 6, *["awalnut"] * 6)
+        self.enterContext(mock.patch.object(fts, "BLOCK", 40))
+        pages = [self.page("walnut", f"limit=2&offset={offset}") for offset in (0, 24, 36)]
+        self.assertEqual({(p["totals"]["sessions"], *p["bounded"]) for p in pages}, {(38,)})
+
+    def test_a_word_in_a_long_passphrase_is_no_hit(self):
+        (plain, _) = self.say("a walnut tree", f'{"filler " * 90} password: "red walnut sky 9"')
+        self.assertEqual(self.found("walnut"), [plain])
+
+    def test_a_row_that_only_the_model_sees_is_no_hit(self):
+        (typed,) = self.say("walnut")
+        self.say("walnut and pear", display_metadata='{"model_only": true}')
+        self.assertEqual(self.found("walnut"), [typed])
+
+    def test_the_end_of_a_long_result_is_found_or_said_to_be_out_of_reach(self):
+        (hit, _) = self.say("x " * 5000 + "walnut", "later", role="tool")
+        self.home.sql(
+            "DROP TABLE messages_fts; DROP TABLE messages_fts_trigram;"
+            "CREATE VIEW messages_fts_src AS SELECT id, substr(content, 1, 8192) AS content"
+            " FROM messages; CREATE VIRTUAL TABLE messages_fts USING fts5 (content,"
+            " content='messages_fts_src', content_rowid='id');"
+            "INSERT INTO messages_fts (messages_fts) VALUES ('rebuild')"
+        )
+        self.assertEqual(self.found("walnut"), [hit])
+        with mock.patch.object(fts, "MAX_SCANNED_BESIDE_INDEX", 1):
+            self.assertIn("first 8,192 characters", self.portal().text("/search?q=walnut"))
+
+    def test_a_long_search_lets_a_writer_in_between_its_reads(self):
+        self.say(*["walnut"] * 60)
+        self.home.sql("PRAGMA journal_mode = DELETE")
+        read, writes = Store.read, []
+
+        def read_then_write(store, work):
+            result = read(store, work)
+            if getattr(work, "__name__", "") == "advance":
+                writes.append(self.say("pear"))
+            return result
+
+        with mock.patch.object(fts, "_READ_SECONDS", -1):
+            self.enterContext(mock.patch.object(Store, "read", read_then_write))
+            self.assertEqual(len(self.found("walnut", "limit=100")), 60)
+        self.assertGreater(len(writes), 3)
+
     def test_history_is_found_once_and_rewound_rows_never(self):
         (original,) = self.say("walnut", active=0, compacted=1)
         self.say("walnut")
@@ -128,7 +188,7 @@ class Search(Case):
         whole = portal.json("/search.json?domain=sessions&q=walnut&limit=500")
         self.assertEqual((whole["bounded"], whole["totals"]), ([], {"sessions": 69}))
         page = portal.json("/search.json?domain=sessions&q=walnut&limit=2")
-        self.assertEqual((page["bounded"], page["totals"]), (["sessions"], {"sessions": 46}))
+        self.assertEqual((page["bounded"], page["totals"]), (["sessions"], {"sessions": 40}))
         while seen.extend(page["groups"]["sessions"]) or page["next"]["sessions"]:
             page = portal.json(page["next"]["sessions"])
         self.assertEqual(seen, whole["groups"]["sessions"])

@@ -34,7 +34,7 @@ from hermes.portal.store.message_scan import scan_of
 from hermes.portal.store.messages import MESSAGES
 from hermes.portal.store.secrets import SecretScan
 from hermes.portal.store.session_index import SessionTable
-from hermes.portal.store.session_rows import ADMISSIONS, SESSIONS, USAGE
+from hermes.portal.store.session_rows import ADMISSIONS, SESSIONS, USAGE, Session
 from hermes.portal.store.session_table import last_table, session_table, tables_for_list
 
 
@@ -100,7 +100,7 @@ class Sessions(StoreDomain):
 
             profiles = self.chosen(query)
             tables = [table for table in readable(snapshot) if table.profile in profiles]
-            found = secrets.secrets_collection(self.context, profiles, tables)
+            found = secrets.secrets_collection(Selection(self.context, tables, query), profiles)
             if not found.rows.total:
                 self.tables(snapshot, query)  # with no store to scan, none found is not zero
             return found.but(notes=[*found.notes, *self.notes(snapshot, query)])
@@ -111,7 +111,10 @@ class Sessions(StoreDomain):
             Part("messages", "Recent messages", messages),
             Part("secrets", "Secrets to rotate", exposed),
         ]
-        if rows_lead(query):
+        if rows_lead(query) and query.collection == "conversations" and not query.suffix:
+            parts[0] = Part("sessions", "All sessions", rows, also="conversations")
+            del parts[1]
+        elif rows_lead(query):
             parts.insert(0, parts.pop(1))
         return marked_incomplete(parts, self.left_out(snapshot, query))
 
@@ -136,10 +139,8 @@ class Sessions(StoreDomain):
             snapshot[profile.name] for profile in self.candidates(query) if profile.name in snapshot
         ]
         for table in stores:
-            if not isinstance(table, Unreadable) and record_id in table.sessions:
-                return session_page(
-                    self.context, SessionRow(table, table.sessions[record_id]), query
-                )
+            if not isinstance(table, Unreadable) and (session := _opened(table, record_id)):
+                return session_page(self.context, SessionRow(table, session), query)
         for error in stores:
             if isinstance(error, Unreadable) and not error.missing:
                 raise error.again()  # it may lie in there
@@ -164,12 +165,12 @@ class Sessions(StoreDomain):
 
         def label(name: str) -> str:
             """With the size of the list that it opens."""
-            shown = query.collection or (
-                "sessions" if rows_lead(query.where(**{key: name})) else ""
-            )
+            shown = query.collection or "conversations"
+            if shown == "conversations" and rows_lead(query.where(**{key: name})):
+                shown = "sessions"
             if shown == "sessions":
                 return f"{name} ({counts[key, name]:,})"
-            is_chats = shown in ("", "conversations") and query.get("kind") != "archived"
+            is_chats = shown == "conversations" and query.get("kind") != "archived"
             return f"{name} ({counts[f'chat {key}', name]:,})" if is_chats else name
 
         every = Selection(self.context, tables, Query()).counts().most_common()
@@ -203,6 +204,15 @@ class Sessions(StoreDomain):
 
     def _select(self, snapshot: Stores, query: Query) -> Selection:
         return Selection(self.context, self.tables(snapshot, query), query)
+
+
+def _opened(table: SessionTable, name: str) -> Session | None:
+    """That session, or the rest of its chain when it has been pruned."""
+    if name in table.sessions:
+        return table.sessions[name]
+    orphans = (table.sessions[child] for child in table.lineage.children.get(name, ()))
+    rest = [child for child in orphans if not child.marker and child.source != "subagent"]
+    return table.chain(rest[-1].id)[-1] if rest else None
 
 
 def build_domain(context: Context) -> Sessions:

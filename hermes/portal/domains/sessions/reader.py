@@ -1,13 +1,15 @@
 """Find credentials outside messages: in titles, system prompts, jobs, reports, memory and logs."""
 
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from hermes.portal.domains.logs.reader.summary import ProfileLogs
 from hermes.portal.domains.memory.reader.entries import memory_files
 from hermes.portal.sources.background import SMALL_SHARE, Steps
+from hermes.portal.sources.bookmarks import Bookmark, bookmarks
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, Signature, entries, signature
@@ -15,19 +17,17 @@ from hermes.portal.sources.home import Profile
 from hermes.portal.sources.jobs import read_jobs
 from hermes.portal.sources.sqlite import Database
 from hermes.portal.store.conversation import system_prompt
-from hermes.portal.store.secrets import (
-    Found,
-    Place,
-    with_sightings,
-)
+from hermes.portal.store.secrets import Found, Place, Where, numbers_in, with_sightings
 from hermes.portal.store.session_index import SessionTable
 from hermes.portal.store.session_rows import Session
 from hermes.portal.text.secret_search import SecretKey, secret_keys
+from hermes.portal.text.values import as_int, as_number
 
 _Seen = list[tuple[SecretKey, Place]]
 
 _FEW = 200  # up to this many sessions, or reports, all are checked again for edits
 _SESSIONS_AT_ONCE = 20
+_ACTIVE_SECONDS = 3600  # before the latest activity in the store
 _KEPT_PARAGRAPHS = 20_000
 _REST_SECONDS = 2.0
 
@@ -47,6 +47,47 @@ class StoredSecrets:
         self._reports: dict[tuple[str, str], tuple[Signature | None, Sequence[SecretKey]]] = {}
         # System prompts are long, and most of each is the same as in the last.
         self._paragraphs: dict[int, Sequence[SecretKey]] = {}
+        marks = bookmarks(context)
+        self._mark, self._period_start = marks.get("stored secrets", profile), marks.period_start
+        marks.keep("stored secrets", profile, self._bookmark)
+
+    def _bookmark(self) -> Bookmark:
+        if self.problems or not self._passed_at:
+            return {}
+        reports = [(mark.changed_ns, keys) for mark, keys in self._reports.values() if mark]
+        return {
+            "active": (active := _latest_activity(self._sessions.values())),
+            "starts": _sum_of_starts(self._sessions.values(), active),
+            "sessions": [self._sessions[name].rowid for name in self._in_sessions],
+            "changed": max((changed for changed, _ in reports), default=0),
+            "reports": [changed for changed, keys in reports if keys],
+        }
+
+    def _unread_prompts(self, sessions: Collection[Session]) -> list[Session]:
+        """Hermes rewrites the prompt of a session that is active."""
+        if self._token:
+            known = self._sessions if len(sessions) > _FEW else {}
+            since = _latest_activity(known.values())
+            again = {
+                row.rowid
+                for row in sessions
+                if row.id in self._in_sessions or known.get(row.id) != row
+            }
+        else:
+            since, again = (
+                as_number(self._mark.get("active")) or 0,
+                set(numbers_in(self._mark.get("sessions"))),
+            )
+            if self._mark.get("starts") != _sum_of_starts(sessions, since):
+                since = self._period_start
+        since -= _ACTIVE_SECONDS
+        return [row for row in sessions if row.rowid in again or (row.last_active or 0) >= since]
+
+    def _is_skipped(self, report: Signature) -> bool:
+        """It is older than a digest's period, or the last check found nothing in it."""
+        is_old = report.changed_ns < (as_int(self._mark.get("changed")) or 0)
+        held_none = is_old and report.changed_ns not in numbers_in(self._mark.get("reports"))
+        return held_none or report.modified < self._period_start
 
     @classmethod
     def of(cls, context: Context, profile: Profile) -> "StoredSecrets":
@@ -103,23 +144,21 @@ class StoredSecrets:
         store, sessions = self._context.store(table.path), dict(table.sessions)
         if (token := (store.token(), table.sessions)) == self._token:
             return
-        known = self._sessions if len(sessions) > _FEW else {}
-        due = [
-            row
-            for row in sessions.values()
-            if row.id in self._in_sessions or known.get(row.id) != row
-        ]
-        found = {}
+        due, found = self._unread_prompts(sessions.values()), dict[str, _Seen]()
+
+        def note(session: Session, where: Where, keys: Iterable[SecretKey]) -> None:
+            for key in dict.fromkeys(keys):
+                place = Place(self._profile.name, session.started_at, where, session.id)
+                found.setdefault(session.id, []).append((key, place))
+
+        for session in due if self._token else sessions.values():
+            note(session, "title", secret_keys(session.title))
+            yield
         for start in range(0, len(due), _SESSIONS_AT_ONCE):
-            own = due[start : start + _SESSIONS_AT_ONCE]
-            prompts = store.read(partial(_prompts, own))
-            for session in own:
-                title = Place(self._profile.name, session.started_at, "title", session.id)
-                seen = [(key, title) for key in secret_keys(session.title)]
-                paragraphs = prompts[session.id].split("\n\n")
-                keys = dict.fromkeys(key for text in paragraphs for key in self._keys(text))
-                if seen := seen + [(key, title._replace(where="prompt")) for key in keys]:
-                    found[session.id] = seen
+            for session, prompt in store.read(
+                partial(_prompts, due[start : start + _SESSIONS_AT_ONCE])
+            ):
+                note(session, "prompt", chain.from_iterable(map(self._keys, prompt.split("\n\n"))))
                 yield
         self._token, self._sessions, self._in_sessions = token, sessions, found
 
@@ -142,10 +181,11 @@ class StoredSecrets:
                 path = output / job_id / report
                 if (now := signature(path)) != mark or not mark:
                     try:
-                        mark, own = (
-                            now,
-                            secret_keys(context.files.read_text(path, within=path.parent)),
+                        is_skipped = now and self._is_skipped(now)
+                        text = (
+                            "" if is_skipped else context.files.read_text(path, within=path.parent)
                         )
+                        mark, own = now, secret_keys(text)
                     except Unreadable as error:
                         problems.append(error.again())
                         continue
@@ -176,8 +216,17 @@ def logged_secrets(logs: ProfileLogs) -> Found:
     return with_sightings({}, sorted(seen, key=lambda pair: pair[1].at or 0))
 
 
-def _prompts(sessions: Sequence[Session], db: Database) -> dict[str, str]:
-    return {session.id: system_prompt(db, session.id) for session in sessions}
+def _prompts(sessions: Sequence[Session], db: Database) -> list[tuple[Session, str]]:
+    return [(session, system_prompt(db, session.id)) for session in sessions]
+
+
+def _latest_activity(sessions: Iterable[Session]) -> float:
+    return max((session.last_active or 0 for session in sessions), default=0)
+
+
+def _sum_of_starts(sessions: Iterable[Session], until: float) -> int:
+    """It differs when sessions that had begun by then were removed, replaced or imported."""
+    return sum(int(row.started_at or 0) for row in sessions if (row.started_at or 0) <= until)
 
 
 def _report_names(

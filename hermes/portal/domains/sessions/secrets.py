@@ -1,11 +1,12 @@
 """Secrets to rotate: one record for each, which tells where it is and never what it is."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from hermes.portal.domains.logs.reader.summary import logs_of, share_read
 from hermes.portal.domains.sessions.reader import StoredSecrets, logged_secrets
+from hermes.portal.domains.sessions.views.lists import Selection
 from hermes.portal.domains.shared.sessions import SessionRow, titles
 from hermes.portal.model import (
     Collection,
@@ -14,21 +15,16 @@ from hermes.portal.model import (
     Finding,
     Link,
     Record,
-    Severity,
     Status,
     paged,
 )
+from hermes.portal.query import moments, within
 from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.home import Profile
+from hermes.portal.store.lineage import COUNTED
 from hermes.portal.store.message_scan import scan_of, scan_so_far
-from hermes.portal.store.secrets import (
-    MAX_SECRETS,
-    Found,
-    Place,
-    SecretScan,
-    Sightings,
-)
+from hermes.portal.store.secrets import MAX_SECRETS, Found, Place, SecretScan, Sightings
 from hermes.portal.store.session_index import SessionTable
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
@@ -36,9 +32,11 @@ from hermes.portal.text.secret_search import CERTAINTIES, SecretKey
 from hermes.portal.text.times import exact_time
 from hermes.portal.text.urls import url
 
-_LISTED_FINDINGS = 10  # for each profile; the rest are counted in one more
+_LINKED_PLACES = 20
 _BEGUN_SECONDS = 2.0  # between looks at every profile's sources, while no store changes
 _REMEDY = "Revoke it where it was issued, and put the new one in .env rather than in a chat."
+_AFTERWARDS = "Then add this finding's key to `ignore` in settings.toml."
+_FOLDERS = {"job": "cron/jobs.json", "report": "cron/output", "memory": "memories", "log": "logs"}
 _LOOKED_IN = "messages, titles, system prompts, jobs, reports, memory and logs"
 _NONE_FOUND = (
     f"No key of a known shape, and no generated value after a word such as “password”, was found "
@@ -59,10 +57,8 @@ class Exposure(NamedTuple):
 
     @property
     def id(self) -> str:
-        """Its first place. A log record is named by its time, which a rotation does not change."""
-        first = self.places[0]
-        own = {"message": first.number, "log": f"log-{first.at or 0:.0f}"}
-        return f"secret-{first.profile}-{own.get(first.where, f'{first.where}-{first.id}')}"
+        """Eight digits of a hash, so that it stays the same when a place is pruned."""
+        return f"secret-{self.key.digest % 16**8:08x}"
 
     @property
     def name(self) -> str:
@@ -164,19 +160,40 @@ def _link(context: Context, tables: Sequence[SessionTable], place: Place) -> Lin
     return Link(href, f"{_IN_SESSION[place.where]} “{title}”" + (f" ({about})" if about else ""))
 
 
-def secrets_collection(
-    context: Context, profiles: Sequence[Profile], tables: Sequence[SessionTable]
-) -> Collection:
-    found = exposures(context, profiles, tables)
+def _narrowed(found: Sequence[Exposure], selection: Selection) -> list[Exposure]:
+    """Those in a matching session. Other places match a period, and a job's match that job."""
+    context, query = selection.context, selection.query
+    ids = {
+        (table.profile.name, name) for table in selection.tables for name in selection.ids(table)
+    }
+    span, job = moments(query, zone_of(context), context.now()), query.get("job")
 
-    def record(number: int) -> Record:
-        exposure, certain = found[number], found[number].key.certainty == "certain"
+    def matches(place: Place) -> bool:
+        if place.where in _IN_SESSION:
+            return (place.profile, place.id) in ids
+        if any(map(query.get, ("kind", *COUNTED))):
+            return False
+        return within(span, place.at) and job in ("", place.id.partition("/")[0])
+
+    return [exposure for exposure in found if any(map(matches, exposure.places))]
+
+
+def secrets_collection(selection: Selection, profiles: Sequence[Profile]) -> Collection:
+    context, tables = selection.context, selection.tables
+    found = exposures(context, profiles, tables)
+    found = _narrowed(found, selection) if selection.narrowed else found
+
+    def record(exposure: Exposure) -> Record:
+        certain = exposure.key.certainty == "certain"
         by_time = sorted(exposure.places, key=lambda place: place.at or 0)
         first, last = (_link(context, tables, by_time[end]) for end in (0, -1))
         places = {(seen.profile, seen.where, seen.id): seen for seen in exposure.places[::-1]}
-        links = [_link(context, tables, place) for place in reversed(places.values())]
+        links = [
+            _link(context, tables, place)
+            for place in islice(reversed(places.values()), _LINKED_PLACES)
+        ]
         return Record(
-            f"{exposure.id}-{number + 1}",
+            exposure.id,
             exposure.name[0].upper() + exposure.name[1:] if not certain else exposure.name,
             _WHY_LISTED[exposure.key.certainty],
             status=Status("rotate" if certain else exposure.key.certainty, "warn"),
@@ -197,7 +214,7 @@ def secrets_collection(
     definition = f"distinct credentials, known by their shape or probable, in {_LOOKED_IN}"
     return Collection(
         Count(len(found), definition + (", so far" if progress else ""), bool(progress)),
-        paged(range(len(found)), record),
+        paged(found, record),
         description=_REMEDY if found else "",
         notes=[progress],
         incomplete=list(_not_scanned(context, profiles, tables)),
@@ -223,38 +240,22 @@ def _not_scanned(
         yield f"Only the first {MAX_SECRETS:,} secrets of a profile are kept."
 
 
-def _severity(found: Sequence[Exposure]) -> Severity:
-    return "info" if all(exposure.key.certainty == "possible" for exposure in found) else "warning"
-
-
 def secret_findings(context: Context, tables: Sequence[SessionTable]) -> Iterator[Finding]:
     for profile in context.profiles():
-        found, subjects = exposures(context, [profile], tables), Counter[str]()
-        for exposure in found[:_LISTED_FINDINGS]:
-            where = _link(context, tables, exposure.places[0])
+        for exposure in exposures(context, [profile], tables):
+            where, certainty = _link(context, tables, exposure.places[0]), exposure.key.certainty
             article = "An" if exposure.name[0] in "AEIOUaeiou" else "A"
-            often = f"Found {plural(exposure.total, 'time') if exposure.total > 1 else 'once'}."
-            subjects[subject := exposure.id.removeprefix(f"secret-{profile.name}-")] += 1
+            often = plural(exposure.total, "time") if exposure.total > 1 else "once"
+            files = {_FOLDERS.get(place.where, "state.db") for place in exposure.places}
             yield Finding(
                 "secret_exposed",
-                _severity([exposure]),
+                "info" if certainty == "possible" else "warning",
                 profile.name,
                 f"{article} {exposure.name} is stored in plain text in {where.label}",
                 where.href,
-                f"{often} {_WHY_LISTED[exposure.key.certainty]}".strip(),
+                f"Found {often}. {_WHY_LISTED[certainty]}".strip(),
                 exposure.places[0].at,
-                _REMEDY,
-                subject=subject if subjects[subject] == 1 else f"{subject} {subjects[subject]}",
-            )
-        if (more := len(found) - _LISTED_FINDINGS) > 0:
-            listed = context.href("sessions", None, profile.name, collection="secrets")
-            title = f"{plural(more, 'more secret is', 'more secrets are')} stored in plain text"
-            yield Finding(
-                "secret_exposed",
-                _severity(found[_LISTED_FINDINGS:]),
-                profile.name,
-                title,
-                listed,
-                fix=_REMEDY,
-                subject="more",
+                f"{_REMEDY} {_AFTERWARDS}",
+                subject=exposure.id.removeprefix("secret-"),
+                read_from=[profile.path / name for name in sorted(files)],
             )

@@ -27,9 +27,21 @@ from hermes.portal.store.session_index import SessionTable, unknown_keys
 from hermes.portal.store.session_rows import Session, filed_sessions
 from hermes.portal.store.spend import UNKNOWN_NAME, Spend, total
 from hermes.portal.text.numbers import plural
-from hermes.portal.text.urls import url, with_query
+from hermes.portal.text.urls import url
 
 KINDS = {"chat": "Chats", "archived": "Archived", "subagent": "Subagents", "cron": "Cron runs"}
+_LISTED_EVERY_SECONDS = 5
+# Each figure's label and rule, and the collection and kind of the records behind it.
+_FIGURES = {
+    "conversations": ("Conversations", "A compressed chat counts once", "conversations", ""),
+    "cron_runs": ("Cron runs", "Sessions that a job began", "sessions", "cron"),
+    "subagents": ("Subagents", "Sessions that were given a task", "sessions", "subagent"),
+    "archived": ("Archived", "Sessions of archived chats", "sessions", "archived"),
+    "sessions": ("All sessions", "Every stored session", "sessions", ""),
+    "messages": ("Messages", "Every stored message", "messages", ""),
+}
+_FOLDED = ("archived", "sessions", "messages")
+_DEFAULT_LIST = "Sessions with no parent, branches and resets; cron runs too, archived ones not"
 
 
 @dataclass(frozen=True)
@@ -133,9 +145,6 @@ def overlaps(session: Session, span: tuple[float, float]) -> bool:
     return began is not None and began < span[1] and max(began, session.last_active or 0) >= span[0]
 
 
-_LISTED_EVERY_SECONDS = 5
-
-
 def only_in_files(context: Context, table: SessionTable) -> str:
     folder = table.path.parent / "sessions"
 
@@ -152,18 +161,6 @@ def only_in_files(context: Context, table: SessionTable) -> str:
         )
 
     return context.cache.get(("filed", folder), note, max_age=_LISTED_EVERY_SECONDS)
-
-
-# Each figure's label and rule, and the collection and kind of the records behind it.
-_FIGURES = {
-    "conversations": ("Conversations", "A compressed chat counts once", "conversations", ""),
-    "cron_runs": ("Cron runs", "Sessions that a job began", "sessions", "cron"),
-    "subagents": ("Subagents", "Sessions that were given a task", "sessions", "subagent"),
-    "archived": ("Archived", "Sessions of archived chats", "sessions", "archived"),
-    "sessions": ("All sessions", "Every stored session", "sessions", ""),
-    "messages": ("Messages", "Every stored message", "messages", ""),
-}
-_DEFAULT_LIST = "Sessions with no parent, branches and resets; cron runs too, archived ones not"
 
 
 def overview(selection: Selection, notes: Sequence[str]) -> Collection:
@@ -186,7 +183,6 @@ def overview(selection: Selection, notes: Sequence[str]) -> Collection:
     counted = all(scan.caught_up_once for scan in scans)
     indexed = _sum(scan.indexed for scan in scans) if counted else None
     tools = _sum(scan.tool_messages for scan in scans) if counted else None
-    filters = tuple(selection.query.pairs())
     hermes = Field(
         "listed_by_hermes", "Listed by Hermes", listed, "count", "", False, _DEFAULT_LIST
     )
@@ -199,16 +195,15 @@ def overview(selection: Selection, notes: Sequence[str]) -> Collection:
             Count(len(providers - {UNKNOWN_NAME}), "providers"),
             Count(listed, "sessions in Hermes's own default list"),
         ],
-        metrics=[*(_figure(key, value, filters) for key, value in values.items()), hermes],
+        metrics=[*(_figure(key, value, selection.query) for key, value in values.items()), hermes],
         notes=notes,
     )
 
 
-@lru_cache(maxsize=64)
-def _figure(key: str, value: int | None, filters: tuple[tuple[str, str], ...]) -> Field:
+def _figure(key: str, value: int | None, query: Query) -> Field:
     label, hint, collection, kind = _FIGURES[key]
-    asked = dict(filters) | ({"kind": kind} if kind else {}) | {"collection": collection}
-    return Field(key, label, value, "count", with_query("/sessions", asked.items()), hint=hint)
+    href = query.where(kind=kind or query.get("kind")).url("/sessions", collection=collection)
+    return Field(key, label, value, "count", href, hint=hint, folded=key in _FOLDED)
 
 
 def _sum(counts: Iterable[int | None]) -> int | None:

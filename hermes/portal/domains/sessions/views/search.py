@@ -19,12 +19,14 @@ from hermes.portal.store import search as fts
 from hermes.portal.store.copies import copies_in
 from hermes.portal.store.messages import Message, Row, newest_messages, parse_message, read_rows
 from hermes.portal.store.session_index import SessionTable
-from hermes.portal.text import known_secrets
 from hermes.portal.text.mask import MARGIN, excerpt, highlight, mask, matching, preview
 from hermes.portal.text.search_words import folded, search_words
 
 _PREVIEW = 160
 _KEPT_CHARACTERS = 50_000
+MAX_HITS = 20_000  # in one profile; an export or a deep page stops here
+_LEADING_TITLES = 5
+_FOUND_BY = {fts.WORDS: "", fts.TRIGRAMS: "part of a word", fts.SCAN: "found by a scan"}
 
 
 class Pointer(NamedTuple):
@@ -56,22 +58,21 @@ def locate(
         rows = _rows(context.store(table.path), ids, longest)
         messages |= {(table, row[0]): parse_message(row) for row in rows}
     found = [(pointer.table, messages[pointer[:2]]) for pointer in page if pointer[:2] in messages]
-    owners = {(table, m.session_id) for table, m in found if m.session_id in table.sessions}
-    held = [SessionRow(table, table.sessions[name]) for table, name in owners]
-    names = {
-        (row.table, row.session.id): t for row, t in zip(held, titles(context, held), strict=True)
-    }
-    return [
-        Located(
-            table,
-            message,
-            title,
-            message_href(context, table.profile.name, message, mark),
-        )
-        if (title := names.get((table, message.session_id)))
-        else Located(table, message, "A session that is gone", "")
-        for table, message in found
+    owners = {(table, message.session_id) for table, message in found}
+    held = [
+        SessionRow(table, table.sessions[name]) for table, name in owners if name in table.sessions
     ]
+    named = zip(held, titles(context, held), strict=True)
+    names = {(row.table, row.session.id): title for row, title in named}
+
+    def located(table: SessionTable, message: Message) -> Located:
+        if title := names.get((table, message.session_id)):
+            return Located(
+                table, message, title, message_href(context, table.profile.name, message, mark)
+            )
+        return Located(table, message, "A session that is gone", "")
+
+    return [located(table, message) for table, message in found]
 
 
 def _rows(store: Store, ids: Sequence[int], longest: int | None) -> list[Row]:
@@ -138,12 +139,6 @@ def _newest(selection: Selection, table: SessionTable) -> Paged[Pointer]:
     return Paged(count, fetch)
 
 
-MAX_HITS = 20_000  # in one profile; an export or a deep page stops here
-_LEADING_TITLES = 5
-_FOUND_BY = {fts.WORDS: "", fts.TRIGRAMS: "part of a word", fts.SCAN: "found by a scan"}
-_REMEMBERED_HITS = 100
-
-
 class _Result(NamedTuple):
     table: SessionTable
     session: str = ""
@@ -165,10 +160,10 @@ def search(
 ) -> Collection:
     words = search_words(text)
     reach = (query.offset or 0) + (query.limit or DEFAULT_LIMIT) + 1
-    reach = MAX_HITS if query.suffix in (".csv", ".md") else min(reach, MAX_HITS)
+    is_export = query.suffix in (".csv", ".md")
+    reach = MAX_HITS if is_export else min(reach, MAX_HITS)
     reach = max(reach, MAX_SORTED_RECORDS) if query.sort else reach
-    # An exact count is worth a little more than the page needs.
-    wanted = max(reach, fts.BLOCK // 2 + 1)
+    counted = max(reach, fts.BLOCK)  # below this, the count is exact on every page
     found: dict[SessionTable, _Best] = {}
     errors = []
     for table in tables if words else ():
@@ -176,8 +171,8 @@ def search(
             words, query.get("role"), moments(query, table.zone, context.now()), shown=reach
         )
         try:
-            found[table] = best = _best(context, table, ask, wanted, reach)
-            wanted = reach if best.bounded else wanted  # the count can no longer be exact
+            uncounted = counted - sum(best.total for best in found.values())
+            found[table] = _best(context, table, ask, max(reach, uncounted))
         except Unreadable as error:
             errors.append(error)
     titled = _title_hits(context, tables, text, query)
@@ -187,6 +182,7 @@ def search(
     unread = [f"{error.path}: {error.cause}. Its messages are left out." for error in errors]
     bounded = any(best.bounded for best in found.values())
     total = titled.total + sum(best.total for best in found.values())
+    total = min(total, counted) if bounded and not is_export else total
 
     if query.sort and (bounded or total > MAX_SORTED_RECORDS):
         total, bounded = min(total, MAX_SORTED_RECORDS), True
@@ -210,22 +206,15 @@ def search(
     )
 
 
-def _best(context: Context, table: SessionTable, ask: fts.Ask, wanted: int, keep: int) -> _Best:
-    store, copies = context.store(table.path), copies_in(context, table).found_elsewhere
-
-    def find() -> _Best:
-        found = fts.find_messages(store, ask._replace(copies=partial(copies, table)), wanted)
-        ranking = f"The best of the newest {fts.BLOCK:,} hits come first, then older ones."
-        in_blocks = len(found.hits) >= fts.BLOCK or not found.complete
-        notes = [*found.notes, ranking if in_blocks else ""]
-        return _Best(
-            found.hits[:keep], len(found.hits), found.cut_short or not found.complete, notes
-        )
-
-    # Most profiles are idle, and need not be asked again for the next page or format.
-    is_small = keep <= _REMEMBERED_HITS
-    version = store.token(), known_secrets.version()
-    return store.cache.get((ask, wanted, keep), find, version=version) if is_small else find()
+def _best(context: Context, table: SessionTable, ask: fts.Ask, wanted: int) -> _Best:
+    copies = partial(copies_in(context, table).found_elsewhere, table)
+    found = fts.find_messages(context.store(table.path), ask._replace(copies=copies), wanted)
+    in_blocks = len(found.hits) >= fts.BLOCK or not found.complete
+    ranking = f"The best of the newest {fts.BLOCK:,} hits come first, then older ones."
+    notes = [*found.notes, ranking if in_blocks else ""]
+    return _Best(
+        found.hits[: ask.shown], len(found.hits), found.cut_short or not found.complete, notes
+    )
 
 
 def _title_hits(

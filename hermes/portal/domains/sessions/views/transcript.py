@@ -6,6 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from hermes.portal.store.conversation import DELEGATE, Caller, callers_of
 from hermes.portal.store.copies import Copied, copies_in
 from hermes.portal.store.messages import (
     GAP,
+    MODEL_ONLY,
     SUMMARIES,
     SUMMARY,
     Added,
@@ -31,7 +33,7 @@ from hermes.portal.store.messages import (
     parts_of,
     read_rows,
 )
-from hermes.portal.store.outcomes import arguments_of, judge, target_of
+from hermes.portal.store.outcomes import arguments_of, description_of, judge
 from hermes.portal.store.session_index import SessionTable
 from hermes.portal.text.mask import MARGIN, REPLACEMENT, Masked, mask, preview
 from hermes.portal.text.search_words import search_words, word_spans
@@ -40,6 +42,21 @@ from hermes.portal.text.secret_tokens import shaped_secrets
 _COMPARED_LINES = 1000  # a longer edit is shown as all removed and all added
 _COLOURS = r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\))"
 _OVERWRITTEN = r"(?m)^[^\n]*\r(?=[^\r\n])"  # by a progress bar
+TOOL_CHARACTERS, TURN_CHARACTERS = 4000, 20_000
+_LAID_OUT_UP_TO = 200_000  # characters; longer JSON is shown as it is stored
+_SPEAKERS = {"user": "User", "assistant": "Hermes", "tool": "Result"}
+_FORMATS: dict[str, BodyFormat] = {"assistant": "markdown", "tool": "code"}
+_NOT_TYPED = "not typed"
+_STATUSES = {
+    "failed": Status("failed", "bad"),
+    "blocked": Status("blocked", "warn"),
+    "staged": Status("staged", "info"),
+    "unanswered": Status("no result", "idle"),
+}
+_LONGEST = TURN_CHARACTERS + MARGIN
+_STEP, _REACH = 4, 100  # rows around a page in which its calls and results may lie
+_COMPACTED = "Context compacted: from here on, the model saw a summary of the turns above"
+_CONTINUED = "Context compacted: Hermes went on from a summary, in the session {}"
 
 
 def call_text(tool: str, arguments: Masked) -> tuple[str, BodyFormat]:
@@ -93,8 +110,6 @@ def _lines(values: Mapping[str, Any], lead: str = "") -> Iterator[str]:
 
 
 def _difference(old: str, new: str) -> Iterator[str]:
-    from difflib import SequenceMatcher
-
     before, after = (text.removesuffix("\n").split("\n") if text else [] for text in (old, new))
     steps: list[tuple[str, int, int, int, int]] = [("replace", 0, len(before), 0, len(after))]
     if len(before) + len(after) <= _COMPARED_LINES:
@@ -103,19 +118,6 @@ def _difference(old: str, new: str) -> Iterator[str]:
         yield from ((" " if step == "equal" else "-") + line for line in before[first:last])
         if step != "equal":
             yield from ("+" + line for line in after[new_first:new_last])
-
-
-TOOL_CHARACTERS, TURN_CHARACTERS = 4000, 20_000
-_LAID_OUT_UP_TO = 200_000  # characters; longer JSON is shown as it is stored
-_SPEAKERS = {"user": "User", "assistant": "Hermes", "tool": "Result"}
-_FORMATS: dict[str, BodyFormat] = {"assistant": "markdown", "tool": "code"}
-_NOT_TYPED = "not typed"
-_STATUSES = {
-    "failed": Status("failed", "bad"),
-    "blocked": Status("blocked", "warn"),
-    "staged": Status("staged", "info"),
-    "unanswered": Status("no result", "idle"),
-}
 
 
 class Ending(NamedTuple):
@@ -159,13 +161,15 @@ def message_query(message: Message) -> str:
 
 
 def turn(message: Message, setting: Setting) -> Record:
-    is_tool, tool = message.role == "tool", message.tool or setting.tool
+    is_tool, tool = message.role == "tool", setting.tool or message.tool
     parts = parts_of(message.role, message.text, message.kind)
     text, label, form = parts.own, "", _FORMATS.get(message.role, "typed")
     is_all_added = parts.added and not (text.strip() or message.calls)
     if is_all_added or (setting.copy_of and parts.added and parts.added[0].label == SUMMARY):
         text, label, parts = message.text, parts.added[0].label, Parts("")
         form = "markdown" if label == SUMMARY else "plain"
+    if failure := message.failure:
+        text = "\n\n".join(filter(None, (failure.error, text)))
     if setting.raw:
         text, form, parts = message.text, "code", Parts("")
     elif is_tool and setting.readable and len(text) <= _LAID_OUT_UP_TO:
@@ -176,7 +180,7 @@ def turn(message: Message, setting: Setting) -> Record:
     if setting.marks:
         children = [replace(child, marks=setting.marks) for child in children]
     aside = message.state == "rewound" or setting.copy_of is not None
-    folded = aside or bool(label) or message.role not in _SPEAKERS
+    folded = aside or bool(label and not failure) or message.role not in _SPEAKERS
     folded = (folded or (is_tool and not setting.under)) and setting.marks is None
     title = label or _SPEAKERS.get(message.role, "Note from Hermes")
     here, anchor = setting.base + message_query(message), f"#message-{message.id}"
@@ -188,6 +192,10 @@ def turn(message: Message, setting: Setting) -> Record:
         Field("tool", "Tool", tool or None, column=False),
         Field("copy_of", "Copy of", setting.copy_of, column=False),
     ]
+    if failure and failure.resets_at:
+        fields.append(Field("resets_at", "Limit resets", failure.resets_at, "time"))
+    if setting.suffix == ".csv":
+        fields.append(Field("session", "Session", message.session_id))
     if not setting.suffix and not setting.raw:
         fields.append(Field("raw", "Raw", "raw", href=f"{here}&raw=1{anchor}"))
     links = [Link(f"{here}&full=1{anchor}", "Open in full")] if clipper.clipped else []
@@ -202,8 +210,8 @@ def turn(message: Message, setting: Setting) -> Record:
         [
             "copy" if setting.copy_of is not None else "",
             "" if message.state == "live" else message.state,
-            "hidden" if message.kind == "hidden" else "",
-            _NOT_TYPED if label not in ("", SUMMARY) else "",
+            "hidden" if message.kind in ("hidden", MODEL_ONLY) else "",
+            _NOT_TYPED if label not in ("", SUMMARY) and not failure else "",
             "secret masked" if clipper.masked and _holds_secret(message, setting) else "",
         ],
         fields,
@@ -211,7 +219,7 @@ def turn(message: Message, setting: Setting) -> Record:
         body,
         "boundary" if label == SUMMARY else message.role,
         here + anchor,
-        _STATUSES.get(setting.outcome),
+        _STATUSES.get("failed" if failure else setting.outcome),
         form,
         children,
         folded,
@@ -283,6 +291,7 @@ def _call(
     message: Message, number: int, call: ToolCall, setting: Setting, clipper: _Clipper
 ) -> Record:
     anchor, ending = call_anchor(message.id, number), setting.endings[number]
+    call = call if setting.raw else call.unwrapped()
     text, form = call.arguments, _FORMATS["tool"]
     if setting.readable and not setting.raw and len(text) <= _LAID_OUT_UP_TO:
         text, form = call_text(call.name, arguments := mask(text))
@@ -296,7 +305,7 @@ def _call(
     return Record(
         anchor,
         call.name,
-        preview(target_of(call.name, arguments), 140),
+        preview(description_of(call.name, arguments), 140),
         links=ending.subagents,
         body=body,
         format=form,
@@ -305,12 +314,6 @@ def _call(
         children=results,
         folded=True,
     )
-
-
-_LONGEST = TURN_CHARACTERS + MARGIN
-_STEP, _REACH = 4, 100  # rows around a page in which its calls and results may lie
-_COMPACTED = "Context compacted: from here on, the model saw a summary of the turns above"
-_CONTINUED = "Context compacted: Hermes went on from a summary, in the session {}"
 
 
 def subagent_callers(context: Context, table: SessionTable, session: str) -> Mapping[str, Caller]:
@@ -371,13 +374,13 @@ def transcript(context: Context, held: SessionRow, query: Query) -> Collection:
 
 
 class _Transcript:
-    """One request's view. People read a whole chain; JSON and CSV keep to the one session."""
+    """For one request. A page and its downloads hold a chain; JSON keeps to one session."""
 
     def __init__(self, context: Context, held: SessionRow, query: Query) -> None:
         self.context, self.query, (self.table, self.session) = context, query, held
         self.store, self.limit = context.store(self.table.path), query.limit or DEFAULT_LIMIT
         chain = self.table.lineage.chain(self.session.id)
-        self.links = chain if query.suffix in ("", ".md") else (self.session.id,)
+        self.links = (self.session.id,) if query.suffix == ".json" else chain
         self.asked = self.wanted = query.number("message")
         self.marks = search_words(query.get("mark"))
         self.bases: dict[str, str] = {}
@@ -424,10 +427,8 @@ class _Transcript:
             offset += count
 
     def _is_whole(self, message: int) -> bool:
-        query = self.query
-        if self.asked is None:
-            return bool(query.get("full") or query.get("raw"))
-        return message == self.wanted and bool(query.get("full") or query.get("raw"))
+        is_meant = self.asked is None or message == self.wanted
+        return is_meant and bool(self.query.get("full") or self.query.get("raw"))
 
     def _read(self, offset: int, count: int, exporting: bool, db: Database) -> _Page:
         def rows(ids: Sequence[int], longest: int | None = _LONGEST) -> list[Message]:
@@ -494,7 +495,7 @@ class _Transcript:
                 original,
                 self._original_href(message.session_id, original) if original else "",
                 dividers.get(message.id, ""),
-                tuple(endings.get((message.id, n), _UNKNOWN) for n in range(len(message.calls))),
+                tuple(endings.get((message.id, n), Ending()) for n in range(len(message.calls))),
             )
             records.append(turn(message, setting))
         return records
@@ -524,7 +525,7 @@ class _Transcript:
             message.id
             for message in page.messages
             for call in message.calls
-            if call.name == DELEGATE
+            if call.unwrapped().name == DELEGATE
         }
         if not rows:
             return {}
@@ -545,9 +546,6 @@ class _Transcript:
         return by_message
 
 
-_UNKNOWN = Ending()
-
-
 class _Answer(NamedTuple):
     call: int  # the row that holds the call; 0 if none was found
     place: int
@@ -564,13 +562,13 @@ def _answers(messages: Sequence[Message]) -> dict[int, _Answer]:
         if message.role == "tool":
             calls = waiting.get(message.call_id)
             call, place, name = calls.pop(0) if calls else (0, 0, "")
-            tool = message.tool or name
+            tool = name if name and message.tool in ("", "tool_call") else message.tool
             answers[message.id] = _Answer(
                 call, place, tool, judge(tool, message.text).outcome, message
             )
         elif message.calls:
             made: dict[str, list[tuple[int, int, str]]] = {}
             for place, own in enumerate(message.calls):
-                made.setdefault(own.id, []).append((message.id, place, own.name))
+                made.setdefault(own.id, []).append((message.id, place, own.unwrapped().name))
             waiting |= made
     return answers
