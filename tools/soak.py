@@ -48,7 +48,7 @@ _WATCHED_PORTAL = """
 import encodings.idna, os, pkgutil, shutil, sys, tempfile, tomllib, hermes.portal.cli
 from hermes.portal.render.pieces import ASSETS, asset
 for module in pkgutil.walk_packages(hermes.portal.__path__, "hermes.portal."):
-    module.name.endswith("__main__") or __import__(module.name)
+    module.name.endswith(("__main__", ".windows")) or __import__(module.name)
 [asset(name) for name in ASSETS]
 home, user = sys.argv[1], int(sys.argv[2])
 hermes.portal.sources.sqlite.AVAILABLE &= sys.argv[3] == "True"

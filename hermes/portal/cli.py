@@ -136,10 +136,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     run: dict[str, Callable[[Registry, argparse.Namespace], int]]
     run = {"": _serve, "get": _get, "check": _check, "digest": _digest, "doctor": _doctor}
     for stream in (sys.stdout, sys.stderr):
-        is_json = stream is sys.stdout and getattr(arguments, "json", False)
-        is_chat = command == "digest" or getattr(arguments, "chat", False)
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace", encoding="utf-8" if is_json or is_chat else None)
+            stream.reconfigure(errors="replace", encoding=None if stream.isatty() else "utf-8")
     try:
         with ExitStack() as cleanup:
             # Being terminated must remove the demo and any private copy too, as Ctrl-C does.
@@ -156,7 +154,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _print(text: str | bytes, out: TextIO | None = None) -> bool:
     """False once nobody reads any more, as after `| head`. That changes no exit code."""
-    out = out or sys.stdout
+    if not (out := out or sys.stdout):  # as under pythonw
+        return False
     try:
         out.write(text) if isinstance(text, str) else out.buffer.write(text)
         out.flush()
@@ -319,6 +318,8 @@ def _user(text: str) -> int:
         import pwd  # Windows has none
 
         return pwd.getpwnam(text).pw_uid
+    if os.name == "nt":
+        raise argparse.ArgumentTypeError("on Windows, other users need HERMES_PORTAL_PASSWORD")
     raise argparse.ArgumentTypeError(f"this machine has no user named {text!r}")
 
 
