@@ -48,7 +48,7 @@ class Recipes(Case):
         (stand_in := self.tmp / "stand_in.py").write_text(HERMES, encoding="utf-8")
         scripts = {
             "hermes": f'exec "{sys.executable}" "{stand_in}" "$@"',
-            "hermes-portal": f'PYTHONPATH="{PROJECT}" exec "{sys.executable}" -m hermes.portal "$@"',
+            "hermes-portal": f'cd "{PROJECT}"; exec "{sys.executable}" -m hermes.portal "$@"',
             "crontab": CRONTAB,
         }
         for name, script in scripts.items():

@@ -191,7 +191,7 @@ def _causes(findings: Sequence[Finding]) -> dict[int, int]:
             first.setdefault((finding.profile, finding.kind, subject), number)
     direct = {}
     for number, finding in enumerate(findings):
-        profile = finding.profile
+        profile = finding.cause_profile or finding.profile
         keys = ((profile, kind, finding.cause_subject) for kind in finding.caused_by)
         if present := [first[key] for key in keys if first.get(key, number) != number]:
             direct[number] = present[0]
