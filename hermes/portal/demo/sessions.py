@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import accumulate, cycle, product
+from operator import attrgetter
 from random import Random
 
 from hermes.portal.demo import chats
@@ -51,7 +52,6 @@ CREATE INDEX usage_by_session ON session_model_usage (session_id);
 CREATE TABLE system_prompts (hash TEXT PRIMARY KEY, prompt TEXT);
 CREATE VIRTUAL TABLE messages_fts USING fts5 (content);
 """
-# SQLite has this tokenizer from 3.34 on.
 TRIGRAMS = "CREATE VIRTUAL TABLE messages_fts_trigram USING fts5 (content, tokenize = 'trigram');"
 
 # What both search indexes hold for a row of `messages`.
@@ -77,6 +77,44 @@ _MAIN = {"default": "claude-sonnet-4.5", "coder": "claude-opus-4.5", "airlock-tr
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 _PER_CALL = (1400, 520, 21_000, 2600)
 _STEP_SECONDS = 14
+_SETTINGS = 'monthly_budget_usd = 100\n\n[prices."qwen3-32b"]\ninput = 0.1\noutput = 0.3\n'
+_PROMPT = (
+    "You are a careful assistant for a small studio. Check your work before you report it.\n" * 60,
+    "# Project Context\n" + "Run the tests before each commit.\n" * 220,
+    "<available_skills>\n" + "  - a-skill: What it is for, in one line.\n" * 40,
+    "</available_skills>\n",
+    "MEMORY (your personal notes)\n" + "A fact worth keeping.\n" * 70,
+    "USER PROFILE (who the user is)\n" + "Maya likes short answers.\n" * 20,
+    "Conversation started: today",
+)
+# The characters in each tool's description.
+_TOOLS = {
+    "terminal": 3900, "read_file": 1300, "memory": 2800, "skill_view": 900, "skill_manage": 2500,
+    "tool_call": 800, "delegate_task": 4400, "browser_exec": 7200, "execute_code": 3000,
+    "text_to_speech": 1800, "vision_analyze": 900,
+}  # fmt: skip
+_FOLDERS = {"default": "/home/maya/studio", "coder": "/home/maya/code/tidewater"}
+_REVIEW = (
+    "conversation turn: session={} model={} msg='Review the conversation above'"
+    " origin=background_review"
+)
+_REVIEWED_FROM = 7  # calls
+_STARTING_BYTES = 120_000
+# As Hermes 0.22 indexes messages. SQLite has trigrams from 3.34 on.
+_INDEXES = """
+UPDATE schema_version SET version = 31;
+DROP TABLE messages_fts;
+CREATE VIEW messages_fts_src AS SELECT id, tool_name, tool_calls,
+    iif(role = 'tool', substr(content, 1, 8192), content) AS content FROM messages;
+CREATE VIRTUAL TABLE messages_fts USING fts5 (
+    content, tool_name, tool_calls, content='messages_fts_src', content_rowid='id');
+INSERT INTO messages_fts (messages_fts) VALUES ('rebuild');
+CREATE VIEW messages_fts_trigram_src AS SELECT id, content FROM messages WHERE role != 'tool'
+    AND session_id IN (SELECT id FROM sessions WHERE source NOT IN ('cron', 'subagent'));
+CREATE VIRTUAL TABLE messages_fts_trigram USING fts5 (
+    content, content='messages_fts_trigram_src', content_rowid='id', tokenize='trigram');
+INSERT INTO messages_fts_trigram (messages_fts_trigram) VALUES ('rebuild');
+"""
 
 Row = dict[str, object]
 
@@ -107,22 +145,12 @@ def write_sessions(demo: Demo) -> None:
         demo.home(profile).mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(demo.home(profile) / "state.db")) as db:
             db.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; {SCHEMA}")
-            db.execute("UPDATE schema_version SET version = 31")
-            for chat in sorted(
-                [*plan, *_runs(demo, profile, dice)], key=lambda planned: planned.began
-            ):
+            for chat in sorted([*plan, *_runs(demo, profile, dice)], key=attrgetter("began")):
                 _store(db, profile, chat, dice)
             if profile == "default":
                 write_rest(demo, db)
-            indexes = ["messages_fts"]
             with suppress(sqlite3.OperationalError):
-                db.execute(TRIGRAMS)
-                indexes.append("messages_fts_trigram")
-            for index in indexes:
-                db.execute(
-                    f"INSERT INTO {index} (rowid, content) SELECT id, {SEARCHED} FROM messages"
-                )
-            db.commit()
+                db.executescript(_INDEXES)
 
 
 def _working_hours(demo: Demo, dice: Random, counts: Sequence[int]) -> Iterator[float]:
@@ -248,6 +276,10 @@ def _store(db: sqlite3.Connection, profile: str, chat: Chat, dice: Random) -> No
     tasks = {"title_generation": 0.05} if profile != "coder" and chat.script.title else {}
     tasks |= {"compression": 3.0} if chat.compacted or chat.ended_by == "compression" else {}
     side = [_usage("gemini-2.5-flash", 1, dice, size) | {"task": t} for t, size in tasks.items()]
+    if calls >= _REVIEWED_FROM:
+        side.append(
+            _usage(_MAIN[profile], 1, Random(calls), chat.size) | {"task": "background_review"}
+        )
     for usage in (*routes, *side):
         _insert(
             db, "session_model_usage", {**usage, "session_id": session, "last_seen": chat.began}
@@ -304,29 +336,20 @@ def _insert(db: sqlite3.Connection, table: str, row: Row) -> None:
     db.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", tuple(row.values()))
 
 
-_SETTINGS = 'monthly_budget_usd = 100\n\n[prices."qwen3-32b"]\ninput = 0.1\noutput = 0.3\n'
-_PROMPT = (
-    "You are a careful assistant for a small studio. Check your work before you report it.\n" * 60,
-    "<available_skills>\n" + "  - a-skill: What it is for, in one line.\n" * 40,
-    "</available_skills>\n",
-    "# Project Context\n" + "Run the tests before each commit.\n" * 220,
-    "MEMORY (your personal notes)\n" + "A fact worth keeping.\n" * 70,
-    "USER PROFILE (who the user is)\n" + "Maya likes short answers.\n" * 20,
-    "Conversation started: today",
-)
-_FOLDERS = {"default": "/home/maya/studio", "coder": "/home/maya/code/tidewater"}
-_REVIEW = "conversation turn: session={} model={} msg='Review the conversation above'"
-_REVIEWED_FROM = 7  # calls
-_STARTING_BYTES = 120_000
-
-
 def write_calls(demo: Demo) -> None:
+    """What goes with each call to a model: its price, the prompt and the tools' descriptions."""
     demo.write(demo.root / "portal" / "settings.toml", _SETTINGS, demo.ago(20))
+    tools = [
+        {"function": {"name": name, "description": "." * size}} for name, size in _TOOLS.items()
+    ]
     for profile in PROFILES:
         prompt = "".join(part for part in _PROMPT if profile == "coder" or "Project" not in part)
+        stored = {"1" * 64: prompt, "2" * 64: json.dumps({"version": "0.22.2", "tools": tools})}
         with closing(sqlite3.connect(demo.home(profile) / "state.db")) as db, db:
             db.execute("PRAGMA journal_mode = OFF")
-            db.execute("UPDATE sessions SET system_prompt = ?", [prompt])
+            db.executemany("INSERT INTO system_prompts VALUES (?, ?)", stored.items())
+            hashes = "system_prompt_hash = ?, tool_names = iif(source = 'telegram', ?, NULL)"
+            db.execute(f"UPDATE sessions SET {hashes}", list(stored))
             db.execute("UPDATE sessions SET cwd = ? WHERE source = 'cli'", [_FOLDERS.get(profile)])
 
 
@@ -354,9 +377,10 @@ def logged(demo: Demo, profile: str, since: float) -> Iterator[tuple[float, str,
             spends = share_out(Spend(*tokens), [size for _, size in replies])
             for number, ((at, _), spend) in enumerate(zip(replies, spends, strict=True), 1):
                 yield at - 1, _call(number, model, provider, spend), session
-            if count >= _REVIEWED_FROM:
+            reviews = f"SELECT {', '.join(_TOKENS)} FROM session_model_usage WHERE session_id = ?"
+            for review in db.execute(f"{reviews} AND task = 'background_review'", [session]):
                 yield at + 2, _REVIEW.format(session, model), session
-                yield at + 9, _call(1, model, provider, spend), session
+                yield at + 9, _call(1, model, provider, Spend(*review)), session
 
 
 def _call(number: int, model: str, provider: str, spend: Spend) -> str:

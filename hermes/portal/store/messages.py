@@ -237,7 +237,6 @@ class Failure(NamedTuple):
     code: str  # such as rate_limit
     provider: str
     model: str
-    retryable: bool
     resets_at: float | None  # when a usage limit ends
 
 
@@ -308,7 +307,6 @@ def failure_of(metadata: object) -> Failure:
         as_text(surface.get("code")),
         as_text(surface.get("provider")),
         as_text(surface.get("model")),
-        surface.get("retryable") is True,
         epoch_time(surface.get("resets_at")),
     )
 

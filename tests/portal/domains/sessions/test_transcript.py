@@ -111,7 +111,7 @@ class Transcript(Case):
             "rm *.o a/*.so &amp;\n    - two\n```sh\n<a>\thttp://x.test\n```\nsee https://e.test/a_b_c."
         )
         self.assertIn(
-            "rm *.o a/*.so &amp;amp;\n    - two\n<pre><code>&lt;a&gt;\thttp://x.test</code></pre>"
+            "rm *.o a/*.so &amp;amp;\n    - two\nsh<pre><code>&lt;a&gt;\thttp://x.test</code></pre>"
             'see <a href="https://e.test/a_b_c" rel="noopener noreferrer">https://e.test/a_b_c</a>.',
             self.portal().text("/sessions/a"),
         )
