@@ -52,7 +52,7 @@ def digest_text(registry: Registry, findings: Sequence[Finding], since: str = ""
         _spend(period),
     ]
     if bookmarks(context).period_start:
-        sections.append(_Section("Messages and logs from before this period were not checked."))
+        sections.append(_Section("Older messages and logs were not checked for keys."))
     shown = [len(section.items) for section in sections]
     while chat_length(text := _written(sections, shown)) > MAX_LENGTH and any(shown):
         longest = max(range(len(shown)), key=lambda place: shown[place] / sections[place].weight)

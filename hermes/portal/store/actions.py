@@ -2,14 +2,13 @@
 
 import re
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import compress, pairwise, starmap
+from itertools import compress
 from math import inf
-from operator import lt
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from hermes.portal.sources.config import read_config
 from hermes.portal.sources.context import Context
@@ -41,8 +40,6 @@ from hermes.portal.text.mask import mask, matching
 from hermes.portal.text.search_words import folded
 from hermes.portal.text.times import DAY
 from hermes.portal.text.values import as_mapping, as_text
-
-K = TypeVar("K")
 
 LONGEST_TARGET = 2000  # characters
 MOST_SEARCHED = 5000  # calls whose text is read for one request
@@ -93,10 +90,6 @@ class Tally(NamedTuple):
     outcomes: Counter[int]
     newest: int
 
-    @property
-    def calls(self) -> int:
-        return self.outcomes.total()
-
 
 class Actions:
     """Calls by their numbers, newest first. Each tally is made when first asked for."""
@@ -119,20 +112,25 @@ class Actions:
         return Counter(map(self.calls.outcome.__getitem__, self.numbers))
 
     @cached_property
-    def by_tool(self) -> dict[str, Tally]:
-        return self._tallies(map(self.calls.tool.__getitem__, self.numbers))
+    def by_tool(self) -> dict[str, Counter[int]]:
+        """How many calls had each outcome."""
+        found = defaultdict[str, Counter[int]](Counter)
+        for number in self.numbers:
+            found[self.calls.tool[number]][self.calls.outcome[number]] += 1
+        return found
 
     @cached_property
     def by_conversation(self) -> dict[tuple[str, str], Tally]:
         """By ("job", its id), or else by ("conversation", its last session)."""
-        lineage, sessions = self.table.lineage, [self.calls.session[n] for n in self.numbers]
-
-        def group(session: str) -> tuple[str, str]:
+        lineage, found = self.table.lineage, dict[tuple[str, str], Tally]()
+        for number in self.numbers:
+            session = self.calls.session[number]
             job = lineage.job.get(session)
-            return ("conversation", lineage.owner(session)) if job is None else ("job", job)
-
-        groups = {session: group(session) for session in set(sessions)}
-        return self._tallies(map(groups.__getitem__, sessions))
+            group = ("job", job) if job else ("conversation", lineage.owner(session))
+            if group not in found:
+                found[group] = Tally(Counter(), number)
+            found[group].outcomes[self.calls.outcome[number]] += 1
+        return found
 
     @cached_property
     def by_quarter_hour(self) -> Counter[tuple[float, int]]:
@@ -150,16 +148,6 @@ class Actions:
         for number, path in zip(self.calls.edit_call, self.calls.edit_path, strict=False):
             if number < len(chosen) and chosen[number]:
                 found[path] = found.get(path, (0, 0))[0] + 1, number
-        return found
-
-    def _tallies(self, keys: Iterable[K]) -> dict[K, Tally]:
-        """`keys` has one for each call."""
-        names = list(keys)
-        newest = dict(zip(reversed(names), reversed(self.numbers), strict=True))
-        outcomes = map(self.calls.outcome.__getitem__, self.numbers)
-        found = {name: Tally(Counter(), newest[name]) for name in dict.fromkeys(names)}
-        for (name, outcome), count in Counter(zip(names, outcomes, strict=True)).items():
-            found[name].outcomes[outcome] = count
         return found
 
 
@@ -188,10 +176,7 @@ def select(
     if scope.notable:
         bits, wanted = BIT.get(scope.notable, 0xFF), scope.notable != "no"
         chosen = (call for call in chosen if bool(calls.reasons[call] & bits) == wanted)
-    numbers: Sequence[int] = array("i", chosen)
-    # Most stores are in order already, and a sort takes 20 times the memory.
-    if any(starmap(lt, pairwise(map(at.__getitem__, numbers)))):
-        numbers = sorted(numbers, key=at.__getitem__, reverse=True)
+    numbers = sorted(chosen, key=at.__getitem__, reverse=True)
     if not scope.words:
         return Actions(table, calls, numbers)
     found, room = list[int](), inf if context.waits_for_scans else MOST_SEARCHED
@@ -394,7 +379,7 @@ class _Writes(Calls):
 class _WriteScan(CallScan):
     """SQLite passes over all other calls, which makes this far quicker than the whole scan."""
 
-    slice_rows, whole_results = 5000, True
+    slice_rows = 5000
 
     def wanted(self, db: Database) -> str:
         # With no closing quote, since inside `tool_call` that is escaped.

@@ -1,11 +1,10 @@
 """Every tool call once, with its outcome, kept in step with the store. Texts stay there."""
 
-import json
 from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from itertools import takewhile
 from sys import intern
 from typing import Any, NamedTuple
@@ -21,21 +20,19 @@ from hermes.portal.store.messages import (
     MESSAGES,
     SUMMARIES,
     Failure,
+    ToolCall,
     failure_of,
     tool_calls,
 )
 from hermes.portal.store.outcomes import (
-    FILE_KEYS,
     FILE_TOOLS,
     OUTCOMES,
-    TELLING_KEYS,
     Notable,
     Verdict,
     arguments_of,
     changed_files,
     inner_calls,
     judge,
-    judge_object,
     judge_part,
     with_result,
 )
@@ -60,26 +57,14 @@ _ASIDES = (
 _WHOLE_RESULT = 200_000  # characters; Hermes keeps none so long, and both ends tell the outcome
 _END, _OPENING = 4000, 40
 _NEEDED = ("session_id", "role", "content", "timestamp", "tool_calls")
-_RESULT_KEYS = (*TELLING_KEYS, *FILE_KEYS, "message")
-_NO_PART_FAILED = (
-    "json_extract(content, '$.results[0].error') IS NULL"
-    " AND NOT ifnull(json_extract(content, '$.error_count'), 0)"
-)
-_ASKED, _ANSWER, _RESULT = range(3)
-_ROLE = f"CASE role WHEN 'tool' THEN {_RESULT} WHEN 'user' THEN {_ASKED} ELSE {_ANSWER} END"
-# Of a result that is plain JSON, SQLite hands over only the few keys that count. Any other comes
-# whole, after this sign. substr() stops at the NUL that opens an image, so none is fetched.
-_WHOLE = "="
+# substr() stops at the NUL that opens an image, so none is fetched.
 _TEXT = f"""CASE
-    WHEN role != 'tool' THEN nullif(substr(content, 1, {_OPENING}), '')
-    WHEN CASE WHEN json_valid(content) THEN {_NO_PART_FAILED} END
-        THEN json_extract(content, {", ".join(f"'$.{key}'" for key in _RESULT_KEYS)})
-    WHEN length(content) <= {_WHOLE_RESULT} THEN '{_WHOLE}' || substr(content, 1, {_WHOLE_RESULT})
-    ELSE '{_WHOLE}' || substr(content, 1, {_END}) || substr(content, -{_END}) END"""
+    WHEN role != 'tool' THEN substr(content, 1, {_OPENING})
+    WHEN length(content) <= {_WHOLE_RESULT} THEN substr(content, 1, {_WHOLE_RESULT})
+    ELSE substr(content, 1, {_END}) || substr(content, -{_END}) END"""
 _MOMENT = (
     f"CASE WHEN timestamp + 0 BETWEEN {EARLIEST} AND {LATEST - 1} THEN timestamp + 0 ELSE 0 END"
 )
-_decode = json.JSONDecoder().raw_decode
 
 
 class Mark(NamedTuple):
@@ -127,7 +112,6 @@ class Calls:
         self.last_asked: dict[str, float] = {}  # by session: when its last turn began
         # By session: its last message and that one's time, unless it is an answer.
         self.unanswered: dict[str, tuple[int, float]] = {}
-        self.last_active: dict[str, float] = {}
         self._waiting: dict[str, list[Waiting]] = {}
         self._failed: dict[str, dict[int, Repeat]] = {}  # in each session's current turn
         self._still_failing: dict[int, list[Repeat]] = {}  # loops, by their call as it was written
@@ -137,7 +121,6 @@ class Calls:
         """A person's message, or the agent's answer."""
         if opening.startswith(_ASIDES):
             return
-        self.last_active[session] = at
         self._waiting.pop(session, None)
         self._failed.pop(session, None)
         if not asks:
@@ -149,16 +132,13 @@ class Calls:
         else:
             self.last_asked[session] = at
 
-    def add_calls(
-        self, session: str, message: int, at: float, made: Sequence[tuple[str, str, str]]
-    ) -> None:
-        """Each is an id, a tool and its arguments."""
-        self.last_active[session], self.unanswered[session] = at, (message, at)
+    def add_calls(self, session: str, message: int, at: float, made: Sequence[ToolCall]) -> None:
+        self.unanswered[session] = message, at
         self._waiting[session] = waiting = []
         first = self.count
         for call_id, name, given in made:
             waiting.append((call_id, parts := list[tuple[int, str]]()))
-            for tool, arguments in inner_calls(name or "tool", given):
+            for tool, arguments in inner_calls(name, given):
                 parts.append((self.count, arguments))
                 if name == "tool_call":
                     self.wrapped.append(self.count)
@@ -172,11 +152,9 @@ class Calls:
                 self.reasons.append(self._notable.of_call(tool, arguments))
                 self.count += 1
 
-    def add_result(
-        self, session: str, message: int, at: float, call_id: str, judge: Callable[[str], Verdict]
-    ) -> None:
-        """It belongs to a call in the session's last reply. `judge` is given that call's tool."""
-        self.last_active[session], self.unanswered[session] = at, (message, at)
+    def add_result(self, session: str, message: int, at: float, call_id: str, text: str) -> None:
+        """It belongs to a call in the session's last reply."""
+        self.unanswered[session] = message, at
         waiting = self._waiting.get(session, [])
         for call in waiting:
             if call[0] == call_id or not (call[0] and call_id):
@@ -187,7 +165,8 @@ class Calls:
         parts = call[1]
         for place, (number, arguments) in enumerate(parts):
             tool, self.result[number] = self.tool[number], message
-            verdict = judge_part(tool, judge(tool), place) if len(parts) > 1 else judge(tool)
+            verdict = judge(tool, text)
+            verdict = judge_part(tool, verdict, place) if len(parts) > 1 else verdict
             self.answered(number, arguments, verdict)
 
     def answered(self, number: int, arguments: str, verdict: Verdict) -> None:
@@ -232,8 +211,7 @@ class Calls:
 class CallScan(MessageScan):
     """All calls. `version` moves on with every slice."""
 
-    long_columns = ("tool_calls",)  # of the other texts, SQLite hands over only a bounded part
-    whole_results = False  # else only the keys that tell the outcome
+    long_columns = ("content", "tool_calls")
     version = 0
 
     def clear(self) -> None:
@@ -253,9 +231,8 @@ class CallScan(MessageScan):
             raise Unreadable(db.path, f"the column messages.{lacking[0]} is missing")
         overheard = db.column("messages", "observed", "0")  # in a group, and owed no answer
         call_id = db.column("messages", "tool_call_id")
-        text = f"'{_WHOLE}' || substr(content, 1, {_WHOLE_RESULT})" if self.whole_results else _TEXT
         rows = db.all(
-            f"SELECT rowid, session_id, {_MOMENT}, {_ROLE}, {text}, tool_calls, {call_id},"
+            f"SELECT rowid, session_id, {_MOMENT}, role, {_TEXT}, tool_calls, {call_id},"
             f" {overheard}, {failure_sql(db)} FROM messages"
             f" WHERE rowid {rowids} AND {self.wanted(db)} ORDER BY rowid"
         )
@@ -268,13 +245,12 @@ class CallScan(MessageScan):
         sessions = {name: intern(as_text(name)) for name in {row[1] for row in rows}}
         for number, name, at, role, text, stored, call_id, overheard, failure in rows:
             session = sessions[name]
-            if role == _RESULT:
-                verdict = partial(_verdict, text or _WHOLE)
-                calls.add_result(session, number, at, as_text(call_id), verdict)
-            elif stored and (made := _calls_in(stored)):
+            if role == "tool":
+                calls.add_result(session, number, at, as_text(call_id), as_text(text))
+            elif made := tool_calls(stored):
                 calls.add_calls(session, number, at, made)
             elif not overheard:
-                calls.add_words(session, number, at, role == _ASKED, as_text(text))
+                calls.add_words(session, number, at, role == "user", as_text(text))
                 if failure is not None:
                     calls.failed_turns.append((Mark(session, number, at), failure_of(failure)))
         self.version += 1
@@ -351,30 +327,6 @@ def _inherited(db: Database, branch: str, parent: str) -> list[int]:
     own = db.all(sql, [branch])
     earlier = (made for number, made in db.all(sql, [parent]) if number < own[0][0])
     return [number for number, _ in takewhile(lambda row: row[1] in earlier, own)]
-
-
-def _calls_in(stored: Any) -> Sequence[tuple[str, str, str]]:
-    """The usual form is taken apart here, at a fraction of the general reader's cost."""
-    made = []
-    try:
-        for call in _decode(stored)[0]:
-            function = call["function"]
-            # Joining to a text fails for all but texts.
-            made.append((call["id"] + "", function["name"] + "", function["arguments"] + ""))
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return tool_calls(stored)
-    return made
-
-
-def _verdict(text: str, tool: str) -> Verdict:
-    return _of_keys(text, tool) if text.startswith("[") else judge(tool, text[len(_WHOLE) :])
-
-
-@lru_cache(maxsize=128)
-def _of_keys(values: str, tool: str) -> Verdict:
-    """Most results have the same few values."""
-    keys = zip(_RESULT_KEYS, json.loads(values, strict=False), strict=True)
-    return judge_object(tool, dict(keys))
 
 
 def calls_since(context: Context, table: SessionTable, since: float) -> CallScan:

@@ -13,7 +13,7 @@ from hermes.portal.text.values import as_int, as_mapping, as_text, as_texts
 
 Outcome = Literal["ok", "failed", "blocked", "staged", "unanswered"]
 OUTCOMES: tuple[Outcome, ...] = ("ok", "failed", "blocked", "staged", "unanswered")
-TELLING_KEYS = (
+_TELLING_KEYS = (
     "error",
     "exit_code",
     "exit_code_meaning",
@@ -34,7 +34,7 @@ _FAILED_TEXT = re.compile(
 _STAND_INS = ("[Orphan recovery:", "[Result unavailable")  # written for a call with no result
 # In JSON that was cut short: quotes inside a string are escaped, so these can only be keys.
 _KEY = re.compile(
-    rf'[{{,]\s*"({"|".join(TELLING_KEYS)})":\s*'
+    rf'[{{,]\s*"({"|".join(_TELLING_KEYS)})":\s*'
     r'("(?:[^"\\]|\\.){0,300}|0|-?[1-9][0-9]{0,8}|true|false)'
 )
 _EDGE = 2000  # characters at each end of such JSON
@@ -59,7 +59,7 @@ REASONS = ("destructive", "approved", "blocked", "config", "skills", "memory", "
 BIT = {reason: 1 << number for number, reason in enumerate(REASONS)}
 _WORST_FIRST = ("destructive", "config", "approved", "blocked", "jobs", "skills", "memory")
 FILE_TOOLS = ("write_file", "patch")
-FILE_KEYS = ("files_modified", "files_created", "files_deleted")  # of their results
+_FILE_KEYS = ("files_modified", "files_created", "files_deleted")  # of their results
 
 _LONGEST_COMMAND = 20_000  # characters that are looked at
 _DEEPEST = 6  # shells inside shells
@@ -151,11 +151,11 @@ def judge(tool: str, result: str | None) -> Verdict:
         result = result[wrapper.end() :]
     if _FAILED_TEXT.match(result):
         return Verdict("failed", result[:_EDGE])
-    return judge_object(tool, _result_object(result))
+    return _judge_object(tool, _result_object(result))
 
 
-def judge_object(tool: str, data: Mapping[str, Any]) -> Verdict:
-    """The same for a result that is parsed. Its `TELLING_KEYS` and `results` decide the outcome."""
+def _judge_object(tool: str, data: Mapping[str, Any]) -> Verdict:
+    """The same for a result that is parsed."""
     error = _words(data.get("error"))
     # The file tools also say BLOCKED, of a read that was repeated too often: that is no refusal.
     refused = error.startswith("BLOCKED") and not error.startswith("BLOCKED: You have ")
@@ -183,7 +183,7 @@ def judge_part(tool: str, whole: Verdict, place: int) -> Verdict:
     """The outcome of one of several `inner_calls`, which share a result."""
     parts = whole.result.get("results")
     if isinstance(parts, list) and place < len(parts):
-        return judge_object(tool, as_mapping(parts[place]))
+        return _judge_object(tool, as_mapping(parts[place]))
     return whole
 
 
@@ -477,7 +477,7 @@ def _named_files(arguments: Mapping[str, Any]) -> list[str]:
 def changed_files(arguments: str, verdict: Verdict) -> list[str]:
     """The files that a successful edit changed. Older releases do not report the whole paths."""
     found: list[str] = []
-    for listed in filter(None, map(verdict.result.get, FILE_KEYS)):
+    for listed in filter(None, map(verdict.result.get, _FILE_KEYS)):
         # A later list may repeat a file, under the shorter path that the patch gave.
         earlier = [f"/{path}" for path in found]
         for path in dict.fromkeys(as_texts(listed)):

@@ -1,14 +1,14 @@
 """Work that outlasts a turn: replies to deliver, subagents, goals and loops."""
 
-import json
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from hermes.portal.sources.sqlite import Database, Table
 from hermes.portal.store.calls import failure_sql
 from hermes.portal.store.messages import Failure, failure_of
+from hermes.portal.store.outcomes import arguments_of
 from hermes.portal.text.times import epoch_time
-from hermes.portal.text.values import as_int, as_mapping, as_text, as_texts
+from hermes.portal.text.values import as_int, as_text, as_texts
 
 DELIVERIES = Table(
     "delivery_obligations",
@@ -83,7 +83,7 @@ def _delegations(db: Database) -> list[Task]:
     found = []
     rows = _rows(db, DELEGATIONS, "state IN ('running', 'finalizing', 'unknown')")
     for parent, state, began, ended, stored in rows:
-        task = _object(stored)
+        task = arguments_of(as_text(stored))
         goal = "; ".join(as_texts(task.get("goals")) or as_texts(task.get("goal")))
         at, noticed = epoch_time(began) or 0, epoch_time(ended) or 0
         found.append(Task(as_text(parent), at, state, goal, noticed_at=noticed))
@@ -119,7 +119,7 @@ def _active(db: Database, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
     # Only these keys are read: others hold prompts and launch settings.
     sql = "SELECT key, value FROM state_meta WHERE key >= ? AND key < ? AND instr(value, 'active')"
     for key, stored in db.all(sql, [f"{kind}:", f"{kind};"]):
-        if (state := _object(stored)).get("status") == "active":
+        if (state := arguments_of(as_text(stored))).get("status") == "active":
             yield key.partition(":")[2], state
 
 
@@ -146,10 +146,3 @@ def message_at(session: str, at: float, kind: str, db: Database) -> tuple[int, f
     rows = db.all(f"{own} AND timestamp <= ? ORDER BY timestamp DESC LIMIT 1", (session, at))
     rows = rows or db.all(f"{own} ORDER BY timestamp LIMIT 1", [session])
     return (rows[0][0], epoch_time(rows[0][1]) or 0) if rows else (0, 0)
-
-
-def _object(stored: object) -> dict[str, Any]:
-    try:
-        return as_mapping(json.loads(as_text(stored)))
-    except (ValueError, RecursionError):
-        return {}

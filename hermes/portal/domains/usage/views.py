@@ -82,7 +82,8 @@ def _figures(tally: Tally) -> tuple[Spend, int, int, int, int]:
     return tally.spend, tally.sessions, tally.unpriced, tally.without_price, tally.included
 
 
-# Kept by value, so a day that has not changed is masked and drawn once.
+# Kept by value, so a row that has not changed is masked and drawn once. Without these caches and
+# the tools by day, the page takes a fifth longer or more.
 @lru_cache(maxsize=128)
 def _split_record(
     name: str,

@@ -219,12 +219,12 @@ def files(period: Period) -> Collection:
     )
 
 
-def tool_tallies(period: Period) -> dict[str, Counter[int]]:
+def _tool_outcomes(period: Period) -> dict[str, Counter[int]]:
     """The outcomes by tool, the most used first."""
     found: dict[str, Counter[int]] = {}
     for report in period.reports:
-        for tool, tally in report.actions.by_tool.items():
-            found.setdefault(tool, Counter()).update(tally.outcomes)
+        for tool, outcomes in report.actions.by_tool.items():
+            found.setdefault(tool, Counter()).update(outcomes)
     return dict(sorted(found.items(), key=lambda pair: (-pair[1].total(), pair[0])))
 
 
@@ -241,7 +241,7 @@ def tools(period: Period) -> Collection:
                 Field("server", "MCP server", server_of(tool, configured) or None, column=False),
             ],
         )
-        for tool, outcomes in tool_tallies(period).items()
+        for tool, outcomes in _tool_outcomes(period).items()
     ]
     definition = f"tools that were called {period.words}"
     return period.collection(rows_of(records), definition, heading="Tool", empty="None.")
@@ -249,7 +249,7 @@ def tools(period: Period) -> Collection:
 
 def servers(period: Period) -> Collection:
     configured, found = _configured_servers(period), dict[str, Counter[int]]()
-    for tool, outcomes in tool_tallies(period).items():
+    for tool, outcomes in _tool_outcomes(period).items():
         if server := server_of(tool, configured):
             found.setdefault(server, Counter()).update(outcomes)
     records = [

@@ -74,7 +74,6 @@ _OLD_STORE = (
     "{} was written by an older Hermes. It holds no undelivered replies, background subagents or"
     " names of people, and its calls carry the time at which their turn was saved."
 )
-_REJUDGED_SECONDS = 5  # with nothing new, only the clock can end a turn
 _LONGEST_LIMIT = 8 * DAY  # a subscription's longest window is a week
 _SUBSYSTEMS = ("memory", "skills")
 _CHECKPOINTS_KEPT = 7 * DAY  # by default, after a folder's last one
@@ -218,10 +217,9 @@ class Report:
             covers = self.covers if scope.names_sessions else None
             return select(self.context, self.table, self.calls, scope, covers)
 
-        nothing = Actions(self.table, self.calls)
-        if not self.calls.count:
-            return nothing
-        return self._or(nothing, lambda: self._kept("actions", choose, self.table.lineage, scope))
+        kept = self.context.shared(("actions", self.profile), lambda: Cache(6))
+        get = partial(kept.get, scope, choose, version=(self._version, self.table.lineage))
+        return self._or(Actions(self.table, self.calls), get)
 
     def texts(self, numbers: Iterable[int]) -> dict[int, Texts]:
         """Raises `Unreadable`."""
@@ -242,20 +240,18 @@ class Report:
 
     @cached_property
     def tasks(self) -> Tasks:
-        none = Tasks([], [], [], [])
-        read = partial(self.context.read_store, self.table.path, "activity tasks", read_tasks)
-        return none if self.store_problem else self._or(none, read)
+        return self._read_or(Tasks([], [], [], []), read_tasks)
 
     @cached_property
     def turns(self) -> Turns:
         # Until the last message is read, any turn may look as if it had no answer.
-        is_read = self.calls.unanswered and self.fraction is None and not self.store_problem
-        read = partial(self._kept_read, "last messages", partial(last_messages, self.calls))
-        unanswered = self._or(list[Mark](), read) if is_read else []
+        is_read = self.calls.unanswered and self.fraction is None
+        read = partial(last_messages, self.calls)
+        unanswered = self._read_or(list[Mark](), read) if is_read else []
         now = self.context.time_of(self.profile)
-        facts = self.table, self.calls, unanswered, self.tasks, self.events.failures
-        version = facts, now // _REJUDGED_SECONDS
-        return self._kept("turns", lambda: judge_turns(*facts, now), version)
+        return judge_turns(
+            self.table, self.calls, unanswered, self.tasks, self.events.failures, now
+        )
 
     @cached_property
     def problems(self) -> list[Problem]:
@@ -266,7 +262,7 @@ class Report:
 
     @cached_property
     def folded_problems(self) -> list[Problem]:
-        return self._kept("folded", lambda: folded(self.problems), self.problems)
+        return folded(self.problems)
 
     @cached_property
     def approvals(self) -> Approvals:
@@ -281,14 +277,8 @@ class Report:
     @cached_property
     def last_replies(self) -> list[Reply]:
         """The last one of each session that was active while a usage limit can have lasted."""
-
-        def read(db: Database) -> list[Reply]:
-            start = self.context.time_of(self.profile) - _LONGEST_LIMIT
-            sessions = self.table.sessions.values()
-            return last_replies((s.id for s in sessions if (s.last_active or 0) >= start), db)
-
-        kept = partial(self.context.read_store, self.table.path, "last replies", read)
-        return [] if self.store_problem else self._or([], kept)
+        active = self._active_between(self.context.time_of(self.profile) - _LONGEST_LIMIT)
+        return self._read_or([], partial(last_replies, active))
 
     def message_of(self, problem: Problem) -> int:
         """Its own message, or the nearest one for a problem that is stored apart from them."""
@@ -296,7 +286,7 @@ class Report:
             return problem.message
         kind = {"undelivered": "reply", "subagent_lost": "delegation"}.get(problem.kind, "question")
         find = partial(message_at, problem.session, problem.dispatched_at or problem.at, kind)
-        return self._or(0, lambda: self._read(find)[0])
+        return self._read_or((0, 0.0), find)[0]
 
     def had_checkpoints(self, call: int, paths: Sequence[str]) -> bool | None:
         """Whether checkpoints were on for all of the paths when a call ran; None if unknown."""
@@ -351,26 +341,9 @@ class Report:
         ]
 
     @cached_property
-    def active_sessions(self) -> list[str]:
-        """Those with messages from before the period's end and from after its start."""
-        scope, sessions = self.scope, self.table.sessions
-        return [
-            name
-            for name, last in self.calls.last_active.copy().items()
-            if last >= scope.since
-            and (name not in sessions or (sessions[name].first_message_at or 0) < scope.until)
-        ]
-
-    @cached_property
     def _visits(self) -> Sequence[Visit]:
-        if self.store_problem:
-            return []
-        is_all_time = (self.scope.since, self.scope.until) == (Scope.since, Scope.until)
-
-        def read(db: Database) -> Sequence[Visit]:
-            return read_visits(None if is_all_time else self.active_sessions, db)
-
-        return self._or([], lambda: self._kept_read("visits", read))
+        active = self._active_between(self.scope.since, self.scope.until)
+        return self._read_or([], partial(read_visits, active))
 
     @cached_property
     def _users_conversations(self) -> set[str]:
@@ -380,16 +353,15 @@ class Report:
     def _read(self, work: Callable[[Database], T]) -> T:
         return self.context.store(self.table.path).read(work)
 
-    def _kept(
-        self, name: str, build: Callable[[], T], version: object, scope: Scope | None = None
-    ) -> T:
-        """For the last few scopes, until the calls or `version` change."""
-        kept = self.context.shared(("activity", name, self.profile), lambda: Cache(6))
-        return kept.get(scope or self.scope, build, version=(self._version, version))
+    def _active_between(self, since: float, until: float = inf) -> list[str]:
+        return [
+            session.id
+            for session in self.table.sessions.values()
+            if (session.last_active or 0) >= since and (session.first_message_at or 0) < until
+        ]
 
-    def _kept_read(self, name: str, work: Callable[[Database], T]) -> T:
-        token = self.context.store(self.table.path).token()
-        return self._kept(name, partial(self._read, work), (token, self.table.lineage))
+    def _read_or(self, otherwise: T, work: Callable[[Database], T]) -> T:
+        return otherwise if self.store_problem else self._or(otherwise, partial(self._read, work))
 
     def _or(self, otherwise: T, read: Callable[[], T]) -> T:
         try:

@@ -311,7 +311,7 @@ class Digest(Night):
     def test_the_command_says_what_it_did_not_read(self):
         self.chat().answer()
         done = self.run_module("hermes.portal", "digest", "--hermes-home", self.home.path)
-        self.assertIn("before this period were not checked", done.stdout)
+        self.assertIn("Older messages and logs were not checked", done.stdout)
 
     def test_a_bad_night_still_fits_one_message(self):
         chat = self.chat(input_tokens=2000, estimated_cost_usd=1.5)
