@@ -4,10 +4,12 @@ Zones with summer time are left out: around a clock change croniter 6 is itself 
 """
 
 import json
+import re
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
 from itertools import product
 
-from oracle import Scene
+from oracle import UNKNOWN, Scene
 
 PRELOAD = ("croniter", "yaml")
 ABSENT = object()
@@ -25,6 +27,7 @@ ANSWERS = (
     *("no  reply", "SILENT\nNothing new.", "Silent retry succeeded.", "I wrote [SILENT] once."),
     *("One.\n[SILENT]\nTwo.", "**[SILENT]**", "NO_REPLY.", "", " \n", "(No response generated)"),
     *("Summary\n\n## Response\n\n[SILENT] is what it said", "[SILENT]\n\n## Response\n\nNone."),
+    *("静默", "[沉默] 没有新消息", "Done.\n_silent_", "`[SILENT]`", "(NO REPLY)"),
 )
 ENCODINGS = ("utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-be", "utf-32")
 
@@ -78,6 +81,9 @@ def _mixes(dice):
         jobs = []
         for (name, schedule), when in product(schedules.items(), ("late", "later", "none", "bad")):
             coming = stamp(-20 if when == "late" else 30, dice.choice((0, 9, -3)))
+            if name == "daily":  # 0.22 skips a next run that its expression does not give
+                day = datetime.now(UTC) + timedelta(-1 if when == "late" else 2)
+                coming = f"{day:%F}T07:00:00+00:00"
             coming = dice.choice((coming, coming[:19])) if when == "later" else coming
             coming = {"none": None, "bad": "soon"}.get(when, coming)
             last = dice.choice((None, stamp(-1))) if name != "coming" else None
@@ -166,6 +172,10 @@ def _refusals():
     for script in scripts:
         jobs = [job(script=script, no_agent=True, next_run_at=stamp(30))]
         yield scene(f"the script {script}", jobs, "refusal", **files)
+    for no_agent in (False, True):
+        jobs = [job(script="ok.py" if no_agent else None, no_agent=no_agent, next_run_at=stamp(30))]
+        broken = scene(f"an invalid config, with no_agent {no_agent}", jobs, "refusal", **files)
+        yield replace(broken, files=broken.files | {"config.yaml": "model: ["}, only_on="0.22")
     local = "  provider: custom\n  base_url: http://127.0.0.1:1/v1\n"
     for model, snapshots in product(
         (None, "m9"), (("m1", None), ("M2", "custom"), (None, "openrouter"), (None, None))
@@ -198,12 +208,16 @@ def _utc(text):
 
 
 def _hermes_runs(jobs):
-    """Tick now, and then with the clock a few days on."""
+    """Tick now, and then just after each time that a job has."""
     stored, said = jobs.load_jobs(), {}
     due = {entry["id"] for entry in jobs.get_due_jobs()}
-    later = jobs._hermes_now() + timedelta(days=3)
-    jobs._hermes_now = lambda: later
-    coming = {entry["id"] for entry in jobs.get_due_jobs()}
+    now, coming = jobs._hermes_now(), set()
+    # 0.22 deletes a one-off that is late, so no time is skipped.
+    times = (entry.get("next_run_at") for entry in jobs.load_jobs())
+    times = {jobs._ensure_aware(datetime.fromisoformat(at)) for at in times if at}
+    for later in sorted({*(at for at in times if at > now), now + timedelta(days=3)}):
+        jobs._hermes_now = lambda later=later: later + timedelta(seconds=1)
+        coming |= {entry["id"] for entry in jobs.get_due_jobs()}
     for entry in stored:
         name = entry["id"]
         said[name] = "due" if name in due else "waits" if name in coming else "never"
@@ -276,10 +290,12 @@ def portal_says(get, ask):
         for entry in found
         if entry["values"]["kind"] == "cron_missed"
     }
+    # Days such as "the last" or "the second Monday" are not predicted.
+    otherwise = UNKNOWN if re.search("[L#]", listed["j0"]["values"]["schedule"]) else "no time"
     return {
         name: "never"
         if _portal_runs(record) == "never"
-        else missed.get(record["href"], {}).get("since", "no time")
+        else missed.get(record["href"], {}).get("since", otherwise)
         for name, record in listed.items()
     }
 

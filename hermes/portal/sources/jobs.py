@@ -1,7 +1,6 @@
 """Read cron/jobs.json in every shape that Hermes accepts."""
 
 import json
-import re
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from functools import partial
@@ -12,7 +11,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files
 from hermes.portal.text.mask import preview
-from hermes.portal.text.schedules import Schedule, parse_cron
+from hermes.portal.text.schedules import Schedule
 from hermes.portal.text.times import iso_time
 from hermes.portal.text.values import as_int, as_mapping, as_number, as_text, as_texts
 
@@ -27,8 +26,6 @@ LAST_STATUSES = (
     "delivery_failed",
     "delivery_queued",
 )
-_INTERVAL = re.compile(r"every\s+([0-9]{1,9})\s*([mhd])[a-z]*", re.I)
-_UNIT_MINUTES = {"m": 1, "h": 60, "d": 1440}
 _MOST_MINUTES = 100 * 366 * 1440
 
 
@@ -186,7 +183,8 @@ def _job(job_id: str, stored_id: str, entry: dict[str, Any], parser: JobsParser)
     # Hermes takes any value as Python does: null is off, and the text "false" is on.
     enabled, schedule = bool(entry.get("enabled", True)), as_mapping(entry.get("schedule"))
     state, kind = text("state").lower(), as_text(schedule.get("kind"))
-    if has_new_rules and (state in ("paused", "completed") or entry.get("paused_at")):
+    has_ended = state == "completed" or (state == "error" and kind not in ("cron", "interval"))
+    if has_new_rules and (has_ended or state == "paused" or entry.get("paused_at")):
         enabled = False
     needed = {"cron": "expr", "interval": "minutes", "once": "kind"}.get(kind, "")
     doubts = (doubt for doubt in ("queued", "unverified") if entry.get(f"last_delivery_{doubt}"))
@@ -261,20 +259,18 @@ def _failure(stored: object, machine: tzinfo | None) -> Failure | None:
 
 
 def _schedule(stored: object, display: str, machine: tzinfo | None) -> Schedule:
+    """One that is stored in a form that Hermes cannot follow has only its `display`."""
     given = {"value": stored} if isinstance(stored, str) else as_mapping(stored)
     kind, own, value, expr, run_at = (
         as_text(given.get(key)).strip() for key in ("kind", "display", "value", "expr", "run_at")
     )
-    kind, display = kind.lower(), display or own or value or expr or run_at
-    minutes = as_number(given.get("minutes"))
-    if minutes is None and (every := _INTERVAL.fullmatch(value)):
-        minutes = int(every[1]) * _UNIT_MINUTES[every[2].lower()]
-    if kind in ("", "interval") and minutes is not None and minutes <= _MOST_MINUTES:
+    display, minutes = display or own or value or expr or run_at, as_number(given.get("minutes"))
+    if kind == "interval" and minutes is not None and minutes <= _MOST_MINUTES:
         # However short the interval, the scheduler looks once a minute.
         return Schedule(display or f"every {minutes:g}m", seconds=max(minutes, 1) * 60)
-    if kind in ("", "cron") and (expr or parse_cron(value)):
-        return Schedule(display, expression=expr or value)
-    return Schedule(display, run_at=iso_time(run_at or value, machine))
+    if kind == "cron":
+        return Schedule(display, expression=expr)
+    return Schedule(display, run_at=iso_time(run_at, machine))
 
 
 def _offset(stamp: str) -> float | None:

@@ -18,10 +18,9 @@ MONTHS = (
 WEEKDAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
 
 _LONGEST_WAIT_DAYS = 8 * 366  # 29 February can be eight years away
-LAST = -1
 _MONTH_DAYS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
-_NTH_WEEKDAY = re.compile(r"(\w+(?:-\w+)?)#([1-5])|l([0-7])", re.A)
-_RANDOM_OR_NEAREST = re.compile(r"(?<![a-z])(?:r|l?w)(?![a-z])")
+# A random time, the nearest or the nth weekday, or the last day.
+_NOT_FOLLOWED = re.compile(r"(?<![a-z])(?:r|l?w|l)(?![a-z])|#")
 _ALIASES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -45,22 +44,11 @@ class CronExpression:
     days: tuple[int, ...]
     months: tuple[int, ...]
     weekdays: tuple[int, ...]  # 0 is Sunday
-    last_day: bool = False  # of the month, beside `days`
-    nth: tuple[tuple[int, int], ...] = ()  # in place of both: a weekday, and 1 to 5 or `LAST`
 
     def fires_on(self, day: date) -> bool:
-        if day.month not in self.months:
-            return False
-        weekday = day.isoweekday() % 7
-        if self.nth:
-            is_last = (day + timedelta(7)).month != day.month
-            return (weekday, (day.day + 6) // 7) in self.nth or (
-                is_last and (weekday, LAST) in self.nth
-            )
         # When both day fields are given, either one is enough.
-        named = day.day in self.days or weekday in self.weekdays
-        named = named or (self.last_day and (day + timedelta(1)).day == 1)
-        return named or not (self.days or self.weekdays or self.last_day)
+        named = day.day in self.days or day.isoweekday() % 7 in self.weekdays
+        return day.month in self.months and (named or not (self.days or self.weekdays))
 
     def slots(self, after: float, zone: tzinfo | None) -> Iterator[float]:
         """The moments after `after`, for eight years. One that a clock change skips is left out."""
@@ -94,7 +82,7 @@ def is_invalid(text: str) -> bool:
 def _verdict(text: str) -> tuple[CronExpression | None, bool]:
     text = text.strip().lower()
     fields = _ALIASES.get(text, text).split()
-    if len(text) > MAX_EXPRESSION_LENGTH or len(fields) == 7 or _RANDOM_OR_NEAREST.search(text):
+    if len(text) > MAX_EXPRESSION_LENGTH or len(fields) == 7 or _NOT_FOLLOWED.search(text):
         return None, False
     try:
         return _parse(fields), False
@@ -102,37 +90,21 @@ def _verdict(text: str) -> tuple[CronExpression | None, bool]:
         return None, True
 
 
-def _parse(fields: Sequence[str]) -> CronExpression | None:
+def _parse(fields: Sequence[str]) -> CronExpression:
     minute, hour, day, month, weekday, second = fields if len(fields) == 6 else (*fields, "0")
     _values(second, 0, 59)  # Hermes ticks once a minute, so valid seconds change nothing
-    day_items = ["*"] if day == "?" else day.replace("-l", "-31").split(",")
-    week_items = ["*"] if weekday == "?" else weekday.split(",")
-    sunday = 7 if len(fields) == 5 else 0
-    days = {n for item in day_items if item != "l" for n in _values(item, 1, 31)}
-    weekdays, nth = set[int](), set[tuple[int, int]]()
-    for item in week_items:
-        found = _NTH_WEEKDAY.fullmatch(item)
-        own = _values(found[1] or found[3] if found else item, 0, 6, WEEKDAYS, sunday)
-        weekdays.update(own)
-        nth.update((number, int(found[2] or LAST)) for number in own if found)
+    day_text, week_text = ("*" if field == "?" else field for field in (day, weekday))
+    days, months = _values(day_text, 1, 31), _values(month, 1, 12, MONTHS)
+    weekdays = _values(week_text, 0, 6, WEEKDAYS, 7 if len(fields) == 5 else 0)
     # A field that names every day counts as `*` only when the other one has a star in it.
-    any_day = "*" in day_items or (len(days) == 31 and "*" in weekday)
-    any_weekday = "*" in week_items or (len(weekdays) == 7 and "*" in day)
-    months = _values(month, 1, 12, MONTHS)
-    cron = CronExpression(
-        _values(minute, 0, 59),
-        _values(hour, 0, 23),
-        () if any_day else tuple(sorted(days)),
-        months,
-        () if any_weekday else tuple(sorted(weekdays)),
-        "l" in day_items and not any_day,
-        tuple(sorted(nth)),
-    )
-    if nth and not any_weekday and len(weekdays) < 7 and weekdays != {number for number, _ in nth}:
-        raise ValueError("it mixes plain and numbered weekdays")
-    if cron.days and not cron.last_day and cron.days[0] > max(_MONTH_DAYS[n - 1] for n in months):
+    any_day = "*" in day_text.split(",") or (len(days) == 31 and "*" in weekday)
+    any_weekday = "*" in week_text.split(",") or (len(weekdays) == 7 and "*" in day)
+    if days[0] > max(_MONTH_DAYS[number - 1] for number in months):
         raise ValueError("no month has such a day")
-    return None if nth and not any_day else cron
+    minutes, hours = _values(minute, 0, 59), _values(hour, 0, 23)
+    return CronExpression(
+        minutes, hours, () if any_day else days, months, () if any_weekday else weekdays
+    )
 
 
 def _values(
@@ -195,7 +167,7 @@ class Schedule:
             return _interval_words(self.seconds)
         if self.run_at:
             return f"Once, on {exact_time(self.run_at, zone)}"
-        if (cron := parse_cron(self.expression)) and not (cron.last_day or cron.nth):
+        if cron := parse_cron(self.expression):
             return _cron_words(cron)
         return self.display or self.expression or "No schedule"
 
@@ -207,14 +179,10 @@ class Schedule:
             return cron.slots(after, zone.info)
         return iter([self.run_at] if self.run_at and self.run_at > after else [])
 
-    def period(self, after: float, zone: Zone) -> float | None:
-        """The gap between the next two slots. None when it does not repeat."""
-        slots = list(islice(self.slots(after, zone), 2))
-        return slots[1] - slots[0] if len(slots) == 2 else None
-
     def grace(self, after: float, zone: Zone) -> float:
         """How late Hermes lets a run be: half the period, within bounds."""
-        return min(max((self.period(after, zone) or 0) / 2, LEAST_GRACE), MOST_GRACE)
+        slots = list(islice(self.slots(after, zone), 2)) or [0]
+        return min(max((slots[-1] - slots[0]) / 2, LEAST_GRACE), MOST_GRACE)
 
 
 def _interval_words(seconds: float) -> str:

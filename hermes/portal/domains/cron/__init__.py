@@ -1,7 +1,6 @@
 """The cron domain: each profile's scheduled jobs, their true status, their runs and reports."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.cron import findings
@@ -126,7 +125,7 @@ class CronDomain(SnapshotDomain[Snapshot]):
         crons = [
             snapshot[profile.name] for profile in self.chosen(query) if profile.name in snapshot
         ]
-        return Listing(self.context, crons, query, partial(self.derived, snapshot))
+        return Listing(self.context, crons, query)
 
     def _sessions(self, cron: ProfileCron) -> SessionTable | Unreadable:
         try:

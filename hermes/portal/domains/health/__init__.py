@@ -1,7 +1,8 @@
 """The health domain: whether each agent is alive now, and how much room it has left."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from hermes.portal.domains.base import SnapshotDomain, findings_of
 from hermes.portal.domains.health import findings, views
@@ -49,25 +50,22 @@ class HealthDomain(SnapshotDomain[Snapshot]):
         return overview(own, query, alarms)
 
     def listings(self, snapshot: Snapshot, query: Query) -> Sequence[Part]:
-        def own() -> Snapshot:
-            return self._present(snapshot).of(query.get("profile"))
+        def part(key: str, title: str, build: Callable[[Snapshot], Collection]) -> Part:
+            def of_profile() -> Collection:
+                return build(self._present(snapshot).of(query.get("profile")))
+
+            is_evidence = key not in ("gateways", "platforms")
+            return Part(key, title, of_profile, main_preview=10, folded=is_evidence)
 
         return [
-            Part("gateways", "Gateways", lambda: views.gateways_collection(own()), main_preview=10),
-            Part("platforms", "Platforms", lambda: views.platforms_collection(own())),
-            Part("tickers", "Job schedulers", lambda: views.tickers_collection(own()), folded=True),
-            Part(
-                "heartbeats", "Heartbeats", lambda: views.heartbeats_collection(own()), folded=True
-            ),
-            Part(
-                "services",
-                "Services",
-                lambda: views.services_collection(self.context, own()),
-                folded=True,
-            ),
-            Part("ports", "Ports", lambda: views.ports_collection(own()), folded=True),
-            Part("disks", "Disks", lambda: views.disks_collection(own()), folded=True),
-            Part("storage", "Storage", lambda: views.storage_collection(own()), folded=True),
+            part("gateways", "Gateways", views.gateways_collection),
+            part("platforms", "Platforms", views.platforms_collection),
+            part("tickers", "Job schedulers", views.tickers_collection),
+            part("heartbeats", "Heartbeats", views.heartbeats_collection),
+            part("services", "Services", partial(views.services_collection, self.context)),
+            part("ports", "Ports", views.ports_collection),
+            part("disks", "Disks", views.disks_collection),
+            part("storage", "Storage", views.storage_collection),
         ]
 
     def page(self, snapshot: Snapshot, record_id: str, _query: Query) -> Detail | None:

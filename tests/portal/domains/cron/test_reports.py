@@ -1,6 +1,6 @@
 import unittest
 
-from hermes.portal.domains.cron.reader.reports import error_summary, parse_report
+from hermes.portal.domains.cron.reader.reports import error_summary, is_silent, parse_report
 from tests.fuzzing import MARKUP, mutations, naming
 
 HEAD = "# Cron Job: Tides\n\n**Job ID:** a1\n**Run Time:** 2026-05-01 07:00:09\n"
@@ -13,7 +13,6 @@ class Reports(unittest.TestCase):
         failed = AGENT.replace("Tides", "Tides (FAILED)").replace("Response", "Error")
         for text, outcome, answer in (
             (f"{AGENT}High at **six**\n", "ok", "High at **six**"),
-            (f"{AGENT}[SILENT]\n", "silent", "[SILENT]"),
             (AGENT, "failed", ""),
             (f"{AGENT}(No response generated)", "failed", "(No response generated)"),
             (f"{AGENT}(empty)", "failed", "(empty)"),
@@ -24,9 +23,6 @@ class Reports(unittest.TestCase):
                 "failed",
                 "API call failed after 3 retries",
             ),
-            (f"{AGENT}Calm.\n[SILENT]", "silent", "Calm.\n[SILENT]"),
-            (f"{AGENT}no_reply", "silent", "no_reply"),
-            (f"{AGENT}Silent retry worked", "ok", "Silent retry worked"),
             (f"{HEAD}**Status:** no_change (same input)", "silent", ""),
             ("# Cron Job: Tides\n\nError: bad config", "failed", "Error: bad config"),
             (f"{HEAD}\n## Upshot\n\nNew", "unknown", "## Upshot\n\nNew"),
@@ -39,6 +35,17 @@ class Reports(unittest.TestCase):
             (f"{HEAD}\n## Prompt\n\nAs", "unknown", ""),
         ):
             self.assertEqual(parse_report(text)[:3], ("Tides", outcome, answer), text)
+
+    def test_which_answers_are_silent_before_and_from_0_22(self):
+        for answer, verdicts in {
+            "[SILENT] Nothing new": (True, True),
+            "Calm.\n[SILENT]": (True, True),
+            "no_reply": (True, True),
+            "**[SILENT]**": (False, True),
+            "[静默] 没有": (False, True),
+            "Silent retry worked": (False, False),
+        }.items():
+            self.assertEqual((is_silent(answer, False), is_silent(answer, True)), verdicts, answer)
 
     def test_a_heading_quoted_in_the_prompt_or_the_response_does_not_move_the_seam(self):
         quoted = AGENT.replace("Ask", "Yesterday:\n\n## Prompt\n\nAsk\n\n## Response\n\nOld\n\nAsk")

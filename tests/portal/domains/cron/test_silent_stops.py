@@ -164,6 +164,7 @@ class LaterReleases(CronCase):
             ({"last_status": "delivery_queued"}, "delivery queued"),
             ({"last_delivery_unverified": ["slack:1"]}, "delivery unverified"),
             ({"state": "hibernating"}, "unknown"),
+            ({"schedule": "0 7 * * *"}, "unknown"),
             ({"last_status": "deferred"}, "unknown"),
         ):
             self.jobs(healthy(**changes))

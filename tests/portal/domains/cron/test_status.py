@@ -84,7 +84,7 @@ class Problems(CronCase):
 
 class Missed(CronCase):
     def test_a_skipped_week(self):
-        for schedule in (WEEKLY, {"kind": "cron", "expr": "0 12 * * 2"}, "0 9 * * 1"):
+        for schedule in (WEEKLY, {"kind": "cron", "expr": "0 12 * * 2"}):
             job = healthy(schedule=schedule, last_run_at=at(-8), next_run_at=at(6))
             self.assertEqual(self.problems(job), ["missed"], schedule)
 
@@ -122,7 +122,9 @@ class Missed(CronCase):
 
     def test_a_slow_or_new_job_is_no_miss(self):
         slow = healthy(
-            schedule="*/5 * * * *", last_run_at=at(minutes=-14), next_run_at=at(minutes=5)
+            schedule={"kind": "cron", "expr": "*/5 * * * *"},
+            last_run_at=at(minutes=-14),
+            next_run_at=at(minutes=5),
         )
         self.assertEqual(self.problems(slow), [])
         self.assertEqual(self.problems(healthy(last_run_at=None, created_at=at(hours=-4))), [])

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from hermes.portal.domains.cron.reader.scheduler import (
     OVERDUE_SECONDS,
     is_overdue,
-    job_zone,
     jobs_of,
     needs_scheduler,
     read_history,
@@ -36,7 +35,6 @@ from hermes.portal.sources.gateway import (
 )
 from hermes.portal.sources.home import Profile
 from hermes.portal.sources.jobs import Job, JobFile
-from hermes.portal.store.writer_zone import cron_zone
 from hermes.portal.text.times import iso_time
 from hermes.portal.text.values import as_mapping, as_text
 
@@ -112,9 +110,7 @@ def _retrying_since(
     for record in reversed(records_holding(context, host, "Reconnecting ").records):
         found = _ATTEMPT.match(record.message)
         if found and found[1] == platform.name and record.at:
-            attempt = int(found[2])
-            waited = sum(min(30 * 2**n, _RETRY_SECONDS) for n in range(min(attempt - 1, 4)))
-            waited += max(attempt - 5, 0) * _RETRY_SECONDS
+            waited = max(int(found[2]) - 4, 0) * _RETRY_SECONDS  # at least
             # An older attempt belongs to an outage that has ended.
             is_this_one = record.at >= written - 120
             return min(record.at - waited, written or record.at) if is_this_one else None
@@ -258,7 +254,7 @@ def _ticks_alone(gateway: Gateway, ticker: Ticker) -> bool:
 def _ran_on_time(
     context: Context, profile: Profile, gateway: Gateway, file: JobFile, jobs: list[Job]
 ) -> bool:
-    """`hermes cron tick` leaves no heartbeat, so only its runs show it. One by hand does not."""
+    """`hermes cron tick` leaves no heartbeat, so only its runs show it."""
     now, after = context.time_of(profile), (gateway.last_seen_at or 0) + OVERDUE_SECONDS
     if any(is_overdue(job, now) for job in jobs):
         return False
@@ -268,12 +264,4 @@ def _ran_on_time(
         ]
         later = [at for at in ticked if at > after]
         return bool(later) and later[0] - later[-1] > OVERDUE_SECONDS
-
-    def at_a_slot(job: Job, ended: float) -> bool:
-        if not job.schedule.expression:
-            return True
-        zone = job_zone(job, cron_zone(context, profile))
-        return next(job.schedule.slots(ended - 2 * OVERDUE_SECONDS, zone), ended) <= ended
-
-    ran = ((job, job.last_run_at or 0) for job in file.jobs)
-    return any(ended > after and at_a_slot(job, ended) for job, ended in ran)
+    return any((job.last_run_at or 0) > after for job in file.jobs)

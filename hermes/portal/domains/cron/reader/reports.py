@@ -11,6 +11,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, entries
 from hermes.portal.sources.home import Profile
+from hermes.portal.sources.release import release_of
 from hermes.portal.text import known_secrets
 from hermes.portal.text.mask import Masked, mask, preview
 from hermes.portal.text.times import Zone, iso_time
@@ -30,6 +31,8 @@ _QUOTE_MARKS = re.compile(
 )
 _SCRIPT_RESULT = re.compile(r"## Script (Output|Error)\nThe (?:following data|data-collection)")
 _SILENT_LINES = ("[SILENT]", "SILENT", "NO_REPLY", "NO REPLY")
+_CHINESE_MARKS = ("[静默]", "[沉默]", "静默", "沉默")
+_PUNCTUATION = " .,:;!?*_-\"'()#。！…—"  # noqa: RUF001
 # What Hermes writes in place of an answer.
 _NO_ANSWER = re.compile(
     r"""(?:\(No\ response\ generated\)|\(empty\))?\Z
@@ -55,7 +58,7 @@ _STAMPED = re.compile(r"(\d{4}-\d\d-\d\d)_(\d\d)-(\d\d)-(\d\d)", re.A)
 
 
 class Report(NamedTuple):
-    """Raw text. `answer` is the response, the error or a script's output."""
+    """Raw text. `answer` is the response, the error or a script's output, even a silent one."""
 
     name: str
     outcome: Outcome
@@ -104,11 +107,15 @@ def _end_of(text: str, room: int) -> str:
     return end.partition("\n")[2] or end if len(text) > room else text
 
 
-def is_silent(answer: str) -> bool:
-    """Whether Hermes sends nothing for it."""
+def is_silent(answer: str, has_new_rules: bool) -> bool:
+    """Whether Hermes sends nothing for it. 0.22 has more marks, and allows punctuation."""
     lines = answer.strip().upper().splitlines() or [""]
-    ends = (" ".join(line.split()) for line in (lines[0], lines[-1]))
-    return lines[0].startswith("[SILENT]") or any(end in _SILENT_LINES for end in ends)
+    edges, marks = (
+        (_PUNCTUATION, _SILENT_LINES + _CHINESE_MARKS) if has_new_rules else ("", _SILENT_LINES)
+    )
+    if any(mark[0] == "[" and lines[0].startswith(mark) for mark in marks):
+        return True
+    return any(" ".join(line.split()).strip(edges) in marks for line in (lines[0], lines[-1]))
 
 
 def parse_report(text: str, job_prompt: str = "") -> Report:
@@ -137,7 +144,7 @@ def parse_report(text: str, job_prompt: str = "") -> Report:
     elif status.startswith(("silent", "no_change")) or answer.startswith("Script gate returned"):
         outcome = "silent"
     elif is_script and answer and not status:
-        outcome = "silent" if is_silent(answer) else "ok"
+        outcome = "ok"
     return Report(name, outcome, answer, verbatim=is_script)
 
 
@@ -158,9 +165,7 @@ def _agent_report(name: str, failed: bool, body: str, job_prompt: str) -> Report
     if failed:
         fenced = _FENCED.fullmatch(answer)
         return Report(name, "failed", fenced[1] if fenced else answer, prompt, verbatim=True)
-    if _NO_ANSWER.match(answer):
-        return Report(name, "failed", answer, prompt)
-    return Report(name, "silent" if is_silent(answer) else "ok", answer, prompt)
+    return Report(name, "failed" if _NO_ANSWER.match(answer) else "ok", answer, prompt)
 
 
 def _seam(body: str, heading: str, job_prompt: str) -> tuple[int, int] | None:
@@ -185,6 +190,7 @@ class ReportFile(NamedTuple):
     folder: Path  # named after the job's id
     name: str
     at: float | None  # when the run finished
+    has_new_rules: bool
 
     @property
     def stem(self) -> str:
@@ -217,10 +223,12 @@ def list_reports(
         found = [entry for entry in entries(path) if not entry.name.startswith(".")]
     except Unreadable as error:
         return Reports(path, problems=() if error.missing else (error,))
-    by_job, problems = {}, []
+    by_job, problems, has_new_rules = {}, [], bool(release_of(context, profile).has_new_rules)
     for job_id in (entry.name for entry in found if entry.is_dir(follow_symlinks=False)):
         try:
-            if files := context.cached(path / job_id, _Lister(zones.get(job_id, zone))):
+            if files := context.cached(
+                path / job_id, _Lister(zones.get(job_id, zone), has_new_rules)
+            ):
                 by_job[job_id] = files
         except Unreadable as error:
             problems += [] if error.missing else [error]
@@ -238,7 +246,8 @@ def read_report(files: Files, file: ReportFile, job_prompt: str) -> Report:
 def report_summary(context: Context, file: ReportFile, job_prompt: str) -> ReportSummary:
     try:
         return context.cached(
-            file.folder / file.name, _Skimmer(job_prompt, known_secrets.version())
+            file.folder / file.name,
+            _Skimmer(job_prompt, file.has_new_rules, known_secrets.version()),
         )
     except Unreadable as error:
         return ReportSummary("", "unknown", preview(f"{file.name}: {error.cause}."))
@@ -259,6 +268,7 @@ def _read(files: Files, path: Path, job_prompt: str) -> Report:
 @dataclass(frozen=True)
 class _Lister:
     zone: Zone
+    has_new_rules: bool
 
     def __call__(self, _files: Files, folder: Path) -> tuple[ReportFile, ...]:
         found = []
@@ -266,7 +276,9 @@ class _Lister:
             if name.lower().endswith(".md") and not name.startswith("."):
                 parts = _STAMPED.match(name)
                 stamp = parts and "{}T{}:{}:{}".format(*parts.groups())
-                found.append(ReportFile(folder, name, iso_time(stamp, self.zone.info)))
+                found.append(
+                    ReportFile(folder, name, iso_time(stamp, self.zone.info), self.has_new_rules)
+                )
         return tuple(sorted(found, key=lambda file: -(file.at or 0)))
 
 
@@ -283,10 +295,11 @@ class _Answer:
 @dataclass(frozen=True)
 class _Skimmer:
     job_prompt: str
+    has_new_rules: bool
     known_version: int  # a key that is found later may lie across the cut
 
     def __call__(self, files: Files, path: Path) -> ReportSummary:
         report = _read(files, path, self.job_prompt)
-        return ReportSummary(
-            preview(report.name), report.outcome, report.opening, report.script_failed
-        )
+        is_quiet = report.outcome == "ok" and is_silent(report.answer, self.has_new_rules)
+        outcome = "silent" if is_quiet else report.outcome
+        return ReportSummary(preview(report.name), outcome, report.opening, report.script_failed)

@@ -6,7 +6,6 @@ from datetime import timedelta, timezone, tzinfo
 from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
-from sys import intern
 from typing import Any, NamedTuple
 
 from hermes.portal.domains.cron.reader.reports import error_summary
@@ -83,7 +82,8 @@ class History:
     executions: tuple[Execution, ...] = ()  # newest first
     incidents: tuple[Incident, ...] | None = None  # None when the release records none
     pruned_before: float | None = None  # older executions may have been dropped
-    notes: tuple[str, ...] = ()
+    notes: Sequence[str] = ()
+    gaps: Sequence[str] = ()
     problem: Unreadable | None = None
 
 
@@ -112,7 +112,8 @@ def read_history(context: Context, profile: Profile) -> History:
 def _history(machine: tzinfo | None, db: Database) -> History:
     if not db.tables() and not db.value("PRAGMA schema_version"):
         raise Unreadable(db.path, "it has no tables yet", missing=True)
-    rows, notes = _newest_rows(db, EXECUTIONS)
+    gaps: list[str] = []
+    rows, notes = _newest_rows(db, EXECUTIONS, gaps), db.lacking(EXECUTIONS)
     if "job_id" not in db.columns(EXECUTIONS.name):
         raise Unreadable(db.path, "the column executions.job_id is missing")
     executions = [_execution(row, machine) for row in rows]
@@ -126,17 +127,16 @@ def _history(machine: tzinfo | None, db: Database) -> History:
     pruned_before = min(filter(None, finished), default=None) if full else None
     incidents = None
     if db.columns(INCIDENTS.name):
-        rows, more = _newest_rows(db, INCIDENTS)
-        incidents, notes = tuple(_incident(row, machine) for row in rows), notes + more
-    return History(db.path, tuple(executions), incidents, pruned_before, tuple(notes))
+        incidents = tuple(_incident(row, machine) for row in _newest_rows(db, INCIDENTS, gaps))
+        notes += db.lacking(INCIDENTS)
+    return History(db.path, tuple(executions), incidents, pruned_before, notes, gaps)
 
 
-def _newest_rows(db: Database, table: Table) -> tuple[list[Any], list[str]]:
+def _newest_rows(db: Database, table: Table, gaps: list[str]) -> list[Any]:
     rows = db.all(f"{db.select(table)} ORDER BY rowid DESC LIMIT ?", [MAX_ROWS + 1])
-    notes = db.lacking(table)
     if len(rows) > MAX_ROWS:
-        notes.append(f"{db.path}: only the newest {MAX_ROWS:,} rows of {table.name} are read.")
-    return rows[:MAX_ROWS], notes
+        gaps.append(f"{db.path}: only the newest {MAX_ROWS:,} rows of {table.name} are read.")
+    return rows[:MAX_ROWS]
 
 
 def _execution(row: tuple[object, ...], machine: tzinfo | None) -> Execution:
@@ -144,13 +144,13 @@ def _execution(row: tuple[object, ...], machine: tzinfo | None) -> Execution:
     pid, due, progress = later
     return Execution(
         as_text(identity),
-        intern(as_text(job_id) or _NO_JOB),
-        intern(as_text(source)),
-        intern(as_text(status).lower()),
+        as_text(job_id) or _NO_JOB,
+        as_text(source),
+        as_text(status).lower(),
         iso_time(started, machine) or iso_time(claimed, machine),
         iso_time(finished, machine),
         error_summary(as_text(error), MAX_ERROR_CHARS),
-        intern(as_text(delivery).lower()),
+        as_text(delivery).lower(),
         as_int(pid),
         iso_time(due, machine),
         iso_time(progress, machine),
@@ -191,7 +191,7 @@ def is_active(job: Job) -> bool:
 
 
 def repeats(job: Job) -> bool:
-    return job.kind != "once" and bool(job.schedule.expression or job.schedule.seconds)
+    return bool(job.schedule.expression or job.schedule.seconds)
 
 
 def runs_left(job: Job) -> int | None:
@@ -231,8 +231,6 @@ def why_never(job: Job, now: float) -> str:
         return "paused_by_hermes" if job.paused_reason.startswith("Auto-paused by") else ""
     if not is_active(job):
         return "ended" if repeats(job) and runs_left(job) != 0 else ""
-    if job.has_new_rules and job.state == "error" and job.kind not in ("cron", "interval"):
-        return "gave_up"
     if job.bad_number:
         return "bad_number"
     if job.kind == "cron" and is_invalid(job.schedule.expression):
@@ -264,7 +262,6 @@ def coming_runs(job: Job, zone: Zone, now: float) -> Iterator[float]:
     first = job.next_run_at or next(job.schedule.slots(now, zone), None)
     if first:
         yield first
-    if first and job.kind in ("cron", "interval"):
         left = runs_left(job)
         later = job.schedule.slots(max(first, now), zone)
         yield from islice(later, None if left is None else max(min(left, 10**6) - 1, 0))

@@ -107,24 +107,18 @@ def lacks_origin(job: Job) -> bool:
 
 def job_logs(context: Context, profile: Profile, host: Profile) -> JobLogs:
     """`host` has the gateway that serves the profile, and may have logged for it."""
-    found = [records_holding(context, owner, *_TEXTS) for owner in dict.fromkeys((profile, host))]
-
-    def group() -> JobLogs:
-        times: dict[tuple[str, str], list[float]] = {}
-        errors, unwritable = {}, None
-        records = (record for matches in found for record in matches.records)
-        for record in sorted(records, key=lambda record: record.at or 0):
-            if record.at and (line := _LINE.match(record.message)):
-                times.setdefault((line[1], line[2] or line[3]), []).append(record.at)
-            elif line := _NOT_SENT.match(record.message):
-                errors[line[1]] = Failure(record.at, line[2])
-            elif (line := _STORE_LINE.match(record.message)) and _is_store_of(profile, line[1]):
-                unwritable = Failure(record.at, line[2] or "") if line[2] or line[3] else None
-        return JobLogs(times, errors, unwritable)
-
-    version = [matches.records for matches in found]
-    kept = context.cache.get(("job logs", profile), group, version=version)
-    return replace(kept, pending=any(matches.pending for matches in found))
+    found = [records_holding(context, owner, *_TEXTS) for owner in {profile, host}]
+    records = (record for matches in found for record in matches.records)
+    times: dict[tuple[str, str], list[float]] = {}
+    errors, unwritable = {}, None
+    for record in sorted(records, key=lambda record: record.at or 0):
+        if record.at and (line := _LINE.match(record.message)):
+            times.setdefault((line[1], line[2] or line[3]), []).append(record.at)
+        elif line := _NOT_SENT.match(record.message):
+            errors[line[1]] = Failure(record.at, line[2])
+        elif (line := _STORE_LINE.match(record.message)) and _is_store_of(profile, line[1]):
+            unwritable = Failure(record.at, line[2] or "") if line[2] or line[3] else None
+    return JobLogs(times, errors, unwritable, any(matches.pending for matches in found))
 
 
 def _is_store_of(profile: Profile, logged: str) -> bool:
@@ -439,14 +433,13 @@ def _delivery(run: Run) -> str:
 @dataclass(frozen=True)
 class ProfileCron:
     profile: Profile
-    file: JobFile = field(compare=False)
+    file: JobFile
     history: History
     reports: Reports
     by_id: Mapping[str, JobDetails]
     scheduler: str  # running, failing, paused, stopped or unknown
     unwritable: Failure | None
     notes: tuple[str, ...]
-    has_file: bool
     refused: bool  # Hermes gives up on jobs.json, though its jobs can be listed
     pending: bool  # the logs are still being read
 
@@ -458,6 +451,11 @@ class ProfileCron:
     def problems(self) -> list[Unreadable]:
         found = (self.file.problem, self.history.problem, *self.reports.problems)
         return [error for error in found if error and not error.missing]
+
+    @property
+    def gaps(self) -> list[str]:
+        """What every list of it leaves out."""
+        return [*(f"{error}." for error in self.problems), *self.history.gaps, *self.reports.notes]
 
 
 def read_profile(context: Context, profile: Profile) -> ProfileCron:
@@ -497,8 +495,7 @@ def read_profile(context: Context, profile: Profile) -> ProfileCron:
         by_id,
         "failing" if unwritable else liveness.scheduler_state,
         unwritable,
-        (*file.notes, *history.notes, *reports.notes),
-        not file.problem,
+        (*file.notes, *history.notes),
         liveness.refuses_jobs,
         logs.pending,
     )

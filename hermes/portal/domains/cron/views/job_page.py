@@ -22,7 +22,6 @@ from hermes.portal.domains.cron.reader.verdicts import (
     ProfileCron,
     Run,
     last_failure,
-    newest_first,
     outcome_of,
     report_of,
     run_of,
@@ -72,10 +71,14 @@ _PROMPT_CHARS = 400
 _LEFT_OUT = ("enabled", "zone", "last_status", "warnings")
 
 
+def gaps_of(crons: Iterable[ProfileCron]) -> list[str]:
+    return [gap for cron in crons for gap in cron.gaps]
+
+
 def all_runs(cron: ProfileCron) -> list[Run]:
     """A profile's executions; its reports when it has none."""
     every = (run for known in cron.by_id.values() for run in runs_of(known))
-    return newest_first(run for run in every if run.execution or not cron.history.executions)
+    return [run for run in every if run.execution or not cron.history.executions]
 
 
 def run_log_href(context: Context, run: Run, session: str = "") -> str:
@@ -172,7 +175,7 @@ def incidents_of(
         "distinct failures as Hermes groups them, open ones first",
         heading="Job",
         empty="Hermes has recorded no incident.",
-        incomplete=[f"{error}." for cron in crons for error in cron.problems],
+        incomplete=gaps_of(crons),
         sources=sources,
     )
 
@@ -384,7 +387,7 @@ def _runs(context: Context, cron: ProfileCron, known: JobDetails) -> Collection:
         display="series",
         heading="Run",
         empty="No run of it is on record.",
-        incomplete=[f"{problem}." for problem in cron.problems],
+        incomplete=cron.gaps,
     )
 
 

@@ -94,7 +94,7 @@ def status_of(known: JobDetails) -> Status:
     if known.warnings or known.held:
         word = WARNING_WORDS[known.warnings[0].kind] if known.warnings else _HELD[known.held]
         return Status(word, "warn")
-    if job.state not in STATES or job.last_status not in LAST_STATUSES:
+    if not job.kind or job.state not in STATES or job.last_status not in LAST_STATUSES:
         return OUTCOMES["unknown"]
     if job.delivery_doubt:
         return Status(f"delivery {job.delivery_doubt}", "info")

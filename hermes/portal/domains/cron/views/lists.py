@@ -1,12 +1,11 @@
 """The overview and the collections of the cron page, and its search."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from functools import partial
 from itertools import islice, takewhile
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hermes.portal.domains.cron.reader import scheduler, verdicts
 from hermes.portal.domains.cron.reader.reports import MAX_SEARCHED_CHARS, ReportFile, searched_text
@@ -156,16 +155,14 @@ class Listing:
     context: Context
     crons: Sequence[ProfileCron]
     query: Query
-    kept: Callable[[Hashable, Callable[[], Any]], Any]  # keeps a value as long as the snapshot
 
     def overview(self) -> Collection:
         if stand_in := self._without_jobs():
             return stand_in
         own, query = self._jobs(), self.query
         active = [known for known in own if jobs.is_active(known)]
-        readable = [cron for cron in self.crons if not cron.history.problem]
-        by_id = (known for cron in readable for known in cron.by_id.values())
-        executions = sum(len(known.executions) for known in by_id if self._wanted(known))
+        readable = any(not cron.history.problem for cron in self.crons)
+        executions = sum(len(known.executions) for known in self._every())
 
         troubled, paused = sum(map(jobs.has_trouble, own)), sum(map(jobs.is_paused, own))
         faults = "Failed, overdue, not delivered, missed a run, or cannot run as it is set up."
@@ -222,11 +219,7 @@ class Listing:
         )
 
     def reports(self) -> Collection:
-        def find() -> object:
-            every = (known for cron in self.crons for known in cron.by_id.values())
-            return job_page.latest_spoken(self.context, filter(self._wanted, every))
-
-        found = self.kept(("reports", self.query.get("profile"), self.query.get("status")), find)
+        found = job_page.latest_spoken(self.context, self._every())
         return Collection.of(
             paged(
                 found,
@@ -239,27 +232,12 @@ class Listing:
         )
 
     def runs(self) -> Collection:
-        each_profile = [
-            self.kept(("runs", cron.profile), partial(job_page.all_runs, cron))
-            for cron in self.crons
-        ]
-        if not any(each_profile) and (
-            stand_in := _stand_in([cron.history.problem for cron in self.crons])
-        ):
+        every = newest_first(run for cron in self.crons for run in job_page.all_runs(cron))
+        if not every and (stand_in := _stand_in([cron.history.problem for cron in self.crons])):
             return replace(stand_in, empty="No job has left a report either.")
-        found = (
-            each_profile[0]
-            if len(each_profile) == 1
-            else newest_first(run for own in each_profile for run in own)
-        )
-        if self.query.get("status"):
-            found = [run for run in found if self._wanted(run.owner)]
+        found = [run for run in every if self._wanted(run.owner)]
         kept = f"executions, of which Hermes keeps {KEPT_BY_HERMES:,} in a profile"
-        rules = {
-            kept if cron.history.executions else "runs known by their reports": None
-            for cron, own in zip(self.crons, each_profile, strict=True)
-            if own
-        }
+        rules = sorted({kept if run.execution else "runs known by their reports" for run in every})
         return Collection.of(
             job_page.run_rows(
                 found, lambda run: job_page.run_record(self.context, run, self._merged)
@@ -276,8 +254,7 @@ class Listing:
         return job_page.incidents_of(self.context, self.crons, self._wanted)
 
     def deleted(self) -> Collection:
-        by_id = (known for cron in self.crons for known in cron.by_id.values())
-        gone = [known for known in by_id if not known.job and self._wanted(known)]
+        gone = [known for known in self._every() if not known.job]
         gone.sort(key=lambda known: -(known.last_seen or 0))
         return Collection.of(
             paged(gone, lambda known: jobs.unlisted_record(self.context, known, self._merged)),
@@ -305,9 +282,7 @@ class Listing:
         )
 
     def _jobs(self) -> list[JobDetails]:
-        return jobs.soonest_first(
-            known for cron in self.crons for known in cron.jobs if self._wanted(known)
-        )
+        return jobs.soonest_first(known for known in self._every() if known.job)
 
     def _tile(self, key: str, label: str, status: str, size: int, hint: str) -> Field:
         """Under another status filter, no list holds just the jobs that it counts."""
@@ -317,14 +292,16 @@ class Listing:
         return found if self.query.get("status") in ("", status) else found._replace(href="")
 
     def _notes(self) -> list[str]:
-        notes = [note for cron in self.crons for note in cron.notes]
-        for profile in (cron.profile for cron in self.crons if cron.profile.is_copy):
-            when = exact_time(self.context.time_of(profile), zone_of(self.context, profile))
-            notes.append(f"{profile.name} is a copy, judged as of {when}.")
-        return notes
+        return [note for cron in self.crons for note in cron.notes]
 
     def _gaps(self) -> list[str]:
-        return [f"{problem}." for cron in self.crons for problem in cron.problems]
+        return job_page.gaps_of(self.crons)
+
+    def _every(self) -> list[JobDetails]:
+        """The jobs that the query asks for, the deleted ones too."""
+        return [
+            known for cron in self.crons for known in cron.by_id.values() if self._wanted(known)
+        ]
 
     def _answer(self, active: int, troubled: int, scheduler: str) -> str:
         said = f"{plural(active, 'job')} {'is' if active == 1 else 'are'} active"
@@ -417,7 +394,7 @@ def search_hits(
         paged(found, lambda searched: _hit(context, searched, text)),
         heading="Job",
         notes=limits,
-        incomplete=[f"{problem}." for cron in crons for problem in cron.problems],
+        incomplete=job_page.gaps_of(crons),
     )
 
 
