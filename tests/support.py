@@ -56,6 +56,21 @@ def insert(db, table, **row):
     return db.execute(sql, tuple(row.values())).lastrowid
 
 
+def _writable(path):
+    """While the portal's background work reads a store, this whole process has it read-only."""
+    give_up = time.monotonic() + 5
+    while True:
+        db = sqlite3.connect(path, isolation_level=None)
+        try:
+            db.executescript("BEGIN IMMEDIATE; ROLLBACK")
+            return db
+        except sqlite3.OperationalError as error:
+            db.close()
+            if "READONLY" not in error.sqlite_errorname or time.monotonic() > give_up:
+                raise
+            time.sleep(0.005)
+
+
 class Home:
     """A scratch home. Like a real one, it has no store until something is put in it."""
 
@@ -77,7 +92,7 @@ class Home:
 
     def connect(self):
         fresh = not (self.path / "state.db").exists()
-        db = sqlite3.connect(self.path / "state.db", isolation_level=None)
+        db = _writable(self.path / "state.db")
         db.execute("PRAGMA synchronous = OFF")
         if fresh:
             db.executescript(f"BEGIN; {SCHEMA} {_INDEXING} COMMIT; PRAGMA journal_mode = WAL;")
