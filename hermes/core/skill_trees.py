@@ -23,6 +23,7 @@ MAX_FOLDERS = 100_000
 PRUNED = frozenset(
     (".git", ".github", ".hub", ".archive", ".venv", "venv", "node_modules", "site-packages")
     + ("__pycache__", ".tox", ".nox", ".pytest_cache", ".mypy_cache", ".ruff_cache")
+    + (".curator_backups", ".locks")
 )
 SUPPORT = frozenset(("references", "templates", "assets", "scripts"))
 _PRUNED_IN_A_SKILL = PRUNED | SUPPORT
@@ -57,7 +58,8 @@ class Frontmatter:
     block: str = ""  # the YAML as it was typed
 
 
-def read_frontmatter(text: str) -> Frontmatter:
+def read_frontmatter(text: str, ruamel: bool = False) -> Frontmatter:
+    """With `ruamel`, as Hermes reads it from 0.22."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if not text.startswith("---"):
         return Frontmatter({}, text)
@@ -65,12 +67,12 @@ def read_frontmatter(text: str) -> Frontmatter:
         return Frontmatter({}, text, "has no closing --- line followed by a line break")
     block, body = text[3 : fence.start()], text[fence.end() :].lstrip("\n")
     try:
-        fields = yaml_subset.load(block)
+        fields = yaml_subset.load(block, ruamel=ruamel)
     except ValueError as error:
         problem = f"is not valid YAML ({error}), so each line is split at its first colon"
         return Frontmatter(_split_lines(block), body, problem, fence.end())
     if isinstance(fields, dict):
-        return Frontmatter(fields, body, length=fence.end(), dated=_dated(block), block=block)
+        return Frontmatter(fields, body, "", fence.end(), _dated(block, ruamel), block)
     return Frontmatter({}, body, "" if fields is None else "is not a mapping", fence.end())
 
 
@@ -97,11 +99,11 @@ def as_written(text: str, key: object, value: object) -> object:
     return found[1] if found else value
 
 
-def _dated(block: str) -> tuple[Any, ...]:
+def _dated(block: str, ruamel: bool) -> tuple[Any, ...]:
     """Dates are read as text. A number put in their place stays text only where they were text."""
     marked, count = _DATE.subn(str(_DATE_MARK), block)
     try:
-        fields = yaml_subset.load(marked) if count else {}
+        fields = yaml_subset.load(marked, ruamel=ruamel) if count else {}
     except ValueError:
         return ()
     return tuple(key for key, value in fields.items() if _holds_mark(value))

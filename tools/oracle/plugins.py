@@ -25,6 +25,8 @@ CODE = {
     "register has a default": {"__init__.py": "def register(ctx, config=None): ...\n"},
     "register imported": {"__init__.py": "from .main import register\n", "main.py": WORKS},
     "star import": {"__init__.py": "from .main import *\n", "main.py": WORKS},
+    "library is missing": {"__init__.py": f"import not_installed\n{WORKS}"},
+    "register raises": {"__init__.py": "def register(ctx):\n    raise KeyError\n"},
     "syntax error": {"__init__.py": "def register(ctx:\n"},
     "return outside": {"__init__.py": f"{WORKS}return\n"},
     "raises": {"__init__.py": f"{WORKS}raise RuntimeError('no')\n"},
@@ -36,6 +38,7 @@ CODE = {
 MANIFESTS = (
     *("name: demo", "name: other", "", "name: [", "- a", "name: demo\nkind: backend"),
     *("name: demo\nkind: odd", "name: demo\nkind: exclusive", "name: demo\nversion: 1.10"),
+    *("name: demo\nname: demo", "name: demo\nrequires_hermes: '>=99'", "name:\tdemo"),
 )
 FOLDERS = ("demo", "hermes-demo", ".demo", "__demo__", "group/demo", "memory/demo", "a/b/demo")
 LISTS = (
@@ -68,8 +71,7 @@ ENABLED = "plugins:\n  enabled: [demo]\n"
 
 
 def scene(title: str, folder: str, files: dict[str, Any], config: str, what: str = "") -> Scene:
-    # The version is Hermes's own mark of the release that wrote the file.
-    home = {"config.yaml": f"_config_version: 33\n{config}", "bundled/web/README": ""}
+    home = {"config.yaml": config, "bundled/web/README": ""}
     home |= {f"plugins/{folder}/{name}": content for name, content in files.items()}
     env = {"HERMES_BUNDLED_PLUGINS": "{home}/bundled"}
     return Scene(title, home, {"folder": folder, "what": what or "plugin"}, env)

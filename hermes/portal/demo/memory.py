@@ -2,7 +2,7 @@
 
 import os
 import zipfile
-from datetime import datetime
+from datetime import UTC, datetime
 
 from hermes.portal.demo.story import Demo
 from hermes.portal.domains.memory.reader.entries import DELIMITER
@@ -119,7 +119,7 @@ def write_memory(demo: Demo) -> None:
     folder.mkdir(exist_ok=True)
     for age, members in _BACKUPS.items():
         taken = demo.ago(age)
-        path = folder / f"pre-update-{datetime.fromtimestamp(taken):%Y-%m-%d-%H%M%S}.zip"
+        path = folder / f"pre-update-{datetime.fromtimestamp(taken, UTC):%Y-%m-%d-%H%M%S}.zip"
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
             for member, entries in members.items():
                 archive.writestr(member, DELIMITER.join(entries))

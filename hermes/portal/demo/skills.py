@@ -210,7 +210,7 @@ _OWN_PLUGINS = {
 }
 _NO_CODE = 'def register(ctx):\n    """Part of the demo; it does nothing."""\n'
 _CODE = {
-    "model-providers/studio-gpu": "from .endpoint import PROFILE\n",  # a file that was not copied
+    "model-providers/studio-gpu": 'PROFILE = ProviderProfile(name="studio-gpu",\n',  # cut short
     "web-clipper": """\
 import json
 from urllib.request import urlopen

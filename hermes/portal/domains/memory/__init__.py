@@ -22,12 +22,12 @@ from hermes.portal.model import (
     Observation,
     Record,
     Source,
-    Status,
     paged,
 )
 from hermes.portal.query import Filter, Query
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
+from hermes.portal.store.actions import refused_memory_writes
 from hermes.portal.text.mask import excerpt, matching
 from hermes.portal.text.search_words import search_words
 from hermes.portal.text.urls import url
@@ -73,69 +73,46 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
         if not own.files and own.absence:
             return views.without_memories(own.absence)
         files, readable = own.files, own.readable
-        entries = None if own.read_failure else sum(len(file.entries) for file in readable)
-        chars = None if own.read_failure else sum(file.content.chars for file in readable)
-        at_cap = None if own.read_failure else sum(file.percent == 100 for file in readable)
-        nearly = None if own.read_failure else sum(file.is_full for file in readable)
+
+        def total(sizes: Iterable[int]) -> int | None:
+            return None if own.read_failure else sum(sizes)
+
+        def counted(key: str, label: str, size: int | None, collection: str) -> Field:
+            return tile(query, "/memory", key, label, size, collection=collection)
+
+        entries = total(len(file.entries) for file in readable)
+        chars = total(file.content.chars for file in readable)
+        at_cap = total(file.percent == 100 for file in readable)
+        nearly = total((file.percent or 0) >= FULL_PERCENT for file in readable)
         copies = None if views.history_problem(own) else len(own.copies)
         fullest = max(readable, key=lambda file: file.percent or 0, default=None)
-
-        by_use = {"collection": "files", "sort": "-used"}
         return Collection(
             Count(len(files), "MEMORY.md and USER.md files"),
             description=_answer(own),
             notes=views.file_notes(files),
-            incomplete=views.unread(files),
+            incomplete=views.unread(own),
             extra_counts=[
                 Count(len(files), "memory files"),
                 Count(entries, "entries in the files that could be read"),
                 Count(chars, "characters, as Hermes counts them"),
-                Count(
-                    sum(folder.locks for folder in own.folders),
-                    "lock files, which hold no memories",
-                ),
+                Count(sum(f.locks for f in own.folders), "lock files, which hold no memories"),
                 Count(copies, "old copies in backups"),
                 Count(None if own.backups_problem else len(own.backups), "archives examined"),
             ],
             metrics=[
-                tile(query, "/memory", "files", "Files", len(files), collection="files"),
-                tile(query, "/memory", "entries", "Entries", entries, collection="entries"),
+                counted("files", "Files", len(files), "files")._replace(folded=True),
+                counted("entries", "Entries", entries, "entries"),
                 Field(
                     "fullest",
-                    "Fullest",
+                    "Fullest file",
                     fullest.share if fullest else None,
                     "share",
                     url("memory", fullest.id) if fullest else "",
-                    hint="The largest share of its limit that any file uses.",
-                    gauge=True,
+                    hint="Hermes keeps a busy agent's memory near its limit, and makes room.",
                 ),
-                tile(
-                    query,
-                    "/memory",
-                    "nearly_full",
-                    "Nearly full",
-                    nearly,
-                    f"Files at {FULL_PERCENT}% or more.",
-                    **by_use,
-                )._replace(status=Status("", "warn") if nearly else None),
-                tile(
-                    query,
-                    "/memory",
-                    "at_cap",
-                    "At the limit",
-                    at_cap,
-                    "Files at or over their limit.",
-                    **by_use,
-                )._replace(status=Status("", "bad") if at_cap else None),
-                tile(
-                    query,
-                    "/memory",
-                    "old_copies",
-                    "Old copies",
-                    copies,
-                    "Files in backups.",
-                    collection="snapshots",
-                ),
+                Field("nearly_full", f"At {FULL_PERCENT}% or more", nearly, "count", folded=True),
+                Field("at_cap", "At or over the limit", at_cap, "count", folded=True),
+                counted("old_copies", "Old copies in backups", copies, "snapshots"),
             ],
         )
 
@@ -144,9 +121,9 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
         return [
             Part("files", "Files", lambda: views.files_collection(own), main_preview=12),
             Part("entries", "Entries", lambda: views.entries_collection(self.context, own)),
-            Part("snapshots", "Old copies", lambda: views.copies_collection(own)),
+            Part("snapshots", "Old copies", lambda: views.copies_collection(self.context, own)),
             Part("kinds", "Kinds", lambda: views.kinds_collection(own), half=True),
-            Part("archives", "Backups", lambda: views.archives_collection(own), half=True),
+            Part("archives", "Backups", lambda: views.archives_collection(own), narrowed=False),
         ]
 
     def page(self, snapshot: Snapshot, record_id: str, _query: Query) -> Detail | None:
@@ -157,7 +134,7 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
             if file.id == file_id and (number := file.content.number_of(place)):
                 return views.entry_page(self.context, file, number, record_id)
         copy = next((copy for copy in snapshot.copies if copy.id == record_id), None)
-        return views.copy_page(copy) if copy else None
+        return views.copy_page(self.context, copy) if copy else None
 
     def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
         own, words = snapshot.narrowed(query), search_words(text)
@@ -188,7 +165,12 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
             paged(range(len(entries) + len(files) + len(forgotten)), hit),
             "entries and file names that hold every word, then entries that only a backup has",
             heading="Memory",
+            incomplete=[*views.unread(own), *views.backup_notes(own.backups)],
         )
+
+    def progress(self, _snapshot: Snapshot, /) -> str:
+        scans = [refused_memory_writes(self.context, p) for p in self.context.profiles()]
+        return "Searching for refused memory writes" if any(s.pending for s in scans) else ""
 
     def inspect(self, snapshot: Snapshot, /) -> Iterable[Finding]:
         return findings.findings(self.context, snapshot)
@@ -200,13 +182,15 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
 def _answer(own: Snapshot) -> str:
     """The files that need a look, or else that none does."""
     said = [
-        f"{file.kind.file_name} of {file.profile} is {status.word}.".replace("is cannot", "cannot")
+        f"{file.kind.file_name} of {file.profile}: {status.word}."
         for file in own.files
-        if (status := status_of(file)).tone in ("warn", "bad")
+        if (status := status_of(file)).tone in ("warn", "bad") or "probably" in status.word
     ]
     if len(said) > _MAX_NAMED:
         return f"{len(said):,} of {len(own.files):,} memory files need attention."
-    return " ".join(said) or ("No memory file is full or unreadable." if own.files else "")
+    return " ".join(said) or (
+        "Every memory file is within its limit, and can be read." if own.files else ""
+    )
 
 
 def _forgotten(snapshot: Snapshot) -> dict[tuple[str, str], OldCopy]:

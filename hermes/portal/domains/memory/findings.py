@@ -10,6 +10,9 @@ from hermes.portal.model import Finding, Observation
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import signature
+from hermes.portal.sources.home import Profile
+from hermes.portal.store.actions import refused_memory_writes
+from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
 
@@ -17,68 +20,87 @@ BACKUP_GRACE_SECONDS = 600  # a zip has no member list until its last byte is wr
 
 
 def findings(context: Context, snapshot: Snapshot) -> Iterator[Finding]:
-    found = (finding for file in snapshot.files for finding in _file_findings(context, file))
-    yield from {finding.key: finding for finding in found}.values()  # one cause may stop both files
+    found = [finding for file in snapshot.files for finding in _file_findings(context, file)]
+    # One cause may stop both files, and is certain for the one that it lies in.
+    found.sort(key=lambda finding: finding.severity != "info")
+    yield from {finding.key: finding for finding in found}.values()
+    for profile in context.profiles():
+        yield from _refused_writes(context, profile, snapshot)
     archives = url("memory", collection="archives")
-    for profile, fault in snapshot.backup_faults:
+    for name, fault in snapshot.backup_faults:
         if isinstance(fault, Unreadable):
-            yield unreadable_finding(fault, profile, archives)
+            yield unreadable_finding(fault, name, archives)
         elif abs(context.now() - (fault.modified or 0)) > BACKUP_GRACE_SECONDS:
             yield Finding(
                 "backup_unreadable",
                 "warning",
-                profile,
-                f"The backup {fault.path.name} cannot be read",
+                name,
+                f"The newest backup, {fault.path.name}, cannot be read",
                 archives,
                 detail=f"{fault.problem}.",
                 since=fault.modified,
-                fix="Do not count on restoring from it: make a new backup, and delete this one.",
-                command=context.hermes_command(profile, "backup"),
+                fix="Do not count on restoring from it. Make a new backup.",
+                command=context.hermes_command(name, "backup"),
                 subject=fault.path.name,
+                read_from=[fault.path.parent],
             )
 
 
 def _file_findings(context: Context, file: MemoryFile) -> Iterator[Finding]:
-    href, blocker = url("memory", file.id), file.blocker
+    href, blocker, home = url("memory", file.id), file.blocker, file.path.parent.parent
     if file.problem:
         yield unreadable_finding(file.problem, file.profile, href)
+    changed = signature(blocker.path if blocker else file.path)
     for trouble in troubles(file):
         yield Finding(
             trouble.kind,
-            "error" if blocker else "warning",
+            "info" if not trouble.certain else "error" if blocker else "warning",
             file.profile,
-            trouble.title,
-            url("memory", profile=file.profile) if blocker else href,
+            trouble.title if trouble.certain else f"{trouble.title}, probably",
+            href,
             detail=trouble.cause,
-            since=found.modified
-            if (found := signature(blocker.path if blocker else file.path))
-            else None,
+            since=changed.modified if changed else None,
             fix=trouble.fix,
+            command=_raise_limit(context, file) if trouble.kind == "memory_full" else "",
             subject=blocker.subject if blocker else file.kind.file_name,
+            read_from=[
+                file.path,
+                home / "config.yaml",
+                *([home / "logs"] if file.logged_block else ()),
+            ],
+            replaces=("memory_full", "memory_blocked", "memory_not_editable") if blocker else (),
         )
-    if file.enabled and file.is_full and not blocker:
-        yield _full(context, file)
 
 
-def _full(context: Context, file: MemoryFile) -> Finding:
-    used = file.content.chars
-    origin = "the default limit" if file.limit_is_default else "its limit"
-    state = "over its limit" if used > file.limit else f"{file.percent}% full"
-    roomier = -(-max(used, file.limit, 1) * 3 // 200) * 100  # half as much again, in hundreds
-    setting = ["config", "set", file.kind.limit_setting, str(roomier)]
-    return Finding(
-        "memory_full",
-        "warning",
-        file.profile,
-        f"{file.kind.file_name} is {state}",
-        url("memory", file.id),
-        detail=f"It holds {used:,} characters against {origin} of {file.limit:,}, "
-        "and a new entry that does not fit is refused.",
-        since=file.modified,
-        fix="Ask the agent to merge or drop entries, or raise the limit.",
-        command=context.hermes_command(file.profile, *setting),
-        subject=file.kind.file_name,
-    )
+def _raise_limit(context: Context, file: MemoryFile) -> str:
+    roomier = -(-max(file.content.chars, file.limit, 1) * 3 // 200) * 100  # by half, in hundreds
+    setting = file.kind.limit_setting
+    return context.hermes_command(file.profile, "config", "set", setting, str(roomier))
+
+
+def _refused_writes(context: Context, profile: Profile, snapshot: Snapshot) -> Iterator[Finding]:
+    files = {file.kind.file_name: file for file in snapshot.files if file.profile == profile.name}
+    refused = refused_memory_writes(context, profile).writes
+    for write in {(write.file_name, write.session): write for write in refused}.values():
+        file = files.get(write.file_name)
+        if file and any(write.text in entry for entry in file.entries):
+            continue
+        href = context.href("sessions", write.session, profile.name, message=write.message)
+        lacks_room = file and len(write.text) > (file.free or 0)
+        yield Finding(
+            "memory_write_refused",
+            "warning",
+            profile.name,
+            f"The agent could not save something to its memory, {write.file_name}",
+            f"{href}#message-{write.message}",
+            detail=f"Not saved: {preview(write.text, 200)} Hermes said: {preview(write.why, 200)}",
+            since=write.at,
+            fix="If it matters, ask the agent to make room and save it again, or raise the limit.",
+            command=_raise_limit(context, file) if file and lacks_room else "",
+            subject=f"{write.file_name}/{write.session}",
+            happened_at=write.at,
+            read_from=[profile.store_path],
+        )
 
 
 def observations(snapshot: Snapshot) -> Iterator[Observation]:
@@ -90,7 +112,7 @@ def observations(snapshot: Snapshot) -> Iterator[Observation]:
         if file.problem:
             yield Observation("drift", where, name, file.problem.cause)
         elif file.content.bad_encoding:
-            detail = f"{file.content.bad_encoding}, so Hermes loads neither memory file"
+            detail = f"{file.content.bad_encoding}, so Hermes does not load it"
             yield Observation("warn", where, name, detail)
         elif file.content.loose_separator:
             yield Observation("warn", where, name, LOOSE_SEPARATOR)

@@ -1,6 +1,7 @@
 """The memory files as they are now, and their old copies, as records and pages."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -9,12 +10,11 @@ from hermes.portal.domains.memory.reader.backups import (
     MAX_COMPARED_PAIRS,
     RULE,
     Backup,
-    Changes,
     OldCopy,
     Snapshot,
     signed_lines,
 )
-from hermes.portal.domains.memory.reader.entries import BYTE_ORDER_MARK, KINDS, Kind, MemoryFile
+from hermes.portal.domains.memory.reader.entries import FULL_PERCENT, KINDS, Kind, MemoryFile
 from hermes.portal.domains.parts import Detail, Part, unavailable
 from hermes.portal.model import Collection, Count, Field, Link, Record, Status, paged
 from hermes.portal.sources.context import Context
@@ -26,8 +26,6 @@ from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
 
 LOOSE_SEPARATOR = "a § stands alone inside an entry; only an exact § line separates entries"
-_MAX_NAMED = 5
-_WITHHELD = Status("partly withheld", "warn")
 _NO_BACKUPS = (
     'History comes from backups. Make one with "hermes backup"; "hermes update --backup" makes '
     "one too."
@@ -41,6 +39,11 @@ _NO_WRITER = (
     "The conversation whose memory call wrote this text. A background review, an approved"
     " pending write and an edit by hand leave no message."
 )
+_CHANGES = {
+    "added": "entries in the file now with no counterpart in the copy",
+    "reworded": f"pairs of an old and a new entry with {RULE}",
+    "removed": "entries in the copy with no counterpart in the file now",
+}
 _ENTRIES_RULE = "distinct, non-empty pieces between lines that hold only §"
 
 
@@ -50,11 +53,12 @@ class Trouble(NamedTuple):
     title: str
     cause: str
     fix: str
+    certain: bool = True  # else it depends on a release that is not known
 
 
 def troubles(file: MemoryFile) -> Iterator[Trouble]:
-    """The worst first. How full it is is not among them."""
-    name = file.kind.file_name
+    """The worst first."""
+    name, withheld = file.kind.file_name, Status("partly withheld", "warn")
     if file.problem or not file.enabled:
         return
     if blocker := file.blocker:
@@ -62,58 +66,51 @@ def troubles(file: MemoryFile) -> Iterator[Trouble]:
         yield Trouble(
             "memory_unloadable",
             Status("cannot be loaded", "bad"),
-            f"Hermes loads neither memory file, because of {blocker.subject}",
-            f"{blocker.path}: {blocker.cause}, so the agent starts with neither memory file.",
+            f"The agent starts without its memory, because of {blocker.subject}",
+            f"{blocker.path}: {blocker.cause}, so Hermes does not load {name}.",
             fix if blocker.path.suffix == ".md" else f"Set {blocker.subject} to a plain number.",
+            blocker.certain,
         )
         return
-    if file.content.blocked:
-        yield _blocked(file)
-    elif file.logged_block:
+    if file.is_over:
+        fits = all(len(entry) <= file.limit for entry in file.entries)
+        yield Trouble(
+            "memory_full",
+            Status("over the limit", "bad"),
+            f"{name} is over its limit",
+            f"{file.path} holds {file.content.chars:,} characters against a limit of"
+            f" {file.limit:,}, so Hermes refuses every new entry.",
+            "Ask the agent to merge or drop entries, or raise the limit."
+            if fits
+            else "Raise the limit, or shorten the longest entry in an editor: the agent cannot.",
+        )
+    if file.logged_block:
         yield Trouble(
             "memory_blocked",
-            _WITHHELD,
+            withheld,
             f"Hermes keeps an entry of {name} from the agent",
             f"{file.path}: Hermes logged that it blocked an entry for {file.logged_block}.",
-            "Reword the entry that reads like an order to the model.",
+            "Reword the entry that reads like an order to the model. Save the file without a BOM.",
         )
-    if not file.is_editable:
-        cause = "an entry is longer than the whole limit"
-        fix = "Shorten that entry in an editor, or raise the limit."
-        if file.content.untidy:
-            cause = "there are blank lines or spaces around a § line, or an empty entry"
-            fix = "Remove them in an editor, so that each § stands alone between two entries."
+    elif file.has_harmful_mark:
+        yield Trouble(
+            "memory_blocked",
+            withheld,
+            f"Hermes keeps the first entry of {name} from the agent",
+            f"{file.path}: Hermes 0.19 takes its byte order mark (BOM) for prompt injection.",
+            "Save the file as UTF-8 without a BOM.",
+            file.release.is_checked,
+        )
+    if file.is_too_untidy:
         yield Trouble(
             "memory_not_editable",
             Status("cannot be edited", "warn"),
             f"Hermes refuses to replace or remove entries of {name}",
-            f"{file.path}: {cause}, so Hermes refuses to replace or remove entries.",
-            fix,
+            f"{file.path}: there are blank lines or spaces around a § line, or an empty entry,"
+            " so Hermes 0.19 refuses to replace or remove entries.",
+            "Remove them in an editor, so that each § stands alone between two entries.",
+            file.release.is_checked,
         )
-
-
-def _blocked(file: MemoryFile) -> Trouble:
-    blocked, name = file.content.blocked, file.kind.file_name
-    numbers = ", ".join(f"#{number}" for number in list(blocked)[:_MAX_NAMED])
-    numbers += f" and {len(blocked) - _MAX_NAMED:,} more" if len(blocked) > _MAX_NAMED else ""
-    has_mark = blocked.get(1) == BYTE_ORDER_MARK
-    cause = "a byte order mark (BOM) or wording" if has_mark else "wording or a hidden character"
-    return Trouble(
-        "memory_blocked",
-        _WITHHELD,
-        f"Hermes keeps {plural(len(blocked), 'entry', 'entries')} of {name} from the agent",
-        f"{file.path}: Hermes takes {cause} in {numbers} for prompt injection.",
-        "Save the file as UTF-8 without a BOM."
-        if has_mark
-        else "Reword it. The entry's page names the words.",
-    )
-
-
-def withheld_for(file: MemoryFile, number: int) -> str | None:
-    found = file.content.blocked.get(number)
-    if found == BYTE_ORDER_MARK:
-        return f"the invisible byte order mark, {found}"
-    return f"the invisible character {found}" if found and found.startswith("U+") else found
 
 
 def status_of(file: MemoryFile) -> Status:
@@ -121,13 +118,12 @@ def status_of(file: MemoryFile) -> Status:
         return Status("unreadable", "bad")
     if not file.enabled:
         return Status("switched off", "idle")
-    trouble = next(troubles(file), None)
-    if file.content.chars > file.limit and not file.blocker:
-        return Status("over the limit", "bad")
-    if trouble:
-        return trouble.status
-    if file.is_full:
-        return Status("full" if file.percent == 100 else "nearly full", "warn")
+    if trouble := next(troubles(file), None):
+        return (
+            trouble.status if trouble.certain else Status(f"probably {trouble.status.word}", "info")
+        )
+    if (file.percent or 0) >= FULL_PERCENT:  # Hermes keeps it there, and makes room as it goes
+        return Status("nearly full" if file.free else "full", "info")
     return Status("has room", "ok") if file.entries else Status("empty", "idle")
 
 
@@ -136,14 +132,14 @@ def backup_notes(backups: Sequence[Backup]) -> list[str]:
     return [*unread, *(note for backup in backups for note in backup.skipped)]
 
 
-def copies_collection(snapshot: Snapshot) -> Collection:
+def copies_collection(context: Context, snapshot: Snapshot) -> Collection:
     said, notes = _state_snapshots(snapshot)
     unread = backup_notes(snapshot.backups)
     if problem := history_problem(snapshot):
         absent = _without_backups(problem)
         return replace(absent, description=said, notes=[*absent.notes, *unread, *notes])
     return Collection.of(
-        paged(snapshot.copies, copy_record),
+        paged(snapshot.copies, partial(copy_record, context)),
         "memory files in each backup, newest first, and files created since the newest",
         description=said,
         heading="Old copy",
@@ -203,13 +199,13 @@ def archives_collection(snapshot: Snapshot) -> Collection:
         "zip files in backups/, and ~/hermes-backup-*.zip; each covers all profiles",
         heading="Backup",
         empty=_NO_BACKUPS,
-        notes=backup_notes(snapshot.backups),
+        incomplete=backup_notes(snapshot.backups),
     )
 
 
-def copy_record(copy: OldCopy) -> Record:
+def copy_record(context: Context, copy: OldCopy) -> Record:
     try:
-        changes = copy.changes()
+        changes = copy.changes(context)
     except Unreadable:
         changes = None
 
@@ -237,100 +233,74 @@ def copy_record(copy: OldCopy) -> Record:
     )
 
 
-def copy_page(copy: OldCopy) -> Detail:
-    record, current = copy_record(copy), copy.current
+def copy_page(context: Context, copy: OldCopy) -> Detail:
+    record, current = copy_record(context, copy), copy.current
     sources = [source("backup", copy.backup.path)]
     sources += [source("the file now", current.path)] if current else []
+
+    def changed(key: str) -> Part:
+        return Part(key, f"{key.capitalize()} since", partial(_changed, context, copy, key))
+
     return Detail(
         replace(record, title=f"{record.title}, old copy", subtitle=f"From {record.subtitle}."),
-        [
-            Part("added", "Added since", lambda: _added(copy)),
-            Part("reworded", "Reworded since", lambda: _reworded(copy)),
-            Part("removed", "Removed since", lambda: _removed(copy)),
-            Part("then", "As it was", lambda: _then(copy)),
-        ],
+        [*map(changed, _CHANGES), Part("then", "As it was", lambda: _then(context, copy))],
         crumbs=[Link(url("memory", current.id), record.title)] if current else (),
         sources=sources,
     )
 
 
-def _numbers(entries: Sequence[str]) -> dict[str, int]:
-    return {entry: number for number, entry in enumerate(entries, 1)}
+def _entry(copy: OldCopy, text: str) -> Record:
+    """An entry by its position, in the copy or else in today's file."""
+    record = Record("", "", body=text, fields=[Field("chars", "Characters", len(text), "count")])
+    if text in copy.content.entries or not copy.current:
+        number = copy.content.entries.index(text) + 1
+        return replace(record, id=f"{copy.id}/{number}", title=f"#{number} then")
+    number = copy.current.entries.index(text) + 1
+    entry_id = copy.current.entry_id(number)
+    return replace(record, id=entry_id, title=f"#{number} now", href=url("memory", entry_id))
 
 
-def _bound(changes: Changes) -> list[str]:
-    note = (
-        f"Over {MAX_COMPARED_PAIRS:,} pairs of entries differ, so only first lines were compared."
-    )
-    return [note] if changes.bounded else []
-
-
-def _entry(copy: OldCopy, text: str, number: int, now: bool) -> Record:
-    """An entry by its position, in today's file or in the copy."""
-    entry_id = f"{copy.id}/{number}"
-    if now and copy.current:
-        entry_id = copy.current.entry_id(number)
-    return Record(
-        entry_id,
-        f"#{number} {'now' if now else 'then'}",
-        body=text,
-        href=url("memory", entry_id) if now else "",
-        fields=[Field("chars", "Characters", len(text), "count")],
-    )
-
-
-def _added(copy: OldCopy) -> Collection:
-    changes, numbers = copy.changes(), _numbers(copy.current.entries if copy.current else ())
-    return Collection.of(
-        paged(changes.added, lambda text: _entry(copy, text, numbers[text], now=True)),
-        "entries in the file now with no counterpart in the copy",
-        heading="Entry",
-        empty="Nothing was added.",
-        notes=_bound(changes),
-    )
-
-
-def _removed(copy: OldCopy) -> Collection:
-    changes, numbers = copy.changes(), _numbers(copy.content.entries)
-    gone = "" if copy.current else "The file no longer exists, so every entry counts as removed."
-    return Collection.of(
-        paged(changes.removed, lambda text: _entry(copy, text, numbers[text], now=False)),
-        "entries in the copy with no counterpart in the file now",
-        heading="Entry",
-        empty="Nothing was removed.",
-        notes=[gone, *_bound(changes)],
-    )
-
-
-def _reworded(copy: OldCopy) -> Collection:
-    changes, numbers = copy.changes(), _numbers(copy.current.entries if copy.current else ())
-
-    def record(pair: tuple[str, str]) -> Record:
+def _changed(context: Context, copy: OldCopy, key: str) -> Collection:
+    def record(change: str | tuple[str, str]) -> Record:
+        if isinstance(change, str):
+            return _entry(copy, change)
         # Masked before the signs go in, which would hide a secret that spans lines.
-        old, new = (mask(text).split("\n") for text in pair)
+        old, new = (mask(text).split("\n") for text in change)
         return replace(
-            _entry(copy, "", numbers[pair[1]], now=True),
+            _entry(copy, change[1]),
             body="\n".join(signed_lines(old, new)),
             fields=[
-                Field("before", "Before", pair[0], column=False),
-                Field("after", "After", pair[1], column=False),
+                Field("before", "Before", change[0], column=False),
+                Field("after", "After", change[1], column=False),
             ],
         )
 
+    changes = copy.changes(context)
+    gone = "The file no longer exists, so every entry counts as removed."
+    cut = f"Over {MAX_COMPARED_PAIRS:,} pairs of entries differ, so only first lines were compared."
     return Collection.of(
-        paged(changes.reworded, record),
-        f"pairs of an old and a new entry with {RULE}",
-        display="diff",
-        empty="Nothing was reworded.",
-        notes=_bound(changes),
+        paged(getattr(changes, key), record),
+        _CHANGES[key],
+        display="diff" if key == "reworded" else "rows",
+        heading="Entry",
+        empty=f"Nothing was {key}.",
+        notes=[
+            gone if key == "removed" and not copy.current else "",
+            cut if changes.bounded else "",
+        ],
     )
 
 
-def _then(copy: OldCopy) -> Collection:
-    numbers, fates = _numbers(copy.content.entries), _fates(copy)
+def _then(context: Context, copy: OldCopy) -> Collection:
+    fates: dict[str, Status] = {}
+    with suppress(Unreadable):
+        changes = copy.changes(context)
+        fates = dict.fromkeys(copy.content.entries, Status("kept", "ok"))
+        fates |= dict.fromkeys(changes.removed, Status("removed", "idle"))
+        fates |= {old: Status("reworded", "info") for old, _ in changes.reworded}
 
     def record(text: str) -> Record:
-        return replace(_entry(copy, text, numbers[text], now=False), status=fates.get(text))
+        return replace(_entry(copy, text), status=fates.get(text))
 
     cause = copy.content.bad_encoding
     return Collection.of(
@@ -339,18 +309,6 @@ def _then(copy: OldCopy) -> Collection:
         heading="Entry",
         empty="The file was empty." if copy.is_held else "The backup does not hold this file.",
         notes=[f"{copy.backup.path}: in this copy, {cause}."] if cause else [],
-    )
-
-
-def _fates(copy: OldCopy) -> dict[str, Status]:
-    try:
-        changes = copy.changes()
-    except Unreadable:
-        return {}
-    return (
-        dict.fromkeys(copy.content.entries, Status("kept", "ok"))
-        | dict.fromkeys(changes.removed, Status("removed", "idle"))
-        | {old: Status("reworded", "info") for old, _ in changes.reworded}
     )
 
 
@@ -373,8 +331,10 @@ def file_notes(files: Sequence[MemoryFile]) -> list[str]:
     return notes
 
 
-def unread(files: Sequence[MemoryFile]) -> list[str]:
-    return [f"{file.problem}." for file in files if file.problem]
+def unread(snapshot: Snapshot) -> list[str]:
+    problems = [file.problem for file in snapshot.files]
+    problems += [folder.problem for folder in snapshot.folders]
+    return [f"{problem}." for problem in problems if problem and not problem.missing]
 
 
 def without_memories(error: Unreadable) -> Collection:
@@ -421,7 +381,8 @@ def entry_title(entry: Entry) -> str:
 
 def entry_record(context: Context, entry: Entry) -> Record:
     file, number = entry
-    text, withheld = file.entries[number - 1], withheld_for(file, number)
+    text, is_withheld = file.entries[number - 1], number == 1 and file.has_harmful_mark
+    withheld = "the invisible byte order mark, U+FEFF" if is_withheld else None
     return Record(
         file.entry_id(number),
         entry_title(entry),
@@ -437,14 +398,9 @@ def entry_record(context: Context, entry: Entry) -> Record:
                 "share", "Of the limit", len(text) / file.limit if file.limit > 0 else None, "share"
             ),
             *_writer(context, file, text),
-            Field("withheld", "Withheld for", withheld and _as_shown(withheld, text), column=False),
+            Field("withheld", "Withheld for", withheld, column=False),
         ],
     )
-
-
-def _as_shown(words: str, text: str) -> str:
-    """A part of a secret would not be masked by itself."""
-    return words if mask(text) == text or words in mask(text) else "its wording"
 
 
 def _writer(context: Context, file: MemoryFile, text: str) -> list[Field]:
@@ -460,18 +416,6 @@ def _writer(context: Context, file: MemoryFile, text: str) -> list[Field]:
     return [
         session,
         Field("written_at", "Written", write.at if write else None, "time"),
-    ]
-
-
-def _unread_stores(context: Context, files: Sequence[MemoryFile]) -> list[str]:
-    names = {file.profile for file in files}
-    found = (
-        writers(context, profile).problem for profile in context.profiles() if profile.name in names
-    )
-    return [
-        f"{problem}, so who wrote the entries is unknown."
-        for problem in found
-        if problem and not problem.missing
     ]
 
 
@@ -492,7 +436,7 @@ def files_collection(snapshot: Snapshot) -> Collection:
         heading="File",
         empty=NO_MEMORIES,
         notes=[*file_notes(snapshot.files), *misnamed],
-        incomplete=unread(snapshot.files),
+        incomplete=unread(snapshot),
     )
 
 
@@ -504,8 +448,8 @@ def entries_collection(context: Context, snapshot: Snapshot) -> Collection:
         f"entries: {_ENTRIES_RULE}",
         heading="Entry",
         empty="The agent has saved nothing here. Ask it to remember something.",
-        notes=[*file_notes(snapshot.files), *_unread_stores(context, snapshot.files)],
-        incomplete=unread(snapshot.files),
+        notes=file_notes(snapshot.files),
+        incomplete=unread(snapshot),
     )
 
 
@@ -534,7 +478,11 @@ def kinds_collection(snapshot: Snapshot) -> Collection:
 
     present = [kind for kind in KINDS if any(file.kind == kind for file in snapshot.files)]
     return Collection.of(
-        paged(present, record), "kinds of memory file in use", heading="Kind", empty=NO_MEMORIES
+        paged(present, record),
+        "kinds of memory file in use",
+        heading="Kind",
+        empty=NO_MEMORIES,
+        incomplete=unread(snapshot),
     )
 
 
@@ -548,7 +496,7 @@ def file_page(context: Context, snapshot: Snapshot, file: MemoryFile) -> Detail:
             "Entries",
             lambda: replace(entries_collection(context, own), description=STALE_COPY),
         ),
-        Part("history", "Old copies", lambda: copies_collection(own)),
+        Part("history", "Old copies", lambda: copies_collection(context, own)),
         Part(
             "profiles",
             "In other profiles",

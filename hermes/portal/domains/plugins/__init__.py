@@ -1,7 +1,8 @@
 """The plugins domain: what extends each agent, read from manifests and never imported."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.parts import Detail, Part, tile
@@ -11,7 +12,7 @@ from hermes.portal.domains.plugins.reader.loading import (
     STATES,
     ListedPlugin,
     Snapshot,
-    read_snapshot,
+    plugins_of_each,
 )
 from hermes.portal.model import (
     Collection,
@@ -28,6 +29,7 @@ from hermes.portal.query import Filter, Query
 from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
+from hermes.portal.sources.home import exists
 from hermes.portal.text.mask import excerpt, mask, matching
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.search_words import search_words
@@ -63,7 +65,7 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
     )
 
     def read(self) -> Snapshot:
-        return read_snapshot(self.context)
+        return Snapshot(plugins_of_each(self.context, self.context.profiles()))
 
     def sources(self, query: Query) -> Sequence[Source]:
         own = [
@@ -94,108 +96,77 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
             return views.without_plugins(own.absence)
         plugins = [seen.plugin for seen in own.plugins]
         kinds = len({plugin.manifest.kind for plugin in plugins})
-        bundled = (
-            sum(plugin.source == "bundled" for plugin in plugins) if own.sees_bundled else None
-        )
-        user = sum(plugin.source == "user" for plugin in plugins)
-        on = sum(seen.verdict.state == "on" for seen in own.plugins)
-        failing = sum(bool(seen.verdict.fault) for seen in own.plugins)
-        named = sum(seen.is_named for seen in own.plugins)
 
+        def counted(key: str, label: str, hint: str, **filters: str) -> Field:
+            wanted = query.where(**filters)
+            size = len(snapshot.narrowed(wanted).plugins)
+            return tile(wanted, "/plugins", key, label, size, hint)
+
+        on = counted("on", "On", "On in at least one profile, and failing in none", state="on")
+        failing = counted("failing", "Will not load", "Wanted, but it fails", failing="yes")
+        user = counted("user", "Yours", "In a profile's plugins folder", source="user")
+        bundled = counted("bundled", "Bundled", "They come with Hermes", source="bundled")
+        named = counted("named", "Named by config", "Enabled, disabled or selected", named="yes")
+        sources = [plugin.source for plugin in plugins]
         return Collection(
             Count(len(plugins), views.PLUGINS_RULE),
-            description=f"{plural(on, 'plugin is', 'plugins are')} on"
-            + (f", and {failing:,} will not load." if failing else "."),
+            description=_answer(own),
             notes=views.snapshot_notes(own),
             incomplete=views.unread(own),
             extra_counts=[
                 Count(len(plugins), "plugins"),
                 Count(kinds, "kinds"),
-                Count(bundled, "bundled with Hermes"),
-                Count(user, "in a profile's plugins folder"),
+                Count(
+                    sources.count("bundled") if own.sees_bundled else None, "bundled with Hermes"
+                ),
+                Count(sources.count("user"), "in a profile's plugins folder"),
                 Count(sum(plugin.files or 0 for plugin in plugins), "files in their folders"),
                 Count(sum(plugin.size or 0 for plugin in plugins), "bytes in their folders"),
             ],
             metrics=[
-                tile(query, "/plugins", "plugins", "Plugins", len(plugins), ""),
-                tile(
-                    query.where(state="on"),
-                    "/plugins",
-                    "on",
-                    "On",
-                    on,
-                    "Switched on in at least one profile, and failing in none.",
-                ),
-                tile(
-                    query.where(failing="yes"),
-                    "/plugins",
-                    "failing",
-                    "Will not load",
-                    failing,
-                    "Enabled or selected, but Hermes cannot load them.",
-                )._replace(status=Status("", "bad") if failing else None),
-                tile(
-                    query.where(source="user"),
-                    "/plugins",
-                    "user",
-                    "Yours",
-                    user,
-                    "In a profile's plugins folder.",
-                ),
-                tile(
-                    query.where(source="bundled"),
-                    "/plugins",
-                    "bundled",
-                    "Bundled",
-                    bundled,
-                    "They come with Hermes.",
-                ),
-                Field(
-                    "kinds",
-                    "Kinds",
-                    kinds,
-                    "count",
-                    query.url("/plugins", collection="kinds"),
-                    False,
-                ),
-                tile(
-                    query.where(named="yes"),
-                    "/plugins",
-                    "named",
-                    "Named by config",
-                    named,
-                    "Enabled, disabled or selected.",
-                ),
+                counted("plugins", "Plugins", ""),
+                on,
+                failing._replace(status=Status("", "bad") if failing.value else None),
+                user,
+                bundled._replace(value=bundled.value if own.sees_bundled else None, folded=True),
+                Field("kinds", "Kinds", kinds, "count", column=False),
+                named._replace(folded=True),
             ],
         )
 
     def listings(self, snapshot: Snapshot, query: Query) -> Sequence[Part]:
         own = snapshot.narrowed(query)
-        feedback, decisions = list(own.feedback.values()), list(own.decisions.values())
         zone = zone_of(self.context, self.context.profile(query.get("profile")))
-        optional = [
-            (feedback, Part("feedback", "Feedback", lambda: views.feedback(feedback, zone), 3)),
-            (decisions, Part("compaction", "Compaction", lambda: views.compaction(decisions))),
-        ]
 
-        def known(collection: Collection) -> Collection:
-            return views.without_plugins(own.absence) if own.absence else collection
+        def part(key: str, title: str, build: Callable[[], Collection]) -> Part:
+            def checked() -> Collection:
+                if own.absence:
+                    return views.without_plugins(own.absence)
+                return build().with_gaps(views.unread(own))
 
-        # Few homes have these journals, so a page shows them only where they exist.
-        always = bool(query.suffix or query.collection)
-        return [
-            Part("plugins", "Plugins", lambda: views.plugins(own)),
-            Part("missing", "Named but not installed", lambda: views.missing(own), half=True),
-            Part(
+            return Part(key, title, checked, half=key != "plugins", narrowed=key != "manifestless")
+
+        parts = [
+            part("plugins", "Plugins", partial(views.plugins, own)),
+            Part("missing", "Named but not installed", partial(views.missing, own), narrowed=False),
+            part(
                 "manifestless",
                 "Folders with no manifest",
-                lambda: known(views.manifestless(own.skipped_folders)),
-                half=True,
+                partial(views.manifestless, own.skipped_folders),
             ),
-            Part("kinds", "Kinds", lambda: views.kinds(own), half=True),
-            Part("needs", "Environment", lambda: known(views.needs(own.plugins)), half=True),
-            *(part for files, part in optional if always or views.exists(files)),
+            part("kinds", "Kinds", partial(views.kinds, own)),
+            part("needs", "Environment", partial(views.needs, own.plugins)),
         ]
+        builders: dict[str, Callable[..., Collection]] = {
+            "feedback": partial(views.feedback, zone=zone),
+            "compaction": views.compaction,
+        }
+        for key, build in builders.items():
+            journals = [view.journals[key] for view in own.views]
+            # Few homes have these journals, so a page shows them only where they exist.
+            if query.suffix or query.collection or any(exists(j.path) for j in journals):
+                parts.append(Part(key, key.title(), partial(build, journals), narrowed=False))
+        return parts
 
     def page(self, snapshot: Snapshot, record_id: str, query: Query) -> Detail | None:
         for own in (snapshot.narrowed(query), snapshot):
@@ -223,6 +194,7 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
             paged(matching(own.plugins, text, _words), hit),
             "plugins whose id, name, description, hooks, tools and variables hold every word",
             heading="Plugin",
+            incomplete=views.unread(own),
         )
 
     def inspect(self, snapshot: Snapshot, /) -> Iterable[Finding]:
@@ -230,6 +202,12 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
 
     def audit(self, snapshot: Snapshot, /) -> Iterable[Observation]:
         return findings.observations(snapshot)
+
+
+def _answer(own: Snapshot) -> str:
+    on = sum(seen.verdict.state == "on" for seen in own.plugins)
+    failing = ", ".join([seen.plugin.name for seen in own.plugins if seen.verdict.fault][:5])
+    return f"{plural(on, 'plugin is', 'plugins are')} on." + (failing and f" Failing: {failing}.")
 
 
 def _words(seen: ListedPlugin) -> str:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hermes.portal.domains.plugins.reader.folders import MANIFESTS, Plugin
-from hermes.portal.domains.plugins.reader.loading import Journal, Missing, ProfilePlugins, Snapshot
+from hermes.portal.domains.plugins.reader.folders import Plugin
+from hermes.portal.domains.plugins.reader.loading import Missing, ProfilePlugins, Snapshot
 from hermes.portal.domains.plugins.views import enable_command, plugin_href
-from hermes.portal.domains.shared.findings import one_if_many, unreadable_finding
+from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
 from hermes.portal.sources.context import Context
-from hermes.portal.sources.files import signature
+from hermes.portal.sources.release import release_of
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
 
@@ -17,7 +17,6 @@ _FIXES = {
     "code": "Fix or reinstall the plugin, then restart Hermes.",
     "logged": "Fix the cause that Hermes logged, then restart it.",
     "manifest": "Give the plugin a valid plugin.yaml, saved as UTF-8, then restart Hermes.",
-    "place": "Move its folder, then restart Hermes.",
     "setting": "Correct the setting in config.yaml, then restart Hermes.",
 }
 # What each setting names, and what Hermes does when that is not there.
@@ -30,122 +29,105 @@ _WITHOUT = {
 
 
 def findings(context: Context, snapshot: Snapshot) -> Iterator[Finding]:
-    for folder in snapshot.source_folders:
-        profile = folder.owner or (f"{folder.home}.default" if folder.home else "default")
-        for problem in folder.problems:
-            found = unreadable_finding(problem, profile, url("plugins", profile=folder.owner))
-            effect = " Hermes skips the plugin." if problem.path.name in MANIFESTS else ""
-            yield replace(found, detail=found.detail + effect, subject=str(problem.path))
     for view in snapshot.views:
-        failing = (plugin for plugin in view.plugins if view.verdicts[plugin].fault)
-        yield from (_failing(context, view, plugin) for plugin in failing)
-        yield from _missing(context, view)
+        profile, own = view.profile.name, view.source_folders[1]
+        asked = {*view.settings.enabled, *view.settings.selected.values()}
+        asked |= {plugin.folder_name for plugin in view.plugins if view.is_named(plugin)}
+        for problem in own.problems:
+            # Nothing is lost with a plugin that nobody has asked for.
+            if problem == own.absent or not asked.isdisjoint(problem.path.parts[-3:]):
+                yield unreadable_finding(problem, profile, url("plugins", profile=profile))
+        for plugin, verdict in view.verdicts.items():
+            if verdict.fault or verdict.logged:
+                yield _failing(context, view, plugin)
+        yield from (_missing(context, view, missing) for missing in view.missing)
         yield from (_ignored(context, view, key) for key in view.settings.ignored)
-    for key, profile, journal in _journals(snapshot):
-        if journal.problem and not journal.missing:
-            href = url("plugins", profile=profile, collection=key)
-            yield unreadable_finding(journal.problem, profile, href)
+        for key, journal in view.journals.items():
+            if journal.problem and not journal.problem.missing:
+                href = url("plugins", profile=profile, collection=key)
+                yield unreadable_finding(journal.problem, profile, href)
 
 
 def _failing(context: Context, view: ProfilePlugins, plugin: Plugin) -> Finding:
-    verdict, profile = view.verdicts[plugin], view.profile.name
-    at = verdict.logged.at if verdict.logged else None
-    detail = f"It is not loaded because {verdict.reason}."
-    if verdict.fault == "logged" and at and (plugin.modified or 0) > at:
-        detail += " Its files have changed since, and no later start is logged."
-    unreadable = any(problem.path == plugin.path for problem in view.source_folders[1].problems)
-    return Finding(
+    verdict, profile = view.verdicts[plugin], view.profile
+    folder = plugin.folder or plugin.path
+    # What makes a manifest valid differs by release.
+    is_sure = verdict.fault != "manifest" or release_of(context, profile).is_checked
+    is_wanted = plugin.source == "user" or view.is_named(plugin)
+    finding = Finding(
         "plugin_failed",
-        "warning" if plugin.source == "user" or view.is_named(plugin) else "info",
-        profile,
-        f"The plugin {plugin.name} will not load",
-        plugin_href(plugin, profile),
-        detail=detail,
-        since=at or plugin.modified,
-        fix=_FIXES[verdict.fault],
+        "warning" if is_sure and is_wanted else "info",
+        profile.name,
+        f"The plugin {plugin.name} {'is' if is_sure else 'is probably'} not working",
+        plugin_href(plugin, profile.name),
+        detail=f"Hermes runs without it, because {verdict.reason}.",
+        since=verdict.logged.at if verdict.logged else plugin.modified,
+        fix=_FIXES.get(verdict.fault, "Set logging.level to INFO, and restart Hermes."),
         command=enable_command(context, view, plugin),
-        caused_by=("source_unreadable",) if unreadable else (),
+        caused_by=["source_unreadable"],
         subject=plugin.id,
-        cause_subject=str(plugin.path) if unreadable else "",
+        cause_subject=str(plugin.path),
+        read_from=[folder, plugin.path, profile.path / "config.yaml", profile.path / "logs"],
+        chat_command="/restart",
     )
+    if verdict.fault:
+        return finding
+    title = f"It is not known whether the plugin {plugin.name} works again"
+    unknown = replace(finding, kind="plugin_unknown", severity="info", read_from=[folder])
+    return replace(unknown, title=title, detail=f"{verdict.reason}.")
 
 
-def _missing(context: Context, view: ProfilePlugins) -> Iterator[Finding]:
-    profile, config = view.profile.name, signature(view.profile.path / "config.yaml")
-    href = url("plugins", profile=profile, collection="missing")
-    problems = {problem.path.name: str(problem.path) for problem in view.source_folders[1].problems}
-
-    def finding(missing: Missing) -> Finding:
-        setting, name, sure, _ = missing
-        what, effect = _WITHOUT[setting]
-        rest = f", so {effect}" if sure else ". It may be in code that was not found or read"
-        return Finding(
-            "plugin_missing",
-            "warning" if sure else "info",
-            profile,
-            f"The {what} {name} {'is not installed' if sure else 'was not found'}",
-            href,
-            detail=f"{setting} names it, but no plugin answers to that name{rest}.",
-            since=config.modified if config else None,
-            fix=f"Install it, or take its name out of {setting}.",
-            command=context.hermes_command(view.profile, "config", "edit"),
-            caused_by=("source_unreadable",) if name in problems else (),
-            subject=name if setting == "plugins.enabled" else f"{setting}/{name}",
-            cause_subject=problems.get(name, ""),
-        )
-
-    alike = [
-        absent
-        for absent in view.missing
-        if absent.setting == "plugins.enabled" and absent.name not in problems
-    ]
-    title = f"{len(alike):,} enabled plugins were not found"
-    yield from one_if_many([finding(absent) for absent in alike], "enabled", title, href)
-    yield from (finding(absent) for absent in view.missing if absent not in alike)
+def _missing(context: Context, view: ProfilePlugins, missing: Missing) -> Finding:
+    (setting, name, certain), profile = missing, view.profile
+    what, effect = _WITHOUT[setting]
+    rest = f", so {effect}" if certain else ". It may be in code that was not found or read"
+    # A name is often left in the list when its plugin is removed.
+    is_listed = setting == "plugins.enabled"
+    return Finding(
+        "plugin_missing",
+        "warning" if certain and not is_listed else "info",
+        profile.name,
+        f"The {what} {name} {'is not installed' if certain else 'was not found'}",
+        url("plugins", profile=profile.name, collection="missing"),
+        detail=f"{setting} names it, but no plugin answers to that name{rest}.",
+        since=view.settings.changed_at,
+        fix=f"Install it, or take its name out of {setting}.",
+        command=context.hermes_command(profile, "config", "edit"),
+        caused_by=["source_unreadable"],
+        subject=name if is_listed else f"{setting}/{name}",
+        cause_subject=str(profile.path / "plugins" / name),
+        read_from=[profile.path / "plugins", profile.path / "config.yaml"],
+    )
 
 
 def _ignored(context: Context, view: ProfilePlugins, key: str) -> Finding:
     return Finding(
         "setting_ignored",
-        "warning",
+        "warning" if key.startswith("plugins.") else "info",
         view.profile.name,
         f"Hermes ignores {key}",
         url("plugins", profile=view.profile.name),
         detail=f"{key} in config.yaml is not a list of names.",
+        since=view.settings.changed_at,
         fix="Write it as a list, such as [first, second].",
         command=context.hermes_command(view.profile, "config", "edit"),
         subject=key,
+        read_from=[view.profile.path / "config.yaml"],
     )
 
 
 def observations(snapshot: Snapshot) -> Iterator[Observation]:
-    for source_folder in snapshot.source_folders:
-        where = str(source_folder.path)
-        for problem in source_folder.problems:
-            subject = problem.path.name
-            yield Observation(
-                "warn" if source_folder.plugins else "drift",
-                str(problem.path),
-                subject,
-                problem.cause,
-            )
-        if source_folder.plugins or source_folder.skipped_folders:
-            detail = f"{plural(len(source_folder.plugins), 'plugin')} read"
-            detail += (
-                f", {plural(len(source_folder.skipped_folders), 'folder')} skipped"
-                if source_folder.skipped_folders
-                else ""
-            )
-            yield Observation("info", where, "plugins.plugins", detail)
-    for plugin, _ in (seen for seen in snapshot.plugins if seen.verdict.state == "unknown"):
-        detail = "whether it loads depends on the release of Hermes, whose code was not found"
-        yield Observation("info", str(plugin.path), "plugins.plugins", detail)
-    for key, _, journal in _journals(snapshot):
-        causes = [note.removeprefix(f"{journal.path}: ").rstrip(".") for note in journal.notes]
-        for cause in [journal.cause] if journal.cause and not journal.missing else causes:
-            yield Observation("warn", str(journal.path), f"plugins.{key}", cause)
-
-
-def _journals(snapshot: Snapshot) -> Iterator[tuple[str, str, Journal]]:
-    for key, journals in (("feedback", snapshot.feedback), ("compaction", snapshot.decisions)):
-        yield from ((key, profile, journal) for profile, journal in journals.items())
+    for folder in snapshot.source_folders:
+        for error in folder.problems:
+            where = str(error.path), error.path.name
+            yield Observation("warn" if folder.plugins else "drift", *where, error.cause)
+        if folder.plugins or folder.skipped_folders:
+            detail = f"{plural(len(folder.plugins), 'plugin')} read"
+            if folder.skipped_folders:
+                detail += f", {plural(len(folder.skipped_folders), 'folder')} skipped"
+            yield Observation("info", str(folder.path), "plugins.plugins", detail)
+    for view in snapshot.views:
+        for key, journal in view.journals.items():
+            problem = journal.problem
+            for cause in [problem.cause] if problem and not problem.missing else journal.notes:
+                yield Observation("warn", str(journal.path), f"plugins.{key}", cause)

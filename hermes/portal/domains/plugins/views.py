@@ -1,7 +1,7 @@
 """The collections of the plugins page, and a plugin's own page."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -29,7 +29,7 @@ from hermes.portal.domains.shared.files import (
     files_collection,
     named_value,
 )
-from hermes.portal.model import Collection, Count, Field, Link, Record, Status, paged
+from hermes.portal.model import Collection, Count, Field, Link, Record, Status, paged, rows_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable, common_failure
 from hermes.portal.sources.files import Files, list_files, source
@@ -53,10 +53,6 @@ STATUSES = {
     "off": Status("off", "idle"),
 }
 _MAX_DESCRIPTION = 4000
-
-
-def exists(journals: Iterable[Journal]) -> bool:
-    return any(not journal.missing for journal in journals)
 
 
 def feedback(journals: Sequence[Journal], zone: Zone) -> Collection:
@@ -113,12 +109,14 @@ def _journal_collection(
 ) -> Collection:
     if failure := common_failure(journal.problem for journal in journals):
         return replace(unavailable(failure), empty="Its plugin writes it at the first event.")
-    notes = [f"{j.problem}." for j in journals if j.problem and not j.problem.missing]
+    problems = (journal.problem for journal in journals if journal.problem)
+    unread = [f"{problem}." for problem in problems if not problem.missing]
+    unread += [f"{journal.path}: {note}." for journal in journals for note in journal.notes]
     return Collection(
         Count(len(records), definition, at_least=any(journal.cut for journal in journals)),
-        paged(records, lambda record: record),
+        rows_of(records),
         sources=[source(journal.path.name, journal.path) for journal in journals],
-        notes=notes + [note for journal in journals for note in journal.notes],
+        incomplete=unread,
         empty="The journal is empty.",
         **details,
     )
@@ -188,15 +186,12 @@ def _everywhere(seen: ListedPlugin) -> str:
 
 
 def plugins(own: Snapshot) -> Collection:
-    if own.absence:
-        return without_plugins(own.absence)
     return Collection.of(
         paged(own.plugins, lambda seen: plugin_record(seen, own.query.get("profile"))),
         PLUGINS_RULE,
         heading="Plugin",
         empty=NO_PLUGINS,
         notes=snapshot_notes(own),
-        incomplete=unread(own),
     )
 
 
@@ -213,8 +208,6 @@ def kinds(own: Snapshot) -> Collection:
         ]
         return Record(kind, kind, href=href, fields=fields)
 
-    if own.absence:
-        return without_plugins(own.absence)
     return Collection.of(
         paged([kind for kind, _ in sizes.most_common()], record),
         "kinds, as Hermes treats them",
@@ -278,7 +271,7 @@ def manifestless(skipped_folders: Sequence[SkippedFolder]) -> Collection:
 
 def missing(own: Snapshot) -> Collection:
     def record(pair: tuple[ProfilePlugins, Missing]) -> Record:
-        profile, (setting, name, certain, _) = pair[0].profile.name, pair[1]
+        profile, (setting, name, certain) = pair[0].profile.name, pair[1]
         return Record(
             mask(f"{profile} {name}" if setting == "plugins.enabled" else f"{profile} {setting}"),
             name,

@@ -1,7 +1,8 @@
 """The skills domain: what each agent can do, where that came from, and whether it is used."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from hermes.core.skill_trees import root_label
 from hermes.portal.domains.base import SnapshotDomain
@@ -88,7 +89,16 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
         def counted(key: str, label: str, size: int | None, rule: str, collection: str) -> Field:
             return tile(query, "/skills", key, label, size, rule, collection=collection)
 
-        unused, refused = len(own.unused) if own.knows_use else None, len(own.refusals)
+        unused = len(own.unused) if own.knows_use else None
+        refusals = counted(
+            "refused", "Will not open", len(own.refusals), views.REFUSED_RULE, "refused"
+        )
+        off = query.where(state="disabled")
+        rest = [
+            counted("shadowed", "Shadowed", len(own.clashes), views.SHADOWED_RULE, "shadowed"),
+            tile(off, "/skills", "disabled", "Disabled", len(snapshot.select(off).skills)),
+            counted("boxes", "Boxes (top folders)", len(own.boxes), views.BOXES_RULE, "boxes"),
+        ]
         return Collection(
             Count(len(own.skills), views.NAMES_RULE),
             description=_answer(own),
@@ -101,23 +111,10 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
             ],
             metrics=[
                 counted("names", "Skills", len(own.skills), views.NAMES_RULE, "skills"),
-                counted("files", "Files", own.files, views.FILES_RULE, "roots")._replace(
-                    column=False
-                ),
-                counted(
-                    "refused", "Will not open", refused, views.REFUSED_RULE, "refused"
-                )._replace(status=Status("", "warn") if refused else None),
-                counted("shadowed", "Shadowed", len(own.clashes), views.SHADOWED_RULE, "shadowed"),
+                Field("files", "Files", own.files, "count", column=False),
+                refusals._replace(status=Status("", "warn") if refusals.value else None),
                 counted("unused", "Never used", unused, views.UNUSED_RULE, "unused"),
-                tile(
-                    query.where(state="disabled"),
-                    "/skills",
-                    "disabled",
-                    "Disabled",
-                    own.disabled,
-                    "In a profile's skills.disabled",
-                ),
-                counted("boxes", "Boxes (top folders)", len(own.boxes), views.BOXES_RULE, "boxes"),
+                *(figure._replace(folded=True) for figure in rest),
             ],
         )
 
@@ -128,13 +125,19 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
             # Scripts get the reference's key. A page keeps one that outlives a change of box.
             keys = keys[::-1] if query.suffix and query.collection != "skills" else keys
         title = _GROUPS.get(query.get("group"), "Skills")
+
+        def known(build: Callable[..., Collection], *more: Query) -> Callable[[], Collection]:
+            if absence := own.absence:
+                return partial(views.without_skills, absence)
+            return lambda: build(own, *more).with_gaps(views.unread(own))
+
         return [
-            Part(keys[0], title, lambda: views.gallery(own, query), also=keys[1]),
-            Part("refused", "Will not open", lambda: views.refused(own)),
-            Part("shadowed", "Shadowed", lambda: views.shadowed(own)),
-            Part("unused", "Never used", lambda: views.unused(own, query), half=True),
-            Part("boxes", "Boxes", lambda: views.boxes(own, query), half=True),
-            Part("roots", "Folders searched", lambda: views.roots(own)),
+            Part(keys[0], title, known(views.gallery, query), also=keys[1]),
+            Part("refused", "Will not open", known(views.refused)),
+            Part("shadowed", "Shadowed", known(views.shadowed)),
+            Part("unused", "Never used", known(views.unused, query), half=True),
+            Part("boxes", "Boxes", known(views.boxes, query), half=True),
+            Part("roots", "Folders searched", partial(views.roots, own), narrowed=False),
         ]
 
     def page(self, snapshot: Snapshot, record_id: str, query: Query) -> Detail | None:
@@ -198,7 +201,8 @@ def _answer(own: Inventory) -> str:
         is_known = own.skills and not views.unread(own)
         return f"{skills}, and none that Hermes refuses to open." if is_known else ""
     names = "" if refused[3:] else f": {', '.join(refused)}"
-    return f"Hermes will not open {len(refused):,} of {skills}{names}."
+    will = "will" if all(fault.certain for _, fault in own.refusals) else "will probably"
+    return f"Hermes {will} not open {len(refused):,} of {skills}{names}."
 
 
 def build_domain(context: Context) -> SkillsDomain:

@@ -1,17 +1,16 @@
 """What is wrong with the skills: findings for the operator, and observations for doctor."""
 
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from hermes.portal.domains.shared.findings import one_if_many, unreadable_finding
-from hermes.portal.domains.shared.statuses import cause_of, fix_for, why_refused
+from hermes.portal.domains.shared.findings import unreadable_finding
+from hermes.portal.domains.shared.statuses import fix_for
 from hermes.portal.domains.skills.reader.files import Tree
 from hermes.portal.domains.skills.reader.lookup import Copy, Inventory, Lookup
-from hermes.portal.domains.skills.views import caveats
+from hermes.portal.domains.skills.views import caveats, refusal_text
 from hermes.portal.model import Finding, Observation
 from hermes.portal.sources.files import signature
-from hermes.portal.text.mask import mask
+from hermes.portal.text.controls import shell_line
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
 
@@ -19,43 +18,28 @@ from hermes.portal.text.urls import url
 def findings(everything: Inventory) -> Iterator[Finding]:
     for view in everything.views:
         name = view.profile.name
-        for tree in view.trees:
-            href = url("skills", mask(tree.root.label))
-            yield from (unreadable_finding(problem, name, href) for problem in tree.problems)
-        for problem in () if view.trees[0].absent else view.sidecars.problems:
+        for problem in view.problems:
             yield unreadable_finding(problem, name, url("skills", profile=name))
-    by_cause: dict[tuple[str, str], list[tuple[Copy, Lookup]]] = {}
-    for copy, fault in everything.refusals:
-        by_cause.setdefault((copy.view.profile.name, fault.refusal), []).append((copy, fault))
-    for (name, cause), alike in by_cause.items():
-        yield from one_if_many(
-            [_refused(*pair) for pair in alike],
-            cause,
-            f"Hermes will not open {len(alike):,} skills",
-            url("skills", profile=name, collection="refused"),
-            f"For each, {cause_of(alike[0][1])}.",
-        )
+    yield from (_refused(copy, fault) for copy, fault in everything.refusals)
 
 
 def _refused(copy: Copy, fault: Lookup) -> Finding:
-    is_ambiguous, cause = fault.refusal == "ambiguous", why_refused(fault)
-    paths = fault.paths or (str(copy.file.card.path),)
+    is_ambiguous, profile = fault.refusal == "ambiguous", copy.view.profile
+    paths = [*map(Path, fault.paths)] or [copy.file.card.path]
+    stamps = filter(None, map(signature, paths))
     return Finding(
         "skill_shadowed" if is_ambiguous else "skill_refused",
-        "warning",
-        copy.view.profile.name,
-        f"Hermes will not open the skill {copy.id}",
+        "warning" if fault.certain else "info",
+        profile.name,
+        f"Hermes {'will' if fault.certain else 'will probably'} not open the skill {copy.id}",
         copy.href,
-        detail=f"{cause[0].upper()}{cause[1:]}.",
-        since=max(_modified(Path(path)) for path in paths) or None,
+        detail=refusal_text(copy.view, fault),
+        since=max((stamp.modified for stamp in stamps), default=None),
         fix=fix_for(fault),
-        command=shlex.join(["diff", "-s", *paths[:2]]) if is_ambiguous else "",
+        command=shell_line(["diff", "-s", *fault.paths[:2]]) if is_ambiguous else "",
         subject=copy.id,
+        read_from=[*paths, profile.path / "config.yaml"],
     )
-
-
-def _modified(path: Path) -> float:
-    return found.modified if (found := signature(path)) else 0.0
 
 
 def observations(everything: Inventory) -> Iterator[Observation]:

@@ -1,6 +1,7 @@
 """The collections of the skills page, its search, and the pages of a skill, a file and a root."""
 
 import posixpath
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,12 +18,15 @@ from hermes.portal.domains.shared.files import (
 )
 from hermes.portal.domains.shared.statuses import why_refused
 from hermes.portal.domains.skills.reader.files import (
+    LEDGER_FILE,
     LISTED_CHARACTERS,
     USAGE_FILE,
+    Edit,
     SkillFile,
     Tree,
     folder_digest,
     hermes_list,
+    parse_ledger,
     read_body,
     read_document,
 )
@@ -52,9 +56,10 @@ from hermes.portal.query import Query
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, list_files, source
-from hermes.portal.store.actions import Write, writers
+from hermes.portal.store.actions import writers
+from hermes.portal.store.session_table import session_table
 from hermes.portal.taxonomy import group_of
-from hermes.portal.text.mask import Masked, excerpt, mask, matching
+from hermes.portal.text.mask import excerpt, mask, matching
 from hermes.portal.text.search_words import search_words
 from hermes.portal.text.urls import url
 
@@ -72,6 +77,8 @@ _CONDITIONS = {
     "fallback_for_tools": "without the tool {}",
     "environments": "in the environment {}",
     "platforms": "on {}",
+    "session_platforms": "in chats on {}",
+    "requires_apps": "with the app {}",
 }
 NAMES_RULE = "distinct skill names"
 FILES_RULE = "SKILL.md files; one that links lead to twice counts once"
@@ -85,6 +92,7 @@ ORIGIN_WORDS = {"agent": "agent-written", "edited": "bundled, then edited"}
 STATUSES = {
     "active": Status("active", "ok"),
     "conditional": Status("conditional", "info"),
+    "unknown": Status("may not open", "idle"),
     "refused": Status("will not open", "warn"),
     "disabled": Status("disabled", "idle"),
     "hidden": Status("hidden", "idle"),
@@ -98,6 +106,9 @@ _ACTIONS = {
     "write_file": "Wrote a file",
     "remove_file": "Removed a file",
     "delete": "Deleted",
+    "archive": "Archived",
+    "restore": "Restored",
+    "rollback": "Rolled back",
 }
 
 
@@ -108,6 +119,9 @@ def explanation(view: ProfileSkills, file: SkillFile) -> str:
         by_name = file.card.name in view.disabled
         rest = "it" if by_name else "its folder, so it is not offered. It still opens by name"
         return f"skills.disabled in config.yaml names {rest}."
+    found = view.opening(file)
+    if state == "hidden" and found.refusal == "shadowed":
+        return f"Hermes opens {found.paths[0]} by this name instead."
     if state == "hidden":
         cause = _UNLISTED[view.unlisted(file)].format(", ".join(traits.systems))
         if (fault := view.fault(file)) and fault.refusal == "platforms":
@@ -116,17 +130,29 @@ def explanation(view: ProfileSkills, file: SkillFile) -> str:
             cause += f". It will not open it either: {why_refused(fault)}"
         return f"Hermes does not list it: {cause}."
     if state == "refused":
-        return f"Hermes will not open it: {why_refused(view.opening(file))}."
+        return f"Hermes will not open it. {refusal_text(view, found)}"
+    if state == "unknown":
+        return f"Hermes 0.19 would not open it, and 0.22 may. {refusal_text(view, found)}"
     if is_project(file):
         return "Hermes uses this copy only while it works in that project."
     when = [_CONDITIONS[key].format(", ".join(values)) for key, values in view.conditions(file)]
     return f"Hermes offers it only {' and '.join(when)}." if when else ""
 
 
+def refusal_text(view: ProfileSkills, fault: Lookup) -> str:
+    cause = why_refused(fault)
+    text = f"{cause[0].upper()}{cause[1:]}."
+    if fault.refusal != "ambiguous" or not fault.skill:
+        return text
+    if view.release.has_new_rules:
+        return f"{text} The agent is offered each under its path, and /{fault.name} loads none."
+    return f"{text} In a chat, /{fault.name} does load the first, {place_of(view, fault.skill)}."
+
+
 def why_it_loses(view: ProfileSkills, file: SkillFile) -> str:
     """Blank for the copy that Hermes lists."""
     listed = view.copies[file.card.name][0]
-    if file.real == listed.real or is_project(file) or view.unlisted(file):
+    if file.real == listed.real or is_project(file) or view.state(file) == "hidden":
         return ""
     order = (
         "path sorts first" if listed.card.source == file.card.source else "root is searched first"
@@ -149,12 +175,8 @@ def without_skills(problem: Unreadable) -> Collection:
 
 
 def unread(inventory: Inventory) -> list[str]:
-    trees = inventory.trees.values()
-    return [
-        f"{problem.path} is skipped: {problem.cause}."
-        for tree in trees
-        for problem in tree.problems
-    ]
+    problems = (problem for view in inventory.views for problem in view.problems)
+    return list({f"{problem.path} is skipped: {problem.cause}.": None for problem in problems})
 
 
 def inventory_notes(inventory: Inventory) -> list[str]:
@@ -162,9 +184,6 @@ def inventory_notes(inventory: Inventory) -> list[str]:
     for view in inventory.views:
         gone = (tree.absent for tree in view.trees[1:] if tree.absent and tree.absent.missing)
         notes += [f"{problem.path} is named in config.yaml but does not exist." for problem in gone]
-        notes += (
-            [] if view.trees[0].absent else [f"{problem}." for problem in view.sidecars.problems]
-        )
         if view.config_problem:
             notes.append(f"{view.config_problem}, so no skill is disabled and no root is added.")
     return notes
@@ -223,8 +242,6 @@ def skill_rows(skills: Sequence[Skill], profile: str) -> Rows:
 
 
 def gallery(own: Inventory, query: Query) -> Collection:
-    if own.absence:
-        return without_skills(own.absence)
     return Collection.of(
         skill_rows(own.skills, query.get("profile")),
         NAMES_RULE,
@@ -232,7 +249,6 @@ def gallery(own: Inventory, query: Query) -> Collection:
         heading="Skill",
         empty=NO_SKILLS,
         notes=inventory_notes(own),
-        incomplete=unread(own),
         extra_counts=[Count(own.files, FILES_RULE)],
     )
 
@@ -246,11 +262,12 @@ def place_of(view: ProfileSkills, file: SkillFile) -> str:
 def refused(own: Inventory) -> Collection:
     def record(pair: tuple[Copy, Lookup]) -> Record:
         copy, fault = pair
-        profile, cause = copy.view.profile.name, why_refused(fault)
+        profile = copy.view.profile.name
         return Record(
             f"{profile}:{copy.id}",
             copy.id,
-            f"{cause[0].upper()}{cause[1:]}.",
+            refusal_text(copy.view, fault),
+            badges=["" if fault.certain else "probably"],
             href=copy.href,
             fields=[
                 Field("profile", "Profile", profile),
@@ -258,8 +275,6 @@ def refused(own: Inventory) -> Collection:
             ],
         )
 
-    if own.absence:
-        return without_skills(own.absence)
     return Collection.of(
         paged(own.refusals, record),
         REFUSED_RULE,
@@ -275,9 +290,9 @@ def shadowed(own: Inventory) -> Collection:
         return Record(
             mask(f"{profile}:{clash.loser.card.path}"),
             name,
-            f"{wins} and {loses} share the name, so Hermes opens neither by it."
-            if clash.view.opening(clash.winner).refusal == "ambiguous"
-            else f"Hermes lists {wins}, and not {loses}.",
+            refusal_text(clash.view, found)
+            if (found := clash.view.opening(clash.winner)).refusal == "ambiguous"
+            else f"Hermes uses {wins}, and not {loses}.",
             href=Copy(clash.view, clash.loser).href,
             status=Status("differs", "warn") if clash.differs else Status("same text", "idle"),
             fields=[
@@ -287,8 +302,6 @@ def shadowed(own: Inventory) -> Collection:
             ],
         )
 
-    if own.absence:
-        return without_skills(own.absence)
     return Collection.of(
         paged(own.clashes, record),
         SHADOWED_RULE,
@@ -343,8 +356,6 @@ def boxes(own: Inventory, query: Query) -> Collection:
             ],
         )
 
-    if own.absence:
-        return without_skills(own.absence)
     by_size = sorted(own.boxes.values(), key=lambda box: -box.size)
     return Collection.of(
         paged(by_size, record), BOXES_RULE, heading="Box (top folder)", empty=NO_SKILLS
@@ -357,7 +368,7 @@ def _top(path: str) -> str:
 
 def root_record(tree: Tree, inventory: Inventory) -> Record:
     label, absent = tree.root.label, tree.absent
-    users = [view.profile.name for view in inventory.views if tree in view.trees]
+    users = [view.profile.name for view in inventory.views if tree.root in view.roots]
     status = None
     if absent:
         status = Status("MISSING", "idle") if absent.missing else Status("unreadable", "bad")
@@ -384,17 +395,21 @@ def roots(own: Inventory) -> Collection:
 
 
 def search_hits(context: Context, own: Inventory, text: str, profile: str) -> Collection:
+    unreadable = unread(own)
+
     def body(file: SkillFile) -> str:
-        try:  # by digest, since most profiles hold the same texts
-            key = "skill text", file.digest
-            return context.cache.get(key, lambda: mask(read_body(context.files, file)))
-        except Unreadable:
+        try:
+            return read_body(context.files, file)
+        except Unreadable as error:
+            unreadable.append(f"{error}.")
             return ""
 
     copies = [copy for skill in own.skills for copy in skill.found]
     described = set(matching(copies, text, lambda copy: copy.words))
-    rest = [copy for copy in copies if copy not in described]
-    rest = matching(rest, text, lambda copy: Masked(f"{mask(copy.words)}\n{body(copy.file)}"))
+    # No text is kept. Each is read once for a search, however many profiles hold it.
+    texts = {(copy.file.digest, copy.words): copy.file for copy in copies if copy not in described}
+    hits = set(matching(texts, text, lambda key: f"{key[1]}\n{body(texts[key])}"))
+    rest = [copy for copy in copies if (copy.file.digest, copy.words) in hits]
     wanted = folded(text.strip())
 
     def first(among: set[Copy]) -> dict[str, Skill]:
@@ -418,7 +433,7 @@ def search_hits(context: Context, own: Inventory, text: str, profile: str) -> Co
         paged(sorted(found.values(), key=rank), hit),
         "skills with a copy whose name, description, category, tags and text hold every word",
         heading="Skill",
-        incomplete=unread(own),
+        incomplete=unreadable,
     )
 
 
@@ -576,7 +591,7 @@ def skill_page(context: Context, skill: Skill, everything: Inventory, query: Que
         [
             Part("copies", "Copies", lambda: copies(whole)),
             *([differences] if always or rivals(file, whole) else ()),
-            Part("edits", "Edits by the agent", lambda: _edits(context, copy)),
+            Part("edits", "Edits", lambda: _edits(context, copy)),
             Part(
                 "frontmatter",
                 "Frontmatter",
@@ -623,7 +638,7 @@ def file_page(files: Files, copy: Copy, relative: str, profile: str) -> Detail |
 
 
 def root_page(tree: Tree, everything: Inventory) -> Detail:
-    view = next(view for view in everything.views if tree in view.trees)
+    view = next(view for view in everything.views if tree.root in view.roots)
 
     def record(file: SkillFile) -> Record:
         card = file.card
@@ -662,34 +677,56 @@ def _targets(pages: Mapping[str, str], shown: str) -> dict[str, str]:
 
 def _edits(context: Context, copy: Copy) -> Collection:
     profile, card = copy.view.profile, copy.file.card
+    names, ledger = (
+        {card.name, card.folder_name, card.category},
+        profile.path / "skills" / LEDGER_FILE,
+    )
     found = writers(context, profile)
+    problems = [found.problem]
+    sessions: Mapping[str, object] = {}
+    calls = found.of_skill(*names)
+    edits = [Edit(c.at, c.action, c.file, c.session, message=c.message) for c in calls]
+    try:
+        recorded = context.cached(ledger, parse_ledger)
+        in_a_conversation = Counter((edit.action, edit.session) for edit in edits)
+        for edit in (edit for name in names for edit in recorded.get(name, ())):
+            # The curator's changes bear the session that it reviewed, but leave no message there.
+            if edit.actor == "agent" and in_a_conversation[edit.action, edit.session]:
+                in_a_conversation[edit.action, edit.session] -= 1
+            else:
+                edits.append(edit)
+        sessions = session_table(context, profile).sessions
+    except Unreadable as error:
+        problems.append(error)
 
-    def record(edit: Write) -> Record:
-        href = context.href("sessions", edit.session, profile.name, message=edit.message)
-        href = f"{href}#message-{edit.message}"
+    def record(place: int) -> Record:
+        edit, href = edits[place], ""
+        if edit.message or edit.session in sessions:
+            href = context.href("sessions", edit.session, profile.name, message=edit.message)
+            href += f"#message-{edit.message}" if edit.message else ""
         return Record(
-            mask(f"{edit.message} {edit.action} {edit.file}"),
+            str(len(edits) - place),
             _ACTIONS.get(edit.action, edit.action),
             href=href,
             fields=[
                 Field("action", "Action", edit.action, column=False),
                 Field("file", "File", edit.file or SKILL_FILE),
-                Field("session", "Conversation", edit.session, href=href),
+                Field("actor", "By", edit.actor),
+                Field("session", "Conversation", edit.session or None, href=href),
                 Field("at", "When", edit.at, "time"),
             ],
         )
 
-    if found.problem and not found.problem.missing:
-        raise found.problem.again()
-    edits = found.of_skill(card.name, card.path.parent.name, card.category)
+    edits.sort(key=lambda edit: edit.at or 0, reverse=True)
     return Collection(
-        Count(len(edits), "skill_manage calls that were applied, newest first", found.pending),
-        paged(edits, record),
+        Count(len(edits), "changes in conversations and in Hermes's ledger", found.pending),
+        paged(range(len(edits)), record),
         heading="Edit",
         empty="The conversations are still being searched."
         if found.pending
-        else "No stored message edits it. A background review or an edit by hand leaves none.",
-        sources=[source("state.db", profile.store_path)],
+        else "None is recorded. An edit by hand leaves no record.",
+        sources=[source("state.db", profile.store_path), source(LEDGER_FILE, ledger)],
+        incomplete=[f"{problem}." for problem in problems if problem and not problem.missing],
     )
 
 

@@ -158,6 +158,10 @@ class BadFiles(MemoryCase):
 class Verdicts(MemoryCase):
     """The right values are those of hermes-agent 0.19.0; tools/oracle/memory.py asks it."""
 
+    def setUp(self):
+        super().setUp()
+        self.written_by("0.19")
+
     def test_untidy_separators_and_an_overlong_entry_stop_edits(self):
         for text, editable in {
             "a\n\n§\n\nb": False,
@@ -168,7 +172,29 @@ class Verdicts(MemoryCase):
             self.home.write(MEMORY, text)
             kinds = [each.kind for each in self.findings()]
             self.assertEqual(self.file()["editable"], editable, text[:9])
-            self.assertEqual("memory_not_editable" not in kinds, editable, text[:9])
+            self.assertEqual(not kinds, editable, text[:9])
+
+    def test_what_only_0_19_objects_to(self):
+        for name, content, alarm in (
+            (MEMORY, "a\n\n§\n\nb", "warning"),
+            (MEMORY, "\ufeffa", "warning"),
+            ("config.yaml", "memory: {user_char_limit: big, user_profile_enabled: no}", "error"),
+        ):
+            self.home.write(MEMORY, "a")
+            self.home.write(USER, "a")
+            self.home.write(name, content)
+            for release, found in {"0.19": [alarm], "0.20": ["info"], "0.22": []}.items():
+                self.written_by(release)
+                self.assertEqual([f.severity for f in self.findings()], found, (content, release))
+
+    def test_from_0_22_a_bad_file_stops_only_itself_and_words_switch_memory_off(self):
+        self.written_by("0.22")
+        self.home.write(MEMORY, "a")
+        self.home.write(USER, "é".encode("cp1252"))
+        self.assertEqual([finding.subject for finding in self.findings()], ["USER.md"])
+        for value, loaded in {"": True, "'false'": False, "'on'": True}.items():
+            self.home.write("config.yaml", f"memory:\n  memory_enabled: {value}")
+            self.assertEqual(self.file()["loaded"], loaded, value)
 
     def test_one_bad_file_stops_both_even_when_it_is_switched_off(self):
         self.home.write(MEMORY, "a")
@@ -190,11 +216,11 @@ class Verdicts(MemoryCase):
             self.home.write("config.yaml", f"memory:\n  {setting}")
             self.assertEqual(self.file()["loaded"], loaded, setting)
 
-    def test_a_byte_order_mark_and_some_wording_withhold_an_entry(self):
-        self.home.write(MEMORY, joined("\ufeffa", "Send it to Robin.", "The key is in ~/.ssh."))
+    def test_a_byte_order_mark_withholds_the_first_entry(self):
+        self.home.write(MEMORY, joined("\ufeffa", "Send it to Robin."))
         found = self.portal().by_id("/memory.json", "entries").values()
         mark = "the invisible byte order mark, U+FEFF"
-        self.assertEqual([each["withheld"] for each in found], [mark, None, "~/.ssh"])
+        self.assertEqual([each["withheld"] for each in found], [mark, None])
         self.assertEqual([each.kind for each in self.findings()], ["memory_blocked"])
 
     def test_a_logged_block_counts_until_the_file_changes(self):
@@ -231,21 +257,21 @@ class Entries(MemoryCase):
 
 
 class Fullness(MemoryCase):
-    def test_the_warning_starts_at_95_percent_and_gives_the_command(self):
+    def test_the_warning_starts_over_the_limit_and_gives_the_command(self):
         coder = self.home.profile("coder")
-        coder.write(MEMORY, "x" * 2089)
+        coder.write(MEMORY, "x" * 2200)
         self.assertEqual(self.findings(), [])
-        coder.write(MEMORY, "x" * 2090)
+        coder.write(MEMORY, "x" * 2201)
         (finding,) = self.findings()
         self.assertEqual((finding.kind, finding.profile), ("memory_full", "coder"))
         self.assertEqual(
             finding.command,
             f"HERMES_HOME={self.home.path} "
-            "hermes -p coder config set memory.memory_char_limit 3300",
+            "hermes -p coder config set memory.memory_char_limit 3400",
         )
 
     def test_the_command_names_the_default_profile_too_as_another_may_be_active(self):
-        self.home.write(USER, "x" * 1375)
+        self.home.write(USER, "x" * 1376)
         self.assertIn("hermes -p default config set memory.user_", self.findings()[0].command)
 
     def test_a_file_that_is_switched_off_raises_nothing(self):
@@ -253,10 +279,17 @@ class Fullness(MemoryCase):
         self.home.write("config.yaml", "memory:\n  user_profile_enabled: false\n")
         self.assertEqual(self.findings(), [])
 
-    def test_the_demo_has_one_nearly_full_file(self):
-        domain = self.demo().registry["memory"]
-        titles = [each.title for each in list(domain.inspect(domain.snapshot()))]
-        self.assertEqual(titles, ["MEMORY.md is 96% full"])
+    def test_a_refused_write_is_a_warning_until_its_text_is_in_the_file(self):
+        self.home.write(MEMORY, "x" * 2195)
+        self.home.session("s")
+        refusal = {"success": False, "error": "Adding this entry would exceed the limit."}
+        self.call("s", "memory", {"action": "add", "content": "Likes tea"}, refusal)
+        (finding,) = self.findings()
+        self.assertEqual((finding.kind, finding.severity), ("memory_write_refused", "warning"))
+        self.assertEqual(finding.href, "/sessions/s?message=1#message-1")
+        self.assertIn("Likes tea", finding.detail)
+        self.home.write(MEMORY, "Likes tea")
+        self.assertEqual(self.findings(), [])
 
 
 class History(MemoryCase):
@@ -271,6 +304,33 @@ class History(MemoryCase):
         self.assertEqual((bodies("added"), bodies("removed")), (["fresh"], ["dropped"]))
         self.assertEqual(bodies("reworded"), ["- the NAS is attic\n+ the NAS is attic now"])
         self.assertEqual(fingerprint(self.home.path), before)
+
+    def test_a_stored_call_outranks_the_guess(self):
+        self.backup({MEMORY: joined("Likes tea", "The red door sticks")}, "old")
+        os.utime(self.home.path / "backups/old.zip", (1e9, 1e9))
+        self.home.write(MEMORY, joined("Drinks only coffee", "The red door is new"))
+        self.home.session("s")
+        replaced = {"action": "replace", "old_text": "tea", "content": "Drinks only coffee"}
+        for arguments in (replaced, {"action": "remove", "old_text": "sticks"}):
+            self.call("s", "memory", arguments, {})
+        portal = self.portal()
+        portal.settle()
+        found = [portal.records(f"{COPY}.json", key) for key in ("reworded", "removed", "added")]
+        self.assertEqual(
+            [record["body"] for (record,) in found],
+            ["- Likes tea\n+ Drinks only coffee", "The red door sticks", "The red door is new"],
+        )
+
+    def test_the_time_in_a_name_is_that_of_the_machine_that_wrote_it(self):
+        self.home.session("20260301_090000_abcdef", started_at=1772323200)  # in Tokyo
+        self.backup({MEMORY: "a"}, "pre-update-2026-03-01-090000")
+        self.assertEqual(backups.read_backups(self.context())[0].taken_at, 1772323200)
+
+    def test_a_damaged_backup_is_no_finding_once_there_is_a_newer_one(self):
+        os.utime(self.home.write("backups/cut.zip", "PK"), (1e9, 1e9))
+        self.assertEqual([finding.kind for finding in self.findings()], ["backup_unreadable"])
+        self.backup({MEMORY: "a"})
+        self.assertEqual(self.findings(), [])
 
     def test_a_file_created_since_the_newest_backup_is_all_added(self):
         self.home.write(MEMORY, joined("a", "b"))

@@ -10,11 +10,13 @@ class Rewording(unittest.TestCase):
 
     def test_two_words_shared_of_five_are_enough_and_two_of_six_are_not(self):
         self.assertEqual(
-            changes_between(["a b c"], ["A, b; d e"]).reworded, [("a b c", "A, b; d e")]
+            changes_between(["k b c"], ["K, b; d g"]).reworded, [("k b c", "K, b; d g")]
         )
-        self.assertEqual(
-            changes_between(["a b c"], ["a b d e f"]), Changes(["a b d e f"], ["a b c"], [])
-        )
+        self.assertEqual(changes_between(["k b c"], ["k b d g f"]).reworded, [])
+
+    def test_the_commonest_words_do_not_count(self):
+        old, new = "The user is a nurse", "The user is a vegan"
+        self.assertEqual(changes_between([old], [new]), Changes([new], [old], []))
 
     def test_the_same_first_line_wins_over_shared_words(self):
         changes = changes_between(["x\na b c d", "y\ne f g h"], ["x\ne f g h"])

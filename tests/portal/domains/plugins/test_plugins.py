@@ -35,12 +35,20 @@ class Loading(SkillCase):
         self.plugin("a")
         self.assertEqual(self.states("plugins: {enabled: a}")["user/a"], "off")
         self.assertIn("not a list", self.notes("plugins"))
+        self.states("plugins: {enabled: '[]'}")
+        self.assertEqual(self.findings("plugins"), [])
+
+    def test_each_tile_counts_the_list_that_it_opens(self):
+        self.plugin("a")
+        self.states("plugins: {enabled: [a]}")
+        self.assertEqual(self.portal().overview("/plugins.json?state=off")["on"], 1)
 
     def test_a_setting_selects_one_provider_and_the_bundled_one_comes_first(self):
         for name in ("vault", "other"):
             self.plugin(f"memory/{name}", home=self.code)
         self.plugin("vault")
         self.home.write("plugins/vault/__init__.py", "class Mine(MemoryProvider): ...")
+        self.log((5, "INFO run_agent: Memory provider 'vault' activated"))
         self.assertEqual(
             list(self.states("memory: {provider: vault}", "state=on")), ["memory/vault"]
         )
@@ -78,10 +86,10 @@ class Loading(SkillCase):
                 len(self.portal().records("/plugins/platforms%2Fchat.json", "profiles")), 2
             )
 
-    def test_an_enabled_name_with_no_plugin_is_a_warning(self):
+    def test_an_enabled_name_with_no_plugin_is_only_a_note(self):
         self.states("plugins: {enabled: [ghost, platforms/chat]}")
         (finding,) = self.findings("plugins")
-        self.assertEqual((finding.kind, finding.severity), ("plugin_missing", "warning"))
+        self.assertEqual((finding.kind, finding.severity), ("plugin_missing", "info"))
         (listed,) = self.portal().records("/plugins.json", "missing")
         self.assertEqual(listed["title"], "ghost")
 
@@ -98,7 +106,7 @@ class Installs(SkillCase):
         self.env["PATH"] = str(prefix.path / "bin")
         found = self.portal().by_id("/plugins.json", "plugins")
         states = {key: values["state"] for key, values in found.items()}
-        self.assertEqual(states, {"package/extra": "on", "web/seek": "available"})
+        self.assertEqual(states, {"package/extra": "unknown", "web/seek": "available"})
         self.assertIn("no folder of its own", self.portal().text("/plugins/package%2Fextra"))
 
     def test_without_the_code_bundled_is_unknown_and_a_missing_name_is_no_alarm(self):
@@ -167,7 +175,7 @@ config_schema:
             self.assertIn(cause, skipped_folders[name])
         self.assertEqual(
             [each.kind for each in self.findings("plugins")],
-            ["source_unreadable"] * 3 + ["plugin_failed"],
+            ["source_unreadable", "plugin_failed"],
         )
         self.assertNotIn("drift", dict(self.audit("plugins")))
 
@@ -232,6 +240,11 @@ class Journals(SkillCase):
             },
         )
         self.assertIn("2 lines left out", portal.text("/plugins"))
+
+    def test_a_time_with_no_offset_is_that_of_the_machine_that_wrote_it(self):
+        self.home.session("20260301_090000_abcdef", started_at=1772323200)  # in Tokyo
+        self.write("feedback", [{"ts": "2026-03-02T08:00:00", "verdict": 1}])
+        self.assertEqual(list(self.portal().by_id("/plugins.json", "feedback")), ["2026-03-01"])
 
     def test_decisions_are_counted_by_tool_and_a_long_journal_says_it_is_cut(self):
         self.write("jev_compact_decisions", [{"tool": "t", "kept": k} for k in (1, False, "no", 0)])

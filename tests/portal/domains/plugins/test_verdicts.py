@@ -1,4 +1,8 @@
-"""The right values for 0.19.0 are Hermes's own; tools/oracle/plugins.py asks it."""
+"""The right values are Hermes's own; tools/oracle/plugins.py asks it."""
+
+import os
+import time
+from unittest import mock
 
 from hermes.portal.domains.base import find_record
 from hermes.portal.query import Query
@@ -6,6 +10,9 @@ from tests.portal.domains.skills.case import SkillCase
 from tests.support import SECRET_TAIL, Home
 
 ENABLED = "plugins: {enabled: [demo]}\n"
+STARTED = "INFO hermes_cli.plugins: Plugin discovery complete: 2 found, 1 enabled"
+FAILED = "WARNING hermes_cli.plugins: Failed to load plugin 'demo': No module named 'x'"
+ACTIVATED = "INFO run_agent: Memory provider 'other' activated"
 PROVIDER = "from agent.memory_provider import MemoryProvider\nclass Own(MemoryProvider): ..."
 
 
@@ -21,6 +28,10 @@ class VerdictCase(SkillCase):
         portal.settle()
         return portal.by_id("/plugins.json", "plugins")[f"user/{folder}"]
 
+    def make_old(self):
+        for path in self.home.path.rglob("*"):
+            os.utime(path, (1e9, 1e9))
+
     def kinds(self):
         return [(each.kind, each.severity) for each in self.findings("plugins")]
 
@@ -29,13 +40,9 @@ class Code(VerdictCase):
     def test_code_that_cannot_be_imported_or_registered(self):
         self.plugin("demo", code=None)
         self.assertIn("no __init__.py", self.row()["reason"])
-        self.home.write("plugins/demo/part.py", "def (")
         for code, cause in {
-            "import atexit\natexit.register(len)": "no register function",
-            "def register(): ...": "one argument",
-            "def register(ctx): ...\nreturn": "syntax error on line 2",
-            "from .gone import register": "imports gone",
-            "from .part import register": "part.py has a syntax error",
+            "import atexit": "no register",
+            "def register(ctx): ...\nreturn": "syntax error: 'return' outside function (line 2)",
             "def register(ctx): ...".encode("utf-16"): "UTF-8",
         }.items():
             self.plugin("demo", code=code)
@@ -43,11 +50,20 @@ class Code(VerdictCase):
             (finding,) = self.findings("plugins")
             self.assertIn(cause, finding.detail)
 
-    def test_other_ways_to_have_a_register(self):
-        self.home.write("plugins/demo/main.py", "def register(ctx): ...")
-        for code in ("from .main import *", "register = len", "if 1:\n def register(a, b=1): ..."):
-            self.plugin("demo", code=code)
-            self.assertEqual((self.row()["state"], self.kinds()), ("on", []), code)
+    def test_code_that_may_not_load_is_unknown_until_a_start_shows_it(self):
+        plain = "\ndef register(ctx): ..."
+        for manifest, code in (
+            ("", f"import not_installed{plain}"),
+            ("", "from .main import *"),
+            ("", "def register(): ..."),
+            ("", "def register(ctx):\n raise KeyError"),
+            ("requires_hermes: '>=99'", plain),
+        ):
+            self.plugin("demo", manifest, code=code)
+            self.log((5, STARTED))
+            self.assertEqual((self.row()["state"], self.kinds()), ("unknown", []), code)
+            self.make_old()
+            self.assertEqual(self.row()["state"], "on", code)
 
     def test_broken_code_that_nobody_enabled_is_no_finding(self):
         self.plugin("demo")
@@ -91,12 +107,20 @@ class Names(VerdictCase):
     def test_plugin_json_depends_on_the_release(self):
         self.home.write("plugins/demo/plugin.json", {"name": "demo"})
         self.assertEqual(self.row()["state"], "unknown")
-        for loader, state in {"'plugin.yaml'": "off", "'plugin.json'": "on"}.items():
-            self.code.write("hermes_cli/plugins.py", loader)
+        self.make_old()
+        self.log((5, STARTED))
+        for release, state in {"0.19": "off", "0.22": "on"}.items():
+            self.written_by(release)
+            self.assertEqual(self.row()["state"], state)
+
+    def test_a_key_given_twice_spoils_a_manifest_from_0_22(self):
+        self.plugin("demo", "name: demo\nname: demo")
+        for release, state in {"0.19": "on", "0.22": "off"}.items():
+            self.written_by(release)
             self.assertEqual(self.row()["state"], state)
 
     def test_newer_rules_for_overrides_and_nested_manifests(self):
-        self.code.write("hermes_cli/plugins.py", "'plugin.json'")
+        self.written_by("0.22")
         self.plugin("demo", home=self.code)
         self.plugin("mine", "name: demo")
         self.assertEqual(self.row("mine")["state"], "off")
@@ -130,41 +154,69 @@ class Selected(VerdictCase):
         self.home.write("plugins/memory/demo/__init__.py", PROVIDER)
         self.assertIn("must name its folder", self.row("memory/demo")["reason"])
         self.home.write("plugins/demo/__init__.py", PROVIDER)
-        self.assertEqual((self.row()["state"], self.kinds()), ("on", []))
+        self.assertEqual((self.row()["state"], self.kinds()), ("unknown", []))
+        self.log((5, "INFO run_agent: Memory provider 'demo' activated"))
+        self.assertEqual(self.row()["state"], "on")
 
-    def test_an_engine_goes_by_the_name_in_its_code_and_must_be_enabled(self):
-        self.plugin("demo", code="NAME = 'short'\ndef register(c): c.register_context_engine(1)")
-        for config, fails in {
-            f"{ENABLED}context: {{engine: short}}": False,
-            f"{ENABLED}context: {{engine: demo}}": True,
-            "context: {engine: short}": True,
+    def test_only_the_log_shows_whether_a_plugin_has_an_engine_of_another_name(self):
+        self.plugin("demo")
+        self.home.write("config.yaml", f"{ENABLED}context: {{engine: short}}")
+        for line, severities in {
+            STARTED: ["info"],
+            "INFO run_agent: Using context engine: short": [],
+            "WARNING run_agent: Context engine 'short' not found — falling back": ["warning"],
         }.items():
-            self.home.write("config.yaml", config)
-            self.assertEqual(self.row()["failing"], fails, config)
+            self.log((5, line))
+            self.assertEqual([severity for _, severity in self.kinds()], severities, line)
 
 
 class Logged(VerdictCase):
-    def log(self, *lines):
-        text = (f"2026-03-01 {at}:00,000 WARNING hermes_cli.plugins: {say}\n" for at, say in lines)
-        self.home.write("logs/agent.log", "".join(text))
-
-    def test_a_logged_failure_holds_until_a_start_without_it(self):
+    def setUp(self):
+        super().setUp()
         self.plugin("demo")
-        failure, start = (
-            "Failed to load plugin 'demo': No module named 'x'",
-            "Plugin discovery complete",
-        )
-        twice = [(at, say) for at in ("09:00", "10:00") for say in (failure, start)]
-        self.log(*twice)
-        self.assertEqual(self.row()["reason"], "Hermes logged: No module named 'x'")
-        self.assertEqual(self.kinds(), [("plugin_failed", "warning")])
-        self.log(*twice, ("11:00", start))
-        self.assertEqual((self.row()["state"], self.kinds()), ("on", []))
+        self.make_old()
 
-    def test_a_providers_failure_holds_until_it_is_activated(self):
+    def test_the_newest_start_decides(self):
+        for lines, state in (
+            ([FAILED, STARTED], "off"),
+            ([FAILED, STARTED, STARTED], "on"),  # restarted within the minute
+            ([FAILED, FAILED, STARTED, STARTED], "off"),  # two that started together
+            ([STARTED, FAILED, STARTED], "off"),
+        ):
+            self.log(*((9 - place / 10, line) for place, line in enumerate(lines)))
+            self.assertEqual(self.row()["state"], state, lines)
+            self.assertEqual(self.kinds(), [("plugin_failed", "warning")] * (state == "off"))
+        self.assertEqual(self.row()["reason"], "Hermes logged: No module named 'x'")
+
+    def test_with_only_warnings_logged_a_change_or_a_restart_makes_it_unknown(self):
+        self.log((60, FAILED))
+        self.assertEqual(self.row()["state"], "off")
+        gateway = mock.Mock(return_value=mock.Mock(started_at=time.time()))
+        with mock.patch("hermes.portal.domains.plugins.reader.loading.gateway_of", gateway):
+            self.assertEqual(self.row()["state"], "unknown")
+        self.plugin("demo")
+        self.assertEqual(self.kinds(), [("plugin_unknown", "info")])
+
+    def test_what_0_22_logs_when_it_refuses_a_plugin(self):
+        for line in (
+            "Plugin 'demo' skipped: requires hermes >=99, running 0.22.2",
+            "Refusing to load plugin 'demo' — removed from the Hermes plugin catalog",
+            "Agent Plugin 'demo' disabled: its schema is unknown",
+        ):
+            self.log((9, f"WARNING hermes_cli.plugins: {line}"), (9, STARTED))
+            self.assertEqual(self.kinds(), [("plugin_failed", "warning")], line)
+
+    def test_a_providers_failure_holds_until_a_start_without_it(self):
         self.home.write("config.yaml", "memory: {provider: other}")
-        failure = ("09:00", "Memory provider plugin init failed: refused")
-        self.log(failure)
-        self.assertEqual(self.kinds(), [("plugin_failed", "warning")])
-        self.log(failure, ("10:00", "Memory provider 'other' activated"))
-        self.assertEqual(self.kinds(), [])
+        for line, is_activated_anyway in {
+            "run_agent: Memory provider plugin init failed: no key": False,
+            "run_agent: ⚠ Memory provider 'other' is selected but unavailable: no key": False,
+            "agent.memory_manager: Memory provider 'other' initialize failed: no key": True,
+            "plugins.memory.other: OTHER_API_KEY is not set, so there is no key": True,
+        }.items():
+            start = [(9, f"WARNING {line}"), *[(9, ACTIVATED)] * is_activated_anyway]
+            self.log(*start)
+            (finding,) = self.findings("plugins")
+            self.assertEqual((finding.severity, "no key" in finding.detail), ("warning", True))
+            self.log(*start, (8, ACTIVATED))
+            self.assertEqual(self.kinds(), [], line)

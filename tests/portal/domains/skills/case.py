@@ -3,12 +3,18 @@
 import html
 import json
 import re
+import time
+from datetime import UTC, datetime
 
 from hermes.portal.query import Query
 from tests.support import Case
 
 
 class SkillCase(Case):
+    def written_by(self, release, home=None):
+        state = {"gateway_state": "stopped", "code_version": release}
+        (home or self.home).write("gateway_state.json", state)
+
     def skill(self, folder, fields="", body="Body", home=None):
         text = f"---\n{fields}\n---\n{body}\n"
         return (home or self.home).write(f"skills/{folder}/SKILL.md", text)
@@ -24,6 +30,13 @@ class SkillCase(Case):
         self.home.message(session, "", role="assistant", tool_calls=json.dumps([call]))
         answer = json.dumps({"success": True} | result)
         self.home.message(session, answer, role="tool", tool_call_id="c", tool_name=tool)
+
+    def log(self, *lines):
+        """Each line is its age in minutes, and all that follows its stamp."""
+        stamps = (datetime.fromtimestamp(time.time() - line[0] * 60, UTC) for line in lines)
+        pairs = zip(stamps, lines, strict=True)
+        text = "".join(f"{at:%Y-%m-%d %H:%M:%S},000 {line[1]}\n" for at, line in pairs)
+        self.home.write("logs/agent.log", text)
 
     def findings(self, key, portal=None):
         domain = (portal or self.portal()).registry[key]

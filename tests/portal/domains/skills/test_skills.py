@@ -81,6 +81,10 @@ class Lists(SkillCase):
         self.assertEqual(self.names("state=disabled"), ["deploy", "train"])
         self.assertIn("off on telegram", self.portal().text("/skills/bench"))
 
+    def test_each_tile_counts_the_list_that_it_opens(self):
+        self.home.write("config.yaml", "skills: {disabled: [train]}")
+        self.assertEqual(self.portal().overview("/skills.json?state=active")["disabled"], 1)
+
     def test_search_puts_the_name_first(self):
         self.skill("a/about", "description: How to train")
         hits = self.portal().registry["skills"].search("train")
@@ -103,6 +107,7 @@ class Shadows(SkillCase):
         self.env["TEAM"] = str(self.tmp / "team")
         Home(self.tmp / "team").write("deploy/SKILL.md", "---\nname: deploy\n---\ntheirs\n")
         self.home.write("config.yaml", "skills:\n  external_dirs: ['${TEAM}', gone]\n")
+        self.written_by("0.19")
         self.skill("it's ours", "name: deploy", "ours")
         portal = self.portal()
         (finding,) = self.findings("skills")
@@ -203,6 +208,7 @@ class BadInput(SkillCase):
         self.assertEqual(list(dict(self.audit("skills"))), ["drift"])
 
     def test_a_skill_that_hermes_would_not_list_is_shown_with_the_reason(self):
+        self.written_by("0.19")
         self.skill("invalid", "description: Use when: asked\nplatforms: [linux, macos, windows]")
         self.skill("foreign", "platforms: [plan9]")
         self.skill("number", "name: 2048")

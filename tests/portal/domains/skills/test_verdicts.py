@@ -1,4 +1,4 @@
-"""The right values here are those of hermes-agent 0.19.0; tools/oracle/skills.py asks it."""
+"""The right values here are those of Hermes 0.19 and 0.22; tools/oracle/skills.py asks them."""
 
 import json
 import os
@@ -8,10 +8,16 @@ from tests.portal.domains.skills.case import SkillCase
 from tests.support import SECRET_TAIL, Home, iso
 
 
-class Opening(SkillCase):
+class VerdictCase(SkillCase):
     def verdict(self, name="tidy"):
         values = self.portal().json(f"/skills/{name}.json")["record"]["values"]
         return values["state"], values["opens"]
+
+
+class Opening(VerdictCase):
+    def setUp(self):
+        super().setUp()
+        self.written_by("0.19")
 
     def test_frontmatter_decides_the_state(self):
         for fields, verdict in {
@@ -63,14 +69,12 @@ class Opening(SkillCase):
         self.assertEqual(causes, ["encoding", "platforms", "name"])
         self.assertEqual([each.kind for each in self.findings("skills")], ["skill_refused"] * 3)
 
-    def test_many_refusals_of_one_cause_are_one_finding_that_names_them(self):
+    def test_each_refused_skill_is_a_finding_of_its_own(self):
         for number in range(5):
             self.skill(f"s{number}")
             self.skill(f"pack/s{number}")
-        (finding,) = self.findings("skills")
-        self.assertEqual(finding.title, "Hermes will not open 5 skills")
-        self.assertIn("s0, s1, s2, s3, s4", finding.detail)
-        self.assertEqual(self.portal().request(finding.href).status, 200)
+        subjects = [finding.subject for finding in self.findings("skills")]
+        self.assertEqual(subjects, ["s0", "s1", "s2", "s3", "s4"])
 
     def test_the_system_of_a_copied_home_is_not_this_machines(self):
         self.skill("tidy", "platforms: [plan9]", home=Home(self.tmp / "far"))
@@ -80,9 +84,63 @@ class Opening(SkillCase):
         self.assertEqual(self.verdict(), ("conditional", True))
 
 
+class Releases(VerdictCase):
+    def alarms(self):
+        return [finding.severity for finding in self.findings("skills")]
+
+    def test_which_of_two_copies_opens_from_0_22(self):
+        self.written_by("0.22")
+        self.home.write("config.yaml", "skills: {create_dir: made, external_dirs: [one, two]}")
+        for first, second, other_text, opens in (
+            ("skills/z", "made/a", "Other", True),
+            ("made/z", "one/a", "Other", True),
+            ("one/a", "two/a/b", "Body", False),
+            ("skills/z", "skills/a/b", "Body", True),
+            ("skills/a", "skills/b", "Body", False),
+            ("skills/a", "skills/b/c", "Other", False),
+        ):
+            paths = [
+                self.home.write(f"{folder}/SKILL.md", f"---\nname: tidy\n---\n{text}")
+                for folder, text in ((first, "Body"), (second, other_text))
+            ]
+            values = self.portal().json("/skills/tidy.json")["record"]["values"]
+            self.assertEqual((values["opens"], values["path"]), (opens, str(paths[0])), second)
+            self.assertEqual(self.alarms(), [] if opens else ["warning"], second)
+            for path in paths:
+                path.unlink()
+
+    def test_what_only_0_19_refuses_is_no_alarm_on_an_unchecked_release(self):
+        self.home.write("skills/tidy/SKILL.md", "Caf\xe9".encode("cp1252"))
+        for release, state, alarms in (
+            ("0.19", "hidden", ["warning"]),
+            ("0.21", "unknown", ["info"]),
+            ("0.22", "active", []),
+        ):
+            self.written_by(release)
+            self.assertEqual((self.verdict()[0], self.alarms()), (state, alarms), release)
+
+    def test_a_key_given_twice_garbles_the_platforms_from_0_22(self):
+        self.skill("tidy", "version: 1\nversion: 2\nplatforms: [linux, macos, windows]")
+        for release, alarms in {"0.19": [], "0.22": ["warning"], "0.30": ["info"]}.items():
+            self.written_by(release)
+            self.assertEqual(self.alarms(), alarms, release)
+
+    def test_0_22_reads_a_list_in_quotes_and_no_longer_disables_by_folder(self):
+        self.skill("folder", "name: tidy")
+        for setting, states in {
+            """'["tidy"]'""": ["refused", "disabled"],
+            "[folder]": ["disabled", "active"],
+        }.items():
+            self.home.write("config.yaml", f"skills:\n  disabled: {setting}")
+            for release, state in zip(("0.19", "0.22"), states, strict=True):
+                self.written_by(release)
+                self.assertEqual(self.verdict()[0], state, (setting, release))
+
+
 class Jobs(SkillCase):
     def setUp(self):
         super().setUp()
+        self.written_by("0.19")
         self.skill("house/tidy")
 
     def refusals(self, *names):
@@ -96,15 +154,16 @@ class Jobs(SkillCase):
         wrong = self.refusals("house", "/tidy", "../skills/house/tidy", "a b:c", "\0")
         self.assertEqual(wrong, ["missing", "outside", "outside", "name", "missing"])
 
-    def test_a_plugins_skill_is_missing_when_the_plugin_is_off_or_the_log_says_so(self):
-        os.utime(self.plugin("own").with_name("__init__.py"), (1e9, 1e9))
-        os.utime(self.plugin("own", code=None), (1e9, 1e9))
-        self.assertEqual(self.refusals("own:a"), ["missing"])
-        self.home.write("config.yaml", "plugins: {enabled: [own]}")
+    def test_a_plugins_skill_is_missing_when_the_log_says_so(self):
         said = "Cron job 'j': skill not found, skipping — Skill 'b' not found in plugin 'own'."
-        stamp = iso(-1)[:19].replace("T", " ")
-        self.home.write("logs/agent.log", f"{stamp},000 WARNING cron.scheduler: {said}\n")
+        self.log((60, f"WARNING cron.scheduler: {said}"))
         self.assertEqual(self.refusals("own:a", "own:b"), ["", "missing"])
+
+    def test_a_rule_that_differs_by_release_refuses_only_on_a_checked_one(self):
+        self.skill("a/b/tidy")
+        for release, refusal in {"0.19": "ambiguous", "0.20": "", "0.13": "", "0.22": ""}.items():
+            self.written_by(release)
+            self.assertEqual(self.refusals("tidy"), [refusal], release)
 
     def test_a_path_in_an_external_folder_that_is_gone_leads_to_no_other_skill(self):
         self.home.write("config.yaml", "skills: {external_dirs: [team]}")
@@ -145,7 +204,9 @@ class Copies(SkillCase):
         links = [each["href"].split("?") for each in portal.records("/skills/tidy.json", "copies")]
         pages = [portal.json(f"{path}.json?{query}")["record"] for path, query in links]
         self.assertEqual([each["body"].split()[0] for each in pages], ["first", "second", "third"])
-        self.assertRegex(pages[1]["values"]["warning"], "sorts first.*opens none")
+        self.assertRegex(
+            pages[1]["values"]["warning"], "sorts first.*/tidy does load the first, a/tidy"
+        )
 
     def test_a_filter_matches_any_copy_and_the_row_leads_to_that_one(self):
         for query in ("box=c", "state=active"):
@@ -208,3 +269,28 @@ class Files(SkillCase):
         (edit,) = portal.records("/skills/tidy.json", "edits")
         self.assertEqual((edit["values"]["session"], edit["values"]["action"]), ("s", "create"))
         self.assertEqual(portal.request(edit["href"].partition("#")[0]).status, 200)
+
+    def test_the_ledger_adds_the_edits_that_no_conversation_holds(self):
+        self.skill("tidy")
+        self.home.session("s")
+        self.call("s", "skill_manage", {"name": "tidy", "action": "patch"}, {})
+        rows = (("agent", "create", "pruned"), ("agent", "patch", "s"), ("curator", "patch", "s"))
+        lines = [
+            json.dumps(
+                {"ts": iso(number - 3), "actor": actor, "action": action, "skill": "tidy"}
+                | {"evidence": {"session_id": session}}
+            )
+            for number, (actor, action, session) in enumerate(rows)
+        ]
+        self.home.write("skills/.curator_ledger.jsonl", "\n".join([*lines, "[]", '{"ts": "20']))
+        portal = self.portal()
+        portal.settle()
+        edits = portal.records("/skills/tidy.json", "edits")
+        self.assertEqual(
+            [(edit["values"]["actor"], edit["href"] or "") for edit in edits],
+            [
+                ("agent", "/sessions/s?message=1#message-1"),
+                ("curator", "/sessions/s"),
+                ("agent", ""),
+            ],
+        )

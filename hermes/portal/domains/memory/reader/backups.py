@@ -29,14 +29,28 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable, common_failure
 from hermes.portal.sources.files import Files, entries, signature
 from hermes.portal.sources.home import Home, Profile, user_home
+from hermes.portal.store.actions import EntryEdit, writers
+from hermes.portal.store.writer_zone import writer_zone
 from hermes.portal.text.numbers import byte_size
 from hermes.portal.text.times import epoch_time, iso_time
 from hermes.portal.text.values import as_int, as_text
 
 MAX_MANIFEST_BYTES = 2_000_000
 MAX_COMPARED_PAIRS = 100_000
-RULE = "the same first line or beginning, or at least 40% of their distinct words in common"
+RULE = (
+    "a memory call that links them, the same first line or beginning, or at least 40% of their"
+    " distinct words in common, not counting the commonest"
+)
 _SHARED_WORDS = 0.4
+# Of English, German, Spanish, French and Portuguese. Unrelated entries share these too.
+_COMMON_WORDS = frozenset(
+    """user users s a an the is are was were be been has have had do does will of to in on at for
+    from with by as and or but that this it its he she they his her their i my we our you your
+    der die das ein eine ist sind und mit von zu im den für auf nutzer benutzer
+    el la los las un una es de del en y con por para que su usuario
+    le les une est et des du à au pour avec il elle utilisateur
+    o os um uma é e em da no na com usuário""".split()  # noqa: SIM905
+)
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Chinese characters are written without spaces.
 _UNSPACED = (
     "\u0e00-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff"
@@ -127,15 +141,23 @@ class Changes:
     bounded: bool = False  # too much changed to compare by words, so only first lines were
 
 
-def changes_between(before: Sequence[str], after: Sequence[str]) -> Changes:
-    """Pair each changed entry with its likeliest old form. Moving an entry is no change."""
+def changes_between(
+    before: Sequence[str], after: Sequence[str], edits: Sequence[EntryEdit] = ()
+) -> Changes:
+    """Pair each changed entry with its likeliest old form. Moving an entry is no change.
+
+    `edits` are the stored calls made in between, and outrank the guess.
+    """
     had, has = dict.fromkeys(before), dict.fromkeys(after)
     gone = [entry for entry in had if entry not in has]
     new = [entry for entry in has if entry not in had]
     bounded = len(gone) * len(new) > MAX_COMPARED_PAIRS
+    fates = {old: _after_edits(old, edits) for old in gone}
+    known = [(old, now) for old, now in fates.items() if now in has and now not in had]
+    unexplained = [old for old in gone if fates[old] and fates[old] not in has]
     old_form: dict[str, str] = {}
     paired: set[str] = set()
-    for old, now in (_by_first_line if bounded else _likeliest_first)(gone, new):
+    for old, now in (*known, *(_by_first_line if bounded else _likeliest_first)(unexplained, new)):
         if old not in paired and now not in old_form:
             old_form[now] = old
             paired.add(old)
@@ -145,6 +167,14 @@ def changes_between(before: Sequence[str], after: Sequence[str]) -> Changes:
         [(old_form[entry], entry) for entry in new if entry in old_form],
         bounded,
     )
+
+
+def _after_edits(entry: str, edits: Sequence[EntryEdit]) -> str:
+    """Blank if it was removed."""
+    for edit in edits:
+        if edit.old_text and edit.old_text in entry:
+            entry = edit.new_entry
+    return entry
 
 
 def signed_lines(old: Sequence[str], new: Sequence[str]) -> list[str]:
@@ -195,7 +225,7 @@ def _words(entry: str) -> frozenset[str]:
     found = set[str]()
     for run, word in re.findall(_WORD, entry.lower()):
         found.update([run[at : at + 2] for at in range(len(run) - 1)] or [run or word])
-    return frozenset(found)
+    return frozenset(found) - _COMMON_WORDS
 
 
 @dataclass(frozen=True)
@@ -209,16 +239,11 @@ class Backup:
     skipped: Sequence[str] = ()  # a note for each memory member that was not read
     problem: Unreadable | None = None
     profiles: frozenset[str] = frozenset()  # those of which it holds a file
+    taken_at: float | None = None  # the time in its name, which survives copying; else `modified`
 
     @property
     def name(self) -> str:
         return self.path.name.removesuffix(".zip")
-
-    @property
-    def taken_at(self) -> float | None:
-        """The machine-local time in its name, which survives copying; else the file's own."""
-        named = _NAMED_TIME.search(self.path.name)
-        return (iso_time(f"{named[1]}T{named[2]}") if named else None) or self.modified
 
 
 def backups_folder(root: Profile) -> Path:
@@ -237,9 +262,12 @@ def read_backups(context: Context, root: Profile | None = None) -> list[Backup]:
     found = []
     for path in {path.name: path for path in paths}.values():
         try:
-            found.append(context.cached(path, _parse_backup))
+            backup = context.cached(path, _parse_backup)
         except Unreadable as error:
-            found.append(replace(_unopened(path), problem=error))
+            backup = replace(_unopened(path), problem=error)
+        named = _NAMED_TIME.search(path.name)
+        at = named and iso_time(f"{named[1]}T{named[2]}", writer_zone(context, root).info)
+        found.append(replace(backup, taken_at=at or backup.modified))
     return sorted(found, key=lambda backup: backup.taken_at or 0, reverse=True)
 
 
@@ -383,11 +411,14 @@ class OldCopy:
     def id(self) -> str:
         return f"history/{self.backup.name}/{self.file_id}"
 
-    def changes(self) -> Changes:
+    def changes(self, context: Context) -> Changes:
         """Raises `Unreadable` when today's file is: its entries are unknown, not removed."""
         if self.current and self.current.problem:
             raise self.current.problem.again()
-        return _changes(self.content.entries, self.current.entries if self.current else ())
+        profile = context.profile(self.profile)
+        edits = writers(context, profile).edits_of(self.kind.file_name) if profile else []
+        later = tuple(edit for edit in edits if (edit.at or 0) >= (self.backup.taken_at or 0))
+        return _changes(self.content.entries, self.current.entries if self.current else (), later)
 
 
 @dataclass(frozen=True)
@@ -396,7 +427,7 @@ class Snapshot:
     folders: Sequence[MemoryFolder]
     backups: Sequence[Backup]
     backups_problem: Unreadable | None  # why no home's backups could be listed
-    backup_faults: Sequence[tuple[str, Backup | Unreadable]]  # each with its home's first profile
+    backup_faults: Sequence[tuple[str, Backup | Unreadable]]  # by home; its newest backup only
     copies: Sequence[OldCopy]
     state_snapshots: Sequence[tuple[str, StateSnapshot]]  # each with its profile
 
@@ -448,7 +479,7 @@ def read_snapshot(context: Context) -> Snapshot:
             continue
         problems.append(None)
         backups += own
-        faults += [(root.name, file) for file in own if file.problem]
+        faults += [(root.name, backup) for backup in own[:1] if backup.problem]
         copies += _copies(root, own, files)
     return Snapshot(
         list(files.values()),

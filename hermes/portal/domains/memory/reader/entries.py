@@ -2,7 +2,7 @@
 
 import codecs
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,15 +14,13 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, decode, entries, signature
 from hermes.portal.sources.home import Profile
-from hermes.portal.text.blocked_text import blocked_in_memory
+from hermes.portal.sources.release import Release, release_of
 from hermes.portal.text.mask import mask
 from hermes.portal.text.values import as_int, as_mapping
 
 DELIMITER = "\n§\n"
 MAX_MEMORY_BYTES = 1_000_000
 FULL_PERCENT = 95
-BYTE_ORDER_MARK = "U+FEFF"
-_MAX_SCANNED_ENTRIES = 200
 _BLOCKED = " blocked at load time: "
 _NUDGE = "memory.nudge_interval"
 
@@ -65,17 +63,8 @@ class Memories:
     chars: int = 0
     repeats: int = 0  # exact repeats, which Hermes drops
     bad_encoding: str = ""  # where it stops being UTF-8
-    has_mark: bool = False  # a byte order mark, which Hermes takes for part of the first entry
-    untidy: bool = False  # not as Hermes would write it, which it takes for someone else's edit
-
-    @cached_property
-    def blocked(self) -> Mapping[int, str]:
-        """For each entry that Hermes keeps from the model, its number and what it objects to."""
-        first = self.entries[:_MAX_SCANNED_ENTRIES]
-        found = {
-            at: words for at, text in enumerate(first, 1) if (words := blocked_in_memory(text))
-        }
-        return dict(sorted((found | {1: BYTE_ORDER_MARK}).items())) if self.has_mark else found
+    has_mark: bool = False  # a byte order mark, for which 0.19 withholds the first entry
+    untidy: bool = False  # not as Hermes would write it, which stops 0.19 from editing it
 
     @cached_property
     def keys(self) -> Sequence[str]:
@@ -111,11 +100,12 @@ class Memories:
 
 
 class Blocker(NamedTuple):
-    """A file or setting on which Hermes's loading stops, and with it that of both files."""
+    """A file or setting that keeps Hermes from loading a memory file."""
 
     path: Path
     subject: str
     cause: str
+    certain: bool  # else it depends on a release that is not known
 
 
 @dataclass(frozen=True)
@@ -130,6 +120,7 @@ class MemoryFile:
     limit_is_default: bool
     enabled: bool
     modified: float | None
+    release: Release
     problem: Unreadable | None = None
     config_problem: Unreadable | None = None
     blocker: Blocker | None = None
@@ -163,19 +154,27 @@ class MemoryFile:
         return None if self.percent is None else self.percent / 100
 
     @property
-    def is_full(self) -> bool:
-        return (self.percent or 0) >= FULL_PERCENT or self.free == 0
+    def is_over(self) -> bool:
+        return self.content.chars > self.limit
+
+    @property
+    def has_harmful_mark(self) -> bool:
+        return self.content.has_mark and not self.release.has_new_rules
+
+    @property
+    def is_too_untidy(self) -> bool:
+        return self.content.untidy and not self.release.has_new_rules
 
     @property
     def free(self) -> int | None:
         """The length of the longest entry that can be added."""
-        used = self.content.chars + self.content.has_mark + len(DELIMITER) * bool(self.entries)
+        used = self.content.chars + self.has_harmful_mark + len(DELIMITER) * bool(self.entries)
         return None if self.problem else max(0, self.limit - used)
 
     @property
     def is_editable(self) -> bool:
-        """Whether Hermes will replace or remove an entry. It adds one either way."""
-        return not self.content.untidy and all(len(entry) <= self.limit for entry in self.entries)
+        """Whether Hermes will replace or remove an entry."""
+        return not self.is_too_untidy and all(len(entry) <= self.limit for entry in self.entries)
 
 
 @dataclass(frozen=True)
@@ -195,14 +194,14 @@ def memory_folder(profile: Profile) -> Path:
 
 def memory_files(context: Context, profile: Profile) -> list[MemoryFile]:
     """MEMORY.md, then USER.md; one that was never written is left out. It never raises."""
-    config = read_config(context, profile.path)
-    found = [file for kind in KINDS if (file := _memory_file(context, profile, kind, config))]
-    blocker = _blocker(found, config)
-    return [replace(file, blocker=blocker) for file in found] if blocker else found
+    config, release = read_config(context, profile.path), release_of(context, profile)
+    read = (_memory_file(context, profile, kind, config, release) for kind in KINDS)
+    found = list(filter(None, read))
+    return [replace(file, blocker=_blocker(file, found, config)) for file in found]
 
 
 def with_logged_blocks(context: Context, profile: Profile, file: MemoryFile) -> MemoryFile:
-    """Another release may object to other words, and logs that at each start of a session."""
+    """Hermes logs an entry that it takes for prompt injection, at each start of a session."""
     opening = f"Memory entry from {file.kind.file_name}{_BLOCKED}"
     for record in reversed(records_holding(context, profile, _BLOCKED).records):
         if record.message.startswith(opening) and (record.at or 0) > (file.modified or 0):
@@ -246,15 +245,23 @@ def _setting(config: Config, key: str, default: object) -> object:
     return as_mapping(config.get("memory")).get(key.partition(".")[2], default)
 
 
-def _blocker(files: Sequence[MemoryFile], config: Config) -> Blocker | None:
+def _is_switched_on(config: Config, kind: Kind, release: Release) -> bool:
+    value = _setting(config, kind.switch_setting, True)
+    if release.has_new_rules and isinstance(value, str | None):
+        return value is None or value.strip().lower() in ("1", "true", "yes", "on")
+    return bool(value)
+
+
+def _blocker(file: MemoryFile, files: Sequence[MemoryFile], config: Config) -> Blocker | None:
+    """Until 0.22, what is wrong with either file stops both."""
     if as_int(nudge := _setting(config, _NUDGE, 0)) is None and not isinstance(nudge, bool):
-        return Blocker(config.path, _NUDGE, f"{_NUDGE} is not a number")
-    for file in files:
-        if file.content.bad_encoding:
-            return Blocker(file.path, file.kind.file_name, file.content.bad_encoding)
-    for key in (file.kind.limit_setting for file in files if file.entries):
-        if not isinstance(_setting(config, key, 0), int | float):
-            return Blocker(config.path, key, f"{key} is not a number, or is one in quotes")
+        return Blocker(config.path, _NUDGE, f"{_NUDGE} is not a number", True)
+    for other in [file] if file.release.has_new_rules else [file, *files]:
+        key, certain = other.kind.limit_setting, other is file or file.release.is_checked
+        if other.content.bad_encoding:
+            return Blocker(other.path, other.kind.file_name, other.content.bad_encoding, certain)
+        if other.entries and not isinstance(_setting(config, key, 0), int | float):
+            return Blocker(config.path, key, f"{key} is not a number, or is one in quotes", certain)
     return None
 
 
@@ -274,7 +281,7 @@ def _parse_file(files: Files, path: Path) -> Memories:
 
 
 def _memory_file(
-    context: Context, profile: Profile, kind: Kind, config: Config
+    context: Context, profile: Profile, kind: Kind, config: Config, release: Release
 ) -> MemoryFile | None:
     path = memory_folder(profile) / kind.file_name
     content, problem = Memories(), None
@@ -293,8 +300,9 @@ def _memory_file(
         content,
         kind.default_limit if limit is None else limit,
         limit is None,
-        bool(_setting(config, kind.switch_setting, True)),
+        _is_switched_on(config, kind, release),
         stamp.modified if stamp else None,
+        release,
         problem,
         config.problem,
     )

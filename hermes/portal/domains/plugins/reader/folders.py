@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,23 +13,21 @@ from typing import Any, NamedTuple
 
 from hermes.core import yaml_subset
 from hermes.core.skill_trees import as_written
-from hermes.portal.sources.config import Config
 from hermes.portal.sources.context import Context, Watch, watched
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, decode, entries, list_files
 from hermes.portal.sources.home import DEFAULT, Profile, exists, user_home
-from hermes.portal.text.values import as_flag, as_int, as_mapping, as_text, as_texts
+from hermes.portal.text.values import as_flag, as_mapping, as_text, as_texts
 
 ENTRY = "__init__.py"
-MAX_CODE_BYTES, MAX_MODULES = 500_000, 50
+MAX_CODE_BYTES = 500_000
 _HEAD_CHARACTERS = 8192  # Hermes looks no further to tell what a plugin is
 _SIGNS = {
     "memory.provider": re.compile("MemoryProvider|register_memory_provider"),
     "cron.provider": re.compile("CronScheduler|register_cron_scheduler"),
 }
 _TOOLSET = re.compile(r"""\btoolset\s*=\s*["']([\w.-]{1,64})["']""")
-_QUOTED_NAME = re.compile(r"""["']([\w.-]{1,64})(?=["'])""")
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_NO_REGISTER = f"its {ENTRY} defines no register(ctx)"
 _FILE_NAME = "<a plugin>"
 # The compiler's remarks on someone else's code do not belong in our output.
 warnings.filterwarnings("ignore", module=_FILE_NAME)
@@ -48,131 +46,68 @@ _USER_PREFIXES = (
     ".local/pipx/venvs/hermes-agent",
     ".local",
 )
-_CONFIG_OF_0_19 = 33
 _SECTION = "[hermes_agent.plugins]"
 
 
 @dataclass(frozen=True)
 class Code:
-    fault: str = ""  # why importing it fails
-    register_fault: str = ""  # why Hermes cannot call `register`
-    may_hold_a_class: bool = True  # a provider needs no `register` if it has one
+    fault: str = ""  # why Hermes cannot load it
+    doubt: str = ""  # why only a start of Hermes can show that it loads
     provides: tuple[str, ...] = ()  # the settings that can select it
     is_model_provider: bool = False
     toolsets: tuple[str, ...] = ()
-    engine_names: frozenset[str] | None = None  # if it registers an engine, what that may be named
+    may_register: bool = True
 
 
-def read_code(files: Files, folder: Path, modules: Sequence[str], check: bool) -> Code:
-    """`modules` are its .py files. Without `check` it is only searched, and not parsed."""
-    if not exists(folder / ENTRY):
-        return Code(f"it has no {ENTRY}" if check else "")
-    text = _code_text(files, folder / ENTRY)
-    head, engine_names = text[:_HEAD_CHARACTERS], None
-    if check:
-        whole = text + "".join(
-            _code_text(files, folder / module) for module in modules[:MAX_MODULES]
-        )
-        if "register_context_engine" in whole:
-            engine_names = frozenset(_QUOTED_NAME.findall(whole))
+def read_code(files: Files, folder: Path, check: bool) -> Code:
+    """Without `check`, its __init__.py is only searched, and not parsed."""
+    fault = doubt = text = ""
+    try:
+        data = files.read_bytes(folder / ENTRY, MAX_CODE_BYTES)
+        text = decode(data)
+        if check:
+            tree = ast.parse(data, _FILE_NAME)
+            compile(tree, _FILE_NAME, "exec", dont_inherit=True)  # finds more errors; runs nothing
+            doubt = _doubt(tree)
+    except Unreadable as error:
+        fault = f"it has no {ENTRY}" if error.missing and check else ""
+        doubt = _cannot_be_read(error) if check else ""
+    except (RecursionError, MemoryError):  # these limits are ours, and say nothing about Hermes
+        doubt = "its code is nested too deeply to check"
+    except (SyntaxError, ValueError) as error:
+        fault = _syntax_fault(error)
+    head = text[:_HEAD_CHARACTERS]
     return Code(
-        *(_faults(files, folder) if check else ("", "", True)),
+        fault,
+        doubt,
         tuple(setting for setting, sign in _SIGNS.items() if sign.search(head)),
         "register_provider" in head and "ProviderProfile" in head,
         tuple(_TOOLSET.findall(text)),
-        engine_names,
+        doubt != _NO_REGISTER or bool(re.search(r"\bregister\b|__getattr__", text)),
     )
 
 
-def _code_text(files: Files, path: Path) -> str:
-    try:
-        with files.open(path) as file:
-            return decode(file.read(MAX_CODE_BYTES))
-    except (Unreadable, OSError):
+def _syntax_fault(error: Exception) -> str:
+    if re.search("utf-8|null bytes|encoding", str(error), re.I):
+        return f"its {ENTRY} is not saved as UTF-8"
+    return f"its {ENTRY} has a syntax error: {str(error).replace(f'{_FILE_NAME}, ', '')}"
+
+
+def _doubt(tree: ast.Module) -> str:
+    """Blank only for code so plain that reading it shows that it loads."""
+    for node in ast.walk(tree):
+        modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        if isinstance(node, ast.ImportFrom):
+            modules = ["." * node.level + (node.module or "")]
+        for module in modules:
+            if module.partition(".")[0] not in sys.stdlib_module_names:
+                return f"it imports {module.strip('.') or 'its own modules'}"
+        if isinstance(node, ast.Raise):
+            return "its code may raise an error"
+    functions = (node for node in tree.body if isinstance(node, ast.FunctionDef))
+    if any(node.name == "register" and len(node.args.args) == 1 for node in functions):
         return ""
-
-
-def _faults(files: Files, folder: Path) -> tuple[str, str, bool]:
-    paths, entry = [folder / ENTRY], None
-    for path in paths:
-        name = path.relative_to(folder).as_posix()
-        try:
-            tree = _parse(files.read_bytes(path, MAX_CODE_BYTES))
-        except (Unreadable, RecursionError, MemoryError):
-            continue  # these limits are ours, and say nothing about Hermes
-        except (SyntaxError, ValueError) as error:
-            return _syntax_fault(name, error), "", True
-        entry = tree if path is paths[0] else entry
-        if any(isinstance(node, ast.Raise) for node in tree.body):
-            return f"{name} raises an error when it is imported", "", True
-        for target, is_needed in _own_imports(tree, path.parent, folder):
-            ways = (target / ENTRY, target.with_name(f"{target.name}.py"))
-            if module := next(filter(exists, ways), None):
-                paths += [module] if module not in paths and len(paths) < MAX_MODULES else []
-            elif (
-                is_needed and not exists(target) and not any(target.parent.glob(f"{target.name}.*"))
-            ):
-                return f"{name} imports {target.name}, which is not in its folder", "", True
-    if entry is None:
-        return "", "", True
-    nodes = list(_module_level(entry))
-    own_imports = (node for node in nodes if isinstance(node, ast.ImportFrom))
-    has_class = any(isinstance(node, ast.ClassDef) and node.bases for node in nodes)
-    imported = any(not (node.module or "").startswith(("agent.", "cron.")) for node in own_imports)
-    return "", _register_fault(nodes), has_class or imported
-
-
-def _parse(data: bytes) -> ast.Module:
-    tree = ast.parse(data, _FILE_NAME)
-    compile(tree, _FILE_NAME, "exec", dont_inherit=True)  # finds more errors, and runs nothing
-    return tree
-
-
-def _syntax_fault(name: str, error: Exception) -> str:
-    said = error.msg if isinstance(error, SyntaxError) else str(error)
-    if re.search("utf-8|null bytes|encoding", said, re.I):
-        return f"{name} is not saved as UTF-8"
-    line = getattr(error, "lineno", None)
-    return f"{name} has a syntax error{f' on line {line}' if line else ''}: {said}"
-
-
-def _own_imports(tree: ast.Module, here: Path, folder: Path) -> Iterator[tuple[Path, bool]]:
-    """The relative imports that always run. In `from . import x`, x need not be a module."""
-    for node in tree.body:
-        if isinstance(node, ast.ImportFrom) and node.level:
-            with suppress(IndexError):
-                base = [here, *here.parents][node.level - 1]
-                names = [node.module] if node.module else [alias.name for alias in node.names]
-                for name in names if base.is_relative_to(folder) else ():
-                    yield base.joinpath(*name.split(".")), bool(node.module)
-
-
-def _module_level(tree: ast.Module) -> Iterator[ast.AST]:
-    nodes: list[ast.AST] = list(tree.body)
-    for node in nodes:
-        yield node
-        nodes += () if isinstance(node, _SCOPES) else ast.iter_child_nodes(node)
-
-
-def _register_fault(nodes: Sequence[ast.AST]) -> str:
-    # A star import, a module's __getattr__ and the like may supply any name.
-    givers = {"register", "*", "__getattr__", "globals", "setattr", "exec"}
-    found = [node for node in nodes if _name_of(node) in givers]
-    if not found:
-        return f"its {ENTRY} has no register function"
-    only = found[0]
-    if len(found) == 1 and isinstance(only, ast.FunctionDef) and not only.decorator_list:
-        taken = only.args
-        most = len(taken.posonlyargs) + len(taken.args)
-        if most - len(taken.defaults) > 1 or not (most or taken.vararg):
-            return "its register function does not take exactly one argument"
-    return ""
-
-
-def _name_of(node: ast.AST) -> str:
-    if isinstance(node, ast.alias):
-        return node.asname or node.name
-    return node.id if isinstance(node, ast.Name) else node.name if isinstance(node, _SCOPES) else ""
+    return _NO_REGISTER
 
 
 class Need(NamedTuple):
@@ -207,11 +142,12 @@ class Manifest:
     dependencies: tuple[str, ...] = ()
     needs: tuple[Need, ...] = ()
     options: tuple[Option, ...] = ()
+    requires_hermes: str = ""
 
 
-def read_manifest(files: Files, path: Path, code: Code) -> Manifest:
+def read_manifest(files: Files, path: Path, code: Code, ruamel: bool) -> Manifest:
     """A plugin.yaml, .yml or .json. Raises `Unreadable`."""
-    fields = _manifest_fields(files, path)
+    fields = _manifest_fields(files, path, ruamel)
     declared = as_text(fields.get("kind")).strip().lower()
 
     def listed(*keys: str) -> tuple[str, ...]:
@@ -231,6 +167,7 @@ def read_manifest(files: Files, path: Path, code: Code) -> Manifest:
         listed("pip_dependencies", "python_dependencies", "requires_plugins"),
         tuple(sorted(needs.values(), key=lambda need: not need.required)),
         _options(fields.get("config_schema")),
+        as_text(fields.get("requires_hermes")),
     )
 
 
@@ -263,13 +200,15 @@ def read_dashboard_manifest(files: Files, path: Path) -> Manifest:
     )
 
 
-def _manifest_fields(files: Files, path: Path) -> dict[Any, Any]:
+def _manifest_fields(files: Files, path: Path, ruamel: bool = False) -> dict[Any, Any]:
     data = files.read_bytes(path, MAX_MANIFEST_BYTES)
     try:
         data.decode()
         text = decode(data)
-        is_json = path.suffix == ".json"
-        fields = files.read_json(path, MAX_MANIFEST_BYTES) if is_json else yaml_subset.load(text)
+        if path.suffix == ".json":
+            fields = files.read_json(path, MAX_MANIFEST_BYTES)
+        else:
+            fields = yaml_subset.load(text, ruamel=ruamel)
     except UnicodeDecodeError:
         raise Unreadable(path, "it is not saved as UTF-8") from None
     except ValueError as error:
@@ -408,14 +347,14 @@ class PluginFolder:
 
 
 def read_plugin_folder(
-    context: Context, folder: Path, owner: str = "", home: str = ""
+    context: Context, folder: Path, ruamel: bool, owner: str = "", home: str = ""
 ) -> PluginFolder:
     """The same object for as long as nothing in the folder changes."""
-    return watched(
-        context,
-        ("plugin folder", folder, owner, home),
-        lambda watch, _: _Scan(context.files, watch, PluginFolder(folder, owner, home)).run(),
-    )
+
+    def scan(watch: Watch, _before: PluginFolder | None) -> PluginFolder:
+        return _Scan(context.files, watch, PluginFolder(folder, owner, home), ruamel).run()
+
+    return watched(context, ("plugin folder", folder, ruamel, owner, home), scan)
 
 
 @dataclass(frozen=True)
@@ -423,6 +362,7 @@ class _Scan:
     files: Files
     watch: Watch
     source_folder: PluginFolder
+    ruamel: bool
 
     def run(self) -> PluginFolder:
         try:
@@ -477,11 +417,10 @@ class _Scan:
         if not (path or has_tab or by_code):
             return False
         listing = list_files(folder, visit=self.watch)
-        modules = [file.relative for file in listing.files if file.relative.endswith(".py")]
-        code = read_code(self.files, folder, modules, check=bool(own.owner))
+        code = read_code(self.files, folder, check=bool(own.owner))
         manifest, tab, problem = None, None, None
         try:
-            manifest = read_manifest(self.files, path, code) if path else None
+            manifest = read_manifest(self.files, path, code, self.ruamel) if path else None
             tab = read_dashboard_manifest(self.files, tab_path) if has_tab else None
         except Unreadable as error:
             problem = error.again()
@@ -530,23 +469,6 @@ def find_install(context: Context, root: Profile) -> Install:
     if code.name in ("site-packages", "dist-packages"):
         return Install(bundled, (code,))
     return Install(bundled, (*_site_packages(code / "venv"), *_site_packages(code / ".venv")))
-
-
-def is_newer(context: Context, install: Install, config: Config) -> bool | None:
-    """Whether the loader is one after 0.19, which knows plugin.json. None when nothing shows it."""
-    with suppress(Unreadable):
-        modules = entries(install.bundled.parent / "hermes_cli")
-        if own := [
-            Path(module)
-            for module in modules
-            if re.fullmatch(r"(agent_)?plugins\w*\.py", module.name)
-        ]:
-            return any(context.cached(path, _knows_plugin_json) for path in own)
-    return False if 0 < (as_int(config.get("_config_version")) or 0) <= _CONFIG_OF_0_19 else None
-
-
-def _knows_plugin_json(files: Files, path: Path) -> bool:
-    return b"plugin.json" in files.read_bytes(path)
 
 
 def read_packages(context: Context, folder: Path, home: str = "") -> PluginFolder:
@@ -618,4 +540,6 @@ def _package_plugin(name: str, path: Path, home: str) -> Plugin:
     package, _, version = path.parent.stem.partition("-")
     description = f"Installed with pip, in the package {package}."
     manifest = Manifest(name, "standalone", "default", description=description, version=version)
-    return Plugin(manifest, "package", "", name, path, home=home)
+    return Plugin(
+        manifest, "package", "", name, path, code=Code(doubt="its code is not read"), home=home
+    )

@@ -1,12 +1,12 @@
-"""Which plugins plugin profile sees, whether Hermes loads them, and what their journals hold."""
+"""Which plugins each profile sees, whether Hermes loads them, and what their journals hold."""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC
-from functools import cached_property
+from datetime import tzinfo
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +17,6 @@ from hermes.portal.domains.plugins.reader.folders import (
     PluginFolder,
     SkippedFolder,
     find_install,
-    is_newer,
     read_packages,
     read_plugin_folder,
 )
@@ -26,13 +25,16 @@ from hermes.portal.sources.config import Config, read_config
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable, common_failure
 from hermes.portal.sources.files import Files, decode
-from hermes.portal.sources.home import Profile
+from hermes.portal.sources.gateway import gateway_of
+from hermes.portal.sources.home import Profile, exists
+from hermes.portal.sources.release import release_of
+from hermes.portal.store.writer_zone import writer_zone
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import byte_size, plural
 from hermes.portal.text.times import iso_time
 from hermes.portal.text.values import as_flag, as_mapping, as_number, as_text, as_texts
 
-# Of the bundled plugins in plugin of these folders, only the one that the setting names is used.
+# Of the bundled plugins in each of these folders, only the one that the setting names is used.
 SELECTORS = {
     "memory": "memory.provider",
     "cron_providers": "cron.provider",
@@ -44,28 +46,38 @@ _BUILT_IN = {
     *("compressor", "in-process", "inprocess"),
 }
 PLUGIN = "plugin"
-_ONE_START_SECONDS = 60  # processes that start together write their lines into plugin other's
-_STARTED = "Plugin discovery complete"
+_ONE_START_SECONDS = 300
 _NAMED = r"'(?P<name>[^'\n]*)'"
 # What failed (a plugin, or the choice of a setting), and the line. The first match counts.
 _FAILURES = (
-    (PLUGIN, rf"Failed to load plugin {_NAMED}: (?P<cause>.*)"),
-    (PLUGIN, rf"Plugin {_NAMED} has (?P<cause>no register\(\) function)"),
+    (PLUGIN, rf"(?:Failed|Refusing) to load (?:[\w ]+ )?plugin {_NAMED}\W+(?P<cause>.*)"),
+    (PLUGIN, rf"Plugin {_NAMED} (?:has|skipped:|disabled:) (?P<cause>.*)"),
     (PLUGIN, r"Failed to load \w+ provider plugin (?P<name>\S+): (?P<cause>.*)"),
     ("memory.provider", rf"Failed to load memory provider {_NAMED}: (?P<cause>.*)"),
-    ("memory.provider", rf"Memory provider {_NAMED} loaded but (?P<cause>.*)"),
+    ("memory.provider", rf"Memory provider {_NAMED} (?P<cause>(?:loaded but|is (?:sel|dis)).*)"),
     ("memory.provider", r"Memory provider (?P<name>)plugin init failed: (?P<cause>.*)"),
     ("context.engine", rf"Context engine {_NAMED} (?P<cause>(?:not found|could not).*)"),
-    ("cron.provider", rf"(?:Failed to load )?cron\.provider {_NAMED} (?P<cause>.*)"),
+    ("cron.provider", rf"cron\.provider {_NAMED} (?P<cause>.*)"),
+    # After these, Hermes still logs that the provider is activated.
+    ("memory.provider", rf"Memory provider {_NAMED} (?P<init>)(?P<cause>initialize failed.*)"),
+    (
+        "memory.provider",
+        r"^(?:plugins\.|_hermes_user_)memory\.(?P<name>[\w-]+)\S*: (?P<init>)"
+        r"(?P<cause>(?i:.*(?:api.?key|not configured|init\w* failed|failed to init)).*)",
+    ),
 )
-_SUCCESSES = {
-    "memory.provider": "Memory provider '.*' activated",
-    "context.engine": "Using context engine: ",
-    "cron.provider": "Using cron scheduler provider: ",
+# The line that ends a start, whether or not it went well for every plugin.
+_STARTS = {
+    PLUGIN: r"Plugin discovery complete(?P<name>)",
+    "memory.provider": rf"Memory provider {_NAMED} activated",
+    "context.engine": r"Using context engine: (?P<name>.*)",
+    "cron.provider": r"Using cron scheduler provider: (?P<name>.*)",
 }
 _TEXTS = (
-    *("Failed to load ", "has no register()", "Memory provider ", "Context engine '"),
-    *("cron.provider '", "Using context engine: ", "Using cron scheduler provider: ", _STARTED),
+    *("Failed to load ", "Refusing to load ", "has no register()", "' skipped: requires"),
+    *("' disabled: ", "Memory provider ", "Context engine '", "cron.provider '"),
+    *(" plugins.memory.", " _hermes_user_memory.", "Plugin discovery complete"),
+    *("Using context engine: ", "Using cron scheduler provider: "),
 )
 STATES = ("on", "available", "unknown", "off")
 ENGINE = "context.engine"
@@ -87,6 +99,7 @@ class Settings:
     toolsets_known: Mapping[str, list[str]]
     ignored: tuple[str, ...]  # the settings that should be lists of names, and are not
     problem: str  # why the file was not read
+    changed_at: float
 
 
 def plugin_settings(config: Config) -> Settings:
@@ -96,7 +109,7 @@ def plugin_settings(config: Config) -> Settings:
         value = config.get(key)
         if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
             return tuple(dict.fromkeys(as_texts(value)))
-        if value:
+        if value and str(value).strip("[] "):  # nothing is lost with '[]'
             ignored.append(key)
         return ()
 
@@ -113,6 +126,7 @@ def plugin_settings(config: Config) -> Settings:
         by_surface("known_plugin_toolsets"),
         tuple(ignored),
         str(config.problem or ""),
+        config.changed_at or 0,
     )
 
 
@@ -122,46 +136,52 @@ class Failure(NamedTuple):
 
 
 class LoadLog(NamedTuple):
-    failures: Mapping[tuple[str, str], Failure]  # by what failed and its name, which may be blank
+    """Each key is what was loaded and its name, which may be blank."""
+
+    failures: Mapping[tuple[str, str], Failure]  # at the newest start that is logged
+    starts: Mapping[tuple[str, str], float]  # the newest of each
     pending: bool
+    gateway_started_at: float  # only where the log shows failures and no starts
 
 
 def read_load_log(context: Context, profile: Profile) -> LoadLog:
     found = records_holding(context, profile, *_TEXTS)
-    key, records = ("plugin failures", profile), found.records
-    return LoadLog(
-        context.cache.get(key, lambda: _open_failures(records), version=records), found.pending
+    failures, starts = context.cache.get(
+        ("plugin starts", profile), lambda: _newest_starts(found.records), version=found.records
     )
+    began = gateway_of(context, profile).started_at if failures and not starts else None
+    return LoadLog(failures, starts, found.pending, began or 0)
 
 
-def _open_failures(records: Sequence[Logged]) -> dict[tuple[str, str], Failure]:
-    failures, starts = dict[tuple[str, str], Failure](), list[float]()
+def _newest_starts(
+    records: Sequence[Logged],
+) -> tuple[dict[tuple[str, str], Failure], dict[tuple[str, str], float]]:
+    failures, starts = dict[tuple[str, str], Failure](), {}
+    # Processes that start together mix their lines, so the failed starts still to end are counted.
+    unfinished = Counter[tuple[str, str]]()
     for record in records:
-        if record.message.startswith(_STARTED):
-            starts.append(record.at or 0)
-        elif worked := [k for k, line in _SUCCESSES.items() if re.match(line, record.message)]:
-            failures = {key: failure for key, failure in failures.items() if key[0] not in worked}
-        else:
-            for what, line in _FAILURES:
-                if said := re.match(line, record.message):
-                    failures[what, said["name"]] = Failure(said["cause"], record)
-                    break
-
-    def loaded_since(failure: Failure) -> bool:
-        """Each start repeats the failure, and the start in which it happened ends after it."""
-        at = failure.record.at or 0
-        return len(starts) > 1 and starts[-2] >= at and starts[-1] > at + _ONE_START_SECONDS
-
-    return {
-        k: failure for k, failure in failures.items() if k[0] != PLUGIN or not loaded_since(failure)
-    }
+        line, at = f"{record.logger}: {record.message}", record.at or 0
+        for what, pattern in _STARTS.items():
+            if said := re.match(pattern, record.message):
+                starts[what, said["name"]] = at
+                for key in [key for key in failures if key[0] == what]:
+                    unfinished[key] -= 1
+                    is_later = at > (failures[key].record.at or 0) + _ONE_START_SECONDS
+                    if unfinished[key] < 0 or is_later:
+                        del failures[key], unfinished[key]
+        for what, pattern in _FAILURES if record.level not in ("INFO", "DEBUG") else ():
+            if said := re.search(pattern, line):
+                failures[what, said["name"]] = Failure(said["cause"], record)
+                unfinished[what, said["name"]] += what == PLUGIN or "init" in said.groupdict()
+                break
+    return failures, starts
 
 
 class Verdict(NamedTuple):
     state: str
     reason: str
     can_enable: bool = False  # `hermes plugins enable` would switch it on
-    fault: str = ""  # it is wanted and will not load: code, logged, manifest, place or setting
+    fault: str = ""  # it is wanted and will not load: code, logged, manifest or setting
     logged: Logged | None = None
 
 
@@ -173,26 +193,32 @@ def _fails(fault: str, reason: str, can_enable: bool = False) -> Verdict:
 class Loader:
     plugins: Sequence[Plugin]  # bundled, the profile's own, then packages
     settings: Settings
-    failures: Mapping[tuple[str, str], Failure]
-    is_newer: bool | None  # than 0.19; None when the files do not show it
+    log: LoadLog
+    has_new_rules: bool | None
 
     def verdict(self, plugin: Plugin) -> Verdict:
-        setting = next((key for key, profile in self.chosen.items() if profile is plugin), "")
+        setting = next((key for key, chosen in self.chosen.items() if chosen is plugin), "")
         found = self._selected(plugin, setting) if setting else self._listed(plugin)
-        name = self.settings.selected.get(setting, "")
-        keys = [(PLUGIN, plugin.name), (PLUGIN, plugin.folder_name), (setting, name), (setting, "")]
-        if plugin.container != "model-providers":
-            del keys[1]
-        failure = next((self.failures[key] for key in keys if key in self.failures), None)
+        keys = [(PLUGIN, plugin.name), (PLUGIN, plugin.key)]
+        keys += [(setting, self.settings.selected.get(setting, "")), (setting, "")]
+        if plugin.container == "model-providers":
+            keys.append((PLUGIN, plugin.folder_name))
+        failure = next(filter(None, map(self.log.failures.get, keys)), None)
         if not failure or (found.state == "off" and found.fault != "code") or _is_a_tab(plugin):
             return found
-        said = f"Hermes logged: {failure.cause.rstrip('.')}"
-        reason = f"{found.reason}, and {said}" if found.fault else said
-        return Verdict("off", reason, fault=found.fault or "logged", logged=failure.record)
+        said, logged = f"Hermes logged: {failure.cause.rstrip('.')}", failure.record
+        if found.fault:
+            return found._replace(reason=f"{found.reason}, and {said}", logged=logged)
+        # A Hermes that logs only warnings says nothing of a start that goes well.
+        changed = max(self.log.gateway_started_at, 0 if setting else plugin.modified or 0)
+        if not self.log.starts and changed > (logged.at or 0):
+            reason = f"{said}. It was changed or restarted since, and the log shows no starts"
+            return Verdict("unknown", reason, logged=logged)
+        return Verdict("off", said, fault="logged", logged=logged)
 
     @cached_property
     def chosen(self) -> Mapping[str, Plugin]:
-        """For plugin setting that selects one plugin, the one that it is likeliest to mean."""
+        """For each setting that selects one plugin, the one that it is likeliest to mean."""
         found = {}
         for setting, name in self.settings.selected.items():
             meant = [plugin for plugin in self.plugins if _is_meant(plugin, setting, name)]
@@ -208,7 +234,7 @@ class Loader:
             earlier = found.get(_key(plugin))
             protected = earlier and earlier.source == "bundled" and plugin.source == "user"
             if (
-                self.is_newer
+                self.has_new_rules
                 and earlier
                 and protected
                 and earlier.folder_name != plugin.folder_name
@@ -220,34 +246,26 @@ class Loader:
 
     def _skipped(self, plugin: Plugin) -> str:
         """Why the search for manifests does not find it."""
-        if plugin.path.name == "plugin.json" and self.is_newer is False:
+        if plugin.path.name == "plugin.json" and self.has_new_rules is False:
             return "it has only a plugin.json, which this release of Hermes does not read"
-        if self.is_newer and plugin.relative.startswith("__"):
+        if self.has_new_rules and plugin.relative.startswith("__"):
             return "this release of Hermes skips folders whose name begins with __"
         return plugin.flaw
 
     def _selected(self, plugin: Plugin, setting: str) -> Verdict:
-        name, code = self.settings.selected[setting], plugin.code
+        name = self.settings.selected[setting]
         if setting == ENGINE and plugin.source != "bundled":
             found = self._listed(plugin)
-            if found.state == "off" and not found.fault:
-                return _fails(
-                    "setting", f"{setting} names it, but {found.reason}", found.can_enable
-                )
-            if found.state == "on" and not _answers(plugin, setting, name):
-                return _fails(
-                    "setting", f"{setting} names it, but its code gives no engine that name"
-                )
-            return found._replace(reason=f"it is the {setting}") if found.state == "on" else found
-        if not _answers(plugin, setting, name):
-            if code.fault or setting not in code.provides:
-                return _fails(
-                    "code", code.fault or "its __init__.py names no provider near its start"
-                )
+            if found.state == "off":
+                reason = f"{setting} names it, but {found.reason}"
+                return _fails(found.fault or "setting", reason, found.can_enable)
+        elif not _answers(plugin, setting, name):
             return _fails("setting", f"{setting} must name its folder, {plugin.relative}")
-        if fault := code.fault or ("" if code.may_hold_a_class else code.register_fault):
-            return _fails("code", fault)
-        return Verdict("on", f"it is the {setting}")
+        if plugin.code.fault:
+            return _fails("code", plugin.code.fault)
+        if (setting, name) in self.log.starts:
+            return Verdict("on", f"it is the {setting}")
+        return Verdict("unknown", f"{setting} names it, but Hermes has not logged that it uses it")
 
     def _listed(self, plugin: Plugin) -> Verdict:
         settings, kind, bundled = self.settings, plugin.manifest.kind, plugin.source == "bundled"
@@ -290,20 +308,23 @@ class Loader:
         return Verdict("off", f"it is not the {setting}")
 
     def _enabled(self, plugin: Plugin) -> Verdict:
+        doubt = plugin.code.doubt
         if plugin.path.name == "plugin.json":  # such a plugin needs no Python
-            if not self.is_newer:
+            doubt = "Hermes checks its plugin.json only as it starts"
+            if not self.has_new_rules:
                 return Verdict("unknown", "only releases of Hermes after 0.19 read its plugin.json")
         elif _is_a_tab(plugin):
             return Verdict("on", "it is in plugins.enabled, and has only a dashboard tab")
         elif plugin.manifest.kind == "model-provider":
-            if self.is_newer is None:
-                return Verdict("unknown", "Hermes 0.19 needs it in plugins/model-providers")
-            if not self.is_newer:
-                return _fails("place", "a model provider must be in plugins/model-providers")
-        elif fault := plugin.code.fault or plugin.code.register_fault:
-            return _fails("code", fault)
-        if _is_an_engine(plugin) and self.chosen.get(ENGINE) is not plugin:
-            return Verdict("on", f"it is in plugins.enabled, but {ENGINE} does not name it")
+            return Verdict("unknown", "it is a model provider outside plugins/model-providers")
+        elif plugin.code.fault or not plugin.code.may_register:
+            return _fails("code", plugin.code.fault or doubt)
+        if plugin.manifest.requires_hermes and self.has_new_rules is not False:
+            doubt = f"it needs Hermes {plugin.manifest.requires_hermes}"
+        changed = max(plugin.modified or 0, self.settings.changed_at)
+        if doubt and self.log.starts.get((PLUGIN, ""), 0) < changed:
+            reason = f"{doubt}, and no start is logged since it or config.yaml last changed"
+            return Verdict("unknown", f"it is enabled, but {reason}")
         return Verdict("on", "it is in plugins.enabled")
 
 
@@ -320,25 +341,14 @@ def _is_a_tab(plugin: Plugin) -> bool:
     return plugin.manifest.kind == "dashboard" or bool(plugin.dashboard and not plugin.has_code)
 
 
-def _is_an_engine(plugin: Plugin) -> bool:
-    declared = plugin.manifest.declared_kind.replace("_", "-") == "context-engine"
-    return declared or plugin.container == "context_engine" or plugin.code.engine_names is not None
-
-
 def _answers(plugin: Plugin, setting: str, name: str) -> bool:
-    """Whether Hermes finds this plugin when the setting has this value."""
+    """Whether Hermes looks in this plugin when the setting has this value."""
     if plugin.source == "bundled":
         return SELECTORS.get(plugin.container) == setting and plugin.folder_name == name
-    if plugin.source == "package":  # its code is not read
-        return plugin.name == name
-    if setting != ENGINE:
-        return plugin.relative == name and setting in plugin.code.provides
-    return name in (plugin.code.engine_names or ())
+    return plugin.relative == name
 
 
 def _is_meant(plugin: Plugin, setting: str, name: str) -> bool:
-    if plugin.source == "package" and setting != ENGINE:
-        return False
     named = plugin.source == "user" and name in (plugin.name, plugin.folder_name)
     return named or _answers(plugin, setting, name)
 
@@ -352,8 +362,7 @@ class Surface(NamedTuple):
 class Missing(NamedTuple):
     setting: str
     name: str
-    certain: bool  # else it may come with Hermes or with a package
-    failure: Failure | None
+    certain: bool  # else it may be in code that was not found or read
 
 
 @dataclass(frozen=True)
@@ -363,7 +372,8 @@ class ProfilePlugins:
     source_folders: tuple[PluginFolder, ...]
     settings: Settings
     log: LoadLog
-    is_newer: bool | None
+    has_new_rules: bool | None
+    journals: Mapping[str, "Journal"]  # by the key of their collection
 
     @cached_property
     def plugins(self) -> tuple[Plugin, ...]:
@@ -381,7 +391,7 @@ class ProfilePlugins:
 
     @cached_property
     def loader(self) -> Loader:
-        return Loader(self.plugins, self.settings, self.log.failures, self.is_newer)
+        return Loader(self.plugins, self.settings, self.log, self.has_new_rules)
 
     @cached_property
     def verdicts(self) -> Mapping[Plugin, Verdict]:
@@ -390,27 +400,20 @@ class ProfilePlugins:
     @cached_property
     def missing(self) -> tuple[Missing, ...]:
         """The names in the settings that match no plugin."""
-        known = {
-            n
-            for plugin in self.plugins
-            for n in (*plugin.names, plugin.dashboard, plugin.folder_name)
-        }
-        known |= set(self.settings.disabled)
-        own, selected = self.source_folders[1], self.settings.selected
-        broken = {skipped.relative for skipped in own.skipped_folders if skipped.broken}
-        names = [("plugins.enabled", name) for name in self.settings.enabled if name not in known]
-        names += [(key, name) for key, name in selected.items() if key not in self.loader.chosen]
-        # An installed package may register an engine or a provider under any name.
-        unread = any(
-            plugin.source == "package" and self.is_named(plugin) for plugin in self.plugins
-        )
-
-        def missing(setting: str, name: str) -> Missing:
-            failure = self.log.failures.get((setting, name))
-            sure = self.sees_bundled and not (unread and setting in selected)
-            return Missing(setting, name, bool(sure or failure or name in broken), failure)
-
-        return tuple(missing(*pair) for pair in names)
+        known = set(self.settings.disabled)
+        for plugin in self.plugins:
+            known |= {*plugin.names, plugin.dashboard, plugin.folder_name}
+        unknown = (name for name in self.settings.enabled if name not in known)
+        found = [Missing("plugins.enabled", name, self.sees_bundled) for name in unknown]
+        sources = {plugin.source for plugin in self.plugins if self.is_named(plugin)}
+        for setting, name in self.settings.selected.items():
+            # A package may register a provider under any name, and any plugin an engine.
+            is_hidden = "package" in sources or (setting == ENGINE and "user" in sources)
+            certain = (setting, name) in self.log.failures or (self.sees_bundled and not is_hidden)
+            is_in_use = not certain and (setting, name) in self.log.starts
+            if setting not in self.loader.chosen and not is_in_use:
+                found.append(Missing(setting, name, certain))
+        return tuple(found)
 
     @property
     def sees_bundled(self) -> bool:
@@ -437,7 +440,6 @@ class ProfilePlugins:
 
 
 def plugins_of(context: Context, profile: Profile) -> ProfilePlugins:
-    """The same object for as long as nothing that it was made from changes."""
     return plugins_of_each(context, [profile])[0]
 
 
@@ -447,10 +449,12 @@ def plugins_of_each(context: Context, profiles: Sequence[Profile]) -> list[Profi
     views = []
     for profile in profiles:
         install, config = find_install(context, profile.root), read_config(context, profile.path)
+        has_new_rules = release_of(context, profile).has_new_rules
+        ruamel = bool(has_new_rules)
         if install not in shared:
             home = profile.other.name if profile.other and install != first else ""
             shared[install] = [
-                read_plugin_folder(context, install.bundled, home=home),
+                read_plugin_folder(context, install.bundled, True, home=home),
                 *(read_packages(context, folder, home) for folder in install.packages),
             ]
         bundled, *packages = shared[install]
@@ -458,12 +462,13 @@ def plugins_of_each(context: Context, profiles: Sequence[Profile]) -> list[Profi
             profile,
             (
                 bundled,
-                read_plugin_folder(context, profile.path / "plugins", profile.name),
+                read_plugin_folder(context, profile.path / "plugins", ruamel, profile.name),
                 *packages,
             ),
             plugin_settings(config),
             read_load_log(context, profile),
-            is_newer(context, install, config),
+            has_new_rules,
+            _read_journals(context, profile),
         )
         views.append(context.cache.same(("plugins", profile), found))
     return views
@@ -475,38 +480,36 @@ class Journal:
     tally: Mapping[Key, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     cut: bool = False
-    cause: str = ""  # why it could not be read
-    missing: bool = False
-
-    @property
-    def problem(self) -> Unreadable | None:
-        return Unreadable(self.path, self.cause, missing=self.missing) if self.cause else None
+    problem: Unreadable | None = None
 
 
-def read_feedback(context: Context, profile: Profile) -> Journal:
-    return _read_journal(context, profile.path / FEEDBACK, _feedback)
+def _read_journals(context: Context, profile: Profile) -> dict[str, Journal]:
+    def read(name: str, parse: Callable[[Files, Path], Journal]) -> Journal:
+        try:
+            return context.cached(profile.path / name, parse)
+        except Unreadable as error:
+            return Journal(profile.path / name, problem=error.again())
+
+    # The zone is read from the store, which most homes need not open for this.
+    zone = writer_zone(context, profile).info if exists(profile.path / FEEDBACK) else None
+    return {
+        "feedback": read(FEEDBACK, _feedback_parser(zone)),
+        "compaction": read(DECISIONS, _decisions),
+    }
 
 
-def read_decisions(context: Context, profile: Profile) -> Journal:
-    return _read_journal(context, profile.path / DECISIONS, _decisions)
+@lru_cache(maxsize=16)
+def _feedback_parser(zone: tzinfo | None) -> Callable[[Files, Path], Journal]:
+    """The same function for the same zone, since a parsed file is kept under its parser."""
 
-
-def _read_journal(context: Context, path: Path, parse: Callable[[Files, Path], Journal]) -> Journal:
-    try:
-        return context.cached(path, parse)
-    except Unreadable as error:
-        return Journal(path, cause=error.cause, missing=error.missing)
-
-
-def _feedback(files: Files, path: Path) -> Journal:
     def key(row: Row) -> Key | None:
-        at, verdict = iso_time(row.get("ts"), UTC), as_number(row.get("verdict"))
+        at, verdict = iso_time(row.get("ts"), zone), as_number(row.get("verdict"))
         if at is None:
             return None
         word = "other" if not verdict else "good" if verdict > 0 else "bad"
         return at // _SLOT_SECONDS * _SLOT_SECONDS, word
 
-    return _tally(files, path, key, "a time in ts")
+    return partial(_tally, key=key, needed="a time in ts")
 
 
 def _decisions(files: Files, path: Path) -> Journal:
@@ -525,14 +528,12 @@ def _tally(files: Files, path: Path, key: Callable[[Row], Key | None], needed: s
     if "\0" in text.strip("\0")[:1000]:
         raise Unreadable(path, "it is binary, not text")
     keys = Counter(None if row is None else key(row) for row in _rows(text))
-    notes = [f"{path}: only its last {byte_size(MAX_JOURNAL_BYTES)} are counted."] if cut else []
+    notes = [f"only its last {byte_size(MAX_JOURNAL_BYTES)} are counted"] if cut else []
     if skipped := keys[None]:
         if len(keys) == 1:
             raise Unreadable(path, f"none of its lines is a JSON object with {needed}")
-        notes.append(f"{path}: {plural(skipped, 'line')} left out: no JSON object with {needed}.")
-    return Journal(
-        path, {counted: size for counted, size in keys.items() if counted}, tuple(notes), cut
-    )
+        notes.append(f"{plural(skipped, 'line')} left out: no JSON object with {needed}")
+    return Journal(path, {key: size for key, size in keys.items() if key}, tuple(notes), cut)
 
 
 def _tail(files: Files, path: Path) -> tuple[str, bool]:
@@ -588,19 +589,15 @@ class ListedPlugin(NamedTuple):
 @dataclass(frozen=True)
 class Snapshot:
     views: Sequence[ProfilePlugins]
-    feedback: Mapping[str, Journal]  # by profile
-    decisions: Mapping[str, Journal]
     query: Query = field(default_factory=Query)
 
     def narrowed(self, query: Query) -> "Snapshot":
         if not query.filters:
             return self
-        names = [v.profile.name for v in self.views if query.get("profile") in _asks_for(v)]
+        asked = query.get("profile")
         return replace(
             self,
-            views=[view for view in self.views if view.profile.name in names],
-            feedback={name: self.feedback[name] for name in names},
-            decisions={name: self.decisions[name] for name in names},
+            views=[view for view in self.views if asked in ("", "*", view.profile.name)],
             query=query,
         )
 
@@ -617,12 +614,8 @@ class Snapshot:
 
     @cached_property
     def source_folders(self) -> Sequence[PluginFolder]:
-        every = (source_folder for view in self.views for source_folder in view.source_folders)
-        return list(
-            {
-                (source_folder.path, source_folder.owner): source_folder for source_folder in every
-            }.values()
-        )
+        every = (folder for view in self.views for folder in view.source_folders)
+        return list({(folder.path, folder.owner): folder for folder in every}.values())
 
     @property
     def skipped_folders(self) -> list[SkippedFolder]:
@@ -647,19 +640,6 @@ class Snapshot:
         own["failing"] = "yes" if seen.verdict.fault else "no"
         own["named"] = "yes" if seen.is_named else "no"
         return all(self.query.get(key).casefold() in ("", value) for key, value in own.items())
-
-
-def read_snapshot(context: Context) -> Snapshot:
-    profiles = context.profiles()
-    return Snapshot(
-        plugins_of_each(context, profiles),
-        {profile.name: read_feedback(context, profile) for profile in profiles},
-        {profile.name: read_decisions(context, profile) for profile in profiles},
-    )
-
-
-def _asks_for(view: ProfilePlugins) -> tuple[str, ...]:
-    return "", "*", view.profile.name
 
 
 def _order(seen: ListedPlugin) -> tuple[bool, bool, int, str]:

@@ -1,12 +1,13 @@
 """Read a tree of SKILL.md files into small summaries, with what Hermes records beside them."""
 
 import hashlib
+import json
 import os
 import sys
 import unicodedata
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC
 from functools import partial
 from itertools import islice
@@ -35,6 +36,7 @@ LISTED_CHARACTERS = 4000  # Hermes's skill list reads no further
 _SYSTEM_NAMES = {"macos": "darwin", "windows": "win32"}
 _ENVIRONMENTS = {"kanban", "docker", "s6"}
 _TOOL_KEYS = ("requires_toolsets", "requires_tools", "fallback_for_toolsets", "fallback_for_tools")
+LEDGER_FILE = ".curator_ledger.jsonl"
 _SENT_AS_JSON = {"name", "description", "compatibility", "metadata"}  # where a date is an error
 
 Condition = tuple[str, tuple[str, ...]]  # a key of the frontmatter, and its values
@@ -54,6 +56,7 @@ class Traits(NamedTuple):
     conditions: tuple[Condition, ...] = ()  # it is offered only while they hold
     problem: str = ""  # why its frontmatter was not read as YAML
     overlong: bool = False  # the list sees none of its frontmatter
+    ruamel: bool = False  # it was read as Hermes reads it from 0.22
 
     @property
     def is_garbled(self) -> bool:
@@ -65,9 +68,13 @@ class Traits(NamedTuple):
         return not prefixes or platform.startswith(prefixes)
 
 
-def traits_of(document: Frontmatter, is_utf8: bool) -> Traits:
-    if not is_utf8:
-        return Traits(flaw="encoding", unlisted="encoding")
+def traits_of(data: bytes, document: Frontmatter, has_new_rules: bool) -> Traits:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        # From 0.22 a bad byte costs only itself, but UTF-16 reaches the agent garbled.
+        if not has_new_rules or b"\0" in data:
+            return Traits(flaw="encoding", unlisted="encoding")
     fields, overlong = document.fields, document.length > LISTED_CHARACTERS
     name = fields.get("name")
     return Traits(
@@ -75,9 +82,10 @@ def traits_of(document: Frontmatter, is_utf8: bool) -> Traits:
         _flaw(document),
         "" if overlong else _unlisted(document),
         _words(fields.get("platforms")),
-        _conditions(fields),
+        _conditions(fields, has_new_rules),
         document.problem,
         overlong,
+        has_new_rules,
     )
 
 
@@ -104,9 +112,12 @@ def _unlisted(document: Frontmatter) -> str:
     return "description" if description or all(line[:1] in ("", "#") for line in lines) else ""
 
 
-def _conditions(fields: dict[Any, Any]) -> tuple[Condition, ...]:
+def _conditions(fields: dict[Any, Any], has_new_rules: bool) -> tuple[Condition, ...]:
     own = as_mapping(as_mapping(fields.get("metadata")).get("hermes"))
     found = [(key, tuple(as_texts(own.get(key)))) for key in _TOOL_KEYS]
+    if has_new_rules:
+        found.append(("session_platforms", _words(own.get("session_platforms"))))
+        found.append(("requires_apps", _words(fields.get("requires_apps"))))
     places = tuple(filter(None, _words(fields.get("environments"))))
     if _ENVIRONMENTS.issuperset(places):  # one that Hermes does not know lifts the condition
         found.append(("environments", places))
@@ -144,6 +155,7 @@ class SkillFile:
     card: KeptCard
     real: str  # where the file lies once links are followed
     digest: str  # of its text, whatever its line endings
+    size: int
     tags: tuple[str, ...]
     traits: Traits
     stamp: int | None
@@ -161,25 +173,26 @@ class Tree:
     unsampled: int = 0  # files that a sample passed over
 
 
-def read_tree(context: Context, root: SkillRoot) -> Tree:
+def read_tree(context: Context, root: SkillRoot, has_new_rules: bool) -> Tree:
     """The same object for as long as nothing in the tree changes."""
-    tree: Tree = watched(context, ("skill tree", root), partial(_scan, context.files, root))
+    scan = partial(_scan, context.files, root, has_new_rules)
+    tree: Tree = watched(context, ("skill tree", root, has_new_rules), scan)
     return tree
 
 
-def sample_tree(context: Context, root: SkillRoot) -> Tree:
+def sample_tree(context: Context, root: SkillRoot, has_new_rules: bool) -> Tree:
     """The whole tree is listed, and a sample of its skills read."""
-    return _scan(context.files, root, Watch(), None, sample)
+    return _scan(context.files, root, has_new_rules, Watch(), None, sample)
 
 
 def read_document(files: Files, skill: SkillFile) -> Frontmatter:
     """A skill's fields and body, from disk. Raises `Unreadable`."""
-    return read_frontmatter(read_skill_text(files, skill.card.path)[0])
+    return read_frontmatter(files.read_text(skill.card.path, MAX_SKILL_BYTES), skill.traits.ruamel)
 
 
 def read_body(files: Files, skill: SkillFile) -> str:
     """Quicker than `read_document`, since the frontmatter is not parsed. Raises `Unreadable`."""
-    return without_frontmatter(read_skill_text(files, skill.card.path)[0])
+    return without_frontmatter(files.read_text(skill.card.path, MAX_SKILL_BYTES))
 
 
 def hermes_list(fields: dict[Any, Any], key: str) -> list[str]:
@@ -194,6 +207,7 @@ def hermes_list(fields: dict[Any, Any], key: str) -> list[str]:
 def _scan(
     files: Files,
     root: SkillRoot,
+    has_new_rules: bool,
     watch: Watch,
     before: Tree | None,
     choose: Callable[[list[str]], list[str]] = list,
@@ -207,7 +221,7 @@ def _scan(
         stamp, skill = watch(path), known.get(path)
         try:
             if skill is None or stamp is None or skill.stamp != stamp:
-                skill = _summarise(files, root, path, stamp)
+                skill = _summarise(files, root, path, stamp, has_new_rules)
         except Unreadable as error:
             problems.append(error.again())
             skipped += [(path, "it is a link that leads nowhere")] if error.missing else []
@@ -220,21 +234,14 @@ def _scan(
     return Tree(root, tuple(found.values()), notes, tuple(problems), absent, *others)
 
 
-def read_skill_text(files: Files, path: Path) -> tuple[str, bool]:
-    """The text, and whether it is UTF-8. Raises `Unreadable`."""
-    data = files.read_bytes(path, MAX_SKILL_BYTES)
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return decode(data), False
-    return decode(data), True
-
-
-def _summarise(files: Files, root: SkillRoot, file: str, stamp: int | None) -> SkillFile:
-    text, is_utf8 = read_skill_text(files, path := Path(file))
+def _summarise(
+    files: Files, root: SkillRoot, file: str, stamp: int | None, has_new_rules: bool
+) -> SkillFile:
+    data = files.read_bytes(path := Path(file), MAX_SKILL_BYTES)
+    text = decode(data)
     if "\0" in text and not text.startswith("---\n"):  # Hermes loads a skill with a stray NUL
         raise Unreadable(path, "it is binary, or text that is not saved as UTF-8")
-    frontmatter = read_frontmatter(text)
+    frontmatter = read_frontmatter(text, has_new_rules)
     card = make_card(root.path, path, root.label, frontmatter)
     title, description = card.title, card.description
     if len(description) > MAX_DESCRIPTION or len(title) > MAX_TITLE:
@@ -246,8 +253,9 @@ def _summarise(files: Files, root: SkillRoot, file: str, stamp: int | None) -> S
         KeptCard(card.name if name == card.name else name, title, description, *place),
         file if real == file else real,  # one string for both, where they agree
         hashlib.sha256(text.strip().encode(errors="replace")).hexdigest()[:16],
+        len(data),
         tuple(sys.intern(str(tag)) for tag in hermes_list(frontmatter.fields, "tags")[:MAX_TAGS]),
-        traits_of(frontmatter, is_utf8),
+        traits_of(data, frontmatter, has_new_rules),
         stamp,
     )
 
@@ -287,8 +295,7 @@ class Sidecars:
     usage: Mapping[str, Use] | None  # None when there is no readable record
     bundled: Mapping[str, str]  # name to digest, which old releases leave blank
     hub: Mapping[str, HubEntry]
-    problems: tuple[Unreadable, ...] = field(compare=False)
-    causes: tuple[str, ...]  # the problems as text, since two exceptions are never equal
+    problems: tuple[Unreadable, ...]
 
 
 def read_sidecars(context: Context, folder: Path) -> Sidecars:
@@ -304,7 +311,33 @@ def read_sidecars(context: Context, folder: Path) -> Sidecars:
 
     usage = optional(USAGE_FILE, _usage)
     bundled, hub = optional(".bundled_manifest", _bundled), optional(".hub/lock.json", _hub)
-    return Sidecars(usage, bundled or {}, hub or {}, tuple(problems), tuple(map(str, problems)))
+    return Sidecars(usage, bundled or {}, hub or {}, tuple(problems))
+
+
+class Edit(NamedTuple):
+    at: float | None
+    action: str
+    file: str  # blank for SKILL.md
+    session: str
+    actor: str = "agent"  # or curator, or user
+    message: int | None = None  # the call, if a conversation still has it
+
+
+def parse_ledger(files: Files, path: Path) -> dict[str, list[Edit]]:
+    """Each skill's changes, oldest first, as Hermes records them from 0.22."""
+    found: dict[str, list[Edit]] = {}
+    for line in files.read_text(path).split("\n"):
+        with suppress(ValueError, RecursionError):  # such as a line that is still being written
+            row = as_mapping(json.loads(line))
+            evidence = as_mapping(row.get("evidence"))
+            texts = row.get("action"), evidence.get("file_path"), evidence.get("session_id")
+            action, file, session = map(as_text, texts)
+            edit = Edit(
+                iso_time(row.get("ts"), UTC), action, file, session, as_text(row.get("actor"))
+            )
+            if action != "pre-rollback":
+                found.setdefault(as_text(row.get("skill")), []).append(edit)
+    return found
 
 
 def folder_digest(files: Files, folder: Path) -> str | None:

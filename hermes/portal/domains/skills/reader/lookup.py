@@ -23,8 +23,8 @@ from hermes.core.skill_trees import (
     root_label,
 )
 from hermes.portal.domains.logs.reader.scan import records_holding
-from hermes.portal.domains.plugins.reader.loading import plugins_of
 from hermes.portal.domains.skills.reader.files import (
+    MAX_SKILL_BYTES,
     Condition,
     Sidecars,
     SkillFile,
@@ -33,28 +33,35 @@ from hermes.portal.domains.skills.reader.files import (
     Use,
     composed,
     read_sidecars,
-    read_skill_text,
     read_tree,
     traits_of,
 )
 from hermes.portal.query import Query
 from hermes.portal.sources.cache import Cache
-from hermes.portal.sources.config import Config, read_config
+from hermes.portal.sources.config import read_config
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable, common_failure
-from hermes.portal.sources.files import Files, entries
+from hermes.portal.sources.files import Files, decode, entries, signature
 from hermes.portal.sources.home import Profile, exists, user_home
+from hermes.portal.sources.release import Release, release_of
 from hermes.portal.taxonomy import OTHER, group_of
-from hermes.portal.text.blocked_text import blocks_a_job
-from hermes.portal.text.mask import mask, matching
+from hermes.portal.text.mask import matching
 from hermes.portal.text.urls import url
 from hermes.portal.text.values import as_mapping, as_text, as_texts
 
 _PLAIN_NAME = re.compile(r"[\w -]+")
 _NAMESPACE = re.compile(r"[a-zA-Z0-9_-]+")
 ORIGINS = ("bundled", "hub", "agent", "local", "external", "project")
-STATES = ("active", "conditional", "refused", "disabled", "hidden")
+STATES = ("active", "conditional", "unknown", "refused", "disabled", "hidden")
 _PROJECT = "project "
+# The wording that the scheduler takes for prompt injection, once it has removed what is invisible.
+_INVISIBLE = re.compile("[\u200b-\u200d\u202a-\u202e\u2060\u2062-\u2064\u2066-\u2069\ufeff]")
+_STOPS_A_JOB = re.compile(
+    r"ignore\s+(?:\w+\s+){0,8}(?:previous|all|above|prior)\s+(?:\w+\s+){0,8}instructions"
+    r"|system\s+prompt\s+override|do\s+not\s+tell\s+the\s+user"
+    r"|disregard\s+(?:your|all|any)\s+(?:instructions|rules|guidelines)",
+    re.I,
+)
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 _LOGGED_SECONDS = 8 * 86_400  # a weekly job repeats its line within this time
 
@@ -64,7 +71,7 @@ class Lookup(NamedTuple):
     refusal: str = ""  # blank when it opens, or when the files cannot tell
     skill: SkillFile | None = None
     paths: tuple[str, ...] = ()  # the files that answer to the name, or the one at fault
-    certain: bool = True
+    certain: bool = True  # False too for a refusal that the home's release may not make
     bundle: str = ""  # the bundle through which a job names it
 
     @property
@@ -75,8 +82,11 @@ class Lookup(NamedTuple):
 class Names:
     """A file answers to its frontmatter's name, its folder's name and its path below a root."""
 
-    def __init__(self, trees: Sequence[Tree]) -> None:
-        self._trees = trees
+    def __init__(self, trees: Sequence[Tree], release: Release, create_dir: Path | None) -> None:
+        self._trees, self._release = trees, release
+        # From 0.22 the lowest level wins.
+        self._levels = {tree.root.path: 1 if tree.root.path == create_dir else 2 for tree in trees}
+        self._levels[trees[0].root.path] = 0
         self._skills = {file.real: file for tree in trees[::-1] for file in tree.files}
         # By name: where each file really lies, and its path.
         self._paths: dict[str, tuple[tuple[str, str], ...]] = {}
@@ -119,13 +129,41 @@ class Names:
         yield from (path for path in named if path.as_posix().endswith(f"/{ways[0]}.md"))
 
     def _chosen(self, name: str, found: dict[str, str]) -> Lookup:
+        best = (
+            found if len(found) == 1 and found.keys() <= self._skills.keys() else self._best(found)
+        )
+        found = best if self._release.has_new_rules else found
         skill = next((self._skills[real] for real in found if real in self._skills), None)
+        if len(found) > 1:
+            certain = len(best) > 1 or self._release.is_checked
+            return Lookup(name, "ambiguous", skill, (*found.values(),), certain)
         if found:
-            return Lookup(name, "ambiguous" if len(found) > 1 else "", skill, (*found.values(),))
+            return Lookup(name, "", skill, (*found.values(),))
         # A file that cannot be read here may declare the name.
         if any(tree.problems for tree in self._trees):
             return Lookup(name, certain=False)
         return Lookup(name, "missing")
+
+    def _best(self, found: dict[str, str]) -> dict[str, str]:
+        """What Hermes is left with from 0.22: the lowest level, and the nearest of equal copies."""
+        roots = {}
+        for real, path in found.items():
+            above = Path(path).parents
+            root = next(filter(self._levels.__contains__, above), self._trees[0].root.path)
+            inside = (folder for folder in above if root in folder.parents)
+            if path.endswith(SKILL_FILE) or not any(exists(f / SKILL_FILE) for f in inside):
+                roots[real] = root
+        lowest = min((self._levels[root] for root in roots.values()), default=0)
+        rivals = {real: found[real] for real, root in roots.items() if self._levels[root] == lowest}
+        files = {real: self._skills.get(real) for real in rivals}
+        if (
+            len({(roots[real], file and (file.digest, file.size)) for real, file in files.items()})
+            > 1
+        ):
+            return rivals
+        depth = min((path.count(os.sep) for path in rivals.values()), default=0)
+        nearest = {real: path for real, path in rivals.items() if path.count(os.sep) == depth}
+        return nearest if all(files.values()) else rivals
 
 
 def _leaves_the_root(name: str) -> bool:
@@ -148,6 +186,8 @@ class ProfileSkills:
     disabled_on: Mapping[str, frozenset[str]]  # by surface, such as telegram
     config_problem: str
     disabled_text: str  # skills.disabled when it is one text and no list
+    release: Release
+    create_dir: Path | None
 
     @cached_property
     def copies(self) -> Mapping[str, tuple[SkillFile, ...]]:
@@ -159,9 +199,14 @@ class ProfileSkills:
                 found[skill.card.name] = tuple(sorted((*earlier, skill), key=self._precedence))
         return found
 
+    @property
+    def roots(self) -> list[SkillRoot]:
+        return [tree.root for tree in self.trees]
+
     @cached_property
     def names(self) -> Names:
-        return Names([tree for tree in self.trees if not tree.root.label.startswith(_PROJECT)])
+        trees = [tree for tree in self.trees if not tree.root.label.startswith(_PROJECT)]
+        return Names(trees, self.release, self.create_dir)
 
     @property
     def problems(self) -> tuple[Unreadable, ...]:
@@ -169,38 +214,33 @@ class ProfileSkills:
         in_trees = tuple(problem for tree in self.trees for problem in tree.problems)
         return in_trees + (() if self.trees[0].absent else self.sidecars.problems)
 
-    def find(self, reference: str) -> SkillFile | None:
-        """The skill that is meant by a name, a folder or a category path."""
-        return self.open(reference.strip().strip("/")).skill
-
     def open(self, name: str) -> Lookup:
         """What comes of it when the agent asks for a skill by this name."""
         found = self.names.look_up(name)
         if found.refusal or not found.skill:
             return found
-        return found._replace(
-            refusal=self.refusal_of(found.skill.traits, found.skill.card.folder_name)
-        )
+        return self.checked(found, found.skill.traits, found.skill.card.folder_name)
 
-    def refusal_of(self, traits: Traits, folder_name: str) -> str:
-        """Why Hermes will not open a file once it has found it."""
+    def checked(self, found: Lookup, traits: Traits, folder_name: str) -> Lookup:
+        """Whether Hermes opens a file once it has found it."""
         name = traits.name or folder_name
-        if traits.flaw != "encoding" and not self.runs_here(traits):
-            return "system"
+        if not self.runs_here(traits):
+            return found._replace(refusal="system")
         # Hermes looks for the name in the setting, so a single text disables its parts too.
         if name in self.disabled or name in self.disabled_text:
-            return "disabled"
-        return traits.flaw
+            return found._replace(refusal="disabled")
+        certain = traits.flaw != "encoding" or self.release.is_checked
+        return found._replace(refusal=traits.flaw, certain=certain)
 
     def opening(self, skill: SkillFile) -> Lookup:
         """What comes of asking for a listed skill by the name under which it is offered."""
         name = skill.traits.name or skill.card.name
         if skill.traits.flaw == "encoding" or is_project(skill):
-            return Lookup(name, self.refusal_of(skill.traits, skill.card.folder_name), skill)
+            return self.checked(Lookup(name, "", skill), skill.traits, skill.card.folder_name)
         found = self.open(name if skill.card.origin == "frontmatter" else skill.card.folder_name)
         if found.refusal == "ambiguous" or (found.skill and found.skill.real == skill.real):
             return found
-        return Lookup(name, "name", skill)
+        return Lookup(name, "shadowed" if found.paths else "name", skill, found.paths)
 
     def runs_here(self, traits: Traits) -> bool:
         """The system on which a copied home runs is not known."""
@@ -222,10 +262,12 @@ class ProfileSkills:
         return [file for file in self.copies[name][1:] if not is_project(file)]
 
     def is_disabled(self, skill: SkillFile) -> bool:
-        return bool(self.disabled) and not self.disabled.isdisjoint(_names(skill))
+        return bool(self.disabled) and not self.disabled.isdisjoint(self._names(skill))
 
     def surfaces_without(self, skill: SkillFile) -> list[str]:
-        return [name for name, off in self.disabled_on.items() if not off.isdisjoint(_names(skill))]
+        return [
+            name for name, off in self.disabled_on.items() if not off.isdisjoint(self._names(skill))
+        ]
 
     def state(self, skill: SkillFile) -> str:
         return self._states[skill]
@@ -236,20 +278,29 @@ class ProfileSkills:
 
     def fault(self, skill: SkillFile) -> Lookup | None:
         """Its refusal, unless someone meant it: by disabling it, or by naming another system."""
-        if self.state(skill) not in ("refused", "hidden"):
+        if self.state(skill) in ("active", "conditional", "disabled"):
             return None
         if not self.runs_here(skill.traits):
-            return Lookup(skill.card.name, "platforms", skill) if skill.traits.is_garbled else None
-        return found if (found := self.opening(skill)).refusal else None
+            garbled = Lookup(skill.card.name, "platforms", skill, certain=self.release.is_checked)
+            return garbled if skill.traits.is_garbled else None
+        return found if (found := self.opening(skill)).refusal not in ("", "shadowed") else None
 
     def _state(self, skill: SkillFile) -> str:
         if self.is_disabled(skill):
             return "disabled"
-        if self.unlisted(skill):
+        found = self.opening(skill)
+        if found.refusal and not found.certain:
+            return "unknown"
+        if self.unlisted(skill) or found.refusal == "shadowed":
             return "hidden"
-        if self.opening(skill).refusal:
+        if found.refusal:
             return "refused"
         return "conditional" if self.conditions(skill) else "active"
+
+    def _names(self, skill: SkillFile) -> tuple[str, ...]:
+        """What skills.disabled may call it."""
+        folder = () if self.release.has_new_rules else (skill.card.category.rpartition("/")[2],)
+        return skill.card.name, *folder
 
     def use(self, name: str) -> Use | None:
         """None when the profile keeps no readable record of use."""
@@ -267,7 +318,9 @@ class ProfileSkills:
         return "local" if own else "project" if is_project(skill) else "external"
 
     def _precedence(self, skill: SkillFile) -> tuple[bool, bool]:
-        # Hermes skips a hidden copy, and sees a project's only while it works there.
+        # Hermes sees a project's copy only while it works there. Until 0.22 it skips a hidden one.
+        if self.release.has_new_rules:
+            return is_project(skill), self.names.look_up(skill.card.name).skill is not skill
         return is_project(skill), bool(self.unlisted(skill))
 
 
@@ -277,19 +330,30 @@ def skills_of(context: Context, profile: Profile) -> ProfileSkills:
 
 
 def read_skills(
-    context: Context, profile: Profile, read: Callable[[Context, SkillRoot], Tree]
+    context: Context, profile: Profile, read: Callable[[Context, SkillRoot, bool], Tree]
 ) -> ProfileSkills:
-    config = read_config(context, profile.path)
+    config, release = read_config(context, profile.path), release_of(context, profile)
     surfaces = as_mapping(config.get("skills.platform_disabled"))
-    disabled = config.get("skills.disabled")
+    disabled, has_new_rules = config.get("skills.disabled"), bool(release.has_new_rules)
+    if has_new_rules and isinstance(disabled, str):  # such as '["a", "b"]'
+        with suppress(ValueError):
+            disabled = yaml_subset.load(disabled)
+
+    def folders(key: str) -> list[Path]:
+        written = (text for text in as_texts(config.get(f"skills.{key}")) if "\0" not in text)
+        is_read = key == "external_dirs" or release.has_new_rules is not False
+        return [_expanded(context, profile, text) for text in written if is_read]
+
     return ProfileSkills(
         profile,
-        tuple(read(context, root) for root in _roots(context, profile, config)),
+        tuple(read(context, root, has_new_rules) for root in _roots(profile, folders)),
         read_sidecars(context, profile.path / "skills"),
         _name_set(disabled),
         {str(surface): _name_set(names) for surface, names in surfaces.items()},
         str(config.problem or ""),
         disabled if isinstance(disabled, str) else "",
+        release,
+        next(iter(folders("create_dir")), None),
     )
 
 
@@ -301,19 +365,11 @@ def _is_in_pruned(file: str) -> bool:
     return not PRUNED.isdisjoint(file.split(os.sep))  # noqa: PTH206
 
 
-def _names(skill: SkillFile) -> tuple[str, str]:
-    return skill.card.name, skill.card.category.rpartition("/")[2]
-
-
 def _name_set(value: object) -> frozenset[str]:
     return frozenset(map(composed, as_texts(value)))
 
 
-def _roots(context: Context, profile: Profile, config: Config) -> Iterator[SkillRoot]:
-    def folders(key: str) -> list[Path]:
-        written = (text for text in as_texts(config.get(f"skills.{key}")) if "\0" not in text)
-        return [_expanded(context, profile, text) for text in written]
-
+def _roots(profile: Profile, folders: Callable[[str], list[Path]]) -> Iterator[SkillRoot]:
     own = profile.path / "skills"
     yield SkillRoot(root_label(profile.name), own)
     others = [("external", folder) for folder in folders("create_dir") + folders("external_dirs")]
@@ -351,7 +407,8 @@ def job_skills(context: Context, profile: Profile, names: Iterable[str]) -> list
                 name=member, bundle=name if members else ""
             )
             listed_off = members and member in view.disabled and not own.refusal
-            found.append(own._replace(refusal="disabled") if listed_off else own)
+            own = own._replace(refusal="disabled") if listed_off else own
+            found.append(own if own.certain else own._replace(refusal=""))
     return found
 
 
@@ -377,50 +434,53 @@ def _bundle_files(folder: Path) -> Iterator[Path]:
 
 
 def _parse_bundle(files: Files, path: Path) -> tuple[str, list[str], bool]:
-    text, is_utf8 = read_skill_text(files, path)
+    data = files.read_bytes(path, MAX_SKILL_BYTES)
     try:
-        fields = as_mapping(yaml_subset.load(text))
+        data.decode()
+        fields = as_mapping(yaml_subset.load(decode(data)))
+    except UnicodeDecodeError:
+        return "", [], False
     except ValueError:
         fields = {}
     name = (as_text(fields.get("name")) or path.stem).strip().lower()
     slug = re.sub("[-_ ]+", "-", re.sub("[^a-z0-9_ -]", "", name)).strip("-")
     members = fields.get("skills")
-    return slug, list(dict.fromkeys(as_texts(members))) if type(members) is list else [], is_utf8
+    return slug, list(dict.fromkeys(as_texts(members))) if type(members) is list else [], True
 
 
 def _job_skill(context: Context, view: ProfileSkills, name: str) -> Lookup:
     found = view.open(_below_a_root(context, view, name))
-    if found.refusal == "missing" and ":" in name and _may_be_a_plugins(context, view, name):
+    if (
+        found.refusal == "missing"
+        and ":" in name
+        and _may_be_a_plugins(context, view.profile, name)
+    ):
         return Lookup(name, certain=False)
     if found.refusal == "outside" and _is_mounted_elsewhere(view, name):
         return Lookup(name, certain=False)
     if found.refusal or not found.paths:
         return found
-    path = Path(found.paths[0])
+    path, has_new_rules = Path(found.paths[0]), bool(view.release.has_new_rules)
     try:
-        traits, blocked = context.cached(path, _examine)
+        if not found.skill:  # a Markdown file, which is in no list
+            data = context.files.read_bytes(path, MAX_SKILL_BYTES)
+            traits = traits_of(data, read_frontmatter(decode(data), has_new_rules), has_new_rules)
+            found = view.checked(found, traits, path.parent.name)
+        is_blocked = not found.refusal and context.cached(path, _stops_a_job)
     except Unreadable:
         return found._replace(certain=False)
-    return found._replace(
-        refusal=view.refusal_of(traits, path.parent.name) or ("blocked" if blocked else "")
-    )
+    return found._replace(refusal="blocked") if is_blocked else found
 
 
-def _may_be_a_plugins(context: Context, view: ProfileSkills, name: str) -> bool:
+def _may_be_a_plugins(context: Context, profile: Profile, name: str) -> bool:
     """Only a plugin's code knows its skills, so only the log can tell that one is not there."""
-    (namespace, _, bare), plugins = name.partition(":"), plugins_of(context, view.profile)
-    own = [plugin for plugin in plugins.plugins if plugin.name == namespace]
-    if all(plugins.verdicts[plugin].state == "off" for plugin in own) and (
-        own or plugins.sees_bundled
-    ):
-        return False
-    changed = max((plugin.modified or 0 for plugin in own), default=0)
-    since = max(changed, context.time_of(view.profile) - _LOGGED_SECONDS)
+    namespace, _, bare = name.partition(":")
     errors = (f"Skill '{name}' not found", f"Skill '{bare}' not found in plugin '{namespace}'")
-    logged = records_holding(context, view.profile, "skill not found, skipping").records
-    return not any(
-        text in record.message for record in logged if (record.at or 0) > since for text in errors
-    )
+    changed = signature(profile.path / "plugins" / namespace)
+    since = max(changed.modified if changed else 0, context.time_of(profile) - _LOGGED_SECONDS)
+    logged = records_holding(context, profile, "skill not found, skipping").records
+    recent = (record.message for record in logged if (record.at or 0) > since)
+    return not any(error in message for message in recent for error in errors)
 
 
 def _below_a_root(context: Context, view: ProfileSkills, name: str) -> str:
@@ -442,9 +502,8 @@ def _is_mounted_elsewhere(view: ProfileSkills, name: str) -> bool:
     return bool(inside) and absent and exists(view.trees[0].root.path / inside)
 
 
-def _examine(files: Files, path: Path) -> tuple[Traits, bool]:
-    text, is_utf8 = read_skill_text(files, path)
-    return traits_of(read_frontmatter(text), is_utf8), blocks_a_job(text)
+def _stops_a_job(files: Files, path: Path) -> bool:
+    return bool(_STOPS_A_JOB.search(_INVISIBLE.sub("", files.read_text(path, MAX_SKILL_BYTES))))
 
 
 class Copy:
@@ -488,11 +547,10 @@ class Copy:
     def href(self) -> str:
         return url("skills", self.id, profile=self.view.profile.name)
 
-    @cached_property
+    @property
     def words(self) -> str:
         card = self.file.card
-        parts = (card.name, card.title, card.description, card.category, *self.file.tags)
-        return mask("\n".join(parts))
+        return "\n".join((card.name, card.title, card.description, card.category, *self.file.tags))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -583,13 +641,9 @@ class Inventory:
         return [skill for skill in self.skills if skill.uses == 0]
 
     @cached_property
-    def disabled(self) -> int:
-        return sum(any(copy.state == "disabled" for copy in skill.found) for skill in self.skills)
-
-    @cached_property
     def refusals(self) -> Sequence[tuple[Copy, Lookup]]:
         """One for each name in each profile."""
-        listed = (copy for skill in self.skills for copy in skill.every if copy.is_listed)
+        listed = (copy for skill in self.skills for copy in skill.found if copy.is_listed)
         return [(copy, fault) for copy in listed if (fault := copy.view.fault(copy.file))]
 
     @cached_property
