@@ -7,6 +7,7 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
@@ -18,6 +19,7 @@ from hermes.portal.sources.config import machine_zone, named_zone, read_config, 
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
+from hermes.portal.sources.jobs import read_jobs
 from hermes.portal.sources.sqlite import Database
 from hermes.portal.text.times import Zone, epoch_time, iso_time
 
@@ -62,11 +64,11 @@ class _ChangingZone(tzinfo):
 
 
 def writer_zone(context: Context, profile: Profile) -> Zone:
-    """By the profile's sessions, else by those of its home, else this machine's. Never raises."""
+    """By the profile's sessions and jobs, else by its home's, else this machine's. Never raises."""
 
     def find() -> Zone:
-        siblings = (each for each in context.profiles() if each.other == profile.other)
-        found = (_samples(context, each) for each in (profile, *siblings))
+        siblings = (sibling for sibling in context.profiles() if sibling.other == profile.other)
+        found = (_samples(context, writer) for writer in (profile, *siblings))
         own = machine_zone(context)
         if not (samples := next(filter(None, found), None)):
             return own
@@ -89,13 +91,19 @@ def _configured(context: Context, profile: Profile) -> Zone | None:
 
 def _samples(context: Context, profile: Profile) -> list[_Sample]:
     """Oldest first."""
-    try:
-        samples = context.read_store(profile.store_path, "clock samples", _read_samples)
-    except Unreadable:
-        return []
-    # A cron run's id is in the configured zone, if there is one.
-    chats = [sample for sample in samples if not sample.is_cron]
-    usable = chats if chats or _configured(context, profile) else samples
+    samples: list[_Sample] = []
+    with suppress(Unreadable):
+        samples += context.read_store(profile.store_path, "clock samples", _read_samples)
+    for job in read_jobs(context, profile.path).jobs:
+        if job.last_run_at and job.last_offset is not None:
+            samples.append(_Sample(job.last_run_at, int(job.last_offset), 0, is_cron=True))
+    usable = sorted(sample for sample in samples if not sample.is_cron)
+    # Jobs use the configured zone, if there is one. Else they show a change since the last chat.
+    runs = [] if _configured(context, profile) else sorted(s for s in samples if s.is_cron)
+    last_chat = usable[-1].at if usable else 0
+    before = [run.offset for run in runs if run.at <= last_chat]
+    if not usable or before[-1:] == [usable[-1].offset]:
+        usable += runs[len(before) :]
     if exact := [sample for sample in usable if sample.delay <= _AT_ONCE_SECONDS]:
         return exact
     commonest = dict(Counter(sample.offset for sample in usable).most_common(1))
@@ -107,7 +115,7 @@ def _read_samples(db: Database) -> list[_Sample]:
         return []
     newest = "SELECT id, started_at FROM sessions WHERE {} ORDER BY started_at DESC LIMIT ?"
     rows = db.all(newest.format("id GLOB '[0-9]*'"), [_NEWEST_SESSIONS])
-    rows = rows or db.all(newest.format("id GLOB 'cron_*'"), [_NEWEST_SESSIONS])
+    rows += db.all(newest.format("id GLOB 'cron_*'"), [_NEWEST_SESSIONS])
     return sorted(filter(None, (_sample(str(session), at) for session, at in rows)))
 
 

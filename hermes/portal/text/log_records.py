@@ -3,11 +3,12 @@
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
 
-from hermes.portal.text.mask import Masked, clip, one_line
+from hermes.portal.text.known_secrets import SHORTEST
+from hermes.portal.text.mask import REPLACEMENT, Masked, clip, one_line
 from hermes.portal.text.secret_values import looks_random
 from hermes.portal.text.times import iso_time
 
@@ -19,15 +20,15 @@ _OTHER_NAMES = {"WARN": "WARNING", "FATAL": "CRITICAL"}
 _ANY_LEVEL = "|".join((*LEVELS, *_OTHER_NAMES))
 _STAMP = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[,.]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
 _HEAD = re.compile(
-    rf"[\0\ufeff]*+(?:\[?(?P<stamp>{_STAMP})\]?(?: [-|])? {{0,4}})?"
+    rf"\0*+(?:(?:===== )?\[?(?P<stamp>{_STAMP})\]?(?: [-|])? {{0,4}})?"
     rf"(?:(?:(?P<level>{_ANY_LEVEL})(?::|(?=[ \r\n]|$))|\[(?P<boxed>(?i:{_ANY_LEVEL}))\]) {{0,8}}"
     r"(?:\[(?P<session>[^\]\n]{1,200})\] (?=[\w.-]{1,200}:))?"
     r"(?:(?P<logger>[\w.-]{1,200}):(?: |(?=[\r\n])|$))?)?",
     re.A,
 )
-STAMPED_LINE = r"\0*+\[?[0-9]{4}-[0-9][0-9]-[0-9][0-9][ T][0-9][0-9]:[0-9][0-9]:[0-9][0-9]"
+STAMPED_LINE = r"\0*+(?:===== )?\[?[0-9]{4}-[0-9][0-9]-[0-9][0-9][ T][0-9:]{8}"
 _NEXT_STAMP = re.compile(rf"\n(?={STAMPED_LINE})")
-_BLANK = re.compile(r"[\s\0\ufeff]*+")
+_BLANK = re.compile(r"[\s\0]*+")
 _LINE = re.compile(r"[^\n]+\n?|\n")
 _LONG_LINE = re.compile(rf"^(.{{{MAX_LINE_CHARS}}}).+", re.M)
 NOT_TEXT = re.compile("[\ud800-\udfff]")
@@ -38,8 +39,48 @@ _ERROR_WORD = re.compile(
     r'(?!"?[:=] ?(?:null|none|false|0\b|""))',
     re.I,
 )
+_BANNER = re.compile(r"(?:===== )?starting MCP server '")
+_OUT_OF_ORDER_SECONDS = 60  # several processes write one file
 _TRACEBACK = "Traceback (most recent call last)"
 _CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
+
+MAX_SIGNATURE_CHARS = 200
+_RANDOM = "\x01"  # stands for a random name in a pattern, and is shown as N
+_TOKEN = re.compile(r"[\w-]+", re.A)
+_PARTS = re.compile(
+    # These tell one trouble from another: a status, an exit code, and what the record is about.
+    r"(?P<kept>(?i:(?:\bhttp(?:/\d(?:\.\d)?)?|status|code|\berror|\breturned)\W{1,4}[1-5]\d\d"
+    r"|(?:errno|winerror|exit(?:ed with)?[ _]?(?:code|status)?|signal)\W{1,4}\d{1,5})\b(?![.,]\d)"
+    r"|\b[45]\d\d (?=[A-Z][a-z])|\b(?:[Jj]ob|server|[Pp]lugin) '[^'\n]{1,80}'|\bjob [0-9a-f]{12}\b)"
+    r"|(?P<uuid>\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b)"
+    r"|[0-9A-Za-z]+",
+    re.A,
+)
+_LONG_NAME = re.compile(rf"[\w+-]{{{SHORTEST},}}", re.A)
+# What differs between two records of one cause, and the word that stands for it.
+_PLACES = (
+    (re.compile(r"\b[a-z][a-z0-9+]{1,15}://[^\s'\"<>]*[\w/]|(?<=host=')[\w.-]+"), "URL"),
+    (re.compile(r"(?<=')(?:~?/|[A-Z]:\\)[^']+(?=')"), "PATH"),
+    (re.compile(r"(?<![^\s'\"(=\[])(?:[~.]{0,2}/|[A-Z]:\\)[^\s'\"]*[\w/]"), "PATH"),
+    (re.compile(r"(?<![\w./-])[\w.-]+/[\w./-]+\.(?!db)[a-z]{2,4}\b"), "PATH"),
+    (re.compile(r"(?<![\w.-])[\w.-]+\.(?:pdf|png|jpe?g|webp|ogg|mp[34]|docx?|csv|txt)\b"), "PATH"),
+    # A chat's key, the id of a run's session, and an address such as WhatsApp gives a chat.
+    (
+        re.compile(r"\bagent:\w+:[\w:@.+!-]*\w|\bcron_\w+_\d{6}\b|(?<![\w.+-])[\w.+-]+@[\w.-]*\w"),
+        "0",
+    ),
+    # A value gives one signature before and after it proves to be a secret.
+    (re.compile(re.escape(REPLACEMENT)), _RANDOM),
+)
+_HEX = re.compile(r"(?:0x)?[0-9a-f]+", re.I)
+_PLAIN = re.compile(
+    r"(?:[A-Z]{0,6}[a-z]{2,}(?:[A-Z]{1,6}[a-z]{2,})*[A-Z]{0,5}|[A-Z]+s?|[A-Za-z]{1,5})"
+    r"|[A-Za-z]{1,4}\d+|\d+[A-Za-z]{1,3}|\d+T\d+Z?"
+)
+_DIGITS = re.compile(r"[0-9]+")
+_RUN_OF_NUMBERS = re.compile(r"\bN(?:[.,]N\b)+")
+_REST_OF_NAME = re.compile(rf"{_RANDOM}[\w{_RANDOM}-]+", re.A)
+_STRAY_SHARE = 4
 
 
 class LogRecord(NamedTuple):
@@ -53,6 +94,11 @@ class LogRecord(NamedTuple):
     @property
     def is_error(self) -> bool:
         return self.level in ("ERROR", "CRITICAL")
+
+    @property
+    def is_banner(self) -> bool:
+        """Hermes writes one above the output of each MCP server, which has no times of its own."""
+        return bool(self.at and _BANNER.match(self.message))
 
     @property
     def headline(self) -> str:
@@ -70,6 +116,19 @@ def has_own_head(text: str, start: int) -> bool:
     """True where a record opens with a stamp and a level, as those of Hermes's logger do."""
     head = _HEAD.match(text, start)
     return bool(head and head["stamp"] and (head["level"] or head["boxed"]))
+
+
+def time_at(text: str, start: int, zone: tzinfo | None) -> float | None:
+    """The time of the line that begins there."""
+    head = _HEAD.match(text, start)
+    return iso_time(head and head["stamp"], zone)
+
+
+def in_order(at: float, previous: float, zone: tzinfo | None) -> float:
+    """When clocks go back an hour is written twice. A step back shows that this is the second."""
+    if not at or at > previous - _OUT_OF_ORDER_SECONDS:
+        return at
+    return datetime.fromtimestamp(at, zone).replace(fold=1).timestamp()
 
 
 def own_head(
@@ -108,31 +167,42 @@ def record_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 
 
 def _free_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """Indented lines and tracebacks continue a record, and any other line begins one."""
-    begin, in_traceback, announces = None, False, False
+    """Indented lines and tracebacks continue a record, and any other line begins one.
+
+    A logger's warning or error goes on until a blank line or a line with a level.
+    """
+    begin, in_traceback, in_message, announces = None, False, False, False
     for found in _LINE.finditer(text, start, end):
-        line = found[0]
+        line, head = found[0], _HEAD.match(found[0])
+        assert head, "every part of it is optional"
+        level, is_blank = head["level"] or head["boxed"], _BLANK.fullmatch(line)
         indented, chained = line[0].isspace(), line.startswith(_CHAINED)
-        follows = in_traceback or indented or chained or (announces and line.startswith(_TRACEBACK))
-        announces = False
-        if (begin is None or not follows) and not _BLANK.fullmatch(line):
+        opens_traceback = line.startswith(_TRACEBACK)
+        in_message = in_message and not (level or is_blank or opens_traceback)
+        follows = in_traceback or in_message or indented or chained
+        follows = follows or (announces and opens_traceback)
+        announces = in_message
+        if (begin is None or not follows) and not is_blank:
             if begin is not None:
                 yield begin, found.start()
-            begin, head = found.start(), _HEAD.match(line)
-            announces = bool(
-                (head and (head["level"] or head["boxed"])) or _ERROR_WORD.search(line)
-            )
+            begin = found.start()
+            announces = bool(level or _ERROR_WORD.search(line))
+            in_message = bool(head["logger"]) and level not in ("DEBUG", "INFO")
         if not indented:
             in_traceback = chained or _TRACEBACK in line
     if begin is not None:
         yield begin, end
 
 
+def readable(text: Masked) -> str:
+    """With plain line ends, and a mark in the place of each byte that is not text."""
+    whole = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
+    return whole if whole.isascii() else NOT_TEXT.sub("\ufffd", whole)
+
+
 def record_of(text: Masked, zone: tzinfo | None) -> LogRecord:
     """One record's text, as it lies in the file."""
-    whole = text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "").removeprefix("\ufeff")
-    if not whole.isascii():
-        whole = NOT_TEXT.sub("\ufffd", whole)
+    whole = readable(text)
     if len(whole) > MAX_LINE_CHARS:
         whole = _LONG_LINE.sub(r"\1…", whole)
     head = _HEAD.match(whole)
@@ -151,40 +221,12 @@ def record_of(text: Masked, zone: tzinfo | None) -> LogRecord:
     )
 
 
-MAX_SIGNATURE_CHARS = 200
-_RANDOM = "\x01"  # stands for a random name in a pattern, and is shown as N
-_TOKEN = re.compile(r"[\w-]+", re.A)
-_PARTS = re.compile(
-    # These tell one trouble from another: a status, an exit code, and what the record is about.
-    r"(?P<kept>(?i:(?:\bhttp(?:/\d(?:\.\d)?)?|status|code|\berror|\breturned)\W{1,4}[1-5]\d\d"
-    r"|(?:errno|winerror|exit(?:ed with)?[ _]?(?:code|status)?|signal)\W{1,4}\d{1,5})\b(?![.,]\d)"
-    r"|\b[45]\d\d (?=[A-Z][a-z])|\b(?:[Jj]ob|server|[Pp]lugin) '[^'\n]{1,80}'|\bjob [0-9a-f]{12}\b)"
-    r"|(?P<uuid>\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b)"
-    r"|(?P<temporary>(?<=/)(?:tmp|hermes[\w-]{0,30}[_-]))[a-z0-9_]{8}(?![\w-])"
-    r"|[0-9A-Za-z]+",
-    re.A,
-)
-_LONG_NAME = re.compile(r"[\w+-]{16,}", re.A)
-_HEX = re.compile(r"(?:0x)?[0-9a-f]+", re.I)
-_PLAIN = re.compile(
-    r"(?:[A-Z]{0,6}[a-z]{2,}(?:[A-Z]{1,6}[a-z]{2,})*[A-Z]{0,5}|[A-Z]+s?|[A-Za-z]{1,5})"
-    r"|[A-Za-z]{1,4}\d+|\d+[A-Za-z]{1,3}|\d+T\d+Z?"
-)
-_DIGITS = re.compile(r"[0-9]+")
-_RUN_OF_NUMBERS = re.compile(r"\bN(?:[.,]N\b)+")
-_REST_OF_NAME = re.compile(rf"{_RANDOM}[\w{_RANDOM}-]+", re.A)
-_STRAY_SHARE = 4
-
-
 def pattern_of(record: LogRecord) -> Masked:
-    """The first line and the exception's name, without numbers and ids."""
-    # The record was masked whole, so cutting it here cannot split a secret.
-    general = _generalised(Masked(record.headline[: MAX_SIGNATURE_CHARS * 4]))
-    raised = record.exception.partition(":")[0].strip()[:80]
-    if raised and general.startswith("Traceback"):
-        return pattern_of(record._replace(message=record.exception))
-    text = clip(Masked(general or "(no message)"), MAX_SIGNATURE_CHARS)
-    return text if raised in text else Masked(f"{text} ({_DIGITS.sub('N', raised)})")
+    """The first line and the exception, without numbers, ids, addresses and paths."""
+    text, raised = _generalised(record.headline), _generalised(record.exception)
+    if raised and text.startswith("Traceback"):
+        return raised
+    return Masked(text or "(no message)") if raised in text else Masked(f"{text} ({raised})")
 
 
 def signatures_of(counts: Mapping[str, int]) -> dict[str, str]:
@@ -198,7 +240,9 @@ def signatures_of(counts: Mapping[str, int]) -> dict[str, str]:
     found = {}
     for text, count in counts.items():
         wider = _with_one_more_name(text) if count * _STRAY_SHARE <= most else ()
-        joined = (e for e in wider if e in frequent and count * _STRAY_SHARE <= counts[e])
+        joined = (
+            other for other in wider if other in frequent and count * _STRAY_SHARE <= counts[other]
+        )
         found[text] = next(joined, text).replace(_RANDOM, "N")
     return found
 
@@ -211,23 +255,26 @@ def _with_one_more_name(text: str) -> Iterator[str]:
 
 
 @lru_cache(maxsize=1024)
-def _generalised(opening: Masked) -> str:
+def _generalised(masked_line: str) -> Masked:
+    line = str(one_line(clip(Masked(masked_line), MAX_SIGNATURE_CHARS * 4))).replace(_RANDOM, "")
+    for place, word in _PLACES:
+        line = place.sub(word, line)
     # Whole, since a value may later prove a secret, and what is left of it would go unnoticed.
-    line = _LONG_NAME.sub(_without_value, one_line(opening).replace(_RANDOM, ""))
-    general = _PARTS.sub(_general, line)
-    return _REST_OF_NAME.sub(_RANDOM, _RUN_OF_NUMBERS.sub("N", general))
+    line = _PARTS.sub(_general, _LONG_NAME.sub(_without_value, line))
+    line = _REST_OF_NAME.sub(_RANDOM, _RUN_OF_NUMBERS.sub("N", line))
+    return clip(Masked(line), MAX_SIGNATURE_CHARS)
 
 
 def _without_value(found: re.Match[str]) -> str:
     is_uuid = _HEX.fullmatch(found[0].replace("-", ""))
-    is_value = looks_random(found[0]) and not is_uuid and not found[0].startswith("hermes")
-    return _RANDOM if is_value else found[0]
+    is_value = looks_random(found[0], SHORTEST) and not is_uuid
+    return _RANDOM if is_value and not found[0].startswith("hermes") else found[0]
 
 
 def _general(found: re.Match[str]) -> str:
     word = found[0]
     if found.lastgroup:
-        return word if found["kept"] else "N" if found["uuid"] else found["temporary"] + _RANDOM
+        return word if found["kept"] else "N"
     if _HEX.fullmatch(word) and (len(word) >= 8 or not word.isalpha()):
         return "N"
     return _DIGITS.sub("N", word) if _PLAIN.fullmatch(word) else _RANDOM

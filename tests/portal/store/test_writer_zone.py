@@ -1,7 +1,7 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from tests.support import Case
+from tests.support import Case, Home
 
 
 class LogTimes(Case):
@@ -47,3 +47,31 @@ class LogTimes(Case):
         self.assertEqual(self.logged("2026-06-01 10:00"), ["2026-06-01T15:00"])
         self.home.write("config.yaml", "timezone: America/Bogota")
         self.assertEqual(self.logged("2026-06-01 10:00"), ["2026-06-01T01:00"])
+
+    def test_the_hour_that_comes_twice(self):
+        self.chat("2026-10-01 10:00", "Europe/Berlin")
+        self.chat("2026-11-01 10:00", "Europe/Berlin")
+        self.home.write("logs/errors.log", "2026-10-25 02:20:00,000 INFO agent: hello\n")
+        times = self.logged(*(f"2026-10-25 {at}" for at in ("02:40", "02:10", "02:20", "03:05")))
+        self.assertEqual([at[11:] for at in times], ["00:40", "01:10", "01:20", "02:05"])
+
+    def test_jobs_show_a_change_of_clocks_after_the_last_chat(self):
+        self.chat("2026-03-01 09:00", "Europe/Berlin", prefix="cron_job_")
+        self.chat("2026-03-01 10:00", "Europe/Berlin")
+        self.chat("2026-04-02 09:00", "Europe/Berlin", prefix="cron_job_")
+        self.assertEqual(self.logged("2026-04-02 12:00"), ["2026-04-02T10:00"])
+
+    def test_a_home_with_only_script_jobs(self):
+        job = {"id": "j", "last_run_at": "2026-06-01T09:00:00-05:00"}
+        self.home.write("cron/jobs.json", {"jobs": [job]})
+        self.assertEqual(self.logged("2026-06-01 10:00"), ["2026-06-01T15:00"])
+
+    def test_a_further_home_has_its_own_zone(self):
+        first, self.home = self.home, Home(self.tmp / "laptop")
+        first.write("portal/settings.toml", f"[homes.laptop]\npath = '{self.home.path}'\n")
+        self.chat("2026-06-01 10:00", "America/Bogota")
+        self.home.profile("work").write("logs/agent.log", "2026-06-01 10:00:00,000 INFO a: b\n")
+        self.home = first
+        self.chat("2026-06-01 10:00", "UTC")
+        (record,) = self.portal().records("/logs.json?profile=laptop.work", "records")
+        self.assertEqual(record["values"]["at"][:16], "2026-06-01T15:00")

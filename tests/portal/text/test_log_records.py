@@ -60,6 +60,11 @@ class Records(unittest.TestCase):
         lines = ("Connection refused", "0 failed", "no error", '{"error": null}', "terror", "ok")
         self.assertEqual([e.message for e in parse("\n".join(lines)) if e.is_error], [lines[0]])
 
+    def test_the_second_line_of_a_warning_with_no_stamp_is_part_of_it(self):
+        found = parse("WARNING a.b: slow\nthe last try has failed\nERROR a.b: no\n\nfatal: gone")
+        self.assertEqual([record.level for record in found], ["WARNING", "ERROR", "ERROR"])
+        self.assertEqual(found[0].message, "slow\nthe last try has failed")
+
     def test_an_impossible_time_costs_only_the_time(self):
         (record,) = parse("2026-13-45 09:15:02,417 ERROR a: b")
         self.assertEqual((record.at, record.level, record.message), (None, "ERROR", "b"))
@@ -106,17 +111,34 @@ class Signatures(unittest.TestCase):
                 counts = Counter(pattern_of(parse(f"{STAMP} ERROR a: {e}")[0]) for e in lines)
                 self.assertEqual(len(set(signatures_of(counts).values())), 1, counts)
 
+    def test_an_address_a_path_or_an_id_is_no_cause(self):
+        for values in (
+            ("https://a.test/news/floods", "http://shop.test:81/cart?item=lamp"),
+            ("/srv/notes/plan.md", "~/tea", "C:\\Users\\ada\\x", "src/app.py", "scan.pdf"),
+            ("'/srv/my notes/a'", "'/tmp/b'"),
+            ("agent:main:telegram:dm:1", "agent:main:discord:group:abc:2", "ada@mail.test"),
+            ("Pool(host='a.test')", "Pool(host='b.org')"),
+        ):
+            found = {signature(f"could not use {value}: timed out") for value in values}
+            self.assertEqual(len(found), 1, found)
+        kept = "acme/big-model refused state.db"
+        self.assertEqual(signature(kept), kept)
+
+    def test_the_exceptions_message_is_a_cause(self):
+        found = {signature(f"oops\n{TRACEBACK}OSError: {why}") for why in ("full", "locked")}
+        self.assertEqual(found, {"oops (OSError: full)", "oops (OSError: locked)"})
+
     def test_plain_names_stay_apart(self):
         lines = [f"Tool {name} failed after 3s" for name in ["terminal"] * 30 + ["read_file"]]
         counts = Counter(pattern_of(parse(f"{STAMP} ERROR a: {each}")[0]) for each in lines)
         self.assertEqual(len(set(signatures_of(counts).values())), 2)
 
     def test_the_exception_tells_equal_messages_apart(self):
-        self.assertEqual(signature(f"oops\n{TRACEBACK}KeyError: 7"), "oops (KeyError)")
+        self.assertEqual(signature(f"oops\n{TRACEBACK}KeyError: 7"), "oops (KeyError: N)")
         self.assertEqual(signature(f"{TRACEBACK}KeyError: 7"), "KeyError: N")
 
     def test_a_secret_is_masked_before_its_digits_change(self):
-        self.assertEqual(signature(f"bad key ghp_{SECRET_TAIL}"), "bad key [masked]")
+        self.assertEqual(signature(f"bad key ghp_{SECRET_TAIL}"), "bad key N")
 
 
 class Properties(unittest.TestCase):

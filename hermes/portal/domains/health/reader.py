@@ -20,7 +20,7 @@ from hermes.portal.domains.cron.reader.liveness import (
     platforms_of,
 )
 from hermes.portal.domains.graph.reader import graph_path
-from hermes.portal.domains.logs.reader.files import read_page
+from hermes.portal.domains.logs.reader.files import last_text
 from hermes.portal.sources.config import read_config
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -304,16 +304,12 @@ def read_services(context: Context, profiles: Sequence[Profile]) -> Services:
 def output_lines(context: Context, service: Service, path: str) -> list[str]:
     """The last masked lines of a file, or with no path of the journal. Raises `Unreadable`."""
     if path:
-        page = read_page(context.files, Path(path))
-        text, start = page.lead + page.text, len(page.lead)
+        text = last_text(context.files, Path(path))
     else:
         unit = "--user-unit" if service.folder.scope == "user" else "--unit"
         asked = (f"{unit}={service.file.label}", f"--lines={OUTPUT_LINES}", "--output=short-iso")
-        text, start = machine_of(context).output("journalctl", *asked, "--no-pager", "--quiet"), 0
-    text = text.rstrip()
-    wanted = "\n".join(text[start:].split("\n")[-OUTPUT_LINES:])
-    start = len(text) - len(wanted)
-    return mask(text, start=start)[bool(start) :].split("\n") if wanted else []
+        text = mask(machine_of(context).output("journalctl", *asked, "--no-pager", "--quiet"))
+    return text.rstrip().split("\n")[-OUTPUT_LINES:] if text.strip() else []
 
 
 def _defined(

@@ -7,7 +7,6 @@ from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.logs.findings import log_findings
 from hermes.portal.domains.logs.reader.files import library_folder
 from hermes.portal.domains.logs.reader.index import Selection
-from hermes.portal.domains.logs.reader.scan import MAX_BYTES
 from hermes.portal.domains.logs.reader.summary import (
     IndexedFile,
     ProfileLogs,
@@ -18,13 +17,13 @@ from hermes.portal.domains.logs.reader.summary import (
 from hermes.portal.domains.logs.views import (
     FILE_FILTERS,
     RECORD_FILTERS,
-    STILL_SEARCHING,
     Narrowing,
     RecordRows,
     file_notes,
     file_page,
     file_record,
     last_day,
+    left_out,
     signature_page,
     signature_record,
 )
@@ -36,7 +35,7 @@ from hermes.portal.sources.errors import common_failure
 from hermes.portal.sources.files import source
 from hermes.portal.sources.home import exists
 from hermes.portal.text.mask import preview
-from hermes.portal.text.numbers import byte_size, plural
+from hermes.portal.text.numbers import plural
 from hermes.portal.text.search_words import search_words
 from hermes.portal.text.times import DAY
 
@@ -45,7 +44,6 @@ _File = tuple[ProfileLogs, IndexedFile, Selection | None]
 
 _STAMPED_FILES = ("agent.log", "errors.log")  # written by Hermes's own logger and by nothing else
 _NO_LOGS = "Hermes writes its logs when it first runs in a profile."
-_STILL_READING = "The logs are still being read."
 
 
 class LogsDomain(SnapshotDomain[Snapshot]):
@@ -55,78 +53,102 @@ class LogsDomain(SnapshotDomain[Snapshot]):
     summary = "What Hermes logged. Equal errors are grouped, and each group is a signature."
     filters = (PROFILE, *RECORD_FILTERS, *FILE_FILTERS)
     per_profile = True
-    headline = "files"
+    headline = "errors_last_day"
 
     def read(self) -> Snapshot:
-        return {each.name: logs_of(self.context, each) for each in self.context.profiles()}
+        return {profile.name: logs_of(self.context, profile) for profile in self.context.profiles()}
 
     def sources(self, query: Query) -> list[Source]:
-        found = [source(f"logs of {each.name}", each.path / "logs") for each in self.chosen(query)]
+        found = [
+            source(f"logs of {profile.name}", profile.path / "logs")
+            for profile in self.chosen(query)
+        ]
         library = library_folder(self.context)
         if library and exists(library):
             found.append(source("Hermes's files in Library/Logs", library))
         return found
 
     def progress(self, snapshot: Snapshot, /) -> str:
-        busy = [
-            e for e in self.context.profiles() if e.name in snapshot and snapshot[e.name].pending
+        shares = [
+            share_read(self.context, profile) or 0
+            for profile in self.context.profiles()
+            if profile.name in snapshot and snapshot[profile.name].pending
         ]
-        shares = [share_read(self.context, each) or 0 for each in busy]
-        return f"Reading logs: {min(shares):.0%}." if busy else ""
+        return f"Reading logs: {min(shares):.0%}." if shares else ""
 
     def summarise(self, snapshot: Snapshot, query: Query) -> Collection:
         context, logs = self.context, self._logs(snapshot, query)
         if stand_in := _unavailable(logs):
             return stand_in
-        narrowing, is_read = Narrowing(context, query), all(each.is_read for each in logs)
+        narrowing, is_read = Narrowing(context, query), all(own.is_read for own in logs)
         files, signatures = _files(narrowing, logs), narrowing.signatures(logs, errors=True)
-        warnings = sum(each.records.size for each in narrowing.signatures(logs, errors=False))
-        errors = sum(each.records.size for each in signatures)
-        recent = sum(last_day(context, each.profile, each.records).size for each in signatures)
+        warnings = sum(group.records.size for group in narrowing.signatures(logs, errors=False))
+        errors = Selection.union(signature.records for signature in signatures)
         top = signatures[0] if signatures else None
         worst = query.where(level="CRITICAL" if query.get("level") == "CRITICAL" else "ERROR")
-        since = max(query.number("start") or 0, int(context.now() - DAY))
+        now = max(map(context.time_of, self.chosen(query)), default=context.now())
+        since = max(query.number("start") or 0, int(now - DAY))
+        recent = errors.between(since)
 
         def tile(key: str, label: str, size: int, asked: Query, collection: str) -> Field:
             href = asked.url("/logs", collection=collection)
             return Field(key, label, size if is_read else None, "count", href)
 
         to_files = query.url("/logs", collection="files")
+        folded = [
+            tile("errors", "Errors", errors.size, worst, "records"),
+            tile("signatures", "Signatures", len(signatures), query, "signatures"),
+            Field(
+                "most_frequent",
+                "Most frequent",
+                top.text if top else None,
+                href=context.href("logs", top.id, top.profile) if top else "",
+                hint=preview(top.text) if top else "",
+                shown=f"{top.records.size:,}×" if top else "",
+            ),
+            Field("warnings", "Warnings", warnings if is_read else None, "count"),
+            Field("files", "Files", len(files), "count", to_files),
+            Field(
+                "size", "Total size", sum(own.file.size for _, own, _ in files), "bytes", to_files
+            ),
+        ]
         return Collection(
             Count(len(files), "log files found"),
             extra_counts=[
                 Count(len(files), "files"),
-                Count(errors if is_read else None, "error lines: distinct error records"),
+                Count(errors.size if is_read else None, "error lines: distinct error records"),
                 Count(
                     len(signatures) if is_read else None, "signatures that those errors fall into"
                 ),
             ],
-            description="" if narrowing.is_on or not is_read else _answer(recent, errors, warnings),
+            description=""
+            if narrowing.is_on or not is_read
+            else _answer(recent.size, errors.size, warnings),
             notes=_notes(logs),
-            incomplete=_left_out(logs, narrowing),
+            incomplete=left_out(logs, narrowing),
             metrics=[
                 tile(
                     "errors_last_day",
                     "Errors in 24 h",
-                    recent,
+                    recent.size,
                     worst.where(start=str(since)),
                     "records",
                 ),
-                tile("errors", "Errors", errors, worst, "records"),
-                tile("signatures", "Signatures", len(signatures), query, "signatures"),
                 Field(
-                    "most_frequent",
-                    "Most frequent",
-                    top.text if top else None,
-                    href=context.href("logs", top.id, top.profile) if top else "",
-                    hint=preview(top.text) if top else "",
-                    shown=f"{top.records.size:,}×" if top else "",
+                    "last_error_at",
+                    "Last error",
+                    errors.last_at,
+                    "time",
+                    worst.url("/logs", collection="records"),
                 ),
-                Field("warnings", "Warnings", warnings if is_read else None, "count", column=False),
-                Field("files", "Files", len(files), "count", to_files),
                 Field(
-                    "size", "Total size", sum(e.file.size for _, e, _ in files), "bytes", to_files
+                    "written_at",
+                    "Last written",
+                    files[0][1].file.modified if files else None,
+                    "time",
+                    to_files,
                 ),
+                *(figure._replace(folded=True) for figure in folded),
             ],
         )
 
@@ -139,13 +161,13 @@ class LogsDomain(SnapshotDomain[Snapshot]):
             return Collection.of(
                 paged(
                     narrowing.signatures(logs, errors),
-                    lambda each: signature_record(context, each, query),
+                    partial(signature_record, context, query=query),
                     {
-                        "count": lambda each: each.records.size,
-                        "last_day": lambda each: last_day(context, each.profile, each.records).size,
+                        "count": lambda signature: signature.records.size,
+                        "last_day": lambda s: last_day(context, s.profile, s.records).size,
                     },
                 ),
-                f"groups of {noun} that differ only in numbers and ids, most frequent first",
+                f"groups of {noun} with one cause, most frequent first",
                 heading="Signature",
                 empty=f"No {noun} were logged.",
             )
@@ -154,13 +176,13 @@ class LogsDomain(SnapshotDomain[Snapshot]):
             return _unavailable(logs) or Collection.of(
                 paged(
                     _files(narrowing, logs),
-                    lambda e: file_record(context, e[0].profile, *e[1:], query),
+                    lambda row: file_record(context, row[0].profile, *row[1:], query),
                 ),
                 "log files, the last written first",
                 heading="File",
                 empty=_NO_LOGS,
                 notes=_notes(logs),
-                incomplete=[f"{problem}." for each in logs for problem in each.problems],
+                incomplete=[f"{problem}." for own in logs for problem in own.problems],
             )
 
         def records() -> Collection:
@@ -190,7 +212,7 @@ class LogsDomain(SnapshotDomain[Snapshot]):
         return [parts[-1], *parts[:-1]] if narrowing.is_on else parts
 
     def page(self, snapshot: Snapshot, record_id: str, query: Query) -> Detail | None:
-        profiles = [each for each in self.candidates(query) if each.name in snapshot]
+        profiles = [profile for profile in self.candidates(query) if profile.name in snapshot]
         for profile in profiles:
             logs = snapshot[profile.name]
             for own in logs.files:
@@ -205,7 +227,7 @@ class LogsDomain(SnapshotDomain[Snapshot]):
         return None
 
     def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
-        logs = [each for name, each in snapshot.items() if query.get("profile") in ("", "*", name)]
+        logs = [own for name, own in snapshot.items() if query.get("profile") in ("", "*", name)]
         asked = Query().where(text=text, **{key: query.get(key) for key in ("from", "to")})
         narrowing = Narrowing(self.context, asked)
         rows = RecordRows(self.context, snapshot, len(logs) > 1, search_words(text))
@@ -222,13 +244,15 @@ class LogsDomain(SnapshotDomain[Snapshot]):
                 yield from log_findings(self.context, profile, snapshot[profile.name])
 
     def audit(self, snapshot: Snapshot, /) -> Iterator[Observation]:
-        for profile in (each for each in self.context.profiles() if each.name in snapshot):
+        for profile in self.context.profiles():
+            if profile.name not in snapshot:
+                continue
             logs = snapshot[profile.name]
             label = logs.folder.path.relative_to(profile.root.path).as_posix()
             label = f"{profile.name}: {label}" if profile.other else label
             if (problem := logs.folder.problem) and not problem.missing:
                 yield Observation("drift", label, "logs.files", f"{problem}.")
-            for note in (*logs.folder.notes, *(f"{each}." for each in logs.folder.skipped)):
+            for note in (*logs.folder.notes, *(f"{skipped}." for skipped in logs.folder.skipped)):
                 yield Observation("warn", label, "logs.files", note)
             for own in logs.files:
                 # The format shows in a file's end, so doctor need not wait for large logs.
@@ -236,15 +260,17 @@ class LogsDomain(SnapshotDomain[Snapshot]):
                 file, parts, _, problem = (
                     index_page(self.context, logs.profile, own.file, None) if unread else own
                 )
-                written = [each for each in parts if each.ranks and file.name in _STAMPED_FILES]
+                written = [index for index in parts if index.ranks and file.name in _STAMPED_FILES]
                 if problem:
                     yield Observation("warn", label, file.name, f"{problem}.")
-                elif written and not any(each.own_heads for each in written[-2:]):
+                elif written and not any(index.own_heads for index in written[-2:]):
                     detail = "It has text, but no line opens with a time and a level."
                     yield Observation("drift", label, file.name, detail)
 
     def _logs(self, snapshot: Snapshot, query: Query) -> list[ProfileLogs]:
-        return [snapshot[each.name] for each in self.chosen(query) if each.name in snapshot]
+        return [
+            snapshot[profile.name] for profile in self.chosen(query) if profile.name in snapshot
+        ]
 
 
 def _answer(recent: int, errors: int, warnings: int) -> str:
@@ -258,12 +284,12 @@ def _answer(recent: int, errors: int, warnings: int) -> str:
 def _files(narrowing: Narrowing, logs: Sequence[ProfileLogs]) -> list[_File]:
     """The last written first, each with the records that match. A filter keeps those with any."""
     found: list[_File] = [
-        (own, each, narrowing.of(own.profile, own.records_in(each)) if own.is_read else None)
+        (own, indexed, narrowing.of(own.profile, own.records_in(indexed)) if own.is_read else None)
         for own in logs
-        for each in own.files
+        for indexed in own.files
     ]
-    kept = [each for each in found if not narrowing.is_on or not each[2] or each[2].size]
-    return sorted(kept, key=lambda each: -each[1].file.modified)
+    kept = [row for row in found if not narrowing.is_on or not row[2] or row[2].size]
+    return sorted(kept, key=lambda row: -row[1].file.modified)
 
 
 def _whole(
@@ -273,35 +299,23 @@ def _whole(
     if stand_in := _unavailable(logs):
         return stand_in
     found = build()
-    if narrowing.unfinished or not all(each.is_read for each in logs):
+    if narrowing.unfinished or not all(own.is_read for own in logs):
         so_far = Count(found.count.value, f"{found.count.definition}, so far", at_least=True)
         found = found.but(count=so_far, empty="None so far.")
-    left_out = _left_out(logs, narrowing)
-    return found.but(incomplete=left_out) if left_out else found
+    return found.with_gaps(left_out(logs, narrowing))
 
 
 def _unavailable(logs: Sequence[ProfileLogs]) -> Collection | None:
     """A stand-in when no profile's folder could be listed."""
-    failure = common_failure(None if each.files else each.folder.problem for each in logs)
+    failure = common_failure(None if own.files else own.folder.problem for own in logs)
     if not failure:
         return None
     return unavailable(failure).but(empty=_NO_LOGS if failure.missing else "")
 
 
-def _left_out(logs: Sequence[ProfileLogs], narrowing: Narrowing) -> list[str]:
-    causes = [f"{problem}." for each in logs for problem in each.problems]
-    causes += [
-        f"{own.folder.path}: only the {byte_size(MAX_BYTES)} written last are counted."
-        for own in logs
-        if any(each.start and not each.file.packed for each in own.files)
-    ]
-    causes += [_STILL_READING] if any(each.pending for each in logs) else []
-    return causes + ([STILL_SEARCHING] if narrowing.unfinished else [])
-
-
 def _notes(logs: Sequence[ProfileLogs]) -> list[str]:
-    about_files = (note for own in logs for each in own.files for note in file_notes(each))
-    return [*(note for each in logs for note in each.folder.notes), *about_files]
+    about_files = (note for own in logs for file in own.files for note in file_notes(file))
+    return [*(note for own in logs for note in own.folder.notes), *about_files]
 
 
 def build_domain(context: Context) -> LogsDomain:

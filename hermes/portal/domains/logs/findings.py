@@ -1,94 +1,249 @@
-"""Which error signatures need attention: the new ones and the spiking ones."""
+"""The one rule for what keeps failing, errors and warnings alike.
 
-from collections.abc import Iterator
-from dataclasses import replace
+A run is a series of records with no silent day and no recovery in it. It becomes a finding when it
+is dense enough, and stays the same finding until it ends.
+"""
 
-from hermes.portal.domains.logs.reader.summary import ProfileLogs, Signature, job_of, read_lines
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from heapq import nlargest
+from itertools import pairwise
+from math import inf
+from typing import NamedTuple
+
+from hermes.portal.domains.logs.reader.index import MAX_PATTERNS, OTHER_PATTERN, Selection
+from hermes.portal.domains.logs.reader.summary import (
+    History,
+    ProfileLogs,
+    Signature,
+    TextSearch,
+    earlier_history,
+    has_stale_index,
+    history_of,
+    read_lines,
+)
+from hermes.portal.domains.logs.troubles import DAMAGED_INDEX, FAILED_JOB, Trouble, trouble_of
 from hermes.portal.domains.shared.findings import unreadable_finding
-from hermes.portal.model import Finding, Severity
+from hermes.portal.model import Finding
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
+from hermes.portal.sources.jobs import read_jobs
+from hermes.portal.text.log_records import LogRecord
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.times import DAY
 
-NEW_WARNS_FROM = 3  # records; one or two are often a passing fault
-SPIKE_LEAST, SPIKE_FACTOR = 10, 5
-FLOOD_LEAST = 50
-MOST_FINDINGS = 5
-_RECORDS_FOR_CAUSE = 20
+_LEADS = {"error_new": "New error", "keeps_failing": "Keeps failing"}
+_NEW_FROM = 3  # records; one or two are often a passing fault
+_WARNING_SECONDS = 900  # warnings that stop sooner were one event, such as a lost connection
+_RECORDS_FOR_CAUSE = 10
+_RUN_SESSION = re.compile(r"cron_(.+)_\d{8}_\d{6}")
+
+
+@dataclass
+class _Group:
+    """One signature, or all those of a trouble that has a kind of its own."""
+
+    trouble: Trouble
+    about: str
+    signatures: list[Signature] = field(default_factory=list)
+
+    @property
+    def subject(self) -> str:
+        return self.trouble.kind or self.signatures[0].id
+
+    @property
+    def records(self) -> Selection:
+        return Selection.union(signature.records for signature in self.signatures)
+
+
+class _Run(NamedTuple):
+    kind: str
+    since: float
+    last: float
 
 
 def log_findings(context: Context, profile: Profile, logs: ProfileLogs) -> Iterator[Finding]:
-    home = context.href("logs", None, logs.profile)
     for problem in logs.problems:
-        yield unreadable_finding(problem, logs.profile, home)
-    judged = ((_judged(context, profile, e), e) for e in logs.signatures if e.is_error)
-    found = [(finding, signature) for finding, signature in judged if finding]
-    found.sort(key=lambda pair: pair[0].severity != "warning")
-    for finding, signature in found[:MOST_FINDINGS]:
-        yield _with_cause(context, profile, finding, signature)
-    if rest := [finding for finding, _ in found[MOST_FINDINGS:]]:
-        yield Finding(
-            rest[0].kind,
-            rest[0].severity,
-            logs.profile,
-            f"{plural(len(rest), 'more error signature')}, new or spiking",
-            context.href("logs", None, logs.profile, collection="signatures", sort="-last_day"),
-            since=min(each.since or context.now() for each in rest),
-            fix="Errors that begin together often share one cause.",
-            command=rest[0].command,
-            subject="more",
-        )
+        yield unreadable_finding(problem, logs.profile, context.href("logs", None, logs.profile))
+    now, earlier = context.time_of(profile), earlier_history(context, profile)
+    groups, runs = _groups(logs, now), dict[str, _Run]()
+    if has_stale_index(context, profile):
+        yield _damaged_index(context, profile, groups.pop(DAMAGED_INDEX.kind, None))
+    for subject, group in groups.items():
+        if run := _lasting_run(context, profile, logs, group, earlier):
+            runs[subject] = run
+            yield _finding(context, profile, logs, group, run)
+    _remember(history_of(context, profile), earlier, logs, runs, now)
 
 
-def _judged(context: Context, profile: Profile, signature: Signature) -> Finding | None:
-    day_ago = context.time_of(profile) - DAY
-    recent = signature.records.between(day_ago)
-    if not recent.first_at or signature.watched_since is None:
+def _groups(logs: ProfileLogs, now: float) -> dict[str, _Group]:
+    groups: dict[str, _Group] = {}
+    for signature in logs.signatures:
+        last = signature.records.last_at
+        if not last or signature.text == OTHER_PATTERN:
+            continue
+        trouble, about = trouble_of(signature)
+        if trouble and (last >= now - DAY or trouble.kind):
+            group = groups.setdefault(trouble.kind or signature.id, _Group(trouble, about))
+            group.signatures.append(signature)
+    return groups
+
+
+def _lasting_run(
+    context: Context, profile: Profile, logs: ProfileLogs, group: _Group, earlier: History
+) -> _Run | None:
+    trouble, times = group.trouble, sorted(group.records.between(earlier.needed_from).times())
+    silence = inf if trouble.is_logged_once else DAY
+    if not times or context.time_of(profile) - times[-1] > silence:
         return None
-    count, earlier = recent.size, signature.records.between(0, day_ago).size
-    days_before = (day_ago - signature.watched_since) / DAY
-    often = f"Logged {plural(count, 'time')} in the last 24 hours"
-    severity: Severity = "warning"
-    if not earlier and recent.first_at - signature.watched_since >= DAY:
-        quiet = plural(int((recent.first_at - signature.watched_since) // DAY), "day")
-        kind, lead, detail = "error_new", "New error", f"{often}, and not in the {quiet} before."
-        severity = "warning" if count >= NEW_WARNS_FROM else "info"
-    elif days_before >= 1 and count >= max(SPIKE_LEAST, SPIKE_FACTOR * earlier / days_before):
-        usual = f"{earlier / days_before:.1f} a day before"
-        kind, lead, detail = "error_spike", "Error spiking", f"{often}, against {usual}."
-    elif days_before < 1 and count >= FLOOD_LEAST:
-        # A flood rotates all earlier history away, and would otherwise hide itself.
-        detail = f"{often}; the logs hold no earlier day to compare with."
-        kind, lead = "error_spike", "Error repeating"
-    else:
+    times = _last_run(times, silence, [], 0)
+    if not _judged(group, times, earlier):
+        return None  # most end here, and need no search for a recovery
+    recoveries = _recoveries(context, profile, logs, group, times[0])
+    return _judged(group, _last_run(times, silence, recoveries, trouble.grace), earlier)
+
+
+def _last_run(
+    times: Sequence[float], silence: float, recoveries: Sequence[float], grace: int
+) -> list[float]:
+    """Empty when a recovery follows the last record."""
+    start = 0
+    for number, (at, following) in enumerate(pairwise([*times, inf]), 1):
+        recovered = bisect_left(recoveries, at + grace) < bisect_left(recoveries, following)
+        if recovered or silence < following - at < inf:
+            start = number
+    return list(times[start:])
+
+
+def _judged(group: _Group, times: Sequence[float], earlier: History) -> _Run | None:
+    if not times:
         return None
+    trouble, signature = group.trouble, group.signatures[0]
+    carried = earlier.lasting.get(group.subject)
+    if carried and times[0] <= (run := _Run(*carried)).last <= times[-1]:
+        return run._replace(last=times[-1])
+    is_dense = len(times) >= _NEW_FROM and times[_NEW_FROM - 1] - times[0] <= DAY
+    if is_dense and not trouble.kind and _is_new_error(signature, times[0], earlier):
+        return _Run("error_new", times[0], times[-1])
+    shortest = 0 if signature.is_error or trouble.least == 1 else _WARNING_SECONDS
+    for number, at in enumerate(times):
+        first = bisect_left(times, at - DAY)
+        if number - first + 1 >= trouble.least and at - times[first] >= shortest:
+            return _Run(trouble.kind or "keeps_failing", times[first], times[-1])
+    return None
+
+
+def _is_new_error(signature: Signature, began: float, earlier: History) -> bool:
+    """The logs reach a day further back, and do not have it."""
+    watched_since = signature.watched_since or inf
+    was_seen = (
+        signature.records.first_at != began or earlier.seen.get(signature.id, 0) >= watched_since
+    )
+    return signature.is_error and not was_seen and began - watched_since >= DAY
+
+
+def _recoveries(
+    context: Context, profile: Profile, logs: ProfileLogs, group: _Group, start: float
+) -> list[float]:
+    """The times at which it is known to have worked, in order."""
+    if group.trouble is FAILED_JOB:
+        return _job_recoveries(context, profile, group.about)
+    if not group.trouble.ended_by:
+        return []
+    names = sorted({group.about, group.about.lower()})
+    texts = {text.format(name): None for text in group.trouble.ended_by for name in names}
+    search, later = TextSearch.of(context, "", list(texts)), logs.records.between(start)
+    search.run(later)
+    return sorted(later.where(search.keep).times())
+
+
+def _job_recoveries(context: Context, profile: Profile, name: str) -> list[float]:
+    file = read_jobs(context, profile.path)
+    jobs = [job for job in file.jobs if name in (job.name, job.id) and job.enabled]
+    if not (jobs or file.problem):
+        return [context.time_of(profile)]  # it was removed or paused
+    good = (job for job in jobs if job.last_status == "ok" and not job.last_delivery_error)
+    return sorted(job.last_run_at or 0 for job in good)
+
+
+def _finding(
+    context: Context, profile: Profile, logs: ProfileLogs, group: _Group, run: _Run
+) -> Finding:
+    trouble, records = group.trouble, list[LogRecord]()
+    signature = max(group.signatures, key=lambda signature: signature.records.last_at or 0)
+    with suppress(Unreadable):  # the next pass reports it
+        newest = signature.records.between(run.since).newest(0, _RECORDS_FOR_CAUSE)
+        records = [line.record for line in read_lines(context, newest)]
+    said = preview(records[0].headline if records else signature.text, 140)
+    if records and records[0].exception:
+        said = preview(f"{preview(said, 70)} ({preview(records[0].exception, 100)})", 180)
+    count = group.records.between(context.time_of(profile) - DAY).size
+    detail = f"Logged {plural(count, 'time')} in the last 24 hours." if count else ""
+    job = "" if trouble.kind else _job_of(context, profile, group, records)
     return Finding(
-        kind,
-        severity,
-        signature.profile,
-        f"{lead}: {preview(signature.text, 100)}",
-        context.href("logs", signature.id, signature.profile),
-        detail,
-        since=recent.first_at,
-        fix="Read its newest record for the cause.",
-        command=context.hermes_command(profile, "logs", "errors", "--since", "24h"),
-        subject=signature.id,
+        run.kind,
+        "error" if trouble.is_logged_once else "warning",
+        profile.name,
+        trouble.title or f"{_LEADS.get(run.kind, run.kind)}: {said}",
+        context.href("logs", signature.id, profile.name),
+        f"{detail} The log says: {said}".strip() if trouble.title else detail,
+        since=run.since,
+        fix=trouble.fix,
+        command=context.hermes_command(profile, *trouble.command.split()),
+        chat_command=trouble.chat_command,
+        caused_by=FAILED_JOB.caused_by if job else trouble.caused_by,
+        cause_subject=job
+        or (group.about.lower() if "platform_down" in trouble.caused_by else group.about),
+        subject=group.subject,
+        read_from=[file.path for file in logs.folder.files if file.name in signature.files],
+        # Its kind can change once, when the days before its first record have rotated away.
+        replaces=() if trouble.kind else [kind for kind in _LEADS if kind != run.kind],
     )
 
 
-def _with_cause(
-    context: Context, profile: Profile, finding: Finding, signature: Signature
-) -> Finding:
-    """An error goes under a job's finding only when all its recent records are about that job."""
-    recent = signature.records.between(finding.since or 0).newest(0, _RECORDS_FOR_CAUSE)
-    try:
-        records = [each.record for each in read_lines(context, recent)]
-    except Unreadable:
-        return finding
-    jobs = {job_of(context, profile, each) for each in records}
-    if len(jobs) != 1 or not (job := jobs.pop()):
-        return finding
-    return replace(finding, caused_by=("cron_failed", "cron_undelivered"), cause_subject=job)
+def _job_of(context: Context, profile: Profile, group: _Group, records: Sequence[LogRecord]) -> str:
+    """The id of the job that it names, or in whose runs all its newest records were logged."""
+    if group.trouble is FAILED_JOB:
+        jobs = read_jobs(context, profile.path).jobs
+        return next((job.id for job in jobs if job.name == group.about), group.about)
+    sessions = (_RUN_SESSION.fullmatch(record.session) for record in records)
+    ids = {session[1] if session else "" for session in sessions}
+    return ids.pop() if len(ids) == 1 else ""
+
+
+def _damaged_index(context: Context, profile: Profile, logged: _Group | None) -> Finding:
+    return Finding(
+        DAMAGED_INDEX.kind,
+        "warning",
+        profile.name,
+        DAMAGED_INDEX.title,
+        context.href("logs", logged.signatures[0].id if logged else None, profile.name),
+        "Hermes has stopped updating it, so the agent's own search is slow and may miss things.",
+        since=logged.records.first_at if logged else None,
+        fix=DAMAGED_INDEX.fix,
+        command=context.hermes_command(profile, *DAMAGED_INDEX.command.split()),
+        chat_command=DAMAGED_INDEX.chat_command,
+        subject=DAMAGED_INDEX.kind,
+        read_from=[profile.store_path],
+    )
+
+
+def _remember(
+    history: History, earlier: History, logs: ProfileLogs, runs: dict[str, _Run], now: float
+) -> None:
+    needed_from = min([now - DAY, *(run.last for run in runs.values())])
+    history.needed_from = max(earlier.needed_from, needed_from)
+    history.lasting = {subject: list(run) for subject, run in runs.items()}
+    seen = earlier.seen | {
+        signature.id: max(
+            int(signature.records.last_at or 0) + 1, earlier.seen.get(signature.id, 0)
+        )
+        for signature in logs.signatures
+        if signature.is_error and (signature.records.first_at or inf) < history.needed_from
+    }
+    history.seen = dict(nlargest(MAX_PATTERNS, seen.items(), key=lambda pair: pair[1]))

@@ -2,12 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from functools import cached_property
 from math import inf
 
 from hermes.portal.domains.logs.reader.index import BlockIndex, Entry, Selection
+from hermes.portal.domains.logs.reader.scan import MAX_BYTES, is_cut
 from hermes.portal.domains.logs.reader.summary import (
     IndexedFile,
     Line,
@@ -19,6 +22,7 @@ from hermes.portal.domains.logs.reader.summary import (
     read_lines,
     records_before,
 )
+from hermes.portal.domains.logs.troubles import trouble_of
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.model import Collection, Field, Link, Paged, Record, Rows, Status, Tone, paged
 from hermes.portal.query import FROM, TO, Filter, Query
@@ -26,9 +30,11 @@ from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
+from hermes.portal.store.session_rows import Session
 from hermes.portal.store.session_table import session_table
 from hermes.portal.text.log_records import LEVELS, MAX_LINE_CHARS, LogRecord
 from hermes.portal.text.mask import excerpt, preview
+from hermes.portal.text.numbers import byte_size
 from hermes.portal.text.times import DAY, EARLIEST, LATEST, Zone
 from hermes.portal.text.urls import url, with_query
 
@@ -48,6 +54,7 @@ RECORD_FILTERS = (
     Filter("start", "Start", "The first second, as Unix time", "number", "none", where="both"),
     Filter("end", "End", "The second after the last, as Unix time", "number", "none", where="both"),
 )
+_RECORD_KEYS = {declared.key for declared in RECORD_FILTERS}
 FILE_FILTERS = (
     Filter(
         "before",
@@ -67,11 +74,25 @@ FILE_FILTERS = (
     ),
 )
 STILL_SEARCHING = "The logs are still being searched, so older records are missing. Reload for all."
+_TITLE_CHARS = 220
+_MOST_LINKS = 3
+_MOST_SORTED_BY_TITLE = 50_000  # each has to be read for it
+_TONES: dict[str, Tone] = {"INFO": "info", "WARNING": "warn", "ERROR": "bad", "CRITICAL": "bad"}
+_RECORDS_FOR_LINKS, _MOST_SESSIONS = 100, 10  # on a signature's page
+_POSSIBLE_ID = re.compile(r"agent:\w+:[\w:@.+!-]*\w|[\w-]{8,200}", re.A)
+_LINES_AFTER = 3  # shown above the record that a link asks for
+_FAULTS = {
+    "bytes": "bytes that are not UTF-8 are shown as \ufffd",
+    "unfinished": "its last line is unfinished",
+    "long": f"lines are cut at {MAX_LINE_CHARS:,} characters",
+}
+
+_Fetch = Callable[[int, int], list[Entry]]
 
 
 def record_filters(query: Query) -> list[tuple[str, str]]:
     """The query's filters that choose records, for a link to keep."""
-    return [pair for pair in query.pairs() if any(pair[0] == each.key for each in RECORD_FILTERS)]
+    return [pair for pair in query.pairs() if pair[0] in _RECORD_KEYS]
 
 
 class Narrowing:
@@ -96,19 +117,20 @@ class Narrowing:
         return records
 
     def records(self, logs: Sequence[ProfileLogs]) -> Selection:
-        found = [self.of(each.profile, each.records) for each in logs]
+        found = [self.of(own.profile, own.records) for own in logs]
         return found[0] if len(found) == 1 else Selection.union(found)
 
     def signatures(self, logs: Iterable[ProfileLogs], errors: bool) -> list[Signature]:
         """The most frequent first, each with only the records that match."""
         found = []
         for own in logs:
-            chosen = [each for each in own.signatures if each.is_error == errors]
+            chosen = [signature for signature in own.signatures if signature.is_error == errors]
             if self.is_on and chosen:
                 self.of(own.profile, own.records)  # one search, rather than one a signature
-                chosen = [replace(e, records=self.of(e.profile, e.records)) for e in chosen]
+                chosen = [replace(s, records=self.of(s.profile, s.records)) for s in chosen]
             found += chosen
-        return sorted((each for each in found if each.records.size), key=lambda e: -e.records.size)
+        matching = (signature for signature in found if signature.records.size)
+        return sorted(matching, key=lambda signature: -signature.records.size)
 
     def _period(self, profile: str) -> tuple[float, float]:
         query = self._query
@@ -127,13 +149,39 @@ class Narrowing:
         return start, end
 
 
-_TITLE_CHARS = 220
-_MOST_LINKS = 3
-_MOST_SORTED_BY_TITLE = 50_000  # each has to be read for it
-_TONES: dict[str, Tone] = {"INFO": "info", "WARNING": "warn", "ERROR": "bad", "CRITICAL": "bad"}
-_POSSIBLE_ID = re.compile(r"[\w-]{8,200}", re.A)
+class _SessionLinks:
+    """Only sessions that are still in the store, so that every link resolves."""
 
-_Fetch = Callable[[int, int], list[Entry]]
+    def __init__(self, context: Context, name: str) -> None:
+        self._context, self._name = context, name
+        self._sessions: Mapping[str, Session] = {}
+        with suppress(Unreadable):  # the sessions domain reports it
+            if profile := context.profile(name):
+                self._sessions = session_table(context, profile).sessions
+
+    def named_by(self, record: LogRecord) -> list[str]:
+        names = [record.session, *_POSSIBLE_ID.findall(record.message, 0, 2000)]
+        ids = dict.fromkeys(self._session_of(name, record.at or inf) for name in names)
+        return [session for session in ids if session in self._sessions][:_MOST_LINKS]
+
+    def links(self, ids: Iterable[str]) -> list[Link]:
+        return [
+            Link(self._context.href("sessions", id_, self._name), f"Session {id_}") for id_ in ids
+        ]
+
+    def _session_of(self, name: str, at: float) -> str:
+        """The gateway names a chat, which has many sessions over time."""
+        if not name.startswith("agent:"):
+            return name
+        begun = [start for start in self._starts.get(name, ()) if start[0] <= at + 1]
+        return max(begun)[1] if begun else ""
+
+    @cached_property
+    def _starts(self) -> dict[str, list[tuple[float, str]]]:
+        found: dict[str, list[tuple[float, str]]] = {}
+        for session in list(self._sessions.values()):
+            found.setdefault(session.chat, []).append((session.started_at or 0, session.id))
+        return found
 
 
 @dataclass(frozen=True)
@@ -169,9 +217,12 @@ class RecordRows:
         return replace(rows, orders={**rows.orders, "at": by_time, "level": by_level})
 
     def _page(self, entries: Sequence[Entry], offset: int, marked: int | None) -> list[Record]:
-        context, profiles = self.context, {each.block.profile for each in entries}
+        context, profiles = self.context, {entry.block.profile for entry in entries}
         alone = context.profile(min(profiles)) if profiles and not self.merged else None
-        zone, sessions = zone_of(context, alone), {e: _session_ids(context, e) for e in profiles}
+        zone, sessions = (
+            zone_of(context, alone),
+            {name: _SessionLinks(context, name) for name in profiles},
+        )
         files = {
             name: iter(
                 files_repeating(self.logs[name], (e for e in entries if e.block.profile == name))
@@ -188,10 +239,10 @@ class RecordRows:
         return found
 
     def _row(
-        self, identity: str, line: Line, files: list[str], sessions: Container[str], zone: Zone
+        self, identity: str, line: Line, files: list[str], sessions: _SessionLinks, zone: Zone
     ) -> Record:
         context, record, profile = self.context, line.record, line.entry.block.profile
-        named = _sessions_named(record, sessions)
+        named = sessions.named_by(record)
         title = preview(record.headline, _TITLE_CHARS) or "(no message)"
         subtitle = " · ".join(filter(None, (record.logger, preview(record.exception))))
         body = (
@@ -222,7 +273,7 @@ class RecordRows:
             format="code",
             folded=True,
             status=Status(record.level.lower() or "no level", _TONES.get(record.level, "idle")),
-            links=[Link(context.href("sessions", e, profile), f"Session {e}") for e in named],
+            links=sessions.links(named),
             fields=[
                 Field("profile", "Profile", profile, column=self.merged),
                 Field("at", "Time", record.at, "time", shown=clock),
@@ -234,6 +285,17 @@ class RecordRows:
                 Field("files", "Files", files, column=False),
             ],
         )
+
+
+def left_out(logs: Sequence[ProfileLogs], narrowing: Narrowing) -> list[str]:
+    causes = [f"{problem}." for own in logs for problem in own.problems]
+    causes += [
+        f"{own.folder.path}: only the {byte_size(MAX_BYTES)} written last are counted."
+        for own in logs
+        if is_cut(own.files)
+    ]
+    causes += ["The logs are still being read."] if any(own.pending for own in logs) else []
+    return causes + ([STILL_SEARCHING] if narrowing.unfinished else [])
 
 
 def _tie(index: BlockIndex, number: int, descending: bool) -> float:
@@ -263,6 +325,7 @@ def signature_record(context: Context, signature: Signature, query: Query) -> Re
         signature.id,
         signature.text,
         signature.logger,
+        badges=[] if trouble_of(signature)[0] else ["raises no alarm"],
         href=href,
         fields=[
             Field("profile", "Profile", profile, column=query.get("profile") == "*"),
@@ -309,7 +372,7 @@ def file_record(
             Field(
                 "read",
                 "Read",
-                sum(each.end - each.start for each in own.parts) if records else None,
+                sum(index.end - index.start for index in own.parts) if records else None,
                 "bytes",
                 column=False,
             ),
@@ -318,30 +381,8 @@ def file_record(
     )
 
 
-def _sessions_named(record: LogRecord, sessions: Container[str]) -> list[str]:
-    """Only sessions that are still in the store, so that every link resolves."""
-    candidates = dict.fromkeys([record.session, *_POSSIBLE_ID.findall(record.message, 0, 2000)])
-    return [each for each in candidates if each in sessions][:_MOST_LINKS]
-
-
-def _session_ids(context: Context, name: str) -> Container[str]:
-    try:
-        profile = context.profile(name)
-        return session_table(context, profile).sessions if profile else ()
-    except Unreadable:
-        return ()  # the sessions domain reports it
-
-
-_LINES_AFTER = 3  # shown above the record that a link asks for
-_FAULTS = {
-    "bytes": "bytes that are not UTF-8 are shown as \ufffd",
-    "unfinished": "its last line is unfinished",
-    "long": f"lines are cut at {MAX_LINE_CHARS:,} characters",
-}
-
-
 def file_notes(own: IndexedFile) -> list[str]:
-    found = {fault for each in own.parts for fault in each.faults}
+    found = {fault for index in own.parts for fault in index.faults}
     return [f"{own.file.path}: {text}." for fault, text in _FAULTS.items() if fault in found]
 
 
@@ -413,20 +454,23 @@ def signature_page(
             RecordRows(context, {logs.profile: logs}, grouped=False).of(found),
             "distinct records with this signature, newest first",
             heading="Message",
-            incomplete=[STILL_SEARCHING] if narrowing.unfinished else [],
+            incomplete=left_out([logs], narrowing),
         )
 
     record = signature_record(context, replace(signature, records=found), query)
-    newest = "".join(each.record.message for each in read_lines(context, found.newest(0, 1)))
+    newest = [line.record for line in read_lines(context, found.newest(0, _RECORDS_FOR_LINKS))]
+    sessions = _SessionLinks(context, logs.profile)
+    named = dict.fromkeys(session for logged in newest for session in sessions.named_by(logged))
+    links = sessions.links(list(named)[:_MOST_SESSIONS])
     return Detail(
-        replace(record, body=newest, format="code"),
+        replace(record, body=newest[0].message if newest else "", links=links, format="code"),
         [
             Part("records", "Records", records, main_preview=10),
             Part("by-day", "By day", lambda: _by_day(context, logs.profile, found), preview=3),
         ],
         logs.profile,
-        sources=[source(e.name, e.path) for e in logs.folder.files if e.name in signature.files],
-        unused=[each.key for each in FILE_FILTERS],
+        sources=[source(f.name, f.path) for f in logs.folder.files if f.name in signature.files],
+        unused=[declared.key for declared in FILE_FILTERS],
     )
 
 

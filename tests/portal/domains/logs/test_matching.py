@@ -1,7 +1,9 @@
 from unittest import mock
 
 from hermes.portal.domains.logs.reader import scan
-from hermes.portal.domains.logs.reader.scan import records_holding
+from hermes.portal.domains.logs.reader.scan import call_log, records_holding
+from hermes.portal.domains.logs.reader.summary import logs_of
+from hermes.portal.text.times import UTC_ZONE
 from tests.support import Case
 
 KEY = "sk-" + "ant-" + "Qm7vX2pL9wR4tZ8kB3nD6"
@@ -72,3 +74,33 @@ class Matching(Case):
         self.assertTrue(found.cut)
         self.assertLess(len(found.records), 1500)
         self.assertIn("call 3499", found.records[-1].message)
+
+    def test_new_lines_are_read_once_for_all_questions(self):
+        self.home.write("logs/agent.log", line(1, "one"))
+        profile = self.live.profiles()[0]
+        self.found("one"), self.found("two"), logs_of(self.live, profile)
+        self.append("agent.log", line(2, "two"))
+        with mock.patch.object(scan, "open_log", wraps=scan.open_log) as opened:
+            self.assertEqual((self.messages("one"), self.messages("two")), (["one"], ["two"]))
+            self.assertEqual(logs_of(self.live, profile).records.size, 2)
+        self.assertEqual(opened.call_count, 1)
+
+    def test_only_a_review_that_names_no_origin_is_unrecorded(self):
+        turn = "conversation turn: session=s1 model=m history=2 msg='{}'{}"
+        call = "API call #{}: model=m provider=p in={} out={} total=9 latency=1.0s{}"
+        texts = (
+            turn.format("hello origin=background_review", ""),
+            call.format(1, "?", "?", " usage=unavailable"),
+            call.format(2, 100, 1, " cache=60/100 (60%) write=5 id=x upstream=Acme"),
+            turn.format("Review the conversation above", ""),
+            call.format(1, 200, 2, ""),
+            turn.format("Review the conversation above", " origin=background_review"),
+            call.format(1, 300, 3, ""),
+            turn.format("Why?", " origin=side_question"),
+            call.format(1, 400, 4, ""),
+        )
+        self.home.write("logs/agent.log", "".join(line(*pair) for pair in enumerate(texts)))
+        log = call_log(self.live, self.live.profiles()[0], UTC_ZONE)
+        self.assertEqual(list(log.sums.values()), [(5, 5.0, 1000, 60, 10, 202)])
+        self.assertEqual([call.background for call in log.of("s1")], [False] * 2 + [True] * 3)
+        self.assertEqual([call.has_usage for call in log.of("s1")], [False] + [True] * 4)

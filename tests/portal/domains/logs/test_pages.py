@@ -5,6 +5,8 @@ from urllib.parse import quote
 from hermes.portal.domains.logs.reader import scan, summary
 from hermes.portal.domains.logs.reader.files import BLOCK_BYTES
 from hermes.portal.domains.logs.reader.scan import lines_href, record_href, records_holding
+from hermes.portal.query import Query
+from hermes.portal.text import known_secrets
 from tests.portal.domains.logs.fixtures import NOON, LogsCase, line
 from tests.support import SECRET_TAIL
 
@@ -17,7 +19,7 @@ class Records(LogsCase):
             self.log(line(f"try 1{TRACEBACK}", 3), *[line(f"try 2{TRACEBACK}", 2)] * 2, name=name)
         client = self.client()
         (signature,) = client.records("/logs.json", "signatures")
-        self.assertEqual(signature["title"], "try N (KeyError)")
+        self.assertEqual(signature["title"], "try N (KeyError: N)")
         self.assertEqual(signature["values"]["files"], ["agent.log", "errors.log", "gateway.log"])
         values = [signature["values"][key] for key in ("count", "first_at", "last_at")]
         self.assertEqual(values, [3, "2026-05-13T09:00:00+00:00", "2026-05-13T10:00:00+00:00"])
@@ -50,6 +52,48 @@ class Records(LogsCase):
         found = self.client().records("/logs.json?profile=*", "records")
         links = [[href for href, _ in each["links"]] for each in found]
         self.assertEqual(links, [["/sessions/20260513_ab12cd?profile=work"], []])
+
+    def test_a_signature_links_to_the_sessions_that_were_open_in_its_chats(self):
+        chat, noon = "agent:main:telegram:dm:{}", NOON.timestamp()
+        for name, number, hours in (("old", 1, 90), ("then", 1, 9), ("later", 1, 1), ("b", 2, 9)):
+            self.home.session(name, session_key=chat.format(number), started_at=noon - hours * 3600)
+        self.log(*(line(f"Agent error in session {chat.format(n)}", 6 - n) for n in (1, 2)))
+        (signature,) = self.client().records("/logs.json", "signatures")
+        links = self.client().json(f"{signature['href']}.json")["record"]["links"]
+        self.assertEqual([href for href, _ in links], ["/sessions/b", "/sessions/then"])
+
+    def test_no_filter_or_signature_gives_away_a_key_that_becomes_known_later(self):
+        key = "q7Lw2ZxN9cVb"
+        self.log(line(f"refused {key} again"))
+        client = self.client()
+        (before,) = client.records("/logs.json", "signatures")
+        known_secrets.remember(key)
+        for asked in ("text", "about"):
+            self.assertEqual(client.records(f"/logs.json?{asked}={key[:5]}", "records"), [])
+        (after,) = self.client().records("/logs.json", "signatures")
+        self.assertEqual((before["id"], before["title"]), (after["id"], "refused N again"))
+
+    def test_an_mcp_servers_traceback_is_dated_by_either_banner(self):
+        self.log(
+            f"\n===== [2026-05-13 09:00:00] starting MCP server 'a' ====={TRACEBACK}\n",
+            f"\n2026-05-13 10:00:00,000 ===== starting MCP server 'a' ====={TRACEBACK}\n",
+            name="mcp-stderr.log",
+        )
+        (signature,) = self.client().records("/logs.json", "signatures")
+        self.assertEqual(signature["values"]["last_day"], 2)
+        records = self.client().records("/logs.json?level=error", "records")
+        self.assertEqual([row["values"]["at"][11:16] for row in records], ["10:00", "09:00"])
+
+    def test_each_tile_leads_to_as_many_records_as_it_counts(self):
+        self.log(*(line(f"sea {n}", 30 - n * 3) for n in range(9)), line("sea", 1, "WARNING"))
+        client = self.client()
+        for filters in ({}, {"text": "7"}, {"level": "CRITICAL"}, {"to": "2026-05-12"}):
+            for tile in client.registry["logs"].overview(Query().where(**filters)).metrics:
+                if tile.unit == "count" and tile.href:
+                    listed = client.records(
+                        as_json(tile.href), tile.href.partition("collection=")[2]
+                    )
+                    self.assertEqual(len(listed), tile.value, (filters, tile.key))
 
     def test_secrets_and_markup_stay_out_of_every_view(self):
         self.log(line(f"<img src=x> key ghp_{SECRET_TAIL}"))
@@ -188,7 +232,7 @@ class OddFiles(LogsCase):
         text = line("one", 2) + line(f"two{TRACEBACK}")
         for saved in ("\ufeff" + text, text.replace("\n", "\r\n"), "\0" * 9 + text):
             self.log(saved, name="Agent.LOG")
-            self.assertEqual(self.titles("signatures"), ["two (KeyError)", "one"])
+            self.assertEqual(self.titles("signatures"), ["two (KeyError: N)", "one"])
 
     def test_damage_is_noted_and_costs_only_its_place(self):
         text = line("caf?", 3) + line("long " * 1000, 2) + line("half")[:-3]

@@ -21,22 +21,28 @@ from hermes.portal.text.log_records import (
     STAMPED_LINE,
     LogRecord,
     has_own_head,
+    readable,
     record_of,
     record_spans,
+    time_at,
 )
 from hermes.portal.text.mask import MARGIN, hide, mask
 from hermes.portal.text.secret_search import find_secrets
 from hermes.portal.text.secret_values import Secret
 
-PAGE_BYTES = 200_000
-_LEAD_BYTES = 8192  # enough to hold the start of any secret that a page begins inside
+BLOCK_BYTES = 128_000
 _LOG_NAME = re.compile(r".*\.log(?:\..*)?", re.I | re.S)
 _LIBRARY_NAME = re.compile(r"(?:hermes|backup|action-backup).*\.log", re.I | re.S)
 _ROTATED = re.compile(r"(.*\.log)\.([0-9]{1,6})", re.I | re.S)
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
-_WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-# Where a page may begin, best first: at a stamped record, at an unindented line, at any line.
-_BOUNDARIES = tuple(re.compile(rf"\n(?={start})") for start in (r"\d{4}-\d\d-\d\d[ T]", r"\S", "."))
+# Blocks are found by their bytes, so a log cannot be decoded whole as other files are.
+_CODECS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+_LAST_STAMP = re.compile(rf"(?s:.*)\n(?={STAMPED_LINE})")
+_NEXT_STAMP = re.compile(rf"\n(?={STAMPED_LINE})")
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,8 @@ class LogFile:
     path: Path
     size: int
     modified: float
-    inode: int = 0
+    inode: int
+    mode: int  # so that a change of permissions is noticed
 
     @property
     def identity(self) -> object:
@@ -86,16 +93,6 @@ class LogFolder:
         return own + self.skipped
 
 
-@dataclass(frozen=True)
-class LogPage:
-    """The raw text between two byte positions. `lead` comes just before it, for masking."""
-
-    text: str
-    start: int
-    end: int
-    lead: str = ""
-
-
 def log_files(context: Context, profile: Profile) -> LogFolder:
     """The logs in `logs/`, and for the default profile Hermes's own in `~/Library/Logs`."""
     folder, problem = profile.path / "logs", None
@@ -122,7 +119,9 @@ def log_files(context: Context, profile: Profile) -> LogFolder:
                 skipped.append(cause.again())
             continue
         name = f"Library/{path.name}" if path.name in files else path.name
-        files[name] = LogFile(name, path, status.st_size, status.st_mtime, status.st_ino)
+        files[name] = LogFile(
+            name, path, status.st_size, status.st_mtime, status.st_ino, status.st_mode
+        )
     return LogFolder(folder, tuple(files.values()), tuple(notes), problem, tuple(skipped))
 
 
@@ -138,8 +137,8 @@ def open_log(files: Files, file: LogFile) -> Iterator[BinaryIO]:
         raise Unreadable(file.path, "it is compressed")
     path = file.path
     if file.inode and ((found := signature(path)) is None or found.inode != file.inode):
-        same = (each for each in entries(path.parent) if each.inode() == file.inode)
-        path = next((Path(each.path) for each in same), path)
+        same = (entry for entry in entries(path.parent) if entry.inode() == file.inode)
+        path = next((Path(entry.path) for entry in same), path)
     try:
         with files.open(path, within=path.parent) as opened:
             yield opened
@@ -147,52 +146,22 @@ def open_log(files: Files, file: LogFile) -> Iterator[BinaryIO]:
         raise Unreadable.because(path, error) from None
 
 
-def read_page(files: Files, path: Path, before: int | None = None) -> LogPage:
-    """The page that ends at byte `before`, or with the file. Its `start` ends the page before."""
+def last_text(files: Files, path: Path) -> str:
+    """The masked end of any file of output. Raises `Unreadable`."""
     try:
         with files.open(path, within=path.parent) as file:
-            size = os.fstat(file.fileno()).st_size
-            wide = _WIDE.get(file.read(2), "")
-            end = size if before is None else min(before, size)
-            end -= end % 2 if wide else 0
-            start = max(0, end - PAGE_BYTES)
-            origin = file.seek(max(0, start - _LEAD_BYTES))
-            data = file.read(end - origin)
+            size = file.seek(0, os.SEEK_END)
+            # An even position, so that UTF-16 is not cut inside a character.
+            block = block_between(file, max(0, size - BLOCK_BYTES) // 2 * 2, size)
     except OSError as error:
         raise Unreadable.because(path, error) from None
-    cut = start - origin
-    if start:
-        cut += _to_boundary(data[cut:], wide)
-    return LogPage(
-        _decode_page(data[cut:], wide), origin + cut, end, _decode_page(data[:cut], wide)
-    )
+    return readable(hide(block.text, block.secrets, block.first, block.last))
 
 
 def _named(folder: Path, pattern: re.Pattern[str]) -> Iterator[Path]:
     # A dot opens the names of locks and of editors' copies.
     names = (entry.name for entry in entries(folder) if not entry.name.startswith("."))
     return (folder / name for name in names if pattern.fullmatch(name))
-
-
-def _to_boundary(data: bytes, wide: str) -> int:
-    """The bytes that belong to a record begun earlier, and so to the page before."""
-    codec = wide or "latin-1"  # one character for each byte
-    view = data.decode(codec, "replace")
-    for boundary in _BOUNDARIES:
-        # A boundary far in would leave the page nearly empty.
-        if found := boundary.search(view, 0, len(view) // 2):
-            return len(view[: found.end()].encode(codec))
-    return 0
-
-
-def _decode_page(data: bytes, wide: str) -> str:
-    text = data.decode(wide or "utf-8", "replace").removeprefix("\ufeff")
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
-
-
-BLOCK_BYTES = 128_000
-_LAST_STAMP = re.compile(rf"(?s:.*)\n(?={STAMPED_LINE})")
-_NEXT_STAMP = re.compile(rf"\n(?={STAMPED_LINE})")
 
 
 @dataclass
@@ -216,7 +185,7 @@ class Block:
     def spans_holding(self, texts: Sequence[str]) -> Iterator[tuple[int, int]]:
         """Faster than `spans`, as it splits only the text between the stamps around a match."""
         text, position, last = self.text, self.first, self.last
-        for hit in sorted(at for each in texts for at in _places(text, each, position, last)):
+        for hit in sorted(at for wanted in texts for at in _places(text, wanted, position, last)):
             if hit < position:
                 continue
             line_end = found if (found := text.find("\n", hit, last)) >= 0 else last
@@ -224,7 +193,7 @@ class Block:
             after = _NEXT_STAMP.search(text, hit, last)
             begin, position = before.end() if before else position, after.end() if after else last
             for span in record_spans(text, begin, position):
-                if any(text.find(each, *span) >= 0 for each in texts):
+                if any(text.find(wanted, *span) >= 0 for wanted in texts):
                     yield span
 
     def record(self, span: tuple[int, int], zone: tzinfo | None) -> LogRecord:
@@ -232,6 +201,11 @@ class Block:
             return record_of(mask(self.text[slice(*span)]), zone)
         # Here a secret can span several records.
         return record_of(hide(self.text, self.secrets, *span), zone)
+
+    def last_time(self, zone: tzinfo | None) -> float | None:
+        """That of its last line with a stamp."""
+        line = _LAST_STAMP.match(self.text, self.first, self.last)
+        return time_at(self.text, line.end() if line else self.first, zone)
 
     def position(self, index: int) -> int:
         """The byte at which a character lies. It is cheapest when asked in rising order."""
@@ -259,14 +233,15 @@ class Block:
 
 def blocks(file: BinaryIO, start: int, end: int, mid_record: bool = False) -> Iterator[Block]:
     """From byte `start` to byte `end`. With `mid_record`, from the first line after `start`."""
-    codec = _codec(file)
+    mark, codec = _encoding(file)
+    start = max(start, mark)
     start, end = (start, end) if codec == "utf-8" else (start - start % 2, end - end % 2)
     while start < end:
         file.seek(start)
         data = file.read(min(BLOCK_BYTES, end - start))
         if not (body := _decode(data, codec)):
             return
-        if mid_record and start:
+        if mid_record and start > mark:
             stamp = _NEXT_STAMP.search(body)
             start += _size(body[: stamp.end() if stamp else body.find("\n") + 1], codec)
             mid_record = False
@@ -283,8 +258,9 @@ def blocks(file: BinaryIO, start: int, end: int, mid_record: bool = False) -> It
 
 
 def block_between(file: BinaryIO, start: int, end: int, is_last: bool = False) -> Block:
-    codec = _codec(file)
-    origin = file.seek(max(0, start - MARGIN))
+    mark, codec = _encoding(file)
+    start = max(start, mark)
+    origin = file.seek(max(mark, start - MARGIN))
     sizes = start - origin, end - start, MARGIN
     lead, body, rest = (_decode(file.read(size), codec) for size in sizes)
     return Block(lead + body + rest, len(lead), len(lead + body), start, end, codec, is_last)
@@ -296,9 +272,12 @@ def _places(text: str, wanted: str, start: int, end: int) -> Iterator[int]:
         start += len(wanted) or 1
 
 
-def _codec(file: BinaryIO) -> str:
+def _encoding(file: BinaryIO) -> tuple[int, str]:
+    """The size of its byte-order mark, and its codec."""
     file.seek(0)
-    return _WIDE.get(file.read(2), "utf-8")
+    opening = file.read(3)
+    marked = ((len(mark), codec) for mark, codec in _CODECS.items() if opening.startswith(mark))
+    return next(marked, (0, "utf-8"))
 
 
 # Both keep bad bytes, so that characters can be counted back into bytes.

@@ -11,14 +11,15 @@ from math import inf
 from typing import NamedTuple
 
 from hermes.portal.domains.logs.reader.files import Block, LogFile
-from hermes.portal.text.log_records import LEVELS, LogRecord, own_head, pattern_of, record_of
+from hermes.portal.text.log_records import LEVELS, in_order, own_head, pattern_of, record_of
 from hermes.portal.text.mask import Masked, hide
 from hermes.portal.text.secret_search import SecretKey, listed_secrets
 
 RANKS = {level: rank for rank, level in enumerate(("", *LEVELS))}
 _WARNING = RANKS["WARNING"]
-MAX_PATTERNS = 10_000  # in one profile; records that would make another share one
-OTHER_PATTERN = f"(other messages: more than {MAX_PATTERNS:,} kinds were logged)"
+MAX_PATTERNS = 5000  # of a profile's errors, and of its warnings; the oldest past it share one
+OTHER_PATTERN = f"(older messages: more than {MAX_PATTERNS:,} kinds were logged)"
+_FIRST_RECORDS = 1000  # these are found without sorting all
 _MAX_LISTED_SECRETS = 100  # in one block
 
 Event = tuple[float, int]  # what a record has in common with its repeat in another file
@@ -45,6 +46,8 @@ class BlockIndex:
     offsets: "array[int]" = field(default_factory=lambda: array("I"))  # in characters
     ranks: bytearray = field(default_factory=bytearray)
     times: "array[float]" = field(default_factory=lambda: array("d"))  # 0 for none
+    # As stamped, which differs from `times` only in the hour that comes twice.
+    stamps: Sequence[float] = ()
     # Short hashes of level and line, which need only tell apart the records of one moment.
     marks: "array[int]" = field(default_factory=lambda: array("I"))
     texts: "array[int]" = field(default_factory=lambda: array("q"))  # long ones, from WARNING up
@@ -56,12 +59,15 @@ class BlockIndex:
     not_ascii: "array[int]" = field(default_factory=lambda: array("H"))
     own_heads: int = 0  # records that open with a time and a level
     faults: tuple[str, ...] = ()
+    banner_at: float = 0.0  # the time of the last MCP server's banner, which dates what follows
     last_moment: dict[int, int] = field(default_factory=dict)  # the texts logged at its last time
     _by_rank: dict[int, "array[int]"] = field(default_factory=dict)
 
     def from_rank(self, least: int) -> Sequence[int]:
         if least not in self._by_rank:
-            self._by_rank[least] = array("H", [n for n, e in enumerate(self.ranks) if e >= least])
+            self._by_rank[least] = array(
+                "H", [n for n, rank in enumerate(self.ranks) if rank >= least]
+            )
         return self._by_rank[least]
 
     def at(self, number: int) -> float:
@@ -69,13 +75,13 @@ class BlockIndex:
 
     def events(self) -> Iterator[Event]:
         """One for each record, if any has a time."""
-        return zip(self.times, self.marks, strict=True)
+        return zip(self.stamps, self.marks, strict=True)
 
     def shared_events(self, *others: "BlockIndex") -> set[Event]:
         if not others:
             return set()
-        found = set(self.events()).intersection(chain.from_iterable(e.events() for e in others))
-        return {each for each in found if each[0]}
+        found = set(self.events()).intersection(chain.from_iterable(map(BlockIndex.events, others)))
+        return {event for event in found if event[0]}
 
     def text_of(self, number: int) -> int:
         """The hash of a warning or an error."""
@@ -107,17 +113,24 @@ def index_block(
         made.not_ascii.extend(n for n, (a, b) in enumerate(spans) if not block.text[a:b].isascii())
     moment = before.at(-1) if before else 0.0
     seen = dict(before.last_moment) if before else {}
+    made.banner_at, stamps = before.banner_at if before else 0.0, array("d")
     for number, (start, end) in enumerate(spans):
         head = own_head(block.text, start, end, zone)
         made.own_heads += bool(head)
-        at, level, line = head or (None, "", "")
+        stamp, level, line = head or (None, "", "")
         if not head or RANKS[level] >= _WARNING:
             record = record_of(made.masked(block, number), zone)
-            at, level, line = record.at, record.level, f"{record.logger}: {record.headline}"
+            stamp, level, line = record.at, record.level, f"{record.logger}: {record.headline}"
+            if stamp and record.is_banner:
+                made.banner_at = stamp
             if RANKS[level] >= _WARNING:
-                made.patterns.setdefault(_pattern(record, known), array("H")).append(number)
+                pattern = Pattern(record.is_error, record.logger, pattern_of(record))
+                made.patterns.setdefault(known.setdefault(pattern, pattern), array("H")).append(
+                    number
+                )
                 made.texts.append(hash((level, line)))
-        at, text = at or 0.0, hash((level, line))
+        stamps.append(stamp or made.banner_at)
+        at, text = in_order(stamps[-1], moment, zone), hash((level, line))
         if at != moment:
             moment, seen = at, {}
         # The same line twice in one millisecond is two events.
@@ -125,18 +138,29 @@ def index_block(
         made.ranks.append(RANKS[level])
         made.times.append(at)
         made.marks.append((text + repeat) & 0xFFFFFFFF)
-    made.oldest, made.newest = min(filter(None, made.times), default=0.0), max(made.times)
+    made.stamps = made.times if stamps == made.times else stamps
+    made.oldest, made.newest = min(filter(None, stamps), default=0.0), max(made.times)
     made.last_moment, made.faults = seen if moment else {}, block.faults()
     if not made.newest:
         del made.times[:], made.marks[:]
     return made
 
 
-def _pattern(record: LogRecord, known: dict[Pattern, Pattern]) -> Pattern:
-    pattern = Pattern(record.is_error, record.logger, pattern_of(record))
-    if pattern not in known and len(known) >= MAX_PATTERNS:
-        pattern = Pattern(record.is_error, "", OTHER_PATTERN)
-    return known.setdefault(pattern, pattern)
+def limit_patterns(indexes: Iterable[BlockIndex]) -> dict[Pattern, Pattern]:
+    """Keep the patterns that were logged last, and give them. The others' records share one."""
+    kept: dict[Pattern, Pattern] = {}
+    room = {True: MAX_PATTERNS, False: MAX_PATTERNS}  # so no warning pushes out an error
+    for index in sorted(indexes, key=lambda index: -index.newest):
+        limited: dict[Pattern, list[int]] = {}
+        for pattern, numbers in sorted(index.patterns.items(), key=lambda pair: -pair[1][-1]):
+            if pattern not in kept and room[pattern.is_error]:
+                room[pattern.is_error] -= 1
+                kept[pattern] = pattern
+            name = kept.get(pattern) or Pattern(pattern.is_error, "", OTHER_PATTERN)
+            limited.setdefault(name, []).extend(numbers)
+        if limited.keys() != index.patterns.keys():
+            index.patterns = {name: array("H", sorted(own)) for name, own in limited.items()}
+    return kept
 
 
 def _place_secrets(made: BlockIndex, block: Block, spans: Sequence[tuple[int, int]]) -> None:
@@ -152,9 +176,6 @@ def _place_secrets(made: BlockIndex, block: Block, spans: Sequence[tuple[int, in
         if block.first <= secret.start < block.last and len(made.secrets) < _MAX_LISTED_SECRETS:
             number = number_at(secret.start)
             made.secrets.append(LoggedSecret(key, number, block.position(spans[number][0])))
-
-
-_FIRST_RECORDS = 1000  # these are found without sorting all
 
 
 class Picked(NamedTuple):
@@ -175,15 +196,15 @@ class Selection:
     """Its blocks stand in file order, a file's oldest first."""
 
     def __init__(self, blocks: Iterable[Picked] = ()) -> None:
-        self.blocks = [each for each in blocks if each.numbers]
-        self.size = sum(len(each.numbers) for each in self.blocks)
+        self.blocks = [block for block in blocks if block.numbers]
+        self.size = sum(len(block.numbers) for block in self.blocks)
 
     @classmethod
     def union(cls, selections: Iterable["Selection"]) -> "Selection":
-        return cls(chain.from_iterable(each.blocks for each in selections))
+        return cls(chain.from_iterable(selection.blocks for selection in selections))
 
     def where(self, keep: Callable[[Picked], Sequence[int]]) -> "Selection":
-        return Selection(Picked(*each[:3], keep(each)) for each in self.blocks)
+        return Selection(Picked(*block[:3], keep(block)) for block in self.blocks)
 
     def from_level(self, level: str) -> "Selection":
         least = RANKS[level]
@@ -211,10 +232,9 @@ class Selection:
         return self.where(keep)
 
     def times(self) -> Iterator[float]:
-        dated = (each for each in self.blocks if each.part.newest)
-        return filter(
-            None, chain.from_iterable(map(e.part.times.__getitem__, e.numbers) for e in dated)
-        )
+        for block in self.blocks:
+            if block.part.newest:
+                yield from filter(None, map(block.part.times.__getitem__, block.numbers))
 
     @cached_property
     def first_at(self) -> float | None:
@@ -253,7 +273,7 @@ class Selection:
         order = sorted(range(len(keys)), key=keys.__getitem__, reverse=descending)
         places = array("Q", map(places.__getitem__, order))
         return lambda offset, limit: [
-            Entry(blocks[each >> 16], each & 0xFFFF) for each in places[offset : offset + limit]
+            Entry(blocks[place >> 16], place & 0xFFFF) for place in places[offset : offset + limit]
         ]
 
     @cached_property
@@ -263,7 +283,7 @@ class Selection:
     @cached_property
     def _newest_few(self) -> Callable[[int, int], list[Entry]]:
         times: list[float] = []
-        for block in sorted(self.blocks, key=lambda each: -each.part.newest):
+        for block in sorted(self.blocks, key=lambda block: -block.part.newest):
             times += filter(None, map(block.part.at, block.numbers))
             if len(times) >= _FIRST_RECORDS:
                 return self.between(sorted(times)[-_FIRST_RECORDS])._newest_all

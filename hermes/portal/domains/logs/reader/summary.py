@@ -1,19 +1,18 @@
 """A profile's whole logs: its distinct records, their signatures, and their text on demand."""
 
 import hashlib
-import re
 from array import array
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import tzinfo
 from functools import cache, cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from hermes.portal.domains.logs.reader.files import (
-    PAGE_BYTES,
+    BLOCK_BYTES,
     Block,
     LogFile,
     LogFolder,
@@ -23,6 +22,7 @@ from hermes.portal.domains.logs.reader.files import (
     open_log,
 )
 from hermes.portal.domains.logs.reader.index import (
+    MAX_PATTERNS,
     RANKS,
     BlockIndex,
     Entry,
@@ -31,14 +31,16 @@ from hermes.portal.domains.logs.reader.index import (
     Picked,
     Selection,
     index_block,
+    limit_patterns,
 )
-from hermes.portal.domains.logs.reader.scan import LogScan, Scanned, records_holding
-from hermes.portal.sources.background import Steps, finished
+from hermes.portal.domains.logs.reader.scan import LogScan, Question, Scanned, problems_of
+from hermes.portal.sources.background import Steps
+from hermes.portal.sources.bookmarks import bookmarks
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
-from hermes.portal.sources.jobs import read_jobs
+from hermes.portal.sources.sqlite import Database
 from hermes.portal.store.writer_zone import writer_zone
 from hermes.portal.text import known_secrets
 from hermes.portal.text.log_records import (
@@ -49,12 +51,14 @@ from hermes.portal.text.log_records import (
 )
 from hermes.portal.text.mask import Masked, mask, matching
 
+_KEPT_SEARCHES = 32
+
 IndexedFile = Scanned[BlockIndex]
 
 
 @dataclass(frozen=True, eq=False)
 class Signature:
-    """Errors, or warnings, of one logger that differ only in numbers and ids."""
+    """Errors, or warnings, of one logger that differ only in numbers, ids, addresses and paths."""
 
     profile: str
     is_error: bool
@@ -84,52 +88,62 @@ class ProfileLogs:
     def signatures(self) -> list[Signature]:
         """Of errors and of warnings, the most frequent first."""
         found = dict.fromkeys(self.by_pattern.values())
-        return sorted(found, key=lambda each: (-each.records.size, -(each.records.last_at or 0)))
+        return sorted(found, key=lambda s: (-s.records.size, -(s.records.last_at or 0)))
 
     @property
-    def problems(self) -> list[Unreadable]:
-        return [*self.folder.problems, *(each.problem for each in self.files if each.problem)]
+    def problems(self) -> Sequence[Unreadable]:
+        return problems_of(self.folder, self.files)
 
     def records_in(self, own: IndexedFile) -> Selection:
-        return Selection(Picked(self.profile, own.file, e, range(len(e.ranks))) for e in own.parts)
+        return Selection(
+            Picked(self.profile, own.file, index, range(len(index.ranks))) for index in own.parts
+        )
 
 
 def logs_of(context: Context, profile: Profile, wait: bool = False) -> ProfileLogs:
     """The same object for as long as no file changes. It never raises."""
-    found, pending = _scan(context, profile).latest(wait)
+    found, pending = LogScan.of(context, profile).ask("index", partial(_Indexing, context), wait)
     if found:
         return replace(found, pending=True) if pending else found
     folder = log_files(context, profile)
-    files = tuple(
-        Scanned[BlockIndex](e) for e in sorted(folder.files, key=lambda each: -each.modified)
-    )
+    newest_first = sorted(folder.files, key=lambda file: -file.modified)
+    files = tuple(IndexedFile(file) for file in newest_first)
     return ProfileLogs(profile.name, folder, files, is_read=False, pending=True)
 
 
 def share_read(context: Context, profile: Profile) -> float | None:
     """How far a long pass over the logs has got; None when there is none. It starts nothing."""
-    return _scan(context, profile).fraction
+    return LogScan.of(context, profile).fraction
 
 
-def _scan(context: Context, profile: Profile) -> "_IndexScan":
-    return context.shared(("log index", profile), lambda: _IndexScan(context, profile))
+class _Indexing(Question[BlockIndex, ProfileLogs]):
+    is_slow = True
+    digest_days = 3
 
-
-class _IndexScan(LogScan[BlockIndex, ProfileLogs]):
-    def __init__(self, context: Context, profile: Profile) -> None:
-        super().__init__(context, profile)
+    def __init__(self, context: Context, profile: Profile, zone: tzinfo | None) -> None:
+        super().__init__(profile, zone)
+        self._context = context
+        self._indexes: dict[object, BlockIndex] = {}
         self._patterns: dict[Pattern, Pattern] = {}
         self._distinct: dict[tuple[BlockIndex, ...], Sequence[int]] = {}
 
-    def take(self, block: Block, before: BlockIndex | None) -> BlockIndex:
-        return index_block(block, before, self.zone, self._patterns)
+    def take(self, file: LogFile, block: Block, before: BlockIndex | None) -> BlockIndex:
+        index = index_block(block, before, self.zone, self._patterns)
+        self._indexes[file.identity, block.start] = index
+        if len(self._patterns) > 3 * MAX_PATTERNS:
+            self._patterns = limit_patterns(self._indexes.values())
+        return index
+
+    def is_needed_again(self, index: BlockIndex) -> bool:
+        needed_from = history_of(self._context, self.profile).needed_from
+        return bool(index.secrets) or index.newest >= needed_from
 
     def gather(
         self, folder: LogFolder, files: Sequence[IndexedFile]
     ) -> Generator[None, None, ProfileLogs]:
         name, blocks = self.profile.name, list[Picked]()
         earlier, distinct = list[BlockIndex](), {}
-        for own in sorted(files, key=lambda each: each.file.order):
+        for own in sorted(files, key=lambda own: own.file.order):
             for index in own.parts:
                 key = (index, *filter(index.overlaps, earlier if index.newest else ()))
                 kept = self._distinct.get(key)
@@ -137,11 +151,41 @@ class _IndexScan(LogScan[BlockIndex, ProfileLogs]):
                 blocks.append(Picked(name, own.file, index, kept))
                 yield
             earlier += own.parts
+        self._indexes = {(block.file.identity, block.part.start): block.part for block in blocks}
+        self._distinct, self._patterns = distinct, limit_patterns(earlier)
         blocks = list(_without_undated_repeats(blocks))
         by_pattern = yield from _signatures(blocks, _watched_since(files))
-        self._distinct = distinct
-        self._patterns = {pattern: pattern for each in earlier for pattern in each.patterns}
         return ProfileLogs(name, folder, tuple(files), Selection(blocks), by_pattern)
+
+
+@dataclass
+class History:
+    """What the rules for findings must know of the records that the next `check` skips."""
+
+    needed_from: float = 0.0  # records from this time on are read again
+    seen: dict[str, int] = field(default_factory=dict)  # errors from before it: their last times
+    lasting: dict[str, list[Any]] = field(default_factory=dict)  # by subject: kind, since, last
+
+
+def history_of(context: Context, profile: Profile) -> History:
+    """To be filled in for the next `check`."""
+    history = context.shared(("log history", profile), History)
+    bookmarks(context).keep("log history", profile, partial(asdict, history))
+    return history
+
+
+def earlier_history(context: Context, profile: Profile) -> History:
+    """That of the earlier `check`, if this one goes on from it."""
+    saved = bookmarks(context).get("log history", profile)
+    try:
+        lasting = {
+            subject: [str(kind), float(since), float(last)]
+            for subject, (kind, since, last) in saved["lasting"].items()
+        }
+        seen = {signature: int(last) for signature, last in saved["seen"].items()}
+        return History(float(saved["needed_from"]), seen, lasting)
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
+        return History()
 
 
 def _not_repeated(index: BlockIndex, *others: BlockIndex) -> Sequence[int]:
@@ -154,14 +198,14 @@ def _not_repeated(index: BlockIndex, *others: BlockIndex) -> Sequence[int]:
 def _without_undated_repeats(blocks: Sequence[Picked]) -> Iterator[Picked]:
     """The gateway also prints its warnings and errors, with no time, into gateway.error.log."""
     undated = {
-        each.part: {
+        index: {
             number
-            for pattern, numbers in each.part.patterns.items()
+            for pattern, numbers in index.patterns.items()
             for number in numbers
-            if pattern.logger and not each.part.at(number)
+            if pattern.logger and not index.at(number)
         }
-        for each in blocks
-        if each.part.own_heads < len(each.part.ranks)
+        for *_, index, _ in blocks
+        if index.own_heads < len(index.ranks)
     }
     wanted = {index.text_of(number) for index, own in undated.items() for number in own}
     dated = Counter(
@@ -202,7 +246,7 @@ def _signatures(
         yield
     by_pattern: dict[Pattern, Signature] = {}
     for (is_error, logger), texts in found.items():
-        counts = {text: sum(len(e.numbers) for e in own) for text, own in texts.items()}
+        counts = {text: sum(len(block.numbers) for block in own) for text, own in texts.items()}
         grouped: dict[str, list[str]] = {}
         for text, shown in signatures_of(counts).items():
             grouped.setdefault(shown, []).append(text)
@@ -221,18 +265,14 @@ def _watched_since(files: Sequence[IndexedFile]) -> dict[str, float]:
     """For a file with its rotated copies, the oldest time read before the first unread part."""
     since: dict[str, float] = {}
     broken = set()
-    for file, parts, start, problem in sorted(files, key=lambda each: each.file.rotation):
+    for file, parts, start, problem in sorted(files, key=lambda own: own.file.rotation):
         family = file.rotation[0]
-        oldest = min((each.oldest for each in parts if each.oldest), default=None)
+        oldest = min((index.oldest for index in parts if index.oldest), default=None)
         if oldest and family not in broken:
             since[family] = oldest
         if problem or start:
             broken.add(family)
     return since
-
-
-_SEARCH_PATIENCE_SECONDS = 2.0
-_KEPT_SEARCHES = 16
 
 
 class Line(NamedTuple):
@@ -244,25 +284,25 @@ class Line(NamedTuple):
 
     @property
     def pattern(self) -> Pattern | None:
-        patterns = self.entry.block.part.patterns
-        return next((each for each, own in patterns.items() if self.entry.number in own), None)
+        patterns = self.entry.block.part.patterns.items()
+        return next((pattern for pattern, own in patterns if self.entry.number in own), None)
 
 
 def read_lines(context: Context, entries: Sequence[Entry]) -> list[Line]:
     """In the order given. Raises `Unreadable`."""
     found = {}
     by_block: dict[BlockIndex, list[Entry]] = {}
-    for each in entries:
-        by_block.setdefault(each.block.part, []).append(each)
+    for entry in entries:
+        by_block.setdefault(entry.block.part, []).append(entry)
     for index, own in by_block.items():
         block = _block(context, own[0].block)
-        zone = _zone(context, own[0].block.profile)
-        for each in sorted(own, key=lambda entry: entry.number):
+        for entry in sorted(own, key=lambda entry: entry.number):
             # Masked afresh too, in case the file was rewritten since it was indexed.
-            record = record_of(mask(str(index.masked(block, each.number))), zone)
-            position = block.position(index.span(block, each.number)[0])
-            found[index, each.number] = Line(record, each, position)
-    return [found[each.block.part, each.number] for each in entries]
+            record = record_of(mask(str(index.masked(block, entry.number))), None)
+            record = record._replace(at=index.at(entry.number) or None)
+            position = block.position(index.span(block, entry.number)[0])
+            found[index, entry.number] = Line(record, entry, position)
+    return [found[entry.block.part, entry.number] for entry in entries]
 
 
 def files_repeating(logs: ProfileLogs, entries: Iterable[Entry]) -> list[list[str]]:
@@ -271,15 +311,16 @@ def files_repeating(logs: ProfileLogs, entries: Iterable[Entry]) -> list[list[st
     found = []
     for (_, file, index, _), number in entries:
         if index not in near:
-            others = (each for each in logs.files if each.file.name != file.name)
-            pairs = (
-                (e.file.name, part) for e in others for part in filter(index.overlaps, e.parts)
-            )
-            near[index] = [(name, index.shared_events(part)) for name, part in pairs]
+            near[index] = [
+                (other.file.name, index.shared_events(part))
+                for other in logs.files
+                if other.file.name != file.name
+                for part in filter(index.overlaps, other.parts)
+            ]
         names = {
             name
             for name, events in near[index]
-            if (index.times[number], index.marks[number]) in events
+            if (index.stamps[number], index.marks[number]) in events
         }
         found.append([file.name, *sorted(names)])
     return found
@@ -298,16 +339,17 @@ def records_before(context: Context, records: Selection, position: int) -> Selec
     return records.where(keep)
 
 
-def index_page(context: Context, profile: str, file: LogFile, before: int | None) -> IndexedFile:
+def index_page(context: Context, name: str, file: LogFile, before: int | None) -> IndexedFile:
     """A short stretch that ends at a byte, for a part of a file that no pass has read."""
-    end, zone = min(before or file.size, file.size), _zone(context, profile)
+    end, profile = min(before or file.size, file.size), context.profile(name)
+    zone = writer_zone(context, profile).info if profile else None
     try:
         with open_log(context.files, file) as opened:
-            read = list(blocks(opened, max(0, end - PAGE_BYTES), end, mid_record=True))
+            read = list(blocks(opened, max(0, end - BLOCK_BYTES), end, mid_record=True))
     except Unreadable as error:
         return IndexedFile(file, problem=error)
-    parts = tuple(index_block(each, None, zone, {}) for each in read)
-    return IndexedFile(file, parts, read[0].start if read else 0)
+    parts = tuple(index_block(block, None, zone, {}) for block in read)
+    return IndexedFile(file, parts, read[0].start if read and end > BLOCK_BYTES else 0)
 
 
 class TextSearch:
@@ -329,13 +371,12 @@ class TextSearch:
 
     def run(self, records: Selection) -> bool:
         """Search the blocks of these records. False when that goes on in the background."""
-        patience = None if self._context.waits_for_scans else _SEARCH_PATIENCE_SECONDS
-        for _ in range(2):  # a search that was under way may have been of other blocks
-            if not (left := [each for each in records.blocks if each.part not in self._found]):
-                break
-            if not finished(self._context.jobs.start(self, partial(self._steps, left)), patience):
-                return False
-        return all(each.part in self._found for each in records.blocks)
+
+        def work_left() -> Callable[[], Steps] | None:
+            left = [block for block in records.blocks if block.part not in self._found]
+            return partial(self._steps, left) if left else None
+
+        return self._context.catch_up(self, work_left, is_small=True) and not work_left()
 
     def keep(self, picked: Picked) -> Sequence[int]:
         found = self._found.get(picked.part, ())
@@ -344,7 +385,7 @@ class TextSearch:
         return array("H", filter(set(found).__contains__, picked.numbers))
 
     def _steps(self, left: Sequence[Picked]) -> Steps:
-        for picked in sorted(left, key=lambda each: -each.part.newest):
+        for picked in sorted(left, key=lambda block: -block.part.newest):
             found: Sequence[int] = ()
             with suppress(Unreadable):  # the next pass reports it, or finds the file gone
                 found = self._search(picked.part, _block(self._context, picked))
@@ -363,14 +404,13 @@ class TextSearch:
         return array("H", self._kept(numbers, text_of))
 
     def _kept(self, numbers: Iterable[int], text_of: Callable[[int], str]) -> list[int]:
+        def is_about(text: str) -> bool:
+            # Masking costs more than matching, so it comes second.
+            return any(about in text and about in mask(text) for about in self._about)
+
         if self._about:
-            numbers = [n for n in numbers if any(map(text_of(n).__contains__, self._about))]
+            numbers = [number for number in numbers if is_about(text_of(number))]
         return matching(numbers, self._text, text_of) if self._text else list(numbers)
-
-
-def _zone(context: Context, name: str) -> tzinfo | None:
-    profile = context.profile(name)
-    return writer_zone(context, profile).info if profile else None
 
 
 def _block(context: Context, picked: Picked) -> Block:
@@ -378,25 +418,14 @@ def _block(context: Context, picked: Picked) -> Block:
         return block_between(opened, picked.part.start, picked.part.end)
 
 
-_RUN_SESSION = re.compile(r"cron_(.+)_\d{8}_\d{6}")
-# The scheduler names a job by its name in some lines and by its id in others.
-_NAMED = re.compile(r"Job '(.+?)'(?::| failed| idle| not)|.{0,40}? job ([\w-]+):")
-_STARTED = re.compile(r"Running job '(.+)' \(ID: (.+)\)")
+def has_stale_index(context: Context, profile: Profile) -> bool:
+    """Hermes leaves this mark when it gives up on a damaged search index, until it rebuilds it."""
 
+    def read(db: Database) -> bool:
+        marked = "SELECT 1 FROM state_meta WHERE key = 'fts_stale'"
+        return "key" in db.columns("state_meta") and bool(db.all(marked))
 
-def job_of(context: Context, profile: Profile, record: LogRecord) -> str:
-    """Its id, or blank."""
-    if session := _RUN_SESSION.fullmatch(record.session):
-        return session[1]
-    if record.logger != "cron.scheduler" or not (named := _NAMED.match(record.headline)):
-        return ""
-    name = named[1] or named[2]
-    jobs = [e for e in read_jobs(context, profile.path).jobs if name in (e.name, e.id)]
-    if len(jobs) == 1:
-        return jobs[0].id
-    # The job is gone or renamed, or two share the name.
-    for each in reversed(records_holding(context, profile, "Running job '").records):
-        started = _STARTED.match(each.message)
-        if started and started[1] == name and (each.at or 0) <= (record.at or 0):
-            return started[2]
-    return name
+    try:
+        return context.read_store(profile.store_path, "stale index", read)
+    except Unreadable:
+        return False  # the sessions domain reports it
