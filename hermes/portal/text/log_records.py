@@ -59,9 +59,9 @@ _PARTS = re.compile(
 _LONG_NAME = re.compile(rf"[\w+-]{{{SHORTEST},}}", re.A)
 # What differs between two records of one cause, and the word that stands for it.
 _PLACES = (
-    (re.compile(r"\b[a-z][a-z0-9+]{1,15}://[^\s'\"<>]*[\w/]|(?<=host=')[\w.-]+"), "URL"),
+    (re.compile(r"\b[a-z][a-z0-9+]{1,15}://[^\s'\"<>]*[\w/*=\]]|(?<=host=')[\w.-]+"), "URL"),
     (re.compile(r"(?<=')(?:~?/|[A-Z]:\\)[^']+(?=')"), "PATH"),
-    (re.compile(r"(?<![^\s'\"(=\[])(?:[~.]{0,2}/|[A-Z]:\\)[^\s'\"]*[\w/]"), "PATH"),
+    (re.compile(r"(?<![^\s'\"(=\[])(?:[~.]{0,2}/|[A-Z]:\\)[^\s'\"]*[\w/\]]"), "PATH"),
     (re.compile(r"(?<![\w./-])[\w.-]+/[\w./-]+\.(?!db)[a-z]{2,4}\b"), "PATH"),
     (re.compile(r"(?<![\w.-])[\w.-]+\.(?:pdf|png|jpe?g|webp|ogg|mp[34]|docx?|csv|txt)\b"), "PATH"),
     # A chat's key, the id of a run's session, and an address such as WhatsApp gives a chat.

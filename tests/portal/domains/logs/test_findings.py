@@ -111,6 +111,7 @@ class Rule(LogsCase):
         self.assertEqual(self.kinds(*said(text, 200)), ["chats_not_saved"])
 
     def test_the_mark_of_a_damaged_index_needs_no_log_line(self):
+        self.home.sql("CREATE TABLE IF NOT EXISTS state_meta (key TEXT, value TEXT)")
         self.home.add("state_meta", key="fts_stale", value="1")
         self.assertEqual(self.kinds(QUIET_WEEK), ["search_index_damaged"])
 
