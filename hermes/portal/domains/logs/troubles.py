@@ -36,8 +36,8 @@ _ROUTINE = re.compile(
     r"|Empty response .*retry N|superseded by a newer stream|dead connection\(s\)"
     r"|Send failed \(attempt|Network error on send|Connect attempt N"
     r"|flood control(, waiting| on send \(att)"
-    r"|parse failed, falling back to plain|Reply target deleted|telegram_network:|Attempting a reconnect"
-    r"|swallowed transient|Transient network error"
+    r"|parse failed, falling back to plain|Reply target deleted|telegram_network:"
+    r"|Attempting a reconnect|swallowed transient|Transient network error"
     # Hermes has repaired what the model wrote.
     r"|^agent\.message_sanitization:|(Repaired|Sanitized|Corrupted) .*tool_call|Pre-call sanitizer"
     r"|Removed duplicate tool call|Reasoning-only clean stop|re-prompting|Discarding bare tool-call"
