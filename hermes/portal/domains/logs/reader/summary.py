@@ -107,7 +107,7 @@ def logs_of(context: Context, profile: Profile, wait: bool = False) -> ProfileLo
         return replace(found, pending=True) if pending else found
     folder = log_files(context, profile)
     newest_first = sorted(folder.files, key=lambda file: -file.modified)
-    files = tuple(IndexedFile(file) for file in newest_first)
+    files = tuple(Scanned[BlockIndex](file) for file in newest_first)
     return ProfileLogs(profile.name, folder, files, is_read=False, pending=True)
 
 
