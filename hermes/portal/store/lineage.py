@@ -1,15 +1,13 @@
 """Tell the four meanings of `parent_session_id` apart, and group rows into conversations."""
 
-import re
 from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from operator import attrgetter
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-from hermes.portal.sources.cache import Cache
 from hermes.portal.store.session_rows import Session
 from hermes.portal.text.search_words import folded
 
@@ -20,17 +18,8 @@ _RESET_REASONS = (
     *("session_reset", "session_switch", "idle", "daily", "suspended", "resume_pending_expired"),
 )
 _counted_by = attrgetter("marker", "archived", *COUNTED)
-_MOST_APART = 500
-_BREAK = re.compile("[\0\n]")
 _WORKS_FOR_PARENT = ("subagent", "continuation")
 _RACE_SECONDS = 5  # newer releases may open a continuation just before they close its parent
-
-
-class _Titles(NamedTuple):
-    """Every title in one text, which is far quicker to search than a list."""
-
-    lines: str  # each a folded title, a NUL and the session's id
-    apart: frozenset[str]  # sessions that have changed since, or that no line can hold
 
 
 class Lineage:
@@ -49,10 +38,8 @@ class Lineage:
                 sessions.get(parent_id), [sessions[child] for child in ids], marks_subagents
             )
         self.chains = {link: chain for chain in self._long_chains() for link in chain}
-        self._cache = Cache(4)
         self.job: dict[str, str] = {}
         self.runs: dict[str, list[str]] = {}
-        self._titles: _Titles | None = None
         self.newest_first = sorted(sessions, key=self._order)
         runs = (session.id for session in sessions.values() if session.job)
         for name in sorted(runs, key=self._order):
@@ -79,7 +66,8 @@ class Lineage:
             for own in (self._sessions, sessions)
         )
         new = copy(self)
-        new._sessions, new._cache = sessions, Cache(4)
+        new._sessions = sessions
+        vars(new).pop("_titles", None)
         new.children = _patched(self.children, before.children, after.children)
         new.relation = _patched(self.relation, before.relation, after.relation)
         new.chains = _patched(self.chains, before.chains, after.chains)
@@ -89,9 +77,6 @@ class Lineage:
             del new.newest_first[bisect_left(new.newest_first, self._order(name), key=self._order)]
         for name in after.newest_first:
             insort(new.newest_first, name, key=new._order)
-        if titles := self._titles:
-            apart = titles.apart.union(family)
-            new._titles = titles._replace(apart=apart) if len(apart) <= _MOST_APART else None
         new.runs = dict(self.runs)
         for job in {*before.runs, *after.runs}:
             others = [run for run in new.runs.pop(job, ()) if run not in family]
@@ -158,28 +143,14 @@ class Lineage:
 
     def titled(self, words: tuple[str, ...]) -> list[str]:
         """The sessions whose title holds all these folded words, newest first."""
+        found = self._titles if words else []
+        for word in words:
+            found = [pair for pair in found if word in pair[1]]
+        return [name for name, _ in found]
 
-        def holds_all(name: str) -> bool:
-            own = self._sessions.get(name)
-            return bool(own and all(map(folded(own.title).__contains__, words)))
-
-        def find() -> list[str]:
-            self._titles = self._titles or self._all_titles()
-            lines, apart = self._titles
-            listed = re.findall(rf"{re.escape(words[0])}[^\0\n]*+\0(.*)", lines)
-            found = [name for name in listed if name not in apart]
-            found = list(filter(holds_all, found)) if words[1:] else found
-            for name in filter(holds_all, apart):
-                insort(found, name, key=self._order)
-            return found
-
-        return self._cache.get(words, find) if words else []
-
-    def _all_titles(self) -> _Titles:
-        titles = {name: self._sessions[name].title for name in self.newest_first}
-        apart = frozenset(name for name, title in titles.items() if _BREAK.search(name + title))
-        lines = (f"{folded(title)}\0{name}" for name, title in titles.items() if name not in apart)
-        return _Titles("\n".join(lines), apart)
+    @cached_property
+    def _titles(self) -> list[tuple[str, str]]:
+        return [(name, folded(self._sessions[name].title)) for name in self.newest_first]
 
     def descendants(self, session_id: str) -> Iterator[str]:
         """The session, then all beneath it, depth first. A loop of parents ends."""
