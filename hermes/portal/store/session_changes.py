@@ -1,6 +1,7 @@
 """Ask a store what its sessions hold and what has changed. Each read is one short transaction."""
 
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -300,6 +301,7 @@ class Held(NamedTuple):
     messages: int
     usd: float  # estimated, with its side calls
     idle_since: float | None = None  # its last activity, if it has ended and is not pinned
+    stamps: str = ""  # the times of its messages, which tell them from as many other ones
 
 
 Holdings = Mapping[str, Held]  # by session
@@ -323,13 +325,16 @@ def read_holdings(db: Database) -> Holdings:
     names = "id", "title", "started_at", "estimated_cost_usd", "ended_at", "last_activity_at"
     columns = ", ".join(db.column(SESSIONS.name, name) for name in (*names, "pinned"))
     count, _, last, _ = message_figures(db)
-    rows = db.all(f"SELECT {columns}, {count}, {last} FROM sessions")
+    # Whole numbers are written out far more quickly than fractions.
+    at = f"CAST({db.column('messages', 'timestamp')} * 1e6 AS INTEGER)"
+    times = count.replace("count(*)", f"group_concat({at})")
+    rows = db.all(f"SELECT {columns}, {count}, {last}, {times} FROM sessions")
     side_calls = {}
     if db.columns(USAGE.name) >= {"task", "estimated_cost_usd"}:
         costs = f"SELECT session_id, total(estimated_cost_usd) FROM {USAGE.name}"
         side_calls = dict(db.all(f"{costs} WHERE task != '' GROUP BY session_id"))
     holdings = {}
-    for key, title, started, usd, ended, touched, pinned, messages, last_message in rows:
+    for key, title, started, usd, ended, touched, pinned, messages, last_message, stamps in rows:
         active = max(filter(None, map(epoch_time, (started, touched, last_message))), default=None)
         holdings[as_text(key)] = Held(
             as_text(title),
@@ -337,6 +342,7 @@ def read_holdings(db: Database) -> Holdings:
             messages,
             (as_number(usd) or 0) + (as_number(side_calls.get(key)) or 0),
             active if ended and not pinned else None,
+            stamps or "",
         )
     return holdings
 
@@ -352,11 +358,18 @@ def without_pruned(then: Holdings, now: Holdings, pruned_before: float | None) -
     }
 
 
+def _lost_messages(old: Held, new: Held) -> int:
+    fewer = max(0, old.messages - new.messages)
+    if not new.stamps or new.stamps.startswith(old.stamps):
+        return fewer
+    return max(fewer, (Counter(old.stamps.split(",")) - Counter(new.stamps.split(","))).total())
+
+
 def loss_between(then: Holdings, now: Holdings) -> Loss:
     """Session by session, so that what has been added since hides nothing."""
     pairs = [(held, now.get(key, Held("", None, 0, 0))) for key, held in then.items()]
     return Loss(
         {key: held for key, held in then.items() if key not in now},
-        sum(max(0, old.messages - new.messages) for old, new in pairs),
+        sum(starmap(_lost_messages, pairs)),
         sum(old.usd - new.usd for old, new in pairs if old.usd - new.usd > _ROUNDING_USD),
     )

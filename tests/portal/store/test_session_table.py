@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from unittest import mock
 
 from hermes.portal.store import session_changes, session_table
-from hermes.portal.store.session_changes import read_holdings, without_pruned
+from hermes.portal.store.session_changes import loss_between, read_holdings, without_pruned
 from tests.support import DAY, Case, Home, insert
 
 VIEWS = (
@@ -248,7 +248,7 @@ class FirstList(Case):
             self.assertEqual(parse.call_count, 120)
 
 
-class Pruning(Case):
+class Losses(Case):
     def holdings(self):
         return self.context().store(self.home.path / "state.db").read(read_holdings)
 
@@ -266,3 +266,13 @@ class Pruning(Case):
         kept = without_pruned(then, {}, now - 90 * DAY)
         self.assertEqual(set(kept), {"pinned", "open", "resumed"})
         self.assertEqual(without_pruned(then, {}, None), then)
+
+    def test_as_many_messages_but_other_ones_are_a_loss(self):
+        self.home.session("a")
+        for second in range(3):
+            self.home.message("a", "words", timestamp=1_777_000_000 + second)
+        then = self.holdings()
+        self.home.message("a", "more")
+        self.assertEqual(loss_between(then, self.holdings()).messages, 0)
+        self.home.sql("UPDATE messages SET timestamp = timestamp + 0.5 WHERE id < 3")
+        self.assertEqual(loss_between(then, self.holdings()).messages, 2)
