@@ -34,11 +34,11 @@ _READING = "Reading sessions…"
 _PERIODS = {"8h": "8 hours", "7d": "7 days", "30d": "30 days", "all": "All time"}
 _LISTS: dict[str, tuple[str, Callable[[Period], Collection]]] = {
     "actions": ("All actions", actions.all_actions),
-    "timeline": ("Timeline", timeline),
     "notable": ("Notable actions", actions.notable_actions),
     "problems": ("Problems", problems.problems),
     "now": ("Now", problems.now),
     "approvals": ("Waiting for approval", problems.approvals),
+    "timeline": ("Timeline", timeline),
     "conversations": ("By conversation or job", actions.conversations),
     "files": ("Files changed", actions.files),
     "tools": ("Tools", actions.tools),
@@ -52,7 +52,7 @@ _UNUSED_FILTERS = {
     "now": (*CALL_FILTERS, *_TIME_FILTERS),
     "approvals": [declared.key for declared in FILTERS if declared.key != "profile"],
 }
-_PREVIEWS = {"notable": 12, "problems": 8, "timeline": 0}
+_PREVIEWS = {"notable": 8, "problems": 8, "timeline": 0}
 
 
 class Found(NamedTuple):
@@ -89,9 +89,9 @@ def activity_view(registry: Registry, query: Query) -> View:
         section="activity",
         crumbs=[Link(query.url(PATH), "Activity")] if alone else (),
         overview=None if alone else overview,
-        collections=collections if alone or query.suffix else _timeline_first(collections),
+        collections=collections,
         filters=offered,
-        pickers=() if query.suffix else _pickers(period, {f.key for f in offered}),
+        pickers=() if query.suffix else _pickers(period, unused),
         scope=query.get("profile") or "*",
         progress=period.progress,
     )
@@ -153,7 +153,7 @@ def _parts(period: Period) -> list[Part]:
         elif period.scope.names_sessions:
             keys.remove("approvals")
         else:
-            keys = [*keys[2:], "timeline", "actions"]
+            keys = [*keys[1:], "actions"]
     is_narrowed = period.scope.names_sessions or any(map(query.get, CALL_FILTERS))
     return [
         Part(
@@ -169,10 +169,6 @@ def _parts(period: Period) -> list[Part]:
     ]
 
 
-def _timeline_first(collections: Sequence[Collection]) -> list[Collection]:
-    return sorted(collections, key=lambda part: part.key != "timeline" or not part.rows.total)
-
-
 def _sources(period: Period) -> list[Source]:
     return [
         source(f"{report.profile.name} {name}", report.profile.path / name)
@@ -181,7 +177,7 @@ def _sources(period: Period) -> list[Source]:
     ]
 
 
-def _pickers(period: Period, offered: Container[str]) -> list[Picker]:
+def _pickers(period: Period, unused: Container[str]) -> list[Picker]:
     """A tool or an outcome is offered only if the other filters leave a call of it."""
     query, scope = period.query, period.scope
 
@@ -194,7 +190,7 @@ def _pickers(period: Period, offered: Container[str]) -> list[Picker]:
     menus = [menu("since", "Period", _PERIODS, "Any" if is_dated else "24 hours")]
     if len(profiles := period.context.profiles()) > 1:
         menus.append(menu("profile", "Profile", {one.name: one.name for one in profiles}))
-    if "tool" in offered:
+    if "tool" not in unused:
         tools, codes = set[str](), set[int]()
         for report in period.reports:
             tools.update(report.actions_in(replace(scope, tool="")).by_tool)
@@ -202,4 +198,4 @@ def _pickers(period: Period, offered: Container[str]) -> list[Picker]:
         outcomes = (OUTCOMES[code] for code in sorted(codes))
         menus.append(menu("tool", "Tool", {tool: tool for tool in sorted(tools)}))
         menus.append(menu("outcome", "Outcome", {key: STATUSES[key].word for key in outcomes}))
-    return [picker for picker in menus if picker.query_key in offered]
+    return [picker for picker in menus if picker.query_key not in unused]
