@@ -63,10 +63,12 @@ _FILE_KEYS = ("files_modified", "files_created", "files_deleted")  # of their re
 
 _LONGEST_COMMAND = 20_000  # characters that are looked at
 _DEEPEST = 6  # shells inside shells
-_QUOTED = r""""(?:[^"\\]|\\.)*+"|'[^']*+'"""
-_TOKEN = re.compile(rf"""#.*|\|\||[;&|()`\n]|(?:[^\s;&|()`"'\\]|\\(?s:.)|(?s:{_QUOTED}))++""")
+_QUOTED = r""""(?>(?:[^"\\]|\\.)*)"|'[^']*+'"""
+_TOKEN = re.compile(rf"""#.*|\|\||[;&|()`\n]|(?>(?:[^\s;&|()`"'\\]|(?s:\\.|{_QUOTED}))+)""")
 _SEPARATORS = ("||", *";&|()`\n")
-_HERE_DOCUMENT = re.compile(r"""<<-?\s?["']?(\w++)["']?(.*+)\n((?s:.*?))(?:^\s*\1$|\Z)""", re.M)
+_HERE_DOCUMENT = re.compile(
+    r"""(?<!<)<<-? ?["']?([A-Z]\w*+)["']?(.*+)\n((?s:.*?))(?:^\t*\1$|\Z)""", re.M
+)
 _SUBSTITUTION = re.compile(r"\$\(([^()]*+)\)|`([^`]*+)`")
 _SHELLS = ("sh", "bash", "zsh", "dash", "ash", "ksh", "fish", "su", "runuser")
 _KEYWORD = re.compile(r"\w+=|(?:if|then|elif|else|while|until|do|[!{])$")

@@ -33,6 +33,15 @@ class Problems(Night):
         chat.say("user", "Taken back", active=0)
         self.assertEqual((self.problems(), self.findings(), self.listed("now", "id")), ([], [], []))
 
+    def test_a_busy_month_with_everyday_setbacks_raises_no_alarm(self):
+        for day in range(30, 0, -1):
+            chat = self.chat(f"day {day}", day * 24 - 5).run("pytest", BROKEN, times=3).answer()
+            chat.say("user", "Go on").fail("HTTP 529: Overloaded", code="overloaded")
+            chat.say("user", "Again").run("ls").say("user", LIMIT).answer()
+            chat.say("user", "Finish it").answer()
+        severities = [finding["values"]["severity"] for finding in self.findings("since=all")]
+        self.assertEqual(severities, ["info"] * 3)
+
     def test_a_loop_explains_the_iteration_limit(self):
         self.chat().run("./deploy", BROKEN, times=4).say("user", LIMIT).answer()
         self.assertEqual(self.problems(), [("chat", "loop", 4), ("chat", "max_iterations", 1)])
