@@ -1,11 +1,12 @@
 """Work that outlasts a turn: replies to deliver, subagents, goals and loops."""
 
+import json
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from hermes.portal.sources.sqlite import Database, Table
-from hermes.portal.store.calls import failure_sql
-from hermes.portal.store.messages import Failure, failure_of
+from hermes.portal.store.calls import Calls, Mark, failure_sql
+from hermes.portal.store.messages import Failure, failure_of, not_rewound
 from hermes.portal.store.outcomes import arguments_of
 from hermes.portal.text.times import epoch_time
 from hermes.portal.text.values import as_int, as_text, as_texts
@@ -121,6 +122,14 @@ def _active(db: Database, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
     for key, stored in db.all(sql, [f"{kind}:", f"{kind};"]):
         if (state := arguments_of(as_text(stored))).get("status") == "active":
             yield key.partition(":")[2], state
+
+
+def last_messages(calls: Calls, db: Database) -> list[Mark]:
+    """Where sessions end without an answer. `/undo` flags old rows, so that is asked each time."""
+    marks = {at[0]: Mark(session, *at) for session, at in calls.unanswered.copy().items()}
+    chosen = "rowid IN (SELECT value FROM json_each(?))"
+    sql = f"SELECT rowid FROM messages WHERE {chosen} AND {not_rewound(db)}"
+    return [marks[rowid] for (rowid,) in db.all(sql, [json.dumps(list(marks))])]
 
 
 class Reply(NamedTuple):

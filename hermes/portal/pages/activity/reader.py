@@ -18,7 +18,6 @@ from hermes.portal.pages.activity.turns import (
     Turns,
     folded,
     judge_turns,
-    last_messages,
     logged_events,
 )
 from hermes.portal.query import FROM, SINCE, TO, Filter, Query
@@ -35,7 +34,14 @@ from hermes.portal.store.conversation import Visit, read_visits
 from hermes.portal.store.outcomes import OUTCOMES, REASONS, new_text_of, operations_of
 from hermes.portal.store.session_index import SessionTable
 from hermes.portal.store.session_table import session_table
-from hermes.portal.store.tasks import Reply, Tasks, last_replies, message_at, read_tasks
+from hermes.portal.store.tasks import (
+    Reply,
+    Tasks,
+    last_messages,
+    last_replies,
+    message_at,
+    read_tasks,
+)
 from hermes.portal.text.mask import preview
 from hermes.portal.text.times import DAY, Zone, epoch_time, exact_time, since_moment
 from hermes.portal.text.values import as_mapping, as_text

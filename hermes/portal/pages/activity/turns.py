@@ -1,6 +1,5 @@
 """How turns ended: what the store and the logs show of failures, and what is still under way."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -8,9 +7,8 @@ from typing import Literal, NamedTuple
 from hermes.portal.domains.logs.reader.scan import Logged, Matches, records_holding
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.home import Profile
-from hermes.portal.sources.sqlite import Database
 from hermes.portal.store.calls import Calls, Mark, Repeat
-from hermes.portal.store.messages import Failure, not_rewound
+from hermes.portal.store.messages import Failure
 from hermes.portal.store.session_index import SessionTable
 from hermes.portal.store.spend import UNKNOWN_NAME
 from hermes.portal.store.tasks import Reply, Task, Tasks
@@ -132,14 +130,6 @@ class Turns(NamedTuple):
     problems: list[Problem]
     running: list[Mark]
     subagents: list[Task]  # that are still at work
-
-
-def last_messages(calls: Calls, db: Database) -> list[Mark]:
-    """Where sessions end without an answer. `/undo` flags old rows, so that is asked each time."""
-    marks = {at[0]: Mark(session, *at) for session, at in calls.unanswered.copy().items()}
-    chosen = "rowid IN (SELECT value FROM json_each(?))"
-    sql = f"SELECT rowid FROM messages WHERE {chosen} AND {not_rewound(db)}"
-    return [marks[rowid] for (rowid,) in db.all(sql, [json.dumps(list(marks))])]
 
 
 def judge_turns(
