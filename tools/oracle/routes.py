@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from random import Random
 from types import SimpleNamespace
@@ -18,6 +19,10 @@ alibaba alibaba-coding-plan anthropic arcee azure-foundry bedrock copilot copilo
 deepinfra deepseek fireworks gemini gmi huggingface kilocode kimi-coding kimi-coding-cn lmstudio
 minimax minimax-cn minimax-oauth nous novita nvidia ollama-cloud openai-api openai-codex opencode-go
 opencode-zen openrouter qwen-oauth stepfun tencent-tokenhub upstage vertex xai xai-oauth xiaomi zai
+""".split()  # noqa: SIM905
+ADDED_IN_0_22 = """
+actual ai-gateway alibaba-cn alibaba-coding-plan-cn alibaba-token-plan alibaba-token-plan-cn
+commandcode commandcode-anthropic meta-ai nebius-token-factory router solstice tencent-tokenplan
 """.split()  # noqa: SIM905
 OTHER_NAMES = """
 auto main openai ollama local vllm llama.cpp lm-studio LMStudio claude google grok hf fw or codex
@@ -67,6 +72,11 @@ def scenes(dice: Random) -> Iterator[Scene]:
             # The main model of each scene has the other address, to show which one is used.
             model = chosen(name, "" if address else HERE, "default")
             yield scene(f"{name} at {address!r}", model, chosen(name, address))
+    for name in ADDED_IN_0_22:
+        for address in ("", HERE):
+            model = chosen(name, "" if address else HERE, "default")
+            added = scene(f"{name} at {address!r}", model, chosen(name, address))
+            yield replace(added, only_on="0.22")
     for _ in range(40):
         main, name = (
             dice.choice(dice.choice((names, OTHER_NAMES, ["custom", "lmstudio"]))) for _ in "ab"
@@ -117,7 +127,7 @@ def hermes_says(ask: Any) -> dict[str, object]:
     from hermes_cli.config import load_config
 
     if ask == "names":
-        missing = {known.id for known in PROVIDER_REGISTRY.values()} - {*PROVIDERS}
+        missing = {known.id for known in PROVIDER_REGISTRY.values()} - {*PROVIDERS, *ADDED_IN_0_22}
         return {"providers with no scene": sorted(missing)}
     _sign_in_everywhere()
     ways = _ways(load_config(), ask)
@@ -131,10 +141,15 @@ def _ways(config: dict[str, Any], job: Any) -> dict[str, list[Callable[[], Any]]
     from hermes_cli.fallback_config import get_fallback_chain
     from hermes_cli.moa_config import resolve_moa_preset
     from hermes_cli.runtime_provider import resolve_runtime_provider
-    from tools.cronjob_tools import _validate_cron_base_url
-    from tools.delegate_tool import _resolve_delegation_credentials
 
-    from tools import transcription_tools
+    try:
+        from tools.cronjob_job_args import _validate_cron_base_url
+        from tools.delegate_tool_config import _resolve_delegation_credentials
+        from tools.transcription_cloud import _resolve_openai_audio_client_config
+    except ImportError:  # where 0.19 has them
+        from tools.cronjob_tools import _validate_cron_base_url
+        from tools.delegate_tool import _resolve_delegation_credentials
+        from tools.transcription_tools import _resolve_openai_audio_client_config
 
     def agent(own: Any, with_address: bool = True) -> Any:
         address = own.get("base_url") if with_address else None
@@ -171,8 +186,8 @@ def _ways(config: dict[str, Any], job: Any) -> dict[str, list[Callable[[], Any]]
     ways: dict[str, list[Callable[[], Any]]] = {"model": [partial(agent, {})]}
     if job or "auxiliary" in config["curator"]:
         ways["auxiliary.curator"] = [curate]
-    if config["stt"]["provider"] == "openai":
-        ways["stt"] = [lambda: transcription_tools._resolve_openai_audio_client_config()[1]]
+    if config["stt"].get("provider") == "openai":
+        ways["stt"] = [lambda: _resolve_openai_audio_client_config()[1]]
     if not job:
         return ways
     first, chain = get_fallback_chain(config)[0], config["auxiliary"]["approval"]["fallback_chain"]
