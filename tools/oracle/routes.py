@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from random import Random
 from types import SimpleNamespace
 from typing import Any
@@ -180,9 +181,6 @@ def _ways(config: dict[str, Any], job: Any) -> dict[str, list[Callable[[], Any]]
     def subagent() -> Any:
         return _resolve_delegation_credentials(config["delegation"], None)["base_url"] or agent({})
 
-    def scheduled() -> Any:
-        return not _validate_cron_base_url(job["provider"], job.get("base_url")) and agent(job)
-
     ways: dict[str, list[Callable[[], Any]]] = {"model": [partial(agent, {})]}
     if job or "auxiliary" in config["curator"]:
         ways["auxiliary.curator"] = [curate]
@@ -191,6 +189,9 @@ def _ways(config: dict[str, Any], job: Any) -> dict[str, list[Callable[[], Any]]
     if not job:
         return ways
     first, chain = get_fallback_chain(config)[0], config["auxiliary"]["approval"]["fallback_chain"]
+    # The portal says where a job would send text, and does not predict that it is refused.
+    if not _validate_cron_base_url(job["provider"], job.get("base_url")):
+        ways["job.j"] = [partial(agent, job)]
     if job["provider"] != "auto":
         ways["channel.discord.7"] = ways["moa.mix.aggregator"] = [partial(agent, job, False)]
     return ways | {
@@ -201,7 +202,7 @@ def _ways(config: dict[str, Any], job: Any) -> dict[str, list[Callable[[], Any]]
         "auxiliary.approval.fallback_chain.1": [partial(spare, chain[0])],
         "fallback.1": [partial(agent, first), partial(spare, first)],
         "delegation": [subagent],
-        "job.j": [scheduled],
+        "auxiliary": [partial(task, "title_generation")],
     }
 
 
@@ -224,6 +225,11 @@ def _sign_in_everywhere() -> None:
     known = auth.PROVIDER_REGISTRY
     names = [name for provider in known.values() for name in provider.api_key_env_vars[:1]]
     os.environ.update(dict.fromkeys((*names, "OPENROUTER_API_KEY"), KEY))
+    os.environ["COPILOT_GITHUB_TOKEN"] = f"gho_{KEY}"  # 0.22 checks its form
+    if find_spec("hermes_cli.local_runtime"):  # as if its llama.cpp server were running
+        from hermes_cli.local_runtime import endpoint
+
+        endpoint.resolve_llamacpp_endpoint = lambda **_: {"base_url": HERE, "api_key": KEY}
 
     def login(provider: str, *_: Any, **__: Any) -> dict[str, str]:
         return {"api_key": KEY, "base_url": known[provider].inference_base_url}

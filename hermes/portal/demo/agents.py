@@ -16,7 +16,24 @@ CREATE TABLE tasks (
     created_by TEXT, created_at INTEGER, started_at INTEGER, completed_at INTEGER, result TEXT,
     consecutive_failures INTEGER DEFAULT 0, last_failure_error TEXT, claim_expires INTEGER
 );
-CREATE TABLE task_links (parent_id TEXT, child_id TEXT)"""
+CREATE TABLE task_links (parent_id TEXT, child_id TEXT);
+CREATE TABLE task_runs (
+    id INTEGER PRIMARY KEY, task_id TEXT, profile TEXT, outcome TEXT, started_at INTEGER,
+    ended_at INTEGER, summary TEXT, error TEXT, metadata TEXT
+)"""
+# A child task, and a finished one whose two runs are conversations of coder.
+_MORE = """
+INSERT INTO task_links SELECT parent.id, child.id FROM tasks parent, tasks child
+    WHERE parent.status = 'running' AND child.status = 'todo';
+INSERT INTO task_runs SELECT NULL, 't_5e1f07b2', 'coder', 'completed', started_at, ended_at,
+    'The tests shared one clock. Each now has its own.', NULL, json_object('worker_session_id', id)
+    FROM (SELECT * FROM coder.sessions WHERE title LIKE 'Fix the flaky%' ORDER BY started_at DESC
+    LIMIT 2) ORDER BY started_at;
+UPDATE task_runs SET outcome = 'crashed', summary = NULL, error = 'pid 7001 exited with code 137'
+    WHERE id = 1;
+INSERT INTO tasks (id, title, body, assignee, status, created_at, started_at, completed_at)
+    SELECT task_id, 'Fix the flaky tests', 'They fail about one run in ten.', profile, 'done',
+    min(started_at) - 60, min(started_at), max(ended_at) FROM task_runs"""
 # Title, assignee, status, priority, days ago, brief, result
 _TASKS = (
     (
@@ -74,24 +91,12 @@ def write_kanban(demo: Demo) -> None:
             started = created + 600 if status in ("running", "blocked", "done") else None
             ended = created + 2400 if status == "done" else None
             task_id = f"t_{0x3A91C04E + number * 0x1357BDF1:08x}"
-            row = (
-                task_id,
-                title,
-                body,
-                assignee,
-                status,
-                priority,
-                "user",
-                created,
-                started,
-                ended,
-            )
+            row = task_id, title, body, assignee, status, priority, "user", created, started, ended
             claim = int(demo.now + 600) if status == "running" else None
             db.execute(f"INSERT INTO tasks VALUES ({'?, ' * 11}0, NULL, ?)", (*row, result, claim))
-        db.execute(
-            "INSERT INTO task_links SELECT parent.id, child.id FROM tasks parent, tasks child"
-            " WHERE parent.status = 'running' AND child.status = 'todo'"
-        )
+        db.commit()
+        db.execute("ATTACH ? AS coder", [str(demo.home("coder") / "state.db")])
+        db.executescript(_MORE)
 
 
 _UPDATED_DAYS_AGO = 12

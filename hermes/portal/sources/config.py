@@ -13,6 +13,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, decode, signature
 from hermes.portal.sources.home import Profile
+from hermes.portal.sources.release import Release, release_of
 from hermes.portal.text.times import Zone
 from hermes.portal.text.values import as_mapping, as_text
 
@@ -28,6 +29,7 @@ class Config:
     settings: dict[Any, Any] = field(default_factory=dict, repr=False)
     problem: Unreadable | None = None
     managed: "Config | None" = None  # an administrator's file, already merged into `settings`
+    release: Release = field(default_factory=Release)  # only where a reader has asked for it
 
     @property
     def changed_at(self) -> float | None:
@@ -48,14 +50,14 @@ class Config:
 
 def read_config(context: Context, folder: Path) -> Config:
     """The config of a profile, or of one of its state snapshots, under the managed one."""
-    return under_managed(context, _read(context, _config_path(folder)), folder)
+    return under_managed(context, _read(context, _config_path(folder), folder), folder)
 
 
 def under_managed(context: Context, own: Config, folder: Path) -> Config:
     path = _config_path(context.env.get("HERMES_MANAGED_DIR", "").strip() or MANAGED_FOLDER)
     if not signature(path) or context.options.demo or _in_a_copy(context, folder):
         return own
-    managed = _read(context, path)
+    managed = _read(context, path, folder)
     return Config(own.path, _merged(own.settings, managed.settings), own.problem, managed)
 
 
@@ -79,18 +81,31 @@ def _in_a_copy(context: Context, folder: Path) -> bool:
     return any(home.copy and folder.is_relative_to(home.root) for home in context.settings().homes)
 
 
-def _read(context: Context, path: Path) -> Config:
+def _read(context: Context, path: Path, folder: Path) -> Config:
     try:
-        return context.cached(path, parse_config)
+        old, new = context.cached(path, _both_readings)
     except Unreadable as error:
         return Config(path, problem=None if error.missing else error)
+    if new is old:
+        return old
+    owners = [profile for profile in context.profiles() if folder.is_relative_to(profile.path)]
+    release = release_of(context, owners[-1]) if owners else Release()
+    chosen, other = (new, old) if release.has_new_rules else (old, new)
+    return other if chosen.problem and not release.is_checked else chosen
 
 
-def parse_config(files: Files, path: Path) -> Config:
+def _both_readings(files: Files, path: Path) -> tuple[Config, Config]:
+    """As 0.19 and 0.22 read it. They seldom differ, and only then is the release looked up."""
+    old, new = parse_config(files, path, False), parse_config(files, path, True)
+    is_same = old.settings == new.settings and bool(old.problem) == bool(new.problem)
+    return old, old if is_same else new
+
+
+def parse_config(files: Files, path: Path, has_new_rules: bool) -> Config:
     data = files.read_bytes(path, MAX_CONFIG_BYTES)
     try:
         data.decode()
-        settings = yaml_subset.load(decode(data))
+        settings = yaml_subset.load(decode(data), ruamel=has_new_rules)
     except UnicodeDecodeError:
         cause = "it is not saved as UTF-8, so Hermes uses none of its settings"
         return Config(path, problem=Unreadable(path, cause, advice="Save the file as UTF-8."))

@@ -59,3 +59,27 @@ class Encodings(Case):
         self.assertEqual(found["values"]["severity"], "error")
         self.assertIn("not saved as UTF-8", str(found))
         self.assertIn("starts with its default settings", str(found))
+
+
+class Releases(Case):
+    def config(self, version, text):
+        self.home.write("config.yaml", f"_config_version: {version}\n{text}")
+        return read_config(self.context(), self.home.path)
+
+    def test_a_key_given_twice_is_an_error_only_where_that_was_checked(self):
+        for version, zone in ((33, "B"), (40, "B"), (50, None), (60, "B")):
+            config = self.config(version, "timezone: A\ntimezone: B\n")
+            self.assertEqual((config.get("timezone"), bool(config.problem)), (zone, not zone))
+
+    def test_a_bare_y(self):
+        self.assertEqual(
+            [self.config(version, "a: y").get("a") for version in (33, 50)], ["y", True]
+        )
+
+    def test_the_finding_names_the_copy_that_holds_and_does_not_open_it(self):
+        self.config(50, "a: [")
+        for day in (1, 2):
+            self.home.write(f"backups/config/config.yaml.good.2026010{day}-000000", "model: quokka")
+        [found] = self.portal().findings("source_unreadable")
+        self.assertIn("config.yaml.good.20260102-000000", str(found))
+        self.assertNotIn("quokka", self.portal().text("/agents/default.json"))

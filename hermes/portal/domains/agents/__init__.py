@@ -8,7 +8,7 @@ from hermes.portal.domains.agents import findings
 from hermes.portal.domains.agents.comparison import views
 from hermes.portal.domains.agents.comparison.views import backup_findings
 from hermes.portal.domains.agents.findings import ignored_findings
-from hermes.portal.domains.agents.reader.kanban import EVENTS, LINKS, TASKS, Task, find_boards
+from hermes.portal.domains.agents.reader.kanban import EVENTS, LINKS, RUNS, TASKS, Task, find_boards
 from hermes.portal.domains.agents.reader.profiles import (
     Agent,
     AirlockItem,
@@ -18,7 +18,7 @@ from hermes.portal.domains.agents.reader.profiles import (
 )
 from hermes.portal.domains.agents.reader.routing import fallback_log
 from hermes.portal.domains.agents.reader.settings import mcp_log, mcp_servers
-from hermes.portal.domains.agents.views import settings, tasks
+from hermes.portal.domains.agents.views import settings, tasks, tools
 from hermes.portal.domains.agents.views.profiles import (
     AIRLOCK_PREFIX,
     airlock_collection,
@@ -175,12 +175,13 @@ class Agents(SnapshotDomain[Profiles]):
         return [source(profile.name, profile.path) for profile in self.chosen(query)]
 
     def inspect(self, snapshot: Profiles) -> Iterable[Finding]:
-        yield from findings.findings(self.context, snapshot)
+        yield from findings.file_findings(self.context, snapshot)
         yield from tasks.task_findings(self.context, snapshot)
         yield from backup_findings(self.context)
         for agent in snapshot.agents.values():
             yield from permission_findings(self.context, agent)
             yield from settings.route_findings(self.context, agent)
+            yield from settings.fallback_findings(self.context, agent)
             yield from settings.mcp_findings(self.context, agent)
             yield from ignored_findings(self.context, agent)
 
@@ -197,7 +198,9 @@ class Agents(SnapshotDomain[Profiles]):
 
     def stores(self) -> Iterable[DeclaredStore]:
         for board in find_boards(self.context):
-            yield DeclaredStore(findings.board_label(board), board.path, [TASKS, LINKS, EVENTS])
+            yield DeclaredStore(
+                findings.board_label(board), board.path, [TASKS, LINKS, EVENTS, RUNS]
+            )
 
     def _profile_page(self, all_profiles: Profiles, agent: Agent) -> Detail:
         context, name, tables = self.context, agent.name, session_tables(self.context)
@@ -212,6 +215,10 @@ class Agents(SnapshotDomain[Profiles]):
 
         parts = [
             Part("routing", "Model routing", routes, main_preview=8),
+            Part("tools", "Tools in every call", partial(tools.tools_collection, context, agent)),
+            Part(
+                "skills", "Skills in every call", partial(tools.skills_collection, context, agent)
+            ),
             Part(
                 "endpoints",
                 "Where calls went",

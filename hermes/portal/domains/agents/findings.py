@@ -1,6 +1,7 @@
 """What is wrong with a profile's own files, for the attention page and for doctor."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import signature
+from hermes.portal.sources.files import entries, signature
 from hermes.portal.sources.home import DEFAULT, Profile
 from hermes.portal.text.mask import preview
 from hermes.portal.text.urls import url
@@ -62,10 +63,6 @@ _WORDS: dict[Why, tuple[str, str, str]] = {
     ),
 }
 
-_WITHOUT_CONFIG = (
-    "Until then Hermes ignores the whole file and starts with its default settings."
-    " Releases after 0.19 also refuse to run the agent's jobs."
-)
 _WITHOUT_MANAGED = "Until then Hermes applies none of the administrator's settings."
 
 
@@ -74,7 +71,7 @@ def ignored_findings(context: Context, agent: Agent) -> Iterator[Finding]:
     if config.problem:  # then every setting is ignored, and its own finding says so
         return
     for why, key, value, route in ignored_settings(context, config, agent.routes):
-        is_job = bool(route and route.role == "job")
+        is_job = bool(route and key.startswith("job."))
         words = {
             "key": preview(f"the job {route.name}" if route and is_job else key, 100),
             "value": preview(value, 100),
@@ -84,26 +81,28 @@ def ignored_findings(context: Context, agent: Agent) -> Iterator[Finding]:
         is_own = not (is_job or why == "no zones" or key == "HERMES_TIMEZONE")
         if config.is_managed(key) and config.managed:
             is_own, fix = False, f"{fix} It is set in {config.managed.path}."
+        is_sure = config.release.is_checked or not route  # routes differ by release
         yield Finding(
             "setting_ignored",
-            "warning",
+            "warning" if is_sure else "info",
             agent.name,
-            title,
+            title if is_sure else title.replace("Hermes", "Hermes probably", 1),
             f"{page}#routing" if route else page,
             detail,
             None if is_job else config.changed_at,
             fix,
             context.hermes_command(agent.profile, "config", "edit") if is_own else "",
             subject=f"{key}:{why}",
+            read_from=[config.path, agent.jobs.path] if is_job else [config.path],
         )
 
 
-def findings(context: Context, all_profiles: Profiles) -> Iterator[Finding]:
+def file_findings(context: Context, all_profiles: Profiles) -> Iterator[Finding]:
     for agent in all_profiles.agents.values():
         for error in agent.problems:
             found = _unreadable(error, agent.name, url("agents", agent.name))
             if error is agent.config.problem:
-                fix = f"{error.advice or 'Correct the file.'} {_WITHOUT_CONFIG}"
+                fix = f"{error.advice or 'Correct the file.'} {_meanwhile(agent)}"
                 command = context.hermes_command(agent.profile, "config", "edit")
                 found = replace(found, fix=fix, command=command)
             yield found
@@ -133,7 +132,25 @@ def findings(context: Context, all_profiles: Profiles) -> Iterator[Finding]:
                 "Choose a profile that exists.",
                 context.hermes_command(root, "profile", "use", DEFAULT),
                 subject="active_profile",
+                read_from=[path],
             )
+
+
+def _meanwhile(agent: Agent) -> str:
+    """Which settings hold while config.yaml is invalid. Its copies can hold keys."""
+    if agent.config.release.has_new_rules is False:
+        return "Until then Hermes ignores the whole file and starts with its default settings."
+    if agent.config.release.has_new_rules is None:
+        return "Until then Hermes starts with its default settings, or with its last good ones."
+    holds = "the default settings"
+    with suppress(Unreadable):
+        for entry in entries(agent.profile.path / "backups" / "config"):
+            if entry.name.startswith("config.yaml.good."):
+                holds = f"the settings in backups/config/{entry.name}"
+    return (
+        f"Until then a running Hermes keeps its settings, and a new one uses {holds}. "
+        "The gateway will not start, and the agent's jobs are refused."
+    )
 
 
 def observations(all_profiles: Profiles) -> Iterator[Observation]:
@@ -174,7 +191,7 @@ def _odd_settings(agent: Agent) -> Iterator[tuple[str, str]]:
 
 def _unreadable(error: Unreadable, profile: str, href: str) -> Finding:
     found = unreadable_finding(error, profile, href)
-    return replace(found, since=_modified(error.path), subject=str(error.path))
+    return replace(found, since=_modified(error.path))
 
 
 def _modified(path: Path) -> float | None:

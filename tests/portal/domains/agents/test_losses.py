@@ -55,7 +55,7 @@ class Upgraded(Case):
         self.snapshot = Home(self.home.path / "state-snapshots" / SNAPSHOT)
         for name in names:
             self.snapshot.write(name, (self.home.path / name).read_bytes())
-        self.snapshot.write("manifest.json", {"files": dict.fromkeys(names, 1)})
+        self.snapshot.write("manifest.json", {"files": dict.fromkeys(names, 10)})
 
     def record(self, against):
         return self.portal().json(f"/agents/default.json?against={against}")["record"]
@@ -83,6 +83,37 @@ class Losses(Upgraded):
             values = self.record(against)["values"]
             lost = [values[f"lost_{each}"] for each in ("sessions", "messages", "cost_usd")]
             self.assertEqual(lost, [1, 3, 1.75])
+
+    def test_as_many_messages_but_other_ones(self):
+        self.home.sql("DELETE FROM messages WHERE session_id = 'c'")
+        for _ in range(3):
+            self.home.message("c", "other")
+        self.assertEqual(self.flags(SNAPSHOT), [("2 messages", "Lost")])
+
+    def test_what_hermes_pruned_is_no_loss(self):
+        self.home.sql(
+            "UPDATE sessions SET ended_at = 1700000000; UPDATE messages SET timestamp = 1700000000"
+        )
+        self.snapshot.write("state.db", (self.home.path / "state.db").read_bytes())
+        self.home.sql(
+            "DELETE FROM messages; DELETE FROM sessions;"
+            "CREATE TABLE IF NOT EXISTS state_meta (key, value);"
+            "INSERT INTO state_meta VALUES ('last_auto_prune', strftime('%s'))"
+        )
+        self.assertEqual(self.flags(SNAPSHOT), [("3 old sessions that Hermes has pruned",)])
+
+    def test_an_emptied_file_is_lost(self):
+        self.home.write(".env", "")
+        self.home.write("config.yaml", "\n")
+        lost = [(f"{name}, which is now empty", "Lost") for name in (".env", "config.yaml")]
+        for against in (SNAPSHOT, BACKUP):
+            self.assertEqual(self.flags(against)[:2], lost)
+
+    def test_another_sender_is_flagged_and_one_fewer_is_not(self):
+        self.snapshot.write("config.yaml", "telegram: {allow_from: [1, 2]}")
+        for senders, flags in (("[1, 3]", ["New sender"]), ("[1]", [])):
+            self.home.write("config.yaml", f"telegram: {{allow_from: {senders}}}")
+            self.assertEqual(self.flags(SNAPSHOT), [("telegram.allow_from", *flags)])
 
     def test_a_deleted_store_has_lost_everything(self):
         (self.home.path / "state.db").unlink()

@@ -38,10 +38,34 @@ class Permissions(Case):
             ("telegram: {allow_from: '1, *'}", "telegram.allow_from"),
             ("platforms: {sms: {extra: {allow_from: ['*']}}}", "platforms.sms.allow_from"),
             ("telegram: {allow_from: [1, 2]}", ""),
+            ("approvals: {unattended_mode: allow}", "approvals.unattended_mode"),
+            ("approvals: {single_query_mode: approve}", "approvals.single_query_mode"),
+            ("gateway: {allow_all_users: true}", "gateway.allow_all_users"),
+            ("allow_all_users: false\ngateway: {allow_all_users: true}", ""),
         ):
             with self.subTest(config):
                 risky = [key for key, each in self.settings(config).items() if each["risky"]]
                 self.assertEqual(risky, marked.split())
+
+    def test_each_release_has_its_own_guards(self):
+        config = "allow_all_users: true\nterminal: {backend: vercel_sandbox}"
+        for release, has_tirith in (("0.19", True), ("0.22", False)):
+            self.home.written_by(release)
+            settings = self.settings(config)
+            self.assertEqual("security.tirith_enabled" in settings, has_tirith)
+            self.assertEqual("allow_all_users" in settings, not has_tirith)
+            self.assertIs(settings["terminal.backend"]["risky"], False)
+
+    def test_a_webhook_shows_its_host_and_events_and_no_secret(self):
+        self.home.written_by("0.22")
+        hook = (
+            "{url: 'https://x.example/quokka?k=quokka', events: [post_tool_call], secret: quokka}"
+        )
+        settings = self.settings(f"hooks: {{outbound: [{hook}]}}")
+        self.assertEqual(settings["hooks"]["value"], ["Webhook for post_tool_call to x.example"])
+        portal = self.portal()
+        self.assertNotIn("quokka", portal.text(URL))
+        self.assertEqual(portal.registry["agents"].search("quokka"), [])
 
     def test_a_laxer_setting_comes_first_and_is_a_notice(self):
         settings = self.settings("hooks_auto_accept: yes\nterminal: {backend: ssh}")

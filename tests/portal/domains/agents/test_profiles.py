@@ -86,7 +86,7 @@ class Cards(Case):
         late = JOB | {"next_run_at": iso(-1)}
         self.home.write("cron/jobs.json", [late, late | PAUSED])
         jobs = self.portal().records("/agents/default.json", "jobs")
-        self.assertEqual([each["status"] for each in jobs], ["overdue", "paused"])
+        self.assertEqual([each["status"] for each in jobs], ["overdue", ""])
 
 
 class ProfilePage(Case):
@@ -99,11 +99,25 @@ class ProfilePage(Case):
     def test_an_active_job_with_a_provider_of_its_own_is_a_route(self):
         self.home.write("config.yaml", LOCAL)
         hosted = JOB | {"provider": "openrouter"}
-        refused = hosted | {"id": "j3", "base_url": "http://localhost:1"}
-        self.home.write("cron/jobs.json", [hosted, hosted | PAUSED, refused, JOB | {"id": "j4"}])
+        cloud = JOB | {"id": "j3", "model": "gpt-oss:120b-cloud"}
+        self.home.write("cron/jobs.json", [hosted, hosted | PAUSED, cloud, JOB | {"id": "j4"}])
         routes = self.portal().by_id("/agents/default.json", "routing")
         jobs = {key: each["reach"] for key, each in routes.items() if each["role"] == "job"}
-        self.assertEqual(jobs, {"job.j1": "remote", "job.j3": "unusable"})
+        self.assertEqual(jobs, {"job.j1": "remote", "job.j3": "remote"})
+
+    def test_the_claim_about_a_local_setup_names_what_it_leaves_out(self):
+        self.home.write("config.yaml", LOCAL)
+        self.home.written_by("0.22")
+        routing = self.portal().collection("/agents/default.json", "routing")
+        self.assertEqual(routing["notes"], [])
+        self.assertIn("text to speech", routing["description"])
+
+    def test_the_release_and_its_evidence(self):
+        self.home.write("config.yaml", "_config_version: 33")
+        self.home.written_by("0.22")
+        own = self.portal().by_id("/agents.json", "stores")["default"]
+        signs = ["schema version 31 in state.db", "_config_version 33 in config.yaml"]
+        self.assertEqual((own["release"], own["release_evidence"]), ("0.22", signs))
 
     def test_only_allow_listed_settings_are_shown_or_searched(self):
         self.home.write(

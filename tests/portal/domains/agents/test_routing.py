@@ -7,17 +7,19 @@ from hermes.portal.domains.agents.comparison.facts import config_facts
 from hermes.portal.domains.agents.reader.routing import SIDE_TASKS, further_than_main, routes_of
 from hermes.portal.domains.agents.reader.settings import mcp_servers
 from hermes.portal.sources.config import Config
+from hermes.portal.sources.release import Release
 from tests.fuzzing import ROUNDS, naming
 
 LOCAL = "model: {default: m1, provider: custom, base_url: 'http://localhost:8080/v1'}\n"
 
 
-def config(text):
-    return Config(Path("config.yaml"), yaml_subset.load(text) or {})
+def config(text, is_new=False):
+    settings = yaml_subset.load(text) or {}
+    return Config(Path("config.yaml"), settings, release=Release(has_new_rules=is_new))
 
 
-def reaches(text):
-    return {route.key: route.reach for route in routes_of(config(text))}
+def reaches(text, is_new=False):
+    return {route.key: route.reach for route in routes_of(config(text, is_new))}
 
 
 def leaving(text):
@@ -154,6 +156,7 @@ class AsHermesResolvesThem(unittest.TestCase):
             "auxiliary.mcp.fallback_chain.1": f"auxiliary: {{mcp: {{fallback_chain: [{own}]}}}}",
             "auxiliary.curator": f"curator: {{auxiliary: {own}}}",
             "channel.discord.7": f"discord: {{channel_overrides: {{7: {own}}}}}",
+            "model_routes.fast": f"api_server: {{extra: {{model_routes: {{fast: {own}}}}}}}",
             "moa.mix.aggregator": f"moa: {{presets: {{mix: {{aggregator: {own}}}}}}}",
             "model": "model: {provider: moa, default: mix}\nmoa: {presets: {mix: "
             f"{{reference_models: [{own}], aggregator: {{provider: box, model: m}}}}}}}}",
@@ -167,6 +170,38 @@ class AsHermesResolvesThem(unittest.TestCase):
         self.check("stt", "stt: {provider: @}", cases)
         self.check("tts", "tts: {provider: @}", {"piper": "local", "edge": "remote"})
         self.assertNotIn("stt", reaches("stt: {provider: groq, enabled: false}"))
+
+
+class ByRelease(unittest.TestCase):
+    def test_rules_that_flip(self):
+        webhook = "hooks: {outbound: [{url: 'https://x.example', events: [post_tool_call]}]}"
+        for key, text, old, new, unknown in (
+            ("model", f"model: {{provider: openrouter, {HERE}}}", "remote", "local", "automatic"),
+            ("auxiliary", LOCAL, "automatic", "local", "automatic"),
+            ("auxiliary", f"model: {{{HERE}}}", "automatic", "automatic", "automatic"),
+            (
+                "auxiliary.mcp",
+                LOCAL + "auxiliary: {mcp: {provider: ollama}}",
+                "unusable",
+                "local",
+                "automatic",
+            ),
+            ("cron", LOCAL + "cron: {model_provider: nous}", None, "remote", "remote"),
+            ("hooks.outbound.1", webhook, None, "remote", "remote"),
+        ):
+            with self.subTest(text):
+                found = [reaches(text, is_new).get(key) for is_new in (False, True, None)]
+                self.assertEqual(found, [old, new, unknown])
+
+    def test_what_takes_text_from_a_local_setup(self):
+        for key, text in {
+            "channel.slack.7": "slack: {channel_overrides: {7: {model: 'glm:cloud'}}}",
+            "cron": "cron: {model: 'gpt-oss:20b-cloud'}",
+            "model_routes.a": "api_server: {model_routes: {a: {model: m, provider: nous}}}",
+            "tts": "voice: {auto_tts: true}",
+        }.items():
+            routes = routes_of(config(LOCAL + text, True))
+            self.assertEqual([route.key for route in further_than_main(routes)], [key])
 
 
 class OddSettings(unittest.TestCase):

@@ -2,6 +2,7 @@ import sqlite3
 import time
 from contextlib import closing
 
+from hermes.portal.domains.agents.reader.kanban import board_href
 from tests.support import DAY, SECRET_TAIL, Case, Home, insert
 
 COLUMNS = (
@@ -69,6 +70,12 @@ class Tasks(Board):
         self.home.write("kanban.db", b"")
         self.assertEqual(self.portal().records("/agents.json", "tasks"), [])
 
+    def test_the_menu_names_only_a_board_that_has_a_task(self):
+        self.board()
+        self.assertEqual(board_href(self.context()), "")
+        self.board({"id": "t"})
+        self.assertEqual(board_href(self.context()), "/agents?collection=tasks")
+
     def test_the_environment_moves_the_board(self):
         self.board({"id": "t"}, at="elsewhere/queue.db")
         self.env["HERMES_KANBAN_DB"] = str(self.home.path / "elsewhere" / "queue.db")
@@ -127,11 +134,10 @@ class Held(Board):
         self.home.write("config.yaml", "kanban: {default_assignee: default}")
         self.assertEqual(self.held({"status": "ready", "assignee": None}), "not started")
 
-    def test_tasks_with_one_cause_are_one_finding(self):
-        self.queue(*[{"status": "ready", "assignee": "ghost"}] * 7)
-        [found] = self.portal().findings("task_stranded")
-        self.assertEqual(found["title"], "7 kanban tasks are stranded")
-        self.assertEqual(found["values"]["key"], "task_stranded:default:default:no_profile")
+    def test_each_task_has_a_finding_of_its_own(self):
+        self.queue(*[{"status": "ready", "assignee": "ghost"}] * 2)
+        keys = sorted(found["values"]["key"] for found in self.portal().findings("task_stranded"))
+        self.assertEqual(keys, [f"task_stranded:default:default:t{number}" for number in (0, 1)])
 
     def test_each_home_has_its_own_boards_and_active_profile(self):
         other = Home(self.home.path / "other")
@@ -147,3 +153,63 @@ class Held(Board):
         self.assertIn("ssh laptop hermes -p default kanban --board default reclaim t0", str(found))
         cards = portal.by_id("/agents.json", "stores")
         self.assertEqual([k for k, v in cards.items() if v["active"]], ["default", "laptop.coder"])
+
+
+class Runs(Board):
+    PAGE = "/agents/task%2Fdefault%2Ft_1.json"
+
+    def runs(self, status, *runs):
+        """Each run is its outcome, the minutes since it began, and its metadata."""
+        task = {"id": "t_1", "assignee": "default", "status": status, "created_at": time.time()}
+        self.board(task)
+        columns = "task_id, profile, outcome, started_at, ended_at, summary, error, metadata"
+        with closing(sqlite3.connect(self.home.path / "kanban.db")) as db, db:
+            db.execute(f"CREATE TABLE task_runs (id INTEGER PRIMARY KEY, {columns})")
+            for outcome, minutes, metadata in runs:
+                began = int(time.time() - minutes * 60)
+                times = {"started_at": began, "ended_at": outcome and began + 60}
+                own = {"outcome": outcome, "error": "pid 7 not alive", "metadata": metadata}
+                insert(db, "task_runs", task_id="t_1", profile="default", **times, **own)
+
+    def worker(self, name, task, minutes, cost, **columns):
+        began = time.time() - minutes * 60 + 5
+        self.home.session(
+            name, started_at=began, input_tokens=9, estimated_cost_usd=cost, **columns
+        )
+        self.home.message(name, f"work kanban task {task}", timestamp=began)
+
+    def test_each_run_has_its_conversation_and_they_add_up(self):
+        named = '{"worker_session_id": "second"}'
+        self.runs(
+            "done", ("spawn_failed", 40, "odd"), ("crashed", 30, None), ("completed", 20, named)
+        )
+        self.worker("other", "t_12", 30, 8)
+        self.worker("first", "t_1", 30, 1)
+        self.worker("second", "t_1", 20, 2)
+        child = {"parent_session_id": "second", "model_config": '{"_delegate_from": "second"}'}
+        self.worker("helper", "", 20, 0.5, **child)
+        portal = self.portal()
+        runs = portal.by_id(self.PAGE, "runs").values()
+        self.assertEqual(
+            [(run["outcome"], run["session"], run["completed_cost_usd"]) for run in runs],
+            [("completed", "second", 2.5), ("crashed", "first", 1), ("spawn_failed", None, None)],
+        )
+        self.assertEqual(portal.json(self.PAGE)["record"]["values"]["completed_cost_usd"], 3.5)
+
+    def test_a_store_that_cannot_be_read_leaves_the_cost_unknown(self):
+        self.runs("done", ("completed", 20, None))
+        self.home.write("state.db", "damaged" * 100)
+        page = self.portal().json(self.PAGE)
+        self.assertIsNone(page["record"]["values"]["completed_cost_usd"])
+        self.assertIn("state.db", page["sections"][0]["notes"][0])
+
+    def test_a_worker_that_crashes_again_and_again(self):
+        for status, outcomes, minutes, found in (
+            ("running", ("crashed", "timed_out", "crashed", None), 0, 1),
+            ("running", ("crashed", "crashed", None), 0, 0),
+            ("running", ("crashed", "crashed", "crashed", None), 300, 0),  # this run has lasted
+            ("ready", ("crashed", "crashed", "blocked", "crashed"), 0, 0),
+            ("done", ("crashed", "crashed", "crashed"), 0, 0),
+        ):
+            self.runs(status, *((own, minutes + 9 - n, None) for n, own in enumerate(outcomes)))
+            self.assertEqual(len(self.portal().findings("task_crashing")), found, outcomes)

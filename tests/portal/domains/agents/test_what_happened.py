@@ -81,9 +81,29 @@ class Endpoints(Profile):
     def test_a_call_by_a_subagents_own_route_is_no_mismatch(self):
         self.home.session("a")
         self.call(model="maker/m2", **HOSTED)
-        self.config(LOCAL)
+        self.config(LOCAL + "fallback_model: {provider: openrouter, model: m2}")
         self.assertEqual(len(self.found("route_mismatch")), 1)
         self.config(LOCAL + "delegation: {provider: openrouter, model: m2}")
+        self.assertEqual(self.found("route_mismatch"), [])
+
+    def test_a_model_chosen_by_hand_is_no_alarm(self):
+        self.config(LOCAL)
+        self.home.written_by("0.22")
+        self.home.session("a", model="maker/m2")
+        self.call(model="maker/m2", **HOSTED)
+        self.call(model="maker/m2", task="title_generation", **HOSTED)
+        self.assertEqual(self.found("route_mismatch"), [])
+        self.home.sql("UPDATE sessions SET model = 'm1'")
+        self.assertEqual([e["values"]["severity"] for e in self.found("route_mismatch")], ["info"])
+
+    def test_the_main_model_at_another_endpoint_is_an_alarm_until_calls_stay_again(self):
+        self.config(LOCAL, days_ago=5)
+        self.home.session("a", model="m1")
+        self.call(minutes_ago=3000, **HOSTED)
+        self.assertEqual(
+            [e["values"]["severity"] for e in self.found("route_mismatch")], ["warning"]
+        )
+        self.call(billing_provider="custom", billing_base_url="http://127.0.0.1:1/v1")
         self.assertEqual(self.found("route_mismatch"), [])
 
 
@@ -101,6 +121,9 @@ class Fallback(Profile):
             "Fallback activated: m1 → m2 (anthropic)",
             "Job 'j1': fallback resolved to anthropic model m2",
             "Primary provider auth failed (no key). Falling through to fallback: anthropic/m2",
+            "Primary provider rate-limited (429) (no quota). Falling back to anthropic/m2",
+            "Profile default: m1 via nous refused for billing/credits — using fallback m2 via "
+            "anthropic. Top up credits, or run `hermes model`.",
         ):
             self.log((31, line))
             [found] = self.found("fallback_in_use")
@@ -140,6 +163,8 @@ class Mcp(Profile):
             "Failed to connect to MCP server 'a' (command=x): refused",
             "MCP server 'a' failed initial OAuth authentication, not retrying: refused",
             "Skipping suspicious MCP server 'a': refused",
+            "MCP server 'a' hit a permanent error, parking without retries; will self-probe every "
+            "300s (state: connected → parked): refused",
         ):
             self.assertEqual(self.state((9, self.CONNECTED), (5, line)), ("failing", "refused", 1))
 
@@ -148,6 +173,15 @@ class Mcp(Profile):
         self.assertEqual(self.state((9, self.PARKED), (5, self.CONNECTED)), ("connected", None, 0))
         lost = "MCP server 'a' connection lost (attempt 1/5), reconnecting in 1s: reset"
         self.assertEqual(self.state((9, self.CONNECTED), (1, lost)), ("unknown", "reset", 0))
+
+    def test_the_changes_of_state_that_newer_releases_log(self):
+        for line, state in {
+            ": revived (state: parked → connected)": "connected",
+            ": 6 consecutive reconnects, parking (state: degraded → parked)": "failing",
+            " stdio child exited; triggering reconnect (state: connected → degraded)": "unknown",
+            " (lazy): registered 2 tool(s) from schema cache": "failing",
+        }.items():
+            self.assertEqual(self.state((9, self.PARKED), (5, f"MCP server 'a'{line}"))[0], state)
 
     def test_a_retry_ends_the_finding_only_when_no_failure_follows_it(self):
         self.assertEqual(self.state((9, self.PARKED), (0, self.RETRY))[0], "failing")
@@ -162,7 +196,15 @@ class IgnoredSettings(Profile):
         self.config(text)
         return [each["title"] for each in self.found("setting_ignored")]
 
+    def test_on_an_unchecked_release_a_route_is_only_probably_ignored(self):
+        self.config(LOCAL.replace("custom", "nous"))
+        [found] = self.found("setting_ignored")
+        self.assertEqual(
+            (found["values"]["severity"], "probably" in found["title"]), ("info", True)
+        )
+
     def test_each_kind(self):
+        self.home.written_by("0.19")
         for text, title in {
             "timezone: Europe/Lisbonn": "The time zone Europe/Lisbonn does not exist",
             "mcpServers: {a: {command: x}}": "Hermes ignores mcpServers in config.yaml",
@@ -181,6 +223,7 @@ class IgnoredSettings(Profile):
         text = "model: {provider: openrouter, base_url: 'https://openrouter.ai/api/v1'}\n"
         text += "timezone: ''\nfallback_providers: []\nfallback_model: {provider: '', model: ''}\n"
         self.assertEqual(self.titles(text + "providers: {}\nauxiliary: {mcp: {base_url: ''}}"), [])
+        self.assertEqual(self.titles("fallback_providers: '[]'\nproviders: '{}'"), [])
 
     def test_a_machine_with_no_zone_database(self):
         with mock.patch("hermes.portal.sources.config.ZoneInfo", side_effect=ZoneInfoNotFoundError):

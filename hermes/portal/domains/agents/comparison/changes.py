@@ -1,16 +1,25 @@
 """What differs between two sets of facts, and what was lost."""
 
 import hashlib
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Literal
 
 from hermes.portal.domains.memory.reader.backups import changes_between
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.home import Profile, exists
-from hermes.portal.store.session_changes import Holdings, Loss, loss_between, read_holdings
+from hermes.portal.sources.files import signature
+from hermes.portal.sources.home import Profile
+from hermes.portal.store.session_changes import (
+    Holdings,
+    Loss,
+    loss_between,
+    read_holdings,
+    without_pruned,
+)
+from hermes.portal.store.session_table import pruned_before
 from hermes.portal.text.mask import mask
 from hermes.portal.text.numbers import money, plural
 
@@ -35,7 +44,12 @@ _VERBS = ("added", "changed", "removed")
 MAX_DIFFED_LINES = 3000  # matching takes up to the square of this
 UNSEEN = "  It differs in a part that is not shown."
 _CONTEXT_LINES = 3
-_KEY_FILES = (".env", "auth.json")
+_WHOLE_FILES: dict[str, Area] = {
+    ".env": "credentials",
+    "auth.json": "credentials",
+    "config.yaml": "config",
+}
+_EMPTY_BYTES = 3  # a line end, or {}
 _MOST_NAMED = 20
 
 
@@ -215,8 +229,6 @@ def _flags(before: Fact | None, after: Fact | None, held: set[Hashable]) -> tupl
 
 def file_diff(before: FileCopy | None, after: FileCopy | None) -> Iterator[str]:
     """Each line opens with "+", "-" or a space. Both texts are masked whole first."""
-    from difflib import SequenceMatcher
-
     try:
         old, new = (mask(copy.text()).splitlines() if copy else [] for copy in (before, after))
     except Unreadable as error:
@@ -247,12 +259,17 @@ def with_losses(
     found: Comparison,
     profile: Profile,
     then: Holdings | Unreadable,
-    names: Collection[str],
+    sizes: Mapping[str, int | None],
     taken_at: float | None,
 ) -> Comparison:
-    """`then` is the baseline's store, and `names` are the files that it says it holds."""
-    gone = (name for name in _KEY_FILES if name in names and not exists(profile.path / name))
-    lost = [_lost("credentials", Fact(name, name)) for name in gone]
+    """`then` is the baseline's store, and `sizes` are those of the files that it says it holds."""
+    lost = []
+    for name, area in _WHOLE_FILES.items():
+        today = signature(profile.path / name)  # by size alone, since two are never opened
+        if name in sizes and not today:
+            lost.append(_lost(area, Fact(name, name)))
+        elif today and (size := sizes.get(name)) and today.size <= min(_EMPTY_BYTES, size // 2):
+            lost.append(_lost(area, Fact(name, f"{name}, which is now empty")))
     changes = [
         replace(change, flags=(LOST, *change.flags)) if _is_loss(change) else change
         for change in found.changes
@@ -262,10 +279,14 @@ def with_losses(
     if isinstance(now, Unreadable):
         found = replace(found, skipped={**found.skipped, "sessions": now})
     elif not isinstance(then, Unreadable):
-        loss = loss_between(then, now)
+        kept = without_pruned(then, now, pruned_before(context, profile))
+        loss, pruned = loss_between(kept, now), len(then) - len(kept)
+        if pruned:
+            fact = Fact("pruned", f"{plural(pruned, 'old session')} that Hermes has pruned")
+            changes.append(Change("sessions", fact, None, ()))
         lost[:0] = (_lost("sessions", fact) for fact in _facts(loss))
         found = replace(found, compared=[*found.compared, "sessions"], loss=loss)
-    elif not then.missing or "state.db" in names or _had_sessions(now, taken_at):
+    elif not then.missing or "state.db" in sizes or _had_sessions(now, taken_at):
         found = replace(found, skipped={**found.skipped, "sessions": then})
     changes.sort(key=lambda change: LOST not in change.flags)
     return replace(found, changes=[*lost, *changes])

@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
-from typing import TYPE_CHECKING
+from zipfile import ZipFile, ZipInfo
 
 from hermes.core.skill_trees import PRUNED, SUPPORT
 from hermes.portal.domains.agents.comparison.changes import (
@@ -45,7 +45,6 @@ from hermes.portal.domains.shared.files import source_text
 from hermes.portal.domains.skills.reader.lookup import ProfileSkills, skills_of
 from hermes.portal.sources.config import (
     Config,
-    machine_zone,
     parse_config,
     read_config,
     under_managed,
@@ -64,15 +63,13 @@ from hermes.portal.sources.files import (
 )
 from hermes.portal.sources.home import Home, Profile, exists
 from hermes.portal.sources.jobs import Job, JobFile, JobsParser, read_jobs
+from hermes.portal.sources.release import Release, release_of
 from hermes.portal.sources.sqlite import MAX_COPY_BYTES, Database
 from hermes.portal.store.session_changes import Holdings, read_holdings
 from hermes.portal.text.numbers import byte_size, plural
 from hermes.portal.text.times import UTC_ZONE
 from hermes.portal.text.urls import HIDDEN, origin, shown_endpoint, url
 from hermes.portal.text.values import as_flag, as_mapping, as_text, as_texts
-
-if TYPE_CHECKING:
-    from zipfile import ZipFile, ZipInfo
 
 MAX_COMPARED_BYTES = 2_000_000
 MAX_UNPACKED_BYTES = 100_000_000
@@ -94,6 +91,7 @@ PLAIN_SETTINGS = (
 _SHOWN_WHOLE = (
     *(*PLAIN_SETTINGS, *settings.LISTS, *(switch.key for switch in settings.SWITCHES)),
     *("approvals.mode", "approvals.cron_mode", "terminal.backend"),
+    *("approvals.single_query_mode", "approvals.unattended_mode"),
 )
 Copies = Mapping[str, FileCopy]  # by path in a folder
 # Each adds to the notes that it is given, and raises `Unreadable` when its whole area is.
@@ -154,7 +152,7 @@ def is_never_packed(profile: Profile, path: Path) -> bool:
     return linked or cached or path.name.endswith(_NOT_PACKED_SUFFIXES)
 
 
-def _unpack(path: Path, own_name: str, archive: "ZipFile") -> Archived:
+def _unpack(path: Path, own_name: str, archive: ZipFile) -> Archived:
     members = {
         name: member
         for owner, name, member in members_of(archive)
@@ -176,7 +174,7 @@ def _unpack(path: Path, own_name: str, archive: "ZipFile") -> Archived:
     return Archived(path, sizes, ArchivedFiles(path, contents), holdings)
 
 
-def _holdings(path: Path, archive: "ZipFile", member: "ZipInfo | None") -> Holdings | Unreadable:
+def _holdings(path: Path, archive: ZipFile, member: ZipInfo | None) -> Holdings | Unreadable:
     if not member:
         return Unreadable(path, "the backup has no copy of it", missing=True)
     try:
@@ -246,24 +244,25 @@ def _approvals(config: Config) -> Iterator[Fact]:
     stricter_than = {"manual": ("smart", "off"), "off": ()}.get(mode, ("off",))
     yield _guard("approvals.mode", mode or "not set", stricter_than, LOOSENED)
 
-    denies = not settings.cron_approves(config)
-    yield _guard(
-        "approvals.cron_mode", "deny" if denies else "approve", ["deny"] if denies else [], LOOSENED
-    )
+    for key, approves in settings.unattended_modes(config).items():
+        yield _guard(key, "approve" if approves else "deny", [] if approves else ["deny"], LOOSENED)
 
     backend = settings.terminal_backend(config)
     sandbox = ["sandbox"] if backend != "local" else []
     yield _guard("terminal.backend", backend, sandbox, "Commands run on this machine")
 
-    for switch in settings.SWITCHES:
+    for switch in settings.switches_of(config):
         protects = switch.key.startswith(("security.", "browser.", "privacy."))
         on = switch.is_on(config)
         safe = ["safer"] if on == switch.safer else []
         yield _guard(switch.key, "on" if on else "off", safe, WEAKENED if protects else LOOSENED)
 
+    senders = settings.sender_lists(config)
     for rule in settings.sender_rules(config):
-        powers: dict[Hashable, str] = {rule.key: LOOSENED} if rule.risky else {}
-        yield Fact(rule.key, rule.key, {"": str(rule.value)}, powers=powers)
+        listed = sorted(senders.get(rule.key, ()))
+        powers: dict[Hashable, str] = {(rule.key, digest(one)): "New sender" for one in listed}
+        powers = {rule.key: LOOSENED} if rule.risky else powers
+        yield Fact(rule.key, rule.key, {"": str(rule.value)}, digest(listed), powers=powers)
 
     # A command pattern can quote a password, so these lists are only counted.
     for key, allows in settings.LISTS.items():
@@ -299,7 +298,7 @@ def _commands(config: Config) -> Iterator[Fact]:
     hooks = shell_hooks(config)
     for section in ("hooks", "quick_commands"):
         for name, given in as_mapping(config.get(section)).items():
-            if given:
+            if given and name != "outbound":  # a webhook is a route
                 key = f"{section}.{name}"
                 lines = [hook.command for hook in hooks if f"hooks.{hook.event}" == key]
                 yield Fact(
@@ -593,7 +592,8 @@ def profile_facts(
     context: Context, profile: Profile, readers: Mapping[Area, Reader] = AGAINST_PROFILE
 ) -> Facts:
     config, jobs = read_config(context, profile.path), read_jobs(context, profile.path)
-    areas = _settings(config, jobs, lambda job: context.href("cron", job.id, profile.name))
+    release = release_of(context, profile)
+    areas = _settings(config, release, jobs, lambda job: context.href("cron", job.id, profile.name))
     own = {area: partial(read, context, profile) for area, read in readers.items()}
     return _with_files(areas, jobs, own)
 
@@ -601,7 +601,7 @@ def profile_facts(
 def snapshot_facts(context: Context, snapshot: StateSnapshot, profile: Profile) -> Facts:
     """A file that the manifest leaves out did not exist yet; one that it lists must be there."""
     folder, jobs = snapshot.path, read_jobs(context, snapshot.path)
-    areas = _settings(read_config(context, folder), jobs)
+    areas = _settings(read_config(context, folder), release_of(context, profile), jobs)
     copies: dict[Area, str] = {"config": "config.yaml", "jobs": "cron/jobs.json"}
     for area, name in copies.items():
         if not exists(folder / name) and (snapshot.problem or name in snapshot.files):
@@ -615,17 +615,17 @@ def snapshot_facts(context: Context, snapshot: StateSnapshot, profile: Profile) 
 
 
 def backup_facts(context: Context, archived: Archived, profile: Profile) -> Facts:
-    path = archived.path / "config.yaml"
+    path, release = archived.path / "config.yaml", release_of(context, profile)
     try:
-        config = parse_config(archived.files, path)
+        config = parse_config(archived.files, path, bool(release.has_new_rules))
     except Unreadable as error:
         config = Config(path, problem=None if error.missing else error)
     path = archived.path / "cron" / "jobs.json"
     try:
-        jobs = JobsParser(machine_zone(context).info)(archived.files, path)
+        jobs = JobsParser()(archived.files, path)
     except Unreadable as error:
         jobs = JobFile(path, problem=error)
-    areas = _settings(under_managed(context, config, profile.path), jobs)
+    areas = _settings(under_managed(context, config, profile.path), release, jobs)
     own = {area: partial(read, archived) for area, (_, read) in AGAINST_BACKUP.items()}
     return _with_files(areas, jobs, own)
 
@@ -655,10 +655,13 @@ def as_a_backup_sees(now: Facts, then: Facts, profile: Profile) -> Facts:
     return Facts(areas, [*now.notes, *([note] if left_out else [])])
 
 
-def _settings(config: Config, jobs: JobFile, href: Callable[[Job], str] = lambda _: "") -> Areas:
+def _settings(
+    config: Config, release: Release, jobs: JobFile, href: Callable[[Job], str] = lambda _: ""
+) -> Areas:
+    """Both sides are judged by today's release, so that an upgrade alone changes nothing."""
     damage = jobs.problem if jobs.problem and not jobs.problem.missing else None
     return {
-        "config": config.problem or config_facts(config),
+        "config": config.problem or config_facts(replace(config, release=release)),
         "jobs": damage or [_job(job, href(job)) for job in jobs.jobs],
     }
 

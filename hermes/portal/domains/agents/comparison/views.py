@@ -53,11 +53,11 @@ from hermes.portal.sources.home import Profile
 from hermes.portal.store.session_table import last_table
 from hermes.portal.text.mask import mask, preview
 from hermes.portal.text.numbers import plural
+from hermes.portal.text.times import DAY
 from hermes.portal.text.urls import url
 
 STALE_DAYS = 30
 NEW_HOME_DAYS = 7
-_DAY = 86_400
 
 MAX_SHOWN_CHARS = 4000
 MAX_SHOWN_FILES = 40
@@ -73,10 +73,9 @@ AREA_WORDS: dict[Area, str] = {
     "instructions": "instructions",
     "sessions": "history",
 }
-SECTIONS = ("changes", "absent", "credentials")
 _CHANGE_RULE = "Facts that differ; what only the other profile has is listed apart"
 _FLAG_RULE = (
-    "a loss, a new endpoint, provider, MCP server, plugin, script, job or credential file, "
+    "a loss, a new endpoint, provider, MCP server, plugin, script, job, sender or credential file, "
     "altered instructions, or looser approvals or protection"
 )
 
@@ -98,10 +97,10 @@ def backup_findings(context: Context) -> Iterator[Finding]:
             (backup for backup in backups_of(context, root) if not backup.problem),
         )
         if taken_at := next((backup.taken_at for backup in sound), None):
-            due = taken_at + STALE_DAYS * _DAY
-            title = f"The newest backup is {(now - taken_at) // _DAY:,.0f} days old"
+            due = taken_at + STALE_DAYS * DAY
+            title = f"The newest backup is {(now - taken_at) // DAY:,.0f} days old"
         else:
-            due, title = _first_used(context, root) + NEW_HOME_DAYS * _DAY, "No backup was found"
+            due, title = _first_used(context, root) + NEW_HOME_DAYS * DAY, "No backup was found"
         if now > due:
             yield Finding(
                 "backup_stale",
@@ -115,6 +114,7 @@ def backup_findings(context: Context) -> Iterator[Finding]:
                 "Make one, unless you back this home up in another way.",
                 context.hermes_command(root, "backup"),
                 subject="backup",
+                read_from=[root.path / "backups"],
             )
 
 
@@ -194,7 +194,7 @@ def run(context: Context, pairing: Pairing) -> Comparison:
         then = snapshot_facts(context, baseline, profile)
         readers = {area: read for area, read in AGAINST_PROFILE.items() if area in then.areas}
         now = profile_facts(context, profile, readers)
-        holdings, names = holdings_at(context, baseline.path / "state.db"), set(baseline.files)
+        holdings, sizes = holdings_at(context, baseline.path / "state.db"), baseline.files
     else:
         try:
             archived = read_archived(context, baseline, profile)
@@ -203,8 +203,8 @@ def run(context: Context, pairing: Pairing) -> Comparison:
         then = backup_facts(context, archived, profile)
         readers = {area: read for area, (read, _) in AGAINST_BACKUP.items()}
         now = as_a_backup_sees(profile_facts(context, profile, readers), then, profile)
-        holdings, names = archived.holdings, set(archived.sizes)
-    return with_losses(context, compare(then, now), profile, holdings, names, baseline.taken_at)
+        holdings, sizes = archived.holdings, archived.sizes
+    return with_losses(context, compare(then, now), profile, holdings, sizes, baseline.taken_at)
 
 
 def _every(context: Context, profile: Profile) -> list[Pairing]:

@@ -1,7 +1,10 @@
 """The agents' work queue: kanban.db and any further boards, shared by all profiles."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -11,7 +14,9 @@ from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import entries
 from hermes.portal.sources.home import Profile, exists, user_home
 from hermes.portal.sources.sqlite import Database, Table
+from hermes.portal.store.outcomes import arguments_of
 from hermes.portal.text.times import epoch_time
+from hermes.portal.text.urls import url
 from hermes.portal.text.values import as_int, as_text
 
 DEFAULT_BOARD = "default"
@@ -26,13 +31,49 @@ _LATER = ("consecutive_failures", "claim_expires")
 TASKS = Table("tasks", (*_LISTED, "body", "result"), (*_LATER, "last_failure_error"), _STAMPS)
 LINKS = Table("task_links", ("parent_id", "child_id"), in_every_release=False)
 EVENTS = Table("task_events", ("task_id", "kind", "created_at"), in_every_release=False)
+RUNS = Table(
+    "task_runs",
+    (
+        "id",
+        "task_id",
+        "profile",
+        "outcome",
+        "started_at",
+        "ended_at",
+        "summary",
+        "error",
+        "metadata",
+    ),
+    in_every_release=False,
+)
+FAILED_OUTCOMES = ("crashed", "timed_out", "spawn_failed", "reclaimed", "stale", "failed")
+_CRASHES_IN_A_ROW = 3  # Hermes gives up after two, when it counts them
+_OPENING = re.compile(r"work kanban task (\S+)")
 _NO_MOVE = "('commented', 'respawn_guarded')"
 
 Hold = Literal[
-    "claim expired", "no assignee", "no profile", "not started", "gave up", "blocked", "parked"
+    "crashing",
+    "claim expired",
+    "no assignee",
+    "no profile",
+    "not started",
+    "gave up",
+    "blocked",
+    "parked",
 ]
 _GRACE = 1800  # the dispatcher looks every minute, and Hermes's own diagnostics allow this long
 _LONG = 86_400
+
+
+class Run(NamedTuple):
+    id: str
+    profile: str
+    outcome: str  # blank while it runs
+    started_at: float | None
+    ended_at: float | None
+    summary: str
+    error: str
+    session: str
 
 
 class Task(NamedTuple):
@@ -49,7 +90,8 @@ class Task(NamedTuple):
     failures: int | None
     claim_expires: float | None
     moved_at: float | None  # the last thing that happened to it, or to a task that it waited for
-    waits_for_parent: bool
+    waits_for_parent: bool = False
+    failed_runs: tuple[Run, ...] = ()  # its last ones, newest first
 
 
 class TaskText(NamedTuple):
@@ -93,6 +135,65 @@ def read_boards(context: Context) -> list[Board]:
     return [_board(context, board) for board in find_boards(context)]
 
 
+def board_href(context: Context) -> str:
+    """Blank when no board has a task: a gateway makes an empty one in every home."""
+    has_tasks = any(board.tasks for board in read_boards(context))
+    return url("agents", collection="tasks") if has_tasks else ""
+
+
+def runs_of(context: Context, board: Board, task: Task) -> list[Run]:
+    """Newest first. Raises `Unreadable`."""
+    return context.store(board.path).read(lambda db: _runs(db, board, task.id))
+
+
+def with_sessions(context: Context, profile: Profile, task: Task, runs: Sequence[Run]) -> list[Run]:
+    """Only a run that ends well names its session. Raises `Unreadable`."""
+    since = min(run.started_at or 0 for run in runs)
+    workers = context.store(profile.store_path).read(partial(_worker_sessions, task.id, since))
+
+    def session(run: Run) -> str:
+        start, end = run.started_at or 0, run.ended_at or context.now()
+        return run.session or next((key for key, at in workers if start <= at <= end), "")
+
+    return [run._replace(session=session(run)) for run in runs]
+
+
+def _worker_sessions(task_id: str, since: float, db: Database) -> list[tuple[str, float]]:
+    own = "session_id = sessions.id AND role = 'user'"
+    first = f"SELECT substr(content, 1, 200) FROM messages WHERE {own} ORDER BY timestamp LIMIT 1"
+    sql = f"SELECT id, started_at, ({first}) FROM sessions WHERE started_at >= ? ORDER BY 2"
+    return [
+        (as_text(key), epoch_time(at) or 0)
+        for key, at, words in db.all(sql, [since])
+        if (opening := _OPENING.match(as_text(words))) and opening[1] == task_id
+    ]
+
+
+def _runs(db: Database, board: Board, task_id: str) -> list[Run]:
+    if not db.columns(RUNS.name) >= {"id", "task_id"}:
+        return []
+    rows = db.all(f"{db.select(RUNS)} WHERE task_id = ? ORDER BY id DESC", [task_id])
+    return [
+        Run(
+            as_text(key),
+            board.root.sibling_name(as_text(profile).strip().lower()),
+            as_text(outcome),
+            epoch_time(started),
+            epoch_time(ended),
+            as_text(summary),
+            as_text(error),
+            as_text(arguments_of(as_text(metadata)).get("worker_session_id")),
+        )
+        for key, _, profile, outcome, started, ended, summary, error, metadata in rows
+    ]
+
+
+def _failed_runs(db: Database, board: Board, task: Task) -> tuple[Run, ...]:
+    runs = _runs(db, board, task.id) if task.status in ("running", "ready") else []
+    ended = (run for run in runs if run.outcome)
+    return tuple(takewhile(lambda run: run.outcome in FAILED_OUTCOMES, ended))
+
+
 def task_texts(context: Context, board: Board, task_id: str | None = None) -> dict[str, TaskText]:
     """The long texts of one task or of all, which are not kept in memory. Raises `Unreadable`."""
 
@@ -129,7 +230,11 @@ def _read(db: Database, board: Board) -> Board:
     for task_id, at in moves:
         moved[as_text(task_id)] = max(moved.get(as_text(task_id), 0), epoch_time(at) or 0)
     found = (
-        task._replace(moved_at=moved[task.id] or None, waits_for_parent=task.id in waiting)
+        task._replace(
+            moved_at=moved[task.id] or None,
+            waits_for_parent=task.id in waiting,
+            failed_runs=_failed_runs(db, board, task),
+        )
         for task in tasks
     )
     return replace(board, tasks=tuple(found), notes=tuple(db.lacking(TASKS)))
@@ -160,7 +265,6 @@ def _task(board: Board, row: tuple[object, ...]) -> Task:
         as_int(failures),
         epoch_time(expires),
         max(created or 0, started or 0) or None,
-        False,
     )
 
 
@@ -184,7 +288,9 @@ def holds(context: Context, board: Board) -> dict[str, Hold]:
         waited = now - (task.moved_at or now)
         assignee = task.assignee or (default_assignee if task.status == "ready" else "")
         hold: Hold | None = None
-        if task.status == "running":
+        if _keeps_crashing(task, now):
+            hold = "crashing"
+        elif task.status == "running":
             hold = "claim expired" if _has_lost_its_worker(task, now) else None
         elif task.status == "blocked":
             hold = "gave up" if task.failures else None if task.waits_for_parent else "blocked"
@@ -208,3 +314,12 @@ def _has_lost_its_worker(task: Task, now: float) -> bool:
     if task.claim_expires:
         return now - task.claim_expires > _GRACE
     return now - (task.moved_at or now) > _LONG
+
+
+def _keeps_crashing(task: Task, now: float) -> bool:
+    """Until a run has lasted much longer than the last one that failed."""
+    if len(task.failed_runs) < _CRASHES_IN_A_ROW:
+        return False
+    last = task.failed_runs[0]
+    started, ended = last.started_at or 0, last.ended_at or 0
+    return now - ended < 2 * _GRACE + 2 * (ended - started)

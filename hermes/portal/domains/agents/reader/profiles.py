@@ -4,7 +4,7 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Literal, NamedTuple
@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from hermes.core import yaml_subset
 from hermes.portal.domains.agents.reader.kanban import Board, Hold, Task, holds, read_boards
 from hermes.portal.domains.agents.reader.routing import Route, routes_of
+from hermes.portal.domains.cron.reader.scheduler import jobs_of
 from hermes.portal.domains.memory.reader.backups import StateSnapshot, state_snapshots
 from hermes.portal.domains.memory.reader.entries import MemoryFile, memory_files
 from hermes.portal.sources.config import Config, read_config
@@ -29,7 +30,8 @@ from hermes.portal.sources.files import (
 )
 from hermes.portal.sources.gateway import Gateway, gateway_of
 from hermes.portal.sources.home import DEFAULT, Profile
-from hermes.portal.sources.jobs import JobFile, read_jobs
+from hermes.portal.sources.jobs import JobFile
+from hermes.portal.sources.release import release_of
 from hermes.portal.store.session_table import session_table
 from hermes.portal.text.values import as_mapping, as_text
 
@@ -274,7 +276,7 @@ def _agent(context: Context, profile: Profile) -> Agent:
     with suppress(Unreadable):
         if not context.skips_long_reads:
             session_table(context, profile)
-    config = read_config(context, profile.path)
+    config = replace(read_config(context, profile.path), release=release_of(context, profile))
     description, problems = "", [config.problem] if config.problem else []
     try:
         description = description_of(context, profile)
@@ -284,7 +286,7 @@ def _agent(context: Context, profile: Profile) -> Agent:
         profile,
         description,
         config,
-        read_jobs(context, profile.path),
+        jobs_of(context, profile),
         gateway_of(context, profile),
         memory_files(context, profile),
         state_snapshots(context, profile),

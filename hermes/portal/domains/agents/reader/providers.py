@@ -1,75 +1,75 @@
 """Hermes's model providers, and where it sends a call, given a provider and an address."""
 
 from collections.abc import Iterable
-from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from hermes.portal.sources.config import Config
 from hermes.portal.text.urls import Distance, distance, host_of
 from hermes.portal.text.values import as_flag, as_mapping, as_text
 
-# Name, host, then other names. Those with * work for the main model, but not for side tasks.
+# Each provider, then its other names. 0.19 refuses those with * for side tasks.
 _PROVIDERS = """
-alibaba dashscope-intl.aliyuncs.com dashscope* alibaba-cloud* qwen-dashscope*
-alibaba-coding-plan coding-intl.dashscope.aliyuncs.com alibaba_coding* alibaba-coding*
-alibaba-coding-plan - alibaba_coding_plan* dashscope-coding*
-anthropic api.anthropic.com claude claude-code claude-oauth*
-arcee api.arcee.ai arcee-ai* arceeai*
-azure-foundry - azure* azure-ai* azure-ai-foundry*
-bedrock bedrock-runtime.us-east-1.amazonaws.com aws* aws-bedrock* amazon* amazon-bedrock*
-copilot api.githubcopilot.com github github-copilot github-model github-models
-copilot-acp - github-copilot-acp copilot-acp-agent
-custom - ollama* local* vllm* llamacpp* llama.cpp* llama-cpp*
-deepinfra api.deepinfra.com deep-infra deepinfra-ai
-deepseek api.deepseek.com deepseek-chat*
-fireworks api.fireworks.ai fireworks-ai fw
-gemini generativelanguage.googleapis.com google google-gemini google-ai-studio
-gmi api.gmi-serving.com gmi-cloud gmicloud
-huggingface router.huggingface.co hf* hugging-face* huggingface-hub*
-kilocode api.kilo.ai kilo* kilo-code* kilo-gateway*
-kimi-coding api.moonshot.ai kimi moonshot kimi-for-coding*
-kimi-coding-cn api.moonshot.cn kimi-cn moonshot-cn
-lmstudio 127.0.0.1 lm-studio* lm_studio*
-minimax api.minimax.io mini-max*
-minimax-cn api.minimaxi.com minimax-china minimax_cn
-minimax-oauth api.minimax.io minimax_oauth* minimax-oauth-io* minimax-portal* minimax-global*
-nous inference-api.nousresearch.com nous-portal* nousresearch*
-novita api.novita.ai novita-ai novitaai
-nvidia integrate.api.nvidia.com nvidia-nim*
-ollama-cloud ollama.com ollama_cloud*
-openai-api api.openai.com
-openai-codex chatgpt.com codex openai_codex*
-opencode-go opencode.ai go* opencode_go* opencode-go-sub*
-opencode-zen opencode.ai opencode* opencode_zen* zen*
-openrouter - or*
-qwen-oauth portal.qwen.ai qwen* qwen-portal* qwen-cli*
-stepfun api.stepfun.ai step* stepfun-coding-plan*
-tencent-tokenhub tokenhub.tencentmaas.com tencent tokenhub tencent-cloud tencentmaas
-upstage api.upstage.ai solar
-vertex - google-vertex* vertex-ai* gcp-vertex* vertexai*
-xai api.x.ai grok x-ai x.ai
-xai-oauth api.x.ai x-ai-oauth* grok-oauth* xai-grok-oauth*
-xiaomi api.xiaomimimo.com mimo* xiaomi-mimo*
-zai api.z.ai glm z-ai z.ai zhipu
+alibaba dashscope* alibaba-cloud* qwen-dashscope*
+alibaba-coding-plan alibaba_coding* alibaba-coding* alibaba_coding_plan* dashscope-coding*
+anthropic claude claude-code claude-oauth*
+arcee arcee-ai* arceeai*
+azure-foundry azure* azure-ai* azure-ai-foundry*
+bedrock aws* aws-bedrock* amazon* amazon-bedrock*
+copilot github github-copilot github-model github-models
+copilot-acp github-copilot-acp copilot-acp-agent
+custom ollama* local* vllm* llamacpp* llama.cpp* llama-cpp*
+deepinfra deep-infra deepinfra-ai
+deepseek deepseek-chat*
+fireworks fireworks-ai fw
+gemini google google-gemini google-ai-studio
+gmi gmi-cloud gmicloud
+huggingface hf* hugging-face* huggingface-hub*
+kilocode kilo* kilo-code* kilo-gateway*
+kimi-coding kimi moonshot kimi-for-coding*
+kimi-coding-cn kimi-cn moonshot-cn
+lmstudio lm-studio* lm_studio*
+minimax mini-max*
+minimax-cn minimax-china minimax_cn
+minimax-oauth minimax_oauth* minimax-oauth-io* minimax-portal* minimax-global*
+nous nous-portal* nousresearch*
+novita novita-ai novitaai
+nvidia nvidia-nim*
+ollama-cloud ollama_cloud*
+openai-codex codex openai_codex*
+opencode-go go* opencode_go* opencode-go-sub*
+opencode-zen opencode* opencode_zen* zen*
+openrouter or*
+qwen-oauth qwen* qwen-portal* qwen-cli*
+stepfun step* stepfun-coding-plan*
+tencent-tokenhub tencent tokenhub tencent-cloud tencentmaas
+upstage solar
+vertex google-vertex* vertex-ai* gcp-vertex* vertexai*
+xai grok x-ai x.ai
+xai-oauth x-ai-oauth* grok-oauth* xai-grok-oauth*
+xiaomi mimo* xiaomi-mimo*
+zai glm z-ai z.ai zhipu
 """
+_WITH_ONE_NAME = """
+actual ai-gateway alibaba-cn alibaba-coding-plan-cn alibaba-token-plan alibaba-token-plan-cn
+commandcode commandcode-anthropic meta-ai nebius-token-factory openai-api router solstice
+tencent-tokenplan
+"""
+_NAMES = {name: name for name in _WITH_ONE_NAME.split()} | {
+    name: line.split()[0] for line in _PROVIDERS.splitlines() for name in line.split()
+}
 
 Reach = Literal["local", "remote", "automatic", "unknown", "unusable"]
+
 _PLACES = ("On this machine", "On another machine of a private network", "On the internet")
 _TAKE_NO_ADDRESS = ("xai-oauth", "qwen-oauth", "minimax-oauth", "copilot-acp", "bedrock", "vertex")
-_IGNORE_MODEL_ADDRESS = (*_TAKE_NO_ADDRESS, "openrouter", "nous", "openai-codex", "copilot", "xai")
-_NOT_FOR_SINGLE_CALLS = ("qwen-oauth", "minimax-oauth", "vertex")
+_IGNORE_MODEL_ADDRESS = (*_TAKE_NO_ADDRESS, "nous", "openai-codex", "copilot")
 _ANTHROPIC_HOSTS = (".anthropic.com", ".claude.com", ".azure.com")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")  # noqa: S104
 
 
-def built_in(name: str, for_side_task: bool = False) -> str:
+def built_in(name: str) -> str:
     """The provider that a lower-case name stands for, or ""."""
-    names = _names()
-    return names.get(name, "" if for_side_task else names.get(f"{name}*", ""))
-
-
-def own_host(provider: str) -> str:
-    return next((host.strip("-") for name, host, *_ in _rows() if name == provider), "")
+    return _NAMES.get(name) or _NAMES.get(f"{name}*", "")
 
 
 def named_endpoints(config: Config) -> dict[str, str]:
@@ -112,16 +112,6 @@ def _address(own: dict[Any, Any]) -> str:
 
 def _slug(name: str) -> str:
     return name.strip().lower().replace(" ", "-")
-
-
-@cache
-def _rows() -> list[list[str]]:
-    return [line.split() for line in _PROVIDERS.strip().splitlines()]
-
-
-@cache
-def _names() -> dict[str, str]:
-    return {alias: name for name, _, *others in _rows() for alias in (name, *others)}
 
 
 class Target(NamedTuple):
@@ -190,10 +180,15 @@ def agent_target(config: Config, provider: str, address: str = "") -> Target:
     if not name:
         return at(main.address) if main.address and not main_name else ANY_KEY
     if known == "custom":
+        if name.startswith("llama") and config.release.has_new_rules:
+            return ON_THIS_MACHINE._replace(reason="The llama.cpp server that Hermes runs")
         trusted = built_in(main_name) == "custom" or host_of(main.address) in _LOOPBACK
         return at(main.address) if main.address and trusted else _NO_ENDPOINT
-    if main.address and main_name == known and _uses_model_address(known, main.address):
-        return at(main.address)
+    if main.address and built_in(main_name) == known:
+        if main_name != known and config.release.has_new_rules:  # by another of its names
+            return _not_predicted(main.address)
+        if main_name == known and _uses_model_address(config, known, main.address):
+            return at(main.address)
     return _by_default(known)
 
 
@@ -218,16 +213,6 @@ def vision_target(config: Config, provider: str, address: str) -> Target:
     return Target("automatic", reason)
 
 
-def job_target(config: Config, provider: str, address: str) -> Target:
-    """Hermes refuses a job whose address could draw a provider's key to another host."""
-    name = provider.lower()
-    if address and name != "custom":
-        own, host = host_of(named_endpoint(config, name)) or own_host(name), host_of(address)
-        if not own or not f".{host}".endswith(f".{own}"):
-            return Target("unusable", "Hermes refuses a job whose base_url is not its provider's")
-    return agent_target(config, _unless_auto(name), address)
-
-
 def furthest(targets: Iterable[Target]) -> Target:
     """Of several ways that a call may go, the one that takes it furthest."""
     order = ("unusable", "local", "unknown", "automatic", "remote")
@@ -242,7 +227,8 @@ def at(address: str) -> Target:
 
 
 def for_model(target: Target, model: str) -> Target:
-    if model.endswith((":cloud", "-cloud")) and ":11434" in target.address:
+    is_ollama = ":11434" in target.address or (":" in model and target.distance is not None)
+    if is_ollama and model.endswith((":cloud", "-cloud")) and target.distance != Distance.INTERNET:
         reason = "Ollama passes its cloud models on to the internet"
         return Target("remote", reason, target.address, Distance.INTERNET)
     return target
@@ -255,11 +241,11 @@ def unless_used(target: Target, address: str) -> Target:
 
 
 def _call_target(config: Config, given: str, address: str) -> Target:
-    main = main_choice(config)
+    main, is_new = main_choice(config), config.release.has_new_rules
     name = given.removeprefix("custom:") or "custom"
     if name == "main":
         name = main.provider.lower() or "custom"
-    known = built_in(name, for_side_task=True)
+    known = built_in(name) if is_new else _NAMES.get(name, "")
     if known == "custom":
         if address:
             return at(address)
@@ -267,20 +253,34 @@ def _call_target(config: Config, given: str, address: str) -> Target:
         custom = agent_target(config, "custom")
         is_shared = custom.address and custom.address == main_target(config).address
         return custom if is_shared else _NO_ENDPOINT
-    if known in ("openrouter", "nous", "openai-codex", "xai-oauth"):
+    if known in ("nous", "openai-codex", "xai-oauth") or (known == "openrouter" and not is_new):
         return HOSTED
     if named := named_endpoint(config, given) or named_endpoint(config, name):
-        return at(named)
-    if known in _NOT_FOR_SINGLE_CALLS or (built_in(name) and not known):
+        return at(address if address and is_new else named)
+    if built_in(name) and not known:
         return Target("unusable", f"Hermes does not accept the provider {name} here")
     if not known:
         return _unrecognised(name)
-    if address and known not in (*_TAKE_NO_ADDRESS, "anthropic", "minimax", "minimax-cn"):
+    if known in ("qwen-oauth", "minimax-oauth", "vertex"):
+        return Target("automatic", "Hermes may not accept this provider here")
+    if known in ("anthropic", "minimax", "minimax-cn"):
+        meant = address or (main.address if built_in(main.provider.lower()) == known else "")
+        return _not_predicted(meant) if meant and is_new else HOSTED
+    if address and known not in _TAKE_NO_ADDRESS:
         return at(address)
     return agent_target(config, known) if known == "azure-foundry" else _by_default(known)
 
 
-def _uses_model_address(provider: str, address: str) -> bool:
+def _not_predicted(address: str) -> Target:
+    """For a hosted provider that may or may not use the address that it is given."""
+    if distance(address) == Distance.INTERNET:
+        return HOSTED
+    return Target("automatic", "Hermes may not use this endpoint: see where calls went", address)
+
+
+def _uses_model_address(config: Config, provider: str, address: str) -> bool:
+    if provider in ("openrouter", "xai"):
+        return bool(config.release.has_new_rules)
     if provider == "anthropic":
         is_own = host_of(address).endswith(_ANTHROPIC_HOSTS)
         return is_own or address.lower().rstrip("/").removesuffix("/v1").endswith("/anthropic")
@@ -298,7 +298,7 @@ def _unrecognised(name: str) -> Target:
         return Target("automatic", "The provider is not known until Hermes runs")
     if name.startswith("custom:"):
         return Target("unusable", "No entry under providers or custom_providers has this name")
-    return Target("unknown", "Hermes 0.19 has no such provider; a plugin or a later release may")
+    return Target("unknown", "Not one of Hermes's own providers; a plugin may add it")
 
 
 def _unless_auto(value: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from hermes.portal.domains.agents.reader.providers import (
@@ -19,7 +19,6 @@ from hermes.portal.domains.agents.reader.providers import (
     first_text,
     for_model,
     furthest,
-    job_target,
     main_choice,
     main_target,
     unless_used,
@@ -27,16 +26,17 @@ from hermes.portal.domains.agents.reader.providers import (
 )
 from hermes.portal.domains.cron.reader.scheduler import is_active
 from hermes.portal.domains.logs.reader.scan import Logged, Matches, records_holding
-from hermes.portal.sources.config import Config, read_config
+from hermes.portal.sources.config import Config
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
 from hermes.portal.sources.jobs import Job
+from hermes.portal.sources.release import Release
 from hermes.portal.sources.sqlite import Database, Table
 from hermes.portal.store.spend import MAIN_TASK
 from hermes.portal.text.times import EARLIEST, LATEST, epoch_time
 from hermes.portal.text.urls import Distance, origin, shown_endpoint
-from hermes.portal.text.values import as_flag, as_int, as_mapping, as_text
+from hermes.portal.text.values import as_flag, as_int, as_mapping, as_text, as_texts
 
 Role = Literal["main", "side task", "subagents", "fallback", "mixture", "channel", "job", "service"]
 
@@ -46,6 +46,8 @@ SIDE_TASKS = frozenset(
     tts_audio_tags triage_specifier kanban_decomposer profile_describer goal_judge curator monitor
     background_review moa_reference moa_aggregator""".split()  # noqa: SIM905
 )
+WEBHOOKS = "hooks.outbound"
+FOLLOWS_MAIN = "Goes where the main model goes"
 _RUN_AS_AGENTS = ("curator", "background_review")
 _NOT_PINNED = Target(
     "automatic", "Tries the main model first, then any provider that Hermes has a key for"
@@ -73,13 +75,17 @@ _SESSIONS = Table("sessions", ("id", *_ROUTE, "started_at"))
 _NOT_RECORDED = Target("unknown", "Hermes did not record the endpoint")
 _TEXTS = (
     *("Fallback provider resolved: ", "Fallback activated: ", "': fallback resolved to "),
-    *("Falling through to fallback: ", "trying fallback"),
+    *("Primary provider ", "trying fallback", " — using fallback "),
 )
-_SWITCH = (
+_SWITCH = re.compile(
     r"(?:Fallback provider resolved: |Fallback activated: .* → |Job '(?P<job>.*)': fallback "
-    r"resolved to |Primary provider .*Falling through to fallback: )(?P<to>.*)"
+    r"resolved to |Primary provider .*Falling (?:through to fallback:|back to) "
+    r"|Profile .* — using fallback )(?P<to>.*?)(?:\. Top up|$)"
 )
-_CAUSE = r"(?:Primary provider|Job '.*': primary) (.*?)(?: —|,|\.) (?:trying fallback|Falling )"
+_CAUSE = re.compile(
+    r"(?:Primary provider|Job '.*': primary(?: provider)?|Profile \S+:) (.*?)(?: —|,|\.) "
+    r"(?:trying fallback|Falling |using fallback)"
+)
 
 
 @dataclass(frozen=True)
@@ -106,25 +112,38 @@ class Route:
 
 
 def routes_of(config: Config, jobs: Sequence[Job] = ()) -> list[Route]:
-    """The main model first."""
-    main = main_route(config)
+    """The main model first. With no known release, only what holds on both is stated."""
+    if config.release.has_new_rules is not None:
+        return _routes(config, jobs)
+    old = _routes(replace(config, release=Release(has_new_rules=False)), jobs)
+    new = _routes(replace(config, release=Release(has_new_rules=True)), jobs)
+    earlier = {route.key: route for route in old}
+    return [_agreed(earlier.get(route.key, route), route) for route in new]
+
+
+def _agreed(old: Route, new: Route) -> Route:
+    if old.reach in (new.reach, "automatic"):
+        return old
+    reason = "This depends on the release of Hermes, which is not known"
+    return replace(new, target=Target("automatic", reason, new.address))
+
+
+def _routes(config: Config, jobs: Sequence[Job]) -> list[Route]:
+    choice = main_choice(config)
+    is_mixture = choice.provider.lower() == "moa"
+    target = _agent(config, choice) if is_mixture else main_target(config)
+    main = _route("model", "main", "Main model", choice, target)
     return [
         main,
         *_fallbacks(config),
         *_mixtures(config),
         *_subagents(config, main),
-        *_channels(config),
-        *_jobs(config, jobs),
+        *_channels(config, main),
+        *_jobs(config, jobs, main),
         *_services(config),
+        *_webhooks(config),
         *_side_tasks(config, main),
     ]
-
-
-def main_route(config: Config) -> Route:
-    choice = main_choice(config)
-    is_mixture = choice.provider.lower() == "moa"
-    target = _agent(config, choice) if is_mixture else main_target(config)
-    return _route("model", "main", "Main model", choice, target)
 
 
 def further_than_main(routes: list[Route]) -> list[Route]:
@@ -195,36 +214,71 @@ def _subagents(config: Config, main: Route) -> Iterator[Route]:
         yield _route("delegation", "subagents", "Subagents", choice, target)
 
 
-def _channels(config: Config) -> Iterator[Route]:
+def platform_settings(config: Config) -> Iterator[tuple[str, str, dict[Any, Any]]]:
+    """Each section that may be a platform's: its key, its name, and its settings with `extra`."""
+    for prefix in ("gateway.platforms.", "gateway.", "platforms.", ""):
+        sections = as_mapping(config.get(prefix[:-1])) if prefix else config.settings
+        for platform, section in sections.items():
+            own = as_mapping(section)
+            yield f"{prefix}{platform}", platform, as_mapping(own.get("extra")) | own
+
+
+def _channels(config: Config, main: Route) -> Iterator[Route]:
     found = {}
-    for section in (config.get("gateway.platforms"), config.get("platforms"), config.settings):
-        for platform, own in as_mapping(section).items():
-            for channel, given in as_mapping(as_mapping(own).get("channel_overrides")).items():
-                found[platform, channel] = Choice.of(as_mapping(given))._replace(address="")
-    for (platform, channel), choice in found.items():
-        if choice.provider:
+    for _, platform, own in platform_settings(config):
+        for channel, given in as_mapping(own.get("channel_overrides")).items():
             key, name = f"channel.{platform}.{channel}", f"{platform} channel {channel}"
-            yield _route(key, "channel", name, choice, _agent(config, choice))
+            found[key] = name, Choice.of(as_mapping(given))._replace(address="")
+        for alias, given in as_mapping(own.get("model_routes")).items():
+            if (choice := Choice.of(as_mapping(given))).model:
+                found[f"model_routes.{alias}"] = f"API server model {alias}", choice
+    for key, (name, choice) in found.items():
+        if any(choice):
+            target = at(choice.address) if choice.address else _chosen(config, choice, main)
+            yield _route(key, "channel", name, choice, target)
 
 
-def _jobs(config: Config, jobs: Sequence[Job]) -> Iterator[Route]:
+def _jobs(config: Config, jobs: Sequence[Job], main: Route) -> Iterator[Route]:
+    own = as_mapping(config.get("cron")) if config.release.has_new_rules else {}
+    usual = Choice.of({"model": own.get("model"), "provider": own.get("model_provider")})
+    if any(usual):
+        name = "Jobs with no model of their own"
+        yield _route("cron", "job", name, usual, _chosen(config, usual, main))
     for job in jobs:
-        if (job.provider or job.base_url) and is_active(job) and not job.no_agent:
-            choice = Choice(job.model, job.provider, job.base_url)
-            is_mixture = job.provider.lower() == "moa" and not job.base_url
-            target = _agent(config, choice) if is_mixture else job_target(config, *choice[1:])
-            yield _route(f"job.{job.id}", "job", job.name, choice, target)
+        if (job.model or job.provider or job.base_url) and is_active(job) and not job.no_agent:
+            choice = Choice(job.model or usual.model, job.provider or usual.provider, job.base_url)
+            yield _route(f"job.{job.id}", "job", job.name, choice, _chosen(config, choice, main))
+
+
+def _chosen(config: Config, choice: Choice, main: Route) -> Target:
+    if choice.provider.lower() == "auto":
+        choice = choice._replace(provider="")
+    if choice.provider or choice.address:
+        return for_model(_agent(config, choice), choice.model or main.model)
+    return _following(main)
+
+
+def _webhooks(config: Config) -> Iterator[Route]:
+    """Hermes posts each of their events there, with the input of tools."""
+    listed = config.get("hooks.outbound") if config.release.has_new_rules else None
+    for number, own in enumerate(_mappings(listed) if isinstance(listed, list) else (), 1):
+        address, events = first_text(own, "url"), own.get("events")
+        if address.lower().startswith("http") and events and isinstance(events, list):
+            name = f"Webhook for {', '.join(as_texts(events))}"
+            yield _route(f"{WEBHOOKS}.{number}", "service", name, Choice(), at(address))
 
 
 def _services(config: Config) -> Iterator[Route]:
     for section, (name, local, hosted) in _SERVICES.items():
         settings = as_mapping(config.get(section))
-        provider = first_text(settings, "provider").lower()
+        speaks = section == "tts" and as_flag(config.get("voice.auto_tts"), False)
+        provider = first_text(settings, "provider").lower() or ("edge" if speaks else "")
         if not provider or not as_flag(settings.get("enabled"), True):
             continue
         own = as_mapping(settings.get(provider))
         address = first_text(own, "base_url")
         lacks_key = (section, provider) == ("stt", "openai") and not own.get("api_key")
+        lacks_key = lacks_key and not config.release.has_new_rules
         if provider in local.split():
             target = ON_THIS_MACHINE
         elif address and f"{provider}*" in hosted.split() and not lacks_key:
@@ -243,6 +297,8 @@ def _side_tasks(config: Config, main: Route) -> list[Route]:
     if _complete([older]) and not _complete([tasks.get("curator", {})]):
         tasks["curator"] = older
     found = []
+    stays = config.release.has_new_rules and main.provider
+    unpinned = _following(main) if stays else _NOT_PINNED
     for task, own in tasks.items():
         key, choice = f"auxiliary.{task}", Choice.of(own)
         if task in _RUN_AS_AGENTS:
@@ -251,7 +307,7 @@ def _side_tasks(config: Config, main: Route) -> list[Route]:
             if task == "background_review" and target.reach == "unusable":
                 target = _following(main, choice.address)
         else:
-            target = _side_task(config, task, own)
+            target = _side_task(config, task, own) or unpinned._replace(ignored=choice.address)
         found.append(_route(key, "side task", task, choice, target))
         chain = own.get("fallback_chain")
         for number, spare in enumerate(_complete(chain if type(chain) is list else []), 1):
@@ -259,20 +315,20 @@ def _side_tasks(config: Config, main: Route) -> list[Route]:
             found.append(_route(place, "fallback", name, spare, _call(config, spare)))
     if SIDE_TASKS - tasks.keys():
         name = "Other side tasks" if found else "Side tasks"
-        found.append(_route(OTHER_SIDE_TASKS, "side task", name, Choice(), _NOT_PINNED))
-    return sorted(found, key=lambda route: route.target == _NOT_PINNED)
+        found.append(_route(OTHER_SIDE_TASKS, "side task", name, Choice(), unpinned))
+    return sorted(found, key=lambda route: route.target == unpinned)
 
 
-def _side_task(config: Config, task: str, own: dict[Any, Any]) -> Target:
+def _side_task(config: Config, task: str, own: dict[Any, Any]) -> Target | None:
+    """None when it has no provider of its own. An endpoint counts only with a provider or a key."""
     choice = Choice.of(own)
     if choice.address and first_text(own, "api_key", "key_env", "api_key_env"):
         return at(choice.address)
     if choice.provider.lower() == "openai":
         return at(choice.address) if choice.address else HOSTED
-    if choice.address and not choice.provider:
-        reason = "Hermes ignores an endpoint that comes with neither a provider nor a key"
-        return Target("automatic", reason, ignored=choice.address)
-    if task == "vision" and choice.provider:
+    if not choice.provider:
+        return None
+    if task == "vision":
         return vision_target(config, choice.provider, choice.address)
     return _call(config, choice)
 
@@ -282,7 +338,7 @@ def _call(config: Config, choice: Choice) -> Target:
 
 
 def _following(main: Route, ignored: str = "") -> Target:
-    return main.target._replace(reason="Goes where the main model goes", ignored=ignored)
+    return main.target._replace(reason=FOLLOWS_MAIN, ignored=ignored)
 
 
 def _route(key: str, role: Role, name: str, choice: Choice, target: Target) -> Route:
@@ -318,9 +374,11 @@ class Use(NamedTuple):
     def endpoint(self) -> str:
         return shown_endpoint(self.target.address)
 
-    @property
-    def route_key(self) -> str:
-        return "model" if self.task == MAIN_TASK else f"auxiliary.{self.task}"
+    def route_in(self, routes: Sequence[Route]) -> Route:
+        """The one that is set for its task."""
+        key = "model" if self.task == MAIN_TASK else f"auxiliary.{self.task}"
+        by_key = {route.key: route for route in routes}
+        return by_key.get(key) or by_key.get(OTHER_SIDE_TASKS) or routes[0]
 
     def took(self, route: Route) -> bool:
         if route.address and self.target.address:
@@ -335,24 +393,31 @@ def endpoints_used(context: Context, profile: Profile) -> list[Use]:
     return context.read_store(profile.store_path, "endpoints used", _read)
 
 
-def gone_remote(context: Context, profile: Profile, routes: Sequence[Route]) -> list[Use]:
+def gone_remote(
+    context: Context, profile: Profile, config: Config, routes: Sequence[Route]
+) -> list[Use]:
     """The calls that left this machine since the config changed, though their route is local."""
-    local = {
-        route.key
-        for route in routes
-        if route.reach == "local" and route.role in ("main", "side task")
-    }
-    if not local:
+    if not any(route.reach == "local" for route in routes):
         return []
-    since, found = read_config(context, profile.path).changed_at or 0, []
+    since, found = config.changed_at or 0, []
     # The calls of subagents, jobs and channels are stored as the main model's.
     chosen = [route for route in routes if route.role in ("subagents", "job", "channel")]
     for use in _if_readable(context, profile):
         has_left = use.target.reach == "remote" and (use.last_at or 0) > since
         is_chosen = use.task == MAIN_TASK and any(map(use.took, chosen))
-        if use.route_key in local and has_left and not is_chosen:
+        if has_left and not is_chosen and use.route_in(routes).reach == "local":
             found.append(use)
     return found
+
+
+def is_by_hand(use: Use, strays: Sequence[Use], routes: Sequence[Route]) -> bool:
+    """Hermes takes no main model that config.yaml does not name, so a person chose it."""
+    if use.task == MAIN_TASK:
+        named = (route.model for route in routes if route.role in ("main", "fallback"))
+        return bool(use.model) and _bare(use.model) not in map(_bare, named)
+    turns = (turn for turn in strays if turn.task == MAIN_TASK and turn.endpoint == use.endpoint)
+    follows = use.route_in(routes).target.reason == FOLLOWS_MAIN
+    return follows and any(is_by_hand(turn, strays, routes) for turn in turns)
 
 
 def main_last_answered(context: Context, profile: Profile, routes: Sequence[Route]) -> float:
@@ -434,12 +499,12 @@ def fallback_log(context: Context, profile: Profile, routes: Sequence[Route]) ->
 
 def switches_after(log: Matches, routes: Sequence[Route], since: float) -> Switches | None:
     """Away from the main model; a job with a provider of its own says nothing of that."""
-    own_route = {route.key for route in routes if route.role == "job"}
+    own_route = {route.key for route in routes if route.role == "job" and route.provider}
     found, to, cause = [], "", ""
     for record in (record for record in log.records if (record.at or 0) > since):
-        if said := re.match(_CAUSE, record.message):
+        if said := _CAUSE.match(record.message):
             cause = said[1]
-        said = re.match(_SWITCH, record.message)
+        said = _SWITCH.match(record.message)
         if said and f"job.{said['job']}" not in own_route:
             found.append(record)
             to = said["to"]

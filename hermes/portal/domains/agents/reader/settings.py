@@ -7,16 +7,22 @@ from typing import Literal, NamedTuple
 
 from hermes.portal.domains.agents.reader.profiles import shell_hooks
 from hermes.portal.domains.agents.reader.providers import first_text
-from hermes.portal.domains.agents.reader.routing import Route
+from hermes.portal.domains.agents.reader.routing import (
+    WEBHOOKS,
+    Route,
+    platform_settings,
+    routes_of,
+)
 from hermes.portal.domains.logs.reader.scan import Logged, Matches, records_holding
 from hermes.portal.sources.config import Config, named_zone, zone_name
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.home import Profile
-from hermes.portal.text.urls import Distance, distance, shown_endpoint
+from hermes.portal.text.urls import Distance, distance, origin, shown_endpoint
 from hermes.portal.text.values import as_flag, as_mapping, as_text, as_texts
 
-BACKENDS = ("local", "docker", "ssh", "singularity", "modal", "daytona")
+BACKENDS = ("local", "docker", "ssh", "singularity", "modal", "daytona", "vercel_sandbox")
 _YES = ("1", "true", "yes", "on")
+_APPROVES = ("approve", "off", "allow", "yes")
 _WEBHOOK_TOOLSETS = {"hermes-webhook", "web", "search", "vision", "clarify", "no_mcp"}
 
 # Lists that are empty by default, and whether an entry allows more.
@@ -32,13 +38,17 @@ _NAME = r"'(?P<name>[^'\n]*)'"
 _CAUSE = r": (?P<cause>.*)"
 # The first match counts. Hermes logs nothing when a retry works, so a retry leaves it unknown.
 _LINES: Sequence[tuple[State, str]] = (
-    ("connected", rf"MCP server {_NAME} \(\w+\): registered \d+"),
+    ("connected", rf"MCP server {_NAME} \((?!lazy)\w+\): registered \d+"),
+    ("connected", rf"MCP server {_NAME}.*(?:: revived|→ connected\)|passed health check)"),
+    ("failing", rf"MCP server {_NAME}.*→ parked\){_CAUSE}"),
+    ("failing", rf"MCP server {_NAME}:? (?P<cause>.*?),? parking.*→ parked\)"),
+    ("unknown", rf"MCP server {_NAME}.*→ (?:degraded|suspect)\)(?:{_CAUSE})?"),
     ("failing", rf"MCP server {_NAME} failed [^:]*{_CAUSE}"),
     ("failing", rf"(?:Failed to connect to|Skipping suspicious) MCP server {_NAME}.*?{_CAUSE}"),
     ("failing", rf"MCP OAuth setup failed for {_NAME}{_CAUSE}"),
     ("failing", rf"MCP server {_NAME}: lazy reconnect [^:]* failed[^:]*{_CAUSE}"),
     ("unknown", rf"MCP server {_NAME} (?:connection lost|\w[\w ]* failed)[^:]*{_CAUSE}"),
-    ("unknown", rf"MCP server {_NAME}: attempting revival"),
+    ("unknown", rf"MCP server {_NAME}: (?:attempting revival|connection marked suspect)"),
 )
 _RETRY_SECONDS = 120  # a failing server is retried for ever, and each round takes about this long
 Why = Literal["zone", "no zones", "shape", "spelling", "fallback", "server", "address", "provider"]
@@ -50,6 +60,7 @@ _SHAPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("auxiliary", "delegation", "mcp_servers", "providers"), (dict,)),
     **dict.fromkeys(("approvals", "terminal", "memory", "stt", "tts"), (dict,)),
 }
+_EMPTY_AS_TEXT = ("[]", "{}", "null", "None", "none")  # nothing is lost by ignoring these
 _SHAPE_NAMES: dict[type, str] = {dict: "a mapping", list: "a list"}
 
 
@@ -78,6 +89,7 @@ class Switch(NamedTuple):
     default: bool
     safer: bool
     read: Callable[[object], bool] = _says_yes  # where Hermes uses `bool`, a quoted "false" is on
+    is_new: bool | None = None  # when only 0.22 has it, or only 0.19
 
     def is_on(self, config: Config) -> bool:
         given = config.get(self.key)
@@ -86,8 +98,9 @@ class Switch(NamedTuple):
 
 SWITCHES = (
     Switch("security.redact_secrets", True, True),
-    Switch("security.tirith_enabled", True, True, bool),
-    Switch("security.tirith_fail_open", True, False, bool),
+    Switch("security.tirith_enabled", True, True, bool, is_new=False),
+    Switch("security.tirith_fail_open", True, False, bool, is_new=False),
+    Switch("security.protected_instruction_files", True, True, lambda on: on is not False, True),
     Switch("security.allow_private_urls", False, False),
     Switch("browser.allow_private_urls", False, False),
     Switch("browser.allow_unsafe_evaluate", False, False),
@@ -110,9 +123,15 @@ def approval_mode(config: Config) -> str:
     return mode if given is None or mode in ("smart", "off") else "manual"
 
 
-def cron_approves(config: Config) -> bool:
-    mode = as_text(config.get("approvals.cron_mode")).strip().lower()
-    return mode in ("approve", "off", "allow", "yes")
+def unattended_modes(config: Config) -> dict[str, bool]:
+    """For each kind of session with nobody to ask, whether it runs dangerous commands."""
+    newer = () if config.release.has_new_rules is False else ("single_query", "unattended")
+    keys = (f"approvals.{kind}_mode" for kind in ("cron", *newer))
+    return {key: as_text(config.get(key)).strip().lower() in _APPROVES for key in keys}
+
+
+def switches_of(config: Config) -> list[Switch]:
+    return [switch for switch in SWITCHES if switch.is_new in (None, config.release.has_new_rules)]
 
 
 def terminal_backend(config: Config) -> str:
@@ -120,7 +139,7 @@ def terminal_backend(config: Config) -> str:
 
 
 def permissions_of(config: Config) -> list[Permission]:
-    readers = (_commands, _lists, _toolsets, _switches, sender_rules)
+    readers = (_commands, _hooks, _lists, _toolsets, _switches, sender_rules)
     return [permission for read in readers for permission in read(config)]
 
 
@@ -129,18 +148,23 @@ def _single(key: str, value: str | list[str], default: str, risky: bool | None) 
 
 
 def _commands(config: Config) -> Iterator[Permission]:
-    mode, unasked = approval_mode(config) or "smart", cron_approves(config)
-    backend = terminal_backend(config)
+    mode, backend = approval_mode(config) or "smart", terminal_backend(config)
     yield _single("approvals.mode", mode, "smart", mode == "off")
-    yield _single("approvals.cron_mode", "approve" if unasked else "deny", "deny", unasked)
+    for key, approves in unattended_modes(config).items():
+        yield _single(key, "approve" if approves else "deny", "deny", approves)
     yield _single("terminal.backend", backend, "local", False if backend in BACKENDS else None)
     if backend == "docker":
         volumes = as_texts(config.get("terminal.docker_volumes"))
         yield _single("terminal.docker_volumes", volumes, "none", False)
     if config.get("terminal.sudo_password"):
         yield _single("terminal.sudo_password", "set", "none", True)
+
+
+def _hooks(config: Config) -> Iterator[Permission]:
     events = dict.fromkeys(hook.event for hook in shell_hooks(config))
-    yield _single("hooks", list(events), "none", False)
+    webhooks = [route for route in routes_of(config) if route.key.startswith(WEBHOOKS)]
+    posts = [f"{route.name} to {origin(route.address)}" for route in webhooks]
+    yield _single("hooks", [*events, *posts], "none", False)
 
 
 def _lists(config: Config) -> Iterator[Permission]:
@@ -151,7 +175,7 @@ def _lists(config: Config) -> Iterator[Permission]:
 
 
 def _switches(config: Config) -> Iterator[Permission]:
-    for switch in SWITCHES:
+    for switch in switches_of(config):
         on, words = switch.is_on(config), ("off", "on")
         risky = on not in (switch.default, switch.safer)
         yield _single(switch.key, words[on], words[switch.default], risky)
@@ -168,26 +192,30 @@ def _toolsets(config: Config) -> Iterator[Permission]:
 
 def sender_rules(config: Config) -> Iterator[Permission]:
     """Who may write to the agent. The gateway turns each top-level setting into a variable."""
-    lists = {}
-    for key, given in config.settings.items():
-        if str(key).endswith("_ALLOW_ALL_USERS") or key == "HERMES_YOLO_MODE":
+    keys = [key for key in map(str, config.settings) if key.endswith("_ALLOW_ALL_USERS")]
+    if config.release.has_new_rules is not False:
+        is_on_top = config.get("allow_all_users") is not None
+        keys.append("allow_all_users" if is_on_top else "gateway.allow_all_users")
+    for key in (*keys, "HERMES_YOLO_MODE"):
+        if (given := config.get(key)) is not None:
             on, rule = _says_yes(given), "yolo" if key == "HERMES_YOLO_MODE" else "everyone"
             yield Permission(key, rule, "on" if on else "off", "off", on)
-        elif str(key).endswith("_ALLOWED_USERS"):
-            lists[key] = given
-    for prefix in ("", "platforms.", "gateway.platforms."):
-        sections = as_mapping(config.get(prefix[:-1])) if prefix else config.settings
-        for platform, section in sections.items():
-            own = as_mapping(as_mapping(section).get("extra")) | as_mapping(section)
-            for name in ("allow_from", "group_allow_from", "allowed_users"):
-                lists[f"{prefix}{platform}.{name}"] = own.get(name)
-    for key, given in lists.items():
-        if senders := [
-            name.strip() for text in as_texts(given) for name in text.split(",") if name.strip()
-        ]:
-            everyone = "*" in senders
-            value = "everyone" if everyone else f"{len(senders)} listed"
-            yield Permission(key, "senders", value, "none", everyone)
+    for key, senders in sender_lists(config).items():
+        value = "everyone" if "*" in senders else f"{len(senders)} listed"
+        yield Permission(key, "senders", value, "none", "*" in senders)
+
+
+def sender_lists(config: Config) -> dict[str, set[str]]:
+    lists = {
+        key: own for key, own in config.settings.items() if str(key).endswith("_ALLOWED_USERS")
+    }
+    for section, _, own in platform_settings(config):
+        for name in ("allow_from", "group_allow_from", "allowed_users"):
+            lists[f"{section}.{name}"] = own.get(name)
+    found = {
+        key: set(",".join(as_texts(own)).replace(",", " ").split()) for key, own in lists.items()
+    }
+    return {key: senders for key, senders in found.items() if senders}
 
 
 @dataclass(frozen=True)
@@ -285,7 +313,8 @@ def ignored_settings(
 
 def wrong_shapes(config: Config) -> Iterator[Ignored]:
     for key, known in _SHAPES.items():
-        if (value := config.get(key)) and not isinstance(value, known):
+        value = config.get(key)
+        if value and value not in _EMPTY_AS_TEXT and not isinstance(value, known):
             yield Ignored("shape", key, _SHAPE_NAMES.get(type(value), "a single value"))
 
 

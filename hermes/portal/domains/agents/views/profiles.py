@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 from hermes.portal.domains.agents.comparison.changes import safe_name
 from hermes.portal.domains.agents.comparison.views import Pairing, offered
+from hermes.portal.domains.agents.reader.kanban import FINISHED
 from hermes.portal.domains.agents.reader.profiles import (
     Agent,
     AirlockItem,
@@ -15,27 +16,19 @@ from hermes.portal.domains.agents.reader.profiles import (
     left_out,
     report_text,
 )
-from hermes.portal.domains.agents.reader.routing import further_than_main, gone_remote
-from hermes.portal.domains.cron.reader.scheduler import (
-    has_failed,
-    is_active,
-    is_overdue,
-    is_paused,
-    is_running,
-    is_undelivered,
-    job_zone,
-)
+from hermes.portal.domains.agents.reader.routing import further_than_main
+from hermes.portal.domains.agents.views.settings import strays_of
+from hermes.portal.domains.cron.reader.scheduler import is_active
+from hermes.portal.domains.cron.reader.verdicts import JobDetails, read_profile
 from hermes.portal.domains.memory.reader.entries import KINDS, Kind
 from hermes.portal.domains.parts import Detail, Part, unavailable
-from hermes.portal.domains.shared.sessions import cost_field, readable, session_rows
-from hermes.portal.domains.shared.statuses import PROBLEM_STATUS
+from hermes.portal.domains.shared.sessions import cost_fields, readable, session_rows
+from hermes.portal.domains.shared.statuses import OUTCOMES, PROBLEM_STATUS
 from hermes.portal.model import Collection, Count, Field, Link, Record, Status, paged, rows_of
-from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import FolderFile, is_credential, signature, source
 from hermes.portal.sources.home import DEFAULT
-from hermes.portal.sources.jobs import Job
 from hermes.portal.store.session_index import SessionTable
 from hermes.portal.store.session_table import Tables, session_table
 from hermes.portal.store.spend import total
@@ -56,13 +49,15 @@ AIRLOCK_PREFIX = "airlock/"
 
 
 def overview(context: Context, all_profiles: Profiles, tables: Tables) -> Collection:
-    agents = list(all_profiles.agents.values())
-    read = readable(tables)
+    agents, read = list(all_profiles.agents.values()), readable(tables)
     sessions = sum(len(table.sessions) for table in read) if read else None
     listed = [len(agent.jobs.jobs) for agent in agents if not agent.jobs.problem]
     jobs = sum(listed) if listed else None
     comparisons = sum(len(offered(context, agent.profile)) for agent in agents)
-    spend = url("usage", profile="*")
+    spend = total(table.total for table in read) if read else None
+    tasks = [task for board in all_profiles.boards for task in board.tasks]
+    open_tasks = sum(task.status not in FINISHED for task in tasks)
+    every_session = url("sessions", profile="*", collection="sessions")
     return Collection(
         Count(len(agents), RULE),
         extra_counts=[
@@ -72,39 +67,21 @@ def overview(context: Context, all_profiles: Profiles, tables: Tables) -> Collec
         ],
         metrics=[
             Field("agents", "Agents", len(agents), "count", "/agents#stores"),
-            Field(
-                "sessions",
-                "Sessions",
-                sessions,
-                "count",
-                url("sessions", profile="*", collection="sessions"),
-            ),
-            cost_field(
-                total(table.total for table in read),
-                key="estimated_cost_usd",
-                label="Spend",
-                href=spend,
-            )
-            if read
-            else Field("estimated_cost_usd", "Spend", None, "money", spend),
-            Field(
-                "stores_read",
-                "Stores read",
-                len(read),
-                "count",
-                "/agents#stores",
-                hint="Profiles whose state.db could be read",
-            ),
-            Field("cron_jobs", "Cron jobs", jobs, "count", url("agents", collection="cron")),
+            *cost_fields(spend, "Spend", url("usage", profile="*")),
+            Field("open_tasks", "Open tasks", open_tasks, "count", "/agents#tasks", bool(tasks)),
             Field(
                 "comparisons",
                 "What changed",
                 comparisons,
                 "count",
                 url("agents", collection="changes"),
-                hint="Comparisons with state snapshots, and of quarantine profiles with default",
+                hint="Comparisons with snapshots and backups, and of quarantine profiles",
                 shown=f"{comparisons:,} to review" if comparisons else "",
+                folded=not comparisons,
             ),
+            Field("sessions", "Sessions", sessions, "count", every_session, folded=True),
+            Field("stores_read", "Stores read", len(read), "count", "/agents#stores", folded=True),
+            Field("cron_jobs", "Cron jobs", jobs, "count", "/agents#cron", folded=True),
         ],
         notes=problems(all_profiles, agents, tables),
     )
@@ -139,9 +116,10 @@ def card(
     jobs = None if agent.jobs.problem else len(agent.jobs.jobs)
     no_jobs = bool(agent.jobs.problem and agent.jobs.problem.missing)
     leaves = main.reach == "local" and bool(
-        further_than_main(agent.routes) or gone_remote(context, agent.profile, agent.routes)
+        further_than_main(agent.routes) or strays_of(context, agent)
     )
-    page = url("agents", name)
+    page, release = url("agents", name), agent.config.release
+    evidence = f"From {', '.join(release.evidence)}." if release.evidence else "No file names it."
     return Record(
         name,
         name,
@@ -168,11 +146,13 @@ def card(
             ),
             Field(
                 "can_leave",
-                "Some calls can leave this machine",
+                "Some calls to a model can leave this machine",
                 leaves if main.reach == "local" else None,
                 column=False,
             ),
             *_session_fields(context, name, table),
+            Field("release", "Hermes release", release.name, hint=evidence),
+            Field("release_evidence", "Known from", release.evidence, column=False),
             Field(
                 "jobs",
                 "Cron jobs",
@@ -220,18 +200,13 @@ def _session_fields(
         "last_active_at", "Last active", None, "time", context.href("sessions", None, name)
     )
     if isinstance(table, SessionTable):
-        spend = cost_field(table.total, key="estimated_cost_usd", label="Spend", href=usage)
-        return [
+        sessions, last = (
             sessions._replace(value=len(table.sessions)),
             last._replace(value=table.last_active),
-            spend,
-        ]
+        )
+        return [sessions, last, *cost_fields(table.total, "Spend", usage)]
     word = "unreadable" if table and not table.missing else "never used"
-    return [
-        sessions._replace(shown=word),
-        last,
-        Field("estimated_cost_usd", "Spend", None, "money"),
-    ]
+    return [sessions._replace(shown=word), last, *cost_fields(None, "Spend")]
 
 
 def _gauge(agent: Agent, kind: Kind) -> Field:
@@ -305,10 +280,10 @@ def jobs_collection(context: Context, agents: Sequence[Agent], merged: bool) -> 
     hint = f"`{context.hermes_command(agents[0].profile, 'cron', 'create')}` adds a job."
     if len(errors) == len(agents):
         return replace(unavailable((broken or errors)[0]), empty=hint if not broken else "")
-    jobs = [(agent, job) for agent in agents for job in agent.jobs.jobs]
+    jobs = [known for agent in agents for known in read_profile(context, agent.profile).jobs]
     return Collection(
         Count(len(jobs), "jobs in cron/jobs.json, paused ones included", bool(broken)),
-        paged(jobs, lambda pair: _job(context, *pair, merged)),
+        paged(jobs, lambda known: _job(context, known, merged)),
         sources=[source("jobs.json", agent.jobs.path, agent.name) for agent in agents],
         notes=[
             *(f"{error}." for error in broken),
@@ -319,36 +294,24 @@ def jobs_collection(context: Context, agents: Sequence[Agent], merged: bool) -> 
     )
 
 
-def _job(context: Context, agent: Agent, job: Job, merged: bool) -> Record:
-    zone = job_zone(job, zone_of(context, agent.profile))
-    coming = job.next_run_at if is_active(job) else None
+def _job(context: Context, known: JobDetails, merged: bool) -> Record:
+    job, owner = known.job, known.profile.name
+    assert job
+    trouble = PROBLEM_STATUS[known.problems[0]] if known.problems else None
     return Record(
-        f"{agent.name}/{job.id}" if merged else job.id,
+        f"{owner}/{job.id}" if merged else job.id,
         job.name,
-        href=context.href("cron", job.id, agent.name),
-        status=_job_status(job, context.time_of(agent.profile)),
-        zone=zone,
+        href=context.href("cron", job.id, owner),
+        status=OUTCOMES[known.failure.outcome] if known.failure else trouble,
+        zone=known.zone,
         fields=[
-            Field("profile", "Profile", agent.name, href=url("agents", agent.name), column=merged),
-            Field("state", "State", job.state, column=False),
-            Field("schedule", "Schedule", job.schedule.words(zone)),
+            Field("profile", "Profile", owner, href=url("agents", owner), column=merged),
+            Field("state", "State", job.state),
+            Field("schedule", "Schedule", job.schedule.words(known.zone)),
             Field("last_run_at", "Last run", job.last_run_at, "time"),
-            Field("next_run_at", "Next run", coming, "time"),
+            Field("next_run_at", "Next run", job.next_run_at if is_active(job) else None, "time"),
         ],
     )
-
-
-def _job_status(job: Job, now: float) -> Status:
-    """Only what jobs.json says, so never green: the job's own page also weighs its history."""
-    if not is_active(job):
-        return Status("paused" if is_paused(job) else "completed", "idle")
-    if has_failed(job):
-        return PROBLEM_STATUS["failed"]
-    if is_overdue(job, now) and not is_running(job, (), now):
-        return PROBLEM_STATUS["overdue"]
-    if is_undelivered(job):
-        return PROBLEM_STATUS["undelivered"]
-    return Status("scheduled" if job.next_run_at else "no next run", "idle")
 
 
 def quarantine_commands(context: Context, name: str) -> list[Field]:

@@ -22,6 +22,7 @@ from hermes.portal.domains.agents.reader.routing import (
     fallback_log,
     further_than_main,
     gone_remote,
+    is_by_hand,
     main_last_answered,
     switches_after,
 )
@@ -52,10 +53,12 @@ from hermes.portal.model import (
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import MAX_FILES, FolderFile, source
 from hermes.portal.sources.home import Profile
+from hermes.portal.store.session_table import last_table
 from hermes.portal.store.spend import MAIN_TASK
 from hermes.portal.text.controls import shell_word
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
+from hermes.portal.text.times import DAY
 from hermes.portal.text.urls import host_of, shown_endpoint, url
 
 TONES: dict[str, Tone] = {
@@ -67,7 +70,7 @@ TONES: dict[str, Tone] = {
 }
 _MOST_NAMED = 6
 
-_FALLBACK_SECONDS = 7 * 86_400  # with no switch for this long, the profile is not in use
+_UNUSED_SECONDS = 7 * DAY  # with no call for this long, a route is not in use
 _STATUSES = {
     "connected": Status("connected", "ok"),
     "failing": Status("failing", "bad"),
@@ -77,10 +80,12 @@ _MEANINGS = {
     "approvals.mode": "Who approves a dangerous command: you (manual), a model first (smart), "
     "or nobody (off)",
     "approvals.cron_mode": "What happens to a dangerous command in a cron job",
+    "approvals.single_query_mode": "What happens to a dangerous command in `hermes chat -q`",
+    "approvals.unattended_mode": "What happens to a dangerous command for a webhook or the API",
     "terminal.backend": "Where commands run; local is the agent's own machine",
     "terminal.docker_volumes": "Folders that the container shares with the machine",
     "terminal.sudo_password": "With it, the agent can run commands as root",
-    "hooks": "Events on which Hermes runs a command from config.yaml",
+    "hooks": "Events on which Hermes runs a command, or posts to a webhook with the input of tools",
     "command_allowlist": "Dangerous commands that never need approval",
     "approvals.deny": "Commands that are always refused",
     "terminal.env_passthrough": "Variables, keys included, that commands may read",
@@ -89,6 +94,7 @@ _MEANINGS = {
     "security.redact_secrets": "Hide keys in tool output and logs",
     "security.tirith_enabled": "Check each command with the Tirith scanner",
     "security.tirith_fail_open": "Run a command even when the scanner fails",
+    "security.protected_instruction_files": "Ask before the agent edits a file such as AGENTS.md",
     "security.allow_private_urls": "Let web tools reach this machine and its network",
     "browser.allow_private_urls": "Let the browser reach this machine and its network",
     "browser.allow_unsafe_evaluate": "Let the agent run any JavaScript in a page",
@@ -118,7 +124,7 @@ def routing_collection(context: Context, agent: Agent) -> Collection:
     routes, leaving = agent.routes, further_than_main(agent.routes)
     sources = [*config_sources(agent), source("jobs.json", agent.jobs.path)]
     jobs = agent.jobs.problem
-    left = {use.route_key for use in gone_remote(context, agent.profile, routes)}
+    left = {use.route_in(routes).key for use in strays_of(context, agent)}
     return Collection.of(
         paged(
             routes, lambda route: _route(context, agent, route, route in leaving, route.key in left)
@@ -133,6 +139,10 @@ def routing_collection(context: Context, agent: Agent) -> Collection:
     )
 
 
+def strays_of(context: Context, agent: Agent) -> list[Use]:
+    return gone_remote(context, agent.profile, agent.config, agent.routes)
+
+
 def config_sources(agent: Agent) -> list[Source]:
     """Raises `Unreadable` when config.yaml is."""
     config = agent.config
@@ -144,7 +154,11 @@ def config_sources(agent: Agent) -> list[Source]:
 
 def _answer(routes: list[Route]) -> str:
     if routes[0].reach == "local":
-        return "By these settings, every call to a model stays on this machine."
+        return (
+            "By these settings, the text of chats, jobs and side tasks goes only to models on this "
+            "machine. Tools are not covered: web search goes online, and so do text to speech and "
+            "images that the main model cannot read, unless they have a local route here."
+        )
     remote = (
         host_of(route.address) or route.provider for route in routes if route.reach == "remote"
     )
@@ -177,7 +191,7 @@ def _route(context: Context, agent: Agent, route: Route, leaves: bool, has_left:
     ignored = shown_endpoint(route.target.ignored)
     said = (route.target.reason, route.endpoint, ignored and f"Hermes does not use {ignored}")
     status = Status(route.reach, "warn" if leaves else TONES[route.reach])
-    is_job, is_named = route.role == "job", route.key != OTHER_SIDE_TASKS
+    is_job, is_named = route.key.startswith("job."), route.key != OTHER_SIDE_TASKS
     return Record(
         safe_name(route.key),
         route.name,
@@ -200,7 +214,7 @@ def _route(context: Context, agent: Agent, route: Route, leaves: bool, has_left:
 
 def endpoints_collection(context: Context, agent: Agent) -> Collection:
     uses = endpoints_used(context, agent.profile)
-    strays = gone_remote(context, agent.profile, agent.routes)
+    strays = strays_of(context, agent)
     return Collection.of(
         paged(uses, lambda use: _endpoint_record(context, agent, use, use in strays)),
         "combinations of task, model and endpoint in usage rows, else session rows; newest first",
@@ -211,13 +225,25 @@ def endpoints_collection(context: Context, agent: Agent) -> Collection:
 
 
 def route_findings(context: Context, agent: Agent) -> Iterator[Finding]:
+    strays, sessions = strays_of(context, agent), last_table(context, agent.profile).sessions
+    by_task: dict[str, Finding] = {}
+    for use in strays:
+        if not is_by_hand(use, strays, agent.routes) and use.task not in by_task:
+            by_task[use.task] = _mismatch(context, agent, use)
+    # /model also sets the session's own model. Without that, a choice by hand is only likely.
+    for use in strays:
+        session = sessions.get(use.session)
+        if use.task == MAIN_TASK and not (session and session.model == use.model):
+            by_task.setdefault(use.task, replace(_mismatch(context, agent, use), severity="info"))
+    yield from by_task.values()
+
+
+def fallback_findings(context: Context, agent: Agent) -> Iterator[Finding]:
     profile, routes = agent.profile, agent.routes
-    newest = {use.task: use for use in reversed(gone_remote(context, profile, routes))}
-    yield from (_mismatch(context, agent, use) for use in newest.values())
     log = fallback_log(context, profile, routes)
     answered = main_last_answered(context, profile, routes) if log.records else 0
     switches = switches_after(log, routes, answered)
-    if switches and (switches.last.at or 0) > context.time_of(agent.profile) - _FALLBACK_SECONDS:
+    if switches and (switches.last.at or 0) > context.time_of(profile) - _UNUSED_SECONDS:
         cause = f" The main provider: {preview(switches.cause, 300)}." if switches.cause else ""
         yield Finding(
             "fallback_in_use",
@@ -230,13 +256,16 @@ def route_findings(context: Context, agent: Agent) -> Iterator[Finding]:
             f"Calls are billed there.{cause}",
             switches.first.at,
             "Check the main provider's login, key and limits.",
-            context.hermes_command(agent.profile, "status"),
+            context.hermes_command(profile, "status"),
             subject="model",
+            read_from=[agent.config.path, profile.store_path, profile.path / "logs"],
         )
 
 
 def _mismatch(context: Context, agent: Agent, use: Use) -> Finding:
     is_main = use.task == MAIN_TASK
+    newest = next(last for last in endpoints_used(context, agent.profile) if last.task == use.task)
+    is_recent = (use.last_at or 0) > context.time_of(agent.profile) - _UNUSED_SECONDS
     what = "The main model" if is_main else f"The side task {preview(use.task, 70)}"
     return Finding(
         "route_mismatch",
@@ -246,13 +275,15 @@ def _mismatch(context: Context, agent: Agent, use: Use) -> Finding:
         f"{url('agents', agent.name)}#endpoints",
         f"Since config.yaml last changed, a call went to {use.model or 'a model'} at "
         f"{use.endpoint or use.provider}. Hermes tries other providers when one fails, and .env "
-        "or /model can choose another.",
+        "can name another endpoint.",
         use.last_at,
         "Check that the local server is running, and remove the fallbacks and keys that it should "
-        "not use. This clears when config.yaml is next saved.",
+        "not use.",
         context.hermes_command(agent.profile, "config", "edit"),
         caused_by=("fallback_in_use",) if is_main else (),
         subject=use.task,
+        happened_at=None if use == newest and is_recent else use.last_at,
+        read_from=[agent.config.path, agent.profile.store_path],
     )
 
 
@@ -307,6 +338,8 @@ def mcp_findings(context: Context, agent: Agent) -> Iterator[Finding]:
                 "Test the connection, correct the server's entry, then restart Hermes.",
                 context.hermes_command(agent.profile, "mcp", "test", server.name),
                 subject=server.name,
+                read_from=[agent.config.path, agent.profile.path / "logs"],
+                chat_command="/reload-mcp",
             )
 
 
@@ -337,8 +370,7 @@ def _server_record(context: Context, server: McpServer, link: Connection) -> Rec
 
 
 def permissions_collection(agent: Agent) -> Collection:
-    if agent.config.problem:
-        raise agent.config.problem.again()
+    sources = config_sources(agent)
     found = sorted(
         permissions_of(agent.config),
         key=lambda setting: (setting.risky is False, setting.is_default),
@@ -346,30 +378,32 @@ def permissions_collection(agent: Agent) -> Collection:
     return Collection.of(
         paged(found, _permission_record),
         "settings that limit the agent: the laxer ones first, then those that you changed",
-        description="From config.yaml, beside the defaults of Hermes 0.19. `.env` is never opened, "
+        description="From config.yaml, beside Hermes's defaults. `.env` is never opened, "
         "so allow-lists and overrides in it are not shown.",
         extra_counts=[
             Count(sum(bool(setting.risky) for setting in found), "laxer than the default")
         ],
-        sources=[source("config.yaml", agent.config.path)],
+        sources=sources,
         heading="Setting",
     )
 
 
 def permission_findings(context: Context, agent: Agent) -> Iterator[Finding]:
     href = url("agents", agent.name, collection="permissions")
-    if lax := [setting for setting in permissions_of(agent.config) if setting.risky]:
-        yield Finding(
-            "permissions_loose",
-            "info",
-            agent.name,
-            f"The agent may do more than by default, through {plural(len(lax), 'setting')}",
-            href,
-            " ".join(map(_sentence, lax)),
-            fix="If that is what you want, nothing needs doing.",
-            command=context.hermes_command(agent.profile, "config", "edit"),
-            subject=",".join(sorted(setting.key for setting in lax)),
-        )
+    for setting in permissions_of(agent.config):
+        if setting.risky:
+            yield Finding(
+                "permissions_loose",
+                "info",
+                agent.name,
+                f"{preview(setting.key, 70)} lets the agent do more than by default",
+                href,
+                f"{_MEANINGS[setting.rule]}.",
+                fix="If that is what you want, nothing needs doing.",
+                command=context.hermes_command(agent.profile, "config", "edit"),
+                subject=setting.key,
+                read_from=[agent.config.path],
+            )
     folder = agent.profile.path
     if paths := readable_credentials([folder, *(snapshot.path for snapshot in agent.snapshots)]):
         yield Finding(
@@ -382,13 +416,8 @@ def permission_findings(context: Context, agent: Agent) -> Iterator[Finding]:
             fix="Make them private. If others do use this machine, rotate the keys too.",
             command=" ".join(["chmod 600", *(shell_word(str(path)) for path in paths)]),
             subject="credentials",
+            read_from=[folder],
         )
-
-
-def _sentence(found: Permission) -> str:
-    if isinstance(found.value, list):
-        return f"`{found.key}` has {plural(len(found.value), 'entry', 'entries')}."
-    return f"`{found.key}` is {found.value}."
 
 
 def _permission_record(found: Permission) -> Record:

@@ -8,15 +8,20 @@ from typing import NamedTuple
 from hermes.portal.domains.agents.comparison.changes import safe_name
 from hermes.portal.domains.agents.reader.kanban import (
     DEFAULT_BOARD,
+    FAILED_OUTCOMES,
     FINISHED,
     Board,
     Hold,
+    Run,
     Task,
     TaskText,
+    runs_of,
     task_texts,
+    with_sessions,
 )
 from hermes.portal.domains.agents.reader.profiles import Profiles
 from hermes.portal.domains.parts import Detail, Part, unavailable
+from hermes.portal.domains.shared.sessions import cost_fields
 from hermes.portal.model import (
     Collection,
     Count,
@@ -31,18 +36,27 @@ from hermes.portal.model import (
     rows_of,
 )
 from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.sources.home import DEFAULT
+from hermes.portal.store.session_table import session_table
+from hermes.portal.store.spend import Spend, total
 from hermes.portal.text.mask import mask, matching, preview
+from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
 
 PREFIX = "task/"
-_MOST_NAMED = 5
 _STOPPAGES = ("work_paused", "gateway_down", "gateway_frozen", "gateway_stuck")
 _DISPATCHER = "The dispatcher, which starts tasks, runs in the gateway."
 
 MAX_SHOWN_CHARS = 200_000
-_TONES: dict[str, Tone] = {"done": "ok", "blocked": "warn", "running": "info", "review": "info"}
+_TONES: dict[str, Tone] = {
+    "done": "ok",
+    "completed": "ok",
+    "blocked": "warn",
+    "running": "info",
+    "review": "info",
+}
 
 
 class Words(NamedTuple):
@@ -54,6 +68,10 @@ class Words(NamedTuple):
 
 
 WORDS: dict[Hold, Words] = {
+    "crashing": Words(
+        *("crashing", "warning", "Its worker fails, and Hermes starts it again each time"),
+        *("Read the worker's output and correct the cause, or block the task.", "log ID"),
+    ),
     "claim expired": Words(
         *("stuck", "warning", "Marked as running, but the worker has stopped reporting"),
         *(f"Put the task back in the queue. {_DISPATCHER}", "reclaim ID"),
@@ -86,34 +104,36 @@ WORDS: dict[Hold, Words] = {
 
 
 def task_findings(context: Context, all_profiles: Profiles) -> Iterator[Finding]:
-    """One for each board and cause."""
     for board in all_profiles.boards:
-        held: dict[Hold, list[Task]] = {}
-        for task in sorted(board.tasks, key=lambda task: task.moved_at or 0):
+        for task in board.tasks:
             if hold := all_profiles.hold_of(task):
-                held.setdefault(hold, []).append(task)
-        yield from (_finding(context, board, hold, tasks) for hold, tasks in held.items())
+                yield _finding(context, board, task, hold)
 
 
-def _finding(context: Context, board: Board, hold: Hold, tasks: list[Task]) -> Finding:
-    words, first = WORDS[hold], tasks[0]
-    names = [f"“{preview(task.title, 70) or task.id}”" for task in tasks[:_MOST_NAMED]]
-    names += [f"and {len(tasks) - _MOST_NAMED:,} more"] if len(tasks) > _MOST_NAMED else []
-    several = len(tasks) > 1
-    what = f"{len(tasks):,} kanban tasks are" if several else f"The kanban task {names[0]} is"
-    command = (first.id if word == "ID" else word for word in words.command.split())
+def _finding(context: Context, board: Board, task: Task, hold: Hold) -> Finding:
+    words, detail = WORDS[hold], f"{WORDS[hold].why}."
+    since = task.claim_expires if hold == "claim expired" else task.moved_at
+    if hold == "crashing":
+        runs, since = task.failed_runs, task.failed_runs[-1].started_at
+        detail += f" {plural(len(runs), 'run')} in a row failed: “{preview(runs[0].error, 200)}”."
+    command = ["kanban", "--board", board.own_name]
+    command += [task.id if word == "ID" else word for word in words.command.split()]
     return Finding(
         f"task_{words.state}",
         words.severity,
         board.root.name,
-        f"{what} {words.state}",
-        url("agents", collection="tasks") if several else url("agents", task_id(first)),
-        f"{words.why}: {', '.join(names)}." if several else f"{words.why}.",
-        first.claim_expires if hold == "claim expired" else first.moved_at,
+        f"The kanban task “{preview(task.title, 70) or task.id}” is {words.state}",
+        url("agents", task_id(task)),
+        detail,
+        since,
         words.fix,
-        context.hermes_command(board.root, "kanban", "--board", board.own_name, *command),
+        context.hermes_command(board.root, *command),
         caused_by=_STOPPAGES if hold in ("claim expired", "not started") else (),
-        subject=f"{board.own_name}:{hold.replace(' ', '_')}",
+        subject=f"{board.own_name}:{task.id}",
+        read_from=[board.path],
+        # A task that fails again and again ends up stuck, stranded or blocked.
+        replaces=["task_crashing"] if task.failed_runs or hold == "gave up" else [],
+        chat_command="" if board.root.other else f"/{' '.join(command)}",
     )
 
 
@@ -155,7 +175,8 @@ def tasks_collection(context: Context, all_profiles: Profiles, assignee: str = "
             Count(sum(task.status not in FINISHED for task in tasks), "not done or archived")
         ],
         sources=_sources(all_profiles.boards),
-        notes=[*(f"{error}." for error in broken), *(n for board in readable for n in board.notes)],
+        notes=[note for board in readable for note in board.notes],
+        incomplete=[f"{error}." for error in broken],
         heading="Task",
         empty=f"No task is{whose or ' queued'}. {add}",
     )
@@ -166,7 +187,7 @@ def task_record(all_profiles: Profiles, task: Task, show_assignee: bool = True) 
     failing = bool(task.failures) and task.status not in FINISHED
     hold = all_profiles.hold_of(task)
     status = Status(task.status or "unknown", "bad" if failing else _TONES.get(task.status, "idle"))
-    if hold and WORDS[hold].state in ("stuck", "stranded"):
+    if hold and WORDS[hold].state in ("crashing", "stuck", "stranded"):
         status = Status(WORDS[hold].state, "warn")
     return Record(
         task_id(task),
@@ -181,7 +202,7 @@ def task_record(all_profiles: Profiles, task: Task, show_assignee: bool = True) 
             Field("held", "Held because", hold, column=False),
             Field("board", "Board", task.board, column=False),
             Field("assignee", "Assignee", task.assignee or None, href=owner, column=show_assignee),
-            Field("priority", "Priority", task.priority, "count"),
+            Field("priority", "Priority", task.priority, "count", folded=True),
             Field("created_by", "Created by", task.created_by or None, column=False),
             Field("created_at", "Created", task.created_at, "time"),
             Field("started_at", "Started", task.started_at, "time", column=False),
@@ -195,12 +216,71 @@ def task_page(context: Context, all_profiles: Profiles, record_id: str) -> Detai
     for board in all_profiles.boards:
         for task in board.tasks:
             if task_id(task) == record_id:
-                text = task_texts(context, board, task.id).get(task.id, TaskText())
-                body = mask(text.body, MAX_SHOWN_CHARS)
-                record = replace(task_record(all_profiles, task), body=body, format="markdown")
-                part = Part("outcome", "Outcome", partial(_outcome, text))
-                return Detail(record, [part], sources=_sources([board]))
+                return _task_page(context, board, task, task_record(all_profiles, task))
     return None
+
+
+def _task_page(context: Context, board: Board, task: Task, row: Record) -> Detail:
+    text = task_texts(context, board, task.id).get(task.id, TaskText())
+    runs, spends, gaps = _priced(context, task, runs_of(context, board, task))
+    # Two runs can name one conversation, which counts once.
+    distinct = dict(spends.values())
+    cost = cost_fields(total(distinct.values()) if distinct else None, "Cost of its runs")
+    body = mask(text.body, MAX_SHOWN_CHARS)
+    record = replace(row, body=body, format="markdown", fields=[*cost, *row.fields])
+    listed = Collection.of(
+        paged(runs, lambda run: _run_record(context, run, spends.get(run.id, ("", None))[1])),
+        "times that a worker was started for it, newest first",
+        incomplete=gaps,
+        notes=[f"No conversation is stored for {plural(len(runs) - len(spends), 'run')}."]
+        if len(spends) < len(runs)
+        else [],
+        heading="Run",
+        empty="No worker has been started for it yet.",
+    )
+    parts = [
+        Part("runs", "Runs", lambda: listed),
+        Part("outcome", "Outcome", partial(_outcome, text)),
+    ]
+    return Detail(record, parts, sources=_sources([board]))
+
+
+def _priced(
+    context: Context, task: Task, runs: list[Run]
+) -> tuple[list[Run], dict[str, tuple[str, Spend]], list[str]]:
+    """The runs with their sessions; by run, its conversation and spend; what could not be read."""
+    found, spends, gaps = {run.id: run for run in runs}, {}, []
+    for profile in context.profiles():
+        if not (own := [run for run in runs if run.profile == profile.name]):
+            continue
+        try:
+            table = session_table(context, profile)
+            for run in with_sessions(context, profile, task, own):
+                if run.session in table.sessions:
+                    first = table.chain(run.session)[0].id
+                    found[run.id], spends[run.id] = run, (first, table.spend_with_children(first))
+        except Unreadable as error:
+            gaps += [] if error.missing else [f"{error}."]
+    return list(found.values()), spends, gaps
+
+
+def _run_record(context: Context, run: Run, spend: Spend | None) -> Record:
+    outcome, href = run.outcome or "running", context.href("sessions", run.session, run.profile)
+    tone = "bad" if outcome in (*FAILED_OUTCOMES, "gave_up") else _TONES.get(outcome, "idle")
+    return Record(
+        run.id,
+        f"Run {run.id}",
+        preview(run.error or run.summary, 600),
+        href=href if spend else "",
+        status=Status(outcome.replace("_", " "), tone),
+        fields=[
+            Field("outcome", "Outcome", run.outcome or None, column=False),
+            Field("session", "Conversation", run.session or None, column=False),
+            *cost_fields(spend),
+            Field("started_at", "Started", run.started_at, "time"),
+            Field("ended_at", "Ended", run.ended_at, "time"),
+        ],
+    )
 
 
 def matching_tasks(context: Context, board: Board, text: str) -> list[Task]:
