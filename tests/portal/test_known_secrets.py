@@ -4,10 +4,12 @@ import json
 import random
 import re
 import sqlite3
+import tempfile
 import time
 from collections import deque
 from contextlib import closing
 from datetime import UTC, datetime
+from pathlib import Path
 from unittest import mock
 from urllib.parse import quote
 
@@ -16,7 +18,7 @@ from hermes.portal.text import known_secrets
 from hermes.portal.text.mask import clip, mask, mask_generated
 from hermes.portal.text.secret_search import secret_keys
 from tests.secret_forms import ALNUM, HEX, chars
-from tests.support import Case
+from tests.support import Case, Home
 
 KEY = "9f2c47e1b8d0436aa5c3e7719b04d2f8"
 NAMED = ("my API key is {}", "here is the key {}", "curl -u me:{} https://a.test", "TOKEN={}")
@@ -154,11 +156,13 @@ def crawl(portal):
 
 class Listing(Case):
     def listed(self, *turns):
-        self.home.session(session := f"s{time.monotonic_ns()}")
+        # A home of its own: in one process, a writer cannot share a store with a portal's scans.
+        self.home = Home(Path(tempfile.mkdtemp(dir=self.tmp)))
+        self.home.session("a")
         for role, text in turns:
-            self.home.message(session, text, role=role)
+            self.home.message("a", text, role=role)
         portal = self.portal()
-        shown = KEY in portal.text(f"/sessions/{session}")
+        shown = KEY in portal.text("/sessions/a")
         return [found["status"] for found in portal.records("/sessions.json", "secrets")], shown
 
     def test_a_value_after_a_weak_word_is_listed(self):

@@ -10,6 +10,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.sqlite import Database
 from hermes.portal.store.message_scan import SMALL_STORE, MessageScan, among, scan_of, scan_so_far
 from hermes.portal.store.messages import MESSAGES, content_text, message_ids
+from hermes.portal.store.session_changes import slices
 from hermes.portal.store.session_index import SessionTable
 from hermes.portal.text.secret_search import SecretKey, answered_secret, secret_keys, value_alone
 from hermes.portal.text.times import epoch_time
@@ -168,11 +169,8 @@ def scan_conversation(context: Context, table: SessionTable, session: str) -> No
         return [rowid for link in links for rowid in message_ids(db, link) if rowid > reached]
 
     def scan() -> None:
-        ids = store.read(unread)
-        for start in range(0, len(ids), _ROWS_AT_ONCE):
-            for row in store.read(
-                partial(_read_texts, rowids=among(ids[start : start + _ROWS_AT_ONCE]))
-            ):
+        for part in slices(store.read(unread), _ROWS_AT_ONCE):
+            for row in store.read(partial(_read_texts, rowids=among(part))):
                 _keys_in(row)
 
     if reached < table.facts.last_message:

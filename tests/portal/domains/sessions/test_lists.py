@@ -20,6 +20,13 @@ class Lineage(Case):
     def chats(self, query=""):
         return self.portal().by_id(f"/sessions.json?{query}", "conversations")
 
+    def test_a_kind_that_is_picked_under_all_conversations_lists_its_sessions(self):
+        self.home.session("cron_abc123abc123_20260101_100000", source="cron")
+        for picked in ("kind=cron", "job=abc123abc123", "source=cron"):
+            page = self.portal().text(f"/sessions?collection=conversations&{picked}")
+            self.assertIn('href="/sessions/cron_abc123abc123_20260101_100000"', page, picked)
+            self.assertNotIn("Nothing matches", page)
+
     def chain(self, **last):
         now = time.time()
         for name, parent, began in (("a", None, 9), ("b", "a", 8)):

@@ -1,14 +1,14 @@
 import json
-import sqlite3
+import re
 import threading
 import time
-from contextlib import closing
 from unittest import mock
 
 from hermes.portal.domains.sessions import reader
+from hermes.portal.sources.bookmarks import bookmarks
 from hermes.portal.store import message_scan
 from hermes.portal.store.secrets import SecretScan
-from tests.support import SECRET_TAIL, Case
+from tests.support import DAY, SECRET_TAIL, Case
 
 TOKEN, OTHER = f"ghp_{SECRET_TAIL}", f"sk-ant-{SECRET_TAIL[::-1]}"
 
@@ -17,12 +17,6 @@ class Secrets(Case):
     def setUp(self):
         super().setUp()
         self.home.session("a")
-        if "system_prompt" not in str(self.columns()):
-            self.home.sql("ALTER TABLE sessions ADD system_prompt TEXT")
-
-    def columns(self):
-        with closing(sqlite3.connect(self.home.path / "state.db")) as db:
-            return db.execute("PRAGMA table_info(sessions)").fetchall()
 
     def test_each_distinct_secret_is_one_record_with_its_sightings(self):
         self.home.message("a", f"use {TOKEN}", timestamp=time.time() - 900)
@@ -80,6 +74,105 @@ class Secrets(Case):
         self.home.sql("UPDATE sessions SET system_prompt = ''")
         self.home.write("cron/output/j/a.md", "gone")
         self.assertEqual(portal.records("/sessions.json", "secrets"), [])
+
+    def subjects(self, portal):
+        return {finding["values"]["key"] for finding in portal.findings("secret_exposed")}
+
+    def test_a_prompt_that_is_stored_apart_is_scanned_and_again_when_rewritten(self):
+        self.home.add("system_prompts", hash="1", prompt=f"Be kind.\n\n{TOKEN}")
+        self.home.add("system_prompts", hash="2", prompt=f"Be kind.\n\n{OTHER}")
+        self.home.session("b", system_prompt_hash="1")
+        self.enterContext(mock.patch.multiple(reader, _REST_SECONDS=0, _FEW=0))
+        portal = self.portal()
+        portal.settle()
+        self.assertEqual(len(portal.records("/sessions.json", "secrets")), 1)
+        self.home.sql("UPDATE sessions SET system_prompt_hash = '2' WHERE id = 'a'")
+        self.assertEqual(len(portal.records("/sessions.json", "secrets")), 2)
+
+    def test_a_rewritten_message_is_read_again_and_no_other(self):
+        for text in ("look at @file:deploy.sh", "good morning"):
+            self.home.message("a", text)
+        portal = self.portal()
+        self.assertEqual(self.subjects(portal), set())
+        self.home.sql(f"UPDATE messages SET content = 'gh auth {TOKEN}' WHERE id = 1")
+        with mock.patch.object(SecretScan, "clear", side_effect=AssertionError):
+            self.assertEqual(len(portal.records("/sessions.json", "secrets")), 1)
+        self.home.sql("UPDATE messages SET content = 'gh auth' WHERE id = 1")
+        self.assertEqual(portal.records("/sessions.json", "secrets"), [])
+
+    def test_a_call_that_is_rewritten_into_a_failure_is_seen(self):
+        call = json.dumps([{"id": "c", "function": {"name": "web", "arguments": "{}"}}])
+        self.home.message("a", None, role="assistant", tool_calls=call)
+        self.home.message("a", "{}", role="tool", tool_call_id="c")
+        self.home.message("a", "Done.", role="assistant")
+        portal = self.portal()
+        portal.settle()
+
+        def outcomes():
+            return [row["outcome"] for row in portal.by_id("/activity.json", "actions").values()]
+
+        self.assertEqual(outcomes(), ["ok"])
+        self.home.sql("""UPDATE messages SET content = '{"error": "no"}' WHERE id = 2""")
+        self.assertEqual(outcomes(), ["failed"])
+
+    def test_each_secret_has_a_finding_whose_key_outlives_its_first_place(self):
+        keys = " ".join(f"ghp_{number:02}{SECRET_TAIL}" for number in range(14))
+        self.home.session("b")
+        self.home.message("a", keys)
+        self.home.message("b", keys)
+        before = self.subjects(self.portal())
+        self.home.sql("DELETE FROM messages WHERE id = 1")
+        said = self.run_module("hermes.portal", "check", "--json", "--hermes-home", self.home.path)
+        self.assertEqual(len(before), 14)
+        self.assertEqual(set(re.findall(r"secret_exposed:default:\w+", said.stdout)), before)
+
+    def test_filters_narrow_the_list_of_secrets(self):
+        self.home.session("b", source="telegram")
+        for _ in range(30):
+            self.home.message("a", TOKEN)
+        self.home.message("b", f"{TOKEN} {OTHER}")
+        self.home.message("a", TOKEN)
+        self.home.write("cron/jobs.json", {"jobs": [{"id": "j", "prompt": f"ghp_a{SECRET_TAIL}"}]})
+        portal = self.portal()
+        sizes = {"": 3, "source=cli": 1, "source=telegram": 2, "job=j": 1, "to=2001-01-01": 0}
+        for asked, size in sizes.items():
+            self.assertEqual(len(portal.records(f"/sessions.json?{asked}", "secrets")), size, asked)
+
+    def continued(self, earlier):
+        """The secrets that a check finds, the messages that it reads, and its bookmarks."""
+        portal, read, consume = self.portal(), [], SecretScan.consume
+        bookmarks(portal.context).earlier = earlier
+
+        def spy(scan, rows):
+            read.extend(row.id for row in rows)
+            return consume(scan, rows)
+
+        portal.settle()
+        with mock.patch.object(SecretScan, "consume", spy):
+            found = self.subjects(portal)
+        return found, read, json.loads(json.dumps(bookmarks(portal.context).written()))
+
+    def test_a_check_goes_on_from_its_bookmark_unless_the_store_was_replaced(self):
+        self.enterContext(mock.patch.object(SecretScan, "recent_rows", 2))
+        self.home.session("old", started_at=time.time() - 9 * DAY, system_prompt=OTHER)
+        self.home.write("cron/output/j/a.md", f"ghp_a{SECRET_TAIL}")
+        self.home.write("cron/output/j/b.md", "all well")
+        for text in ("one", TOKEN, "three", "four", "five", "six"):
+            self.home.message("a", text)
+        found, _, marks = self.continued({})
+        self.home.message("a", "seven")
+        self.assertEqual(len(found), 3)
+        self.assertEqual(self.continued(marks)[:2], (found, [2, 5, 6, 7]))
+        self.home.sql("UPDATE messages SET timestamp = timestamp + 1")
+        self.assertEqual(self.continued(marks)[:2], (found, [1, 2, 3, 4, 5, 6, 7]))
+
+    def test_a_digest_reads_its_period(self):
+        self.home.message("a", OTHER, timestamp=time.time() - 3 * DAY)
+        self.home.message("a", TOKEN)
+        portal = self.portal()
+        bookmarks(portal.context).period_start = time.time() - DAY
+        (finding,) = portal.findings("secret_exposed")
+        self.assertIn("GitHub token", finding["title"])
 
     def test_code_and_placeholders_raise_no_alarm(self):
         self.home.message(

@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 import re
 import time
@@ -33,6 +35,94 @@ class Transcript(Case):
             html, r'(?s)<details class="fold call" id="call-1-1">.*?failed.*?one\ntwo.*?</details>'
         )
         self.assertEqual(self.rows("limit=1")[1]["values"]["tool"], "terminal")
+
+    def test_tool_call_is_shown_as_the_tools_that_it_runs(self):
+        job = {"name": "cronjob_manage", "arguments": {"action": "pause", "job_id": "j1"}}
+        for inner, stored in (([job], "cronjob_manage"), ([job, {"name": "mail"}], "tool_call")):
+            self.say(None, role="assistant", tool_calls=calls("tool_call", {"calls": inner}))
+            self.say("{}", role="tool", tool_call_id="c1", tool_name=stored)
+        one, its_result, both, their_result = self.rows()
+        self.assertEqual(one["children"][0]["title"], "cronjob_manage")
+        self.assertIn("j1", one["children"][0]["subtitle"])
+        self.assertEqual(both["children"][0]["title"], "cronjob_manage, mail")
+        tools = [row["values"]["tool"] for row in (its_result, their_result)]
+        self.assertEqual(tools, ["cronjob_manage", "cronjob_manage, mail"])
+        self.assertEqual(self.rows("raw=1")[0]["children"][0]["title"], "tool_call")
+
+    def test_a_failed_turn_gives_its_cause(self):
+        cause = {"error": "HTTP 429", "error_surface": {"resets_at": 1_800_000_000}}
+        for metadata in (json.dumps(cause), None, "{broken"):
+            failed = {"display_kind": "failed_turn", "display_metadata": metadata}
+            self.say("Not processed.", role="assistant", **failed)
+        rows = self.rows()
+        self.assertEqual([row["status"] for row in rows], ["failed"] * 3)
+        self.assertEqual(
+            [row["body"] for row in rows][:2], ["HTTP 429\n\nNot processed.", "Not processed."]
+        )
+        self.assertEqual(rows[0]["values"]["resets_at"][:10], "2027-01-15")
+
+    def test_a_row_for_the_model_alone_is_not_a_persons_turn(self):
+        self.say("one\n\ntwo", display_metadata='{"model_only": true}')
+        self.say("three")
+        self.assertEqual(self.rows()[0]["badges"], ["hidden", "not typed"])
+        self.assertEqual(self.portal().json("/sessions/a.json")["record"]["title"], "three")
+
+    def test_the_prompt_is_split_in_any_order_and_has_its_tools(self):
+        parts = {
+            "project_context": "# Project Context\nUse tabs.\n",
+            "skills": "<available_skills>\n- tidy\n</available_skills>",
+        }
+        tool = {"function": {"name": "terminal", "description": "x" * 900}}
+        self.home.add("system_prompts", hash="t", prompt=json.dumps({"tools": [tool]}))
+        for name, order in (("b", list(parts)), ("c", list(parts)[::-1])):
+            prompt = "Hi\n" + "\n".join(map(parts.get, order)) + "Conversation started: today"
+            self.home.add("system_prompts", hash=name, prompt=prompt)
+            self.home.session(name, system_prompt_hash=name, tool_names="t")
+            found = self.portal().by_id(f"/sessions/{name}.json", "prompt")
+            sizes = {key: values["chars"] for key, values in found.items()}
+            self.assertEqual(sizes.pop("tools"), len(json.dumps(tool)))
+            self.assertEqual(sum(sizes.values()), len(prompt))
+            for key, text in parts.items():
+                self.assertAlmostEqual(sizes[key], len(text), delta=1)
+        self.home.session("d", system_prompt="Hi")
+        self.assertIn(
+            "left out", self.portal().collection("/sessions/d.json", "prompt")["description"]
+        )
+
+    def chain(self):
+        used = {"model": "m", "input_tokens": 100, "api_call_count": 1, "message_count": 1}
+        ended = {"ended_at": time.time() - 500, "end_reason": "compression"}
+        self.home.session(
+            "p", started_at=time.time() - 900, estimated_cost_usd=0.38, **used, **ended
+        )
+        self.home.session("q", parent_session_id="p", estimated_cost_usd=0.12, **used)
+        self.home.message("p", "first words", timestamp=time.time() - 800)
+        self.home.message("q", "last words")
+
+    def test_a_chains_page_and_csv_hold_all_of_it(self):
+        self.chain()
+        portal = self.portal()
+        row = portal.by_id("/sessions.json", "conversations")["q"]
+        header = portal.json("/sessions/q.json")["record"]["values"]
+        shared = row.keys() & header.keys()
+        self.assertEqual({key: header[key] for key in shared}, {key: row[key] for key in shared})
+        self.assertEqual((header["completed_cost_usd"], header["part_cost_usd"]), (0.5, 0.12))
+        (usage,) = portal.by_id("/sessions/q.json", "usage").values()
+        self.assertEqual(usage["total_tokens"], 200)
+        rows = csv.DictReader(io.StringIO(portal.text("/sessions/q.csv")))
+        said = [(row["session"], row["body"]) for row in rows]
+        self.assertEqual(said, [("p", "first words"), ("q", "last words")])
+
+    def test_a_starred_chain_outlives_its_first_part(self):
+        self.chain()
+        portal, star = self.portal(), json.dumps({"domain": "sessions", "id": "p"}).encode()
+        portal.request("/favorites.json", "POST", star, {"Content-Type": "application/json"})
+        self.home.sql(
+            "DELETE FROM messages WHERE session_id = 'p'; DELETE FROM sessions WHERE id = 'p'"
+        )
+        self.assertIn("last words", portal.text("/sessions/p"))
+        self.home.sql("UPDATE sessions SET parent_session_id = NULL")
+        self.assertIn('href="/sessions/q', portal.text("/favorites").partition("<main")[2])
 
     def test_calls_that_do_not_parse_cost_only_themselves(self):
         for stored in (

@@ -73,23 +73,21 @@ def session_page(context: Context, held: SessionRow, query: Query) -> Detail:
         scan_conversation(context, table, session.id)
     title = titles(context, [held])[0]
 
-    def record() -> Record:
-        return Record(
-            session.id,
-            title,
-            badges=[
-                lineage.relation.get(session.id, ""),
-                _place_in_chain(chain, session.id),
-                "archived" if session.archived else "",
-                "implausible cost" if any(link.spend.implausible for link in covered) else "",
-            ],
-            fields=blanked(_facts(context, held, root, len(family)), unknown_keys([table])),
-            links=_neighbours(context, held),
-            href=context.href("sessions", session.id, profile),
-            status=Status("holds a secret", "warn") if flagged else None,
-            zone=table.zone,
-        )
-
+    record = Record(
+        session.id,
+        title,
+        badges=[
+            lineage.relation.get(session.id, ""),
+            _place_in_chain(chain, session.id),
+            "archived" if session.archived else "",
+            "implausible cost" if any(link.spend.implausible for link in covered) else "",
+        ],
+        fields=blanked(_facts(context, held, root, len(family)), unknown_keys([table])),
+        links=_neighbours(context, held),
+        href=context.href("sessions", session.id, profile),
+        status=Status("holds a secret", "warn") if flagged else None,
+        zone=table.zone,
+    )
     parts = [
         Part("messages", "Transcript", partial(transcript, context, held, query), narrowed=False),
         Part(
@@ -103,10 +101,9 @@ def session_page(context: Context, held: SessionRow, query: Query) -> Detail:
         Part("calls", "Calls to the model", partial(_calls, context, held), narrowed=False),
         Part("prompt", "System prompt", partial(_prompt, context, held), narrowed=False),
     ]
-    kept = table.cache.get(("record", session.id, title, flagged), record)
     sources = [Source("state.db", str(table.path), True)]
     # A star keeps the newest part's id, since Hermes prunes the oldest first.
-    return Detail(kept, parts, profile, sources=sources, unused=("at", "role"), ids=chain[::-1])
+    return Detail(record, parts, profile, sources=sources, unused=("at", "role"), ids=chain[::-1])
 
 
 def _covered(held: SessionRow) -> list[Session]:
@@ -292,7 +289,8 @@ def _calls(context: Context, held: SessionRow) -> Collection:
         return Collection(Count(None, "unavailable -- agent.log is being read"), sources=sources)
     calls = log.of(session.id)
     own = [(place, call) for place, call in enumerate(calls, 1) if not call.background]
-    growth = {place: (before, call) for (_, before), (place, call) in pairwise(own)}
+    measured = [pair for pair in own if pair[1].has_usage]
+    growth = {place: (before, call) for (_, before), (place, call) in pairwise(measured)}
     causes = _causes(context, held, growth)
 
     def cause_href(place: int) -> str:
@@ -320,6 +318,10 @@ def _calls(context: Context, held: SessionRow) -> Collection:
             Field("background", "Background", call.background, column=False),
             Field("cause", "Result that grew it", cause and cause.message, column=False),
         ]
+        if not call.has_usage:
+            fields = [
+                field._replace(value=None) if field.unit == "tokens" else field for field in fields
+            ]
         subtitle = f"After a large result from {cause.tool}" if cause else ""
         badges = ["background review"] if call.background else []
         return Record(
