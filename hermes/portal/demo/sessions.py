@@ -78,10 +78,25 @@ _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_to
 _PER_CALL = (1400, 520, 21_000, 2600)
 _STEP_SECONDS = 14
 _SETTINGS = 'monthly_budget_usd = 100\n\n[prices."qwen3-32b"]\ninput = 0.1\noutput = 0.3\n'
+_SKILLS = [
+    "backup-audit",
+    "renew-certificates",
+    "meeting-notes",
+    "daily-briefing",
+    "weekly-review",
+    "compare-sources",
+    "quarterly-vat",
+    "invoice-chaser",
+    "case-study",
+    "sketch-a-diagram",
+    "inbox-sweep",
+    "client-proposal",
+]
 _PROMPT = (
     "You are a careful assistant for a small studio. Check your work before you report it.\n" * 60,
     "# Project Context\n" + "Run the tests before each commit.\n" * 220,
-    "<available_skills>\n" + "  - a-skill: What it is for, in one line.\n" * 40,
+    "<available_skills>\n",
+    *(f"    - {name}: What it is for, and when to open it, in one line.\n" for name in _SKILLS),
     "</available_skills>\n",
     "MEMORY (your personal notes)\n" + "A fact worth keeping.\n" * 70,
     "USER PROFILE (who the user is)\n" + "Maya likes short answers.\n" * 20,

@@ -115,7 +115,9 @@ class Transcript(Case):
 
     def test_a_starred_chain_outlives_its_first_part(self):
         self.chain()
-        portal, star = self.portal(), json.dumps({"domain": "sessions", "id": "p"}).encode()
+        portal = self.portal()
+        (starred,) = re.findall(r'data-id="(\w+)"', portal.text("/sessions/p"))
+        star = json.dumps({"domain": "sessions", "id": starred}).encode()
         portal.request("/favorites.json", "POST", star, {"Content-Type": "application/json"})
         self.home.sql(
             "DELETE FROM messages WHERE session_id = 'p'; DELETE FROM sessions WHERE id = 'p'"
