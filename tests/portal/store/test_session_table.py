@@ -139,7 +139,7 @@ class Following(Case):
         self.assertEqual(facts(), (1, 3))
         self.agent.execute("UPDATE messages SET content = 'edited' WHERE session_id = 's9'")
         self.assertEqual(self.client.records("/sessions/s9.json", "messages")[0]["body"], "edited")
-        self.agent.execute("DELETE FROM sessions WHERE id = 's9'")
+        self.agent.execute("DELETE FROM sessions WHERE id IN ('s9', 'kid')")
         self.assertEqual(self.client.request("/sessions/s9.json").status, 404)
 
     def test_no_connection_outlives_its_request(self):
