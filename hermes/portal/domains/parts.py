@@ -1,7 +1,7 @@
 """Turn an adapter's lazy parts into paged collections, so that a failure costs only its part."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from hermes.portal.model import (
@@ -50,6 +50,7 @@ class Detail:
     crumbs: Sequence[Link] = ()  # between the domain and the record
     sources: Sequence[Source] = ()  # for sections that name none; by default the domain's
     unused: Sequence[str] = ()  # the keys of the domain's filters that mean nothing here
+    implied: Mapping[str, str] = field(default_factory=dict)  # filters that the record stands for
     ids: Sequence[str] = ()  # when several ids open it: a new star keeps the first, and any counts
 
 

@@ -13,6 +13,7 @@ from hermes.portal.domains.base import (
     open_record,
     pickers,
 )
+from hermes.portal.domains.parts import Detail
 from hermes.portal.domains.shared.findings import home_notes
 from hermes.portal.domains.shared.sessions import unread
 from hermes.portal.model import Collection, Field, Link, Picker, Record
@@ -187,18 +188,20 @@ def record_view(domain: Domain, record_id: str, query: Query) -> View | None:
             for declared in filters_for(domain, "record")
             if declared.key not in detail.unused
         ],
-        pickers=() if query.suffix else _record_pickers(domain, query, detail.profile),
+        pickers=() if query.suffix else _record_pickers(domain, query, detail),
         star=Favorite(domain.key, next(iter(detail.ids), record_id), profile=detail.profile),
         star_ids=[record_id, *detail.ids],
         scope="*" if query.get("profile") == "*" and not detail.profile else "",
     )
 
 
-def _record_pickers(domain: Domain, query: Query, profile: str) -> list[Picker]:
+def _record_pickers(domain: Domain, query: Query, detail: Detail) -> list[Picker]:
     if not any(declared.control == "menu" for declared in filters_for(domain, "record")):
         return []
     try:
-        return list(pickers(domain, domain.snapshot(), query.where(profile=profile), "record"))
+        own = query.where(profile=detail.profile, **detail.implied)
+        menus = pickers(domain, domain.snapshot(), own, "record")
+        return [menu for menu in menus if menu.query_key not in detail.implied]
     except Exception:
         return []  # the page already carries the failure as a note
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hermes.portal.domains import KEYS, Domain, Registry
+from hermes.portal.domains.agents.reader.kanban import board_href
 from hermes.portal.model import Collection, Field, Link
 from hermes.portal.pages.attention import badge
 from hermes.portal.pages.domain import Frame, Tab, View
@@ -22,7 +23,7 @@ READING = Field("count", "Still reading", None, "count", shown="reading…")
 _NAVIGATION = {
     "Overview": ("home", "attention", "activity"),
     "Chats": ("sessions", "usage"),
-    "Operation": ("cron", "health", "logs", "agents"),
+    "Operation": ("cron", "health", "logs", "agents", "board"),
     "Abilities": ("memory", "skills", "plugins"),
     "Your files": ("vault", "graph"),
     "More": ("favorites", "docs"),
@@ -58,7 +59,7 @@ def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
     asked = view.query.get("profile")
     profile = asked or (view.star.profile if view.star else "")
     alarms = badge(registry)
-    unused = _unused(registry)
+    unused, board = _in_use(registry) or (None, "")
     spend = glance(usage) if "usage" in registry and (usage := registry.at_hand("usage")) else None
     reading = (alarms is None or unused is None) and not context.waits_for_scans
 
@@ -74,6 +75,8 @@ def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
         return url(key, profile=asked if takes_profile and asked != "*" else None)
 
     def tab(key: str) -> Tab:
+        if key == "board":
+            return Tab(key, "Task board", board)
         domain = registry.at_hand(key) if key in registry else None
         return Tab(
             key,
@@ -86,6 +89,7 @@ def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
 
     # A program may register domains of its own, or only some of ours.
     own = [key for key in registry.keys if key not in KEYS]
+    absent = {key for key in KEYS if key not in registry} | (set() if board else {"board"})
     groups = _NAVIGATION | {"More": (*own, *_NAVIGATION["More"])}
     newest = [
         as_it_is_now(registry, favorite) for favorite in saved.favorites[::-1][:RAIL_FAVORITES]
@@ -93,7 +97,7 @@ def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
     return Frame(
         now=context.now(),
         navigation={
-            heading: [tab(key) for key in keys if key in registry or key not in KEYS]
+            heading: [tab(key) for key in keys if key not in absent]
             for heading, keys in groups.items()
         },
         profiles=_profile_switch(view, registry, profile),
@@ -114,16 +118,20 @@ def is_unused(overview: Collection) -> bool:
     return not (overview.count.value or overview.incomplete)
 
 
-def _unused(registry: Registry) -> list[str] | None:
-    """The domains that have nothing in any home, or None while that is not known."""
+def _in_use(registry: Registry) -> tuple[list[str], str] | None:
+    """The domains that have nothing in any home, and the address of the task board, if any."""
 
-    def find() -> list[str]:
+    def find() -> tuple[list[str], str]:
         optional = (domain for domain in registry if domain.key not in _ALWAYS_USED)
-        return [domain.key for domain in optional if is_unused(domain.overview())]
+        unused = [domain.key for domain in optional if is_unused(domain.overview())]
+        return unused, board_href(registry.context) if "agents" in registry else ""
 
     if registry.starting:
         return None
-    found = registry.context.cache.latest("unused domains", find, max_age=_RECOUNT_SECONDS)
+    patience = None if registry.context.waits_for_scans else 0.0
+    found = registry.context.cache.latest(
+        "in use", find, max_age=_RECOUNT_SECONDS, patience=patience
+    )
     return found.value if found else None
 
 

@@ -144,6 +144,7 @@ def _before_value(text: str, cut: int) -> int:
 
 
 _ALIAS = re.compile(r"masked-[0-9a-f]{10}")
+_PLAIN_ID = re.compile(r"[ -~]{0,9}|[a-z]{1,12}(?:-\d{1,9}){1,2}")  # it can hold no secret
 _DECEIVING = re.compile("[\x1b\u202a-\u202e\u2066-\u2069]+")  # they hide or reorder text
 _MOST_KNOWN = 10_000
 _known: dict[str, str] = {}
@@ -151,7 +152,7 @@ _known: dict[str, str] = {}
 
 def aliased(text: str) -> str:
     """The text with each key or control as `masked-<hash>`, which is the same after a restart."""
-    if len(text) < known_secrets.SHORTEST and text.isprintable():
+    if _PLAIN_ID.fullmatch(text):
         return text
     shown, pairs = _aliased(text, known_secrets.version())
     for alias, value in pairs:

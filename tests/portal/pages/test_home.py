@@ -17,7 +17,7 @@ class HomePage(Case):
             {"gateway_down-1"},
         )
         page = portal.text("/")
-        self.assertTrue("5 more because of this" in page and "MEMORY.md is" in page)
+        self.assertTrue("and 5 more" in page and "MEMORY.md" in page)
 
     def test_an_idle_home_charts_its_earlier_days(self):
         self.home.session("a", started_at=time.time() - 90 * DAY, estimated_cost_usd=1)
