@@ -8,7 +8,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from heapq import nlargest
 from itertools import pairwise
 from math import inf
@@ -102,10 +102,10 @@ def _lasting_run(
     if not times or context.time_of(profile) - times[-1] > silence:
         return None
     times = _last_run(times, silence, [], 0)
-    if not _judged(group, times, earlier):
+    if not _judged(logs, group, times, earlier):
         return None  # most end here, and need no search for a recovery
     recoveries = _recoveries(context, profile, logs, group, times[0])
-    return _judged(group, _last_run(times, silence, recoveries, trouble.grace), earlier)
+    return _judged(logs, group, _last_run(times, silence, recoveries, trouble.grace), earlier)
 
 
 def _last_run(
@@ -120,7 +120,9 @@ def _last_run(
     return list(times[start:])
 
 
-def _judged(group: _Group, times: Sequence[float], earlier: History) -> _Run | None:
+def _judged(
+    logs: ProfileLogs, group: _Group, times: Sequence[float], earlier: History
+) -> _Run | None:
     if not times:
         return None
     trouble, signature = group.trouble, group.signatures[0]
@@ -128,7 +130,7 @@ def _judged(group: _Group, times: Sequence[float], earlier: History) -> _Run | N
     if carried and times[0] <= (run := _Run(*carried)).last <= times[-1]:
         return run._replace(last=times[-1])
     is_dense = len(times) >= _NEW_FROM and times[_NEW_FROM - 1] - times[0] <= DAY
-    if is_dense and not trouble.kind and _is_new_error(signature, times[0], earlier):
+    if is_dense and not trouble.kind and _is_new_error(logs, signature, times[0], earlier):
         return _Run("error_new", times[0], times[-1])
     shortest = 0 if signature.is_error or trouble.least == 1 else _WARNING_SECONDS
     for number, at in enumerate(times):
@@ -138,9 +140,9 @@ def _judged(group: _Group, times: Sequence[float], earlier: History) -> _Run | N
     return None
 
 
-def _is_new_error(signature: Signature, began: float, earlier: History) -> bool:
+def _is_new_error(logs: ProfileLogs, signature: Signature, began: float, earlier: History) -> bool:
     """The logs reach a day further back, and do not have it."""
-    watched_since = signature.watched_since or inf
+    watched_since = logs.begin_of(signature)
     was_seen = (
         signature.records.first_at != began or earlier.seen.get(signature.id, 0) >= watched_since
     )
@@ -184,25 +186,25 @@ def _finding(
         said = preview(f"{preview(said, 70)} ({preview(records[0].exception, 100)})", 180)
     count = group.records.between(context.time_of(profile) - DAY).size
     detail = f"Logged {plural(count, 'time')} in the last 24 hours." if count else ""
-    job = "" if trouble.kind else _job_of(context, profile, group, records)
-    return Finding(
-        run.kind,
-        "error" if trouble.is_logged_once else "warning",
-        profile.name,
-        trouble.title or f"{_LEADS.get(run.kind, run.kind)}: {said}",
-        context.href("logs", signature.id, profile.name),
-        f"{detail} The log says: {said}".strip() if trouble.title else detail,
+    found = replace(
+        _advice(context, profile, trouble, context.href("logs", signature.id, profile.name)),
         since=run.since,
-        fix=trouble.fix,
-        command=context.hermes_command(profile, *trouble.command.split()),
-        chat_command=trouble.chat_command,
-        caused_by=FAILED_JOB.caused_by if job else trouble.caused_by,
-        cause_subject=job
-        or (group.about.lower() if "platform_down" in trouble.caused_by else group.about),
-        subject=group.subject,
         read_from=[file.path for file in logs.folder.files if file.name in signature.files],
+    )
+    if trouble.kind:
+        return replace(found, detail=f"{detail} The log says: {said}".strip())
+    about = group.about.lower() if "platform_down" in trouble.caused_by else group.about
+    job = _job_of(context, profile, group, records)
+    return replace(
+        found,
+        kind=run.kind,
+        title=f"{_LEADS.get(run.kind, run.kind)}: {said}",
+        detail=detail,
+        caused_by=FAILED_JOB.caused_by if job else trouble.caused_by,
+        cause_subject=job or about,
+        subject=signature.id,
         # Its kind can change once, when the days before its first record have rotated away.
-        replaces=() if trouble.kind else [kind for kind in _LEADS if kind != run.kind],
+        replaces=[kind for kind in _LEADS if kind != run.kind],
     )
 
 
@@ -217,19 +219,28 @@ def _job_of(context: Context, profile: Profile, group: _Group, records: Sequence
 
 
 def _damaged_index(context: Context, profile: Profile, logged: _Group | None) -> Finding:
-    return Finding(
-        DAMAGED_INDEX.kind,
-        "warning",
-        profile.name,
-        DAMAGED_INDEX.title,
-        context.href("logs", logged.signatures[0].id if logged else None, profile.name),
-        "Hermes has stopped updating it, so the agent's own search is slow and may miss things.",
+    """The store's mark outlasts the log's lines, and goes when the index is rebuilt."""
+    href = context.href("logs", logged.signatures[0].id if logged else None, profile.name)
+    return replace(
+        _advice(context, profile, DAMAGED_INDEX, href),
+        detail="Hermes has stopped updating it, so the agent's own search is slow.",
         since=logged.records.first_at if logged else None,
-        fix=DAMAGED_INDEX.fix,
-        command=context.hermes_command(profile, *DAMAGED_INDEX.command.split()),
-        chat_command=DAMAGED_INDEX.chat_command,
-        subject=DAMAGED_INDEX.kind,
         read_from=[profile.store_path],
+    )
+
+
+def _advice(context: Context, profile: Profile, trouble: Trouble, href: str) -> Finding:
+    return Finding(
+        trouble.kind,
+        "error" if trouble.is_logged_once else "warning",
+        profile.name,
+        trouble.title,
+        href,
+        fix=trouble.fix,
+        command=context.hermes_command(profile, *trouble.command.split()),
+        chat_command=trouble.chat_command,
+        caused_by=trouble.caused_by,
+        subject=trouble.kind,
     )
 
 

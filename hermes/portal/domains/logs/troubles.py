@@ -216,7 +216,7 @@ _TROUBLES = (
 
 def trouble_of(signature: Signature) -> tuple[Trouble | None, str]:
     """None for a routine record, and else the job, server, plugin or platform that it names."""
-    return _trouble_of(signature.logger or min(signature.files), signature.text)
+    return _trouble_of(signature.logger or signature.files[0], signature.text)
 
 
 @lru_cache(maxsize=2 * MAX_PATTERNS)

@@ -17,7 +17,6 @@ from hermes.portal.domains.logs.reader.summary import (
     ProfileLogs,
     Signature,
     TextSearch,
-    files_repeating,
     index_page,
     read_lines,
     records_before,
@@ -223,35 +222,27 @@ class RecordRows:
             zone_of(context, alone),
             {name: _SessionLinks(context, name) for name in profiles},
         )
-        files = {
-            name: iter(
-                files_repeating(self.logs[name], (e for e in entries if e.block.profile == name))
-            )
-            for name in profiles
-        }
         found = []
         for place, line in enumerate(read_lines(context, entries), offset):
             name = line.entry.block.profile
-            row = self._row(f"record-{place + 1}", line, next(files[name]), sessions[name], zone)
+            row = self._row(f"record-{place + 1}", line, sessions[name], zone)
             if place == marked:
                 row = replace(row, badges=["linked line", *row.badges], folded=False)
             found.append(row)
         return found
 
-    def _row(
-        self, identity: str, line: Line, files: list[str], sessions: _SessionLinks, zone: Zone
-    ) -> Record:
+    def _row(self, identity: str, line: Line, sessions: _SessionLinks, zone: Zone) -> Record:
         context, record, profile = self.context, line.record, line.entry.block.profile
-        named = sessions.named_by(record)
+        named, file = sessions.named_by(record), line.entry.block.file.name
         title = preview(record.headline, _TITLE_CHARS) or "(no message)"
         subtitle = " · ".join(filter(None, (record.logger, preview(record.exception))))
         body = (
             record.message if "\n" in record.message or len(record.message) > _TITLE_CHARS else ""
         )
-        href = context.href("logs", files[0], profile, byte=line.position + 1)
+        href = context.href("logs", file, profile, byte=line.position + 1)
         if self.words is not None:
             title, subtitle, body = (
-                record.logger or files[0],
+                record.logger or file,
                 excerpt(record.message, self.words),
                 "",
             )
@@ -282,7 +273,7 @@ class RecordRows:
                 Field(
                     "session", "Session", record.session or next(iter(named), None), column=False
                 ),
-                Field("files", "Files", files, column=False),
+                Field("file", "File", file, column=False),
             ],
         )
 
@@ -340,7 +331,7 @@ def signature_record(context: Context, signature: Signature, query: Query) -> Re
             Field("first_at", "First", records.first_at, "time", hint="The oldest in the logs"),
             Field("last_at", "Last", records.last_at, "time"),
             Field("logger", "Logger", signature.logger or None, column=False),
-            Field("files", "Files", sorted(signature.files), column=False),
+            Field("files", "Files", signature.files, column=False),
         ],
     )
 

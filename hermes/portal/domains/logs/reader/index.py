@@ -22,8 +22,6 @@ OTHER_PATTERN = f"(older messages: more than {MAX_PATTERNS:,} kinds were logged)
 _FIRST_RECORDS = 1000  # these are found without sorting all
 _MAX_LISTED_SECRETS = 100  # in one block
 
-Event = tuple[float, int]  # what a record has in common with its repeat in another file
-
 
 class Pattern(NamedTuple):
     is_error: bool  # else a warning
@@ -73,15 +71,16 @@ class BlockIndex:
     def at(self, number: int) -> float:
         return self.times[number] if self.times else 0.0
 
-    def events(self) -> Iterator[Event]:
-        """One for each record, if any has a time."""
+    def events(self) -> Iterator[tuple[float, int]]:
+        """What each record has in common with its repeat in another file, if any has a time."""
         return zip(self.stamps, self.marks, strict=True)
 
-    def shared_events(self, *others: "BlockIndex") -> set[Event]:
+    def not_repeated_in(self, others: Sequence["BlockIndex"]) -> Sequence[int]:
+        """Hermes writes one record to agent.log, errors.log and gateway.log."""
         if not others:
-            return set()
-        found = set(self.events()).intersection(chain.from_iterable(map(BlockIndex.events, others)))
-        return {event for event in found if event[0]}
+            return range(len(self.ranks))
+        repeated = {event for other in others for event in other.events() if event[0]}
+        return array("H", [n for n, event in enumerate(self.events()) if event not in repeated])
 
     def text_of(self, number: int) -> int:
         """The hash of a warning or an error."""

@@ -570,7 +570,6 @@ class _ModelCalls(Question[_CallPart, CallLog]):
     def __init__(self, days: Zone, profile: Profile, zone: tzinfo | None) -> None:
         super().__init__(profile, zone)
         self._day = days.day
-        self._reviews: dict[tuple[str, tuple[_CallPart, ...]], Sums] = {}
 
     def take(self, file: LogFile, block: Block, before: _CallPart | None) -> _CallPart | None:
         if file.rotation[0] != "agent.log":
@@ -604,36 +603,25 @@ class _ModelCalls(Question[_CallPart, CallLog]):
         )
         return part
 
-    def is_needed_again(self, part: _CallPart) -> bool:
-        return bool(part.events)
-
     def gather(
         self, folder: LogFolder, files: Sequence[Scanned[_CallPart]]
     ) -> Generator[None, None, CallLog]:
         oldest_first = sorted(files, key=lambda scanned: scanned.file.order)
         parts = [part for scanned in oldest_first for part in scanned.parts]
-        holding: dict[str, list[_CallPart]] = {name: [] for part in parts for name in part.reviewed}
-        for part in parts:
-            for session in part.events.keys() & holding.keys():
-                holding[session].append(part)
-        reviews = {}
-        for session, own in holding.items():
-            if (sums := self._reviews.get(key := (session, tuple(own)))) is None:
-                sums = _by_key(
-                    (self._key(call), CallSum(unrecorded=call.prompt + call.output))
-                    for call in CallLog(own).of(session)
-                    if call.unrecorded
-                )
-                yield
-            reviews[key] = sums
-        self._reviews = reviews
-        every = chain((part.sums for part in parts), reviews.values())
+        sums, log = [pair for part in parts for pair in part.sums.items()], CallLog(parts)
+        for session in {session for part in parts for session in part.reviewed}:
+            sums += (
+                (self._key(call), CallSum(unrecorded=call.prompt + call.output))
+                for call in log.of(session)
+                if call.unrecorded
+            )
+            yield
         problems = [
             problem
             for problem in problems_of(folder, files)
             if problem is folder.problem or problem.path.name.startswith("agent.log")
         ]
-        return CallLog(parts, _by_key(pair for sums in every for pair in sums.items()), problems)
+        return CallLog(parts, _by_key(sums), problems)
 
     def _key(self, call: Call) -> Key:
         return self._day(call.at), call.model, call.provider

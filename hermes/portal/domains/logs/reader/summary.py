@@ -7,7 +7,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import tzinfo
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
+from math import inf
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -26,7 +27,6 @@ from hermes.portal.domains.logs.reader.index import (
     RANKS,
     BlockIndex,
     Entry,
-    Event,
     Pattern,
     Picked,
     Selection,
@@ -65,8 +65,7 @@ class Signature:
     logger: str
     text: str
     records: Selection
-    files: frozenset[str]  # those that only repeat its records too
-    watched_since: float | None  # how far back its files were read without a gap
+    files: Sequence[str]  # those that only repeat its records too
 
     @cached_property
     def id(self) -> str:
@@ -94,6 +93,12 @@ class ProfileLogs:
     def problems(self) -> Sequence[Unreadable]:
         return problems_of(self.folder, self.files)
 
+    def begin_of(self, signature: Signature) -> float:
+        """How far back its files reach, with their rotated copies."""
+        families = {file.rotation[0] for file in self.folder.files if file.name in signature.files}
+        read = (own.parts for own in self.files if own.file.rotation[0] in families)
+        return min((index.oldest for parts in read for index in parts if index.oldest), default=inf)
+
     def records_in(self, own: IndexedFile) -> Selection:
         return Selection(
             Picked(self.profile, own.file, index, range(len(index.ranks))) for index in own.parts
@@ -118,7 +123,7 @@ def share_read(context: Context, profile: Profile) -> float | None:
 
 class _Indexing(Question[BlockIndex, ProfileLogs]):
     is_slow = True
-    digest_days = 3
+    digest_days = 2
 
     def __init__(self, context: Context, profile: Profile, zone: tzinfo | None) -> None:
         super().__init__(profile, zone)
@@ -147,14 +152,14 @@ class _Indexing(Question[BlockIndex, ProfileLogs]):
             for index in own.parts:
                 key = (index, *filter(index.overlaps, earlier if index.newest else ()))
                 kept = self._distinct.get(key)
-                distinct[key] = kept = _not_repeated(*key) if kept is None else kept
+                distinct[key] = kept = index.not_repeated_in(key[1:]) if kept is None else kept
                 blocks.append(Picked(name, own.file, index, kept))
                 yield
             earlier += own.parts
         self._indexes = {(block.file.identity, block.part.start): block.part for block in blocks}
         self._distinct, self._patterns = distinct, limit_patterns(earlier)
         blocks = list(_without_undated_repeats(blocks))
-        by_pattern = yield from _signatures(blocks, _watched_since(files))
+        by_pattern = yield from _signatures(blocks)
         return ProfileLogs(name, folder, tuple(files), Selection(blocks), by_pattern)
 
 
@@ -188,13 +193,6 @@ def earlier_history(context: Context, profile: Profile) -> History:
         return History()
 
 
-def _not_repeated(index: BlockIndex, *others: BlockIndex) -> Sequence[int]:
-    """Hermes writes one record to agent.log, errors.log and gateway.log."""
-    if not (repeated := index.shared_events(*others)):
-        return range(len(index.ranks))
-    return array("H", [n for n, event in enumerate(index.events()) if event not in repeated])
-
-
 def _without_undated_repeats(blocks: Sequence[Picked]) -> Iterator[Picked]:
     """The gateway also prints its warnings and errors, with no time, into gateway.error.log."""
     undated = {
@@ -225,15 +223,7 @@ def _without_undated_repeats(blocks: Sequence[Picked]) -> Iterator[Picked]:
         yield block._replace(numbers=array("H", kept)) if repeats else block
 
 
-def _signatures(
-    blocks: Sequence[Picked], watched: dict[str, float]
-) -> Generator[None, None, dict[Pattern, Signature]]:
-    @cache  # thousands of signatures lie in the same few files
-    def place(files: frozenset[LogFile]) -> tuple[frozenset[str], float | None]:
-        families = {file.rotation[0] for file in files} & watched.keys()
-        since = min(map(watched.__getitem__, families), default=None)
-        return frozenset(file.name for file in files), since
-
+def _signatures(blocks: Sequence[Picked]) -> Generator[None, None, dict[Pattern, Signature]]:
     found: dict[tuple[bool, str], dict[str, list[Picked]]] = {}
     for profile, file, index, numbers in blocks:
         kept = set(numbers) if len(numbers) < len(index.ranks) else None
@@ -252,27 +242,11 @@ def _signatures(
             grouped.setdefault(shown, []).append(text)
         for shown, members in grouped.items():
             held = [block for text in members for block in texts[text]]
-            files, since = place(frozenset(block.file for block in held))
-            signature = Signature(
-                held[0].profile, is_error, logger, shown, Selection(held), files, since
-            )
+            files = tuple(sorted({block.file.name for block in held}))
+            signature = Signature(held[0].profile, is_error, logger, shown, Selection(held), files)
             by_pattern |= {Pattern(is_error, logger, text): signature for text in members}
             yield
     return by_pattern
-
-
-def _watched_since(files: Sequence[IndexedFile]) -> dict[str, float]:
-    """For a file with its rotated copies, the oldest time read before the first unread part."""
-    since: dict[str, float] = {}
-    broken = set()
-    for file, parts, start, problem in sorted(files, key=lambda own: own.file.rotation):
-        family = file.rotation[0]
-        oldest = min((index.oldest for index in parts if index.oldest), default=None)
-        if oldest and family not in broken:
-            since[family] = oldest
-        if problem or start:
-            broken.add(family)
-    return since
 
 
 class Line(NamedTuple):
@@ -303,27 +277,6 @@ def read_lines(context: Context, entries: Sequence[Entry]) -> list[Line]:
             position = block.position(index.span(block, entry.number)[0])
             found[index, entry.number] = Line(record, entry, position)
     return [found[entry.block.part, entry.number] for entry in entries]
-
-
-def files_repeating(logs: ProfileLogs, entries: Iterable[Entry]) -> list[list[str]]:
-    """For each record, the files that hold it."""
-    near: dict[BlockIndex, list[tuple[str, set[Event]]]] = {}
-    found = []
-    for (_, file, index, _), number in entries:
-        if index not in near:
-            near[index] = [
-                (other.file.name, index.shared_events(part))
-                for other in logs.files
-                if other.file.name != file.name
-                for part in filter(index.overlaps, other.parts)
-            ]
-        names = {
-            name
-            for name, events in near[index]
-            if (index.stamps[number], index.marks[number]) in events
-        }
-        found.append([file.name, *sorted(names)])
-    return found
 
 
 def records_before(context: Context, records: Selection, position: int) -> Selection:
