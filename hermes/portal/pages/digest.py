@@ -24,9 +24,9 @@ from hermes.portal.store.ledger import Ledger
 from hermes.portal.store.spend import total
 from hermes.portal.text.numbers import compact, plural
 from hermes.portal.text.times import DAY, exact_time
-from hermes.portal.text.urls import url
 
 _MOST_ITEMS = 8  # of a list other than the findings
+_USAGE = "/usage?profile=%2A&days=7"  # a chat may take a bare * for emphasis
 
 
 class _Section(NamedTuple):
@@ -103,7 +103,7 @@ def _spend(period: Period) -> _Section:
         lines.append(_cost(f"since {first}" if first else "in all stored history", ledgers))
     if period.gaps(reads_logs=False) or any(table.facts.missing for table in tables):
         lines.append("That leaves out what could not be read.")
-    return _Section("\n".join(lines), link=chat_link(context, url("usage", profile="*", days=7)))
+    return _Section("\n".join(lines), link=chat_link(context, _USAGE))
 
 
 def _cost(when: str, ledgers: Sequence[Ledger]) -> str:
