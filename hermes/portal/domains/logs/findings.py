@@ -49,8 +49,12 @@ class _Group:
     """One signature, or all those of a trouble that has a kind of its own."""
 
     trouble: Trouble
-    about: str
-    signatures: list[Signature] = field(default_factory=list)
+    signatures: list[Signature] = field(default_factory=list)  # the last logged first
+    newest: Sequence[LogRecord] = ()  # read only once it is dense enough to be a finding
+
+    @property
+    def about(self) -> str:
+        return self.trouble.subject_in(self.newest[0]) if self.newest else ""
 
     @property
     def subject(self) -> str:
@@ -83,14 +87,13 @@ def log_findings(context: Context, profile: Profile, logs: ProfileLogs) -> Itera
 
 def _groups(logs: ProfileLogs, now: float) -> dict[str, _Group]:
     groups: dict[str, _Group] = {}
-    for signature in logs.signatures:
+    for signature in sorted(logs.signatures, key=lambda found: -(found.records.last_at or 0)):
         last = signature.records.last_at
-        if not last or signature.text == OTHER_PATTERN:
-            continue
-        trouble, about = trouble_of(signature)
-        if trouble and (last >= now - DAY or trouble.kind):
-            group = groups.setdefault(trouble.kind or signature.id, _Group(trouble, about))
-            group.signatures.append(signature)
+        trouble = trouble_of(signature) if signature.text != OTHER_PATTERN else None
+        if last and trouble and (last >= now - DAY or trouble.kind):
+            groups.setdefault(trouble.kind or signature.id, _Group(trouble)).signatures.append(
+                signature
+            )
     return groups
 
 
@@ -104,6 +107,9 @@ def _lasting_run(
     times = _last_run(times, silence, [], 0)
     if not _judged(logs, group, times, earlier):
         return None  # most end here, and need no search for a recovery
+    with suppress(Unreadable):  # the next pass reports it
+        entries = group.signatures[0].records.between(times[0]).newest(0, _RECORDS_FOR_CAUSE)
+        group.newest = [line.record for line in read_lines(context, entries)]
     recoveries = _recoveries(context, profile, logs, group, times[0])
     return _judged(logs, group, _last_run(times, silence, recoveries, trouble.grace), earlier)
 
@@ -176,11 +182,7 @@ def _job_recoveries(context: Context, profile: Profile, name: str) -> list[float
 def _finding(
     context: Context, profile: Profile, logs: ProfileLogs, group: _Group, run: _Run
 ) -> Finding:
-    trouble, records = group.trouble, list[LogRecord]()
-    signature = max(group.signatures, key=lambda signature: signature.records.last_at or 0)
-    with suppress(Unreadable):  # the next pass reports it
-        newest = signature.records.between(run.since).newest(0, _RECORDS_FOR_CAUSE)
-        records = [line.record for line in read_lines(context, newest)]
+    trouble, signature, records = group.trouble, group.signatures[0], group.newest
     said = preview(records[0].headline if records else signature.text, 140)
     if records and records[0].exception:
         said = preview(f"{preview(said, 70)} ({preview(records[0].exception, 100)})", 180)
@@ -194,7 +196,7 @@ def _finding(
     if trouble.kind:
         return replace(found, detail=f"{detail} The log says: {said}".strip())
     about = group.about.lower() if "platform_down" in trouble.caused_by else group.about
-    job = _job_of(context, profile, group, records)
+    job = _job_of(context, profile, group)
     return replace(
         found,
         kind=run.kind,
@@ -208,12 +210,12 @@ def _finding(
     )
 
 
-def _job_of(context: Context, profile: Profile, group: _Group, records: Sequence[LogRecord]) -> str:
+def _job_of(context: Context, profile: Profile, group: _Group) -> str:
     """The id of the job that it names, or in whose runs all its newest records were logged."""
     if group.trouble is FAILED_JOB:
         jobs = read_jobs(context, profile.path).jobs
         return next((job.id for job in jobs if job.name == group.about), group.about)
-    sessions = (_RUN_SESSION.fullmatch(record.session) for record in records)
+    sessions = (_RUN_SESSION.fullmatch(record.session) for record in group.newest)
     ids = {session[1] if session else "" for session in sessions}
     return ids.pop() if len(ids) == 1 else ""
 

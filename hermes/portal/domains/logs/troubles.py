@@ -11,6 +11,7 @@ from functools import lru_cache
 
 from hermes.portal.domains.logs.reader.index import MAX_PATTERNS
 from hermes.portal.domains.logs.reader.summary import Signature
+from hermes.portal.text.log_records import LogRecord
 
 _ROUTINE = re.compile(
     # A tool's result went back to the model, which deals with it.
@@ -68,6 +69,11 @@ class Trouble:
     least: int = 5  # records in 24 hours
     is_logged_once: bool = False  # so that silence does not show its end
 
+    def subject_in(self, record: LogRecord) -> str:
+        """The job, server, plugin, platform or tool that a record of it names."""
+        found = re.search(self.sign, f"{record.logger}: {record.headline}")
+        return next(filter(None, found.groups()), "") if found else ""
+
 
 _STARTED, _ANSWERED = "Starting Hermes Gateway", "API call #"
 UNKNOWN = Trouble()
@@ -82,8 +88,7 @@ DAMAGED_INDEX = Trouble(
     chat_command="/restart",
 )
 FAILED_JOB = Trouble(
-    r"^cron\.\w+: (?:Job '(.+?)'(?: failed| idle| not dispatched|: delivery| \(ID: .*BLOCKED)"
-    r"|(?:Error processing|Delivery failed for) job (\S+):)",
+    r"^cron\.\w+: (?:Job '(.+?)'[: ]|(?:Error processing|Delivery failed for) job (\S+):)",
     caused_by=("cron_failed", "cron_undelivered", "cron_script_failed"),
 )
 _TOOL_REFUSED = Trouble(
@@ -175,7 +180,7 @@ _TROUBLES = (
     FAILED_JOB,
     Trouble(r"Cron tick (?:error|could not)", caused_by=("ticker_stale",)),
     Trouble(
-        r"MCP server '(.+?)'",
+        r"MCP server '(.+?)'|MCP (?:tool )?([^/ ]+)/\S+ .*failed",
         ended_by=("'{}' (stdio): registered", "'{}' (HTTP): registered", "'{}': revived"),
         caused_by=("mcp_failing",),
     ),
@@ -214,17 +219,17 @@ _TROUBLES = (
 )
 
 
-def trouble_of(signature: Signature) -> tuple[Trouble | None, str]:
-    """None for a routine record, and else the job, server, plugin or platform that it names."""
+def trouble_of(signature: Signature) -> Trouble | None:
+    """None when it is routine."""
     return _trouble_of(signature.logger or signature.files[0], signature.text)
 
 
 @lru_cache(maxsize=2 * MAX_PATTERNS)
-def _trouble_of(origin: str, text: str) -> tuple[Trouble | None, str]:
+def _trouble_of(origin: str, text: str) -> Trouble | None:
     line = f"{origin}: {text}"
     is_routine = _ROUTINE.search(line)
     # A tool's output may quote any trouble, so only one row outranks the routine ones.
     for trouble in [_TOOL_REFUSED] if is_routine else _TROUBLES:
-        if found := re.search(trouble.sign, line):
-            return trouble, next(filter(None, found.groups()), "")
-    return None if is_routine else UNKNOWN, ""
+        if re.search(trouble.sign, line):
+            return trouble
+    return None if is_routine else UNKNOWN

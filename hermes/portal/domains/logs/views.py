@@ -316,7 +316,7 @@ def signature_record(context: Context, signature: Signature, query: Query) -> Re
         signature.id,
         signature.text,
         signature.logger,
-        badges=[] if trouble_of(signature)[0] else ["raises no alarm"],
+        badges=[] if trouble_of(signature) else ["raises no alarm"],
         href=href,
         fields=[
             Field("profile", "Profile", profile, column=query.get("profile") == "*"),

@@ -125,12 +125,14 @@ class Rule(LogsCase):
             *(f"cron.scheduler: Job 'Backup {n}' failed: no" for n in (1, 2, 3)),
             "[cron_j4_20260513_070000] agent.loop: refused",
             "tools.mcp_tool: MCP server 'shop' failed: no",
+            "tools.mcp_tool: MCP tool zq7xk-v2-db/find call failed: no",
             "hermes_cli.plugins: Failed to load plugin 'tide': no",
             f"{TELEGRAM} Failed to connect to Telegram: no",
         )
         self.kinds(*(one for text in texts for one in said(f"ERROR {text}", *range(1, 7))))
         causes = {found.cause_subject: found.caused_by[0] for found in self.findings()}
         others = {"shop": "mcp_failing", "tide": "plugin_failed", "telegram": "platform_down"}
+        others["zq7xk-v2-db"] = "mcp_failing"  # its signature has no such name
         self.assertEqual(causes, {"j1": "cron_failed", "j4": "cron_failed", **others})
 
 
