@@ -1,45 +1,18 @@
 """The agents domain: each profile, where its model calls go, its tasks, and what changed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from hermes.portal.domains.agents import findings
-from hermes.portal.domains.agents.comparison import views
-from hermes.portal.domains.agents.comparison.views import backup_findings
-from hermes.portal.domains.agents.findings import ignored_findings
-from hermes.portal.domains.agents.reader.kanban import EVENTS, LINKS, RUNS, TASKS, Task, find_boards
-from hermes.portal.domains.agents.reader.profiles import (
-    Agent,
-    AirlockItem,
-    Profiles,
-    is_quarantine,
-    read_profiles,
-)
+from hermes.portal.domains.agents.comparison import views as comparisons
+from hermes.portal.domains.agents.reader import kanban
+from hermes.portal.domains.agents.reader.profiles import Agent, AirlockItem, Profiles, read_profiles
 from hermes.portal.domains.agents.reader.routing import fallback_log
 from hermes.portal.domains.agents.reader.settings import mcp_log, mcp_servers
-from hermes.portal.domains.agents.views import settings, tasks, tools
-from hermes.portal.domains.agents.views.profiles import (
-    AIRLOCK_PREFIX,
-    airlock_collection,
-    card,
-    cards_collection,
-    comparison_links,
-    item_page,
-    item_record,
-    jobs_collection,
-    overview,
-    problems,
-    quarantine_collection,
-    quarantine_commands,
-    sessions_collection,
-    store_collection,
-)
-from hermes.portal.domains.agents.views.settings import permission_findings, permissions_collection
-from hermes.portal.domains.agents.views.tasks import matching_tasks, task_record
+from hermes.portal.domains.agents.views import profiles, settings, tasks, tools
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.parts import Detail, Part
-from hermes.portal.domains.shared.sessions import unread
 from hermes.portal.model import (
     Collection,
     Count,
@@ -56,12 +29,11 @@ from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.sources.home import exists
 from hermes.portal.sources.sqlite import DeclaredStore
-from hermes.portal.store.session_table import session_tables
 from hermes.portal.text.mask import excerpt, matching
 from hermes.portal.text.search_words import search_words
 from hermes.portal.text.urls import url
 
-Hit = Agent | Task | AirlockItem
+Hit = Agent | kanban.Task | AirlockItem
 
 AGAINST = Filter(
     "against",
@@ -78,23 +50,18 @@ def search(context: Context, all_profiles: Profiles, text: str, profile: str) ->
 
     agents = [agent for agent in all_profiles.agents.values() if wanted(agent.name)]
     hits: list[Hit] = [*matching(agents, text, lambda agent: f"{agent.name} {_about(agent)}")]
-    errors = [
-        board.problem
-        for board in all_profiles.boards
-        if board.problem and not board.problem.missing
-    ]
+    errors = [str(board.problem) for board in all_profiles.boards if board.is_broken]
     for board in all_profiles.boards:
-        try:
-            hits += (task for task in matching_tasks(context, board, text) if wanted(task.assignee))
-        except Unreadable as error:
-            errors.append(error)
+        hits += (
+            task for task in tasks.matching_tasks(context, board, text) if wanted(task.assignee)
+        )
     items = [item for item in all_profiles.airlock.items if wanted(item.profile.name)]
     hits += matching(items, text, lambda item: f"airlock {item.kind} {item.name}")
     rule = "profiles (by name, description, route or MCP server), tasks and Airlock file names"
     return Collection(
         Count(len(hits), rule, at_least=bool(errors)),
         paged(hits, partial(_record, all_profiles, search_words(text))),
-        notes=[f"{error}." for error in errors],
+        incomplete=[f"{error}." for error in errors],
     )
 
 
@@ -111,10 +78,10 @@ def _record(all_profiles: Profiles, words: Sequence[str], hit: Hit) -> Record:
     if isinstance(hit, Agent):
         owner, kind = hit.name, "profile"
         record = Record(owner, owner, excerpt(_about(hit), words), href=url("agents", owner))
-    elif isinstance(hit, Task):
-        owner, kind, record = hit.assignee, "task", task_record(all_profiles, hit)
+    elif isinstance(hit, kanban.Task):
+        owner, kind, record = hit.assignee, "task", tasks.task_record(all_profiles, hit)
     else:
-        owner, kind, record = hit.profile.name, f"Airlock {hit.kind}", item_record(hit)
+        owner, kind, record = hit.profile.name, f"Airlock {hit.kind}", profiles.item_record(hit)
     return replace(record, badges=[kind], fields=[Field("profile", "Profile", owner or None)])
 
 
@@ -130,29 +97,23 @@ class Agents(SnapshotDomain[Profiles]):
 
     def summarise(self, snapshot: Profiles, _query: Query) -> Collection:
         self._require_root()
-        tables = session_tables(self.context)
-        return overview(self.context, snapshot, tables).but(incomplete=unread(tables.values()))
+        return profiles.overview(self.context, snapshot)
 
     def listings(self, snapshot: Profiles, _query: Query) -> Sequence[Part]:
         context, agents = self.context, list(snapshot.agents.values())
 
-        def profiles() -> Collection:
+        def cards() -> Collection:
             self._require_root()
-            tables = session_tables(context)
-            found = cards_collection(context, snapshot, tables)
-            return found.but(incomplete=unread(tables.values()))
+            return profiles.cards_collection(context, snapshot)
 
+        quarantine = partial(profiles.quarantine_collection, context, snapshot)
         return [
-            Part("stores", "Profiles", profiles, main_preview=9),
-            Part("changes", "What changed", partial(views.comparisons_collection, context)),
+            Part("stores", "Profiles", cards, main_preview=9),
+            Part("changes", "What changed", partial(comparisons.comparisons_collection, context)),
             Part("tasks", "Tasks", partial(tasks.tasks_collection, context, snapshot)),
-            Part("cron", "Cron jobs", partial(jobs_collection, context, agents, True)),
-            Part(
-                "quarantine",
-                "Quarantine profiles",
-                partial(quarantine_collection, context, snapshot),
-            ),
-            Part("airlock", "Airlock files", partial(airlock_collection, snapshot)),
+            Part("cron", "Cron jobs", partial(profiles.jobs_collection, context, agents, True)),
+            Part("quarantine", "Quarantine profiles", quarantine),
+            Part("airlock", "Airlock files", partial(profiles.airlock_collection, snapshot)),
         ]
 
     def page(self, snapshot: Profiles, record_id: str, query: Query) -> Detail | None:
@@ -160,13 +121,13 @@ class Agents(SnapshotDomain[Profiles]):
             return tasks.task_page(self.context, snapshot, record_id)
         if record_id.startswith(settings.FILES_PREFIX):
             return settings.file_page(self.context, snapshot, record_id)
-        if record_id.startswith(AIRLOCK_PREFIX):
-            return item_page(self.context, snapshot, record_id)
+        if record_id.startswith(profiles.AIRLOCK_PREFIX):
+            return profiles.item_page(self.context, snapshot, record_id)
         if not (agent := snapshot.agents.get(record_id)):
             return None
         if not (against := query.get(AGAINST.key)):
             return self._profile_page(snapshot, agent)
-        return views.comparison_page(self.context, agent.profile, against)
+        return comparisons.comparison_page(self.context, agent.profile, against)
 
     def find(self, snapshot: Profiles, text: str, query: Query) -> Collection:
         return search(self.context, snapshot, text, query.get("profile"))
@@ -177,13 +138,13 @@ class Agents(SnapshotDomain[Profiles]):
     def inspect(self, snapshot: Profiles) -> Iterable[Finding]:
         yield from findings.file_findings(self.context, snapshot)
         yield from tasks.task_findings(self.context, snapshot)
-        yield from backup_findings(self.context)
+        yield from comparisons.backup_findings(self.context)
         for agent in snapshot.agents.values():
-            yield from permission_findings(self.context, agent)
+            yield from settings.permission_findings(self.context, agent)
             yield from settings.route_findings(self.context, agent)
             yield from settings.fallback_findings(self.context, agent)
             yield from settings.mcp_findings(self.context, agent)
-            yield from ignored_findings(self.context, agent)
+            yield from findings.ignored_findings(self.context, agent)
 
     def progress(self, snapshot: Profiles, /) -> str:
         context, logs = self.context, []
@@ -197,51 +158,34 @@ class Agents(SnapshotDomain[Profiles]):
         return findings.observations(snapshot)
 
     def stores(self) -> Iterable[DeclaredStore]:
-        for board in find_boards(self.context):
-            yield DeclaredStore(
-                findings.board_label(board), board.path, [TASKS, LINKS, EVENTS, RUNS]
-            )
+        for board in kanban.find_boards(self.context):
+            yield DeclaredStore(findings.board_label(board), board.path, kanban.TABLES)
 
     def _profile_page(self, all_profiles: Profiles, agent: Agent) -> Detail:
-        context, name, tables = self.context, agent.name, session_tables(self.context)
-        record = card(context, all_profiles, agent, tables.get(name))
-        record = replace(record, links=comparison_links(agent, all_profiles.agents))
-        if is_quarantine(agent.profile):
-            record = replace(record, fields=[*record.fields, *quarantine_commands(context, name)])
+        context, name = self.context, agent.name
 
-        def routes() -> Collection:
-            found = settings.routing_collection(context, agent)
-            return replace(found, notes=[*found.notes, *problems(all_profiles, [agent], tables)])
+        def part(key: str, title: str, build: Callable[[Context, Agent], Collection]) -> Part:
+            return Part(key, title, partial(build, context, agent), main_preview=8)
 
         parts = [
-            Part("routing", "Model routing", routes, main_preview=8),
-            Part("tools", "Tools in every call", partial(tools.tools_collection, context, agent)),
-            Part(
-                "skills", "Skills in every call", partial(tools.skills_collection, context, agent)
-            ),
-            Part(
-                "endpoints",
-                "Where calls went",
-                partial(settings.endpoints_collection, context, agent),
-            ),
-            Part("permissions", "Permissions", partial(permissions_collection, agent)),
-            Part("mcp", "MCP servers", partial(settings.mcp_collection, context, agent)),
+            part("routing", "Model routing", settings.routing_collection),
+            part("tools", "Tools in every call", tools.tools_collection),
+            part("skills", "Skills in every call", tools.skills_collection),
+            part("endpoints", "Where calls went", settings.endpoints_collection),
+            Part("permissions", "Permissions", partial(settings.permissions_collection, agent)),
+            part("mcp", "MCP servers", settings.mcp_collection),
             Part("files", "Hooks, scripts and SOUL.md", partial(settings.files_collection, agent)),
             Part(
                 "comparisons",
                 "What changed",
-                partial(views.comparisons_collection, context, name),
+                partial(comparisons.comparisons_collection, context, name),
             ),
             Part("tasks", "Tasks", partial(tasks.tasks_collection, context, all_profiles, name)),
-            Part("sessions", "Sessions", partial(sessions_collection, context, agent)),
-            Part("jobs", "Cron jobs", partial(jobs_collection, context, [agent], False)),
-            Part("store", "Store", partial(store_collection, context, agent)),
+            part("sessions", "Sessions", profiles.sessions_collection),
+            Part("jobs", "Cron jobs", partial(profiles.jobs_collection, context, [agent], False)),
+            part("store", "Store", profiles.store_collection),
         ]
-        has_tasks = any(
-            task.assignee == name for board in all_profiles.boards for task in board.tasks
-        )
-        filled = {"mcp": mcp_servers(agent.config), "tasks": has_tasks, "jobs": agent.jobs.jobs}
-        return Detail(record, sorted(parts, key=lambda part: not filled.get(part.key, True)), name)
+        return Detail(profiles.header(context, all_profiles, agent), parts, name)
 
     def _require_root(self) -> None:
         if not exists(self.context.root):

@@ -25,6 +25,7 @@ from hermes.portal.domains.agents.reader.profiles import (
     CODE_FOLDERS,
     SOUL,
     credential_names,
+    left_out,
     own_files,
     shell_hooks,
     tree_of,
@@ -53,9 +54,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import (
     MAX_FILE_BYTES,
-    MAX_FILES,
     Files,
-    Listing,
     entries,
     is_credential,
     list_files,
@@ -378,7 +377,7 @@ def _plugin(folder: str, shown: dict[str, str], files: Copies, href: str = "") -
 
 def _scripts(context: Context, profile: Profile, notes: list[str]) -> list[Fact]:
     listing = own_files(profile)
-    notes += _left_out(profile.path, listing)
+    notes += left_out(profile.path, listing)
     return [
         _script(name, copy, file_href(profile, name))
         for name, size, _ in listing.files
@@ -522,14 +521,9 @@ def _href(domain: str, record_id: str, profile: str | None = None) -> str:
     return url(domain, record_id, profile=profile) if safe_name(record_id) == record_id else ""
 
 
-def _left_out(folder: Path, listing: Listing) -> list[str]:
-    notes = [f"{error}, so it is not compared." for error in listing.problems if not error.missing]
-    return notes + [f"{folder}: only {MAX_FILES:,} files of a folder are compared."] * listing.cut
-
-
 def _copies(context: Context, folder: Path, notes: list[str]) -> Copies:
     listing = list_files(folder)
-    notes += _left_out(folder, listing)
+    notes += left_out(folder, listing)
     return {
         name: _on_disk(context, folder / name, folder, size, notes)
         for name, size, _ in listing.files
@@ -632,7 +626,7 @@ def backup_facts(context: Context, archived: Archived, profile: Profile) -> Fact
 
 def as_a_backup_sees(now: Facts, then: Facts, profile: Profile) -> Facts:
     """A file that no backup would hold is not new for being absent from this one."""
-    areas, left_out = dict(now.areas), 0
+    areas, unseen = dict(now.areas), 0
     for area, facts in now.areas.items():
         earlier = then.areas[area]
         if isinstance(facts, Unreadable) or isinstance(earlier, Unreadable):
@@ -644,15 +638,15 @@ def as_a_backup_sees(now: Facts, then: Facts, profile: Profile) -> Facts:
                 for name, copy in fact.files.items()
                 if (fact.title, name) in held or not is_never_packed(profile, copy.path)
             }
-            left_out += len(fact.files) - len(files)
+            unseen += len(fact.files) - len(files)
             if len(files) == len(fact.files):
                 kept.append(fact)
             elif files:
                 powers = script_powers(files) if fact.powers else {}
                 kept.append(replace(fact, files=files, powers=powers))
         areas[area] = kept
-    note = f"Not compared, as a backup holds no links or caches: {plural(left_out, 'file')}."
-    return Facts(areas, [*now.notes, *([note] if left_out else [])])
+    note = f"Not compared, as a backup holds no links or caches: {plural(unseen, 'file')}."
+    return Facts(areas, [*now.notes, *([note] if unseen else [])])
 
 
 def _settings(

@@ -1,7 +1,7 @@
 """The agents' work queue: kanban.db and any further boards, shared by all profiles."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
@@ -15,6 +15,8 @@ from hermes.portal.sources.files import entries
 from hermes.portal.sources.home import Profile, exists, user_home
 from hermes.portal.sources.sqlite import Database, Table
 from hermes.portal.store.outcomes import arguments_of
+from hermes.portal.store.session_table import session_table
+from hermes.portal.store.spend import Spend
 from hermes.portal.text.times import epoch_time
 from hermes.portal.text.urls import url
 from hermes.portal.text.values import as_int, as_text
@@ -46,6 +48,7 @@ RUNS = Table(
     ),
     in_every_release=False,
 )
+TABLES = (TASKS, LINKS, EVENTS, RUNS)
 FAILED_OUTCOMES = ("crashed", "timed_out", "spawn_failed", "reclaimed", "stale", "failed")
 _CRASHES_IN_A_ROW = 3  # Hermes gives up after two, when it counts them
 _OPENING = re.compile(r"work kanban task (\S+)")
@@ -74,6 +77,7 @@ class Run(NamedTuple):
     summary: str
     error: str
     session: str
+    spend: Spend | None = None
 
 
 class Task(NamedTuple):
@@ -113,6 +117,10 @@ class Board:
     def name(self) -> str:
         return self.root.sibling_name(self.own_name)
 
+    @property
+    def is_broken(self) -> bool:
+        return bool(self.problem and not self.problem.missing)
+
 
 def find_boards(context: Context) -> Iterator[Board]:
     """Unread. Of each home: the default board, whether it exists or not, then the others."""
@@ -146,16 +154,23 @@ def runs_of(context: Context, board: Board, task: Task) -> list[Run]:
     return context.store(board.path).read(lambda db: _runs(db, board, task.id))
 
 
-def with_sessions(context: Context, profile: Profile, task: Task, runs: Sequence[Run]) -> list[Run]:
-    """Only a run that ends well names its session. Raises `Unreadable`."""
-    since = min(run.started_at or 0 for run in runs)
-    workers = context.store(profile.store_path).read(partial(_worker_sessions, task.id, since))
+def with_spend(context: Context, profile: Profile, task: Task, runs: list[Run]) -> list[Run]:
+    """Give one profile's runs their conversation and its spend. Raises `Unreadable`."""
+    if not (starts := [run.started_at or 0 for run in runs if run.profile == profile.name]):
+        return runs
+    table = session_table(context, profile)
+    workers = context.store(table.path).read(partial(_worker_sessions, task.id, min(starts)))
 
-    def session(run: Run) -> str:
+    def priced(run: Run) -> Run:
         start, end = run.started_at or 0, run.ended_at or context.now()
-        return run.session or next((key for key, at in workers if start <= at <= end), "")
+        # Only a run that ends well names its session.
+        session = run.session or next((key for key, at in workers if start <= at <= end), "")
+        if run.profile != profile.name or session not in table.sessions:
+            return run
+        first = table.chain(session)[0].id
+        return run._replace(session=first, spend=table.spend_with_children(first))
 
-    return [run._replace(session=session(run)) for run in runs]
+    return list(map(priced, runs))
 
 
 def _worker_sessions(task_id: str, since: float, db: Database) -> list[tuple[str, float]]:

@@ -169,10 +169,10 @@ def read_airlock(profiles: list[Profile]) -> Airlock:
 
 
 def left_out(folder: Path, listing: Listing) -> list[str]:
-    notes = [f"{error}." for error in listing.problems if not error.missing]
-    return notes + (
-        [f"{folder}: only {MAX_FILES:,} of its files are listed."] if listing.cut else []
-    )
+    notes = [f"{error}, so it is left out." for error in listing.problems if not error.missing]
+    if listing.cut:
+        notes.append(f"{folder}: only {MAX_FILES:,} files of a folder are read.")
+    return notes
 
 
 def report_text(context: Context, report: AirlockItem) -> str:

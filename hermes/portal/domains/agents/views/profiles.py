@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import PurePath
 
@@ -30,7 +31,7 @@ from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import FolderFile, is_credential, signature, source
 from hermes.portal.sources.home import DEFAULT
 from hermes.portal.store.session_index import SessionTable
-from hermes.portal.store.session_table import Tables, session_table
+from hermes.portal.store.session_table import session_table, session_tables
 from hermes.portal.store.spend import total
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
@@ -48,8 +49,8 @@ _PLACES = {
 AIRLOCK_PREFIX = "airlock/"
 
 
-def overview(context: Context, all_profiles: Profiles, tables: Tables) -> Collection:
-    agents, read = list(all_profiles.agents.values()), readable(tables)
+def overview(context: Context, all_profiles: Profiles) -> Collection:
+    agents, read = list(all_profiles.agents.values()), readable(session_tables(context))
     sessions = sum(len(table.sessions) for table in read) if read else None
     listed = [len(agent.jobs.jobs) for agent in agents if not agent.jobs.problem]
     jobs = sum(listed) if listed else None
@@ -83,33 +84,40 @@ def overview(context: Context, all_profiles: Profiles, tables: Tables) -> Collec
             Field("stores_read", "Stores read", len(read), "count", "/agents#stores", folded=True),
             Field("cron_jobs", "Cron jobs", jobs, "count", "/agents#cron", folded=True),
         ],
-        notes=problems(all_profiles, agents, tables),
+        notes=[
+            f"{agent.jobs.problem}."
+            for agent in agents
+            if agent.jobs.problem and not agent.jobs.problem.missing
+        ],
     )
 
 
-def cards_collection(context: Context, all_profiles: Profiles, tables: Tables) -> Collection:
-    agents = list(all_profiles.agents.values())
+def cards_collection(context: Context, all_profiles: Profiles) -> Collection:
+    agents, tables = list(all_profiles.agents.values()), session_tables(context)
+    found: list[object] = [*all_profiles.active.values(), *tables.values()]
+    for agent in agents:
+        found += (*agent.problems, agent.jobs.problem, *(file.problem for file in agent.memory))
     return Collection.of(
-        paged(agents, lambda agent: card(context, all_profiles, agent, tables.get(agent.name))),
+        paged(agents, partial(_card, context, all_profiles)),
         RULE,
-        notes=problems(all_profiles, agents, tables),
+        notes=[
+            f"{error}." for error in found if isinstance(error, Unreadable) and not error.missing
+        ],
         display="cards",
     )
 
 
-def problems(all_profiles: Profiles, agents: Sequence[Agent], tables: Tables) -> list[str]:
-    """A note for each source behind the cards that exists and cannot be read."""
-    found: list[object] = [all_profiles.active[agent.profile.root] for agent in agents]
-    for agent in agents:
-        found += (*agent.problems, tables.get(agent.name), agent.jobs.problem)
-        found += (file.problem for file in agent.memory)
-    return [f"{error}." for error in found if isinstance(error, Unreadable) and not error.missing]
+def header(context: Context, all_profiles: Profiles, agent: Agent) -> Record:
+    """The card, at the top of the profile's own page."""
+    card = _card(context, all_profiles, agent)
+    commands = quarantine_commands(context, agent.name) if is_quarantine(agent.profile) else []
+    links = comparison_links(agent, all_profiles.agents)
+    return replace(card, fields=[*card.fields, *commands], links=links)
 
 
-def card(
-    context: Context, all_profiles: Profiles, agent: Agent, table: SessionTable | Unreadable | None
-) -> Record:
+def _card(context: Context, all_profiles: Profiles, agent: Agent) -> Record:
     name, quarantine = agent.name, is_quarantine(agent.profile)
+    table = session_tables(context).get(name)
     opened = all_profiles.active[agent.profile.root]
     active = None if isinstance(opened, Unreadable) else opened == name
     main, known = agent.routes[0], not agent.config.problem
@@ -285,10 +293,8 @@ def jobs_collection(context: Context, agents: Sequence[Agent], merged: bool) -> 
         Count(len(jobs), "jobs in cron/jobs.json, paused ones included", bool(broken)),
         paged(jobs, lambda known: _job(context, known, merged)),
         sources=[source("jobs.json", agent.jobs.path, agent.name) for agent in agents],
-        notes=[
-            *(f"{error}." for error in broken),
-            *(n for agent in agents for n in agent.jobs.notes),
-        ],
+        notes=[note for agent in agents for note in agent.jobs.notes],
+        incomplete=[f"{error}." for error in broken],
         heading="Job",
         empty=hint,
     )
@@ -353,15 +359,15 @@ def airlock_collection(all_profiles: Profiles) -> Collection:
         Count(len(items), rule, at_least=bool(all_profiles.airlock.notes)),
         paged(items, item_record),
         sources=[folder for folder in sources if folder.present] or sources[:1],
-        notes=all_profiles.airlock.notes,
+        incomplete=all_profiles.airlock.notes,
         empty="The Airlock plugin has written no report or snapshot here.",
     )
 
 
 def item_record(item: AirlockItem) -> Record:
     record_id, owner, files = _airlock_id(item), item.profile.name, item.listing.files
-    partial = bool(left_out(item.path, item.listing))
-    size = None if partial else sum(file.size or 0 for file in files)
+    is_cut = bool(left_out(item.path, item.listing))
+    size = None if is_cut else sum(file.size or 0 for file in files)
     return Record(
         record_id,
         item.name,
@@ -370,7 +376,7 @@ def item_record(item: AirlockItem) -> Record:
             Field("kind", "Kind", item.kind),
             Field("profile", "Kept in", owner, href=url("agents", owner)),
             Field(
-                "files", "Files", len(files), "count", shown=f"{len(files):,}+" if partial else ""
+                "files", "Files", len(files), "count", shown=f"{len(files):,}+" if is_cut else ""
             ),
             Field("bytes", "Size", size, "bytes"),
             Field("modified_at", "Written", item.entry.modified, "time"),

@@ -9,6 +9,7 @@ from hermes.portal.domains.agents.reader.profiles import (
     Agent,
     Profiles,
     ShellHook,
+    left_out,
     own_files,
     readable_credentials,
     shell_hooks,
@@ -51,7 +52,7 @@ from hermes.portal.model import (
     paged,
 )
 from hermes.portal.sources.context import Context
-from hermes.portal.sources.files import MAX_FILES, FolderFile, source
+from hermes.portal.sources.files import FolderFile, source
 from hermes.portal.sources.home import Profile
 from hermes.portal.store.session_table import last_table
 from hermes.portal.store.spend import MAIN_TASK
@@ -162,7 +163,7 @@ def _answer(routes: list[Route]) -> str:
     remote = (
         host_of(route.address) or route.provider for route in routes if route.reach == "remote"
     )
-    names = _some(remote)
+    names = _some(filter(None, remote))
     return f"By these settings, text is sent to: {names}." if names else ""
 
 
@@ -443,9 +444,8 @@ def file_href(profile: Profile, relative: str) -> str:
 
 def files_collection(agent: Agent) -> Collection:
     listing, profile = own_files(agent.profile), agent.profile
-    problems = [*filter(None, [agent.config.problem]), *listing.problems]
-    incomplete = [f"{error}." for error in problems]
-    incomplete += [f"Only {MAX_FILES:,} files of a folder are listed."] if listing.cut else []
+    incomplete = [f"{agent.config.problem}."] if agent.config.problem else []
+    incomplete += left_out(profile.path, listing)
     items: list[ShellHook | FolderFile] = [*shell_hooks(agent.config), *listing.files]
     rule = "hooks in config.yaml, SOUL.md, and the files in hooks/, agent-hooks/ and scripts/"
     return Collection(

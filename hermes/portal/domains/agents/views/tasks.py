@@ -17,7 +17,7 @@ from hermes.portal.domains.agents.reader.kanban import (
     TaskText,
     runs_of,
     task_texts,
-    with_sessions,
+    with_spend,
 )
 from hermes.portal.domains.agents.reader.profiles import Profiles
 from hermes.portal.domains.parts import Detail, Part, unavailable
@@ -39,8 +39,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.sources.home import DEFAULT
-from hermes.portal.store.session_table import session_table
-from hermes.portal.store.spend import Spend, total
+from hermes.portal.store.spend import total
 from hermes.portal.text.mask import mask, matching, preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
@@ -69,36 +68,60 @@ class Words(NamedTuple):
 
 WORDS: dict[Hold, Words] = {
     "crashing": Words(
-        *("crashing", "warning", "Its worker fails, and Hermes starts it again each time"),
-        *("Read the worker's output and correct the cause, or block the task.", "log ID"),
+        "crashing",
+        "warning",
+        "Its worker fails, and Hermes starts it again each time",
+        "Read the worker's output and correct the cause, or block the task.",
+        "log ID",
     ),
     "claim expired": Words(
-        *("stuck", "warning", "Marked as running, but the worker has stopped reporting"),
-        *(f"Put the task back in the queue. {_DISPATCHER}", "reclaim ID"),
+        "stuck",
+        "warning",
+        "Marked as running, but the worker has stopped reporting",
+        f"Put the task back in the queue. {_DISPATCHER}",
+        "reclaim ID",
     ),
     "no assignee": Words(
-        *("stranded", "warning", "Assigned to nobody"),
-        *("Assign a profile.", "assign ID default"),
+        "stranded",
+        "warning",
+        "Assigned to nobody",
+        "Assign a profile.",
+        "assign ID default",
     ),
     "no profile": Words(
-        *("stranded", "warning", "Assigned to a profile that does not exist"),
-        *("Assign a profile that exists.", "assign ID default"),
+        "stranded",
+        "warning",
+        "Assigned to a profile that does not exist",
+        "Assign a profile that exists.",
+        "assign ID default",
     ),
     "not started": Words(
-        *("stranded", "warning", "Nothing is left to wait for, but no worker has started"),
-        *(f"{_DISPATCHER} See what it would do.", "dispatch --dry-run"),
+        "stranded",
+        "warning",
+        "Nothing is left to wait for, but no worker has started",
+        f"{_DISPATCHER} See what it would do.",
+        "dispatch --dry-run",
     ),
     "gave up": Words(
-        *("blocked", "warning", "Hermes stopped trying after failures"),
-        *("Correct the cause of the last failure, then unblock the task.", "unblock ID"),
+        "blocked",
+        "warning",
+        "Hermes stopped trying after failures",
+        "Correct the cause of the last failure, then unblock the task.",
+        "unblock ID",
     ),
     "blocked": Words(
-        *("blocked", "info", "Waiting for a person"),
-        *("Read what the task needs, then unblock it.", "show ID"),
+        "blocked",
+        "info",
+        "Waiting for a person",
+        "Read what the task needs, then unblock it.",
+        "show ID",
     ),
     "parked": Words(
-        *("waiting", "info", "In triage or scheduled for over a day"),
-        *("Specify a task that is in triage, and unblock a scheduled one.", "show ID"),
+        "waiting",
+        "info",
+        "In triage or scheduled for over a day",
+        "Specify a task that is in triage, and unblock a scheduled one.",
+        "show ID",
     ),
 }
 
@@ -146,14 +169,8 @@ def tasks_collection(context: Context, all_profiles: Profiles, assignee: str = "
     owner = context.profile(assignee) or DEFAULT
     add = f"`{context.hermes_command(owner, 'kanban', 'create', 'TITLE')}` adds a task."
     readable = [board for board in all_profiles.boards if not board.problem]
-    broken = [
-        board.problem
-        for board in all_profiles.boards
-        if board.problem and not board.problem.missing
-    ]
-    if not readable:
-        error = broken[0] if broken else all_profiles.boards[0].problem
-        assert error
+    broken = [board.problem for board in all_profiles.boards if board.is_broken]
+    if not readable and (error := broken[0] if broken else all_profiles.boards[0].problem):
         return replace(unavailable(error), empty=add if error.missing else "")
     tasks = [task for board in readable for task in board.tasks if assignee in ("", task.assignee)]
     tasks.sort(
@@ -198,16 +215,18 @@ def task_record(all_profiles: Profiles, task: Task, show_assignee: bool = True) 
         status=status,
         fields=[
             Field("task", "Task id", task.id, column=False, copy=True),
-            Field("status", "Status", task.status or None, column=False),
-            Field("held", "Held because", hold, column=False),
-            Field("board", "Board", task.board, column=False),
+            Field("status", "Status", task.status or None, column=False, folded=True),
+            Field("held", "Held because", hold, column=False, folded=True),
+            Field("board", "Board", task.board, column=False, folded=True),
             Field("assignee", "Assignee", task.assignee or None, href=owner, column=show_assignee),
-            Field("priority", "Priority", task.priority, "count", folded=True),
-            Field("created_by", "Created by", task.created_by or None, column=False),
+            Field("priority", "Priority", task.priority, "count"),
+            Field("created_by", "Created by", task.created_by or None, column=False, folded=True),
             Field("created_at", "Created", task.created_at, "time"),
-            Field("started_at", "Started", task.started_at, "time", column=False),
+            Field("started_at", "Started", task.started_at, "time", column=False, folded=True),
             Field("completed_at", "Completed", task.completed_at, "time"),
-            Field("failures", "Failures in a row", task.failures, "count", column=False),
+            Field(
+                "failures", "Failures in a row", task.failures, "count", column=False, folded=True
+            ),
         ],
     )
 
@@ -222,61 +241,45 @@ def task_page(context: Context, all_profiles: Profiles, record_id: str) -> Detai
 
 def _task_page(context: Context, board: Board, task: Task, row: Record) -> Detail:
     text = task_texts(context, board, task.id).get(task.id, TaskText())
-    runs, spends, gaps = _priced(context, task, runs_of(context, board, task))
+    runs, gaps = runs_of(context, board, task), []
+    for profile in context.profiles():
+        try:
+            runs = with_spend(context, profile, task, runs)
+        except Unreadable as error:
+            gaps += [] if error.missing else [f"{error}."]
     # Two runs can name one conversation, which counts once.
-    distinct = dict(spends.values())
-    cost = cost_fields(total(distinct.values()) if distinct else None, "Cost of its runs")
+    spends = {run.session: run.spend for run in runs if run.spend}
+    cost = cost_fields(total(spends.values()) if spends else None, "Cost of its runs")
+    fields = [field._replace(folded=not field.column) for field in cost]
     body = mask(text.body, MAX_SHOWN_CHARS)
-    record = replace(row, body=body, format="markdown", fields=[*cost, *row.fields])
     listed = Collection.of(
-        paged(runs, lambda run: _run_record(context, run, spends.get(run.id, ("", None))[1])),
-        "times that a worker was started for it, newest first",
+        paged(runs, partial(_run_record, context)),
+        "times that a worker was started for it, newest first; one whose conversation is not "
+        "stored adds nothing to the task's cost",
         incomplete=gaps,
-        notes=[f"No conversation is stored for {plural(len(runs) - len(spends), 'run')}."]
-        if len(spends) < len(runs)
-        else [],
         heading="Run",
         empty="No worker has been started for it yet.",
     )
-    parts = [
-        Part("runs", "Runs", lambda: listed),
-        Part("outcome", "Outcome", partial(_outcome, text)),
-    ]
-    return Detail(record, parts, sources=_sources([board]))
+    return Detail(
+        replace(row, body=body, format="markdown", fields=[*fields, *row.fields]),
+        [Part("runs", "Runs", lambda: listed), Part("outcome", "Outcome", partial(_outcome, text))],
+        sources=_sources([board]),
+    )
 
 
-def _priced(
-    context: Context, task: Task, runs: list[Run]
-) -> tuple[list[Run], dict[str, tuple[str, Spend]], list[str]]:
-    """The runs with their sessions; by run, its conversation and spend; what could not be read."""
-    found, spends, gaps = {run.id: run for run in runs}, {}, []
-    for profile in context.profiles():
-        if not (own := [run for run in runs if run.profile == profile.name]):
-            continue
-        try:
-            table = session_table(context, profile)
-            for run in with_sessions(context, profile, task, own):
-                if run.session in table.sessions:
-                    first = table.chain(run.session)[0].id
-                    found[run.id], spends[run.id] = run, (first, table.spend_with_children(first))
-        except Unreadable as error:
-            gaps += [] if error.missing else [f"{error}."]
-    return list(found.values()), spends, gaps
-
-
-def _run_record(context: Context, run: Run, spend: Spend | None) -> Record:
+def _run_record(context: Context, run: Run) -> Record:
     outcome, href = run.outcome or "running", context.href("sessions", run.session, run.profile)
     tone = "bad" if outcome in (*FAILED_OUTCOMES, "gave_up") else _TONES.get(outcome, "idle")
     return Record(
         run.id,
         f"Run {run.id}",
         preview(run.error or run.summary, 600),
-        href=href if spend else "",
+        href=href if run.spend else "",
         status=Status(outcome.replace("_", " "), tone),
         fields=[
             Field("outcome", "Outcome", run.outcome or None, column=False),
             Field("session", "Conversation", run.session or None, column=False),
-            *cost_fields(spend),
+            *cost_fields(run.spend),
             Field("started_at", "Started", run.started_at, "time"),
             Field("ended_at", "Ended", run.ended_at, "time"),
         ],

@@ -123,9 +123,13 @@ def _savings(
     costs = [item.usd for item in unused if item.usd is not None]
     usd = sum(costs) if costs or not unused else None
     return [
-        Field("unused_share", "Unused, by size", spare / each_call, "share"),
-        Field("saved_tokens", "Tokens to save (estimate)", tokens, "tokens", hint=_ESTIMATE),
-        Field("saved_usd", "Money to save (estimate)", usd, "money", hint=_ESTIMATE),
+        Field("unused_share", "Unused share of their size", spare / each_call, "share"),
+        Field(
+            "saved_tokens", "Unused tokens in 30 days (estimate)", tokens, "tokens", hint=_ESTIMATE
+        ),
+        Field(
+            "saved_usd", "Switching off would have saved (estimate)", usd, "money", hint=_ESTIMATE
+        ),
     ]
 
 
