@@ -1,4 +1,4 @@
-"""The demo's gateways, the made-up machine that they run on, and their logs."""
+"""The demo's gateway, the made-up machine that it runs on, and the logs."""
 
 import hashlib
 import json
@@ -13,8 +13,8 @@ from hermes.portal.sources.machine import STAGE_FILE
 from hermes.portal.text.times import iso_stamp
 
 _PROGRAM = "/home/maya/.local/bin/hermes"
-_GATEWAYS = {"default": (1184, ("telegram", "email", "api_server")), "coder": (1207, ("slack",))}
-_DASHBOARD_PID = 1231
+_GATEWAY_PID, _DASHBOARD_PID = 1184, 1231
+_SERVED, _PLATFORMS = ("default", "coder"), ("telegram", "email", "api_server", "coder:slack")
 _DAYS_UP = 2
 
 _DAYS, _ROTATED_DAYS_AGO = 16, 6
@@ -29,10 +29,10 @@ def write_gateways(demo: Demo) -> None:
     began = demo.ago(_DAYS_UP)
     processes, states, journals = {}, [], {}
 
-    def service(name: str, about: str, profile: str, pid: int, words: str, said: str) -> None:
+    def service(name: str, about: str, pid: int, words: str, said: str) -> None:
         unit = (
             f"[Unit]\nDescription={about}\n\n[Service]\nExecStart={_PROGRAM} {words}\n"
-            f'Environment="HERMES_HOME={demo.home(profile)}"\nRestart=always\n'
+            f'Environment="HERMES_HOME={demo.root}"\nRestart=always\n'
         )
         demo.write(demo.folder / ".config/systemd/user" / name, unit)
         processes[pid] = {"command": [_PROGRAM, *words.split()], "started_at": began}
@@ -43,20 +43,16 @@ def write_gateways(demo: Demo) -> None:
             f"{iso_stamp(began + 3)} studio hermes[{pid}]: {said}\n"
         )
 
-    for profile, (pid, platforms) in _GATEWAYS.items():
-        _write_gateway(demo, profile, pid, platforms)
-        suffix, flag = ("", "") if profile == "default" else (f"-{profile}", f"-p {profile} ")
-        name, said = f"hermes-gateway{suffix}.service", f"Connected to {', '.join(platforms)}"
-        service(name, f"Gateway of {profile}", profile, pid, f"{flag}gateway run", said)
+    _write_gateway(demo)
+    said = f"Connected to {', '.join(_PLATFORMS)}"
+    service("hermes-gateway.service", "Hermes's gateway", _GATEWAY_PID, "gateway run", said)
     words, said = "dashboard --port 9119", "Listening on 127.0.0.1:9119"
-    service(
-        "hermes-dashboard.service", "Hermes's dashboard", "default", _DASHBOARD_PID, words, said
-    )
+    service("hermes-dashboard.service", "Hermes's dashboard", _DASHBOARD_PID, words, said)
     stage = {
         "processes": processes,
         "output": {"systemctl": "\n\n".join(text for _, text in sorted(states)), **journals},
         "listeners": [
-            [_GATEWAYS["default"][0], "127.0.0.1", 8642],
+            [_GATEWAY_PID, "127.0.0.1", 8642],
             [_DASHBOARD_PID, "127.0.0.1", 9119],
         ],
         "disk": [512_000_000_000, 187_400_000_000],
@@ -64,8 +60,8 @@ def write_gateways(demo: Demo) -> None:
     demo.write(demo.folder / STAGE_FILE, stage)
 
 
-def _write_gateway(demo: Demo, profile: str, pid: int, platforms: tuple[str, ...]) -> None:
-    home, began = demo.home(profile), demo.ago(_DAYS_UP)
+def _write_gateway(demo: Demo) -> None:
+    home, pid, began = demo.root, _GATEWAY_PID, demo.ago(_DAYS_UP)
     process = {"pid": pid, "kind": "hermes-gateway", "start_time": round(began * 100)}
     connected = {"state": "connected", "updated_at": iso_stamp(began + 3)}
     state = {
@@ -73,22 +69,19 @@ def _write_gateway(demo: Demo, profile: str, pid: int, platforms: tuple[str, ...
         "active_agents": 0,
         "code_version": "0.22.2",
         "session_store": {"status": "ok"},
-        "platforms": dict.fromkeys(platforms, connected),
+        "platforms": dict.fromkeys(_PLATFORMS, connected),
+        "served_profiles": _SERVED,
         "updated_at": iso_stamp(demo.now - 600),
     }
     heartbeat = {"pid": pid, "updated_at": iso_stamp(demo.now - 5), "start_time": began}
     demo.write(home / "gateway.pid", process)
     demo.write(home / "gateway_state.json", process | state)
     demo.write(home / "state/gateway.heartbeat", heartbeat)
-    demo.write(home / "cron/ticker_heartbeat", f"{demo.now - 10:.3f} {pid}")
-    demo.write(home / "cron/ticker_last_success", f"{demo.now - 10:.3f}")
-    if profile == "default":
-        killed = {
-            "ts": iso_stamp(began),
-            "tag": "gateway.previous_unclean_exit",
-            "suspected_oom": True,
-        }
-        demo.write(home / "logs/gateway-exit-diag.log", json.dumps(killed) + "\n")
+    for profile in _SERVED:
+        demo.write(demo.home(profile) / "cron/ticker_heartbeat", f"{demo.now - 10:.3f} {pid}")
+        demo.write(demo.home(profile) / "cron/ticker_last_success", f"{demo.now - 10:.3f}")
+    killed = {"ts": iso_stamp(began), "tag": "gateway.previous_unclean_exit", "suspected_oom": True}
+    demo.write(home / "logs/gateway-exit-diag.log", json.dumps(killed))
 
 
 class _Line(NamedTuple):

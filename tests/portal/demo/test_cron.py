@@ -9,7 +9,7 @@ class CronAndLogs(Case):
     def test_they_show_only_their_planted_faults_at_any_hour(self):
         monday = datetime(2026, 5, 11, tzinfo=UTC).timestamp()
         planted = {
-            "cron": ["cron_failed", "cron_missing_skill", "cron_undelivered"],
+            "cron": ["cron_failed", "cron_missing_skill", "cron_removed", "cron_undelivered"],
             "logs": ["error_new"],
         }
         for number, seconds in enumerate((10, 5 * 3600 + 60, 9 * 3600 + 130, 3.9 * DAY)):

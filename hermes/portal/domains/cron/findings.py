@@ -1,5 +1,6 @@
 """What is wrong with the jobs: findings for the operator, and observations for doctor."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -47,6 +48,7 @@ _FAILS_THE_RUN = (
     "model_changed",
     "provider_changed",
 )
+_LOGIN = re.compile(r"\b401\b|log ?in|access token|refresh token|auth", re.I)
 _WARNING_EVIDENCE = {
     "missing_skill": ("skills", "config.yaml"),
     "script_failed": ("cron/output",),
@@ -156,7 +158,9 @@ def _failed(context: Context, known: JobDetails, job: Job, failure: LastFailure)
         return _caused_by_file(found, known.profile.path / "config.yaml")
     if failure.outcome == "interrupted":
         return replace(found, caused_by=("gateway_down",))
-    return replace(found, caused_by=("usage_limit",) if job.held_until else ())
+    if job.held_until:
+        return replace(found, caused_by=("usage_limit",))
+    return replace(found, caused_by=("login_expired",) if _LOGIN.search(failure.error) else ())
 
 
 def _warning(context: Context, known: JobDetails, warning: JobWarning) -> Finding:

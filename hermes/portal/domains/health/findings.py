@@ -340,7 +340,7 @@ def _platform_down(
         since=verdict.since,
         fix="Check the network and the platform's token, then restart the gateway.",
         command=_command(context, snapshot, liveness, "restart"),
-        caused_by=_STOPPAGES,
+        caused_by=(*_STOPPAGES, "polling_conflict") if platform.name == "telegram" else _STOPPAGES,
         subject=platform.name,
         read_from=[host.path / STATE_FILE],
         chat_command="/restart" if can_chat else "",

@@ -74,11 +74,6 @@ _TONES: dict[str, Tone] = {
 LOW_DISK_BYTES = 200_000_000
 
 _WORST_FIRST = ("bad", "warn", "info", "ok", "idle")
-_VERBS = {
-    "never started": "has never run",
-    "failed to start": "failed to start",
-    "cannot tell": "cannot be seen",
-}
 
 
 def gateway_record(liveness: Liveness) -> Record:
@@ -583,7 +578,7 @@ def overview(snapshot: Snapshot, query: Query, alarms: Sequence[Finding]) -> Col
                 href=href("tickers"),
                 shown="running" if worst and worst.word == "ticking" else "",
                 hint=f"The worst of any profile. {TICKER_RULE}",
-                status=worst,
+                status=worst and Status("", worst.tone),
             ),
             Field(
                 "last_success_at",
@@ -647,13 +642,10 @@ def _platforms_figure(snapshot: Snapshot, href: str) -> Field:
 
 def _verdict(snapshot: Snapshot, alarms: Sequence[Finding]) -> str:
     if alarms:
-        titles = list(dict.fromkeys(finding.title for finding in alarms))
-        return " ".join(f"{title}." for title in titles[:3])
-    by_word: dict[str, list[str]] = {}
-    for liveness in snapshot.liveness:
-        by_word.setdefault(gateway_status(liveness).word, []).append(liveness.name)
-    return " ".join(
-        f"The gateway {_VERBS.get(word, f'is {word}')} for "
-        f"{' and '.join(names) if len(names) <= 2 else f'{len(names):,} profiles'}."
-        for word, names in by_word.items()
-    )
+        return " ".join(dict.fromkeys(f"{finding.title}." for finding in alarms))
+    states = {liveness.gateway.state for liveness in snapshot.liveness}
+    if "unknown" in states:
+        return "The files do not show whether every gateway runs."
+    if "running" in states:
+        return "Hermes is running, and shows no trouble here."
+    return "No gateway is running, and no job is waiting for one."

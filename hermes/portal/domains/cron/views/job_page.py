@@ -46,7 +46,7 @@ from hermes.portal.domains.shared.files import source_record
 from hermes.portal.domains.shared.sessions import job_cost_fields, job_cost_trend, session_rows
 from hermes.portal.domains.shared.statuses import OUTCOMES
 from hermes.portal.domains.skills.reader.lookup import job_skills
-from hermes.portal.model import Collection, Count, Field, Link, Record, Rows, Status, paged, rows_of
+from hermes.portal.model import Collection, Count, Field, Link, Record, Status, paged, rows_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
@@ -100,18 +100,6 @@ def run_log_href(context: Context, run: Run, session: str = "") -> str:
 
 def report_href(context: Context, known: JobDetails, file: ReportFile) -> str:
     return context.href("cron", f"{known.id}/{file.stem}", known.profile.name)
-
-
-def run_rows(runs: Sequence[Run], make: Callable[[Run], Record]) -> Rows:
-    return paged(
-        runs,
-        make,
-        {
-            "at": lambda run: run.at,
-            "duration": lambda run: run.seconds,
-            "profile": lambda run: run.owner.profile.name,
-        },
-    )
 
 
 def run_record(context: Context, run: Run, merged: bool = False) -> Record:
@@ -377,7 +365,7 @@ def _runs(context: Context, cron: ProfileCron, known: JobDetails) -> Collection:
     kept = f"executions, of the {KEPT_BY_HERMES:,} that Hermes keeps for all jobs together"
     kept += ", then older runs known by their reports" if runs and not runs[-1].execution else ""
     return Collection.of(
-        run_rows(runs, lambda run: own_run_record(context, run)),
+        paged(runs, lambda run: own_run_record(context, run)),
         f"{kept if known.executions else 'runs known by their reports'}, newest first",
         extra_counts=[
             Count(known.job.completed if known.job else None, "runs as jobs.json counts them"),
@@ -393,12 +381,12 @@ def _runs(context: Context, cron: ProfileCron, known: JobDetails) -> Collection:
 
 def _unlisted(context: Context, known: JobDetails) -> Record:
     record = unlisted_record(context, known)
-    gone = "No longer in jobs.json: it was removed, or had run as often as it was meant to."
+    gone = "It is no longer in jobs.json."
     fields = [*record.fields, Field("id", "Id", known.id, copy=True)]
     why = gone if known.deleted else "jobs.json cannot be read, so only its history is shown."
     if failure := last_failure(context, known):
         reason = failure_reason(failure, None)
-        fields.insert(0, Field("reason", f"Its last run {reason.headline}", reason.detail))
+        fields.insert(0, Field("reason", f"It {reason.headline}", reason.detail))
     links = [Link(log_href(context, known), "Its log records")]
     return replace(record, subtitle=why, fields=fields, links=links)
 

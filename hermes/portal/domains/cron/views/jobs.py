@@ -380,7 +380,7 @@ def unlisted_record(context: Context, known: JobDetails, merged: bool = False) -
         fields=[
             Field("profile", "Profile", known.profile.name, column=merged),
             Field("reports", "Reports", len(known.reports), "count", reports),
-            Field("last_run_at", "Last run", known.last_seen, "time"),
+            Field("last_run_at", "Last seen", known.last_seen, "time"),
         ],
     )
 

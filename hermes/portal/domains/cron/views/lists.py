@@ -239,9 +239,7 @@ class Listing:
         kept = f"executions, of which Hermes keeps {KEPT_BY_HERMES:,} in a profile"
         rules = sorted({kept if run.execution else "runs known by their reports" for run in every})
         return Collection.of(
-            job_page.run_rows(
-                found, lambda run: job_page.run_record(self.context, run, self._merged)
-            ),
+            paged(found, lambda run: job_page.run_record(self.context, run, self._merged)),
             f"{', and '.join(rules) or 'runs'}, newest first",
             display="series",
             heading="Job",
