@@ -5,7 +5,7 @@ Each other module here is one subject, and offers:
     scenes(dice)      yields a `Scene` for each home, from a seeded `random.Random`
     hermes_says(ask)  runs in Hermes's interpreter, with $HERMES_HOME at the scene: {label: verdict}
     portal_says(get, ask)  the same labels, from `get("/page.json")`; UNKNOWN if files cannot tell
-    PRELOAD           optional: modules of Hermes that read no home when imported
+    PRELOAD           optional: modules that keep nothing of a home but its path when imported
 
 A subject imports Hermes only inside `hermes_says`, and never imports the portal. Unless a scene
 has a gateway_state.json, the portal's copy of it gets one that names the release under test.

@@ -9,7 +9,7 @@ from typing import Any
 from oracle import UNKNOWN, Scene
 from oracle.memory import SAVED_AS
 
-PRELOAD = ("yaml", "asyncio")
+PRELOAD = ("hermes_cli.plugins", "hermes_cli.config", "agent.memory_provider")
 WORKS = "# Café\ndef register(ctx):\n    pass\n"
 CODE = {
     "plain": {"__init__.py": WORKS},

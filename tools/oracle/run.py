@@ -8,11 +8,17 @@ FOLDER holds scenes.json. The answers go to hermes.json or portal.json beside it
 import json
 import os
 import random
+import shutil
 import sys
 import traceback
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+
+
+def hermes_home(folder):
+    """Each scene moves here in turn, since Hermes's modules fix their paths when imported."""
+    return Path(folder, "hermes", "current", ".hermes")
 
 
 def write_scenes(subject, folder, seed, release, named=""):
@@ -24,10 +30,11 @@ def write_scenes(subject, folder, seed, release, named=""):
         for side in ("hermes", "portal"):
             home = folder / side / str(number) / ".hermes"
             home.mkdir(parents=True)
+            seen_at = hermes_home(folder) if side == "hermes" else home
             for name, content in scene.files.items():
                 (home / name).parent.mkdir(parents=True, exist_ok=True)
                 if isinstance(content, str):
-                    content = content.replace("{home}", str(home)).encode()
+                    content = content.replace("{home}", str(seen_at)).encode()
                 (home / name).write_bytes(content)
         # The sign of the release that says least else: a gateway that was stopped on purpose.
         sign = folder / "portal" / str(number) / ".hermes" / "gateway_state.json"
@@ -76,11 +83,18 @@ def portal_answer(subject, home, env, ask):
 def main(side, name, folder, *checkout):
     sys.path[:0] = [*checkout, str(Path(__file__).resolve().parent.parent)]
     subject, answers = import_module(f"oracle.{name}"), []
-    for module in getattr(subject, "PRELOAD", ()) if side == "hermes" else ():
-        if find_spec(module.partition(".")[0]):  # each release has its own dependencies
-            import_module(module)
+    current = hermes_home(folder)
+    if side == "hermes":
+        current.mkdir(parents=True)
+        os.environ.update(HOME=str(current.parent), HERMES_HOME=str(current))
+        for module in getattr(subject, "PRELOAD", ()):
+            if find_spec(module.partition(".")[0]):  # each release has its own dependencies
+                import_module(module)
     for number, scene in enumerate(json.loads(Path(folder, "scenes.json").read_text())):
         home = Path(folder, side, str(number), ".hermes")
+        if side == "hermes":
+            shutil.rmtree(current.parent)
+            home = home.parent.rename(current.parent) / home.name
         env = {"HOME": str(home.parent), "HERMES_HOME": str(home), "TZ": "UTC"}
         env |= {key: value.replace("{home}", str(home)) for key, value in scene["env"].items()}
         ask = hermes_answer if side == "hermes" else portal_answer

@@ -1,7 +1,9 @@
 """Skills: whether Hermes offers one, opens it by name, and loads it for a cron job."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from random import Random
 from typing import Any
 from urllib.parse import quote
@@ -9,7 +11,10 @@ from urllib.parse import quote
 from oracle import UNKNOWN, Scene
 from oracle.memory import SAVED_AS
 
-PRELOAD = ("yaml", "httpx", "asyncio")
+PRELOAD = (
+    *("httpx", "agent.prompt_builder", "agent.skill_bundles", "agent.skill_commands"),
+    *("cron.scheduler", "tools.skills_tool", "tools.cronjob_tools", "hermes_cli.plugins"),
+)
 FRONTMATTER = (
     "description: Plain",
     "description: 42",
@@ -150,6 +155,7 @@ def scenes(dice: Random) -> Iterator[Scene]:
 
 
 def hermes_says(ask: Any) -> dict[str, object]:
+    os.environ["HERMES_BUNDLED_PLUGINS"] = str(Path("none").absolute())  # slow, and of no account
     from agent import prompt_builder, skill_utils
     from cron.jobs import load_jobs
     from cron.scheduler import _build_job_prompt
