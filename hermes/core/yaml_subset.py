@@ -142,21 +142,16 @@ _SUSPECT = re.compile(
 _MEANT = {"space": " ", "nothing": "", "dash": "-", "colon": ": ", "tight": ": "}
 _MEANT |= {"quote": '"', "apostrophe": "'"}
 
-# How far a text parses (a line, or infinity), and then the layout of its keys.
-Outcome = tuple[float, object]
 
-
-def find_typo(text: str, outcome_of: Callable[[str], Outcome]) -> str:
-    """The line and the character, when its plain twin would make the text read differently."""
+def find_typo(text: str, reach_of: Callable[[str], float]) -> str:
+    """The line and the character, when its plain twin would make the text parse further."""
     suspects = list(_SUSPECT.finditer(text))
-    if not suspects:
-        return ""
-    now, best = outcome_of(text), outcome_of(_corrected(text, suspects))
-    if best == now or best[0] < now[0]:
+    best = reach_of(_corrected(text, suspects))
+    if best <= reach_of(text):
         return ""
 
     def matters(last: int) -> bool:
-        return outcome_of(_corrected(text, suspects[last + 1 :])) != best
+        return reach_of(_corrected(text, suspects[last + 1 :])) != best
 
     found = suspects[bisect_left(range(len(suspects) - 1), True, key=matters)]
     line, kind = text.count("\n", 0, found.start()) + 1, found.lastgroup or ""
@@ -312,6 +307,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\
 _DIRECTIVES = re.compile(r"(?>(?:%[^\n]*+\n(?>(?:[ \n]++|#[^\n]*+)*))+)(?=---)")
 _NAME = re.compile(r"[\w-]+(?=[\s?:,\]}%@`]|$)", re.A)
 _TAG = re.compile(r"![^\s,\]}]*")
+_PLAIN_KEY = re.compile(r"([A-Za-z_][\w-]*+):(?=[ \n])", re.A)
 _KEY_COLON = re.compile(r" *:(?![^ \t\n])")
 _CASTS = {"!!str": str, "!!int": int, "!!float": float}
 _KEPT_TAGS = ("", "!", "!!map", "!!seq", "!!bool", "!!null", "!!timestamp")
@@ -338,24 +334,6 @@ def load_as_typed(text: str) -> Any:
     return _Parser12.load(_INNER_TABS.sub(" ", text))
 
 
-def typo_in(text: str) -> str:
-    """Name the line and the character that make text read otherwise than it looks; else blank.
-
-    A no-break space in the indentation, say, is valid YAML, but becomes part of a key.
-    """
-    return find_typo(_normalised(text), _Parser.outcome)
-
-
-def _normalised(text: str) -> str:
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _layout(value: Any) -> object:
-    if isinstance(value, dict):
-        return [(str(key), _layout(inner)) for key, inner in value.items()]
-    return [_layout(item) for item in value] if isinstance(value, list) else None
-
-
 class _Parser(Cursor):
     resolve = staticmethod(resolve)
     name_pattern = _NAME
@@ -369,20 +347,22 @@ class _Parser(Cursor):
 
     @classmethod
     def load(cls, text: str) -> Any:
-        parser = cls(_normalised(text))
+        parser = cls(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
         try:
             return parser.document()
         except ValueError as error:
-            typo = find_typo(parser.text, cls.outcome)
+            typo = find_typo(parser.text, cls.reach)
             raise ValueError(typo or f"line {parser.line()}: {error}") from None
 
     @classmethod
-    def outcome(cls, text: str) -> Outcome:
+    def reach(cls, text: str) -> float:
+        """The line at which it fails, or infinity."""
         parser = cls(text)
         try:
-            return inf, _layout(parser.document())
+            parser.document()
         except ValueError:
-            return parser.line(), None
+            return parser.line()
+        return inf
 
     def document(self) -> Any:
         if odd := _UNPRINTABLE.search(self.text):
@@ -502,7 +482,9 @@ class _Parser(Cursor):
         starts = []
         while True:
             starts.append(self.at)
-            if self.at_indicator("?"):
+            if plain := self.take(_PLAIN_KEY):  # most keys; it saves a third of the time
+                pairs.append((self.resolve(plain[1]), self.block(column, after_key=True)))
+            elif self.at_indicator("?"):
                 self.at += 1
                 key = self.block(column, after_key=False)
                 valued = self.continues(column) and self.take(_KEY_COLON)

@@ -3,7 +3,7 @@ import math
 import random
 import unittest
 
-from hermes.core.yaml_subset import MAX_DEPTH, load, load_as_typed, typo_in
+from hermes.core.yaml_subset import MAX_DEPTH, load, load_as_typed
 from tests import fuzzing
 
 CONFIG = """\
@@ -161,18 +161,6 @@ class Refusing(unittest.TestCase):
         }.items():
             with self.subTest(line), self.assertRaisesRegex(ValueError, f"^line {message}"):
                 load(config(line))
-
-    def test_such_a_character_is_found_in_valid_text_only_where_it_changes_the_keys(self):
-        for text in ("model:\n\xa0\xa0default: m1", "model:\r\n  default:\xa0m1"):
-            self.assertRegex(typo_in(text), "^line 2: .*no-break space")
-        for text in (
-            CONFIG,
-            "a: 10\xa0km",
-            "a: |\n  \xa0b:c",
-            "a: \u201cb\u201d",
-            "a:\n  http://h",
-        ):
-            self.assertEqual(typo_in(text), "", text)
 
     def test_nesting_is_bounded(self):
         self.assertTrue(load("[" * (MAX_DEPTH - 1) + "1" + "]" * (MAX_DEPTH - 1)))

@@ -166,7 +166,7 @@ def hermes_says(ask: Any) -> dict[str, object]:
 
     def is_offered(tools: set[str], in_environment: bool) -> bool:
         """Both in the list that the agent can ask for, and in its system prompt."""
-        skill_utils._ENV_DETECT_CACHE.update(dict.fromkeys(("kanban", "s6"), in_environment))
+        skill_utils._detect_environment = lambda place: in_environment or place == "moon"
         skills_tool._SKILLS_CACHE.clear()
         prompt_builder.clear_skills_system_prompt_cache(clear_snapshot=True)
         listed = [row["name"] for row in json.loads(skills_tool.skills_list())["skills"]]

@@ -108,6 +108,8 @@ def write_skills(demo: Demo) -> None:
     demo.write(root / "productivity/daily-briefing/references/style.md", _STYLE, demo.ago(20))
     script = "#!/bin/sh\ndu -s /mnt/nas/studio/* | sort -n | tail -2\n"
     demo.write(root / "homelab/backup-audit/scripts/compare_sizes.sh", script, demo.ago(40))
+    change = {"ts": _stamp(demo.ago(5)), "actor": "curator", "action": "patch"}
+    demo.write(root / ".curator_ledger.jsonl", json.dumps(change | {"skill": "backup-audit"}))
     edited = _SHIPPED[6]._replace(steps="Leave mail from the accountant unread.")
     demo.write(root / edited.folder / "SKILL.md", _text(edited), demo.ago(12))
 

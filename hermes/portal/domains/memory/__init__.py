@@ -27,6 +27,7 @@ from hermes.portal.model import (
 from hermes.portal.query import Filter, Query
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
+from hermes.portal.sources.home import Profile
 from hermes.portal.store.actions import refused_memory_writes
 from hermes.portal.text.mask import excerpt, matching
 from hermes.portal.text.search_words import search_words
@@ -49,6 +50,8 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
             choices=[kind.key for kind in KINDS],
         ),
     )
+
+    _scanned: Sequence[Profile] = ()  # none until findings are asked for, since it reads the store
 
     def read(self) -> Snapshot:
         return read_snapshot(self.context)
@@ -168,9 +171,12 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
             incomplete=[*views.unread(own), *views.backup_notes(own.backups)],
         )
 
+    def begin_scans(self, _snapshot: Snapshot, /) -> None:
+        self._scanned = self.context.profiles()
+
     def progress(self, _snapshot: Snapshot, /) -> str:
-        scans = [refused_memory_writes(self.context, p) for p in self.context.profiles()]
-        return "Searching for refused memory writes" if any(s.pending for s in scans) else ""
+        pending = [refused_memory_writes(self.context, p).pending for p in self._scanned]
+        return "Searching for refused memory writes" if any(pending) else ""
 
     def inspect(self, snapshot: Snapshot, /) -> Iterable[Finding]:
         return findings.findings(self.context, snapshot)

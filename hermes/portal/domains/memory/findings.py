@@ -121,11 +121,6 @@ def observations(snapshot: Snapshot) -> Iterator[Observation]:
         causes += [note.removeprefix(f"{backup.path}: ") for note in backup.skipped]
         for cause in causes:
             yield Observation("warn", str(backup.path), "memory.snapshots", cause)
-    for _, pair in snapshot.state_snapshots:
-        if pair.problem:
-            yield Observation(
-                "warn", str(pair.problem.path), "memory.snapshots", pair.problem.cause
-            )
 
 
 def _folder_observations(folder: MemoryFolder, files: list[MemoryFile]) -> Iterator[Observation]:

@@ -16,7 +16,7 @@ from hermes.portal.domains.memory.reader.backups import (
 )
 from hermes.portal.domains.memory.reader.entries import FULL_PERCENT, KINDS, Kind, MemoryFile
 from hermes.portal.domains.parts import Detail, Part, unavailable
-from hermes.portal.model import Collection, Count, Field, Link, Record, Status, paged
+from hermes.portal.model import Collection, Field, Link, Record, Status, paged
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
@@ -28,9 +28,9 @@ from hermes.portal.text.urls import url
 LOOSE_SEPARATOR = "a § stands alone inside an entry; only an exact § line separates entries"
 _NO_BACKUPS = (
     'History comes from backups. Make one with "hermes backup"; "hermes update --backup" makes '
-    "one too."
+    "one too. State snapshots hold no memories."
 )
-_MEMORY_NAMES = {kind.file_name for kind in KINDS}
+
 Entry = tuple[MemoryFile, int]  # numbered from 1
 STALE_COPY = "A running session may hold an older copy: the agent reads these files as it starts."
 CHARS_RULE = "Characters of the distinct entries, plus 3 for each separator, as Hermes counts."
@@ -133,20 +133,15 @@ def backup_notes(backups: Sequence[Backup]) -> list[str]:
 
 
 def copies_collection(context: Context, snapshot: Snapshot) -> Collection:
-    said, notes = _state_snapshots(snapshot)
     unread = backup_notes(snapshot.backups)
     if problem := history_problem(snapshot):
-        absent = _without_backups(problem)
-        return replace(absent, description=said, notes=[*absent.notes, *unread, *notes])
+        return _without_backups(problem).with_gaps(unread)
     return Collection.of(
         paged(snapshot.copies, partial(copy_record, context)),
         "memory files in each backup, newest first, and files created since the newest",
-        description=said,
         heading="Old copy",
         empty="No backup holds a copy." if snapshot.backups else _NO_BACKUPS,
-        notes=notes,
         incomplete=unread,
-        extra_counts=[Count(len(snapshot.state_snapshots), "state snapshots examined")],
     )
 
 
@@ -159,22 +154,6 @@ def history_problem(snapshot: Snapshot) -> Unreadable | None:
 
 def _without_backups(problem: Unreadable) -> Collection:
     return replace(unavailable(problem), empty=_NO_BACKUPS if problem.missing else "")
-
-
-def _state_snapshots(snapshot: Snapshot) -> tuple[str, list[str]]:
-    """What the manifests say about memories: a sentence, and a note for each exception."""
-    without, notes = 0, []
-    for _, pair in snapshot.state_snapshots:
-        if pair.problem:
-            notes.append(f"{pair.problem}, so what that state snapshot holds is unknown.")
-        elif any(name.rpartition("/")[2] in _MEMORY_NAMES for name in pair.files):
-            notes.append(f"{pair.path}: its manifest lists a memory file, which is not read here.")
-        else:
-            without += 1
-    if not without:
-        return "", notes
-    verb = "holds no memories" if without == 1 else "hold no memories"
-    return f"{plural(without, 'state snapshot')} {verb}.", notes
 
 
 def archives_collection(snapshot: Snapshot) -> Collection:

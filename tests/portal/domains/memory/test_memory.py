@@ -395,12 +395,3 @@ class History(MemoryCase):
         with mock.patch.object(backups, "MAX_INDEX_BYTES", 100):
             (found,) = backups.read_backups(self.context())
         self.assertIn("member list is over the limit", found.problem.cause)
-
-    def test_state_snapshots_are_described_from_their_manifests(self):
-        self.backup({MEMORY: "a"})
-        manifests = ({"files": {"state.db": 1}}, {"files": {MEMORY: 1}}, {"files": None})
-        for number, manifest in enumerate(manifests):
-            self.home.write(f"state-snapshots/2026010{number}-000000/manifest.json", manifest)
-        copies = self.portal().collection("/memory.json", "snapshots")
-        self.assertIn("1 state snapshot holds no memories", copies["description"])
-        self.assertRegex(" ".join(copies["notes"]), "is unknown.*lists a memory file")

@@ -125,16 +125,12 @@ class Releases(VerdictCase):
             self.written_by(release)
             self.assertEqual(self.alarms(), alarms, release)
 
-    def test_0_22_reads_a_list_in_quotes_and_no_longer_disables_by_folder(self):
-        self.skill("folder", "name: tidy")
-        for setting, states in {
-            """'["tidy"]'""": ["refused", "disabled"],
-            "[folder]": ["disabled", "active"],
-        }.items():
-            self.home.write("config.yaml", f"skills:\n  disabled: {setting}")
-            for release, state in zip(("0.19", "0.22"), states, strict=True):
-                self.written_by(release)
-                self.assertEqual(self.verdict()[0], state, (setting, release))
+    def test_0_22_reads_a_list_in_quotes(self):
+        self.skill("tidy")
+        self.home.write("config.yaml", """skills: {disabled: '["tidy"]'}""")
+        for release, state in {"0.19": "refused", "0.22": "disabled"}.items():
+            self.written_by(release)
+            self.assertEqual(self.verdict()[0], state)
 
 
 class Jobs(SkillCase):
@@ -168,6 +164,10 @@ class Jobs(SkillCase):
     def test_a_path_in_an_external_folder_that_is_gone_leads_to_no_other_skill(self):
         self.home.write("config.yaml", "skills: {external_dirs: [team]}")
         self.assertEqual(self.refusals(f"{self.home.path}/team/tidy"), ["outside"])
+
+    def test_the_path_of_the_file_itself_no_longer_works_from_0_22(self):
+        self.written_by("0.22")
+        self.assertEqual(self.refusals("house/tidy/SKILL.md", "house/tidy"), ["missing", ""])
 
     def test_a_path_still_opens_an_ambiguous_skill(self):
         self.skill("pack/tidy")

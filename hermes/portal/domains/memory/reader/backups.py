@@ -429,7 +429,6 @@ class Snapshot:
     backups_problem: Unreadable | None  # why no home's backups could be listed
     backup_faults: Sequence[tuple[str, Backup | Unreadable]]  # by home; its newest backup only
     copies: Sequence[OldCopy]
-    state_snapshots: Sequence[tuple[str, StateSnapshot]]  # each with its profile
 
     def narrowed(self, query: Query) -> "Snapshot":
         def in_profile(name: str) -> bool:
@@ -443,7 +442,6 @@ class Snapshot:
             files=[file for file in self.files if wanted(file)],
             folders=[folder for folder in self.folders if in_profile(folder.profile)],
             copies=[copy for copy in self.copies if wanted(copy)],
-            state_snapshots=[pair for pair in self.state_snapshots if in_profile(pair[0])],
         )
 
     @property
@@ -488,11 +486,6 @@ def read_snapshot(context: Context) -> Snapshot:
         common_failure(problems),
         faults,
         copies,
-        [
-            (profile.name, taken)
-            for profile in profiles
-            for taken in state_snapshots(context, profile)
-        ],
     )
 
 

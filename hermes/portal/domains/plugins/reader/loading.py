@@ -189,14 +189,113 @@ def _fails(fault: str, reason: str, can_enable: bool = False) -> Verdict:
     return Verdict("off", reason, can_enable, fault)
 
 
+def _key(plugin: Plugin) -> str:
+    is_platform = plugin.source == "bundled" and plugin.container == "platforms"
+    return plugin.name if is_platform else plugin.key
+
+
+def _has_its_own_loader(plugin: Plugin) -> bool:
+    return plugin.source == "bundled" and plugin.container in SELECTORS
+
+
+def _is_a_tab(plugin: Plugin) -> bool:
+    return plugin.manifest.kind == "dashboard" or bool(plugin.dashboard and not plugin.has_code)
+
+
+def _answers(plugin: Plugin, setting: str, name: str) -> bool:
+    """Whether Hermes looks in this plugin when the setting has this value."""
+    if plugin.source == "bundled":
+        return SELECTORS.get(plugin.container) == setting and plugin.folder_name == name
+    return plugin.relative == name
+
+
+def _is_meant(plugin: Plugin, setting: str, name: str) -> bool:
+    named = plugin.source == "user" and name in (plugin.name, plugin.folder_name)
+    return named or _answers(plugin, setting, name)
+
+
+class Surface(NamedTuple):
+    name: str
+    toolset: str
+    on: bool
+
+
+class Missing(NamedTuple):
+    setting: str
+    name: str
+    certain: bool  # else it may be in code that was not found or read
+
+
 @dataclass(frozen=True)
-class Loader:
-    plugins: Sequence[Plugin]  # bundled, the profile's own, then packages
+class ProfilePlugins:
+    profile: Profile
+    # Bundled, the profile's own, then packages: a later one wins.
+    source_folders: tuple[PluginFolder, ...]
     settings: Settings
     log: LoadLog
     has_new_rules: bool | None
+    journals: Mapping[str, "Journal"]  # by the key of their collection
 
-    def verdict(self, plugin: Plugin) -> Verdict:
+    @cached_property
+    def plugins(self) -> tuple[Plugin, ...]:
+        """A folder with no usable manifest counts if Hermes loads it anyway, or is asked to."""
+        asked = {*self.settings.enabled, *self.settings.selected.values()}
+
+        def counts(plugin: Plugin) -> bool:
+            by_code = plugin.container == "model-providers" or plugin.code.provides
+            return bool(by_code) or not asked.isdisjoint((*plugin.names, plugin.folder_name))
+
+        folders = self.source_folders
+        return tuple(
+            plugin for own in folders for plugin in (*own.plugins, *filter(counts, own.flawed))
+        )
+
+    @cached_property
+    def verdicts(self) -> Mapping[Plugin, Verdict]:
+        return {plugin: self._verdict(plugin) for plugin in self.plugins}
+
+    @cached_property
+    def missing(self) -> tuple[Missing, ...]:
+        """The names in the settings that match no plugin."""
+        known = set(self.settings.disabled)
+        for plugin in self.plugins:
+            known |= {*plugin.names, plugin.dashboard, plugin.folder_name}
+        unknown = (name for name in self.settings.enabled if name not in known)
+        found = [Missing("plugins.enabled", name, self.sees_bundled) for name in unknown]
+        sources = {plugin.source for plugin in self.plugins if self.is_named(plugin)}
+        for setting, name in self.settings.selected.items():
+            # A package may register a provider under any name, and any plugin an engine.
+            is_hidden = "package" in sources or (setting == ENGINE and "user" in sources)
+            certain = (setting, name) in self.log.failures or (self.sees_bundled and not is_hidden)
+            is_in_use = not certain and (setting, name) in self.log.starts
+            if setting not in self.chosen and not is_in_use:
+                found.append(Missing(setting, name, certain))
+        return tuple(found)
+
+    @property
+    def sees_bundled(self) -> bool:
+        return self.source_folders[0].absent is None
+
+    def is_named(self, plugin: Plugin) -> bool:
+        """Whether the config enables, disables or selects the plugin."""
+        listed = not plugin.names.isdisjoint((*self.settings.enabled, *self.settings.disabled))
+        return listed or plugin in self.chosen.values()
+
+    def surfaces(self, plugin: Plugin) -> list[Surface]:
+        """Where its toolsets are named. One that is known and not listed was switched off."""
+        on, known = self.settings.toolsets_on, self.settings.toolsets_known
+        # A plugin's name may also be that of a built-in toolset, unless Hermes says it is not.
+        plugin_toolsets = {name for names in known.values() for name in names}
+        guesses = {plugin.name, plugin.folder_name, plugin.folder_name.replace("-", "_")}
+        guesses = guesses if plugin.source != "bundled" else guesses & plugin_toolsets
+        return [
+            Surface(surface, toolset, toolset in on.get(surface, ()))
+            for surface in sorted({*on, *known})
+            for toolset in sorted(plugin.manifest.toolsets or guesses)
+            if toolset in on.get(surface, ()) or toolset in known.get(surface, ())
+        ]
+
+    def _verdict(self, plugin: Plugin) -> Verdict:
         setting = next((key for key, chosen in self.chosen.items() if chosen is plugin), "")
         found = self._selected(plugin, setting) if setting else self._listed(plugin)
         keys = [(PLUGIN, plugin.name), (PLUGIN, plugin.key)]
@@ -326,117 +425,6 @@ class Loader:
             reason = f"{doubt}, and no start is logged since it or config.yaml last changed"
             return Verdict("unknown", f"it is enabled, but {reason}")
         return Verdict("on", "it is in plugins.enabled")
-
-
-def _key(plugin: Plugin) -> str:
-    is_platform = plugin.source == "bundled" and plugin.container == "platforms"
-    return plugin.name if is_platform else plugin.key
-
-
-def _has_its_own_loader(plugin: Plugin) -> bool:
-    return plugin.source == "bundled" and plugin.container in SELECTORS
-
-
-def _is_a_tab(plugin: Plugin) -> bool:
-    return plugin.manifest.kind == "dashboard" or bool(plugin.dashboard and not plugin.has_code)
-
-
-def _answers(plugin: Plugin, setting: str, name: str) -> bool:
-    """Whether Hermes looks in this plugin when the setting has this value."""
-    if plugin.source == "bundled":
-        return SELECTORS.get(plugin.container) == setting and plugin.folder_name == name
-    return plugin.relative == name
-
-
-def _is_meant(plugin: Plugin, setting: str, name: str) -> bool:
-    named = plugin.source == "user" and name in (plugin.name, plugin.folder_name)
-    return named or _answers(plugin, setting, name)
-
-
-class Surface(NamedTuple):
-    name: str
-    toolset: str
-    on: bool
-
-
-class Missing(NamedTuple):
-    setting: str
-    name: str
-    certain: bool  # else it may be in code that was not found or read
-
-
-@dataclass(frozen=True)
-class ProfilePlugins:
-    profile: Profile
-    # Bundled, the profile's own, then packages: a later one wins.
-    source_folders: tuple[PluginFolder, ...]
-    settings: Settings
-    log: LoadLog
-    has_new_rules: bool | None
-    journals: Mapping[str, "Journal"]  # by the key of their collection
-
-    @cached_property
-    def plugins(self) -> tuple[Plugin, ...]:
-        """A folder with no usable manifest counts if Hermes loads it anyway, or is asked to."""
-        asked = {*self.settings.enabled, *self.settings.selected.values()}
-
-        def counts(plugin: Plugin) -> bool:
-            by_code = plugin.container == "model-providers" or plugin.code.provides
-            return bool(by_code) or not asked.isdisjoint((*plugin.names, plugin.folder_name))
-
-        folders = self.source_folders
-        return tuple(
-            plugin for own in folders for plugin in (*own.plugins, *filter(counts, own.flawed))
-        )
-
-    @cached_property
-    def loader(self) -> Loader:
-        return Loader(self.plugins, self.settings, self.log, self.has_new_rules)
-
-    @cached_property
-    def verdicts(self) -> Mapping[Plugin, Verdict]:
-        return {plugin: self.loader.verdict(plugin) for plugin in self.plugins}
-
-    @cached_property
-    def missing(self) -> tuple[Missing, ...]:
-        """The names in the settings that match no plugin."""
-        known = set(self.settings.disabled)
-        for plugin in self.plugins:
-            known |= {*plugin.names, plugin.dashboard, plugin.folder_name}
-        unknown = (name for name in self.settings.enabled if name not in known)
-        found = [Missing("plugins.enabled", name, self.sees_bundled) for name in unknown]
-        sources = {plugin.source for plugin in self.plugins if self.is_named(plugin)}
-        for setting, name in self.settings.selected.items():
-            # A package may register a provider under any name, and any plugin an engine.
-            is_hidden = "package" in sources or (setting == ENGINE and "user" in sources)
-            certain = (setting, name) in self.log.failures or (self.sees_bundled and not is_hidden)
-            is_in_use = not certain and (setting, name) in self.log.starts
-            if setting not in self.loader.chosen and not is_in_use:
-                found.append(Missing(setting, name, certain))
-        return tuple(found)
-
-    @property
-    def sees_bundled(self) -> bool:
-        return self.source_folders[0].absent is None
-
-    def is_named(self, plugin: Plugin) -> bool:
-        """Whether the config enables, disables or selects the plugin."""
-        listed = not plugin.names.isdisjoint((*self.settings.enabled, *self.settings.disabled))
-        return listed or plugin in self.loader.chosen.values()
-
-    def surfaces(self, plugin: Plugin) -> list[Surface]:
-        """Where its toolsets are named. One that is known and not listed was switched off."""
-        on, known = self.settings.toolsets_on, self.settings.toolsets_known
-        # A plugin's name may also be that of a built-in toolset, unless Hermes says it is not.
-        plugin_toolsets = {name for names in known.values() for name in names}
-        guesses = {plugin.name, plugin.folder_name, plugin.folder_name.replace("-", "_")}
-        guesses = guesses if plugin.source != "bundled" else guesses & plugin_toolsets
-        return [
-            Surface(surface, toolset, toolset in on.get(surface, ()))
-            for surface in sorted({*on, *known})
-            for toolset in sorted(plugin.manifest.toolsets or guesses)
-            if toolset in on.get(surface, ()) or toolset in known.get(surface, ())
-        ]
 
 
 def plugins_of(context: Context, profile: Profile) -> ProfilePlugins:

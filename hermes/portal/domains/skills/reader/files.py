@@ -155,7 +155,6 @@ class SkillFile:
     card: KeptCard
     real: str  # where the file lies once links are followed
     digest: str  # of its text, whatever its line endings
-    size: int
     tags: tuple[str, ...]
     traits: Traits
     stamp: int | None
@@ -253,7 +252,6 @@ def _summarise(
         KeptCard(card.name if name == card.name else name, title, description, *place),
         file if real == file else real,  # one string for both, where they agree
         hashlib.sha256(text.strip().encode(errors="replace")).hexdigest()[:16],
-        len(data),
         tuple(sys.intern(str(tag)) for tag in hermes_list(frontmatter.fields, "tags")[:MAX_TAGS]),
         traits_of(data, frontmatter, has_new_rules),
         stamp,

@@ -111,6 +111,8 @@ class Names:
             return Lookup(name, "outside")
         if colon and not _NAMESPACE.fullmatch(namespace):
             return Lookup(name, "name")
+        if self._release.has_new_rules and name.endswith(f"/{SKILL_FILE}"):
+            return Lookup(name, "missing", certain=self._release.is_checked)
         found = dict(self._paths.get(name, ()))
         for path in self._by_path(ways):
             found.setdefault(os.path.realpath(path), str(path))
@@ -155,15 +157,12 @@ class Names:
                 roots[real] = root
         lowest = min((self._levels[root] for root in roots.values()), default=0)
         rivals = {real: found[real] for real, root in roots.items() if self._levels[root] == lowest}
-        files = {real: self._skills.get(real) for real in rivals}
-        if (
-            len({(roots[real], file and (file.digest, file.size)) for real, file in files.items()})
-            > 1
-        ):
+        texts = {self._skills[real].digest for real in rivals if real in self._skills}
+        alike = {(roots[real], stamp.size) for real in rivals if (stamp := signature(real))}
+        if len(texts) != 1 or len(alike) != 1:
             return rivals
-        depth = min((path.count(os.sep) for path in rivals.values()), default=0)
-        nearest = {real: path for real, path in rivals.items() if path.count(os.sep) == depth}
-        return nearest if all(files.values()) else rivals
+        depths = {real: rivals[real].count(os.sep) for real in rivals if real in self._skills}
+        return {real: rivals[real] for real in depths if depths[real] == min(depths.values())}
 
 
 def _leaves_the_root(name: str) -> bool:
@@ -262,11 +261,11 @@ class ProfileSkills:
         return [file for file in self.copies[name][1:] if not is_project(file)]
 
     def is_disabled(self, skill: SkillFile) -> bool:
-        return bool(self.disabled) and not self.disabled.isdisjoint(self._names(skill))
+        return bool(self.disabled) and not self.disabled.isdisjoint(_names(skill))
 
     def surfaces_without(self, skill: SkillFile) -> list[str]:
         return [
-            name for name, off in self.disabled_on.items() if not off.isdisjoint(self._names(skill))
+            name for name, off in self.disabled_on.items() if not off.isdisjoint(_names(skill))
         ]
 
     def state(self, skill: SkillFile) -> str:
@@ -296,11 +295,6 @@ class ProfileSkills:
         if found.refusal:
             return "refused"
         return "conditional" if self.conditions(skill) else "active"
-
-    def _names(self, skill: SkillFile) -> tuple[str, ...]:
-        """What skills.disabled may call it."""
-        folder = () if self.release.has_new_rules else (skill.card.category.rpartition("/")[2],)
-        return skill.card.name, *folder
 
     def use(self, name: str) -> Use | None:
         """None when the profile keeps no readable record of use."""
@@ -363,6 +357,10 @@ def is_project(skill: SkillFile) -> bool:
 
 def _is_in_pruned(file: str) -> bool:
     return not PRUNED.isdisjoint(file.split(os.sep))  # noqa: PTH206
+
+
+def _names(skill: SkillFile) -> tuple[str, str]:
+    return skill.card.name, skill.card.category.rpartition("/")[2]
 
 
 def _name_set(value: object) -> frozenset[str]:
