@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -54,6 +55,7 @@ class Told:
     severity: str  # the worst that was told
     title: str
     read_from: Sequence[str] = ()
+    replaces: Sequence[str] = ()
     has_end: bool = True  # False for a past event, which nobody puts right
 
 
@@ -97,7 +99,7 @@ def _earlier(report: dict[str, Any]) -> Earlier:
     every = [Told(**entry) for entry in kept["told"]]
     texts = [*kept["files"], *kept["ignore"]]
     for told in every:
-        texts += [told.key, told.kind, told.profile, told.title, *told.read_from]
+        texts += [told.key, told.kind, told.profile, told.title, *told.read_from, *told.replaces]
         SEVERITIES.index(told.severity)
     if not all(isinstance(text, str) for text in texts):
         raise TypeError
@@ -187,14 +189,13 @@ class _Changes:
 
 def _compare(context: Context, attention: Attention, before: Mapping[str, Told]) -> _Changes:
     changes, absent = _Changes(before, [], [], {}), dict(before)
-    raised = {finding.key for finding in (*attention.findings, *attention.hidden)}
     for finding in attention.findings:
         if finding.kind == "source_busy" or finding.key in changes.remembered:
             continue
-        # The same trouble may have been told as a milder kind.
-        milder = (replace(finding, kind=kind).key for kind in finding.replaces)
-        keys = [finding.key, *(key for key in milder if key not in raised)]
-        told_as = [absent.pop(key).severity for key in keys if key in absent]
+        # Kinds that replace each other are one trouble, which may have been told as another.
+        others = (absent.get(replace(finding, kind=kind).key) for kind in finding.replaces)
+        keys = [told.key for told in others if told and finding.kind in told.replaces]
+        told_as = [absent.pop(key).severity for key in {finding.key, *keys} if key in absent]
         worst = min([*told_as, finding.severity], key=SEVERITIES.index)
         if worst not in told_as:
             changes.new.append(finding)
@@ -205,44 +206,45 @@ def _compare(context: Context, attention: Attention, before: Mapping[str, Told])
             worst,
             mask_generated(finding.title),
             [_source_name(context, path) for path in finding.read_from],
+            finding.replaces,
             finding.happened_at is None,
         )
-    evidence = _Evidence(context, attention)
+    unread, hidden = _unread_sources(context, attention), {found.key for found in attention.hidden}
     for told in absent.values():
-        if told.key in raised or not evidence.would_show(told):
+        if told.key in hidden or not _has_ended(context, attention, unread, told):
             changes.remembered[told.key] = told
         elif told.has_end:
             changes.ended.append(told)
     return changes
 
 
-class _Evidence:
-    """What this run could see. The absence of a finding says nothing about the rest."""
+def _unread_sources(context: Context, attention: Attention) -> set[str]:
+    settings, unread = context.settings(), set[str]()
+    for finding in attention.raised:
+        names = {_source_name(context, path) for path in finding.read_from}
+        if finding.kind in _BLIND_KINDS:
+            unread |= names or {""}  # a reader that failed may have hidden anything
+        elif finding.kind.endswith("_unknown"):
+            unread |= names
+    return unread | {_source_name(context, settings.path)} if settings.problems else unread
 
-    def __init__(self, context: Context, attention: Attention) -> None:
-        every, settings = [*attention.findings, *attention.hidden], context.settings()
-        failures = [finding for finding in every if finding.kind in _BLIND_KINDS]
-        self._ignored, self._settings = attention.ignored, settings
-        self._profiles = {"*", *(profile.name for profile in context.profiles())}
-        self._blind_profiles = {finding.profile for finding in failures}
-        self._replaced = {(found.profile, kind) for found in every for kind in found.replaces}
-        unread = [path for found in (*failures, *attention.unchecked) for path in found.read_from]
-        unread += [settings.path] if settings.problems else []
-        self._unread = {_source_name(context, path) for path in unread}
-        # A reader that failed names no file, so it may have hidden anything.
-        self._is_whole = not attention.pending and all(found.read_from for found in failures)
 
-    def would_show(self, told: Told) -> bool:
-        """Whether this run would have raised it, if it still lasted."""
-        if not self._is_whole or not self._ignored.isdisjoint((told.kind, told.key)):
+def _has_ended(context: Context, attention: Attention, unread: set[str], told: Told) -> bool:
+    """Whether this run would have shown it, if it still lasted."""
+    if attention.pending or not attention.ignored.isdisjoint((told.kind, told.key)):
+        return False
+    if not context.profile(told.profile):
+        return False
+    for finding in attention.raised:
+        is_worse = told.kind in finding.replaces and finding.kind not in told.replaces
+        if finding.profile == told.profile and is_worse:
             return False
-        if told.profile not in self._profiles or (told.profile, told.kind) in self._replaced:
-            return False
-        if told.kind == "settings_invalid":
-            return self._settings.is_read or not self._settings.problems
-        if not told.read_from:
-            return told.kind in _BLIND_KINDS or told.profile not in self._blind_profiles
-        return not any(_overlap(name, other) for name in told.read_from for other in self._unread)
+    if told.kind == "settings_invalid":
+        return context.settings().is_read or not context.settings().problems
+    if not told.read_from:
+        return told.kind in _BLIND_KINDS or not unread
+    pairs = product(told.read_from, unread)
+    return not any(name.startswith(other) or other.startswith(name) for name, other in pairs)
 
 
 def _source_name(context: Context, path: Path) -> str:
@@ -251,10 +253,6 @@ def _source_name(context: Context, path: Path) -> str:
     holders = [(name, root) for name, root in homes if path.is_relative_to(root)]
     name, root = max(holders, key=lambda home: len(home[1].parts), default=("*", Path(path.anchor)))
     return "/".join([name, *map(mask_generated, path.relative_to(root).parts), ""])
-
-
-def _overlap(one: str, other: str) -> bool:
-    return one.startswith(other) or other.startswith(one)
 
 
 def _closing(context: Context, attention: Attention) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from hermes.portal.domains import Domain, Registry
-from hermes.portal.domains.base import SnapshotDomain, findings_of
+from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.shared.findings import home_findings
 from hermes.portal.model import Finding, Observation
 from hermes.portal.sources.context import Context
@@ -391,42 +391,29 @@ def _reader_of(found: Observation, readers: list[tuple[str, DeclaredStore]]) -> 
     return name if name in keys else keys[0]
 
 
-def drift_findings(registry: Registry, wait: bool = True) -> list[Finding]:
-    """One finding for each source that has drifted, unless a domain calls it unreadable.
+def drift_findings(registry: Registry, wait: bool, others: Sequence[Finding]) -> list[Finding]:
+    """One finding for each source that has drifted, unless another calls it unreadable.
 
     Without `wait` it gives what is at hand, and examines the home in the background.
     """
+    failures = (other for other in others if other.kind == "source_unreadable")
+    unreadable = {path for failure in failures for path in failure.read_from}
     found = registry.context.cache.latest(
-        "drift", lambda: _examined(registry), max_age=_RECHECK_SECONDS, patience=None if wait else 0
+        "drift",
+        partial(_drifted, registry, unreadable),
+        version=unreadable,
+        max_age=_RECHECK_SECONDS,
+        patience=None if wait else 0,
     )
     return found.value if found else []
 
 
-def _examined(registry: Registry) -> list[Finding]:
-    drift = [remark for remark in examine(registry).drift if remark.domain]
-    if not drift:
-        return []
-    unreadable, failed = _already_reported(registry)
+def _drifted(registry: Registry, unreadable: set[Path]) -> list[Finding]:
     by_source: dict[tuple[str, str], list[Remark]] = {}
-    for remark in drift:
-        if not (remark.path in unreadable if remark.path else remark.domain in failed):
+    for remark in examine(registry).drift:
+        if remark.path and remark.path not in unreadable:
             by_source.setdefault((remark.profile, remark.observation.source), []).append(remark)
     return [_finding(registry, remarks) for remarks in by_source.values()]
-
-
-def _already_reported(registry: Registry) -> tuple[set[Path], set[str]]:
-    """The files that a domain calls unreadable, and the domains that cannot be read at all."""
-    paths, failed = set[Path](), set[str]()
-    for domain in registry:
-        try:
-            found = findings_of(domain, domain.snapshot())
-        except Exception:
-            failed.add(domain.key)
-            continue
-        for finding in found:
-            if finding.kind == "source_unreadable":
-                paths.update(finding.read_from)
-    return paths, failed
 
 
 def _finding(registry: Registry, remarks: Sequence[Remark]) -> Finding:
@@ -446,5 +433,5 @@ def _finding(registry: Registry, remarks: Sequence[Remark]) -> Finding:
         fix="Figures from it may be unknown. If Hermes was upgraded, look for a newer portal.",
         command=f"hermes-portal doctor --hermes-home {shell_word(str(context.root))}",
         subject=seen[0].source,
-        read_from=[first.path or context.root / first.domain],
+        read_from=[first.path or context.root],
     )

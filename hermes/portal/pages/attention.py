@@ -73,10 +73,8 @@ class Attention:
         return sum(finding.severity != "info" for finding in self.hidden)
 
     @property
-    def unchecked(self) -> list[Finding]:
-        """The notices which say that something could not be checked."""
-        every = (*self.findings, *self.hidden)
-        return [finding for finding in every if finding.kind.endswith(("_unknown", "_busy"))]
+    def raised(self) -> list[Finding]:
+        return [*self.findings, *self.hidden]
 
     @property
     def alarms(self) -> Field:
@@ -119,7 +117,7 @@ def gather(
         findings += found
         progress.append(reading)
     try:
-        findings += drift_findings(registry, wait)
+        findings += drift_findings(registry, wait, findings)
     except Exception as error:
         findings.append(_reader_failed("The form of the home's files", "/docs/doctor", error))
     try:
@@ -297,8 +295,9 @@ def verdict(context: Context, attention: Attention) -> str:
     if attention.left_out:
         hidden = plural(attention.left_out, "error or warning is", "errors or warnings are")
         return f"Nothing here, but {hidden} left out."
-    if unchecked := attention.unchecked:
-        return f"Nothing was found wrong, but not all could be checked. {unchecked[0].title}."
+    for finding in attention.raised:
+        if finding.kind.endswith(("_unknown", "_busy")):
+            return f"Nothing was found wrong, but not all could be checked. {finding.title}."
     return f"All clear. Checked: {', '.join(attention.checked) or 'an empty home'}."
 
 

@@ -2,9 +2,10 @@ import json
 import time
 from unittest import mock
 
-from hermes.portal.doctor import drift_findings, examine, report_document, report_text
+from hermes.portal.doctor import examine, report_document, report_text
 from hermes.portal.domains import Registry
 from hermes.portal.domains.memory import MemoryDomain
+from hermes.portal.pages.attention import gather
 from hermes.portal.sources.sqlite import DeclaredStore, Table
 from hermes.portal.text.times import epoch_time
 from tests.support import SECRET_TAIL, Case, fingerprint
@@ -119,10 +120,18 @@ class FilesAndReports(DoctorCase):
         self.assertNotRegex(report_text(report), "(?m)^No drift")
         self.assertRegex(report_text(report), "(?m)^Drift in 1 place; 0 warnings")
 
+    def test_each_profile_has_its_release_and_the_evidence(self):
+        self.home.written_by("0.22")
+        self.home.profile("coder").write("config.yaml", "_config_version: 40")
+        report = examine(self.registry())
+        self.assertIn("default: 0.22 (schema version 31 in state.db)\n", report_text(report))
+        self.assertRegex(report_text(report), "coder: between .*config.yaml.*not checked")
+        self.assertIs(report_document(report)["releases"]["default"]["checked"], True)
+
     def test_each_source_that_drifted_is_one_finding(self):
         self.home.profile("coder").sql("CREATE TABLE runs (a)")
         self.home.write("memories/MEMORY.md/unreadable", "")  # the domain reports this itself
-        (finding,) = drift_findings(self.registry())
+        (finding,) = (f for f in gather(self.registry()).findings if f.kind == "source_drift")
         self.assertEqual((finding.kind, finding.profile), ("source_drift", "coder"))
         self.assertRegex(finding.detail, "runs.id: .*runs.started_at: ")
 
