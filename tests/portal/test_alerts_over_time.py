@@ -112,14 +112,14 @@ class Scene(Case):
 
     def closed(self, *paths):
         """Permissions would not stop root."""
-        admit = Files.admit
+        open_file = Files.open
 
         def refuse(files, path, within=None):
             if path in paths:
                 raise Unreadable(path, "permission denied")
-            return admit(files, path, within)
+            return open_file(files, path, within)
 
-        return mock.patch.object(Files, "admit", refuse)
+        return mock.patch.object(Files, "open", refuse)
 
     @contextmanager
     def locked(self, path):
