@@ -310,9 +310,10 @@ def _group_record(several_profiles: bool, group: Group) -> Record:
     record = finding_record(group.finding, group.finding.kind)
     folds = {"because of this": group.effects, "like this": group.alike}
     children = [_fold(own, words) for words, own in folds.items() if own]
+    if "`ignore`" in group.finding.fix:
+        children.append(Record("key", "Its key", body=group.finding.key, format="code"))
     fields = [field for field in record.fields if several_profiles or field.key != "profile"]
-    is_notice = group.finding.severity == "info"
-    return replace(record, children=children, fields=fields, folded=is_notice)
+    return replace(record, children=children, fields=fields)
 
 
 def _fold(findings: Sequence[Finding], words: str) -> Record:

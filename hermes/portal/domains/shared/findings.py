@@ -101,8 +101,8 @@ def _lost_file(context: Context, profile: Profile, name: str, sign: str) -> Find
         f"{path.name} is gone",
         hrefs.get(name, "/agents"),
         f"{path} does not exist. {sign} {_KEY_FILES[name]}",
-        fix="Put it back from a snapshot or a backup. If you removed it on purpose, add "
-        f'"source_missing:{profile.name}:{name}" to ignore in settings.toml.',
+        fix="Put it back from a snapshot or a backup. If you removed it on purpose, add this "
+        "finding's key to `ignore` in settings.toml.",
         subject=name,
         read_from=[path],
     )
