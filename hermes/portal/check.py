@@ -57,6 +57,7 @@ class Told:
     read_from: Sequence[str] = ()
     replaces: Sequence[str] = ()
     has_end: bool = True  # False for a past event, which nobody puts right
+    is_alarm: bool = True  # False while it is only a notice
 
 
 @dataclass(frozen=True)
@@ -195,9 +196,11 @@ def _compare(context: Context, attention: Attention, before: Mapping[str, Told])
         # Kinds that replace each other are one trouble, which may have been told as another.
         others = (absent.get(replace(finding, kind=kind).key) for kind in finding.replaces)
         keys = [told.key for told in others if told and finding.kind in told.replaces]
-        told_as = [absent.pop(key).severity for key in {finding.key, *keys} if key in absent]
-        worst = min([*told_as, finding.severity], key=SEVERITIES.index)
-        if worst not in told_as:
+        earlier = [absent.pop(key) for key in {finding.key, *keys} if key in absent]
+        worst = min([finding.severity, *(told.severity for told in earlier)], key=SEVERITIES.index)
+        is_alarm = finding.severity != "info"
+        is_back = is_alarm and not any(told.is_alarm for told in earlier)
+        if is_back or all(told.severity != worst for told in earlier):
             changes.new.append(finding)
         changes.remembered[finding.key] = Told(
             finding.key,
@@ -208,6 +211,7 @@ def _compare(context: Context, attention: Attention, before: Mapping[str, Told])
             [_source_name(context, path) for path in finding.read_from],
             finding.replaces,
             finding.happened_at is None,
+            is_alarm,
         )
     unread, hidden = _unread_sources(context, attention), {found.key for found in attention.hidden}
     for told in absent.values():

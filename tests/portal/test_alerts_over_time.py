@@ -11,6 +11,8 @@ from unittest import mock
 
 from hermes.portal import check
 from hermes.portal.domains import Registry
+from hermes.portal.model import Finding
+from hermes.portal.pages import attention
 from hermes.portal.sources import machine, sqlite
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files
@@ -276,6 +278,14 @@ class Evidence(Scene):
         with self.moved(self.laptop.path):
             self.assertEqual(self.told(), ["error source_unreadable"])
         self.assertEqual(self.told(), ["resolved source_unreadable"])
+
+    def test_an_alarm_that_became_a_notice_is_told_when_it_is_back(self):
+        told = []
+        for severity in ("error", "warning", "error", "info", "warning", "info", None):
+            found = [Finding("odd", severity, "default", "Odd", "/")] if severity else []
+            with mock.patch.object(attention, "home_findings", return_value=found):
+                told.append(self.check(chat=True).partition(" ")[0])
+        self.assertEqual(told, ["Error", "", "", "", "Warning", "", "Resolved"])
 
     def test_a_home_that_is_gone_is_told_once(self):
         with self.moved(self.home.path):

@@ -17,7 +17,6 @@ from hermes.portal.model import (
     Link,
     Picker,
     Record,
-    Rows,
     Status,
     Tone,
     paged,
@@ -301,12 +300,8 @@ def verdict(context: Context, attention: Attention) -> str:
     return f"All clear. Checked: {', '.join(attention.checked) or 'an empty home'}."
 
 
-def folded_rows(context: Context, findings: Sequence[Finding]) -> Rows:
-    """For a page, where one dead gateway or fifty refused skills must not hide all else."""
-    return paged(grouped(findings), partial(_group_record, len(context.profiles()) > 1))
-
-
 def _group_record(several_profiles: bool, group: Group) -> Record:
+    """For the page, where one dead gateway or fifty refused skills must not hide all else."""
     record = finding_record(group.finding, group.finding.kind)
     folds = {"because of this": group.effects, "like this": group.alike}
     children = [_fold(own, words) for words, own in folds.items() if own]
@@ -338,7 +333,8 @@ def attention_view(registry: Registry, query: Query) -> View:
         note = f"There is no profile named {name!r}. The profiles are: {names}."
         whole = whole.but(empty=note, notes=[note])
     if not (query.suffix or query.get("kind")):
-        whole = whole.but(rows=folded_rows(context, shown.findings))
+        record = partial(_group_record, len(context.profiles()) > 1)
+        whole = whole.but(rows=paged(grouped(shown.findings), record))
     if shown.findings and not shown.alarms.value:
         whole = whole.but(description=verdict(context, shown))
     overview = Collection(

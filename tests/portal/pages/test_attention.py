@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from unittest import mock
 
 from hermes.portal.check import check
@@ -29,6 +30,17 @@ class LostFiles(Case):
             portal.refresh()
             self.assertEqual(self.lost(portal), [name])
             (self.tmp / "aside").rename(self.home.path / name)
+
+    def test_a_new_profile_is_not_missing_the_files_of_a_deleted_one(self):
+        self.home.session("a")
+        self.home.profile("coder").write("config.yaml", "timezone: UTC")
+        portal = self.portal()
+        self.lost(portal)
+        shutil.rmtree(self.home.path / "profiles")
+        for _ in range(2):
+            portal.refresh()
+            self.assertEqual(self.lost(portal), [])
+            self.home.profile("coder")
 
     def test_other_files_show_that_it_existed(self):
         self.home.write("logs/agent.log", "")

@@ -1,6 +1,6 @@
 """Findings that any domain may raise, and those about lost files, settings and further homes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -52,10 +52,6 @@ def unreadable_finding(error: Unreadable, profile: str, href: str) -> Finding:
     return replace(finding, kind="source_busy", severity="info", title=title)
 
 
-def one_if_many(findings: Sequence[Finding], *_: str) -> Sequence[Finding]:
-    return findings
-
-
 def seen_files(context: Context) -> set[str]:
     """Each key file that this process, or an earlier check, has seen: `<profile>:<file>`."""
     return _seen.setdefault(context, set())
@@ -69,6 +65,11 @@ def lost_files(context: Context) -> Iterator[Finding]:
         finding = unreadable_finding(Unreadable(context.root, cause, advice=advice), DEFAULT, "/")
         yield replace(finding, title="The Hermes home cannot be read")
         return
+    for label in list(seen):
+        name = label.partition(":")[0]
+        home, dot, _ = name.rpartition(".")
+        if context.profile(f"{home}{dot}{DEFAULT}") and not context.profile(name):
+            seen.discard(label)  # a new profile may take the name of a deleted one
     for profile in context.profiles():
         for name in _KEY_FILES:
             path, label = profile.path / name, f"{profile.name}:{name}"
