@@ -266,8 +266,7 @@ def _digest(registry: Registry, arguments: argparse.Namespace) -> int:
     _require_home(registry.context)
     context = registry.context
     start = since_moment(arguments.since, context.now(), zone_of(context))
-    marks = bookmarks(context)
-    marks.period_start, marks.findings_only = start or 0.0, True
+    bookmarks(context).period_start = start or 0.0
     kept = gather(registry, since=arguments.since, lasting=True).findings
     _print(digest_text(registry, kept, arguments.since))
     return 0

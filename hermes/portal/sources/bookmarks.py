@@ -20,8 +20,6 @@ class Bookmarks:
     earlier: Mapping[str, object] = field(default_factory=dict)
     # Of a digest: the start of its period. A scan may skip what is older, unless a rule needs it.
     period_start: float = 0.0
-    # True for `check` and `digest`, where a scan may leave out what only pages need.
-    findings_only: bool = False
     _makers: dict[str, Callable[[], Bookmark]] = field(default_factory=dict)
 
     def get(self, scan: str, profile: Profile) -> Bookmark:
