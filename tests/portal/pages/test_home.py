@@ -10,7 +10,7 @@ class HomePage(Case):
             {"id": f"late{n}", "schedule": every_hour, "next_run_at": iso(-9)} for n in range(5)
         ]
         self.home.write("cron/jobs.json", late)
-        self.home.write("memories/MEMORY.md", "x" * 2190)
+        self.home.write("memories/MEMORY.md", "x" * 2300)
         portal = self.portal()
         self.assertEqual(
             {each["values"]["cause"] for each in portal.findings("cron_overdue")},

@@ -215,7 +215,10 @@ class Usage(StoreDomain):
             Part("sessions", "Sessions", partial(views.top_sessions, scope)),
         ]
         return Detail(
-            record, marked_incomplete(parts, self.left_out(snapshot, scope.query)), unused=PERIOD
+            record,
+            marked_incomplete(parts, self.left_out(snapshot, scope.query)),
+            unused=PERIOD,
+            implied={"from": name, "to": name},
         )
 
     def _route_page(self, snapshot: Stores, asked: Scope, kind: str, name: str) -> Detail:
@@ -234,6 +237,7 @@ class Usage(StoreDomain):
             Record(name, name, badges=[kind, _whose(scope)], fields=fields, href=href),
             marked_incomplete(parts, self.left_out(snapshot, scope.query)),
             unused=[kind],
+            implied={kind: name},
         )
 
 
