@@ -37,7 +37,6 @@ _READ_SECONDS = 0.05  # then the search goes on in a new transaction, so that He
 _ACCENTED_WITHIN = 20  # letters from a word's start
 _ANY_ACCENT = "u00c* OR u00d* OR u00e* OR u00f* OR u01*"
 _ESCAPES = re.compile(r"(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
-_OLDER = "Older ones may hold more hits."
 _NEWEST = 2**63 - 1
 # An index holds tool calls and pictures as stored, so with these words of their JSON.
 _STORED_KEYS = (
@@ -52,10 +51,10 @@ _UNSPACED = re.compile(  # scripts that put no space between words
 
 class Ask(NamedTuple):
     words: Sequence[str]
-    role: str = ""
-    moments: tuple[float, float] | None = None
-    copies: Callable[[Database, set[object]], set[int]] | None = None  # among some sessions' rows
-    shown: int = BLOCK  # how many of the best hits a page may show
+    role: str
+    moments: tuple[float, float] | None
+    copies: Callable[[Database, set[object]], set[int]]  # among some sessions' rows
+    shown: int  # how many of the best hits a page may show
 
 
 # As SQLite gives it, since a common word has thousands: step, block, bm25, negated id, place in
@@ -68,7 +67,7 @@ class _Step(NamedTuple):
     match: str  # an FTS expression; blank for a scan
     likes: Sequence[str]  # words that the row must hold besides
     reach: int = 0  # how many of the newest messages a scan reads
-    older: str = ""  # what may be missed in the messages that it does not reach
+    older: str = "Older ones may hold more hits."  # said when there are more
 
 
 class _Indexes(NamedTuple):
@@ -84,7 +83,7 @@ class Found:
     steps: Sequence[_Step] | None = None  # those still to run; None before they are planned
     below: int = _NEWEST  # where the first of them goes on
     taken: tuple[int, int] = (0, 0)  # steps done, and blocks of this one
-    cut_short: bool = False
+    cut_short: bool = False  # older messages may hold hits that no step can find
     notes: Sequence[str] = ()
     unchecked: Sequence[Hit] = ()  # the rest of the last block, which may hold false hits
     is_common: bool = False  # a block was full, so the count will be only a lower bound
@@ -118,7 +117,7 @@ def _without_index(ask: Ask, found: Found, error: Unreadable, db: Database) -> F
         raise error
     note = f"{error.path}: a search index failed ({error.cause}), so messages were scanned."
     db.value("SELECT max(rowid) FROM messages")
-    steps = [_Step(SCAN, "", ask.words, MAX_SCANNED, _OLDER)]
+    steps = [_Step(SCAN, "", ask.words, MAX_SCANNED)]
     return Found(found.hits, steps, _NEWEST, (found.taken[0] + 1, 0), False, [*found.notes, note])
 
 
@@ -178,7 +177,7 @@ def _plan(known: _Indexes, words: Sequence[str]) -> list[_Step]:
     partial_trigrams = not by_trigram or re.search(r"content\s*=", indexes[TRIGRAMS] or "")
     cut = re.search(r"substr\(.*, 1, (\d+)\)", indexes.get(f"{WORDS}_src") or "")
     if is_stale or not (WORDS in indexes or by_trigram) or (needs_substrings and partial_trigrams):
-        steps.append(_Step(SCAN, "", words, MAX_SCANNED, _OLDER))
+        steps.append(_Step(SCAN, "", words, MAX_SCANNED))
     elif partial_trigrams and (long or cut):
         older = "In older ones, Hermes's indexes miss parts of words"
         older += (
@@ -307,7 +306,7 @@ def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) ->
         below = floor if has_older and floor > newest + 1 - step.reach else None
         if has_older and below is None and len(rows) < size:
             note = f"Only the newest {step.reach:,} messages were read whole. {step.older}"
-            found = replace(found, cut_short=step.reach == MAX_SCANNED, notes=[*found.notes, note])
+            found = replace(found, cut_short=True, notes=[*found.notes, note])
     else:
         index, below = step.via, None
         sql = (
@@ -329,7 +328,7 @@ def _check_some(db: Database, ask: Ask, found: Found) -> Found:
     only_counts = found.is_common and len(found.hits) >= ask.shown
     size = _COUNTED_AT_ONCE if only_counts else _READ_AT_ONCE
     hits = found.unchecked[:size]
-    false = ask.copies(db, {hit[5] for hit in hits}) if ask.copies else set()
+    false = ask.copies(db, {hit[5] for hit in hits})
     ids = [-hit[3] for hit in hits if -hit[3] not in false]
     is_whole_word = hits[0][0] == 0 and VIAS[hits[0][4]] == WORDS
     unsure = [

@@ -126,6 +126,7 @@ class Search(Case):
         self.assertEqual(self.found("walnut"), [hit])
         with mock.patch.object(fts, "MAX_SCANNED_BESIDE_INDEX", 1):
             self.assertIn("first 8,192 characters", self.portal().text("/search?q=walnut"))
+            self.assertEqual(self.page("walnut")["bounded"], ["sessions"])
 
     def test_a_long_search_lets_a_writer_in_between_its_reads(self):
         self.say(*["walnut"] * 60)

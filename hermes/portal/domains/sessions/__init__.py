@@ -116,7 +116,7 @@ class Sessions(StoreDomain):
             del parts[1]
         elif rows_lead(query):
             parts.insert(0, parts.pop(1))
-        return marked_incomplete(parts, self.left_out(snapshot, query))
+        return parts
 
     def read_part(self, query: Query, record_id: str) -> Stores | None:
         context = self.context
@@ -151,15 +151,18 @@ class Sessions(StoreDomain):
 
         covered = query.where(profile=query.get("profile") or "*")
         tables, notes = self.tables(snapshot, covered), self.notes(snapshot, covered)
-        found = search(self.context, tables, text, query, notes)
-        return found.but(incomplete=[*found.incomplete, *self.left_out(snapshot, covered)])
+        return search(self.context, tables, text, query, notes)
 
     def options(self, snapshot: Stores, key: str, query: Query) -> Sequence[tuple[str, str]]:
         if key in ("days", "kind"):
             return PERIOD_OPTIONS if key == "days" else list(KINDS.items())
         tables = self.tables(snapshot, query)
         if key == "job":
-            names = {k: v for table in tables for k, v in job_names(self.context, table).items()}
+            names = {
+                job: name
+                for table in tables
+                for job, name in job_names(self.context, table).items()
+            }
             return [(job, names.get(job, job)) for table in tables for job in table.lineage.runs]
         counts = Selection(self.context, tables, query).counts(without=key)
 

@@ -74,10 +74,8 @@ class StoredSecrets:
                 if row.id in self._in_sessions or known.get(row.id) != row
             }
         else:
-            since, again = (
-                as_number(self._mark.get("active")) or 0,
-                set(numbers_in(self._mark.get("sessions"))),
-            )
+            since = as_number(self._mark.get("active")) or 0
+            again = set(numbers_in(self._mark.get("sessions")))
             if self._mark.get("starts") != _sum_of_starts(sessions, since):
                 since = self._period_start
         since -= _ACTIVE_SECONDS
@@ -98,7 +96,6 @@ class StoredSecrets:
         return self._passed_at is None and self._context.jobs.is_running(self)
 
     def follow(self, table: SessionTable | None) -> None:
-        """Catch up."""
         if self._passed_at and time.monotonic() - self._passed_at < _REST_SECONDS:
             return
         self.has_begun = True
@@ -117,10 +114,8 @@ class StoredSecrets:
         except Exception as error:  # or an empty list would claim that all was scanned
             cause = f"a scan failed ({type(error).__name__}: {error})"
             problems.append(Unreadable(self._profile.path, cause))
-        self.problems, self._passed_at = (
-            [problem for problem in problems if not problem.missing],
-            time.monotonic(),
-        )
+        self.problems = [problem for problem in problems if not problem.missing]
+        self._passed_at = time.monotonic()
 
     def _read_all(self, table: SessionTable | None, problems: list[Unreadable]) -> Steps:
         try:
@@ -155,9 +150,8 @@ class StoredSecrets:
             note(session, "title", secret_keys(session.title))
             yield
         for start in range(0, len(due), _SESSIONS_AT_ONCE):
-            for session, prompt in store.read(
-                partial(_prompts, due[start : start + _SESSIONS_AT_ONCE])
-            ):
+            read = partial(_prompts, due[start : start + _SESSIONS_AT_ONCE])
+            for session, prompt in store.read(read):
                 note(session, "prompt", chain.from_iterable(map(self._keys, prompt.split("\n\n"))))
                 yield
         self._token, self._sessions, self._in_sessions = token, sessions, found

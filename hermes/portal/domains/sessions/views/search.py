@@ -14,145 +14,117 @@ from hermes.portal.model import Collection, Count, Field, Paged, Record, Source,
 from hermes.portal.query import DEFAULT_LIMIT, Query, moments
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.sqlite import Database, Store
+from hermes.portal.sources.sqlite import Database
 from hermes.portal.store import search as fts
 from hermes.portal.store.copies import copies_in
-from hermes.portal.store.messages import Message, Row, newest_messages, parse_message, read_rows
+from hermes.portal.store.messages import Message, newest_messages, parse_message, read_rows
 from hermes.portal.store.session_index import SessionTable
 from hermes.portal.text.mask import MARGIN, excerpt, highlight, mask, matching, preview
 from hermes.portal.text.search_words import folded, search_words
 
 _PREVIEW = 160
-_KEPT_CHARACTERS = 50_000
 MAX_HITS = 20_000  # in one profile; an export or a deep page stops here
 _LEADING_TITLES = 5
 _FOUND_BY = {fts.WORDS: "", fts.TRIGRAMS: "part of a word", fts.SCAN: "found by a scan"}
 
 
-class Pointer(NamedTuple):
+class _Pointer(NamedTuple):
     table: SessionTable
-    id: int
+    id: int  # of a message; 0 for the title of `session`
     at: float = 0.0
+    via: str = ""
+    session: str = ""
 
 
-class Located(NamedTuple):
-    table: SessionTable
-    message: Message
-    title: str  # of its session
-    href: str
-
-
-def message_href(context: Context, profile: str, message: Message, mark: str = "") -> str:
-    page = context.href("sessions", message.session_id, profile, mark=mark or None)
-    path, _, rest = page.partition("?")
-    return f"{path}?{message_query(message)}{rest and '&'}{rest}#message-{message.id}"
-
-
-def locate(
-    context: Context, page: Sequence[Pointer], longest: int | None = None, mark: str = ""
-) -> list[Located]:
-    """Read the messages, with their sessions' titles. One that has just gone is left out."""
+def _message_records(
+    context: Context, page: Sequence[_Pointer], labelled: bool, text: str = ""
+) -> dict[_Pointer, Record]:
+    """The hits for a text, or else previews. A message that has just gone is left out."""
     messages: dict[tuple[SessionTable, int], Message] = {}
+    longest = None if text else _PREVIEW * 4 + MARGIN
     for table in {pointer.table for pointer in page}:
         ids = [pointer.id for pointer in page if pointer.table is table]
-        rows = _rows(context.store(table.path), ids, longest)
+        rows = context.store(table.path).read(partial(read_rows, ids=ids, longest=longest))
         messages |= {(table, row[0]): parse_message(row) for row in rows}
-    found = [(pointer.table, messages[pointer[:2]]) for pointer in page if pointer[:2] in messages]
-    owners = {(table, message.session_id) for table, message in found}
+    owners = {(table, message.session_id) for (table, _), message in messages.items()}
     held = [
         SessionRow(table, table.sessions[name]) for table, name in owners if name in table.sessions
     ]
     named = zip(held, titles(context, held), strict=True)
     names = {(row.table, row.session.id): title for row, title in named}
+    mark = text if mask(text) == text else ""
 
-    def located(table: SessionTable, message: Message) -> Located:
-        if title := names.get((table, message.session_id)):
-            return Located(
-                table, message, title, message_href(context, table.profile.name, message, mark)
-            )
-        return Located(table, message, "A session that is gone", "")
+    def record(pointer: _Pointer) -> Record:
+        message, profile = messages[pointer[:2]], pointer.table.profile.name
+        title, state = (
+            names.get((pointer.table, message.session_id)),
+            "" if message.state == "live" else message.state,
+        )
+        if text:
+            line = excerpt(fts.searched_text(message), search_words(text))
+        else:
+            line = preview(fts.said(message), _PREVIEW)
+        return Record(
+            f"message-{message.id}",
+            title or "A session that is gone",
+            line,
+            (pointer.via and f"via {pointer.via}", state),
+            _fields(profile, labelled, message.session_id, message.at, message),
+            href=_href(context, profile, message, mark) if title else "",
+            plain_badges=(_FOUND_BY.get(pointer.via, ""), state),
+        )
 
-    return [located(table, message) for table, message in found]
+    return {pointer: record(pointer) for pointer in page if pointer[:2] in messages}
 
 
-def _rows(store: Store, ids: Sequence[int], longest: int | None) -> list[Row]:
-    key, read = (tuple(ids), longest), partial(read_rows, ids=ids, longest=longest)
-    rows = store.cache.get(key, lambda: store.read(read), version=store.token())
-    if sum(len(cell) for row in rows for cell in row if isinstance(cell, str)) > _KEPT_CHARACTERS:
-        store.cache.drop(key)
-    return rows
+def _href(context: Context, profile: str, message: Message, mark: str) -> str:
+    page = context.href("sessions", message.session_id, profile, mark=mark or None)
+    path, _, rest = page.partition("?")
+    return f"{path}?{message_query(message)}{rest and '&'}{rest}#message-{message.id}"
 
 
-def message_fields(found: Located, labelled: bool) -> list[Field]:
-    message = found.message
+def _fields(
+    profile: str, labelled: bool, session: str, at: float | None, message: Message | None = None
+) -> list[Field]:
     return [
-        Field("profile", "Profile", found.table.profile.name, column=labelled),
-        Field("session", "Session", message.session_id, column=False),
-        Field("message", "Message", message.id, column=False),
-        Field("role", "Role", message.role),
-        Field("state", "State", message.state, column=False),
-        Field("at", "When", message.at, "time"),
+        Field("profile", "Profile", profile, column=labelled),
+        Field("session", "Session", session, column=False),
+        Field("message", "Message", message and message.id, column=False),
+        Field("role", "Role", message and message.role),
+        Field("state", "State", message and message.state, column=False),
+        Field("at", "When", at, "time"),
     ]
 
 
 def recent_messages(selection: Selection) -> Collection:
-    def records(page: Sequence[Pointer]) -> list[Record]:
-        return [
-            Record(
-                f"message-{found.message.id}",
-                found.title,
-                preview(fts.said(found.message), _PREVIEW),
-                [] if found.message.state == "live" else [found.message.state],
-                message_fields(found, selection.labelled),
-                href=found.href,
-            )
-            for found in locate(selection.context, page, _PREVIEW * 4 + MARGIN)
-        ]
+    def records(page: Sequence[_Pointer]) -> list[Record]:
+        return list(_message_records(selection.context, page, selection.labelled).values())
 
-    pointers = merged(
-        [_newest(selection, table) for table in selection.tables], lambda pointer: -pointer.at
-    )
+    own = [_newest(selection, table) for table in selection.tables]
+    rows = merged(own, lambda pointer: -pointer.at).map(records)
     definition = "messages" + (" in the matching sessions" if selection.narrowed else "")
-    return Collection.of(
-        pointers.map(records), f"{definition}, newest first", heading="Message", empty="None yet."
-    )
+    return Collection.of(rows, f"{definition}, newest first", heading="Message", empty="None yet.")
 
 
-def _newest(selection: Selection, table: SessionTable) -> Paged[Pointer]:
+def _newest(selection: Selection, table: SessionTable) -> Paged[_Pointer]:
     if (count := selection.messages(table)) is None:
         raise Unreadable(table.path, "it has no table messages")
     sessions = list(selection.ids(table)) if selection.narrowed else None
     # Where each page ended, so that an export never skips over what it has already read.
     resumes = {0: table.facts.last_message + 1}
 
-    def read(offset: int, limit: int, db: Database) -> list[Pointer]:
+    def read(offset: int, limit: int, db: Database) -> list[_Pointer]:
         start = offset if offset in resumes else 0
         rows = newest_messages(db, resumes[start], offset - start, limit, sessions, count)
-        return [Pointer(table, *row) for row in rows]
+        return [_Pointer(table, *row) for row in rows]
 
-    def fetch(offset: int, limit: int) -> list[Pointer]:
+    def fetch(offset: int, limit: int) -> list[_Pointer]:
         page = selection.context.store(table.path).read(partial(read, offset, limit))
         if page:
             resumes[offset + len(page)] = page[-1].id
         return page
 
     return Paged(count, fetch)
-
-
-class _Result(NamedTuple):
-    table: SessionTable
-    session: str = ""
-    message: int | None = None
-    via: str = ""
-
-
-class _Best(NamedTuple):
-    """The first hits of one store, and what is known of the rest."""
-
-    hits: Sequence[fts.Hit]
-    total: int
-    bounded: bool
-    notes: Sequence[str]
 
 
 def search(
@@ -164,15 +136,15 @@ def search(
     reach = MAX_HITS if is_export else min(reach, MAX_HITS)
     reach = max(reach, MAX_SORTED_RECORDS) if query.sort else reach
     counted = max(reach, fts.BLOCK)  # below this, the count is exact on every page
-    found: dict[SessionTable, _Best] = {}
-    errors = []
+    found: dict[SessionTable, fts.Found] = {}
+    total, errors = 0, []
     for table in tables if words else ():
-        ask = fts.Ask(
-            words, query.get("role"), moments(query, table.zone, context.now()), shown=reach
-        )
+        span, copies = moments(query, table.zone, context.now()), copies_in(context, table)
+        ask = fts.Ask(words, query.get("role"), span, partial(copies.found_elsewhere, table), reach)
         try:
-            uncounted = counted - sum(best.total for best in found.values())
-            found[table] = _best(context, table, ask, max(reach, uncounted))
+            wanted = max(reach, counted - total)
+            found[table] = fts.find_messages(context.store(table.path), ask, wanted)
+            total += len(found[table].hits)
         except Unreadable as error:
             errors.append(error)
     titled = _title_hits(context, tables, text, query)
@@ -180,22 +152,27 @@ def search(
         raise errors[0]
     notes += [note for best in found.values() for note in best.notes]
     unread = [f"{error.path}: {error.cause}. Its messages are left out." for error in errors]
-    bounded = any(best.bounded for best in found.values())
-    total = titled.total + sum(best.total for best in found.values())
+    bounded = any(best.cut_short or not best.complete for best in found.values())
+    if total >= fts.BLOCK:
+        notes.append(f"The best of the newest {fts.BLOCK:,} hits come first, then older ones.")
+    total += titled.total
     total = min(total, counted) if bounded and not is_export else total
 
-    if query.sort and (bounded or total > MAX_SORTED_RECORDS):
+    if query.sort and total >= MAX_SORTED_RECORDS:
         total, bounded = min(total, MAX_SORTED_RECORDS), True
         notes.append(f"Only the best {total:,} hits are sorted. Set From and To to reach others.")
 
     def fetch(offset: int, limit: int) -> list[Record]:
         own = (zip(best.hits, repeat(table), strict=False) for table, best in found.items())
         ranked = heapq.merge(*own, key=lambda pair: pair[0][:4])
-        messages = (_Result(table, "", -hit[3], fts.VIAS[hit[4]]) for hit, table in ranked)
+        messages = (_Pointer(table, -hit[3], via=fts.VIAS[hit[4]]) for hit, table in ranked)
         titles_first = iter(titled)
         results = chain(islice(titles_first, _LEADING_TITLES), messages, titles_first)
         page = list(islice(results, offset, offset + limit))
-        return _records(context, page, text, labelled=len(tables) > 1)
+        labelled = len(tables) > 1
+        records = _message_records(context, [hit for hit in page if hit.id], labelled, text)
+        records |= {hit: _title_record(context, hit, words, labelled) for hit in page if not hit.id}
+        return [records[hit] for hit in page if hit in records]
 
     definition = "titles and messages that hold every word" + (", so far" if bounded else "")
     rows = Paged(total, fetch)
@@ -206,67 +183,26 @@ def search(
     )
 
 
-def _best(context: Context, table: SessionTable, ask: fts.Ask, wanted: int) -> _Best:
-    copies = partial(copies_in(context, table).found_elsewhere, table)
-    found = fts.find_messages(context.store(table.path), ask._replace(copies=copies), wanted)
-    in_blocks = len(found.hits) >= fts.BLOCK or not found.complete
-    ranking = f"The best of the newest {fts.BLOCK:,} hits come first, then older ones."
-    notes = [*found.notes, ranking if in_blocks else ""]
-    return _Best(
-        found.hits[: ask.shown], len(found.hits), found.cut_short or not found.complete, notes
-    )
-
-
 def _title_hits(
     context: Context, tables: Sequence[SessionTable], text: str, query: Query
-) -> Paged[_Result]:
+) -> Paged[_Pointer]:
     """The latest to start first."""
     words = search_words(text)
 
-    def own(table: SessionTable) -> Paged[_Result]:
+    def own(table: SessionTable) -> Paged[_Pointer]:
         ids = table.lineage.titled(tuple(map(folded, words)))
         ids = matching(ids, text, lambda session: table.sessions[session].title)
         if len(words) == 1 and words[0] in table.sessions and words[0] not in ids:
             ids = [words[0], *ids]
         if span := moments(query, table.zone, context.now()):
             ids = [name for name in ids if overlaps(table.sessions[name], span)]
-        return paged(ids, partial(_Result, table))
+        return paged(ids, lambda session: _Pointer(table, 0, session=session))
 
     parts = [own(table) for table in tables if words and not query.get("role")]
     return merged(parts, lambda hit: -(hit.table.sessions[hit.session].started_at or 0))
 
 
-def _records(context: Context, page: Sequence[_Result], text: str, labelled: bool) -> list[Record]:
-    words = search_words(text)
-    mark = text if mask(text) == text else ""
-    pointers = [Pointer(hit.table, hit.message) for hit in page if hit.message is not None]
-    located = {
-        (found.table, found.message.id): found for found in locate(context, pointers, mark=mark)
-    }
-    records = []
-    for hit in page:
-        if hit.message is None:
-            records.append(_title_record(context, hit, words, labelled))
-        elif found := located.get((hit.table, hit.message)):
-            records.append(_message_record(found, hit.via, words, labelled))
-    return records
-
-
-def _message_record(found: Located, via: str, words: Sequence[str], labelled: bool) -> Record:
-    message = found.message
-    compacted = "compacted" if message.state == "compacted" else ""
-    return Record(
-        f"message-{message.id}",
-        found.title,
-        excerpt(fts.searched_text(message), words),
-        (f"via {via}", compacted),
-        message_fields(found, labelled),
-        href=found.href,
-        plain_badges=(_FOUND_BY[via], compacted),
-    )
-
-
-def _title_record(context: Context, hit: _Result, words: Sequence[str], labelled: bool) -> Record:
+def _title_record(context: Context, hit: _Pointer, words: Sequence[str], labelled: bool) -> Record:
     session, profile = hit.table.sessions[hit.session], hit.table.profile.name
     (title,) = titles(context, [SessionRow(hit.table, session)])
     return Record(
@@ -274,14 +210,7 @@ def _title_record(context: Context, hit: _Result, words: Sequence[str], labelled
         title,
         highlight(mask(title), words),
         ["via title"],
-        [
-            Field("profile", "Profile", profile, column=labelled),
-            Field("session", "Session", session.id, column=False),
-            Field("message", "Message", None, column=False),
-            Field("role", "Role", None),
-            Field("state", "State", None, column=False),
-            Field("at", "When", session.last_active, "time"),
-        ],
+        _fields(profile, labelled, session.id, session.last_active),
         href=context.href("sessions", session.id, profile),
         plain_badges=["title"],
     )

@@ -15,7 +15,7 @@ from hermes.portal.model import BodyFormat, Collection, Field, Link, Paged, Reco
 from hermes.portal.query import DEFAULT_LIMIT, Query
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.sqlite import Database
-from hermes.portal.store.conversation import DELEGATE, Caller, callers_of
+from hermes.portal.store.conversation import Caller, callers_of
 from hermes.portal.store.copies import Copied, copies_in
 from hermes.portal.store.messages import (
     GAP,
@@ -521,29 +521,16 @@ class _Transcript:
 
     def _subagents(self, page: _Page) -> dict[tuple[int, int], tuple[Link, ...]]:
         """The links of each call on the page, by its row and its place there."""
-        rows = {
-            message.id
-            for message in page.messages
-            for call in message.calls
-            if call.unwrapped().name == DELEGATE
-        }
-        if not rows:
-            return {}
-        context, table = self.context, self.table
-        by_message = table.cache.get(("called", self.session.id), self._called)
-        started = [pair for row in rows for pair in by_message.get(row, ())]
-        names = titles(context, [SessionRow(table, table.sessions[name]) for name, _ in started])
-        links: dict[tuple[int, int], list[Link]] = {}
-        for (subagent, caller), name in zip(started, names, strict=True):
+        context, table, rows = self.context, self.table, {message.id for message in page.messages}
+        callers = subagent_callers(context, table, self.session.id)
+        started = [name for name, caller in callers.items() if caller.message in rows]
+        names = titles(context, [SessionRow(table, table.sessions[name]) for name in started])
+        links: dict[tuple[int, int], tuple[Link, ...]] = {}
+        for subagent, name in zip(started, names, strict=True):
             link = Link(context.href("sessions", subagent, table.profile.name), f"Subagent: {name}")
-            links.setdefault((caller.message, caller.call), []).append(link)
-        return {call: tuple(own) for call, own in links.items()}
-
-    def _called(self) -> dict[int, list[tuple[str, Caller]]]:
-        by_message: dict[int, list[tuple[str, Caller]]] = {}
-        for subagent, caller in subagent_callers(self.context, self.table, self.session.id).items():
-            by_message.setdefault(caller.message, []).append((subagent, caller))
-        return by_message
+            call = callers[subagent].message, callers[subagent].call
+            links[call] = (*links.get(call, ()), link)
+        return links
 
 
 class _Answer(NamedTuple):
