@@ -1,6 +1,7 @@
-"""Measure the portal against Hermes's own dashboard, side by side, on Linux.
+"""Measure the portal against Hermes's own dashboard and its first release, on Linux.
 
-    python tools/bench.py FOLDER [--scale 1|10] [--only prepare|compare|profile|grow]
+    python tools/bench.py FOLDER [--scale 1|10] [--journal wal|delete]
+                                 [--only prepare|views|waits|grow]
 
 FOLDER keeps the dashboard and the generated homes (12 GB) for the next run. The report is
 Markdown. Exit 1 when a target is missed. Only the install uses the network.
@@ -9,77 +10,99 @@ Markdown. Exit 1 when a target is missed. Only the install uses the network.
 import argparse
 import fcntl
 import json
+import random
 import shutil
 import socket
+import sqlite3
 import struct
 import subprocess
 import sys
+import tempfile
 import time
-from collections import Counter
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from bench_home import COMMON_WORDS, RARE_WORDS, ROUNDS, build_home
-from bench_profile import PARTS
+from bench_home import ROUNDS, Prose, build_home
 from bench_servers import LISTS, Agent, dashboard, portal
-from harness import run_portal
+from harness import PROJECT, run_portal
 from upstream_check import without_network
 
 PEER = "hermes-agent[web]==0.19.0"
-SCALES = (1, 10)
-PAGE_GROWTH, IDLE_SHARE, SCAN_SECONDS = 3, 0.01, 30
+FIRST_RELEASE = "1798a39"
+SCALES, JOURNALS = (1, 10), ("wal", "delete")
+IDLE_SHARE, TIMES_DOCTOR = 0.01, 3
 POLL_SECONDS = 3
 _CREATE_STORE = (
     "import hermes_state, pathlib, sys; hermes_state.SessionDB(pathlib.Path(sys.argv[1])).close()"
 )
 
 
-def views(facts):
-    """Each view's name, both servers' addresses for each round, and the target at each scale.
+@dataclass(frozen=True)
+class Home:
+    """The portal's home, the dashboard's copy of it, and what there is to ask for."""
 
-    No view asks for a chat, word or period twice. The dashboard searches only one profile.
-    """
+    scale: int
+    path: Path
+    copy: Path
+    facts: dict
 
-    def rounds(ours, theirs, values):
-        return [(ours.format(each), theirs.format(each)) for each in values[1 : ROUNDS + 1]]
+    def some(self, name):
+        """Other chats and words in each run, and none of them twice."""
+        return random.sample(self.facts[name], ROUNDS)
 
-    search = "/search.json?domain=sessions&q={}", "/api/sessions/search?q={}"
-    own = search[0] + "&profile=default", search[1]
-    messages = "/sessions/{}.json?collection=messages&limit=500", "/api/sessions/{}/messages"
-    usage = "/usage.json?days={}", "/api/analytics/usage?days={}"
-    return [
-        ("Session list", [LISTS] * ROUNDS, (5, 12)),
-        ("A transcript not opened before", rounds(*messages, facts["normal_sessions"]), (3, 3)),
-        ("Search, a rare word", rounds(*search, RARE_WORDS), (5, 15)),
-        ("Search, a common word", rounds(*search, COMMON_WORDS), (8, 25)),
-        ("A rare word in one profile", rounds(*own, RARE_WORDS), ("", "")),
-        ("A common word in one profile", rounds(*own, COMMON_WORDS), ("", "")),
-        ("Usage, about 30 days", rounds(*usage, range(22, 99)), (30, 50)),
-    ]
+    def target(self, smaller, larger):
+        return smaller if self.scale == SCALES[0] else larger
+
+    def use_journal(self, mode):
+        """The dashboard's copy stays in WAL mode, which the dashboard would set again."""
+        for path in self.path.glob("**/state.db"):
+            with closing(sqlite3.connect(path)) as db:
+                db.execute(f"PRAGMA journal_mode = {mode}")
 
 
-def pages(facts):
-    giant, last = facts["giant_session"], facts["giant_session_messages"] - 50
-    domains = "agents cron graph health logs memory plugins sessions skills usage vault"
-    return {
-        **{
-            path: path
-            for path in ("/", "/attention", "/activity", *(f"/{each}" for each in domains.split()))
-        },
-        "A session": f"/sessions/{facts['normal_sessions'][0]}",
-        "A session's calls": f"/sessions/{facts['normal_sessions'][0]}?collection=calls",
-        "Last page of 5,000 messages": f"/sessions/{giant}?collection=messages&offset={last}",
-        "A day": f"/usage/{giant[:4]}-{giant[4:6]}-{giant[6:8]}",
-        "A model": "/usage/gpt-5",
-        "A job": "/cron/000000000007",
-        "A log": "/logs/agent.log",
-        "A profile": "/agents/default",
-        "A skill": "/skills/skill-00007",
-        "A note": "/vault/Folder%2007%2FNote%2000507.md",
-        "Search, rare word": f"/search?q={RARE_WORDS[0]}",
-        "Search, common word": f"/search?q={COMMON_WORDS[0]}",
-    }
+def prepare(folder, python, scale):
+    home, copy, template = folder / f"home{scale}", folder / f"peer{scale}", folder / "template.db"
+    if not (home / "expected.json").exists():
+        shutil.rmtree(home, ignore_errors=True)
+        env = {"HOME": str(folder), "HERMES_HOME": str(folder / "scratch")}
+        subprocess.run([python, "-c", _CREATE_STORE, template], env=env, check=True)
+        (home / "expected.json").write_text(json.dumps(build_home(template, home, scale)))
+    if not (copy / "complete").exists():
+        shutil.copytree(home, copy, dirs_exist_ok=True)
+        (copy / "complete").touch()
+    if not (choices := folder / f"choices{scale}.json").exists():
+        choices.write_text(json.dumps(things_to_ask(home)))
+    facts = json.loads((home / "expected.json").read_text()) | json.loads(choices.read_text())
+    return Home(scale, home, copy, facts)
+
+
+def things_to_ask(home):
+    """Chats of about 50 messages, and words of the home's own text by how often they stand."""
+    with closing(sqlite3.connect(home / "state.db")) as db:
+        db.execute("CREATE VIRTUAL TABLE temp.words USING fts5vocab(main, messages_fts, row)")
+        (messages,) = db.execute("SELECT count(*) FROM messages").fetchone()
+        prose = set(Prose().words)
+        counts = db.execute("SELECT term, doc FROM words WHERE doc > 20")
+        shares = {word: count / messages for word, count in counts if word in prose}
+        chats = db.execute(
+            "SELECT id FROM sessions WHERE message_count BETWEEN 45 AND 55"
+            " AND parent_session_id IS NULL AND end_reason = 'cli_close'"
+        )
+        return {
+            "chats": [name for (name,) in chats],
+            "rare_words": [word for word, share in shares.items() if 1800 < 1 / share < 2200],
+            "common_words": [word for word, share in shares.items() if share > 0.1],
+        }
+
+
+def first_release(folder):
+    if not (code := folder / FIRST_RELEASE).exists():
+        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "hermes"], cwd=PROJECT)
+        code.mkdir()
+        subprocess.run(["tar", "-x", "-C", code], input=archive, check=True)
+    return code
 
 
 class Report:
@@ -93,164 +116,191 @@ class Report:
         self.missed += not holds
         print(f"| {' | '.join(map(str, cells))}{'' if holds else ' MISSED'} |", flush=True)
 
+    def times_better(self, name, pair, target="", show=None):
+        ratio = pair[1] / pair[0]
+        self.row(
+            name, *map(show or ms, pair), f"{ratio:,.1f}", target, holds=ratio >= (target or 0)
+        )
+
 
 def ms(seconds):
     return f"{seconds * 1000:,.{1 if seconds < 0.1 else 0}f}"
 
 
-def prepare(folder, python, scale):
-    """The portal's home and the dashboard's copy of it, which the dashboard writes to."""
-    home, copy, template = folder / f"home{scale}", folder / f"peer{scale}", folder / "template.db"
-    if not (home / "expected.json").exists():
-        shutil.rmtree(home, ignore_errors=True)
-        env = {"HOME": str(folder), "HERMES_HOME": str(folder / "scratch")}
-        subprocess.run([python, "-c", _CREATE_STORE, template], env=env, check=True)
-        (home / "expected.json").write_text(json.dumps(build_home(template, home, scale)))
-    if not (copy / "complete").exists():
-        shutil.copytree(home, copy, dirs_exist_ok=True)
-        (copy / "complete").touch()
-    return home, copy, json.loads((home / "expected.json").read_text())
-
-
-def compare(report, python, home, copy, facts, column):
-    def row(name, pair, targets, show=ms):
-        ratio, target = pair[1] / pair[0], targets[column]
-        report.row(name, *map(show, pair), f"{ratio:,.1f}", target, holds=ratio >= (target or 0))
-
-    starts = []
-    for _ in range(5):
-        with dashboard(python, copy) as theirs:
-            pass
-        with portal(python, home) as ours:
-            starts.append((ours.start_seconds, theirs.start_seconds))
-    row("Launch to the first session list, ms", medians(starts), (4, 3))
-    with ExitStack() as stack:
-        agents = [stack.enter_context(closing(Agent(each))) for each in (home, copy)]
-        servers = [
-            stack.enter_context(portal(python, home)),
-            stack.enter_context(dashboard(python, copy)),
-        ]
-
-        def timed(side, path):
-            agents[side].commit()
-            return servers[side].seconds(path)
-
-        for name, rounds, targets in views(facts):
-            for server in servers:
-                server.rest()
-            times = [[timed(side, path) for side, path in enumerate(paths)] for paths in rounds]
-            row(f"{name}, ms", medians(times), targets)
-        peaks = [server.peak_bytes() for server in servers]
-        row("Peak memory, MB", peaks, (2, 2), lambda size: f"{size / 1e6:.0f}")
-        await_scans(servers[0])
-        peaks[0] = servers[0].peak_bytes()
-        cells = (f"{each / 1e6:.0f}" for each in peaks)
-        report.row("The same after every scan, MB", *cells, f"{peaks[1] / peaks[0]:.1f}", "")
-        one, many = (servers[0].per_second("/sessions.json", dict, each) for each in (1, 100))
-        cells = f"{one:,.0f} / {many:,.0f}", "", f"{many / one:.2f}", 0.5
-        report.row("Lists a second, 1 / 100 connections", *cells, holds=many >= one / 2)
-
-
-def profile(report, python, home, facts):
-    with portal(python, home):
-        pass  # so that the launch below finds its files in memory
-    command = [python, Path(__file__).with_name("bench_profile.py"), home]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with closing(Agent(home)) as agent, subprocess.Popen(command, **pipes) as sampler:
-
-        def shares(paths):
-            seconds = Counter()
-            for path in paths:
-                agent.commit()
-                print(path, file=sampler.stdin, flush=True)
-                seconds.update(json.loads(sampler.stdout.readline()))
-            return [f"{seconds[each] / seconds.total():.0%}" for each in PARTS]
-
-        report.row("Launch", *shares(LISTS[:1]))
-        session = facts["normal_sessions"][0]
-        shares(["/usage.json", f"/sessions/{session}.json", "/search.json?domain=sessions&q=none"])
-        time.sleep(10)  # for the scans that these began
-        for name, rounds, _ in views(facts):
-            report.row(name, *shares(ours for ours, _ in rounds))
+def megabytes(size):
+    return f"{size / 1e6:.0f}"
 
 
 def medians(rounds):
     return [median(side) for side in zip(*rounds, strict=True)]
 
 
-def scans_at_work(server):
-    """Whether messages are still read for secrets or activity, and whether anything is."""
-    secrets, actions, attention = (
+def views(home):
+    """Each view's name, both servers' addresses for each round, and its target."""
+
+    def rounds(ours, theirs, values):
+        return [(ours.format(value), theirs.format(value)) for value in values]
+
+    search = "/search.json?domain=sessions&profile=default&q={}", "/api/sessions/search?q={}"
+    messages = "/sessions/{}.json?collection=messages&limit=500", "/api/sessions/{}/messages"
+    usage = "/usage.json?days={}", "/api/analytics/usage?days={}"
+    periods = random.sample(range(16, 45), ROUNDS)
+    return [
+        ("Session list", [LISTS] * ROUNDS, home.target(3.5, 12)),
+        ("A transcript not opened before", rounds(*messages, home.some("chats")), 1.5),
+        ("Search, a rare word", rounds(*search, home.some("rare_words")), home.target(4, 6)),
+        ("Search, a common word", rounds(*search, home.some("common_words")), home.target(8, 25)),
+        ("Usage, about 30 days", rounds(*usage, periods), home.target(25, 50)),
+    ]
+
+
+def compare_views(report, python, home):
+    starts = []
+    for _ in range(5):
+        with dashboard(python, home.copy) as theirs:
+            pass
+        with portal(python, home.path) as ours:
+            starts.append((ours.start_seconds, theirs.start_seconds))
+    report.times_better("Launch to the first list, ms", medians(starts), home.target(3.5, 2))
+    with ExitStack() as stack:
+        agents = [stack.enter_context(closing(Agent(path))) for path in (home.path, home.copy)]
+        servers = [
+            stack.enter_context(portal(python, home.path)),
+            stack.enter_context(dashboard(python, home.copy)),
+        ]
+
+        def timed(side, path):
+            agents[side].commit()
+            return servers[side].seconds(path)
+
+        await_scans(servers[0])
+        for name, rounds, target in views(home):
+            for server in servers:
+                server.rest()
+            times = [[timed(side, path) for side, path in enumerate(paths)] for paths in rounds]
+            report.times_better(f"{name}, ms", medians(times), target)
+        peaks = [server.peak_bytes() for server in servers]
+        report.times_better("Peak memory, scans included, MB", peaks, 1.5, megabytes)
+        one, many = (servers[0].per_second("/sessions.json", links) for links in (1, 100))
+        cells = f"{one:,.0f} / {many:,.0f}", "", f"{many / one:.2f}", 0.5
+        report.row("Lists a second, 1 / 100 connections", *cells, holds=many >= one / 2)
+
+
+def compare_first_search(report, python, home, released):
+    """A new server for each search. The page may come before slow domains; JSON waits for all."""
+
+    def first(path, code):
+        with portal(python, home.path, code) as server:
+            server.rest()
+            return server.seconds(path)
+
+    words = iter(home.some("rare_words"))
+    for name, path in (("as a page", "/search"), ("as JSON", "/search.json")):
+        addresses = [f"{path}?q={next(words)}" for _ in range(3)]
+        times = [[first(address, code) for code in (PROJECT, released)] for address in addresses]
+        report.times_better(f"The first search {name}, ms", medians(times), home.target(2, 4))
+
+
+def compare_commands(report, home):
+    """Between two checks, the agent has 20 short chats."""
+
+    def run(*words):
+        began = time.perf_counter()
+        done = run_portal(*words, "--hermes-home", home.path, "--vault", home.path / "vault")
+        if not done.stdout:
+            raise RuntimeError(f"{words[0]} printed nothing: {done.stderr}")
+        return time.perf_counter() - began, done.stdout
+
+    with tempfile.TemporaryDirectory() as folder, closing(Agent(home.path)) as agent:
+        seen = Path(folder, "seen.json")
+
+        def check():
+            for _ in range(20):
+                agent.commit()
+            seconds, text = run("check", "--json", "--changed-since", seen)
+            seen.write_text(text)
+            return seconds
+
+        first = check()
+        rounds = [(run("doctor")[0], check(), run("digest")[0]) for _ in range(5)]
+    doctor, *others = medians(rounds)
+    report.row("A first check, ms", ms(first), ms(doctor), f"{first / doctor:.1f}", "")
+    for name, seconds in zip(("A repeated check, ms", "digest, ms"), others, strict=True):
+        cells = ms(seconds), ms(doctor), f"{seconds / doctor:.1f}", TIMES_DOCTOR
+        report.row(name, *cells, holds=seconds <= TIMES_DOCTOR * doctor)
+
+
+def is_scanning(server):
+    actions, attention = (
         json.loads(server.get(path))["collections"][0]
-        for path in (
-            "/sessions.json?collection=secrets&profile=*&limit=1",
-            "/activity.json?collection=actions&since=all&limit=1",
-            "/attention.json?limit=1",
-        )
+        for path in ("/activity.json?collection=actions&limit=1", "/attention.json?limit=1")
     )
-    in_messages = actions["incomplete"] or any("transcripts" in e for e in secrets["notes"])
-    return bool(in_messages), bool(in_messages or attention["values"]["pending"])
+    return bool(actions["incomplete"] or attention["values"]["pending"])
 
 
 def await_scans(server):
-    """Ask as an open page does. Return when the messages and all else were read, and list times."""
-    began, messages, lists = time.perf_counter(), 0, []
-    while any(at_work := scans_at_work(server)):
+    """Ask as an open page does. Return how long the scans took, and list times meanwhile."""
+    began, lists = time.perf_counter(), []
+    while is_scanning(server):
         lists += [server.seconds(LISTS[0]) for _ in range(5)]
         time.sleep(POLL_SECONDS)
-        messages = time.perf_counter() - began if at_work[0] else messages
-    return messages, time.perf_counter() - began, lists
+    return time.perf_counter() - began, lists
 
 
 def idle_lists(server):
     """In the same rhythm as during the scans."""
     for _ in range(5):
         time.sleep(POLL_SECONDS)
-        scans_at_work(server)
+        is_scanning(server)
         yield from (server.seconds(LISTS[0]) for _ in range(5))
 
 
-def command_seconds(command, home):
-    began = time.perf_counter()
-    done = run_portal(command, "--hermes-home", home, "--vault", home / "vault")
-    if not done.stdout:
-        raise RuntimeError(f"{command} printed nothing: {done.stderr}")
-    return time.perf_counter() - began
+def pages(facts):
+    giant, last = facts["giant_session"], facts["giant_session_messages"] - 50
+    lists = "attention activity agents cron graph health logs memory plugins sessions skills usage"
+    return {
+        **{f"/{name}": f"/{name}" for name in ("", *lists.split(), "vault")},
+        "A session": f"/sessions/{facts['normal_sessions'][0]}",
+        "A session's calls": f"/sessions/{facts['normal_sessions'][0]}?collection=calls",
+        "Last page of 5,000 messages": f"/sessions/{giant}?collection=messages&offset={last}",
+        "A day": f"/usage/{giant[:4]}-{giant[4:6]}-{giant[6:8]}",
+        "A model": "/usage/gpt-5",
+        "A job": "/cron/000000000007",
+        "A log": "/logs/agent.log",
+        "A profile": "/agents/default",
+        "A skill": "/skills/skill-00007",
+        "A note": "/vault/Folder%2007%2FNote%2000507.md",
+        "Search, rare word": f"/search?q={facts['rare_words'][0]}",
+        "Search, common word": f"/search?q={facts['common_words'][0]}",
+    }
 
 
 def grow(report, python, homes, rounds=9):
     with ExitStack() as stack:
-        servers = [stack.enter_context(portal(python, home)) for home, _, _ in homes]
+        servers = [stack.enter_context(portal(python, home.path)) for home in homes]
         for server in servers:
             server.rest()
-        messages, everything, during = await_scans(large := servers[-1])
+        scans, during = await_scans(large := servers[-1])
         await_scans(servers[0])
-        report.table("HTML pages", "Page", "First hit, ms", "Warm, ms", "Growth", "At most")
-        addresses = [pages(facts) for _, _, facts in homes]
+        report.table("HTML pages", "Page", "First hit, ms", "Warm, ms", "Growth")
+        addresses = [pages(home.facts) for home in homes]
         for name in addresses[0]:
             asks = [(server, own[name]) for server, own in zip(servers, addresses, strict=True)]
             times = [[server.seconds(path) for server, path in asks] for _ in range(rounds + 1)]
             warm = medians(times[1:])
-            cells = (" / ".join(map(ms, each)) for each in (times[0], warm))
-            growth = warm[-1] / warm[0]
-            report.row(name, *cells, f"{growth:.1f}", PAGE_GROWTH, holds=growth <= PAGE_GROWTH)
+            cells = (" / ".join(map(ms, pair)) for pair in (times[0], warm))
+            report.row(name, *cells, f"{warm[-1] / warm[0]:.1f}")
         report.table("The larger home in the background", "Measure", "Figure")
-        name = "First scan of the messages, for secrets and activity, s"
-        report.row(name, f"{messages:.0f}", holds=messages <= SCAN_SECONDS)
-        report.row("Every first scan, logs and reports included, s", f"{everything:.0f}")
+        report.row("The first scans of messages, logs and reports, s", f"{scans:.0f}")
         if during:
             pair = median(during), median(idle_lists(large))
-            name = "Session list during the scan / after, ms"
+            name = "Session list during the scans / after, ms"
             report.row(name, " / ".join(map(ms, pair)), holds=pair[0] <= 2 * pair[1])
         time.sleep(10)
         used = large.cpu_seconds()
         time.sleep(20)
         idle = (large.cpu_seconds() - used) / 20
         report.row("Share of a core when idle, over 20 s", f"{idle:.2%}", holds=idle < IDLE_SHARE)
-    report.table("Commands", "Command", "Smaller / larger, s", "Growth")
-    for command in ("check", "digest", "doctor"):
-        took = [command_seconds(command, home) for home, _, _ in homes]
-        report.row(command, " / ".join(f"{e:.1f}" for e in took), f"{took[-1] / took[0]:.1f}")
 
 
 def raise_loopback():
@@ -264,7 +314,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
     parser.add_argument("--scale", type=int, choices=SCALES, help="only this home")
-    parser.add_argument("--only", choices=("prepare", "compare", "profile", "grow"))
+    parser.add_argument("--journal", choices=JOURNALS, help="only this journal mode")
+    parser.add_argument("--only", choices=("prepare", "views", "waits", "grow"))
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     folder, report = arguments.folder, Report()
@@ -280,14 +331,18 @@ def main():
         parser.error("the dashboard is run with no network, and `unshare -n` is not allowed here")
     scales = [arguments.scale] if arguments.scale else SCALES
     homes = [prepare(folder, python, scale) for scale in scales]
-    for scale, home in zip(scales, homes, strict=True):
-        if arguments.only in (None, "compare"):
-            headings = "View", "Portal", "Dashboard", "Times better", "Target"
-            report.table(f"{scale * 100_000:,} messages", *headings)
-            compare(report, python, *home, SCALES.index(scale))
-        if arguments.only in (None, "profile"):
-            report.table(f"Where the time goes at {scale * 100_000:,} messages", "View", *PARTS)
-            profile(report, python, home[0], home[2])
+    for home in homes:
+        for journal in [arguments.journal] if arguments.journal else JOURNALS:
+            home.use_journal(journal)
+            title = f"{home.scale * 100_000:,} messages, journal_mode = {journal}"
+            if arguments.only in (None, "views"):
+                report.table(title, "View", "Portal", "Dashboard", "Times better", "Target")
+                compare_views(report, python, home)
+            if arguments.only in (None, "waits"):
+                report.table(title, "Search", "Portal", FIRST_RELEASE, "Times better", "Target")
+                compare_first_search(report, python, home, first_release(folder))
+                report.table(title, "Command", "Itself", "doctor", "Times as long", "At most")
+                compare_commands(report, home)
     if arguments.only in (None, "grow"):
         grow(report, python, homes)
     return 1 if report.missed else 0

@@ -13,10 +13,8 @@ from datetime import UTC, datetime
 from itertools import accumulate, product
 from pathlib import Path
 
-ROUNDS = 15  # each has a chat, a rare word and a common word of its own
-RARE_WORDS = [f"quokka{letter}zephyr" for letter in "abcdefghijklmnopqrstuvwxyz"[: ROUNDS + 1]]
+ROUNDS = 15
 _COMMON = "the and file test error with that from this have will your code line run not"
-COMMON_WORDS = _COMMON.split()
 DAY = 86_400
 _HISTORY = 90 * DAY
 _ROUTES = (("claude-opus-4", "anthropic"), ("gpt-5", "openai"), ("hermes-4-405b", "local"))
@@ -40,7 +38,8 @@ class Prose(random.Random):
         invented = {"".join(self.choices(syllables, k=self.randint(2, 4))) for _ in range(60_000)}
         words = sorted(invented)
         self.shuffle(words)
-        words[:0] = COMMON_WORDS
+        words[:0] = _COMMON.split()
+        self.words = words
         odds = list(accumulate(1 / rank for rank in range(1, len(words) + 1)))
         self._all = " ".join(self.choices(words, cum_weights=odds, k=3_000_000))
 
@@ -140,11 +139,8 @@ def _history(db, prose, count, now):
         )
         for place, row in zip(range(size), _turns(prose), strict=False):
             _add(db, "messages", session_id=ids[number], timestamp=began + place * step, **row)
-    asked = [row[0] for row in db.execute("SELECT id FROM messages WHERE role = 'user'")]
-    planted = [(f" {word}", each) for word in RARE_WORDS for each in prose.sample(asked, 7)]
-    db.executemany("UPDATE messages SET content = content || ? WHERE id = ?", planted)
     return {
-        "normal_sessions": [ids[each] for each in normal],
+        "normal_sessions": [ids[number] for number in normal],
         "giant_session": ids[giant],
         "giant_session_messages": sizes[giant],
     }
@@ -226,7 +222,7 @@ def _vault(vault, prose, count):
         linked = {int(count * prose.random() ** 3) for _ in range(prose.randint(0, 10))}
         parts = (
             f"---\ntags: [topic-{number % 40}]\n---\n{prose.say(1800, 0.9)}",
-            " ".join(f"[[Note {each:05}]]" for each in sorted(linked)),
+            " ".join(f"[[Note {other:05}]]" for other in sorted(linked)),
             f"- [{prose.choice(' x')}] {prose.say(40)}\n",
         )
         _save(vault / f"Folder {number % 25:02}" / f"Note {number:05}.md", "\n\n".join(parts))

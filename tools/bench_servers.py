@@ -54,7 +54,7 @@ class Agent:
 class Server:
     """A server that has given its first session list. `start_seconds` is how long that took."""
 
-    def __init__(self, command, home, first_list):
+    def __init__(self, command, home, first_list, code=PROJECT):
         with closing(socket.create_server((LOOPBACK, 0))) as probe:
             self.port = probe.getsockname()[1]
         env = {
@@ -68,7 +68,7 @@ class Server:
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         self._link = HTTPConnection(LOOPBACK, self.port, timeout=_PATIENCE_SECONDS)
         began = time.perf_counter()
-        self._process = subprocess.Popen(words, cwd=PROJECT, env=env, **quiet)
+        self._process = subprocess.Popen(words, cwd=code, env=env, **quiet)
         while not self._is_up(first_list):
             if self._process.poll() is not None or time.perf_counter() > began + _PATIENCE_SECONDS:
                 self.close()
@@ -98,7 +98,7 @@ class Server:
         self.get(path)
         return time.perf_counter() - began
 
-    def per_second(self, path, before_each, connections=8, seconds=5):
+    def per_second(self, path, connections, seconds=5):
         """Answers a second, with a request always under way on every connection."""
         request = (
             f"GET {path} HTTP/1.1\r\nHost: {LOOPBACK}\r\nX-Hermes-Session-Token: {_TOKEN}\r\n\r\n"
@@ -116,7 +116,6 @@ class Server:
                     answer.begin()
                     answered += bool(_body(answer, path))
                     if time.perf_counter() < began + seconds:
-                        before_each()
                         key.fileobj.sendall(request.encode())
                     else:
                         waiting.unregister(key.fileobj)
@@ -149,10 +148,10 @@ def _body(answer, path):
     return body
 
 
-def portal(python, home):
+def portal(python, home, code=PROJECT):
     """It runs in the dashboard's environment, so that both pay the same to start Python."""
     command = [python, "-m", "hermes.portal", "--no-state", "--vault", home / "vault"]
-    return closing(Server(command, home, LISTS[0]))
+    return closing(Server(command, home, LISTS[0], code))
 
 
 def dashboard(python, home):

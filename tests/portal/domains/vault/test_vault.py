@@ -133,7 +133,7 @@ class Tasks(VaultCase):
 
     def test_each_task_is_filtered_by_itself(self):
         self.vault.write(
-            "Day.md", "Errands #home\n- [ ] a #Work/bills\n- [ ] b #home\n- [ ] `#work`"
+            "Day.md", "Errands\n- [ ] a #Work/bills\n- [ ] b #home\n- [ ] `#work`\n\nSee #home"
         )
         self.vault.write("Job.md", "---\ntags: [work]\n---\n- [ ] c\n- [/] begun")
         self.vault.write(

@@ -264,9 +264,7 @@ class ProfileSkills:
         return bool(self.disabled) and not self.disabled.isdisjoint(_names(skill))
 
     def surfaces_without(self, skill: SkillFile) -> list[str]:
-        return [
-            name for name, off in self.disabled_on.items() if not off.isdisjoint(_names(skill))
-        ]
+        return [name for name, off in self.disabled_on.items() if not off.isdisjoint(_names(skill))]
 
     def state(self, skill: SkillFile) -> str:
         return self._states[skill]
