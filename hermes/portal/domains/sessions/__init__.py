@@ -22,7 +22,6 @@ from hermes.portal.domains.shared.sessions import (
     Stores,
     job_names,
     listed_rows,
-    marked_incomplete,
     readable,
 )
 from hermes.portal.model import Collection, Field, Finding
