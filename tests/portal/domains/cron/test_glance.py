@@ -15,9 +15,8 @@ class Glance(CronCase):
             execution(0),
         )
         self.report(12, "[SILENT]")
-        self.home.session(
-            "cron_a1_20260513_070000", started_at=NOON.timestamp(), estimated_cost_usd=2
-        )
+        seven = NOON.replace(hour=7).timestamp()  # an id that differed would name another zone
+        self.home.session("cron_a1_20260513_070000", started_at=seven, estimated_cost_usd=2)
         values = self.listed("week")[0]["values"]
         days = [values[f"2026-05-{day:02}"] for day in range(7, 16)]
         self.assertEqual(days, [*[None] * 4, "1 failed", "silent", "ok", "07:00", "07:00"])
