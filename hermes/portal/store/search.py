@@ -22,7 +22,7 @@ from hermes.portal.store.messages import (
     parse_message,
     read_rows,
 )
-from hermes.portal.text.mask import hide, one_line
+from hermes.portal.text.mask import hide, is_in_prose, one_line
 from hermes.portal.text.search_words import folded
 from hermes.portal.text.secret_search import find_secrets
 
@@ -358,15 +358,9 @@ def _shows_all(message: Message, words: Sequence[str], is_doubted: bool) -> bool
     if message.kind == MODEL_ONLY:  # it repeats earlier rows
         return False
     text = searched_text(message)
-    if all(_is_in_prose(word, text) for word in words):
+    if is_in_prose(words, text):
         return True
     if not ((secrets := find_secrets(text)) or is_doubted):
         return True
     shown = folded(one_line(hide(text, secrets, 0, len(text))))
     return all(folded(word) in shown for word in words)
-
-
-def _is_in_prose(word: str, text: str) -> bool:
-    """Between spaces, and far from any secret. It spares masking the whole of a long text."""
-    place = text.find(f" {word} ") if word.isalpha() else -1
-    return place >= 0 and not find_secrets(text[max(place - 300, 0) : place + 100])

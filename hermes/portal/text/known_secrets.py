@@ -62,11 +62,6 @@ def known_secrets(text: str) -> list[Secret]:
     return sorted(secret for value in present for secret in _places(text, value))
 
 
-def is_part_of_one(word: str) -> bool:
-    """Whether a search for this word, in lower case, could match inside a remembered value."""
-    return any(word in value.lower() for value in _values)
-
-
 def _candidates(text: str) -> Iterable[str]:
     runs = (text[start : start + _RUN] for start in range(0, len(text), _STEP))
     return {value for run in runs for value in _by_run.get(run, ())}

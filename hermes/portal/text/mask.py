@@ -60,9 +60,21 @@ def matching(items: Iterable[Item], text: str, haystack: Callable[[Item], str]) 
     def holds_all(searched: str) -> bool:
         return all(map(folded(searched).__contains__, words))
 
+    def is_shown(searched: str) -> bool:
+        return is_in_prose(words, searched) or holds_all(mask(searched))
+
     # Masking costs more than matching, so it comes second.
-    searched = ((item, haystack(item)) for item in items)
-    return [item for item, raw in searched if holds_all(raw) and holds_all(mask(raw))]
+    texts = ((item, haystack(item)) for item in items)
+    return [item for item, searched in texts if holds_all(searched) and is_shown(searched)]
+
+
+def is_in_prose(words: Sequence[str], text: str) -> bool:
+    """Each stands between spaces, far from any secret. It spares masking all of a long text."""
+    for word in words:
+        place = text.find(f" {word} ") if word.isalpha() else -1
+        if place < 0 or find_secrets(text[max(place - 300, 0) : place + 100]):
+            return False
+    return True
 
 
 def hide(text: str, secrets: Sequence[Secret | tuple[int, int]], start: int, end: int) -> Masked:

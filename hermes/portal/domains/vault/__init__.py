@@ -107,7 +107,6 @@ _MENU_LENGTH = 200
 _KEPT = 8  # selections, and notes' pages, for each snapshot
 _NAMED_OMISSIONS = 3
 _NEWEST_SHOWN = 12
-_NO_WORD_INDEX = "This Python's SQLite has no FTS5, so only the names of notes are searched."
 
 
 class VaultDomain(SnapshotDomain[Vault]):
@@ -155,7 +154,7 @@ class VaultDomain(SnapshotDomain[Vault]):
             description=f"{plural(len(own.notes), 'note')} {which}, with "
             f"{plural(len(own.tasks), 'open task')} and {plural(len(own.missing), 'broken link')}.",
             incomplete=faults,
-            notes=[*skipped, *(_search_notes(snapshot) if query.get("q") else ())],
+            notes=skipped,
             extra_counts=[
                 Count(len(own.notes) - own.totals.unread, "notes that could be read"),
                 Count(own.totals.links, "wiki links, embeds and Markdown links, repeats included"),
@@ -252,9 +251,8 @@ class VaultDomain(SnapshotDomain[Vault]):
         span = moments(query, zone, now)
         return Collection.of(
             paged([note for note in notes if within(span, note.modified)], hit),
-            "notes whose path or aliases hold every word, then those with words that begin so",
+            "notes whose path or aliases hold every word, then those whose text does",
             heading="Note",
-            notes=_search_notes(snapshot),
         )
 
     def inspect(self, snapshot: Vault, /) -> Iterable[Finding]:
@@ -307,10 +305,6 @@ def _not_read(omissions: Sequence[Omission]) -> list[str]:
     named = [f"Not read: {path}: {cause}." for path, cause, _ in omissions[:_NAMED_OMISSIONS]]
     rest = len(omissions) - len(named)
     return [*named, f"{rest:,} more are listed under “Not read”."] if rest else named
-
-
-def _search_notes(vault: Vault) -> list[str]:
-    return [] if vault.words.available else [_NO_WORD_INDEX]
 
 
 def build_domain(context: Context) -> VaultDomain:

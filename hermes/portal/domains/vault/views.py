@@ -48,7 +48,6 @@ from hermes.portal.model import (
 from hermes.portal.query import Query
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, source
-from hermes.portal.text.known_secrets import is_part_of_one
 from hermes.portal.text.markdown import (
     MAX_EMBED_DEPTH,
     MAX_EMBEDDED_LENGTH,
@@ -209,29 +208,16 @@ def _with_parents(tags: Sequence[str]) -> set[str]:
 
 
 def _searched(files: Files, vault: Vault, notes: Sequence[Note], text: str) -> list[Note]:
-    words = [folded(word) for word in search_words(text)]
-    holding = vault.holding(files, text)
-    longest = max(words, key=len, default="")
-    exact: list[Note] = []
-    named: list[Note] = []
-    others = []
-    for note in notes:
-        names = "\n".join((note.path, *note.aliases))
-        if longest in folded(names) and matching([names], text, str):
-            (exact if folded(note.name) == " ".join(words) else named).append(note)
-        elif note.path in holding:
-            others.append(note)
-    # The index knows no symbols and no phrases, nor what has become known as a secret since.
-    if not all(map(str.isalnum, words)) or any(map(is_part_of_one, words)):
-        others = matching(others, text, partial(_text_of, files, vault))
-    return [*exact, *named, *others]
+    """Those of that very name, those with the words in a name, and then all others."""
 
+    def names(note: Note) -> str:
+        return "\n".join((note.path, *note.aliases))
 
-def _text_of(files: Files, vault: Vault, note: Note) -> str:
-    try:
-        return read_note(files, vault.root, note.on_disk)
-    except Unreadable:
-        return ""
+    found = matching(notes, text, lambda note: f"{names(note)}\n{vault.searched_text(files, note)}")
+    named, phrase = matching(found, text, names), folded(" ".join(search_words(text)))
+    named.sort(key=lambda note: folded(note.name) != phrase)
+    paths = {note.path for note in named}
+    return [*named, *(note for note in found if note.path not in paths)]
 
 
 def targets_in(vault: Vault, source: str, links: Iterable[NoteLink]) -> NoteTargets:

@@ -104,6 +104,7 @@ class Lists(VaultCase):
         portal = self.open()
         for words, paths in {
             "TREAD whee": ["Shed/Old/Wheel.md"],
+            "readle": ["Shed/Old/Wheel.md"],
             "furnace": ["Shed/Kiln.md"],
             "陶房": ["Shed/Old/Wheel.md"],
             "房陶": [],
@@ -116,13 +117,6 @@ class Lists(VaultCase):
         hits = portal.records("/vault.json?q=kiln", "notes")
         self.assertEqual((hits[0]["id"], len(hits)), ("Shed/Kiln.md", 4))
         self.assertIn("<mark>treadle</mark>", portal.text("/vault?q=treadle"))
-
-    def test_without_fts5_names_are_still_searched(self):
-        missing = "CREATE VIRTUAL TABLE words USING no_such_module(text)"
-        with mock.patch("hermes.portal.domains.vault.reader.index._CREATE", missing):
-            page = self.open().json("/search.json?q=wheel&domain=vault")
-        self.assertEqual(page["totals"]["vault"], 1)
-        self.assertIn("no FTS5", page["notes"]["vault"][0])
 
 
 class Tasks(VaultCase):
@@ -414,14 +408,16 @@ class Changes(VaultCase):
         vault, parsed = self.read()
         self.assertEqual((parsed, len(vault.backlinks["Start.md"])), (1, 2))
 
-    def test_only_a_search_fills_the_word_index_and_only_with_what_changed(self):
+    def test_a_search_reads_a_changed_note_anew_and_follows_no_link_put_in_its_place(self):
         files, vault = self.shared.files, self.read()[0]
-        self.assertEqual(vault.words.size, 0)
-        self.assertEqual(vault.holding(files, "treadle"), {"Shed/Old/Wheel.md"})
-        self.vault.write("Shed/Old/Wheel.md", "Electric now.")
-        vault = self.read()[0]
-        self.assertEqual(vault.holding(files, "electric"), {"Shed/Old/Wheel.md"})
-        self.assertEqual((vault.holding(files, "treadle"), vault.words.size), (set(), 5))
+        note, path = vault.notes["Start.md"], self.vault.path / "Start.md"
+        self.vault.write("Start.md", "Electric now.")
+        self.assertEqual(vault.searched_text(files, note), "Electric now.")
+        path.unlink()
+        self.home.write(".env", "TOKEN=abc")
+        os.link(self.home.path / ".env", path)
+        files.credentials.forget()
+        self.assertEqual(vault.searched_text(files, note), "")
 
     def test_adding_and_removing_notes_fixes_and_breaks_links(self):
         self.read()
@@ -429,12 +425,3 @@ class Changes(VaultCase):
         (self.vault.path / "Start.md").unlink()
         vault, parsed = self.read()
         self.assertEqual((parsed, sorted(vault.missing)), (1, ["cones", "start"]))
-
-    def test_old_versions_do_not_pile_up_in_the_word_index(self):
-        with mock.patch("hermes.portal.domains.vault.reader.index.SPARE_ENTRIES", 0):
-            for number in range(12):
-                self.vault.write("Start.md", f"version{number}")
-                vault, _ = self.read()
-                found = vault.holding(self.shared.files, f"version{number}")
-                self.assertEqual(found, {"Start.md"})
-                self.assertLessEqual(vault.words.size, 9)

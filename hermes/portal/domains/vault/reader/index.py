@@ -2,15 +2,12 @@
 
 import os
 import re
-import sqlite3
 import stat
 import sys
-import threading
 import unicodedata
-import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +21,7 @@ from hermes.portal.domains.vault.reader.notes import (
 )
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files, entries, is_fresh, sample
+from hermes.portal.sources.files import READ_FLAGS, Files, decode, entries, is_fresh, sample
 from hermes.portal.sources.home import user_home
 from hermes.portal.text.mask import mask
 from hermes.portal.text.note_syntax import Resolver, fold, without_extension
@@ -218,81 +215,6 @@ def read_picture(files: Files, root: Path, file: VaultFile) -> tuple[bytes, str]
     return data, f"image/{opening.lastgroup}"
 
 
-SPARE_ENTRIES = 5000  # old versions of notes that it holds before it is rebuilt
-_WORD = re.compile(r"[^\W_]+")
-# Scripts written without spaces are indexed by single characters and by pairs.
-_UNSPACED = re.compile(r"[\u3041-\u3096\u30a1-\u30fc\u3400-\u9fff\uac00-\ud7a3]+")
-_CREATE = "CREATE VIRTUAL TABLE words USING fts5(text, content='', detail=none, columnsize=0)"
-
-
-class WordIndex:
-    """Texts are only ever added: a changed one gets a new number, and its old one goes unused."""
-
-    def __init__(self) -> None:
-        self.size = 0
-        self._lock = threading.Lock()
-        self._entries: dict[str, tuple[int | None, int]] = {}  # by path: a stamp and a number
-
-    @property
-    def available(self) -> bool:
-        with self._lock:
-            return self._db is not None
-
-    def holding(
-        self, text: str, stamps: Mapping[str, int | None], read: Callable[[str], str]
-    ) -> set[str]:
-        """The paths in which each word occurs, whole or as a beginning, in any case or accent.
-
-        `stamps` names every note. Those that are new or changed are read first.
-        """
-        words = _WORD.findall(_spaced(unicodedata.normalize("NFC", text)))
-        terms = " ".join(
-            f'"{word}"*' if len(word) > 1 else f'"{word}"' for word in dict.fromkeys(words)
-        )
-        with self._lock:
-            if not (words and (db := self._db)):
-                return set()
-            self._catch_up(db, stamps, read)
-            rows = db.execute("SELECT rowid FROM words WHERE words MATCH ?", [terms])
-            numbers = {number for (number,) in rows}
-            return {path for path in stamps if self._entries[path][1] in numbers}
-
-    @cached_property
-    def _db(self) -> sqlite3.Connection | None:
-        db = sqlite3.connect(":memory:", check_same_thread=False)
-        # Not at exit, when a request may still be using it.
-        weakref.finalize(self, db.close).atexit = False
-        try:
-            db.execute(_CREATE)
-        except sqlite3.OperationalError:  # this SQLite was built without FTS5
-            return None
-        return db
-
-    def _catch_up(
-        self, db: sqlite3.Connection, stamps: Mapping[str, int | None], read: Callable[[str], str]
-    ) -> None:
-        if self.size > 2 * len(stamps) + SPARE_ENTRIES:
-            db.execute("INSERT INTO words (words) VALUES ('delete-all')")
-            self.size, self._entries = 0, {}
-        for path, stamp in stamps.items():
-            if stamp is None or self._entries.get(path, (None,))[0] != stamp:
-                if not (text := read(path)).isascii():
-                    text = _spaced(text.encode("utf-8", "replace").decode())
-                self.size += 1
-                db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (self.size, text))
-                # One that could not be read is tried again by the next search.
-                self._entries[path] = stamp if text else None, self.size
-        db.commit()
-
-
-def _spaced(text: str) -> str:
-    def pieces(found: re.Match[str]) -> str:
-        run = found[0]
-        return f" {' '.join(run)} {' '.join(run[at : at + 2] for at in range(len(run) - 1))} "
-
-    return _UNSPACED.sub(pieces, text)
-
-
 _BRACKETED_WORD = re.compile(r"\[\[[^\W\d_]")  # not the [[1, 2], [3, 4]] of a matrix
 _EXPECTED = ("larger than the limit", "binary data", "holds credentials")
 
@@ -344,7 +266,6 @@ class Vault:
     resolver: Resolver = field(default_factory=lambda: Resolver(()))
     backlinks: Mapping[str, Sequence[str]] = field(default_factory=dict)
     missing: Mapping[str, Missing] = field(default_factory=dict)  # by `missing_key`
-    words: WordIndex = field(default_factory=WordIndex)  # handed on from one reading to the next
     excluded: frozenset[str] = frozenset()  # the notes that Obsidian's settings exclude
     unsampled: int = 0  # notes that a sample passed over
 
@@ -357,18 +278,19 @@ class Vault:
         )
         return [*self.skipped, *unread]
 
-    def holding(self, files: Files, text: str) -> set[str]:
-        """The paths of the notes in which each word of a search begins a word."""
+    def searched_text(self, files: Files, note: Note) -> str:
+        """A note that has not changed since it was admitted is opened at a fifth of the cost.
 
-        def read(path: str) -> str:
-            try:
-                body = read_note(files, self.root, self.notes[path].on_disk)
-            except Unreadable:
-                return ""
-            return mask(f"{without_extension(path)}\n{body}")
-
-        stamps = {path: note.stamp for path, note in self.notes.items() if not note.problem}
-        return self.words.holding(text, stamps, read)
+        On Windows the two stamps never agree, so there each note is opened with all care.
+        """
+        path = f"{self.root}/{note.on_disk}"
+        try:
+            if not note.problem and note.stamp and _stamp(os.lstat(path)) == note.stamp:
+                with os.fdopen(os.open(path, READ_FLAGS), "rb", buffering=0) as file:
+                    return decode(file.read(note.size)).replace("\0", "")
+            return read_note(files, self.root, note.on_disk)
+        except (Unreadable, OSError):
+            return ""
 
 
 def missing_name(target: str) -> str:
@@ -456,7 +378,6 @@ def _renewed(files: Files, old: Vault, walk: Iterable[VaultFile | Omission]) -> 
         resolver=resolver,
         backlinks=backlinks,
         missing=missing,
-        words=old.words,
         excluded=excluded,
     )
 
