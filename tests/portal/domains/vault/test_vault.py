@@ -110,7 +110,7 @@ class Lists(VaultCase):
             "房陶": [],
             "treadle sweep": [],
             'treadle OR "*': [],
-            "*": [],
+            "*": ["Work.md"],
         }.items():
             hits = portal.json(url("search.json", q=words, domain="vault"))["groups"]["vault"]
             self.assertEqual([each["id"] for each in hits], paths, words)
