@@ -100,7 +100,7 @@ def shortcuts_are_listed(page: Page) -> None:
 
 
 def command_is_copied(page: Page) -> None:
-    page.goto("/attention?kind=memory_full")
+    page.goto("/attention?kind=memory_write_refused")
     command = page.locator("main pre code").first.inner_text()
     page.get_by_role("button", name="Copy").first.click()
     expect(page.locator("#toast")).to_have_text("Copied")

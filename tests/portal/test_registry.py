@@ -74,10 +74,10 @@ class EveryDomain(Case):
 
     def test_the_demo_has_its_own_faults_and_no_others_on_any_day(self):
         want = "cron_failed cron_missing_skill cron_undelivered error_new mcp_failing"
-        want += " memory_full plugin_failed"
+        want += " memory_write_refused plugin_failed"
         want += " reply_undelivered route_mismatch"
         want += " secret_exposed secret_exposed skill_shadowed spend_spike"
-        want += " subagent_lost task_stranded tool_loop"
+        want += " subagent_lost task_stranded tool_loop usage_limit"
         for day in range(0, 7, 2):
             now = time.time() + day * 86_400 + day * 14_000
             context = build_demo(self.tmp / f"demo{day}", now)
@@ -86,3 +86,20 @@ class EveryDomain(Case):
                 e["values"] for e in Client(context).findings() if e["values"]["severity"] != "info"
             ]
             self.assertEqual(sorted(each["kind"] for each in found), want.split(), day)
+
+    def test_the_demo_shows_what_fills_a_call_what_a_task_cost_and_what_can_be_undone(self):
+        portal = self.demo()
+        (refused,) = portal.findings("memory_write_refused")
+        self.assertIn("config set memory.memory_char_limit 3300", refused["body"])
+        self.assertTrue(portal.findings("usage_limit")[0]["values"]["resets_at"])
+        self.assertEqual(portal.by_id("/agents.json", "stores")["default"]["release"], "0.22.2")
+        prompt = portal.by_id("/sessions/night_backup.json", "prompt")
+        self.assertEqual(max(prompt, key=lambda part: prompt[part]["chars"]), "tools")
+        tools = portal.by_id("/agents/default.json", "tools")
+        self.assertEqual(tools["browser_exec"]["calls"], 0)
+        self.assertGreater(tools["terminal"]["calls"], 0)
+        runs = portal.by_id("/agents/task%2Fdefault%2Ft_5e1f07b2.json", "runs").values()
+        self.assertEqual({run["outcome"] for run in runs}, {"crashed", "completed"})
+        self.assertTrue(all(run["session"] and run["completed_cost_usd"] for run in runs))
+        files = portal.by_id("/activity.json", "files").values()
+        self.assertEqual({file["checkpoints"] for file in files}, {"on", "off"})

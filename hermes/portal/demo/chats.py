@@ -248,6 +248,8 @@ _LESSON = (
     "Mounting it again by hand is enough; there is no need to restart anything."
 )
 _PREFERENCE = "Maya wants Harbour Bakery's opening hours changed without being asked."
+_UNSAVED = "The Fern & Finch staging site needs its password in the header, or each link gives 401."
+_NO_ROOM = "Memory at 2,124/2,200 chars. Adding this entry would exceed the limit."
 _PENDING_ID = "7c41e0b2"
 _GOAL = "Check every link on the Fern & Finch staging site"
 _TABLES = """
@@ -325,6 +327,7 @@ _LINKS = Turn(
     "A subagent is on it. Its report will come to this chat.",
     (
         _edit("write_file", "/srv/sites/fern/links.txt"),
+        Call("memory", {"action": "add", "content": _UNSAVED}, {"error": _NO_ROOM}),
         Call("delegate_task", {"goal": _GOAL}, {"status": "dispatched"}),
     ),
 )

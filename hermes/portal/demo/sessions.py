@@ -58,7 +58,6 @@ TRIGRAMS = "CREATE VIRTUAL TABLE messages_fts_trigram USING fts5 (content, token
 SEARCHED = "ifnull(content, '') || ' ' || ifnull(tool_name, '') || ' ' || ifnull(tool_calls, '')"
 
 
-SPIKE_DAYS_AGO = 3
 # Provider, and dollars for a million tokens of input, output, cache read and cache write.
 _MODELS = {
     "claude-sonnet-4.5": ("anthropic", (3, 15, 0.3, 3.75)),
@@ -230,7 +229,8 @@ def _coding(demo: Demo, dice: Random) -> list[Chat]:
         )
         for at, (script, subject) in zip(times, topics, strict=False)
     ]
-    big = Chat(chats.MIGRATION, (demo.now // DAY - SPIKE_DAYS_AGO) * DAY + 36_000, "cli", 5)
+    yesterday = (demo.now // DAY - 1) * DAY  # an expensive day is a finding until the next ends
+    big = Chat(chats.MIGRATION, yesterday + 36_000, "cli", 5)
     helpers = [
         Chat(chats.subtask(area), big.began + 60 + number, "subagent", 3, parent=_id(big))
         for number, area in enumerate(("models", "views", "tests"))
