@@ -190,6 +190,7 @@ class _Changes:
 
 def _compare(context: Context, attention: Attention, before: Mapping[str, Told]) -> _Changes:
     changes, absent = _Changes(before, [], [], {}), dict(before)
+    unread = _unread_sources(context, attention)
     for finding in attention.findings:
         if finding.kind == "source_busy" or finding.key in changes.remembered:
             continue
@@ -198,9 +199,8 @@ def _compare(context: Context, attention: Attention, before: Mapping[str, Told])
         keys = [told.key for told in others if told and finding.kind in told.replaces]
         earlier = [absent.pop(key) for key in {finding.key, *keys} if key in absent]
         worst = min([finding.severity, *(told.severity for told in earlier)], key=SEVERITIES.index)
-        is_alarm = finding.severity != "info"
-        is_back = is_alarm and not any(told.is_alarm for told in earlier)
-        if is_back or all(told.severity != worst for told in earlier):
+        is_alarm, was_alarm = finding.severity != "info", any(told.is_alarm for told in earlier)
+        if (is_alarm and not was_alarm) or all(told.severity != worst for told in earlier):
             changes.new.append(finding)
         changes.remembered[finding.key] = Told(
             finding.key,
@@ -211,9 +211,10 @@ def _compare(context: Context, attention: Attention, before: Mapping[str, Told])
             [_source_name(context, path) for path in finding.read_from],
             finding.replaces,
             finding.happened_at is None,
-            is_alarm,
+            # It may have become a notice only because what made it certain cannot be read.
+            is_alarm or (was_alarm and bool(unread)),
         )
-    unread, hidden = _unread_sources(context, attention), {found.key for found in attention.hidden}
+    hidden = {finding.key for finding in attention.hidden}
     for told in absent.values():
         if told.key in hidden or not _has_ended(context, attention, unread, told):
             changes.remembered[told.key] = told
@@ -245,7 +246,8 @@ def _has_ended(context: Context, attention: Attention, unread: set[str], told: T
             return False
     if told.kind == "settings_invalid":
         return context.settings().is_read or not context.settings().problems
-    if not told.read_from:
+    # A notice is often drawn from more than it names, and its end can wait until all is read.
+    if not told.read_from or (told.severity == "info" and told.kind not in _BLIND_KINDS):
         return told.kind in _BLIND_KINDS or not unread
     pairs = product(told.read_from, unread)
     return not any(name.startswith(other) or other.startswith(name) for name, other in pairs)

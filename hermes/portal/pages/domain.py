@@ -25,8 +25,8 @@ from hermes.portal.store.session_table import session_tables
 from hermes.portal.text.times import Zone
 from hermes.portal.text.urls import url
 
-# These read no state.db, or go through `StoreDomain`, which names one that it cannot read.
-_WITHOUT_STORES = ("sessions", "usage", "health", "logs", "memory", "plugins", "skills")
+# These read no state.db, but for sessions, whose first list must not wait for every store.
+_WITHOUT_STORES = ("sessions", "health", "logs", "memory", "plugins", "skills")
 _UNREAD = ("source_unreadable", "source_busy", "source_missing")
 
 
@@ -62,6 +62,7 @@ class View:
     star_ids: Sequence[str] = ()  # other ids under which it may have been starred
     # Whose files it covers: a profile, `*` for all, or blank for none. See `with_gaps`.
     scope: str = "*"
+    gaps: Sequence[str] = ()  # what its domain could not read
 
     def records(self) -> Iterator[Record]:
         """Every record that the page shows."""
@@ -95,8 +96,7 @@ def domain_view(domain: Domain, query: Query) -> View:
     updating = bool(held and held.updating)
     overview = domain.overview(query, held)
     scope = domain.shown_profile(query) if domain.in_home else ""
-    if held and not domain.live:
-        overview = overview.with_gaps(_unreadable(domain, held, scope))
+    gaps = [*overview.incomplete, *(_unreadable(domain, held, scope) if held else ())]
     collections = [overview] if query.collection == "overview" else domain.collections(query, held)
     tabs = _profile_tabs(domain, query, held) if domain.per_profile and held else []
     zone = _zone(domain, query.get("profile"))
@@ -129,13 +129,14 @@ def domain_view(domain: Domain, query: Query) -> View:
         if held and is_html
         else "",
         scope=scope,
+        gaps=gaps,
     )
 
 
 def _unreadable(domain: Domain, held: Held[object], scope: str) -> list[str]:
     """What the domain's own findings say that it could not read."""
     try:
-        findings = findings_of(domain, held.snapshot)
+        findings = [] if domain.live else findings_of(domain, held.snapshot)
     except Exception:
         return []  # Needs attention names the failure
     own = (finding for finding in findings if scope in ("", "*", finding.profile))
@@ -143,8 +144,9 @@ def _unreadable(domain: Domain, held: Held[object], scope: str) -> list[str]:
 
 
 def with_gaps(view: View, context: Context) -> View:
-    """Every view passes through here, so none can forget a home or a store that it lacks."""
+    """Every view passes through here, so that each of its lists names all that the view lacks."""
     gaps, copies = home_notes(context, view.scope)
+    gaps += view.gaps
     if view.scope and view.section not in _WITHOUT_STORES:
         stores = session_tables(context).items()
         gaps += unread(store for name, store in stores if view.scope in ("*", name))
@@ -191,7 +193,7 @@ def record_view(domain: Domain, record_id: str, query: Query) -> View | None:
         pickers=() if query.suffix else _record_pickers(domain, query, detail),
         star=Favorite(domain.key, next(iter(detail.ids), record_id), profile=detail.profile),
         star_ids=[record_id, *detail.ids],
-        scope="*" if query.get("profile") == "*" and not detail.profile else "",
+        scope="*" if query.get("profile") == "*" and detail.profile in ("", "*") else "",
     )
 
 

@@ -2,14 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from datetime import date, timedelta
 from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from hermes.portal.domains.base import SnapshotDomain
-from hermes.portal.domains.parts import Column, Part
+from hermes.portal.domains.parts import Column
 from hermes.portal.model import Collection, Field, Paged, Record, Rows, Source, paged, unknown_last
 from hermes.portal.query import Query
 from hermes.portal.sources.context import Context
@@ -339,16 +338,6 @@ def unread(stores: Iterable[SessionTable | Unreadable]) -> list[str]:
     return [
         note for store in stores if isinstance(store, Unreadable) for note in store_notes(store)
     ]
-
-
-def marked_incomplete(parts: Sequence[Part], causes: Sequence[str]) -> Sequence[Part]:
-    """Each list can be exported alone, so each says which stores it leaves out."""
-
-    def build(part: Part) -> Collection:
-        found = part.build()
-        return found.but(incomplete=list(dict.fromkeys([*found.incomplete, *causes])))
-
-    return [replace(part, build=partial(build, part)) for part in parts] if causes else parts
 
 
 def store_notes(store: SessionTable | Unreadable) -> Sequence[str]:

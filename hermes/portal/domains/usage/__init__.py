@@ -15,7 +15,6 @@ from hermes.portal.domains.shared.sessions import (
     blanked,
     cost_fields,
     job_names,
-    marked_incomplete,
     readable,
 )
 from hermes.portal.domains.usage import findings, totals, views
@@ -87,7 +86,7 @@ class Usage(StoreDomain):
         def days() -> Collection:
             return views.by_day(scope()).but(notes=self.notes(snapshot, query))
 
-        parts = [
+        return [
             Part("by-day", "By day", days, main_preview=7),
             *self._splits(scope, snapshot, query, None),
             Part("by-month", "By month", lambda: views.by_month(scope()), half=True),
@@ -98,7 +97,6 @@ class Usage(StoreDomain):
             Part("by-tool", "By tool", lambda: views.by_tool(scope())),
             Part("prices", "Prices", lambda: totals.prices(scope()), narrowed=False),
         ]
-        return marked_incomplete(parts, self.left_out(snapshot, query))
 
     def page(self, snapshot: Stores, record_id: str, query: Query) -> Detail | None:
         asked = query.get("profile")
@@ -214,12 +212,7 @@ class Usage(StoreDomain):
             Part("by-job", "By cron job", partial(views.by_job, scope, with_rest=True)),
             Part("sessions", "Sessions", partial(views.top_sessions, scope)),
         ]
-        return Detail(
-            record,
-            marked_incomplete(parts, self.left_out(snapshot, scope.query)),
-            unused=PERIOD,
-            implied={"from": name, "to": name},
-        )
+        return Detail(record, parts, unused=PERIOD, implied={"from": name, "to": name})
 
     def _route_page(self, snapshot: Stores, asked: Scope, kind: str, name: str) -> Detail:
         scope = asked.where(**{kind: name})
@@ -233,12 +226,8 @@ class Usage(StoreDomain):
             *(part for part in others if part.key != f"by-{kind}"),
             Part("by-job", "By cron job", partial(views.by_job, scope, with_rest=True)),
         ]
-        return Detail(
-            Record(name, name, badges=[kind, _whose(scope)], fields=fields, href=href),
-            marked_incomplete(parts, self.left_out(snapshot, scope.query)),
-            unused=[kind],
-            implied={kind: name},
-        )
+        record = Record(name, name, badges=[kind, _whose(scope)], fields=fields, href=href)
+        return Detail(record, parts, unused=[kind], implied={kind: name})
 
 
 def _whose(scope: Scope) -> str:
