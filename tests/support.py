@@ -1,5 +1,6 @@
 """Scratch homes, and a client that asks the portal as a script would, without a socket."""
 
+import ctypes
 import hashlib
 import json
 import os
@@ -9,10 +10,12 @@ import sys
 import tempfile
 import time
 import unittest
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 from hermes.portal.demo import build_demo
 from hermes.portal.demo.sessions import SCHEMA, SEARCHED, TRIGRAMS
@@ -27,6 +30,8 @@ from hermes.portal.text import known_secrets
 PROJECT = Path(__file__).resolve().parent.parent
 DAY = 86_400
 SCHEMA_VERSIONS = {"0.19": 22, "0.22": 31}
+ON_WINDOWS = sys.platform == "win32"
+UNDER_WINE = ON_WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
 SECRET_TAIL = "Zq81" * 9
 
 _INDEXING = f"""{TRIGRAMS}
@@ -48,6 +53,29 @@ def fingerprint(root):
         str(path.relative_to(root)): path.is_file() and hashlib.sha256(path.read_bytes()).digest()
         for path in root.rglob("*")
     }
+
+
+@cache
+def has_symbolic_links():
+    """Windows gives them only to some users, and Wine reports success but makes none."""
+    with tempfile.TemporaryDirectory() as folder, suppress(OSError):
+        (link := Path(folder, "link")).symlink_to("nowhere")
+        return link.is_symlink()
+    return False
+
+
+def link_folder(link, target):
+    """On Windows this is a junction, which any user can make."""
+    link.parent.mkdir(parents=True, exist_ok=True)
+    if not ON_WINDOWS:
+        link.symlink_to(target)
+        return
+    import _winapi
+
+    try:
+        _winapi.CreateJunction(str(target), str(link))
+    except OSError as error:
+        raise unittest.SkipTest("Wine has no junctions") from error
 
 
 def insert(db, table, **row):
@@ -196,6 +224,14 @@ class Case(unittest.TestCase):
         self.home = Home(self.tmp / "home")
         self.env = {"HOME": str(self.tmp / "nobody"), "TZ": "UTC"}
         self.env["HERMES_MANAGED_DIR"] = str(self.tmp / "managed")
+        if not has_symbolic_links():
+            self.skip_at("os.symlink", "symbolic links need a privilege, and Wine has none")
+        if not hasattr(os, "mkfifo"):
+            self.skip_at("os.mkfifo", "Windows has no named pipes in folders")
+
+    def skip_at(self, function, reason):
+        """A test runs as far as it can, and is skipped where it calls what this system lacks."""
+        self.enterContext(mock.patch(function, create=True, side_effect=unittest.SkipTest(reason)))
 
     def context(self, path=None, now=time.time, **options):
         home = resolve_home(path or self.home.path, self.env)
@@ -218,7 +254,7 @@ class Case(unittest.TestCase):
             input=stdin,
             env=self.process_env(),
             cwd=PROJECT,
-            text=True,
+            encoding="utf-8",
             capture_output=True,
             timeout=120,
         )

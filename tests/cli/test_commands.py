@@ -16,7 +16,7 @@ class Lines(RunnerCase):
 
     def say(self, line):
         with redirect_stdout(io.StringIO()) as said:
-            obey(Runtime(self.home.path), line, share_input=False)
+            obey(Runtime(self.home.path), line, share_streams=False)
         return said.getvalue()
 
     def test_flags(self):
@@ -37,6 +37,12 @@ class Lines(RunnerCase):
         with patch("hermes.cli.commands.execute", return_value=SkillResult("", "", "", 0)) as run:
             self.say("run echo --timeout 5 --n 3")
         self.assertEqual(run.call_args.args[2:4], ({"n": "3"}, 5))
+
+    def test_on_windows_a_path_keeps_its_backslashes(self):
+        execute = patch("hermes.cli.commands.execute", return_value=SkillResult("", "", "", 0))
+        with execute as run, patch("sys.platform", "win32"):
+            self.say(r'run echo --a C:\Users\me --b "D:\My notes\"')
+        self.assertEqual(run.call_args.args[2], {"a": r"C:\Users\me", "b": "D:\\My notes\\"})
 
     def test_a_failure_shows_both_streams(self):
         self.skill("loud", "print('out')\nraise SystemExit('why')")

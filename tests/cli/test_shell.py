@@ -5,15 +5,16 @@ import re
 import signal
 import subprocess
 import sys
-import termios
+import unittest
 from unittest import mock
 
 from hermes.core import executor
 from hermes.core.runtime import Runtime
 from tests.core.runner_case import RunnerCase
-from tests.support import PROJECT
+from tests.support import ON_WINDOWS, PROJECT
 
 SHELL = "hermes.cli.shell"
+needs_signals = unittest.skipIf(ON_WINDOWS, "Windows cannot send a signal to one process")
 
 
 class Prompt(RunnerCase):
@@ -36,9 +37,18 @@ class Prompt(RunnerCase):
     def test_a_profile_that_cannot_be_loaded_exits_1(self):
         done = self.run_module(SHELL, "--profile", self.tmp / "absent.json")
         self.assertEqual(done.returncode, 1)
-        self.assertRegex(done.stderr, "^error: .*absent.json: no such file")
+        self.assertRegex(done.stderr, "^error: .*absent.json: (no such file|file not found)")
 
+    def test_a_pipe_carries_utf_8_both_ways(self):
+        self.skill()
+        self.env["PYTHONIOENCODING"] = "cp1252"
+        done = self.run_module(SHELL, "--root", self.home.path, stdin="run echo --a 日本\n")
+        self.assertEqual(done.stdout, "['--a', '日本']\nreturn code: 0\n")
+
+    @unittest.skipIf(ON_WINDOWS, "Windows has no termios")
     def test_on_a_terminal_a_skill_cannot_leave_typing_invisible(self):
+        import termios
+
         self.skill("rude", "import tty\ntty.setcbreak(0)\nprint('switched off')")
         keyboard, terminal = os.openpty()
         self.addCleanup(os.close, keyboard)
@@ -54,8 +64,7 @@ class Prompt(RunnerCase):
 
     def signalled(self, number):
         """Signal the prompt while a skill runs; then its status, and what it printed."""
-        os.mkfifo(ready := self.tmp / "ready")
-        self.stubborn_skill(ready)
+        self.stubborn_skill()
         with subprocess.Popen(
             [sys.executable, "-m", SHELL, "--root", self.home.path],
             cwd=PROJECT,
@@ -65,23 +74,25 @@ class Prompt(RunnerCase):
             preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # ignored in background jobs
         ) as prompt:
             print("run hang\nskills", file=prompt.stdin, flush=True)
-            ready.read_text()
+            self.wait_until_it_runs()
             prompt.send_signal(number)
             said = prompt.communicate(timeout=60)[0]
-        self.assert_its_child_was_ended()
+        self.assert_it_was_ended()
         return prompt.returncode, said
 
+    @needs_signals
     def test_ctrl_c_ends_the_skill_and_not_the_prompt(self):
         status, said = self.signalled(signal.SIGINT)
         self.assertEqual((status, said.split()[:3]), (0, ["NAME", "BOX", "TITLE"]))
 
+    @needs_signals
     def test_a_hang_up_ends_both(self):
         self.assertEqual(self.signalled(signal.SIGHUP), (129, ""))
 
 
 class Namesake(RunnerCase):
     def command(self, folder, text):
-        path = self.home.write(f"{folder}/hermes", text)
+        path = self.home.write(f"{folder}/hermes{'.EXE' if ON_WINDOWS else ''}", text)
         path.chmod(0o755)
         return path
 
@@ -89,11 +100,15 @@ class Namesake(RunnerCase):
         ours = self.command("ours", "from hermes.cli.shell import main")
         agent = self.command("agent", "from hermes_cli.main import main")
         self.env["PATH"] = f"{ours.parent}{os.pathsep}{agent.parent}"
+        self.env["PATHEXT"] = ".EXE"
         for words in (["gateway", "start"], ["-p", "coder", "chat"], ["--profile", "coder"]):
             done = self.run_module(SHELL, *words)
             self.assertEqual((done.returncode, done.stdout), (2, ""), words)
             self.assertIn("not Hermes Agent", done.stderr)
-            self.assertIn(f"{agent} {' '.join(words)}", done.stderr)
+            line = [str(agent), *words]
+            if ON_WINDOWS:
+                line = ["&", *(f"'{word}'" for word in line)]
+            self.assertIn(" ".join(line), done.stderr)
 
     def test_with_no_agent_it_says_so(self):
         self.env["PATH"] = str(self.tmp)
@@ -136,15 +151,18 @@ class RunOnce(RunnerCase):
         )
         self.assertEqual((done.returncode, done.stdout), (3, "['--a', '1', 'b', '-c']\n"))
 
-    def test_a_timeout_keeps_the_output_and_is_no_hang_up(self):
+    def test_a_timeout_keeps_the_output(self):
         self.skill(
             "slow",
             "import sys; print('a'); print('b', file=sys.stderr); __import__('time').sleep(99)",
         )
+        done = self.run_module(SHELL, "--root", self.home.path, stdin="run slow --timeout 5\n")
+        self.assertEqual(done.stdout, "a\nb\ntimeout\nreturn code: -1\n")
+
+    @needs_signals
+    def test_a_hang_up_does_not_read_as_a_timeout(self):
         self.skill("hup", "import os, signal; os.kill(os.getpid(), signal.SIGHUP)")
-        lines = "run slow --timeout 3\nrun hup\n"
-        done = self.run_module("hermes.cli.shell", "--root", self.home.path, stdin=lines)
-        self.assertEqual(done.stdout, "a\nb\ntimeout\nreturn code: -1\nreturn code: 129\n")
+        self.assertEqual(Runtime(self.home.path).run("hup").returncode, 129)
 
     def test_long_output_is_bounded_and_says_so(self):
         self.skill("long", "print('a' * 999 + 'z', end='')")

@@ -1,26 +1,23 @@
 """Scratch skills for the tests of the runner and of the prompt."""
 
-import fcntl
 import io
-from contextlib import redirect_stderr
+import socket
+from contextlib import redirect_stderr, suppress
 
 from tests.support import Case
 
 ECHO = "import sys\nprint(sys.argv[1:])\n"
-# Its child takes a lock, says so, and outlasts a polite request to end.
+# It connects to the test, and outlasts a polite request to end.
 STUBBORN = """\
-import fcntl, os, signal, sys, time
-if os.fork() == 0:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    lock = open(sys.argv[2], "w")
-    fcntl.flock(lock, fcntl.LOCK_EX)
-    with open(sys.argv[4], "w") as ready:
-        ready.write("ready")
-    time.sleep(20)
-    lock.write("survived")
-    lock.flush()
-    os._exit(0)
+import signal, socket, sys, time
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+link = socket.create_connection(("127.0.0.1", int(sys.argv[2])))
 time.sleep(20)
+link.sendall(b"survived")
+"""
+WITH_A_STUBBORN_CHILD = f"""\
+import subprocess, sys
+subprocess.run([sys.executable, "-c", {STUBBORN!r}, *sys.argv[1:]])
 """
 
 
@@ -39,13 +36,17 @@ class RunnerCase(Case):
         self.home.write(f"skills/{folder}/skill.json", manifest(folder, **changes))
         return self.home.write(f"skills/{folder}/main.py", script)
 
-    def stubborn_skill(self, ready):
-        self.skill("hang", STUBBORN, args={"lock": str(self.tmp / "lock"), "ready": str(ready)})
+    def stubborn_skill(self, script=WITH_A_STUBBORN_CHILD):
+        self.listener = self.enterContext(socket.create_server(("127.0.0.1", 0)))
+        self.listener.settimeout(60)
+        self.skill("hang", script, args={"port": self.listener.getsockname()[1]})
 
-    def assert_its_child_was_ended(self):
-        with (self.tmp / "lock").open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # waits until the child is gone, one way or the other
-            self.assertEqual(lock.read(), "")
+    def wait_until_it_runs(self):
+        self.link = self.enterContext(self.listener.accept()[0])
+
+    def assert_it_was_ended(self):
+        with suppress(ConnectionResetError):  # how Windows closes the socket of an ended process
+            self.assertEqual(self.link.recv(99), b"")
 
     def warned(self, work):
         """What `work` returns, and the lines that it wrote to stderr."""

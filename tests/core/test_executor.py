@@ -1,10 +1,12 @@
 import os
 import subprocess
 import sys
+import unittest
 from unittest.mock import patch
 
 from hermes.core import Runtime, Skill, SkillResult, build_argv, run_skill
-from tests.core.runner_case import RunnerCase, manifest
+from tests.core.runner_case import STUBBORN, RunnerCase, manifest
+from tests.support import UNDER_WINE
 
 
 class Flags(RunnerCase):
@@ -57,7 +59,7 @@ class Runs(RunnerCase):
         self.skill()
         result = self.run_it(text="a\0b")
         self.assertEqual(result.returncode, 126)
-        self.assertIn("null byte", result.stderr)
+        self.assertIn("embedded null", result.stderr)
 
     def test_a_link_may_not_leave_the_folder(self):
         outside, script = self.skill("other"), self.skill()
@@ -77,18 +79,31 @@ class Runs(RunnerCase):
         skill = Skill(**manifest("echo", entrypoint="../other/main.py"))
         self.assertEqual(run_skill(skill, self.skills).returncode, 126)
 
-    def test_a_timeout_ends_the_whole_process_group(self):
-        os.mkfifo(ready := self.tmp / "ready")
-        self.stubborn_skill(ready)
+    def test_any_text_can_be_printed_whatever_the_systems_encoding(self):
+        self.skill()
+        with patch.dict(os.environ, PYTHONIOENCODING="cp1252"):
+            self.assertEqual(self.run_it(text="é 日本").stdout, "['--text', 'é 日本']\n")
 
-        class Started(subprocess.Popen):
-            """Starts the clock only once the skill's child is there to be ended."""
+    def test_a_timeout_ends_the_skill(self):
+        self.stubborn_skill(STUBBORN)
+        self.time_it_out()
 
-            def __init__(self, *arguments, **options):
-                super().__init__(*arguments, **options)
-                ready.read_text()
+    @unittest.skipIf(UNDER_WINE, "Wine's taskkill cannot end a process's children")
+    def test_a_timeout_ends_its_children_too(self):
+        self.stubborn_skill()
+        self.time_it_out()
 
-        with patch("subprocess.Popen", Started):
+    def time_it_out(self):
+        popen = subprocess.Popen
+
+        def start(command, **options):
+            """Starts the clock only once there is something to be ended."""
+            process = popen(command, **options)
+            if command[0] == sys.executable:
+                self.wait_until_it_runs()
+            return process
+
+        with patch("subprocess.Popen", start):
             result = self.run_it("hang", timeout=0.01)
         self.assertEqual(result, SkillResult("hang", "", "timeout", -1))
-        self.assert_its_child_was_ended()
+        self.assert_it_was_ended()

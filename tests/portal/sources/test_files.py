@@ -1,9 +1,11 @@
 import os
+import sys
+import unittest
 from pathlib import PurePath
 
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import entries, is_credential
-from tests.support import Case, Home
+from hermes.portal.sources.files import entries, is_credential, list_files
+from tests.support import Case, Home, link_folder
 from tests.unprivileged import read_only
 
 CREDENTIALS = (
@@ -43,8 +45,12 @@ class Reading(FilesCase):
     def test_each_failure_has_its_cause_and_only_absence_is_missing(self):
         self.assertTrue(self.refuses(self.tmp / "none", "does not exist").missing)
         self.assertFalse(self.refuses(self.home.path, "not a regular file").missing)
-        self.refuses(self.link("link.md"), "symbolic links")
         self.refuses(self.tmp / "a\0b", "null")
+
+    def test_a_link_to_itself(self):
+        self.refuses(self.link("link.md"), "symbolic links|cannot be resolved")
+
+    def test_a_named_pipe(self):
         os.mkfifo(self.tmp / "pipe")
         self.refuses(self.tmp / "pipe", "not a regular file")
 
@@ -70,6 +76,12 @@ class Reading(FilesCase):
         self.assertEqual(self.read(inside, within=tree), "in")
         self.refuses(self.link(self.home.write("skills-2/b.md", "")), "leaves", within=tree)
 
+    def test_a_listing_does_not_enter_a_linked_folder(self):
+        link_folder(self.home.path / "a/out", self.home.write("b/private.md", "").parent)
+        self.assertEqual(
+            [file.relative for file in list_files(self.home.path / "a").files], ["out"]
+        )
+
     def test_a_parsed_file_is_kept_only_until_it_changes(self):
         context = self.context()
 
@@ -81,12 +93,31 @@ class Reading(FilesCase):
 
 
 class Credentials(FilesCase):
-    def test_none_is_opened_directly_or_through_a_link(self):
-        for number, name in enumerate(CREDENTIALS):
+    def test_none_is_opened(self):
+        for name in CREDENTIALS:
             path = self.home.write(name, "secret")
             self.assertTrue(is_credential(PurePath(name)), name)
             self.refuses(path, "holds credentials")
-            self.refuses(self.link(path, f"{number}.md"), "holds credentials")
+
+    def test_nor_through_a_link(self):
+        for number, name in enumerate(CREDENTIALS):
+            link = self.link(self.home.write(name, "secret"), f"{number}.md")
+            self.refuses(link, "holds credentials")
+
+    def test_nor_through_a_linked_folder(self):
+        outside = Home(self.tmp / "dotfiles")
+        for name, secret in (("mcp-tokens", "a.json"), (".config", "gh/hosts.yml")):
+            outside.write(f"{name}/{secret}", "secret")
+            for folder in (self.home.path, self.home.path / "skills"):
+                link_folder(folder / name, outside.path / name)
+                self.refuses(folder / name / secret, "holds credentials")
+
+    @unittest.skipUnless(sys.platform == "win32", "only Windows has these other spellings")
+    def test_nor_by_another_spelling_of_its_name(self):
+        self.home.write("auth.json", "secret")
+        self.home.write("mcp-tokens/a.json", "secret")
+        for name in ("auth.json.", "auth.json ", "MCP-Tokens./a.json"):
+            self.refuses(self.home.path / name, "holds credentials")
 
     def test_nor_through_a_hard_link(self):
         (self.home.path / "note.md").hardlink_to(self.home.write(".env", "secret"))

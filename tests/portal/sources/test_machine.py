@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 import unittest
 from pathlib import Path
 from unittest.mock import patch
@@ -51,6 +52,19 @@ class RealChild(Case):
             os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)  # leave it a zombie
             self.assertEqual(state(ticks), "stopped")
         self.assertEqual(state(ticks), "stopped")
+
+
+@unittest.skipUnless(sys.platform == "win32", "it asks Windows")
+class RealChildOnWindows(Case):
+    def test_a_process_is_seen_until_it_ends_and_is_not_disturbed(self):
+        command = [sys.executable, self.home.write("hermes", CHILD), self.tmp / "log"]
+        machine, before = Machine(self.context()), time.time()
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+            port = int(child.stdout.readline())
+            self.assertTrue(before - 2 < machine.process(child.pid).started_at < time.time() + 2)
+            self.assertIs(machine.answers("localhost", port), True)
+        self.assertEqual(child.returncode, 0)
+        self.assertIsNone(machine.process(child.pid))
 
 
 class OtherSystems(Case):

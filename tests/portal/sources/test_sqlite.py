@@ -13,7 +13,7 @@ from unittest import mock
 from hermes.portal.sources import sqlite
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.sqlite import Table
-from tests.support import Case, fingerprint
+from tests.support import ON_WINDOWS, Case, fingerprint
 from tests.unprivileged import read_only
 
 # Connections in one process share their locks, so the agent has to be another.
@@ -41,7 +41,7 @@ class StoreCase(Case):
 
     def setUp(self):
         super().setUp()
-        self.path = self.home.path / "odd #name?%20.db"
+        self.path = self.home.path / ("odd #name%20.db" if ON_WINDOWS else "odd #name?%20.db")
         self.create(self.path, 1)
         self.store = self.context().store(self.path)
         self.enterContext(mock.patch.object(sqlite, "LOCK_WAIT_SECONDS", 0.05))
@@ -76,8 +76,9 @@ class EveryStateOfTheWal(StoreCase):
         before = fingerprint(self.home.path)
         self.assertEqual(self.store.read(total), expected)
         self.assertEqual(fingerprint(self.home.path), before)
-        with read_only(self.tmp):
-            self.assertEqual(self.store.read(total), expected)
+        if not ON_WINDOWS:  # which has no file modes
+            with read_only(self.tmp):
+                self.assertEqual(self.store.read(total), expected)
 
     def test_cleanly_closed(self):
         self.reads(1)
@@ -221,7 +222,6 @@ class Addresses(unittest.TestCase):
             self.assertEqual(sqlite.file_uri(PureWindowsPath(path)), address)
 
 
-@needs_locks
 class BesideAnAgent(StoreCase):
     def test_a_read_sees_one_moment_and_does_not_stop_a_commit(self):
         def work(db):
@@ -244,6 +244,7 @@ class BesideAnAgent(StoreCase):
         with mock.patch.object(sqlite, "LOCK_WAIT_SECONDS", 60):
             self.assertEqual((self.store.read(work), seen), (3, [1, 3]))
 
+    @needs_locks
     def test_an_agent_that_leaves_cannot_take_its_wal_from_a_read_about_to_open_it(self):
         def connect_late(*arguments, connect=sqlite3.connect, **options):
             self.agent.stdin.close()
@@ -286,6 +287,7 @@ class BesideAnAgent(StoreCase):
             tokens.add(self.store.token())
         self.assertEqual(len(tokens), 20)
 
+    @unittest.skipUnless(sys.platform == "linux", "it reads /proc")
     def test_no_descriptor_is_left_open(self):
         self.start_agent("INSERT INTO t VALUES (2)")
         opened = set(os.listdir("/proc/self/fd"))  # noqa: PTH208
