@@ -4,6 +4,7 @@ import math
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 
 from hermes.core.executor import execute, flag_words
@@ -32,7 +33,7 @@ class Mistake(Exception):
     """Something wrong in a typed line. The message says how to put it right."""
 
 
-def obey(runtime: Runtime, line: str, share_input: bool) -> bool:
+def obey(runtime: Runtime, line: str, share_streams: bool) -> bool:
     """Carry out one line, and say whether to go on. Raises `Mistake`."""
     words = _split(line)
     if not words:
@@ -41,7 +42,7 @@ def obey(runtime: Runtime, line: str, share_input: bool) -> bool:
     if command in ("exit", "quit"):
         return False
     if command == "run":
-        result = run_line(runtime, rest, share_input, share_output=share_input)
+        result = run_line(runtime, rest, share_streams)
         for said in filter(None, (result.stdout, result.stderr_before_timeout, result.stderr)):
             print(said.removesuffix("\n"))
         print(f"return code: {result.returncode}")
@@ -66,12 +67,9 @@ def parse_flags(words: Sequence[str]) -> Flags:
         word = rest.pop(0)
         key, equals, value = word.lstrip("-").partition("=")
         if not word.startswith("--") or not key:
-            advice = "a value that starts with '-' is written --key=value"
-            advice = (
-                advice
-                if word.startswith("-")
-                else "quote a value that holds spaces, and put other words after --"
-            )
+            advice = "quote a value that holds spaces, and put other words after --"
+            if word.startswith("-"):
+                advice = "a value that starts with '-' is written --key=value"
             raise Mistake(f"expected a flag such as --key, not {word!r}; {advice}")
         if not equals and rest and not rest[0].startswith("-"):
             equals, value = "=", rest.pop(0)
@@ -81,15 +79,17 @@ def parse_flags(words: Sequence[str]) -> Flags:
 
 def _split(line: str) -> list[str]:
     line = line.removeprefix("\ufeff")
+    words = shlex.shlex(line, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if sys.platform == "win32":
+        words.escape = ""  # there a backslash belongs to a path
     try:
-        return [] if line.lstrip().startswith("#") else shlex.split(line)
+        return [] if line.lstrip().startswith("#") else list(words)
     except ValueError as error:
         raise Mistake(f"cannot split the line: {str(error).lower()}") from None
 
 
-def run_line(
-    runtime: Runtime, words: Sequence[str], share_input: bool, share_output: bool
-) -> SkillResult:
+def run_line(runtime: Runtime, words: Sequence[str], share_streams: bool) -> SkillResult:
     """Run `<skill> [flags] [-- words]`. Raises `Mistake`."""
     if not words:
         raise Mistake("run needs a skill: run <skill> [flags]")
@@ -98,18 +98,15 @@ def run_line(
     timeout = _seconds(flags.pop("timeout")) if "timeout" in flags else runtime.timeout
     sys.stdout.flush()
     return execute(
-        skill, runtime.skills_dir, flags, timeout, share_input, share_output, words[end + 1 :]
+        skill, runtime.skills_dir, flags, timeout, share_streams, share_streams, words[end + 1 :]
     )
 
 
 def _seconds(value: object) -> float:
-    try:
-        seconds = float(value) if isinstance(value, str) else math.nan
-    except ValueError:
-        seconds = math.nan
-    if not 0 < seconds < math.inf:
-        raise Mistake("--timeout takes one positive number of seconds, as in --timeout 5")
-    return seconds
+    with suppress(ValueError):
+        if 0 < (seconds := float(str(value))) < math.inf:
+            return seconds
+    raise Mistake("--timeout takes one positive number of seconds, as in --timeout 5")
 
 
 def _skill(runtime: Runtime, name: str) -> Skill:

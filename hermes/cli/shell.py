@@ -7,7 +7,7 @@ import shlex
 import shutil
 import signal
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
@@ -16,20 +16,18 @@ from hermes.core.executor import TIMED_OUT
 from hermes.core.loader import one_line, reason, warn
 from hermes.core.registry import SkillRegistry
 from hermes.core.runtime import Runtime
+from hermes.core.skill_trees import default_hermes_home
 
 PROFILE_IS_A_FILE = "here --profile takes a JSON file, not the name of a Hermes profile"
 _OUR_MARK = b"hermes.cli.shell"  # what a launcher of this prompt imports
 _LAUNCHER_BYTES = 1_000_000
 
 
-def explanation(words: Sequence[str], env: Mapping[str, str]) -> str:
+def explanation(words: Sequence[str]) -> str:
     """What to tell someone whose arguments are not this prompt's."""
-    agent = find_agent(env)
-    where = (
-        f"Hermes Agent's own command is {agent}. Try:\n  {shlex.join([str(agent), *words])}"
-        if agent
-        else "Hermes Agent's own command, also called hermes, was not found on the PATH."
-    )
+    where = "Hermes Agent's own command, also called hermes, was not found on the PATH."
+    if agent := find_agent():
+        where = f"Hermes Agent's own command is {agent}. Try:\n  {_command_line(agent, *words)}"
     return (
         f"error: unrecognised arguments: {shlex.join(words)}\n"
         "This is Hermes Portal's skill prompt, not Hermes Agent. "
@@ -37,15 +35,21 @@ def explanation(words: Sequence[str], env: Mapping[str, str]) -> str:
     )
 
 
-def find_agent(env: Mapping[str, str]) -> Path | None:
+def _command_line(*words: str) -> str:
+    if sys.platform == "win32":  # for PowerShell, which takes curly quotes for straight ones
+        doubled = (re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) for word in words)
+        return "& " + " ".join(f"'{word}'" for word in doubled)
+    return shlex.join(words)
+
+
+def find_agent() -> str | None:
     """The first other `hermes` on the PATH, or where the agent's installer puts it."""
-    user = Path(env.get("HOME") or env.get("USERPROFILE") or "~")
-    checkout = Path(env.get("HERMES_HOME") or user / ".hermes") / "hermes-agent"
-    usual = (user / ".local/bin", checkout / "venv/bin", checkout / "venv/Scripts")
-    for folder in filter(None, [*env.get("PATH", "").split(os.pathsep), *map(str, usual)]):
+    venv = default_hermes_home() / "hermes-agent/venv"
+    usual = (Path.home() / ".local/bin", venv / "bin", venv / "Scripts")
+    for folder in filter(None, [*os.get_exec_path(), *map(str, usual)]):
         found = shutil.which("hermes", path=folder)
         if found and not _is_ours(Path(found)):
-            return Path(found)
+            return found
     return None
 
 
@@ -118,16 +122,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     arguments, foreign = _parser().parse_known_args(words)
     if foreign or _is_the_agents_profile(arguments.profile):
-        print(explanation(words, os.environ), file=sys.stderr)
+        print(explanation(words), file=sys.stderr)
         return 2
     try:
         runtime = _runtime(arguments)
     except (OSError, ValueError) as error:
         print(one_line(f"error: {_profile_problem(arguments.profile, error)}"), file=sys.stderr)
         return 1
+    _end_skills_on_signals()
     try:
-        with _ending_skills_on_signals():
-            converse(runtime)
+        converse(runtime)
     except BrokenPipeError:  # `| head` has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
@@ -142,9 +146,9 @@ def run_once(argv: Sequence[str]) -> int:
     while at < len(argv) and argv[at].startswith("-"):  # our own flags come before the skill
         at += 1 if "=" in argv[at] else 2
     arguments = parser.parse_args(argv[: at + 1])
+    _end_skills_on_signals()
     try:
-        with _ending_skills_on_signals():
-            result = run_line(_runtime(arguments), argv[at:], share_input=True, share_output=True)
+        result = run_line(_runtime(arguments), argv[at:], share_streams=True)
     except (Mistake, OSError, ValueError) as error:
         print(one_line(f"error: {_profile_problem(arguments.profile, error)}"), file=sys.stderr)
         return 2
@@ -175,7 +179,8 @@ def converse(runtime: Runtime) -> None:
     typed = sys.stdin.isatty()
     for stream, errors in ((sys.stdin, "surrogateescape"), (sys.stdout, "backslashreplace")):
         with suppress(AttributeError, OSError):
-            stream.reconfigure(errors=errors)  # type: ignore[union-attr]
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(errors=errors, encoding=encoding)  # type: ignore[union-attr]
     if typed:
         enable_editing(runtime.skills)
         print(one_line(f"Hermes Portal's skill prompt (not Hermes Agent), in {runtime.skills_dir}"))
@@ -185,7 +190,7 @@ def converse(runtime: Runtime) -> None:
             line = input(PROMPT if typed else "")
             with terminal_restored() if typed else nullcontext():
                 # From a pipe, the rest of the input is ours, so a skill may not read it.
-                if not obey(runtime, line, share_input=typed):
+                if not obey(runtime, line, share_streams=typed):
                     return
         except Mistake as mistake:
             print(one_line(f"error: {mistake}"))
@@ -211,7 +216,7 @@ def _parser(command: str = "shell", does: str = _PROMPT_HELP) -> argparse.Argume
 def _is_the_agents_profile(given: str | None) -> bool:
     """The agent has a --profile too, which takes a name where ours takes a file."""
     is_name = given is not None and re.fullmatch(r"[\w-]+", given) and not os.path.lexists(given)
-    return bool(is_name and find_agent(os.environ))
+    return bool(is_name and find_agent())
 
 
 def _profile_problem(given: str, error: Exception) -> str:
@@ -220,21 +225,13 @@ def _profile_problem(given: str, error: Exception) -> str:
     return f"cannot read the profile {given}: {reason(error)}; {PROFILE_IS_A_FILE}"
 
 
-@contextmanager
-def _ending_skills_on_signals() -> Iterator[None]:
+def _end_skills_on_signals() -> None:
     """A skill has its own process group, so a hang-up reaches it only if we unwind first."""
-    earlier = {}
     with suppress(ValueError):  # only the main thread may set handlers
-        for number in (
-            getattr(signal, name, signal.SIGTERM) for name in ("SIGTERM", "SIGHUP", "SIGQUIT")
-        ):
-            if signal.getsignal(number) == signal.SIG_DFL:
-                earlier[number] = signal.signal(number, lambda got, _: sys.exit(128 + got))
-    try:
-        yield
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+        for name in ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK"):
+            number = getattr(signal, name, None)
+            if number and signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, lambda got, _: sys.exit(128 + got))
 
 
 if __name__ == "__main__":

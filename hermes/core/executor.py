@@ -1,11 +1,11 @@
 """Run a skill's script as a child process, never through a shell."""
 
-import locale
 import os
 import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +17,8 @@ from hermes.core.models import Skill, SkillResult, check_paths
 DEFAULT_TIMEOUT = 60
 TIMED_OUT, NOT_LAUNCHED, NOT_FOUND = -1, 126, 127
 _GRACE_SECONDS = 0.5  # between asking a skill to end and ending it
-_FOR_EVER = 10**9
+# A timeout must not lose what was printed, and Windows's own encoding cannot write most text.
+_CHILD_ENV = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:surrogateescape"}
 MAX_OUTPUT_BYTES = 16_000_000  # for each stream; the middle of a longer one is left out
 _HUNG_UP = 129  # as a shell reports it; its own -1 would read as a timeout
 
@@ -103,18 +104,20 @@ def _run(
             stdin=None if share_input else subprocess.DEVNULL,
             stdout=None if share_output else out,
             stderr=None if share_output else err,
-            env={"PYTHONUNBUFFERED": "1", **os.environ},  # or a timeout would lose what it printed
+            env={**os.environ, **_CHILD_ENV},
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
+        began, code = time.monotonic(), None
         try:
-            code = child.wait(None if timeout is None else min(timeout, _FOR_EVER))
-        except subprocess.TimeoutExpired:
-            _end_group(child)
-            return _text(out), _text(err), None
-        except BaseException:
-            _end_group(child)
-            raise
+            # Not `child.wait`, which Ctrl-C does not interrupt on Windows.
+            while (code := child.poll()) is None:
+                if timeout is not None and time.monotonic() - began > timeout:
+                    break
+                time.sleep(0.005)
+        finally:
+            if code is None:
+                _end_group(child)
         return _text(out), _text(err), code
 
 
@@ -141,8 +144,5 @@ def _text(file: IO[bytes]) -> str:
     if extra > 0:
         file.seek(extra, os.SEEK_CUR)
         data += f"\n[{extra:,} bytes of output are left out here]\n".encode()
-    return (
-        (data + file.read(MAX_OUTPUT_BYTES // 2))
-        .decode(locale.getpreferredencoding(False), "replace")
-        .replace("\r\n", "\n")
-    )
+    data += file.read(MAX_OUTPUT_BYTES // 2)
+    return data.decode(errors="replace").replace("\r\n", "\n")

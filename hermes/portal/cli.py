@@ -1,6 +1,7 @@
 """The command line: serve, or one of the `COMMANDS`."""
 
 import argparse
+import errno
 import io
 import os
 import re
@@ -161,7 +162,7 @@ def _print(text: str | bytes, out: TextIO | None = None) -> bool:
         out.flush()
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), out.fileno())
-        if isinstance(error, BrokenPipeError):
+        if error.errno in (errno.EPIPE, errno.EINVAL):  # the second is how Windows says it
             return False
         raise _Failure(f"the output cannot be written: {error.strerror}") from None
     return True
@@ -229,16 +230,17 @@ def _check(registry: Registry, arguments: argparse.Namespace) -> int:
     if not (earlier and earlier.files):  # else a home that has gone is a finding, told once
         _require_home(registry.context)
     if arguments.against is not None:
-        return _check_against(registry.context, arguments)
-    ignore = [name.strip() for given in arguments.ignore for name in (given, *given.split(","))]
-    text, document, failed, incomplete = check(
-        registry,
-        earlier,
-        since=arguments.since or "",
-        ignore=ignore,
-        fail_on=arguments.fail_on,
-        chat=arguments.chat,
-    )
+        text, document, failed, incomplete = _compare(registry.context, arguments.against)
+    else:
+        ignore = [name.strip() for given in arguments.ignore for name in (given, *given.split(","))]
+        text, document, failed, incomplete = check(
+            registry,
+            earlier,
+            since=arguments.since or "",
+            ignore=ignore,
+            fail_on=arguments.fail_on,
+            chat=arguments.chat,
+        )
     # The text comes first, so that a full disk can still be told of.
     if arguments.json and (earlier or arguments.chat):
         _print(text, sys.stderr)
@@ -246,16 +248,14 @@ def _check(registry: Registry, arguments: argparse.Namespace) -> int:
     return 1 if failed else INCOMPLETE if incomplete else 0
 
 
-def _check_against(context: Context, arguments: argparse.Namespace) -> int:
+def _compare(context: Context, name: str) -> tuple[str, str, bool, bool]:
     from hermes.portal.check import outcome_against
     from hermes.portal.domains.agents.comparison.views import choices_note, find_pairing
 
     profile = context.profile(context.default_profile) or context.roots()[0]
-    if not (pairing := find_pairing(context, profile, arguments.against)):
-        raise _Failure(choices_note(context, profile, arguments.against))
-    text, document, failed, incomplete = outcome_against(context, pairing)
-    _print(terminal_safe(document) if arguments.json else text)
-    return 1 if failed else INCOMPLETE if incomplete else 0
+    if not (pairing := find_pairing(context, profile, name)):
+        raise _Failure(choices_note(context, profile, name))
+    return outcome_against(context, pairing)
 
 
 def _digest(registry: Registry, arguments: argparse.Namespace) -> int:

@@ -96,14 +96,17 @@ class Credentials:
     def _survey(self) -> None:
         homes, folders, inodes = [], [], {}
         for profile in (profiles := self._profiles()):
-            homes.append(_opening(os.path.realpath(profile.path)))
+            home = Path(os.path.realpath(profile.path))
+            homes.append(_opening(home))
             try:
                 names = os.listdir(profile.path)  # noqa: PTH208
                 present = {name.lower() for name in names}
             except OSError:  # a folder that cannot be listed may still be passed through
                 names, present = [], set(_FOLDER_TOPS.values())
-            linked = (profile.path / name for name, top in _FOLDER_TOPS.items() if top in present)
-            folders += [_opening(os.path.realpath(link)) for link in filter(os.path.islink, linked)]
+            for folder in (home / name for name, top in _FOLDER_TOPS.items() if top in present):
+                # A link or a Windows junction, at any step of the way, keeps it somewhere else.
+                if (real := Path(os.path.realpath(folder))) != folder:
+                    folders.append(_opening(real))
             for name in names:
                 if _NAMES.fullmatch(name) or _CONFIG.match(name):
                     with suppress(OSError):
@@ -133,6 +136,7 @@ def _below(folders: list[str], path: Path) -> list[str]:
 MAX_FILE_BYTES = 10_000_000
 _PAUSE_SECONDS, _LONGEST_WAIT_SECONDS = 0.05, 2.0
 _WRITTEN_IN_PLACE = re.compile(r"\.(?:db|log|jsonl|sqlite)[^\\/]*$|[*?<>]", re.I)
+_LEADS_ELSEWHERE = 0x20000000  # in the tag of a link or junction, but not of a OneDrive file
 _CLOCK_TICK_NS = 20_000_000
 # Without O_NONBLOCK, a named pipe put in a file's place would hang the reader.
 READ_FLAGS = sum(
@@ -202,7 +206,7 @@ class Files:
                 if size > limit:
                     raise Unreadable(path, f"it is larger than the limit of {byte_size(limit)}")
                 return file.read(size)
-        except OSError as error:
+        except (OSError, ValueError) as error:
             raise Unreadable.because(path, error) from None
 
     def read_text(self, path: Path, limit: int = MAX_FILE_BYTES, within: Path | None = None) -> str:
@@ -260,6 +264,17 @@ def entries(folder: Path) -> list[os.DirEntry[str]]:
         raise Unreadable.because(folder, error) from None
 
 
+def is_link(entry: os.DirEntry[str]) -> bool:
+    """A symbolic link, or a Windows junction, which Python takes for a plain folder."""
+    if sys.platform == "win32":
+        return bool(entry.stat(follow_symlinks=False).st_reparse_tag & _LEADS_ELSEWHERE)
+    return entry.is_symlink()
+
+
+def is_plain_folder(entry: os.DirEntry[str]) -> bool:
+    return not is_link(entry) and entry.is_dir()
+
+
 def signature(path: Path | str) -> Signature | None:
     """None when the file is not there."""
     try:
@@ -313,7 +328,7 @@ def list_files(
             problems.append(error.again())
             continue
         for entry in found:
-            if entry.is_dir(follow_symlinks=False):
+            if is_plain_folder(entry):
                 waiting.append((entry.path, f"{prefix}{entry.name}/"))
             elif len(files) <= MAX_FILES:
                 visit(entry.path)

@@ -41,6 +41,8 @@ def output_of(command: Sequence[str], env: Mapping[str, str], fine: Sequence[int
             [program, *command[1:]],
             stdin=subprocess.DEVNULL,
             capture_output=True,
+            encoding="utf-8",
+            errors="replace",
             timeout=COMMAND_SECONDS,
             env={**env, "LC_ALL": "C", "TZ": "UTC"},
         )
@@ -49,9 +51,9 @@ def output_of(command: Sequence[str], env: Mapping[str, str], fine: Sequence[int
     except (OSError, ValueError) as error:
         raise Unreadable.because(name, error) from None
     if done.returncode not in fine:
-        said = done.stderr.decode("utf-8", "replace").strip().partition("\n")[0].rstrip(".")
+        said = done.stderr.strip().partition("\n")[0].rstrip(".")
         raise Unreadable(name, said or f"it exited with status {done.returncode}")
-    return done.stdout.decode("utf-8", "replace")
+    return done.stdout
 
 
 PROC = Path("/proc")
@@ -237,7 +239,9 @@ def listeners_from_lsof(pids: Sequence[int], env: Mapping[str, str]) -> list[Lis
 def listeners_from_netstat(pids: Sequence[int], env: Mapping[str, str]) -> list[Listener]:
     """Windows. The state's name is translated, so a listener is known by having no peer."""
     found = []
-    for line in output_of(["netstat", "-ano"], env).splitlines():
+    # By its whole path: Windows would look in the current folder first, and that may be a home.
+    netstat = env.get("SYSTEMROOT", r"C:\Windows") + r"\System32\netstat.exe"
+    for line in output_of([netstat, "-ano"], env).splitlines():
         cells = line.split()
         if len(cells) >= 5 and cells[0] == "TCP" and cells[2].endswith(":0"):
             host, _, port = cells[1].rpartition(":")
