@@ -13,10 +13,10 @@ from hermes.portal import check
 from hermes.portal.domains import Registry
 from hermes.portal.model import Finding
 from hermes.portal.pages import attention
-from hermes.portal.sources import machine, sqlite
+from hermes.portal.sources import sqlite
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files
-from hermes.portal.sources.machine import Disk
+from hermes.portal.sources.machine import Disk, Machine, Process
 from hermes.portal.text import known_secrets
 from tests.portal.domains.logs.healthy import healthy_day
 from tests.support import DAY, Case, Home
@@ -24,6 +24,7 @@ from tests.support import DAY, Case, Home
 START = datetime(2026, 3, 1, tzinfo=UTC).timestamp()
 HOUR = 3600
 STEP = 8 * HOUR
+ON_COURSE, OVER, RAISED = 12, 32, 60  # steps in which no source fails
 REFUSED_SKILL = "---\nname: {}\ndescription: d\nmetadata:\n  when: 2026-01-01\n---\nx\n"
 NAMES = (
     *("alder", "birch", "cedar", "elder", "hazel", "larch"),
@@ -46,9 +47,7 @@ class Scene(Case):
     def setUp(self):
         super().setUp()
         self.enterContext(mock.patch.object(sqlite, "LOCK_WAIT_SECONDS", 0))
-        self.enterContext(
-            mock.patch.object(machine.Machine, "disk", lambda *_: Disk(10**12, 10**11))
-        )
+        self.enterContext(mock.patch.object(Machine, "disk", lambda *_: Disk(10**12, 10**11)))
         self.now, self.seen, self.failing = START, self.tmp / "seen.json", set()
         self.laptop = Home(self.tmp / "laptop")
         self.settings()
@@ -131,6 +130,15 @@ class Scene(Case):
 
 
 class Month(Scene):
+    seed = 7
+
+    def overspend(self, step):
+        """The month is on course to pass its budget, then passes it, and the budget is raised."""
+        if cost := {ON_COURSE: 90, OVER: 20}.get(step):
+            spend = {"input_tokens": 10**7, "estimated_cost_usd": cost}
+            self.laptop.session(f"costly-{step}", started_at=self.now - HOUR, **spend)
+        self.settings(f"monthly_budget_usd = {100 if step < RAISED else 10_000}")
+
     def trouble(self, kind, name, lasts):
         """Put the home in the state of one trouble, for the step that has just passed."""
         if kind == "job":
@@ -175,7 +183,8 @@ class Month(Scene):
 
     def play(self, seed, troubles):
         """`troubles` maps a name to its kind and its steps. Gives what was told of each name."""
-        self.dice, self.pasted, told, expected = random.Random(seed), set(), [], []
+        self.dice, self.pasted, self.notices = random.Random(seed), set(), []
+        told, expected = [], []
         days = range(0, 30, 6) if troubles else range(30)  # busy days take long to read
         healthy = [line for day in days for line in healthy_day(START + day * DAY, seed + day)]
         for step in range(90):
@@ -184,6 +193,8 @@ class Month(Scene):
             for name, (kind, steps) in troubles.items():
                 if steps.start <= step <= steps.stop:
                     lines += self.trouble(kind, name, step in steps)
+            if troubles:
+                self.overspend(step)
             if self.dice.random() < 0.1:
                 self.rotate()
             self.log(lines)
@@ -201,6 +212,7 @@ class Month(Scene):
     def lines(self, step):
         text = self.check()
         heads = [line for line in text.splitlines() if line[0] != " " or "also: " in line]
+        self.notices += [" ".join(line.split()[1:3]) for line in heads if line.startswith("info")]
         return [
             (step, "resolved" if line.startswith("resolved") else "told", line)
             for line in heads
@@ -208,17 +220,31 @@ class Month(Scene):
         ]
 
     def test_troubles_come_and_go_while_sources_fail_and_logs_rotate(self):
-        dice, troubles = random.Random(7), {}
+        dice, troubles = random.Random(self.seed), {}
         for name, kind in zip(NAMES, ["job", "skill", "error", "key"] * 3, strict=True):
             first = dice.randrange(4, 50)
             troubles[name] = kind, range(first, first + dice.randrange(6, 30))
-        told, outages = self.play(7, troubles)
+        told, outages = self.play(self.seed, troubles)
         for name, (kind, steps) in troubles.items():
             own = [(step, word) for step, word, line in told if name in line]
             self.assertEqual([word for _, word in own], ["told", "resolved"], f"{kind} {name}")
             self.assertIn(own[0][0] - steps.start, range(4), f"{kind} {name} was told late")
             self.assertIn(own[1][0] - steps.stop, range(5), f"{kind} {name} ended at another time")
-        rest = [entry for entry in told if not any(name in entry[2] for name in NAMES)]
+        budget = [(step, *line.split()[:2]) for step, _, line in told if "budget_" in line]
+        self.assertEqual(
+            sorted(budget),
+            [
+                (ON_COURSE, "warning", "budget_forecast"),
+                (OVER, "error", "budget_exceeded"),
+                (RAISED, "resolved", "budget_exceeded"),
+                (RAISED, "resolved", "budget_forecast"),
+            ],
+        )
+        # A stranger writes in on each of the five busy days.
+        notices = ["backup_stale [default]", "backup_stale [laptop.default]"]
+        self.assertCountEqual(self.notices, notices + ["sender_refused [default]"] * 5)
+        named = (*NAMES, "budget_")
+        rest = [entry for entry in told if not any(name in entry[2] for name in named)]
         for expected, (step, word, line) in zip(outages, rest, strict=False):
             self.assertEqual((step, word, expected[2] in line), (*expected[:2], True), line)
         self.assertEqual(len(rest), len(outages))
@@ -280,6 +306,22 @@ class Evidence(Scene):
             self.assertEqual(self.told(), ["error source_unreadable"])
         self.assertEqual(self.told(), ["resolved source_unreadable"])
 
+    def test_a_platform_is_not_resolved_by_the_death_of_its_gateway(self):
+        alive = {500: Process(500, ("hermes", "gateway", "run"), self.now - DAY, 777)}
+        self.enterContext(mock.patch.object(Machine, "process", lambda _, pid: alive.get(pid)))
+        broken = {"telegram": {"state": "fatal", "updated_at": iso(self.now - HOUR)}}
+        state = {"pid": 500, "start_time": 777, "gateway_state": "running", "platforms": broken}
+        self.home.write("gateway_state.json", state | {"updated_at": iso(self.now - HOUR)})
+        self.assertEqual(self.told(), ["warning platform_down"])
+        alive.clear()
+        self.now += 600
+        self.assertEqual([self.told(), self.told()], [["error gateway_down"], []])
+
+    def test_one_more_of_a_kind_is_told_alone(self):
+        for name in NAMES[:7]:
+            self.home.write(f"skills/{name}/SKILL.md", REFUSED_SKILL.format(name))
+            self.assertEqual(self.told(), ["warning skill_refused"])
+
     def test_an_alarm_that_became_a_notice_is_told_when_it_is_back(self):
         told = []
         for severity in ("error", "warning", "error", "info", "warning", "info", None):
@@ -287,6 +329,17 @@ class Evidence(Scene):
             with mock.patch.object(attention, "home_findings", return_value=found):
                 told.append(self.check(chat=True).partition(" ")[0])
         self.assertEqual(told, ["Error", "", "", "", "Warning", "", "Resolved"])
+
+    def test_an_alarm_that_is_only_less_certain_during_an_outage_is_not_told_again(self):
+        def told(severity):
+            found = [Finding("odd", severity, "default", "Odd", "/")]
+            with mock.patch.object(attention, "home_findings", return_value=found):
+                return self.told()
+
+        self.assertEqual(told("warning"), ["warning odd"])
+        with self.closed(self.home.path / "logs/errors.log"):
+            self.assertEqual(told("info"), ["error source_unreadable"])
+        self.assertEqual(told("warning"), ["resolved source_unreadable"])
 
     def test_a_home_that_is_gone_is_told_once(self):
         with self.moved(self.home.path):
