@@ -5,7 +5,7 @@ import random
 import hermes.core
 from hermes.core import Runtime, Skill, SkillRegistry, load_profile, load_skills
 from tests.core.runner_case import RunnerCase, manifest
-from tests.support import PROJECT
+from tests.support import ON_WINDOWS, PROJECT
 
 
 class Manifests(RunnerCase):
@@ -37,7 +37,7 @@ class Manifests(RunnerCase):
             "cut": ('{"name":', "invalid JSON"),
             "deep": ("[" * 200_000, "nested too deeply"),
             "latin": (b'{"name": "caf\xe9"}', "not UTF-8"),
-            "list\n\x1b[2J": ("[]", "must be a JSON object"),
+            "list\x9b2J" if ON_WINDOWS else "list\n\x1b[2J": ("[]", "must be a JSON object"),
         }
         for folder, (content, _) in bad.items():
             self.home.write(f"skills/{folder}/skill.json", content)
@@ -47,7 +47,7 @@ class Manifests(RunnerCase):
         names, said = self.load()
         self.assertEqual(names, ["good"])
         for line, (_, cause) in zip(said, bad.values(), strict=True):
-            self.assertRegex(line, f"^warning: [^\x1b]*skill.json: .*{cause}")
+            self.assertRegex(line, f"^warning: [^\x1b\x9b]*skill.json: .*{cause}")
 
     def test_a_pipe_in_a_manifests_place_does_not_hang(self):
         (self.skills / "a").mkdir(parents=True)

@@ -135,7 +135,7 @@ def _below(folders: list[str], path: Path) -> list[str]:
 
 MAX_FILE_BYTES = 10_000_000
 _PAUSE_SECONDS, _LONGEST_WAIT_SECONDS = 0.05, 2.0
-_WRITTEN_IN_PLACE = re.compile(r"\.(?:db|log|jsonl|sqlite)[^\\/]*$|[*?<>]", re.I)
+_WRITTEN_IN_PLACE = re.compile(r"\.(?:db|log|jsonl|sqlite)[^\\/]*$|[*?<>\0]", re.I)
 _LEADS_ELSEWHERE = 0x20000000  # in the tag of a link or junction, but not of a OneDrive file
 _CLOCK_TICK_NS = 20_000_000
 # Without O_NONBLOCK, a named pipe put in a file's place would hang the reader.
@@ -206,7 +206,7 @@ class Files:
                 if size > limit:
                     raise Unreadable(path, f"it is larger than the limit of {byte_size(limit)}")
                 return file.read(size)
-        except (OSError, ValueError) as error:
+        except OSError as error:
             raise Unreadable.because(path, error) from None
 
     def read_text(self, path: Path, limit: int = MAX_FILE_BYTES, within: Path | None = None) -> str:
@@ -238,7 +238,8 @@ class Files:
 
 def _listed(path: Path | str) -> Signature | None:
     """On Windows, the signature of a plain file that is saved whole, taken without opening it."""
-    # The folder's entry lags behind a file that is held open and written to.
+    # The folder's entry lags behind a file that is held open and written to. A name with a
+    # wildcard would find another file.
     if sys.platform == "win32" and not _WRITTEN_IN_PLACE.search(str(path)):
         found = windows.listed(path)
         if not found.attributes & (

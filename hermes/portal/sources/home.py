@@ -95,7 +95,7 @@ def other_profiles(other: OtherHome) -> list[Profile]:
 def exists(path: Path) -> bool:
     """Like `Path.exists`, but False rather than an error behind a closed folder."""
     if sys.platform == "win32":  # there the other way opens the file, and a save of it would fail
-        return os.access(path, os.F_OK)
+        return "\0" not in str(path) and os.access(path, os.F_OK)
     return os.path.exists(path)  # noqa: PTH110
 
 

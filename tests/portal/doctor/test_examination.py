@@ -8,7 +8,7 @@ from hermes.portal.domains.memory import MemoryDomain
 from hermes.portal.pages.attention import gather
 from hermes.portal.sources.sqlite import DeclaredStore, Table
 from hermes.portal.text.times import epoch_time
-from tests.support import SECRET_TAIL, Case, fingerprint
+from tests.support import ON_WINDOWS, SECRET_TAIL, Case, fingerprint
 
 RUNS = Table("runs", ["id", "started_at"], ["cost_usd"], {"started_at": epoch_time})
 LATER = Table("later", ["id"], in_every_release=False)
@@ -114,7 +114,8 @@ class FilesAndReports(DoctorCase):
             self.says("drift", "its reader failed: KeyError")
 
     def test_text_from_the_home_is_masked_and_cannot_pass_for_the_verdict(self):
-        self.home.write(f"memories/sk-{SECRET_TAIL} \nNo drift.md", "a")
+        line_break = "\x85" if ON_WINDOWS else "\n"  # Windows allows no newline in a name
+        self.home.write(f"memories/sk-{SECRET_TAIL} {line_break}No drift.md", "a")
         report = examine(self.registry())
         self.assertNotIn("Zq81", report_text(report) + json.dumps(report_document(report)))
         self.assertNotRegex(report_text(report), "(?m)^No drift")
