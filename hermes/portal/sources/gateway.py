@@ -1,6 +1,7 @@
 """Decide whether a gateway and its ticker run: by process and heartbeat, never by their word."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC
 from pathlib import Path
@@ -11,15 +12,12 @@ from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, signature
 from hermes.portal.sources.home import Profile, exists
 from hermes.portal.sources.machine import Machine, Process, machine_of
-from hermes.portal.sources.sqlite import Database, Table
 from hermes.portal.text.times import epoch_time, iso_time
 from hermes.portal.text.values import as_int, as_mapping, as_text, as_texts
 
 STALE_SECONDS = 200
-TICKER_FILES = ("ticker_heartbeat", "ticker_last_success", "ticker_last_error")
+TICKER_FILES = ("cron/ticker_heartbeat", "cron/ticker_last_success", "cron/ticker_last_error")
 AHEAD = "its time lies in the future, so a clock is wrong"
-_SET_CLOCK = "Set the clock of this machine, or of the one that runs Hermes."
-_MAX_STAMP_BYTES = 100_000
 
 TickerState = Literal["ticking", "failing", "stale", "unknown"]
 
@@ -42,29 +40,20 @@ _PROFILE_FLAG = re.compile(r" (?:-p|--profile)[ =](\S+)")
 _CONTAINER_FILES = (".container-mode", "logs/container-boot.log", "logs/gateways")
 _CONTAINER_PROGRAMS = ("/opt/hermes/", "/opt/data/")
 
-BACKEND_STALE_SECONDS = 600
-HEARTBEATS = Table(
-    "gateway_heartbeats",
-    required=("backend_id", "pid", "started_at", "last_heartbeat"),
-    optional=("profile", "host"),
-    stamps={"started_at": epoch_time, "last_heartbeat": epoch_time},
-    in_every_release=False,
-)
+HEARTBEAT_STALE_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class Ticker:
     """`failing` is alive with no recent success; `unknown` has no usable heartbeat."""
 
-    profile: str
-    folder: Path
     state: TickerState
     heartbeat_at: float | None
     success_at: float | None
     error_at: float | None
     error: str
     pid: int | None  # of the process that ticks, from 0.22 on
-    problems: tuple[Unreadable, ...]  # files that exist and cannot be used
+    problems: list[Unreadable]  # files that exist and cannot be used
 
 
 class _Stamp(NamedTuple):
@@ -75,20 +64,31 @@ class _Stamp(NamedTuple):
 
 def ticker_of(context: Context, profile: Profile) -> Ticker:
     """The profile's ticker as of now. It never raises."""
-    folder, now = profile.path / "cron", context.time_of(profile)
     stamps, problems = [], []
-    for path in (folder / name for name in TICKER_FILES):
+    for name in TICKER_FILES:
         try:
-            stamp = context.cached(path, _parse_stamp)
+            stamp = context.cached(path := profile.path / name, _parse_stamp)
             check_not_ahead(path, stamp.at, context.now())
         except Unreadable as error:
             stamp = _Stamp()
             problems += [] if error.missing else [error]
         stamps.append(stamp)
-    beat, success, failure = stamps[0].at, stamps[1].at, stamps[2]
-    state = _state(beat, success, failure.at, now)
-    pid, unusable = stamps[0].pid, tuple(problems)
-    return Ticker(profile.name, folder, state, beat, success, *failure[:2], pid, unusable)
+    beat, success, failure = stamps
+    now = context.time_of(profile)
+    state: TickerState
+    if not is_fresh(beat.at, now):
+        state = "stale" if beat.at else "unknown"
+    elif beat.at and success.at:
+        # The two are written moments apart, so compare them with each other, not the clock.
+        state = "ticking" if is_fresh(success.at, beat.at) else "failing"
+    else:
+        state = "failing" if is_fresh(failure.at, now) else "ticking"
+    return Ticker(state, beat.at, success.at, failure.at, failure.message, beat.pid, problems)
+
+
+def modified_at(path: Path) -> float | None:
+    found = signature(path)
+    return found.modified if found else None
 
 
 def is_fresh(moment: float | None, now: float) -> bool:
@@ -98,23 +98,11 @@ def is_fresh(moment: float | None, now: float) -> bool:
 def check_not_ahead(path: Path, moment: float | None, now: float) -> None:
     """A stamp from the future would look fresh for as long as it stayed there."""
     if moment is not None and moment - now > STALE_SECONDS:
-        raise Unreadable(path, AHEAD, advice=_SET_CLOCK)
-
-
-def _state(
-    beat: float | None, success: float | None, failure: float | None, now: float
-) -> TickerState:
-    if beat is None:
-        return "unknown"
-    if not is_fresh(beat, now):
-        return "stale"
-    # The two stamps are written moments apart, so compare them with each other, not the clock.
-    succeeding = is_fresh(success, beat) if success else not is_fresh(failure, now)
-    return "ticking" if succeeding else "failing"
+        raise Unreadable(path, AHEAD, advice="Set the clock of this machine, or of Hermes's.")
 
 
 def _parse_stamp(files: Files, path: Path) -> _Stamp:
-    first, _, rest = files.read_text(path, _MAX_STAMP_BYTES).strip().partition("\n")
+    first, _, rest = files.read_text(path, _MAX_BYTES).strip().partition("\n")
     if not first:  # caught in the middle of a write
         return _Stamp()
     moment = epoch_time(first.split()[0])
@@ -131,9 +119,9 @@ class Platform:
     state: str
     error: str
     updated_at: float | None
-    owner: str = ""  # the profile, when a shared gateway keeps the entry for another
-    retrying_since: float | None = None
-    needs_attention: bool = False
+    owner: str  # the profile, when a shared gateway keeps the entry for another
+    retrying_since: float | None
+    needs_attention: bool
 
 
 @dataclass(frozen=True)
@@ -225,28 +213,28 @@ def _moment(value: object) -> float | None:
 
 @dataclass(frozen=True)
 class Gateway:
-    profile: str
+    host: Profile  # whose folder holds its files
     state: GatewayState
     reason: str  # the evidence, as a sentence
-    ever_started: bool = False
-    claims_to_run: bool = False  # its files record no stop
-    recorded: str = ""  # its own last word, such as `running` or `startup_failed`
-    pid: int | None = None
-    verified: bool = False  # `pid` is a live gateway on this machine
-    started_at: float | None = None  # only while it runs
-    heartbeat_at: float | None = None
-    heartbeat_pid: int | None = None
-    last_seen_at: float | None = None  # the newest stamp that it left anywhere
-    exit_reason: str = ""
-    active_agents: int | None = None
-    platforms: tuple[Platform, ...] = ()
-    recorded_at: float | None = None
-    ended_at: float | None = None  # when it recorded a stop, or was first seen to be gone
-    crashed: bool = False
-    is_active: bool = False  # it runs, or has just left a sign of life
-    saves_no_chats: bool = False  # it says that it cannot open state.db
-    served_by: str = ""  # the profile whose gateway also serves this one
-    problems: tuple[Unreadable, ...] = ()  # files that exist and cannot be used
+    ever_started: bool
+    claims_to_run: bool  # its files record no stop
+    recorded: str  # its own last word, such as `running` or `startup_failed`
+    pid: int | None
+    verified: bool  # `pid` is a live gateway on this machine
+    started_at: float | None  # only while it runs
+    heartbeat_at: float | None
+    heartbeat_pid: int | None
+    last_seen_at: float | None  # the newest stamp that it left anywhere
+    exit_reason: str
+    active_agents: int | None
+    platforms: Sequence[Platform]
+    recorded_at: float | None
+    ended_at: float | None  # when it recorded a stop, or was first seen to be gone
+    crashed: bool
+    is_active: bool  # it runs, or has just left a sign of life
+    saves_no_chats: bool  # it says that it cannot open state.db
+    problems: list[Unreadable]  # files that exist and cannot be used
+    served_by: str = ""  # the host's name, when that is another profile
 
 
 @dataclass
@@ -268,13 +256,12 @@ def gateway_of(context: Context, profile: Profile) -> Gateway:
     shared = max(hosts, key=lambda host: (host.verified, host.is_active), default=own)
     apart = own.is_active and own.pid not in (None, shared.pid)
     if shared is own or (apart and (own.verified or not shared.is_active)):
-        return replace(own, platforms=_platforms(own, profile, True))
+        return replace(own, platforms=_platforms(own, "", profile.own_name))
     return replace(
         shared,
-        profile=profile.name,
-        reason=f"The gateway of {shared.profile} serves it. {shared.reason}",
-        served_by=shared.profile,
-        platforms=_platforms(shared, profile, False),
+        reason=f"The gateway of {shared.host.name} serves it. {shared.reason}",
+        served_by=shared.host.name,
+        platforms=_platforms(shared, profile.own_name),
         problems=own.problems,
     )
 
@@ -303,9 +290,8 @@ def _hosts(context: Context, profile: Profile) -> list[Profile]:
     return by_name.get(profile.own_name, [])
 
 
-def _platforms(host: Gateway, profile: Profile, is_host: bool) -> tuple[Platform, ...]:
-    owners = ("", profile.own_name) if is_host else (profile.own_name,)
-    return tuple(platform for platform in host.platforms if platform.owner in owners)
+def _platforms(gateway: Gateway, *owners: str) -> list[Platform]:
+    return [platform for platform in gateway.platforms if platform.owner in owners]
 
 
 def is_gateway_command(command: tuple[str, ...], profile: str) -> bool:
@@ -327,22 +313,22 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
     process, doubt = None, ""
     if not profile.is_copy:
         process, doubt = _live_process(machine_of(context), claims, profile.own_name)
-    pid = process.pid if process else next((file.pid for file in files if file.pid), None)
+    first = next((file for file in files if file.pid), GatewayFile())
+    pid = process.pid if process else first.pid
     ticker, has_run = ticker_of(context, profile), any(file.present for file in files)
     # The desktop app ticks too, with no gateway.
     tick = ticker.heartbeat_at if has_run and ticker.pid in (None, pid) else None
     beat = heartbeat.updated_at
     alive_at = max(filter(None, (beat, tick)), default=None)
 
-    claim = next(((file.pid, file.start_time) for file in files if file.pid), None)
-    seen = context.shared(("gateway seen", profile.path, claim), _Seen)
+    seen = context.shared(("gateway seen", profile.path, first.pid, first.start_time), _Seen)
     seen.first_beat, seen.alive = seen.first_beat or alive_at, seen.alive or bool(process)
     seen.gone_at = (seen.gone_at or now) if seen.alive and not (process or doubt) else None
     sign = "heartbeat" if alive_at == beat else "job scheduler"
     # Told to stop by a signal, a gateway leaves this marker and goes on recording `running`.
-    marker = signature(profile.path / ".clean_shutdown") if claims and not process else None
+    marked = modified_at(profile.path / ".clean_shutdown") if claims and not process else None
     last_word = max(beat or 0, status.updated_at or 0)
-    signalled_at = marker.modified if marker and marker.modified > last_word - 10 else None
+    signalled_at = marked if marked and marked > last_word - 10 else None
 
     state: GatewayState
     if process:
@@ -364,9 +350,9 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
             unseen = f"process {pid} cannot be seen" if pid else "no file names its process"
             state, reason = "unknown", f"Cannot tell yet: its {sign} is fresh, but {unseen}."
     elif alive_at:
-        gone = claims and not (doubt or profile.is_copy)
-        state = "stopped"
-        reason = f"{f'Process {pid} is gone, and its' if gone else 'Its'} {sign} has stopped."
+        state, reason = "stopped", f"Its {sign} has stopped."
+        if claims and not (doubt or profile.is_copy):
+            reason = f"Process {pid} is gone, and its {sign} has stopped."
     elif doubt:
         state, reason = "unknown", f"Cannot tell: {doubt}."
     elif claims and profile.is_copy:
@@ -383,7 +369,7 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
     began = (process and process.started_at) or epoch_time(heartbeat.start_time)
     is_active = state == "running" or (state == "unknown" and is_fresh(alive_at, now))
     return Gateway(
-        profile.name,
+        profile,
         state,
         reason,
         ever_started=has_run,
@@ -403,7 +389,7 @@ def _own_gateway(context: Context, profile: Profile) -> Gateway:
         crashed=state == "stopped" and bool(claims) and not (ended or signalled_at),
         is_active=is_active,
         saves_no_chats=is_active and status.session_store in ("unavailable", "retrying"),
-        problems=tuple(file.problem for file in files if file.problem),
+        problems=[file.problem for file in files if file.problem],
     )
 
 
@@ -411,24 +397,19 @@ def _live_process(
     machine: Machine, claims: list[GatewayFile], profile: str
 ) -> tuple[Process | None, str]:
     """The gateway's process; or, when there may be one, why that cannot be told."""
-    starts: dict[int, list[int]] = {}
-    for claim in claims:
-        starts.setdefault(claim.pid or 0, []).extend(filter(None, [claim.start_time]))
     doubt = ""
-    for pid, recorded in starts.items():
+    for pid in dict.fromkeys(claim.pid or 0 for claim in claims):
         try:
             process = machine.process(pid)
         except Unreadable as error:
-            doubt = str(error)
-            continue
+            process, doubt = None, str(error)
         if process is None:
             continue
-        verdicts = {process.began_as(start) for start in recorded}
-        if True in verdicts:
-            return process, ""
-        if False in verdicts:  # the pid was reused
+        starts = (claim.start_time for claim in claims if claim.pid == pid)
+        verdicts = {process.began_as(start) for start in starts if start}
+        if verdicts - {None} == {False}:  # the pid was reused
             continue
-        if is_gateway_command(process.command, profile):
+        if True in verdicts or is_gateway_command(process.command, profile):
             return process, ""
         if not process.command:
             doubt = f"process {pid} exists, but the system does not say what it is"
@@ -448,55 +429,3 @@ def _in_container(context: Context, profile: Profile, files: list[GatewayFile]) 
     except Unreadable:
         method = ""
     return method.strip().lower() == "docker" or root == Path("/opt/data")
-
-
-@dataclass(frozen=True)
-class Heartbeat:
-    id: str
-    profile: str
-    kind: str  # `backend` or `gateway`
-    pid: int | None
-    started_at: float | None
-    beat_at: float | None
-    host: str = ""
-
-    def is_stale(self, now: float) -> bool:
-        return self.beat_at is not None and now - self.beat_at > BACKEND_STALE_SECONDS
-
-
-@dataclass(frozen=True)
-class Backends:
-    """`beats` is None when the store has no such table, or has a `problem`."""
-
-    beats: tuple[Heartbeat, ...] | None = None
-    notes: tuple[str, ...] = ()
-    problem: Unreadable | None = None
-
-
-def backends_of(context: Context, profile: Profile) -> Backends:
-    """It never raises, and opens the store only after it has changed."""
-    try:
-        return context.read_store(
-            profile.store_path, "backends", lambda db: _read(db, profile.name)
-        )
-    except Unreadable as error:
-        return Backends(problem=None if error.missing else error)
-
-
-def _read(db: Database, profile: str) -> Backends:
-    if not db.columns(HEARTBEATS.name):
-        return Backends()
-    rows = db.all(db.select(HEARTBEATS, (*HEARTBEATS.required, "host")))
-    beats = tuple(
-        Heartbeat(
-            as_text(name) or f"backend-{number}",
-            profile,
-            "backend",
-            as_int(pid),
-            epoch_time(started),
-            epoch_time(beat),
-            as_text(host),
-        )
-        for number, (name, pid, started, beat, host) in enumerate(rows, 1)
-    )
-    return Backends(beats, tuple(db.lacking(HEARTBEATS)))

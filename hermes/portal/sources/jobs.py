@@ -72,7 +72,6 @@ class Job:
     kind: str  # how Hermes repeats it: `cron`, `interval` or `once`; blank when it cannot
     bad_number: str  # the key of a value that makes the scheduler skip the job
     origin: tuple[str, ...]  # its platform, chat and thread
-    has_origin: bool  # the chat in which it was created is recorded
     model_snapshot: str  # the default model and provider when it was created
     provider_snapshot: str
     interpreter: str
@@ -84,6 +83,32 @@ class Job:
     held_until: float | None  # by a provider's usage limit
     retries: int  # how often Hermes has moved its next run up, having reached no model
     has_new_rules: bool  # it is judged by the rules of Hermes 0.22
+
+    @property
+    def repeats(self) -> bool:
+        return bool(self.schedule.expression or self.schedule.seconds)
+
+    @property
+    def is_active(self) -> bool:
+        """Enabled, and not a one-off that has had its run."""
+        return self.enabled and bool(self.next_run_at or self.repeats or not self.last_run_at)
+
+    @property
+    def is_paused(self) -> bool:
+        return not self.enabled and self.state != "completed"
+
+    @property
+    def has_failed(self) -> bool:
+        return self.last_status in ("error", "failed", "blocked_config")
+
+    @property
+    def is_undelivered(self) -> bool:
+        return self.last_status == "delivery_failed" or bool(self.last_delivery_error)
+
+    @property
+    def lacks_origin(self) -> bool:
+        """It should deliver to the chat in which it was created, and none is recorded."""
+        return self.deliver == ("origin",) and not all(self.origin[:2])
 
 
 @dataclass(frozen=True)
@@ -97,54 +122,53 @@ class JobFile:
     entries: int = 0  # in the file, jobs or not
     stops_ticks: int = 0  # the number of an entry at which Hermes gives up every tick
 
-
-@dataclass(frozen=True)
-class JobsParser:
-    machine: tzinfo | None = None  # the zone of a stamp that has no offset
-    has_new_rules: bool | None = None
-
-    def __call__(self, files: Files, path: Path) -> JobFile:
-        return self.jobs_in(_document(files, path), path)
-
-    def jobs_in(self, document: object, path: Path) -> JobFile:
-        entries = _entries(document, path)
-        jobs: dict[str, Job] = {}
-        notes = []
-        for number, (key, entry) in enumerate(entries, 1):
-            if not isinstance(entry, dict):
-                notes.append(f"{path}: entry {number} is not a job, so it is left out.")
-                continue
-            stored_id = as_text(entry.get("id")).strip() or key or as_text(entry.get("job_id"))
-            job_id = stored_id or f"entry-{number}"
-            while job_id in jobs:
-                job_id += f"~{number}"
-            if job_id != stored_id:
-                fault = "repeats an id" if stored_id else "has no id"
-                notes.append(f"{path}: entry {number} {fault}, so it is listed as {job_id}.")
-            jobs[job_id] = job = _job(job_id, stored_id, entry, self)
-            notes += [f"{path}: {key} of job {job_id} is not a time." for key in job.bad_stamps]
-        stops = next((n for n, (_, entry) in enumerate(entries, 1) if self._stops_ticks(entry)), 0)
-        return JobFile(path, tuple(jobs.values()), tuple(notes), None, len(entries), stops)
-
-    def _stops_ticks(self, entry: object) -> bool:
-        if isinstance(entry, dict):
-            return isinstance(entry.get("skills"), int | float)
-        return self.has_new_rules is False
+    @property
+    def damage(self) -> Unreadable | None:
+        """Why a file that exists cannot be read."""
+        return self.problem if self.problem and not self.problem.missing else None
 
 
-def read_jobs(context: Context, folder: Path, parser: JobsParser | None = None) -> JobFile:
-    """The jobs of a profile or a snapshot. Their times and states need a profile's `parser`."""
-    path, parser = folder / "cron" / "jobs.json", parser or JobsParser()
+def read_jobs(
+    context: Context, folder: Path, machine: tzinfo | None = None, has_new_rules: bool | None = None
+) -> JobFile:
+    """The jobs of a profile or a snapshot. `machine` is the zone of a stamp with no offset."""
+    path = folder / "cron/jobs.json"
     try:
         # On Windows a save can fail while the file is open, so it is read once for each change.
-        document = context.cached(path, _document)
-        parse = partial(parser.jobs_in, document, path)
-        return context.cache.get((path, parser), parse, version=document)
+        document = context.cached(path, read_document)
+        parse = partial(jobs_in, document, path, machine, has_new_rules)
+        return context.cache.get((path, machine, has_new_rules), parse, version=document)
     except Unreadable as error:
         return JobFile(path, problem=error)
 
 
-def _document(files: Files, path: Path) -> object:
+def jobs_in(
+    document: object, path: Path, machine: tzinfo | None = None, has_new_rules: bool | None = None
+) -> JobFile:
+    """Raises `Unreadable`."""
+    entries, stops_ticks = _entries(document, path), 0
+    jobs: dict[str, Job] = {}
+    notes = []
+    for number, (key, entry) in enumerate(entries, 1):
+        if not isinstance(entry, dict):
+            notes.append(f"{path}: entry {number} is not a job, so it is left out.")
+            stops_ticks = number if has_new_rules is False else stops_ticks
+            continue
+        if isinstance(entry.get("skills"), int | float):
+            stops_ticks = number
+        stored_id = as_text(entry.get("id")).strip() or key or as_text(entry.get("job_id"))
+        job_id = stored_id or f"entry-{number}"
+        while job_id in jobs:
+            job_id += f"~{number}"
+        if job_id != stored_id:
+            fault = "repeats an id" if stored_id else "has no id"
+            notes.append(f"{path}: entry {number} {fault}, so it is listed as {job_id}.")
+        jobs[job_id] = job = _job(job_id, stored_id, entry, machine, bool(has_new_rules))
+        notes += [f"{path}: {key} of job {job_id} is not a time." for key in job.bad_stamps]
+    return JobFile(path, tuple(jobs.values()), tuple(notes), None, len(entries), stops_ticks)
+
+
+def read_document(files: Files, path: Path) -> object:
     """A fault in its content is returned, so that it is kept until the file changes."""
     try:
         return json.loads(files.read_bytes(path).decode("utf-8-sig"), strict=False)
@@ -170,14 +194,20 @@ def _entries(document: object, path: Path) -> list[tuple[str, object]]:
     return [("", entry) for entry in document or ()]
 
 
-def _job(job_id: str, stored_id: str, entry: dict[str, Any], parser: JobsParser) -> Job:
+def _job(
+    job_id: str, stored_id: str, entry: dict[str, Any], machine: tzinfo | None, has_new_rules: bool
+) -> Job:
     def text(key: str) -> str:
         return as_text(entry.get(key)).strip()
 
     def texts(key: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(as_texts(entry.get(key))))
 
-    machine, has_new_rules = parser.machine, bool(parser.has_new_rules)
+    def failure(key: str) -> Failure | None:
+        given = as_mapping(entry.get(key))
+        at, detail = iso_time(given.get("at"), machine), as_text(given.get("detail"))
+        return Failure(at, detail) if given else None
+
     stamps = {key: iso_time(entry.get(key), machine) for key in STAMP_KEYS}
     skills, repeat = texts("skills") or texts("skill"), as_mapping(entry.get("repeat"))
     # Hermes takes any value as Python does: null is off, and the text "false" is on.
@@ -223,12 +253,11 @@ def _job(job_id: str, stored_id: str, entry: dict[str, Any], parser: JobsParser)
         kind=kind if needed and schedule.get(needed) not in (None, "") else "",
         bad_number=_bad_number(kind, schedule, entry.get("repeat"), has_new_rules),
         origin=tuple(as_text(origin.get(key)) for key in ("platform", "chat_id", "thread_id")),
-        has_origin=all(map(origin.get, ("platform", "chat_id"))),
         model_snapshot=text("model_snapshot"),
         provider_snapshot=text("provider_snapshot"),
         interpreter=text("interpreter"),
-        fire_error=_failure(entry.get("last_fire_error"), machine),
-        last_failure=_failure(entry.get("last_failure"), machine),
+        fire_error=failure("last_fire_error"),
+        last_failure=failure("last_failure"),
         delivery_doubt="queued" if text("last_status") == "delivery_queued" else next(doubts, ""),
         failure_streak=as_int(entry.get("failure_streak")) or 0,
         lateness=as_number(as_mapping(entry.get("last_dispatch")).get("lateness_seconds")),
@@ -249,13 +278,6 @@ def _bad_number(kind: str, schedule: dict[str, Any], repeat: object, has_new_rul
         return "" if times is None else "repeat.times"
     counted = has_new_rules or times <= 0 or isinstance(repeat.get("completed", 0), int | float)
     return "" if counted else "repeat.completed"
-
-
-def _failure(stored: object, machine: tzinfo | None) -> Failure | None:
-    given = as_mapping(stored)
-    return (
-        Failure(iso_time(given.get("at"), machine), as_text(given.get("detail"))) if given else None
-    )
 
 
 def _schedule(stored: object, display: str, machine: tzinfo | None) -> Schedule:

@@ -8,22 +8,19 @@ from hermes.portal.domains.cron.reader.scheduler import EXECUTIONS, INCIDENTS, h
 from hermes.portal.domains.cron.reader.verdicts import (
     JobDetails,
     ProfileCron,
-    is_known,
     read_profile,
 )
 from hermes.portal.domains.cron.views import lists
-from hermes.portal.domains.cron.views.job_page import job_page, report_page
+from hermes.portal.domains.cron.views.job_page import job_page, report_page, sessions_of
 from hermes.portal.domains.cron.views.lists import STATUS, Listing
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.domains.shared.statuses import PROBLEM_STATUS
 from hermes.portal.model import Collection, Finding, Observation, Source
 from hermes.portal.query import PROFILE, Query
 from hermes.portal.sources.context import Context
-from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
+from hermes.portal.sources.home import Profile
 from hermes.portal.sources.sqlite import DeclaredStore
-from hermes.portal.store.session_index import SessionTable
-from hermes.portal.store.session_table import session_table
 from hermes.portal.store.writer_zone import cron_zone
 
 Snapshot = dict[str, ProfileCron]
@@ -71,36 +68,25 @@ class CronDomain(SnapshotDomain[Snapshot]):
         ]
 
     def page(self, snapshot: Snapshot, record_id: str, query: Query) -> Detail | None:
-        crons = [
-            snapshot[profile.name] for profile in self.candidates(query) if profile.name in snapshot
-        ]
-        job_id, _, stem = record_id.rpartition("/")
+        crons, job_id = _crons(snapshot, self.candidates(query)), record_id.rpartition("/")[0]
         for cron in crons:
             if known := cron.by_id.get(record_id):
-                return job_page(self.context, cron, known, self._sessions(cron))
-            known = cron.by_id.get(job_id)
-            for place, file in enumerate(known.reports if known else ()):
-                if known and file.stem == stem:
-                    table = self._sessions(cron)
-                    began = table.runs(job_id) if isinstance(table, SessionTable) else ()
-                    return report_page(self.context, known, place, began)
+                return job_page(cron, known)
+            if known := cron.by_id.get(job_id):
+                for place, file in enumerate(known.reports):
+                    if file.id == record_id:
+                        return report_page(known, place)
         for cron in crons:  # a deleted job may have left nothing but its sessions
-            table = self._sessions(cron)
-            if isinstance(table, SessionTable) and record_id in table.lineage.runs:
-                zone = cron_zone(self.context, cron.profile)
-                known = JobDetails(record_id, cron.profile, zone, deleted=is_known(cron.file))
-                return job_page(self.context, cron, known, table)
+            zone = cron_zone(self.context, cron.profile)
+            known = JobDetails(self.context, record_id, cron.profile, zone, not cron.file.damage)
+            if sessions_of(known):
+                return job_page(cron, known)
         return None
 
     def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
-        crons = list(snapshot.values())
-        reports = self.derived(
-            snapshot, "searched", lambda: lists.report_texts(self.context, crons)
-        )
+        reports = self.derived(snapshot, "searched", lambda: lists.report_texts(snapshot.values()))
         own = [cron for name, cron in snapshot.items() if query.get("profile") in ("", "*", name)]
-        return lists.search_hits(
-            self.context, own, lists.reports_asked_for(self.context, reports, query), text
-        )
+        return lists.search_hits(own, reports, text, query)
 
     def progress(self, snapshot: Snapshot, /) -> str:
         return (
@@ -119,19 +105,14 @@ class CronDomain(SnapshotDomain[Snapshot]):
 
     def audit(self, snapshot: Snapshot, /) -> Iterator[Observation]:
         for cron in snapshot.values():
-            yield from findings.observations(self.context, cron)
+            yield from findings.observations(cron)
 
     def _listing(self, snapshot: Snapshot, query: Query) -> Listing:
-        crons = [
-            snapshot[profile.name] for profile in self.chosen(query) if profile.name in snapshot
-        ]
-        return Listing(self.context, crons, query)
+        return Listing(self.context, _crons(snapshot, self.chosen(query)), query)
 
-    def _sessions(self, cron: ProfileCron) -> SessionTable | Unreadable:
-        try:
-            return session_table(self.context, cron.profile)
-        except Unreadable as error:
-            return error
+
+def _crons(snapshot: Snapshot, profiles: list[Profile]) -> list[ProfileCron]:
+    return [snapshot[profile.name] for profile in profiles if profile.name in snapshot]
 
 
 def build_domain(context: Context) -> CronDomain:

@@ -7,19 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from hermes.portal.domains.cron.reader import scheduler, verdicts
-from hermes.portal.domains.cron.reader.reports import report_summary
 from hermes.portal.domains.cron.reader.verdicts import (
     JobDetails,
     JobWarning,
     LastFailure,
     ProfileCron,
 )
+from hermes.portal.domains.cron.views.job_page import INCIDENT_STATUS
 from hermes.portal.domains.cron.views.jobs import (
     Reason,
     command_for,
     failure_reason,
-    job_href,
-    job_name,
     lost_report_reason,
     problem_reason,
     sentence,
@@ -79,41 +77,39 @@ def findings(context: Context, cron: ProfileCron) -> Iterator[Finding]:
             subject="cron",
             read_from=[path, cron.profile.path / "logs"],
         )
-    for known in cron.jobs:
+    for known in cron.by_id.values():
         if job := known.job:
-            yield from (_problem(context, known, job, problem) for problem in known.problems)
-        yield from (_warning(context, known, warning) for warning in known.warnings)
+            yield from (_problem(known, job, problem) for problem in known.problems)
+        yield from (_warning(known, warning) for warning in known.warnings)
     gone = [known for known in cron.by_id.values() if known.deleted]
     for known in sorted(gone, key=lambda known: -(known.last_seen or 0))[:_MOST_DELETED]:
-        yield from _deleted_failure(context, known)
+        yield from _deleted_failure(known)
 
 
-def _finding(
-    context: Context, known: JobDetails, kind: str, reason: Reason, *evidence: str
-) -> Finding:
+def _finding(known: JobDetails, kind: str, reason: Reason, *evidence: str) -> Finding:
     """`evidence` names what it rests on besides jobs.json."""
     return Finding(
         f"cron_{kind}",
         "error" if kind in ("failed", "overdue", "removed") else "warning",
         known.profile.name,
-        f"{preview(job_name(context, known), 80)} {reason.headline}",
-        job_href(context, known),
+        f"{preview(known.name, 80)} {reason.headline}",
+        known.href(),
         reason.detail,
         fix=reason.fix,
-        command=command_for(context, known, reason),
+        command=command_for(known, reason),
         subject=known.id,
         read_from=[known.profile.path / name for name in ("cron/jobs.json", *evidence)],
     )
 
 
-def _problem(context: Context, known: JobDetails, job: Job, kind: str) -> Finding:
+def _problem(known: JobDetails, job: Job, kind: str) -> Finding:
     reason = problem_reason(known, job, kind)
     # A job that has ended has no next run to clear its last one.
-    past = None if scheduler.is_active(job) or known.never else job.last_run_at
+    past = None if job.is_active or known.never else job.last_run_at
     if kind == "failed" and known.failure:
-        return replace(_failed(context, known, job, known.failure), happened_at=past)
+        return replace(_failed(known, job, known.failure), happened_at=past)
     if kind == "undelivered":
-        found = _finding(context, known, kind, reason, *(["logs"] if known.unsent else []))
+        found = _finding(known, kind, reason, *(["logs"] if known.unsent else []))
         target = "".join(job.deliver[:1]).partition(":")[0]
         return replace(
             found,
@@ -122,10 +118,10 @@ def _problem(context: Context, known: JobDetails, job: Job, kind: str) -> Findin
             caused_by=("platform_down",),
             cause_subject=job.origin[0] if target == "origin" else target,
         )
-    found = _finding(context, known, kind, reason)
+    found = _finding(known, kind, reason)
     if kind == "missed":
         # Unless it is told not to, 0.22 makes up for a lost slot, so a gap comes from an edit.
-        skips = read_config(context, known.profile.path).get("cron.catch_up_missed") is False
+        skips = read_config(known.context, known.profile.path).get("cron.catch_up_missed") is False
         found = replace(found, severity="info") if job.has_new_rules and not skips else found
         return replace(found, since=known.missed[0], caused_by=_STOPPAGES)
     if kind == "overdue" and known.failure and known.failure.outcome == "unfinished":
@@ -138,10 +134,10 @@ def _problem(context: Context, known: JobDetails, job: Job, kind: str) -> Findin
     return replace(found, since=job.schedule.run_at if known.never == "passed" else job.last_run_at)
 
 
-def _failed(context: Context, known: JobDetails, job: Job, failure: LastFailure) -> Finding:
-    history = () if scheduler.has_failed(job) else ("cron/executions.db", "cron/output")
-    found = _finding(context, known, "failed", failure_reason(failure, job), *history)
-    streak, began = verdicts.failing_since(context, known)
+def _failed(known: JobDetails, job: Job, failure: LastFailure) -> Finding:
+    history = () if job.has_failed else ("cron/executions.db", "cron/output")
+    found = _finding(known, "failed", failure_reason(failure, job), *history)
+    streak, began = verdicts.failing_since(known, job)
     more = "+" if streak == verdicts.LONGEST_STREAK != job.failure_streak else ""
     found = replace(
         found,
@@ -163,9 +159,9 @@ def _failed(context: Context, known: JobDetails, job: Job, failure: LastFailure)
     return replace(found, caused_by=("login_expired",) if _LOGIN.search(failure.error) else ())
 
 
-def _warning(context: Context, known: JobDetails, warning: JobWarning) -> Finding:
+def _warning(known: JobDetails, warning: JobWarning) -> Finding:
     evidence = _WARNING_EVIDENCE.get(warning.kind, ())
-    found = _finding(context, known, warning.kind, warning_reason(warning), *evidence)
+    found = _finding(known, warning.kind, warning_reason(warning), *evidence)
     if warning.skill:
         cause, name = ("skill_shadowed", "skill_refused"), warning.about
         return replace(found, subject=f"{known.id}:{name}", caused_by=cause, cause_subject=name)
@@ -180,21 +176,21 @@ def _caused_by_file(finding: Finding, path: Path) -> Finding:
     return replace(finding, caused_by=("source_unreadable",), cause_subject=str(path))
 
 
-def _deleted_failure(context: Context, known: JobDetails) -> Iterator[Finding]:
+def _deleted_failure(known: JobDetails) -> Iterator[Finding]:
     """Hermes deletes a one-off that is too late, and before 0.22 any job after its last run."""
-    failure, last = verdicts.last_failure(context, known), next(verdicts.runs_of(known), None)
+    failure, last = verdicts.last_failure(known), next(known.runs(), None)
     if failure and failure.at:
         # Removing a job by hand takes its reports too. An interrupted run has left none.
         if known.reports or (failure.outcome == "interrupted" and len(known.executions) == 1):
             kind = "removed" if failure.outcome == "removed" else "failed"
-            found = _finding(context, known, kind, failure_reason(failure, None), "cron/output")
+            found = _finding(known, kind, failure_reason(failure, None), "cron/output")
             yield replace(found, since=failure.at, happened_at=failure.at)
-    elif last and verdicts.outcome_of(context, last) == "undelivered":
-        found = _finding(context, known, "undelivered", lost_report_reason(known), "logs")
+    elif last and last.outcome == "undelivered":
+        found = _finding(known, "undelivered", lost_report_reason(known), "logs")
         yield replace(found, since=last.at, happened_at=last.ended_at)
 
 
-def observations(context: Context, cron: ProfileCron) -> Iterator[Observation]:
+def observations(cron: ProfileCron) -> Iterator[Observation]:
     yield from _job_observations(cron.file)
     yield from _unknown_words(cron)
     where = str(cron.reports.path)
@@ -203,15 +199,15 @@ def observations(context: Context, cron: ProfileCron) -> Iterator[Observation]:
     files = [file for own in cron.reports.by_job.values() for file in own]
     if not files:
         return
-    newest = [own[0] for own in cron.reports.by_job.values()][:_SAMPLED_REPORTS]
-    strange = [file for file in newest if report_summary(context, file, "").outcome == "unknown"]
+    newest = [known for known in cron.by_id.values() if known.reports][:_SAMPLED_REPORTS]
+    strange = [known for known in newest if known.summary(known.reports[0]).outcome == "unknown"]
     understood = len(newest) - len(strange)
     dated = sum(file.at is not None for file in files)
     detail = (
         f"{dated:,} of {plural(len(files), 'report')} are named by a time; the newest was "
         f"understood for {understood} of {plural(len(newest), 'job')}"
     )
-    detail += f", and not for {strange[0].folder.name}/{strange[0].name}" if strange else ""
+    detail += f", and not for {strange[0].id}/{strange[0].reports[0].name}" if strange else ""
     whole = dated == len(files) and understood == len(newest)
     # One job's newest report may simply be half written.
     lost = not dated or (not understood and len(newest) > 1)
@@ -222,22 +218,13 @@ def observations(context: Context, cron: ProfileCron) -> Iterator[Observation]:
 
 def _unknown_words(cron: ProfileCron) -> Iterator[Observation]:
     jobs, history = cron.file.jobs, cron.history
-    incident_states = (*scheduler.OPEN_INCIDENTS, *scheduler.ENDED_INCIDENTS)
+    statuses = (execution.status for execution in history.executions)
+    states = (incident.state for incident in history.incidents or ())
     for path, subject, words, usual in (
         (cron.file.path, "jobs.state", (job.state for job in jobs), STATES),
         (cron.file.path, "jobs.last_status", (job.last_status for job in jobs), LAST_STATUSES),
-        (
-            history.path,
-            "executions.status",
-            (execution.status for execution in history.executions),
-            scheduler.STATUSES,
-        ),
-        (
-            history.path,
-            "cron_incidents.state",
-            (incident.state for incident in history.incidents or ()),
-            incident_states,
-        ),
+        (history.path, "executions.status", statuses, scheduler.STATUSES),
+        (history.path, "cron_incidents.state", states, INCIDENT_STATUS),
     ):
         unknown = Counter(word for word in words if word not in usual)
         for word, times in unknown.most_common(_MOST_NAMES):
@@ -252,10 +239,10 @@ def _job_observations(file: JobFile) -> Iterator[Observation]:
         yield Observation("info" if problem.missing else "drift", where, "jobs.json", detail)
         return
     detail = f"{len(jobs):,} of {plural(file.entries, 'entry', 'entries')} read as jobs"
-    if len(jobs) == file.entries:
-        yield Observation("info", where, "jobs.json", detail)
-    else:
-        yield Observation("warn" if jobs else "drift", where, "jobs.json", detail)
+    is_whole = len(jobs) == file.entries
+    yield Observation(
+        "info" if is_whole else "warn" if jobs else "drift", where, "jobs.json", detail
+    )
     for key in STAMP_KEYS:
         if bad := sum(key in job.bad_stamps for job in jobs):
             some = any(getattr(job, key) for job in jobs)

@@ -2,19 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 from hermes.portal.domains.base import SnapshotDomain, findings_of
 from hermes.portal.domains.health import findings, views
-from hermes.portal.domains.health.reader import Snapshot, read_snapshot
-from hermes.portal.domains.health.views import overview
+from hermes.portal.domains.health.reader import HEARTBEATS, Snapshot, read_snapshot
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.model import Collection, Finding, Link, Observation, Record, Source, rows_of
 from hermes.portal.query import Filter, Query
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
-from hermes.portal.sources.gateway import HEARTBEATS
 from hermes.portal.sources.home import exists
 from hermes.portal.sources.sqlite import DeclaredStore
 from hermes.portal.text.mask import matching
@@ -39,7 +36,7 @@ class HealthDomain(SnapshotDomain[Snapshot]):
         return [(liveness.name, liveness.name) for liveness in snapshot.liveness]
 
     def summarise(self, snapshot: Snapshot, query: Query) -> Collection:
-        own = self._present(snapshot).of(query.get("profile"))
+        own = self._narrowed(snapshot, query)
         names = {liveness.name for liveness in own.liveness}
         found = findings_of(self, snapshot)
         alarms = [
@@ -47,22 +44,24 @@ class HealthDomain(SnapshotDomain[Snapshot]):
             for finding in found
             if finding.severity != "info" and finding.profile in names and not finding.happened_at
         ]
-        return overview(own, query, alarms)
+        return views.overview(own, query, alarms)
 
     def listings(self, snapshot: Snapshot, query: Query) -> Sequence[Part]:
         def part(key: str, title: str, build: Callable[[Snapshot], Collection]) -> Part:
-            def of_profile() -> Collection:
-                return build(self._present(snapshot).of(query.get("profile")))
-
-            is_evidence = key not in ("gateways", "platforms")
-            return Part(key, title, of_profile, main_preview=10, folded=is_evidence)
+            return Part(
+                key,
+                title,
+                lambda: build(self._narrowed(snapshot, query)),
+                main_preview=10,
+                folded=key not in ("gateways", "platforms"),  # the rest is evidence
+            )
 
         return [
             part("gateways", "Gateways", views.gateways_collection),
             part("platforms", "Platforms", views.platforms_collection),
             part("tickers", "Job schedulers", views.tickers_collection),
             part("heartbeats", "Heartbeats", views.heartbeats_collection),
-            part("services", "Services", partial(views.services_collection, self.context)),
+            part("services", "Services", views.services_collection),
             part("ports", "Ports", views.ports_collection),
             part("disks", "Disks", views.disks_collection),
             part("storage", "Storage", views.storage_collection),
@@ -75,7 +74,7 @@ class HealthDomain(SnapshotDomain[Snapshot]):
                 return Detail(record, self.listings(snapshot, Query().where(profile=record_id))[1:])
         for service in snapshot.services:
             if service.id == record_id:
-                return views.service_page(self.context, snapshot, service)
+                return views.service_page(snapshot, service)
         for key, record in _plain_records(snapshot):
             if record.id == record_id:
                 return self._plain_page(snapshot, key, record)
@@ -100,20 +99,20 @@ class HealthDomain(SnapshotDomain[Snapshot]):
         )
 
     def inspect(self, snapshot: Snapshot, /) -> Iterable[Finding]:
-        return findings.findings(self.context, snapshot)
+        return findings.findings(snapshot)
 
     def stores(self) -> Iterable[DeclaredStore]:
         for profile in self.context.profiles():
-            yield DeclaredStore("state.db", profile.path / "state.db", [HEARTBEATS])
+            yield DeclaredStore("state.db", profile.store_path, [HEARTBEATS])
 
     def audit(self, snapshot: Snapshot, /) -> Iterable[Observation]:
         return findings.observations(snapshot)
 
-    def _present(self, snapshot: Snapshot) -> Snapshot:
+    def _narrowed(self, snapshot: Snapshot, query: Query) -> Snapshot:
         """With no home, "no gateway has run here" would be a claim about nothing."""
         if not exists(self.context.root):
             raise Unreadable(self.context.root, "it does not exist", missing=True)
-        return snapshot
+        return snapshot.of(query.get("profile"))
 
     def _plain_page(self, snapshot: Snapshot, key: str, record: Record) -> Detail:
         """A record, with the gateway of its profile and the others of its kind there."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any
 
 from hermes.portal.domains.cron.reader.liveness import (
     GRACE_SECONDS,
@@ -15,7 +15,6 @@ from hermes.portal.domains.health.reader import (
     Kill,
     Service,
     Snapshot,
-    Update,
     Volume,
     kills_of,
     pending_update,
@@ -36,7 +35,7 @@ from hermes.portal.sources.gateway import (
     TICKER_FILES,
     gateway_file,
 )
-from hermes.portal.sources.home import DEFAULT
+from hermes.portal.sources.home import DEFAULT, Profile
 from hermes.portal.text.controls import shell_line
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import byte_size, plural
@@ -55,30 +54,19 @@ _DOWN = ("gateway_down", "gateway_start_failed", "gateway_restarting")
 _STOPPAGES = ("gateway_down", "gateway_frozen", "gateway_stuck")
 
 
-class _Trouble(NamedTuple):
-    kind: str
-    severity: Severity
-    title: str
-    detail: str
-    since: float | None
-    fix: str
-    verb: str = ""  # of `hermes gateway`
-
-
-def findings(context: Context, snapshot: Snapshot) -> Iterator[Finding]:
+def findings(snapshot: Snapshot) -> Iterator[Finding]:
     for liveness in snapshot.liveness:
-        yield from _gateway_findings(context, snapshot, liveness)
-        if (pause := liveness.pause) and (
-            liveness.jobs or (pause.kind, pause.owner) == ("all", liveness.profile)
-        ):
-            yield _paused(context, liveness, pause)
+        yield from _gateway_findings(snapshot, liveness)
+        pause = liveness.pause
+        if pause and (liveness.jobs or (pause.kind, pause.owner) == ("all", liveness.profile)):
+            yield _paused(snapshot.context, liveness, pause)
         if liveness.ticker_is_stuck:
-            yield _ticker_stuck(context, snapshot, liveness)
+            yield _ticker_stuck(snapshot, liveness)
         for verdict in snapshot.platforms:
             if verdict.is_down and verdict.profile == liveness.name:
-                yield _platform_down(context, snapshot, liveness, verdict)
-        errors = (*liveness.gateway.problems, *liveness.ticker.problems, liveness.backends.problem)
-        for error in filter(None, errors):
+                yield _platform_down(snapshot, liveness, verdict)
+        store = snapshot.backends[liveness.name].problem
+        for error in filter(None, (*liveness.gateway.problems, *liveness.ticker.problems, store)):
             yield unreadable_finding(error, liveness.name, url("health", liveness.name))
     for service in snapshot.services:
         if _has_failed(snapshot, service):
@@ -88,91 +76,105 @@ def findings(context: Context, snapshot: Snapshot) -> Iterator[Finding]:
     yield from (_disk_low(volume) for volume in snapshot.volumes if volume.free < LOW_DISK_BYTES)
 
 
-def _gateway_findings(
-    context: Context, snapshot: Snapshot, liveness: Liveness
-) -> Iterator[Finding]:
-    gateway, profile = liveness.gateway, liveness.profile
-    host = context.profile(gateway.served_by) or profile
-    files = [host.path / name for name in GATEWAY_FILES]
+def _finding(liveness: Liveness, kind: str, severity: Severity, title: str, **more: Any) -> Finding:
+    """About the gateway that serves a profile, and read from its files, unless `more` says else."""
+    files = [liveness.gateway.host.path / name for name in GATEWAY_FILES]
+    more = {"subject": "gateway", "read_from": files, **more}
+    return Finding(kind, severity, liveness.name, title, url("health", liveness.name), **more)
 
-    def finding(trouble: _Trouble) -> Finding:
-        kind, severity, title, detail, since, fix, verb = trouble
-        return Finding(
-            kind,
-            severity,
-            profile.name,
-            title,
-            url("health", profile.name),
-            detail,
-            since,
-            fix,
-            verb and _command(context, snapshot, liveness, verb),
-            subject="gateway",
-            read_from=files,
-        )
 
-    if trouble := _not_working(liveness):
-        found = finding(trouble)
+def _gateway_findings(snapshot: Snapshot, liveness: Liveness) -> Iterator[Finding]:
+    context, gateway, profile = snapshot.context, liveness.gateway, liveness.profile
+    if found := _not_working(snapshot, liveness):
         hidden = _OF_A_LIVE_GATEWAY if gateway.state == "stopped" else ()
-        found = replace(found, replaces=(*hidden, *(_DOWN if trouble.kind in _DOWN else ())))
-        if trouble.kind == "gateway_down" and not gateway.claims_to_run:
-            found = replace(found, read_from=[*files, profile.path / "cron/jobs.json"])
-        if trouble.kind == "gateway_unknown" and gateway.is_active:
+        found = replace(found, replaces=(*hidden, *(_DOWN if found.kind in _DOWN else ())))
+        if found.kind == "gateway_down" and not gateway.claims_to_run:
+            found = replace(found, read_from=[*found.read_from, profile.path / "cron/jobs.json"])
+        if found.kind == "gateway_unknown" and gateway.is_active:
             found = replace(found, read_from=())  # what its files say is fresh, and can be judged
         if gateway.served_by:
-            found = replace(found, caused_by=(trouble.kind,), cause_profile=host.name)
+            found = replace(found, caused_by=(found.kind,), cause_profile=gateway.served_by)
         yield found
     if gateway.served_by:
         return
     if gateway.saves_no_chats:
-        found = finding(_not_saving(context, liveness))
-        yield replace(
-            found,
+        since = None
+        for record in records_holding(context, profile, "SQLite session store ").records:
+            since = None if "recovered" in record.message else since or record.at
+        yield _finding(
+            liveness,
+            "gateway_not_saving",
+            "error",
+            "The gateway cannot save chats",
+            detail="It cannot open state.db, so new conversations are missing from the history.",
+            since=since,
+            fix="Check the free disk space and the permissions of state.db, then restart the "
+            "gateway.",
+            command=_command(snapshot, liveness, "restart"),
             subject="state.db",
             chat_command="/restart",
             caused_by=("source_unreadable",),
             cause_subject=str(profile.store_path),
         )
     if gateway.is_active and (update := pending_update(context, profile)):
-        yield replace(
-            finding(_outdated(update, context.now())), subject="code", chat_command="/restart"
+        yield _finding(
+            liveness,
+            "gateway_outdated",
+            # `hermes update` restarts the gateway as its last step.
+            "info" if context.now() - (update.at or 0) < GRACE_SECONDS else "warning",
+            "The gateway still runs the code from before an update",
+            detail=f"It runs commit {update.running[:8]}, and {update.installed[:8]} is installed.",
+            since=update.at,
+            fix="Restart it.",
+            command=_command(snapshot, liveness, "restart"),
+            subject="code",
+            chat_command="/restart",
         )
     if kills := kills_of(context, profile):
-        found = finding(_killed(kills))
-        yield replace(found, happened_at=kills[-1].at, caused_by=_DOWN)
+        yield _killed(liveness, kills)
 
 
-def _not_working(liveness: Liveness) -> _Trouble | None:
-    gateway, last = liveness.gateway, liveness.gateway.last_seen_at
+def _not_working(snapshot: Snapshot, liveness: Liveness) -> Finding | None:
+    gateway = liveness.gateway
+    hides_jobs = liveness.waiting and liveness.ticker_state == "unknown"
+    severity: Severity
+    detail, since, verb = "", gateway.last_seen_at, "start"  # a verb of `hermes gateway`
     if gateway.served_by and not liveness.waiting:
         return None
     if liveness.is_down:
-        title = "The gateway is not running"
-        fix = "Start it." if gateway.claims_to_run else "Start it, or pause the jobs."
-        return _Trouble("gateway_down", "error", title, _why_down(liveness), last, fix, "start")
-    if gateway.state == "stopped" and gateway.recorded == "startup_failed":
-        title, fix = "The gateway failed to start", "Fix the cause, and start it again."
+        kind, severity, title = "gateway_down", "error", "The gateway is not running"
         detail = _why_down(liveness)
-        return _Trouble("gateway_start_failed", "warning", title, detail, last, fix, "start")
-    if restarts := _restarts(liveness):
-        title, fix = "The gateway keeps restarting", "Read errors.log for the cause."
-        return _Trouble("gateway_restarting", "warning", title, restarts, min(liveness.starts), fix)
-    if gateway.state == "stopped" and gateway.platforms and not liveness.is_parked:
-        title, fix = "The gateway was stopped", "Start it when you want it to answer chats."
-        return _Trouble("gateway_stopped", "info", title, "", last, fix, "start")
-    if liveness.is_frozen:
-        title, since = "The gateway is frozen", gateway.heartbeat_at
+        fix = "Start it." if gateway.claims_to_run else "Start it, or pause the jobs."
+    elif gateway.state == "stopped" and gateway.recorded == "startup_failed":
+        kind, severity, title = "gateway_start_failed", "warning", "The gateway failed to start"
+        detail, fix = _why_down(liveness), "Fix the cause, and start it again."
+    elif detail := _restarts(liveness):
+        kind, severity, title = "gateway_restarting", "warning", "The gateway keeps restarting"
+        since, fix, verb = min(liveness.starts), "Read errors.log for the cause.", ""
+    elif gateway.state == "stopped" and gateway.platforms and not liveness.is_parked:
+        kind, severity, title = "gateway_stopped", "info", "The gateway was stopped"
+        fix = "Start it when you want it to answer chats."
+    elif liveness.is_frozen:
+        kind, severity, title = "gateway_frozen", "error", "The gateway is frozen"
         detail = "Its process is alive, but its heartbeat has stopped, so it answers no chat."
-        return _Trouble("gateway_frozen", "error", title, detail, since, "Restart it.", "restart")
-    if since := liveness.stuck_since:
+        since, fix, verb = gateway.heartbeat_at, "Restart it.", "restart"
+    elif since := liveness.stuck_since:
+        kind, severity = "gateway_stuck", "error"
         title = f"The gateway has been {gateway.recorded} for too long"
-        detail, fix = "That state should pass within minutes.", "Read gateway.log, and restart it."
-        return _Trouble("gateway_stuck", "error", title, detail, since, fix, "restart")
-    hides_jobs = liveness.waiting and liveness.ticker_state == "unknown"
-    if gateway.state == "unknown" and (hides_jobs or (gateway.platforms and not gateway.is_active)):
-        title, fix = "The files do not show whether the gateway runs", "Ask Hermes where it runs."
-        return _Trouble("gateway_unknown", "info", title, gateway.reason, None, fix, "status")
-    return None
+        detail = "That state should pass within minutes."
+        fix, verb = "Read gateway.log, and restart it.", "restart"
+    elif gateway.state == "unknown" and (
+        hides_jobs or (gateway.platforms and not gateway.is_active)
+    ):
+        kind, severity = "gateway_unknown", "info"
+        title, detail = "The files do not show whether the gateway runs", gateway.reason
+        fix, verb = "Ask Hermes where it runs.", "status"
+    else:
+        return None
+    command = verb and _command(snapshot, liveness, verb)
+    return _finding(
+        liveness, kind, severity, title, detail=detail, since=since, fix=fix, command=command
+    )
 
 
 def _restarts(liveness: Liveness) -> str:
@@ -180,27 +182,7 @@ def _restarts(liveness: Liveness) -> str:
     return f"It has started {times:,} times in the last 15 minutes." if times >= MOST_STARTS else ""
 
 
-def _not_saving(context: Context, liveness: Liveness) -> _Trouble:
-    since = None
-    for record in records_holding(context, liveness.profile, "SQLite session store ").records:
-        since = None if "recovered" in record.message else since or record.at
-    title = "The gateway cannot save chats"
-    detail = "It cannot open state.db, so new conversations are missing from the history."
-    fix = "Check the free disk space and the permissions of state.db, then restart the gateway."
-    return _Trouble("gateway_not_saving", "error", title, detail, since, fix, "restart")
-
-
-def _outdated(update: Update, now: float) -> _Trouble:
-    # `hermes update` restarts the gateway as its last step.
-    severity: Severity = "info" if now - (update.at or 0) < GRACE_SECONDS else "warning"
-    title = "The gateway still runs the code from before an update"
-    detail = f"It runs commit {update.running[:8]}, and {update.installed[:8]} is installed."
-    return _Trouble(
-        "gateway_outdated", severity, title, detail, update.at, "Restart it.", "restart"
-    )
-
-
-def _killed(kills: Sequence[Kill]) -> _Trouble:
+def _killed(liveness: Liveness, kills: Sequence[Kill]) -> Finding:
     """One alone is usually a reboot or a power cut, and leaves nothing to do."""
     last = kills[-1]
     times = sum(last.at - kill.at < DAY for kill in kills)
@@ -208,37 +190,31 @@ def _killed(kills: Sequence[Kill]) -> _Trouble:
     detail, fix = "It ended with no shutdown, and was started again.", "Read the system's log."
     severity: Severity = "warning" if last.lacked_memory or times >= _MANY_KILLS else "info"
     if last.lacked_memory:
-        title, fix = (
-            f"{title}, probably for lack of memory",
-            "Give the machine more memory or swap.",
-        )
+        title += ", probably for lack of memory"
+        fix = "Give the machine more memory or swap."
     if last.damage:
         detail += f" state.db then failed its check: {preview(last.damage, 200)}."
         severity, fix = "error", "Copy state.db, and then run `hermes doctor`."
-    return _Trouble("gateway_killed", severity, title, detail, last.at, fix)
+    found = _finding(liveness, "gateway_killed", severity, title, detail=detail, fix=fix)
+    return replace(found, since=last.at, happened_at=last.at, caused_by=_DOWN)
 
 
-def _command(context: Context, snapshot: Snapshot, liveness: Liveness, verb: str) -> str:
+def _command(snapshot: Snapshot, liveness: Liveness, verb: str) -> str:
     """For the gateway that serves the profile, or that would."""
-    profile = context.profile(liveness.gateway.served_by) or liveness.profile
-    services = [
-        service for service in snapshot.of(profile.name).services if service.file.runs_gateway
-    ]
-    if not (services or profile.is_root or liveness.gateway.ever_started) and _shares(
-        context, liveness
-    ):
-        root = snapshot.of(profile.root.name).liveness[0]
+    context, host = snapshot.context, liveness.gateway.host
+    services = [service for service in snapshot.of(host.name).services if service.file.runs_gateway]
+    if not (services or host.is_root or liveness.gateway.ever_started) and _shares(context, host):
+        root = snapshot.of(host.root.name).liveness[0]
         again = verb == "start" and root.gateway.is_active
-        return _command(context, snapshot, root, "restart" if again else verb)
+        return _command(snapshot, root, "restart" if again else verb)
     # `start` needs a service. Those of a copy's machine are not known, and ssh cannot hold `run`.
-    verb = "run" if verb == "start" and not (services or profile.is_copy) else verb
-    command = context.hermes_command(profile, "gateway", verb)
+    verb = "run" if verb == "start" and not (services or host.is_copy) else verb
+    command = context.hermes_command(host, "gateway", verb)
     return f"sudo {command} --system" if services and _is_system_unit(services[0]) else command
 
 
-def _shares(context: Context, liveness: Liveness) -> bool:
+def _shares(context: Context, profile: Profile) -> bool:
     """After 0.19, a home with a shared gateway refuses a second one for a named profile."""
-    profile = liveness.profile
     alone = as_flag(read_config(context, profile.path).get("gateway.standalone"), default=False)
     return not alone and bool(gateway_file(context, profile.root.path, STATE_FILE).served_profiles)
 
@@ -290,8 +266,8 @@ def _paused(context: Context, liveness: Liveness, pause: Pause) -> Finding:
     )
 
 
-def _ticker_stuck(context: Context, snapshot: Snapshot, liveness: Liveness) -> Finding:
-    ticker, gateway = liveness.ticker, liveness.gateway
+def _ticker_stuck(snapshot: Snapshot, liveness: Liveness) -> Finding:
+    ticker, jobs = liveness.ticker, liveness.profile.path / "cron/jobs.json"
     if liveness.ticker_state == "failing":
         title, since = "The job scheduler (ticker) is failing", ticker.success_at
         cause = preview(ticker.error, 300).rstrip(".") or "errors.log should say why"
@@ -312,37 +288,33 @@ def _ticker_stuck(context: Context, snapshot: Snapshot, liveness: Liveness) -> F
         "It starts with the gateway, or with the desktop app.",
         caused_by=(*_STOPPAGES, "cron_store_unwritable"),
         subject="ticker",
-        read_from=[ticker.folder / name for name in (*TICKER_FILES, "jobs.json")],
+        read_from=[*(liveness.profile.path / name for name in TICKER_FILES), jobs],
     )
-    if liveness.bad_file and liveness.ticker_state == "failing":
-        cause, fix = str(liveness.bad_file), "Correct jobs.json."
-        return replace(found, fix=fix, caused_by=("source_unreadable",), cause_subject=cause)
-    if gateway.state == "stopped":
+    if liveness.ticker_state == "failing" and (liveness.jobs is None or liveness.refuses_jobs):
+        fix = "Correct jobs.json."
+        return replace(found, fix=fix, caused_by=("source_unreadable",), cause_subject=str(jobs))
+    if liveness.gateway.state == "stopped":
         return found
-    command = _command(context, snapshot, liveness, "restart")
+    command = _command(snapshot, liveness, "restart")
     return replace(found, fix="Restart the gateway.", command=command, chat_command="/restart")
 
 
-def _platform_down(
-    context: Context, snapshot: Snapshot, liveness: Liveness, verdict: PlatformVerdict
-) -> Finding:
+def _platform_down(snapshot: Snapshot, liveness: Liveness, verdict: PlatformVerdict) -> Finding:
     platform, cause = verdict.platform, preview(verdict.platform.error, 300).rstrip(".")
-    host = context.profile(liveness.gateway.served_by) or liveness.profile
     ended = platform.state in PLATFORM_ENDED
     can_chat = any(other.state == "connected" for other in liveness.gateway.platforms)
-    return Finding(
+    return _finding(
+        liveness,
         "platform_down",
         "warning",
-        verdict.profile,
         f"The gateway {'has given up on' if ended else 'cannot connect to'} {platform.name}",
-        url("health", verdict.profile),
         detail=f"Its state is {platform.state}{cause and ': '}{cause}.",
         since=verdict.since,
         fix="Check the network and the platform's token, then restart the gateway.",
-        command=_command(context, snapshot, liveness, "restart"),
+        command=_command(snapshot, liveness, "restart"),
         caused_by=(*_STOPPAGES, "polling_conflict") if platform.name == "telegram" else _STOPPAGES,
         subject=platform.name,
-        read_from=[host.path / STATE_FILE],
+        read_from=[liveness.gateway.host.path / STATE_FILE],
         chat_command="/restart" if can_chat else "",
     )
 

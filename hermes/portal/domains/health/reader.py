@@ -5,9 +5,9 @@ import os
 import plistlib
 import re
 import shlex
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import UTC
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -26,16 +26,17 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, entries, signature
 from hermes.portal.sources.gateway import (
+    HEARTBEAT_STALE_SECONDS,
     LIFECYCLE_FILE,
     STATE_FILE,
-    Gateway,
-    Heartbeat,
     gateway_file,
+    modified_at,
 )
 from hermes.portal.sources.home import DEFAULT, Profile, exists, resolve_home, user_home
 from hermes.portal.sources.machine import Machine, machine_of
+from hermes.portal.sources.sqlite import Database, Table
 from hermes.portal.text.mask import mask
-from hermes.portal.text.times import iso_time
+from hermes.portal.text.times import epoch_time, iso_time
 from hermes.portal.text.values import as_flag, as_int, as_mapping, as_text, as_texts
 
 _MAX_BYTES = 1_000_000
@@ -51,6 +52,14 @@ _SYSTEMD_WORDS = {"inactive": "stopped", "activating": "starting", "deactivating
 
 OUTPUT_LINES = 40
 _OURS = re.compile("hermes|nousresearch", re.I)
+
+HEARTBEATS = Table(
+    "gateway_heartbeats",
+    required=("backend_id", "pid", "started_at", "last_heartbeat"),
+    optional=("host", "profile"),
+    stamps={"started_at": epoch_time, "last_heartbeat": epoch_time},
+    in_every_release=False,
+)
 
 MAX_PROBES = 32
 # Platforms whose `port` is one they listen on; for others it is a server they connect to.
@@ -82,28 +91,21 @@ class Address(NamedTuple):
 @dataclass(frozen=True)
 class ServiceFile:
     label: str
-    description: str = ""
-    program: str = ""
-    runs_gateway: bool = False
-    hermes_home: str = ""
-    profile_flag: str = ""
-    addresses: tuple[Address, ...] = ()
-    stdout: str = ""  # a file's path; blank when the service manager keeps the output
-    stderr: str = ""
+    description: str
+    program: str
+    runs_gateway: bool
+    hermes_home: str
+    profile_flag: str
+    addresses: tuple[Address, ...]
+    stdout: str  # a file's path; blank when the service manager keeps the output
+    stderr: str
 
 
 def read_unit(context: Context, path: Path) -> ServiceFile:
     """A systemd unit, with its drop-ins. Raises `Unreadable`."""
-    try:
-        drop_ins = [
-            Path(entry.path) for entry in entries(Path(f"{path}.d")) if entry.name.endswith(".conf")
-        ]
-    except Unreadable:
-        drop_ins = []
+    files = [path, *sorted(Path(f"{path}.d").glob("*.conf"))]
     home, settings, environment = str(user_home(context.env)), {}, dict[str, str]()
-    for key, value in (
-        pair for file in (path, *drop_ins) for pair in context.cached(file, _unit_lines)
-    ):
+    for key, value in (pair for file in files for pair in context.cached(file, _unit_lines)):
         settings[key] = value = value.replace("%h", home)
         if key == "Environment":
             given = (word.partition("=") for word in _words(value))
@@ -111,11 +113,6 @@ def read_unit(context: Context, path: Path) -> ServiceFile:
     outputs = [_output_file(settings.get(key, "")) for key in ("StandardOutput", "StandardError")]
     command = _words(settings.get("ExecStart", "").lstrip("-@+!:"))
     return _service(path.name, settings.get("Description", ""), command, environment, outputs)
-
-
-def read_plist(context: Context, path: Path) -> ServiceFile:
-    """A launchd agent. Raises `Unreadable`."""
-    return context.cached(path, _parse_plist)
 
 
 def address_of(host: object, port: object) -> Address | None:
@@ -154,8 +151,8 @@ def _service(
     environment: Mapping[str, str],
     outputs: Sequence[str],
 ) -> ServiceFile:
-    words = [part for word in command for part in word.split()]  # opens up `sh -c "..."` too
-    declared = [address_of(_flag(words, "--host"), _flag(words, "--port"))]
+    line = " ".join(command)  # so `sh -c "..."` reads the same
+    declared = [address_of(_flag(line, "--host"), _flag(line, "--port"))]
     for name, value in environment.items():
         if found := _PORT_VARIABLE.fullmatch(name):
             declared.append(address_of(environment.get(f"{found[1]}HOST"), value))
@@ -163,17 +160,17 @@ def _service(
         label,
         description,
         program=next(iter(command), ""),
-        runs_gateway="gateway" in words or "gateway" in label,
+        runs_gateway="gateway" in line.split() or "gateway" in label,
         hermes_home=environment.get("HERMES_HOME", "").strip(),
-        profile_flag=_flag(words, "--profile") or _flag(words, "-p"),
+        profile_flag=_flag(line, "--profile|-p"),
         addresses=tuple(dict.fromkeys(filter(None, declared))),
         stdout=outputs[0],
         stderr=outputs[1],
     )
 
 
-def _flag(words: Sequence[str], flag: str) -> str:
-    found = re.search(rf"(?:^| ){flag}[ =](\S+)", " ".join(words))
+def _flag(line: str, names: str) -> str:
+    found = re.search(rf"(?:^|\s)(?:{names})(?:\s+|=)(\S+)", line)
     return found[1] if found else ""
 
 
@@ -197,14 +194,15 @@ class ServiceState:
     restarts: int | None = None
 
 
-def systemd_states(machine: Machine, units: Sequence[str], user: bool) -> dict[str, ServiceState]:
+def systemd_states(machine: Machine, units: Sequence[str], scope: str) -> dict[str, ServiceState]:
     """Raises `Unreadable`."""
     # A template has no state, and asking for one fails the whole command.
     asked = [unit for unit in units if "@." not in unit]
     if not asked:
         return {}
-    scope = "--user" if user else "--system"
-    text = machine.output("systemctl", scope, "show", f"--property={_PROPERTIES}", "--", *asked)
+    text = machine.output(
+        "systemctl", f"--{scope}", "show", f"--property={_PROPERTIES}", "--", *asked
+    )
     blocks = [
         dict(line.partition("=")[::2] for line in block.splitlines())
         for block in text.strip().split("\n\n")
@@ -258,13 +256,6 @@ class Service:
     state: ServiceState = ServiceState()
 
 
-@dataclass(frozen=True)
-class Services:
-    services: tuple[Service, ...]
-    notes: tuple[str, ...]
-    problems: tuple[Unreadable, ...]  # unit files and folders that cannot be read
-
-
 def service_folders(context: Context) -> list[ServiceFolder]:
     user, system = user_home(context.env), machine_of(context).system_folder
     config = Path(context.env.get("XDG_CONFIG_HOME") or user / ".config")
@@ -275,22 +266,24 @@ def service_folders(context: Context) -> list[ServiceFolder]:
         ServiceFolder(user / "Library/LaunchAgents", "launchd", "user"),
         ServiceFolder(system / "Library/LaunchAgents", "launchd", "system"),
     ]
-    return list({folder.path: folder for folder in found[::-1]}.values())[::-1]
+    first_by_path = {folder.path: folder for folder in reversed(found)}
+    return list(first_by_path.values())[::-1]
 
 
-def read_services(context: Context, profiles: Sequence[Profile]) -> Services:
-    """It never raises, and runs no command unless it finds a service."""
+def read_services(context: Context) -> tuple[list[Service], list[str], list[Unreadable]]:
+    """With notes, and the files that cannot be read. It runs no command unless it finds one."""
     services: dict[str, Service] = {}
     notes: list[str] = []
     problems: list[Unreadable] = []
     for folder in service_folders(context):
-        found = list(_defined(context, folder, profiles, problems))
+        found = list(_defined(context, folder, problems))
+        labels, states = [service.id for service in found], {}
         try:
-            states = (
-                _states(context, folder, [service.file.label for service in found]) if found else {}
-            )
+            if labels and folder.manager == "launchd":
+                states = launchd_states(machine_of(context), labels)
+            elif labels:
+                states = systemd_states(machine_of(context), labels, folder.scope)
         except Unreadable as error:
-            states = {}
             notes.append(f"{error}, so the state of {folder.scope} services is unknown.")
         for service in found:
             key = service.id
@@ -298,7 +291,7 @@ def read_services(context: Context, profiles: Sequence[Profile]) -> Services:
                 key += f"~{folder.scope}"
             services[key] = replace(service, id=key, state=states.get(service.id, service.state))
     notes += [f"{error}." for error in problems]
-    return Services(tuple(services.values()), tuple(notes), tuple(problems))
+    return list(services.values()), notes, problems
 
 
 def output_lines(context: Context, service: Service, path: str) -> list[str]:
@@ -313,7 +306,7 @@ def output_lines(context: Context, service: Service, path: str) -> list[str]:
 
 
 def _defined(
-    context: Context, folder: ServiceFolder, profiles: Sequence[Profile], problems: list[Unreadable]
+    context: Context, folder: ServiceFolder, problems: list[Unreadable]
 ) -> Iterator[Service]:
     is_unit = folder.manager == "systemd"
     suffix = ".service" if is_unit else ".plist"
@@ -328,42 +321,26 @@ def _defined(
             continue
         path = folder.path / name
         try:
-            file = (read_unit if is_unit else read_plist)(context, path)
+            file = read_unit(context, path) if is_unit else context.cached(path, _parse_plist)
         except Unreadable as error:
             masked = os.path.realpath(path) == os.devnull  # how systemd turns a unit off for good
             problems += [error] if _OURS.search(name) and not masked else []
             continue
         if _OURS.search(file.label):
-            profile = _profile_of(context, file, profiles)
+            profile = _profile_of(context, file)
             # The system's folders also hold other people's services.
             if profile or folder.scope == "user":
                 yield Service(file.label, path, folder, file, profile)
 
 
-def _profile_of(context: Context, file: ServiceFile, profiles: Sequence[Profile]) -> str:
-    usual = {"HOME": str(user_home(context.env))}
-    try:
-        home = Path(file.hermes_home or resolve_home(None, usual).root)
-        by_path = {
-            os.path.realpath(profile.path): profile for profile in profiles if not profile.is_copy
-        }
-        owner = by_path.get(os.path.realpath(home))
-    except ValueError:
-        return ""
-    if not owner:
-        return ""
-    flagged = owner.sibling_name(file.profile_flag)
-    return (
-        flagged
-        if owner.is_root and any(profile.name == flagged for profile in profiles)
-        else owner.name
-    )
-
-
-def _states(context: Context, folder: ServiceFolder, labels: list[str]) -> dict[str, ServiceState]:
-    if folder.manager == "launchd":
-        return launchd_states(machine_of(context), labels)
-    return systemd_states(machine_of(context), labels, user=folder.scope == "user")
+def _profile_of(context: Context, file: ServiceFile) -> str:
+    home = file.hermes_home or resolve_home(None, {"HOME": str(user_home(context.env))}).root
+    with suppress(ValueError):
+        for owner in context.profiles():
+            if not owner.is_copy and os.path.realpath(owner.path) == os.path.realpath(home):
+                flagged = owner.sibling_name(file.profile_flag)
+                return flagged if owner.is_root and context.profile(flagged) else owner.name
+    return ""
 
 
 class Owner(NamedTuple):
@@ -384,31 +361,22 @@ class Port:
         return f"{self.pid or 0}-{self.address}"
 
 
-@dataclass(frozen=True)
-class Ports:
-    ports: tuple[Port, ...]
-    problems: tuple[Unreadable, ...]  # why some processes' ports are not known
-
-
 def read_ports(
-    context: Context,
-    profiles: Sequence[Profile],
-    gateways: Sequence[Gateway],
-    services: Sequence[Service],
-) -> Ports:
-    """It never raises."""
-    machine, owners = machine_of(context), _owners(context, gateways, services)
+    context: Context, liveness: Sequence[Liveness], services: Sequence[Service]
+) -> tuple[list[Port], list[str]]:
+    """With notes on why some may be missing. It never raises."""
+    machine, owners = machine_of(context), _owners(context, liveness, services)
     held: list[Port] = []
-    problems = []
+    notes = []
     # On Linux one process that we may not look into must not hide the others' ports.
     for pids in [[pid] for pid in owners] if machine.platform == "linux" else [list(owners)]:
         try:
             listeners = (listener for listener in machine.listeners(pids) if listener.pid in owners)
             held += [Port(Address(host, port), owners[pid], pid) for pid, host, port in listeners]
         except Unreadable as error:
-            problems.append(error)
+            notes.append(f"{error}, so some listening ports may be missing.")
     ports, probes = {port.id: port for port in held}, 0
-    for address, owner, expected in _declared(context, profiles, gateways, services):
+    for address, owner, expected in _declared(context, liveness, services):
         probes += expected
         answers = machine.answers(*address) if expected and probes <= MAX_PROBES else None
         same = [
@@ -421,12 +389,11 @@ def read_ports(
                 # Silence at the declared address says nothing of a listener on another one.
                 elsewhere = port.pid and not answers
                 ports[port.id] = replace(port, answers=None if elsewhere else answers)
-    in_order = sorted(ports.values(), key=lambda port: port.address.port)
-    return Ports(tuple(in_order), tuple(problems))
+    return sorted(ports.values(), key=lambda port: port.address.port), notes
 
 
 def _owners(
-    context: Context, gateways: Sequence[Gateway], services: Sequence[Service]
+    context: Context, liveness: Sequence[Liveness], services: Sequence[Service]
 ) -> dict[int, Owner]:
     owners = {
         pid: Owner(root.sibling_name(PurePosixPath(logs).parent.name or DEFAULT), "Hermes process")
@@ -437,24 +404,21 @@ def _owners(
     for service in services:
         if service.profile and service.state.pid:
             owners[service.state.pid] = Owner(service.profile, service.file.label, service.id)
-    for gateway in gateways:
-        if gateway.verified and gateway.pid and not gateway.served_by:
-            owners[gateway.pid] = Owner(gateway.profile, "gateway", gateway.profile)
+    for gateway in (live.gateway for live in liveness):
+        if gateway.verified and gateway.pid:
+            owners[gateway.pid] = Owner(gateway.host.name, "gateway", gateway.host.name)
     return owners
 
 
 def _declared(
-    context: Context,
-    profiles: Sequence[Profile],
-    gateways: Sequence[Gateway],
-    services: Sequence[Service],
+    context: Context, liveness: Sequence[Liveness], services: Sequence[Service]
 ) -> Iterator[tuple[Address, Owner, bool]]:
     """Each declared address, and whether to probe it."""
     for service in services:
         owner = Owner(service.profile, service.file.label, service.id)
         yield from ((address, owner, True) for address in service.file.addresses if service.profile)
-    for profile, gateway in zip(profiles, gateways, strict=True):
-        config = read_config(context, profile.path)
+    for live in liveness:
+        config = read_config(context, live.profile.path)
         nested, top = (as_mapping(config.get(key)) for key in ("gateway.platforms", "platforms"))
         for name in dict.fromkeys([*nested, *top]):
             block = as_mapping(nested.get(name)) | as_mapping(top.get(name))
@@ -462,8 +426,8 @@ def _declared(
             prefix = "" if name in _LISTENING_PLATFORMS else "webhook_"
             address = address_of(block.get(f"{prefix}host"), block.get(f"{prefix}port"))
             if address and as_flag(block.get("enabled"), default=True):
-                owner = Owner(profile.name, f"gateway: {name}", profile.name)
-                yield address, owner, gateway.state != "stopped" and not profile.is_copy
+                owner = Owner(live.name, f"gateway: {name}", live.name)
+                yield address, owner, live.gateway.state != "stopped" and not live.profile.is_copy
 
 
 class Size(NamedTuple):
@@ -487,7 +451,7 @@ class Volume:
     """A disk, with the profiles whose homes lie on it."""
 
     path: Path
-    profiles: tuple[str, ...]
+    profiles: list[str]
     total: int
     free: int
 
@@ -519,35 +483,26 @@ def stored_in(context: Context, profile: Profile) -> Iterator[Stored]:
         names += [name for name in folders if name not in (*names, "cron", "profiles")]
     listed.update(str(profile.path / name) for name in names)
     for name in (*names, "."):
-        path, age = (
-            profile.path / name,
-            WALK_EVERY_SECONDS if name in _FOLDERS else OTHERS_EVERY_SECONDS,
-        )
+        path = profile.path / name
+        age = WALK_EVERY_SECONDS if name in _FOLDERS else OTHERS_EVERY_SECONDS
         walk = partial(_walk, path, listed)
         size = context.cache.get(("size", path), walk, version=listed, max_age=age)
-        what = "Other files" if name == "." else _FOLDERS.get(name, name)
+        key, what = f"{name}/", _FOLDERS.get(name, name)
+        if name == ".":
+            key, what = "other-files", "Other files"
         if name in _FOLDERS or size.bytes or size.note:
-            yield Stored(
-                prefix + ("other-files" if name == "." else f"{name}/"),
-                profile.name,
-                what,
-                path,
-                size,
-            )
+            yield Stored(prefix + key, profile.name, what, path, size)
 
 
-def volumes_of(context: Context, profiles: Sequence[Profile]) -> list[Volume]:
-    sharing: dict[int, list[Profile]] = {}
-    for profile in (profile for profile in profiles if not profile.is_copy):
-        with suppress(OSError):
-            sharing.setdefault(profile.path.stat().st_dev, []).append(profile)
-    volumes = []
-    for own in sharing.values():
-        with suppress(Unreadable):
-            disk = machine_of(context).disk(own[0].path)
-            if disk.total:  # some network file systems report none
-                volumes.append(Volume(own[0].path, tuple(profile.name for profile in own), *disk))
-    return volumes
+def volumes_of(context: Context) -> list[Volume]:
+    volumes: dict[int, Volume] = {}
+    for profile in context.profiles():
+        with suppress(OSError, Unreadable):
+            # Some network file systems report no size.
+            if not profile.is_copy and (disk := machine_of(context).disk(profile.path)).total:
+                first = Volume(profile.path, [], *disk)
+                volumes.setdefault(profile.path.stat().st_dev, first).profiles.append(profile.name)
+    return list(volumes.values())
 
 
 def _walk(top: Path, elsewhere: Container[str]) -> Size:
@@ -607,8 +562,8 @@ def _logged_kills(files: Files, path: Path) -> list[Kill]:
 
 
 def _last_kill(files: Files, path: Path) -> list[Kill]:
-    entry, stamp = as_mapping(files.read_json(path, _MAX_BYTES)), signature(path)
-    at = iso_time(entry.get("started_at"), UTC) or (stamp and stamp.modified)
+    entry = as_mapping(files.read_json(path, _MAX_BYTES))
+    at = iso_time(entry.get("started_at"), UTC) or modified_at(path)
     was_killed = entry.get("prior_unclean_exit")
     return [Kill(at, bool(entry.get("prior_suspected_oom")))] if at and was_killed else []
 
@@ -628,34 +583,60 @@ def pending_update(context: Context, profile: Profile) -> Update | None:
     git = next(code, profile.root.path / "hermes-agent") / ".git"
     with suppress(Unreadable):
         path = git / "HEAD"
-        commit = context.cached(path, _git_text)
+        commit = context.cached(path, Files.read_text).strip()
         if commit.startswith("ref: refs/") and ".." not in commit:
             name = commit.removeprefix("ref: ")
             path = git / name if exists(git / name) else git / "packed-refs"
             found = re.search(
-                rf"^(\w+)(?: {re.escape(name)})?$", context.cached(path, _git_text), re.M
+                rf"^(\w+)(?: {re.escape(name)})?$", context.cached(path, Files.read_text), re.M
             )
             commit = found[1] if found else ""
         if _COMMIT.fullmatch(commit) and not commit.startswith(state.code_sha):
-            stamp = signature(path)
-            return Update(state.code_sha, commit, stamp.modified if stamp else None)
+            return Update(state.code_sha, commit, modified_at(path))
     return None
-
-
-def _git_text(files: Files, path: Path) -> str:
-    return files.read_text(path).strip()
 
 
 class Beat(NamedTuple):
     id: str
-    heartbeat: Heartbeat
-    stale: bool
-    ended: bool  # its gateway has stopped since
+    profile: str
+    kind: str  # `backend` or `gateway`
+    pid: int | None
+    started_at: float | None
+    at: float | None
+    host: str = ""
+    stale: bool = False
+    ended: bool = False  # its gateway has stopped since
+
+
+class Backends(NamedTuple):
+    """`beats` is None when the store has no such table, or has a `problem`."""
+
+    beats: list[Beat] | None = None
+    notes: Sequence[str] = ()
+    problem: Unreadable | None = None
+
+
+def _backends(context: Context, profile: Profile) -> Backends:
+    def read(db: Database) -> Backends:
+        if not db.columns(HEARTBEATS.name):
+            return Backends()
+        beats = []
+        for number, row in enumerate(db.all(db.select(HEARTBEATS)), 1):
+            name, pid, started, at, host, _ = row
+            key, times = as_text(name) or f"backend-{number}", (epoch_time(started), epoch_time(at))
+            beats.append(Beat(key, profile.name, "backend", as_int(pid), *times, as_text(host)))
+        return Backends(beats, db.lacking(HEARTBEATS))
+
+    try:
+        return context.read_store(profile.store_path, "backends", read)
+    except Unreadable as error:
+        return Backends(problem=None if error.missing else error)
 
 
 @dataclass(frozen=True)
 class Snapshot:
     liveness: Sequence[Liveness]
+    backends: Mapping[str, Backends]  # by profile
     beats: Sequence[Beat]
     services: Sequence[Service]
     service_notes: Sequence[str]
@@ -664,12 +645,12 @@ class Snapshot:
     port_notes: Sequence[str]
     volumes: Sequence[Volume]
     platforms: Sequence[PlatformVerdict]
-    measure: Callable[[Profile], Iterator[Stored]] = field(compare=False)
+    context: Context
 
     @property
     def stored(self) -> list[Stored]:
         """Measured only when asked for, since that walks the whole home."""
-        return [found for live in self.liveness for found in self.measure(live.profile)]
+        return [found for live in self.liveness for found in stored_in(self.context, live.profile)]
 
     def of(self, profile: str) -> "Snapshot":
         """What belongs to one profile; with a blank name or `*`, all of it."""
@@ -678,7 +659,7 @@ class Snapshot:
         return replace(
             self,
             liveness=[live for live in self.liveness if live.name == profile],
-            beats=[beat for beat in self.beats if beat.heartbeat.profile == profile],
+            beats=[beat for beat in self.beats if beat.profile == profile],
             services=[service for service in self.services if service.profile == profile],
             ports=[port for port in self.ports if port.owner.profile == profile],
             platforms=[verdict for verdict in self.platforms if verdict.profile == profile],
@@ -697,40 +678,41 @@ class Snapshot:
 
 
 def read_snapshot(context: Context) -> Snapshot:
-    profiles = context.profiles()
-    liveness = [liveness_of(context, profile) for profile in profiles]
-    found = read_services(context, profiles)
-    ports = read_ports(context, profiles, [live.gateway for live in liveness], found.services)
+    liveness = [liveness_of(context, profile) for profile in context.profiles()]
+    backends = {live.name: _backends(context, live.profile) for live in liveness}
+    services, notes, problems = read_services(context)
     return Snapshot(
         liveness,
-        _beats(context, liveness),
-        found.services,
-        found.notes,
-        found.problems,
-        ports.ports,
-        [f"{error}, so some listening ports may be missing." for error in ports.problems],
-        volumes_of(context, profiles),
+        backends,
+        _beats(context, liveness, backends),
+        services,
+        notes,
+        problems,
+        *read_ports(context, liveness, services),
+        volumes_of(context),
         [found for live in liveness for found in platforms_of(context, live.profile, live.gateway)],
-        partial(stored_in, context),
+        context,
     )
 
 
-def _beats(context: Context, liveness: Sequence[Liveness]) -> list[Beat]:
+def _beats(
+    context: Context, liveness: Sequence[Liveness], backends: Mapping[str, Backends]
+) -> list[Beat]:
     """Newest first, each with an id that no other heartbeat or gateway has."""
-    beats, taken = [], {live.name for live in liveness}
-    for own, heartbeat in ((live, found) for live in liveness for found in _heartbeats(live)):
-        key = heartbeat.id
-        while key in taken:
-            key += f"~{heartbeat.profile}"
-        taken.add(key)
-        ended = heartbeat.kind == "gateway" and own.gateway.state == "stopped"
-        beats.append(Beat(key, heartbeat, heartbeat.is_stale(context.time_of(own.profile)), ended))
-    return sorted(beats, key=lambda beat: -(beat.heartbeat.beat_at or 0))
-
-
-def _heartbeats(liveness: Liveness) -> Iterator[Heartbeat]:
-    own, name = liveness.gateway, liveness.name
-    if own.heartbeat_at and not own.served_by:
-        pid, began = own.heartbeat_pid, own.started_at
-        yield Heartbeat(f"heartbeat/{name}", name, "gateway", pid, began, own.heartbeat_at)
-    yield from liveness.backends.beats or ()
+    beats, taken = [], set(backends)
+    for live in liveness:
+        gateway, now = live.gateway, context.time_of(live.profile)
+        own = list(backends[live.name].beats or ())
+        if gateway.heartbeat_at and not gateway.served_by:
+            facts = gateway.heartbeat_pid, gateway.started_at, gateway.heartbeat_at
+            ended = gateway.state == "stopped"
+            own.insert(0, Beat(f"heartbeat/{live.name}", live.name, "gateway", *facts, ended=ended))
+        for beat in own:
+            key = beat.id
+            while key in taken:
+                key += f"~{live.name}"
+            taken.add(key)
+            beats.append(
+                beat._replace(id=key, stale=now - (beat.at or now) > HEARTBEAT_STALE_SECONDS)
+            )
+    return sorted(beats, key=lambda beat: -(beat.at or 0))

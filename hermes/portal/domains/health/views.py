@@ -1,6 +1,7 @@
 """Gateways, heartbeats, services, ports and disks as records, and the page's figures."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -29,10 +30,12 @@ from hermes.portal.model import (
     Status,
     Tone,
     paged,
+    rows_of,
     unknown_last,
 )
 from hermes.portal.query import Query
 from hermes.portal.sources.context import Context
+from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
 from hermes.portal.sources.gateway import (
     HEARTBEAT_FILE,
@@ -108,13 +111,15 @@ def gateway_record(liveness: Liveness) -> Record:
     )
 
 
-def gateway_sources(liveness: Sequence[Liveness], *names: str) -> list[Source]:
-    names = names or (STATE_FILE, PID_FILE, HEARTBEAT_FILE)
-    return [source(live.name, live.profile.path / name) for live in liveness for name in names]
+def _sources(snapshot: Snapshot, *names: str) -> list[Source]:
+    """These files of each profile; a blank name is its folder."""
+    return [
+        source(live.name, live.profile.path / name) for live in snapshot.liveness for name in names
+    ]
 
 
-def gateway_notes(snapshot: Snapshot) -> list[str]:
-    return [f"{error}." for liveness in snapshot.liveness for error in liveness.gateway.problems]
+def _gateway_errors(snapshot: Snapshot) -> list[Unreadable]:
+    return [error for liveness in snapshot.liveness for error in liveness.gateway.problems]
 
 
 def gateways_collection(snapshot: Snapshot) -> Collection:
@@ -122,8 +127,8 @@ def gateways_collection(snapshot: Snapshot) -> Collection:
         paged(snapshot.liveness, gateway_record),
         "profiles, each with the gateway that serves it",
         heading="Profile",
-        incomplete=gateway_notes(snapshot),
-        sources=gateway_sources(snapshot.liveness),
+        incomplete=[f"{error}." for error in _gateway_errors(snapshot)],
+        sources=_sources(snapshot, STATE_FILE, PID_FILE, HEARTBEAT_FILE),
     )
 
 
@@ -150,18 +155,16 @@ def platform_record(verdict: PlatformVerdict) -> Record:
 
 
 def platforms_collection(snapshot: Snapshot) -> Collection:
-    errors = [error for liveness in snapshot.liveness for error in liveness.gateway.problems]
-    platforms = snapshot.platforms
-    blind = [error for error in errors if error.path.name == STATE_FILE]
-    if blind and not platforms:
-        raise blind[0].again()
+    unread = [error for error in _gateway_errors(snapshot) if error.path.name == STATE_FILE]
+    if unread and not snapshot.platforms:
+        raise unread[0].again()
     return Collection.of(
-        paged(platforms, platform_record),
+        paged(snapshot.platforms, platform_record),
         "platforms that the gateways have recorded",
         heading="Platform",
         empty="No platform is recorded. That is normal for a gateway that only runs cron jobs.",
-        incomplete=[f"{error}." for error in blind],
-        sources=gateway_sources(snapshot.liveness, STATE_FILE),
+        incomplete=[f"{error}." for error in unread],
+        sources=_sources(snapshot, STATE_FILE),
     )
 
 
@@ -246,41 +249,40 @@ def tickers_collection(snapshot: Snapshot) -> Collection:
         heading="Profile",
         empty="A running gateway writes it, in Hermes 0.18 and later.",
         incomplete=[f"{error}." for liveness in found for error in liveness.ticker.problems],
-        sources=gateway_sources(snapshot.liveness, *(f"cron/{name}" for name in TICKER_FILES[:2])),
+        sources=_sources(snapshot, *TICKER_FILES[:2]),
     )
 
 
 def beat_record(beat: Beat) -> Record:
-    own = beat.heartbeat
     status = Status("fresh", "ok")
     if beat.stale or beat.ended:
         status = Status("stale" if beat.stale else "stopped", "idle")
     return Record(
         beat.id,
-        "Gateway" if own.kind == "gateway" else own.id,
+        "Gateway" if beat.kind == "gateway" else beat.id,
         href=url("health", beat.id),
-        status=status if own.beat_at else Status("cannot tell", "info"),
+        status=status if beat.at else Status("cannot tell", "info"),
         fields=[
-            Field("profile", "Profile", own.profile),
-            Field("kind", "Kind", own.kind, column=False),
-            Field("beat_at", "Last beat", own.beat_at, "time"),
-            Field("stale", "Stale", beat.stale if own.beat_at else None, column=False),
-            Field("started_at", "Started", own.started_at, "time", column=False),
-            Field("pid", "Process", own.pid, column=False),
-            Field("host", "Host", own.host or None, column=False),
+            Field("profile", "Profile", beat.profile),
+            Field("kind", "Kind", beat.kind, column=False),
+            Field("beat_at", "Last beat", beat.at, "time"),
+            Field("stale", "Stale", beat.stale if beat.at else None, column=False),
+            Field("started_at", "Started", beat.started_at, "time", column=False),
+            Field("pid", "Process", beat.pid, column=False),
+            Field("host", "Host", beat.host or None, column=False),
         ],
     )
 
 
 def stale_beats(snapshot: Snapshot) -> int | None:
     """None when no profile keeps heartbeats, or when none of them has a time."""
-    if snapshot.beats and not any(beat.heartbeat.beat_at for beat in snapshot.beats):
+    if snapshot.beats and not any(beat.at for beat in snapshot.beats):
         return None
     return sum(beat.stale for beat in snapshot.beats) if _keeps_beats(snapshot) else None
 
 
 def heartbeats_collection(snapshot: Snapshot) -> Collection:
-    stores = [liveness.backends for liveness in snapshot.liveness]
+    stores = [snapshot.backends[live.name] for live in snapshot.liveness]
     problems = [store.problem for store in stores if store.problem]
     count = Count(len(snapshot.beats), "heartbeats of gateways and of desktop or terminal backends")
     if not _keeps_beats(snapshot):
@@ -295,12 +297,12 @@ def heartbeats_collection(snapshot: Snapshot) -> Collection:
         extra_counts=[Count(stale_beats(snapshot), STALE_BEATS)],
         notes=[note for store in stores for note in store.notes],
         incomplete=[f"{error}." for error in problems],
-        sources=gateway_sources(snapshot.liveness, HEARTBEAT_FILE, "state.db"),
+        sources=_sources(snapshot, HEARTBEAT_FILE, "state.db"),
     )
 
 
 def _keeps_beats(snapshot: Snapshot) -> bool:
-    has_table = any(liveness.backends.beats is not None for liveness in snapshot.liveness)
+    has_table = any(snapshot.backends[live.name].beats is not None for live in snapshot.liveness)
     return has_table or bool(snapshot.beats) or not snapshot.liveness
 
 
@@ -358,8 +360,8 @@ def service_sources(context: Context) -> list[Source]:
     return [source(f"{folder.manager} ({folder.scope})", folder.path) for folder in folders]
 
 
-def services_collection(context: Context, snapshot: Snapshot) -> Collection:
-    on_windows = machine_of(context).platform == "win32"
+def services_collection(snapshot: Snapshot) -> Collection:
+    on_windows = machine_of(snapshot.context).platform == "win32"
     return Collection.of(
         paged(snapshot.services, partial(service_record, snapshot)),
         SERVICES_RULE,
@@ -370,16 +372,17 @@ def services_collection(context: Context, snapshot: Snapshot) -> Collection:
         extra_counts=[Count(running_services(snapshot), "running services")],
         notes=snapshot.service_notes,
         incomplete=[f"{error}." for error in snapshot.service_problems],
-        sources=service_sources(context),
+        sources=service_sources(snapshot.context),
     )
 
 
-def service_page(context: Context, snapshot: Snapshot, service: Service) -> Detail:
-    file = service.file
+def service_page(snapshot: Snapshot, service: Service) -> Detail:
+    context, file = snapshot.context, service.file
+    its_ports = replace(snapshot, ports=snapshot.ports_of(service))
     parts = [
         Part("stdout", "Output", partial(_output, context, service, file.stdout), OUTPUT_LINES),
         Part("stderr", "Errors", partial(_errors, context, service), OUTPUT_LINES),
-        Part("ports", "Ports", lambda: ports_collection(snapshot, snapshot.ports_of(service))),
+        Part("ports", "Ports", partial(ports_collection, its_ports)),
     ]
     return Detail(
         service_record(snapshot, service),
@@ -400,13 +403,10 @@ def _output(context: Context, service: Service, path: str) -> Collection:
         return _no_output("the service belongs to another home")
     if not path and service.folder.manager == "launchd":
         return _no_output("the service names no file for its output")
-
-    def record(numbered: tuple[int, str]) -> Record:
-        return Record(f"line-{numbered[0]}", clip(Masked(numbered[1]), MAX_LINE))
-
+    lines = enumerate(output_lines(context, service, path), 1)
     journal = Source("journal", f"journalctl, unit {service.file.label}", True)
     return Collection.of(
-        paged(list(enumerate(output_lines(context, service, path), 1)), record),
+        rows_of([Record(f"line-{n}", clip(Masked(line), MAX_LINE)) for n, line in lines]),
         f"lines from the end, oldest first, {OUTPUT_LINES} at most",
         heading="Line",
         empty="It has printed nothing that this user may read.",
@@ -453,9 +453,9 @@ def port_record(port: Port) -> Record:
     )
 
 
-def ports_collection(snapshot: Snapshot, ports: list[Port] | None = None) -> Collection:
+def ports_collection(snapshot: Snapshot) -> Collection:
     return Collection.of(
-        paged(snapshot.ports if ports is None else ports, port_record),
+        paged(snapshot.ports, port_record),
         "TCP ports that this home's processes listen on, or that its config and services declare",
         heading="Address",
         empty="No port is held or declared. Only the dashboard, API server and webhooks need one.",
@@ -492,7 +492,7 @@ def storage_collection(snapshot: Snapshot) -> Collection:
         description=f"Folders are measured again after 1 to {OTHERS_EVERY_SECONDS / 60:g} minutes.",
         empty="Hermes has stored nothing here yet.",
         notes=[row.size.note for row in stored],
-        sources=[source(liveness.name, liveness.profile.path) for liveness in snapshot.liveness],
+        sources=_sources(snapshot, ""),
     )
 
 
@@ -531,7 +531,7 @@ def disks_collection(snapshot: Snapshot) -> Collection:
         "disks that hold a profile, and report their size",
         heading="Disk of",
         empty="No disk reports its size.",
-        sources=[source(liveness.name, liveness.profile.path) for liveness in snapshot.liveness],
+        sources=_sources(snapshot, ""),
     )
 
 
@@ -549,11 +549,15 @@ def overview(snapshot: Snapshot, query: Query, alarms: Sequence[Finding]) -> Col
     trouble = next((word for word in words if word.tone == "bad"), None)
     free = min((volume.free for volume in snapshot.volumes), default=None)
     installed = len(snapshot.services)
+    # A profile that has never had a gateway, and needs none, does not lack one.
+    expected = sum(live.gateway.ever_started or live.is_down for live in snapshot.liveness)
+    looked_at = max((live.ticker.success_at or 0 for live in tickers), default=0)
+    is_full = free is not None and free < LOW_DISK_BYTES
     return Collection(
         Count(installed, SERVICES_RULE),
         description=_verdict(snapshot, alarms),
         notes=snapshot.service_notes,
-        incomplete=gateway_notes(snapshot),
+        incomplete=[f"{error}." for error in _gateway_errors(snapshot)],
         extra_counts=[
             Count(running, "running services"),
             Count(stale, STALE_BEATS),
@@ -567,7 +571,7 @@ def overview(snapshot: Snapshot, query: Query, alarms: Sequence[Finding]) -> Col
                 "count",
                 href("gateways"),
                 hint=f"Profiles that a running gateway serves. {RUNNING_RULE}",
-                shown="" if alive is None else f"{alive:,} of {len(states):,}",
+                shown=f"{alive:,} of {expected:,}" if expected and alive is not None else "",
                 status=trouble,
             ),
             _platforms_figure(snapshot, href("platforms")),
@@ -583,9 +587,7 @@ def overview(snapshot: Snapshot, query: Query, alarms: Sequence[Finding]) -> Col
             Field(
                 "last_success_at",
                 "Last looked for jobs",
-                max(
-                    filter(None, (liveness.ticker.success_at for liveness in tickers)), default=None
-                ),
+                looked_at or None,
                 "time",
                 href("tickers"),
                 hint="The newest of any profile.",
@@ -616,9 +618,7 @@ def overview(snapshot: Snapshot, query: Query, alarms: Sequence[Finding]) -> Col
                 "bytes",
                 href("disks"),
                 hint="On the fullest disk that holds a profile.",
-                status=Status("nearly full", "bad")
-                if free is not None and free < LOW_DISK_BYTES
-                else None,
+                status=Status("nearly full", "bad") if is_full else None,
             ),
         ],
     )

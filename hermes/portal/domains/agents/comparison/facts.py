@@ -61,7 +61,7 @@ from hermes.portal.sources.files import (
     signature,
 )
 from hermes.portal.sources.home import Home, Profile, exists
-from hermes.portal.sources.jobs import Job, JobFile, JobsParser, read_jobs
+from hermes.portal.sources.jobs import Job, JobFile, jobs_in, read_document, read_jobs
 from hermes.portal.sources.release import Release, release_of
 from hermes.portal.sources.sqlite import MAX_COPY_BYTES, Database
 from hermes.portal.store.session_changes import Holdings, read_holdings
@@ -616,7 +616,7 @@ def backup_facts(context: Context, archived: Archived, profile: Profile) -> Fact
         config = Config(path, problem=None if error.missing else error)
     path = archived.path / "cron" / "jobs.json"
     try:
-        jobs = JobsParser()(archived.files, path)
+        jobs = jobs_in(read_document(archived.files, path), path)
     except Unreadable as error:
         jobs = JobFile(path, problem=error)
     areas = _settings(under_managed(context, config, profile.path), release, jobs)

@@ -24,7 +24,6 @@ from hermes.portal.domains.agents.reader.providers import (
     unless_used,
     vision_target,
 )
-from hermes.portal.domains.cron.reader.scheduler import is_active
 from hermes.portal.domains.logs.reader.scan import Logged, Matches, records_holding
 from hermes.portal.sources.config import Config
 from hermes.portal.sources.context import Context
@@ -245,7 +244,7 @@ def _jobs(config: Config, jobs: Sequence[Job], main: Route) -> Iterator[Route]:
         name = "Jobs with no model of their own"
         yield _route("cron", "job", name, usual, _chosen(config, usual, main))
     for job in jobs:
-        if (job.model or job.provider or job.base_url) and is_active(job) and not job.no_agent:
+        if (job.model or job.provider or job.base_url) and job.is_active and not job.no_agent:
             choice = Choice(job.model or usual.model, job.provider or usual.provider, job.base_url)
             yield _route(f"job.{job.id}", "job", job.name, choice, _chosen(config, choice, main))
 

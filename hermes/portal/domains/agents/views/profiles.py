@@ -19,7 +19,6 @@ from hermes.portal.domains.agents.reader.profiles import (
 )
 from hermes.portal.domains.agents.reader.routing import further_than_main
 from hermes.portal.domains.agents.views.settings import strays_of
-from hermes.portal.domains.cron.reader.scheduler import is_active
 from hermes.portal.domains.cron.reader.verdicts import JobDetails, read_profile
 from hermes.portal.domains.memory.reader.entries import KINDS, Kind
 from hermes.portal.domains.parts import Detail, Part, unavailable
@@ -288,10 +287,11 @@ def jobs_collection(context: Context, agents: Sequence[Agent], merged: bool) -> 
     hint = f"`{context.hermes_command(agents[0].profile, 'cron', 'create')}` adds a job."
     if len(errors) == len(agents):
         return replace(unavailable((broken or errors)[0]), empty=hint if not broken else "")
-    jobs = [known for agent in agents for known in read_profile(context, agent.profile).jobs]
+    crons = (read_profile(context, agent.profile) for agent in agents)
+    jobs = [known for cron in crons for known in cron.by_id.values() if known.job]
     return Collection(
         Count(len(jobs), "jobs in cron/jobs.json, paused ones included", bool(broken)),
-        paged(jobs, lambda known: _job(context, known, merged)),
+        paged(jobs, partial(_job, merged)),
         sources=[source("jobs.json", agent.jobs.path, agent.name) for agent in agents],
         notes=[note for agent in agents for note in agent.jobs.notes],
         incomplete=[f"{error}." for error in broken],
@@ -300,14 +300,14 @@ def jobs_collection(context: Context, agents: Sequence[Agent], merged: bool) -> 
     )
 
 
-def _job(context: Context, known: JobDetails, merged: bool) -> Record:
+def _job(merged: bool, known: JobDetails) -> Record:
     job, owner = known.job, known.profile.name
     assert job
     trouble = PROBLEM_STATUS[known.problems[0]] if known.problems else None
     return Record(
         f"{owner}/{job.id}" if merged else job.id,
         job.name,
-        href=context.href("cron", job.id, owner),
+        href=known.href(),
         status=OUTCOMES[known.failure.outcome] if known.failure else trouble,
         zone=known.zone,
         fields=[
@@ -315,7 +315,7 @@ def _job(context: Context, known: JobDetails, merged: bool) -> Record:
             Field("state", "State", job.state),
             Field("schedule", "Schedule", job.schedule.words(known.zone)),
             Field("last_run_at", "Last run", job.last_run_at, "time"),
-            Field("next_run_at", "Next run", job.next_run_at if is_active(job) else None, "time"),
+            Field("next_run_at", "Next run", job.next_run_at if job.is_active else None, "time"),
         ],
     )
 

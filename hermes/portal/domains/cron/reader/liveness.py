@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 from hermes.portal.domains.cron.reader.scheduler import (
@@ -16,20 +15,18 @@ from hermes.portal.domains.logs.reader.scan import records_holding
 from hermes.portal.sources.config import read_config
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import signature
 from hermes.portal.sources.gateway import (
-    BACKEND_STALE_SECONDS,
+    HEARTBEAT_STALE_SECONDS,
     PASSING,
     PLATFORM_ENDED,
     PLATFORM_PASSING,
-    Backends,
     Gateway,
     Platform,
     Ticker,
-    backends_of,
     gateway_of,
     is_fresh,
     is_parked,
+    modified_at,
     recent_starts,
     ticker_of,
 )
@@ -63,15 +60,10 @@ def stuck_since(context: Context, profile: Profile, gateway: Gateway) -> float |
         return None
     if gateway.recorded == "degraded" and (gateway.platforms or gateway.served_by):
         return None  # a platform failed at the start, and its own entry says whether it still does
-    host = context.profile(gateway.served_by) or profile
-    asked = signature(host.path / ".drain_request.json") if gateway.recorded == "draining" else None
-    signs = (
-        gateway.recorded_at,
-        asked.modified if asked else None,
-        gateway.started_at if gateway.recorded == "starting" else None,
-    )
-    since = min(filter(None, signs), default=None)
-    since = _earliest(context, profile, (gateway.pid, gateway.recorded), since)
+    began = gateway.started_at if gateway.recorded == "starting" else None
+    if gateway.recorded == "draining":
+        began = modified_at(gateway.host.path / ".drain_request.json")
+    since = _earliest(context, profile, (gateway.pid, gateway.recorded), gateway.recorded_at, began)
     return since if context.time_of(profile) - since > GRACE_SECONDS else None
 
 
@@ -83,31 +75,27 @@ def platforms_of(context: Context, profile: Profile, gateway: Gateway) -> list[P
         is_current = gateway.is_active and not earlier
         is_down = is_current and platform.state in PLATFORM_ENDED
         if is_current and platform.state in PLATFORM_PASSING:
-            first = platform.retrying_since or _retrying_since(context, profile, gateway, platform)
-            since = first or since
-            since = _earliest(context, profile, (gateway.pid, platform.name), since)
+            first = platform.retrying_since or _retrying_since(context, gateway, platform)
+            since = _earliest(context, profile, (gateway.pid, platform.name), first or since)
             is_down = platform.needs_attention or context.time_of(profile) - since > GRACE_SECONDS
         state = "unknown" if gateway.state == "unknown" and not is_down else platform.state
         verdicts.append(PlatformVerdict(profile.name, platform, state, is_current, is_down, since))
     return verdicts
 
 
-def _earliest(context: Context, profile: Profile, what: object, stamp: float | None) -> float:
-    """The stamp, or the time since which this portal has seen the state, if that is earlier."""
+def _earliest(context: Context, profile: Profile, what: object, *stamps: float | None) -> float:
+    """Of the stamps, and of the time since which this portal has seen the state."""
     now = context.time_of(profile)
     seen = context.shared(("passing state", profile, what), lambda: [now, now])
     first = seen[0] if now - seen[1] <= _UNWATCHED_SECONDS else now
-    seen[:] = min(first, stamp or now), now
+    seen[:] = min([first, *filter(None, stamps)]), now
     return seen[0]
 
 
-def _retrying_since(
-    context: Context, profile: Profile, gateway: Gateway, platform: Platform
-) -> float | None:
+def _retrying_since(context: Context, gateway: Gateway, platform: Platform) -> float | None:
     """By the log, which numbers the attempts from 1 in each outage."""
     written = platform.updated_at or 0
-    host = context.profile(gateway.served_by) or profile
-    for record in reversed(records_holding(context, host, "Reconnecting ").records):
+    for record in reversed(records_holding(context, gateway.host, "Reconnecting ").records):
         found = _ATTEMPT.match(record.message)
         if found and found[1] == platform.name and record.at:
             waited = max(int(found[2]) - 4, 0) * _RETRY_SECONDS  # at least
@@ -133,16 +121,14 @@ class Liveness:
     profile: Profile
     gateway: Gateway
     ticker: Ticker
-    backends: Backends
     jobs: int | None  # that have a coming run; None when jobs.json cannot be read
     scheduler: str  # what fires the jobs in the gateway's place; blank when nothing does
     just_started: bool  # so the ticker's stamps may still be the last gateway's
     pause: Pause | None
     is_frozen: bool  # its process lives, and its main loop has stopped
     stuck_since: float | None  # in a state such as `draining`, for too long
-    starts: tuple[float, ...]  # of late
+    starts: list[float]  # of late
     refuses_jobs: bool  # every tick fails on an entry of jobs.json
-    bad_file: Path | None  # jobs.json, when Hermes cannot use it
 
     @property
     def name(self) -> str:
@@ -209,37 +195,34 @@ def liveness_of(context: Context, profile: Profile) -> Liveness:
         alone = _ticks_alone(gateway, ticker) or _ran_on_time(context, profile, gateway, file, jobs)
         scheduler = "something other than a gateway" if alone else ""
     own_beat = gateway.heartbeat_at if gateway.heartbeat_pid in (None, gateway.pid) else None
-    unreadable = bool(file.problem and not file.problem.missing)
-    refuses = bool(file.stops_ticks) and ticker.state != "ticking"
     return Liveness(
         profile,
         gateway,
         ticker,
-        backends_of(context, profile),
-        None if unreadable else len(jobs),
+        None if file.damage else len(jobs),
         scheduler,
         is_fresh(gateway.started_at, now),
         pause_of(context, profile),
-        gateway.is_active and now - (own_beat or now) > BACKEND_STALE_SECONDS,
+        gateway.is_active and now - (own_beat or now) > HEARTBEAT_STALE_SECONDS,
         stuck_since(context, profile, gateway),
-        tuple(at for at in recent_starts(context, profile.path) if 0 <= now - at < OVERDUE_SECONDS),
-        refuses,
-        file.path if unreadable or refuses else None,
+        [at for at in recent_starts(context, profile.path) if 0 <= now - at < OVERDUE_SECONDS],
+        bool(file.stops_ticks) and ticker.state != "ticking",
     )
 
 
 def pause_of(context: Context, profile: Profile) -> Pause | None:
     """`hermes pause` holds cron, kanban and chat, and the root's file binds every profile."""
     for owner in dict.fromkeys((profile.root, profile)):
-        if found := signature(path := owner.path / "ESTOP"):
+        if written := modified_at(path := owner.path / "ESTOP"):
             try:
                 said = as_mapping(context.files.read_json(path))
             except Unreadable:  # any content counts
                 said = {}
-            since = iso_time(said.get("engaged_at")) or found.modified
+            since = iso_time(said.get("engaged_at")) or written
             return Pause("all", owner, since, as_text(said.get("reason")))
-    parked = signature(profile.path / "gateway.parked") if is_parked(profile) else None
-    return Pause("parked", profile, parked.modified) if parked else None
+    if is_parked(profile):
+        return Pause("parked", profile, modified_at(profile.path / "gateway.parked"))
+    return None
 
 
 def _ticks_alone(gateway: Gateway, ticker: Ticker) -> bool:
@@ -259,9 +242,7 @@ def _ran_on_time(
     if any(is_overdue(job, now) for job in jobs):
         return False
     if executions := read_history(context, profile).executions:
-        ticked = [
-            execution.started_at or 0 for execution in executions if execution.source != "direct"
-        ]
+        ticked = [run.started_at or 0 for run in executions if run.source != "direct"]
         later = [at for at in ticked if at > after]
         return bool(later) and later[0] - later[-1] > OVERDUE_SECONDS
     return any((job.last_run_at or 0) > after for job in file.jobs)

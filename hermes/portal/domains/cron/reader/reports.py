@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import dropwhile
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -11,8 +11,6 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, entries
 from hermes.portal.sources.home import Profile
-from hermes.portal.sources.release import release_of
-from hermes.portal.text import known_secrets
 from hermes.portal.text.mask import Masked, mask, preview
 from hermes.portal.text.times import Zone, iso_time
 
@@ -54,7 +52,6 @@ _FENCED = re.compile(r"```\n(.*)\n```", re.S)
 
 MAX_REPORT_BYTES = 2_000_000
 MAX_SEARCHED_CHARS = 20_000
-_STAMPED = re.compile(r"(\d{4}-\d\d-\d\d)_(\d\d)-(\d\d)-(\d\d)", re.A)
 
 
 class Report(NamedTuple):
@@ -190,11 +187,14 @@ class ReportFile(NamedTuple):
     folder: Path  # named after the job's id
     name: str
     at: float | None  # when the run finished
-    has_new_rules: bool
 
     @property
-    def stem(self) -> str:
-        return self.name[:-3]
+    def path(self) -> Path:
+        return self.folder / self.name
+
+    @property
+    def id(self) -> str:
+        return f"{self.folder.name}/{self.name[:-3]}"
 
 
 class ReportSummary(NamedTuple):
@@ -203,103 +203,80 @@ class ReportSummary(NamedTuple):
     name: str
     outcome: Outcome
     opening: str  # masked
-    script_failed: bool = False
+    script_failed: bool
 
 
-@dataclass(frozen=True)
-class Reports:
+class Reports(NamedTuple):
     path: Path
-    by_job: Mapping[str, tuple[ReportFile, ...]] = field(default_factory=dict)  # newest first
-    problems: tuple[Unreadable, ...] = field(default=(), compare=False)  # folders that are closed
-    notes: tuple[str, ...] = ()
+    by_job: dict[str, list[ReportFile]]  # newest first
+    problems: list[Unreadable]  # folders that are closed
+    notes: list[str]
 
 
 def list_reports(
     context: Context, profile: Profile, zones: Mapping[str, Zone], zone: Zone
 ) -> Reports:
     """A name's time is in its job's zone from `zones`, else in `zone`. It never raises."""
-    path = profile.path / "cron" / "output"
+    found = Reports(profile.path / "cron/output", {}, [], [])
     try:
-        found = [entry for entry in entries(path) if not entry.name.startswith(".")]
+        folders = [entry for entry in entries(found.path) if not entry.name.startswith(".")]
     except Unreadable as error:
-        return Reports(path, problems=() if error.missing else (error,))
-    by_job, problems, has_new_rules = {}, [], bool(release_of(context, profile).has_new_rules)
-    for job_id in (entry.name for entry in found if entry.is_dir(follow_symlinks=False)):
+        return found if error.missing else found._replace(problems=[error])
+    for folder in folders:
         try:
-            if files := context.cached(
-                path / job_id, _Lister(zones.get(job_id, zone), has_new_rules)
-            ):
-                by_job[job_id] = files
+            if folder.is_symlink():
+                found.notes.append(f"{folder.path}: it is a link, so it is skipped.")
+            elif folder.is_dir():
+                lister = _Lister(zones.get(folder.name, zone))
+                if files := context.cached(Path(folder), lister):
+                    found.by_job[folder.name] = files
         except Unreadable as error:
-            problems += [] if error.missing else [error]
-    notes = (
-        f"{entry.path}: it is a link, so it is skipped." for entry in found if entry.is_symlink()
-    )
-    return Reports(path, by_job, tuple(problems), tuple(notes))
-
-
-def read_report(files: Files, file: ReportFile, job_prompt: str) -> Report:
-    """Raises `Unreadable`."""
-    return _read(files, file.folder / file.name, job_prompt)
-
-
-def report_summary(context: Context, file: ReportFile, job_prompt: str) -> ReportSummary:
-    try:
-        return context.cached(
-            file.folder / file.name,
-            _Skimmer(job_prompt, file.has_new_rules, known_secrets.version()),
-        )
-    except Unreadable as error:
-        return ReportSummary("", "unknown", preview(f"{file.name}: {error.cause}."))
-
-
-def searched_text(context: Context, file: ReportFile, job_prompt: str) -> str:
-    """Its raw answer, or the `Masked` start of a long one. Blank when unreadable."""
-    try:
-        return context.cached(file.folder / file.name, _Answer(job_prompt))
-    except Unreadable:
-        return ""
-
-
-def _read(files: Files, path: Path, job_prompt: str) -> Report:
-    return parse_report(files.read_text(path, MAX_REPORT_BYTES, within=path.parent), job_prompt)
+            found.problems.extend([] if error.missing else [error])
+    return found
 
 
 @dataclass(frozen=True)
 class _Lister:
     zone: Zone
-    has_new_rules: bool
 
-    def __call__(self, _files: Files, folder: Path) -> tuple[ReportFile, ...]:
+    def __call__(self, _files: Files, folder: Path) -> list[ReportFile]:
         found = []
         for name in (entry.name for entry in reversed(entries(folder))):
             if name.lower().endswith(".md") and not name.startswith("."):
-                parts = _STAMPED.match(name)
-                stamp = parts and "{}T{}:{}:{}".format(*parts.groups())
-                found.append(
-                    ReportFile(folder, name, iso_time(stamp, self.zone.info), self.has_new_rules)
-                )
-        return tuple(sorted(found, key=lambda file: -(file.at or 0)))
+                stamp = name[:10] + name[10:19].replace("-", ":")  # as in 2026-05-13_07-00-09
+                at = iso_time(stamp, self.zone.info) if len(stamp) == 19 else None
+                found.append(ReportFile(folder, name, at))
+        return sorted(found, key=lambda file: -(file.at or 0))
+
+
+def read_report(files: Files, path: Path, job_prompt: str) -> Report:
+    """One that cannot be read has the cause for its answer."""
+    try:
+        return parse_report(files.read_text(path, MAX_REPORT_BYTES, path.parent), job_prompt)
+    except Unreadable as error:
+        return Report("", "unknown", f"{path.name}: {error.cause}.", verbatim=True)
 
 
 @dataclass(frozen=True)
-class _Answer:
+class SearchedText:
+    """Reads a report's raw answer, or the `Masked` start of a long one."""
+
     job_prompt: str
 
     def __call__(self, files: Files, path: Path) -> str:
-        answer = _read(files, path, self.job_prompt).answer
+        answer = read_report(files, path, self.job_prompt).answer
         # A key that the cut halved would no longer look like one.
         return mask(answer, MAX_SEARCHED_CHARS) if answer[MAX_SEARCHED_CHARS:] else answer
 
 
 @dataclass(frozen=True)
-class _Skimmer:
+class Summariser:
     job_prompt: str
     has_new_rules: bool
     known_version: int  # a key that is found later may lie across the cut
 
     def __call__(self, files: Files, path: Path) -> ReportSummary:
-        report = _read(files, path, self.job_prompt)
+        report = read_report(files, path, self.job_prompt)
         is_quiet = report.outcome == "ok" and is_silent(report.answer, self.has_new_rules)
         outcome = "silent" if is_quiet else report.outcome
         return ReportSummary(preview(report.name), outcome, report.opening, report.script_failed)

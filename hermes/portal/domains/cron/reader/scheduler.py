@@ -12,7 +12,7 @@ from hermes.portal.domains.cron.reader.reports import error_summary
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile
-from hermes.portal.sources.jobs import Job, JobFile, JobsParser, read_jobs
+from hermes.portal.sources.jobs import Job, JobFile, read_jobs
 from hermes.portal.sources.release import release_of
 from hermes.portal.sources.sqlite import Database, Table
 from hermes.portal.store.writer_zone import writer_zone
@@ -25,7 +25,6 @@ MAX_ROWS = 5000
 MAX_ERROR_CHARS = 2000
 UNFINISHED = ("claimed", "running")
 STATUSES = (*UNFINISHED, "completed", "failed", "unknown")
-OPEN_INCIDENTS, ENDED_INCIDENTS = ("detected", "alerted"), ("resolved", "closed")
 _NO_JOB = "no-job-id"
 
 EXECUTIONS = Table(
@@ -46,7 +45,6 @@ PROBLEMS = ("failed", "overdue", "never_runs", "undelivered", "missed")  # worst
 OVERDUE_SECONDS = 15 * 60
 LONGEST_RUN_SECONDS = 2 * 3600  # a crash leaves a run unfinished, so an older one proves nothing
 MOST_MISSED = 100
-_FAILURES = ("error", "failed", "blocked_config")
 
 
 class Execution(NamedTuple):
@@ -58,9 +56,9 @@ class Execution(NamedTuple):
     finished_at: float | None
     error: str  # masked
     delivery: str
-    pid: int | None = None  # of the process that ran it
-    due_at: float | None = None  # the slot that it was for
-    progress_at: float | None = None  # when it last showed that it was working
+    pid: int | None  # of the process that ran it
+    due_at: float | None  # the slot that it was for
+    progress_at: float | None  # when it last showed that it was working
 
 
 class Incident(NamedTuple):
@@ -74,7 +72,7 @@ class Incident(NamedTuple):
     error: str  # masked
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class History:
     """With a `problem` (`problem.missing` when there is no store) nothing is known."""
 
@@ -90,23 +88,20 @@ class History:
 def jobs_of(context: Context, profile: Profile) -> JobFile:
     """By the clock and the release of the profile's Hermes. It never raises."""
     rules = release_of(context, profile).has_new_rules
-    return read_jobs(context, profile.path, JobsParser(writer_zone(context, profile).info, rules))
+    return read_jobs(context, profile.path, writer_zone(context, profile).info, rules)
 
 
 def history_path(profile: Profile) -> Path:
-    return profile.path / "cron" / "executions.db"
+    return profile.path / "cron/executions.db"
 
 
 def read_history(context: Context, profile: Profile) -> History:
-    """The same object until the store changes. It never raises."""
+    """It never raises."""
     path, zone = history_path(profile), writer_zone(context, profile).info
     try:
         return context.read_store(path, ("executions", zone), partial(_history, zone))
     except Unreadable as error:
-        problem = error.again()
-    return context.cache.get(
-        ("no executions", path), lambda: History(path, problem=problem), version=problem
-    )
+        return History(path, problem=error.again())
 
 
 def _history(machine: tzinfo | None, db: Database) -> History:
@@ -140,8 +135,20 @@ def _newest_rows(db: Database, table: Table, gaps: list[str]) -> list[Any]:
 
 
 def _execution(row: tuple[object, ...], machine: tzinfo | None) -> Execution:
-    identity, job_id, source, status, claimed, started, finished, error, delivery, *later = row
-    pid, due, progress = later
+    (
+        identity,
+        job_id,
+        source,
+        status,
+        claimed,
+        started,
+        finished,
+        error,
+        delivery,
+        pid,
+        due,
+        progress,
+    ) = row
     return Execution(
         as_text(identity),
         as_text(job_id) or _NO_JOB,
@@ -181,19 +188,6 @@ def job_zone(job: Job, configured: Zone) -> Zone:
     return Zone(str(fixed), fixed)
 
 
-def is_paused(job: Job) -> bool:
-    return not job.enabled and job.state != "completed"
-
-
-def is_active(job: Job) -> bool:
-    """Enabled, and not a one-off that has had its run."""
-    return job.enabled and bool(job.next_run_at or repeats(job) or not job.last_run_at)
-
-
-def repeats(job: Job) -> bool:
-    return bool(job.schedule.expression or job.schedule.seconds)
-
-
 def runs_left(job: Job) -> int | None:
     """None when it has no end."""
     times = job.repeat_times or 0
@@ -201,24 +195,15 @@ def runs_left(job: Job) -> int | None:
 
 
 def is_running(job: Job, executions: Sequence[Execution], now: float) -> bool:
-    newest = executions[0] if executions else None
-    if newest:
-        began = (newest.progress_at or newest.started_at) if newest.status in UNFINISHED else None
-    else:
-        began = job.claimed_at if (job.claimed_at or 0) > (job.last_run_at or 0) else None
-    return is_under_way(began, now)
+    if not executions:
+        is_claimed = (job.claimed_at or 0) > (job.last_run_at or 0)
+        return is_claimed and now - (job.claimed_at or 0) < LONGEST_RUN_SECONDS
+    return is_under_way(executions[0], now)
 
 
-def is_under_way(began: float | None, now: float) -> bool:
-    return began is not None and now - began < LONGEST_RUN_SECONDS
-
-
-def has_failed(job: Job) -> bool:
-    return job.last_status in _FAILURES
-
-
-def is_undelivered(job: Job) -> bool:
-    return job.last_status == "delivery_failed" or bool(job.last_delivery_error)
+def is_under_way(execution: Execution, now: float) -> bool:
+    last_sign = execution.progress_at or execution.started_at or 0
+    return execution.status in UNFINISHED and now - last_sign < LONGEST_RUN_SECONDS
 
 
 def is_overdue(job: Job, now: float) -> bool:
@@ -227,10 +212,10 @@ def is_overdue(job: Job, now: float) -> bool:
 
 def why_never(job: Job, now: float) -> str:
     """A word for what keeps it from ever running; blank when it will, or is not meant to."""
-    if is_paused(job):
+    if job.is_paused:
         return "paused_by_hermes" if job.paused_reason.startswith("Auto-paused by") else ""
-    if not is_active(job):
-        return "ended" if repeats(job) and runs_left(job) != 0 else ""
+    if not job.is_active:
+        return "ended" if job.repeats and runs_left(job) != 0 else ""
     if job.bad_number:
         return "bad_number"
     if job.kind == "cron" and is_invalid(job.schedule.expression):
@@ -252,13 +237,11 @@ def why_never(job: Job, now: float) -> str:
 
 def needs_scheduler(job: Job, now: float) -> bool:
     """A one-off that is too late counts, since it is late for want of a scheduler."""
-    return is_active(job) and why_never(job, now) in ("", "too_late")
+    return job.is_active and why_never(job, now) in ("", "too_late")
 
 
 def coming_runs(job: Job, zone: Zone, now: float) -> Iterator[float]:
-    """When it is due from its next run on, if it runs at all."""
-    if not is_active(job) or why_never(job, now):
-        return
+    """When a job that will run is due, from its next run on."""
     first = job.next_run_at or next(job.schedule.slots(now, zone), None)
     if first:
         yield first

@@ -2,13 +2,11 @@
 
 import os
 import re
-import stat
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from math import inf
 from pathlib import Path
 from typing import NamedTuple
@@ -19,14 +17,16 @@ from hermes.portal.domains.cron.reader.reports import (
     REMOVALS,
     ReportFile,
     Reports,
+    ReportSummary,
+    Summariser,
     list_reports,
-    report_summary,
 )
 from hermes.portal.domains.cron.reader.scheduler import (
     LONGEST_RUN_SECONDS,
     UNFINISHED,
     Execution,
     History,
+    Incident,
     read_history,
 )
 from hermes.portal.domains.logs.reader.scan import records_holding
@@ -34,13 +34,12 @@ from hermes.portal.domains.skills.reader.lookup import Lookup, job_skills
 from hermes.portal.sources.config import read_config
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import entries, signature
-from hermes.portal.sources.gateway import Gateway
 from hermes.portal.sources.home import Profile, exists, user_home
 from hermes.portal.sources.jobs import Failure, Job, JobFile
 from hermes.portal.sources.release import release_of
 from hermes.portal.store.session_table import session_table
 from hermes.portal.store.writer_zone import cron_zone
+from hermes.portal.text import known_secrets
 from hermes.portal.text.times import DAY, Zone
 from hermes.portal.text.values import as_text
 
@@ -72,53 +71,38 @@ _PLAIN_PROVIDERS = (
 
 FAILURES = ("failed", "blocked", "interrupted", "unfinished", "removed")
 SUCCESSES = ("ok", "silent", "queued", "undelivered")
+_STAMPED_OK = ("ok", "delivery_failed", "delivery_queued")
 LONGEST_STREAK = 50
 STORED_OUTCOMES = {"completed": "ok", "failed": "failed", "unknown": "interrupted"}
 _DELIVERIES = {"failed": "undelivered", "not_configured": "undelivered", "queued": "queued"}
 _DELIVERY_SECONDS = 300  # a run is stamped only once its report has been sent
 
 
-@dataclass(frozen=True)
+@dataclass
 class JobLogs:
     # By the job's name or id and the line's first words; oldest first.
-    times: Mapping[tuple[str, str], Sequence[float]] = field(default_factory=dict)
-    delivery_errors: Mapping[str, Failure] = field(default_factory=dict)  # each job id's last
+    times: dict[tuple[str, str], list[float]] = field(default_factory=dict)
+    delivery_errors: dict[str, Failure] = field(default_factory=dict)  # each job id's last
     unwritable: Failure | None = None  # since when the cron folder has refused writes, and why
     pending: bool = False
 
-    def unsent(self, job: Job) -> tuple[float, ...]:
-        """When its report was only saved, since it last fell back to a home channel."""
-        if not lacks_origin(job):
-            return ()
-        sent = max(self.times.get((job.name, "has deliver=origin"), ()), default=0)
-        return tuple(at for at in self.times.get((job.name, "deliver=origin"), ()) if at > sent)
-
-    def lost_its_folder(self, job: Job) -> bool:
-        """Whether its last run went ahead without its working folder."""
-        logged = max(self.times.get((job.id, "configured workdir"), ()), default=0)
-        return (
-            bool(job.workdir and logged) and (job.last_run_at or 0) - logged < LONGEST_RUN_SECONDS
-        )
-
-
-def lacks_origin(job: Job) -> bool:
-    return job.deliver == ("origin",) and not job.has_origin
+    def last(self, job: str, words: str) -> float:
+        return max(self.times.get((job, words), [0]))
 
 
 def job_logs(context: Context, profile: Profile, host: Profile) -> JobLogs:
     """`host` has the gateway that serves the profile, and may have logged for it."""
     found = [records_holding(context, owner, *_TEXTS) for owner in {profile, host}]
     records = (record for matches in found for record in matches.records)
-    times: dict[tuple[str, str], list[float]] = {}
-    errors, unwritable = {}, None
+    logs = JobLogs(pending=any(matches.pending for matches in found))
     for record in sorted(records, key=lambda record: record.at or 0):
         if record.at and (line := _LINE.match(record.message)):
-            times.setdefault((line[1], line[2] or line[3]), []).append(record.at)
+            logs.times.setdefault((line[1], line[2] or line[3]), []).append(record.at)
         elif line := _NOT_SENT.match(record.message):
-            errors[line[1]] = Failure(record.at, line[2])
+            logs.delivery_errors[line[1]] = Failure(record.at, line[2])
         elif (line := _STORE_LINE.match(record.message)) and _is_store_of(profile, line[1]):
-            unwritable = Failure(record.at, line[2] or "") if line[2] or line[3] else None
-    return JobLogs(times, errors, unwritable, any(matches.pending for matches in found))
+            logs.unwritable = Failure(record.at, line[2] or "") if line[2] or line[3] else None
+    return logs
 
 
 def _is_store_of(profile: Profile, logged: str) -> bool:
@@ -145,120 +129,140 @@ class JobWarning(NamedTuple):
 class JobDetails:
     """Without a `job`, the id is not in jobs.json."""
 
+    context: Context
     id: str
     profile: Profile
     zone: Zone
+    deleted: bool  # false too when jobs.json cannot be read
     job: Job | None = None
     executions: Sequence[Execution] = ()  # newest first
     reports: Sequence[ReportFile] = ()  # newest first
+    incidents: Sequence[Incident] = ()
+    has_new_rules: bool = False
     running: bool = False
-    problems: tuple[str, ...] = ()  # worst first
-    missed: tuple[float, ...] = ()
+    problems: Sequence[str] = ()  # worst first
+    missed: Sequence[float] = ()
     never: str = ""  # a word for why it will never run
     failure: LastFailure | None = None
-    warnings: tuple[JobWarning, ...] = ()
-    unsent: tuple[float, ...] = ()  # when Hermes logged that it had no chat to send to
+    warnings: Sequence[JobWarning] = ()
+    unsent: Sequence[float] = ()  # when Hermes logged that it had no chat to send to
     delivery_error: Failure | None = None  # where jobs.json no longer holds it
     dropped_at: float | None = None  # when Hermes logged that it deleted the job unrun
     silenced: bool = False  # its owner has closed the incident of this failure
     held: str = ""  # `paused` or `stopped`, when nothing will start it
-    deleted: bool = False  # false too when jobs.json cannot be read
+
+    @property
+    def name(self) -> str:
+        """A job that is gone is known by its newest report."""
+        if self.job:
+            return self.job.name
+        return (self.reports and self.summary(self.reports[0]).name) or self.id
 
     @property
     def prompt(self) -> str:
         return self.job.prompt if self.job else ""
 
     @property
+    def now(self) -> float:
+        return self.context.time_of(self.profile)
+
+    @property
     def last_seen(self) -> float | None:
         """The newest time in its executions and reports."""
         times = [file.at for file in self.reports[:1]]
-        times += [
-            execution.finished_at or execution.started_at for execution in self.executions[:1]
-        ]
+        times += [run.finished_at or run.started_at for run in self.executions[:1]]
         return max(filter(None, times), default=None)
 
+    def href(self, file: ReportFile | None = None, collection: str | None = None) -> str:
+        """Of its page, or of one of its reports."""
+        record_id = file.id if file else self.id
+        return self.context.href("cron", record_id, self.profile.name, collection=collection)
 
-def warnings_of(
-    context: Context, known: JobDetails, job: Job, logs: JobLogs
-) -> Iterator[JobWarning]:
-    profile = known.profile
-    script = _script_fault(context, profile, job)
-    if script:
-        yield JobWarning(script, job.script)
+    def summary(self, file: ReportFile) -> ReportSummary:
+        summarise = Summariser(self.prompt, self.has_new_rules, known_secrets.version())
+        return self.context.cached(file.path, summarise)
+
+    def runs(self) -> Iterator["Run"]:
+        """Newest first. Hermes prunes executions across jobs, so reports can reach further back."""
+        yield from (Run(self, execution) for execution in self.executions)
+        oldest = min((execution.started_at or 0 for execution in self.executions), default=inf)
+        yield from (Run(self, None, file) for file in self.reports if (file.at or 0) + 1 < oldest)
+
+
+def _warnings(known: JobDetails, job: Job, logs: JobLogs) -> Iterator[JobWarning]:
+    if fault := _script_fault(known, job):
+        yield JobWarning(fault, job.script)
     if not job.no_agent:
-        yield from _refusals(context, profile, job)
-        for found in job_skills(context, profile, job.skills):
+        yield from _refusals(known, job)
+        for found in job_skills(known.context, known.profile, job.skills):
             if found.refusal:
                 yield JobWarning("missing_skill", found.name, skill=found)
-        newest = known.reports[:1] if job.script and not script else ()
-        if any(report_summary(context, file, job.prompt).script_failed for file in newest):
+        has_run_it = job.script and not fault and known.reports
+        if has_run_it and known.summary(known.reports[0]).script_failed:
             yield JobWarning("script_failed", job.script)
-    archived = _archived_skill(profile, job.workdir)
-    if archived or logs.lost_its_folder(job):
+    archived = _archived_skill(known.profile, job.workdir)
+    logged = logs.last(job.id, "configured workdir")
+    ran_without = job.workdir and logged and (job.last_run_at or 0) - logged < LONGEST_RUN_SECONDS
+    if archived or ran_without:
         yield JobWarning("missing_folder", job.workdir, archived)
 
 
 def _archived_skill(profile: Profile, workdir: str) -> str:
     """The skill in whose folder a job should work, if the curator has moved that away."""
-    inside = workdir.replace("\\", "/").partition("/skills/")[2]
-    if not inside or exists(profile.path / "skills" / inside) or exists(Path(workdir)):
+    skills, inside = profile.path / "skills", workdir.replace("\\", "/").partition("/skills/")[2]
+    if not inside or exists(skills / inside) or exists(Path(workdir)):
         return ""
-    try:
-        names = {entry.name for entry in entries(profile.path / "skills" / ".archive")}
-    except Unreadable:
-        return ""
-    return next((part for part in reversed(inside.split("/")) if part in names), "")
+    names = reversed(Path(inside).parts)
+    return next((name for name in names if exists(skills / ".archive" / name)), "")
 
 
-def script_path(context: Context, profile: Profile, job: Job) -> Path:
+def script_path(known: JobDetails, job: Job) -> Path:
     """Where the job's script should be. It need not lie inside scripts/."""
-    name = job.script.replace("\\", "/")
+    profile, name = known.profile, job.script.replace("\\", "/")
     inside = name.partition("/scripts/")[2]
     # Hermes may know this home by another path: in a container, or on another machine.
     is_whole = name.startswith(("/", "~/")) or name[1:3] == ":/"
-    path = user_home(context.env) / name[2:] if name.startswith("~/") else Path(name)
+    path = user_home(known.context.env) / name[2:] if name.startswith("~/") else Path(name)
     if is_whole and inside and (profile.is_copy or not exists(path.parents[inside.count("/") + 1])):
         return profile.path / "scripts" / inside
     return profile.path / "scripts" / path
 
 
-def _script_fault(context: Context, profile: Profile, job: Job) -> str:
+def _script_fault(known: JobDetails, job: Job) -> str:
     if not job.script:
         return "no_script" if job.no_agent else ""
     try:
-        path = Path(os.path.realpath(script_path(context, profile, job)))
-        if not path.is_relative_to(os.path.realpath(profile.path / "scripts")):
+        path = Path(os.path.realpath(script_path(known, job)))
+        if not path.is_relative_to(os.path.realpath(known.profile.path / "scripts")):
             return "script_outside"
-        mode = path.stat().st_mode
+        return "" if path.is_file() else "missing_script"
     except (OSError, ValueError, IndexError) as error:
         return "" if isinstance(error, PermissionError) else "missing_script"
-    return "" if stat.S_ISREG(mode) else "missing_script"
 
 
-def default_model(context: Context, profile: Profile, job: Job) -> str:
-    config, keys = read_config(context, profile.path), ["model", "model.default", "model.model"]
-    keys = ["cron.model", *keys] if job.has_new_rules else keys
-    named = (as_text(config.get(key)).strip() for key in keys)
-    return next(filter(None, named), "")
+def default_model(known: JobDetails) -> str:
+    config = read_config(known.context, known.profile.path)
+    keys = ["cron.model"] if known.has_new_rules else []
+    keys += "model", "model.default", "model.model"
+    return next(filter(None, (as_text(config.get(key)).strip() for key in keys)), "")
 
 
-def _refusals(context: Context, profile: Profile, job: Job) -> Iterator[JobWarning]:
+def _refusals(known: JobDetails, job: Job) -> Iterator[JobWarning]:
     """0.22 refuses agent jobs under an invalid config, and 0.19 when their default has changed."""
-    config, release = read_config(context, profile.path), release_of(context, profile)
-    if not release.is_checked:
+    config = read_config(known.context, known.profile.path)
+    if not release_of(known.context, known.profile).is_checked:
         return
-    if release.has_new_rules:
+    if known.has_new_rules:
         # Any other cause is the portal's own, such as a permission that it lacks.
         if config.problem and re.search("YAML|UTF-8|mapping", config.problem.cause):
             yield JobWarning("invalid_config", str(config.path))
         return
-    saved = signature(config.path)
-    if saved and job.last_status == "ok" and (job.last_run_at or 0) > saved.modified:
+    if job.last_status == "ok" and (job.last_run_at or 0) > (config.changed_at or inf):
         return  # it has run under this config
     provider = as_text(config.get("model.provider")).strip().lower()
     certain = provider in _PLAIN_PROVIDERS and not job.base_url
     for kind, pinned, then, now in (
-        ("model_changed", job.model, job.model_snapshot, default_model(context, profile, job)),
+        ("model_changed", job.model, job.model_snapshot, default_model(known)),
         ("provider_changed", job.provider, job.provider_snapshot, provider if certain else ""),
     ):
         if then and now and not pinned and "${" not in now and then.lower() != now.lower():
@@ -266,12 +270,15 @@ def _refusals(context: Context, profile: Profile, job: Job) -> Iterator[JobWarni
 
 
 class Run(NamedTuple):
-    """It has an execution, or else a report."""
+    """It has an execution, or else only a report's file."""
 
     owner: JobDetails
     execution: Execution | None
-    report: ReportFile | None
-    at: float | None
+    file: ReportFile | None = None
+
+    @property
+    def at(self) -> float | None:
+        return self.execution.started_at if self.execution else self.file and self.file.at
 
     @property
     def ended_at(self) -> float | None:
@@ -281,130 +288,91 @@ class Run(NamedTuple):
         return None if self.execution.status == "unknown" else self.execution.finished_at
 
     @property
-    def seconds(self) -> float | None:
-        if self.execution and self.at and self.ended_at:
-            return max(0.0, round(self.ended_at - self.at, 3))
-        return None
+    def report(self) -> ReportFile | None:
+        """No column links an execution to its report, so it is the one written while it ran."""
+        if not (self.execution and self.at and self.ended_at):
+            return self.file
+        reports = self.owner.reports
+        place = bisect_left(reports, -self.ended_at - 1, key=lambda file: -(file.at or 0))
+        is_its_own = place < len(reports) and (reports[place].at or 0) >= int(self.at)
+        return reports[place] if is_its_own else None
 
+    @property
+    def summary(self) -> ReportSummary:
+        report = self.report
+        return self.owner.summary(report) if report else ReportSummary("", "unknown", "", False)
 
-def runs_of(known: JobDetails) -> Iterator[Run]:
-    """Newest first. Hermes prunes executions across all jobs, so reports can reach further back."""
-    yield from (Run(known, execution, None, execution.started_at) for execution in known.executions)
-    oldest = min(
-        (execution.started_at or 0 for execution in known.executions), default=float("inf")
-    )
-    yield from (
-        Run(known, None, file, file.at) for file in known.reports if (file.at or 0) + 1 < oldest
-    )
+    @property
+    def outcome(self) -> str:
+        execution = self.execution
+        if execution and execution.status in UNFINISHED:
+            return "running" if scheduler.is_under_way(execution, self.owner.now) else "unfinished"
+        if execution and execution.error.startswith(_NOT_STARTED):
+            return "skipped"
+        outcome: str = self.summary.outcome
+        if execution:
+            stored = STORED_OUTCOMES.get(execution.status, "unknown")
+            if (stored, outcome) not in (("ok", "silent"), ("ok", "failed"), ("failed", "blocked")):
+                outcome = stored
+        return _delivery(self) if outcome == "ok" else outcome
 
-
-def newest_first(runs: Iterable[Run]) -> list[Run]:
-    return sorted(runs, key=lambda run: -(run.at or 0))
-
-
-def report_of(run: Run) -> ReportFile | None:
-    """No column links an execution to its report, so it is the one written while it ran."""
-    if not run.execution:
-        return run.report
-    if not (run.at and run.ended_at):
-        return None
-    reports = run.owner.reports
-    place = bisect_left(reports, -run.ended_at - 1, key=lambda file: -(file.at or 0))
-    return next(
-        (file for file in reports[place : place + 1] if (file.at or 0) >= int(run.at)), None
-    )
+    @property
+    def error(self) -> str:
+        return self.execution.error if self.execution else ""
 
 
 def run_of(known: JobDetails, file: ReportFile) -> Run:
     """The run that wrote a report."""
-    place = bisect_left(
-        known.executions, -(file.at or 0) - 1, key=lambda execution: -(execution.started_at or 0)
-    )
-    near = (
-        Run(known, execution, None, execution.started_at)
-        for execution in known.executions[place : place + 2]
-    )
-    return next((run for run in near if report_of(run) == file), Run(known, None, file, file.at))
+    executions = known.executions
+    place = bisect_left(executions, -(file.at or 0) - 1, key=lambda run: -(run.started_at or 0))
+    near = (Run(known, execution) for execution in executions[place : place + 2])
+    return next((run for run in near if run.report == file), Run(known, None, file))
 
 
-def outcome_of(context: Context, run: Run) -> str:
-    known, execution, report = run.owner, run.execution, report_of(run)
-    if execution and execution.status in UNFINISHED:
-        last_sign, now = execution.progress_at or run.at, context.time_of(known.profile)
-        return "running" if scheduler.is_under_way(last_sign, now) else "unfinished"
-    if execution and execution.error.startswith(_NOT_STARTED):
-        return "skipped"
-    outcome: str = report_summary(context, report, known.prompt).outcome if report else "unknown"
-    if execution:
-        stored = STORED_OUTCOMES.get(execution.status, "unknown")
-        refines = (stored, outcome) in (("ok", "silent"), ("ok", "failed"), ("failed", "blocked"))
-        outcome = outcome if refines else stored
-    return _delivery(run) if outcome == "ok" else outcome
-
-
-def error_of(context: Context, run: Run) -> str:
-    if run.execution and run.execution.error:
-        return run.execution.error
-    report = report_of(run)
-    return report_summary(context, report, run.owner.prompt).opening if report else ""
-
-
-def last_failure(context: Context, known: JobDetails) -> LastFailure | None:
+def last_failure(known: JobDetails) -> LastFailure | None:
     """How its last run failed, by whichever of jobs.json and its history knows of a later one."""
     if known.dropped_at:
         return LastFailure("removed", known.dropped_at, "")
     for file in known.reports[:1] if known.deleted else ():
-        if (note := report_summary(context, file, "").outcome) in REMOVALS:
+        if (note := known.summary(file).outcome) in REMOVALS:
             return LastFailure(note, file.at, "")
-    job, finished = known.job, _finished(context, known)
-    run, outcome = next(finished, (None, ""))
-    stamped, at = (job and job.last_run_at) or 0, run and (run.ended_at or run.at)
-    if job and job.fire_error and (job.fire_error.at or 0) > max(stamped, at or 0):
+    job, run = known.job, next(_finished(known), None)
+    stamped, at = (job and job.last_run_at) or 0, (run and (run.ended_at or run.at)) or 0
+    if job and job.fire_error and (job.fire_error.at or 0) > max(stamped, at):
         return LastFailure("failed", *job.fire_error)
     recorded = None
-    if job and scheduler.has_failed(job):
+    if job and job.has_failed:
         blocked = job.last_status == "blocked_config"
         recorded = LastFailure("blocked" if blocked else "failed", job.last_run_at, job.last_error)
-    if not run or outcome not in FAILURES:
-        return recorded
-    if recorded and recorded.error and (at or 0) < stamped + 5:
+    if not run or run.outcome not in FAILURES or (recorded and recorded.error and at < stamped + 5):
         return recorded
     # jobs.json is stamped before an execution ends, and after a report has been sent.
-    is_last = (at or 0) > stamped - (5 if run.execution else _DELIVERY_SECONDS)
-    return LastFailure(outcome, at, error_of(context, run)) if is_last else recorded
+    is_last = at > stamped - (5 if run.execution else _DELIVERY_SECONDS)
+    return LastFailure(run.outcome, at, run.error or run.summary.opening) if is_last else recorded
 
 
-def failing_since(context: Context, known: JobDetails) -> tuple[int, float | None]:
+def failing_since(known: JobDetails, job: Job) -> tuple[int, float | None]:
     """How many of its newest finished runs failed in a row, and when the first of them began."""
-    streak, since = 0, None
-    for run, outcome in _finished(context, known):
-        if outcome not in FAILURES:
-            break
-        streak, since = streak + 1, run.at
-    return max(streak, known.job.failure_streak if known.job else 0), since
+    failed = list(takewhile(lambda run: run.outcome in FAILURES, _finished(known)))
+    return max(len(failed), job.failure_streak), failed[-1].at if failed else None
 
 
-def last_success(context: Context, known: JobDetails) -> float | None:
-    job = known.job
-    stored_ok = job and job.last_status in ("ok", "delivery_failed", "delivery_queued")
-    if job and stored_ok and job.last_run_at and not known.failure:
-        return job.last_run_at
+def last_success(known: JobDetails, job: Job) -> float | None:
+    stamped = job.last_run_at if job.last_status in _STAMPED_OK else None
+    if stamped and not known.failure:
+        return stamped
     stored = (
-        run for run in runs_of(known) if not run.execution or run.execution.status == "completed"
+        run for run in known.runs() if not run.execution or run.execution.status == "completed"
     )
-    good = (run for run in islice(stored, LONGEST_STREAK) if outcome_of(context, run) in SUCCESSES)
-    found = next((run.ended_at for run in good), None)
+    good = (run.ended_at for run in islice(stored, LONGEST_STREAK) if run.outcome in SUCCESSES)
     # A run that was interrupted, or never started, leaves the stamp of the one before it.
-    if job and stored_ok and known.failure and (known.failure.at or 0) > (job.last_run_at or 0) + 5:
-        return found or job.last_run_at
-    return found
+    is_earlier = stamped and known.failure and (known.failure.at or 0) > stamped + 5
+    return next(good, stamped if is_earlier else None)
 
 
-def _finished(context: Context, known: JobDetails) -> Iterator[tuple[Run, str]]:
-    judged = ((run, outcome_of(context, run)) for run in runs_of(known))
-    return islice(
-        (pair for pair in judged if pair[1] not in ("running", "skipped")), LONGEST_STREAK
-    )
+def _finished(known: JobDetails) -> Iterator[Run]:
+    ended = (run for run in known.runs() if run.outcome not in ("running", "skipped"))
+    return islice(ended, LONGEST_STREAK)
 
 
 def _delivery(run: Run) -> str:
@@ -414,7 +382,7 @@ def _delivery(run: Run) -> str:
     known, job, ended = run.owner, run.owner.job, run.ended_at or 0
     if any((run.at or 0) - 1 <= at <= ended + 5 for at in known.unsent):
         return "undelivered"
-    if not job and known.delivery_error and report_of(run) == known.reports[0]:
+    if not job and known.delivery_error and run.report == known.reports[0]:
         return "undelivered"
     # jobs.json knows it of the last run only.
     if not (job and job.last_run_at):
@@ -422,10 +390,8 @@ def _delivery(run: Run) -> str:
     if run.execution:
         is_last = (run.at or ended) <= job.last_run_at <= ended + 5
     else:
-        is_last = (
-            run.report == known.reports[0] and abs(job.last_run_at - ended) < _DELIVERY_SECONDS
-        )
-    if is_last and (scheduler.is_undelivered(job) or known.unsent):
+        is_last = run.file == known.reports[0] and abs(job.last_run_at - ended) < _DELIVERY_SECONDS
+    if is_last and (job.is_undelivered or known.unsent):
         return "undelivered"
     return "queued" if is_last and job.delivery_doubt == "queued" else "ok"
 
@@ -439,13 +405,8 @@ class ProfileCron:
     by_id: Mapping[str, JobDetails]
     scheduler: str  # running, failing, paused, stopped or unknown
     unwritable: Failure | None
-    notes: tuple[str, ...]
     refused: bool  # Hermes gives up on jobs.json, though its jobs can be listed
     pending: bool  # the logs are still being read
-
-    @cached_property
-    def jobs(self) -> list[JobDetails]:
-        return [known for known in self.by_id.values() if known.job]
 
     @property
     def problems(self) -> list[Unreadable]:
@@ -465,28 +426,38 @@ def read_profile(context: Context, profile: Profile) -> ProfileCron:
         zone = zones[latest.id]  # a deleted job has no stamps of its own
     history, reports = read_history(context, profile), list_reports(context, profile, zones, zone)
     liveness, logs = liveness_of(context, profile), JobLogs()
+    gateway, has_new_rules = liveness.gateway, bool(release_of(context, profile).has_new_rules)
     if file.jobs or reports.by_job:
-        logs = job_logs(context, profile, context.profile(liveness.gateway.served_by) or profile)
+        logs = job_logs(context, profile, gateway.host)
     # A gateway that was restarted logs no recovery, but a later run was saved.
     saved_at = max((job.last_run_at or job.created_at or 0 for job in file.jobs), default=inf)
     refusal = logs.unwritable
     unwritable = refusal if refusal and (refusal.at or 0) > saved_at else None
     executions: dict[str, list[Execution]] = {}
     for execution in history.executions:
-        executions.setdefault(execution.job_id, []).append(_settled(execution, liveness.gateway))
+        # A run that died with its gateway stays `running` in the store until the next one starts.
+        died = gateway.state == "stopped" and execution.pid and execution.pid == gateway.pid
+        if died and execution.status in UNFINISHED:
+            execution = execution._replace(status="unknown")
+        executions.setdefault(execution.job_id, []).append(execution)
     jobs, by_id = {job.id: job for job in file.jobs}, {}
-    incidents = (incident.job_id for incident in history.incidents or ())
+    incidents: dict[str, list[Incident]] = {}
+    for incident in history.incidents or ():
+        incidents.setdefault(incident.job_id, []).append(incident)
     for job_id in dict.fromkeys([*jobs, *reports.by_job, *executions, *incidents]):
         known = JobDetails(
+            context,
             job_id,
             profile,
             zones.get(job_id, zone),
+            job_id not in jobs and not file.damage,
             jobs.get(job_id),
             executions.get(job_id, ()),
             reports.by_job.get(job_id, ()),
-            deleted=job_id not in jobs and is_known(file),
+            incidents.get(job_id, ()),
+            has_new_rules,
         )
-        by_id[job_id] = _judged(context, known, history, liveness, logs)
+        by_id[job_id] = _judged(known, history, liveness, logs)
     return ProfileCron(
         profile,
         file,
@@ -495,71 +466,52 @@ def read_profile(context: Context, profile: Profile) -> ProfileCron:
         by_id,
         "failing" if unwritable else liveness.scheduler_state,
         unwritable,
-        (*file.notes, *history.notes),
         liveness.refuses_jobs,
         logs.pending,
     )
 
 
-def is_known(file: JobFile) -> bool:
-    """Whether a job that the file does not list is really gone."""
-    return not file.problem or file.problem.missing
-
-
-def _settled(execution: Execution, gateway: Gateway) -> Execution:
-    """A run that died with its gateway stays `running` in the store until the next one starts."""
-    died = gateway.state == "stopped" and execution.pid and execution.pid == gateway.pid
-    return (
-        execution._replace(status="unknown")
-        if died and execution.status in UNFINISHED
-        else execution
-    )
-
-
-def _judged(
-    context: Context, known: JobDetails, history: History, liveness: Liveness, logs: JobLogs
-) -> JobDetails:
+def _judged(known: JobDetails, history: History, liveness: Liveness, logs: JobLogs) -> JobDetails:
     if not (job := known.job):
-        return _with_last_log_lines(context, known, logs)
-    now, active = context.time_of(known.profile), scheduler.is_active(job)
-    known = _with_deliveries(known, job, logs, now)
-    if scheduler.is_paused(job):
-        never = scheduler.why_never(job, now)
-        return replace(known, problems=("never_runs",) if never else (), never=never)
+        return _with_last_log_lines(known, logs)
+    known, now = _with_deliveries(known, job, logs), known.now
     running = scheduler.is_running(job, known.executions, now)
-    never = "" if running else scheduler.why_never(job, now)
-    never = "file_refused" if active and liveness.refuses_jobs else never
-    waiting = active and not running and not never
-    missed = _missed(context, known, job, history) if waiting else []
-    failure = last_failure(context, known)
+    never = scheduler.why_never(job, now)
+    if job.is_paused:
+        return replace(known, problems=["never_runs"] if never else [], never=never)
+    if job.is_active and liveness.refuses_jobs:
+        never = "file_refused"
+    elif running:
+        never = ""
+    waiting = job.is_active and not running and not never
+    missed = _missed(known, job, history) if waiting else []
+    failure = last_failure(known)
     found = {
         "failed": failure,
-        "undelivered": scheduler.is_undelivered(job) or known.unsent or known.delivery_error,
         "overdue": waiting and scheduler.is_overdue(job, now),
         "never_runs": never,
+        "undelivered": job.is_undelivered or known.unsent or known.delivery_error,
         "missed": missed,
     }
     return replace(
         known,
         running=running,
-        problems=tuple(problem for problem in scheduler.PROBLEMS if found[problem]),
-        missed=tuple(missed),
+        problems=[problem for problem in scheduler.PROBLEMS if found[problem]],
+        missed=missed,
         never=never,
         failure=failure,
-        silenced=failure is not None and _is_silenced(known, failure, history),
-        warnings=tuple(warnings_of(context, known, job, logs)) if active else (),
+        silenced=failure is not None and _is_silenced(known, failure),
+        warnings=list(_warnings(known, job, logs)) if job.is_active else [],
         held=liveness.holds_jobs if waiting or never == "too_late" else "",
     )
 
 
-def _with_last_log_lines(context: Context, known: JobDetails, logs: JobLogs) -> JobDetails:
+def _with_last_log_lines(known: JobDetails, logs: JobLogs) -> JobDetails:
     """What the log says of a deleted job, from the time of its last report on."""
     if not (known.reports and (written := known.reports[0].at)):
         return known
-    error, dropped = logs.delivery_errors.get(known.id), 0.0
-    if any(words == "one-shot" for _, words in logs.times):
-        name = report_summary(context, known.reports[0], "").name
-        dropped = max(logs.times.get((name, "one-shot"), [0]))
+    error = logs.delivery_errors.get(known.id)
+    dropped = logs.last(known.name, "one-shot") if logs.times else 0  # its name costs a read
     return replace(
         known,
         delivery_error=error if error and (error.at or 0) >= written else None,
@@ -567,36 +519,41 @@ def _with_last_log_lines(context: Context, known: JobDetails, logs: JobLogs) -> 
     )
 
 
-def _with_deliveries(known: JobDetails, job: Job, logs: JobLogs, now: float) -> JobDetails:
+def _with_deliveries(known: JobDetails, job: Job, logs: JobLogs) -> JobDetails:
     """A silent run clears the error in jobs.json, though it shows nothing about delivery."""
     tried = (run for run in known.executions if not run.delivery.startswith("suppressed"))
-    last = next((run for run in tried if run.finished_at), None)
-    at, outcome = (last.finished_at or 0, last.delivery) if last else (0, "")
-    unsent = (at,) if outcome == "not_configured" and lacks_origin(job) else logs.unsent(job)
-    is_hidden = outcome == "failed" and now - at < DAY and not scheduler.is_undelivered(job)
-    error = Failure(at, logs.delivery_errors.get(job.id, Failure(at, "")).detail)
-    return replace(known, unsent=unsent, delivery_error=error if is_hidden else None)
+    at, outcome = next(
+        ((run.finished_at, run.delivery) for run in tried if run.finished_at), (0, "")
+    )
+    if job.lacks_origin:
+        # Its report was only saved, unless it has since fallen back to a home channel.
+        sent = logs.last(job.name, "has deliver=origin")
+        logged = [at for at in logs.times.get((job.name, "deliver=origin"), ()) if at > sent]
+        known = replace(known, unsent=[at] if outcome == "not_configured" else logged)
+    if outcome == "failed" and known.now - at < DAY and not job.is_undelivered:
+        error = logs.delivery_errors.get(job.id)
+        known = replace(known, delivery_error=Failure(at, error.detail if error else ""))
+    return known
 
 
-def _is_silenced(known: JobDetails, failure: LastFailure, history: History) -> bool:
-    own = (incident for incident in history.incidents or () if incident.job_id == known.id)
-    newest = max(own, key=lambda incident: incident.last_at or 0, default=None)
+def _is_silenced(known: JobDetails, failure: LastFailure) -> bool:
+    newest = max(known.incidents, key=lambda incident: incident.last_at or 0, default=None)
     if not newest or newest.state != "closed":
         return False
     is_as_recent = (newest.last_at or 0) > (failure.at or inf) - _DELIVERY_SECONDS
     return is_as_recent or newest.error == failure.error
 
 
-def _missed(context: Context, known: JobDetails, job: Job, history: History) -> list[float]:
+def _missed(known: JobDetails, job: Job, history: History) -> list[float]:
     signs = (job.last_run_at, job.created_at, job.claimed_at, known.last_seen)
-    last_sign, now = max(filter(None, signs), default=None), context.time_of(known.profile)
+    last_sign, now = max(filter(None, signs), default=None), known.now
     if last_sign is None or "last_run_at" in job.bad_stamps:
         return []
     slots = scheduler.missed_slots(job, known.zone, last_sign, history.pruned_before, now)
     if slots and history.problem:
         # Without executions, only its session shows that a run began and has not ended.
         with suppress(Unreadable):
-            for session in session_table(context, known.profile).runs(job.id)[:1]:
+            for session in session_table(known.context, known.profile).runs(job.id)[:1]:
                 last_sign = max(last_sign, session.last_active or 0, session.started_at or 0)
                 return scheduler.missed_slots(job, known.zone, last_sign, None, now)
     return slots

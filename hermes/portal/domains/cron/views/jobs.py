@@ -1,20 +1,18 @@
 """A job as a record: its true status, the reason for it, and its figures."""
 
-from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from hermes.portal.domains.cron.reader import scheduler, verdicts
-from hermes.portal.domains.cron.reader.reports import error_summary, report_summary
+from hermes.portal.domains.cron.reader.reports import error_summary
 from hermes.portal.domains.cron.reader.verdicts import (
     JobDetails,
     JobWarning,
     LastFailure,
-    lacks_origin,
 )
 from hermes.portal.domains.logs.reader.scan import lines_href
 from hermes.portal.domains.shared.statuses import OUTCOMES, PROBLEM_STATUS, fix_for, why_refused
 from hermes.portal.model import Field, Record, Status
-from hermes.portal.sources.context import Context
 from hermes.portal.sources.jobs import LAST_STATUSES, STATES, Job
 from hermes.portal.text.mask import mask, preview
 from hermes.portal.text.numbers import plural
@@ -44,38 +42,27 @@ _FAILURES = {
 }
 _NOT_DELIVERED = "ran, but was not delivered"
 _NEW_SCHEDULE = "Give it a new schedule with `hermes cron edit`, or remove it."
-# For each cause: the evidence, the remedy, and a command.
+# For each cause: the evidence and the remedy.
 _NEVER = {
-    "ended": (
-        "It is marked completed, though it has runs left.",
-        "Resume it, or remove it.",
-        "resume",
-    ),
-    "bad_number": ("Its {} is not a number, so Hermes skips it.", "Correct jobs.json.", ""),
-    "bad_expression": ("Its schedule is not valid, or no date fits it.", _NEW_SCHEDULE, ""),
+    "ended": ("It is marked completed, though it has runs left.", "Resume it, or remove it."),
+    "bad_number": ("Its {} is not a number, so Hermes skips it.", "Correct jobs.json."),
+    "bad_expression": ("Its schedule is not valid, or no date fits it.", _NEW_SCHEDULE),
     "used_up": (
         "It has used up its runs, so Hermes will delete it without running it.",
         "Create it again if its work was not done.",
-        "",
     ),
     "too_late": (
         "It is over 2 minutes late, so Hermes will delete it without running it.",
         "Give it a new time before the scheduler next starts, or create it again.",
-        "",
     ),
     "paused_by_hermes": (
         "Hermes paused it, since it has nothing to run.",
         "Give it a prompt or a script with `hermes cron edit`, then resume it.",
-        "",
     ),
-    "gave_up": ("Hermes could not work out its next run.", _NEW_SCHEDULE, ""),
-    "passed": (
-        "Its one time has passed, and it has no next run.",
-        "Run it now, or remove it.",
-        "run",
-    ),
-    "no_schedule": ("It has no schedule that Hermes can use, and no next run.", _NEW_SCHEDULE, ""),
-    "file_refused": ("Hermes stops at a bad entry in jobs.json.", "Correct jobs.json.", ""),
+    "gave_up": ("Hermes could not work out its next run.", _NEW_SCHEDULE),
+    "passed": ("Its one time has passed, and it has no next run.", "Run it now, or remove it."),
+    "no_schedule": ("It has no schedule that Hermes can use, and no next run.", _NEW_SCHEDULE),
+    "file_refused": ("Hermes stops at a bad entry in jobs.json.", "Correct jobs.json."),
 }
 _PIN = "Ask the agent to set a model and a provider on the job, or restore the old default."
 
@@ -87,8 +74,8 @@ def status_of(known: JobDetails) -> Status:
         return OUTCOMES[known.failure.outcome]
     if known.problems:
         return PROBLEM_STATUS[known.problems[0]]
-    if not scheduler.is_active(job):
-        return Status("paused" if scheduler.is_paused(job) else "completed", "idle")
+    if not job.is_active:
+        return Status("paused" if job.is_paused else "completed", "idle")
     if known.running:
         return OUTCOMES["running"]
     if known.warnings or known.held:
@@ -188,8 +175,9 @@ def problem_reason(known: JobDetails, job: Job, problem: str) -> Reason:
         more = f", nor for {bounded}{plural(later, 'later slot')}" if later else ""
         fix = "A pause or a new schedule leaves the same gap, and its next run clears this."
         return Reason("missed a run", f"No run is recorded for {first}{more}.", fix, ("run",))
-    detail, fix, verb = _NEVER[known.never]
-    return Reason("will never run", detail.format(job.bad_number), fix, (verb,) if verb else ())
+    detail, fix = _NEVER[known.never]
+    command = {"ended": ("resume",), "passed": ("run",)}.get(known.never, ())
+    return Reason("will never run", detail.format(job.bad_number), fix, command)
 
 
 def lost_report_reason(known: JobDetails) -> Reason:
@@ -227,7 +215,7 @@ def sentence(text: str) -> str:
 
 
 def _undelivered(job: Job) -> Reason:
-    if not scheduler.is_undelivered(job):
+    if not job.is_undelivered:
         detail = "Its report was only saved: it is set to deliver to its origin, and has none."
         fix = "Name a platform with `hermes cron edit --deliver`, or `local` to only save reports."
         return Reason(_NOT_DELIVERED, detail, fix)
@@ -240,123 +228,85 @@ def _undelivered(job: Job) -> Reason:
     )
 
 
-def job_href(context: Context, known: JobDetails, **parameters: object) -> str:
-    return context.href("cron", known.id, known.profile.name, **parameters)
-
-
 def log_href(
-    context: Context,
     known: JobDetails,
     start: float | None = None,
     end: float | None = None,
     session: str = "",
 ) -> str:
     """Hermes logs a job by its name in some lines, and by its id in others."""
-    name = job_name(context, known)
-    texts = (
-        f"Job '{preview(name, 200)}'" if "[masked]" not in mask(name) else "",
-        known.id,
-        session,
-    )
-    return lines_href(context, known.profile.name, *texts, start=start, end=end)
+    named = "" if "[masked]" in mask(known.name) else f"Job '{preview(known.name, 200)}'"
+    texts = named, known.id, session
+    return lines_href(known.context, known.profile.name, *texts, start=start, end=end)
 
 
-def command_for(context: Context, known: JobDetails, reason: Reason) -> str:
+def command_for(known: JobDetails, reason: Reason) -> str:
     """Blank when Hermes could not tell this job from another by its id."""
-    if reason.command == ("status",):
-        return context.hermes_command(known.profile, "cron", "status")
-    job = known.job
-    if not (reason.command and job) or job.id != job.stored_id or job.id.startswith("-"):
-        return ""
-    verb, *more = reason.command
-    return context.hermes_command(known.profile, "cron", verb, job.id, *more)
+    job, words = known.job, reason.command
+    if words != ("status",):
+        if not (words and job) or job.id != job.stored_id or job.id.startswith("-"):
+            return ""
+        words = words[0], job.id, *words[1:]
+    return known.context.hermes_command(known.profile, "cron", *words)
 
 
-def job_name(context: Context, known: JobDetails) -> str:
-    """A job that is gone is known by its newest report."""
-    if known.job:
-        return known.job.name
-    return (known.reports and report_summary(context, known.reports[0], "").name) or known.id
-
-
-def soonest_first(jobs: Iterable[JobDetails]) -> list[JobDetails]:
-    """Jobs that will not fire come last, whatever time they have kept."""
-
-    def place(known: JobDetails) -> tuple[bool, float]:
-        return not is_active(known), (known.job and known.job.next_run_at) or float("inf")
-
-    return sorted(jobs, key=place)
-
-
-def is_active(known: JobDetails) -> bool:
-    return known.job is not None and scheduler.is_active(known.job)
-
-
-def is_paused(known: JobDetails) -> bool:
-    return known.job is not None and scheduler.is_paused(known.job)
-
-
-def has_trouble(known: JobDetails) -> bool:
-    return bool(known.problems or known.warnings)
-
-
-def reasons(known: JobDetails, job: Job) -> list[str]:
-    found = [reason.detail for reason in reasons_of(known, job)]
-    if scheduler.is_paused(job) and job.paused_reason:
-        found.append(f"Paused: {sentence(job.paused_reason)}")
-    return found
-
-
-def job_record(context: Context, known: JobDetails, job: Job, merged: bool = False) -> Record:
-    status, href = status_of(known), job_href(context, known)
+def job_record(known: JobDetails, merged: bool = False) -> Record:
+    profile = Field("profile", "Profile", known.profile.name, column=merged)
+    record = Record(
+        known.id, known.name, href=known.href(), status=status_of(known), zone=known.zone
+    )
+    if not (job := known.job):
+        href = known.href(collection="output")
+        reports = Field("reports", "Reports", len(known.reports), "count", href)
+        last = Field("last_run_at", "Last seen", known.last_seen, "time")
+        return replace(record, fields=[profile, reports, last])
     others = [PROBLEM_STATUS[problem].word for problem in known.problems[1:]]
     words = job.schedule.words(known.zone)
-    streak = verdicts.failing_since(context, known)[0] if known.failure else None
-    idle = "" if scheduler.is_active(job) else "paused" if scheduler.is_paused(job) else "none"
-    return Record(
-        known.id,
-        job.name,
-        f"{words} · {known.zone.name}" if job.schedule.expression else words,
+    streak = verdicts.failing_since(known, job)[0] if known.failure else None
+    idle = "" if job.is_active else "paused" if job.is_paused else "none"
+    said = [reason.detail for reason in reasons_of(known, job)]
+    if job.is_paused and job.paused_reason:
+        said.append(f"Paused: {sentence(job.paused_reason)}")
+    return replace(
+        record,
+        subtitle=f"{words} · {known.zone.name}" if job.schedule.expression else words,
         badges=[
             *others,
             "script" if job.no_agent else "",
             "running" if known.running and known.problems else "",
         ],
-        body="\n".join(reasons(known, job)),
-        href=href,
-        status=status,
-        zone=known.zone,
+        body="\n".join(said),
         fields=[
-            Field("profile", "Profile", known.profile.name, column=merged),
+            profile,
             Field("next_run_at", "Next run", job.next_run_at, "time", shown=idle),
             Field("last_run_at", "Last run", job.last_run_at, "time", hint="When it finished"),
             Field(
                 "deliver",
                 "Delivers to",
-                list(job.deliver),
+                job.deliver,
                 column=not merged,
-                shown="origin (none recorded)" if lacks_origin(job) else "",
+                shown="origin (none recorded)" if job.lacks_origin else "",
             ),
             Field(
                 "completed",
                 "Runs",
                 job.completed,
                 "count",
-                job_href(context, known, collection="runs"),
+                known.href(collection="runs"),
                 hint="As jobs.json counts them, failures included; fewer may be kept",
                 shown=f"{job.completed or 0:,} of {job.repeat_times:,}" if job.repeat_times else "",
             ),
             Field("schedule", "Schedule", job.schedule.display or None, column=False),
             Field("state", "Stored state", job.state, column=False),
             Field("last_status", "Last status", job.last_status or None, column=False),
-            Field("problems", "Problems", list(known.problems), column=False),
+            Field("problems", "Problems", known.problems, column=False),
             Field(
                 "warnings", "Warnings", [warning.kind for warning in known.warnings], column=False
             ),
             Field(
                 "last_success_at",
                 "Last success",
-                verdicts.last_success(context, known),
+                verdicts.last_success(known, job),
                 "time",
                 column=False,
             ),
@@ -367,26 +317,3 @@ def job_record(context: Context, known: JobDetails, job: Job, merged: bool = Fal
             Field("zone", "Zone", known.zone.name, column=False),
         ],
     )
-
-
-def unlisted_record(context: Context, known: JobDetails, merged: bool = False) -> Record:
-    reports = job_href(context, known, collection="output")
-    return Record(
-        known.id,
-        job_name(context, known),
-        href=job_href(context, known),
-        status=status_of(known),
-        zone=known.zone,
-        fields=[
-            Field("profile", "Profile", known.profile.name, column=merged),
-            Field("reports", "Reports", len(known.reports), "count", reports),
-            Field("last_run_at", "Last seen", known.last_seen, "time"),
-        ],
-    )
-
-
-def searchable(context: Context, known: JobDetails) -> str:
-    words = [job_name(context, known), known.id]
-    if job := known.job:
-        words += [job.prompt, job.script, *job.skills, job.last_error, job.last_delivery_error]
-    return " · ".join(filter(None, words))

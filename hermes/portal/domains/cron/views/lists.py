@@ -1,30 +1,32 @@
 """The overview and the collections of the cron page, and its search."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import date, timedelta
-from itertools import islice, takewhile
+from functools import partial
+from itertools import takewhile
+from math import inf
 from typing import NamedTuple
 
-from hermes.portal.domains.cron.reader import scheduler, verdicts
-from hermes.portal.domains.cron.reader.reports import MAX_SEARCHED_CHARS, ReportFile, searched_text
+from hermes.portal.domains.cron.reader import scheduler
+from hermes.portal.domains.cron.reader.reports import MAX_SEARCHED_CHARS, ReportFile, SearchedText
 from hermes.portal.domains.cron.reader.scheduler import KEPT_BY_HERMES, PROBLEMS
 from hermes.portal.domains.cron.reader.verdicts import (
+    FAILURES,
+    STORED_OUTCOMES,
     JobDetails,
     ProfileCron,
+    Run,
     default_model,
-    newest_first,
-    outcome_of,
     run_of,
 )
-from hermes.portal.domains.cron.views import job_page, jobs
-from hermes.portal.domains.cron.views.job_page import report_href
-from hermes.portal.domains.cron.views.jobs import job_href, job_record, status_of
+from hermes.portal.domains.cron.views import job_page
+from hermes.portal.domains.cron.views.jobs import job_record, status_of
 from hermes.portal.domains.parts import tile, unavailable
 from hermes.portal.domains.shared.sessions import recent_cost_field
 from hermes.portal.domains.shared.statuses import OUTCOMES
-from hermes.portal.model import Collection, Count, Field, Record, Status, Tone, paged
+from hermes.portal.model import Collection, Count, Field, Record, Rows, Status, Tone, paged
 from hermes.portal.query import Filter, Query, moments, within
 from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
@@ -33,14 +35,14 @@ from hermes.portal.sources.jobs import Job
 from hermes.portal.text.mask import Masked, excerpt, matching, preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.search_words import search_words
-from hermes.portal.text.times import Zone, exact_time
+from hermes.portal.text.times import Zone
 
 PAST_DAYS, COMING_DAYS = 7, 2  # the past ones end with today
 _MOST_READ = 100  # reports of one job; older runs count by their execution alone
-_MOST_SLOTS = 1440 * (COMING_DAYS + 1)
-_MARKS = {name: OUTCOMES[name] for name in (*verdicts.FAILURES, "undelivered")} | {
-    "missed": Status("missed", "warn"),
+_MARKS = {
+    **{name: OUTCOMES[name] for name in FAILURES},
     "undelivered": Status("not sent", "warn"),
+    "missed": Status("missed", "warn"),
     "unknown": OUTCOMES["unknown"],
     "running": OUTCOMES["running"],
     "queued": Status("queued", "info"),
@@ -48,6 +50,8 @@ _MARKS = {name: OUTCOMES[name] for name in (*verdicts.FAILURES, "undelivered")} 
     "silent": Status("silent", "idle"),
     "skipped": OUTCOMES["skipped"],
 }  # worst first
+Outcomes = list[tuple[str, Run | None]]  # of one day; a missed time has no run
+_MOST_SILENT = 50
 _HINT = "The day's worst outcome, and the time or number of the runs still to come"
 
 STATUS = Filter(
@@ -68,37 +72,31 @@ _SCHEDULERS: dict[str, tuple[Tone, str]] = {
 MAX_SEARCHED_REPORTS = 5000
 
 
-def week_record(context: Context, known: JobDetails, job: Job, zone: Zone, merged: bool) -> Record:
+def week_record(known: JobDetails, zone: Zone, merged: bool) -> Record:
     """`zone` sets the days, which all rows share."""
-    now, today = context.time_of(known.profile), zone.day(context.now())
+    job, now, today = known.job, known.now, zone.day(known.context.now())
+    assert job
     days = [today + timedelta(n) for n in range(1 - PAST_DAYS, COMING_DAYS + 1)]
-    past = _past(context, known, zone, zone.midnight(days[0]))
-    end = zone.midnight(days[-1] + timedelta(1))
-    slots = () if known.never else islice(scheduler.coming_runs(job, known.zone, now), _MOST_SLOTS)
-    coming: dict[date, list[float]] = {}
-    for at in takewhile(lambda at: at < end, slots):
-        if at > now:
-            coming.setdefault(zone.day(at), []).append(at)
+    past, end = _past(known, job, zone, days[0]), zone.midnight(days[-1] + timedelta(1))
+    coming: dict[date, list[float]] = defaultdict(list)
+    if job.is_active and not known.never:
+        for at in takewhile(lambda at: at < end, scheduler.coming_runs(job, known.zone, now)):
+            if at > now:
+                coming[zone.day(at)].append(at)
 
     def cell(day: date) -> Field:
         label = "Today" if day == today else f"{day:%a} {day.day}"
-        words, status, href = _outcomes(context, known, past.get(day, ()))
-        if (due := coming.get(day)) and not words:
+        empty = Field(day.isoformat(), label, None, hint=_HINT)
+        if past[day]:
+            return _worst(known, past[day], empty)
+        if due := coming[day]:
             words = f"{len(due):,} due" if due[1:] else f"{zone.local(due[0]):%H:%M}"
-        return Field(
-            day.isoformat(),
-            label,
-            words or None,
-            "text",
-            href,
-            hint=_HINT,
-            status=status,
-            shown=words or "·",
-        )
+            return empty._replace(value=words)
+        return empty._replace(shown="·")
 
-    record = job_record(context, known, job, merged)
-    model = "script" if job.no_agent else job.model or default_model(context, known.profile, job)
-    cost = recent_cost_field(context, known.profile, known.id, PAST_DAYS)
+    record = job_record(known, merged)
+    model = "script" if job.no_agent else job.model or default_model(known)
+    cost = recent_cost_field(known.context, known.profile, known.id, PAST_DAYS)
     fields = [
         *(field._replace(column=merged and field.key == "profile") for field in record.fields),
         *map(cell, days),
@@ -111,228 +109,200 @@ def week_record(context: Context, known: JobDetails, job: Job, zone: Zone, merge
     return replace(record, subtitle=model, badges=badges, status=None, fields=fields, body="")
 
 
-def _past(
-    context: Context, known: JobDetails, zone: Zone, start: float
-) -> dict[date, list[tuple[str, verdicts.Run | None]]]:
-    found: dict[date, list[tuple[str, verdicts.Run | None]]] = {}
-    for number, run in enumerate(
-        takewhile(lambda run: (run.at or 0) >= start, verdicts.runs_of(known))
-    ):
-        if number < _MOST_READ:
-            outcome = verdicts.outcome_of(context, run)
-        else:
-            outcome = verdicts.STORED_OUTCOMES.get(
-                run.execution.status if run.execution else "", "unknown"
-            )
-        found.setdefault(zone.day(run.at or 0), []).append((outcome, run))
-    late = [known.job.next_run_at or 0] if known.job and "overdue" in known.problems else []
+def _past(known: JobDetails, job: Job, zone: Zone, first: date) -> dict[date, Outcomes]:
+    found: dict[date, Outcomes] = defaultdict(list)
+    for number, run in enumerate(known.runs()):
+        if (day := zone.day(run.at or 0)) < first:
+            break
+        status = run.execution.status if run.execution else ""
+        outcome = run.outcome if number < _MOST_READ else STORED_OUTCOMES.get(status, "unknown")
+        found[day].append((outcome, run))
+    late = [job.next_run_at or 0] if "overdue" in known.problems else []
     for at in (*known.missed, *late):
-        found.setdefault(zone.day(at), []).append(("missed", None))
+        found[zone.day(at)].append(("missed", None))
     return found
 
 
-def _outcomes(
-    context: Context, known: JobDetails, day: Sequence[tuple[str, verdicts.Run | None]]
-) -> tuple[str, Status | None, str]:
-    """A cell's words, colour and link."""
-    counts = Counter(outcome for outcome, _ in day)
-    worst = next((outcome for outcome in _MARKS if outcome in counts), None)
-    if not worst:
-        return "", None, ""
-    mark, run = _MARKS[worst], next(run for outcome, run in day if outcome == worst)
-    size = len(day) if worst == "ok" else counts[worst]  # silent runs went well too
-    report = verdicts.report_of(run) if run and size == 1 else None
-    href = (
-        report_href(context, known, report)
-        if report
-        else job_href(context, known, collection="runs")
+def _worst(known: JobDetails, day: Outcomes, cell: Field) -> Field:
+    worst = min((outcome for outcome, _ in day), key=list(_MARKS).index)
+    runs, mark = [run for outcome, run in day if outcome == worst], _MARKS[worst]
+    size = len(day if worst == "ok" else runs)  # silent runs went well too
+    report = runs[0].report if runs[0] and size == 1 else None
+    return cell._replace(
+        value=f"{size:,} {mark.word}" if day[1:] else mark.word,
+        href=known.href(report) if report else known.href(collection="runs"),
+        status=Status("", mark.tone),
     )
-    return f"{size:,} {mark.word}" if day[1:] else mark.word, Status("", mark.tone), href
 
 
-@dataclass(frozen=True)
 class Listing:
-    context: Context
-    crons: Sequence[ProfileCron]
-    query: Query
+    """The collections of some profiles, under one query."""
+
+    def __init__(self, context: Context, crons: Sequence[ProfileCron], query: Query) -> None:
+        self._context, self._crons, self._query = context, crons, query
+        self._merged = query.get("profile") == "*"
+        self._gaps = job_page.gaps_of(crons)
+        self._notes = [note for cron in crons for note in (*cron.file.notes, *cron.history.notes)]
+        every = (known for cron in crons for known in cron.by_id.values())
+        self._every = [known for known in every if has_status(known, query.get("status"))]
+        self._listed = soonest_first(known for known in self._every if known.job)
 
     def overview(self) -> Collection:
         if stand_in := self._without_jobs():
             return stand_in
-        own, query = self._jobs(), self.query
-        active = [known for known in own if jobs.is_active(known)]
-        readable = any(not cron.history.problem for cron in self.crons)
-        executions = sum(len(known.executions) for known in self._every())
-
-        troubled, paused = sum(map(jobs.has_trouble, own)), sum(map(jobs.is_paused, own))
+        stored = [known.job for known in self._listed if known.job]
+        active = [known for known in self._listed if has_status(known, "active")]
+        readable = any(not cron.history.problem for cron in self._crons)
+        executions = sum(len(known.executions) for known in self._every)
+        troubled = sum(has_status(known, "problem") for known in self._listed)
+        paused = sum(job.is_paused for job in stored)
         faults = "Failed, overdue, not delivered, missed a run, or cannot run as it is set up."
         problems = self._tile("with_problems", "With a problem", "problem", troubled, faults)
         scheduler = self._scheduler(active)
         return Collection(
-            Count(len(own), "jobs defined in cron/jobs.json"),
+            Count(len(stored), "jobs defined in cron/jobs.json"),
             description=self._answer(len(active), troubled, str(scheduler.value)),
-            notes=self._notes(),
-            incomplete=self._gaps(),
+            notes=self._notes,
+            incomplete=self._gaps,
             extra_counts=[
                 Count(executions if readable else None, "executions kept in executions.db"),
-                Count(sum(known.job.enabled for known in own if known.job), "enabled jobs"),
-                Count(
-                    sum(bool(known.job.script) for known in own if known.job), "jobs with a script"
-                ),
+                Count(sum(job.enabled for job in stored), "enabled jobs"),
+                Count(sum(bool(job.script) for job in stored), "jobs with a script"),
             ],
             metrics=[
-                tile(query, "/cron", "jobs", "Jobs", len(own), "", collection="jobs"),
+                tile(self._query, "/cron", "jobs", "Jobs", len(stored), collection="jobs"),
                 problems._replace(status=Status("", "bad") if troubled else None),
                 self._tile(
                     "paused", "Paused", "paused", paused, "Jobs that you pause raise no alarm."
                 ),
-                self._next_run(active),
+                _next_run(active),
                 scheduler,
             ],
         )
 
     def jobs(self) -> Collection:
-        listed = [(known, known.job) for known in self._jobs() if known.job]
-        return self._without_jobs() or Collection.of(
-            paged(listed, lambda pair: jobs.job_record(self.context, *pair, self._merged)),
+        return self._without_jobs() or self._collection(
+            paged(self._listed, partial(job_record, merged=self._merged)),
             "jobs in cron/jobs.json, the soonest first and the paused last",
-            heading="Job",
-            empty=_NO_JOBS,
-            notes=self._notes(),
-            incomplete=self._gaps(),
+            _NO_JOBS,
+            notes=self._notes,
         )
 
     def week(self) -> Collection:
-        context, merged = self.context, self._merged
-        zone = zone_of(context, self.crons[0].profile if self.crons and not merged else None)
-
-        def record(pair: tuple[JobDetails, Job]) -> Record:
-            return week_record(context, *pair, zone, merged)
-
-        listed = [(known, known.job) for known in self._jobs() if known.job]
-        return self._without_jobs() or Collection.of(
-            paged(listed, record),
+        own = self._crons[0].profile if self._crons and not self._merged else None
+        record = partial(week_record, zone=zone_of(self._context, own), merged=self._merged)
+        return self._without_jobs() or self._collection(
+            paged(self._listed, record),
             f"jobs, with the kept runs of the last {PAST_DAYS} days and those due next",
-            heading="Job",
-            empty=_NO_JOBS,
-            incomplete=self._gaps(),
+            _NO_JOBS,
         )
 
     def reports(self) -> Collection:
-        found = job_page.latest_spoken(self.context, self._every())
-        return Collection.of(
-            paged(
-                found,
-                lambda pair: job_page.whole_report(self.context, pair[0], pair[1], self._merged),
-            ),
+        found = []
+        for known in self._every:
+            for file in known.reports[:_MOST_SILENT]:
+                if known.summary(file).outcome != "silent":
+                    found.append((known, file))
+                    break
+        found.sort(key=lambda pair: -(pair[1].at or 0))
+        return self._collection(
+            paged(found, lambda pair: job_page.whole_report(*pair, self._merged)),
             "jobs, each with its latest report that is not silent, newest first",
+            "No job has reported anything yet.",
             display="thread",
-            empty="No job has reported anything yet.",
-            incomplete=self._gaps(),
         )
 
     def runs(self) -> Collection:
-        every = newest_first(run for cron in self.crons for run in job_page.all_runs(cron))
-        if not every and (stand_in := _stand_in([cron.history.problem for cron in self.crons])):
-            return replace(stand_in, empty="No job has left a report either.")
-        found = [run for run in every if self._wanted(run.owner)]
+        """A profile's executions; its reports when it has none."""
+        by_reports = {cron.profile for cron in self._crons if not cron.history.executions}
+        every = (run for known in self._every for run in known.runs())
+        found = [run for run in every if run.execution or run.owner.profile in by_reports]
+        found.sort(key=lambda run: -(run.at or 0))
+        unread = _stand_in([cron.history.problem for cron in self._crons])
+        if unread and not any(cron.reports.by_job for cron in self._crons):
+            return unread.but(empty="No job has left a report either.")
         kept = f"executions, of which Hermes keeps {KEPT_BY_HERMES:,} in a profile"
-        rules = sorted({kept if run.execution else "runs known by their reports" for run in every})
-        return Collection.of(
-            paged(found, lambda run: job_page.run_record(self.context, run, self._merged)),
+        rules = sorted({kept if run.execution else "runs known by their reports" for run in found})
+        return self._collection(
+            paged(found, partial(job_page.run_record, merged=self._merged)),
             f"{', and '.join(rules) or 'runs'}, newest first",
+            "No job has run yet.",
             display="series",
-            heading="Job",
-            empty="No job has run yet.",
-            notes=self._notes(),
-            incomplete=self._gaps(),
+            notes=self._notes,
         )
 
     def incidents(self) -> Collection:
-        return job_page.incidents_of(self.context, self.crons, self._wanted)
+        return job_page.incidents_of(self._crons, self._every)
 
     def deleted(self) -> Collection:
-        gone = [known for known in self._every() if not known.job]
+        gone = [known for known in self._every if not known.job]
         gone.sort(key=lambda known: -(known.last_seen or 0))
-        return Collection.of(
-            paged(gone, lambda known: jobs.unlisted_record(self.context, known, self._merged)),
+        return self._collection(
+            paged(gone, partial(job_record, merged=self._merged)),
             "jobs with reports or executions that were not found in jobs.json, latest first",
-            heading="Job",
-            empty="A job that is removed, or has done its last run, stays here with its reports.",
-            incomplete=self._gaps(),
+            "A job that is removed, or has done its last run, stays here with its reports.",
         )
 
-    @property
-    def _merged(self) -> bool:
-        return self.query.get("profile") == "*"
-
-    def _wanted(self, known: JobDetails) -> bool:
-        status = self.query.get("status")
-        if status == "scheduled":
-            now = self.context.time_of(known.profile)
-            return known.job is not None and scheduler.needs_scheduler(known.job, now)
-        if status in ("active", "paused"):
-            return jobs.is_active(known) if status == "active" else jobs.is_paused(known)
-        return (
-            not status
-            or status in known.problems
-            or (status == "problem" and jobs.has_trouble(known))
-        )
-
-    def _jobs(self) -> list[JobDetails]:
-        return jobs.soonest_first(known for known in self._every() if known.job)
+    def _collection(self, rows: Rows, rule: str, empty: str, **more: object) -> Collection:
+        return Collection.of(rows, rule, heading="Job", empty=empty, incomplete=self._gaps, **more)
 
     def _tile(self, key: str, label: str, status: str, size: int, hint: str) -> Field:
         """Under another status filter, no list holds just the jobs that it counts."""
-        found = tile(
-            self.query.where(status=status), "/cron", key, label, size, hint, collection="jobs"
-        )
-        return found if self.query.get("status") in ("", status) else found._replace(href="")
-
-    def _notes(self) -> list[str]:
-        return [note for cron in self.crons for note in cron.notes]
-
-    def _gaps(self) -> list[str]:
-        return job_page.gaps_of(self.crons)
-
-    def _every(self) -> list[JobDetails]:
-        """The jobs that the query asks for, the deleted ones too."""
-        return [
-            known for cron in self.crons for known in cron.by_id.values() if self._wanted(known)
-        ]
+        query = self._query.where(status=status)
+        found = tile(query, "/cron", key, label, size, hint, collection="jobs")
+        return found if self._query.get("status") in ("", status) else found._replace(href="")
 
     def _answer(self, active: int, troubled: int, scheduler: str) -> str:
-        said = f"{plural(active, 'job')} {'is' if active == 1 else 'are'} active"
+        said = plural(active, "job is active", "jobs are active")
         if troubled:
-            said += f", and {troubled:,} {'has' if troubled == 1 else 'have'} a problem"
-        elif active and scheduler == "running" and not self._gaps():
+            said += f", and {plural(troubled, 'has', 'have')} a problem"
+        elif active and scheduler == "running" and not self._gaps:
             said += ", with no problem"
         held = _SCHEDULERS[scheduler][1] if active else ""
         return f"{said}. {held}".strip()
 
     def _without_jobs(self) -> Collection | None:
-        return _stand_in([cron.file.problem for cron in self.crons], _NO_JOBS)
-
-    def _next_run(self, active: Sequence[JobDetails]) -> Field:
-        for known in active:
-            if (
-                known.job
-                and known.job.next_run_at
-                and not (known.never or "overdue" in known.problems)
-            ):
-                href, hint = jobs.job_href(self.context, known), preview(known.job.name)
-                return Field(
-                    "next_run_at", "Next run", known.job.next_run_at, "time", href, hint=hint
-                )
-        return Field("next_run_at", "Next run", None, "time")
+        return _stand_in([cron.file.problem for cron in self._crons], _NO_JOBS)
 
     def _scheduler(self, active: Sequence[JobDetails]) -> Field:
         needed = {known.profile for known in active}
-        states = {cron.scheduler for cron in self.crons if cron.profile in needed or not needed}
+        states = {cron.scheduler for cron in self._crons if cron.profile in needed or not needed}
         worst = next((state for state in _SCHEDULERS if state in states), None)
         hint = "The loop that starts due jobs; the worst among profiles with active jobs."
         status = Status("", _SCHEDULERS[worst][0]) if worst and needed else None
         return Field("scheduler", "Scheduler", worst, href="/health", hint=hint, status=status)
+
+
+def has_status(known: JobDetails, status: str) -> bool:
+    """One of the filter's choices; a blank one takes deleted jobs too."""
+    if not (status and (job := known.job)):
+        return not status
+    if status == "scheduled":
+        return scheduler.needs_scheduler(job, known.now)
+    if status == "problem":
+        return bool(known.problems or known.warnings)
+    return {"active": job.is_active, "paused": job.is_paused}.get(status, status in known.problems)
+
+
+def soonest_first(jobs: Iterable[JobDetails]) -> list[JobDetails]:
+    """Jobs that will not fire come last, whatever time they have kept."""
+
+    def place(known: JobDetails) -> tuple[bool, float]:
+        return not has_status(known, "active"), (known.job and known.job.next_run_at) or inf
+
+    return sorted(jobs, key=place)
+
+
+def _next_run(active: Sequence[JobDetails]) -> Field:
+    field = Field("next_run_at", "Next run", None, "time")
+    for known in active:
+        at = known.job and known.job.next_run_at
+        if at and not (known.never or "overdue" in known.problems):
+            shown = "due now" if at <= known.now else ""
+            return field._replace(
+                value=at, href=known.href(), hint=preview(known.name), shown=shown
+            )
+    return field
 
 
 def _stand_in(problems: Sequence[Unreadable | None], if_missing: str = "") -> Collection | None:
@@ -340,7 +310,7 @@ def _stand_in(problems: Sequence[Unreadable | None], if_missing: str = "") -> Co
     failure = common_failure(problems)
     if not failure:
         return None
-    return replace(unavailable(failure), empty=if_missing if failure.missing else "")
+    return unavailable(failure).but(empty=if_missing if failure.missing else "")
 
 
 class Searched(NamedTuple):
@@ -349,39 +319,37 @@ class Searched(NamedTuple):
     text: str  # raw
 
 
-def report_texts(context: Context, crons: Sequence[ProfileCron]) -> list[Searched]:
+def report_texts(crons: Iterable[ProfileCron]) -> list[Searched]:
     """Newest first."""
-    files = [
-        (known, file) for cron in crons for known in cron.by_id.values() for file in known.reports
-    ]
+    every = (known for cron in crons for known in cron.by_id.values())
+    files = [(known, file) for known in every for file in known.reports]
     files.sort(key=lambda pair: -(pair[1].at or 0))
-    newest = files[:MAX_SEARCHED_REPORTS]
     return [
-        Searched(known, file, searched_text(context, file, known.prompt)) for known, file in newest
+        Searched(known, file, known.context.cached(file.path, SearchedText(known.prompt)))
+        for known, file in files[:MAX_SEARCHED_REPORTS]
     ]
 
 
-def reports_asked_for(
-    context: Context, reports: Sequence[Searched], query: Query
-) -> list[Searched]:
-    """Those of the profile and the days that were asked for."""
-    profile, now = query.get("profile"), context.now()
-    found = [report for report in reports if profile in ("", "*", report.known.profile.name)]
-    if not (query.get("from") or query.get("to")):
-        return found
-
-    def is_in_period(report: Searched) -> bool:
-        return within(moments(query, report.known.zone, now), report.file and report.file.at)
-
-    return list(filter(is_in_period, found))
+def _job_text(known: JobDetails) -> Searched:
+    words = [known.name, known.id]
+    if job := known.job:
+        words += [job.prompt, job.script, *job.skills, job.last_error, job.last_delivery_error]
+    return Searched(known, None, " · ".join(filter(None, words)))
 
 
 def search_hits(
-    context: Context, crons: Sequence[ProfileCron], reports: Sequence[Searched], text: str
+    crons: Sequence[ProfileCron], reports: Sequence[Searched], text: str, query: Query
 ) -> Collection:
-    every = jobs.soonest_first(known for cron in crons for known in cron.by_id.values())
-    own = (Searched(known, None, jobs.searchable(context, known)) for known in every)
-    found = matching([*own, *reports], text, lambda searched: searched.text)
+    """In these profiles' jobs, and in their reports of the days that were asked for."""
+    every = soonest_first(known for cron in crons for known in cron.by_id.values())
+    periods = {(known.profile, known.id): moments(query, known.zone, known.now) for known in every}
+
+    def is_asked_for(report: Searched) -> bool:
+        key = report.known.profile, report.known.id
+        return key in periods and within(periods[key], report.file and report.file.at)
+
+    reports = list(filter(is_asked_for, reports))
+    found = matching([*map(_job_text, every), *reports], text, lambda searched: searched.text)
     cut = sum(len(known.reports) for known in every) > MAX_SEARCHED_REPORTS
     limits = [f"Only the newest {MAX_SEARCHED_REPORTS:,} reports are searched."] if cut else []
     if any(isinstance(report.text, Masked) for report in reports):
@@ -389,26 +357,21 @@ def search_hits(
     rule = "jobs (name, id, prompt, script, skills, last error) and reports with every word"
     return Collection(
         Count(len(found), rule, at_least=cut),
-        paged(found, lambda searched: _hit(context, searched, text)),
+        paged(found, partial(_hit, text)),
         heading="Job",
         notes=limits,
         incomplete=job_page.gaps_of(crons),
     )
 
 
-def _hit(context: Context, found: Searched, text: str) -> Record:
+def _hit(text: str, found: Searched) -> Record:
     known, file = found.known, found.file
-    name, words = jobs.job_name(context, known), excerpt(found.text, search_words(text))
-    fields = [Field("profile", "Profile", known.profile.name)]
-    if not file:
-        href = jobs.job_href(context, known)
-        return Record(known.id, name, words, href=href, status=status_of(known), fields=fields)
     return Record(
-        f"{known.id}/{file.stem}",
-        f"{name}, {exact_time(file.at, known.zone) if file.at else file.stem}",
-        words,
-        badges=["report"],
-        href=report_href(context, known, file),
-        status=OUTCOMES[outcome_of(context, run_of(known, file))],
-        fields=fields,
+        file.id if file else known.id,
+        f"{known.name}, {job_page.report_title(known, file)}" if file else known.name,
+        excerpt(found.text, search_words(text)),
+        badges=["report" if file else ""],
+        href=known.href(file),
+        status=OUTCOMES[run_of(known, file).outcome] if file else status_of(known),
+        fields=[Field("profile", "Profile", known.profile.name)],
     )
