@@ -1,5 +1,6 @@
 """Walk a store's messages once, in the background and in short slices, then only the new ones."""
 
+import marshal
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -110,8 +111,18 @@ class MessageScan(ABC):
         self.caught_up_once, self.zone = False, self._table.zone
         self._generation, self.reached = self._table.facts.generation, 0
         self._watched: _Digests = {}
-        self._recent: _Digests = {}
+        self._recent = {}
         self.clear()
+
+    @property
+    def _recent(self) -> _Digests:
+        digests: _Digests = marshal.loads(self._packed_recent)
+        return digests
+
+    @_recent.setter
+    def _recent(self, digests: _Digests) -> None:
+        # As objects, those of 30 profiles would take a tenth of the portal's memory.
+        self._packed_recent = marshal.dumps(digests)
 
     def _steps(self, state: object) -> Steps:
         try:
@@ -151,7 +162,8 @@ class MessageScan(ABC):
         for rowid in changed:
             if rowid in self._watched or rowid not in now or now[rowid][0] != before[rowid][0]:
                 return False
-            self._recent[rowid] = now[rowid]
+        if changed:
+            self._recent |= {rowid: now[rowid] for rowid in changed}
         return not changed or self.take_rewritten(
             store.read(partial(self.read, rowids=among(changed)))
         )

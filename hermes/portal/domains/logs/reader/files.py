@@ -179,8 +179,13 @@ class Block:
     def __post_init__(self) -> None:
         self._measured = self.first, self.start
 
-    def spans(self) -> Iterator[tuple[int, int]]:
-        return record_spans(self.text, self.first, self.last)
+    @cached_property
+    def spans(self) -> list[tuple[int, int]]:
+        return list(record_spans(self.text, self.first, self.last))
+
+    def span(self, number: int) -> tuple[int, int]:
+        """Empty when the file was rewritten, and the record is gone."""
+        return self.spans[number] if number < len(self.spans) else (self.last, self.last)
 
     def spans_holding(self, texts: Sequence[str]) -> Iterator[tuple[int, int]]:
         """Faster than `spans`, as it splits only the text between the stamps around a match."""

@@ -17,7 +17,7 @@ from hermes.portal.text.secret_search import SecretKey, listed_secrets
 
 RANKS = {level: rank for rank, level in enumerate(("", *LEVELS))}
 _WARNING = RANKS["WARNING"]
-MAX_PATTERNS = 5000  # of a profile's errors, and of its warnings; the oldest past it share one
+MAX_PATTERNS = 2000  # of a profile's errors, and of its warnings; the oldest past it share one
 OTHER_PATTERN = f"(older messages: more than {MAX_PATTERNS:,} kinds were logged)"
 _FIRST_RECORDS = 1000  # these are found without sorting all
 _MAX_LISTED_SECRETS = 100  # in one block
@@ -41,7 +41,6 @@ class BlockIndex:
 
     start: int
     end: int
-    offsets: "array[int]" = field(default_factory=lambda: array("I"))  # in characters
     ranks: bytearray = field(default_factory=bytearray)
     times: "array[float]" = field(default_factory=lambda: array("d"))  # 0 for none
     # As stamped, which differs from `times` only in the hour that comes twice.
@@ -86,13 +85,8 @@ class BlockIndex:
         """The hash of a warning or an error."""
         return self.texts[bisect_left(self.from_rank(_WARNING), number)]
 
-    def span(self, block: Block, number: int) -> tuple[int, int]:
-        last = number + 1 == len(self.offsets)
-        end = block.last if last else block.first + self.offsets[number + 1]
-        return block.first + self.offsets[number], end
-
     def masked(self, block: Block, number: int) -> Masked:
-        text = block.text[slice(*self.span(block, number))]
+        text = block.text[slice(*block.span(number))]
         return hide(text, self.hidden.get(number, ()), 0, len(text))
 
     def overlaps(self, other: "BlockIndex") -> bool:
@@ -103,10 +97,9 @@ def index_block(
     block: Block, before: BlockIndex | None, zone: tzinfo | None, known: dict[Pattern, Pattern]
 ) -> BlockIndex:
     """`known` holds the patterns met so far, and gains the new ones."""
-    made, spans = BlockIndex(block.start, block.end), list(block.spans())
+    made, spans = BlockIndex(block.start, block.end), block.spans
     if not spans:
         return made
-    made.offsets.extend(start - block.first for start, _ in spans)
     _place_secrets(made, block, spans)
     if not block.text.isascii():
         made.not_ascii.extend(n for n, (a, b) in enumerate(spans) if not block.text[a:b].isascii())
@@ -164,7 +157,7 @@ def limit_patterns(indexes: Iterable[BlockIndex]) -> dict[Pattern, Pattern]:
 
 def _place_secrets(made: BlockIndex, block: Block, spans: Sequence[tuple[int, int]]) -> None:
     def number_at(index: int) -> int:
-        return max(0, bisect_right(made.offsets, index - block.first) - 1)
+        return max(0, bisect_right(spans, (index, inf)) - 1)
 
     for first, last, *_ in block.secrets:
         if last > block.first and first < block.last:

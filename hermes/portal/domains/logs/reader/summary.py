@@ -274,7 +274,7 @@ def read_lines(context: Context, entries: Sequence[Entry]) -> list[Line]:
             # Masked afresh too, in case the file was rewritten since it was indexed.
             record = record_of(mask(str(index.masked(block, entry.number))), None)
             record = record._replace(at=index.at(entry.number) or None)
-            position = block.position(index.span(block, entry.number)[0])
+            position = block.position(block.span(entry.number)[0])
             found[index, entry.number] = Line(record, entry, position)
     return [found[entry.block.part, entry.number] for entry in entries]
 
@@ -287,7 +287,7 @@ def records_before(context: Context, records: Selection, position: int) -> Selec
         if not index.start < position < index.end:
             return picked.numbers if position >= index.end else ()
         block = _block(context, picked)
-        return [n for n in picked.numbers if block.position(index.span(block, n)[0]) < position]
+        return [n for n in picked.numbers if block.position(block.span(n)[0]) < position]
 
     return records.where(keep)
 
