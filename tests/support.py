@@ -4,6 +4,7 @@ import ctypes
 import hashlib
 import json
 import os
+import shlex
 import sqlite3
 import subprocess
 import sys
@@ -26,6 +27,7 @@ from hermes.portal.server.routes import App
 from hermes.portal.sources.context import Context, Options
 from hermes.portal.sources.home import resolve_home
 from hermes.portal.text import known_secrets
+from hermes.portal.text.controls import shell_line
 
 PROJECT = Path(__file__).resolve().parent.parent
 DAY = 86_400
@@ -240,6 +242,13 @@ class Case(unittest.TestCase):
     def portal(self, path=None, now=time.time, policy: Policy | None = None, **options):
         """A client over `self.home`. The options are those of `Options`, such as `vault=`."""
         return Client(self.context(path, now, **options), policy)
+
+    def command(self, words):
+        """What the portal suggests for `hermes -p WORDS` in `self.home`, on this system."""
+        line = f"hermes -p {shell_line(shlex.split(words))}"
+        if ON_WINDOWS:
+            return f"$env:HERMES_HOME = '{self.home.path}'; {line}"
+        return f"HERMES_HOME={self.home.path} {line}"
 
     def demo(self):
         return Client(build_demo(self.tmp / "demo", time.time()))

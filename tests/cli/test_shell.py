@@ -91,14 +91,14 @@ class Prompt(RunnerCase):
 
 
 class Namesake(RunnerCase):
-    def command(self, folder, text):
+    def launcher(self, folder, text):
         path = self.home.write(f"{folder}/hermes{'.EXE' if ON_WINDOWS else ''}", text)
         path.chmod(0o755)
         return path
 
     def test_the_agents_arguments_lead_to_the_agent(self):
-        ours = self.command("ours", "from hermes.cli.shell import main")
-        agent = self.command("agent", "from hermes_cli.main import main")
+        ours = self.launcher("ours", "from hermes.cli.shell import main")
+        agent = self.launcher("agent", "from hermes_cli.main import main")
         self.env["PATH"] = f"{ours.parent}{os.pathsep}{agent.parent}"
         self.env["PATHEXT"] = ".EXE"
         for words in (["gateway", "start"], ["-p", "coder", "chat"], ["--profile", "coder"]):

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 
 from tests.support import PROJECT, Case, fingerprint, insert
@@ -27,8 +27,9 @@ class BesideAWriter(Case):
         self.home.sql(f"PRAGMA journal_mode = {journal_mode}")
         self.home.write("logs/agent.log", "")
         self.save_jobs("first")
-        self.serve()
-        self.wait_for("/cron.json", "first")
+        with self.no_file_changes():
+            self.serve()
+            self.wait_for("/cron.json", "first")
         stop = threading.Event()
         reader = threading.Thread(target=self.browse, args=[stop])
         reader.start()
@@ -40,8 +41,19 @@ class BesideAWriter(Case):
             reader.join()
         # The agent's last connection removes its WAL, unless a reader had the store open then.
         self.home.message("a", "goodbye")
+        with self.no_file_changes():
+            self.wait_for("/sessions/a.json?limit=500", "goodbye")
+
+    def test_a_log_can_be_rotated_while_it_is_read(self):
+        log = self.home.write("logs/agent.log", "old")
+        with self.context().files.open(log) as file:
+            log.rename(log.with_name("agent.log.1"))
+            self.assertEqual(file.read(), b"old")
+
+    @contextmanager
+    def no_file_changes(self):
         before = fingerprint(self.home.path)
-        self.wait_for("/sessions/a.json?limit=500", "goodbye")
+        yield
         for page in PAGES:
             self.get(page)
         self.assertEqual(fingerprint(self.home.path), before)

@@ -18,9 +18,7 @@ class Problems(CronCase):
         (found,) = self.findings()
         self.assertEqual((found.title, found.severity), ("Tides failed 2 times in a row", "error"))
         self.assertEqual(found.since, NOON.timestamp() - DAY - 5 * 3600)
-        self.assertEqual(
-            found.command, f"HERMES_HOME={self.home.path} hermes -p default cron run a1"
-        )
+        self.assertEqual(found.command, self.command("default cron run a1"))
 
     def test_both_records_of_a_failed_delivery(self):
         self.executions(execution(-1), execution(0))
@@ -79,7 +77,7 @@ class Problems(CronCase):
 
     def test_a_command_quotes_the_id(self):
         self.jobs(healthy(id="a; touch $(b)", last_status="error"))
-        self.assertEqual(shlex.split(self.findings()[0].command)[6:], ["a; touch $(b)"])
+        self.assertEqual(shlex.split(self.findings()[0].command)[-2:], ["run", "a; touch $(b)"])
 
 
 class Missed(CronCase):
@@ -137,7 +135,7 @@ class Skills(CronCase):
         self.home.write("config.yaml", "skills:\n  disabled: ['off']")
         self.home.write("skill-bundles/my-set.yaml", "skills: [here]")
         self.jobs(healthy(skills=["here", "sea/here", "gone", "off", "plugin:x", "my-set"]))
-        found = [(each.key, each.command.rpartition(" ")[2]) for each in self.findings()]
+        found = [(each.key, shlex.split(each.command)[-1:]) for each in self.findings()]
         key = "cron_missing_skill:default:a1"
-        self.assertEqual(found, [(f"{key}:gone", "--remove-skill=gone"), (f"{key}:off", "")])
+        self.assertEqual(found, [(f"{key}:gone", ["--remove-skill=gone"]), (f"{key}:off", [])])
         self.assertEqual(self.listed()[0]["status"], "skill missing")

@@ -147,7 +147,7 @@ class Browsing(GraphCase):
             self.assertEqual(self.open(graph_db=folder).overview("/graph.json")["nodes"], 4)
         elsewhere = self.open(graph_db=self.tmp)
         self.assertEqual(self.found(elsewhere), ["graph_missing"])
-        self.assertIn(f"{self.tmp}/.code-review-graph/graph.db", elsewhere.text("/graph"))
+        self.assertIn(str(self.tmp / ".code-review-graph/graph.db"), elsewhere.text("/graph"))
 
     def test_flows_and_communities_list_their_nodes(self):
         self.assertEqual(self.ids("/graph/flow%2F2.json", "nodes"), [SEND_ALL, SEND])

@@ -1,5 +1,6 @@
 import plistlib
 import random
+import shlex
 from pathlib import Path
 
 from hermes.portal.domains.health.reader import MAX_PROBES
@@ -53,7 +54,8 @@ class Services(ServiceCase):
         self.assertEqual(len(self.ran), 1)
         finding = self.found()["coder", "service_failed"]
         self.assertIn("by signal 9", finding["subtitle"])
-        self.assertEqual(finding["values"]["command"], f"systemctl --user restart -- {other}")
+        words = shlex.split(finding["values"]["command"])
+        self.assertEqual(words, ["systemctl", "--user", "restart", "--", other])
 
     def test_a_gateway_that_was_told_to_stop_has_not_failed(self):
         self.unit()

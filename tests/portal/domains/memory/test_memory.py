@@ -3,6 +3,7 @@ import os
 import shutil
 import time
 import zipfile
+from pathlib import PureWindowsPath
 from unittest import mock
 
 from hermes.portal.domains.memory.reader import backups
@@ -265,9 +266,7 @@ class Fullness(MemoryCase):
         (finding,) = self.findings()
         self.assertEqual((finding.kind, finding.profile), ("memory_full", "coder"))
         self.assertEqual(
-            finding.command,
-            f"HERMES_HOME={self.home.path} "
-            "hermes -p coder config set memory.memory_char_limit 3400",
+            finding.command, self.command("coder config set memory.memory_char_limit 3400")
         )
 
     def test_the_command_names_the_default_profile_too_as_another_may_be_active(self):
@@ -352,7 +351,8 @@ class History(MemoryCase):
         real = zipfile.ZipFile.open
         with mock.patch.object(zipfile.ZipFile, "open", autospec=True, side_effect=real) as opened:
             (found,) = backups.read_backups(self.context())
-        self.assertEqual([call.args[1].orig_filename for call in opened.call_args_list], wanted)
+        names = [call.args[1].orig_filename for call in opened.call_args_list]
+        self.assertEqual(list(map(PureWindowsPath, names)), list(map(PureWindowsPath, wanted)))
         self.assertEqual(list(found.copies), ["default/memory", "coder/user"])
 
     def test_copies_are_newest_first_by_the_time_in_their_name(self):

@@ -76,7 +76,7 @@ class Loading(SkillCase):
         self.assertEqual(list(states), ["user:coder/own", "tidy"])
         verdicts = self.portal().by_id("/plugins/tidy.json", "profiles")
         commands = [each["command"] for each in verdicts.values()]
-        command = f"HERMES_HOME={self.home.path} hermes -p coder plugins enable 'ti dy'"
+        command = self.command("coder plugins enable 'ti dy'")
         self.assertEqual(commands, [None, command])
 
     def test_every_profile_sees_a_bundled_plugin_while_its_folder_keeps_changing(self):

@@ -344,5 +344,7 @@ class Controls(Case):
             "/search.csv?q=absent",
             "/agents.csv",
         ):
-            self.assertIn("work/state.db", portal.request(url).headers["Hermes-Unavailable"], url)
+            self.assertRegex(
+                portal.request(url).headers["Hermes-Unavailable"], r"work\W+state.db", url
+            )
         self.assertNotIn("Hermes-Unavailable", portal.request("/sessions.csv").headers)
