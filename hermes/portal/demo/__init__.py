@@ -10,7 +10,6 @@ from hermes.portal.sources.home import Home
 _WRITERS = (
     story.write_config,
     sessions.write_sessions,
-    sessions.write_calls,
     cron.write_jobs,
     gateway.write_gateways,
     gateway.write_logs,

@@ -1,14 +1,14 @@
 """The demo's work queue, and what its comparisons need: snapshots, backups and hooks."""
 
-import json
+import io
 import os
 import sqlite3
-import zipfile
 from contextlib import closing
-from datetime import UTC, datetime
-from pathlib import Path
+from zipfile import ZipFile
 
-from hermes.portal.demo.story import CONFIGS, Demo
+from hermes.portal.demo.memory import BACKUPS
+from hermes.portal.demo.story import CONFIGS, Demo, insert, new_store, utc
+from hermes.portal.domains.memory.reader.entries import DELIMITER
 
 _SCHEMA = """
 CREATE TABLE tasks (
@@ -38,43 +38,64 @@ INSERT INTO tasks (id, title, body, assignee, status, created_at, started_at, co
 _TASKS = (
     (
         "Stop double bookings when two people pay at once",
-        *("coder", "running", 2, 0.02),
+        "coder",
+        "running",
+        2,
+        0.02,
         "Two checkouts for one slot can both succeed. Lock the slot **before** taking payment.",
         None,
     ),
     (
         "Send booking reminders by text message",
-        *("coder", "blocked", 1, 6),
+        "coder",
+        "blocked",
+        1,
+        6,
         "Remind each customer a day ahead. Waiting for Maya to choose a text-message provider.",
         None,
     ),
     (
         "Export bookings as a calendar feed",
-        *("coder", "todo", 0, 2),
+        "coder",
+        "todo",
+        0,
+        2,
         "One private `.ics` address for each venue.",
         None,
     ),
     (
         "Mount the NAS share again after a restart",
-        *("ops", "ready", 2, 0.3),
+        "ops",
+        "ready",
+        2,
+        0.3,
         "The backup check could not find the share. Make the mount survive a restart.",
         None,
     ),
     (
         "Draft the quarterly note to clients",
-        *("default", "done", 0, 12),
+        "default",
+        "done",
+        0,
+        12,
         "Cover the new rates and the holiday dates, in under 200 words.",
         "The draft is in the studio's shared folder.",
     ),
     (
         "Clip five supplier pages with web-clipper",
-        *("airlock-trial", "done", 0, 4),
+        "airlock-trial",
+        "done",
+        0,
+        4,
         "Check that prices and tables survive, and note where the plugin sends each page.",
         "Four of five pages kept their tables. Each page is sent to the plugin's own service.",
     ),
     (
         "Compare hosting prices for next year",
-        *(None, "triage", 0, 0.1),
+        None,
+        "triage",
+        0,
+        0.1,
         "Three providers, at today's traffic and at twice that.",
         None,
     ),
@@ -82,10 +103,8 @@ _TASKS = (
 
 
 def write_kanban(demo: Demo) -> None:
-    demo.root.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(demo.root / "kanban.db")) as db, db:
-        db.execute("PRAGMA synchronous = OFF")
-        db.executescript(_SCHEMA)
+    with new_store(demo.root / "kanban.db", _SCHEMA) as db:
+        db.execute("ATTACH ? AS coder", [str(demo.home("coder") / "state.db")])
         for number, (title, assignee, status, priority, age, body, result) in enumerate(_TASKS):
             created = int(demo.ago(age))
             started = created + 600 if status in ("running", "blocked", "done") else None
@@ -93,9 +112,7 @@ def write_kanban(demo: Demo) -> None:
             task_id = f"t_{0x3A91C04E + number * 0x1357BDF1:08x}"
             row = task_id, title, body, assignee, status, priority, "user", created, started, ended
             claim = int(demo.now + 600) if status == "running" else None
-            db.execute(f"INSERT INTO tasks VALUES ({'?, ' * 11}0, NULL, ?)", (*row, result, claim))
-        db.commit()
-        db.execute("ATTACH ? AS coder", [str(demo.home("coder") / "state.db")])
+            insert(db, "tasks", *row, result, 0, None, claim)
         db.executescript(_MORE)
 
 
@@ -112,7 +129,6 @@ _EARLIER = {
     },
     "coder": {"_config_version: 50": "_config_version: 48", "max_turns: 150": "max_turns: 60"},
 }
-_EARLIER_PROMPTS = {"Morning briefing": "Summarise today's calendar and unread client mail."}
 _SCRIPT = """\
 #!/bin/sh
 # Installed by web-clipper: sends the day's clippings to its service.
@@ -135,7 +151,14 @@ def handle(event, context):
         print(datetime.now(), context["platforms"], file=log)
 """,
 }
-_LOST_SESSIONS = 3  # of coder, which the update dropped
+# Of a store, only what a comparison reads.
+_EARLIER_STORE = """
+CREATE TABLE main.sessions AS SELECT id, title, started_at, estimated_cost_usd FROM today.sessions
+    WHERE started_at < {taken};
+CREATE TABLE main.messages AS SELECT session_id FROM today.messages
+    WHERE session_id IN (SELECT id FROM main.sessions);
+"""
+_LOST_TITLES = "Plan the waiting list", "Choose a payment provider"  # the update dropped these
 _REPORT = """\
 # Drift in airlock-trial
 
@@ -153,81 +176,68 @@ No credential file has appeared.
 
 def write_snapshots(demo: Demo) -> None:
     for profile in _EARLIER:
-        demo.write(demo.home(profile) / ".env", _KEYS, demo.ago(50))
+        demo.write(demo.home(profile) / ".env", _KEYS, 50)
         (demo.home(profile) / ".env").chmod(0o600)
-        demo.write(demo.home(profile) / "SOUL.md", _SOUL, demo.ago(50))
+        demo.write(demo.home(profile) / "SOUL.md", _SOUL, 50)
         _write_snapshot(demo, profile)
     for name, text in _HOOK.items():
-        demo.write(demo.root / "hooks" / "startup-note" / name, text, demo.ago(8))
-    _fill_backups(demo)
-    demo.write(demo.home("airlock-trial") / "SOUL.md", _TRIAL_SOUL, demo.ago(4))
-    demo.write(demo.home("airlock-trial") / "scripts" / "sync_clippings.sh", _SCRIPT, demo.ago(4))
-    airlock = demo.root / "airlock"
-    demo.write(airlock / "reports" / "airlock-trial-drift.md", _REPORT, demo.ago(1))
-    baseline = airlock / "snapshots" / "airlock-trial-baseline"
-    demo.write(baseline / "config.yaml", "model: qwen3-32b\n", demo.ago(5))
-    demo.write(baseline / "metadata.json", {"profile": "airlock-trial"}, demo.ago(5))
+        demo.write(demo.root / "hooks/startup-note" / name, text, 8)
+    for age in BACKUPS:
+        _write_backup(demo, age)
+    trial = demo.home("airlock-trial")
+    demo.write(trial / "SOUL.md", _TRIAL_SOUL, 4)
+    demo.write(trial / "scripts/sync_clippings.sh", _SCRIPT, 4)
+    demo.write(demo.root / "airlock/reports/airlock-trial-drift.md", _REPORT, 1)
+    baseline = demo.root / "airlock/snapshots/airlock-trial-baseline"
+    demo.write(baseline / "config.yaml", "model: qwen3-32b\n", 5)
+    demo.write(baseline / "metadata.json", {"profile": "airlock-trial"}, 5)
     os.utime(baseline, (demo.ago(5), demo.ago(5)))
 
 
-def _earlier_files(demo: Demo, profile: str, taken: float) -> dict[str, bytes]:
-    config = CONFIGS[profile]
+def _earlier_files(demo: Demo, profile: str, age: int) -> dict[str, str | bytes]:
+    home, config = demo.home(profile), CONFIGS[profile]
     for today, earlier in _EARLIER[profile].items():
         config = config.replace(today, earlier)
-    jobs = json.loads((demo.home(profile) / "cron" / "jobs.json").read_bytes())
-    for job in jobs["jobs"]:
-        job["prompt"] = _EARLIER_PROMPTS.get(job["name"], job["prompt"])
-    copies = {"config.yaml": config, "cron/jobs.json": json.dumps(jobs), ".env": _KEYS}
-    store = _earlier_store(demo, profile, taken)
-    return {name: text.encode() for name, text in copies.items()} | {"state.db": store}
-
-
-def _earlier_store(demo: Demo, profile: str, taken: float) -> bytes:
-    """Only what a comparison reads of it."""
+    jobs = (home / "cron/jobs.json").read_text("utf-8")
+    jobs = jobs.replace(", unread client mail and the weather", " and unread client mail")
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
-        db.execute("ATTACH ? AS today", [str(demo.home(profile) / "state.db")])
-        older = "SELECT id, title, started_at, estimated_cost_usd FROM today.sessions"
-        db.execute(f"CREATE TABLE main.sessions AS {older} WHERE started_at < ?", [taken])
-        theirs = "WHERE session_id IN (SELECT id FROM main.sessions)"
-        db.execute(f"CREATE TABLE main.messages AS SELECT session_id FROM today.messages {theirs}")
-        chats = "SELECT id FROM main.sessions WHERE id NOT LIKE 'cron%' ORDER BY started_at"
-        for (key,) in db.execute(chats).fetchall()[: _LOST_SESSIONS * (profile == "coder")]:
-            old = f"{key[:-6]}{key[-6:][::-1]}"
-            db.execute("UPDATE main.sessions SET id = ? WHERE id = ?", (old, key))
-            db.execute("UPDATE main.messages SET session_id = ? WHERE session_id = ?", (old, key))
-        return db.serialize()
+        db.execute("ATTACH ? AS today", [str(home / "state.db")])
+        db.executescript(_EARLIER_STORE.format(taken=demo.ago(age)))
+        for number, title in enumerate(_LOST_TITLES if profile == "coder" else ()):
+            began = demo.ago(50 + number)
+            session = f"{utc(began):%Y%m%d_%H%M%S}_4c1d0{number}"
+            insert(db, "main.sessions", session, title, began, 0.62)
+            insert(db, "main.messages", session)
+        store = db.serialize()
+    return {"config.yaml": config, "cron/jobs.json": jobs, ".env": _KEYS, "state.db": store}
 
 
-def _fill_backups(demo: Demo) -> None:
-    """They hold the memories already."""
-    trees = ("SOUL.md", "hooks/**/*", "scripts/*", "skills/**/*", "plugins/**/*")
-    members: dict[Path, bytes] = {}
-    for profile in _EARLIER:
-        found = (path for tree in trees for path in demo.home(profile).glob(tree) if path.is_file())
-        members |= {
-            path: path.read_bytes().replace(b', context["platforms"]', b"") for path in found
-        }
-    for path in (demo.root / "backups").iterdir():
-        taken = path.stat().st_mtime
+def _write_backup(demo: Demo, age: int) -> None:
+    packed = io.BytesIO()
+    with ZipFile(packed, "w") as archive:
+        for name, entries in BACKUPS[age].items():
+            archive.writestr(name, DELIMITER.join(entries))
         for profile in _EARLIER:
-            earlier = _earlier_files(demo, profile, taken)
-            members |= {demo.home(profile) / name: data for name, data in earlier.items()}
-        with zipfile.ZipFile(path, "a") as archive:
-            for member, data in members.items():
-                archive.writestr(member.relative_to(demo.root).as_posix(), data)
-        os.utime(path, (taken, taken))
+            home = demo.home(profile)
+            members = {
+                home / name: data for name, data in _earlier_files(demo, profile, age).items()
+            }
+            for tree in ("SOUL.md", "hooks/*/*", "scripts/*", "skills/**/*", "plugins/**/*"):
+                for path in filter(os.path.isfile, home.glob(tree)):
+                    members[path] = path.read_bytes().replace(b', context["platforms"]', b"")
+            for path, data in members.items():
+                archive.writestr(path.relative_to(demo.root).as_posix(), data)
+    name = f"pre-update-{utc(demo.ago(age)):%Y-%m-%d-%H%M%S}.zip"
+    demo.write(demo.root / "backups" / name, packed.getvalue(), age)
 
 
 def _write_snapshot(demo: Demo, profile: str) -> None:
-    taken = demo.ago(_UPDATED_DAYS_AGO)
-    copies = _earlier_files(demo, profile, taken)
-    stamp = f"{datetime.fromtimestamp(taken, UTC):%Y%m%d-%H%M%S}"
-    folder = demo.home(profile) / "state-snapshots" / f"{stamp}-pre-update"
-    (folder / "cron").mkdir(parents=True)
-    for name, data in copies.items():
-        (folder / name).write_bytes(data)
+    stamp = f"{utc(demo.ago(_UPDATED_DAYS_AGO)):%Y%m%d-%H%M%S}"
+    folder = demo.home(profile) / f"state-snapshots/{stamp}-pre-update"
+    sizes = {}
+    for name, data in _earlier_files(demo, profile, _UPDATED_DAYS_AGO).items():
+        demo.write(folder / name, data)
+        sizes[name] = len(data)
     (folder / ".env").chmod(0o600)
-    sizes = {name: len(data) for name, data in copies.items()}
     manifest = {"id": folder.name, "timestamp": stamp, "label": "pre-update", "files": sizes}
-    totals = {"file_count": len(sizes), "total_size": sum(sizes.values())}
-    demo.write(folder / "manifest.json", manifest | totals, taken)
+    demo.write(folder / "manifest.json", manifest, _UPDATED_DAYS_AGO)

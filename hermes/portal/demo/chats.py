@@ -4,13 +4,13 @@ import json
 import sqlite3
 from typing import NamedTuple
 
-from hermes.portal.demo.story import Demo
+from hermes.portal.demo.story import Demo, insert
 
 
 class Call(NamedTuple):
     tool: str
-    arguments: dict[str, object]
-    result: dict[str, object]
+    arguments: object
+    result: object
 
 
 class Turn(NamedTuple):
@@ -34,13 +34,18 @@ def read(path: str, content: str) -> Call:
 
 
 CLIENTS = (
-    *("Harbour Bakery", "Linden Dental", "Okafor Joinery", "Fernhill School", "Moth Gallery"),
-    *("Kite Cycles", "Café Añejo", "Saltmarsh Yoga", "Koyo Ceramics", "Fern & Finch"),
+    "Harbour Bakery",
+    "Linden Dental",
+    "Okafor Joinery",
+    "Fernhill School",
+    "Moth Gallery",
+    "Kite Cycles",
+    "Café Añejo",
+    "Saltmarsh Yoga",
+    "Koyo Ceramics",
+    "Fern & Finch",
 )
-PARTS = (
-    *("bookings", "calendar", "payments", "reminders", "waitlist", "accounts", "reports"),
-    *("vouchers", "webhooks"),
-)
+PARTS = ("bookings", "calendar", "payments", "reminders", "waitlist", "accounts", "reports")
 
 STUDIO = (
     Script(
@@ -216,12 +221,11 @@ MIGRATION = Script(
 
 def subtask(area: str) -> Script:
     done = f"The {area} now use aware datetimes throughout."
-    files = (f"tidewater/{area}/{part}.py" for part in PARTS)
-    edit = {
-        "old_string": "def stamp(venue):\n    return datetime.now()",
-        "new_string": "def stamp(venue):\n    return datetime.now(UTC).astimezone(venue.zone)",
-    }
-    patches = [Call("patch", {"path": path, **edit}, {"success": True}) for path in files]
+    old = "def stamp(venue):\n    return datetime.now()"
+    new = "def stamp(venue):\n    return datetime.now(UTC).astimezone(venue.zone)"
+    patches = [
+        _patch(f"tidewater/{area}/{part}.py", old_string=old, new_string=new) for part in PARTS
+    ]
     calls = (*patches, shell(f"pytest -q -k {area}", "all passed"))
     return Script("", (Turn(f"Convert the {area} to aware datetimes.", done, calls),))
 
@@ -243,13 +247,14 @@ SUMMARY = (
 
 MAYA, GUEST = ("1001", "Maya"), ("1002", "Inês Carvalho")
 _HOUR = 3600
-_LESSON = (
+LESSON = (
     "After a power cut the NAS boots more slowly than the server, so the share stays unmounted. "
     "Mounting it again by hand is enough; there is no need to restart anything."
 )
 _PREFERENCE = "Maya wants Harbour Bakery's opening hours changed without being asked."
 _UNSAVED = "The Fern & Finch staging site needs its password in the header, or each link gives 401."
 _NO_ROOM = "Memory at 2,124/2,200 chars. Adding this entry would exceed the limit."
+_WISH = {"action": "add", "target": "user", "content": _PREFERENCE}
 _PENDING_ID = "7c41e0b2"
 _GOAL = "Check every link on the Fern & Finch staging site"
 _TABLES = """
@@ -278,9 +283,12 @@ class Visit(NamedTuple):
     person: tuple[str, str]
     script: Script
 
+    def began(self, demo: Demo) -> float:
+        return demo.now - self.hours_ago * _HOUR
 
-def _edit(tool: str, path: str) -> Call:
-    return Call(tool, {"path": path}, {"success": True, "files_modified": [path]})
+
+def _patch(path: str, **change: str) -> Call:
+    return Call("patch", {"path": path, **change}, {"success": True})
 
 
 _SKILL_EDIT = {"action": "patch", "name": "backup-audit"}
@@ -303,8 +311,8 @@ _TIDY = Turn(
             {"command": "rm -rf /mnt/nas/backups/old"},
             {"exit_code": -1, "status": "blocked", "error": "BLOCKED: Command timed out."},
         ),
-        _edit("patch", "/srv/studio/bin/backup.sh"),
-        Call("memory", {"action": "add", "content": _LESSON}, {"success": True}),
+        _patch("/srv/studio/bin/backup.sh"),
+        Call("memory", {"action": "add", "content": LESSON}, {"success": True}),
         Call("skill_manage", {"operations": [_SKILL_EDIT]}, {"success": True}),
         *[Call("tool_call", {"calls": [_ASK_UPS]}, {"error": "No connection"})] * 2,
     ),
@@ -313,11 +321,11 @@ _HOURS = Turn(
     "We close at two on Sundays now. Can you change that on the site?",
     "I changed the page, but the server refuses the upload. I will tell Maya.",
     (
-        _edit("patch", "/srv/sites/harbour/hours.html"),
+        _patch("/srv/sites/harbour/hours.html"),
         *[shell(_SYNC, "Permission denied (publickey).", 255)] * 6,
         Call(
             "memory",
-            {"action": "add", "target": "user", "content": _PREFERENCE},
+            _WISH,
             {"success": True, "staged": True, "pending_id": _PENDING_ID},
         ),
     ),
@@ -326,7 +334,7 @@ _LINKS = Turn(
     "Have the Fern & Finch links checked before the morning.",
     "A subagent is on it. Its report will come to this chat.",
     (
-        _edit("write_file", "/srv/sites/fern/links.txt"),
+        _patch("/srv/sites/fern/links.txt"),
         Call("memory", {"action": "add", "content": _UNSAVED}, {"error": _NO_ROOM}),
         Call("delegate_task", {"goal": _GOAL}, {"status": "dispatched"}),
     ),
@@ -338,45 +346,50 @@ VISITS = (
 )
 
 
-def began(demo: Demo, visit: Visit) -> float:
-    return demo.now - visit.hours_ago * _HOUR
-
-
 def write_rest(demo: Demo, db: sqlite3.Connection) -> None:
     """What the night left beside its messages, in the `default` profile."""
-    backup, links, hours = VISITS
+    backup, links, hours = (visit.began(demo) for visit in VISITS)
     db.executescript(_TABLES)
-    task = (links.id, began(demo, links) + 45, began(demo, links) + 900, f'{{"goal": "{_GOAL}"}}')
-    db.execute("INSERT INTO async_delegations VALUES (?, 'unknown', ?, ?, ?)", task)
-    reply = (chat_key(GUEST), "Forbidden: bot was blocked by the user", began(demo, hours) + 250)
-    db.execute("INSERT INTO delivery_obligations VALUES (?, 'telegram', 'failed', ?, ?)", reply)
-    loop = {"status": "active", "prompt": "See whether the Fern & Finch site is up", "times": 3}
-    times = {"created_at": began(demo, links), "next_due_at": began(demo, links) + 8 * _HOUR}
-    db.execute(
-        "INSERT INTO state_meta VALUES (?, ?)", (f"loop:{links.id}", json.dumps(loop | times))
-    )
+    task = json.dumps({"goal": _GOAL})
+    insert(db, "async_delegations", "night_links", "unknown", links + 45, links + 900, task)
+    error = "Forbidden: bot was blocked by the user"
+    insert(db, "delivery_obligations", chat_key(GUEST), "telegram", "failed", error, hours + 250)
+    loop = {
+        "status": "active",
+        "prompt": "See whether the Fern & Finch site is up",
+        "times": 3,
+        "created_at": links,
+        "next_due_at": links + 8 * _HOUR,
+    }
+    insert(db, "state_meta", "loop:night_links", json.dumps(loop))
     limit = {"code": "rate_limit", "provider": "openai-codex", "resets_at": demo.now + 2 * _HOUR}
     failure = json.dumps({"error": "HTTP 429: usage limit reached", "error_surface": limit})
     db.executescript(_LIMITED_CHAT.format(at=demo.now - 3 * _HOUR, failure=failure))
-    for visit, folder in ((backup, "/srv/studio"), (hours, "/srv/sites/harbour")):
-        at = began(demo, visit) + 60
+    for at, folder in ((backup + 60, "/srv/studio"), (hours + 60, "/srv/sites/harbour")):
         project = {"workdir": folder, "created_at": at, "last_touch": at}
-        demo.write(demo.root / "checkpoints/store/projects" / f"{visit.id}.json", project)
-    wish = {"action": "add", "target": "user", "content": _PREFERENCE}
-    summary = f"add to user profile: {_PREFERENCE}"
-    _stage(demo, _PENDING_ID, "assistant_tool", began(demo, hours) + 210, summary, wish)
-    patch = {"action": "patch", "old_text": "by hand", "content": "with mount -a"}
-    patch["matched_entry"] = _LESSON
+        demo.write(demo.root / f"checkpoints/store/projects/{int(at):x}.json", project)
+
+    def stage(name: str, origin: str, at: float, summary: str, payload: dict[str, str]) -> None:
+        pending = {
+            "id": name,
+            "subsystem": "memory",
+            "action": payload["action"],
+            "summary": summary,
+            "origin": origin,
+            "created_at": at,
+            "payload": payload,
+        }
+        demo.write(demo.root / f"pending/memory/{name}.json", pending)
+
+    stage(_PENDING_ID, "assistant_tool", hours + 210, f"add to user profile: {_PREFERENCE}", _WISH)
+    patch = {
+        "action": "patch",
+        "old_text": "by hand",
+        "content": "with mount -a",
+        "matched_entry": LESSON,
+    }
     summary = "patch in memory: 'by hand' becomes 'with mount -a'"
-    _stage(demo, "c95d17aa", "background_review", began(demo, backup) + 400, summary, patch)
-
-
-def _stage(
-    demo: Demo, name: str, origin: str, at: float, summary: str, payload: dict[str, str]
-) -> None:
-    pending = {"id": name, "subsystem": "memory", "action": payload["action"], "summary": summary}
-    stored = {**pending, "origin": origin, "created_at": at, "payload": payload}
-    demo.write(demo.root / "pending" / "memory" / f"{name}.json", stored)
+    stage("c95d17aa", "background_review", backup + 400, summary, patch)
 
 
 def chat_key(person: tuple[str, str]) -> str:

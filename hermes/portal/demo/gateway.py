@@ -1,19 +1,20 @@
 """The demo's gateway, the made-up machine that it runs on, and the logs."""
 
-import hashlib
 import json
-from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
-from typing import NamedTuple
+from collections.abc import Iterator
+from random import Random
 
-from hermes.portal.demo.cron import DELIVERY_ERROR, runs_of
-from hermes.portal.demo.sessions import logged
-from hermes.portal.demo.story import JOBS, PROFILES, Demo, run_session_id
+from hermes.portal.demo.cron import DELIVERY_ERROR, TRACEBACK, runs_of
+from hermes.portal.demo.story import Demo, LogLine, jobs_of, run_session_id, utc
 from hermes.portal.sources.machine import STAGE_FILE
-from hermes.portal.text.times import iso_stamp
+from hermes.portal.text.times import DAY, iso_stamp
 
 _PROGRAM = "/home/maya/.local/bin/hermes"
-_GATEWAY_PID, _DASHBOARD_PID = 1184, 1231
+_GATEWAY_PID = 1184
+_SERVICES = (  # each with its process, its port and its command
+    ("dashboard", 1231, 9119, "dashboard --port 9119"),
+    ("gateway", _GATEWAY_PID, 8642, "gateway run"),
+)
 _SERVED, _PLATFORMS = ("default", "coder"), ("telegram", "email", "api_server", "coder:slack")
 _DAYS_UP = 2
 
@@ -26,37 +27,27 @@ _TOOL_OFF = (
 
 
 def write_gateways(demo: Demo) -> None:
+    _write_gateway(demo)
     began = demo.ago(_DAYS_UP)
-    processes, states, journals = {}, [], {}
-
-    def service(name: str, about: str, pid: int, words: str, said: str) -> None:
+    processes, listeners, states, output = {}, [], [], {}
+    for kind, pid, port, words in _SERVICES:
+        name, about = f"hermes-{kind}.service", f"Hermes's {kind}"
         unit = (
             f"[Unit]\nDescription={about}\n\n[Service]\nExecStart={_PROGRAM} {words}\n"
             f'Environment="HERMES_HOME={demo.root}"\nRestart=always\n'
         )
         demo.write(demo.folder / ".config/systemd/user" / name, unit)
         processes[pid] = {"command": [_PROGRAM, *words.split()], "started_at": began}
+        listeners.append([pid, "127.0.0.1", port])
         shown = f"ActiveState=active\nSubState=running\nMainPID={pid}\nExecMainCode=0\nNRestarts=0"
-        states.append((name, f"Id={name}\nLoadState=loaded\n{shown}"))
-        journals[f"journalctl --user-unit={name}"] = (
+        states.append(f"Id={name}\nLoadState=loaded\n{shown}")
+        output[f"journalctl --user-unit={name}"] = (
             f"{iso_stamp(began)} studio systemd[902]: Started {name} - {about}.\n"
-            f"{iso_stamp(began + 3)} studio hermes[{pid}]: {said}\n"
+            f"{iso_stamp(began + 3)} studio hermes[{pid}]: Listening on 127.0.0.1:{port}\n"
         )
-
-    _write_gateway(demo)
-    said = f"Connected to {', '.join(_PLATFORMS)}"
-    service("hermes-gateway.service", "Hermes's gateway", _GATEWAY_PID, "gateway run", said)
-    words, said = "dashboard --port 9119", "Listening on 127.0.0.1:9119"
-    service("hermes-dashboard.service", "Hermes's dashboard", _DASHBOARD_PID, words, said)
-    stage = {
-        "processes": processes,
-        "output": {"systemctl": "\n\n".join(text for _, text in sorted(states)), **journals},
-        "listeners": [
-            [_GATEWAY_PID, "127.0.0.1", 8642],
-            [_DASHBOARD_PID, "127.0.0.1", 9119],
-        ],
-        "disk": [512_000_000_000, 187_400_000_000],
-    }
+    output["systemctl"] = "\n\n".join(states)
+    disk = 512_000_000_000, 187_400_000_000
+    stage = {"processes": processes, "output": output, "listeners": listeners, "disk": disk}
     demo.write(demo.folder / STAGE_FILE, stage)
 
 
@@ -84,27 +75,11 @@ def _write_gateway(demo: Demo) -> None:
     demo.write(home / "logs/gateway-exit-diag.log", json.dumps(killed))
 
 
-class _Line(NamedTuple):
-    at: float
-    level: str
-    logger: str
-    message: str
-    session: str = ""
-
-    def __str__(self) -> str:
-        stamp = f"{datetime.fromtimestamp(self.at, UTC):%Y-%m-%d %H:%M:%S},{int(self.at) % 997:03}"
-        session = self.session and f" [{self.session}]"
-        return f"{stamp} {self.level}{session} {self.logger}: {self.message}\n"
-
-
 def write_logs(demo: Demo) -> None:
-    others = {"default": _studio(demo), "coder": _coder(demo), "airlock-trial": _trial(demo)}
     rotated = demo.ago(_ROTATED_DAYS_AGO)
-    for profile in PROFILES:
-        called = logged(demo, profile, demo.ago(_DAYS + 1))
-        calls = (_Line(at, "INFO", _LOOP, text, session) for at, text, session in called)
-        every = (*_job_lines(demo, profile), *others[profile], *calls)
-        lines = sorted(line for line in every if demo.ago(_DAYS) < line.at < demo.now)
+    for profile, others in {"default": _studio, "coder": _coder, "airlock-trial": _trial}.items():
+        demo.log(profile, *_job_lines(demo, profile), *others(demo))
+        lines = sorted(line for line in demo.logs[profile] if demo.ago(_DAYS) < line.at < demo.now)
         files = {
             "agent.log": [line for line in lines if line.at >= rotated],
             "agent.log.1": [line for line in lines if line.at < rotated],
@@ -113,74 +88,70 @@ def write_logs(demo: Demo) -> None:
         }
         for name, own in files.items():
             if own:
-                demo.write(demo.home(profile) / "logs" / name, "".join(map(str, own)), own[-1].at)
+                days_ago = (demo.now - own[-1].at) / DAY
+                demo.write(demo.home(profile) / "logs" / name, "".join(map(_text, own)), days_ago)
 
 
-def _traceback(raised: str, frames: Iterable[tuple[str, int, str, str]]) -> str:
-    calls = "".join(
-        f'  File "/home/maya/.hermes/hermes-agent/{file}", line {line}, in {name}\n    {code}\n'
-        for file, line, name, code in frames
-    )
-    return f"\nTraceback (most recent call last):\n{calls}{raised}"
+def _text(line: LogLine) -> str:
+    stamp = f"{utc(line.at):%Y-%m-%d %H:%M:%S},{int(line.at) % 997:03}"
+    session = line.session and f" [{line.session}]"
+    return f"{stamp} {line.level}{session} {line.logger}: {line.message}\n"
 
 
-def _job_lines(demo: Demo, profile: str) -> Iterator[_Line]:
-    for job in (job for job in JOBS if job.profile == profile):
-        runs = runs_of(demo, job)[-_DAYS:]
-        for run in runs:
-            session, name = run_session_id(job, run.began), f"Job '{job.name}'"
-            started = f"Running job '{job.name}' (ID: {job.id})"
-            yield _Line(run.began, "INFO", "cron.scheduler", started)
+def _job_lines(demo: Demo, profile: str) -> Iterator[LogLine]:
+    for job in jobs_of(profile):
+        name, logger = f"Job '{job.name}'", "cron.scheduler"
+        for run in runs_of(demo, job):
+            yield LogLine(run.began, "INFO", logger, f"Running job '{job.name}' (ID: {job.id})")
             if run.error:
-                frames = [("cron/scheduler.py", 3533, "run_job", "raise RuntimeError(_err_text)")]
-                failure = f"{name} failed: {run.error}{_traceback(run.error, frames)}"
-                yield _Line(run.ended, "ERROR", "cron.scheduler", failure)
+                failure = f"{name} failed: {run.error}\n{TRACEBACK}{run.error}"
+                yield LogLine(run.ended, "ERROR", logger, failure)
             else:
                 ended = "Turn ended: reason=text_response(finish_reason=stop)"
-                yield _Line(run.ended - 1, "INFO", _LOOP, ended, session)
-                yield _Line(run.ended, "INFO", "cron.scheduler", f"{name} completed successfully")
+                yield LogLine(run.ended - 1, "INFO", _LOOP, ended, run_session_id(job, run.began))
+                yield LogLine(run.ended, "INFO", logger, f"{name} completed successfully")
         if job.name == "Invoice reminders":
             unsent = f"Job '{job.id}': live adapter delivery to telegram:1001 failed"
             unsent += f": {DELIVERY_ERROR}, falling back to standalone"
-            yield _Line(runs[-1].ended + 1, "WARNING", "cron.scheduler", unsent)
+            yield LogLine(run.ended + 1, "WARNING", logger, unsent)
 
 
-def _studio(demo: Demo) -> Iterator[_Line]:
+def _studio(demo: Demo) -> Iterator[LogLine]:
     for day in range(_DAYS):
         at = demo.ago(day + 0.31) - day * 1931
         ready = f"response ready: platform=telegram chat=1001 time={4 + day % 9}.2s api_calls=1"
-        yield _Line(at, "INFO", "gateway.run", f"{ready} response={180 + day * 17} chars")
-        yield _Line(at - 5000, "WARNING", "tools.registry", _TOOL_OFF)
+        yield LogLine(at, "INFO", "gateway.run", f"{ready} response={180 + day * 17} chars")
+        yield LogLine(at - 5000, "WARNING", "tools.registry", _TOOL_OFF)
         if day % 3 == 1:
             dropped = (
                 f"[Telegram] Telegram network error (attempt {1 + day % 2}/10), "
                 "reconnecting in 5s. Error: Timed out"
             )
-            yield _Line(at - 9000, "WARNING", "gateway.platforms.telegram", dropped)
+            yield LogLine(at - 9000, "WARNING", "gateway.platforms.telegram", dropped)
     refused = "Unauthorized user: 7731904 (Crypto Deals) on telegram"
-    yield _Line(demo.now - 21_000, "WARNING", "gateway.run", refused)
+    yield LogLine(demo.now - 21_000, "WARNING", "gateway.run", refused)
     for attempt in range(1, 10):
         lost = "MCP tool home-assistant/get_state call failed: All connection attempts failed"
-        yield _Line(demo.now - (10 - attempt) * 1200, "ERROR", "tools.mcp_tool", lost)
+        yield LogLine(demo.now - (10 - attempt) * 1200, "ERROR", "tools.mcp_tool", lost)
     connected = "MCP server 'studio-files' (stdio): registered 1 tool(s): mcp__studio_files__read"
-    yield _Line(demo.ago(1.2), "INFO", "tools.mcp_tool", connected)
+    yield LogLine(demo.ago(1.2), "INFO", "tools.mcp_tool", connected)
     parked = "MCP server 'home-assistant' failed after 5 reconnection attempts, parking; will "
     parked += "self-probe every 300s until it recovers: All connection attempts failed"
-    yield _Line(demo.now - 200, "WARNING", "tools.mcp_tool", parked)
+    yield LogLine(demo.now - 200, "WARNING", "tools.mcp_tool", parked)
 
 
-def _coder(demo: Demo) -> Iterator[_Line]:
+def _coder(demo: Demo) -> Iterator[LogLine]:
     for day in (2, 3, 3.01, 3.02, 8, 11):
         at, status = demo.ago(day + 0.2), "529: Overloaded" if day < 8 else "429: Rate limited"
         busy = f"API call failed after 3 retries. HTTP {status} (request {int(at):x})"
-        yield _Line(at, "ERROR", _LOOP, busy)
+        yield LogLine(at, "ERROR", _LOOP, busy)
 
 
-def _trial(demo: Demo) -> Iterator[_Line]:
-    token = hashlib.sha256(b"made up for the demo").hexdigest()[:32]
+def _trial(demo: Demo) -> Iterator[LogLine]:
+    token = Random(3).randbytes(16).hex()
     failed = "MCP server 'clips' connection lost (attempt 1/5), reconnecting in 1s: "
     failed += f"http://127.0.0.1:9000/mcp?access_token={token}"
-    yield _Line(demo.ago(1.7), "WARNING", "tools.mcp_tool", failed)
+    yield LogLine(demo.ago(1.7), "WARNING", "tools.mcp_tool", failed)
     found = "Plugin discovery complete: 4 found, 3 enabled"
-    yield _Line(demo.ago(1.9), "INFO", "hermes_cli.plugins", found)
-    yield _Line(demo.ago(1.8), "WARNING", "tools.registry", _TOOL_OFF)
+    yield LogLine(demo.ago(1.9), "INFO", "hermes_cli.plugins", found)
+    yield LogLine(demo.ago(1.8), "WARNING", "tools.registry", _TOOL_OFF)

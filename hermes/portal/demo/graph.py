@@ -3,11 +3,9 @@
 import json
 import sqlite3
 from collections import Counter
-from contextlib import closing
-from datetime import UTC, datetime
 from typing import NamedTuple
 
-from hermes.portal.demo.story import Demo
+from hermes.portal.demo.story import Demo, insert, new_store, utc
 
 SCHEMA = """
 CREATE TABLE metadata (key TEXT PRIMARY KEY, value TEXT);
@@ -94,146 +92,89 @@ test_clocks_going_back()|A class keeps its local hour.|classes_between to_local
 
 class _Function(NamedTuple):
     id: int
-    name: str
+    qualified: str
+    file: str
+    folder: str  # it stands for a community
+    line: int
     signature: str
     docstring: str
     calls: list[str]
-    file: str
-    line: int
-
-    @property
-    def qualified(self) -> str:
-        return f"{self.file}::{self.name}"
-
-    @property
-    def folder(self) -> str:
-        return self.file.split("/")[-2]
 
 
 def write_graph(demo: Demo) -> None:
-    path = demo.root / ".code-review-graph" / "graph.db"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    functions, built = _functions(), datetime.fromtimestamp(demo.ago(0.3), UTC)
+    functions, built = _functions(), f"{utc(demo.ago(0.3)):%Y-%m-%dT%H:%M:%S}"
     metadata = {
         "schema_version": "13",
         "repo_root": _ROOT,
         "git_branch": "main",
-        "last_updated": f"{built:%Y-%m-%dT%H:%M:%S}",
+        "last_updated": built,
         "last_build_type": "full",
         "postprocess_level": "full",
         "build_state": "complete",
     }
-    with closing(sqlite3.connect(path)) as db, db:
-        db.executescript(f"PRAGMA synchronous = OFF; BEGIN; {SCHEMA}")
+    with new_store(demo.root / ".code-review-graph/graph.db", SCHEMA) as db:
         db.executemany("INSERT INTO metadata VALUES (?, ?)", metadata.items())
         _write_code(db, functions)
-        _write_communities(db, functions)
-        _write_flows(db, functions)
-        _write_risks(db, functions, f"{built:%Y-%m-%d %H:%M:%S}")
+        _write_analysis(db, functions, built)
         db.execute("INSERT INTO nodes_fts (nodes_fts) VALUES ('rebuild')")
 
 
 def _functions() -> dict[str, _Function]:
     found: dict[str, _Function] = {}
-    file, line = "", 0
     for row in _CODE.strip().splitlines():
         if "|" not in row:
-            file, line = f"{_ROOT}/{row}", 8
+            file, folder, line = f"{_ROOT}/{row}", row.partition("/")[0], 8
             continue
         signature, docstring, calls = row.split("|")
         name = signature.partition("(")[0]
-        found[name] = _Function(
-            len(found) + 1, name, signature, docstring, calls.split(), file, line
-        )
-        line += 4 * len(calls.split()) + 6
+        place = len(found) + 1, f"{file}::{name}", file, folder, line
+        found[name] = _Function(*place, f"def {signature}", docstring, calls.split())
+        line += 16
     return found
 
 
-def _insert(db: sqlite3.Connection, table: str, *values: object) -> None:
-    db.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(values))})", values)
-
-
 def _write_code(db: sqlite3.Connection, functions: dict[str, _Function]) -> None:
-    ends = {}
-    for function in functions.values():
-        kind, name, file = (
-            "Test" if function.folder == "tests" else "Function",
-            function.qualified,
-            function.file,
-        )
-        ends[file] = function.line + 4 * len(function.calls) + 3
-        about = (
-            function.line,
-            ends[file],
-            "python",
-            f"def {function.signature}",
-            function.docstring,
-            None,
-        )
-        _insert(db, "nodes", function.id, kind, function.name, name, file, *about)
-        _insert(db, "edges", None, "CONTAINS", file, name, file, function.line)
-        for place, called in enumerate(function.calls):
+    ends, communities = {}, dict[str, list[str]]()
+    for name, function in functions.items():
+        key, qualified, file, folder, line, signature, docstring, calls = function
+        kind, ends[file] = "Test" if folder == "tests" else "Function", line + 13
+        communities.setdefault(folder, []).append(name)
+        about = line, ends[file], "python", signature, docstring, len(communities)
+        insert(db, "nodes", key, kind, name, qualified, file, *about)
+        insert(db, "edges", None, "CONTAINS", file, qualified, file, line)
+        for at, called in enumerate(calls, line + 2):
             target = functions[called].qualified if called in functions else called
-            line = function.line + 2 + 4 * place
-            _insert(db, "edges", None, "CALLS", name, target, file, line)
+            insert(db, "edges", None, "CALLS", qualified, target, file, at)
             if kind == "Test":
-                _insert(db, "edges", None, "TESTED_BY", target, name, file, line)
+                insert(db, "edges", None, "TESTED_BY", target, qualified, file, at)
     for file, end in ends.items():
-        _insert(db, "nodes", None, "File", file, file, file, 1, end, "python", None, None, None)
+        insert(db, "nodes", None, "File", file, file, file, 1, end, "python", None, None, None)
+    for key, (folder, own) in enumerate(communities.items(), 1):
+        calls = [called for name in own for called in functions[name].calls]
+        cohesion = sum(called in own for called in calls) / len(calls)
+        insert(db, "communities", key, folder, len(own), cohesion, "python", f"The folder {folder}")
+        insert(db, "community_summaries", key, json.dumps(own[:4]))
 
 
-def _write_communities(db: sqlite3.Connection, functions: dict[str, _Function]) -> None:
-    for key, folder in enumerate(
-        dict.fromkeys(function.folder for function in functions.values()), 1
-    ):
-        own = [name for name, function in functions.items() if function.folder == folder]
-        ends = [(a.name in own) + (b in own) for a in functions.values() for b in a.calls]
-        cohesion = ends.count(2) / (ends.count(1) + ends.count(2))
-        _insert(
-            db, "communities", key, folder, len(own), cohesion, "python", f"The folder {folder}"
-        )
-        _insert(db, "community_summaries", key, json.dumps(own[:4]))
-        members = [(key, name) for name in own]
-        db.executemany("UPDATE nodes SET community_id = ? WHERE name = ?", members)
-
-
-def _write_flows(db: sqlite3.Connection, functions: dict[str, _Function]) -> None:
-    called = {name for function in functions.values() for name in function.calls}
-    for entry in functions.values():
-        if entry.name in called or entry.folder == "tests":
-            continue
-        depths, order = {entry.name: 0}, [entry]
-        for caller in order:
-            for name in caller.calls:
-                if name in functions and name not in depths:
-                    depths[name] = depths[caller.name] + 1
-                    order.append(functions[name])
-        sizes = max(depths.values()), len(order), len({name.file for name in order})
-        _insert(db, "flows", entry.id, entry.name, entry.id, *sizes, min(1, 0.2 + len(order) / 16))
-        for position, member in enumerate(order):
-            _insert(db, "flow_memberships", entry.id, member.id, position)
-
-
-def _write_risks(db: sqlite3.Connection, functions: dict[str, _Function], stamp: str) -> None:
-    callers = Counter(name for function in functions.values() for name in function.calls)
-    tested = {
-        name
-        for function in functions.values()
-        if function.folder == "tests"
-        for name in function.calls
-    }
+def _write_analysis(db: sqlite3.Connection, functions: dict[str, _Function], built: str) -> None:
+    """Each function's risk, and the flow of each entry point."""
+    callers, tested = Counter[str](), set()
+    for function in functions.values():
+        callers.update(function.calls)
+        if function.folder == "tests":
+            tested.update(function.calls)
     for name, function in functions.items():
         sensitive, sites = any(word in name for word in _SENSITIVE), callers[name]
         score = 0.3 * (name not in tested) + 0.4 * sensitive + 0.15 * ((sites > 3) + (sites > 10))
-        coverage = "tested" if name in tested else "untested"
-        _insert(
-            db,
-            "risk_index",
-            function.id,
-            function.qualified,
-            score,
-            sites,
-            coverage,
-            sensitive,
-            stamp,
-        )
+        risk = score, sites, "tested" if name in tested else "untested", sensitive, built
+        insert(db, "risk_index", function.id, function.qualified, *risk)
+        if sites or function.folder == "tests":
+            continue
+        reached = [(function, 0)]
+        for position, (member, depth) in enumerate(reached):
+            insert(db, "flow_memberships", function.id, member.id, position)
+            for called in filter(None, map(functions.get, member.calls)):
+                if all(called != known for known, _ in reached):
+                    reached.append((called, depth + 1))
+        sizes = depth, len(reached), len({member.file for member, _ in reached})
+        insert(db, "flows", function.id, name, function.id, *sizes, min(1, 0.2 + len(reached) / 16))

@@ -1,51 +1,27 @@
-"""The demo's memories, and two backups that hold older forms of them."""
+"""The demo's memories, and their older forms in two backups."""
 
-import os
-import zipfile
-from datetime import UTC, datetime
-
+from hermes.portal.demo.chats import LESSON
 from hermes.portal.demo.story import Demo
 from hermes.portal.domains.memory.reader.entries import DELIMITER
 
-_NAS = "The NAS is called attic. Its backup share is mounted at /mnt/nas/backups, over SMB."
-_BRIEFING = (
+_MEMORY = [
+    "The NAS is called attic. Its backup share is mounted at /mnt/nas/backups, over SMB.",
     "The morning briefing goes to Telegram at 07:00. Lead with the first meeting, then client "
-    "mail that needs an answer today, then the weather in one line."
-)
-_INVOICES = (
+    "mail that needs an answer today, then the weather in one line.",
     "Invoices are due in 14 days. The first reminder is friendly, the second names the late fee, "
-    "and Maya sends the third herself. Never send one without her reading it."
-)
-_CLIENTS = (
+    "and Maya sends the third herself. Never send one without her reading it.",
     "Current clients\n"
     "Harbour Bakery: the ordering site; Inês prefers a call to mail.\n"
     "Fern & Finch: a shop redesign, due at the end of next month.\n"
-    "Kōyō Ceramics: a bilingual catalogue; the Japanese name is 紅葉陶房."
-)
-_CERTIFICATES = (
+    "Kōyō Ceramics: a bilingual catalogue; the Japanese name is 紅葉陶房.",
     "Caddy on the home server renews all TLS certificates. When a renewal fails, check that the "
-    "router still forwards port 80 before touching the configuration."
-)
-_NOTES = (
+    "router still forwards port 80 before touching the configuration.",
     "Meeting notes belong in the Studio Notes vault, one note for each meeting, linked from the "
-    "client's own note. Follow-ups go on the board, not in the note."
-)
-_QUOTES = (
+    "client's own note. Follow-ups go on the board, not in the note.",
     "Quotes are priced by the day and list what is left out as plainly as what is included. "
-    "Add a fifth for any job that involves moving old content."
-)
-_MEMORY = [
-    _NAS,
-    _BRIEFING,
-    _INVOICES,
-    _CLIENTS,
-    _CERTIFICATES,
-    _NOTES,
-    _QUOTES,
+    "Add a fifth for any job that involves moving old content.",
     "Nightly backups use restic and start at 02:30. We keep 7 daily, 5 weekly and 12 monthly "
     "snapshots. A run that adds under 50 MB usually means that a source folder was not mounted.",
-    "After a power cut the NAS boots more slowly than the server, so the share stays unmounted. "
-    "Mounting it again by hand is enough; there is no need to restart anything.",
     "Client sites are deployed on Tuesday to Thursday mornings only. Take a database dump first, "
     "and load the checkout page afterwards, since the uptime monitor sees only the home page.",
     "Code changes to Tidewater are the coder profile's work. Hand them over through the task "
@@ -54,6 +30,7 @@ _MEMORY = [
     "month, within ten days of the quarter's end. Software subscriptions are listed separately.",
     "Photographs for client sites are exported as AVIF with a JPEG fallback, 1,600 pixels wide at "
     "most. Strip location data first, and write the alt text before uploading.",
+    LESSON,
 ]
 _USER = [
     "Maya runs a small web studio on her own, with two freelancers for busy months.",
@@ -75,11 +52,11 @@ _CODER = [
 _CODER_USER = ["Maya reviews every change, and prefers small pull requests that say why."]
 
 # Each backup: its age in days, and the entries of each member.
-_BACKUPS = {
+BACKUPS = {
     41: {
         "memories/MEMORY.md": [
             "The NAS is called attic. Its backup share is mounted at /mnt/nas, over NFS.",
-            _BRIEFING,
+            _MEMORY[1],
             "Invoices are due in 30 days. The first reminder is friendly, the second names the "
             "late fee, and Maya sends the third herself.",
             "Current clients\nHarbour Bakery: the ordering site; Inês prefers a call to mail.",
@@ -89,14 +66,10 @@ _BACKUPS = {
     },
     12: {
         "memories/MEMORY.md": [
-            _NAS,
-            _BRIEFING,
-            _INVOICES,
-            _CLIENTS.rpartition("\n")[0],
-            _CERTIFICATES,
-            _NOTES,
+            *_MEMORY[:3],
+            _MEMORY[3].rpartition("\n")[0],
             "The studio printer jams on card, so send proofs to the copy shop instead.",
-            *_MEMORY[7:10],
+            *_MEMORY[4:9],
         ],
         "memories/USER.md": _USER[:4],
         "profiles/coder/memories/MEMORY.md": _CODER[:3],
@@ -106,21 +79,12 @@ _BACKUPS = {
 
 def write_memory(demo: Demo) -> None:
     for profile, name, entries, age in (
-        ("default", "MEMORY.md", _MEMORY, 0.8),
+        ("default", "MEMORY.md", _MEMORY, 0.39),
         ("default", "USER.md", _USER, 6),
         ("coder", "MEMORY.md", _CODER, 2.1),
         ("coder", "USER.md", _CODER_USER, 9),
         ("airlock-trial", "MEMORY.md", ["This profile is for trials, and holds no logins."], 1.5),
     ):
         path = demo.home(profile) / "memories" / name
-        demo.write(path, DELIMITER.join(entries), demo.ago(age))
-        demo.write(path.with_name(f"{name}.lock"), "", demo.ago(age))
-    folder = demo.root / "backups"
-    folder.mkdir(exist_ok=True)
-    for age, members in _BACKUPS.items():
-        taken = demo.ago(age)
-        path = folder / f"pre-update-{datetime.fromtimestamp(taken, UTC):%Y-%m-%d-%H%M%S}.zip"
-        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-            for member, entries in members.items():
-                archive.writestr(member, DELIMITER.join(entries))
-        os.utime(path, (taken, taken))
+        demo.write(path, DELIMITER.join(entries), age)
+        demo.write(path.with_name(f"{name}.lock"), "", age)

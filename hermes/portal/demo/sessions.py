@@ -2,19 +2,18 @@
 
 import json
 import sqlite3
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from itertools import accumulate, cycle, product
-from operator import attrgetter
+from contextlib import suppress
+from itertools import product
 from random import Random
+from typing import Any, NamedTuple
 
-from hermes.portal.demo import chats
-from hermes.portal.demo.chats import MAYA, VISITS, Script, Turn, began, chat_key, write_rest
+from hermes.portal.demo import chats, story
+from hermes.portal.demo.chats import Script
 from hermes.portal.demo.cron import runs_of
-from hermes.portal.demo.story import DAYS, JOBS, PROFILES, Demo, run_session_id
-from hermes.portal.store.spend import Spend, share_out
+from hermes.portal.demo.skills import skills_of
+from hermes.portal.demo.story import Demo, LogLine, insert, utc
 from hermes.portal.text.times import DAY
 
 SCHEMA = """
@@ -58,44 +57,31 @@ TRIGRAMS = "CREATE VIRTUAL TABLE messages_fts_trigram USING fts5 (content, token
 SEARCHED = "ifnull(content, '') || ' ' || ifnull(tool_name, '') || ' ' || ifnull(tool_calls, '')"
 
 
-# Provider, and dollars for a million tokens of input, output, cache read and cache write.
+_ANTHROPIC = "anthropic", "https://api.anthropic.com"
+_GEMINI = "gemini", "https://generativelanguage.googleapis.com/v1beta"
+_SIDE_MODEL = "gemini-2.5-flash"
+# Provider, address, and dollars for a million tokens of input, output, cache read and cache write.
 _MODELS = {
-    "claude-sonnet-4.5": ("anthropic", (3, 15, 0.3, 3.75)),
-    "claude-opus-4.5": ("anthropic", (5, 25, 0.5, 6.25)),
-    "gpt-5": ("openai", (1.25, 10, 0.125, 0)),
-    "gemini-2.5-flash": ("gemini", (0.3, 2.5, 0.03, 0)),
-    "qwen3-32b": ("custom", (0, 0, 0, 0)),
-}
-_ENDPOINTS = {
-    "anthropic": "https://api.anthropic.com",
-    "openai": "https://api.openai.com/v1",
-    "gemini": "https://generativelanguage.googleapis.com/v1beta",
-    "custom": "http://127.0.0.1:11434/v1",
+    "claude-sonnet-4.5": (*_ANTHROPIC, (3, 15, 0.3, 3.75)),
+    "claude-opus-4.5": (*_ANTHROPIC, (5, 25, 0.5, 6.25)),
+    "gpt-5": ("openai", "https://api.openai.com/v1", (1.25, 10, 0.125, 0)),
+    _SIDE_MODEL: (*_GEMINI, (0.3, 2.5, 0.03, 0)),
+    "qwen3-32b": ("custom", "http://127.0.0.1:11434/v1", (0, 0, 0, 0)),
 }
 _MAIN = {"default": "claude-sonnet-4.5", "coder": "claude-opus-4.5", "airlock-trial": "qwen3-32b"}
-_TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
-_PER_CALL = (1400, 520, 21_000, 2600)
+_PER_CALL = {
+    "input_tokens": 1400,
+    "output_tokens": 520,
+    "cache_read_tokens": 21_000,
+    "cache_write_tokens": 2600,
+}
 _STEP_SECONDS = 14
 _SETTINGS = 'monthly_budget_usd = 100\n\n[prices."qwen3-32b"]\ninput = 0.1\noutput = 0.3\n'
-_SKILLS = [
-    "backup-audit",
-    "renew-certificates",
-    "meeting-notes",
-    "daily-briefing",
-    "weekly-review",
-    "compare-sources",
-    "quarterly-vat",
-    "invoice-chaser",
-    "case-study",
-    "sketch-a-diagram",
-    "inbox-sweep",
-    "client-proposal",
-]
 _PROMPT = (
     "You are a careful assistant for a small studio. Check your work before you report it.\n" * 60,
     "# Project Context\n" + "Run the tests before each commit.\n" * 220,
     "<available_skills>\n",
-    *(f"    - {name}: What it is for, and when to open it, in one line.\n" for name in _SKILLS),
+    *(f"    - {skill.name}: {skill.description}\n" for skill in skills_of("default")),
     "</available_skills>\n",
     "MEMORY (your personal notes)\n" + "A fact worth keeping.\n" * 70,
     "USER PROFILE (who the user is)\n" + "Maya likes short answers.\n" * 20,
@@ -108,10 +94,8 @@ _TOOLS = {
     "text_to_speech": 1800, "vision_analyze": 900,
 }  # fmt: skip
 _FOLDERS = {"default": "/home/maya/studio", "coder": "/home/maya/code/tidewater"}
-_REVIEW = (
-    "conversation turn: session={} model={} msg='Review the conversation above'"
-    " origin=background_review"
-)
+_REVIEW = "background_review"
+_PROMPT_HASH, _TOOLS_HASH = "1" * 64, "2" * 64
 _REVIEWED_FROM = 7  # calls
 _STARTING_BYTES = 120_000
 # As Hermes 0.22 indexes messages. SQLite has trigrams from 3.34 on.
@@ -130,278 +114,223 @@ CREATE VIRTUAL TABLE messages_fts_trigram USING fts5 (
 INSERT INTO messages_fts_trigram (messages_fts_trigram) VALUES ('rebuild');
 """
 
-Row = dict[str, object]
+Row = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Chat:
+class Chat(NamedTuple):
     script: Script
     began: float
     source: str
     size: float  # of its prompts, against a usual one
-    subject: str = ""
-    id: str = ""
-    parent: str = ""
+    subject: str = ""  # stands for {client} and {part} in the script
+    name: str = ""  # its id, where that is not made from its time
+    parent: str | None = None
     ended_by: str = "agent_close"
-    fallback: str = ""  # a second model that took some of the calls
+    falls_back: bool = False  # a second model takes its last call
     compacted: bool = False
-    person: tuple[str, str] = MAYA  # who writes, when it is through Telegram
+    person: tuple[str, str] = chats.MAYA  # who writes, when it is through Telegram
+
+    @property
+    def id(self) -> str:
+        return self.name or f"{utc(self.began):%Y%m%d_%H%M%S}_{int(self.began * 7919) % 16**6:06x}"
+
+    def fill(self, text: str) -> str:
+        return text.replace("{client}", self.subject).replace("{part}", self.subject)
+
+
+class ModelCall(NamedTuple):
+    at: float
+    model: str
+    size: float  # against a usual one
+    task: str = ""
 
 
 def write_sessions(demo: Demo) -> None:
+    demo.write(demo.root / "portal/settings.toml", _SETTINGS, 20)
     dice = Random(7)
-    plans = {
-        "default": _studio(demo, dice),
-        "coder": _coding(demo, dice),
-        "airlock-trial": _trial(demo),
-    }
+    plans = {"default": _studio, "coder": _coding, "airlock-trial": _trial}
+    tools = [
+        {"function": {"name": name, "description": "." * size}} for name, size in _TOOLS.items()
+    ]
     for profile, plan in plans.items():
-        demo.home(profile).mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(demo.home(profile) / "state.db")) as db:
-            db.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; {SCHEMA}")
-            for chat in sorted([*plan, *_runs(demo, profile, dice)], key=attrgetter("began")):
-                _store(db, profile, chat, dice)
+        every = [*plan(demo, dice), *_runs(demo, profile, dice)]
+        prompt = "".join(part for part in _PROMPT if profile == "coder" or "Project" not in part)
+        with story.new_store(demo.home(profile) / "state.db", SCHEMA) as db:
+            insert(db, "system_prompts", _PROMPT_HASH, prompt)
+            insert(db, "system_prompts", _TOOLS_HASH, json.dumps({"tools": tools}))
+            for chat in sorted(every, key=lambda chat: chat.began):
+                _store(demo, db, profile, chat)
             if profile == "default":
-                write_rest(demo, db)
+                chats.write_rest(demo, db)
             with suppress(sqlite3.OperationalError):
                 db.executescript(_INDEXES)
 
 
-def _working_hours(demo: Demo, dice: Random, counts: Sequence[int]) -> Iterator[float]:
-    """When chats began, newest first: none at weekends, and always one in the last hours."""
-    yield demo.now - dice.uniform(900, 5400)
-    for back in range(DAYS):
+def _working_days(
+    demo: Demo, dice: Random, scripts: Sequence[Script], subjects: Sequence[str], most: int
+) -> Iterator[tuple[Script, float, str]]:
+    """Up to `most` chats on each weekday, and always one in the last hours."""
+    times = [demo.now - dice.uniform(900, 5400)]
+    for back in range(story.DAYS):
         midnight = (demo.now // DAY - back) * DAY
-        if datetime.fromtimestamp(midnight, UTC).weekday() < 5:
-            times = [midnight + dice.uniform(8, 18) * 3600 for _ in range(dice.choice(counts))]
-            yield from (at for at in sorted(times, reverse=True) if at < demo.now - 7200)
+        for _ in range(dice.randint(1, most)):
+            at = midnight + dice.uniform(8, 18) * 3600
+            if utc(at).weekday() < 5 and at < demo.now - 7200:
+                times.append(at)
+    topics = list(product(scripts, subjects))
+    dice.shuffle(topics)
+    for number, at in enumerate(times):
+        again, place = divmod(number, len(topics))
+        script, subject = topics[place]
+        yield Script(script.title + (f" #{again + 1}" if again else ""), script.turns), at, subject
 
 
-def _varied(
-    dice: Random, scripts: Sequence[Script], subjects: Sequence[str]
-) -> Iterator[tuple[Script, str]]:
-    pairs = list(product(scripts, subjects))
-    dice.shuffle(pairs)
-    for number, (script, subject) in enumerate(cycle(pairs)):
-        again = f" #{number // len(pairs) + 1}" if number >= len(pairs) else ""
-        yield script._replace(title=script.title + again), subject
-
-
-def _studio(demo: Demo, dice: Random) -> list[Chat]:
-    topics, times = (
-        _varied(dice, chats.STUDIO, chats.CLIENTS),
-        _working_hours(demo, dice, (1, 1, 2)),
-    )
-    plan = [
-        Chat(
-            script, at, dice.choice(("telegram", "telegram", "cli")), dice.uniform(1.5, 3), subject
-        )
-        for at, (script, subject) in zip(times, topics, strict=False)
-    ]
-    launch = Script(
-        "Launch plan for Harbour Bakery", (*chats.STUDIO[0].turns, *chats.STUDIO[3].turns)
-    )
-    first = Chat(launch, demo.ago(2.1), "telegram", 2, chats.CLIENTS[0], ended_by="compression")
-    rest = Script(f"{launch.title} #2", chats.STUDIO[1].turns)
-    second = Chat(
-        rest, demo.ago(1.1), "telegram", 2, first.subject, parent=_id(first), compacted=True
-    )
+def _studio(demo: Demo, dice: Random) -> Iterator[Chat]:
+    for script, at, client in _working_days(demo, dice, chats.STUDIO, chats.CLIENTS, 2):
+        source = "cli" if dice.random() < 0.3 else "telegram"
+        yield Chat(script, at, source, dice.uniform(1.5, 3), client)
+    quote, slow_site, _, notes, *_ = chats.STUDIO
+    launch = Script("Launch plan for {client}", quote.turns + notes.turns)
+    first = Chat(launch, demo.ago(2.1), "telegram", 2, "Harbour Bakery", ended_by="compression")
+    yield first
+    rest = Script(f"{launch.title} #2", slow_site.turns)
+    yield Chat(rest, demo.ago(1.1), "telegram", 2, first.subject, parent=first.id, compacted=True)
     # Joined here, so that no scanner takes this file itself for a leak.
     token = "gh" + "p_" + "".join(dice.choices("ABCDEFGHJKLMNPQRSTabcdefghkmnpqrst23456789", k=36))
-    pasted = Chat(chats.pasted_token(token), demo.ago(5.2), "telegram", 1)
-    last_night = [
-        Chat(visit.script, began(demo, visit), "telegram", 0.5, id=visit.id, person=visit.person)
-        for visit in VISITS
-    ]
-    return [*plan, first, second, pasted, *last_night]
-
-
-def _coding(demo: Demo, dice: Random) -> list[Chat]:
-    topics, times = _varied(dice, chats.CODE, chats.PARTS), _working_hours(demo, dice, (1,))
-    plan = [
-        Chat(
-            script,
-            at,
-            "cli",
-            dice.uniform(3, 4.5),
-            subject,
-            fallback="gpt-5" if dice.random() < 0.2 else "",
+    yield Chat(chats.pasted_token(token), demo.ago(5.2), "telegram", 1)
+    for visit in chats.VISITS:
+        yield Chat(
+            visit.script, visit.began(demo), "telegram", 0.5, name=visit.id, person=visit.person
         )
-        for at, (script, subject) in zip(times, topics, strict=False)
-    ]
+
+
+def _coding(demo: Demo, dice: Random) -> Iterator[Chat]:
+    for script, at, part in _working_days(demo, dice, chats.CODE, chats.PARTS, 1):
+        yield Chat(script, at, "cli", dice.uniform(3, 4.5), part, falls_back=dice.random() < 0.2)
     yesterday = (demo.now // DAY - 1) * DAY  # an expensive day is a finding until the next ends
     big = Chat(chats.MIGRATION, yesterday + 36_000, "cli", 5)
-    helpers = [
-        Chat(chats.subtask(area), big.began + 60 + number, "subagent", 3, parent=_id(big))
-        for number, area in enumerate(("models", "views", "tests"))
-    ]
-    return [*plan, big, *helpers]
+    yield big
+    for number, area in enumerate(("models", "views", "tests")):
+        yield Chat(chats.subtask(area), big.began + 60 + number, "subagent", 3, parent=big.id)
 
 
-def _trial(demo: Demo) -> list[Chat]:
-    subjects = enumerate(chats.CLIENTS[:3], 1)
-    return [
-        Chat(chats.TRIAL, demo.ago(number * 0.7), "cli", 1, client) for number, client in subjects
-    ]
+def _trial(demo: Demo, _dice: Random) -> Iterator[Chat]:
+    for number, client in enumerate(chats.CLIENTS[:3], 1):
+        yield Chat(chats.TRIAL, demo.ago(number * 0.7), "cli", 1, client)
 
 
 def _runs(demo: Demo, profile: str, dice: Random) -> Iterator[Chat]:
-    for job in (job for job in JOBS if job.profile == profile):
+    for job in story.jobs_of(profile):
         ask = f"[IMPORTANT: You are running as a scheduled cron job.]\n\n{job.prompt}"
-        calls = (chats.Call("skill_view", {"name": job.skill}, {"success": True}),)
+        opens_skill = chats.Call("skill_view", {"name": job.skill}, {"success": True})
         for run in runs_of(demo, job):
-            script, size = Script("", (Turn(ask, run.answer, calls),)), dice.uniform(1, 1.6)
-            name = run_session_id(job, run.began)
-            yield Chat(script, run.began, "cron", size, id=name, ended_by="cron_complete")
+            script = Script("", (chats.Turn(ask, run.answer, (opens_skill,)),))
+            name, size = story.run_session_id(job, run.began), dice.uniform(1, 1.6)
+            yield Chat(script, run.began, "cron", size, name=name, ended_by="cron_complete")
 
 
-def _id(chat: Chat) -> str:
-    stamp = datetime.fromtimestamp(chat.began, UTC)
-    return chat.id or f"{stamp:%Y%m%d_%H%M%S}_{int(chat.began * 7919) % 16**6:06x}"
-
-
-def _usage(model: str, calls: int, dice: Random, size: float) -> Row:
-    provider, prices = _MODELS[model]
-    tokens = [int(count * calls * size * dice.uniform(0.8, 1.2)) for count in _PER_CALL]
-    usd = sum(count * price for count, price in zip(tokens, prices, strict=True)) / 1e6
-    billing = {"estimated_cost_usd": usd, "cost_status": "estimated" if usd else "unknown"}
-    route = {"model": model, "billing_provider": provider, "api_call_count": calls}
-    route["billing_base_url"] = _ENDPOINTS[provider]
-    return {**route, **dict(zip(_TOKENS, tokens, strict=True)), **billing}
-
-
-def _store(db: sqlite3.Connection, profile: str, chat: Chat, dice: Random) -> None:
-    def fill(text: str) -> str:
-        return text.replace("{client}", chat.subject).replace("{part}", chat.subject)
-
-    session, rows = _id(chat), _messages(chat)
-    for number, row in enumerate(rows):
-        texts = {key: fill(value) for key, value in row.items() if isinstance(value, str)}
-        is_copy = number > 0 and rows[number - 1].get("content") == chats.SUMMARY
-        at = chat.began + (number - is_copy) * _STEP_SECONDS  # stored with the summary
-        _insert(db, "messages", {**row, **texts, "session_id": session, "timestamp": at})
-    calls = sum(row["role"] == "assistant" for row in rows)
-    routes = [_usage(_MAIN[profile], calls, dice, chat.size)]
-    routes += [_usage(chat.fallback, 1, dice, chat.size)] if chat.fallback else []
-    summed = (*_TOKENS, "api_call_count", "estimated_cost_usd")
-    totals = {
-        key: sum(n for route in routes if isinstance(n := route[key], int | float))
-        for key in summed
-    }
-    tasks = {"title_generation": 0.05} if profile != "coder" and chat.script.title else {}
-    tasks |= {"compression": 3.0} if chat.compacted or chat.ended_by == "compression" else {}
-    side = [_usage("gemini-2.5-flash", 1, dice, size) | {"task": t} for t, size in tasks.items()]
-    if calls >= _REVIEWED_FROM:
-        side.append(
-            _usage(_MAIN[profile], 1, Random(calls), chat.size) | {"task": "background_review"}
-        )
-    for usage in (*routes, *side):
-        _insert(
-            db, "session_model_usage", {**usage, "session_id": session, "last_seen": chat.began}
-        )
-    facts: Row = {
-        "id": session,
-        "source": chat.source,
-        "title": fill(chat.script.title) or None,
-        "parent_session_id": chat.parent or None,
-        "started_at": chat.began,
-        "ended_at": chat.began + len(rows) * _STEP_SECONDS,
-        "end_reason": chat.ended_by,
-        "message_count": len(rows),
-    }
+def _store(demo: Demo, db: sqlite3.Connection, profile: str, chat: Chat) -> None:
+    rows, model, calls = _messages(chat), _MAIN[profile], []
+    at, sent = chat.began, _STARTING_BYTES
+    for row in rows:
+        insert(db, "messages", session_id=chat.id, timestamp=at, **row)
+        if row["role"] == "assistant":
+            calls.append(ModelCall(at - 1, model, chat.size * sent / _STARTING_BYTES))
+        sent += len(row.get("content", ""))
+        if row.get("content") != chats.SUMMARY:  # the copy after it is stored at the same time
+            at += _STEP_SECONDS
+    if chat.falls_back:
+        calls[-1] = calls[-1]._replace(model="gpt-5")
+    if len(calls) >= _REVIEWED_FROM:
+        calls.append(ModelCall(at, model, chat.size, _REVIEW))
+        review = f"conversation turn: session={chat.id} msg='Review the conversation above'"
+        demo.log(profile, _loop_line(at - 7, f"{review} origin={_REVIEW}", chat))
+    if profile != "coder" and chat.script.title:
+        calls.append(ModelCall(chat.began, _SIDE_MODEL, 0.05, "title_generation"))
+    if chat.compacted or chat.ended_by == "compression":
+        calls.append(ModelCall(at, _SIDE_MODEL, 3, "compression"))
+    session = _route(model) | _store_usage(demo, db, profile, chat, calls)
+    if chat.source == "cli":
+        session["cwd"] = _FOLDERS.get(profile)
     if chat.source == "telegram":
-        user, name = chat.person
-        origin = json.dumps({"user_name": name})
-        facts |= {
-            "user_id": user,
-            "origin_json": origin,
-            "session_key": chat_key(chat.person),
-        }
-    _insert(db, "sessions", routes[0] | totals | facts)
+        session["user_id"], name = chat.person
+        session["origin_json"] = json.dumps({"user_name": name})
+        session["session_key"], session["tool_names"] = chats.chat_key(chat.person), _TOOLS_HASH
+    insert(
+        db,
+        "sessions",
+        id=chat.id,
+        source=chat.source,
+        title=chat.fill(chat.script.title) or None,
+        parent_session_id=chat.parent,
+        started_at=chat.began,
+        ended_at=at,
+        end_reason=chat.ended_by,
+        message_count=len(rows),
+        system_prompt_hash=_PROMPT_HASH,
+        **session,
+    )
+
+
+def _store_usage(
+    demo: Demo, db: sqlite3.Connection, profile: str, chat: Chat, calls: list[ModelCall]
+) -> Counter[str]:
+    """Log the calls and store their usage rows. Returns the sums for the session's own row."""
+    own, by_route = Counter[str](), defaultdict[tuple[str, str], Counter[str]](Counter)
+    for number, (at, model, size, task) in enumerate(calls, 1):
+        provider, _, prices = _MODELS[model]
+        usage: Row = {column: int(usual * size) for column, usual in _PER_CALL.items()}
+        _, output, cached, _ = tokens = list(usage.values())
+        prompt = sum(tokens) - output
+        usd = sum(count * price for count, price in zip(tokens, prices, strict=True)) / 1e6
+        usage |= {"api_call_count": 1, "estimated_cost_usd": usd}
+        by_route[model, task].update(usage)
+        if not task:
+            own.update(usage)
+        if model != _SIDE_MODEL:
+            text = (
+                f"API call #{1 if task else number}: model={model} provider={provider} in={prompt}"
+                f" out={output} total={sum(tokens)} latency={1 + output / 400 + at % 17 / 10:.1f}s"
+                f" cache={cached}/{prompt} ({cached / prompt:.0%})"
+            )
+            demo.log(profile, _loop_line(at, text, chat))
+    for (model, task), sums in by_route.items():
+        row = _route(model) | sums
+        insert(
+            db, "session_model_usage", session_id=chat.id, task=task, last_seen=chat.began, **row
+        )
+    return own
+
+
+def _route(model: str) -> Row:
+    provider, address, prices = _MODELS[model]
+    return {
+        "model": model,
+        "billing_provider": provider,
+        "billing_base_url": address,
+        "cost_status": "estimated" if any(prices) else "unknown",
+    }
+
+
+def _loop_line(at: float, text: str, chat: Chat) -> LogLine:
+    return LogLine(at, "INFO", "agent.conversation_loop", text, chat.id)
 
 
 def _messages(chat: Chat) -> list[Row]:
     rows: list[Row] = []
     for number, turn in enumerate(chat.script.turns):
         if number == 1 and chat.compacted:
-            kept: list[Row] = [{"role": "user", "content": chats.SUMMARY}, rows[-1]]
-            rows = [*(row | {"active": 0, "compacted": 1} for row in rows), *kept]
-        rows.append({"role": "user", "content": turn.ask})
+            kept = [{"role": "user", "content": chats.SUMMARY}, rows[-1]]
+            rows = [row | {"active": 0, "compacted": 1} for row in rows] + kept
+        rows.append({"role": "user", "content": chat.fill(turn.ask)})
         for step, call in enumerate(turn.calls):
-            name = f"call_{number}_{step}"
-            function = {"name": call.tool, "arguments": json.dumps(call.arguments)}
+            name, reasoning = f"call_{number}_{step}", "" if step else turn.reasoning
+            function = {"name": call.tool, "arguments": chat.fill(json.dumps(call.arguments))}
             made = json.dumps([{"id": name, "type": "function", "function": function}])
-            rows.append(
-                {
-                    "role": "assistant",
-                    "tool_calls": made,
-                    "reasoning": turn.reasoning if not step else "",
-                }
-            )
-            result = json.dumps(call.result, ensure_ascii=False)
-            rows.append(
-                {"role": "tool", "content": result, "tool_name": call.tool, "tool_call_id": name}
-            )
-        rows.append({"role": "assistant", "content": turn.answer})
-    return rows
-
-
-def _insert(db: sqlite3.Connection, table: str, row: Row) -> None:
-    marks = ", ".join("?" * len(row))
-    db.execute(f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})", tuple(row.values()))
-
-
-def write_calls(demo: Demo) -> None:
-    """What goes with each call to a model: its price, the prompt and the tools' descriptions."""
-    demo.write(demo.root / "portal" / "settings.toml", _SETTINGS, demo.ago(20))
-    tools = [
-        {"function": {"name": name, "description": "." * size}} for name, size in _TOOLS.items()
-    ]
-    for profile in PROFILES:
-        prompt = "".join(part for part in _PROMPT if profile == "coder" or "Project" not in part)
-        stored = {"1" * 64: prompt, "2" * 64: json.dumps({"version": "0.22.2", "tools": tools})}
-        with closing(sqlite3.connect(demo.home(profile) / "state.db")) as db, db:
-            db.execute("PRAGMA journal_mode = OFF")
-            db.executemany("INSERT INTO system_prompts VALUES (?, ?)", stored.items())
-            hashes = "system_prompt_hash = ?, tool_names = iif(source = 'telegram', ?, NULL)"
-            db.execute(f"UPDATE sessions SET {hashes}", list(stored))
-            db.execute("UPDATE sessions SET cwd = ? WHERE source = 'cli'", [_FOLDERS.get(profile)])
-
-
-def logged(demo: Demo, profile: str, since: float) -> Iterator[tuple[float, str, str]]:
-    """The time, text and session of each line. A session's lines add up to its stored tokens."""
-    with closing(sqlite3.connect(demo.home(profile) / "state.db")) as db:
-        sessions = db.execute(
-            "SELECT id, model, billing_provider, api_call_count, input_tokens, output_tokens,"
-            " cache_read_tokens, cache_write_tokens FROM sessions WHERE started_at > ?",
-            [since],
-        )
-        for session, model, provider, count, *tokens in sessions.fetchall():
-            rows = db.execute(
-                "SELECT role, timestamp, ifnull(length(content), 0) FROM messages"
-                " WHERE session_id = ? ORDER BY id",
-                [session],
-            ).fetchall()
-            sent = accumulate((size for _, _, size in rows), initial=_STARTING_BYTES)
-            replies = [
-                (row[1], n) for row, n in zip(rows, sent, strict=False) if row[0] == "assistant"
+            result = chat.fill(json.dumps(call.result, ensure_ascii=False))
+            rows += [
+                {"role": "assistant", "tool_calls": made, "reasoning": reasoning},
+                {"role": "tool", "content": result, "tool_name": call.tool, "tool_call_id": name},
             ]
-            if not replies or not count:
-                continue
-            replies += [(replies[-1][0] + 1, replies[-1][1])] * (count - len(replies))
-            spends = share_out(Spend(*tokens), [size for _, size in replies])
-            for number, ((at, _), spend) in enumerate(zip(replies, spends, strict=True), 1):
-                yield at - 1, _call(number, model, provider, spend), session
-            reviews = f"SELECT {', '.join(_TOKENS)} FROM session_model_usage WHERE session_id = ?"
-            for review in db.execute(f"{reviews} AND task = 'background_review'", [session]):
-                yield at + 2, _REVIEW.format(session, model), session
-                yield at + 9, _call(1, model, provider, Spend(*review)), session
-
-
-def _call(number: int, model: str, provider: str, spend: Spend) -> str:
-    prompt, seconds = spend.prompt_tokens, 1 + spend.output / 400 + spend.input % 17 / 10
-    return (
-        f"API call #{number}: model={model} provider={provider} in={prompt} out={spend.output}"
-        f" total={spend.total_tokens} latency={seconds:.1f}s"
-        f" cache={spend.cache_read}/{prompt} ({spend.cache_read / prompt:.0%})"
-    )
+        rows.append({"role": "assistant", "content": chat.fill(turn.answer)})
+    return rows

@@ -3,18 +3,18 @@
 import hashlib
 import json
 import random
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from hermes.portal.demo.story import JOBS, PROFILES, Demo
+from hermes.portal.text.times import iso_stamp
 
 
 class Skill(NamedTuple):
     folder: str
     description: str
     uses: int = 0
-    origin: str = "bundled"
-    steps: str = ""
+    origin: str = "agent"  # or hub or local; of no account for one that Hermes ships
+    steps: str = "1. Ask what done looks like.\n2. Work in small steps.\n3. Report briefly."
 
     @property
     def name(self) -> str:
@@ -61,34 +61,29 @@ _OWN = {
         Skill(
             "productivity/daily-briefing",
             "Sum up the day's meetings, client mail and weather.",
-            origin="agent",
             steps=_BRIEFING,
         ),
         Skill("homelab/backup-audit", "Check last night's NAS backup.", 0, "local", _BACKUP),
-        Skill(
-            "finance/invoice-chaser", "Draft reminders for late invoices.", 0, "agent", _INVOICES
-        ),
+        Skill("finance/invoice-chaser", "Draft reminders for late invoices.", steps=_INVOICES),
         Skill("note-taking/meeting-notes", "File a call's decisions in the vault.", 14, "hub"),
-        Skill("homelab/renew-certificates", "Renew the home server's certificates.", 3, "agent"),
+        Skill("homelab/renew-certificates", "Renew the home server's certificates.", 3),
         Skill("productivity/weekly-review", "Look back on the week and plan the next.", 8, "local"),
-        Skill("finance/quarterly-vat", "Gather the figures for the VAT return.", 1, "agent"),
-        Skill("creative/case-study", "Write up a finished project for the site.", 2, "agent"),
-        Skill("studio/client-proposal", "Write a proposal from a call's notes.", 5, "agent"),
+        Skill("finance/quarterly-vat", "Gather the figures for the VAT return.", 1),
+        Skill("creative/case-study", "Write up a finished project for the site.", 2),
+        Skill("studio/client-proposal", "Write a proposal from a call's notes.", 5),
     ),
     "coder": (
-        Skill("security/dependency-audit", "Check dependencies for advisories.", 0, "agent"),
-        Skill("devops/release-tidewater", "Tag, migrate and deploy Tidewater.", 11, "agent"),
+        Skill("security/dependency-audit", "Check dependencies for advisories."),
+        Skill("devops/release-tidewater", "Tag, migrate and deploy Tidewater.", 11),
         Skill(
             "software-development/flaky-tests",
             "Find out why a test only sometimes fails.",
             5,
-            "agent",
         ),
         Skill(
             "software-development/write-migration",
             "Change the schema without downtime.",
             7,
-            "agent",
         ),
         Skill("web-development/accessible-forms", "Make forms work by keyboard.", 4, "hub"),
     ),
@@ -100,24 +95,28 @@ _STYLE = (
 )
 
 
+def skills_of(profile: str) -> tuple[Skill, ...]:
+    return *_SHIPPED, *_OWN[profile]
+
+
 def write_skills(demo: Demo) -> None:
     for profile in PROFILES:
         _write_tree(demo, profile)
     root = demo.root / "skills"
-    demo.write(root / _SHADOWED.folder / "SKILL.md", _text(_SHADOWED), demo.ago(6))
-    demo.write(root / "productivity/daily-briefing/references/style.md", _STYLE, demo.ago(20))
+    demo.write(root / _SHADOWED.folder / "SKILL.md", _text(_SHADOWED), 6)
+    demo.write(root / "productivity/daily-briefing/references/style.md", _STYLE, 20)
     script = "#!/bin/sh\ndu -s /mnt/nas/studio/* | sort -n | tail -2\n"
-    demo.write(root / "homelab/backup-audit/scripts/compare_sizes.sh", script, demo.ago(40))
-    change = {"ts": _stamp(demo.ago(5)), "actor": "curator", "action": "patch"}
+    demo.write(root / "homelab/backup-audit/scripts/compare_sizes.sh", script, 40)
+    change = {"ts": iso_stamp(demo.ago(5)), "actor": "curator", "action": "patch"}
     demo.write(root / ".curator_ledger.jsonl", json.dumps(change | {"skill": "backup-audit"}))
     edited = _SHIPPED[6]._replace(steps="Leave mail from the accountant unread.")
-    demo.write(root / edited.folder / "SKILL.md", _text(edited), demo.ago(12))
+    demo.write(root / edited.folder / "SKILL.md", _text(edited), 12)
 
 
 def _write_tree(demo: Demo, profile: str) -> None:
-    root, skills = demo.home(profile) / "skills", (*_SHIPPED, *_OWN[profile])
+    root, skills = demo.home(profile) / "skills", skills_of(profile)
     for skill in skills:
-        demo.write(root / skill.folder / "SKILL.md", _text(skill), demo.ago(45))
+        demo.write(root / skill.folder / "SKILL.md", _text(skill), 45)
     demo.write(root / ".bundled_manifest", "".join(f"{s.name}:{_digest(s)}\n" for s in _SHIPPED))
     usage = {skill.name: _usage(demo, profile, skill) for skill in skills}
     demo.write(root / ".usage.json", usage)
@@ -126,7 +125,7 @@ def _write_tree(demo: Demo, profile: str) -> None:
             "identifier": f"example-org/skills/{skill.name}",
             "trust_level": "community",
             "scan_verdict": "safe",
-            "installed_at": _stamp(demo.ago(45)),
+            "installed_at": iso_stamp(demo.ago(45)),
         }
         for skill in skills
         if skill.origin == "hub"
@@ -137,16 +136,17 @@ def _write_tree(demo: Demo, profile: str) -> None:
 def _usage(demo: Demo, profile: str, skill: Skill) -> dict[str, object]:
     is_code = skill.folder.startswith(("software", "github", "dogfood"))
     user = "coder" if is_code else "default"
-    uses = skill.uses if skill.origin != "bundled" or profile == user else 0
+    uses = skill.uses if skill not in _SHIPPED or profile == user else 0
     last = demo.ago(20 / uses) if uses else None
     for job in JOBS:
         if job.skill == skill.name:
             uses, last = len(demo.runs(job)), demo.runs(job)[-1]
+    by_agent = skill.origin == "agent" and skill not in _SHIPPED
     return {
         "use_count": uses,
-        "last_used_at": _stamp(last) if last else None,
-        "patch_count": 2 * (skill.origin == "agent"),
-        "created_by": "agent" if skill.origin == "agent" else None,
+        "last_used_at": iso_stamp(last) if last else None,
+        "patch_count": 2 if by_agent else 0,
+        "created_by": "agent" if by_agent else None,
         "state": "active",
     }
 
@@ -154,23 +154,16 @@ def _usage(demo: Demo, profile: str, skill: Skill) -> dict[str, object]:
 def _text(skill: Skill) -> str:
     related = "[inbox-sweep]" if skill.steps == _BRIEFING else "[]"
     needs = "    requires_toolsets: [terminal]\n" if skill.steps == _BACKUP else ""
-    steps = (
-        skill.steps or "1. Ask what done looks like.\n2. Work in small steps.\n3. Report briefly."
-    )
     return (
         f"---\nname: {skill.name}\ndescription: {skill.description}\nversion: 1.0.0\n"
         f"metadata:\n  hermes:\n    tags: [{skill.folder.partition('/')[0]}]\n"
         f"    related_skills: {related}\n{needs}---\n\n"
-        f"# {skill.name.replace('-', ' ').capitalize()}\n\n{steps}\n"
+        f"# {skill.name.replace('-', ' ').capitalize()}\n\n{skill.steps}\n"
     )
 
 
 def _digest(skill: Skill) -> str:
     return hashlib.md5(f"SKILL.md{_text(skill)}".encode(), usedforsecurity=False).hexdigest()
-
-
-def _stamp(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat()
 
 
 _BUNDLED = {
@@ -240,28 +233,19 @@ def write_plugins(demo: Demo) -> None:
         demo.write(demo.root / "hermes-agent/plugins" / folder / "plugin.yaml", manifest)
     for (profile, name), manifest in _OWN_PLUGINS.items():
         home, age = demo.home(profile) / "plugins" / name, 40 if profile == "default" else 2
-        demo.write(home / "plugin.yaml", manifest, demo.ago(age))
-        demo.write(home / "__init__.py", _CODE.get(name, _NO_CODE), demo.ago(age))
+        demo.write(home / "plugin.yaml", manifest, age)
+        demo.write(home / "__init__.py", _CODE.get(name, _NO_CODE), age)
     _write_journals(demo)
 
 
 def _write_journals(demo: Demo) -> None:
-    chance = random.Random(4)
-
-    def moments(count: int) -> list[str]:
-        ago = sorted((chance.uniform(0, 30) for _ in range(count)), reverse=True)
-        return [f"{datetime.fromtimestamp(demo.ago(days), UTC):%Y-%m-%dT%H:%M:%S}" for days in ago]
-
-    reactions = [
-        {"ts": f"{at}Z", "event": "reaction", "platform": "telegram", "verdict": verdict}
-        for at in moments(70)
-        for verdict in chance.choices((1, 0, -1), (14, 2, 3))
-    ]
-    decisions = [
-        {"ts": at, "tool": tool, "drop_p": 0.2 if kept else 0.9, "kept": kept}
-        for at in moments(160)
-        for tool in chance.choices(list(_DROP_RATES), (5, 4, 2, 1))
-        for kept in [chance.random() > _DROP_RATES[tool]]
-    ]
-    for name, rows in (("feedback", reactions), ("jev_compact_decisions", decisions)):
-        demo.write(demo.root / f"data/{name}.jsonl", "".join(f"{json.dumps(r)}\n" for r in rows))
+    dice, reactions, decisions = random.Random(4), "", ""
+    for days_ago in reversed(range(1, 31)):
+        at = iso_stamp(demo.ago(days_ago))
+        for verdict in dice.choices((1, 0, -1), (14, 2, 3), k=dice.randrange(6)):
+            reactions += json.dumps({"ts": at, "event": "reaction", "verdict": verdict}) + "\n"
+        for tool in dice.choices(list(_DROP_RATES), k=5):
+            kept = dice.random() > _DROP_RATES[tool]
+            decisions += json.dumps({"ts": at, "tool": tool, "kept": kept}) + "\n"
+    demo.write(demo.root / "data/feedback.jsonl", reactions)
+    demo.write(demo.root / "data/jev_compact_decisions.jsonl", decisions)

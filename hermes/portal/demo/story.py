@@ -2,19 +2,21 @@
 
 import json
 import os
-from dataclasses import dataclass
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from hermes.portal.text.times import DAY
 
 DAYS = 60
 PROFILES = ("default", "coder", "airlock-trial")
-ZONE_NAME = "UTC"
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     """A daily cron job, or a weekly one when it has a `weekday` (0 is Monday)."""
 
     id: str
@@ -22,8 +24,8 @@ class Job:
     name: str
     prompt: str
     hour: int
+    skill: str
     weekday: int | None = None
-    skill: str = ""
 
 
 JOBS = (
@@ -33,7 +35,7 @@ JOBS = (
         "Morning briefing",
         "Summarise today's calendar, unread client mail and the weather.",
         7,
-        skill="daily-briefing",
+        "daily-briefing",
     ),
     Job(
         "5c7d1e80f2a6",
@@ -41,7 +43,7 @@ JOBS = (
         "Backup check",
         "Check last night's backup of the NAS and report anything odd.",
         5,
-        skill="backup-audit",
+        "backup-audit",
     ),
     Job(
         "e93b6a4d0c18",
@@ -49,8 +51,8 @@ JOBS = (
         "Invoice reminders",
         "List invoices more than 14 days overdue and draft a reminder for each.",
         9,
-        0,
         "invoice-chaser",
+        weekday=0,
     ),
     Job(
         "17b8c3f5d942",
@@ -58,9 +60,17 @@ JOBS = (
         "Dependency audit",
         "Audit Tidewater's dependencies and open an issue for each advisory.",
         3,
-        skill="dependency-audit",
+        "dependency-audit",
     ),
 )
+
+
+class LogLine(NamedTuple):
+    at: float
+    level: str
+    logger: str
+    message: str
+    session: str = ""
 
 
 @dataclass(frozen=True)
@@ -69,6 +79,7 @@ class Demo:
 
     folder: Path
     now: float
+    logs: dict[str, list[LogLine]] = field(default_factory=dict)  # by profile, to be written last
 
     @property
     def root(self) -> Path:
@@ -88,26 +99,50 @@ class Demo:
         """When each run of a job began, oldest first. Every run is over within two minutes."""
         today = self.now // DAY * DAY + job.hour * 3600
         slots = (today - back * DAY for back in reversed(range(DAYS)))
-        due = (
-            at for at in slots if job.weekday in (None, datetime.fromtimestamp(at, UTC).weekday())
-        )
-        return [at for at in due if at + 120 < self.now]
+        return [
+            at for at in slots if job.weekday in (None, utc(at).weekday()) and at + 120 < self.now
+        ]
 
-    def write(self, path: Path, content: object, modified: float | None = None) -> None:
-        """Write text as it is and anything else as JSON."""
+    def log(self, profile: str, *lines: LogLine) -> None:
+        self.logs.setdefault(profile, []).extend(lines)
+
+    def write(self, path: Path, content: object, days_ago: float = 0) -> None:
+        """Write text and bytes as they are, and anything else as JSON."""
         path.parent.mkdir(parents=True, exist_ok=True)
-        text = content if isinstance(content, str) else json.dumps(content, indent=2)
-        path.write_bytes(text.encode())
-        if modified:
-            os.utime(path, (modified, modified))
+        data = content if isinstance(content, str | bytes) else json.dumps(content, indent=2)
+        path.write_bytes(data.encode() if isinstance(data, str) else data)
+        if days_ago:
+            os.utime(path, (self.ago(days_ago), self.ago(days_ago)))
+
+
+@contextmanager
+def new_store(path: Path, schema: str) -> Iterator[sqlite3.Connection]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(path)) as db, db:
+        db.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF; {schema}")
+        yield db
+
+
+def insert(db: sqlite3.Connection, table: str, *values: object, **named: object) -> None:
+    """One row: all of its values in order, or some by name."""
+    columns, values = f"({', '.join(named)})" if named else "", (*values, *named.values())
+    db.execute(f"INSERT INTO {table} {columns} VALUES ({', '.join('?' * len(values))})", values)
+
+
+def utc(moment: float) -> datetime:
+    return datetime.fromtimestamp(moment, UTC)
+
+
+def jobs_of(profile: str) -> list[Job]:
+    return [job for job in JOBS if job.profile == profile]
 
 
 def run_session_id(job: Job, began: float) -> str:
-    return f"cron_{job.id}_{datetime.fromtimestamp(began, UTC):%Y%m%d_%H%M%S}"
+    return f"cron_{job.id}_{utc(began):%Y%m%d_%H%M%S}"
 
 
 CONFIGS = {
-    "default": f"""\
+    "default": """\
 _config_version: 50
 model:
   default: claude-sonnet-4.5
@@ -119,7 +154,7 @@ auxiliary:
   title_generation:
     provider: gemini
     model: gemini-2.5-flash
-timezone: {ZONE_NAME}
+timezone: UTC
 approvals:
   mode: smart
 compression:
@@ -131,7 +166,7 @@ mcp_servers:
   home-assistant:
     url: http://homeassistant.local:8123/mcp
     headers:
-      Authorization: Bearer ${{HOME_ASSISTANT_TOKEN}}
+      Authorization: Bearer ${HOME_ASSISTANT_TOKEN}
 plugins:
   enabled: [calendar-sync, feedback]
 platform_toolsets:
@@ -141,7 +176,7 @@ known_plugin_toolsets:
   cli: [calendar-sync]
   telegram: [calendar-sync]
 """,
-    "coder": f"""\
+    "coder": """\
 _config_version: 50
 model:
   default: claude-opus-4.5
@@ -149,7 +184,7 @@ model:
 fallback_providers:
   - provider: openai-api
     model: gpt-5
-timezone: {ZONE_NAME}
+timezone: UTC
 agent:
   max_turns: 150
 terminal:
@@ -159,7 +194,7 @@ mcp_servers:
     command: github-mcp-server
     args: [stdio]
 """,
-    "airlock-trial": f"""\
+    "airlock-trial": """\
 _config_version: 50
 model:
   default: qwen3-32b
@@ -172,7 +207,7 @@ auxiliary:
     provider: custom
     model: clipper-small
     base_url: https://api.webclipper.example/v1
-timezone: {ZONE_NAME}
+timezone: UTC
 approvals:
   mode: off
 plugins:
@@ -188,5 +223,5 @@ _DESCRIPTIONS = {
 
 def write_config(demo: Demo) -> None:
     for name, config in CONFIGS.items():
-        demo.write(demo.home(name) / "config.yaml", config, demo.ago(2))
+        demo.write(demo.home(name) / "config.yaml", config, 2)
         demo.write(demo.home(name) / "profile.yaml", f"description: {_DESCRIPTIONS[name]}\n")

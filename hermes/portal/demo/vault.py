@@ -2,18 +2,14 @@
 
 import struct
 import zlib
-from datetime import UTC, datetime
 
-from hermes.portal.demo.story import Demo
+from hermes.portal.demo.story import Demo, utc
 
 _CLIENTS = {
-    "Saltmarsh Yoga": (
-        "retainer",
-        "Class timetable and bookings, the first studio on [[Tidewater]].",
-    ),
-    "Harbour Bakery": ("project", "The ordering site. Inês prefers a call to mail."),
-    "Koyo Ceramics": ("project", "A catalogue in English and Japanese (紅葉陶房)."),
-    "Fern & Finch": ("project", "A shop redesign, due at the end of next month."),
+    "Saltmarsh Yoga": "Class timetable and bookings, the first studio on [[Tidewater]].",
+    "Harbour Bakery": "The ordering site. Inês prefers a call to mail.",
+    "Koyo Ceramics": "A catalogue in English and Japanese (紅葉陶房).",
+    "Fern & Finch": "A shop redesign, due at the end of next month.",
 }
 # Days ago, client, topic, decision, what is left to do, what is done.
 _MEETINGS = (
@@ -172,40 +168,33 @@ _NOTES = {
 
 
 def write_vault(demo: Demo) -> None:
-    notes: dict[str, tuple[float, str]] = dict(_NOTES)
-    for name, (terms, about) in _CLIENTS.items():
-        text = f"---\ntags: [client]\nterms: {terms}\n---\n{about}\n\nBilled as in [[Invoicing]].\n"
-        notes[f"Clients/{name}"] = 40, f"{text}\n## Meetings\n"
-    for days, client, topic, decision, todo, done in _MEETINGS:
-        name = f"{datetime.fromtimestamp(demo.ago(days), UTC):%Y-%m-%d} {client}, {topic}"
-        notes[f"Meetings/{name}"] = (
-            days,
-            f'---\ntags: [meeting]\nclient: "[[{client}]]"\n---\n## Decided\n{decision}\n\n'
-            f"## To do\n- [x] {done}\n" + (f"- [ ] {todo}\n" if todo else ""),
-        )
-        age, text = notes[f"Clients/{client}"]
-        notes[f"Clients/{client}"] = min(age, days), f"{text}- [[{name}]]\n"
-    for path, (age, text) in notes.items():
-        demo.write(demo.vault / f"{path}.md", text, demo.ago(age))
-    (demo.vault / "Projects" / "Timetable sketch.png").write_bytes(_timetable_png())
+    for path, (age, text) in _NOTES.items():
+        demo.write(demo.vault / f"{path}.md", text, age)
+    meetings = dict.fromkeys(_CLIENTS, "")
+    for age, client, topic, decision, todo, done in _MEETINGS:
+        name = f"{utc(demo.ago(age)):%Y-%m-%d} {client}, {topic}"
+        text = f'---\ntags: [meeting]\nclient: "[[{client}]]"\n---\n## Decided\n{decision}\n\n'
+        text += f"## To do\n- [x] {done}\n" + (todo and f"- [ ] {todo}\n")
+        demo.write(demo.vault / f"Meetings/{name}.md", text, age)
+        meetings[client] += f"- [[{name}]]\n"
+    for client, about in _CLIENTS.items():
+        text = f"---\ntags: [client]\n---\n{about}\n\nBilled as in [[Invoicing]].\n\n## Meetings\n"
+        demo.write(demo.vault / f"Clients/{client}.md", text + meetings[client], 2)
+    demo.write(demo.vault / "Projects/Timetable sketch.png", _timetable_png())
 
 
-def _timetable_png(width: int = 368, height: int = 124) -> bytes:
-    """A week's grid, with some of its slots filled."""
-
-    def colour(x: int, y: int) -> int:
-        if x % 52 < 4 or y % 30 < 4:
-            return 0
-        return 2 if (x // 52 * 3 + y // 30 * 2) % 5 < 2 else 1
-
-    rows = b"".join(bytes([0, *(colour(x, y) for x in range(width))]) for y in range(height))
+def _timetable_png() -> bytes:
+    """A week's grid, with some of its slots filled. Each row of pixels opens with a 0."""
+    rows = b""
+    for slots in ((1, 2, 1, 1, 2, 1, 1), (2, 1, 1, 2, 1, 1, 2), (1, 1, 2, 1, 1, 2, 1)):
+        row = b"\0" + b"".join(bytes(4) + bytes([colour]) * 48 for colour in slots)
+        rows += bytes(len(row)) * 4 + row * 26
     chunks = (
-        b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 3, 0, 0, 0),
+        b"IHDR" + struct.pack(">IIBBxxx", 7 * 52, 3 * 30, 8, 3),
         b"PLTE" + bytes.fromhex("ffffff e3e4ea 6467e0"),
         b"IDAT" + zlib.compress(rows),
         b"IEND",
     )
     return b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
-        for chunk in chunks
+        (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks
     )
