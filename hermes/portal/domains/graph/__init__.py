@@ -6,15 +6,7 @@ from functools import partial
 
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.graph import views
-from hermes.portal.domains.graph.reader import (
-    TABLES,
-    Browser,
-    Graph,
-    Wanted,
-    graph_path,
-    read_graph,
-)
-from hermes.portal.domains.graph.views import graph_page
+from hermes.portal.domains.graph.reader import TABLES, Graph, Wanted, graph_path, read_graph
 from hermes.portal.domains.parts import Detail, Part, tile, unavailable
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Collection, Count, Field, Finding, Observation, Source
@@ -22,7 +14,7 @@ from hermes.portal.query import Filter, Query
 from hermes.portal.sources.config import machine_zone, zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import source
+from hermes.portal.sources.files import signature, source
 from hermes.portal.sources.sqlite import DeclaredStore
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.times import exact_time, iso_time
@@ -32,7 +24,7 @@ HOW_TO_POINT = (
     "The separate tool code-review-graph builds one in <repository>/.code-review-graph/graph.db. "
     "Point at the repository, or at that file, with --graph-db PATH."
 )
-_BUSY = ("locked", "took over")  # a build at work, which is no fault
+_COMMUNITY, _FLOW = "groups of related code", "entry points, each with all that it reaches"
 
 
 def problems(graph: Graph) -> list[Unreadable]:
@@ -68,7 +60,7 @@ def findings(graph: Graph, was_named: bool) -> Iterator[Finding]:
             subject="graph",
         )
     for problem in problems(graph):
-        if not problem.missing and not any(word in problem.cause for word in _BUSY):
+        if not (problem.missing or problem.busy):  # a build at work is no fault
             yield unreadable_finding(problem, "default", "/graph")
             return
 
@@ -107,7 +99,8 @@ class GraphDomain(SnapshotDomain[Graph]):
         return [source("graph.db", graph_path(self.context))]
 
     def options(self, snapshot: Graph, _key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
-        return [(kind, f"{kind} ({size:,})") for kind, size in snapshot.known().node_kinds.items()]
+        kinds = snapshot.known().kinds.get("nodes", {})
+        return [(kind, f"{kind} ({size:,})") for kind, size in kinds.items()]
 
     def progress(self, snapshot: Graph, /) -> str:
         return "Counting the code graph's edges…" if snapshot.facts and not snapshot.edges else ""
@@ -116,16 +109,22 @@ class GraphDomain(SnapshotDomain[Graph]):
         if snapshot.problem:
             return _without_graph(snapshot.problem)
         facts, counted = snapshot.known(), snapshot.edges
-        edges = counted.total if counted else None
-        stamp = exact_time(counted.at, zone_of(self.context)) if counted else ""
+        edges, counted_at = (counted.total, counted.at) if counted else (None, None)
         edge_rule = "calls, imports and other links between nodes"
-        edge_rule += f", counted {stamp}" if stamp else ": counting…"
+        if counted:
+            edge_rule += f", counted {exact_time(counted.at, zone_of(self.context))}"
+        else:
+            edge_rule += ": counting…"
         built = iso_time(facts.metadata.get("last_updated"), machine_zone(self.context).info)
+        size_of, stamp = facts.counts.get, signature(snapshot.path)
 
-        communities = Count(facts.counts.get("communities"), "communities in the store")
+        def table_tile(key: str, hint: str) -> Field:
+            return tile(Query(), "/graph", key, key.title(), size_of(key), hint, collection=key)
+
+        communities = Count(size_of("communities"), "communities in the store")
         if communities.value is None:
             communities = Count(None, "unavailable -- the store has no readable communities")
-        nodes = plural(facts.counts.get("nodes", 0), "node")
+        nodes = plural(size_of("nodes", 0), "node")
         said = f"{nodes}: files, classes, functions and tests. An edge is a link between two."
         return Collection(
             communities,
@@ -133,20 +132,12 @@ class GraphDomain(SnapshotDomain[Graph]):
             notes=list(notes(snapshot)),
             incomplete=[f"{problem}." for problem in problems(snapshot)],
             extra_counts=[
-                Count(facts.counts.get("communities"), "groups of related code"),
-                Count(facts.counts.get("flows"), "entry points, each with all that it reaches"),
+                Count(communities.value, _COMMUNITY),
+                Count(size_of("flows"), _FLOW),
                 Count(edges, edge_rule),
             ],
             metrics=[
-                tile(
-                    Query(),
-                    "/graph",
-                    "nodes",
-                    "Nodes",
-                    facts.counts.get("nodes"),
-                    "files, classes, functions and tests",
-                    collection="nodes",
-                ),
+                table_tile("nodes", "files, classes, functions and tests"),
                 Field(
                     "edges",
                     "Edges",
@@ -156,70 +147,43 @@ class GraphDomain(SnapshotDomain[Graph]):
                     hint=f"{edge_rule[0].upper()}{edge_rule[1:]}",
                     shown="" if counted else "counting…",
                 ),
-                tile(
-                    Query(),
-                    "/graph",
-                    "communities",
-                    "Communities",
-                    facts.counts.get("communities"),
-                    "groups of related code",
-                    collection="communities",
-                ),
-                tile(
-                    Query(),
-                    "/graph",
-                    "flows",
-                    "Flows",
-                    facts.counts.get("flows"),
-                    "entry points, each with all that it reaches",
-                    collection="flows",
-                ),
+                table_tile("communities", _COMMUNITY),
+                table_tile("flows", _FLOW),
                 Field("last_build", "Last build", built, "time", url("graph", collection="build")),
-                Field("size", "Size", facts.size, "bytes"),
-                Field(
-                    "counted_at", "Counted", counted.at if counted else None, "time", column=False
-                ),
+                Field("size", "Size", stamp.size if stamp else None, "bytes"),
+                Field("counted_at", "Counted", counted_at, "time", column=False),
             ],
         )
 
     def listings(self, snapshot: Graph, query: Query) -> Sequence[Part]:
         wanted = Wanted(query.get("q"), query.get("kind"))
+        zones = machine_zone(self.context), zone_of(self.context)
 
-        def listed(build: Callable[..., Collection], *more: str) -> Callable[[], Collection]:
-            return lambda: build(self._browser(snapshot), wanted, *more)
+        def listed(build: Callable[..., Collection], *more: object) -> Callable[[], Collection]:
+            return lambda: build(snapshot.known(), *more)
 
-        def build_facts() -> Collection:
-            zones = machine_zone(self.context), zone_of(self.context)
-            return views.build_facts(snapshot.known(), *zones)
-
+        small = partial(Part, preview=10, half=True, narrowed=False)
         parts = [
-            Part("communities", "Communities", listed(views.communities), main_preview=10),
-            Part("risky", "Riskiest", listed(views.ranking, "risk_score")),
-            Part("callers", "Most called", listed(views.ranking, "caller_count")),
-            Part("flows", "Flows", listed(views.flows)),
-            Part("nodes", "Nodes", listed(views.nodes)),
-            Part("build", "Build", build_facts, 10, half=True, narrowed=False),
-            Part(
-                "edge-kinds",
-                "Edges by kind",
-                partial(views.edge_kinds, snapshot),
-                10,
-                half=True,
-                narrowed=False,
-            ),
+            Part("communities", "Communities", listed(views.communities, wanted), main_preview=10),
+            Part("risky", "Riskiest", listed(views.ranking, wanted, "risk_score")),
+            Part("callers", "Most called", listed(views.ranking, wanted, "caller_count")),
+            Part("flows", "Flows", listed(views.flows, wanted)),
+            Part("nodes", "Nodes", listed(views.nodes, wanted)),
+            small("build", "Build", listed(views.build_facts, *zones)),
+            small("edge-kinds", "Edges by kind", partial(views.edge_kinds, snapshot)),
         ]
         if snapshot.problem:
-            absent = _without_graph(snapshot.problem)
-            return [replace(part, build=lambda: absent, half=True) for part in parts]
+            absent = partial(_without_graph, snapshot.problem)
+            return [replace(part, build=absent, half=True) for part in parts]
         return sorted(parts, key=lambda part: part.key != "nodes") if any(wanted) else parts
 
     def page(self, snapshot: Graph, record_id: str, query: Query) -> Detail | None:
         if snapshot.problem and snapshot.problem.missing:
             return None
-        return graph_page(self._browser(snapshot), record_id, query)
+        return views.graph_page(snapshot.known(), record_id, query)
 
     def find(self, snapshot: Graph, text: str, _query: Query) -> Collection:
-        return views.nodes(self._browser(snapshot), Wanted(text))
+        return views.nodes(snapshot.known(), Wanted(text))
 
     def inspect(self, snapshot: Graph, /) -> Iterable[Finding]:
         return findings(snapshot, bool(self.context.options.graph_db))
@@ -230,16 +194,10 @@ class GraphDomain(SnapshotDomain[Graph]):
     def audit(self, snapshot: Graph, /) -> Iterable[Observation]:
         return observations(snapshot)
 
-    def _browser(self, snapshot: Graph) -> Browser:
-        """One for each commit, so that a new count of edges keeps the orders worked out."""
-        facts = snapshot.known()
-        return self.context.cache.get("graph browser", lambda: Browser(facts), version=facts)
-
 
 def _without_graph(problem: Unreadable) -> Collection:
     found = unavailable(problem)
-    hints = [HOW_TO_POINT] if problem.missing else []
-    return found.but(notes=[*found.notes, *hints])
+    return found.but(notes=[*found.notes, HOW_TO_POINT if problem.missing else ""])
 
 
 def build_domain(context: Context) -> GraphDomain:

@@ -1,22 +1,22 @@
 """Read a code-review-graph store: its facts, the order of each list, and rows by their keys."""
 
 import json
+import operator
 import os
 import re
 from array import array
-from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from hermes.portal.model import Record, Rows
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import signature
 from hermes.portal.sources.home import exists
 from hermes.portal.sources.sqlite import Database, Store, Table
 from hermes.portal.text.mask import mask
@@ -26,6 +26,26 @@ from hermes.portal.text.values import as_flag, as_int, as_number, as_text, as_te
 
 _PLACES = (".code-review-graph/graph.db", "graph.db", ".code-review-graph.db")  # the last is older
 utc_time = partial(iso_time, zone=UTC)
+COUNT_SECONDS, ORDER_SECONDS = 120.0, 15.0
+_RECOUNT_SECONDS = 2.0
+_PATIENCE_SECONDS = 0.1  # enough for a small store never to say "counting…"
+_KEPT_ORDERS = 24
+_BATCH = 500
+_WORD = re.compile(r"[^\W_]+")
+_SHORTEST_PREFIX = 3
+_CHECKED_HITS = 500  # a word that more nodes hold is no part of a secret
+# How a cell is read, by the type of its field.
+_CELL_READERS: dict[object, Callable[[object], object]] = {
+    str: as_text,
+    int: as_int,
+    int | None: as_int,
+    float | None: as_number,
+    bool | None: partial(as_flag, default=False),
+}
+
+T = TypeVar("T")
+Ids = Sequence[int]
+End = Literal["source_qualified", "target_qualified"]
 
 METADATA = Table("metadata", ("key", "value"))
 NODES = Table(
@@ -72,28 +92,48 @@ def graph_path(context: Context) -> Path:
     return next(filter(exists, places), places[0])
 
 
-COUNT_SECONDS = 120.0
-_RECOUNT_SECONDS = 2.0
-_PATIENCE_SECONDS = 0.1  # enough for a small store never to say "counting…"
-
-
 @dataclass(frozen=True, eq=False)
 class Facts:
     """The store at one commit. Its rows are fetched when a page needs them."""
 
     store: Store
     token: Hashable
-    size: int
     metadata: Mapping[str, str]
     tables: frozenset[str]
-    node_kinds: Mapping[str, int]
-    counts: Mapping[str, int] = field(default_factory=dict)  # by table; absent when unknown
-    notes: tuple[str, ...] = ()
-    damage: tuple[Unreadable, ...] = ()
+    notes: Sequence[str]
+    # The rest is filled in table by table.
+    kinds: dict[str, dict[str, int]] = field(default_factory=dict)  # absent when unknown
+    damage: list[Unreadable] = field(default_factory=list)
+    _orders: Cache = field(default_factory=partial(Cache, _KEPT_ORDERS))
 
     @property
     def is_complete(self) -> bool:
         return self.metadata.get("build_state", "complete") == "complete"
+
+    @property
+    def uses_word_index(self) -> bool:
+        """The index is rebuilt after parsing, so it is stale until then."""
+        finished = self.is_complete and self.metadata.get("postprocess_level") != "none"
+        return finished and "nodes_fts" in self.tables
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {table: sum(sizes.values()) for table, sizes in self.kinds.items()}
+
+    def read(self, work: Callable[..., T], *arguments: object) -> T:
+        """`work(db, *arguments)`. Raises `Unreadable`."""
+        return self.store.read(lambda db: work(db, *arguments), ORDER_SECONDS)
+
+    def order(self, work: Callable[..., T], *arguments: Hashable) -> T:
+        """The same, kept for the list's later pages."""
+        return self._orders.get((work, *arguments), partial(self.read, work, *arguments))
+
+    def short(self, path: str) -> str:
+        """A path or qualified name without the repository's root."""
+        root = self.metadata.get("repo_root", "").rstrip("/\\")
+        return (
+            path[len(root) + 1 :] if root and path.startswith((f"{root}/", f"{root}\\")) else path
+        )
 
 
 class EdgeCount(NamedTuple):
@@ -143,7 +183,7 @@ def read_graph(context: Context) -> Graph:
 
 def _count_edges(context: Context, store: Store) -> EdgeCount:
     def count() -> EdgeCount:
-        return EdgeCount(token, at, store.read(lambda db: _kinds(db, EDGES), COUNT_SECONDS))
+        return EdgeCount(token, at, store.read(partial(_kinds, EDGES), COUNT_SECONDS))
 
     at, token = context.now(), store.token()
     try:
@@ -153,22 +193,19 @@ def _count_edges(context: Context, store: Store) -> EdgeCount:
 
 
 def _facts(store: Store, token: Hashable) -> Facts:
-    facts = store.read(lambda db: _outline(db, store, token))
-    counts, kinds, damage = {}, {}, []
+    facts = Facts(store, token, *store.read(_outline))
     # One read for each table, so that a damaged one costs only itself.
     for table in (NODES, FLOWS, COMMUNITIES):
         try:
-            if table is NODES:
-                kinds = store.read(lambda db: _kinds(db, NODES), COUNT_SECONDS)
-                counts[table.name] = sum(kinds.values())
-            elif table.name in facts.tables:
-                counts[table.name] = store.read(partial(_size, table))
+            if table.name in facts.tables:
+                facts.kinds[table.name] = store.read(partial(_kinds, table), COUNT_SECONDS)
         except Unreadable as error:
-            damage.append(Unreadable(store.path, f"its table {table.name}: {error.cause}"))
-    return replace(facts, node_kinds=kinds, counts=counts, damage=tuple(damage))
+            cause = f"its table {table.name}: {error.cause}"
+            facts.damage.append(Unreadable(store.path, cause, busy=error.busy))
+    return facts
 
 
-def _outline(db: Database, store: Store, token: Hashable) -> Facts:
+def _outline(db: Database) -> tuple[dict[str, str], frozenset[str], list[str]]:
     tables = frozenset(db.tables())
     if not tables:
         raise Unreadable(db.path, "it has no tables yet", missing=True)
@@ -177,16 +214,10 @@ def _outline(db: Database, store: Store, token: Hashable) -> Facts:
         raise Unreadable(db.path, cause)
     rows = db.all(db.select(METADATA)) if METADATA.name in tables else []
     metadata = {as_text(key): as_text(value) for key, value in rows}
-    notes = tuple(note for table in TABLES for note in db.lacking(table))
-    size = stamp.size if (stamp := signature(db.path)) else 0
-    return Facts(store, token, size, metadata, tables, {}, notes=notes)
+    return metadata, tables, [note for table in TABLES for note in db.lacking(table)]
 
 
-def _size(table: Table, db: Database) -> int:
-    return int(db.value(f"SELECT count(*) FROM {table.name}"))
-
-
-def _kinds(db: Database, table: Table) -> dict[str, int]:
+def _kinds(table: Table, db: Database) -> dict[str, int]:
     """Rows by kind, most first. SQLite answers from the index on `kind` alone."""
     rows = db.all(f"SELECT kind, count(*) FROM ({db.select(table, ['kind'])}) GROUP BY kind")
     kinds: Counter[str] = Counter()
@@ -195,9 +226,7 @@ def _kinds(db: Database, table: Table) -> dict[str, int]:
     return dict(kinds.most_common())
 
 
-_BATCH = 500
-
-
+# Each of these has a field for each declared column of its table, in the same order.
 class Node(NamedTuple):
     id: int
     kind: str
@@ -213,12 +242,13 @@ class Node(NamedTuple):
 
 
 class Risk(NamedTuple):
-    qualified_name: str
-    score: float | None
-    call_sites: int | None
-    coverage: str
-    security_relevant: bool
-    computed: float | None
+    node_id: int = 0
+    qualified_name: str = ""
+    score: float | None = None
+    call_sites: int | None = None
+    coverage: str = ""
+    security_relevant: bool | None = None
+    computed: str = ""
 
 
 class Edge(NamedTuple):
@@ -233,7 +263,7 @@ class Edge(NamedTuple):
 class Flow(NamedTuple):
     id: int
     name: str
-    entry: Node | None
+    entry_id: int
     depth: int | None
     nodes: int | None
     files: int | None
@@ -247,122 +277,69 @@ class Community(NamedTuple):
     cohesion: float | None
     language: str
     description: str
-    key_symbols: Sequence[str]
 
 
-def nodes(db: Database, ids: Sequence[int]) -> list[Node]:
-    return [_node(row) for row in _rows(db, NODES, "rowid", ids)]
+class Summary(NamedTuple):
+    community_id: int
+    key_symbols: str
 
 
-def nodes_named(db: Database, names: Sequence[str]) -> dict[str, Node]:
-    storable = [name for name in names if name.encode("utf-8", "replace").decode() == name]
-    found = map(_node, _rows(db, NODES, "qualified_name", storable))
-    return {node.qualified_name: node for node in found}
-
-
-def risks(db: Database, ids: Sequence[int]) -> list[Risk]:
-    return [
-        Risk(
-            as_text(name),
-            as_number(score),
-            as_int(callers),
-            as_text(coverage),
-            as_flag(relevant, False),
-            utc_time(computed),
-        )
-        for _, _, name, score, callers, coverage, relevant, computed in _rows(
-            db, RISKS, "rowid", ids
-        )
-    ]
-
-
-def risk_of(db: Database, node: Node) -> Risk | None:
-    """None when it has no row, or the row is left from a build with other ids."""
-    found = risks(db, [node.id]) if db.columns(RISKS.name) else []
-    return found[0] if found and found[0].qualified_name == node.qualified_name else None
-
-
-def edges(db: Database, ids: Sequence[int]) -> list[Edge]:
-    return [
-        Edge(key, as_text(kind), as_text(source), as_text(target), as_text(file), as_int(line))
-        for key, _, kind, source, target, file, line in _rows(db, EDGES, "rowid", ids)
-    ]
-
-
-def flows(db: Database, ids: Sequence[int]) -> list[Flow]:
-    rows = _rows(db, FLOWS, "rowid", ids)
-    entries = {node.id: node for node in nodes(db, [row[3] for row in rows])}
-    return [
-        Flow(
-            key,
-            as_text(name),
-            entries.get(entry),
-            as_int(depth),
-            as_int(size),
-            as_int(files),
-            as_number(criticality),
-        )
-        for key, _, name, entry, depth, size, files, criticality in rows
-    ]
-
-
-def communities(db: Database, ids: Sequence[int]) -> list[Community]:
-    summaries = _rows(db, SUMMARIES, "rowid", ids) if db.columns(SUMMARIES.name) else []
-    symbols = {key: _names(listed) for key, _, listed in summaries}
-    return [
-        Community(
-            key,
-            as_text(name),
-            as_int(size),
-            as_number(cohesion),
-            as_text(language),
-            as_text(about),
-            symbols.get(key, ()),
-        )
-        for key, _, name, size, cohesion, language, about in _rows(db, COMMUNITIES, "rowid", ids)
-    ]
-
-
-def _rows(db: Database, table: Table, key: str, wanted: Sequence[Any]) -> list[Any]:
-    """The rows with these keys, in the same order; each is its key and the declared columns."""
+def _rows(
+    db: Database, table: Table, shape: type[T], wanted: Sequence[object], key: str = "rowid"
+) -> dict[Any, T]:
+    """The rows with these keys, by key and in the same order."""
     select, found = db.select(table, [key, *table.required, *table.optional]), {}
+    readers = [_CELL_READERS[kind] for kind in shape.__annotations__.values()]
     for start in range(0, len(wanted), _BATCH):
         batch = list(wanted[start : start + _BATCH])
         sql = f"{select} WHERE {key} IN ({', '.join('?' * len(batch))})"
-        found.update({row[0]: row for row in db.all(sql, batch)})
-    return [found[wanted_key] for wanted_key in wanted if wanted_key in found]
+        for own_key, *cells in db.all(sql, batch):
+            found[own_key] = shape(*map(operator.call, readers, cells))
+    return {own_key: found[own_key] for own_key in wanted if own_key in found}
 
 
-def _node(row: Sequence[Any]) -> Node:
-    _, key, kind, name, qualified, file, first, last, language, signature, doc, community = row
-    return Node(
-        as_int(key) or 0,
-        as_text(kind),
-        as_text(name),
-        as_text(qualified),
-        as_text(file),
-        as_int(first),
-        as_int(last),
-        as_text(language),
-        as_text(signature),
-        as_text(doc),
-        as_int(community),
-    )
+def nodes(db: Database, ids: Ids) -> Iterable[Node]:
+    return _rows(db, NODES, Node, ids).values()
 
 
-def _names(listed: object) -> list[str]:
-    try:
-        return as_texts(json.loads(as_text(listed)))
-    except (ValueError, RecursionError):
-        return []
+def node_named(db: Database, name: str) -> Node | None:
+    return _rows(db, NODES, Node, [_storable(name)], "qualified_name").get(name)
 
 
-Ids = Sequence[int]
-End = Literal["source_qualified", "target_qualified"]
+def risks(db: Database, ids: Ids) -> list[tuple[Risk, Node | None]]:
+    """Each with its node, unless a later build has removed that."""
+    found = _rows(db, RISKS, Risk, ids).values()
+    return [(risk, node_named(db, risk.qualified_name)) for risk in found]
 
-_WORD = re.compile(r"[^\W_]+")
-_SHORTEST_PREFIX = 3
-_CHECKED_HITS = 500  # a word that more nodes hold is no part of a secret
+
+def risk_of(db: Database, node: Node) -> Risk:
+    """Blank when it has no row, or the row is left from a build with other ids."""
+    risk = _rows(db, RISKS, Risk, [node.id]).get(node.id)
+    return risk if risk and risk.qualified_name == node.qualified_name else Risk()
+
+
+def edges(end: End, db: Database, ids: Ids) -> Iterator[tuple[Edge, str, Node | None]]:
+    """Each with the name and the node that are not at this end."""
+    for edge in _rows(db, EDGES, Edge, ids).values():
+        other = edge.target if end == "source_qualified" else edge.source
+        yield edge, other, node_named(db, other)
+
+
+def flows(db: Database, ids: Ids) -> list[tuple[Flow, Node | None]]:
+    """Each with its entry point."""
+    found = _rows(db, FLOWS, Flow, ids).values()
+    entries = _rows(db, NODES, Node, [flow.entry_id for flow in found])
+    return [(flow, entries.get(flow.entry_id)) for flow in found]
+
+
+def communities(db: Database, ids: Ids) -> list[tuple[Community, list[str]]]:
+    """Each with its key symbols."""
+    symbols = defaultdict(list)
+    with suppress(Unreadable):  # an older store has no summaries
+        for key, summary in _rows(db, SUMMARIES, Summary, ids).items():
+            with suppress(ValueError, RecursionError):
+                symbols[key] = as_texts(json.loads(summary.key_symbols))
+    return [(own, symbols[key]) for key, own in _rows(db, COMMUNITIES, Community, ids).items()]
 
 
 class Wanted(NamedTuple):
@@ -370,25 +347,14 @@ class Wanted(NamedTuple):
     kind: str = ""
 
 
-class EdgeList(NamedTuple):
-    ids: Ids
-    distinct_calls: int  # different nodes at the other end of a call
-
-
 class Callers(NamedTuple):
     known: Ids  # calls to the node, and to it through a class that inherits it
     possible: Ids  # calls to its bare name, which the builder could not trace
 
 
-def uses_word_index(facts: Facts) -> bool:
-    """The index is rebuilt after parsing, so it is stale until then."""
-    finished = facts.is_complete and facts.metadata.get("postprocess_level") != "none"
-    return finished and "nodes_fts" in facts.tables
-
-
 def node_ids(db: Database, facts: Facts, wanted: Wanted) -> Ids:
     """By qualified name; under a search, those named so come first."""
-    if not (uses_word_index(facts) and _WORD.search(wanted.q)):
+    if not (facts.uses_word_index and _WORD.search(wanted.q)):
         where, values = _condition(db, facts, wanted)
         return _ids(
             db, f"SELECT rowid AS id FROM nodes WHERE {where} ORDER BY qualified_name", values
@@ -435,16 +401,12 @@ def ranked_ids(db: Database, facts: Facts, wanted: Wanted, column: str) -> Ids:
     return _ids(db, f"{sql} ORDER BY +{column} DESC, qualified_name", values)
 
 
-def community_ids(db: Database, text: str) -> Ids:
+def named_ids(db: Database, table_name: str, text: str) -> Ids:
+    """The communities or the flows whose name holds every word."""
+    table, rank = (FLOWS, "criticality") if table_name == FLOWS.name else (COMMUNITIES, "size")
     where, values = _holding("name", text)
-    rows = db.select(COMMUNITIES)
-    return _ids(db, f"SELECT id FROM ({rows}) WHERE {where} ORDER BY size DESC, id", values)
-
-
-def flow_ids(db: Database, text: str) -> Ids:
-    where, values = _holding("name", text)
-    rows = db.select(FLOWS)
-    return _ids(db, f"SELECT id FROM ({rows}) WHERE {where} ORDER BY criticality DESC, id", values)
+    rows = db.select(table)
+    return _ids(db, f"SELECT id FROM ({rows}) WHERE {where} ORDER BY {rank} DESC, id", values)
 
 
 def flows_through(db: Database, node_id: int) -> Ids:
@@ -464,14 +426,14 @@ def community_members(db: Database, community_id: int) -> Ids:
     return _ids(db, sql, [community_id])
 
 
-def edge_list(db: Database, end: End, name: str) -> EdgeList:
-    """The edges with one end at a node, by kind and then by their other end."""
+def edge_list(db: Database, end: End, name: str) -> tuple[Ids, int]:
+    """The edges with one end at a node, and the number of nodes at the other end of a call."""
     other = "target_qualified" if end == "source_qualified" else "source_qualified"
     at_node = _edges_at(db, end)
     # Each plus keeps the planner from trading the index on this end for the one on `kind`.
     ids = _ids(db, f"SELECT id {at_node} ORDER BY +kind, +{other}, line, id", [name])
     calls = db.value(f"SELECT count(DISTINCT +{other}) {at_node} AND +kind = 'CALLS'", [name])
-    return EdgeList(ids, calls)
+    return ids, calls
 
 
 def calls_from(db: Database, name: str) -> Ids:
@@ -494,9 +456,8 @@ def callers_of(db: Database, node: Node) -> Callers:
     untraced = calls(node.name) if node.name != node.qualified_name else []
     # `super().send()` in an override is recorded by the bare name.
     overrides = {f"{owner}.{node.name}" for owner in overriding}
-    upward = [
-        edge.id for edge in edges(db, untraced if overrides else []) if edge.source in overrides
-    ]
+    callers = _rows(db, EDGES, Edge, untraced if overrides else [])
+    upward = [key for key, edge in callers.items() if edge.source in overrides]
     return Callers([*known, *upward], [edge for edge in untraced if edge not in upward])
 
 
@@ -515,7 +476,7 @@ def _subclasses(db: Database, node: Node) -> tuple[list[str], list[str]]:
     heirs, overriding = [owner], list[str]()
     for parent in heirs:
         for child in children.pop(_class_name(parent), ()):
-            (overriding if nodes_named(db, [f"{child}.{node.name}"]) else heirs).append(child)
+            (overriding if node_named(db, f"{child}.{node.name}") else heirs).append(child)
     return heirs, overriding
 
 
@@ -533,7 +494,7 @@ def _exported_as(owner: str) -> list[str]:
 
 def _edges_at(db: Database, end: End) -> str:
     rows = db.select(EDGES)
-    if end not in db.columns(EDGES.name) or not _is_indexed(db, end):
+    if not _is_indexed(db, end):
         raise Unreadable(db.path, f"it has no index on edges.{end}, and edges is never scanned")
     return f"FROM ({rows}) WHERE {end} = ?"
 
@@ -548,7 +509,7 @@ def _is_indexed(db: Database, column: str) -> bool:
 
 def _condition(db: Database, facts: Facts, wanted: Wanted) -> tuple[str, list[str]]:
     """A condition on `nodes`, with its values."""
-    if uses_word_index(facts) and _WORD.search(wanted.q):
+    if facts.uses_word_index and _WORD.search(wanted.q):
         matches = "SELECT rowid AS id FROM nodes_fts WHERE nodes_fts MATCH ?"
         hits = _outside_secrets(db, _ids(db, matches, [_terms(wanted.q, prefixes=True)]), wanted.q)
         where, values = "nodes.rowid IN (SELECT value FROM json_each(?))", [json.dumps(list(hits))]
@@ -556,7 +517,8 @@ def _condition(db: Database, facts: Facts, wanted: Wanted) -> tuple[str, list[st
         where, values = _holding("qualified_name", wanted.q)
     if not wanted.kind:
         return where, values
-    kind = next((k for k in facts.node_kinds if k.lower() == wanted.kind.lower()), wanted.kind)
+    spellings = {kind.lower(): kind for kind in facts.kinds.get(NODES.name, ())}
+    kind = spellings.get(wanted.kind.lower(), wanted.kind)
     return f"{where} AND +{db.column(NODES.name, 'kind')} = ?", [*values, _storable(kind)]
 
 
@@ -583,32 +545,3 @@ def _ids(db: Database, sql: str, values: Sequence[object] = ()) -> "array[int]":
     # As one text rather than as rows, 200,000 ids need 2 MB instead of 20.
     joined = db.value(f"SELECT group_concat(id) FROM ({sql})", values) or ""
     return array("q", (int(match[0]) for match in re.finditer(r"-?\d+", joined)))
-
-
-T = TypeVar("T")
-
-ORDER_SECONDS = 15.0
-_KEPT_ORDERS = 24
-
-
-class Browser:
-    def __init__(self, facts: Facts) -> None:
-        self.facts = facts
-        self._root = facts.metadata.get("repo_root", "").rstrip("/\\")
-        self._orders = Cache(_KEPT_ORDERS)
-
-    def order(self, order: Callable[..., T], *arguments: Hashable) -> T:
-        """`order(db, *arguments)`. Raises `Unreadable`."""
-        read = partial(self.facts.store.read, lambda db: order(db, *arguments), ORDER_SECONDS)
-        return self._orders.get((order, *arguments), read)
-
-    def rows(self, ids: Ids, make: Callable[[Database, Ids], Sequence[Record]]) -> Rows:
-        def fetch(offset: int, limit: int) -> Sequence[Record]:
-            return self.facts.store.read(lambda db: make(db, ids[offset : offset + limit]))
-
-        return Rows(len(ids), fetch)
-
-    def short(self, path: str) -> str:
-        """A path or qualified name without the repository's root."""
-        inside = self._root and path.startswith((f"{self._root}/", f"{self._root}\\"))
-        return path[len(self._root) + 1 :] if inside else path
