@@ -263,7 +263,10 @@ def open_record(
 
 def search_hits(domain: SnapshotDomain[S], text: str, query: Query) -> Collection:
     found = built(lambda: domain.find(domain.snapshot(), text, query))
-    return found if found.sources else found.but(sources=domain.overview().sources)
+    if domain.live and found.sources:
+        return found  # `with_gaps` names a store that cannot be read
+    overview = domain.overview()
+    return found.with_gaps(overview.incomplete).but(sources=found.sources or overview.sources)
 
 
 def findings_of(domain: SnapshotDomain[S], snapshot: S) -> list[Finding]:

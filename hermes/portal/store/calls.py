@@ -14,7 +14,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.sqlite import Database
 from hermes.portal.store.copies import Copies
-from hermes.portal.store.message_scan import MessageScan, scan_of
+from hermes.portal.store.message_scan import MessageScan, among, scan_of
 from hermes.portal.store.messages import (
     FAILED_TURN,
     MESSAGES,
@@ -276,21 +276,21 @@ class RecentCallScan(CallScan):
     def clear(self) -> None:
         super().clear()
         self.begins = self._context.now() - self.reach
-        self._chosen: tuple[list[int], int] | None = None  # rowids, of the store up to this one
+        self._chosen: tuple[Sequence[int], int] | None = None  # rowids, of the store up to this one
 
     def is_outdated(self) -> bool:
         return not self.reach - 600 <= self._context.now() - self.begins <= 2 * self.reach
 
     def next_rows(self, db: Database, after: int, goal: int) -> tuple[str, int]:
         if self._chosen is None:
-            self._chosen = self._recent_rows(db), self._table.facts.last_message
+            self._chosen = array("q", self._recent_rows(db)), self._table.facts.last_message
         rowids, known = self._chosen
         if after >= known:
             return super().next_rows(db, after, goal)
         first, end = bisect_right(rowids, after), bisect_right(rowids, min(goal, known))
         part = rowids[first : min(end, first + self.slice_rows)]
         last = part[-1] if first + len(part) < end else min(goal, known)
-        return f"IN ({','.join(map(str, part))})", last
+        return among(part), last
 
     def _recent_rows(self, db: Database) -> list[int]:
         if not set(_NEEDED) <= db.columns("messages"):

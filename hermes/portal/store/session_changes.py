@@ -18,6 +18,7 @@ from hermes.portal.store.session_rows import (
     Raw,
     Session,
     is_reply,
+    marks,
     message_figures,
     parse_session,
     read_outlines,
@@ -112,9 +113,9 @@ def slices(items: Sequence[int], size: int = SLICE) -> Iterator[Sequence[int]]:
     return (items[at : at + size] for at in range(0, len(items), size))
 
 
-def all_rowids(db: Database, known: Known) -> list[int]:
+def all_rowids(db: Database, held: Iterable[int] = ()) -> list[int]:
     stored = db.all(db.select(SESSIONS, ("rowid",)))
-    return sorted({*known.ids, *(rowid for (rowid,) in stored)})
+    return sorted({*held, *(rowid for (rowid,) in stored)})
 
 
 def read_changes(db: Database, known: Known, rowids: Iterable[int]) -> Changes:
@@ -321,18 +322,29 @@ def last_prune(db: Database) -> float | None:
     )
 
 
-def read_holdings(db: Database) -> Holdings:
+def holdings_in(store: Store) -> Holdings:
+    """A slice at a time, since a reader can block Hermes's writes."""
+    holdings: dict[str, Held] = {}
+    for part in slices(store.read(all_rowids)):
+        holdings |= store.read(partial(read_holdings, rowids=part))
+    return holdings
+
+
+def read_holdings(db: Database, rowids: Sequence[int] = ()) -> Holdings:
+    """Of some sessions, or else of all."""
+    chosen = f"FROM sessions WHERE rowid IN ({marks(rowids)})" if rowids else "FROM sessions"
     names = "id", "title", "started_at", "estimated_cost_usd", "ended_at", "last_activity_at"
     columns = ", ".join(db.column(SESSIONS.name, name) for name in (*names, "pinned"))
     count, _, last, _ = message_figures(db)
     # Whole numbers are written out far more quickly than fractions.
     at = f"CAST({db.column('messages', 'timestamp')} * 1e6 AS INTEGER)"
     times = count.replace("count(*)", f"group_concat({at})")
-    rows = db.all(f"SELECT {columns}, {count}, {last}, {times} FROM sessions")
+    rows = db.all(f"SELECT {columns}, {count}, {last}, {times} {chosen}", rowids)
     side_calls = {}
     if db.columns(USAGE.name) >= {"task", "estimated_cost_usd"}:
         costs = f"SELECT session_id, total(estimated_cost_usd) FROM {USAGE.name}"
-        side_calls = dict(db.all(f"{costs} WHERE task != '' GROUP BY session_id"))
+        own = f"task != '' AND session_id IN (SELECT id {chosen})"
+        side_calls = dict(db.all(f"{costs} WHERE {own} GROUP BY session_id", rowids))
     holdings = {}
     for key, title, started, usd, ended, touched, pinned, messages, last_message, stamps in rows:
         active = max(filter(None, map(epoch_time, (started, touched, last_message))), default=None)

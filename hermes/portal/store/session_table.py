@@ -244,7 +244,7 @@ class _TableUpdater:
     ) -> Update | None:
         known, now = self._known, self._context.now()
         if self._is_small(len(known.ids), known.table.facts):
-            if len(rowids := all_rowids(db, known)) > SLICE:
+            if len(rowids := all_rowids(db, known.ids)) > SLICE:
                 return None
             return *survey(db, known, now), read_changes(db, known, rowids)
         if len(suspects) > SLICE or not (found := new_rows(db, known, now)):
@@ -261,7 +261,7 @@ class _TableUpdater:
     def _compare_all(self) -> None:
         known, whole = self._known, Changes()
         (position, facts), rowids = self._store.read(
-            lambda db: (survey(db, known, self._context.now()), all_rowids(db, known))
+            lambda db: (survey(db, known, self._context.now()), all_rowids(db, known.ids))
         )
         for part in slices(rowids, _SESSIONS_A_READ):
             found = self._store.read(partial(read_changes, known=known, rowids=part))

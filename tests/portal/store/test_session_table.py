@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from unittest import mock
 
 from hermes.portal.store import session_changes, session_table
-from hermes.portal.store.session_changes import loss_between, read_holdings, without_pruned
+from hermes.portal.store.session_changes import holdings_in, loss_between, without_pruned
 from tests.support import DAY, Case, Home, insert
 
 VIEWS = (
@@ -250,7 +250,7 @@ class FirstList(Case):
 
 class Losses(Case):
     def holdings(self):
-        return self.context().store(self.home.path / "state.db").read(read_holdings)
+        return holdings_in(self.context().store(self.home.path / "state.db"))
 
     def test_only_old_ended_unpinned_sessions_count_as_pruned(self):
         now = time.time()

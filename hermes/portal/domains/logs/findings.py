@@ -184,7 +184,8 @@ def _finding(
 ) -> Finding:
     trouble, signature, records = group.trouble, group.signatures[0], group.newest
     said = preview(records[0].headline if records else signature.text, 140)
-    if records and records[0].exception:
+    # The headline may quote the exception's message already.
+    if records and records[0].exception.rpartition(": ")[2] not in records[0].headline:
         said = preview(f"{preview(said, 70)} ({preview(records[0].exception, 100)})", 180)
     count = group.records.between(context.time_of(profile) - DAY).size
     detail = f"Logged {plural(count, 'time')} in the last 24 hours." if count else ""

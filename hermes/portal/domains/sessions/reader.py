@@ -12,7 +12,7 @@ from hermes.portal.sources.background import SMALL_SHARE, Steps
 from hermes.portal.sources.bookmarks import Bookmark, bookmarks
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files, Signature, entries, signature
+from hermes.portal.sources.files import Files, Signature, entries, is_plain_folder, signature
 from hermes.portal.sources.home import Profile
 from hermes.portal.sources.jobs import read_jobs
 from hermes.portal.sources.sqlite import Database
@@ -227,7 +227,7 @@ def _report_names(
     context: Context, output: Path, problems: list[Unreadable]
 ) -> Iterator[tuple[str, str]]:
     try:
-        folders = [entry.name for entry in entries(output) if entry.is_dir(follow_symlinks=False)]
+        folders = [entry.name for entry in entries(output) if is_plain_folder(entry)]
     except Unreadable as error:
         problems.append(error.again())
         return

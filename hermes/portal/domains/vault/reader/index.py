@@ -21,7 +21,15 @@ from hermes.portal.domains.vault.reader.notes import (
 )
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import READ_FLAGS, Files, decode, entries, is_fresh, sample
+from hermes.portal.sources.files import (
+    READ_FLAGS,
+    Files,
+    decode,
+    entries,
+    is_fresh,
+    is_link,
+    sample,
+)
 from hermes.portal.sources.home import user_home
 from hermes.portal.text.mask import mask
 from hermes.portal.text.note_syntax import Resolver, fold, without_extension
@@ -123,9 +131,9 @@ def _is_hidden(name: str) -> bool:
 
 
 def _status(root: Path, path: str, entry: os.DirEntry[str]) -> os.stat_result | Omission | None:
-    is_link = False
+    leads_elsewhere = False
     try:
-        if is_link := entry.is_symlink():
+        if leads_elsewhere := is_link(entry):
             real, top = Path(os.path.realpath(entry.path)), os.path.realpath(root)
             if not real.is_relative_to(top):
                 return Omission(path, "it is a link that leaves the vault")
@@ -135,7 +143,7 @@ def _status(root: Path, path: str, entry: os.DirEntry[str]) -> os.stat_result | 
                 return Omission(path, "it is a link to a folder that is read under its own name")
         status = entry.stat()
     except OSError as error:
-        if is_link:
+        if leads_elsewhere:
             return Omission(path, "it is a link that leads nowhere")
         problem = Unreadable.because(Path(entry.path), error)
         return None if problem.missing else Omission(path, problem.cause, is_fault=True)
