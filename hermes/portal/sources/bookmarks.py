@@ -20,6 +20,7 @@ class Bookmarks:
     earlier: Mapping[str, object] = field(default_factory=dict)
     # Of a digest: the start of its period. A scan may skip what is older, unless a rule needs it.
     period_start: float = 0.0
+    is_check: bool = False  # or a digest: only findings are wanted
     _makers: dict[str, Callable[[], Bookmark]] = field(default_factory=dict)
 
     def get(self, scan: str, profile: Profile) -> Bookmark:

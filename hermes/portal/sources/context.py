@@ -56,12 +56,9 @@ class Context:
         self.root = home.root
         self.files = Files(home, self.profiles, self.options.vault or _named_vault(env))
         self.default_profile = self.options.profile or home.named_profile
-        self.waits_for_scans = (
-            False  # with no later request to show a scan's result, a view waits for it
-        )
-        self.skips_long_reads = (
-            False  # for doctor and the listing at start-up: no long read is begun
-        )
+        # With no later request to show a scan's result, a view waits for it.
+        self.waits_for_scans = False
+        self.skips_long_reads = False  # for doctor, and for the listing at start-up
         self.jobs = JobRunner()
         self.cache = Cache(_MAX_KEPT, now, self.jobs)
         # Apart, so that many files never push out a snapshot or a scan.

@@ -104,6 +104,8 @@ def _lasting_run(
     silence = inf if trouble.is_logged_once else DAY
     if not times or context.time_of(profile) - times[-1] > silence:
         return None
+    if trouble.ended_by and any(problem.path.name == "agent.log" for problem in logs.problems):
+        return None  # only that log would show its end
     times = _last_run(times, silence, [], 0)
     if not _judged(logs, group, times, earlier):
         return None  # most end here, and need no search for a recovery
@@ -189,10 +191,11 @@ def _finding(
         said = preview(f"{preview(said, 70)} ({preview(records[0].exception, 100)})", 180)
     count = group.records.between(context.time_of(profile) - DAY).size
     detail = f"Logged {plural(count, 'time')} in the last 24 hours." if count else ""
+    names = {*signature.files, "agent.log"} if trouble.ended_by else signature.files
     found = replace(
         _advice(context, profile, trouble, context.href("logs", signature.id, profile.name)),
         since=run.since,
-        read_from=[file.path for file in logs.folder.files if file.name in signature.files],
+        read_from=[file.path for file in logs.folder.files if file.name in names],
     )
     if trouble.kind:
         return replace(found, detail=f"{detail} The log says: {said}".strip())

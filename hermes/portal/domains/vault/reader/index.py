@@ -324,7 +324,7 @@ def read_vault(context: Context) -> Vault:
 
 
 def sample_vault(context: Context) -> Vault:
-    """The whole vault is listed, and a sample of its notes read."""
+    """The whole vault is listed, and a sample of its notes read, with those that will fail."""
     root = vault_location(context).path
     try:
         found = list(walk_vault(root))
@@ -332,7 +332,8 @@ def sample_vault(context: Context) -> Vault:
         return Vault(root, error.again())
     notes = [file for file in found if isinstance(file, VaultFile) and is_note(file.path)]
     chosen = sample(sorted(notes, key=lambda note: note.modified))
-    passed = set(notes).difference(chosen)
+    readable = (note for note in notes if os.access(f"{root}/{note.on_disk}", os.R_OK))
+    passed = set(readable).difference(chosen)
     vault = _renewed(context.files, Vault(root), (file for file in found if file not in passed))
     return replace(vault, unsampled=len(passed))
 
