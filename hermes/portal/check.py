@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from hermes import __version__
 from hermes.portal.domains import Registry
-from hermes.portal.domains.agents.comparison.changes import LOST, Change, Comparison
+from hermes.portal.domains.agents.comparison.changes import LOST, Change
 from hermes.portal.domains.agents.comparison.views import (
     AREA_WORDS,
     Pairing,
@@ -148,16 +148,16 @@ def check(
     if chat:
         text = _chat_text(context, changes, [*notes, *closing])
     else:
-        lines = [*(f"{'note':<9}  {note}" for note in notes), *_finding_lines(context, listed)]
+        lines = [*(f"note       {note}" for note in notes), *_finding_lines(context, listed)]
         ended = (f"resolved   {end.kind} [{end.profile}] {end.title}" for end in changes.ended)
         text = lines_text([*lines, *ended, *closing])
-    errors, records = attention.count("error"), findings_collection(registry, attention).rows
+    errors, records = attention.count("error"), findings_collection(context, attention).rows
     document = {
         "ok": not errors,
         "errors": errors,
         "warnings": attention.count("warning"),
         "findings": [for_sending(context, record) for record in records],
-        "checked": list(attention.checked),
+        "checked": attention.checked,
         "left_out": attention.left_out,
         "next_check": {
             "version": __version__,
@@ -356,20 +356,22 @@ def outcome_against(context: Context, pairing: Pairing) -> Outcome:
     flagged = [change for change in found.changes if change.flags]
     losses = sum(LOST in change.flags for change in flagged)
     gaps = [f"{area}: {error}" for area, error in found.skipped.items()]
-    counts = {"losses": losses, "flags": len(flagged) - losses}
+    flags, others = len(flagged) - losses, len(found.changes) - len(flagged)
+    counts = plural(losses, "loss", "losses"), plural(flags, "flag"), plural(others, "other change")
     lines = [
         *map(_line, flagged),
         *(f"{'unknown':<9}  {gap}" for gap in gaps),
         *(f"{'note':<9}  {note}" for note in found.notes),
-        f"{title_of(pairing)}: {_tally(found, losses)}",
+        f"{title_of(pairing)}: {', '.join(counts)}{' in what could be compared' if gaps else ''}.",
         f"Compared: {', '.join(found.compared) or 'nothing'}. See {pairing.href}",
     ]
     document = {
         "ok": not (flagged or gaps),
         "profile": pairing.profile.name,
         "against": pairing.against,
-        **counts,
-        "compared": list(found.compared),
+        "losses": losses,
+        "flags": flags,
+        "compared": found.compared,
         "not_compared": list(map(mask_generated, gaps)),
         "notes": list(map(mask_generated, found.notes)),
         "changes": [
@@ -380,12 +382,6 @@ def outcome_against(context: Context, pairing: Pairing) -> Outcome:
     return Outcome(
         lines_text(map(mask_generated, lines)), to_json(document), bool(flagged), bool(gaps)
     )
-
-
-def _tally(found: Comparison, losses: int) -> str:
-    flags, others = found.flagged - losses, len(found.changes) - found.flagged
-    counts = plural(losses, "loss", "losses"), plural(flags, "flag"), plural(others, "other change")
-    return f"{', '.join(counts)}{' in what could be compared' if found.skipped else ''}."
 
 
 def _line(change: Change) -> str:

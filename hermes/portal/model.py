@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
@@ -54,25 +54,14 @@ class Paged(Generic[Shown]):
         """The same list, which can also be fetched whole and sorted by these keys."""
 
         def order(key: Callable[[Shown], Any]) -> Callable[[bool], Paged[Shown]]:
-            return lambda descending: paged(
-                unknown_last(list(self), key, descending), lambda item: item
-            )
+            return lambda descending: rows_of(unknown_last(self, key, descending))
 
         return Paged(self.total, self.fetch, {name: order(key) for name, key in sort_keys.items()})
 
 
-def merged(parts: Sequence[Paged[Item]], key: Callable[[Item], Any]) -> Paged[Item]:
-    """Interleave lists that are each in the order of `key`. It serves one request only."""
-    if len(parts) == 1:
-        return parts[0]
-    resumable: dict[int, Iterator[Item]] = {}
-
-    def fetch(offset: int, limit: int) -> list[Item]:
-        rest = resumable.pop(offset, None) or islice(heapq.merge(*parts, key=key), offset, None)
-        resumable[offset + limit] = rest
-        return list(islice(rest, limit))
-
-    return Paged(sum(part.total for part in parts), fetch)
+def rows_of(items: Sequence[Item]) -> Paged[Item]:
+    """Page things that already exist."""
+    return Paged(len(items), lambda offset, limit: items[offset : offset + limit])
 
 
 def paged(
@@ -80,19 +69,30 @@ def paged(
     make: Callable[[Item], Shown],
     sort_keys: Mapping[str, Callable[[Item], Any]] | None = None,
 ) -> Paged[Shown]:
-    """Page a sequence in memory. Long ones name their `sort_keys`; short ones need none."""
-
-    def order(key: Callable[[Item], Any]) -> Callable[[bool], Paged[Shown]]:
-        return lambda descending: paged(unknown_last(items, key, descending), make)
-
-    return Paged(
-        len(items),
-        lambda offset, limit: [make(item) for item in items[offset : offset + limit]],
-        {name: order(key) for name, key in (sort_keys or {}).items()},
-    )
+    """Make each when its page is asked for. Long lists name their `sort_keys`."""
+    return rows_of(items).sortable(sort_keys or {}).map(lambda page: list(map(make, page)))
 
 
-def unknown_last(items: Sequence[Item], key: Callable[[Item], Any], descending: bool) -> list[Item]:
+def streamed(total: int, start: Callable[[], Iterable[Item]]) -> Paged[Item]:
+    """Page an iterator, which an export then walks only once. It serves one request only."""
+    resumable: dict[int, Iterator[Item]] = {}
+
+    def fetch(offset: int, limit: int) -> list[Item]:
+        rest = resumable.pop(offset, None) or islice(start(), offset, None)
+        resumable[offset + limit] = rest
+        return list(islice(rest, limit))
+
+    return Paged(total, fetch)
+
+
+def merged(parts: Sequence[Paged[Item]], key: Callable[[Item], Any]) -> Paged[Item]:
+    """Interleave lists that are each in the order of `key`."""
+    if len(parts) == 1:
+        return parts[0]
+    return streamed(sum(part.total for part in parts), lambda: heapq.merge(*parts, key=key))
+
+
+def unknown_last(items: Iterable[Item], key: Callable[[Item], Any], descending: bool) -> list[Item]:
     """Sort by a key that may be None, a number or text, whose case is ignored."""
     keyed = [(key(item), item) for item in items]
     known = [pair for pair in keyed if pair[0] is not None]
@@ -175,6 +175,11 @@ class Field(NamedTuple):
     gauge: bool = False  # a share of a budget: drawn as a bar that warns when nearly full
     status: Status | None = None  # for a figure that is bad: its colour, and a word beside it
     folded: bool = False  # among a page's tiles: one click away, not on the first screen
+
+    @property
+    def is_known(self) -> bool:
+        """Whether it has anything to show."""
+        return bool(self.shown) or self.value not in (None, "", [])
 
     @property
     def raw(self) -> Value:
@@ -282,11 +287,6 @@ class Record:
 Rows = Paged[Record]
 
 
-def rows_of(records: Sequence[Record]) -> Rows:
-    """Page records that already exist; `paged` makes them on demand."""
-    return paged(records, lambda record: record)
-
-
 class Picker(NamedTuple):
     query_key: str
     options: Sequence[tuple[str, str]]  # value, label
@@ -358,7 +358,7 @@ class Collection:
         """`dataclasses.replace`, at a tenth of the cost; each request makes several copies."""
         made = object.__new__(Collection)
         made.__dict__.update(self.__dict__, **changes)
-        if not changes.keys().isdisjoint(_MASKED):
+        if changes.keys() & _MASKED:
             made.__post_init__()
         return made
 

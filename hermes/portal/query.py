@@ -157,13 +157,12 @@ def moments(query: Query, zone: Zone, now: float) -> tuple[float, float] | None:
     first, last = period(query, zone, now)
     if not (first or last):
         return None
+    return midnight(first or date.min, zone), midnight(last or date.max, zone, days_later=1)
 
-    def sane(day: date) -> date:
-        return min(max(day, date(1999, 1, 1)), date(2102, 1, 1))
 
-    return zone.midnight(sane(first or date.min)), zone.midnight(
-        sane(last or date.max) + timedelta(1)
-    )
+def midnight(day: date, zone: Zone, days_later: int = 0) -> float:
+    """A day far outside the years that we read would overflow."""
+    return zone.midnight(min(max(day, date(1999, 1, 1)), date(2102, 1, 1)) + timedelta(days_later))
 
 
 def within(span: tuple[float, float] | None, moment: float | None) -> bool:

@@ -4,6 +4,7 @@ import re
 import tempfile
 import time
 import unittest
+from datetime import UTC, datetime, timedelta
 from html import unescape
 from pathlib import Path
 from urllib.parse import parse_qs, quote
@@ -16,8 +17,12 @@ COST = "completed_cost_usd"
 SPLITS = ("by-day", "by-month", "by-model", "by-provider", "by-source", "by-task", "by-profile")
 # Their rows are only a part of what they link to: one link of a chain, or the logged calls.
 PARTS = ("sessions", "model-calls")
+NARROWING = ("tool", "outcome", "kind", "model", "provider", "source", "task", "job")
 MENU = re.compile(r'<select name="(\w+)">(.*?)</select>')
 OPTION = re.compile(r'<option value="([^"]+)"[^>]*>([^<]*)</option>')
+TILE = re.compile(r'<dd>(?:<span[^>]*>)?<a href="([^"]*collection=[^"]*)">([\d,]+)</a>')
+SPEND = re.compile(r">(Today|Yesterday|30 days)(?:</span>)?</dt><dd>(?:<[^>]+>)*([^<]+)")
+TALLY = re.compile(r'class="tally"[^>]*>([\d,]+)')
 
 
 def as_json(href):
@@ -74,6 +79,27 @@ class Crawl(unittest.TestCase):
                                 self.assertAlmostEqual(header[key], row["values"][key], 6)
         self.assertGreater(compared, 200)
 
+    def test_recent_spend_is_the_same_on_home_in_the_rail_and_on_usage(self):
+        days = self.portal.by_id("/usage.json?profile=*&days=30", "by-day")
+        today = datetime.fromtimestamp(self.portal.context.now(), UTC).date()
+        costs = {
+            "Today": days.get(str(today), {}).get(COST) or 0,
+            "Yesterday": days[str(today - timedelta(1))][COST],
+            "30 days": sum(day[COST] or 0 for day in days.values()),
+        }
+        for page, places in (("/", 2), ("/cron", 1)):
+            shown = SPEND.findall(self.portal.text(page))
+            self.assertEqual(len(shown), 3 * places)
+            for label, text in shown:
+                dollars = float(text.strip("<$*")) if "$" in text else 0
+                self.assertAlmostEqual(dollars, costs[label], delta=0.011, msg=f"{page} {label}")
+
+    def test_each_count_on_activity_is_the_size_of_the_list_that_it_opens(self):
+        tiles = TILE.findall(self.portal.text("/activity?since=7d"))
+        self.assertGreater(len(tiles), 5)
+        for href, count in tiles:
+            self.assertEqual(TALLY.search(self.portal.text(unescape(href)))[1], count, href)
+
     def test_the_badge_is_one_number(self):
         findings = self.portal.findings()
         alarms = sum(finding["values"]["severity"] != "info" for finding in findings)
@@ -107,9 +133,26 @@ class Crawl(unittest.TestCase):
                     if promise := re.search(r"\(([\d,]+)\)$", label):
                         promised += 1
                         address = f"{page}?profile=*&{key}={quote(unescape(value))}"
-                        shown = re.search(r'class="tally"[^>]*>([\d,]+)', self.portal.text(address))
+                        shown = TALLY.search(self.portal.text(address))
                         self.assertEqual(shown[1], promise[1], address)
         self.assertGreater(promised, 20)
+
+    def test_no_tool_outcome_or_kind_that_is_offered_gives_an_empty_list(self):
+        for page in ("/activity?collection=actions", "/attention?", "/usage?profile=*"):
+            for key, options in MENU.findall(self.portal.text(page)):
+                for value, _ in OPTION.findall(options) if key in NARROWING else ():
+                    address = f"{page}&{key}={quote(unescape(value))}"
+                    self.assertNotEqual(TALLY.search(self.portal.text(address))[1], "0", address)
+
+    def test_each_list_and_day_that_covers_the_missing_home_names_it(self):
+        addresses = [
+            f"{page}.csv?profile=*&collection={listed['key']}"
+            for page in self.pages
+            for listed in self.lists(page)
+        ]
+        for address in (*addresses, self.lists("/usage")[0]["records"][0]["href"]):
+            header = self.portal.request(address).headers.get("Hermes-Unavailable", "")
+            self.assertIn("laptop", header, address)
 
     def test_each_view_that_covers_the_missing_home_names_it(self):
         for page in (*self.pages, "/index", "/search"):

@@ -1,28 +1,29 @@
 """Gather every domain's findings, worst first, each effect beneath its cause."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from collections.abc import Collection as Names
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from hermes.portal.doctor import drift_findings
 from hermes.portal.domains import Domain, Registry
 from hermes.portal.domains.base import ALL_PROFILES, findings_of
 from hermes.portal.domains.parts import Part, assemble
-from hermes.portal.domains.shared.findings import home_findings, home_notes
+from hermes.portal.domains.shared.findings import home_findings
 from hermes.portal.model import (
     Collection,
     Field,
     Finding,
     Link,
-    Picker,
     Record,
     Status,
     Tone,
     paged,
 )
 from hermes.portal.pages.activity import activity_findings
-from hermes.portal.pages.domain import View
+from hermes.portal.pages.domain import View, list_view, menu, unknown_profile_note
 from hermes.portal.query import SINCE, Filter, Query
 from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
@@ -36,12 +37,13 @@ FILTERS = (
     Filter("severity", "Severity", "Findings of one severity", choices=SEVERITIES),
     Filter("profile", "Profile", "Findings of one profile"),
     Filter("kind", "Kind", "Findings of one kind"),
-    SINCE,
+    replace(SINCE, blank="Still wrong"),
 )
 PERIODS = {"8h": "8 hours", "24h": "24 hours", "7d": "7 days", "all": "Past events too"}
 SHOWN_OF_A_KIND = 3
 _MOST_LINKS = 20
 _RECOUNT_SECONDS = 5.0
+_READER_FIX = "Run hermes-portal doctor. If it finds nothing, this is a fault of the portal."
 _TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "info": "info"}
 _TALLIES = {"error": "Errors", "warning": "Warnings", "info": "Notices"}
 
@@ -106,25 +108,30 @@ def gather(
     """
     context, progress, checked = registry.context, list[str](), []
     findings = list(home_findings(context))
-    for domain in registry:
+
+    @contextmanager
+    def reading(what: str, href: str) -> Iterator[None]:
+        """A reader that fails is a finding, and costs only its own part."""
         try:
-            found, reading = _of_domain(domain, wait)
+            yield
+        except Exception as error:
+            title, detail = f"{what} could not be read", f"{type(error).__name__}: {error}"
+            failure = Finding("source_unreadable", "error", "default", title, href, detail)
+            findings.append(replace(failure, fix=_READER_FIX, subject=what))
+
+    for domain in registry:
+        with reading(domain.title, url(domain.key)):
+            found, unread = _of_domain(domain, wait)
+            findings += found
+            progress.append(unread)
             if any(place.present for place in domain.sources(ALL_PROFILES)):
                 checked.append(domain.title.lower())
-        except Exception as error:
-            found, reading = [_reader_failed(domain.title, url(domain.key), error)], ""
-        findings += found
-        progress.append(reading)
-    try:
+    with reading("The form of the home's files", "/docs/doctor"):
         findings += drift_findings(registry, wait, findings)
-    except Exception as error:
-        findings.append(_reader_failed("The form of the home's files", "/docs/doctor", error))
-    try:
-        events, reading = activity_findings(registry, since, wait)
-        findings += events
-        progress.append(reading)
-    except Exception as error:
-        findings.append(_reader_failed("Activity", "/activity", error))
+    with reading("Activity", "/activity"):
+        found, unread = activity_findings(registry, since, wait)
+        findings += found
+        progress.append(unread)
     start = since_moment(since or "24h", context.now(), zone_of(context)) or 0.0
     current = [found for found in findings if (found.happened_at or start) >= start]
     attention = Attention(_worst_first(_distinct(current)), list(filter(None, progress)), checked)
@@ -154,19 +161,6 @@ def _distinct(findings: Sequence[Finding]) -> list[Finding]:
     for finding in findings:
         kept.setdefault((finding.key, finding.title), finding)
     return list(kept.values())
-
-
-def _reader_failed(what: str, href: str, error: Exception) -> Finding:
-    return Finding(
-        "source_unreadable",
-        "error",
-        "default",
-        f"{what} could not be read",
-        href,
-        f"{type(error).__name__}: {error}",
-        fix="Run hermes-portal doctor. If it finds nothing, this is a fault of the portal.",
-        subject=what,
-    )
 
 
 def _rank(finding: Finding) -> tuple[int, float]:
@@ -202,8 +196,7 @@ def _causes(findings: Sequence[Finding]) -> dict[int, int]:
     return roots
 
 
-@dataclass
-class Group:
+class Group(NamedTuple):
     """A finding, and those that are folded beneath it."""
 
     finding: Finding
@@ -239,6 +232,17 @@ def grouped(findings: Sequence[Finding], shown: int = SHOWN_OF_A_KIND) -> list[G
 
 def finding_record(finding: Finding, record_id: str = "", cause: str = "") -> Record:
     in_chat = finding.chat_command and f"In a chat, send {finding.chat_command}."
+    for_scripts = [
+        Field("severity", "Severity", finding.severity),
+        Field("kind", "Kind", finding.kind),
+        Field("happened_at", "Last time", finding.happened_at, "time"),
+        Field("key", "Key", finding.key),
+        Field("fix", "Remedy", finding.fix or None),
+        Field("command", "Command", finding.command or None),
+        Field("chat_command", "In a chat", finding.chat_command or None),
+        Field("cause", "Cause", cause or None),
+        *finding.fields,
+    ]
     return Record(
         record_id,
         finding.title,
@@ -249,24 +253,16 @@ def finding_record(finding: Finding, record_id: str = "", cause: str = "") -> Re
         status=Status(finding.severity, _TONES[finding.severity]),
         under=cause,
         fields=[
-            Field("severity", "Severity", finding.severity, column=False),
             Field("profile", "Profile", finding.profile),
-            Field("kind", "Kind", finding.kind, column=False),
             Field("since", "Since", finding.since, "time"),
-            Field("happened_at", "Last time", finding.happened_at, "time", column=False),
-            Field("key", "Key", finding.key, column=False),
-            Field("fix", "Remedy", finding.fix or None, column=False),
-            Field("command", "Command", finding.command or None, column=False),
-            Field("chat_command", "In a chat", finding.chat_command or None, column=False),
-            Field("cause", "Cause", cause or None, column=False),
-            *(field._replace(column=False) for field in finding.fields),
+            *(field._replace(column=False) for field in for_scripts),
         ],
     )
 
 
-def findings_collection(registry: Registry, attention: Attention) -> Collection:
+def findings_collection(context: Context, attention: Attention) -> Collection:
     """One record for each finding."""
-    context, findings, causes = registry.context, attention.findings, _causes(attention.findings)
+    findings, causes = attention.findings, _causes(attention.findings)
 
     def identity(number: int | None) -> str:
         return "" if number is None else f"{findings[number].kind}-{number + 1}"
@@ -279,7 +275,6 @@ def findings_collection(registry: Registry, attention: Attention) -> Collection:
         "findings from all domains, worst first",
         heading="Finding",
         empty=verdict(context, attention),
-        notes=home_notes(context, "*")[1],
         sources=[source(f"profile {profile.name}", profile.path) for profile in context.profiles()],
         metrics=[Field("pending", "Scans running", len(attention.pending), "count", column=False)],
     )
@@ -327,10 +322,8 @@ def attention_view(registry: Registry, query: Query) -> View:
         return all(getattr(finding, key) == value for key, value in wanted.items())
 
     shown = everything.only(is_wanted)
-    whole, name = findings_collection(registry, shown), query.get("profile")
-    if name not in ("", "*") and not (context.profile(name) or shown.findings):
-        names = ", ".join(profile.name for profile in context.profiles())
-        note = f"There is no profile named {name!r}. The profiles are: {names}."
+    whole = findings_collection(context, shown)
+    if not shown.findings and (note := unknown_profile_note(context, query)):
         whole = whole.but(empty=note, notes=[note])
     if not (query.suffix or query.get("kind")):
         record = partial(_group_record, len(context.profiles()) > 1)
@@ -345,26 +338,18 @@ def attention_view(registry: Registry, query: Query) -> View:
         sources=whole.sources,
         metrics=[*(_tally(shown, severity, query) for severity in SEVERITIES), *whole.metrics],
     )
-    part, collections = Part("attention", "Findings", lambda: whole, narrowed=False), [overview]
-    if query.collection != "overview":
-        collections = assemble([part], query, "/attention", context.now())
-    return View(
-        "/attention",
+    part = Part("attention", "Findings", lambda: whole, narrowed=False)
+    return list_view(
+        "attention",
         "Needs attention",
         zone_of(context),
-        {
-            "domain": "attention",
-            "filters": dict(query.pairs()),
-            "collections": collections,
-            "overview": overview,
-        },
         query,
+        overview,
+        lambda: assemble([part], query, "/attention", context.now()),
+        {},
         summary="What is wrong in any profile, since when, and how to fix it.",
-        section="attention",
-        overview=overview,
-        collections=collections,
         filters=FILTERS,
-        pickers=[_picker(declared, everything.findings, query) for declared in FILTERS],
+        pickers=[menu(declared, query, _offered(declared, everything)) for declared in FILTERS],
         progress=" ".join(everything.pending),
     )
 
@@ -375,11 +360,8 @@ def _tally(attention: Attention, severity: str, query: Query) -> Field:
     return Field(severity, _TALLIES[severity], size, "count", href, status=status)
 
 
-def _picker(declared: Filter, findings: Sequence[Finding], query: Query) -> Picker:
-    selected = query.get(declared.key)
-    if declared is SINCE:
-        periods = PERIODS | ({selected: PERIODS.get(selected, selected)} if selected else {})
-        return Picker("since", list(periods.items()), "Still wrong", selected, declared.label)
-    values = {getattr(finding, declared.key) for finding in findings} | {selected}
-    options = [(value, value) for value in declared.choices or sorted(values - {""})]
-    return Picker(declared.key, options, "All", selected, declared.label)
+def _offered(declared: Filter, attention: Attention) -> dict[str, str]:
+    if declared.key == "since":
+        return PERIODS
+    values = {getattr(finding, declared.key) for finding in attention.findings}
+    return {value: value for value in declared.choices or sorted(values)}

@@ -1,12 +1,11 @@
 """What a page consists of, and the pages of a domain and of a record."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from hermes.portal.domains import Domain
 from hermes.portal.domains.base import (
-    Held,
     filters_for,
     findings_of,
     held_for,
@@ -87,56 +86,85 @@ class Frame:
     reading: bool
 
 
+def list_view(
+    key: str,
+    title: str,
+    zone: Zone,
+    query: Query,
+    overview: Collection,
+    listed: Callable[[], Sequence[Collection]],
+    document: Mapping[str, object],
+    **details: Any,
+) -> View:
+    """An overview above its lists, or the one list that the query names."""
+    collections = [overview] if query.collection == "overview" else listed()
+    whole = {
+        "domain": key,
+        "filters": {name: ",".join(values) for name, values in query.filters.items()},
+        "collections": collections,
+        "overview": overview,
+        "zone": zone.name,
+        **document,
+    }
+    view = View(
+        url(key), title, zone, whole, query, section=key, collections=collections, **details
+    )
+    if not query.collection:
+        return replace(view, overview=overview)
+    crumbs = [Link(query.url(view.path), title)]
+    return replace(view, title=collections[0].title, summary="", crumbs=crumbs)
+
+
+def unknown_profile_note(context: Context, query: Query) -> str:
+    name = query.get("profile")
+    if name in ("", "*") or context.profile(name):
+        return ""
+    names = ", ".join(profile.name for profile in context.profiles())
+    return f"There is no profile named {name!r}. The profiles are: {names}."
+
+
+def menu(declared: Filter, query: Query, labels: Mapping[str, str]) -> Picker:
+    """`labels` are by value. A chosen value that they lack is still shown."""
+    options, selected = dict(labels), query.get(declared.key)
+    if selected:
+        options.setdefault(selected, selected)
+    return Picker(declared.key, list(options.items()), declared.blank, selected, declared.label)
+
+
 def domain_view(domain: Domain, query: Query) -> View:
-    path, is_html = url(domain.key), not query.suffix
     try:
         held = held_for(domain, query)
     except Exception:
         held = None  # the calls below try again, and turn the failure into a note
-    updating = bool(held and held.updating)
-    overview = domain.overview(query, held)
+    overview, updating = domain.overview(query, held), bool(held and held.updating)
     scope = domain.shown_profile(query) if domain.in_home else ""
-    gaps = [*overview.incomplete, *(_unreadable(domain, held, scope) if held else ())]
-    collections = [overview] if query.collection == "overview" else domain.collections(query, held)
-    tabs = _profile_tabs(domain, query, held) if domain.per_profile and held else []
-    zone = _zone(domain, query.get("profile"))
-    alone = bool(query.collection)
-    return View(
-        path,
-        collections[0].title if alone else domain.title,
-        zone,
-        {
-            "domain": domain.key,
-            "filters": {key: ",".join(values) for key, values in query.filters.items()},
-            "collections": collections,
-            "overview": overview,
-            "profiles": {tab.key: tab.figure.raw for tab in tabs if tab.figure},
-            "zone": zone.name,
-            "updating": updating,
-        },
+    tabs = _tabs_with_figures(domain, query, held.snapshot) if domain.per_profile and held else []
+    figures = {tab.key: tab.figure.raw for tab in tabs if tab.figure}
+    view = list_view(
+        domain.key,
+        domain.title,
+        _zone(domain, query.get("profile")),
         query,
-        summary="" if alone else domain.summary,
-        section=domain.key,
-        crumbs=[Link(query.url(path), domain.title)] if alone else (),
+        overview,
+        lambda: domain.collections(query, held),
+        {"profiles": figures, "updating": updating},
+        summary=domain.summary,
         tabs=tabs,
-        overview=None if alone else overview,
-        collections=collections,
         filters=filters_for(domain, "list"),
-        pickers=list(pickers(domain, held.snapshot, query, "list")) if held and is_html else (),
-        progress="Updating…"
-        if updating
-        else domain.progress(held.snapshot)
-        if held and is_html
-        else "",
         scope=scope,
-        gaps=gaps,
+        gaps=[*overview.incomplete, *(_unreadable(domain, held.snapshot, scope) if held else ())],
     )
+    if query.suffix or not held:
+        return view
+    progress = "Updating…" if updating else domain.progress(held.snapshot)
+    menus = list(pickers(domain, held.snapshot, query, "list"))
+    return replace(view, pickers=menus, progress=progress)
 
 
-def _unreadable(domain: Domain, held: Held[object], scope: str) -> list[str]:
+def _unreadable(domain: Domain, snapshot: object, scope: str) -> list[str]:
     """What the domain's own findings say that it could not read."""
     try:
-        findings = [] if domain.live else findings_of(domain, held.snapshot)
+        findings = [] if domain.live else findings_of(domain, snapshot)
     except Exception:
         return []  # Needs attention names the failure
     own = (finding for finding in findings if scope in ("", "*", finding.profile))
@@ -155,12 +183,11 @@ def with_gaps(view: View, context: Context) -> View:
 
     def marked(value: Any) -> Any:
         if isinstance(value, Collection):
-            return value.with_gaps(gaps).but(notes=[*gaps, *copies, *value.notes])
+            return value.but(notes=[*copies, *value.notes]).with_gaps(gaps)
         return list(map(marked, value)) if isinstance(value, list) else value
 
     document = {key: marked(value) for key, value in view.document.items()}
-    collections = marked(list(view.collections))
-    overview = marked(view.overview)
+    collections, overview = marked(list(view.collections)), marked(view.overview)
     return replace(view, document=document, collections=collections, overview=overview)
 
 
@@ -209,23 +236,22 @@ def _record_pickers(domain: Domain, query: Query, detail: Detail) -> list[Picker
 
 
 def _zone(domain: Domain, profile: str) -> Zone:
-    context = domain.context
-    return zone_of(context, context.profile(profile) if profile else None)
+    return zone_of(domain.context, domain.context.profile(profile))
 
 
-def _profile_tabs(domain: Domain, query: Query, held: Held[object]) -> list[Tab]:
-    names = [profile.name for profile in domain.context.profiles()]
-    if len(names) < 2:
-        return []
-    shown = domain.shown_profile(query)
-    tabs = []
-    for name in (*names, "*"):
-        own = query.where(profile=name)
-        figure = domain.figure(held.snapshot, own)
-        href = (
-            ""
-            if query.suffix
-            else own.url(url(domain.key), collection=query.collection, sort=query.sort)
-        )
-        tabs.append(Tab(name, "All profiles" if name == "*" else name, href, figure, name == shown))
-    return tabs
+def profile_tabs(context: Context, path: str, query: Query, shown: str) -> list[Tab]:
+    """The same list for each profile, and then for all. With one profile there are none."""
+    names = [profile.name for profile in context.profiles()]
+
+    def tab(name: str) -> Tab:
+        href = query.where(profile=name).url(path, collection=query.collection, sort=query.sort)
+        return Tab(name, "All profiles" if name == "*" else name, href, current=name == shown)
+
+    return list(map(tab, (*names, "*"))) if len(names) > 1 else []
+
+
+def _tabs_with_figures(domain: Domain, query: Query, snapshot: object) -> list[Tab]:
+    tabs = profile_tabs(domain.context, url(domain.key), query, domain.shown_profile(query))
+    return [
+        tab._replace(figure=domain.figure(snapshot, query.where(profile=tab.key))) for tab in tabs
+    ]

@@ -24,9 +24,8 @@ def as_it_is_now(registry: Registry, favorite: Favorite) -> Favorite | None:
     if favorite.domain not in registry:
         return None
     try:
-        if not (
-            (domain := registry.at_hand(favorite.domain)) and (held := domain.current(patience=0))
-        ):
+        domain = registry.at_hand(favorite.domain)
+        if not (domain and (held := domain.current(patience=0))):
             return favorite
         found = domain.page(held.snapshot, favorite.id, Query().where(profile=favorite.profile))
     except Exception:
@@ -76,8 +75,9 @@ def favorites_view(registry: Registry, favorites: Favorites, query: Query) -> Vi
                     "domain": favorite.domain,
                     "id": aliased(favorite.id),
                     "title": mask(favorite.title),
+                    "added_at": favorite.added_at,
+                    "profile": favorite.profile,
                 }
-                | {"added_at": favorite.added_at, "profile": favorite.profile}
                 for favorite in starred
             ],
         },

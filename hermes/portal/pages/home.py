@@ -7,48 +7,46 @@ from typing import TYPE_CHECKING
 
 from hermes.portal.domains import Domain, Registry
 from hermes.portal.domains.base import figure_in
-from hermes.portal.domains.parts import Part, assemble
 from hermes.portal.domains.shared.sessions import COST, ESTIMATE
-from hermes.portal.model import Collection, Count, Field, Link, Record, Status, paged, rows_of
+from hermes.portal.model import Collection, Count, Field, Link, Record, Status, rows_of
 from hermes.portal.pages.activity import activity_lines
 from hermes.portal.pages.attention import (
     Attention,
-    Group,
     finding_record,
     findings_collection,
     gather,
     grouped,
 )
 from hermes.portal.pages.domain import View
-from hermes.portal.pages.rail import READING, glance, is_unused
+from hermes.portal.pages.rail import glance, is_unused
 from hermes.portal.query import Query
 from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import signature, source
-from hermes.portal.taxonomy import GROUPS, OTHER
-from hermes.portal.taxonomy import Group as BoxGroup
+from hermes.portal.taxonomy import GROUPS, OTHER, Group
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
 
 if TYPE_CHECKING:
-    from hermes.portal.domains.skills.reader.lookup import Box, Inventory
+    from hermes.portal.domains.skills.reader.lookup import Box
 
 MAX_LINKS, MAX_UNGROUPED = 6, 6
+PATIENCE_SECONDS = 1.0
+SMALL_STORE_BYTES = 20_000_000
+_READING = Field("count", "Still reading", None, "count", shown="reading…")
 
 
 def skill_tiles(registry: Registry) -> list[Collection]:
     """The groups that hold a skill, then the boxes that they leave out, if there are any."""
-    domain, query = (
-        registry["skills"],
-        Query({"group": (OTHER,)}, "boxes", MAX_UNGROUPED, suffix=""),
-    )
+    domain = registry["skills"]
     if not (held := domain.current(patience=0)):
         return []
     snapshot, as_of, _ = held
-    inventory: Inventory = snapshot.select(Query())
+    inventory = snapshot.select(Query())
     overview = domain.overview(held=held)
     if overview.count.value is None:
         return [replace(overview, key="groups", title="Skills by group", href=url("skills"))]
+    query = Query({"group": (OTHER,)}, "boxes", MAX_UNGROUPED, suffix="")
     (ungrouped,) = domain.collections(query, held)
     members = {
         group.key: snapshot.select(Query().where(group=group.key)).skills for group in GROUPS
@@ -84,7 +82,7 @@ def tile_styles() -> str:
     )
 
 
-def _tile(group: BoxGroup, boxes: Mapping[str, "Box"], size: int) -> Record:
+def _tile(group: Group, boxes: Mapping[str, "Box"], size: int) -> Record:
     present = sorted((boxes[name] for name in group.boxes if name in boxes), key=lambda b: -b.size)
     href = url("skills", group=group.key)
     return Record(
@@ -101,11 +99,6 @@ def _tile(group: BoxGroup, boxes: Mapping[str, "Box"], size: int) -> Record:
     )
 
 
-PATIENCE_SECONDS = 1.0
-SMALL_STORE_BYTES = 20_000_000
-_EVERY_PROFILE = {"profile": ("*",)}
-
-
 def index_view(registry: Registry) -> View:
     """The home page's JSON twin. Scripts get every figure, so it waits for them."""
     for domain in registry:
@@ -114,25 +107,28 @@ def index_view(registry: Registry) -> View:
     document = {
         "counts": {key: overview.count.value for key, overview in overviews.items()},
         "domains": [
-            {"key": domain.key, "title": domain.title, "summary": domain.summary}
-            | {"overview": overviews[domain.key]}
+            {
+                "key": domain.key,
+                "title": domain.title,
+                "summary": domain.summary,
+                "overview": overviews[domain.key],
+            }
             for domain in registry
         ],
     }
-    cards = _domain_cards(registry, dict(overviews))
+    cards = _domain_cards(registry, overviews)
     return View("/index", "Home", zone_of(registry.context), document, collections=[cards])
 
 
 def home_view(registry: Registry) -> View:
-    patience = _patience(registry.context)
+    context = registry.context
+    patience, waits = _patience(context), context.waits_for_scans
+    page = View("/index", "Home", zone_of(context), query=Query(suffix=""), section="home")
     if registry.starting and not patience:
-        return View(
-            "/index", "Home", zone_of(registry.context), section="home", progress="Starting…"
-        )
+        return replace(page, progress="Starting…")
     give_up = time.monotonic() + patience
     for domain in registry:
         glance(domain)  # starts all the reads at once
-    waits = registry.context.waits_for_scans
     overviews = {
         domain.key: domain.overview()
         if waits
@@ -140,60 +136,49 @@ def home_view(registry: Registry) -> View:
         for domain in registry
     }
     attention = gather(registry, wait=waits)
-    collections = [_alarms(registry, attention)]
+    collections = [_alarms(context, attention)]
     if overviews.get("sessions"):
         recent = _borrowed(registry["sessions"], "conversations", "Recent conversations", 5)
         collections.append(replace(recent, records=[_brief(record) for record in recent.records]))
-    collections.append(
-        activity_lines(registry, waits or bool(patience)).but(
-            title="What the agent did in 24 hours", heading="Summary"
-        )
-    )
+    collections.append(activity_lines(registry, waits or bool(patience)))
     if usage := overviews.get("usage"):
         collections.append(_spend(registry["usage"], usage))
     used = {key: own for key, own in overviews.items() if not (own and is_unused(own))}
     collections.append(_domain_cards(registry, used))
     if overviews.get("skills"):
         collections += skill_tiles(registry)
-    return View(
-        "/index",
-        "Home",
-        zone_of(registry.context),
-        query=Query(suffix=""),
-        section="home",
-        collections=collections,
-        progress=" ".join(attention.pending[:1]),
-    )
+    return replace(page, collections=collections, progress=" ".join(attention.pending[:1]))
 
 
 def _patience(context: Context) -> float:
     """A small home is worth waiting for. A large one shows what it has, and fills in."""
     marks = (signature(profile.store_path) for profile in context.profiles())
-    return (
-        0.0 if any(mark and mark.size > SMALL_STORE_BYTES for mark in marks) else PATIENCE_SECONDS
+    return 0 if any(mark and mark.size > SMALL_STORE_BYTES for mark in marks) else PATIENCE_SECONDS
+
+
+def _alarms(context: Context, attention: Attention) -> Collection:
+    """One row for each cause, so that one dead gateway does not push all else off the page."""
+    alarms = [finding for finding in attention.findings if finding.severity != "info"]
+    records = []
+    for group in grouped(alarms, shown=1):
+        finding, more = group.finding, len(group.members) - 1
+        said = f"{finding.profile} · and {more:,} more" if more else finding.profile
+        records.append(replace(finding_record(finding), body="", subtitle=said, fields=()))
+    return findings_collection(context, attention).but(
+        count=Count(len(alarms), "errors and warnings in all profiles"),
+        rows=rows_of(records),
+        records=records[:3],
+        metrics=(),
+        key="attention",
+        title="Needs attention",
+        as_of=context.now(),
+        href="/attention",
+        half=True,
     )
 
 
-def _alarms(registry: Registry, attention: Attention) -> Collection:
-    """One row for each cause, so that one dead gateway does not push all else off the page."""
-    context = registry.context
-    alarms = [finding for finding in attention.findings if finding.severity != "info"]
-
-    def brief(group: Group) -> Record:
-        finding, more = group.finding, len(group.members) - 1
-        said = f"{finding.profile} · and {more:,} more" if more else finding.profile
-        return replace(finding_record(finding, finding.kind), body="", subtitle=said, fields=())
-
-    count = Count(len(alarms), "errors and warnings in all profiles")
-    rows = paged(grouped(alarms, shown=1), brief)
-    whole = findings_collection(registry, attention).but(count=count, rows=rows, metrics=())
-    part = Part("attention", "Needs attention", lambda: whole)
-    (found,) = assemble([part], Query(limit=3, suffix=""), "/attention", context.now())
-    return found.but(href="/attention", half=True)
-
-
 def _spend(usage: Domain, overview: Collection) -> Collection:
-    chart, lead = _borrowed(usage, "by-day", "Spend by day", 1, days=("30",)), ""
+    chart, lead = _borrowed(usage, "by-day", "Spend by day", 1, days="30"), ""
     if chart.count.value == 0:
         chart = _borrowed(usage, "by-day", "Spend by day", 1)
         lead = "Nothing in the last 30 days, so these are earlier ones." if chart.rows.total else ""
@@ -203,12 +188,10 @@ def _spend(usage: Domain, overview: Collection) -> Collection:
     return chart.but(metrics=spent, records=(), description=lead)
 
 
-def _borrowed(
-    domain: Domain, key: str, title: str, limit: int, **filters: tuple[str, ...]
-) -> Collection:
-    (found,) = domain.collections(Query(_EVERY_PROFILE | filters, key, limit, suffix=""))
-    href = Query(_EVERY_PROFILE | filters).url(url(domain.key))
-    return replace(found, title=title, half=True, href=href)
+def _borrowed(domain: Domain, key: str, title: str, limit: int, days: str = "") -> Collection:
+    query = Query(collection=key, limit=limit, suffix="").where(profile="*", days=days)
+    (found,) = domain.collections(query)
+    return found.but(title=title, half=True, href=query.url(url(domain.key)))
 
 
 def _brief(record: Record) -> Record:
@@ -217,28 +200,9 @@ def _brief(record: Record) -> Record:
     return replace(record, fields=kept, subtitle=" · ".join(where), badges=())
 
 
-def _domain_cards(registry: Registry, overviews: dict[str, Collection | None]) -> Collection:
-    def card(domain: Domain) -> Record:
-        overview = overviews[domain.key]
-        figure: Field = figure_in(domain, overview) if overview else READING
-        missing = overview is not None and overview.count.value is None
-        return Record(
-            domain.key,
-            domain.title,
-            overview.description if overview else "",
-            href=url(domain.key, profile="*" if domain.per_profile else None),
-            status=Status("unreadable", "bad")
-            if overview and overview.incomplete
-            else Status("none yet", "idle")
-            if missing
-            else None,
-            fields=[]
-            if missing
-            else [figure._replace(column=not (overview and overview.description))],
-        )
-
+def _domain_cards(registry: Registry, overviews: Mapping[str, Collection | None]) -> Collection:
     context = registry.context
-    records = [card(registry[key]) for key in overviews]
+    records = [_card(registry[key], overview) for key, overview in overviews.items()]
     return Collection.of(
         rows_of(records),
         "domains, each with its headline figure over all profiles",
@@ -249,4 +213,18 @@ def _domain_cards(registry: Registry, overviews: dict[str, Collection | None]) -
         records=records,
         as_of=context.now(),
         sources=[source("Hermes root", context.root)],
+    )
+
+
+def _card(domain: Domain, overview: Collection | None) -> Record:
+    href = url(domain.key, profile="*" if domain.per_profile else None)
+    if not overview:
+        return Record(domain.key, domain.title, href=href, fields=[_READING])
+    status, fields = None, [figure_in(domain, overview)._replace(column=not overview.description)]
+    if overview.count.value is None:
+        status, fields = Status("none yet", "idle"), []
+    if overview.incomplete:
+        status = Status("unreadable", "bad")
+    return Record(
+        domain.key, domain.title, overview.description, href=href, status=status, fields=fields
     )

@@ -44,6 +44,7 @@ def manual_view(name: str, zone: Zone) -> View | None:
     text = Masked(_unwrapped(body.strip()))
     record = Record(name, title, body=text, format="markdown", targets=targets)
     contents = re.findall(r"^\| \[([^]]+)\]\((\S+)\.md\)", pages["index"], re.M)
+    tabs = [Tab(key, label, f"/docs/{key}", current=key == name) for label, key in contents]
     return View(
         f"/docs/{name}",
         title,
@@ -51,9 +52,7 @@ def manual_view(name: str, zone: Zone) -> View | None:
         {"domain": "docs", "record": record, "sections": []},
         section="docs",
         crumbs=[] if name == "index" else [Link("/docs", "Manual")],
-        tabs=[Tab(key, label, f"/docs/{key}", current=key == name) for label, key in contents]
-        if name != "index"
-        else (),
+        tabs=[] if name == "index" else tabs,
         record=record,
         scope="",
     )

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from hermes.portal.domains import KEYS, Domain, Registry
 from hermes.portal.domains.agents.reader.kanban import board_href
-from hermes.portal.model import Collection, Field, Link
+from hermes.portal.model import Collection, Link
 from hermes.portal.pages.attention import badge
-from hermes.portal.pages.domain import Frame, Tab, View
+from hermes.portal.pages.domain import Frame, Tab, View, profile_tabs
 from hermes.portal.pages.favorites import as_it_is_now, favorite_href
-from hermes.portal.query import PROFILE
+from hermes.portal.query import PROFILE, Query
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import signature
@@ -19,7 +19,6 @@ from hermes.portal.text.mask import mask
 from hermes.portal.text.urls import url
 
 RAIL_FAVORITES = 8
-READING = Field("count", "Still reading", None, "count", shown="reading…")
 _NAVIGATION = {
     "Overview": ("home", "attention", "activity"),
     "Chats": ("sessions", "usage"),
@@ -66,11 +65,8 @@ def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
     def href(key: str, domain: Domain | None) -> str:
         """The profile scope stays as it is."""
         if domain and domain.per_profile:
-            shows_one = view.section in registry and registry[view.section].per_profile
-            has_several = len(context.profiles()) > 1
-            return context.href(
-                key, None, profile or ("*" if has_several and not shows_one else "")
-            )
+            shows_all = len(context.profiles()) > 1 and not _shows_one_profile(view, registry)
+            return context.href(key, None, profile or ("*" if shows_all else ""))
         takes_profile = key in _TAKE_PROFILE or (domain and PROFILE in domain.filters)
         return url(key, profile=asked if takes_profile and asked != "*" else None)
 
@@ -91,9 +87,7 @@ def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
     own = [key for key in registry.keys if key not in KEYS]
     absent = {key for key in KEYS if key not in registry} | (set() if board else {"board"})
     groups = _NAVIGATION | {"More": (*own, *_NAVIGATION["More"])}
-    newest = [
-        as_it_is_now(registry, favorite) for favorite in saved.favorites[::-1][:RAIL_FAVORITES]
-    ]
+    newest = saved.favorites[::-1][:RAIL_FAVORITES]
     return Frame(
         now=context.now(),
         navigation={
@@ -104,8 +98,8 @@ def frame_for(view: View, registry: Registry, favorites: Favorites) -> Frame:
         spend=[field for field in spend.metrics if field.key.startswith("spent_")] if spend else [],
         favorites=[
             Link(favorite_href(favorite), mask(favorite.title or favorite.id))
-            for favorite in newest
-            if favorite
+            for starred in newest
+            if (favorite := as_it_is_now(registry, starred))
         ],
         starred=_saved_star(view, saved.favorites),
         cannot_star=saved.error if saved.newer else favorites.why_not_writable(),
@@ -136,37 +130,23 @@ def _in_use(registry: Registry) -> tuple[list[str], str] | None:
 
 
 def _saved_star(view: View, saved: Sequence[Favorite]) -> Favorite | None:
-    own = (favorite for favorite in saved if favorite.id in view.star_ids)
-    return next(
-        (
-            favorite
-            for favorite in own
-            if view.star and favorite.same(replace(view.star, id=favorite.id))
-        ),
-        None,
-    )
+    stars = [replace(view.star, id=name) for name in view.star_ids if view.star]
+    return next((favorite for favorite in saved if any(map(favorite.same, stars))), None)
 
 
 def _profile_switch(view: View, registry: Registry, shown: str) -> list[Tab]:
-    names = [profile.name for profile in registry.context.profiles()]
-    takes_profile = not view.record and any(declared.key == "profile" for declared in view.filters)
-    per_profile = view.section in registry and registry[view.section].per_profile
-    shown = shown or (registry.context.default_profile if per_profile else "*")
+    context, per_profile = registry.context, _shows_one_profile(view, registry)
+    shown = shown or (context.default_profile if per_profile else "*")
+    if not view.record and any(declared.key == "profile" for declared in view.filters):
+        return profile_tabs(context, view.path, view.query, shown)
+    tabs = profile_tabs(context, url(view.section), Query(), shown)
+    if per_profile:
+        return tabs
+    return [tab._replace(href=url("agents", tab.key.strip("*") or None)) for tab in tabs]
 
-    def href(name: str) -> str:
-        if takes_profile:
-            return view.query.where(profile=name).url(
-                view.path, collection=view.query.collection, sort=view.query.sort
-            )
-        if per_profile:
-            return url(view.section, profile=name)
-        return url("agents", None if name == "*" else name)
 
-    return [
-        Tab(name, "All profiles" if name == "*" else name, href(name), current=name == shown)
-        for name in ("*", *names)
-        if len(names) > 1
-    ]
+def _shows_one_profile(view: View, registry: Registry) -> bool:
+    return view.section in registry and registry[view.section].per_profile
 
 
 def _banner(context: Context) -> str:

@@ -158,7 +158,11 @@ def _main(view: View, frame: Frame, clock: Clock) -> str:
         f'<p class="progress" role="status">{escape(view.progress)}</p>' if view.progress else ""
     )
     used, unused = by_use(view)
-    whole_record = view.record and not view.query.collection
+
+    def panels(collections: Sequence[Collection]) -> str:
+        inner = "".join(section(collection, view, clock, said) for collection in collections)
+        return f'<div class="panels">{inner}</div>'
+
     return "".join(
         [
             banner,
@@ -166,34 +170,29 @@ def _main(view: View, frame: Frame, clock: Clock) -> str:
             _tabs(view.tabs, clock),
             progress,
             _overview(view.overview, clock, said) if view.overview else "",
-            _record(view.record, clock) if view.record and whole_record else "",
+            _record(view.record, clock) if view.record and not view.query.collection else "",
             controls(view),
-            '<div class="panels">',
-            *(section(shown, view, clock, said) for shown in used),
-            "</div>",
-            _unused(unused, view, clock, said),
+            panels(used),
+            _unused(unused, panels(unused)),
             f"<footer>Times are in {escape(view.zone.name)} · read-only · ",
             f"Hermes Portal {__version__}</footer>",
         ]
     )
 
 
-def _unused(collections: Sequence[Collection], view: View, clock: Clock, said: set[str]) -> str:
+def _unused(collections: Sequence[Collection], panels: str) -> str:
     if not collections:
         return ""
     names = escape(", ".join(collection.title for collection in collections))
-    inner = "".join(section(collection, view, clock, said) for collection in collections)
     summary = f"<summary>Nothing in: {names}</summary>"
-    return (
-        f'<details class="more unused-lists">{summary}<div class="panels">{inner}</div></details>'
-    )
+    return f'<details class="more unused-lists">{summary}{panels}</details>'
 
 
 def _heading(view: View, frame: Frame, clock: Clock) -> str:
     trail = "".join(pieces.link(href, escape(mask(label))) for href, label in view.crumbs)
     crumbs = f'<nav class="crumbs" aria-label="Breadcrumb">{trail}</nav>' if trail else ""
     record, query = view.record, view.query
-    marks = pieces.status(record) + pieces.badges(record) if record else ""
+    marks = pieces.marks(record) if record else ""
     formats = {"JSON": ".json"} if view.document or view.path == "/index" else {}
     if view.star:
         formats["Markdown"] = ".md"
@@ -237,7 +236,7 @@ def _overview(overview: Collection, clock: Clock, said: set[str]) -> str:
 
 
 def _record(record: Record, clock: Clock) -> str:
-    known = [field for field in record.fields if field.value not in (None, "", []) or field.shown]
+    known = [field for field in record.fields if field.is_known]
     is_long = len(known) > _FACTS_AT_A_GLANCE
     minor = [field for field in known if field.folded or (is_long and not field.column)]
     grid = pieces.facts(

@@ -1,7 +1,6 @@
 """Write the JSON twin of a page."""
 
 import json
-from functools import partial
 from typing import NamedTuple
 
 from hermes.portal.model import Collection, Count, Picker, Record
@@ -19,13 +18,15 @@ class _Style(NamedTuple):
 
 
 def to_json(value: object, zone: Zone = UTC_ZONE, base: str = "", compact: bool = False) -> str:
-    layout = partial(_layout, _Style(zone, base, compact))
-    indent = None if compact else 2
-    return json.dumps(value, default=layout, indent=indent, ensure_ascii=False) + "\n"
+    style, indent = _Style(zone, base, compact), None if compact else 2
 
+    def layout(own: Record | Collection) -> Document:
+        return _record(style, own) if isinstance(own, Record) else _collection(style, own)
 
-def _layout(style: _Style, value: Record | Collection) -> Document:
-    return _record(style, value) if isinstance(value, Record) else _collection(style, value)
+    text = json.dumps(
+        value, default=layout, indent=indent, ensure_ascii=False, check_circular=False
+    )
+    return text + "\n"
 
 
 def _record(style: _Style, record: Record) -> Document:

@@ -11,6 +11,7 @@ from hermes.portal.render.pieces import Clock
 
 MAX_BARS, MAX_STRIP = 120, 40
 _TOP, _HEIGHT, _FOOT = 10, 150, 24
+_BASE = _TOP + _HEIGHT
 _COLOURS = 6
 _UNITS = {"money": "Cost", "duration": "Time"}
 _UNTABBED = '<a tabindex="-1" '
@@ -69,7 +70,7 @@ def _view(
     label, grid = escape(f"{collection.title}, as a chart"), _grid(kinds[0], step, top, clock)
     return (
         f'<div><svg width="100%" height="{_TOP + _HEIGHT + _FOOT}" role="group"'
-        f' aria-label="{label}">{grid}{bars}{_axis(slots, width)}</svg>'
+        f' aria-label="{label}">{grid}{bars}<g class="axis">{_axis(slots, width)}</g></svg>'
         f'<ul class="legend">{legend}</ul></div>'
     )
 
@@ -104,7 +105,7 @@ def _nice_step(highest: float, sample: Field) -> float:
 def _grid(sample: Field, step: float, top: int, clock: Clock) -> str:
     lines = []
     for number in range(top + 1):
-        y, size = _TOP + _HEIGHT - number * _HEIGHT / top, number * step
+        y, size = _BASE - number * _HEIGHT / top, number * step
         tick = Field("", "", int(size) if size.is_integer() else size, sample.unit)
         text = escape(tick.text(clock.zone).removesuffix(".00" if step >= 1 else " "))
         lines.append(f'<line x1="0" x2="100%" y1="{y:.1f}" y2="{y:.1f}"/>')
@@ -125,13 +126,11 @@ def _bar(
     if record is None:
         return ""
     box = f'x="{left + width * 0.12:.2f}%" width="{width * 0.76:.2f}%"'
-    rectangles, y = (
-        [f'<rect class="slot" {box} y="{_TOP}" height="{_HEIGHT}"/>'],
-        _TOP + _HEIGHT + 0.0,
-    )
+    rectangles = [f'<rect class="slot" {box} y="{_TOP}" height="{_HEIGHT}"/>']
+    y: float = _BASE
     for field, size in stack:
         # The smallest day still shows, but a sliver does not crown every bar.
-        height = max(size * scale, 1.0) if size and y == _TOP + _HEIGHT else size * scale
+        height = max(size * scale, 1.0) if size and y == _BASE else size * scale
         y -= height
         rectangles.append(
             f'<rect class="{colours[field.key]}" {box} y="{y:.1f}" height="{height:.1f}"/>'

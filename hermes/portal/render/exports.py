@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 
 from hermes.portal.model import Collection, Field, Record, Value
 from hermes.portal.pages.domain import View
@@ -21,19 +21,15 @@ def to_csv(collection: Collection, base: str = "", bom: bool = False) -> Iterato
         yield "\ufeff"
     if collection.key == "overview":
         values = {"count": collection.count.value, **collection.values}
-        yield _lines([list(values), list(values.values())])
+        yield _lines([values.keys(), values.values()])
         return
     records = iter(collection.rows)
-    first = _batch(records)
-    own = ["id", "title", "subtitle", "status"]
-    fields = (field.key for record in first for field in record.fields)
-    keys = dict.fromkeys(chain(own, fields, ("body", "href")))
-    yield _lines([list(keys)])
-    batch = first
+    batch = _batch(records)
+    fields = (field.key for record in batch for field in record.fields)
+    keys = dict.fromkeys(["id", "title", "subtitle", "status", *fields, "body", "href"])
+    yield _lines([keys])
     while batch:
-        yield _lines(
-            [cells.get(key) for key in keys] for cells in (_cells(record, base) for record in batch)
-        )
+        yield _lines(map(_cells(record, base).get, keys) for record in batch)
         batch = _batch(records)
 
 
@@ -115,7 +111,7 @@ def _record(record: Record, zone: Zone, level: int) -> str:
 
 
 def _facts(fields: Sequence[Field], zone: Zone) -> str:
-    known = (field for field in fields if field.value is not None or field.shown)
+    known = (field for field in fields if field.is_known)
     lines = [f"- {_text(field.label)}: {_text(field.text(zone))}\n" for field in known]
     return "".join(lines) + "\n" if lines else ""
 

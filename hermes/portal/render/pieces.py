@@ -3,10 +3,10 @@
 import re
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from html import escape
 from pathlib import Path
+from typing import NamedTuple
 
 from hermes.portal.model import Field, Link, Record
 from hermes.portal.pages.home import tile_styles
@@ -14,13 +14,11 @@ from hermes.portal.text.markdown import markdown_html, title_html, typed_html
 from hermes.portal.text.mask import MARK_OFF, MARK_ON, aliased, mask
 from hermes.portal.text.times import Zone, epoch_time, iso_stamp, relative_time
 
-NUMERIC = ("count", "money", "tokens", "bytes", "duration", "share")
 _BACKTICKS = re.compile(r"`([^`\n]{1,200})`")
 _GAUGE_WARNS, _GAUGE_FULL = 0.85, 1.0
 
 
-@dataclass(frozen=True)
-class Clock:
+class Clock(NamedTuple):
     """The moment and the zone that a page is drawn for."""
 
     now: float
@@ -131,33 +129,35 @@ def badges(record: Record) -> str:
     return "".join(f'<span class="badge">{escape(badge)}</span>' for badge in shown if badge)
 
 
+def marks(record: Record) -> str:
+    return status(record) + badges(record)
+
+
 _DIFF_LINES = {"+": ' class="added"', "-": ' class="removed"', "@": ' class="hunk"'}
 
 
 def body(record: Record, top: int = 3) -> str:
     if not record.body:
         return ""
-    key = ("body", top)
-    if key not in record.drawn:
-        if record.format == "markdown":
-            html = (
-                f'<div class="prose">{markdown_html(mask(record.body), record.targets, top)}</div>'
-            )
-        elif record.format == "typed":
-            html = f'<div class="plain typed">{typed_html(mask(record.body))}</div>'
-        elif record.format == "code":
-            html = f"<pre><code>{escape(record.body)}</code></pre>"
-        elif record.format in ("source", "diff"):
-            lines = record.body.removesuffix("\n").split("\n")
-            kinds = _DIFF_LINES if record.format == "diff" else {}
-            inner = "".join(
-                f"<span{kinds.get(line[:1], '')}>{escape(line)}\n</span>" for line in lines
-            )
-            html = f'<pre class="{record.format}-lines"><code>{inner}</code></pre>'
-        else:
-            html = f'<div class="plain">{marked(record.body)}</div>'
-        record.drawn[key] = html
-    return record.drawn[key]
+    if top not in record.drawn:
+        record.drawn[top] = _body(record, top)
+    return record.drawn[top]
+
+
+def _body(record: Record, top: int) -> str:
+    text, kind = mask(record.body), record.format
+    if kind == "markdown":
+        return f'<div class="prose">{markdown_html(text, record.targets, top)}</div>'
+    if kind == "typed":
+        return f'<div class="plain typed">{typed_html(text)}</div>'
+    if kind == "code":
+        return f"<pre><code>{escape(text)}</code></pre>"
+    if kind == "plain":
+        return f'<div class="plain">{marked(text)}</div>'
+    classes = _DIFF_LINES if kind == "diff" else {}
+    lines = text.removesuffix("\n").split("\n")
+    inner = "".join(f"<span{classes.get(line[:1], '')}>{escape(line)}\n</span>" for line in lines)
+    return f'<pre class="{kind}-lines"><code>{inner}</code></pre>'
 
 
 def links(items: Sequence[Link]) -> str:

@@ -8,7 +8,7 @@ from itertools import groupby
 
 from hermes.portal.model import Collection, Field, Record
 from hermes.portal.render import pieces
-from hermes.portal.render.pieces import NUMERIC, Clock
+from hermes.portal.render.pieces import Clock
 from hermes.portal.text.search_words import word_spans
 
 _NEVER_CUT = 24  # characters; a longer cell may end in an ellipsis
@@ -39,7 +39,7 @@ def table(collection: Collection, clock: Clock, sorter: Sorter | None) -> str:
 
 
 def _css(field: Field) -> str:
-    return "num" if field.unit in (*NUMERIC, "time") else "text"
+    return "text" if field.unit == "text" else "num"
 
 
 def _heading(field: Field, sorter: Sorter | None, css: str) -> str:
@@ -52,8 +52,9 @@ def _row(record: Record, columns: dict[str, Field], has_status: bool, clock: Clo
     own = {field.key: field for field in record.fields}
     cells = [f'<td class="state">{pieces.status(record)}</td>'] if has_status else []
     for key, column in columns.items():
-        value = pieces.figure(own[key], clock) if key in own else ""
-        text = own[key].text(clock.zone) if key in own and column.unit == "text" else ""
+        field = own.get(key)
+        value = pieces.figure(field, clock) if field else ""
+        text = field.text(clock.zone) if field and column.unit == "text" else ""
         marks = f'class="{_css(column)}" data-label="{escape(column.label)}"'
         marks += f' title="{escape(text)}"' if len(text) > _NEVER_CUT else ""
         cells.append(f"<td {marks}>{value}</td>")
@@ -78,8 +79,11 @@ _SIDES = {"+": "added", "-": "removed"}
 
 
 def cards(collection: Collection, clock: Clock) -> str:
-    inner = "".join(_card(record, clock.of(record)) for record in collection.records)
-    return f'<ul class="cards">{inner}</ul>'
+    return f'<ul class="cards">{_cards(collection.records, clock)}</ul>'
+
+
+def _cards(records: Sequence[Record], clock: Clock) -> str:
+    return "".join(_card(record, clock.of(record)) for record in records)
 
 
 def lanes(collection: Collection, clock: Clock) -> str:
@@ -96,14 +100,12 @@ def lanes(collection: Collection, clock: Clock) -> str:
 def _lane(name: str, records: list[Record], size: Field | None, clock: Clock) -> str:
     count, more = f"{len(records):,}", ""
     if size and size.value != len(records):
-        whole = size.text(clock.zone)
-        count, more = (
-            whole,
-            pieces.link(size.href, f"Showing {count} of {whole}. Show all", "more-cards"),
+        count = size.text(clock.zone)
+        more = pieces.link(
+            size.href, f"Showing {len(records):,} of {count}. Show all", "more-cards"
         )
     head = f'<h3>{escape(name or "No lane")} <span class="dim">{count}</span></h3>'
-    inner = "".join(_card(record, clock.of(record)) for record in records)
-    return f'<div class="lane">{head}<ul>{inner}</ul>{more}</div>'
+    return f'<div class="lane">{head}<ul>{_cards(records, clock)}</ul>{more}</div>'
 
 
 def diff(collection: Collection, clock: Clock) -> str:
@@ -113,16 +115,13 @@ def diff(collection: Collection, clock: Clock) -> str:
 
 
 def _head(record: Record) -> str:
-    title = pieces.title(record)
     subtitle = f'<p class="sub">{pieces.marked(record.subtitle)}</p>' if record.subtitle else ""
-    return (
-        f'<div class="head">{title}{pieces.status(record)}{pieces.badges(record)}</div>{subtitle}'
-    )
+    return f'<div class="head">{pieces.title(record)}{pieces.marks(record)}</div>{subtitle}'
 
 
 def _figures(record: Record, clock: Clock) -> str:
-    known = (field for field in record.fields if field.value not in (None, "") or field.shown)
-    return pieces.facts([field for field in known if field.column], clock, "pairs")
+    shown = [field for field in record.fields if field.column and field.is_known]
+    return pieces.facts(shown, clock, "pairs")
 
 
 def _card(record: Record, clock: Clock) -> str:
@@ -182,9 +181,7 @@ def _calls(record: Record) -> list[Record]:
 def _likeness(record: Record) -> object:
     """Equal for calls that repeat each other with no word between."""
     calls = _calls(record)
-    if record.divider:
-        return record.id
-    if record.group == CALL or (calls and not record.body):
+    if not record.divider and (record.group == CALL or (calls and not record.body)):
         return record.badges, [(call.title, call.body, call.links) for call in calls]
     return record.id
 
@@ -226,12 +223,9 @@ def _marked(html: str, words: Sequence[str] | None) -> str:
 
 
 def _times(run: Sequence[Record]) -> Iterator[float]:
-    fields = (field for record in (run[0], run[-1]) for field in record.fields)
-    return (
-        field.value
-        for field in fields
-        if field.unit == "time" and isinstance(field.value, float | int)
-    )
+    for field in (*run[0].fields, *run[-1].fields):
+        if field.unit == "time" and isinstance(field.value, float | int):
+            yield field.value
 
 
 def _entry(record: Record, nested: _Nested, clock: Clock, meta: str = "") -> str:
@@ -251,7 +245,7 @@ def _entry(record: Record, nested: _Nested, clock: Clock, meta: str = "") -> str
         else:
             parts.append(_together(run, nested, clock))
     inner = "".join(parts)
-    head = f"<b>{escape(record.title)}</b>{pieces.status(record)}{pieces.badges(record)}"
+    head = f"<b>{escape(record.title)}</b>{pieces.marks(record)}"
     links = pieces.links(record.links)
     anchor = f'id="{escape(record.id)}"' + ("" if record.marks is None else " data-wanted")
     subtitle = f'<span class="sub">{escape(record.subtitle)}</span>' if record.subtitle else ""

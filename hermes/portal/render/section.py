@@ -17,21 +17,19 @@ from hermes.portal.text.mask import aliased, mask
 
 def controls(view: View) -> str:
     menus = {picker.query_key: picker for picker in view.pickers}
-    inputs, hidden = [], [("collection", view.query.collection), ("sort", view.query.sort)]
+    inputs, days = list[str](), list[str]()
+    hidden = [("collection", view.query.collection), ("sort", view.query.sort)]
     for declared in view.filters:
         values = view.query.all(declared.key)
         if declared.key in menus:
             inputs.append(_menu(menus[declared.key]))
         elif declared.control == "box":
-            inputs.append(_box(declared, view.query))
+            (days if declared.kind == "date" else inputs).append(_box(declared, view.query))
         else:
             hidden += [(declared.key, value) for value in values[:1]]
         hidden += [(declared.key, value) for value in values[1:]]
-    if days := [control for control in inputs if 'type="date"' in control]:  # they wrap as one
-        inputs = [
-            *(control for control in inputs if control not in days),
-            f"<div>{''.join(days)}</div>",
-        ]
+    if days:  # they wrap as one
+        inputs.append(f"<div>{''.join(days)}</div>")
     form = ""
     if inputs:
         kept = (
@@ -122,7 +120,7 @@ def section(collection: Collection, view: View, clock: Clock, said: set[str]) ->
         inner += pager if collection.previous and collection.display == "thread" else ""
         inner += _records(collection, clock, _sorter(collection, view) if own else None) + pager
     css = "panel" + (" half" if collection.half and not view.query.collection else "")
-    css += " bare" if collection.display == "cards" and bool(collection.records) else ""
+    css += " bare" if collection.display == "cards" and collection.records else ""
     panel = f'<section class="{css}" id="{escape(collection.key)}">{head}{inner}</section>'
     if collection.folded:
         line = f"<summary>{escape(collection.title)} {tally}</summary>"
@@ -219,10 +217,9 @@ def _empty(collection: Collection) -> str:
 
 def _records(collection: Collection, clock: Clock, sorter: Sorter | None) -> str:
     if draw := _DISPLAYS.get(collection.display):
-        is_long_gallery = draw is cards and collection.rows.total > _GALLERY_AT_A_GLANCE
-        return (_sort_links(collection, sorter) if sorter and is_long_gallery else "") + draw(
-            collection, clock
-        )
+        if sorter and draw is cards and collection.rows.total > _GALLERY_AT_A_GLANCE:
+            return _sort_links(collection, sorter) + draw(collection, clock)
+        return draw(collection, clock)
     drawn = chart(collection, clock) if collection.display == "series" else ""
     return drawn + (table(collection, clock, sorter) if collection.records else "")
 

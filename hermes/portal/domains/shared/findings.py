@@ -11,7 +11,7 @@ from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, entries
-from hermes.portal.sources.home import DEFAULT, OtherHome, Profile, exists
+from hermes.portal.sources.home import DEFAULT, Profile, exists
 from hermes.portal.sources.sqlite import Database, sample
 from hermes.portal.text.times import DAY, exact_time
 from hermes.portal.text.values import as_mapping
@@ -91,16 +91,13 @@ def _is_gone(path: Path) -> bool:
 
 def _lost_file(context: Context, profile: Profile, name: str, sign: str) -> Finding:
     path = profile.path / name
-    hrefs = {
-        "state.db": context.href("sessions", None, profile.name),
-        "cron/jobs.json": context.href("cron", None, profile.name),
-    }
+    domain = {"state.db": "sessions", "cron/jobs.json": "cron"}.get(name)
     return Finding(
         "source_missing",
         "error",
         profile.name,
         f"{path.name} is gone",
-        hrefs.get(name, "/agents"),
+        context.href(domain, None, profile.name) if domain else "/agents",
         f"{path} does not exist. {sign} {_KEY_FILES[name]}",
         fix="Put it back from a snapshot or a backup. If you removed it on purpose, add this "
         "finding's key to `ignore` in settings.toml.",
@@ -185,7 +182,8 @@ def home_findings(context: Context) -> Iterator[Finding]:
                 subject=root.other.name,
                 read_from=[settings.path],
             )
-    for home in _missing_homes(context):
+    present = {root.other for root in roots}
+    for home in (home for home in settings.homes if home not in present):
         yield Finding(
             "source_unreadable",
             "error",
@@ -198,11 +196,6 @@ def home_findings(context: Context) -> Iterator[Finding]:
             read_from=[home.root],
         )
     yield from lost_files(context)
-
-
-def _missing_homes(context: Context) -> list[OtherHome]:
-    present = {root.other for root in context.roots()}
-    return [home for home in context.settings().homes if home not in present]
 
 
 def _why_no_home(root: Path) -> str:

@@ -4,8 +4,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, timedelta
 from functools import lru_cache, partial
-from operator import itemgetter
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple, TypeVar
 
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.parts import Column
@@ -17,7 +17,7 @@ from hermes.portal.sources.files import source
 from hermes.portal.sources.home import Profile
 from hermes.portal.sources.jobs import read_jobs
 from hermes.portal.sources.sqlite import Database
-from hermes.portal.store.ledger import Day, tally_of_days
+from hermes.portal.store.ledger import tally_of_days
 from hermes.portal.store.messages import first_words
 from hermes.portal.store.session_index import SessionTable, unknown_keys
 from hermes.portal.store.session_rows import Session
@@ -39,8 +39,12 @@ TITLE_LENGTH = 90
 _OPENINGS_KEPT_SECONDS = 4
 TREND_RUNS = 7
 _FIRST_CHAT = "Hermes creates it with the profile's first chat."
-_PERIODS = ((1, "Today"), (7, "Last 7 days"), (30, "Last 30 days"), (90, "Last 90 days"))
-PERIOD_OPTIONS = [(str(days), label) for days, label in _PERIODS]
+PERIOD_OPTIONS = [
+    ("1", "Today"),
+    ("7", "Last 7 days"),
+    ("30", "Last 30 days"),
+    ("90", "Last 90 days"),
+]
 
 
 class SessionRow(NamedTuple):
@@ -169,17 +173,13 @@ def _openings(
     return known
 
 
-def _spend_of(session: Session) -> Spend:
-    return session.spend
-
-
 _COLUMNS: tuple[Column[Session], ...] = (
     Column("source", "Source", lambda session: named(session.source)),
     Column("model", "Model", lambda session: named(session.model)),
     Column("provider", "Provider", lambda session: named(session.provider)),
     Column("messages", "Messages", lambda session: session.messages, "count"),
     Column("total_tokens", "Tokens", lambda session: session.spend.total_tokens, "tokens"),
-    *cost_columns(_spend_of),
+    *cost_columns(attrgetter("spend")),
     Column("started_at", "Started", lambda session: session.started_at, "time"),
     Column("last_active_at", "Last active", lambda session: session.last_active, "time"),
 )
@@ -272,22 +272,23 @@ def _record(
         Field("job", "Job", job, column=False),
     ]
     badges = [
-        relation if relation != session.source else "",
+        relation if relation and relation != session.source else "",
         "archived" if session.archived else "",
+        "implausible cost" if session.spend.implausible else "",
     ]
     return Record(
         session.id,
         title,
         "",
-        [*filter(None, badges), *(["implausible cost"] if session.spend.implausible else [])],
+        badges,
         blanked(fields, unknown),
         href=url("sessions", session.id, profile=None if is_default else profile),
     )
 
 
 class StoreDomain(SnapshotDomain[Stores]):
-    per_profile: ClassVar[bool] = True
-    live: ClassVar[bool] = True
+    per_profile = True
+    live = True
 
     def read(self) -> Stores:
         return session_tables(self.context)
@@ -300,9 +301,8 @@ class StoreDomain(SnapshotDomain[Stores]):
     def tables(self, stores: Stores, query: Query) -> list[SessionTable]:
         """The readable stores that the query covers. With none, it raises the reason."""
         covered = self._covered(stores, query)
-        if error := common_failure(
-            store if isinstance(store, Unreadable) else None for store in covered
-        ):
+        errors = (store if isinstance(store, Unreadable) else None for store in covered)
+        if error := common_failure(errors):
             advice = _FIRST_CHAT if error.missing else "`hermes-portal doctor` may tell more."
             raise Unreadable(error.path, error.cause, missing=error.missing, advice=advice)
         return [store for store in covered if isinstance(store, SessionTable)]
@@ -326,7 +326,7 @@ class StoreDomain(SnapshotDomain[Stores]):
 
     def _covered(self, stores: Stores, query: Query) -> list[SessionTable | Unreadable]:
         name = self.shown_profile(query)
-        return list(stores.values()) if name == "*" else [stores[name]] if name in stores else []
+        return [store for profile, store in stores.items() if name in ("*", profile)]
 
 
 def readable(stores: Stores) -> list[SessionTable]:
@@ -383,7 +383,7 @@ def recent_cost_field(context: Context, profile: Profile, job_id: str, days: int
     first = table.zone.day(context.now()) - timedelta(days - 1)
     spend = table.ledger.narrowed("job", job_id).between(first, None).tally().spend
     href = context.href("usage", None, profile.name, job=job_id, days=days)
-    return next(iter(blanked([cost_field(spend, key, label, href)], unknown_keys([table]))))
+    return blanked([cost_field(spend, key, label, href)], unknown_keys([table]))[0]
 
 
 def job_cost_fields(context: Context, table: SessionTable, job_id: str) -> list[Field]:
@@ -403,8 +403,8 @@ def job_cost_trend(context: Context, table: SessionTable, job_id: str) -> Collec
     """The job's spend by day, as a chart."""
     by_day = table.ledger.narrowed("job", job_id).by_day()
 
-    def record(pair: tuple[date, Sequence[Day]]) -> Record:
-        day, tally = pair[0].isoformat(), tally_of_days(pair[1])
+    def record(on: date) -> Record:
+        day, tally = on.isoformat(), tally_of_days(by_day[on])
         fields = [
             Field("sessions", "Sessions", tally.sessions, "count"),
             Field("total_tokens", "Tokens", tally.spend.total_tokens, "tokens"),
@@ -414,7 +414,7 @@ def job_cost_trend(context: Context, table: SessionTable, job_id: str) -> Collec
         return Record(day, day, fields=blanked(fields, unknown_keys([table])), href=href)
 
     return Collection.of(
-        paged([(day, own) for day, own in by_day.items() if day], record),
+        paged(list(filter(None, by_day)), record),
         "days on which the job or its subagents used a model",
         display="series",
         plot=[COST, "total_tokens"],

@@ -72,20 +72,17 @@ _WORDS = {
 }
 
 
-def cause_of(found: "Lookup") -> str:
-    return _WORDS[found.refusal][0]
-
-
 def why_refused(found: "Lookup") -> str:
     """A clause, with the files at fault where the name alone does not lead to them."""
+    cause, _ = _WORDS[found.refusal]
     if found.refusal not in ("ambiguous", "bundle_encoding"):
-        return cause_of(found)
+        return cause
     more = [f"{len(found.paths) - _MAX_PATHS:,} more"] if len(found.paths) > _MAX_PATHS else []
     paths = found.paths[:_MAX_PATHS]
     # What all the paths share says nothing about which file is which.
     shared = len(commonprefix(paths).rpartition(os.sep)[0]) + 1 if paths[1:] else 0
     names = [path[shared if shared > 1 else 0 :] for path in paths]
-    return f"{cause_of(found)} ({', '.join([*names, *more])})"
+    return f"{cause} ({', '.join([*names, *more])})"
 
 
 def fix_for(found: "Lookup") -> str:

@@ -18,15 +18,13 @@ from hermes.portal.domains.shared.sessions import (
     readable,
 )
 from hermes.portal.domains.usage import findings, totals, views
-from hermes.portal.domains.usage.reader import DIMENSIONS, PERIOD, Scope
+from hermes.portal.domains.usage.reader import DIMENSIONS, PERIOD, WITH_PAGES, Scope
 from hermes.portal.model import Collection, Count, Field, Finding, Link, Record, rows_of
 from hermes.portal.query import DAYS, FROM, PROFILE, SINCE, TO, Filter, Query, is_day
 from hermes.portal.sources.context import Context
 from hermes.portal.store.ledger import tally_of_days
 from hermes.portal.store.session_index import SessionTable
 from hermes.portal.text.mask import matching
-
-_WITH_PAGES = ("model", "provider")
 
 
 class Usage(StoreDomain):
@@ -37,10 +35,7 @@ class Usage(StoreDomain):
     filters = (
         PROFILE,
         replace(DAYS, where="both"),
-        *(
-            Filter(key, key.title(), f"Spend of one {key}", control="menu", where="both")
-            for key in DIMENSIONS
-        ),
+        *(Filter(key, key.title(), f"Spend of one {key}", where="both") for key in DIMENSIONS),
         Filter(
             "price_as",
             "Price as",
@@ -51,7 +46,9 @@ class Usage(StoreDomain):
         replace(SINCE, control="none", where="both"),
         replace(FROM, where="both"),
         replace(TO, where="both"),
-        Filter("by", "Kind", "What the id names", "text", "none", False, "record", _WITH_PAGES),
+        Filter(
+            "by", "Kind", "What the id names", control="none", where="record", choices=WITH_PAGES
+        ),
     )
 
     def summarise(self, snapshot: Stores, query: Query) -> Collection:
@@ -101,7 +98,7 @@ class Usage(StoreDomain):
     def page(self, snapshot: Stores, record_id: str, query: Query) -> Detail | None:
         asked = query.get("profile")
         names = [asked] if asked else [profile.name for profile in self.candidates(query)]
-        kinds = [query.get("by")] if query.get("by") else _WITH_PAGES
+        kinds = [query.get("by")] if query.get("by") else WITH_PAGES
         day = date.fromisoformat(record_id) if is_day(record_id) and not query.get("by") else None
         for name in names:
             tables = [table for table in readable(snapshot) if name in ("*", table.profile.name)]
@@ -115,8 +112,8 @@ class Usage(StoreDomain):
         return None
 
     def find(self, snapshot: Stores, text: str, query: Query) -> Collection:
-        scope = self._scope(snapshot, Query({"profile": (query.get("profile") or "*",)}))
-        routes = [(k, *pair) for k in _WITH_PAGES for pair in scope.ledger.split(k).items()]
+        scope = self._scope(snapshot, Query().where(profile=query.get("profile") or "*"))
+        routes = [(k, *pair) for k in WITH_PAGES for pair in scope.ledger.split(k).items()]
         records = [
             Record(
                 name, name, kind, fields=cost_fields(tally.spend), href=scope.href(name, by=kind)
@@ -170,10 +167,9 @@ class Usage(StoreDomain):
         def profiles() -> Collection:
             everyone = query.where(profile="*")
             found = views.by_profile(self._scope(snapshot, everyone), record_id)
-            notes, sources = self.notes(snapshot, everyone), self.sources(everyone)
             return found.but(
-                notes=notes,
-                sources=sources,
+                notes=self.notes(snapshot, everyone),
+                sources=self.sources(everyone),
                 incomplete=self.left_out(snapshot, everyone) if query.collection else (),
             )
 

@@ -93,8 +93,8 @@ def _cause(scope: Scope, size: Callable[[Spend], float]) -> str:
     chat = max(shares, key=lambda candidate: size(candidate.spend))
     (title,) = titles(scope.context, [row_of(scope, chat)])
     most, cause = chat.spend, f"“{title}”{where(chat.profile)} made {part(chat.spend)} of it"
-    for table in scope.tables:
-        for job, tally in scope.ledger_of(table).split("job").items():
+    for table, own in scope.ledgers.items():
+        for job, tally in own.split("job").items():
             if size(tally.spend) >= size(most) * 0.999:  # a job's only run is that job
                 name, most = job_names(scope.context, table).get(job) or job, tally.spend
                 runs = plural(len(runs_of(scope, table, job)), "run")
@@ -187,7 +187,7 @@ def over_budget(everyone: Scope) -> Iterator[Finding]:
 def prices_for_no_model(everyone: Scope) -> Iterator[Finding]:
     """Only a likely misspelling is an alarm, since a price may be kept for `price_as`."""
     context = everyone.context
-    for name, nearest in unused_prices(context, everyone.tables).items():
+    for name, nearest in unused_prices(everyone).items():
         is_alike = SequenceMatcher(None, name.lower(), nearest.lower()).ratio() >= _MISSPELT
         is_needed = is_alike and everyone.ledger.split("model")[nearest].spend.unpriced_tokens
         yield Finding(
@@ -195,7 +195,7 @@ def prices_for_no_model(everyone: Scope) -> Iterator[Finding]:
             "warning" if is_needed else "info",
             DEFAULT,
             f"The price for {name} matches no model in use",
-            everyone.query.url("/usage", collection="prices"),
+            everyone.list_href("prices"),
             f"The nearest model in use is {nearest}." if nearest else "",
             fix=f"If the name is misspelt, correct it in {context.settings().path}.",
             subject=name,

@@ -16,6 +16,7 @@ from hermes.portal.text.urls import url
 
 PERIOD = ("days", "from", "to", "since")
 DIMENSIONS = ("model", "provider", "source", "task", "folder", "job")
+WITH_PAGES = ("model", "provider")
 _PRUNING_KEPT_SECONDS = 2.0
 
 
@@ -25,11 +26,15 @@ class Scope:
     tables: Sequence[SessionTable]
     query: Query
 
-    def start(self, table: SessionTable) -> float | None:
-        """The moment that `since` names."""
+    def start(self, table: SessionTable) -> float:
+        """The moment that `since` names, or 0."""
         since = self.query.get("since")
         moment = since_moment(since, self.context.now(), table.zone) if since else None
-        return max(moment, EARLIEST) if moment else None
+        return max(moment, EARLIEST) if moment else 0
+
+    @property
+    def has_start(self) -> bool:
+        return any(map(self.start, self.tables))
 
     def period(self, table: SessionTable) -> tuple[date | None, date | None]:
         """The first and last day that count, in whole or in part."""
@@ -38,11 +43,8 @@ class Scope:
             first = max(first or date.min, table.zone.day(start))
         return first, last
 
-    def ledger_of(self, table: SessionTable) -> Ledger:
-        return self._ledgers[table]
-
     @cached_property
-    def _ledgers(self) -> dict[SessionTable, Ledger]:
+    def ledgers(self) -> dict[SessionTable, Ledger]:
         ledgers = {}
         for table in self.tables:
             start = self.start(table)
@@ -74,20 +76,17 @@ class Scope:
 
     @cached_property
     def ledger(self) -> Ledger:
-        ledgers = tuple(self._ledgers.values())
+        ledgers = tuple(self.ledgers.values())
         return ledgers[0] if len(ledgers) == 1 else combined(ledgers)
 
     @cached_property
     def tally(self) -> Tally:
         """Each profile keeps its own sum, so a message in one redoes only that one."""
-        return merge([ledger.tally() for ledger in self._ledgers.values()])
+        return merge([ledger.tally() for ledger in self.ledgers.values()])
 
     @cached_property
     def unknown(self) -> frozenset[str]:
         return unknown_keys(self.tables)
-
-    def table(self, profile: str) -> SessionTable:
-        return next(table for table in self.tables if table.profile.name == profile)
 
     def where(self, **filters: str) -> "Scope":
         return Scope(self.context, self.tables, self.query.where(**filters))
@@ -98,8 +97,7 @@ class Scope:
 
     def href(self, record_id: str | None = None, /, **filters: str) -> str:
         """A usage page under these filters and the given ones."""
-        return url("usage", record_id, **self._filters | filters)
+        return url("usage", record_id, **dict(self.query.pairs()) | filters)
 
-    @cached_property
-    def _filters(self) -> dict[str, str]:
-        return dict(self.query.pairs())
+    def list_href(self, collection: str) -> str:
+        return self.query.url("/usage", collection=collection)

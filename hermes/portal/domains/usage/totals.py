@@ -16,18 +16,22 @@ from hermes.portal.domains.shared.sessions import (
     named,
     token_fields,
 )
-from hermes.portal.domains.usage.reader import Scope
+from hermes.portal.domains.usage.reader import WITH_PAGES, Scope
 from hermes.portal.domains.usage.views import whole_days_note
 from hermes.portal.model import Collection, Count, Field, Record, paged
-from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.store.prices import Quote, find_price, saved_lists
-from hermes.portal.store.session_index import SessionTable
 from hermes.portal.store.spend import MAIN_TASK, UNKNOWN_NAME, Spend, total
 from hermes.portal.text.numbers import compact, money, plural, share
 
 _PRICE_LABELS = ("Input", "Output", "Cache read", "Cache write")
-_UNRECORDED = "Reviews of chats before Hermes 0.22. Only its log has their tokens, so no total does"
+_UNRECORDED = Field(
+    "unrecorded_tokens",
+    "Reviews not counted",
+    None,
+    "tokens",
+    hint="Reviews of chats before Hermes 0.22. Only its log has their tokens, so no total does",
+)
 _LEAST_DAYS = 7  # the first days of a month are too few to set its pace
 _WORTH_NAMING = 0.1  # of the total
 # A key, a label, and how many days ago the period begins and ends.
@@ -51,20 +55,19 @@ def what_if_field(scope: Scope) -> Field:
         f"Priced as {other}" if other else "Priced as another model",
         quote.cost(scope.tally.spend) if quote and "total_tokens" not in scope.unknown else None,
         "money",
-        scope.query.url("/usage", collection="prices"),
+        scope.list_href("prices"),
         bool(other),
         "All the same tokens, at the prices of the model that `price_as` names",
     )
 
 
-def unused_prices(context: Context, tables: Sequence[SessionTable]) -> dict[str, str]:
+def unused_prices(everyone: Scope) -> dict[str, str]:
     """Each price in the settings that fits no model in use, with the nearest model that is."""
-    settings = context.settings()
+    settings = everyone.context.settings()
     if not settings.prices:
         return {}
-    ledgers = [table.ledger for table in tables]
-    models = {model.lower(): model for ledger in ledgers for model in ledger.split("model")}
-    providers = {name.lower() for ledger in ledgers for name in ledger.split("provider")}
+    models = {model.lower(): model for model in everyone.ledger.split("model")}
+    providers = {name.lower() for name in everyone.ledger.split("provider")}
     models.pop(UNKNOWN_NAME, None)
     routes = {f"{provider}/{model}" for provider in providers for model in models}
     unused = {}
@@ -98,8 +101,8 @@ def _price_field(label: str, usd: float | None) -> Field:
 def prices(scope: Scope) -> Collection:
     """The price behind each completed or what-if cost, and where it is written."""
     grouped: dict[tuple[str, Quote | None], list[Spend]] = {}
-    for table in scope.tables:
-        for (model, provider), spend in scope.ledger_of(table).unpriced().items():
+    for table, ledger in scope.ledgers.items():
+        for (model, provider), spend in ledger.unpriced().items():
             quote = find_price(scope.context, table.profile, model, provider)
             grouped.setdefault((model, quote), []).append(spend)
     rows = [(model, quote, total(spends), "") for (model, quote), spends in grouped.items()]
@@ -133,7 +136,7 @@ def prices(scope: Scope) -> Collection:
 
 def _logged_by_model(scope: Scope) -> dict[str, CallSum] | str:
     """Or why the log cannot tell."""
-    if narrowed := [key for key in scope.narrowing if key not in ("model", "provider")]:
+    if narrowed := [key for key in scope.narrowing if key not in WITH_PAGES]:
         return f"the log does not name a call's {narrowed[0]}"
     model, provider = scope.query.get("model"), scope.query.get("provider")
     grouped: dict[str, list[CallSum]] = {}
@@ -150,13 +153,10 @@ def _logged_by_model(scope: Scope) -> dict[str, CallSum] | str:
 
 def unrecorded_field(scope: Scope) -> Field:
     found, tokens = _logged_by_model(scope), None
-    if found and not isinstance(found, str) and not any(map(scope.start, scope.tables)):
+    if found and not isinstance(found, str) and not scope.has_start:
         tokens = add_up(found.values()).unrecorded
-    href = scope.query.url("/usage", collection="model-calls")
-    label = "Reviews not counted"
-    return Field(
-        "unrecorded_tokens", label, tokens, "tokens", href, bool(tokens), _UNRECORDED, folded=True
-    )
+    href = scope.list_href("model-calls")
+    return _UNRECORDED._replace(value=tokens, href=href, column=bool(tokens))
 
 
 def model_calls(scope: Scope) -> Collection:
@@ -166,6 +166,8 @@ def model_calls(scope: Scope) -> Collection:
     if isinstance(found := _logged_by_model(scope), str):
         return Collection(Count(None, f"unavailable -- {found}"), sources=sources)
 
+    has_unrecorded = any(logged.unrecorded for logged in found.values())
+
     def record(pair: tuple[str, CallSum]) -> Record:
         name, own = pair
         cached = own.cached / own.prompt if own.prompt else None
@@ -174,14 +176,7 @@ def model_calls(scope: Scope) -> Collection:
             Field("mean_seconds", "Mean time", own.seconds / own.calls, "duration"),
             Field("mean_prompt_tokens", "Mean prompt", own.prompt // own.calls, "tokens"),
             Field("cache_hit_share", "Cache hits", cached, "share"),
-            Field(
-                "unrecorded_tokens",
-                "Reviews not counted",
-                own.unrecorded,
-                "tokens",
-                column=any(logged.unrecorded for logged in found.values()),
-                hint=_UNRECORDED,
-            ),
+            _UNRECORDED._replace(value=own.unrecorded, column=has_unrecorded),
         ]
         stored = name in scope.ledger.split("model")
         return Record(
@@ -211,10 +206,9 @@ class Month(NamedTuple):
 
 def this_month(scope: Scope) -> Month:
     """Each profile's month is the calendar month of its own zone."""
-    timeless, now = scope.timeless, scope.context.now()
-    spends, to_come, firsts = [], 0.0, []
-    for table in scope.tables:
-        ledger, zone, today = timeless.ledger_of(table), table.zone, table.zone.day(now)
+    now, spends, to_come, firsts = scope.context.now(), [], 0.0, []
+    for table, ledger in scope.timeless.ledgers.items():
+        zone, today = table.zone, table.zone.day(now)
         first = today.replace(day=1)
         end = zone.midnight((first + timedelta(31)).replace(day=1))
         since = min(first, today - timedelta(_LEAST_DAYS - 1))
@@ -264,8 +258,8 @@ def total_fields(scope: Scope, month: Sequence[Field] = ()) -> Sequence[Field]:
     """What it cost, then why; the other figures are folded."""
     tally = scope.tally
     spend = tally.spend
-    sessions = scope.query.url("/usage", collection="top-sessions")
-    tokens = scope.query.url("/usage", collection="tokens")
+    sessions = scope.list_href("top-sessions")
+    tokens = scope.list_href("tokens")
     cost, estimate = cost_fields(spend, href=sessions)
     main = scope.ledger.split("task").get(MAIN_TASK, tally).spend
     first = [
@@ -372,7 +366,7 @@ def pruning_note(scope: Scope) -> str:
 def recent_spend(scope: Scope) -> Iterator[Field]:
     """For the rail and the home page. Each profile's days are those of its own zone."""
     timeless, now = scope.timeless, scope.context.now()
-    ledgers = [(timeless.ledger_of(table), table.zone.day(now)) for table in scope.tables]
+    ledgers = [(ledger, table.zone.day(now)) for table, ledger in timeless.ledgers.items()]
     for key, label, first, last in _RECENT:
         spans = [own.between(on - timedelta(first), on - timedelta(last)) for own, on in ledgers]
         spend = total(span.tally().spend for span in spans)

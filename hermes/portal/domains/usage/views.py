@@ -3,11 +3,9 @@
 from bisect import bisect_left, bisect_right
 from calendar import monthrange
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from functools import lru_cache, partial
-from itertools import islice
-from typing import NamedTuple
 
 from hermes.portal.domains.shared.sessions import (
     COST,
@@ -23,8 +21,18 @@ from hermes.portal.domains.shared.sessions import (
     token_fields,
     trend_field,
 )
-from hermes.portal.domains.usage.reader import Scope
-from hermes.portal.model import Collection, Count, Field, Paged, Record, Rows, paged, rows_of
+from hermes.portal.domains.usage.reader import WITH_PAGES, Scope
+from hermes.portal.model import (
+    Collection,
+    Count,
+    Field,
+    Paged,
+    Record,
+    Rows,
+    paged,
+    rows_of,
+    streamed,
+)
 from hermes.portal.store.ledger import (
     Day,
     Share,
@@ -55,31 +63,9 @@ _MEANINGS = {
 _UNUSED = "No model has been used yet."
 
 
-class _JobSpend(NamedTuple):
-    table: SessionTable
-    job: str
-    spend: Spend
-
-
-def spend_fields(spend: Spend, sessions: int, narrow: bool = False) -> list[Field]:
-    """The figures of any slice of spend. A `narrow` table shows only the main ones."""
-    return [
-        Field("sessions", "Sessions", sessions, "count", column=not narrow),
-        Field("api_calls", "API calls", spend.calls, "count", column=not narrow),
-        Field("total_tokens", "Tokens", spend.total_tokens, "tokens"),
-        Field("cache_hit_share", "Cache hits", spend.cache_share, "share", column=not narrow),
-        *cost_fields(spend),
-        *token_fields(spend, column=False),
-    ]
-
-
 def share_field(spend: Spend, whole: Spend) -> Field:
     value = round(spend.usd / whole.usd, 4) if whole.usd and spend.cost is not None else None
     return Field("cost_share", "Share", value, "share", hint="Of the cost")
-
-
-def _figures(tally: Tally) -> tuple[Spend, int, int, int, int]:
-    return tally.spend, tally.sessions, tally.unpriced, tally.without_price, tally.included
 
 
 # Kept by value, so a row that has not changed is masked and drawn once. Without these caches and
@@ -88,18 +74,24 @@ def _figures(tally: Tally) -> tuple[Spend, int, int, int, int]:
 def _split_record(
     name: str,
     title: str,
-    figures: tuple[Spend, int, int, int, int],
+    tally: Tally,
     href: str,
     narrow: bool,
     more: tuple[Field, ...],
     unknown: frozenset[str],
 ) -> Record:
-    spend, sessions, unpriced, without_price, included = figures
+    """A `narrow` table shows only the main figures."""
+    spend, without_price = tally.spend, tally.without_price
     fields = [
-        *spend_fields(spend, sessions, narrow),
+        Field("sessions", "Sessions", tally.sessions, "count", column=not narrow),
+        Field("api_calls", "API calls", spend.calls, "count", column=not narrow),
+        Field("total_tokens", "Tokens", spend.total_tokens, "tokens"),
+        Field("cache_hit_share", "Cache hits", spend.cache_share, "share", column=not narrow),
+        *cost_fields(spend),
+        *token_fields(spend, column=False),
         *more,
-        Field("unpriced_sessions", "No stored cost", unpriced, "count", column=False),
-        Field("included_sessions", "Included", included, "count", column=False),
+        Field("unpriced_sessions", "No stored cost", tally.unpriced, "count", column=False),
+        Field("included_sessions", "Included", tally.included, "count", column=False),
     ]
     is_partial = without_price and spend.usd and spend.unpriced_tokens
     badges = [f"+ {without_price:,} unpriced"] if is_partial else []
@@ -123,8 +115,9 @@ def by_day(scope: Scope) -> Collection:
 
     zones = " and ".join(dict.fromkeys(table.zone.name for table in scope.tables))
     description = f"Days in {zones}, shared out by each session's replies." if zones else ""
-    if start := next((exact_time(at, t.zone) for t in scope.tables if (at := scope.start(t))), ""):
-        description += f" Only replies since {start} count."
+    if scope.has_start:
+        first = scope.tables[0]
+        description += f" Only replies since {exact_time(scope.start(first), first.zone)} count."
     return Collection.of(
         paged(list(scope.ledger.by_day().items()), record),
         f"days with a session, in {zones or 'no zone'}. {ALLOCATION}",
@@ -144,7 +137,7 @@ def _day_record(
     href = url("usage", name) + filters if day else ""
     sums = sums_of_days(days) if names else {}
     parts = _stack({key[1]: tally for key, tally in sums.items() if key[0] == dimension}, names)
-    return _split_record(name, title, _figures(tally_of_days(days)), href, False, parts, unknown)
+    return _split_record(name, title, tally_of_days(days), href, False, parts, unknown)
 
 
 def by_month(scope: Scope) -> Collection:
@@ -158,7 +151,7 @@ def by_month(scope: Scope) -> Collection:
             name, title = first.isoformat()[:7], f"{first:%B %Y}"
             first, last = max(first, query.day("from") or first), min(last, query.day("to") or last)
             href = scope.href(**{"from": first.isoformat(), "to": last.isoformat()})
-        return _split_record(name, title, _figures(tally), href, narrow, (), scope.unknown)
+        return _split_record(name, title, tally, href, narrow, (), scope.unknown)
 
     rows = paged(list(scope.ledger.by_month().items()), record)
     return Collection.of(
@@ -178,31 +171,29 @@ def _stack(tallies: Mapping[str, Tally], names: Sequence[str]) -> tuple[Field, .
     return (*costs, *tokens)
 
 
+def _part_record(scope: Scope, name: str, tally: Tally, href: str) -> Record:
+    narrow, share = not scope.query.collection, share_field(tally.spend, scope.tally.spend)
+    return _split_record(name, name, tally, href, narrow, (share,), scope.unknown)
+
+
 def by_dimension(scope: Scope, dimension: str) -> Collection:
-    whole, narrow = scope.tally.spend, not scope.query.collection
+    tallies = scope.ledger.split(dimension)
 
-    def record(pair: tuple[str, Tally]) -> Record:
-        name, tally = pair
-        if dimension in ("model", "provider"):
-            href = scope.href(name, by=dimension)
-        else:
-            href = scope.href(**{dimension: name})
-        more = (share_field(tally.spend, whole),)
-        return _split_record(name, name, _figures(tally), href, narrow, more, scope.unknown)
+    def record(name: str) -> Record:
+        has_page = dimension in WITH_PAGES
+        href = scope.href(name, by=dimension) if has_page else scope.href(**{dimension: name})
+        return _part_record(scope, name, tallies[name], href)
 
-    rows = paged(list(scope.ledger.split(dimension).items()), record)
+    rows = paged(list(tallies), record)
     return Collection.of(rows, _MEANINGS[dimension], heading=dimension.title(), empty=_UNUSED)
 
 
-def by_profile(everyone: Scope, record_id: str | None = None) -> Collection:
-    whole, narrow = everyone.tally.spend, not everyone.query.collection
-    tallies = {table.profile.name: everyone.ledger_of(table).tally() for table in everyone.tables}
+def by_profile(everyone: Scope, record_id: str | None) -> Collection:
+    tallies = {table.profile.name: ledger.tally() for table, ledger in everyone.ledgers.items()}
 
     def record(name: str) -> Record:
-        tally = tallies[name]
-        href = everyone.href(record_id if tally.sessions else None, profile=name)
-        more = (share_field(tally.spend, whole),)
-        return _split_record(name, name, _figures(tally), href, narrow, more, everyone.unknown)
+        href = everyone.href(record_id if tallies[name].sessions else None, profile=name)
+        return _part_record(everyone, name, tallies[name], href)
 
     names = sorted(tallies, key=lambda name: highest_cost_first(tallies[name].spend))
     definition = "profiles with a readable store, whichever one the page shows"
@@ -217,31 +208,19 @@ def by_kind(scope: Scope) -> Collection:
         "Prompt written to the cache",
         "Replies, reasoning included",
     )
+    whole = None if scope.unknown else spend.total_tokens
     records = []
     for field, meaning in zip(blanked(token_fields(spend), scope.unknown), meanings, strict=True):
-        share = None
-        if isinstance(field.value, int) and spend.total_tokens and not scope.unknown:
-            share = field.value / spend.total_tokens
-        fields = [
-            field._replace(key="tokens", label="Tokens"),
-            Field("share", "Share", share, "share"),
-        ]
-        records.append(
-            Record(field.key, field.label.removesuffix(" tokens"), meaning, fields=fields)
-        )
+        share = field.value / whole if whole and isinstance(field.value, int) else None
+        tokens = field._replace(key="tokens", label="Tokens")
+        fields = [tokens, Field("share", "Share", share, "share")]
+        name = field.label.removesuffix(" tokens")
+        records.append(Record(field.key, name, meaning, fields=fields))
     return Collection.of(rows_of(records), "parts that add up to the total tokens", heading="Part")
 
 
 def top_sessions(scope: Scope) -> Collection:
-    ledger = scope.ledger
-    resumable: dict[int, Iterator[Share]] = {}  # so that an export walks the list once
-
-    def fetch(offset: int, limit: int) -> list[Share]:
-        rest = resumable.pop(offset, None) or islice(ledger.shares(), offset, None)
-        resumable[offset + limit] = rest
-        return list(islice(rest, limit))
-
-    shares = Paged(ledger.tally().sessions, fetch)
+    shares = streamed(scope.ledger.tally().sessions, scope.ledger.shares)
     definition = "sessions, each with its spend under these filters, the highest cost first"
     return Collection.of(_rows(scope, shares), definition, heading="Session", empty="None yet.")
 
@@ -249,21 +228,21 @@ def top_sessions(scope: Scope) -> Collection:
 def conversation_shares(scope: Scope) -> list[Share]:
     """Spend by chat or cron run, with its subagents and continuations; the highest cost first."""
     grouped: dict[tuple[str, str], list[Spend]] = {}
-    for table in scope.tables:
-        for profile, session, spend in scope.ledger_of(table).shares():
+    for table, ledger in scope.ledgers.items():
+        for profile, session, spend in ledger.shares():
             grouped.setdefault((profile, table.lineage.owner(session)), []).append(spend)
     shares = (Share(*key, total(spends)) for key, spends in grouped.items())
     return sorted(shares, key=lambda share: highest_cost_first(share.spend))
 
 
 def by_conversation(scope: Scope) -> Collection:
-    rows = _rows(scope, paged(conversation_shares(scope), lambda share: share))
+    rows = _rows(scope, rows_of(conversation_shares(scope)))
     definition = "chats and cron runs, each with its subagents and continuations"
     return Collection.of(rows, definition, heading="Conversation", empty="None.")
 
 
 def row_of(scope: Scope, share: Share) -> SessionRow:
-    table = scope.table(share.profile)
+    table = next(table for table in scope.tables if table.profile.name == share.profile)
     return SessionRow(table, table.sessions[share.session])
 
 
@@ -315,20 +294,20 @@ def _spender_record(
 def by_job(scope: Scope, with_rest: bool = False) -> Collection:
     """`with_rest` adds a row for what no job spent, so that the rows add up to the total."""
     whole, labelled = scope.tally.spend, len(scope.tables) > 1
-    jobs = [
-        _JobSpend(table, job, tally.spend)
-        for table in scope.tables
-        for job, tally in scope.ledger_of(table).split("job").items()
-    ]
-    jobs.sort(key=lambda row: highest_cost_first(row.spend))
-    names = {table: job_names(scope.context, table) for table in {row.table for row in jobs}}
-    profiles_with = Counter(row.job for row in jobs)
+    spends = {
+        (table, job): tally.spend
+        for table, ledger in scope.ledgers.items()
+        for job, tally in ledger.split("job").items()
+    }
+    names = {table: job_names(scope.context, table) for table in {table for table, _ in spends}}
+    profiles_with = Counter(job for _, job in spends)
 
-    def record(row: _JobSpend | None) -> Record:
-        if row is None:
+    def record(key: tuple[SessionTable, str] | None) -> Record:
+        if key is None:
             return _rest_record(scope)
-        table, job, spend = row
-        runs, name, profile = runs_of(scope, table, job), names[table].get(job), table.profile.name
+        table, job = key
+        spend, name, profile = spends[key], names[table].get(job), table.profile.name
+        runs = runs_of(scope, table, job)
         # A cloned profile has jobs with the same ids.
         own = scope.where(profile=profile) if profiles_with[job] > 1 else scope
         all_runs = len(runs) == len(table.lineage.runs.get(job, ()))
@@ -350,13 +329,13 @@ def by_job(scope: Scope, with_rest: bool = False) -> Collection:
             href=scope.context.href("cron", job, profile),
         )
 
-    rows: list[_JobSpend | None] = list(jobs)
+    keys = sorted(spends, key=lambda key: highest_cost_first(spends[key]))
+    rows = paged(keys, record)
     definition = "cron jobs with a run, deleted ones and each run's subagents included"
     if with_rest and scope.ledger.narrowed("job", "").days:
-        rows.append(None)
+        rows = paged([*keys, None], record)
         definition += ", and one row for the rest"
-    empty = "No cron job has used a model."
-    return Collection.of(paged(rows, record), definition, heading="Job", empty=empty)
+    return Collection.of(rows, definition, heading="Job", empty="No cron job has used a model.")
 
 
 def _rest_record(scope: Scope) -> Record:
@@ -371,7 +350,7 @@ def _rest_record(scope: Scope) -> Record:
 
 def runs_of(scope: Scope, table: SessionTable, job: str) -> Sequence[str]:
     """The job's runs that have spend of their own under the filters."""
-    runs, ledger = table.lineage.runs.get(job, []), scope.ledger_of(table)
+    runs, ledger = table.lineage.runs.get(job, []), scope.ledgers[table]
     if ledger is table.ledger:
         return runs
     spenders = (name for day in ledger.narrowed("job", job).days for name in day.entries)
@@ -390,12 +369,11 @@ def by_tool(scope: Scope) -> Collection:
             return Collection(Count(None, counting), empty="Reload in a moment.")
         first, last = scope.period(table)
         start = (first or date.min).toordinal() if first or last else 0
+        end = (last or date.max).toordinal()
         key, by_day = ("tools by day", table.profile.name), scan.by_day
         tools = scope.context.cache.get(key, partial(_days_by_tool, by_day), version=by_day)
         for tool, (days, counts, volumes) in tools.items():
-            span = slice(
-                bisect_left(days, start), bisect_right(days, (last or date.max).toordinal())
-            )
+            span = slice(bisect_left(days, start), bisect_right(days, end))
             if count := sum(counts[span]):
                 calls[tool] += count
                 sizes[tool] += sum(volumes[span])
@@ -424,8 +402,7 @@ def by_tool(scope: Scope) -> Collection:
 
 
 def whole_days_note(scope: Scope) -> str:
-    has_start = any(map(scope.start, scope.tables))
-    return "This list counts whole days, the first one too." if has_start else ""
+    return "This list counts whole days, the first one too." if scope.has_start else ""
 
 
 def _days_by_tool(

@@ -1,14 +1,24 @@
 """The tool calls of a period: each call, their sums, their timeline and their summary."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from functools import cached_property, partial
-from itertools import pairwise
 
 from hermes.portal.domains.shared.sessions import job_names
-from hermes.portal.model import Collection, Count, Field, Record, Status, merged, paged, rows_of
-from hermes.portal.pages.activity.reader import CALL_FILTERS, OTHER_LISTS, Period, Report
+from hermes.portal.model import (
+    Collection,
+    Count,
+    Field,
+    Paged,
+    Record,
+    Status,
+    merged,
+    paged,
+    rows_of,
+)
+from hermes.portal.pages.activity.reader import OTHER_LISTS, Period, Report
 from hermes.portal.store.actions import Tally, Texts, configured_servers, server_of
 from hermes.portal.store.calls import BLOCKED, FAILED
 from hermes.portal.store.outcomes import OUTCOMES, Outcome, rank_of, reasons_of, removed_paths
@@ -36,14 +46,14 @@ REASON_WORDS = {
 _LONGEST = {"hour": 3 * DAY, "day": 100 * DAY}
 _LABELS = {"hour": "%a %H:%M", "day": "%d %b", "month": "%b %Y"}
 _PERIOD_KEYS = {"since", "until", "from", "to", "profile"}
-_NOTABLE_NOUNS = {
-    "destructive": ("destructive command", ""),
-    "approved": ("approved command", ""),
-    "blocked": ("blocked call", ""),
-    **{
-        reason: (f"change to its {REASON_WORDS[reason]}", f"changes to its {REASON_WORDS[reason]}")
-        for reason in ("config", "skills", "memory", "jobs")
-    },
+_NOTABLE_NOUNS: dict[str, tuple[str, ...]] = {
+    "destructive": ("destructive command",),
+    "approved": ("approved command",),
+    "blocked": ("blocked call",),
+    "config": ("change to its own config", "changes to its own config"),
+    "skills": ("change to its own skills", "changes to its own skills"),
+    "memory": ("change to its own memory", "changes to its own memory"),
+    "jobs": ("change to its own jobs", "changes to its own jobs"),
 }
 _UNDO = (
     "Where checkpoints were on, send /diff session in that chat to see what changed (from Hermes"
@@ -56,7 +66,7 @@ _NO_UNDO = (
 
 
 def all_actions(period: Period) -> Collection:
-    parts = [paged(report.actions.numbers, partial(_call, report)) for report in period.reports]
+    parts = [_calls(report, report.actions.numbers) for report in period.reports]
     return period.collection(
         merged(parts, _age).map(partial(_action_records, period)),
         f"tool calls {period.words}, newest first; a call that compaction copied counts once",
@@ -70,22 +80,21 @@ def notable_actions(period: Period) -> Collection:
         report, number = call
         return rank_of(report.calls.reasons[number]), _age(call)
 
-    parts = [paged(report.actions.notable, partial(_call, report)) for report in period.reports]
-    worst = (
-        report.calls.reasons[n] for report in period.reports for n in report.actions.notable[:1]
-    )
+    parts = [_calls(report, report.actions.notable) for report in period.reports]
+    calls = merged(parts, rank)
+    has_destructive = any(rank(call)[0] == 0 for call in calls.fetch(0, 1))
     return period.collection(
-        merged(parts, rank).map(partial(_action_records, period)),
+        calls.map(partial(_action_records, period)),
         "destructive, approved or blocked commands, and changes to the agent's own config, skills,"
         f" memory or jobs, {period.words}, worst first",
         heading="Command or target",
-        description=_undo_advice(period) if 0 in map(rank_of, worst) else "",
+        description=_undo_advice(period) if has_destructive else "",
         empty="No call was destructive, needed approval, was blocked or changed the agent itself.",
     )
 
 
-def _call(report: Report, number: int) -> Call:
-    return report, number
+def _calls(report: Report, numbers: Sequence[int]) -> Paged[Call]:
+    return paged(numbers, lambda number: (report, number))
 
 
 def _age(call: Call) -> float:
@@ -94,7 +103,7 @@ def _age(call: Call) -> float:
 
 
 def _undo_advice(period: Period) -> str:
-    if any(report.checkpoints[0] for report in period.reports):
+    if any(report.checkpoints.found for report in period.reports):
         return _UNDO
     words = "config", "set", "checkpoints.enabled", "true"
     return _NO_UNDO.format(period.context.hermes_command(period.reports[0].profile, *words))
@@ -111,14 +120,10 @@ def _action_records(period: Period, calls: Sequence[Call]) -> list[Record]:
         report: report.texts(number for owner, number in calls if owner is report)
         for report in {report for report, _ in calls}
     }
-    names = period.names([(report, report.calls.session[number]) for report, number in calls])
-    return [
-        _action(period, report, number, texts[report][number], name)
-        for (report, number), name in zip(calls, names, strict=True)
-    ]
+    return [_action(period, report, number, texts[report][number]) for report, number in calls]
 
 
-def _action(period: Period, report: Report, number: int, texts: Texts, name: str) -> Record:
+def _action(period: Period, report: Report, number: int, texts: Texts) -> Record:
     calls = report.calls
     session, message, tool = calls.session[number], calls.message[number], calls.tool[number]
     outcome, reasons = OUTCOMES[calls.outcome[number]], reasons_of(calls.reasons[number])
@@ -128,20 +133,18 @@ def _action(period: Period, report: Report, number: int, texts: Texts, name: str
         removed = removed_paths(tool, texts.arguments, known.cwd if known else "")
     checkpoints = _checkpoints_field(report, number, removed, column=False)
     badges = [REASON_WORDS.get(reason, "") for reason in reasons]
+    same_chat = period.href(conversation=session)
     return Record(
         f"{report.profile.name}:{message}:{calls.position[number]}",
         preview(texts.description, 140) or tool,
         why.partition(". ")[0] if outcome == "blocked" else why,  # the rest instructs the model
         badges=[*badges, f"checkpoints {checkpoints.value or 'unknown'}" if removed else ""],
-        group=name,
-        href=period.session_href(report, session, message),
+        group=report.name_of(session),
+        href=report.href(session, message),
         status=STATUSES[outcome],
         fields=[
             Field("tool", "Tool", tool),
-            period.conversation_field(name, period.href(conversation=session)),
-            period.profile_field(report),
-            Field("at", "When", calls.at[number], "time"),
-            Field("session", "Session", session, column=False),
+            *period.session_fields(report, session, calls.at[number], href=same_chat),
             Field("message", "Message", message, column=False),
             Field("job", "Job", report.table.lineage.job.get(session), column=False),
             Field("target", "Target", texts.target or None, column=False),
@@ -153,15 +156,16 @@ def _action(period: Period, report: Report, number: int, texts: Texts, name: str
 
 
 def conversations(period: Period) -> Collection:
-    groups = [(r, *group) for r in period.reports for group in r.actions.by_conversation.items()]
-    groups.sort(key=lambda group: -group[0].calls.at[group[2].newest])
+    groups = [
+        (report, kind, key, tally)
+        for report in period.reports
+        for (kind, key), tally in report.actions.by_conversation.items()
+    ]
+    groups.sort(key=lambda group: _age((group[0], group[3].newest)))
 
-    def records(page: Sequence[tuple[Report, tuple[str, str], Tally]]) -> list[Record]:
-        names = period.names([(r, r.calls.session[tally.newest]) for r, _, tally in page])
-        return [record(*group, name) for group, name in zip(page, names, strict=True)]
-
-    def record(report: Report, group: tuple[str, str], tally: Tally, name: str) -> Record:
-        kind, key = group
+    def record(group: tuple[Report, str, str, Tally]) -> Record:
+        report, kind, key, tally = group
+        name = report.name_of(report.calls.session[tally.newest])
         own = {kind: key, "profile": report.profile.name if len(period.reports) > 1 else ""}
         return Record(
             f"{report.profile.name}:{key}",
@@ -178,7 +182,7 @@ def conversations(period: Period) -> Collection:
         )
 
     return period.collection(
-        paged(groups, lambda group: group).map(records),
+        paged(groups, record),
         f"chats and cron jobs that called a tool {period.words}, with their subagents",
         heading="Conversation or job",
         empty="No tool was called.",
@@ -186,35 +190,32 @@ def conversations(period: Period) -> Collection:
 
 
 def files(period: Period) -> Collection:
-    changed: dict[str, tuple[int, float, Call]] = {}
+    edits, latest = Counter[str](), dict[str, Call]()
     for report in period.reports:
-        for path, (edits, last) in report.actions.files.items():
-            count, at, call = changed.get(path, (0, -1.0, (report, last)))
-            own = report.calls.at[last]
-            changed[path] = count + edits, max(at, own), (report, last) if own > at else call
+        for path, (count, last) in report.actions.files.items():
+            edits[path] += count
+            latest[path] = min(latest.get(path, (report, last)), (report, last), key=_age)
 
     def record(path: str) -> Record:
-        edits, at, (report, last) = changed[path]
+        report, last = latest[path]
         return Record(
             preview(path, 1000),
             path,
-            href=period.session_href(
-                report, report.calls.session[last], report.calls.message[last]
-            ),
+            href=report.href(report.calls.session[last], report.calls.message[last]),
             fields=[
                 Field("path", "Path", path, column=False),
-                Field("edits", "Edits", edits, "count"),
-                Field("at", "Last edit", at, "time"),
+                Field("edits", "Edits", edits[path], "count"),
+                Field("at", "Last edit", report.calls.at[last], "time"),
                 _checkpoints_field(report, last, [path], column=True),
             ],
         )
 
     return period.collection(
-        paged(sorted(changed, key=lambda path: (-changed[path][1], path)), record),
+        paged(sorted(latest, key=lambda path: (_age(latest[path]), path)), record),
         f"files that write_file or patch changed {period.words}; files that a command or code"
         " changed are not recorded",
         heading="File",
-        description=_undo_advice(period) if changed else "",
+        description=_undo_advice(period) if edits else "",
         empty="No file was changed with write_file or patch.",
     )
 
@@ -229,20 +230,10 @@ def _tool_outcomes(period: Period) -> dict[str, Counter[int]]:
 
 
 def tools(period: Period) -> Collection:
-    configured = _configured_servers(period)
-    records = [
-        Record(
-            tool,
-            tool,
-            href=period.href("actions", tool=tool),
-            fields=[
-                *_tally_fields(period, outcomes, {"tool": tool}),
-                _failure_rate(outcomes),
-                Field("server", "MCP server", server_of(tool, configured) or None, column=False),
-            ],
-        )
-        for tool, outcomes in _tool_outcomes(period).items()
-    ]
+    configured, records = _configured_servers(period), []
+    for tool, outcomes in _tool_outcomes(period).items():
+        server = Field("server", "MCP server", server_of(tool, configured) or None, column=False)
+        records.append(_outcomes_record(period, "tool", tool, outcomes, server))
     definition = f"tools that were called {period.words}"
     return period.collection(rows_of(records), definition, heading="Tool", empty="None.")
 
@@ -252,18 +243,19 @@ def servers(period: Period) -> Collection:
     for tool, outcomes in _tool_outcomes(period).items():
         if server := server_of(tool, configured):
             found.setdefault(server, Counter()).update(outcomes)
-    records = [
-        Record(
-            server,
-            server,
-            href=period.href("actions", server=server),
-            fields=[*_tally_fields(period, own, {"server": server}), _failure_rate(own)],
-        )
-        for server, own in found.items()
-    ]
+    records = [_outcomes_record(period, "server", *pair) for pair in found.items()]
     definition = f"MCP servers whose tools were called {period.words}"
     empty = "No tool of an MCP server was called."
     return period.collection(rows_of(records), definition, heading="Server", empty=empty)
+
+
+def _outcomes_record(
+    period: Period, kind: str, name: str, outcomes: Counter[int], *more: Field
+) -> Record:
+    own = {kind: name}
+    rate = Field("failure_rate", "Failure rate", outcomes[FAILED] / outcomes.total(), "share")
+    fields = [*_tally_fields(period, outcomes, own), rate, *more]
+    return Record(name, name, href=period.href("actions", **own), fields=fields)
 
 
 def _configured_servers(period: Period) -> list[str]:
@@ -283,32 +275,25 @@ def _tally_fields(period: Period, outcomes: Counter[int], own: dict[str, str]) -
     return [calls, bad(FAILED, "Failed"), bad(BLOCKED, "Blocked")]
 
 
-def _failure_rate(outcomes: Counter[int]) -> Field:
-    return Field("failure_rate", "Failure rate", outcomes[FAILED] / outcomes.total(), "share")
-
-
 def timeline(period: Period) -> Collection:
-    quarters = sorted(
-        (pair for report in period.reports for pair in report.actions.by_quarter_hour.items()),
-        key=lambda pair: pair[0][0],
-        reverse=True,
-    )
-    scope, zone, slots = period.scope, period.zone, list[tuple[float, float, Counter[int]]]()
-    step = "hour"
+    scope, zone = period.scope, period.zone
+    quarters = Counter[tuple[float, int]]()
+    for report in period.reports:
+        quarters.update(report.actions.by_quarter_hour)
+    step, edges = "hour", []
     if quarters:
-        first, last = quarters[-1][0][0], quarters[0][0][0]
+        (first, _), (last, _) = min(quarters), max(quarters)
         end = max(last + 1, min(scope.until, period.context.now()))
         # A long or open period is drawn only as far as it has calls.
         start, end = (scope.since, end) if end - scope.since <= 32 * DAY else (first, last + 1)
         step = next((name for name, most in _LONGEST.items() if end - start <= most), "month")
-        for begins, ends in pairwise(_edges(start, end, step, zone)):
-            slots.append((begins, ends, Counter()))
-            while quarters and quarters[-1][0][0] < ends:
-                (_, outcome), count = quarters.pop()
-                slots[-1][2][outcome] += count
+        edges = list(_edges(start, end, step, zone))
+    slots = [Counter[int]() for _ in edges[1:]]
+    for (at, outcome), count in quarters.items():
+        slots[max(bisect_right(edges, at) - 1, 0)][outcome] += count
 
-    def record(slot: tuple[float, float, Counter[int]]) -> Record:
-        begins, ends, outcomes = slot
+    def record(number: int) -> Record:
+        begins, ends, outcomes = edges[number], edges[number + 1], slots[number]
         since, until = max(begins, scope.since), min(ends, scope.until)
         counts = (
             Field(key, word, outcomes[OUTCOMES.index(key)], "count", status=Status("", tone))
@@ -321,9 +306,9 @@ def timeline(period: Period) -> Collection:
             fields=[Field("calls", "Calls", outcomes.total(), "count"), *counts],
         )
 
-    used = {code for _, _, outcomes in slots for code in outcomes}
+    used = {code for _, code in quarters}
     return period.collection(
-        paged(slots[::-1], record),
+        paged(range(len(slots))[::-1], record),
         f"{step}s, each with its tool calls",
         heading=step.capitalize(),
         display="series",
@@ -352,13 +337,10 @@ class Summary:
         self.notable = sum(len(report.actions.notable) for report in reports)
         self.files = len({path for report in reports for path in report.actions.files})
         self.problems = sum(len(report.folded_problems) for report in reports)
-        self.approvals = sum(len(report.approvals.waiting) for report in reports)
+        self.approvals = sum(len(report.approvals.found) for report in reports)
         # It is counted as unavailable, incomplete or whole by the same rule as every list.
         self._whole = period.collection(rows_of(()), "", reads_logs=True)
-
-    @property
-    def is_known(self) -> bool:
-        return self._whole.count.value is not None
+        self.is_known = self._whole.count.value is not None
 
     @cached_property
     def work(self) -> str:
@@ -383,12 +365,9 @@ class Summary:
         """Such as "1 destructive command, 2 blocked calls". A blocked call is only that."""
         counts = Counter[str]()
         for report in self.period.reports:
-            bits = Counter(map(report.calls.reasons.__getitem__, report.actions.notable))
-            for shared, count in bits.items():
-                reasons = reasons_of(shared)
-                counts.update(
-                    dict.fromkeys(["blocked"] if "blocked" in reasons else reasons, count)
-                )
+            for number in report.actions.notable:
+                reasons = reasons_of(report.calls.reasons[number])
+                counts.update(["blocked"] if "blocked" in reasons else reasons)
         nouns = _NOTABLE_NOUNS.items()
         return ", ".join(plural(counts[key], *noun) for key, noun in nouns if counts[key])
 
@@ -400,9 +379,8 @@ class Summary:
             value = count if self.is_known or key == "approvals" else None
             # No link for a zero, since it could replace the very filter that made it zero.
             field = Field(key, label, value, "count", address if count else "", status=status)
-            return field._replace(column=not (key in OTHER_LISTS and narrows_calls))
+            return field._replace(column=not (key in OTHER_LISTS and self.period.narrows_calls))
 
-        narrows_calls = any(map(self.period.query.get, CALL_FILTERS))
         failed = tile("failed", "Failed calls", outcomes[FAILED], href("actions", outcome="failed"))
         blocked = tile("blocked", "Blocked", outcomes[BLOCKED], href("actions", outcome="blocked"))
         metrics = [

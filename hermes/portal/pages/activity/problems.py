@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 from zlib import crc32
 
@@ -26,7 +27,7 @@ from hermes.portal.pages.activity.turns import (
 from hermes.portal.sources.files import source
 from hermes.portal.store.actions import Texts, writers
 from hermes.portal.store.calls import LOOP_REPEATS
-from hermes.portal.store.tasks import Reply
+from hermes.portal.store.tasks import Reply, Task
 from hermes.portal.text.mask import mask, preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.times import exact_time
@@ -93,13 +94,9 @@ def problems(period: Period) -> Collection:
         report, problem = pair
         return not _needs_a_person(report, problem), list(_WORDING).index(problem.kind), -problem.at
 
-    def records(page: Sequence[tuple[Report, Problem]]) -> list[Record]:
-        names = period.names([(report, problem.session) for report, problem in page])
-        return [_problem(period, *pair, name) for pair, name in zip(page, names, strict=True)]
-
     found = [(report, problem) for report in period.reports for problem in report.folded_problems]
     return period.collection(
-        paged(sorted(found, key=rank), lambda pair: pair).map(records),
+        paged(sorted(found, key=rank), lambda pair: _problem(period, *pair)),
         f"problems {period.words}, worst first: each call that failed 3 or more times in a turn,"
         " and each other kind once for a session",
         reads_logs=True,
@@ -113,7 +110,7 @@ def _needs_a_person(report: Report, problem: Problem) -> bool:
     table, calls, session = report.table, report.calls, problem.session
     if problem.kind == "provider_error":
         resets_at = limit_resets_at(problem.failure)
-        if resets_at and resets_at <= report.context.time_of(report.profile):
+        if resets_at and resets_at <= report.now:
             return False
         failed = Reply(session, problem.at, problem.failure)
         return not answered_since(table, failed, report.last_replies)
@@ -131,7 +128,7 @@ def _needs_a_person(report: Report, problem: Problem) -> bool:
     return hit_the_limit or loop.in_a_row >= too_many
 
 
-def _problem(period: Period, report: Report, problem: Problem, name: str) -> Record:
+def _problem(period: Period, report: Report, problem: Problem) -> Record:
     wording, texts = _WORDING[problem.kind], _texts(report, problem)
     tool = None if problem.call is None else report.calls.tool[problem.call]
     place = problem.message or int(problem.at)
@@ -139,13 +136,10 @@ def _problem(period: Period, report: Report, problem: Problem, name: str) -> Rec
         f"{report.profile.name}:{problem.session}:{problem.kind}:{place}:{problem.call or 0}",
         _title(report, problem, texts, problem.repeats),
         preview(texts.why, 200),
-        href=_href(period, report, problem),
+        href=_href(report, problem),
         status=Status(wording.status, "warn" if _needs_a_person(report, problem) else "idle"),
         fields=[
-            period.conversation_field(name),
-            period.profile_field(report),
-            Field("at", "When", problem.at, "time"),
-            Field("session", "Session", problem.session or None, column=False),
+            *period.session_fields(report, problem.session, problem.at),
             Field("problem", "Problem", problem.kind, column=False),
             Field("tool", "Tool", tool, column=False),
             Field("repeats", "Times", problem.repeats, "count", column=False),
@@ -171,19 +165,22 @@ def _title(report: Report, problem: Problem, texts: Texts, times: int) -> str:
     return f"{f'A {wording.noun}' if times == 1 else counted}{where} {wording.happened}"
 
 
-def _href(period: Period, report: Report, problem: Problem) -> str:
-    own = period.session_href(report, problem.session, report.message_of(problem))
-    return own or (record_href(period.context, problem.record) if problem.record else "")
+def _href(report: Report, problem: Problem) -> str:
+    own = report.href(problem.session, report.message_of(problem))
+    return own or (record_href(report.context, problem.record) if problem.record else "")
 
 
-def findings(period: Period, report: Report) -> Iterator[Finding]:
+def findings(period: Period) -> list[Finding]:
     """One for each cause in a profile."""
-    yield from _problem_findings(period, report)
-    yield from _limit_findings(period, report)
-    yield from _approval_findings(period, report)
-    yield from _sender_findings(period, report)
-    for error in (*report.unreadable, *report.approvals.unreadable):
-        yield unreadable_finding(error, report.profile.name, period.href())
+    found: list[Finding] = []
+    for report in period.reports:
+        found += _problem_findings(period, report)
+        found += _limit_findings(report)
+        found += _approval_findings(period, report)
+        found += _sender_findings(period, report)
+        for error in (*report.unreadable, *report.approvals.unreadable):
+            found.append(unreadable_finding(error, report.profile.name, period.href()))
+    return found
 
 
 def _problem_findings(period: Period, report: Report) -> Iterator[Finding]:
@@ -219,7 +216,7 @@ def _finding(
     (first, _), (last, texts) = own[0], urgent or own[-1]
     sessions, wording = {problem.session for problem, _ in own}, _WORDING[kind]
     title = _title(report, last, texts, sum(problem.repeats for problem, _ in own))
-    (name,) = period.names([(report, last.session)])
+    name = report.name_of(last.session)
     where = f"“{name}”" if len(sessions) == 1 else plural(len(sessions), "session")
     why = preview(texts.why, 160).rstrip(".")
     fix = _FIXES.get(last.failure.layer if last.failure else "", wording.fix)
@@ -235,7 +232,7 @@ def _finding(
         "warning" if urgent else "info",
         report.profile.name,
         title,
-        _href(period, report, last) or period.href("problems", profile=report.profile.name),
+        _href(report, last) or period.href("problems", profile=report.profile.name),
         detail and f"{detail}.",
         since=(first.loop.began if first.loop else first.at) or None,
         fix=fix,
@@ -247,16 +244,14 @@ def _finding(
     )
 
 
-def _limit_findings(period: Period, report: Report) -> Iterator[Finding]:
+def _limit_findings(report: Report) -> Iterator[Finding]:
     table, profile, replies = report.table, report.profile, report.last_replies
     # A session's last reply outlasts the period, and the period has each of its failed turns.
     failed = [Reply(p.session, p.at, p.failure) for p in report.turns.problems if p.failure]
     held: dict[str, tuple[float, float]] = {}
     for reply in sorted([*failed, *replies], key=lambda reply: reply.at):
         resets_at = limit_resets_at(reply.failure) or 0
-        if resets_at > period.context.time_of(profile) and not answered_since(
-            table, reply, replies
-        ):
+        if resets_at > report.now and not answered_since(table, reply, replies):
             provider = provider_of(table, reply.session, reply.failure)
             held[provider] = held.get(provider, (reply.at,))[0], resets_at
     for provider, (since, resets_at) in held.items():
@@ -266,7 +261,7 @@ def _limit_findings(period: Period, report: Report) -> Iterator[Finding]:
             profile.name,
             f"The usage limit of {provider or 'the provider'} is reached,"
             f" and resets at {exact_time(resets_at, table.zone)}",
-            period.context.href("usage", None, profile.name, since="5h"),
+            report.context.href("usage", None, profile.name, since="5h"),
             "The agent gets no answer from it until then.",
             since=since,
             fix="Wait for the reset, or send /model to choose another provider.",
@@ -278,20 +273,19 @@ def _limit_findings(period: Period, report: Report) -> Iterator[Finding]:
 
 
 def _approval_findings(period: Period, report: Report) -> Iterator[Finding]:
-    for approval in report.approvals.waiting:
-        command = f"/{approval.subsystem} pending"
+    for approval in report.approvals.found:
         yield Finding(
             "approval_waiting",
             "info",
             report.profile.name,
             f"A change to the agent's {approval.subsystem} waits for your approval",
             period.href("approvals", profile=report.profile.name, since=""),
-            preview(approval.summary, 160),
+            f"{preview(approval.summary, 160).rstrip('.')}." if approval.summary else "",
             since=approval.at,
-            fix=f"Send {command} in a chat with the agent.",
+            fix="Approve it, or reject it.",
             subject=f"{approval.subsystem}:{approval.id}",
             read_from=[approval.path],
-            chat_command=command,
+            chat_command=f"/{approval.subsystem} pending",
         )
 
 
@@ -325,41 +319,14 @@ def _tag(masked: str) -> str:
     return f"{crc32(masked.encode(errors='replace')):08x}"
 
 
-class _Running(NamedTuple):
-    report: Report
-    kind: str
-    session: str
-    at: float
-    title: str
-    status: Status
-    message: int = 0
-    note: str = ""
-    due_at: float | None = None
-
-
 def now(period: Period) -> Collection:
-    found = [work for report in period.reports for work in _running(report)]
-    found = [work for work in found if work.report.covers(work.session)]
-    found.sort(key=lambda work: -work.at)
-    names = period.names([(work.report, work.session) for work in found])
     records = [
-        Record(
-            f"{work.report.profile.name}:{work.kind}:{work.session}:{number}",
-            preview(work.title, 140),
-            work.note,
-            href=period.session_href(work.report, work.session, work.message),
-            status=work.status,
-            fields=[
-                period.conversation_field(name),
-                period.profile_field(work.report),
-                Field("at", "Last seen", work.at, "time"),
-                Field("session", "Session", work.session or None, column=False),
-                Field("kind", "Kind", work.kind, column=False),
-                Field("next_due_at", "Next turn", work.due_at, "time", column=False),
-            ],
-        )
-        for number, (work, name) in enumerate(zip(found, names, strict=True))
+        record
+        for report in period.reports
+        for record in _running(period, report)
+        if report.covers(str(record.values["session"]))
     ]
+    records.sort(key=lambda record: str(record.values["at"]), reverse=True)
     return period.collection(
         rows_of(records),
         "turns and subagents with a message in the last 30 minutes and no answer yet, and"
@@ -369,33 +336,44 @@ def now(period: Period) -> Collection:
     )
 
 
-def _running(report: Report) -> Iterator[_Running]:
+def _running(period: Period, report: Report) -> Iterator[Record]:
+    numbers = count()
+
+    def record(kind: str, task: Task, title: str, status: Status, message: int = 0) -> Record:
+        note = f"Turns used: {task.turns}. " if task.turns else ""
+        if task.due_at:
+            note += f"Next due at {exact_time(task.due_at, report.table.zone)}. "
+        return Record(
+            f"{report.profile.name}:{kind}:{task.session}:{next(numbers)}",
+            preview(title, 140),
+            note and f"{note}Send /{kind} pause in its chat to stop it.",
+            href=report.href(task.session, message),
+            status=status,
+            fields=[
+                *period.session_fields(report, task.session, task.at, "Last seen"),
+                Field("kind", "Kind", kind, column=False),
+                Field("next_due_at", "Next turn", task.due_at, "time", column=False),
+            ],
+        )
+
     # A killed turn looks the same as a working one, so neither is called running.
     waiting = Status("no answer yet", "info")
     for session, message, at in report.turns.running:
         title = "Waiting for the model"
         if (call := report.calls.waiting_in(session)) is not None:
             title = f"{report.calls.tool[call]}: {report.texts([call])[call].description}"
-        yield _Running(report, "turn", session, at, title.rstrip(": "), waiting, message)
+        yield record("turn", Task(session, at, "", ""), title.rstrip(": "), waiting, message)
     for task in report.turns.subagents:
-        yield _Running(report, "subagent", task.session, task.at, f"Subagent: {task.text}", waiting)
+        yield record("subagent", task, f"Subagent: {task.text}", waiting)
     for kind, tasks in (("goal", report.tasks.goals), ("loop", report.tasks.loops)):
         for task in tasks:
-            quiet = report.context.time_of(report.profile) - (task.due_at or task.at)
-            status = (
-                Status("active, idle", "idle")
-                if quiet >= QUIET_SECONDS
-                else Status("active", "info")
-            )
-            title, note = f"{kind.capitalize()}: {task.text}", f"Turns used: {task.turns}."
-            if task.due_at:
-                note += f" Next due at {exact_time(task.due_at, report.table.zone)}."
-            note += f" Send /{kind} pause in its chat to stop it."
-            yield _Running(report, kind, task.session, task.at, title, status, 0, note, task.due_at)
+            is_idle = report.now - (task.due_at or task.at) >= QUIET_SECONDS
+            status = Status("active, idle", "idle") if is_idle else Status("active", "info")
+            yield record(kind, task, f"{kind.capitalize()}: {task.text}", status)
 
 
 def approvals(period: Period) -> Collection:
-    found = [(report, waiting) for report in period.reports for waiting in report.approvals.waiting]
+    found = [(report, waiting) for report in period.reports for waiting in report.approvals.found]
     found.sort(key=lambda pair: -(pair[1].at or 0))
     errors = (error for report in period.reports for error in report.approvals.unreadable)
     gaps = [*period.missing_homes, *left_out(errors)]
@@ -428,7 +406,7 @@ def _approval(period: Period, report: Report, waiting: Approval) -> Record:
         waiting.id,
         preview(waiting.summary, 200) or f"{waiting.action} {waiting.subsystem}".strip(),
         body="\n".join(lines),
-        href=period.session_href(report, call.session, call.message) if call else "",
+        href=report.href(call.session, call.message) if call else "",
         format="diff",
         folded=True,
         fields=[

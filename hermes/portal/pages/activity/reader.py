@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import date, timedelta
+from dataclasses import replace
 from functools import cached_property, partial
 from math import inf
 from pathlib import Path, PureWindowsPath
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from hermes.portal.domains.parts import unavailable
 from hermes.portal.domains.shared.findings import home_notes
@@ -20,7 +20,8 @@ from hermes.portal.pages.activity.turns import (
     judge_turns,
     logged_events,
 )
-from hermes.portal.query import FROM, SINCE, TO, Filter, Query
+from hermes.portal.pages.domain import unknown_profile_note
+from hermes.portal.query import FROM, SINCE, TO, Filter, Query, midnight
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
@@ -54,8 +55,8 @@ _YES, _NO = ("yes", "1", "true"), ("no", "0", "false")
 FILTERS = (
     SINCE,
     Filter("until", "Until", "The end of the period, written like `since`", "since", "none"),
-    Filter(FROM.key, FROM.label, FROM.help, "date", "none"),
-    Filter(TO.key, TO.label, TO.help, "date", "none"),
+    replace(FROM, control="none"),
+    replace(TO, control="none"),
     Filter("profile", "Profile", "One profile; the default is all"),
     Filter("tool", "Tool", "Calls of one tool"),
     Filter("server", "MCP server", "Calls of one MCP server's tools", control="none"),
@@ -81,7 +82,6 @@ _OLD_STORE = (
     " names of people, and its calls carry the time at which their turn was saved."
 )
 _LONGEST_LIMIT = 8 * DAY  # a subscription's longest window is a week
-_SUBSYSTEMS = ("memory", "skills")
 _CHECKPOINTS_KEPT = 7 * DAY  # by default, after a folder's last one
 _CHECKPOINT_DELAY = 300  # seconds from a stored call to its checkpoint, at most
 
@@ -103,26 +103,26 @@ class Approval(NamedTuple):
         return self.path.parent.name
 
 
-class Approvals(NamedTuple):
-    waiting: list[Approval]
+class Parsed(NamedTuple, Generic[T]):
+    found: list[T]
     unreadable: list[Unreadable]
 
 
-def _read_folder(
-    context: Context, folder: Path, parse: Callable[[Files, Path], T]
-) -> tuple[list[T], list[Unreadable]]:
-    """Each JSON file in it, and those that could not be read."""
+def _read_folders(context: Context, parse: Callable[[Files, Path], T], *folders: Path) -> Parsed[T]:
+    """Each JSON file in them."""
     found, problems = [], []
-    try:
-        for entry in entries(folder):
+    for folder in folders:
+        try:
+            paths = [Path(entry.path) for entry in entries(folder) if entry.name.endswith(".json")]
+        except Unreadable as error:
+            problems.append(error)
+            continue
+        for path in paths:
             try:
-                if entry.name.endswith(".json"):
-                    found.append(context.cached(Path(entry.path), parse))
+                found.append(context.cached(path, parse))
             except Unreadable as error:
                 problems.append(error)
-    except Unreadable as error:
-        problems.append(error)
-    return found, [error for error in problems if not error.missing]
+    return Parsed(found, [error for error in problems if not error.missing])
 
 
 def _approval(files: Files, path: Path) -> Approval:
@@ -174,10 +174,6 @@ def _checkpoints(files: Files, path: Path) -> Checkpoints:
     return Checkpoints(as_text(stored.get("workdir")), first, last)
 
 
-def _is_inside(path: str, folder: str) -> bool:
-    return bool(folder) and PureWindowsPath(path).is_relative_to(folder)  # it takes both slashes
-
-
 class Person(NamedTuple):
     platform: str
     user: str
@@ -193,6 +189,7 @@ class Report:
 
     def __init__(self, context: Context, profile: Profile, scope: Scope) -> None:
         self.context, self.profile, self.scope = context, profile, scope
+        self.now = context.time_of(profile)
         self.unreadable: list[Unreadable] = []  # later reads of the store that failed
         self.store_problem: Unreadable | None = None
         self.fraction: float | None = None  # how far the first reading of a large store has got
@@ -244,6 +241,19 @@ class Report:
             and (not scope.user or lineage.owner(session) in self._users_conversations)
         )
 
+    def href(self, session: str, message: int = 0) -> str:
+        """Blank when the store no longer has that session."""
+        if session not in self.table.sessions:
+            return ""
+        path = self.context.href("sessions", session, self.profile.name, message=message or None)
+        return f"{path}#message-{message}" if message else path
+
+    def name_of(self, session: str) -> str:
+        """The title of the chat or cron run that a session works for."""
+        owner = self.table.lineage.owner(session)
+        known = self.table.sessions.get(owner)
+        return titles(self.context, [SessionRow(self.table, known)])[0] if known else owner
+
     @cached_property
     def tasks(self) -> Tasks:
         return self._read_or(Tasks([], [], [], []), read_tasks)
@@ -254,36 +264,28 @@ class Report:
         is_read = self.calls.unanswered and self.fraction is None
         read = partial(last_messages, self.calls)
         unanswered = self._read_or(list[Mark](), read) if is_read else []
-        now = self.context.time_of(self.profile)
         return judge_turns(
-            self.table, self.calls, unanswered, self.tasks, self.events.failures, now
+            self.table, self.calls, unanswered, self.tasks, self.events.failures, self.now
         )
 
     @cached_property
     def problems(self) -> list[Problem]:
         held = [problem for problem in self.turns.problems if self.scope.holds(problem.at)]
-        if self.scope.names_sessions:
-            return [problem for problem in held if self.covers(problem.session)]
-        return held
+        return [problem for problem in held if self.covers(problem.session)]
 
     @cached_property
     def folded_problems(self) -> list[Problem]:
         return folded(self.problems)
 
     @cached_property
-    def approvals(self) -> Approvals:
-        found = Approvals([], [])
-        for name in _SUBSYSTEMS:
-            folder = self.profile.path / "pending" / name
-            waiting, unreadable = _read_folder(self.context, folder, _approval)
-            found.waiting.extend(waiting)
-            found.unreadable.extend(unreadable)
-        return found
+    def approvals(self) -> Parsed[Approval]:
+        folder = self.profile.path / "pending"
+        return _read_folders(self.context, _approval, folder / "memory", folder / "skills")
 
     @cached_property
     def last_replies(self) -> list[Reply]:
         """The last one of each session that was active while a usage limit can have lasted."""
-        active = self._active_between(self.context.time_of(self.profile) - _LONGEST_LIMIT)
+        active = self._active_between(self.now - _LONGEST_LIMIT)
         return self._read_or([], partial(last_replies, active))
 
     def message_of(self, problem: Problem) -> int:
@@ -303,20 +305,23 @@ class Report:
             folders = [
                 project.folder
                 for project in projects
-                if project.first_at - _CHECKPOINT_DELAY <= at and min(began, at) <= project.last_at
+                if project.folder
+                and project.first_at - _CHECKPOINT_DELAY <= at
+                and min(began, at) <= project.last_at
             ]
-            outside = [p for p in paths if not any(_is_inside(p, folder) for folder in folders)]
+            places = map(PureWindowsPath, paths)  # it takes both slashes
+            outside = [path for path in places if not any(map(path.is_relative_to, folders))]
             if not outside:
                 return True
-            is_unplaced = folders and not any(PureWindowsPath(path).root for path in outside)
-            if is_unplaced or self.context.time_of(self.profile) - at > _CHECKPOINTS_KEPT:
+            is_unplaced = folders and not any(path.root for path in outside)
+            if is_unplaced or self.now - at > _CHECKPOINTS_KEPT:
                 return None
         return None if unreadable else False
 
     @cached_property
-    def checkpoints(self) -> tuple[list[Checkpoints], list[Unreadable]]:
-        folder = self.profile.path / "checkpoints" / "store" / "projects"
-        return _read_folder(self.context, folder, _checkpoints)
+    def checkpoints(self) -> Parsed[Checkpoints]:
+        folder = self.profile.path / "checkpoints/store/projects"
+        return _read_folders(self.context, _checkpoints, folder)
 
     @cached_property
     def people(self) -> list[Person]:
@@ -385,13 +390,13 @@ class Period:
         name = query.get("profile") or "*"
         profiles = [profile for profile in context.profiles() if name in ("*", profile.name)]
         self.zone = zone_of(context, context.profile(name))
+        self.missing_homes, _ = home_notes(context, name)
+        self.narrows_calls = any(map(query.get, CALL_FILTERS))
         self.scope = _scope(query, self.zone, context.now())
         self.reports = [Report(context, profile, self.scope) for profile in profiles]
         old = (report for report in self.reports if report.tasks.is_old_store)
         self.notes = [_OLD_STORE.format(report.table.path) for report in old]
-        if not profiles:
-            names = ", ".join(profile.name for profile in context.profiles())
-            self.notes.append(f"There is no profile named {name!r}. The profiles are: {names}.")
+        self.notes.append(unknown_profile_note(context, query))
 
     @property
     def words(self) -> str:
@@ -400,7 +405,7 @@ class Period:
         start, end = (exact_time(min(at, 4e9), self.zone) for at in (since, until))
         if until < inf:
             return f"from {start} to {end}" if since else f"before {end}"
-        asked = self.query.get("since") or ("" if self.query.get("from") else DEFAULT_SINCE)
+        asked = self.query.get("since") or DEFAULT_SINCE
         if asked.lower() == DEFAULT_SINCE and not self.query.get("from"):
             return "in the last 24 hours"
         return f"since {start}" if since else "in all stored history"
@@ -424,31 +429,22 @@ class Period:
         count = Count(rows.total, definition, at_least=bool(gaps))
         if gaps:
             details["empty"] = "None in what could be read."
-        notes = [*details.pop("notes", ()), *self.notes]
-        return Collection(count, rows, incomplete=gaps, notes=notes, **details)
-
-    @property
-    def missing_homes(self) -> list[str]:
-        return home_notes(self.context, self.query.get("profile") or "*")[0]
+        return Collection(count, rows, incomplete=gaps, notes=self.notes, **details)
 
     def gaps(self, reads_logs: bool) -> list[str]:
         """Why a list may leave something out."""
-        gaps = self.missing_homes
+        gaps = [*self.missing_homes]
         for report in self.reports:
             logs = report.events.found
-            errors = [
-                report.store_problem,
-                *report.unreadable,
-                *(logs.problems if reads_logs else ()),
-            ]
-            gaps += left_out(errors)
-            gaps += report.tasks.lacking if reads_logs else ()
+            gaps += left_out([report.store_problem, *report.unreadable])
             if report.fraction is not None or (reads_logs and logs.pending):
                 gaps.append(f"The profile {report.profile.name} is still being read.")
             if self.scope.words and report.actions.is_cut:
                 gaps.append("The search stopped before the oldest calls. Choose a shorter period.")
-            oldest = (logs.records[0].at or 0) if logs.records else inf
-            if reads_logs and logs.cut and oldest > self.scope.since:
+            if not reads_logs:
+                continue
+            gaps += [*left_out(logs.problems), *report.tasks.lacking]
+            if logs.cut and (not logs.records or (logs.records[0].at or 0) > self.scope.since):
                 gaps.append(f"The oldest logs of {report.profile.name} are past the size limit.")
         return list(dict.fromkeys(gaps))
 
@@ -461,24 +457,17 @@ class Period:
     def profile_field(self, report: Report) -> Field:
         return Field("profile", "Profile", report.profile.name, column=len(self.reports) > 1)
 
-    def conversation_field(self, name: str, href: str = "") -> Field:
-        shown = preview(name, 26)
-        return Field("conversation", "Conversation", name or None, href=href, shown=shown)
-
-    def session_href(self, report: Report, session: str, message: int = 0) -> str:
-        """Blank when the store no longer has that session."""
-        if session not in report.table.sessions:
-            return ""
-        path = self.context.href("sessions", session, report.profile.name, message=message or None)
-        return f"{path}#message-{message}" if message else path
-
-    def names(self, places: Sequence[tuple[Report, str]]) -> list[str]:
-        """The title of the chat or cron run that each session works for."""
-        owners = [(report.table, report.table.lineage.owner(name)) for report, name in places]
-        known = [(table, name) for table, name in dict.fromkeys(owners) if name in table.sessions]
-        rows = [SessionRow(table, table.sessions[name]) for table, name in known]
-        found = dict(zip(known, titles(self.context, rows), strict=True))
-        return [found.get((table, name)) or name for table, name in owners]
+    def session_fields(
+        self, report: Report, session: str, at: float, label: str = "When", href: str = ""
+    ) -> list[Field]:
+        """Where and when something happened. `label` is that of the time."""
+        name = report.name_of(session)
+        return [
+            Field("conversation", "Conversation", name or None, href=href, shown=preview(name, 26)),
+            self.profile_field(report),
+            Field("at", label, at, "time"),
+            Field("session", "Session", session or None, column=False),
+        ]
 
 
 def left_out(errors: Iterable[Unreadable | None]) -> list[str]:
@@ -487,17 +476,14 @@ def left_out(errors: Iterable[Unreadable | None]) -> list[str]:
 
 
 def _scope(query: Query, zone: Zone, now: float) -> Scope:
-    def midnight(day: date, later: int = 0) -> float:
-        return zone.midnight(min(max(day, date(1999, 1, 1)), date(2102, 1, 1)) + timedelta(later))
-
     now -= now % _ROUNDED_SECONDS
     first, last, notable = query.day("from"), query.day("to"), query.get("notable")
     default = "all" if first or last or query.get("until") else DEFAULT_SINCE
     since = since_moment(query.get("since") or default, now, zone) or 0.0
     until = since_moment(query.get("until"), now, zone) or inf
     return Scope(
-        max(since, midnight(first)) if first else since,
-        min(until, midnight(last, 1)) if last else until,
+        max(since, midnight(first, zone)) if first else since,
+        min(until, midnight(last, zone, days_later=1)) if last else until,
         query.get("session"),
         query.get("conversation"),
         query.get("job"),
