@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import re
+import subprocess
 import sys
 import unittest
 
@@ -65,6 +66,12 @@ class Imports(unittest.TestCase):
                 self.assertGreaterEqual(
                     *(LAYERS.index(part(e, 2)) for e in (name, used)), f"{name}: {used}"
                 )
+
+    def test_the_command_starts_without_any_domain_or_page(self):
+        script = "import sys, hermes.portal.cli; print(*sys.modules)"
+        loaded = subprocess.check_output([sys.executable, "-c", script], cwd=PROJECT, text=True)
+        late = re.findall(r"hermes\.portal\.(?:domains|pages)\.(\w+)|(markdown)", loaded)
+        self.assertLessEqual({"".join(names) for names in late}, {*COMMON, "domain"})
 
     def within_domains(self):
         prefix = "hermes.portal.domains."

@@ -265,11 +265,39 @@ def menu_keeps_the_profile_scope(page: Page) -> None:
 
 
 def a_filter_works_after_show_all(page: Page) -> None:
-    page.goto("/sessions")
-    follow(page, page.get_by_role("link", name="Show all").first)
-    with page.expect_navigation():
-        page.locator("select[name=kind]").select_option("cron")
-    expect(rows(page).first).to_be_visible()
+    for key in ("kind", "job"):
+        page.goto("/sessions")
+        follow(page, page.get_by_role("link", name="Show all").first)
+        with page.expect_navigation():
+            options = page.locator(f"select[name={key}] option")
+            page.locator(f"select[name={key}]").select_option(index=options.count() - 1)
+        expect(rows(page).first).to_be_visible()
+
+
+def a_filter_narrows_secrets_and_activity(page: Page) -> None:
+    for address, key, value in (
+        ("/sessions?collection=secrets&profile=*", "source", "telegram"),
+        ("/activity?collection=actions", "outcome", "failed"),
+        ("/activity?collection=notable", "tool", "terminal"),
+    ):
+        page.goto(address)
+        tally = page.locator("main .tally").first
+        before = int(tally.inner_text())
+        with page.expect_navigation():
+            page.locator(f"select[name={key}]").select_option(value)
+        after = int(tally.inner_text())
+        require(0 < after < before, f"{key} on {address} turned {before} rows into {after}")
+
+
+def an_empty_session_shows_its_first_message(page: Page) -> None:
+    store = page.request.get("/sessions.json").json()["collections"][0]["sources"][0]["location"]
+    with closing(sqlite3.connect(store, isolation_level=None)) as db:
+        sql = "INSERT INTO sessions (id, source, started_at) VALUES ('empty', 'cli', ?)"
+        db.execute(sql, (time.time(),))
+        page.goto("/sessions/empty")
+        sql = "INSERT INTO messages (session_id, role, content, timestamp) VALUES (?, 'user', ?, ?)"
+        db.execute(sql, ("empty", "at last", time.time()))
+    expect(page.locator(".thread > li").last).to_contain_text("at last", timeout=30_000)
 
 
 _EITHER_WAY: Sequence[Step] = (
@@ -287,6 +315,7 @@ WITH_SCRIPT: Sequence[Step] = (
     a_stopped_portal_is_named_in_plain_words,
     menu_keeps_the_profile_scope,
     a_filter_works_after_show_all,
+    a_filter_narrows_secrets_and_activity,
     theme_is_kept,
     shortcuts_are_listed,
     command_is_copied,
@@ -296,6 +325,7 @@ WITH_SCRIPT: Sequence[Step] = (
     chart_is_one_tab_stop,
     *_EITHER_WAY,
     live_chat_grows_without_a_reload,
+    an_empty_session_shows_its_first_message,
     refresh_reads_again,
 )
 WITHOUT_SCRIPT: Sequence[Step] = (*_EITHER_WAY, scripted_buttons_are_hidden)

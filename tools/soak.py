@@ -46,7 +46,7 @@ _GROWTH = {"threads": 16, "descriptors": 8, "megabytes": 15}
 # and reports every file that it opens for writing or removes.
 _WATCHED_PORTAL = """
 import encodings.idna, os, pkgutil, shutil, sys, tempfile, tomllib, hermes.portal.cli
-from hermes.portal.render.pieces import ASSETS, asset
+from hermes.portal.render.assets import ASSETS, asset
 for module in pkgutil.walk_packages(hermes.portal.__path__, "hermes.portal."):
     module.name.endswith(("__main__", ".windows")) or __import__(module.name)
 [asset(name) for name in ASSETS]

@@ -50,7 +50,7 @@ class Damaged(Case):
                     self.assert_named(name, f"/{domain}{suffix}?profile=*&collection={key}")
 
     def test_a_search_that_finds_nothing_names_it(self):
-        for domain, name in (pair for pair in NEEDED if pair[0] != "health"):
+        for domain, name in NEEDED:
             for suffix in ("", ".json", ".csv", ".md"):
                 self.assert_named(name, f"/search{suffix}?q=absentword&domain={domain}")
 

@@ -75,13 +75,6 @@ def skill_tiles(registry: Registry) -> list[Collection]:
     return [listing for listing in (tiles, rest) if listing.rows.total]
 
 
-def tile_styles() -> str:
-    """The content policy allows no inline style, so each gradient is a rule."""
-    return "".join(
-        f'[data-accent="{group.key}"] {{ --gradient: {group.gradient}; }}\n' for group in GROUPS
-    )
-
-
 def _tile(group: Group, boxes: Mapping[str, "Box"], size: int) -> Record:
     present = sorted((boxes[name] for name in group.boxes if name in boxes), key=lambda b: -b.size)
     href = url("skills", group=group.key)

@@ -9,7 +9,8 @@ from hermes import __version__
 from hermes.portal.model import Collection, Record
 from hermes.portal.pages.domain import Frame, Tab, View
 from hermes.portal.render import pieces
-from hermes.portal.render.pieces import Clock, asset_url
+from hermes.portal.render.assets import asset_url
+from hermes.portal.render.pieces import Clock
 from hermes.portal.render.records import folded
 from hermes.portal.render.section import (
     about,

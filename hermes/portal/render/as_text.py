@@ -1,12 +1,9 @@
-"""Write overviews and findings for a terminal, and samples for Prometheus."""
+"""Write overviews and findings for a terminal."""
 
-import re
 from collections.abc import Iterable
 
 from hermes.portal.model import Collection
-from hermes.portal.pages.metrics import Sample
 from hermes.portal.text.controls import printable
-from hermes.portal.text.mask import mask
 
 _INDENT = " " * 11
 
@@ -27,20 +24,3 @@ def overviews_text(overviews: Iterable[tuple[str, Collection]]) -> str:
 def lines_text(lines: Iterable[str]) -> str:
     # A newline in text from the home must not pass for a line of ours.
     return "".join(printable(line).replace("\n", " ") + "\n" for line in lines)
-
-
-def to_prometheus(samples: Iterable[Sample]) -> str:
-    families: dict[str, list[str]] = {}
-    for sample in samples:
-        name = re.sub(r"[^a-z0-9_]", "_", sample.name.lower())
-        header = [f"# HELP {name} {_escaped(sample.help)}", f"# TYPE {name} gauge"]
-        quoted = ((key, _escaped(text).replace('"', '\\"')) for key, text in sample.labels.items())
-        labels = ",".join(f'{key}="{text}"' for key, text in quoted)
-        value = round(sample.value, 10) if isinstance(sample.value, float) else int(sample.value)
-        line = f"{name}{{{labels}}} {value}" if labels else f"{name} {value}"
-        families.setdefault(name, header).append(line)
-    return "".join(f"{line}\n" for lines in families.values() for line in lines)
-
-
-def _escaped(text: str) -> str:
-    return printable(mask(text)).replace("\\", "\\\\").replace("\n", "\\n")

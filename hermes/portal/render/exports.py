@@ -1,16 +1,21 @@
-"""Stream a collection as CSV, or a page as Markdown. Text from the home stays text."""
+"""Write CSV, Markdown and Prometheus's format. Text from the home stays text."""
 
 import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from hermes.portal.model import Collection, Field, Record, Value
 from hermes.portal.pages.domain import View
 from hermes.portal.text.controls import printable
+from hermes.portal.text.mask import mask
 from hermes.portal.text.times import Zone, exact_time
 from hermes.portal.text.urls import under
+
+if TYPE_CHECKING:  # it imports every domain
+    from hermes.portal.pages.metrics import Sample
 
 _SLICE, _SLICE_CHARACTERS = 500, 1_000_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
@@ -118,3 +123,20 @@ def _facts(fields: Sequence[Field], zone: Zone) -> str:
 
 def _text(text: str) -> str:
     return _SPECIAL.sub(r"\\\g<0>", " ".join(printable(text).split()))
+
+
+def to_prometheus(samples: Iterable["Sample"]) -> str:
+    families: dict[str, list[str]] = {}
+    for sample in samples:
+        name = re.sub(r"[^a-z0-9_]", "_", sample.name.lower())
+        header = [f"# HELP {name} {_escaped(sample.help)}", f"# TYPE {name} gauge"]
+        quoted = ((key, _escaped(text).replace('"', '\\"')) for key, text in sample.labels.items())
+        labels = ",".join(f'{key}="{text}"' for key, text in quoted)
+        value = round(sample.value, 10) if isinstance(sample.value, float) else int(sample.value)
+        line = f"{name}{{{labels}}} {value}" if labels else f"{name} {value}"
+        families.setdefault(name, header).append(line)
+    return "".join(f"{line}\n" for lines in families.values() for line in lines)
+
+
+def _escaped(text: str) -> str:
+    return printable(mask(text)).replace("\\", "\\\\").replace("\n", "\\n")

@@ -1,15 +1,11 @@
 """The small pieces of HTML that every display shares: figures, statuses, bodies and links."""
 
 import re
-import zlib
 from collections.abc import Iterable, Sequence
-from functools import cache
 from html import escape
-from pathlib import Path
 from typing import NamedTuple
 
 from hermes.portal.model import Field, Link, Record
-from hermes.portal.pages.home import tile_styles
 from hermes.portal.text.markdown import markdown_html, title_html, typed_html
 from hermes.portal.text.mask import MARK_OFF, MARK_ON, aliased, mask
 from hermes.portal.text.times import Zone, epoch_time, iso_stamp, relative_time
@@ -174,34 +170,3 @@ def star(domain: str, record_id: str, profile: str, starred: bool, refusal: str 
         f' aria-pressed="{str(starred).lower()}" aria-label="Star" title="{escape(title)}"'
         f"{' disabled' if refusal else ''}></button>"
     )
-
-
-_FOLDER = Path(__file__).parent.parent / "static"
-# Each asset is served as one file, joined from parts that each have one job.
-ASSETS = {
-    "app.css": (
-        "text/css",
-        (
-            "theme.css",
-            "frame.css",
-            "collections.css",
-            "prose.css",
-            "thread.css",
-            "charts.css",
-            "icons.css",
-        ),
-    ),
-    "app.js": ("text/javascript", ("app.js", "palette.js", "thread.js")),
-    "favicon.svg": ("image/svg+xml", ("favicon.svg",)),
-}
-
-
-@cache
-def asset(name: str) -> bytes:
-    joined = b"\n".join((_FOLDER / part).read_bytes() for part in ASSETS[name][1])
-    return joined + tile_styles().encode() if name == "app.css" else joined
-
-
-@cache
-def asset_url(name: str) -> str:
-    return f"/{name}?v={zlib.crc32(asset(name)):08x}"

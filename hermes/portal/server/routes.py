@@ -21,7 +21,7 @@ from hermes.portal.model import Link, Record
 from hermes.portal.pages.domain import View, domain_view, record_view, with_gaps
 from hermes.portal.query import MAX_LIMIT, BadQuery, DoesNotApply, Filter, Query, parse_query
 from hermes.portal.render.as_json import to_json
-from hermes.portal.render.pieces import ASSETS, asset
+from hermes.portal.render.assets import ASSETS, asset
 from hermes.portal.server import guards
 from hermes.portal.server.guards import Refusal, Request, Response, json_body, respond
 from hermes.portal.sources.background import answering
@@ -184,7 +184,7 @@ def _manual(app: "App", name: str) -> View | None:
 
 def _metrics(app: "App", _request: Request) -> Response:
     from hermes.portal.pages.metrics import samples
-    from hermes.portal.render.as_text import to_prometheus
+    from hermes.portal.render.exports import to_prometheus
 
     return respond(to_prometheus(samples(app.registry)), "text/plain; version=0.0.4")
 

@@ -58,9 +58,6 @@ class HealthCase(Case):
     def health(self):
         return self.portal(now=lambda: NOW)
 
-    def command(self, words):
-        return f"HERMES_HOME={self.home.path} hermes -p {words}"
-
     def rows(self, key, url="/health.json"):
         return self.health().by_id(url, key)
 
