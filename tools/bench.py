@@ -8,6 +8,7 @@ Markdown. Exit 1 when a target is missed. Only the install uses the network.
 """
 
 import argparse
+import compileall
 import fcntl
 import json
 import random
@@ -329,6 +330,9 @@ def main():
         return subprocess.run([*prefix, sys.executable, *sys.argv, "--isolated"]).returncode
     else:
         parser.error("the dashboard is run with no network, and `unshare -n` is not allowed here")
+    # As after an install. Compiling would add the same time to every command, and hide the rest.
+    for code in (PROJECT, first_release(folder)):
+        compileall.compile_dir(code / "hermes", quiet=1)
     scales = [arguments.scale] if arguments.scale else SCALES
     homes = [prepare(folder, python, scale) for scale in scales]
     for home in homes:

@@ -4,6 +4,7 @@ The store starts as an empty one that hermes-agent created, so it has the real i
 """
 
 import json
+import os
 import random
 import shutil
 import sqlite3
@@ -199,6 +200,7 @@ def _jobs(home, prose, count, now):
     for job, back in product(jobs, range(20)):
         path = home / "cron" / "output" / job["id"] / f"{_when(now - back * DAY):%F_%H-%M-%S}.md"
         _save(path, f"# Cron Job: {job['name']}\n\n## Response\n\n{prose.say(1500, 0.8)}\n")
+        os.utime(path, (now - back * DAY,) * 2)
 
 
 def _log(home, prose, lines, now, session):

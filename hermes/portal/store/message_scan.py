@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from hermes.portal.sources.background import Steps
+from hermes.portal.sources.bookmarks import bookmarks
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.sqlite import Database, Store
@@ -48,6 +49,8 @@ class MessageScan(ABC):
     def __init__(self, context: Context, table: SessionTable) -> None:
         self._context, self._table, self.profile = context, table, table.profile
         self._key = type(self), table.profile
+        if bookmarks(context).is_check:  # it ends before a second pass could compare them
+            self.recent_rows = 1
         self.problem: Unreadable | None = None
         self._rests_until = 0.0
         self._last_state: object = None  # the store's token and facts at the last pass

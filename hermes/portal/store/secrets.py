@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from hermes.portal.sources.bookmarks import Bookmark, bookmarks
 from hermes.portal.sources.context import Context
+from hermes.portal.sources.files import signature
 from hermes.portal.sources.sqlite import Database
 from hermes.portal.store.message_scan import SMALL_STORE, MessageScan, among, scan_of, scan_so_far
 from hermes.portal.store.messages import MESSAGES, content_text, message_ids
@@ -69,6 +70,8 @@ class SecretScan(MessageScan):
 
     def __init__(self, context: Context, table: SessionTable) -> None:
         super().__init__(context, table)
+        files = map(signature, (table.path, f"{table.path}-wal"))
+        self._written = [file.modified_ns for file in files if file]
         bookmarks(context).keep("secrets", self.profile, self._bookmark)
 
     def clear(self) -> None:
@@ -94,13 +97,17 @@ class SecretScan(MessageScan):
         mark = marks.get("secrets", self.profile)
         reached, again = as_int(mark.get("reached")) or 0, numbers_in(mark.get("again"))
         stamp = db.value(f"{db.select(MESSAGES, ('timestamp',))} WHERE rowid = ?", [reached])
-        return (reached - self.recent_rows, again) if stamp and stamp == mark.get("at") else (0, [])
+        if not stamp or stamp != mark.get("at"):
+            return 0, []
+        is_unchanged = mark.get("written") == self._written
+        return reached if is_unchanged else reached - MessageScan.recent_rows, again
 
     def _bookmark(self) -> Bookmark:
         at, _ = self._recent.get(self.reached, (None, 0))
         if self.problem or not self.caught_up_once or not isinstance(at, int | float):
             return {}
-        return {"reached": self.reached, "at": at, "again": sorted(self._watched)}
+        again = sorted(self._watched)
+        return {"reached": self.reached, "at": at, "again": again, "written": self._written}
 
     def read(self, db: Database, rowids: str) -> list[Any]:
         return _read_texts(db, rowids)
