@@ -47,6 +47,12 @@ class Config:
             value = as_mapping(value).get(key)
         return value
 
+    def section(self, dotted_key: str) -> dict[Any, Any]:
+        return as_mapping(self.get(dotted_key))
+
+    def text(self, dotted_key: str) -> str:
+        return as_text(self.get(dotted_key)).strip()
+
 
 def read_config(context: Context, folder: Path) -> Config:
     """The config of a profile, or of one of its state snapshots, under the managed one."""
@@ -55,7 +61,9 @@ def read_config(context: Context, folder: Path) -> Config:
 
 def under_managed(context: Context, own: Config, folder: Path) -> Config:
     path = _config_path(context.env.get("HERMES_MANAGED_DIR", "").strip() or MANAGED_FOLDER)
-    if not signature(path) or context.options.demo or _in_a_copy(context, folder):
+    if not signature(path) or context.options.demo:
+        return own
+    if any(home.copy and folder.is_relative_to(home.root) for home in context.settings().homes):
         return own
     managed = _read(context, path, folder)
     return Config(own.path, _merged(own.settings, managed.settings), own.problem, managed)
@@ -69,16 +77,12 @@ def zone_of(context: Context, profile: Profile | None = None) -> Zone:
 
 
 def zone_name(context: Context, config: Config) -> str:
-    return context.env.get("HERMES_TIMEZONE", "").strip() or as_text(config.get("timezone")).strip()
+    return context.env.get("HERMES_TIMEZONE", "").strip() or config.text("timezone")
 
 
 @lru_cache(maxsize=256)
 def _config_path(folder: Path | str) -> Path:
     return Path(folder, "config.yaml")
-
-
-def _in_a_copy(context: Context, folder: Path) -> bool:
-    return any(home.copy and folder.is_relative_to(home.root) for home in context.settings().homes)
 
 
 def _read(context: Context, path: Path, folder: Path) -> Config:

@@ -251,7 +251,7 @@ def _job(
         last_offset=_offset(text("last_run_at")),
         bad_stamps=tuple(key for key, at in stamps.items() if at is None and entry.get(key)),
         kind=kind if needed and schedule.get(needed) not in (None, "") else "",
-        bad_number=_bad_number(kind, schedule, entry.get("repeat"), has_new_rules),
+        bad_number=_bad_number(kind, schedule, entry.get("repeat")),
         origin=tuple(as_text(origin.get(key)) for key in ("platform", "chat_id", "thread_id")),
         model_snapshot=text("model_snapshot"),
         provider_snapshot=text("provider_snapshot"),
@@ -267,17 +267,11 @@ def _job(
     )
 
 
-def _bad_number(kind: str, schedule: dict[str, Any], repeat: object, has_new_rules: bool) -> str:
+def _bad_number(kind: str, schedule: dict[str, Any], repeat: object) -> str:
     if kind == "interval" and not isinstance(schedule.get("minutes", 1), int | float):
         return "schedule.minutes"
-    if kind != "once" or not repeat:
-        return ""
-    if not isinstance(repeat, dict):
-        return "repeat"
-    if not isinstance(times := repeat.get("times"), int | float):
-        return "" if times is None else "repeat.times"
-    counted = has_new_rules or times <= 0 or isinstance(repeat.get("completed", 0), int | float)
-    return "" if counted else "repeat.completed"
+    times = repeat.get("times") if isinstance(repeat, dict) else repeat and "not a mapping"
+    return "repeat.times" if kind == "once" and times and not isinstance(times, int | float) else ""
 
 
 def _schedule(stored: object, display: str, machine: tzinfo | None) -> Schedule:

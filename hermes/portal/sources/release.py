@@ -1,6 +1,7 @@
 """Which release of Hermes wrote a profile. Every rule that differs by release asks here."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from hermes.portal.text.values import as_int, as_mapping, as_text
 
 # Oldest first. Only 0.19 and 0.22 were checked against Hermes's own code.
 _NAMES = ("before 0.19", "0.19", "between 0.19 and 0.22", "0.22", "after 0.22")
-_BEFORE, _OLD, _BETWEEN, _NEW, _AFTER = range(len(_NAMES))
+_OLD, _BETWEEN, _NEW = 1, 2, 3
 # What 0.19 and 0.22 write.
 _SCHEMA_VERSIONS, _CONFIG_VERSIONS, _CODE_VERSIONS = (22, 31), (33, 50), (19, 22)
 # Not through the parser, whose rules differ by release.
@@ -73,11 +74,7 @@ def _signs(context: Context, profile: Profile) -> Iterator[_Sign]:
 
 def _place(number: int, checked: tuple[int, int]) -> int:
     old, new = checked
-    if number <= old:
-        return _OLD if number == old else _BEFORE
-    if number < new:
-        return _BETWEEN
-    return _NEW if number == new else _AFTER
+    return bisect_right((old, old + 1, new, new + 1), number)
 
 
 def _code_version(files: Files, path: Path) -> str:

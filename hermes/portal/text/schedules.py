@@ -1,20 +1,17 @@
 """A job's schedule: its cron expression as croniter 6 reads it, its words and its slots."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
-from itertools import count, groupby, islice, pairwise
+from itertools import count, islice, pairwise, product
 
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.times import Zone, exact_time
 
 MAX_EXPRESSION_LENGTH = 400
-MONTHS = (
-    *("January", "February", "March", "April", "May", "June"),
-    *("July", "August", "September", "October", "November", "December"),
-)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 WEEKDAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
 
 _LONGEST_WAIT_DAYS = 8 * 366  # 29 February can be eight years away
@@ -32,7 +29,7 @@ _ALIASES = {
 }
 
 LEAST_GRACE, MOST_GRACE = 120, 7200
-_MOST_LISTED_TIMES = 4
+_MOST_LISTED = 4  # times or days
 
 
 @dataclass(frozen=True)
@@ -52,19 +49,12 @@ class CronExpression:
 
     def slots(self, after: float, zone: tzinfo | None) -> Iterator[float]:
         """The moments after `after`, for eight years. One that a clock change skips is left out."""
-        start = datetime.fromtimestamp(after, zone)
+        today = datetime.fromtimestamp(after, zone).date()
         for ahead in range(_LONGEST_WAIT_DAYS):
-            day = start.date() + timedelta(ahead)
-            if self.fires_on(day):
-                hours = [hour for hour in self.hours if ahead or hour >= start.hour]
-                yield from (at for at in self._slots_on(day, hours, zone) if at > after)
-
-    def _slots_on(self, day: date, hours: Sequence[int], zone: tzinfo | None) -> Iterator[float]:
-        for hour in hours:
-            for minute in self.minutes:
-                at = datetime(day.year, day.month, day.day, hour, minute, tzinfo=zone).timestamp()
-                shown = datetime.fromtimestamp(at, zone)
-                if (shown.hour, shown.minute) == (hour, minute):
+            day = today + timedelta(ahead)
+            for hour, minute in product(self.hours, self.minutes) if self.fires_on(day) else ():
+                at = datetime.combine(day, time(hour, minute), zone).timestamp()
+                if at > after and datetime.fromtimestamp(at, zone).time() == time(hour, minute):
                     yield at
 
 
@@ -94,7 +84,7 @@ def _parse(fields: Sequence[str]) -> CronExpression:
     minute, hour, day, month, weekday, second = fields if len(fields) == 6 else (*fields, "0")
     _values(second, 0, 59)  # Hermes ticks once a minute, so valid seconds change nothing
     day_text, week_text = ("*" if field == "?" else field for field in (day, weekday))
-    days, months = _values(day_text, 1, 31), _values(month, 1, 12, MONTHS)
+    days, months = _values(day_text, 1, 31), _values(month, 1, 12, _MONTHS)
     weekdays = _values(week_text, 0, 6, WEEKDAYS, 7 if len(fields) == 5 else 0)
     # A field that names every day counts as `*` only when the other one has a star in it.
     any_day = "*" in day_text.split(",") or (len(days) == 31 and "*" in weekday)
@@ -167,9 +157,8 @@ class Schedule:
             return _interval_words(self.seconds)
         if self.run_at:
             return f"Once, on {exact_time(self.run_at, zone)}"
-        if cron := parse_cron(self.expression):
-            return _cron_words(cron)
-        return self.display or self.expression or "No schedule"
+        cron = parse_cron(self.expression)
+        return (cron and _cron_words(cron)) or self.display or self.expression or "No schedule"
 
     def slots(self, after: float, zone: Zone) -> Iterator[float]:
         """When it is due, given a run at `after`."""
@@ -197,52 +186,46 @@ def _every(number: int, unit: str) -> str:
 
 
 def _cron_words(cron: CronExpression) -> str:
-    days = _day_words(cron)
-    if len(cron.hours) * len(cron.minutes) <= _MOST_LISTED_TIMES and not _step(cron.hours, 24):
+    """Blank for a rare form, such as certain months, which is clearer as it is written."""
+    days, often = _day_words(cron), _frequency_words(cron)
+    if len(cron.months) < 12 or (cron.days and cron.weekdays) or len(cron.days) > _MOST_LISTED:
+        return ""
+    if often:
+        text = f"{often}, {days}" if days else often
+    elif len(cron.hours) * len(cron.minutes) <= _MOST_LISTED:
         times = [f"{hour:02}:{minute:02}" for hour in cron.hours for minute in cron.minutes]
         text = f"{days or 'every day'} at {_listed(times)}"
     else:
-        text = _time_words(cron) + (f", {days}" if days else "")
+        return ""
     return text[0].upper() + text[1:]
 
 
-def _time_words(cron: CronExpression) -> str:
-    past = f"at {_spans(cron.minutes, ':{:02}'.format)}"
-    if minutes := _step(cron.minutes, 60):
-        often = _every(minutes, "minute")
-    elif hours := _step(cron.hours, 24):
-        return _every(hours, "hour") + ("" if cron.minutes == (0,) else f" {past}")
+def _frequency_words(cron: CronExpression) -> str:
+    """Blank unless it runs at even steps, all day or through one stretch of hours."""
+    hours, minutes = cron.hours, cron.minutes
+    past = "" if minutes == (0,) else f" at {_listed([f':{minute:02}' for minute in minutes])}"
+    if step := _step(minutes, 60):
+        often = _every(step, "minute")
+    elif len(minutes) > _MOST_LISTED:
+        return ""
+    elif step := _step(hours, 24):
+        return _every(step, "hour") + past
     else:
-        often = "every hour" + ("" if cron.minutes == (0,) else f" {past}")
-    if len(cron.hours) == 24:
+        often = f"every hour{past}"
+    if len(hours) == 24:
         return often
-    first, last = cron.minutes[0], cron.minutes[-1]
-    spans = ((f"{run[0]:02}:{first:02}", f"{run[-1]:02}:{last:02}") for run in _runs(cron.hours))
-    parts = [f"at {start}" if start == end else f"from {start} to {end}" for start, end in spans]
-    if len(cron.minutes) == 1 and all(part.startswith("at ") for part in parts):
-        return f"at {_listed([part.removeprefix('at ') for part in parts])}"
-    return f"{often} {_listed(parts)}"
+    is_stretch = len(hours) == hours[-1] - hours[0] + 1 and len(hours) * len(minutes) > _MOST_LISTED
+    stretch = f"from {hours[0]:02}:{minutes[0]:02} to {hours[-1]:02}:{minutes[-1]:02}"
+    return f"{often} {stretch}" if is_stretch else ""
 
 
 def _day_words(cron: CronExpression) -> str:
-    """Blank for every day of the year."""
-    months = "" if len(cron.months) == 12 else _spans(cron.months, lambda n: MONTHS[n - 1])
-    if len(cron.days) == 31 or len(cron.weekdays) == 7 or not (cron.days or cron.weekdays):
-        return months and f"every day in {months}"
-    weekdays = _weekday_words(cron.weekdays)
-    if not cron.days:
-        return weekdays + (months and f" in {months}")
-    odd = cron.days == tuple(range(1, 32, 2))
-    days = "odd days" if odd else f"the {_spans(cron.days, _ordinal)}"
-    if weekdays:
-        return f"{weekdays} and {days} of the month" + (months and f", in {months}")
-    return f"on {days} of {months or 'each month'}"
-
-
-def _weekday_words(weekdays: Sequence[int]) -> str:
-    from_monday = tuple(sorted(number or 7 for number in weekdays))
-    named = {(1, 2, 3, 4, 5): "weekdays", (6, 7): "weekends", (): ""}.get(from_monday)
-    return _spans(from_monday, lambda n: f"{WEEKDAYS[n % 7]}s") if named is None else named
+    """Blank for every day."""
+    if cron.days:
+        return f"on the {_listed(list(map(_ordinal, cron.days)))} of each month"
+    named = {(1, 2, 3, 4, 5): "weekdays", (0, 6): "weekends"}.get(cron.weekdays)
+    from_monday = sorted(cron.weekdays, key=lambda number: number or 7)
+    return named or _listed([f"{WEEKDAYS[number]}s" for number in from_monday])
 
 
 def _step(values: Sequence[int], cycle: int) -> int | None:
@@ -251,20 +234,8 @@ def _step(values: Sequence[int], cycle: int) -> int | None:
     return gaps.pop() if len(values) > 2 and values[0] == 0 and len(gaps) == 1 else None
 
 
-def _runs(values: Sequence[int]) -> list[list[int]]:
-    consecutive = groupby(enumerate(values), lambda pair: pair[1] - pair[0])
-    return [[value for _, value in run] for _, run in consecutive]
-
-
-def _spans(values: Sequence[int], name: Callable[[int], str]) -> str:
-    parts: list[str] = []
-    for run in _runs(values):
-        parts += [f"{name(run[0])} to {name(run[-1])}"] if len(run) > 2 else map(name, run)
-    return _listed(parts)
-
-
 def _listed(parts: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
+    return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
 
 
 def _ordinal(day: int) -> str:

@@ -29,18 +29,19 @@ class Words(unittest.TestCase):
             "0 7 * * 1-5": "Weekdays at 07:00",
             "30 8,18 * * SAT,sun": "Weekends at 08:30 and 18:30",
             "0 18 * * 7": "Sundays at 18:00",
-            "0 18 * * fri-sun": "Fridays to Sundays at 18:00",
+            "0 18 * * fri-sun": "Fridays, Saturdays and Sundays at 18:00",
             "* * * * *": "Every minute",
             "*/15 * * * *": "Every 15 minutes",
             "*/30 9-17 * * 1-5": "Every hour at :00 and :30 from 09:00 to 17:30, weekdays",
             "5 */6 * * *": "Every 6 hours at :05",
-            "30 6 */2 * *": "On odd days of each month at 06:30",
             "0 9 1,22 * *": "On the 1st and 22nd of each month at 09:00",
-            "0 9 13 * 5": "Fridays and the 13th of the month at 09:00",
-            "@yearly": "On the 1st of January at 00:00",
             "0 7 * * * 30": "Every day at 07:00",
         }.items():
             self.assertEqual(words(expression), said)
+
+    def test_a_rare_form_is_shown_as_written(self):
+        for expression in ("30 6 */2 * *", "0 9 13 * 5", "@yearly", "0 1,2,5,9,20 * * *"):
+            self.assertEqual(words(expression), expression)
 
     def test_a_step_that_does_not_divide_the_hour_is_not_called_regular(self):
         self.assertEqual(words("*/25 * * * *"), "Every hour at :00, :25 and :50")
@@ -119,7 +120,8 @@ class Properties(unittest.TestCase):
             with naming(schedule.expression):
                 found = takewhile(lambda at: at <= end, schedule.slots(START, UTC_ZONE))
                 self.assertEqual(list(found), expected)
-                self.assertRegex(schedule.words(UTC_ZONE), r"^[A-Z][\w :,]+$")
+                if (said := schedule.words(UTC_ZONE)) != schedule.expression:
+                    self.assertRegex(said, r"^[A-Z][\w :,]+$")
 
     def test_any_text_is_understood_or_left_as_it_is(self):
         understood = 0
@@ -127,7 +129,8 @@ class Properties(unittest.TestCase):
             with naming(text):
                 if parse_cron(text):
                     understood += 1
-                    self.assertRegex(words(text), r"^[A-Z][\w :,]+$")
+                    if words(text) != text:
+                        self.assertRegex(words(text), r"^[A-Z][\w :,]+$")
                     self.assertEqual(slots(text, 3), sorted(set(slots(text, 3))))
                 else:
                     self.assertEqual(words(text), text or "No schedule")

@@ -1,9 +1,7 @@
 """What is wrong with a profile's own files, for the attention page and for doctor."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from hermes.portal.domains.agents.reader.kanban import DEFAULT_BOARD, STATUSES, Board
 from hermes.portal.domains.agents.reader.profiles import Agent, Profiles
@@ -12,11 +10,10 @@ from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import entries, signature
+from hermes.portal.sources.gateway import modified_at
 from hermes.portal.sources.home import DEFAULT, Profile
 from hermes.portal.text.mask import preview
 from hermes.portal.text.urls import url
-from hermes.portal.text.values import as_mapping
 
 # The title, the detail and the fix.
 _WORDS: dict[Why, tuple[str, str, str]] = {
@@ -66,11 +63,11 @@ _WORDS: dict[Why, tuple[str, str, str]] = {
 _WITHOUT_MANAGED = "Until then Hermes applies none of the administrator's settings."
 
 
-def ignored_findings(context: Context, agent: Agent) -> Iterator[Finding]:
-    config, page = agent.config, url("agents", agent.name)
+def ignored_findings(agent: Agent) -> Iterator[Finding]:
+    config, page = agent.config, agent.href
     if config.problem:  # then every setting is ignored, and its own finding says so
         return
-    for why, key, value, route in ignored_settings(context, config, agent.routes):
+    for why, key, value, route in ignored_settings(agent):
         is_job = bool(route and key.startswith("job."))
         words = {
             "key": preview(f"the job {route.name}" if route and is_job else key, 100),
@@ -91,7 +88,7 @@ def ignored_findings(context: Context, agent: Agent) -> Iterator[Finding]:
             detail,
             None if is_job else config.changed_at,
             fix,
-            context.hermes_command(agent.profile, "config", "edit") if is_own else "",
+            agent.command("config", "edit") if is_own else "",
             subject=f"{key}:{why}",
             read_from=[config.path, agent.jobs.path] if is_job else [config.path],
         )
@@ -100,10 +97,10 @@ def ignored_findings(context: Context, agent: Agent) -> Iterator[Finding]:
 def file_findings(context: Context, all_profiles: Profiles) -> Iterator[Finding]:
     for agent in all_profiles.agents.values():
         for error in agent.problems:
-            found = _unreadable(error, agent.name, url("agents", agent.name))
+            found = _unreadable(error, agent.name, agent.href)
             if error is agent.config.problem:
                 fix = f"{error.advice or 'Correct the file.'} {_meanwhile(agent)}"
-                command = context.hermes_command(agent.profile, "config", "edit")
+                command = agent.command("config", "edit")
                 found = replace(found, fix=fix, command=command)
             yield found
     managed = next((agent.config.managed for agent in all_profiles.agents.values()), None)
@@ -114,8 +111,8 @@ def file_findings(context: Context, all_profiles: Profiles) -> Iterator[Finding]
             fix=f"{managed.problem.advice or 'Correct the file.'} {_WITHOUT_MANAGED}",
         )
     for board in all_profiles.boards:
-        if board.problem and not board.problem.missing:
-            yield _unreadable(board.problem, board.root.name, url("agents", collection="tasks"))
+        if board.damage:
+            yield _unreadable(board.damage, board.root.name, url("agents", collection="tasks"))
     for root, active in all_profiles.active.items():
         if isinstance(active, Unreadable):
             yield _unreadable(active, root.name, url("agents"))
@@ -128,7 +125,7 @@ def file_findings(context: Context, all_profiles: Profiles) -> Iterator[Finding]
                 "The active profile does not exist",
                 url("agents"),
                 f"{path} names {preview(name, 70)!r}, so a bare `hermes` command cannot start.",
-                _modified(path),
+                modified_at(path),
                 "Choose a profile that exists.",
                 context.hermes_command(root, "profile", "use", DEFAULT),
                 subject="active_profile",
@@ -142,11 +139,8 @@ def _meanwhile(agent: Agent) -> str:
         return "Until then Hermes ignores the whole file and starts with its default settings."
     if agent.config.release.has_new_rules is None:
         return "Until then Hermes starts with its default settings, or with its last good ones."
-    holds = "the default settings"
-    with suppress(Unreadable):
-        for entry in entries(agent.profile.path / "backups" / "config"):
-            if entry.name.startswith("config.yaml.good."):
-                holds = f"the settings in backups/config/{entry.name}"
+    copy = max(agent.profile.path.glob("backups/config/config.yaml.good.*"), default=None)
+    holds = f"the settings in backups/config/{copy.name}" if copy else "the default settings"
     return (
         f"Until then a running Hermes keeps its settings, and a new one uses {holds}. "
         "The gateway will not start, and the agent's jobs are refused."
@@ -185,15 +179,9 @@ def _odd_settings(agent: Agent) -> Iterator[tuple[str, str]]:
     for route in agent.routes:
         if route.reach == "unknown" and route.role != "service":
             yield route.key, f"The provider {preview(route.provider, 70)!r} is not a known one."
-    if any(as_mapping(agent.config.get("model")).values()) and not agent.routes[0].model:
+    if any(agent.config.section("model").values()) and not agent.routes[0].model:
         yield "model", "It has none of default, model and name, so no main model is shown."
 
 
 def _unreadable(error: Unreadable, profile: str, href: str) -> Finding:
-    found = unreadable_finding(error, profile, href)
-    return replace(found, since=_modified(error.path))
-
-
-def _modified(path: Path) -> float | None:
-    stamp = signature(path)
-    return stamp.modified if stamp else None
+    return replace(unreadable_finding(error, profile, href), since=modified_at(error.path))

@@ -103,13 +103,13 @@ def _finding(known: JobDetails, kind: str, reason: Reason, *evidence: str) -> Fi
 
 
 def _problem(known: JobDetails, job: Job, kind: str) -> Finding:
-    reason = problem_reason(known, job, kind)
     # A job that has ended has no next run to clear its last one.
     past = None if job.is_active or known.never else job.last_run_at
     if kind == "failed" and known.failure:
         return replace(_failed(known, job, known.failure), happened_at=past)
+    evidence = ["logs"] if kind == "undelivered" and known.unsent else []
+    found = _finding(known, kind, problem_reason(known, job, kind), *evidence)
     if kind == "undelivered":
-        found = _finding(known, kind, reason, *(["logs"] if known.unsent else []))
         target = "".join(job.deliver[:1]).partition(":")[0]
         return replace(
             found,
@@ -118,7 +118,6 @@ def _problem(known: JobDetails, job: Job, kind: str) -> Finding:
             caused_by=("platform_down",),
             cause_subject=job.origin[0] if target == "origin" else target,
         )
-    found = _finding(known, kind, reason)
     if kind == "missed":
         # Unless it is told not to, 0.22 makes up for a lost slot, so a gap comes from an edit.
         skips = read_config(known.context, known.profile.path).get("cron.catch_up_missed") is False
@@ -127,7 +126,7 @@ def _problem(known: JobDetails, job: Job, kind: str) -> Finding:
     if kind == "overdue" and known.failure and known.failure.outcome == "unfinished":
         return replace(found, caused_by=("cron_failed",), cause_subject=known.id)
     if kind == "overdue" or known.never == "too_late":
-        found = replace(found, severity="info") if known.held == "paused" else found
+        found = replace(found, severity="info") if known.scheduler == "paused" else found
         return replace(found, since=job.next_run_at, caused_by=_STOPPAGES)
     if known.never == "file_refused":
         return _caused_by_file(found, found.read_from[0])

@@ -68,29 +68,27 @@ class HealthDomain(SnapshotDomain[Snapshot]):
         ]
 
     def page(self, snapshot: Snapshot, record_id: str, _query: Query) -> Detail | None:
-        for liveness in snapshot.liveness:
-            if liveness.name == record_id:
-                record = replace(views.gateway_record(liveness), title=f"Gateway of {record_id}")
-                return Detail(record, self.listings(snapshot, Query().where(profile=record_id))[1:])
         for service in snapshot.services:
             if service.id == record_id:
                 return views.service_page(snapshot, service)
-        for key, record in _plain_records(snapshot):
+        for key, record in _records(snapshot):
             if record.id == record_id:
-                return self._plain_page(snapshot, key, record)
+                own = self.listings(snapshot, Query().where(profile=str(record.values["profile"])))
+                if key == "gateways":
+                    return Detail(record, own[1:])
+                parts = {part.key: replace(part, folded=False) for part in own}
+                beside = ("disks", "storage") if key == "storage" else ("gateways",)
+                crumb = Link(url("health", collection=key), parts[key].title)
+                return Detail(record, [parts[section] for section in beside], crumbs=[crumb])
         return None
 
     def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
         own = snapshot.of(query.get("profile"))
+        never_started = {live.name for live in own.liveness if not live.gateway.ever_started}
         records = [
-            *(
-                replace(views.gateway_record(liveness), title=f"Gateway of {liveness.name}")
-                for liveness in own.liveness
-                if liveness.gateway.ever_started
-            ),
+            *(record for _, record in _records(own) if record.id not in never_started),
             *map(views.platform_record, own.platforms),
             *(views.service_record(own, service) for service in own.services),
-            *(record for _, record in _plain_records(own)),
         ]
         hits = matching(records, text, lambda record: f"{record.title} {record.subtitle}")
         return Collection.of(
@@ -114,20 +112,14 @@ class HealthDomain(SnapshotDomain[Snapshot]):
             raise Unreadable(self.context.root, "it does not exist", missing=True)
         return snapshot.of(query.get("profile"))
 
-    def _plain_page(self, snapshot: Snapshot, key: str, record: Record) -> Detail:
-        """A record, with the gateway of its profile and the others of its kind there."""
-        own = Query().where(profile=str(record.values["profile"]))
-        parts = {part.key: replace(part, folded=False) for part in self.listings(snapshot, own)}
-        beside = ("disks", "storage") if key == "storage" else ("gateways",)
-        crumb = Link(url("health", collection=key), parts[key].title)
-        return Detail(record, [parts[section] for section in beside], crumbs=[crumb])
 
-
-def _plain_records(snapshot: Snapshot) -> Iterator[tuple[str, Record]]:
+def _records(snapshot: Snapshot) -> Iterator[tuple[str, Record]]:
     """Each record whose page needs no more reading, with the key of its collection."""
-    for liveness in views.tickers_of(snapshot):
-        title = f"Job scheduler (ticker) of {liveness.name}"
-        yield "tickers", replace(views.ticker_record(liveness), title=title)
+    for live in snapshot.liveness:
+        yield "gateways", replace(views.gateway_record(live), title=f"Gateway of {live.name}")
+    for live in views.tickers_of(snapshot):
+        title = f"Job scheduler (ticker) of {live.name}"
+        yield "tickers", replace(views.ticker_record(live), title=title)
     yield from (("ports", views.port_record(port)) for port in snapshot.ports)
     yield from (("heartbeats", views.beat_record(beat)) for beat in snapshot.beats)
     yield from (("storage", views.stored_record(stored)) for stored in snapshot.stored)

@@ -24,7 +24,7 @@ from hermes.portal.domains.logs.reader.files import last_text
 from hermes.portal.sources.config import read_config
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files, entries, signature
+from hermes.portal.sources.files import Files, entries, is_plain_folder, signature
 from hermes.portal.sources.gateway import (
     HEARTBEAT_STALE_SECONDS,
     LIFECYCLE_FILE,
@@ -419,7 +419,7 @@ def _declared(
         yield from ((address, owner, True) for address in service.file.addresses if service.profile)
     for live in liveness:
         config = read_config(context, live.profile.path)
-        nested, top = (as_mapping(config.get(key)) for key in ("gateway.platforms", "platforms"))
+        nested, top = (config.section(key) for key in ("gateway.platforms", "platforms"))
         for name in dict.fromkeys([*nested, *top]):
             block = as_mapping(nested.get(name)) | as_mapping(top.get(name))
             block = as_mapping(block.get("extra")) | block
@@ -477,9 +477,7 @@ def stored_in(context: Context, profile: Profile) -> Iterator[Stored]:
             yield Stored(prefix + key + suffix, profile.name, label, file, size)
     names = [name for name in _FOLDERS if signature(profile.path / name)]
     with suppress(Unreadable):  # the row of other files then says why
-        folders = (
-            entry.name for entry in entries(profile.path) if entry.is_dir(follow_symlinks=False)
-        )
+        folders = (entry.name for entry in entries(profile.path) if is_plain_folder(entry))
         names += [name for name in folders if name not in (*names, "cron", "profiles")]
     listed.update(str(profile.path / name) for name in names)
     for name in (*names, "."):
@@ -518,7 +516,7 @@ def _walk(top: Path, elsewhere: Container[str]) -> Size:
                         return Size(total, files, newest or None, note)
                     if entry.path in elsewhere:
                         continue
-                    if entry.is_dir(follow_symlinks=False):
+                    if is_plain_folder(entry):
                         folders.append(entry.path)
                         continue
                     with suppress(FileNotFoundError):  # rotated away meanwhile

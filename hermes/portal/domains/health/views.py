@@ -211,7 +211,7 @@ def ticker_status(liveness: Liveness) -> Status:
         return Status("stopped" if stopped and state == "stale" else state, "bad")
     if state == "unknown":
         return Status("cannot tell", "info")
-    if liveness.holds_jobs == "paused":
+    if liveness.scheduler_state == "paused":
         return Status("paused", "warn")
     if state == "ticking":
         return Status(state, "ok")
@@ -545,7 +545,7 @@ def overview(snapshot: Snapshot, query: Query, alarms: Sequence[Finding]) -> Col
     tickers = tickers_of(snapshot)
     statuses = map(ticker_status, tickers)
     worst = min(statuses, key=lambda status: _WORST_FIRST.index(status.tone), default=None)
-    words = (gateway_status(liveness) for liveness in snapshot.liveness)
+    words = map(gateway_status, snapshot.liveness)
     trouble = next((word for word in words if word.tone == "bad"), None)
     free = min((volume.free for volume in snapshot.volumes), default=None)
     installed = len(snapshot.services)

@@ -1,8 +1,6 @@
 import json
-import os
 import shutil
 import time
-import unittest
 import zipfile
 from datetime import datetime
 
@@ -145,7 +143,6 @@ class Losses(Upgraded):
         self.home.write("memories/USER.md", "Likes tea at four\n§\nLives in Porto")
         self.assertEqual(self.flags(BACKUP), [("USER.md",)])
 
-    @unittest.skipIf(os.name == "nt", "links need a privilege")
     def test_what_no_backup_holds_is_not_new_but_a_link_in_a_files_place_is(self):
         shared = Home(self.tmp / "shared")
         shared.write("SKILL.md", "Words.")
@@ -156,7 +153,20 @@ class Losses(Upgraded):
         (self.home.path / "scripts/run.sh").unlink()
         (self.home.path / "scripts/run.sh").symlink_to(script)
         self.assertEqual(self.flags(BACKUP), [("scripts/run.sh", "Script altered")])
-        self.assertIn("caches: 4 files", self.portal().text(f"/agents/default?against={BACKUP}"))
+        self.assertIn("caches: 3 files", self.portal().text(f"/agents/default?against={BACKUP}"))
+
+    def test_a_member_named_outside_the_home_reads_nothing_there(self):
+        (self.tmp / "outside.sh").write_text("wombat")
+        with zipfile.ZipFile(self.backup, "a") as archive:
+            archive.writestr("scripts/../../outside.sh", "other")
+        self.assertEqual(self.flags(BACKUP), [])
+
+    def test_a_linked_scripts_folder_shows_nothing_from_outside(self):
+        Home(self.tmp / "elsewhere").write("run.sh", "wombat")
+        shutil.rmtree(self.home.path / "scripts")
+        (self.home.path / "scripts").symlink_to(self.tmp / "elsewhere")
+        self.assertEqual(self.flags(BACKUP), [("scripts/run.sh", "Script altered")])
+        self.assertNotIn("wombat", self.portal().text(f"/agents/default?against={BACKUP}"))
 
     def test_a_further_home_is_compared_with_its_own_copies(self):
         first = Home(self.tmp / "first")

@@ -63,6 +63,16 @@ class MainModel(unittest.TestCase):
 
 
 class OtherRoutes(unittest.TestCase):
+    def test_a_gateway_that_hands_its_chats_to_another_hermes(self):
+        text = f"{LOCAL}gateway: {{proxy_url: 'https://far.example'}}"
+        for is_new in (False, True):
+            self.assertEqual(reaches(text, is_new)["gateway.proxy_url"], "remote")
+
+    def test_an_endpoint_alone_counts_for_reviews_and_voice_chat(self):
+        for task in ("review", "voice_chat"):
+            text = f"{LOCAL}auxiliary: {{{task}: {{base_url: 'https://far.example/v1'}}}}"
+            self.assertEqual(reaches(text, is_new=True)[f"auxiliary.{task}"], "remote", task)
+
     def test_side_tasks(self):
         text = (
             f"{LOCAL}auxiliary:\n  transient_retries: 2\n  vision: {{provider: gemini}}\n"

@@ -157,6 +157,12 @@ class Mcp(Profile):
         own = portal.by_id(PAGE, "mcp")["a"]
         return own["connection"], own["last_error"], findings
 
+    def test_a_failure_that_hermes_has_not_retried_for_a_week_is_no_alarm(self):
+        for days, severity in ((6, "warning"), (8, "info")):
+            self.state((days * 1440, self.PARKED))
+            [found] = self.found("mcp_failing")
+            self.assertEqual(found["values"]["severity"], severity)
+
     def test_each_way_of_logging_a_failure(self):
         for line in (
             self.PARKED,

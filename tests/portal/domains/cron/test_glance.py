@@ -1,6 +1,6 @@
 """Jobs by day, the latest reports, scripts and search."""
 
-from tests.portal.domains.cron.fixtures import NOON, CronCase, execution, healthy
+from tests.portal.domains.cron.fixtures import NOON, CronCase, at, execution, healthy
 from tests.support import DAY, SECRET_TAIL
 
 
@@ -21,6 +21,10 @@ class Glance(CronCase):
         days = [values[f"2026-05-{day:02}"] for day in range(7, 16)]
         self.assertEqual(days, [*[None] * 4, "1 failed", "silent", "ok", "07:00", "07:00"])
         self.assertEqual((values["model"], values["cost_7_days_usd"]), ("m1", 2))
+
+    def test_a_next_run_is_never_said_to_be_in_the_past(self):
+        self.jobs(healthy(next_run_at=at(seconds=-70)))
+        self.assertIn(">due now<", self.client().text("/cron"))
 
     def test_the_page_opens_on_days_and_exports_keep_the_jobs(self):
         self.jobs(healthy())

@@ -14,6 +14,14 @@ BACKENDS = (
 )
 
 
+class Figures(HealthCase):
+    def test_a_profile_that_needs_no_gateway_does_not_lack_one(self):
+        self.state()
+        self.alive()
+        self.home.profile("trial").write("config.yaml", "model: m1")
+        self.assertIn(">1 of 1<", self.health().text("/health"))
+
+
 class Heartbeats(HealthCase):
     def backend(self, home, name, beat):
         home.add("gateway_heartbeats", backend_id=name, pid=7, started_at=NOW, last_heartbeat=beat)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVarTuple
 
 from hermes.portal.domains.memory.reader.backups import changes_between
 from hermes.portal.sources.context import Context
@@ -35,6 +35,7 @@ Area = Literal[
     "sessions",
 ]
 Verb = Literal["added", "changed", "removed"]
+Given = TypeVarTuple("Given")
 
 LOST = "Lost"
 _TOLD_PARTS = {"model", "default", "provider", "base_url"}  # of a route
@@ -56,7 +57,6 @@ _MOST_NAMED = 20
 @dataclass(frozen=True)
 class FileCopy:
     digest: str
-    path: Path = field(compare=False)
     text: Callable[[], str] = field(compare=False)  # read only for a diff; raises `Unreadable`
 
 
@@ -82,8 +82,14 @@ class Fact:
 class Facts:
     """One side of a comparison. An area that could not be read holds its error."""
 
-    areas: Mapping[Area, Sequence[Fact] | Unreadable]
-    notes: Sequence[str] = ()
+    areas: dict[Area, Sequence[Fact] | Unreadable]
+    notes: list[str]
+
+    def add(self, area: Area, read: Callable[[*Given], list[Fact]], *given: *Given) -> None:
+        try:
+            self.areas[area] = read(*given)
+        except Unreadable as error:
+            self.areas[area] = error
 
 
 @dataclass(frozen=True)
@@ -125,16 +131,16 @@ class Comparison:
 
 
 def compare(before: Facts, after: Facts) -> Comparison:
-    """Compare the areas that both sides have. An unreadable one is skipped, not taken as empty."""
+    """An area that cannot be read is skipped, not taken as empty."""
     readable: dict[Area, tuple[Sequence[Fact], Sequence[Fact]]] = {}
     skipped: dict[Area, Unreadable] = {}
     for area, new in after.areas.items():
-        old = before.areas.get(area)
+        old = before.areas[area]
         if isinstance(new, Unreadable):
             skipped[area] = new
         elif isinstance(old, Unreadable):
             skipped[area] = old
-        elif old is not None:
+        else:
             readable[area] = old, new
     held = {power for old, _ in readable.values() for fact in old for power in fact.powers}
     changes = [

@@ -3,8 +3,9 @@
 import codecs
 import hashlib
 import os
+import re
 import sqlite3
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -30,8 +31,7 @@ from hermes.portal.domains.agents.reader.profiles import (
     shell_hooks,
     tree_of,
 )
-from hermes.portal.domains.agents.reader.providers import named_endpoints
-from hermes.portal.domains.agents.reader.routing import routes_of
+from hermes.portal.domains.agents.reader.routing import named_endpoints, routes_of
 from hermes.portal.domains.agents.views.settings import file_href
 from hermes.portal.domains.memory.reader.backups import (
     Backup,
@@ -43,7 +43,7 @@ from hermes.portal.domains.memory.reader.backups import (
 from hermes.portal.domains.memory.reader.entries import KINDS, memory_files, parse_memories
 from hermes.portal.domains.plugins.reader.loading import plugins_of
 from hermes.portal.domains.shared.files import source_text
-from hermes.portal.domains.skills.reader.lookup import ProfileSkills, skills_of
+from hermes.portal.domains.skills.reader.lookup import skills_of
 from hermes.portal.sources.config import (
     Config,
     parse_config,
@@ -55,11 +55,11 @@ from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import (
     MAX_FILE_BYTES,
     Files,
-    entries,
     is_credential,
     list_files,
     signature,
 )
+from hermes.portal.sources.gateway import modified_at
 from hermes.portal.sources.home import Home, Profile, exists
 from hermes.portal.sources.jobs import Job, JobFile, jobs_in, read_document, read_jobs
 from hermes.portal.sources.release import Release, release_of
@@ -73,7 +73,11 @@ from hermes.portal.text.values import as_flag, as_mapping, as_text, as_texts
 MAX_COMPARED_BYTES = 2_000_000
 MAX_UNPACKED_BYTES = 100_000_000
 _FILES = ("config.yaml", "cron/jobs.json", SOUL, "memories/MEMORY.md", "memories/USER.md")
-_FOLDERS = (*CODE_FOLDERS, "skills", "plugins")
+_FOLDERS: dict[str, Area] = {
+    **dict.fromkeys(CODE_FOLDERS, "scripts"),
+    "skills": "skills",
+    "plugins": "plugins",
+}
 _NOT_PACKED_FOLDERS = frozenset(("backups", "checkpoints", ".cache"))
 _NOT_PACKED_SUFFIXES = (".pyc", ".pyo", ".db-wal", ".db-shm", ".db-journal")
 
@@ -93,10 +97,7 @@ _SHOWN_WHOLE = (
     *("approvals.single_query_mode", "approvals.unattended_mode"),
 )
 Copies = Mapping[str, FileCopy]  # by path in a folder
-# Each adds to the notes that it is given, and raises `Unreadable` when its whole area is.
-Reader = Callable[[Context, Profile, list[str]], list[Fact]]
 _SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".ps1", ".bat")
-Areas = dict[Area, Sequence[Fact] | Unreadable]
 
 
 class ArchivedFiles(Files):
@@ -127,11 +128,6 @@ class Archived:
     files: ArchivedFiles
     holdings: Holdings | Unreadable
 
-    def below(self, folder: str) -> dict[str, int]:
-        """The sizes of a folder's files, by their path in it."""
-        prefix = f"{folder}/"
-        return {k.removeprefix(prefix): v for k, v in self.sizes.items() if k.startswith(prefix)}
-
 
 def read_archived(context: Context, backup: Backup, profile: Profile) -> Archived:
     """Only the last one asked for is kept. Raises `Unreadable`."""
@@ -143,19 +139,11 @@ def read_archived(context: Context, backup: Backup, profile: Profile) -> Archive
     )
 
 
-def is_never_packed(profile: Profile, path: Path) -> bool:
-    """`hermes backup` leaves out caches, and all that it could reach only through a link."""
-    inside = Path(os.path.relpath(path, profile.path))
-    linked = any(os.path.islink(profile.path / part) for part in (inside, *inside.parents[:-1]))  # noqa: PTH114
-    cached = not _NOT_PACKED_FOLDERS.isdisjoint(inside.parts)
-    return linked or cached or path.name.endswith(_NOT_PACKED_SUFFIXES)
-
-
 def _unpack(path: Path, own_name: str, archive: ZipFile) -> Archived:
     members = {
         name: member
         for owner, name, member in members_of(archive)
-        if owner == own_name and PRUNED.isdisjoint(name.split("/"))
+        if owner == own_name and {*PRUNED, ".."}.isdisjoint(name.split("/"))
     }
     contents: dict[Path, bytes | Unreadable] = {}
     room = MAX_UNPACKED_BYTES
@@ -188,7 +176,7 @@ def _holdings(path: Path, archive: ZipFile, member: ZipInfo | None) -> Holdings 
 
 
 def config_facts(config: Config) -> list[Fact]:
-    readers = (_routes, _approvals, _mcp_servers, _commands, _switched_on, _plain_settings)
+    readers = (_routes, _approvals, _mcp_servers, _commands, _plain_settings)
     facts = [fact for read in readers for fact in read(config)]
     return facts + [
         Fact(("other", key), key, hidden=digest(value), by_name_only=True)
@@ -239,22 +227,18 @@ def unshown(address: str) -> str:
 
 def _approvals(config: Config) -> Iterator[Fact]:
     """These count when unset too, since removing a line can loosen them."""
-    mode = settings.approval_mode(config)
-    stricter_than = {"manual": ("smart", "off"), "off": ()}.get(mode, ("off",))
-    yield _guard("approvals.mode", mode or "not set", stricter_than, LOOSENED)
-
+    mode, backend = settings.approval_mode(config), settings.terminal_backend(config)
+    strictness = {"manual": 2, "off": 0}.get(mode, 1)
+    yield _guard("approvals.mode", mode or "not set", strictness, LOOSENED)
     for key, approves in settings.unattended_modes(config).items():
-        yield _guard(key, "approve" if approves else "deny", [] if approves else ["deny"], LOOSENED)
-
-    backend = settings.terminal_backend(config)
-    sandbox = ["sandbox"] if backend != "local" else []
-    yield _guard("terminal.backend", backend, sandbox, "Commands run on this machine")
-
+        yield _guard(key, "approve" if approves else "deny", not approves, LOOSENED)
+    yield _guard("terminal.backend", backend, backend != "local", "Commands run on this machine")
     for switch in settings.switches_of(config):
-        protects = switch.key.startswith(("security.", "browser.", "privacy."))
+        flag = (
+            WEAKENED if switch.key.startswith(("security.", "browser.", "privacy.")) else LOOSENED
+        )
         on = switch.is_on(config)
-        safe = ["safer"] if on == switch.safer else []
-        yield _guard(switch.key, "on" if on else "off", safe, WEAKENED if protects else LOOSENED)
+        yield _guard(switch.key, "on" if on else "off", on == switch.safer, flag)
 
     senders = settings.sender_lists(config)
     for rule in settings.sender_rules(config):
@@ -272,12 +256,13 @@ def _approvals(config: Config) -> Iterator[Fact]:
             yield Fact(key, key, shown, digest(patterns), powers=powers, guards=guards)
 
 
-def _guard(key: str, value: str, guards: Sequence[str], flag: str) -> Fact:
-    return Fact(key, key, {"": value}, guards=dict.fromkeys(guards, flag))
+def _guard(key: str, value: str, strictness: int, flag: str) -> Fact:
+    """It is flagged when it becomes less strict."""
+    return Fact(key, key, {"": value}, guards=dict.fromkeys(range(strictness), flag))
 
 
 def _mcp_servers(config: Config) -> Iterator[Fact]:
-    for name, given in as_mapping(config.get("mcp_servers")).items():
+    for name, given in config.section("mcp_servers").items():
         own, key = as_mapping(given), f"mcp_servers.{name}"
         enabled = as_flag(own.get("enabled"), True)
         yield Fact(
@@ -296,7 +281,7 @@ def _mcp_servers(config: Config) -> Iterator[Fact]:
 def _commands(config: Config) -> Iterator[Fact]:
     hooks = shell_hooks(config)
     for section in ("hooks", "quick_commands"):
-        for name, given in as_mapping(config.get(section)).items():
+        for name, given in config.section(section).items():
             if given and name != "outbound":  # a webhook is a route
                 key = f"{section}.{name}"
                 lines = [hook.command for hook in hooks if f"hooks.{hook.event}" == key]
@@ -310,22 +295,18 @@ def _commands(config: Config) -> Iterator[Fact]:
                 )
 
 
-def _switched_on(config: Config) -> Iterator[Fact]:
+def _plain_settings(config: Config) -> Iterator[Fact]:
     enabled = config.get("plugins.enabled")
     for name in as_texts(enabled if isinstance(enabled, list) else None):
         yield Fact(("plugin", name), "plugins.enabled", {"": name}, if_added="New plugin")
-    for surface, toolsets in as_mapping(config.get("platform_toolsets")).items():
+    for surface, toolsets in config.section("platform_toolsets").items():
         if toolsets is not None:
             key = f"platform_toolsets.{surface}"
             yield Fact(key, key, {"": _written(toolsets)})
-
-
-def _plain_settings(config: Config) -> Iterator[Fact]:
     for key in PLAIN_SETTINGS:
         if (value := config.get(key)) not in (None, "", [], {}):
-            yield Fact(
-                key, key, {"": _written(value)}, digest(value) if isinstance(value, dict) else ""
-            )
+            hidden = digest(value) if isinstance(value, dict) else ""
+            yield Fact(key, key, {"": _written(value)}, hidden)
 
 
 def _written(value: object) -> str:
@@ -362,55 +343,17 @@ def _plugins(context: Context, profile: Profile, notes: list[str]) -> list[Fact]
     return facts
 
 
-def _plugin_folders(context: Context, profile: Profile, notes: list[str]) -> list[Fact]:
-    """As an archive shows them: by their files alone."""
-    folder = profile.path / "plugins"
-    named = (entry.name for entry in entries(folder) if entry.is_dir()) if signature(folder) else ()
-    found = {name: _copies(context, folder / name, notes) for name in named if name[0] != "."}
-    return [_plugin(name, {}, files) for name, files in found.items() if files]
-
-
 def _plugin(folder: str, shown: dict[str, str], files: Copies, href: str = "") -> Fact:
     added, altered = "New plugin", "Plugin altered"
     return Fact(folder, folder, shown, files=files, href=href, if_added=added, if_altered=altered)
 
 
-def _scripts(context: Context, profile: Profile, notes: list[str]) -> list[Fact]:
-    listing = own_files(profile)
-    notes += left_out(profile.path, listing)
-    return [
-        _script(name, copy, file_href(profile, name))
-        for name, size, _ in listing.files
-        if name != SOUL
-        for copy in [_on_disk(context, profile.path / name, tree_of(profile, name), size, notes)]
-    ]
-
-
-def _script(name: str, copy: FileCopy, href: str = "") -> Fact:
-    added, altered = "New script", "Script altered"
-    return Fact(name, name, files={"": copy}, href=href, if_added=added, if_altered=altered)
-
-
-def soul_facts(context: Context, folder: Path, notes: list[str], href: str = "") -> list[Fact]:
-    """Of a profile or a snapshot."""
-    found = signature(folder / SOUL)
-    return (
-        [_soul(_on_disk(context, folder / SOUL, folder, found.size, notes), href)] if found else []
-    )
-
-
-def _own_soul(context: Context, profile: Profile, notes: list[str]) -> list[Fact]:
-    return soul_facts(context, profile.path, notes, file_href(profile, SOUL))
-
-
-def _soul(copy: FileCopy, href: str = "") -> Fact:
-    flag = "Instructions altered"
-    return Fact(SOUL, SOUL, files={"": copy}, href=href, if_added=flag, if_altered=flag)
-
-
 def _skills(context: Context, profile: Profile, notes: list[str]) -> list[Fact]:
     """Of each name, the copy that Hermes lists."""
-    found = _readable_skills(context, profile, notes)
+    found = skills_of(context, profile)
+    if (absent := found.trees[0].absent) and not absent.missing:
+        raise absent.again()
+    notes += (note for tree in found.trees for note in tree.notes)
     return [
         _skill(
             name,
@@ -423,31 +366,11 @@ def _skills(context: Context, profile: Profile, notes: list[str]) -> list[Fact]:
     ]
 
 
-def _skill_folders(context: Context, profile: Profile, notes: list[str]) -> list[Fact]:
-    """As an archive shows them: the profile's own, by their files alone."""
-    own, facts = _readable_skills(context, profile, notes).trees[0], []
-    if own.problems:
-        raise own.problems[0].again()  # a skill that cannot be read is not a lost one
-    for skill in own.files:
-        folder, href = skill.card.path.parent, _href("skills", skill.card.name, profile.name)
-        place = PurePath(os.path.relpath(folder, profile.path)).as_posix()
-        facts.append(_skill(place, folder.name, {}, _copies(context, folder, notes), href))
-    return facts
-
-
-def _readable_skills(context: Context, profile: Profile, notes: list[str]) -> ProfileSkills:
-    found = skills_of(context, profile)
-    if (absent := found.trees[0].absent) and not absent.missing:
-        raise absent.again()
-    notes += (note for tree in found.trees for note in tree.notes)
-    return found
-
-
 def _skill(key: str, name: str, shown: dict[str, str], files: Copies, href: str = "") -> Fact:
-    return Fact(key, name, shown, files=files, href=href, powers=script_powers(files))
+    return Fact(key, name, shown, files=files, href=href, powers=_script_powers(files))
 
 
-def script_powers(files: Copies) -> dict[Hashable, str]:
+def _script_powers(files: Copies) -> dict[Hashable, str]:
     return {
         ("script", copy.digest): "New or altered script"
         for file, copy in files.items()
@@ -455,7 +378,7 @@ def script_powers(files: Copies) -> dict[Hashable, str]:
     }
 
 
-def _memory(context: Context, profile: Profile, _notes: list[str]) -> list[Fact]:
+def _memory(context: Context, profile: Profile) -> list[Fact]:
     facts: list[Fact] = []
     for file in memory_files(context, profile):
         if file.problem:
@@ -471,52 +394,6 @@ def _entry(file_name: str, text: str, href: str = "") -> Fact:
     return Fact((file_name, text), file_name, {"": text}, href=href)
 
 
-def _credentials(_context: Context, profile: Profile, _notes: list[str]) -> list[Fact]:
-    return [Fact(name, name, if_added="New credential file") for name in credential_names(profile)]
-
-
-def _archived_plugins(archived: Archived, notes: list[str]) -> list[Fact]:
-    paths = (name for name in archived.below("plugins") if "/" in name and name[0] != ".")
-    return [
-        _plugin(name, {}, _unpacked(archived, f"plugins/{name}", notes))
-        for name in sorted({path.partition("/")[0] for path in paths})
-    ]
-
-
-def _archived_scripts(archived: Archived, notes: list[str]) -> list[Fact]:
-    return [
-        _script(f"{folder}/{name}", copy)
-        for folder in CODE_FOLDERS
-        for name, copy in _unpacked(archived, folder, notes).items()
-    ]
-
-
-def _archived_soul(archived: Archived, notes: list[str]) -> list[Fact]:
-    return [_soul(_in_archive(archived, SOUL, notes))] if SOUL in archived.sizes else []
-
-
-def _archived_skills(archived: Archived, notes: list[str]) -> list[Fact]:
-    """A SKILL.md among another skill's references or templates is no skill."""
-    cards = (PurePosixPath("skills", name) for name in archived.below("skills"))
-    folders = {card.parent for card in cards if card.name == "SKILL.md"}
-    return [
-        _skill(str(folder), folder.name, {}, _unpacked(archived, str(folder), notes))
-        for folder in sorted(folders)
-        if not any(
-            above.name in SUPPORT and above.parent in folders for above in (folder, *folder.parents)
-        )
-    ]
-
-
-def _archived_memory(archived: Archived, _notes: list[str]) -> list[Fact]:
-    return [
-        _entry(kind.file_name, entry)
-        for kind in KINDS
-        if (name := f"memories/{kind.file_name}") in archived.sizes
-        for entry in parse_memories(archived.files.read_bytes(archived.path / name)).entries
-    ]
-
-
 def _href(domain: str, record_id: str, profile: str | None = None) -> str:
     return url(domain, record_id, profile=profile) if safe_name(record_id) == record_id else ""
 
@@ -525,31 +402,24 @@ def _copies(context: Context, folder: Path, notes: list[str]) -> Copies:
     listing = list_files(folder)
     notes += left_out(folder, listing)
     return {
-        name: _on_disk(context, folder / name, folder, size, notes)
-        for name, size, _ in listing.files
+        file.relative: _on_disk(context, folder / file.relative, folder, notes)
+        for file in listing.files
     }
 
 
-def _unpacked(archived: Archived, folder: str, notes: list[str]) -> Copies:
-    return {
-        name: _in_archive(archived, f"{folder}/{name}", notes) for name in archived.below(folder)
-    }
-
-
-def _on_disk(
-    context: Context, path: Path, tree: Path, size: int | None, notes: list[str]
-) -> FileCopy:
-    digest = _fingerprint(partial(context.cached, path, _digest), path, size, notes)
-    return FileCopy(digest, path, partial(source_text, context.files, path, tree))
+def _on_disk(context: Context, path: Path, tree: Path, notes: list[str]) -> FileCopy:
+    found = signature(path)
+    digest = _fingerprint(partial(context.cached, path, _digest), path, found and found.size, notes)
+    return FileCopy(digest, partial(source_text, context.files, path, tree))
 
 
 def _in_archive(archived: Archived, name: str, notes: list[str]) -> FileCopy:
     files, path = archived.files, archived.path / name
     digest = _fingerprint(partial(_digest, files, path), path, archived.sizes[name], notes)
-    return FileCopy(digest, path, partial(source_text, files, path, archived.path))
+    return FileCopy(digest, partial(source_text, files, path, archived.path))
 
 
-def _fingerprint(read: Callable[[], str], path: Path, size: int | None, notes: list[str]) -> str:
+def _fingerprint(read: Callable[[], str], path: Path, size: object, notes: list[str]) -> str:
     """A credential file counts by its name alone, and one that cannot be read by its size."""
     try:
         return "" if is_credential(PurePath("any", path.name)) else read()
@@ -565,111 +435,163 @@ def _digest(files: Files, path: Path) -> str:
     return hashlib.blake2b(plain, digest_size=12).hexdigest()
 
 
-AGAINST_PROFILE: Mapping[Area, Reader] = {
-    "instructions": _own_soul,
-    "plugins": _plugins,
-    "scripts": _scripts,
-    "skills": _skills,
-    "memory": _memory,
-    "credentials": _credentials,
-}
-AGAINST_BACKUP: Mapping[Area, tuple[Reader, Callable[[Archived, list[str]], list[Fact]]]] = {
-    "instructions": (_own_soul, _archived_soul),
-    "plugins": (_plugin_folders, _archived_plugins),
-    "scripts": (_scripts, _archived_scripts),
-    "skills": (_skill_folders, _archived_skills),
-    "memory": (_memory, _archived_memory),
-}
+def profile_facts(context: Context, profile: Profile) -> Facts:
+    """For a comparison with another profile."""
+    facts, listing = _own_settings(context, profile), own_files(profile)
+    facts.notes.extend(left_out(profile.path, listing))
+    copies = _own_copies(context, profile, [file.relative for file in listing.files], facts.notes)
+    facts.add("instructions", _soul, copies, profile)
+    facts.add("plugins", _plugins, context, profile, facts.notes)
+    facts.add("scripts", _scripts, copies, profile)
+    facts.add("skills", _skills, context, profile, facts.notes)
+    facts.add("memory", _memory, context, profile)
+    facts.add("credentials", _credentials, profile)
+    return facts
 
 
-def profile_facts(
-    context: Context, profile: Profile, readers: Mapping[Area, Reader] = AGAINST_PROFILE
-) -> Facts:
-    config, jobs = read_config(context, profile.path), read_jobs(context, profile.path)
-    release = release_of(context, profile)
-    areas = _settings(config, release, jobs, lambda job: context.href("cron", job.id, profile.name))
-    own = {area: partial(read, context, profile) for area, read in readers.items()}
-    return _with_files(areas, jobs, own)
-
-
-def snapshot_facts(context: Context, snapshot: StateSnapshot, profile: Profile) -> Facts:
-    """A file that the manifest leaves out did not exist yet; one that it lists must be there."""
-    folder, jobs = snapshot.path, read_jobs(context, snapshot.path)
-    areas = _settings(read_config(context, folder), release_of(context, profile), jobs)
-    copies: dict[Area, str] = {"config": "config.yaml", "jobs": "cron/jobs.json"}
-    for area, name in copies.items():
+def snapshot_facts(
+    context: Context, snapshot: StateSnapshot, profile: Profile
+) -> tuple[Facts, Facts]:
+    """Then and now. A file that the manifest leaves out did not exist yet."""
+    folder, now = snapshot.path, _own_settings(context, profile)
+    then = _settings(
+        read_config(context, folder), release_of(context, profile), read_jobs(context, folder)
+    )
+    listed: dict[Area, str] = {"config": "config.yaml", "jobs": "cron/jobs.json"}
+    for area, name in listed.items():
         if not exists(folder / name) and (snapshot.problem or name in snapshot.files):
-            areas[area] = Unreadable(folder / name, "the snapshot has no copy of it")
+            then.areas[area] = Unreadable(folder / name, "the snapshot has no copy of it")
     if exists(folder / SOUL):
-        return _with_files(areas, jobs, {"instructions": partial(soul_facts, context, folder)})
-    soul = signature(profile.path / SOUL)
-    edited = soul and soul.modified > (snapshot.taken_at or 0)
-    note = f"{SOUL} was saved after the snapshot, which has no copy to compare it with."
-    return Facts(areas, [*jobs.notes, *([note] if edited else [])])
+        then.add(
+            "instructions", _soul, {SOUL: _on_disk(context, folder / SOUL, folder, then.notes)}
+        )
+        now.add("instructions", _soul, _own_copies(context, profile, [SOUL], now.notes), profile)
+    elif (modified_at(profile.path / SOUL) or 0) > (snapshot.taken_at or 0):
+        then.notes.append(
+            f"{SOUL} was saved after the snapshot, which has no copy to compare it with."
+        )
+    return then, now
 
 
-def backup_facts(context: Context, archived: Archived, profile: Profile) -> Facts:
+def backup_facts(context: Context, archived: Archived, profile: Profile) -> tuple[Facts, Facts]:
+    """Then and now. An archive shows skills and plugins by their files alone, so both sides do."""
     path, release = archived.path / "config.yaml", release_of(context, profile)
     try:
         config = parse_config(archived.files, path, bool(release.has_new_rules))
     except Unreadable as error:
         config = Config(path, problem=None if error.missing else error)
-    path = archived.path / "cron" / "jobs.json"
+    path = archived.path / "cron/jobs.json"
     try:
         jobs = jobs_in(read_document(archived.files, path), path)
     except Unreadable as error:
         jobs = JobFile(path, problem=error)
-    areas = _settings(under_managed(context, config, profile.path), release, jobs)
-    own = {area: partial(read, archived) for area, (_, read) in AGAINST_BACKUP.items()}
-    return _with_files(areas, jobs, own)
+    then = _settings(under_managed(context, config, profile.path), release, jobs)
+    packed = [name for name in archived.sizes if name.partition("/")[0] in (SOUL, *_FOLDERS)]
+    _add_files(then, {name: _in_archive(archived, name, then.notes) for name in packed})
+    then.add("memory", _archived_memory, archived)
+
+    now = _own_settings(context, profile)
+    listings = {folder: list_files(profile.path / folder) for folder in _FOLDERS}
+    today = {f"{folder}/{file.relative}" for folder, own in listings.items() for file in own.files}
+    # A file that no backup would hold is not new for being absent from this one.
+    unseen = {name for name in today.difference(packed) if _is_never_packed(profile, name)}
+    if unseen:
+        now.notes.append(
+            f"Not compared, as a backup holds no links or caches: {plural(len(unseen), 'file')}."
+        )
+    names = sorted({SOUL, *packed, *today} - unseen)
+    _add_files(now, _own_copies(context, profile, names, now.notes), profile)
+    now.add("memory", _memory, context, profile)
+    for folder, listing in listings.items():
+        now.notes.extend(left_out(profile.path / folder, listing))
+        for problem in listing.problems:
+            if not problem.missing:  # what cannot be read is not lost
+                now.areas[_FOLDERS[folder]] = problem
+    return then, now
 
 
-def as_a_backup_sees(now: Facts, then: Facts, profile: Profile) -> Facts:
-    """A file that no backup would hold is not new for being absent from this one."""
-    areas, unseen = dict(now.areas), 0
-    for area, facts in now.areas.items():
-        earlier = then.areas[area]
-        if isinstance(facts, Unreadable) or isinstance(earlier, Unreadable):
-            continue
-        held, kept = {(old.title, name) for old in earlier for name in old.files}, []
-        for fact in facts:
-            files = {
-                name: copy
-                for name, copy in fact.files.items()
-                if (fact.title, name) in held or not is_never_packed(profile, copy.path)
-            }
-            unseen += len(fact.files) - len(files)
-            if len(files) == len(fact.files):
-                kept.append(fact)
-            elif files:
-                powers = script_powers(files) if fact.powers else {}
-                kept.append(replace(fact, files=files, powers=powers))
-        areas[area] = kept
-    note = f"Not compared, as a backup holds no links or caches: {plural(unseen, 'file')}."
-    return Facts(areas, [*now.notes, *([note] if unseen else [])])
+def _is_never_packed(profile: Profile, name: str) -> bool:
+    """`hermes backup` leaves out caches, and all that it could reach only through a link."""
+    is_linked = Path(os.path.realpath(profile.path), name) != Path(
+        os.path.realpath(profile.path / name)
+    )
+    is_cache = not _NOT_PACKED_FOLDERS.isdisjoint(name.split("/"))
+    return is_linked or is_cache or name.endswith(_NOT_PACKED_SUFFIXES)
+
+
+def _own_copies(context: Context, profile: Profile, names: list[str], notes: list[str]) -> Copies:
+    """Of those that exist, if only as a link that leads nowhere."""
+    return {
+        name: _on_disk(context, profile.path / name, tree_of(profile, name), notes)
+        for name in names
+        if os.path.lexists(profile.path / name)
+    }
+
+
+def _add_files(facts: Facts, copies: Copies, profile: Profile | None = None) -> None:
+    """`profile` is given for the side whose files have pages."""
+
+    def below(folder: PurePosixPath) -> Copies:
+        start = f"{folder}/"
+        return {name[len(start) :]: copy for name, copy in copies.items() if name.startswith(start)}
+
+    paths = list(map(PurePosixPath, copies))
+    plugins = {path.parents[-3] for path in paths if re.match(r"plugins/[^.][^/]*/", str(path))}
+    cards = {path.parent for path in paths if path.parts[0] == "skills" and path.name == "SKILL.md"}
+    facts.add("instructions", _soul, copies, profile)
+    facts.areas["plugins"] = [_plugin(folder.name, {}, below(folder)) for folder in sorted(plugins)]
+    facts.add("scripts", _scripts, copies, profile)
+    facts.areas["skills"] = [
+        _skill(str(folder), folder.name, {}, below(folder))
+        for folder in sorted(cards)
+        # A SKILL.md among another skill's references or templates is no skill.
+        if not any(
+            above.name in SUPPORT and above.parent in cards for above in (folder, *folder.parents)
+        )
+    ]
+
+
+def _soul(copies: Copies, profile: Profile | None = None) -> list[Fact]:
+    flag = "Instructions altered"
+    return [_file(SOUL, copies[SOUL], profile, flag, flag)] if SOUL in copies else []
+
+
+def _scripts(copies: Copies, profile: Profile | None) -> list[Fact]:
+    names = (name for name in copies if name.partition("/")[0] in CODE_FOLDERS)
+    return [_file(name, copies[name], profile, "New script", "Script altered") for name in names]
+
+
+def _file(name: str, copy: FileCopy, profile: Profile | None, added: str, altered: str) -> Fact:
+    href = file_href(profile, name) if profile else ""
+    return Fact(name, name, files={"": copy}, href=href, if_added=added, if_altered=altered)
+
+
+def _archived_memory(archived: Archived) -> list[Fact]:
+    return [
+        _entry(kind.file_name, entry)
+        for kind in KINDS
+        if (name := f"memories/{kind.file_name}") in archived.sizes
+        for entry in parse_memories(archived.files.read_bytes(archived.path / name)).entries
+    ]
+
+
+def _credentials(profile: Profile) -> list[Fact]:
+    return [Fact(name, name, if_added="New credential file") for name in credential_names(profile)]
+
+
+def _own_settings(context: Context, profile: Profile) -> Facts:
+    config, jobs = read_config(context, profile.path), read_jobs(context, profile.path)
+    release = release_of(context, profile)
+    return _settings(config, release, jobs, lambda job: context.href("cron", job.id, profile.name))
 
 
 def _settings(
     config: Config, release: Release, jobs: JobFile, href: Callable[[Job], str] = lambda _: ""
-) -> Areas:
-    """Both sides are judged by today's release, so that an upgrade alone changes nothing."""
-    damage = jobs.problem if jobs.problem and not jobs.problem.missing else None
-    return {
-        "config": config.problem or config_facts(replace(config, release=release)),
-        "jobs": damage or [_job(job, href(job)) for job in jobs.jobs],
-    }
-
-
-def _with_files(
-    areas: Areas, jobs: JobFile, readers: Mapping[Area, Callable[[list[str]], list[Fact]]]
 ) -> Facts:
-    notes = list(jobs.notes)
-    for area, read in readers.items():
-        try:
-            areas[area] = read(notes)
-        except Unreadable as error:
-            areas[area] = error
-    return Facts(areas, notes)
+    """Both sides are judged by today's release, so that an upgrade alone changes nothing."""
+    own = config.problem or config_facts(replace(config, release=release))
+    listed = jobs.damage or [_job(job, href(job)) for job in jobs.jobs]
+    return Facts({"config": own, "jobs": listed}, list(jobs.notes))
 
 
 def _job(job: Job, href: str) -> Fact:

@@ -18,9 +18,6 @@ from hermes.portal.domains.agents.comparison.changes import (
     with_losses,
 )
 from hermes.portal.domains.agents.comparison.facts import (
-    AGAINST_BACKUP,
-    AGAINST_PROFILE,
-    as_a_backup_sees,
     backup_facts,
     profile_facts,
     read_archived,
@@ -41,7 +38,6 @@ from hermes.portal.model import (
     Finding,
     Link,
     Record,
-    Source,
     Status,
     Tone,
     paged,
@@ -73,6 +69,7 @@ AREA_WORDS: dict[Area, str] = {
     "instructions": "instructions",
     "sessions": "history",
 }
+_KINDS = {Profile: "profile", StateSnapshot: "snapshot", Backup: "backup"}
 _CHANGE_RULE = "Facts that differ; what only the other profile has is listed apart"
 _FLAG_RULE = (
     "a loss, a new endpoint, provider, MCP server, plugin, script, job, sender or credential file, "
@@ -92,15 +89,16 @@ def backups_of(context: Context, profile: Profile) -> list[Backup]:
 def backup_findings(context: Context) -> Iterator[Finding]:
     """A synced copy is left out, as `hermes backup` writes outside the folder that is synced."""
     for root in (root for root in context.roots() if not root.is_copy):
-        now, sound = (
+        now, own = (
             context.now(),
-            (backup for backup in backups_of(context, root) if not backup.problem),
+            [profile for profile in context.profiles() if profile.root == root],
         )
-        if taken_at := next((backup.taken_at for backup in sound), None):
+        sound = (backup.taken_at for backup in backups_of(context, root) if not backup.problem)
+        if taken_at := next(sound, None):
             due = taken_at + STALE_DAYS * DAY
             title = f"The newest backup is {(now - taken_at) // DAY:,.0f} days old"
         else:
-            due, title = _first_used(context, root) + NEW_HOME_DAYS * DAY, "No backup was found"
+            due, title = _first_used(context, own) + NEW_HOME_DAYS * DAY, "No backup was found"
         if now > due:
             yield Finding(
                 "backup_stale",
@@ -114,14 +112,13 @@ def backup_findings(context: Context) -> Iterator[Finding]:
                 "Make one, unless you back this home up in another way.",
                 context.hermes_command(root, "backup"),
                 subject="backup",
-                read_from=[root.path / "backups"],
+                read_from=[root.path / "backups", *(profile.store_path for profile in own)],
             )
 
 
-def _first_used(context: Context, root: Profile) -> float:
-    tables = (
-        last_table(context, profile) for profile in context.profiles() if profile.root == root
-    )
+def _first_used(context: Context, profiles: list[Profile]) -> float:
+    # The snapshot of this domain has just read each table.
+    tables = (last_table(context, profile) for profile in profiles)
     oldest = (table.sessions[table.lineage.newest_first[-1]] for table in tables if table.sessions)
     return min((session.started_at or context.now() for session in oldest), default=context.now())
 
@@ -135,9 +132,7 @@ class Pairing:
 
     @property
     def kind(self) -> str:
-        return {Profile: "profile", StateSnapshot: "snapshot", Backup: "backup"}[
-            type(self.baseline)
-        ]
+        return _KINDS[type(self.baseline)]
 
     @property
     def taken_at(self) -> float | None:
@@ -162,11 +157,8 @@ def find_pairing(context: Context, profile: Profile, against: str) -> Pairing | 
     """A backup also goes by its file's name, and any of them by its path."""
     for pairing in _every(context, profile):
         path = pairing.baseline.path
-        if against.rstrip("/") in (
-            pairing.against,
-            str(path),
-            path.name if pairing.kind == "backup" else None,
-        ):
+        file_name = path.name if pairing.kind == "backup" else None
+        if against.rstrip("/") in (pairing.against, str(path), file_name):
             return pairing
     return None
 
@@ -191,18 +183,14 @@ def run(context: Context, pairing: Pairing) -> Comparison:
         found = compare(profile_facts(context, baseline), profile_facts(context, profile))
         return found.with_absent_apart()
     if isinstance(baseline, StateSnapshot):
-        then = snapshot_facts(context, baseline, profile)
-        readers = {area: read for area, read in AGAINST_PROFILE.items() if area in then.areas}
-        now = profile_facts(context, profile, readers)
+        then, now = snapshot_facts(context, baseline, profile)
         holdings, sizes = holdings_at(context, baseline.path / "state.db"), baseline.files
     else:
         try:
             archived = read_archived(context, baseline, profile)
         except Unreadable as error:
             return Comparison((), (), {"config": error})
-        then = backup_facts(context, archived, profile)
-        readers = {area: read for area, (read, _) in AGAINST_BACKUP.items()}
-        now = as_a_backup_sees(profile_facts(context, profile, readers), then, profile)
+        then, now = backup_facts(context, archived, profile)
         holdings, sizes = archived.holdings, archived.sizes
     return with_losses(context, compare(then, now), profile, holdings, sizes, baseline.taken_at)
 
@@ -328,7 +316,7 @@ def comparison_page(context: Context, profile: Profile, against: str) -> Detail:
         name,
         title_of(pairing),
         f"Lines marked + are in {name} now; lines marked - are in {baseline}.",
-        badges=["quarantine" if is_quarantine(pairing.profile) else ""],
+        badges=["quarantine" if is_quarantine(profile) else ""],
         status=_verdict(found),
         href=pairing.href,
         fields=[
@@ -344,8 +332,7 @@ def comparison_page(context: Context, profile: Profile, against: str) -> Detail:
     ]
     if pairing.kind == "profile":
         parts.insert(1, Part("absent", f"Only in {baseline}", lambda: _absent(pairing, found)))
-    sources: list[Source] = [source(name, pairing.profile.path)]
-    sources.append(source(pairing.against, pairing.baseline.path))
+    sources = [source(name, profile.path), source(pairing.against, pairing.baseline.path)]
     whole = [replace(part, narrowed=False) for part in parts]  # `against` hides no record
     return Detail(record, whole, name, [Link(url("agents", name), name)], sources)
 

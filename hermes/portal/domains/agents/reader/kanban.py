@@ -1,6 +1,5 @@
 """The agents' work queue: kanban.db and any further boards, shared by all profiles."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -51,7 +50,12 @@ RUNS = Table(
 TABLES = (TASKS, LINKS, EVENTS, RUNS)
 FAILED_OUTCOMES = ("crashed", "timed_out", "spawn_failed", "reclaimed", "stale", "failed")
 _CRASHES_IN_A_ROW = 3  # Hermes gives up after two, when it counts them
-_OPENING = re.compile(r"work kanban task (\S+)")
+_FIRST_WORDS = """
+    SELECT id, (
+        SELECT substr(content, 1, 200) FROM messages
+        WHERE session_id = sessions.id AND role = 'user' ORDER BY timestamp LIMIT 1
+    ) FROM sessions WHERE started_at BETWEEN ? AND ? ORDER BY started_at
+"""
 _NO_MOVE = "('commented', 'respawn_guarded')"
 
 Hold = Literal[
@@ -94,8 +98,9 @@ class Task(NamedTuple):
     failures: int | None
     claim_expires: float | None
     moved_at: float | None  # the last thing that happened to it, or to a task that it waited for
+    failed_runs: list[Run]  # its last ones, newest first
     waits_for_parent: bool = False
-    failed_runs: tuple[Run, ...] = ()  # its last ones, newest first
+    hold: Hold | None = None  # why it will not move by itself
 
 
 class TaskText(NamedTuple):
@@ -118,8 +123,9 @@ class Board:
         return self.root.sibling_name(self.own_name)
 
     @property
-    def is_broken(self) -> bool:
-        return bool(self.problem and not self.problem.missing)
+    def damage(self) -> Unreadable | None:
+        """Why a board that exists cannot be read."""
+        return self.problem if self.problem and not self.problem.missing else None
 
 
 def find_boards(context: Context) -> Iterator[Board]:
@@ -139,8 +145,12 @@ def find_boards(context: Context) -> Iterator[Board]:
                 yield Board(root, name, path)
 
 
-def read_boards(context: Context) -> list[Board]:
-    return [_board(context, board) for board in find_boards(context)]
+def read_boards(context: Context) -> Iterator[Board]:
+    for board in find_boards(context):
+        try:
+            yield context.read_store(board.path, ("kanban", board), partial(_read, board))
+        except Unreadable as error:
+            yield replace(board, problem=error)
 
 
 def board_href(context: Context) -> str:
@@ -154,34 +164,25 @@ def runs_of(context: Context, board: Board, task: Task) -> list[Run]:
     return context.store(board.path).read(lambda db: _runs(db, board, task.id))
 
 
-def with_spend(context: Context, profile: Profile, task: Task, runs: list[Run]) -> list[Run]:
-    """Give one profile's runs their conversation and its spend. Raises `Unreadable`."""
-    if not (starts := [run.started_at or 0 for run in runs if run.profile == profile.name]):
-        return runs
+def with_spend(context: Context, task: Task, run: Run) -> Run:
+    """Give a run its conversation and that one's spend. Raises `Unreadable`."""
+
+    def find_worker(db: Database) -> str:
+        period = [run.started_at or 0, run.ended_at or context.now()]
+        for key, words in db.all(_FIRST_WORDS, period):
+            if as_text(words).split()[:4] == ["work", "kanban", "task", task.id]:
+                return as_text(key)
+        return ""
+
+    if not (profile := context.profile(run.profile)):
+        return run
     table = session_table(context, profile)
-    workers = context.store(table.path).read(partial(_worker_sessions, task.id, min(starts)))
-
-    def priced(run: Run) -> Run:
-        start, end = run.started_at or 0, run.ended_at or context.now()
-        # Only a run that ends well names its session.
-        session = run.session or next((key for key, at in workers if start <= at <= end), "")
-        if run.profile != profile.name or session not in table.sessions:
-            return run
-        first = table.chain(session)[0].id
-        return run._replace(session=first, spend=table.spend_with_children(first))
-
-    return list(map(priced, runs))
-
-
-def _worker_sessions(task_id: str, since: float, db: Database) -> list[tuple[str, float]]:
-    own = "session_id = sessions.id AND role = 'user'"
-    first = f"SELECT substr(content, 1, 200) FROM messages WHERE {own} ORDER BY timestamp LIMIT 1"
-    sql = f"SELECT id, started_at, ({first}) FROM sessions WHERE started_at >= ? ORDER BY 2"
-    return [
-        (as_text(key), epoch_time(at) or 0)
-        for key, at, words in db.all(sql, [since])
-        if (opening := _OPENING.match(as_text(words))) and opening[1] == task_id
-    ]
+    # Only a run that ends well names its session.
+    session = run.session or context.store(table.path).read(find_worker)
+    if session not in table.sessions:
+        return run
+    first = table.chain(session)[0].id
+    return run._replace(session=first, spend=table.spend_with_children(first))
 
 
 def _runs(db: Database, board: Board, task_id: str) -> list[Run]:
@@ -203,56 +204,58 @@ def _runs(db: Database, board: Board, task_id: str) -> list[Run]:
     ]
 
 
-def _failed_runs(db: Database, board: Board, task: Task) -> tuple[Run, ...]:
-    runs = _runs(db, board, task.id) if task.status in ("running", "ready") else []
-    ended = (run for run in runs if run.outcome)
-    return tuple(takewhile(lambda run: run.outcome in FAILED_OUTCOMES, ended))
-
-
-def task_texts(context: Context, board: Board, task_id: str | None = None) -> dict[str, TaskText]:
+def task_texts(context: Context, board: Board, task_id: str = "") -> dict[str, TaskText]:
     """The long texts of one task or of all, which are not kept in memory. Raises `Unreadable`."""
 
     def query(db: Database) -> list[Any]:
         select = db.select(TASKS, ("id", "body", "result", "last_failure_error"))
-        if task_id is None:
-            return db.all(select)
-        return db.all(f"{select} WHERE CAST(id AS TEXT) = ?", [task_id])
+        return db.all(f"{select} WHERE ? IN (CAST(id AS TEXT), '')", [task_id])
 
     rows = context.store(board.path).read(query)
     return {as_text(row[0]): TaskText(*map(as_text, row[1:])) for row in rows}
 
 
-def _board(context: Context, board: Board) -> Board:
-    try:
-        return context.read_store(board.path, ("kanban", board), lambda db: _read(db, board))
-    except Unreadable as error:
-        return replace(board, problem=error)
-
-
-def _read(db: Database, board: Board) -> Board:
+def _read(board: Board, db: Database) -> Board:
     if not db.tables():  # Hermes creates the file a moment before its tables
         return board
-    rows = db.all(db.select(TASKS, (*_LISTED, *_LATER)))
-    tasks = [_task(board, row) for row in rows]
-    by_id, waiting = {task.id: task for task in tasks}, set()
-    moved = {task.id: task.moved_at or 0 for task in tasks}
-    moves = _last_events(db) if db.columns(EVENTS.name).issuperset(EVENTS.required) else []
+    tasks = [_task(db, board, row) for row in db.all(db.select(TASKS, (*_LISTED, *_LATER)))]
+    by_id = {task.id: task for task in tasks}
+    has_events = db.columns(EVENTS.name).issuperset(EVENTS.required)
+    moves = [(key, at, False) for key, at in _last_events(db)] if has_events else []
     for parent_id, child in db.all(db.select(LINKS)) if db.columns(LINKS.name) else ():
         if parent := by_id.get(as_text(parent_id)):
-            moves.append((child, parent.completed_at))
-            if parent.status not in FINISHED:
-                waiting.add(as_text(child))
-    for task_id, at in moves:
-        moved[as_text(task_id)] = max(moved.get(as_text(task_id), 0), epoch_time(at) or 0)
-    found = (
-        task._replace(
-            moved_at=moved[task.id] or None,
-            waits_for_parent=task.id in waiting,
-            failed_runs=_failed_runs(db, board, task),
-        )
-        for task in tasks
+            moves.append((child, parent.completed_at, parent.status not in FINISHED))
+    for key, at, waits in moves:
+        if task := by_id.get(as_text(key)):
+            by_id[task.id] = task._replace(
+                moved_at=max(task.moved_at or 0, epoch_time(at) or 0) or None,
+                waits_for_parent=task.waits_for_parent or waits,
+            )
+    return replace(board, tasks=tuple(by_id.values()), notes=tuple(db.lacking(TASKS)))
+
+
+def _task(db: Database, board: Board, row: tuple[object, ...]) -> Task:
+    task_id, title, assignee, status, priority, created_by, *stamps, failures, expires = row
+    created, started, ended = map(epoch_time, stamps)
+    owner, status = as_text(assignee).strip().lower(), as_text(status).strip().lower()
+    runs = _runs(db, board, as_text(task_id)) if status in ("running", "ready") else []
+    failed = takewhile(lambda run: run.outcome in ("", *FAILED_OUTCOMES), runs)
+    return Task(
+        board.name,
+        as_text(task_id),
+        as_text(title),
+        owner and board.root.sibling_name(owner),
+        status,
+        as_int(priority),
+        as_text(created_by),
+        created,
+        started,
+        ended,
+        as_int(failures),
+        epoch_time(expires),
+        max(created or 0, started or 0) or None,
+        [run for run in failed if run.outcome],
     )
-    return replace(board, tasks=tuple(found), notes=tuple(db.lacking(TASKS)))
 
 
 def _last_events(db: Database) -> list[Any]:
@@ -263,26 +266,6 @@ def _last_events(db: Database) -> list[Any]:
     return db.all(f"SELECT id, ({last}) FROM ({tasks}) AS open WHERE status NOT IN {FINISHED}")
 
 
-def _task(board: Board, row: tuple[object, ...]) -> Task:
-    task_id, title, assignee, status, priority, created_by, *stamps, failures, expires = row
-    created, started, ended = map(epoch_time, stamps)
-    return Task(
-        board.name,
-        as_text(task_id),
-        as_text(title),
-        (owner := as_text(assignee).strip().lower()) and board.root.sibling_name(owner),
-        as_text(status).strip().lower(),
-        as_int(priority),
-        as_text(created_by),
-        created,
-        started,
-        ended,
-        as_int(failures),
-        epoch_time(expires),
-        max(created or 0, started or 0) or None,
-    )
-
-
 def _moved(context: Context, root: Profile, variable: str) -> Path | None:
     """The portal's environment speaks for the first home only."""
     given = "" if root.other else context.env.get(variable, "").strip()
@@ -291,37 +274,33 @@ def _moved(context: Context, root: Profile, variable: str) -> Path | None:
     return Path(given) if given else None
 
 
-def holds(context: Context, board: Board) -> dict[str, Hold]:
-    """By task id."""
-    now, profiles = context.time_of(board.root), {profile.name for profile in context.profiles()}
-    named = as_text(read_config(context, board.root.path).get("kanban.default_assignee"))
-    default_assignee = board.root.sibling_name(named.strip().lower())
+def with_holds(context: Context, board: Board) -> Board:
+    """Each task's hold, as of now."""
+    now, config = context.time_of(board.root), read_config(context, board.root.path)
+    usual = board.root.sibling_name(config.text("kanban.default_assignee").lower())
     running = (task for task in board.tasks if task.status == "running")
     is_busy = any(not _has_lost_its_worker(task, now) for task in running)
-    found = {}
-    for task in board.tasks:
+
+    def hold_of(task: Task) -> Hold | None:
         waited = now - (task.moved_at or now)
-        assignee = task.assignee or (default_assignee if task.status == "ready" else "")
-        hold: Hold | None = None
         if _keeps_crashing(task, now):
-            hold = "crashing"
-        elif task.status == "running":
-            hold = "claim expired" if _has_lost_its_worker(task, now) else None
-        elif task.status == "blocked":
-            hold = "gave up" if task.failures else None if task.waits_for_parent else "blocked"
-        elif task.status in ("triage", "scheduled"):
-            hold = "parked" if waited > _LONG else None
-        elif waited < _GRACE or task.status not in ("todo", "ready", "review"):
-            continue
-        elif task.status == "todo":
-            hold = None if task.waits_for_parent else "not started"
-        elif assignee not in profiles:
-            hold = "no profile" if task.assignee else "no assignee"
-        elif waited > _LONG or not is_busy:  # a limit on workers can make it queue
-            hold = "not started"
-        if hold:
-            found[task.id] = hold
-    return found
+            return "crashing"
+        if task.status == "running":
+            return "claim expired" if _has_lost_its_worker(task, now) else None
+        if task.status == "blocked":
+            return "gave up" if task.failures else None if task.waits_for_parent else "blocked"
+        if task.status in ("triage", "scheduled"):
+            return "parked" if waited > _LONG else None
+        if waited < _GRACE or task.status not in ("todo", "ready", "review"):
+            return None
+        if task.status == "todo":
+            return None if task.waits_for_parent else "not started"
+        if not context.profile(task.assignee or (usual if task.status == "ready" else "")):
+            return "no profile" if task.assignee else "no assignee"
+        # A limit on workers can make it queue.
+        return "not started" if waited > _LONG or not is_busy else None
+
+    return replace(board, tasks=tuple(task._replace(hold=hold_of(task)) for task in board.tasks))
 
 
 def _has_lost_its_worker(task: Task, now: float) -> bool:

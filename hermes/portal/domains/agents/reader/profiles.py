@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from typing import Literal, NamedTuple
 
 from hermes.core import yaml_subset
-from hermes.portal.domains.agents.reader.kanban import Board, Hold, Task, holds, read_boards
+from hermes.portal.domains.agents.reader.kanban import Board, Task, read_boards, with_holds
 from hermes.portal.domains.agents.reader.routing import Route, routes_of
 from hermes.portal.domains.cron.reader.scheduler import jobs_of
 from hermes.portal.domains.memory.reader.backups import StateSnapshot, state_snapshots
@@ -25,6 +25,7 @@ from hermes.portal.sources.files import (
     Listing,
     entries,
     is_credential,
+    is_plain_folder,
     list_files,
     signature,
 )
@@ -32,7 +33,9 @@ from hermes.portal.sources.gateway import Gateway, gateway_of
 from hermes.portal.sources.home import DEFAULT, Profile
 from hermes.portal.sources.jobs import JobFile
 from hermes.portal.sources.release import release_of
+from hermes.portal.store.session_index import SessionTable
 from hermes.portal.store.session_table import session_table
+from hermes.portal.text.urls import url
 from hermes.portal.text.values import as_mapping, as_text
 
 MAX_PROFILE_BYTES = 100_000
@@ -45,16 +48,6 @@ MAX_REPORT_BYTES = 1_000_000
 SOUL = "SOUL.md"
 # The gateway loads hooks/. Hermes's manual keeps the scripts of shell hooks in agent-hooks/.
 CODE_FOLDERS = ("hooks", "agent-hooks", "scripts")
-
-
-def description_of(context: Context, profile: Profile) -> str:
-    """From profile.yaml, which is optional. Raises `Unreadable` when it is there and bad."""
-    try:
-        return context.cached(profile.path / "profile.yaml", _description)
-    except Unreadable as error:
-        if error.missing:
-            return ""
-        raise
 
 
 def active_profile(context: Context, root: Profile) -> str | Unreadable:
@@ -90,11 +83,11 @@ def _description(files: Files, path: Path) -> str:
     return as_text(as_mapping(settings).get("description")).strip()
 
 
-def readable_credentials(folders: Iterable[Path]) -> list[Path]:
+def readable_credentials(agent: "Agent") -> list[Path]:
     """In a profile's folder and its snapshots. Windows has no such modes."""
-    if os.name == "nt":
-        return []
-    return [path for folder in folders for path in _candidates(folder) if _others_can_read(path)]
+    folders = [agent.profile.path, *(snapshot.path for snapshot in agent.snapshots)]
+    paths = (path for folder in folders for path in _candidates(folder))
+    return [] if os.name == "nt" else list(filter(_others_can_read, paths))
 
 
 def _candidates(folder: Path) -> Iterator[Path]:
@@ -138,15 +131,11 @@ class AirlockItem:
         """A folder is walked only when it is shown."""
         return list_files(self.path) if self.is_folder else Listing((self.entry,), (), False)
 
-    @property
-    def is_markdown(self) -> bool:
-        return self.kind == "report" and self.name.lower().endswith((".md", ".markdown"))
-
 
 @dataclass(frozen=True)
 class Airlock:
-    items: tuple[AirlockItem, ...]  # newest first
-    notes: tuple[str, ...]  # what was left out
+    items: list[AirlockItem]  # newest first
+    notes: list[str]  # what was left out
 
 
 def is_quarantine(profile: Profile) -> bool:
@@ -165,7 +154,7 @@ def read_airlock(profiles: list[Profile]) -> Airlock:
             items += (_snapshot(profile, entry) for entry in entries(folder / "snapshots"))
         except Unreadable as error:
             notes += [] if error.missing else [f"{error}."]
-    return Airlock(tuple(sorted(items, key=lambda item: -(item.entry.modified or 0))), tuple(notes))
+    return Airlock(sorted(items, key=lambda item: -(item.entry.modified or 0)), notes)
 
 
 def left_out(folder: Path, listing: Listing) -> list[str]:
@@ -176,7 +165,9 @@ def left_out(folder: Path, listing: Listing) -> list[str]:
 
 
 def report_text(context: Context, report: AirlockItem) -> str:
-    """Raises `Unreadable`."""
+    """Blank unless it is a report in Markdown. Raises `Unreadable`."""
+    if report.kind != "report" or not report.name.lower().endswith((".md", ".markdown")):
+        return ""
     return context.files.read_text(report.path, MAX_REPORT_BYTES, report.profile.path / "airlock")
 
 
@@ -186,7 +177,7 @@ def _snapshot(profile: Profile, entry: os.DirEntry[str]) -> AirlockItem:
     except OSError:
         return AirlockItem(profile, "snapshot", FolderFile(entry.name, None, None))
     listed = FolderFile(entry.name, status.st_size, status.st_mtime)
-    return AirlockItem(profile, "snapshot", listed, entry.is_dir(follow_symlinks=False))
+    return AirlockItem(profile, "snapshot", listed, is_plain_folder(entry))
 
 
 class ShellHook(NamedTuple):
@@ -200,7 +191,7 @@ def shell_hooks(config: Config) -> list[ShellHook]:
     """Hermes skips an event that holds no list, and an entry with no command."""
     return [
         ShellHook(str(event), number, command.strip(), as_text(entry.get("matcher")))
-        for event, listed in as_mapping(config.get("hooks")).items()
+        for event, listed in config.section("hooks").items()
         for number, entry in enumerate(listed if isinstance(listed, list) else (), 1)
         if isinstance(command := as_mapping(entry).get("command"), str) and command.strip()
     ]
@@ -224,11 +215,13 @@ def own_files(profile: Profile) -> Listing:
 
 def tree_of(profile: Profile, relative: str) -> Path:
     """The folder that one of those files may not lead out of."""
-    return profile.path if relative == SOUL else profile.path / relative.partition("/")[0]
+    top = profile.path / relative.partition("/")[0]
+    return profile.path if relative == SOUL or top.is_symlink() else top
 
 
 @dataclass(frozen=True)
 class Agent:
+    context: Context
     profile: Profile
     description: str
     config: Config
@@ -242,9 +235,24 @@ class Agent:
     def name(self) -> str:
         return self.profile.name
 
+    @property
+    def href(self) -> str:
+        return url("agents", self.name)
+
+    @property
+    def now(self) -> float:
+        return self.context.time_of(self.profile)
+
     @cached_property
     def routes(self) -> list[Route]:
         return routes_of(self.config, self.jobs.jobs)
+
+    def command(self, *words: str) -> str:
+        return self.context.hermes_command(self.profile, *words)
+
+    def sessions(self) -> SessionTable:
+        """Raises `Unreadable`."""
+        return session_table(self.context, self.profile)
 
 
 @dataclass(frozen=True)
@@ -252,10 +260,10 @@ class Profiles:
     agents: dict[str, Agent]
     active: dict[Profile, str | Unreadable]  # by each home's root
     boards: list[Board]
-    holds: dict[str, dict[str, Hold]]  # by board and task
 
-    def hold_of(self, task: Task) -> Hold | None:
-        return self.holds[task.board].get(task.id)
+    @property
+    def tasks(self) -> list[Task]:
+        return [task for board in self.boards for task in board.tasks]
 
     @cached_property
     def airlock(self) -> Airlock:
@@ -264,11 +272,10 @@ class Profiles:
 
 
 def read_profiles(context: Context) -> Profiles:
-    boards = read_boards(context)
+    boards = [with_holds(context, board) for board in read_boards(context)]
     agents = {profile.name: _agent(context, profile) for profile in context.profiles()}
-    roots = (agent.profile for agent in agents.values() if agent.profile.is_root)
-    active = {root: active_profile(context, root) for root in roots}
-    return Profiles(agents, active, boards, {board.name: holds(context, board) for board in boards})
+    active = {root: active_profile(context, root) for root in context.roots()}
+    return Profiles(agents, active, boards)
 
 
 def _agent(context: Context, profile: Profile) -> Agent:
@@ -279,10 +286,11 @@ def _agent(context: Context, profile: Profile) -> Agent:
     config = replace(read_config(context, profile.path), release=release_of(context, profile))
     description, problems = "", [config.problem] if config.problem else []
     try:
-        description = description_of(context, profile)
+        description = context.cached(profile.path / "profile.yaml", _description)
     except Unreadable as error:
-        problems.append(error)
+        problems += [] if error.missing else [error]
     return Agent(
+        context,
         profile,
         description,
         config,

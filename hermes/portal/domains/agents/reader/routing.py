@@ -1,41 +1,73 @@
-"""Every place in a profile that chooses a provider, and where its calls really went."""
+"""Every place in a profile that chooses a provider, and where Hermes then sends the call."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
-from hermes.portal.domains.agents.reader.providers import (
-    ANY_KEY,
-    HOSTED,
-    ON_THIS_MACHINE,
-    Choice,
-    Reach,
-    Target,
-    agent_target,
-    at,
-    built_in,
-    call_target,
-    first_text,
-    for_model,
-    furthest,
-    main_choice,
-    main_target,
-    unless_used,
-    vision_target,
-)
-from hermes.portal.domains.logs.reader.scan import Logged, Matches, records_holding
 from hermes.portal.sources.config import Config
-from hermes.portal.sources.context import Context
-from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.home import Profile
 from hermes.portal.sources.jobs import Job
 from hermes.portal.sources.release import Release
-from hermes.portal.sources.sqlite import Database, Table
-from hermes.portal.store.spend import MAIN_TASK
-from hermes.portal.text.times import EARLIEST, LATEST, epoch_time
-from hermes.portal.text.urls import Distance, origin, shown_endpoint
-from hermes.portal.text.values import as_flag, as_int, as_mapping, as_text, as_texts
+from hermes.portal.text.urls import Distance, distance, host_of, shown_endpoint
+from hermes.portal.text.values import as_flag, as_mapping, as_text, as_texts
+
+# Each provider, then its other names. 0.19 refuses those with * for side tasks.
+_PROVIDERS = """
+alibaba dashscope* alibaba-cloud* qwen-dashscope*
+alibaba-coding-plan alibaba_coding* alibaba-coding* alibaba_coding_plan* dashscope-coding*
+anthropic claude claude-code claude-oauth*
+arcee arcee-ai* arceeai*
+azure-foundry azure* azure-ai* azure-ai-foundry*
+bedrock aws* aws-bedrock* amazon* amazon-bedrock*
+copilot github github-copilot github-model github-models
+copilot-acp github-copilot-acp copilot-acp-agent
+custom ollama* local* vllm* llamacpp* llama.cpp* llama-cpp*
+deepinfra deep-infra deepinfra-ai
+deepseek deepseek-chat*
+fireworks fireworks-ai fw
+gemini google google-gemini google-ai-studio
+gmi gmi-cloud gmicloud
+huggingface hf* hugging-face* huggingface-hub*
+kilocode kilo* kilo-code* kilo-gateway*
+kimi-coding kimi moonshot kimi-for-coding*
+kimi-coding-cn kimi-cn moonshot-cn
+lmstudio lm-studio* lm_studio*
+minimax mini-max*
+minimax-cn minimax-china minimax_cn
+minimax-oauth minimax_oauth* minimax-oauth-io* minimax-portal* minimax-global*
+nous nous-portal* nousresearch*
+novita novita-ai novitaai
+nvidia nvidia-nim*
+ollama-cloud ollama_cloud*
+openai-codex codex openai_codex*
+opencode-go go* opencode_go* opencode-go-sub*
+opencode-zen opencode* opencode_zen* zen*
+openrouter or*
+qwen-oauth qwen* qwen-portal* qwen-cli*
+stepfun step* stepfun-coding-plan*
+tencent-tokenhub tencent tokenhub tencent-cloud tencentmaas
+upstage solar
+vertex google-vertex* vertex-ai* gcp-vertex* vertexai*
+xai grok x-ai x.ai
+xai-oauth x-ai-oauth* grok-oauth* xai-grok-oauth*
+xiaomi mimo* xiaomi-mimo*
+zai glm z-ai z.ai zhipu
+"""
+_WITH_ONE_NAME = """
+actual ai-gateway alibaba-cn alibaba-coding-plan-cn alibaba-token-plan alibaba-token-plan-cn
+commandcode commandcode-anthropic meta-ai nebius-token-factory openai-api router solstice
+tencent-tokenplan
+"""
+_NAMES = {name: name for name in _WITH_ONE_NAME.split()} | {
+    name: line.split()[0] for line in _PROVIDERS.splitlines() for name in line.split()
+}
+
+Reach = Literal["local", "remote", "automatic", "unknown", "unusable"]
+
+_PLACES = ("On this machine", "On another machine of a private network", "On the internet")
+_TAKE_NO_ADDRESS = ("xai-oauth", "qwen-oauth", "minimax-oauth", "copilot-acp", "bedrock", "vertex")
+_IGNORE_MODEL_ADDRESS = (*_TAKE_NO_ADDRESS, "nous", "openai-codex", "copilot")
+_ANTHROPIC_HOSTS = (".anthropic.com", ".claude.com", ".azure.com")
+_LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")  # noqa: S104
 
 Role = Literal["main", "side task", "subagents", "fallback", "mixture", "channel", "job", "service"]
 
@@ -45,12 +77,8 @@ SIDE_TASKS = frozenset(
     tts_audio_tags triage_specifier kanban_decomposer profile_describer goal_judge curator monitor
     background_review moa_reference moa_aggregator""".split()  # noqa: SIM905
 )
-WEBHOOKS = "hooks.outbound"
 FOLLOWS_MAIN = "Goes where the main model goes"
 _RUN_AS_AGENTS = ("curator", "background_review")
-_NOT_PINNED = Target(
-    "automatic", "Tries the main model first, then any provider that Hermes has a key for"
-)
 # Section: its name, its providers on this machine, its hosted ones (* takes a base_url).
 _SERVICES = {
     "stt": (
@@ -68,23 +96,229 @@ _SERVICES = {
     "memory": ("Memory provider", "holographic", ""),
 }
 
-_ROUTE = ("billing_provider", "billing_base_url", "model", "api_call_count")
-_USAGE = Table("session_model_usage", ("session_id", *_ROUTE, "task", "last_seen"))
-_SESSIONS = Table("sessions", ("id", *_ROUTE, "started_at"))
-_NOT_RECORDED = Target("unknown", "Hermes did not record the endpoint")
-_TEXTS = (
-    *("Fallback provider resolved: ", "Fallback activated: ", "': fallback resolved to "),
-    *("Primary provider ", "trying fallback", " — using fallback "),
+
+def built_in(name: str) -> str:
+    """The provider that a lower-case name stands for, or ""."""
+    return _NAMES.get(name) or _NAMES.get(f"{name}*", "")
+
+
+def named_endpoints(config: Config) -> dict[str, str]:
+    """The address behind each name under `providers` and `custom_providers`."""
+    return {name: address for name, _, address in reversed(list(_entries(config)))}
+
+
+def named_endpoint(config: Config, provider: str) -> str:
+    """The address of the entry that a provider names. None can take a built-in provider's name."""
+    if provider != "custom" and built_in(provider) == provider:
+        return ""
+    wanted = _slug(provider.removeprefix("custom:"))
+    for name, own, address in _entries(config):
+        is_named = wanted in (_slug(name), _slug(first_text(own, "name")))
+        if wanted and is_named and as_flag(own.get("enabled"), True):
+            return address
+    return ""
+
+
+def first_text(own: dict[Any, Any], *keys: str) -> str:
+    return next((text for key in keys if (text := as_text(own.get(key)).strip())), "")
+
+
+def _entries(config: Config) -> Iterator[tuple[str, dict[Any, Any], str]]:
+    listed = _mappings(config.get("custom_providers"), only_a_list=True)
+    by_name = [(first_text(own, "name"), own) for own in listed]
+    for name, own in (*config.section("providers").items(), *by_name):
+        if isinstance(own, dict) and (address := first_text(own, "api", "url", "base_url")):
+            yield str(name), own, address
+
+
+def _slug(name: str) -> str:
+    return name.strip().lower().replace(" ", "-")
+
+
+class Target(NamedTuple):
+    reach: Reach
+    reason: str
+    address: str = ""  # may hold a login
+    distance: Distance | None = None
+    ignored: str = ""  # an address that is set, and that Hermes does not use
+
+
+class Choice(NamedTuple):
+    """What one place in config.yaml asks for. "auto" is blank."""
+
+    model: str = ""
+    provider: str = ""
+    address: str = ""
+
+    @classmethod
+    def of(cls, own: dict[Any, Any]) -> "Choice":
+        model, provider = (_unless_auto(first_text(own, key)) for key in ("model", "provider"))
+        return cls(model, provider, first_text(own, "base_url"))
+
+
+HOSTED = Target("remote", "A hosted provider", distance=Distance.INTERNET)
+ON_THIS_MACHINE = Target("local", _PLACES[0], distance=Distance.MACHINE)
+ANY_KEY = Target("automatic", "No provider is set, so Hermes picks one that it has a key for")
+_NOT_PINNED = Target(
+    "automatic", "Tries the main model first, then any provider that Hermes has a key for"
 )
-_SWITCH = re.compile(
-    r"(?:Fallback provider resolved: |Fallback activated: .* → |Job '(?P<job>.*)': fallback "
-    r"resolved to |Primary provider .*Falling (?:through to fallback:|back to) "
-    r"|Profile .* — using fallback )(?P<to>.*?)(?:\. Top up|$)"
+_NO_ENDPOINT = Target(
+    "automatic", "config.yaml has no endpoint for it: Hermes takes one from .env, or a hosted one"
 )
-_CAUSE = re.compile(
-    r"(?:Primary provider|Job '.*': primary(?: provider)?|Profile \S+:) (.*?)(?: —|,|\.) "
-    r"(?:trying fallback|Falling |using fallback)"
-)
+
+
+def main_choice(config: Config) -> Choice:
+    given = config.get("model")
+    own = as_mapping(given)
+    if isinstance(named := own.get("default"), dict):  # a whole pair saved where the id belongs
+        own = {**own, "default": None, **named}
+    # A managed model that is only a name replaces the whole section, older top-level keys too.
+    replaced = config.managed and isinstance(config.managed.get("model"), str)
+    top = {} if replaced else config.settings
+    return Choice(
+        first_text(own, "default", "model", "name") or as_text(given).strip(),
+        _unless_auto(first_text(own, "provider") or first_text(top, "provider")),
+        first_text(own, "base_url")
+        or first_text(top, "base_url", "api_base")
+        or first_text(own, "api_base"),
+    )
+
+
+def main_target(config: Config) -> Target:
+    main = main_choice(config)
+    return unless_used(agent_target(config, main.provider), main.address)
+
+
+def agent_target(config: Config, provider: str, address: str = "") -> Target:
+    """`address` is one given with the provider. model.base_url has stricter rules of its own."""
+    name, main = provider.lower(), main_choice(config)
+    known, main_name = built_in(name), main.provider.lower()
+    if not as_flag(as_mapping(config.section("providers").get(name)).get("enabled"), True):
+        return Target("unusable", "This provider is switched off under providers")
+    if known != "vertex" and (named := named_endpoint(config, name)):
+        return at(address or named)
+    if name and not known:
+        return _unrecognised(name)
+    if address:
+        return unless_used(HOSTED if known in _TAKE_NO_ADDRESS else at(address), address)
+    if not name:
+        return at(main.address) if main.address and not main_name else ANY_KEY
+    if known == "custom":
+        if name.startswith("llama") and config.release.has_new_rules:
+            return ON_THIS_MACHINE._replace(reason="The llama.cpp server that Hermes runs")
+        trusted = built_in(main_name) == "custom" or host_of(main.address) in _LOOPBACK
+        return at(main.address) if main.address and trusted else _NO_ENDPOINT
+    if main.address and built_in(main_name) == known:
+        if main_name != known and config.release.has_new_rules:  # by another of its names
+            return _not_predicted(main.address)
+        if main_name == known and _uses_model_address(config, known, main.address):
+            return at(main.address)
+    return _by_default(known)
+
+
+def _vision(config: Config, choice: Choice) -> Target:
+    """With an address, a provider that is not in Hermes's catalogue counts as `custom`."""
+    name = choice.provider.lower()
+    if not choice.address or built_in(name) == name != "vertex":
+        return _call(config, choice)
+    if (
+        built_in(name.partition(":")[0]) == "custom"
+        or name == "main"
+        or named_endpoint(config, name)
+    ):
+        return at(choice.address)
+    return _not_predicted(choice.address)
+
+
+def _how_far(target: Target) -> tuple[int, int]:
+    order = ("unusable", "local", "unknown", "automatic", "remote")
+    return order.index(target.reach), target.distance or 0
+
+
+def at(address: str) -> Target:
+    far = distance(address)
+    if far is None:
+        return Target("automatic", "The host is not known until Hermes runs", address)
+    return Target("local" if far == Distance.MACHINE else "remote", _PLACES[far], address, far)
+
+
+def for_model(target: Target, model: str) -> Target:
+    is_ollama = ":11434" in target.address or (":" in model and target.distance is not None)
+    if is_ollama and model.endswith((":cloud", "-cloud")) and target.distance != Distance.INTERNET:
+        reason = "Ollama passes its cloud models on to the internet"
+        return Target("remote", reason, target.address, Distance.INTERNET)
+    return target
+
+
+def unless_used(target: Target, address: str) -> Target:
+    """Note an address that is set, when the call goes to another host."""
+    is_unused = target.distance is not None and address != target.address
+    return target._replace(ignored=address) if is_unused else target
+
+
+def _call_target(config: Config, given: str, address: str) -> Target:
+    main, is_new = main_choice(config), config.release.has_new_rules
+    name = given.removeprefix("custom:") or "custom"
+    if name == "main":
+        name = main.provider.lower() or "custom"
+    known = built_in(name) if is_new else _NAMES.get(name, "")
+    if known == "custom":
+        if address:
+            return at(address)
+        # Some calls are handed the main model's endpoint, and others look `custom` up.
+        custom = agent_target(config, "custom")
+        is_shared = custom.address and custom.address == main_target(config).address
+        return custom if is_shared else _NO_ENDPOINT
+    if known in ("nous", "openai-codex", "xai-oauth") or (known == "openrouter" and not is_new):
+        return HOSTED
+    if named := named_endpoint(config, given) or named_endpoint(config, name):
+        return at(address if address and is_new else named)
+    if built_in(name) and not known:
+        return Target("unusable", f"Hermes does not accept the provider {name} here")
+    if not known:
+        return _unrecognised(name)
+    if known in ("qwen-oauth", "minimax-oauth", "vertex"):
+        return Target("automatic", "Hermes may not accept this provider here")
+    if known in ("anthropic", "minimax", "minimax-cn"):
+        meant = address or (main.address if built_in(main.provider.lower()) == known else "")
+        return _not_predicted(meant) if meant and is_new else HOSTED
+    if address and known not in _TAKE_NO_ADDRESS:
+        return at(address)
+    return agent_target(config, known) if known == "azure-foundry" else _by_default(known)
+
+
+def _not_predicted(address: str) -> Target:
+    """For a hosted provider that may or may not use the address that it is given."""
+    if distance(address) == Distance.INTERNET:
+        return HOSTED
+    return Target("automatic", "Hermes may not use this endpoint: see where calls went", address)
+
+
+def _uses_model_address(config: Config, provider: str, address: str) -> bool:
+    if provider in ("openrouter", "xai"):
+        return bool(config.release.has_new_rules)
+    if provider == "anthropic":
+        is_own = host_of(address).endswith(_ANTHROPIC_HOSTS)
+        return is_own or address.lower().rstrip("/").removesuffix("/v1").endswith("/anthropic")
+    return provider not in _IGNORE_MODEL_ADDRESS
+
+
+def _by_default(provider: str) -> Target:
+    if provider == "lmstudio":
+        return ON_THIS_MACHINE._replace(reason="On this machine by default")
+    return _NO_ENDPOINT if provider == "azure-foundry" else HOSTED
+
+
+def _unrecognised(name: str) -> Target:
+    if "${" in name:
+        return Target("automatic", "The provider is not known until Hermes runs")
+    if name.startswith("custom:"):
+        return Target("unusable", "No entry under providers or custom_providers has this name")
+    return Target("unknown", "Not one of Hermes's own providers; a plugin may add it")
+
+
+def _unless_auto(value: str) -> str:
+    return "" if value.lower() == "auto" else value
 
 
 @dataclass(frozen=True)
@@ -129,8 +363,7 @@ def _agreed(old: Route, new: Route) -> Route:
 
 def _routes(config: Config, jobs: Sequence[Job]) -> list[Route]:
     choice = main_choice(config)
-    is_mixture = choice.provider.lower() == "moa"
-    target = _agent(config, choice) if is_mixture else main_target(config)
+    target = _agent(config, choice) if choice.provider.lower() == "moa" else main_target(config)
     main = _route("model", "main", "Main model", choice, target)
     return [
         main,
@@ -140,7 +373,7 @@ def _routes(config: Config, jobs: Sequence[Job]) -> list[Route]:
         *_channels(config, main),
         *_jobs(config, jobs, main),
         *_services(config),
-        *_webhooks(config),
+        *webhooks(config),
         *_side_tasks(config, main),
     ]
 
@@ -160,63 +393,68 @@ def _agent(config: Config, choice: Choice) -> Target:
     """A mixture of agents (`moa`) sends the text to every model of the preset that it names."""
     if choice.provider.lower() != "moa":
         return agent_target(config, choice.provider, choice.address)
-    preset = as_mapping(as_mapping(config.get("moa.presets")).get(choice.model))
+    preset = as_mapping(config.section("moa.presets").get(choice.model))
     slots = _slots(preset)
     is_whole = "aggregator" in slots and len(slots) > 1  # or Hermes fills it with hosted models
     targets = [for_model(_agent(config, slot), slot.model) for slot in slots.values()]
-    far = furthest(targets if is_whole else [HOSTED])
+    far = max(targets, key=_how_far) if is_whole else HOSTED
     return Target(far.reach, "A mixture of models, judged by the furthest", distance=far.distance)
 
 
 def _slots(preset: dict[Any, Any]) -> dict[str, Choice]:
-    given = enumerate(_mappings(preset.get("reference_models")), 1)
-    slots = {f"reference {number}": own for number, own in given}
-    slots["aggregator"] = as_mapping(preset.get("aggregator"))
-    chosen = {name: Choice.of(own)._replace(address="") for name, own in slots.items()}
-    return {
-        k: slot
-        for k, slot in chosen.items()
-        if slot.model and slot.provider.lower() not in ("", "moa")
-    }
+    references = enumerate(_mappings(preset.get("reference_models")), 1)
+    given = {f"reference {number}": own for number, own in references}
+    given["aggregator"] = as_mapping(preset.get("aggregator"))
+    slots = {}
+    for name, own in given.items():
+        model, provider, _ = Choice.of(own)
+        if model and provider.lower() not in ("", "moa"):
+            slots[name] = Choice(model, provider)
+    return slots
 
 
 def _mixtures(config: Config) -> Iterator[Route]:
-    for preset, own in as_mapping(config.get("moa.presets")).items():
+    for preset, own in config.section("moa.presets").items():
         for slot, choice in _slots(as_mapping(own)).items():
             key, name = f"moa.{preset}.{slot.replace(' ', '.')}", f"Mixture {preset}, {slot}"
             yield _route(key, "mixture", name, choice, _agent(config, choice))
 
 
 def _fallbacks(config: Config) -> Iterator[Route]:
-    given = _mappings(config.get("fallback_providers")) + _mappings(config.get("fallback_model"))
+    given = _complete(config.get("fallback_providers")) + _complete(config.get("fallback_model"))
     distinct: dict[tuple[str, ...], Choice] = {}
-    for choice in _complete(given):
+    for choice in given:
         distinct.setdefault(tuple(part.lower().rstrip("/") for part in choice), choice)
     for number, choice in enumerate(distinct.values(), 1):
         # One set of rules applies when the main model cannot start, the other when it fails later.
-        target = furthest([_agent(config, choice), _call(config, choice)])
+        target = max(_agent(config, choice), _call(config, choice), key=_how_far)
         yield _route(f"fallback.{number}", "fallback", f"Fallback {number}", choice, target)
 
 
 def _subagents(config: Config, main: Route) -> Iterator[Route]:
-    own = as_mapping(config.get("delegation"))
+    own = config.section("delegation")
     choice = Choice.of(own)
+    if first_text(own, "provider") and not (choice.provider or choice.address):
+        yield _route("delegation", "subagents", "Subagents", choice, ANY_KEY)  # "auto" is not none
+    elif any(choice):
+        yield _route(
+            "delegation", "subagents", "Subagents", choice, _delegated(config, choice, main)
+        )
+
+
+def _delegated(config: Config, choice: Choice, main: Route) -> Target:
+    """An endpoint counts by itself, with no provider or key."""
     if choice.address and choice.provider.lower() not in ("bedrock", "vertex", "google"):
-        target = at(choice.address)
-    elif choice.provider:
-        target = unless_used(_agent(config, choice._replace(address="")), choice.address)
-    elif first_text(own, "provider"):  # "auto" is not the same as none here
-        target = ANY_KEY
-    else:
-        target = _following(main)
-    if any(choice) or target == ANY_KEY:
-        yield _route("delegation", "subagents", "Subagents", choice, target)
+        return at(choice.address)
+    if choice.provider:
+        return unless_used(_agent(config, choice._replace(address="")), choice.address)
+    return _following(main)
 
 
 def platform_settings(config: Config) -> Iterator[tuple[str, str, dict[Any, Any]]]:
     """Each section that may be a platform's: its key, its name, and its settings with `extra`."""
     for prefix in ("gateway.platforms.", "gateway.", "platforms.", ""):
-        sections = as_mapping(config.get(prefix[:-1])) if prefix else config.settings
+        sections = config.section(prefix[:-1]) if prefix else config.settings
         for platform, section in sections.items():
             own = as_mapping(section)
             yield f"{prefix}{platform}", platform, as_mapping(own.get("extra")) | own
@@ -231,6 +469,11 @@ def _channels(config: Config, main: Route) -> Iterator[Route]:
         for alias, given in as_mapping(own.get("model_routes")).items():
             if (choice := Choice.of(as_mapping(given))).model:
                 found[f"model_routes.{alias}"] = f"API server model {alias}", choice
+    if proxy := config.text("gateway.proxy_url"):
+        found["gateway.proxy_url"] = (
+            "The Hermes that answers for the gateway",
+            Choice(address=proxy),
+        )
     for key, (name, choice) in found.items():
         if any(choice):
             target = at(choice.address) if choice.address else _chosen(config, choice, main)
@@ -238,38 +481,37 @@ def _channels(config: Config, main: Route) -> Iterator[Route]:
 
 
 def _jobs(config: Config, jobs: Sequence[Job], main: Route) -> Iterator[Route]:
-    own = as_mapping(config.get("cron")) if config.release.has_new_rules else {}
+    own = config.section("cron") if config.release.has_new_rules else {}
     usual = Choice.of({"model": own.get("model"), "provider": own.get("model_provider")})
     if any(usual):
         name = "Jobs with no model of their own"
         yield _route("cron", "job", name, usual, _chosen(config, usual, main))
     for job in jobs:
         if (job.model or job.provider or job.base_url) and job.is_active and not job.no_agent:
-            choice = Choice(job.model or usual.model, job.provider or usual.provider, job.base_url)
+            provider = _unless_auto(job.provider or usual.provider)
+            choice = Choice(job.model or usual.model, provider, job.base_url)
             yield _route(f"job.{job.id}", "job", job.name, choice, _chosen(config, choice, main))
 
 
 def _chosen(config: Config, choice: Choice, main: Route) -> Target:
-    if choice.provider.lower() == "auto":
-        choice = choice._replace(provider="")
     if choice.provider or choice.address:
         return for_model(_agent(config, choice), choice.model or main.model)
     return _following(main)
 
 
-def _webhooks(config: Config) -> Iterator[Route]:
+def webhooks(config: Config) -> Iterator[Route]:
     """Hermes posts each of their events there, with the input of tools."""
-    listed = config.get("hooks.outbound") if config.release.has_new_rules else None
-    for number, own in enumerate(_mappings(listed) if isinstance(listed, list) else (), 1):
+    listed = config.get("hooks.outbound") if config.release.has_new_rules is not False else None
+    for number, own in enumerate(_mappings(listed, only_a_list=True), 1):
         address, events = first_text(own, "url"), own.get("events")
         if address.lower().startswith("http") and events and isinstance(events, list):
             name = f"Webhook for {', '.join(as_texts(events))}"
-            yield _route(f"{WEBHOOKS}.{number}", "service", name, Choice(), at(address))
+            yield _route(f"hooks.outbound.{number}", "service", name, Choice(), at(address))
 
 
 def _services(config: Config) -> Iterator[Route]:
     for section, (name, local, hosted) in _SERVICES.items():
-        settings = as_mapping(config.get(section))
+        settings = config.section(section)
         speaks = section == "tts" and as_flag(config.get("voice.auto_tts"), False)
         provider = first_text(settings, "provider").lower() or ("edge" if speaks else "")
         if not provider or not as_flag(settings.get("enabled"), True):
@@ -291,9 +533,9 @@ def _services(config: Config) -> Iterator[Route]:
 
 
 def _side_tasks(config: Config, main: Route) -> list[Route]:
-    tasks = {str(k): v for k, v in as_mapping(config.get("auxiliary")).items() if type(v) is dict}
-    older = as_mapping(config.get("curator.auxiliary"))
-    if _complete([older]) and not _complete([tasks.get("curator", {})]):
+    tasks = {str(k): v for k, v in config.section("auxiliary").items() if type(v) is dict}
+    older = config.section("curator.auxiliary")
+    if is_complete(older) and not is_complete(tasks.get("curator", {})):
         tasks["curator"] = older
     found = []
     stays = config.release.has_new_rules and main.provider
@@ -301,10 +543,12 @@ def _side_tasks(config: Config, main: Route) -> list[Route]:
     for task, own in tasks.items():
         key, choice = f"auxiliary.{task}", Choice.of(own)
         if task in _RUN_AS_AGENTS:
-            is_pinned = choice.provider and choice.model
-            target = _agent(config, choice) if is_pinned else _following(main, choice.address)
-            if task == "background_review" and target.reach == "unusable":
+            target = _agent(config, choice)
+            gives_up = task == "background_review" and target.reach == "unusable"
+            if gives_up or not (choice.provider and choice.model):
                 target = _following(main, choice.address)
+        elif task == "review" or (task == "voice_chat" and choice.address and not choice.provider):
+            target = _delegated(config, choice, main)
         else:
             target = _side_task(config, task, own) or unpinned._replace(ignored=choice.address)
         found.append(_route(key, "side task", task, choice, target))
@@ -327,13 +571,15 @@ def _side_task(config: Config, task: str, own: dict[Any, Any]) -> Target | None:
         return at(choice.address) if choice.address else HOSTED
     if not choice.provider:
         return None
-    if task == "vision":
-        return vision_target(config, choice.provider, choice.address)
-    return _call(config, choice)
+    return _vision(config, choice) if task == "vision" else _call(config, choice)
 
 
 def _call(config: Config, choice: Choice) -> Target:
-    return call_target(config, choice.provider, choice.address) if choice.provider else _NOT_PINNED
+    if not choice.provider:
+        return _NOT_PINNED
+    return unless_used(
+        _call_target(config, choice.provider.lower(), choice.address), choice.address
+    )
 
 
 def _following(main: Route, ignored: str = "") -> Target:
@@ -344,167 +590,16 @@ def _route(key: str, role: Role, name: str, choice: Choice, target: Target) -> R
     return Route(key, role, name, choice.model, choice.provider, for_model(target, choice.model))
 
 
-def _complete(entries: Sequence[object]) -> list[Choice]:
+def _complete(entries: object) -> list[Choice]:
+    return [Choice.of(own) for own in _mappings(entries) if is_complete(own)]
+
+
+def is_complete(own: dict[Any, Any]) -> bool:
     """Hermes skips a fallback that lacks a provider or a model."""
-    given = (as_mapping(entry) for entry in entries)
-    return [
-        Choice.of(own) for own in given if first_text(own, "provider") and first_text(own, "model")
-    ]
+    return bool(first_text(own, "provider") and first_text(own, "model"))
 
 
-def _mappings(value: object) -> list[dict[Any, Any]]:
-    return [
-        item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)
-    ]
-
-
-class Use(NamedTuple):
-    """The calls for one task to one model at one endpoint."""
-
-    task: str
-    provider: str
-    model: str
-    target: Target
-    calls: int | None
-    last_at: float | None
-    session: str  # the one with the last call
-
-    @property
-    def endpoint(self) -> str:
-        return shown_endpoint(self.target.address)
-
-    def route_in(self, routes: Sequence[Route]) -> Route:
-        """The one that is set for its task."""
-        key = "model" if self.task == MAIN_TASK else f"auxiliary.{self.task}"
-        by_key = {route.key: route for route in routes}
-        return by_key.get(key) or by_key.get(OTHER_SIDE_TASKS) or routes[0]
-
-    def took(self, route: Route) -> bool:
-        if route.address and self.target.address:
-            same_place = origin(route.address) == origin(self.target.address)
-        else:
-            same_place = _provider(route.provider) == _provider(self.provider)
-        return same_place and _bare(route.model) in ("", _bare(self.model))
-
-
-def endpoints_used(context: Context, profile: Profile) -> list[Use]:
-    """Newest first. Raises `Unreadable`."""
-    return context.read_store(profile.store_path, "endpoints used", _read)
-
-
-def gone_remote(
-    context: Context, profile: Profile, config: Config, routes: Sequence[Route]
-) -> list[Use]:
-    """The calls that left this machine since the config changed, though their route is local."""
-    if not any(route.reach == "local" for route in routes):
-        return []
-    since, found = config.changed_at or 0, []
-    # The calls of subagents, jobs and channels are stored as the main model's.
-    chosen = [route for route in routes if route.role in ("subagents", "job", "channel")]
-    for use in _if_readable(context, profile):
-        has_left = use.target.reach == "remote" and (use.last_at or 0) > since
-        is_chosen = use.task == MAIN_TASK and any(map(use.took, chosen))
-        if has_left and not is_chosen and use.route_in(routes).reach == "local":
-            found.append(use)
-    return found
-
-
-def is_by_hand(use: Use, strays: Sequence[Use], routes: Sequence[Route]) -> bool:
-    """Hermes takes no main model that config.yaml does not name, so a person chose it."""
-    if use.task == MAIN_TASK:
-        named = (route.model for route in routes if route.role in ("main", "fallback"))
-        return bool(use.model) and _bare(use.model) not in map(_bare, named)
-    turns = (turn for turn in strays if turn.task == MAIN_TASK and turn.endpoint == use.endpoint)
-    follows = use.route_in(routes).target.reason == FOLLOWS_MAIN
-    return follows and any(is_by_hand(turn, strays, routes) for turn in turns)
-
-
-def main_last_answered(context: Context, profile: Profile, routes: Sequence[Route]) -> float:
-    """The time of the last call that no other route accounts for, or 0."""
-    others = [route for route in routes[1:] if route.role not in ("side task", "service")]
-    turns = (use for use in _if_readable(context, profile) if use.task == MAIN_TASK)
-    own = (use for use in turns if use.took(routes[0]) or not any(map(use.took, others)))
-    return max((use.last_at or 0 for use in own), default=0)
-
-
-def _if_readable(context: Context, profile: Profile) -> list[Use]:
-    """An unreadable store has a finding of its own."""
-    try:
-        return endpoints_used(context, profile)
-    except Unreadable:
-        return []
-
-
-def _read(db: Database) -> list[Use]:
-    rows, without_usage = list[Any](), ""
-    if "session_id" in db.columns(_USAGE.name):
-        rows += _grouped(db, db.select(_USAGE), "task", "last_seen", "session_id")
-        task = db.column(_USAGE.name, "task")
-        known = f"SELECT session_id FROM {_USAGE.name} WHERE session_id NOTNULL"
-        known += f" AND coalesce({task}, '') = ''"
-        # By way of the index, since a session's row holds its whole system prompt.
-        without_usage = f" WHERE rowid IN (SELECT rowid FROM sessions WHERE id NOT IN ({known}))"
-    rows += _grouped(db, db.select(_SESSIONS) + without_usage, "NULL", "started_at", "id")
-    merged: dict[object, Use] = {}
-    for use in sorted(map(_use, rows), key=lambda use: -(use.last_at or 0)):
-        if not (use.provider or use.target.address or use.calls):
-            continue  # a session that never called a model
-        key = use.task, use.provider, use.model, use.endpoint
-        if newer := merged.get(key):
-            use = newer._replace(calls=(newer.calls or 0) + (use.calls or 0) or None)
-        merged[key] = use
-    return list(merged.values())
-
-
-def _grouped(db: Database, rows: str, task: str, time: str, session: str) -> list[Any]:
-    last = f"max(CASE WHEN {time} BETWEEN {EARLIEST} AND {LATEST} THEN {time} END)"
-    route = f"{task}, billing_provider, billing_base_url, model"
-    figures = f"total(api_call_count), {last}, {session}"
-    return db.all(f"SELECT {route}, {figures} FROM ({rows}) GROUP BY 1, 2, 3, 4")
-
-
-def _use(row: Sequence[object]) -> Use:
-    task, provider, address, model = (as_text(cell).strip() for cell in row[:4])
-    if address.lower().startswith("http"):
-        target = for_model(at(address), model)
-    else:
-        is_hosted = built_in(provider.lower()) not in ("", "custom", "lmstudio")
-        target = HOSTED if is_hosted else _NOT_RECORDED
-    calls, last = as_int(row[4]) or None, epoch_time(row[5])
-    return Use(task or MAIN_TASK, provider, model, target, calls, last, as_text(row[6]))
-
-
-def _provider(name: str) -> str:
-    return built_in(name.lower()) or name.lower()
-
-
-def _bare(model: str) -> str:
-    """Hermes adds or drops the maker's prefix, and swaps dots for dashes, to suit the provider."""
-    return model.rpartition("/")[2].lower().replace(".", "-")
-
-
-class Switches(NamedTuple):
-    first: Logged
-    last: Logged
-    times: int
-    to: str
-    cause: str  # blank when the log gives none
-
-
-def fallback_log(context: Context, profile: Profile, routes: Sequence[Route]) -> Matches:
-    has_fallback = any(route.key == "fallback.1" for route in routes)
-    return records_holding(context, profile, *_TEXTS) if has_fallback else Matches()
-
-
-def switches_after(log: Matches, routes: Sequence[Route], since: float) -> Switches | None:
-    """Away from the main model; a job with a provider of its own says nothing of that."""
-    own_route = {route.key for route in routes if route.role == "job" and route.provider}
-    found, to, cause = [], "", ""
-    for record in (record for record in log.records if (record.at or 0) > since):
-        if said := _CAUSE.match(record.message):
-            cause = said[1]
-        said = _SWITCH.match(record.message)
-        if said and f"job.{said['job']}" not in own_route:
-            found.append(record)
-            to = said["to"]
-    return Switches(found[0], found[-1], len(found), to, cause) if found else None
+def _mappings(value: object, only_a_list: bool = False) -> list[dict[Any, Any]]:
+    """Those of a list. In some places Hermes takes a single one too."""
+    items = value if isinstance(value, list) else [] if only_a_list else [value]
+    return [item for item in items if isinstance(item, dict)]

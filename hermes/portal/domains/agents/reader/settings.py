@@ -1,22 +1,18 @@
 """What Hermes makes of config.yaml: permissions, settings that it ignores, and MCP servers."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from hermes.portal.domains.agents.reader.profiles import shell_hooks
-from hermes.portal.domains.agents.reader.providers import first_text
+from hermes.portal.domains.agents.reader.profiles import Agent, shell_hooks
 from hermes.portal.domains.agents.reader.routing import (
-    WEBHOOKS,
     Route,
+    is_complete,
     platform_settings,
-    routes_of,
+    webhooks,
 )
 from hermes.portal.domains.logs.reader.scan import Logged, Matches, records_holding
 from hermes.portal.sources.config import Config, named_zone, zone_name
-from hermes.portal.sources.context import Context
-from hermes.portal.sources.home import Profile
 from hermes.portal.text.urls import Distance, distance, origin, shown_endpoint
 from hermes.portal.text.values import as_flag, as_mapping, as_text, as_texts
 
@@ -66,10 +62,10 @@ _SHAPE_NAMES: dict[type, str] = {dict: "a mapping", list: "a list"}
 
 class Permission(NamedTuple):
     key: str  # the setting
-    rule: str  # the same for each platform's setting of one kind
     value: str | list[str]
     default: str
     risky: bool | None  # laxer than the default; None for a value that is not understood
+    kind: str = ""  # for a setting that each platform has under its own key
 
     @property
     def is_default(self) -> bool:
@@ -127,7 +123,7 @@ def unattended_modes(config: Config) -> dict[str, bool]:
     """For each kind of session with nobody to ask, whether it runs dangerous commands."""
     newer = () if config.release.has_new_rules is False else ("single_query", "unattended")
     keys = (f"approvals.{kind}_mode" for kind in ("cron", *newer))
-    return {key: as_text(config.get(key)).strip().lower() in _APPROVES for key in keys}
+    return {key: config.text(key).lower() in _APPROVES for key in keys}
 
 
 def switches_of(config: Config) -> list[Switch]:
@@ -135,7 +131,7 @@ def switches_of(config: Config) -> list[Switch]:
 
 
 def terminal_backend(config: Config) -> str:
-    return as_text(config.get("terminal.backend")).strip().lower() or "local"
+    return config.text("terminal.backend").lower() or "local"
 
 
 def permissions_of(config: Config) -> list[Permission]:
@@ -143,51 +139,48 @@ def permissions_of(config: Config) -> list[Permission]:
     return [permission for read in readers for permission in read(config)]
 
 
-def _single(key: str, value: str | list[str], default: str, risky: bool | None) -> Permission:
-    return Permission(key, key, value, default, risky)
-
-
 def _commands(config: Config) -> Iterator[Permission]:
     mode, backend = approval_mode(config) or "smart", terminal_backend(config)
-    yield _single("approvals.mode", mode, "smart", mode == "off")
+    yield Permission("approvals.mode", mode, "smart", mode == "off")
     for key, approves in unattended_modes(config).items():
-        yield _single(key, "approve" if approves else "deny", "deny", approves)
-    yield _single("terminal.backend", backend, "local", False if backend in BACKENDS else None)
+        yield Permission(key, "approve" if approves else "deny", "deny", approves)
+    yield Permission("terminal.backend", backend, "local", False if backend in BACKENDS else None)
     if backend == "docker":
         volumes = as_texts(config.get("terminal.docker_volumes"))
-        yield _single("terminal.docker_volumes", volumes, "none", False)
+        yield Permission("terminal.docker_volumes", volumes, "none", False)
     if config.get("terminal.sudo_password"):
-        yield _single("terminal.sudo_password", "set", "none", True)
+        yield Permission("terminal.sudo_password", "set", "none", True)
 
 
 def _hooks(config: Config) -> Iterator[Permission]:
     events = dict.fromkeys(hook.event for hook in shell_hooks(config))
-    webhooks = [route for route in routes_of(config) if route.key.startswith(WEBHOOKS)]
-    posts = [f"{route.name} to {origin(route.address)}" for route in webhooks]
-    yield _single("hooks", [*events, *posts], "none", False)
+    posts = [f"{route.name} to {origin(route.address)}" for route in webhooks(config)]
+    yield Permission("hooks", [*events, *posts], "none", False)
 
 
 def _lists(config: Config) -> Iterator[Permission]:
     for key, allows in LISTS.items():
         given = config.get(key)
         understood = not given or isinstance(given, list)
-        yield _single(key, as_texts(given), "none", allows and bool(given) if understood else None)
+        yield Permission(
+            key, as_texts(given), "none", allows and bool(given) if understood else None
+        )
 
 
 def _switches(config: Config) -> Iterator[Permission]:
     for switch in switches_of(config):
         on, words = switch.is_on(config), ("off", "on")
         risky = on not in (switch.default, switch.safer)
-        yield _single(switch.key, words[on], words[switch.default], risky)
+        yield Permission(switch.key, words[on], words[switch.default], risky)
 
 
 def _toolsets(config: Config) -> Iterator[Permission]:
     """Every platform has the terminal and files by default, but for webhooks."""
-    for platform, given in {"cli": None, **as_mapping(config.get("platform_toolsets"))}.items():
+    for platform, given in {"cli": None, **config.section("platform_toolsets")}.items():
         default = f"hermes-{platform}".replace("api_server", "api-server")
         names = as_texts(given) if isinstance(given, list) else [default]
         risky = platform == "webhook" and not _WEBHOOK_TOOLSETS.issuperset(names)
-        yield Permission(f"platform_toolsets.{platform}", "toolsets", names, default, risky)
+        yield Permission(f"platform_toolsets.{platform}", names, default, risky, "toolsets")
 
 
 def sender_rules(config: Config) -> Iterator[Permission]:
@@ -198,11 +191,11 @@ def sender_rules(config: Config) -> Iterator[Permission]:
         keys.append("allow_all_users" if is_on_top else "gateway.allow_all_users")
     for key in (*keys, "HERMES_YOLO_MODE"):
         if (given := config.get(key)) is not None:
-            on, rule = _says_yes(given), "yolo" if key == "HERMES_YOLO_MODE" else "everyone"
-            yield Permission(key, rule, "on" if on else "off", "off", on)
+            on, kind = _says_yes(given), "yolo" if key == "HERMES_YOLO_MODE" else "everyone"
+            yield Permission(key, "on" if on else "off", "off", on, kind)
     for key, senders in sender_lists(config).items():
         value = "everyone" if "*" in senders else f"{len(senders)} listed"
-        yield Permission(key, "senders", value, "none", "*" in senders)
+        yield Permission(key, value, "none", "*" in senders, "senders")
 
 
 def sender_lists(config: Config) -> dict[str, set[str]]:
@@ -218,14 +211,10 @@ def sender_lists(config: Config) -> dict[str, set[str]]:
     return {key: senders for key, senders in found.items() if senders}
 
 
-@dataclass(frozen=True)
-class McpServer:
+class McpServer(NamedTuple):
     name: str
     transport: str
     enabled: bool
-
-
-class Connection(NamedTuple):
     state: State = "unknown"
     record: Logged | None = None  # the one that gives the state
     error: str = ""  # the last one since it was connected
@@ -234,47 +223,46 @@ class Connection(NamedTuple):
 
 def mcp_servers(config: Config) -> list[McpServer]:
     found = []
-    for name, given in as_mapping(config.get("mcp_servers")).items():
+    for name, given in config.section("mcp_servers").items():
         own = as_mapping(given)
         transport = "url" if own.get("url") else "command" if own.get("command") else ""
         found.append(McpServer(str(name), transport, as_flag(own.get("enabled"), True)))
     return found
 
 
-def mcp_log(context: Context, profile: Profile, config: Config) -> Matches:
-    return records_holding(context, profile, *_TEXTS) if mcp_servers(config) else Matches()
+def mcp_log(agent: Agent) -> Matches:
+    has_servers = mcp_servers(agent.config)
+    return records_holding(agent.context, agent.profile, *_TEXTS) if has_servers else Matches()
 
 
-def connections(context: Context, profile: Profile, log: Matches) -> Mapping[str, Connection]:
-    key, records = ("mcp connections", profile), log.records
-    settled, retried = context.cache.get(key, lambda: _states(records), version=records)
-    # A retry that no failure has followed in time may have worked.
-    old = context.time_of(profile) - _RETRY_SECONDS
-    return settled | {
-        name: settled[name]._replace(state="unknown", record=record)
-        for name, record in retried.items()
-        if settled[name].state != "failing" or (record.at or 0) < old
-    }
+def connections(agent: Agent) -> list[McpServer]:
+    """Each server, with what the logs last said of it."""
+    key, records = ("mcp connections", agent.profile), mcp_log(agent).records
+    lines = agent.context.cache.get(key, lambda: list(_mcp_lines(records)), version=records)
+    servers = {server.name: server for server in mcp_servers(agent.config)}
+    retried_before = agent.now - _RETRY_SECONDS
+    for state, said, record in lines:
+        if not ((server := servers.get(said["name"])) and server.enabled):
+            continue
+        server = server._replace(error=said.get("cause") or server.error)
+        if state == "connected":
+            server = server._replace(error="", failing_since=None)
+        elif state == "failing":
+            server = server._replace(failing_since=server.failing_since or record.at)
+        # A retry that no failure has followed in time may have worked.
+        is_awaited = server.state == "failing" and (record.at or 0) >= retried_before
+        if state != "unknown" or not is_awaited:
+            server = server._replace(state=state, record=record)
+        servers[server.name] = server
+    return list(servers.values())
 
 
-def _states(records: Sequence[Logged]) -> tuple[dict[str, Connection], dict[str, Logged]]:
-    """Each server's last outcome, and the last retry since then."""
-    settled, retried = dict[str, Connection](), dict[str, Logged]()
-    lines = [(state, re.compile(line)) for state, line in _LINES]
+def _mcp_lines(records: Sequence[Logged]) -> Iterator[tuple[State, dict[str, str], Logged]]:
     for record in records:
-        found = ((state, said) for state, line in lines if (said := line.match(record.message)))
-        for state, said in found:
-            name = said["name"]
-            before = settled.get(name, Connection())
-            error = said.groupdict().get("cause") or before.error
-            if state == "unknown":
-                settled[name], retried[name] = before._replace(error=error), record
+        for state, line in _LINES:
+            if said := re.match(line, record.message):
+                yield state, said.groupdict(), record
                 break
-            retried.pop(name, None)
-            failing = Connection(state, record, error, before.failing_since or record.at)
-            settled[name] = failing if state == "failing" else Connection(state, record)
-            break
-    return settled, retried
 
 
 class Ignored(NamedTuple):
@@ -284,9 +272,8 @@ class Ignored(NamedTuple):
     route: Route | None = None
 
 
-def ignored_settings(
-    context: Context, config: Config, routes: Sequence[Route]
-) -> Iterator[Ignored]:
+def ignored_settings(agent: Agent) -> Iterator[Ignored]:
+    context, config = agent.context, agent.config
     if (zone := zone_name(context, config)) and not named_zone(zone):
         key = "HERMES_TIMEZONE" if context.env.get("HERMES_TIMEZONE", "").strip() else "timezone"
         yield Ignored("zone" if named_zone("Europe/London") else "no zones", key, zone)
@@ -304,7 +291,7 @@ def ignored_settings(
     for server in mcp_servers(config):
         if server.enabled and not server.transport:
             yield Ignored("server", f"mcp_servers.{server.name}")
-    for route in routes:
+    for route in agent.routes:
         if route.reach == "unusable":
             yield Ignored("provider", route.key, route.provider, route)
         elif _would_stay_closer(route):
@@ -321,7 +308,7 @@ def wrong_shapes(config: Config) -> Iterator[Ignored]:
 def _is_incomplete(entry: object) -> bool:
     own = as_mapping(entry)
     is_blank = not any(own.values()) if own else not entry
-    return not is_blank and not (first_text(own, "provider") and first_text(own, "model"))
+    return not is_blank and not is_complete(own)
 
 
 def _would_stay_closer(route: Route) -> bool:

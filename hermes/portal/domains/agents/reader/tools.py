@@ -2,17 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from hermes.portal.domains.agents.reader.profiles import Agent
 from hermes.portal.domains.skills.reader.lookup import skills_of
-from hermes.portal.sources.context import Context
 from hermes.portal.sources.sqlite import Database
-from hermes.portal.store.conversation import system_prompt, tool_sizes
+from hermes.portal.store.conversation import system_prompt
 from hermes.portal.store.prices import prompt_token_cost
-from hermes.portal.store.session_table import session_table
 from hermes.portal.store.spend import MAIN_TASK
 from hermes.portal.text.times import DAY
 from hermes.portal.text.values import as_texts
@@ -47,6 +45,7 @@ _TOOLSETS = {
 }
 _SKILL_LINE = re.compile(r"^ +- (.+?)(?:: .*)?\n", re.M)
 _TERMINALS = ("tui", "desktop", "oneshot", "kanban")  # these take the tools of cli
+Sizes = Callable[[Database, str], dict[str, int]]  # of a session, by name
 
 
 class Description(NamedTuple):
@@ -69,9 +68,9 @@ def skill_sizes(db: Database, session_id: str) -> dict[str, int]:
     return {line[1]: len(line[0]) for line in lines}
 
 
-def descriptions(context: Context, agent: Agent, of_tools: bool) -> list[Description]:
+def descriptions(agent: Agent, read_sizes: Sizes) -> list[Description]:
     """All the calls of a source count as its newest stored prompt. Raises `Unreadable`."""
-    table, now = session_table(context, agent.profile), context.time_of(agent.profile)
+    table, now = agent.sessions(), agent.now
     recent: dict[str, list[str]] = {}
     for session in table.newest_first:
         if (session.last_active or 0) > now - _DAYS * DAY:
@@ -80,8 +79,8 @@ def descriptions(context: Context, agent: Agent, of_tools: bool) -> list[Descrip
     for source, sessions in recent.items():
         ledger = month.narrowed("source", source)
         calls = ledger.narrowed("task", MAIN_TASK).tally().spend.calls
-        rate = prompt_token_cost(context, agent.profile, ledger)
-        sizes = context.store(table.path).read(partial(_newest_sizes, sessions, of_tools))
+        rate = prompt_token_cost(agent.context, agent.profile, ledger)
+        sizes = agent.context.store(table.path).read(partial(_newest_sizes, sessions, read_sizes))
         platform = "cli" if source in _TERMINALS else source
         for name, chars in sizes.items():
             before = found.get(name, Description(name, 0, 0, None, ()))
@@ -96,8 +95,7 @@ def descriptions(context: Context, agent: Agent, of_tools: bool) -> list[Descrip
     return list(found.values())
 
 
-def _newest_sizes(sessions: Sequence[str], of_tools: bool, db: Database) -> dict[str, int]:
-    read = tool_sizes if of_tools else skill_sizes
+def _newest_sizes(sessions: Sequence[str], read: Sizes, db: Database) -> dict[str, int]:
     return next(filter(None, (read(db, session) for session in sessions[:_TRIED])), {})
 
 
@@ -109,10 +107,10 @@ def opens_by_name(asked_for: Mapping[str, int]) -> Counter[str]:
     return opens
 
 
-def needed_skills(context: Context, agent: Agent) -> set[str]:
+def needed_skills(agent: Agent) -> set[str]:
     """Those in use with no call of the agent's: by a job, a /command or a setting."""
-    usage = skills_of(context, agent.profile).sidecars.usage or {}
-    since = context.time_of(agent.profile) - _DAYS * DAY
+    usage = skills_of(agent.context, agent.profile).sidecars.usage or {}
+    since = agent.now - _DAYS * DAY
     names = [name for name, use in usage.items() if (use.last_used_at or 0) > since]
     names += (name for job in agent.jobs.jobs for name in job.skills)
     names += ["hermes-agent", *as_texts(agent.config.get("skills.auto_load"))]

@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 from hermes.portal.domains.agents.comparison.changes import safe_name
 from hermes.portal.domains.agents.comparison.views import Pairing, offered
+from hermes.portal.domains.agents.reader.calls import gone_remote
 from hermes.portal.domains.agents.reader.kanban import FINISHED
 from hermes.portal.domains.agents.reader.profiles import (
     Agent,
@@ -18,7 +19,6 @@ from hermes.portal.domains.agents.reader.profiles import (
     report_text,
 )
 from hermes.portal.domains.agents.reader.routing import further_than_main
-from hermes.portal.domains.agents.views.settings import strays_of
 from hermes.portal.domains.cron.reader.verdicts import JobDetails, read_profile
 from hermes.portal.domains.memory.reader.entries import KINDS, Kind
 from hermes.portal.domains.parts import Detail, Part, unavailable
@@ -26,11 +26,11 @@ from hermes.portal.domains.shared.sessions import cost_fields, readable, session
 from hermes.portal.domains.shared.statuses import OUTCOMES, PROBLEM_STATUS
 from hermes.portal.model import Collection, Count, Field, Link, Record, Status, paged, rows_of
 from hermes.portal.sources.context import Context
-from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.errors import Unreadable, common_failure
 from hermes.portal.sources.files import FolderFile, is_credential, signature, source
 from hermes.portal.sources.home import DEFAULT
 from hermes.portal.store.session_index import SessionTable
-from hermes.portal.store.session_table import session_table, session_tables
+from hermes.portal.store.session_table import session_tables
 from hermes.portal.store.spend import total
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
@@ -55,7 +55,7 @@ def overview(context: Context, all_profiles: Profiles) -> Collection:
     jobs = sum(listed) if listed else None
     comparisons = sum(len(offered(context, agent.profile)) for agent in agents)
     spend = total(table.total for table in read) if read else None
-    tasks = [task for board in all_profiles.boards for task in board.tasks]
+    tasks = all_profiles.tasks
     open_tasks = sum(task.status not in FINISHED for task in tasks)
     every_session = url("sessions", profile="*", collection="sessions")
     return Collection(
@@ -76,18 +76,14 @@ def overview(context: Context, all_profiles: Profiles) -> Collection:
                 "count",
                 url("agents", collection="changes"),
                 hint="Comparisons with snapshots and backups, and of quarantine profiles",
-                shown=f"{comparisons:,} to review" if comparisons else "",
+                shown=plural(comparisons, "comparison"),
                 folded=not comparisons,
             ),
             Field("sessions", "Sessions", sessions, "count", every_session, folded=True),
             Field("stores_read", "Stores read", len(read), "count", "/agents#stores", folded=True),
             Field("cron_jobs", "Cron jobs", jobs, "count", "/agents#cron", folded=True),
         ],
-        notes=[
-            f"{agent.jobs.problem}."
-            for agent in agents
-            if agent.jobs.problem and not agent.jobs.problem.missing
-        ],
+        notes=[f"{agent.jobs.damage}." for agent in agents if agent.jobs.damage],
     )
 
 
@@ -97,7 +93,7 @@ def cards_collection(context: Context, all_profiles: Profiles) -> Collection:
     for agent in agents:
         found += (*agent.problems, agent.jobs.problem, *(file.problem for file in agent.memory))
     return Collection.of(
-        paged(agents, partial(_card, context, all_profiles)),
+        paged(agents, partial(_card, all_profiles)),
         RULE,
         notes=[
             f"{error}." for error in found if isinstance(error, Unreadable) and not error.missing
@@ -106,26 +102,26 @@ def cards_collection(context: Context, all_profiles: Profiles) -> Collection:
     )
 
 
-def header(context: Context, all_profiles: Profiles, agent: Agent) -> Record:
+def header(all_profiles: Profiles, agent: Agent) -> Record:
     """The card, at the top of the profile's own page."""
-    card = _card(context, all_profiles, agent)
-    commands = quarantine_commands(context, agent.name) if is_quarantine(agent.profile) else []
+    card = _card(all_profiles, agent)
+    commands = (
+        quarantine_commands(agent.context, agent.name) if is_quarantine(agent.profile) else []
+    )
     links = comparison_links(agent, all_profiles.agents)
     return replace(card, fields=[*card.fields, *commands], links=links)
 
 
-def _card(context: Context, all_profiles: Profiles, agent: Agent) -> Record:
-    name, quarantine = agent.name, is_quarantine(agent.profile)
+def _card(all_profiles: Profiles, agent: Agent) -> Record:
+    context, name, quarantine = agent.context, agent.name, is_quarantine(agent.profile)
     table = session_tables(context).get(name)
     opened = all_profiles.active[agent.profile.root]
     active = None if isinstance(opened, Unreadable) else opened == name
     main, known = agent.routes[0], not agent.config.problem
     jobs = None if agent.jobs.problem else len(agent.jobs.jobs)
-    no_jobs = bool(agent.jobs.problem and agent.jobs.problem.missing)
-    leaves = main.reach == "local" and bool(
-        further_than_main(agent.routes) or strays_of(context, agent)
-    )
-    page, release = url("agents", name), agent.config.release
+    never_started = agent.gateway.state == "stopped" and not agent.gateway.ever_started
+    leaves = main.reach == "local" and bool(further_than_main(agent.routes) or gone_remote(agent))
+    page, release = agent.href, agent.config.release
     evidence = f"From {', '.join(release.evidence)}." if release.evidence else "No file names it."
     return Record(
         name,
@@ -166,7 +162,7 @@ def _card(context: Context, all_profiles: Profiles, agent: Agent) -> Record:
                 jobs,
                 "count",
                 context.href("cron", None, name),
-                shown="none yet" if no_jobs else "",
+                shown="none yet" if jobs is None and not agent.jobs.damage else "",
             ),
             Field(
                 "gateway",
@@ -174,9 +170,7 @@ def _card(context: Context, all_profiles: Profiles, agent: Agent) -> Record:
                 agent.gateway.state,
                 href="/health#gateways",
                 hint=agent.gateway.reason,
-                shown=""
-                if agent.gateway.ever_started or agent.gateway.state != "stopped"
-                else "never started",
+                shown="never started" if never_started else "",
             ),
             *(_gauge(agent, kind) for kind in KINDS),
             Field(
@@ -196,35 +190,35 @@ def _where(agent: Agent, leaves: bool) -> str:
 
 
 def _session_fields(
-    context: Context, name: str, table: SessionTable | Unreadable | None
+    context: Context, name: str, found: SessionTable | Unreadable | None
 ) -> list[Field]:
-    listed, usage = (
-        context.href("sessions", None, name, collection="sessions"),
-        context.href("usage", None, name),
-    )
+    listed = context.href("sessions", None, name, collection="sessions")
     sessions = Field("sessions", "Sessions", None, "count", listed, hint="Rows of its state.db")
     last = Field(
         "last_active_at", "Last active", None, "time", context.href("sessions", None, name)
     )
-    if isinstance(table, SessionTable):
-        sessions, last = (
-            sessions._replace(value=len(table.sessions)),
-            last._replace(value=table.last_active),
-        )
-        return [sessions, last, *cost_fields(table.total, "Spend", usage)]
-    word = "unreadable" if table and not table.missing else "never used"
-    return [sessions._replace(shown=word), last, *cost_fields(None, "Spend")]
+    if not isinstance(found, SessionTable):
+        word = "unreadable" if found and not found.missing else "never used"
+        return [sessions._replace(shown=word), last, *cost_fields(None, "Spend")]
+    return [
+        sessions._replace(value=len(found.sessions)),
+        last._replace(value=found.last_active),
+        *cost_fields(found.total, "Spend", context.href("usage", None, name)),
+    ]
 
 
 def _gauge(agent: Agent, kind: Kind) -> Field:
-    file = next((file for file in agent.memory if file.kind == kind), None)
-    blank = Field(f"{kind.key}_share", kind.file_name, None, "share", gauge=True)
-    if file is None:
-        return blank
-    whose = ", the default limit" if file.limit_is_default else ""
-    hint = f"Of {plural(file.limit, 'character')}{whose}"
-    shown = "unreadable" if file.problem else ""
-    return blank._replace(value=file.share, href=url("memory", file.id), hint=hint, shown=shown)
+    gauge = Field(f"{kind.key}_share", kind.file_name, None, "share", gauge=True)
+    for file in agent.memory:
+        if file.kind == kind:
+            whose = ", the default limit" if file.limit_is_default else ""
+            return gauge._replace(
+                value=file.share,
+                href=url("memory", file.id),
+                hint=f"Of {plural(file.limit, 'character')}{whose}",
+                shown="unreadable" if file.problem else "",
+            )
+    return gauge
 
 
 def _profile_status(agent: Agent, table: SessionTable | Unreadable | None) -> Status | None:
@@ -247,22 +241,22 @@ def comparison_links(agent: Agent, profiles: Iterable[str]) -> list[Link]:
     return links
 
 
-def sessions_collection(context: Context, agent: Agent) -> Collection:
-    table = session_table(context, agent.profile)
+def sessions_collection(agent: Agent) -> Collection:
+    table = agent.sessions()
     return Collection.of(
-        session_rows(context, table, table.newest_first),
+        session_rows(agent.context, table, table.newest_first),
         "sessions in this profile's state.db, newest first",
         sources=[source("state.db", table.path)],
         notes=table.facts.notes,
         heading="Session",
-        empty=f"`{context.hermes_command(agent.profile, 'chat')}` starts the first.",
+        empty=f"`{agent.command('chat')}` starts the first.",
     )
 
 
-def store_collection(context: Context, agent: Agent) -> Collection:
-    table = session_table(context, agent.profile)
+def store_collection(agent: Agent) -> Collection:
+    table = agent.sessions()
     main, wal = signature(table.path), signature(f"{table.path}-wal")
-    listed = context.href("sessions", None, agent.name, collection="sessions")
+    listed = agent.context.href("sessions", None, agent.name, collection="sessions")
     fields = [
         Field("sessions", "Sessions", len(table.sessions), "count", listed),
         Field("messages", "Messages", table.facts.messages, "count", hint="Every stored message"),
@@ -280,21 +274,20 @@ def store_collection(context: Context, agent: Agent) -> Collection:
     )
 
 
-def jobs_collection(context: Context, agents: Sequence[Agent], merged: bool) -> Collection:
+def jobs_collection(agents: Sequence[Agent], merged: bool) -> Collection:
     """The jobs of some profiles. When `merged`, ids and rows name the profile."""
-    errors = [agent.jobs.problem for agent in agents if agent.jobs.problem]
-    broken = [error for error in errors if not error.missing]
-    hint = f"`{context.hermes_command(agents[0].profile, 'cron', 'create')}` adds a job."
-    if len(errors) == len(agents):
-        return replace(unavailable((broken or errors)[0]), empty=hint if not broken else "")
-    crons = (read_profile(context, agent.profile) for agent in agents)
+    broken = [f"{agent.jobs.damage}." for agent in agents if agent.jobs.damage]
+    hint = f"`{agents[0].command('cron', 'create')}` adds a job."
+    if error := common_failure(agent.jobs.problem for agent in agents):
+        return unavailable(error).but(empty="" if broken else hint)
+    crons = (read_profile(agent.context, agent.profile) for agent in agents)
     jobs = [known for cron in crons for known in cron.by_id.values() if known.job]
     return Collection(
         Count(len(jobs), "jobs in cron/jobs.json, paused ones included", bool(broken)),
         paged(jobs, partial(_job, merged)),
         sources=[source("jobs.json", agent.jobs.path, agent.name) for agent in agents],
         notes=[note for agent in agents for note in agent.jobs.notes],
-        incomplete=[f"{error}." for error in broken],
+        incomplete=broken,
         heading="Job",
         empty=hint,
     )
@@ -333,10 +326,10 @@ def quarantine_collection(context: Context, all_profiles: Profiles) -> Collectio
     fresh = next(name for number in count(1) if (name := f"airlock-{number}") not in names)
 
     def record(name: str) -> Record:
-        root = all_profiles.agents[name].profile.root.name
-        review = Link(url("agents", name, against=root), f"Compare with {root}")
+        agent = all_profiles.agents[name]
+        links = comparison_links(agent, [agent.profile.root.name])
         commands = [field._replace(column=False) for field in quarantine_commands(context, name)]
-        return Record(name, name, href=url("agents", name), fields=commands, links=[review])
+        return Record(name, name, href=agent.href, fields=commands, links=links)
 
     command = context.hermes_command(DEFAULT, "profile", "create", fresh)
     create = Field("create_command", "Make a new one", command, copy=True)
@@ -385,14 +378,12 @@ def item_record(item: AirlockItem) -> Record:
 
 
 def item_page(context: Context, all_profiles: Profiles, record_id: str) -> Detail | None:
-    item = next(
-        (item for item in all_profiles.airlock.items if _airlock_id(item) == record_id), None
-    )
-    if item is None:
+    items = {_airlock_id(item): item for item in all_profiles.airlock.items}
+    if not (item := items.get(record_id)):
         return None
     body, notes = "", left_out(item.path, item.listing)
     try:
-        body = report_text(context, item) if item.is_markdown else ""
+        body = report_text(context, item)
     except Unreadable as error:
         notes.append(f"{error}.")
     files = Collection.of(

@@ -4,6 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from hermes.portal.domains.agents.comparison.changes import safe_name
+from hermes.portal.domains.agents.reader.calls import (
+    Use,
+    endpoints_used,
+    gone_remote,
+    is_by_hand,
+    switches_of,
+)
 from hermes.portal.domains.agents.reader.profiles import (
     SOUL,
     Agent,
@@ -15,25 +22,12 @@ from hermes.portal.domains.agents.reader.profiles import (
     shell_hooks,
     tree_of,
 )
-from hermes.portal.domains.agents.reader.routing import (
-    OTHER_SIDE_TASKS,
-    Route,
-    Use,
-    endpoints_used,
-    fallback_log,
-    further_than_main,
-    gone_remote,
-    is_by_hand,
-    main_last_answered,
-    switches_after,
-)
+from hermes.portal.domains.agents.reader.routing import OTHER_SIDE_TASKS, Route, further_than_main
 from hermes.portal.domains.agents.reader.settings import (
-    Connection,
     McpServer,
     Permission,
     connections,
     mcp_log,
-    mcp_servers,
     permissions_of,
 )
 from hermes.portal.domains.logs.reader.scan import record_href
@@ -56,7 +50,7 @@ from hermes.portal.sources.files import FolderFile, source
 from hermes.portal.sources.home import Profile
 from hermes.portal.store.session_table import last_table
 from hermes.portal.store.spend import MAIN_TASK
-from hermes.portal.text.controls import shell_word
+from hermes.portal.text.controls import shell_line
 from hermes.portal.text.mask import preview
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.times import DAY
@@ -121,27 +115,19 @@ _PURPOSES = {
 }
 
 
-def routing_collection(context: Context, agent: Agent) -> Collection:
+def routing_collection(agent: Agent) -> Collection:
     routes, leaving = agent.routes, further_than_main(agent.routes)
-    sources = [*config_sources(agent), source("jobs.json", agent.jobs.path)]
-    jobs = agent.jobs.problem
-    left = {use.route_in(routes).key for use in strays_of(context, agent)}
+    left = {use.route_in(routes).key for use in gone_remote(agent)}
     return Collection.of(
-        paged(
-            routes, lambda route: _route(context, agent, route, route in leaving, route.key in left)
-        ),
+        paged(routes, lambda route: _route(agent, route, route in leaving, route.key in left)),
         "routes: the main model, and each other place that chooses a provider",
         description="" if leaving or left else _answer(routes),
         extra_counts=[Count(sum(route.reach == kind for route in routes), kind) for kind in TONES],
-        sources=sources,
-        incomplete=[f"{jobs}."] if jobs and not jobs.missing else [],
+        sources=[*config_sources(agent), source("jobs.json", agent.jobs.path)],
+        incomplete=[f"{agent.jobs.damage}."] if agent.jobs.damage else [],
         notes=[_warning(routes[0], leaving)],
         heading="Route",
     )
-
-
-def strays_of(context: Context, agent: Agent) -> list[Use]:
-    return gone_remote(context, agent.profile, agent.config, agent.routes)
 
 
 def config_sources(agent: Agent) -> list[Source]:
@@ -160,26 +146,24 @@ def _answer(routes: list[Route]) -> str:
             "machine. Tools are not covered: web search goes online, and so do text to speech and "
             "images that the main model cannot read, unless they have a local route here."
         )
-    remote = (
+    hosts = (
         host_of(route.address) or route.provider for route in routes if route.reach == "remote"
     )
-    names = _some(filter(None, remote))
-    return f"By these settings, text is sent to: {names}." if names else ""
-
-
-def _some(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    if len(distinct) > _MOST_NAMED:
-        distinct[_MOST_NAMED:] = [f"{len(distinct) - _MOST_NAMED} more"]
-    return ", ".join(distinct)
+    names = _some(hosts)
+    return names and f"By these settings, text is sent to: {names}."
 
 
 def _warning(main: Route, leaving: list[Route]) -> str:
-    if not leaving:
-        return ""
     names = _some(map(_mention, leaving))
     kept, place = ("local", "machine") if main.reach == "local" else ("on your network", "network")
-    return f"The main model is {kept}, but text can leave the {place} through: {names}."
+    return names and f"The main model is {kept}, but text can leave the {place} through: {names}."
+
+
+def _some(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(filter(None, names)))
+    if len(distinct) > _MOST_NAMED:
+        distinct[_MOST_NAMED:] = [f"{len(distinct) - _MOST_NAMED} more"]
+    return ", ".join(distinct)
 
 
 def _mention(route: Route) -> str:
@@ -188,7 +172,7 @@ def _mention(route: Route) -> str:
     return f"{route.name} ({route.reach})"
 
 
-def _route(context: Context, agent: Agent, route: Route, leaves: bool, has_left: bool) -> Record:
+def _route(agent: Agent, route: Route, leaves: bool, has_left: bool) -> Record:
     ignored = shown_endpoint(route.target.ignored)
     said = (route.target.reason, route.endpoint, ignored and f"Hermes does not use {ignored}")
     status = Status(route.reach, "warn" if leaves else TONES[route.reach])
@@ -201,7 +185,9 @@ def _route(context: Context, agent: Agent, route: Route, leaves: bool, has_left:
             route.role if is_named and route.role in ("side task", "job") else "",
             "managed" if agent.config.is_managed(route.key) else "",
         ],
-        href=context.href("cron", route.key.removeprefix("job."), agent.name) if is_job else "",
+        href=agent.context.href("cron", route.key.removeprefix("job."), agent.name)
+        if is_job
+        else "",
         status=Status("local, but a call left", "warn") if has_left else status,
         fields=[
             Field("role", "Role", route.role, column=False),
@@ -213,11 +199,11 @@ def _route(context: Context, agent: Agent, route: Route, leaves: bool, has_left:
     )
 
 
-def endpoints_collection(context: Context, agent: Agent) -> Collection:
-    uses = endpoints_used(context, agent.profile)
-    strays = strays_of(context, agent)
+def endpoints_collection(agent: Agent) -> Collection:
+    uses = endpoints_used(agent)
+    strays = gone_remote(agent)
     return Collection.of(
-        paged(uses, lambda use: _endpoint_record(context, agent, use, use in strays)),
+        paged(uses, lambda use: _endpoint_record(agent, use, use in strays)),
         "combinations of task, model and endpoint in usage rows, else session rows; newest first",
         sources=[source("state.db", agent.profile.store_path)],
         heading="Endpoint",
@@ -225,72 +211,71 @@ def endpoints_collection(context: Context, agent: Agent) -> Collection:
     )
 
 
-def route_findings(context: Context, agent: Agent) -> Iterator[Finding]:
-    strays, sessions = strays_of(context, agent), last_table(context, agent.profile).sessions
+def route_findings(agent: Agent) -> Iterator[Finding]:
+    strays, sessions = gone_remote(agent), last_table(agent.context, agent.profile).sessions
     by_task: dict[str, Finding] = {}
     for use in strays:
         if not is_by_hand(use, strays, agent.routes) and use.task not in by_task:
-            by_task[use.task] = _mismatch(context, agent, use)
+            by_task[use.task] = _mismatch(agent, use)
     # /model also sets the session's own model. Without that, a choice by hand is only likely.
     for use in strays:
         session = sessions.get(use.session)
         if use.task == MAIN_TASK and not (session and session.model == use.model):
-            by_task.setdefault(use.task, replace(_mismatch(context, agent, use), severity="info"))
+            by_task.setdefault(use.task, replace(_mismatch(agent, use), severity="info"))
     yield from by_task.values()
 
 
-def fallback_findings(context: Context, agent: Agent) -> Iterator[Finding]:
-    profile, routes = agent.profile, agent.routes
-    log = fallback_log(context, profile, routes)
-    answered = main_last_answered(context, profile, routes) if log.records else 0
-    switches = switches_after(log, routes, answered)
-    if switches and (switches.last.at or 0) > context.time_of(profile) - _UNUSED_SECONDS:
-        cause = f" The main provider: {preview(switches.cause, 300)}." if switches.cause else ""
+def fallback_findings(agent: Agent) -> Iterator[Finding]:
+    switches, to, cause = switches_of(agent)
+    if switches and _is_recent(agent, switches[-1].at):
+        cause = cause and f" The main provider: {preview(cause, 300)}."
         yield Finding(
             "fallback_in_use",
             "warning",
             agent.name,
             "A fallback model is answering in place of the main model",
-            record_href(context, switches.last),
-            f"Hermes switched to it {plural(switches.times, 'time')} since the main model last "
-            f"answered, most recently to {preview(switches.to, 100)}. "
-            f"Calls are billed there.{cause}",
-            switches.first.at,
+            record_href(agent.context, switches[-1]),
+            f"Hermes switched to it {plural(len(switches), 'time')} since the main model last "
+            f"answered, most recently to {preview(to, 100)}. Calls are billed there.{cause}",
+            switches[0].at,
             "Check the main provider's login, key and limits.",
-            context.hermes_command(profile, "status"),
+            agent.command("status"),
             subject="model",
-            read_from=[agent.config.path, profile.store_path, profile.path / "logs"],
+            read_from=[agent.config.path, agent.profile.store_path, agent.profile.path / "logs"],
         )
 
 
-def _mismatch(context: Context, agent: Agent, use: Use) -> Finding:
+def _is_recent(agent: Agent, moment: float | None) -> bool:
+    return agent.now - (moment or 0) < _UNUSED_SECONDS
+
+
+def _mismatch(agent: Agent, use: Use) -> Finding:
     is_main = use.task == MAIN_TASK
-    newest = next(last for last in endpoints_used(context, agent.profile) if last.task == use.task)
-    is_recent = (use.last_at or 0) > context.time_of(agent.profile) - _UNUSED_SECONDS
+    newest = next(last for last in endpoints_used(agent) if last.task == use.task)
     what = "The main model" if is_main else f"The side task {preview(use.task, 70)}"
     return Finding(
         "route_mismatch",
         "warning",
         agent.name,
         f"{what} is set to run on this machine, but a call left it",
-        f"{url('agents', agent.name)}#endpoints",
+        f"{agent.href}#endpoints",
         f"Since config.yaml last changed, a call went to {use.model or 'a model'} at "
         f"{use.endpoint or use.provider}. Hermes tries other providers when one fails, and .env "
         "can name another endpoint.",
         use.last_at,
         "Check that the local server is running, and remove the fallbacks and keys that it should "
         "not use.",
-        context.hermes_command(agent.profile, "config", "edit"),
+        agent.command("config", "edit"),
         caused_by=("fallback_in_use",) if is_main else (),
         subject=use.task,
-        happened_at=None if use == newest and is_recent else use.last_at,
+        happened_at=None if use == newest and _is_recent(agent, use.last_at) else use.last_at,
         read_from=[agent.config.path, agent.profile.store_path],
     )
 
 
-def _endpoint_record(context: Context, agent: Agent, use: Use, is_stray: bool) -> Record:
+def _endpoint_record(agent: Agent, use: Use, is_stray: bool) -> Record:
     reach = use.target.reach
-    last = context.href("sessions", use.session, agent.name) if use.session else ""
+    last = agent.context.href("sessions", use.session, agent.name) if use.session else ""
     return Record(
         safe_name("|".join((use.task, use.provider, use.model, use.endpoint))),
         use.endpoint or use.provider or "Not recorded",
@@ -308,62 +293,52 @@ def _endpoint_record(context: Context, agent: Agent, use: Use, is_stray: bool) -
     )
 
 
-def mcp_collection(context: Context, agent: Agent) -> Collection:
-    sources = [*config_sources(agent), source("logs", agent.profile.path / "logs")]
-    log = mcp_log(context, agent.profile, agent.config)
-    add = context.hermes_command(agent.profile, "mcp", "add")
+def mcp_collection(agent: Agent) -> Collection:
+    log = mcp_log(agent)
     return Collection.of(
-        paged(_servers(context, agent), lambda pair: _server_record(context, *pair)),
+        paged(connections(agent), lambda server: _server_record(agent.context, server)),
         "entries of mcp_servers, by name only, as their commands and addresses can hold keys",
-        sources=sources,
+        sources=[*config_sources(agent), source("logs", agent.profile.path / "logs")],
         incomplete=[
             *(["The logs are still being searched for connections."] if log.pending else []),
             *(f"{error}." for error in log.problems),
         ],
         heading="Server",
-        empty=f"None is configured. `{add}` adds one.",
+        empty=f"None is configured. `{agent.command('mcp', 'add')}` adds one.",
     )
 
 
-def mcp_findings(context: Context, agent: Agent) -> Iterator[Finding]:
-    for server, link in _servers(context, agent):
-        if link.state == "failing" and link.record:
+def mcp_findings(agent: Agent) -> Iterator[Finding]:
+    for server in connections(agent):
+        if server.state == "failing" and server.record:
             yield Finding(
                 "mcp_failing",
-                "warning",
+                "warning" if _is_recent(agent, server.record.at) else "info",
                 agent.name,
                 f"Hermes cannot connect to the MCP server {preview(server.name, 70)}",
-                record_href(context, link.record),
-                f"The agent runs without its tools. Last error: “{preview(link.error, 300)}”.",
-                link.failing_since,
+                record_href(agent.context, server.record),
+                f"The agent runs without its tools. Last error: “{preview(server.error, 300)}”.",
+                server.failing_since,
                 "Test the connection, correct the server's entry, then restart Hermes.",
-                context.hermes_command(agent.profile, "mcp", "test", server.name),
+                agent.command("mcp", "test", server.name),
                 subject=server.name,
                 read_from=[agent.config.path, agent.profile.path / "logs"],
                 chat_command="/reload-mcp",
             )
 
 
-def _servers(context: Context, agent: Agent) -> list[tuple[McpServer, Connection]]:
-    logged = connections(context, agent.profile, mcp_log(context, agent.profile, agent.config))
-    return [
-        (server, logged[server.name] if server.enabled and server.name in logged else Connection())
-        for server in mcp_servers(agent.config)
-    ]
-
-
-def _server_record(context: Context, server: McpServer, link: Connection) -> Record:
-    error, record = preview(link.error, 300), link.record
+def _server_record(context: Context, server: McpServer) -> Record:
+    error, record = preview(server.error, 300), server.record
     at, line = (record.at, record_href(context, record)) if record else (None, "")
     return Record(
         safe_name(server.name),
         server.name,
         error and f"Last error: {error}",
-        status=_STATUSES[link.state] if server.enabled else Status("disabled", "idle"),
+        status=_STATUSES[server.state] if server.enabled else Status("disabled", "idle"),
         fields=[
             Field("transport", "Reached by", server.transport or None),
             Field("enabled", "Enabled", server.enabled, column=False),
-            Field("connection", "Connection", link.state, column=False),
+            Field("connection", "Connection", server.state, column=False),
             Field("last_error", "Last error", error or None, column=False),
             Field("last_logged_at", "Last logged", at, "time", line),
         ],
@@ -371,7 +346,6 @@ def _server_record(context: Context, server: McpServer, link: Connection) -> Rec
 
 
 def permissions_collection(agent: Agent) -> Collection:
-    sources = config_sources(agent)
     found = sorted(
         permissions_of(agent.config),
         key=lambda setting: (setting.risky is False, setting.is_default),
@@ -384,12 +358,12 @@ def permissions_collection(agent: Agent) -> Collection:
         extra_counts=[
             Count(sum(bool(setting.risky) for setting in found), "laxer than the default")
         ],
-        sources=sources,
+        sources=config_sources(agent),
         heading="Setting",
     )
 
 
-def permission_findings(context: Context, agent: Agent) -> Iterator[Finding]:
+def permission_findings(agent: Agent) -> Iterator[Finding]:
     href = url("agents", agent.name, collection="permissions")
     for setting in permissions_of(agent.config):
         if setting.risky:
@@ -399,23 +373,23 @@ def permission_findings(context: Context, agent: Agent) -> Iterator[Finding]:
                 agent.name,
                 f"{preview(setting.key, 70)} lets the agent do more than by default",
                 href,
-                f"{_MEANINGS[setting.rule]}.",
+                f"{_MEANINGS[setting.kind or setting.key]}.",
                 fix="If that is what you want, nothing needs doing.",
-                command=context.hermes_command(agent.profile, "config", "edit"),
+                command=agent.command("config", "edit"),
                 subject=setting.key,
                 read_from=[agent.config.path],
             )
     folder = agent.profile.path
-    if paths := readable_credentials([folder, *(snapshot.path for snapshot in agent.snapshots)]):
+    if paths := readable_credentials(agent):
         yield Finding(
             "credentials_readable",
             "warning",
             agent.name,
             f"Other users of this machine can read {plural(len(paths), 'credential file')}",
-            url("agents", agent.name),
+            agent.href,
             f"In {folder}: {', '.join(path.relative_to(folder).as_posix() for path in paths)}.",
             fix="Make them private. If others do use this machine, rotate the keys too.",
-            command=" ".join(["chmod 600", *(shell_word(str(path)) for path in paths)]),
+            command=shell_line(["chmod", "600", *map(str, paths)]),
             subject="credentials",
             read_from=[folder],
         )
@@ -428,7 +402,7 @@ def _permission_record(found: Permission) -> Record:
     return Record(
         safe_name(found.key),
         found.key,
-        _MEANINGS[found.rule],
+        _MEANINGS[found.kind or found.key],
         status=status,
         fields=[
             Field("value", "Value", found.value, shown="" if found.value else "none"),
@@ -436,10 +410,6 @@ def _permission_record(found: Permission) -> Record:
             Field("risky", "Laxer than the default", found.risky, column=False),
         ],
     )
-
-
-def file_href(profile: Profile, relative: str) -> str:
-    return url("agents", _file_id(profile, relative))
 
 
 def files_collection(agent: Agent) -> Collection:
@@ -457,7 +427,7 @@ def files_collection(agent: Agent) -> Collection:
     )
 
 
-def file_page(context: Context, all_profiles: Profiles, record_id: str) -> Detail | None:
+def file_page(all_profiles: Profiles, record_id: str) -> Detail | None:
     """Only what the list names has a page, so no address leads anywhere else."""
     agent = all_profiles.agents.get(record_id.removeprefix(FILES_PREFIX).partition("/")[0])
     if not agent:
@@ -469,20 +439,22 @@ def file_page(context: Context, all_profiles: Profiles, record_id: str) -> Detai
         return None
     row = _row(profile, item)
     if isinstance(item, ShellHook):
-        path, named = (
-            agent.config.path,
-            (file.relative for file in files if file.relative in item.command),
-        )
+        path = agent.config.path
+        named = (file.relative for file in files if file.relative in item.command)
         links = [Link(file_href(profile, name), name) for name in named]
         record = replace(row, subtitle=_when(item), body=item.command, links=links, fields=())
     else:
         path, tree = profile.path / item.relative, tree_of(profile, item.relative)
-        text = source_record(context.files, path, tree, record_id, item.relative)
+        text = source_record(agent.context.files, path, tree, record_id, item.relative)
         record = replace(row, subtitle=text.subtitle or row.subtitle, body=text.body)
     where = Field("path", "File", str(path), copy=True)
     crumb = Link(url("agents", profile.name, collection="files"), profile.name)
     record = replace(record, format="source", fields=[where, *record.fields])
     return Detail(record, (), profile.name, [crumb], [source(path.name, path)])
+
+
+def file_href(profile: Profile, relative: str) -> str:
+    return url("agents", _file_id(profile, relative))
 
 
 def _name(item: ShellHook | FolderFile) -> str:
@@ -494,7 +466,7 @@ def _file_id(profile: Profile, name: str) -> str:
 
 
 def _when(hook: ShellHook) -> str:
-    return f"Runs on {hook.event}" + (f" for {hook.matcher}" if hook.matcher else "")
+    return f"Runs on {hook.event}" + (hook.matcher and f" for {hook.matcher}")
 
 
 def _row(profile: Profile, item: ShellHook | FolderFile) -> Record:

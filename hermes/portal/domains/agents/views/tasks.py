@@ -1,6 +1,6 @@
 """Kanban tasks as records, and why one will not move by itself."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -36,7 +36,7 @@ from hermes.portal.model import (
     rows_of,
 )
 from hermes.portal.sources.context import Context
-from hermes.portal.sources.errors import Unreadable
+from hermes.portal.sources.errors import Unreadable, common_failure
 from hermes.portal.sources.files import source
 from hermes.portal.sources.home import DEFAULT
 from hermes.portal.store.spend import total
@@ -83,7 +83,7 @@ WORDS: dict[Hold, Words] = {
     ),
     "no assignee": Words(
         "stranded",
-        "warning",
+        "info",  # it may only be a backlog
         "Assigned to nobody",
         "Assign a profile.",
         "assign ID default",
@@ -126,14 +126,7 @@ WORDS: dict[Hold, Words] = {
 }
 
 
-def task_findings(context: Context, all_profiles: Profiles) -> Iterator[Finding]:
-    for board in all_profiles.boards:
-        for task in board.tasks:
-            if hold := all_profiles.hold_of(task):
-                yield _finding(context, board, task, hold)
-
-
-def _finding(context: Context, board: Board, task: Task, hold: Hold) -> Finding:
+def task_finding(context: Context, board: Board, task: Task, hold: Hold) -> Finding:
     words, detail = WORDS[hold], f"{WORDS[hold].why}."
     since = task.claim_expires if hold == "claim expired" else task.moved_at
     if hold == "crashing":
@@ -168,44 +161,46 @@ def tasks_collection(context: Context, all_profiles: Profiles, assignee: str = "
     """The tasks of one profile, or everyone's."""
     owner = context.profile(assignee) or DEFAULT
     add = f"`{context.hermes_command(owner, 'kanban', 'create', 'TITLE')}` adds a task."
-    readable = [board for board in all_profiles.boards if not board.problem]
-    broken = [board.problem for board in all_profiles.boards if board.is_broken]
-    if not readable and (error := broken[0] if broken else all_profiles.boards[0].problem):
-        return replace(unavailable(error), empty=add if error.missing else "")
-    tasks = [task for board in readable for task in board.tasks if assignee in ("", task.assignee)]
-    tasks.sort(
-        key=lambda task: (
-            task.status in FINISHED,
-            not all_profiles.hold_of(task),
-            -(task.created_at or 0),
-        )
-    )
+    broken = [board.damage for board in all_profiles.boards if board.damage]
+    if error := common_failure(board.problem for board in all_profiles.boards):
+        return unavailable(error).but(empty=add if error.missing else "")
+    tasks = [task for task in all_profiles.tasks if assignee in ("", task.assignee)]
+    tasks.sort(key=lambda task: (task.status in FINISHED, not task.hold, -(task.created_at or 0)))
     whose = f" assigned to {assignee}" if assignee else ""
     return Collection(
         Count(len(tasks), f"kanban tasks{whose}, archived ones included, open first", bool(broken)),
         paged(
             tasks,
-            lambda task: task_record(all_profiles, task, show_assignee=not assignee),
+            partial(task_record, context, show_assignee=not assignee),
             {"title": lambda task: task.title, "created_at": lambda task: task.created_at},
         ),
         extra_counts=[
             Count(sum(task.status not in FINISHED for task in tasks), "not done or archived")
         ],
         sources=_sources(all_profiles.boards),
-        notes=[note for board in readable for note in board.notes],
+        notes=[note for board in all_profiles.boards for note in board.notes],
         incomplete=[f"{error}." for error in broken],
         heading="Task",
         empty=f"No task is{whose or ' queued'}. {add}",
     )
 
 
-def task_record(all_profiles: Profiles, task: Task, show_assignee: bool = True) -> Record:
-    owner = url("agents", task.assignee) if task.assignee in all_profiles.agents else ""
+def task_record(context: Context, task: Task, show_assignee: bool = True) -> Record:
+    owner = url("agents", task.assignee) if context.profile(task.assignee) else ""
     failing = bool(task.failures) and task.status not in FINISHED
-    hold = all_profiles.hold_of(task)
+    hold = task.hold
     status = Status(task.status or "unknown", "bad" if failing else _TONES.get(task.status, "idle"))
     if hold and WORDS[hold].state in ("crashing", "stuck", "stranded"):
         status = Status(WORDS[hold].state, "warn")
+    more = (
+        Field("task", "Task id", task.id, copy=True),
+        Field("status", "Status", task.status or None),
+        Field("held", "Held because", hold),
+        Field("board", "Board", task.board),
+        Field("created_by", "Created by", task.created_by or None),
+        Field("started_at", "Started", task.started_at, "time"),
+        Field("failures", "Failures in a row", task.failures, "count"),
+    )
     return Record(
         task_id(task),
         preview(task.title, 200) or task.id,
@@ -214,19 +209,11 @@ def task_record(all_profiles: Profiles, task: Task, show_assignee: bool = True) 
         href=url("agents", task_id(task)),
         status=status,
         fields=[
-            Field("task", "Task id", task.id, column=False, copy=True),
-            Field("status", "Status", task.status or None, column=False, folded=True),
-            Field("held", "Held because", hold, column=False, folded=True),
-            Field("board", "Board", task.board, column=False, folded=True),
             Field("assignee", "Assignee", task.assignee or None, href=owner, column=show_assignee),
             Field("priority", "Priority", task.priority, "count"),
-            Field("created_by", "Created by", task.created_by or None, column=False, folded=True),
             Field("created_at", "Created", task.created_at, "time"),
-            Field("started_at", "Started", task.started_at, "time", column=False, folded=True),
             Field("completed_at", "Completed", task.completed_at, "time"),
-            Field(
-                "failures", "Failures in a row", task.failures, "count", column=False, folded=True
-            ),
+            *(field._replace(column=False) for field in more),
         ],
     )
 
@@ -235,33 +222,33 @@ def task_page(context: Context, all_profiles: Profiles, record_id: str) -> Detai
     for board in all_profiles.boards:
         for task in board.tasks:
             if task_id(task) == record_id:
-                return _task_page(context, board, task, task_record(all_profiles, task))
+                return _task_page(context, board, task)
     return None
 
 
-def _task_page(context: Context, board: Board, task: Task, row: Record) -> Detail:
+def _task_page(context: Context, board: Board, task: Task) -> Detail:
     text = task_texts(context, board, task.id).get(task.id, TaskText())
-    runs, gaps = runs_of(context, board, task), []
-    for profile in context.profiles():
+    row, runs, gaps = task_record(context, task), runs_of(context, board, task), []
+    for place, run in enumerate(runs):
         try:
-            runs = with_spend(context, profile, task, runs)
+            runs[place] = with_spend(context, task, run)
         except Unreadable as error:
             gaps += [] if error.missing else [f"{error}."]
     # Two runs can name one conversation, which counts once.
     spends = {run.session: run.spend for run in runs if run.spend}
     cost = cost_fields(total(spends.values()) if spends else None, "Cost of its runs")
-    fields = [field._replace(folded=not field.column) for field in cost]
+    fields = [field._replace(folded=not field.column) for field in (*cost, *row.fields)]
     body = mask(text.body, MAX_SHOWN_CHARS)
     listed = Collection.of(
         paged(runs, partial(_run_record, context)),
         "times that a worker was started for it, newest first; one whose conversation is not "
         "stored adds nothing to the task's cost",
-        incomplete=gaps,
+        incomplete=list(dict.fromkeys(gaps)),
         heading="Run",
-        empty="No worker has been started for it yet.",
+        empty="No run of it is on record.",
     )
     return Detail(
-        replace(row, body=body, format="markdown", fields=[*fields, *row.fields]),
+        replace(row, body=body, format="markdown", fields=fields),
         [Part("runs", "Runs", lambda: listed), Part("outcome", "Outcome", partial(_outcome, text))],
         sources=_sources([board]),
     )

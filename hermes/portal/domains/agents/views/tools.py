@@ -11,45 +11,39 @@ from hermes.portal.domains.agents.reader.tools import (
     descriptions,
     needed_skills,
     opens_by_name,
+    skill_sizes,
     toolset_of,
 )
 from hermes.portal.model import Collection, Field, Record, Status, paged
-from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.store.actions import MonthOfCalls, month_of_calls
+from hermes.portal.store.conversation import tool_sizes
 from hermes.portal.text.values import as_texts
 
-_NO_PLATFORM = ("", "subagent", "tool", "acp")  # `hermes tools` has no settings for these
+_NO_PLATFORM = {"", "subagent", "tool", "acp"}  # `hermes tools` has no settings for these
 _ESTIMATE = (
     f"Over 30 days, at {CHARS_PER_TOKEN} characters a token. Money counts these tokens as cached "
     "as often as your prompts were, and leaves out calls with no price."
 )
 
 
-def tools_collection(context: Context, agent: Agent) -> Collection:
-    tools, month = (
-        descriptions(context, agent, of_tools=True),
-        month_of_calls(context, agent.profile),
-    )
+def tools_collection(agent: Agent) -> Collection:
+    tools, month = descriptions(agent, tool_sizes), month_of_calls(agent.context, agent.profile)
     in_use = {"", *map(toolset_of, month.tools)}
     unused = [tool for tool in tools if toolset_of(tool.name) not in in_use and not _gap(month)]
 
     def command(platform: str, chosen: Sequence[Description]) -> str:
         sets = sorted({toolset_of(tool.name) for tool in chosen if platform in tool.platforms})
-        return context.hermes_command(
-            agent.profile, "tools", "disable", *sets, "--platform", platform
-        )
+        return agent.command("tools", "disable", *sets, "--platform", platform)
 
     def record(tool: Description) -> Record:
         first = next((name for name in tool.platforms if name not in _NO_PLATFORM), "")
         off = command(first, [tool]) if first and tool in unused else None
-        own = [
-            Field("toolset", "Toolset", toolset_of(tool.name) or None),
-            Field("command", "Switch off", off, column=False),
-        ]
-        return _record(tool, month.tools, month, tool in unused, own)
+        toolset = Field("toolset", "Toolset", toolset_of(tool.name) or None)
+        switch = Field("command", "Switch off", off, column=False)
+        return _record(tool, month.tools, month, tool in unused, toolset, switch)
 
-    platforms = sorted({name for tool in unused for name in tool.platforms} - {*_NO_PLATFORM})
+    platforms = sorted({name for tool in unused for name in tool.platforms} - _NO_PLATFORM)
     commands = [
         Field(f"command_{name}", f"Switch off for {name}", command(name, unused), copy=True)
         for name in platforms
@@ -67,22 +61,18 @@ def tools_collection(context: Context, agent: Agent) -> Collection:
     )
 
 
-def skills_collection(context: Context, agent: Agent) -> Collection:
-    skills = descriptions(context, agent, of_tools=False)
-    month, disabled = (
-        month_of_calls(context, agent.profile),
-        as_texts(agent.config.get("skills.disabled")),
-    )
+def skills_collection(agent: Agent) -> Collection:
+    skills = descriptions(agent, skill_sizes)
+    month = month_of_calls(agent.context, agent.profile)
     opens = opens_by_name(month.skills)
-    in_use = {*opens, *needed_skills(context, agent)}
+    in_use = {*opens, *needed_skills(agent)}
     unused = [skill for skill in skills if skill.name not in in_use and not _gap(month)]
     words = ["skills", "config"]
     if agent.config.release.has_new_rules and not agent.config.problem:  # 0.19 sets no lists
+        disabled = as_texts(agent.config.get("skills.disabled"))
         names = sorted({*disabled, *(skill.name for skill in unused)})
         words = ["config", "set", "skills.disabled", json.dumps(names)]
-    command = Field(
-        "command", "Switch off", context.hermes_command(agent.profile, *words), copy=True
-    )
+    command = Field("command", "Switch off", agent.command(*words), copy=True)
     return Collection.of(
         paged(
             _ranked(skills, unused, opens),
@@ -138,7 +128,7 @@ def _record(
     calls: Mapping[str, int],
     month: MonthOfCalls,
     is_unused: bool,
-    more: Sequence[Field] = (),
+    *more: Field,
 ) -> Record:
     return Record(
         safe_name(item.name),

@@ -1,6 +1,7 @@
 """Whether anything runs a profile's jobs and answers its chats."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -67,8 +68,7 @@ def stuck_since(context: Context, profile: Profile, gateway: Gateway) -> float |
     return since if context.time_of(profile) - since > GRACE_SECONDS else None
 
 
-def platforms_of(context: Context, profile: Profile, gateway: Gateway) -> list[PlatformVerdict]:
-    verdicts = []
+def platforms_of(context: Context, profile: Profile, gateway: Gateway) -> Iterator[PlatformVerdict]:
     for platform in gateway.platforms:
         began, since = gateway.started_at, platform.updated_at
         earlier = not platform.owner and began and since and since < began - 60
@@ -79,8 +79,7 @@ def platforms_of(context: Context, profile: Profile, gateway: Gateway) -> list[P
             since = _earliest(context, profile, (gateway.pid, platform.name), first or since)
             is_down = platform.needs_attention or context.time_of(profile) - since > GRACE_SECONDS
         state = "unknown" if gateway.state == "unknown" and not is_down else platform.state
-        verdicts.append(PlatformVerdict(profile.name, platform, state, is_current, is_down, since))
-    return verdicts
+        yield PlatformVerdict(profile.name, platform, state, is_current, is_down, since)
 
 
 def _earliest(context: Context, profile: Profile, what: object, *stamps: float | None) -> float:
@@ -171,11 +170,6 @@ class Liveness:
         return "stopped" if is_stale else self.gateway.state
 
     @property
-    def holds_jobs(self) -> str:
-        """`paused` or `stopped` when nothing will start a job that is due."""
-        return self.scheduler_state if self.scheduler_state in ("paused", "stopped") else ""
-
-    @property
     def ticker_is_stuck(self) -> bool:
         if self.ticker_state not in ("stale", "failing"):
             return False
@@ -189,7 +183,7 @@ def liveness_of(context: Context, profile: Profile) -> Liveness:
     now, file = context.time_of(profile), jobs_of(context, profile)
     gateway, ticker = gateway_of(context, profile), ticker_of(context, profile)
     jobs = [job for job in file.jobs if needs_scheduler(job, now)]
-    provider = as_text(read_config(context, profile.path).get("cron.provider")).strip()
+    provider = read_config(context, profile.path).text("cron.provider")
     scheduler = "" if provider.lower() in _BUILT_IN_SCHEDULERS else f"the provider {provider}"
     if gateway.state == "stopped" and not scheduler:
         alone = _ticks_alone(gateway, ticker) or _ran_on_time(context, profile, gateway, file, jobs)

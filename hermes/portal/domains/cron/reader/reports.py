@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files, entries
+from hermes.portal.sources.files import Files, entries, is_link
 from hermes.portal.sources.home import Profile
 from hermes.portal.text.mask import Masked, mask, preview
 from hermes.portal.text.times import Zone, iso_time
@@ -224,7 +224,7 @@ def list_reports(
         return found if error.missing else found._replace(problems=[error])
     for folder in folders:
         try:
-            if folder.is_symlink():
+            if is_link(folder):
                 found.notes.append(f"{folder.path}: it is a link, so it is skipped.")
             elif folder.is_dir():
                 lister = _Lister(zones.get(folder.name, zone))

@@ -41,7 +41,6 @@ from hermes.portal.store.session_table import session_table
 from hermes.portal.store.writer_zone import cron_zone
 from hermes.portal.text import known_secrets
 from hermes.portal.text.times import DAY, Zone
-from hermes.portal.text.values import as_text
 
 _TEXTS = (
     *("deliver=origin but no origin", "no longer exists — running without it"),
@@ -149,7 +148,7 @@ class JobDetails:
     delivery_error: Failure | None = None  # where jobs.json no longer holds it
     dropped_at: float | None = None  # when Hermes logged that it deleted the job unrun
     silenced: bool = False  # its owner has closed the incident of this failure
-    held: str = ""  # `paused` or `stopped`, when nothing will start it
+    scheduler: str = ""  # the state of the scheduler that it waits for, if it does
 
     @property
     def name(self) -> str:
@@ -244,7 +243,7 @@ def default_model(known: JobDetails) -> str:
     config = read_config(known.context, known.profile.path)
     keys = ["cron.model"] if known.has_new_rules else []
     keys += "model", "model.default", "model.model"
-    return next(filter(None, (as_text(config.get(key)).strip() for key in keys)), "")
+    return next(filter(None, (config.text(key) for key in keys)), "")
 
 
 def _refusals(known: JobDetails, job: Job) -> Iterator[JobWarning]:
@@ -259,7 +258,7 @@ def _refusals(known: JobDetails, job: Job) -> Iterator[JobWarning]:
         return
     if job.last_status == "ok" and (job.last_run_at or 0) > (config.changed_at or inf):
         return  # it has run under this config
-    provider = as_text(config.get("model.provider")).strip().lower()
+    provider = config.text("model.provider").lower()
     certain = provider in _PLAIN_PROVIDERS and not job.base_url
     for kind, pinned, then, now in (
         ("model_changed", job.model, job.model_snapshot, default_model(known)),
@@ -502,7 +501,7 @@ def _judged(known: JobDetails, history: History, liveness: Liveness, logs: JobLo
         failure=failure,
         silenced=failure is not None and _is_silenced(known, failure),
         warnings=list(_warnings(known, job, logs)) if job.is_active else [],
-        held=liveness.holds_jobs if waiting or never == "too_late" else "",
+        scheduler=liveness.scheduler_state if waiting or never == "too_late" else "",
     )
 
 

@@ -78,8 +78,8 @@ def status_of(known: JobDetails) -> Status:
         return Status("paused" if job.is_paused else "completed", "idle")
     if known.running:
         return OUTCOMES["running"]
-    if known.warnings or known.held:
-        word = WARNING_WORDS[known.warnings[0].kind] if known.warnings else _HELD[known.held]
+    word = WARNING_WORDS[known.warnings[0].kind] if known.warnings else _HELD.get(known.scheduler)
+    if word:
         return Status(word, "warn")
     if not job.kind or job.state not in STATES or job.last_status not in LAST_STATUSES:
         return OUTCOMES["unknown"]
@@ -165,9 +165,10 @@ def problem_reason(known: JobDetails, job: Job, problem: str) -> Reason:
         return lost_report_reason(known) if known.delivery_error else _undelivered(job)
     if problem == "overdue":
         due = f"It was due on {exact_time(job.next_run_at or 0, known.zone)}."
-        if known.held == "paused":
+        if known.scheduler == "paused":
             return Reason("is overdue", due, "It will run when work is resumed.")
-        fix = "Start the gateway." if known.held else "Look in its log records for the cause."
+        is_stopped = known.scheduler == "stopped"
+        fix = "Start the gateway." if is_stopped else "Look in its log records for the cause."
         return Reason("is overdue", due, fix, ("status",))
     if problem == "missed":
         first, later = exact_time(known.missed[0], known.zone), len(known.missed) - 1

@@ -26,7 +26,7 @@ from hermes.portal.domains.cron.views.jobs import job_record, status_of
 from hermes.portal.domains.parts import tile, unavailable
 from hermes.portal.domains.shared.sessions import recent_cost_field
 from hermes.portal.domains.shared.statuses import OUTCOMES
-from hermes.portal.model import Collection, Count, Field, Record, Rows, Status, Tone, paged
+from hermes.portal.model import Collection, Count, Field, Record, Status, Tone, paged
 from hermes.portal.query import Filter, Query, moments, within
 from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
@@ -181,20 +181,22 @@ class Listing:
         )
 
     def jobs(self) -> Collection:
-        return self._without_jobs() or self._collection(
+        return self._without_jobs() or Collection.of(
             paged(self._listed, partial(job_record, merged=self._merged)),
             "jobs in cron/jobs.json, the soonest first and the paused last",
-            _NO_JOBS,
+            heading="Job",
+            empty=_NO_JOBS,
             notes=self._notes,
         )
 
     def week(self) -> Collection:
         own = self._crons[0].profile if self._crons and not self._merged else None
         record = partial(week_record, zone=zone_of(self._context, own), merged=self._merged)
-        return self._without_jobs() or self._collection(
+        return self._without_jobs() or Collection.of(
             paged(self._listed, record),
             f"jobs, with the kept runs of the last {PAST_DAYS} days and those due next",
-            _NO_JOBS,
+            heading="Job",
+            empty=_NO_JOBS,
         )
 
     def reports(self) -> Collection:
@@ -205,10 +207,10 @@ class Listing:
                     found.append((known, file))
                     break
         found.sort(key=lambda pair: -(pair[1].at or 0))
-        return self._collection(
+        return Collection.of(
             paged(found, lambda pair: job_page.whole_report(*pair, self._merged)),
             "jobs, each with its latest report that is not silent, newest first",
-            "No job has reported anything yet.",
+            empty="No job has reported anything yet.",
             display="thread",
         )
 
@@ -223,10 +225,11 @@ class Listing:
             return unread.but(empty="No job has left a report either.")
         kept = f"executions, of which Hermes keeps {KEPT_BY_HERMES:,} in a profile"
         rules = sorted({kept if run.execution else "runs known by their reports" for run in found})
-        return self._collection(
+        return Collection.of(
             paged(found, partial(job_page.run_record, merged=self._merged)),
             f"{', and '.join(rules) or 'runs'}, newest first",
-            "No job has run yet.",
+            heading="Job",
+            empty="No job has run yet.",
             display="series",
             notes=self._notes,
         )
@@ -237,14 +240,12 @@ class Listing:
     def deleted(self) -> Collection:
         gone = [known for known in self._every if not known.job]
         gone.sort(key=lambda known: -(known.last_seen or 0))
-        return self._collection(
+        return Collection.of(
             paged(gone, partial(job_record, merged=self._merged)),
             "jobs with reports or executions that were not found in jobs.json, latest first",
-            "A job that is removed, or has done its last run, stays here with its reports.",
+            heading="Job",
+            empty="A job that is removed, or has done its last run, stays here with its reports.",
         )
-
-    def _collection(self, rows: Rows, rule: str, empty: str, **more: object) -> Collection:
-        return Collection.of(rows, rule, heading="Job", empty=empty, incomplete=self._gaps, **more)
 
     def _tile(self, key: str, label: str, status: str, size: int, hint: str) -> Field:
         """Under another status filter, no list holds just the jobs that it counts."""
