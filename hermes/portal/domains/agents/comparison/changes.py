@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
+from functools import partial
 from pathlib import Path
 from typing import Literal, TypeVarTuple
 
@@ -15,8 +16,8 @@ from hermes.portal.sources.home import Profile
 from hermes.portal.store.session_changes import (
     Holdings,
     Loss,
+    holdings_in,
     loss_between,
-    read_holdings,
     without_pruned,
 )
 from hermes.portal.store.session_table import pruned_before
@@ -255,7 +256,9 @@ def file_diff(before: FileCopy | None, after: FileCopy | None) -> Iterator[str]:
 
 def holdings_at(context: Context, path: Path) -> Holdings | Unreadable:
     try:
-        return context.read_store(path, "holdings", read_holdings)
+        store = context.store(path)
+        read = partial(holdings_in, store)
+        return context.cache.get(("holdings", path), read, version=store.token())
     except Unreadable as error:
         return error.again()
 
