@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ VERSION = 1
 MAX_FAVORITES = 200
 LOCK_WAIT_SECONDS = 5.0
 _NO_LINK = getattr(os, "O_NOFOLLOW", 0)
+_LOCK_IS_HELD = OSError if sys.platform == "win32" else (BlockingIOError, PermissionError)
 
 
 class Full(Exception):
@@ -65,7 +67,7 @@ class Favorites:
     ) -> None:
         self._home = home  # when the file lies in it; a star never creates a home
         self.path, self._files, self._now = path, files, now
-        self._mutex = threading.Lock()
+        self._mutex = threading.RLock()  # on Windows, a read of ours would make our save fail
 
     def why_not_writable(self) -> str:
         if self.path is None:
@@ -80,7 +82,8 @@ class Favorites:
         if self.path is None:
             return Saved()
         try:
-            document = self._files.read_json(self.path)
+            with self._mutex:
+                document = self._files.read_json(self.path)
         except Unreadable as error:
             return Saved(error="" if error.missing else str(error))
         version = document.get("version") if isinstance(document, dict) else None
@@ -98,7 +101,7 @@ class Favorites:
         if self._home and not exists(self._home):
             raise FileNotFoundError(self.why_not_writable())
         self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with self._mutex, _locked(self.path.with_name(self.path.name + ".lock")):
+        with _locked(Path(f"{self.path}.lock")), self._mutex:
             saved = self.read()
             if saved.newer:
                 raise NewerVersion(saved.error)
@@ -132,17 +135,15 @@ class Favorites:
 
     def _write(self, path: Path, document: dict[str, Any], set_aside: bool) -> str:
         # Under the lock one fixed name is enough, so a killed writer leaves no growing litter.
-        draft, note = path.with_name(path.name + ".tmp"), ""
+        draft, note = Path(f"{path}.tmp"), ""
         try:
             draft.unlink(missing_ok=True)
-            with os.fdopen(
-                os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb"
-            ) as file:
+            with open(draft, "xb", opener=partial(os.open, mode=0o600)) as file:
                 file.write(json.dumps(document, indent=2).encode() + b"\n")
                 file.flush()
                 os.fsync(file.fileno())
             if set_aside:
-                aside = path.rename(path.with_name(f"{path.name}.corrupt-{time.time_ns()}"))
+                aside = path.rename(f"{path}.corrupt-{time.time_ns()}")
                 note = f"The unreadable favourites file was kept as {aside}."
             draft.replace(path)
         except OSError:
@@ -185,6 +186,6 @@ def _try_lock(descriptor: int) -> bool:
             import fcntl
 
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
+    except _LOCK_IS_HELD:
         return False
     return True

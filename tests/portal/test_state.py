@@ -3,8 +3,10 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 import time
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 from hermes.portal import state
@@ -13,7 +15,7 @@ from tests.support import PROJECT, Case, fingerprint
 from tests.unprivileged import read_only
 
 PORTAL = """
-import os, resource, signal, sys, time
+import os, signal, sys, time
 from pathlib import Path
 from hermes.portal.sources.files import Files
 from hermes.portal.sources.home import Home
@@ -150,7 +152,7 @@ class NothingIsLost(StateCase):
     @needs_posix
     def test_a_write_that_runs_out_of_room_changes_nothing(self):
         self.star("old")
-        script = "resource.setrlimit(resource.RLIMIT_FSIZE, (40, 40))\n"
+        script = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (40, 40))\n"
         script += "try: star('new')\nexcept OSError as error: print(error.errno)"
         self.assertEqual(self.other_portal(script).communicate()[0], f"{errno.EFBIG}\n")
         self.assertEqual((self.ids(), self.names()), (["old"], ["state.json", "state.json.lock"]))
@@ -162,7 +164,22 @@ class NothingIsLost(StateCase):
         self.assertEqual(self.path.read_text(), "{")
         self.assertEqual(self.names(), ["state.json", "state.json.lock"])
 
-    @needs_posix
+    def test_a_star_is_saved_while_pages_read_the_file(self):
+        stop = threading.Event()
+
+        def read():
+            while not stop.wait(0.001):
+                self.favorites.read()
+
+        with ThreadPoolExecutor() as pool:
+            pool.submit(read)
+            try:
+                for number in range(40):
+                    self.star(str(number))
+            finally:
+                stop.set()
+        self.assertEqual(len(self.ids()), 40)
+
     def test_two_portals_on_one_file_lose_no_star(self):
         script = "print(flush=True); name = input()\nfor n in range(25): star(f'{name}{n}')"
         portals = {name: self.other_portal(script) for name in "ab"}
@@ -173,7 +190,6 @@ class NothingIsLost(StateCase):
         self.assertEqual([portal.wait() for portal in portals.values()], [0, 0])
         self.assertCountEqual(self.ids(), [f"{name}{n}" for name in "ab" for n in range(25)])
 
-    @needs_posix
     def test_a_portal_that_hangs_in_a_write_is_named_and_its_death_frees_the_file(self):
         other = self.other_portal("os.fsync = lambda _: (print(flush=True), input())\nstar('a')")
         other.stdout.readline()

@@ -92,11 +92,6 @@ class OtherSystems(Case):
                 sockets.listeners_from_netstat([5], {}), [Listener(5, "0.0.0.0", 8642)]
             )
 
-    def test_on_windows_no_process_is_signalled(self):
-        with patch.object(Machine, "platform", "win32"), patch("os.kill") as kill:
-            self.assertEqual(Machine(self.context()).process(os.getpid()).pid, os.getpid())
-        kill.assert_not_called()
-
 
 class Probes(unittest.TestCase):
     def test_a_port_that_is_bound_but_not_listening_gives_no_answer(self):

@@ -4,7 +4,7 @@ from unittest import mock
 
 from hermes.portal.domains.skills.reader import files
 from tests.portal.domains.skills.case import SkillCase
-from tests.support import SECRET_TAIL, Home
+from tests.support import ON_WINDOWS, SECRET_TAIL, Home
 
 
 class Lists(SkillCase):
@@ -112,7 +112,7 @@ class Shadows(SkillCase):
         portal = self.portal()
         (finding,) = self.findings("skills")
         self.assertEqual((finding.kind, finding.severity), ("skill_shadowed", "warning"))
-        self.assertIn("it'\"'\"'s ours", finding.command)
+        self.assertIn("it''s ours" if ON_WINDOWS else "it'\"'\"'s ours", finding.command)
         copies = portal.records("/skills/deploy.json", "copies")
         self.assertEqual([each["values"]["wins"] for each in copies], [True, False])
         (difference,) = portal.records("/skills/deploy.json", "differences")
@@ -170,7 +170,7 @@ class Pages(SkillCase):
         markup, token = "<img src=x onerror=alert(1)>", f"ghp_{SECRET_TAIL}"
         config = f"[{{key: api_key, default: {SECRET_TAIL}}}]"
         fields = f"name: twin\ndescription: {markup}\npassword: {SECRET_TAIL}\nconfig: {config}"
-        self.skill(f"{markup}/a?b#c", fields, f"{markup} {token}")
+        self.skill("a&b/c#d" if ON_WINDOWS else f"{markup}/a?b#c", fields, f"{markup} {token}")
         self.skill("z/twin", body=f"other {token}")
         self.skill("named", f"name: {token}")
         pages = self.crawl(self.portal(), "/skills")
