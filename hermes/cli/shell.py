@@ -127,7 +127,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         runtime = _runtime(arguments)
     except (OSError, ValueError) as error:
-        print(one_line(f"error: {_profile_problem(arguments.profile, error)}"), file=sys.stderr)
+        _complain(error)
         return 1
     _end_skills_on_signals()
     try:
@@ -150,19 +150,24 @@ def run_once(argv: Sequence[str]) -> int:
     try:
         result = run_line(_runtime(arguments), argv[at:], share_streams=True)
     except (Mistake, OSError, ValueError) as error:
-        print(one_line(f"error: {_profile_problem(arguments.profile, error)}"), file=sys.stderr)
+        _complain(error)
         return 2
     except KeyboardInterrupt:
         return 130
     if result.stderr:
-        print(one_line(f"error: {result.stderr}"), file=sys.stderr)
+        _complain(result.stderr)
     code = result.returncode
     return _TIMEOUT_CODE if code == TIMED_OUT else 128 - code if code < 0 else code
 
 
 def _runtime(arguments: argparse.Namespace) -> Runtime:
-    if arguments.profile is not None:
-        return Runtime.from_profile(os.path.expanduser(arguments.profile))  # noqa: PTH111
+    """Raises `ValueError`."""
+    if (profile := arguments.profile) is not None:
+        try:
+            return Runtime.from_profile(os.path.expanduser(profile))  # noqa: PTH111
+        except OSError as error:
+            cause = f"cannot read the profile {profile}: {reason(error)}; {PROFILE_IS_A_FILE}"
+            raise ValueError(cause) from None
     runtime = Runtime(os.path.expanduser(arguments.root))  # noqa: PTH111
     if not len(runtime.skills) and next(runtime.skills_dir.rglob("SKILL.md"), None):
         expected = (
@@ -219,10 +224,8 @@ def _is_the_agents_profile(given: str | None) -> bool:
     return bool(is_name and find_agent())
 
 
-def _profile_problem(given: str, error: Exception) -> str:
-    if not isinstance(error, OSError):
-        return str(error)
-    return f"cannot read the profile {given}: {reason(error)}; {PROFILE_IS_A_FILE}"
+def _complain(cause: object) -> None:
+    print(one_line(f"error: {cause}"), file=sys.stderr)
 
 
 def _end_skills_on_signals() -> None:

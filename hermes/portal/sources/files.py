@@ -55,10 +55,8 @@ def is_credential(relative: PurePath) -> bool:
 class Credentials:
     """Judges a file by its name, by where it really lies, and by its inode (for hard links)."""
 
-    def __init__(
-        self, home: Home, profiles: Callable[[], list[Profile]], notes: Path | None
-    ) -> None:
-        self._home, self._profiles, self._notes = home, profiles, notes
+    def __init__(self, profiles: Callable[[], list[Profile]], notes: Path | None) -> None:
+        self._profiles, self._notes = profiles, notes
         self._checked = -_RECHECK_SECONDS
         # Each ends in a separator.
         self._roots: list[str] = []
@@ -76,10 +74,7 @@ class Credentials:
             return True
         # config.yaml is read for named keys only, so it may not be opened from anywhere else.
         as_config = asked.name == "config.yaml" and any(
-            map(
-                _CONFIG.match,
-                _below([_opening(self._home.root), *self._roots, *self._homes], asked),
-            )
+            map(_CONFIG.match, _below([*self._roots, *self._homes], asked))
         )
         known = status and self._inodes.get((status.st_dev, status.st_ino))
         if known and not (as_config and known == "config.yaml"):
@@ -170,7 +165,7 @@ class Files:
         profiles: Callable[[], list[Profile]] | None = None,
         notes: Path | None = None,
     ) -> None:
-        self.credentials = Credentials(home, profiles or home.profiles, notes)
+        self.credentials = Credentials(profiles or home.profiles, notes)
 
     def admit(self, path: Path, within: Path | None = None) -> Path:
         """Return where the file really lies, if it may be opened."""

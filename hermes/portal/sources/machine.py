@@ -31,9 +31,8 @@ def output_of(command: Sequence[str], env: Mapping[str, str], fine: Sequence[int
 
     name = Path(command[0])
     # Cron and service managers give a short PATH, which often lacks the sbin folders.
-    program = shutil.which(command[0], path=env.get("PATH", ""))
-    if program is None and "PATH" in env:
-        program = shutil.which(command[0], path="/usr/bin:/bin:/usr/sbin:/sbin")
+    folders = [env["PATH"], "/usr/bin:/bin:/usr/sbin:/sbin"] if "PATH" in env else []
+    program = shutil.which(command[0], path=os.pathsep.join(folders))
     if program is None:
         raise Unreadable(name, "the command was not found", missing=True)
     try:
@@ -135,23 +134,18 @@ def from_ps(pid: int, env: Mapping[str, str]) -> Process | None:
 
 
 def from_windows(pid: int) -> Process | None:
-    started_at = None
     if sys.platform == "win32":
-        try:
-            started_at = windows.process_start(pid)
-        except ProcessLookupError:
-            return None
-    return Process(pid, started_at=started_at)
+        with suppress(ProcessLookupError):
+            return Process(pid, started_at=windows.process_start(pid))
+    return None
 
 
 def _is_hidden(pid: int) -> bool:
     """/proc can be mounted so that other users' processes do not show."""
     try:
         os.getpgid(pid)
-    except PermissionError:
-        return True
-    except OSError:
-        return False
+    except OSError as error:
+        return isinstance(error, PermissionError)
     return True
 
 
@@ -201,11 +195,8 @@ def answers(host: str, port: int) -> bool | None:
     address = loopback_for(host)
     if address is None:
         return None
-    family = socket.AF_INET6 if ":" in address else socket.AF_INET
     try:
-        with socket.socket(family) as probe:
-            probe.settimeout(PROBE_SECONDS)
-            probe.connect((address, port))
+        socket.create_connection((address, port), PROBE_SECONDS).close()
     except OSError:
         return False
     return True
@@ -220,7 +211,11 @@ def listeners_from_proc(pid: int) -> list[Listener]:
     except OSError as error:
         raise Unreadable.because(PROC / str(pid) / "fd", error) from None
     # Our own tables, not the process's: a port in another network namespace is not ours to probe.
-    return [Listener(pid, host, port) for name, host, port in _listening() if name in held]
+    return [
+        Listener(pid, *_endpoint(cells[1]))
+        for cells in _table_rows()
+        if cells[3] == _LISTENING and f"socket:[{cells[9]}]" in held
+    ]
 
 
 def listeners_from_lsof(pids: Sequence[int], env: Mapping[str, str]) -> list[Listener]:
@@ -289,12 +284,6 @@ def _from_tables(theirs: Address, ours: Address) -> tuple[int, int]:
     return NO_USER, 0
 
 
-def _listening() -> Iterator[tuple[str, str, int]]:
-    for cells in _table_rows():
-        if cells[3] == _LISTENING:
-            yield f"socket:[{cells[9]}]", *_endpoint(cells[1])
-
-
 def _table_rows() -> Iterator[list[str]]:
     for table in ("tcp", "tcp6"):
         with suppress(OSError), (PROC / "net" / table).open() as lines:
@@ -302,14 +291,11 @@ def _table_rows() -> Iterator[list[str]]:
 
 
 def _endpoint(cell: str) -> Address:
-    host, _, port = cell.partition(":")
-    return _kernel_address(host).removeprefix("::ffff:"), int(port, 16)
-
-
-def _kernel_address(digits: str) -> str:
+    digits, _, port = cell.partition(":")
     words = (int(digits[at : at + 8], 16) for at in range(0, len(digits), 8))
     packed = b"".join(word.to_bytes(4, sys.byteorder) for word in words)
-    return socket.inet_ntop(socket.AF_INET if len(packed) == 4 else socket.AF_INET6, packed)
+    host = socket.inet_ntop(socket.AF_INET if len(packed) == 4 else socket.AF_INET6, packed)
+    return host.removeprefix("::ffff:"), int(port, 16)
 
 
 T = TypeVar("T")
@@ -377,8 +363,7 @@ class Machine:
 
     def answers(self, host: str, port: int) -> bool | None:
         """Whether a port accepts a connection; None when it is not on loopback."""
-        address = loopback_for(host)
-        return self._answer(("probe", address, port), lambda: answers(host, port))
+        return self._answer(("probe", loopback_for(host), port), lambda: answers(host, port))
 
     def disk(self, path: Path) -> Disk:
         """Raises `Unreadable`."""

@@ -115,10 +115,13 @@ class Database:
 
     def select(self, table: Table, names: Sequence[str] | None = None) -> str:
         """`SELECT … FROM table`, with NULL for each column that this store lacks."""
-        if not self.columns(table.name):
+        if not (present := self.columns(table.name)):
             raise Unreadable(self.path, f"it has no table {table.name}")
-        wanted = tuple(names or (*table.required, *table.optional))
-        return _select(table.name, wanted, self.columns(table.name))
+        listed = (
+            name if name in present or name == "rowid" else f"NULL AS {name}"
+            for name in names or (*table.required, *table.optional)
+        )
+        return f"SELECT {', '.join(listed)} FROM {table.name}"
 
     def lacking(self, table: Table) -> list[str]:
         """A note for each required column that an existing table lacks."""
@@ -128,12 +131,6 @@ class Database:
             for name in table.required
             if present and name not in present
         ]
-
-
-@lru_cache(maxsize=128)
-def _select(table: str, wanted: tuple[str, ...], present: frozenset[str]) -> str:
-    listed = (name if name in present or name == "rowid" else f"NULL AS {name}" for name in wanted)
-    return f"SELECT {', '.join(listed)} FROM {table}"
 
 
 T = TypeVar("T")
@@ -180,7 +177,7 @@ class Store:
         self._blocked_since = self._blocked_at = -_SAME_LOCK_SECONDS
         self._copy: _Copy | None = None
         self._readers = 0
-        self._names, self._token = (str(real), str(self._wal)), (0.0, Token(None, None))
+        self._token = (0.0, Token(None, None))
         self._columns: tuple[object, Columns] = (None, {})
         self.cache = Cache(16)  # for small results of reading it, under its token
         self._descriptors: dict[int, int] = {}
@@ -193,9 +190,7 @@ class Store:
         return token
 
     def _take_token(self) -> Token:
-        main_name, wal_name = self._names
-        main = signature(main_name)
-        wal = signature(wal_name) if os.access(wal_name, os.F_OK) else None
+        main, wal = signature(self._real), signature(self._wal)
         header = self._head(self._shm, 48) if wal else b""
         if main and not header and is_fresh(main.modified_ns):
             return Token(main.inode, object())
