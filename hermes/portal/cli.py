@@ -267,6 +267,7 @@ def _digest(registry: Registry, arguments: argparse.Namespace) -> int:
     context = registry.context
     start = since_moment(arguments.since, context.now(), zone_of(context))
     bookmarks(context).period_start = start or 0.0
+    bookmarks(context).is_check = True
     kept = gather(registry, since=arguments.since, lasting=True).findings
     _print(digest_text(registry, kept, arguments.since))
     return 0

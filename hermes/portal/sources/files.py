@@ -175,7 +175,10 @@ class Files:
             status = real.stat()
         except (OSError, ValueError) as error:
             raise Unreadable.because(path, error) from None
-        if within and not real.is_relative_to(os.path.realpath(within)):
+        # A real path holds no link, so the first test can pass only if `within` is real too.
+        if within and not (
+            real.is_relative_to(within) or real.is_relative_to(os.path.realpath(within))
+        ):
             raise Unreadable(path, f"it is a link that leaves {within}")
         if self.credentials.holds_secrets(path, real, status):
             raise Unreadable(path, "it leads to a file that holds credentials")
