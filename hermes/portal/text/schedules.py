@@ -29,7 +29,7 @@ _ALIASES = {
 }
 
 LEAST_GRACE, MOST_GRACE = 120, 7200
-_MOST_LISTED = 4  # times or days
+_MOST_LISTED = 4  # times of day
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ def _every(number: int, unit: str) -> str:
 def _cron_words(cron: CronExpression) -> str:
     """Blank for a rare form, such as certain months, which is clearer as it is written."""
     days, often = _day_words(cron), _frequency_words(cron)
-    if len(cron.months) < 12 or (cron.days and cron.weekdays) or len(cron.days) > _MOST_LISTED:
+    if len(cron.months) < 12 or (cron.days and cron.weekdays):
         return ""
     if often:
         text = f"{often}, {days}" if days else often
@@ -221,8 +221,10 @@ def _frequency_words(cron: CronExpression) -> str:
 
 def _day_words(cron: CronExpression) -> str:
     """Blank for every day."""
+    if cron.days == tuple(range(1, 32, 2)):
+        return "on odd days of each month"
     if cron.days:
-        return f"on the {_listed(list(map(_ordinal, cron.days)))} of each month"
+        return f"on day {_listed([str(day) for day in cron.days])} of each month"
     named = {(1, 2, 3, 4, 5): "weekdays", (0, 6): "weekends"}.get(cron.weekdays)
     from_monday = sorted(cron.weekdays, key=lambda number: number or 7)
     return named or _listed([f"{WEEKDAYS[number]}s" for number in from_monday])
@@ -236,8 +238,3 @@ def _step(values: Sequence[int], cycle: int) -> int | None:
 
 def _listed(parts: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
-
-
-def _ordinal(day: int) -> str:
-    suffix = "th" if 10 < day < 14 else {1: "st", 2: "nd", 3: "rd"}.get(day % 10, "th")
-    return f"{day}{suffix}"

@@ -34,13 +34,14 @@ class Words(unittest.TestCase):
             "*/15 * * * *": "Every 15 minutes",
             "*/30 9-17 * * 1-5": "Every hour at :00 and :30 from 09:00 to 17:30, weekdays",
             "5 */6 * * *": "Every 6 hours at :05",
-            "0 9 1,22 * *": "On the 1st and 22nd of each month at 09:00",
+            "30 6 */2 * *": "On odd days of each month at 06:30",
+            "0 9 1,22 * *": "On day 1 and 22 of each month at 09:00",
             "0 7 * * * 30": "Every day at 07:00",
         }.items():
             self.assertEqual(words(expression), said)
 
     def test_a_rare_form_is_shown_as_written(self):
-        for expression in ("30 6 */2 * *", "0 9 13 * 5", "@yearly", "0 1,2,5,9,20 * * *"):
+        for expression in ("0 9 13 * 5", "@yearly", "0 1,2,5,9,20 * * *"):
             self.assertEqual(words(expression), expression)
 
     def test_a_step_that_does_not_divide_the_hour_is_not_called_regular(self):

@@ -86,9 +86,9 @@ class HealthDomain(SnapshotDomain[Snapshot]):
         own = snapshot.of(query.get("profile"))
         never_started = {live.name for live in own.liveness if not live.gateway.ever_started}
         records = [
-            *(record for _, record in _records(own) if record.id not in never_started),
             *map(views.platform_record, own.platforms),
             *(views.service_record(own, service) for service in own.services),
+            *(record for _, record in _records(own) if record.id not in never_started),
         ]
         hits = matching(records, text, lambda record: f"{record.title} {record.subtitle}")
         return Collection.of(

@@ -308,9 +308,17 @@ def title_of(pairing: Pairing) -> str:
 
 
 def comparison_page(context: Context, profile: Profile, against: str) -> Detail:
+    name, crumbs = profile.name, [Link(url("agents", profile.name), profile.name)]
     if not (pairing := find_pairing(context, profile, against)):
-        return _unknown_baseline(profile.name, against, choices_note(context, profile, against))
-    found, name = run(context, pairing), profile.name
+        # Unavailable rather than empty, which would read as "nothing changed".
+        count = Count(None, "unavailable -- there is nothing by that name to compare with")
+        missing = Collection(count, incomplete=[choices_note(context, profile, against)])
+        parts = [
+            Part("changes", "Changes", lambda: missing),
+            Part("credentials", "Credential files", lambda: missing),
+        ]
+        return Detail(Record(name, f"{name} against {against}"), parts, name, crumbs)
+    found = run(context, pairing)
     baseline = pairing.against if pairing.kind == "profile" else f"the {pairing.kind}"
     record = Record(
         name,
@@ -334,19 +342,7 @@ def comparison_page(context: Context, profile: Profile, against: str) -> Detail:
         parts.insert(1, Part("absent", f"Only in {baseline}", lambda: _absent(pairing, found)))
     sources = [source(name, profile.path), source(pairing.against, pairing.baseline.path)]
     whole = [replace(part, narrowed=False) for part in parts]  # `against` hides no record
-    return Detail(record, whole, name, [Link(url("agents", name), name)], sources)
-
-
-def _unknown_baseline(name: str, against: str, note: str) -> Detail:
-    """Unavailable rather than empty, which would read as "nothing changed"."""
-    count = Count(None, "unavailable -- there is nothing by that name to compare with")
-    missing = Collection(count, incomplete=[note])
-    record = Record(name, f"{name} against {against}", href=url("agents", name))
-    parts = [
-        Part("changes", "Changes", lambda: missing),
-        Part("credentials", "Credential files", lambda: missing),
-    ]
-    return Detail(record, parts, name, [Link(record.href, name)])
+    return Detail(record, whole, name, crumbs, sources)
 
 
 def _comparison_row(context: Context, pairing: Pairing) -> Record:

@@ -142,7 +142,7 @@ def is_quarantine(profile: Profile) -> bool:
     return profile.own_name.startswith(PREFIX)
 
 
-def read_airlock(profiles: list[Profile]) -> Airlock:
+def read_airlock(profiles: Iterator[Profile]) -> Airlock:
     items: list[AirlockItem] = []
     notes: list[str] = []
     for profile in profiles:
@@ -268,7 +268,7 @@ class Profiles:
     @cached_property
     def airlock(self) -> Airlock:
         """Walked only for the pages that list it."""
-        return read_airlock([agent.profile for agent in self.agents.values()])
+        return read_airlock(agent.profile for agent in self.agents.values())
 
 
 def read_profiles(context: Context) -> Profiles:
