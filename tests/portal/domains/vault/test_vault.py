@@ -9,7 +9,7 @@ from hermes.portal.domains.vault.reader import index
 from hermes.portal.domains.vault.reader.index import MAX_PICTURE_BYTES
 from hermes.portal.server.guards import Request
 from hermes.portal.text.urls import url
-from tests.support import SECRET_TAIL, Case, Home, fingerprint
+from tests.support import ON_WINDOWS, SECRET_TAIL, Case, Home, fingerprint
 from tests.unprivileged import read_only
 
 PNG = b"\x89PNG\r\n\x1a\n\0"
@@ -245,9 +245,8 @@ class Pages(VaultCase):
         )
 
     def test_every_link_resolves_and_nothing_is_written(self):
-        self.vault.write(
-            "Odd & #1?/50% <b>.md", "[[Start]] [[a/b?c&d]] #é\n- [ ] <script>x</script>"
-        )
+        name = "Odd & #1/50% b.md" if ON_WINDOWS else "Odd & #1?/50% <b>.md"
+        self.vault.write(name, "[[Start]] [[a/b?c&d]] #é\n- [ ] <script>x</script>")
         before, portal = fingerprint(self.vault.path), self.open()
         waiting = ["/vault"]
         for address in waiting:
