@@ -27,22 +27,6 @@ PRUNED = frozenset(
 )
 SUPPORT = frozenset(("references", "templates", "assets", "scripts"))
 _PRUNED_IN_A_SKILL = PRUNED | SUPPORT
-__all__ = [
-    "Card",
-    "SkillRoot",
-    "dedupe_cards",
-    "default_hermes_home",
-    "discover_skills",
-    "filter_cards",
-    "folded",
-    "in_box",
-    "make_card",
-    "parse_frontmatter",
-    "profile_dirs",
-    "resolve_hermes_roots",
-    "root_label",
-    "split_frontmatter",
-]
 _PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 _HEADING_OR_FENCE = re.compile(r"^(?:# +(\S.*)| {0,3}(```|~~~))", re.M)
 _PROSE_LINE = re.compile(r"^[^\S\n]*+([^#\s].*)", re.M)
@@ -60,7 +44,7 @@ class Frontmatter:
 
 def read_frontmatter(text: str, ruamel: bool = False) -> Frontmatter:
     """With `ruamel`, as Hermes reads it from 0.22."""
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = yaml_subset.plain_lines(text)
     if not text.startswith("---"):
         return Frontmatter({}, text)
     if not (fence := _CLOSING_FENCE.search(text, 3)):
@@ -87,7 +71,7 @@ def parse_frontmatter(text: str) -> dict[Any, Any]:
 
 
 def without_frontmatter(text: str) -> str:
-    fence = _CLOSING_FENCE.search(text, 3) if text.startswith("---") else None
+    fence = text.startswith("---") and _CLOSING_FENCE.search(text, 3)
     return text[fence.end() :] if fence else text
 
 
@@ -130,6 +114,7 @@ class Walk:
     repeated: list[str] = field(default_factory=list)  # links to a folder that was already searched
     markdown: list[str] = field(default_factory=list)  # other .md files, but none behind a link
     pruned: list[str] = field(default_factory=list)  # folders such as .archive, not searched
+    linked: set[str] = field(default_factory=set)  # the files that are a link, or behind one
 
 
 def walk_skills(root: str, visit: Callable[[str], object] = len) -> Walk:
@@ -172,6 +157,8 @@ def _search(
     for name, entry in sorted(entries.items()):
         if name == SKILL_FILE:
             walk.files.append(entry.path)
+            if past_a_link or entry.is_symlink():
+                walk.linked.add(entry.path)
         elif not is_skill and name.casefold() == "skill.md":
             walk.skipped.append((entry.path, f"Hermes reads only files named exactly {SKILL_FILE}"))
         elif name not in pruned and entry.is_symlink():
@@ -235,8 +222,8 @@ def discover_skills(
 
 
 def make_card(root: Path, path: Path, source: str, frontmatter: Frontmatter) -> Card:
-    category = _composed("/".join(path.parts[len(root.parts) : -1]) or root.name)
-    declared = _composed(_scalar(frontmatter.fields.get("name")))
+    category = composed("/".join(path.parts[len(root.parts) : -1]) or root.name)
+    declared = composed(_scalar(frontmatter.fields.get("name")))
     name = declared or category.rpartition("/")[2]
     description = _scalar(frontmatter.fields.get("description"))
     if not description and (line := _PROSE_LINE.search(frontmatter.body)):
@@ -244,7 +231,7 @@ def make_card(root: Path, path: Path, source: str, frontmatter: Frontmatter) -> 
     title = _first_heading(frontmatter.body) or re.sub("[-_]", " ", name).title()
     origin = "frontmatter" if declared else "folder"
     box = sys.intern(category.partition("/")[0])
-    return Card(name, _composed(title), _composed(description), box, category, origin, source, path)
+    return Card(name, composed(title), composed(description), box, category, origin, source, path)
 
 
 def default_hermes_home() -> Path:
@@ -286,37 +273,30 @@ def resolve_hermes_roots(
 
 def dedupe_cards(cards: Iterable[Card]) -> tuple[list[Card], int]:
     """Keep the first card of each real file and of each name, and count those dropped."""
-    kept, dropped = list[Card](), 0
-    files, names = set[str](), set[str]()
-    for card in cards:
-        real = os.path.realpath(card.path)
-        if real in files or card.name in names:
-            dropped += 1
-        else:
+    every, kept, seen = list(cards), [], set[object]()
+    for card in every:
+        marks = {card.name, Path(os.path.realpath(card.path))}
+        if seen.isdisjoint(marks):
             kept.append(card)
-        files.add(real)
-        names.add(card.name)
-    return kept, dropped
+        seen |= marks
+    return kept, len(every) - len(kept)
 
 
 def filter_cards(cards: Iterable[Card], boxes: Iterable[str] | None) -> tuple[list[Card], int]:
     """Keep the cards in any of the boxes (all, when none is named), and count those hidden."""
     every = list(cards)
     wanted = [box for box in ([boxes] if isinstance(boxes, str) else boxes or ()) if box.strip()]
-    kept = [card for card in every if not wanted or any(in_box(card, box) for box in wanted)]
+    # A box may be a longer part of a category, in any case.
+    starts = tuple(f"{folded(box).strip().strip('/')}/" for box in wanted) or ""
+    kept = [card for card in every if f"{folded(card.category)}/".startswith(starts)]
     return kept, len(every) - len(kept)
 
 
-def in_box(card: Card, box: str) -> bool:
-    """Whether `box` is the card's box or a longer part of its category, in any case."""
-    return f"{folded(card.category)}/".startswith(folded(box).strip().strip("/") + "/")
-
-
 def folded(text: str) -> str:
-    return _composed(text).casefold()
+    return composed(text).casefold()
 
 
-def _composed(text: str) -> str:
+def composed(text: str) -> str:
     """macOS saves an accent apart from its letter."""
     return unicodedata.normalize("NFC", text)
 

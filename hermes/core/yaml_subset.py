@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime
+from functools import reduce
 from math import inf
 from typing import Any, NoReturn
 
@@ -30,6 +31,7 @@ _ESCAPES = dict(
 _IN_DOUBLE = re.compile(
     r"\\(?:x[\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8}|\n[ \t\n]*|.)|[ \t\n]+", re.A
 )
+_FOLDED_BREAK = re.compile(r"^([^ \t\n].*+)\n(\n*+)(?=[^ \t])", re.M)
 _SPACE = re.compile(r"[ \t\n]+")
 
 
@@ -44,10 +46,7 @@ def resolve(text: str) -> Any:
     if _INTEGER.fullmatch(digits):
         return sign * _integer(digits.replace("_", ""))
     if _FLOAT.fullmatch(digits) or _FRACTION.fullmatch(text):
-        parts = reversed(digits.replace("_", "").split(":"))
-        return sign * sum(
-            float(part) * 60.0**place for place, part in enumerate(parts) if place < 99
-        )
+        return sign * _base_60(map(float, digits.replace("_", "").split(":")))
     if digits in (".inf", ".Inf", ".INF") or text in (".nan", ".NaN", ".NAN"):
         return sign * float(digits[1:])
     if _DATE.fullmatch(text):
@@ -68,12 +67,15 @@ def resolve_as_typed(text: str) -> str | bool | None:
     return _WORDS.get(text, text) if text.lower() in ("", "~", "null", "true", "false") else text
 
 
-def _integer(digits: str) -> int:
-    if ":" in digits:
-        return sum(int(part) * 60**place for place, part in enumerate(digits.split(":")[::-1]))
-    return (
-        int(digits, 0) if digits[:2] in ("0b", "0x") else int(digits, 8 if digits[0] == "0" else 10)
-    )
+def _integer(digits: str) -> float:
+    if digits[0] != "0":
+        return _base_60(map(int, digits.split(":")))
+    return int(digits, 0 if digits.startswith(("0b", "0x")) else 8)
+
+
+def _base_60(parts: Iterable[float]) -> float:
+    """YAML 1.1 reads 1:30 as 90."""
+    return reduce(lambda total, part: total * 60 + part, parts)
 
 
 def _moment(found: re.Match[str]) -> str:
@@ -111,23 +113,9 @@ def unescape(text: str) -> str:
     return _IN_DOUBLE.sub(piece, text)
 
 
-def join_folded(lines: list[str]) -> str:
+def _join_folded(text: str) -> str:
     """Join the lines of a `>` block; more deeply indented lines keep their breaks."""
-    pieces: list[str] = []
-    previous, blanks = "", 0
-    for line in lines:
-        if not line:
-            blanks += 1
-            continue
-        if not previous:
-            gap = "\n" * blanks
-        elif previous[0] in " \t" or line[0] in " \t":
-            gap = "\n" * (blanks + 1)
-        else:
-            gap = "\n" * blanks or " "
-        pieces += (gap, line)
-        previous, blanks = line, 0
-    return "".join(pieces)
+    return _FOLDED_BREAK.sub(lambda found: found[1] + (found[2] or " "), text)
 
 
 _SUSPECT = re.compile(
@@ -202,8 +190,6 @@ class Cursor:
     def __init__(self, text: str) -> None:
         self.text = text
         self.at = 0
-        self.line_start = 0
-        self.measured = 0
 
     def peek(self) -> str:
         return self.text[self.at : self.at + 1]
@@ -214,20 +200,16 @@ class Cursor:
             self.at = found.end()
         return found
 
-    def skip(self) -> None:
-        self.take(_GAP)
+    def skip(self, pattern: re.Pattern[str] = _GAP) -> str:
+        """Move past white space and comments, or another pattern that may match nothing."""
+        found = self.take(pattern)
+        return found[0] if found else ""
 
     def line(self) -> int:
         return self.text.count("\n", 0, self.at) + 1
 
     def column(self) -> int:
-        # Searching only the text not yet measured keeps one very long line linear.
-        if self.at < self.line_start:
-            self.line_start = self.measured = 0
-        newline = self.text.rfind("\n", self.measured, self.at)
-        self.line_start = max(self.line_start, newline + 1)
-        self.measured = max(self.measured, self.at)
-        return self.at - self.line_start
+        return self.at - self.text.rfind("\n", 0, self.at) - 1
 
     def starts_line(self) -> bool:
         return not self.text[self.at - self.column() : self.at].strip(" ")
@@ -279,17 +261,12 @@ class Cursor:
         first = _BLANK_LINES.match(self.text, self.at)
         widest = max(map(len, first[0].split("\n"))) if first else 0
         indent = least + int(header[2]) - 1 if header[2] else max(least, widest)
-        lines: list[str] = []
-        breaks = 0
-        while self.at < len(self.text):
-            end = self.text.find("\n", self.at)
-            line = self.text[self.at : end] if end >= 0 else self.text[self.at :]
-            if line[:indent].strip(" "):
-                break
-            lines.append(line[indent:])
-            breaks = (0 if lines[-1] else breaks) + (end >= 0)
-            self.at = min(len(self.text), self.at + len(line) + 1)
-        text = join_folded(lines) if header[0][0] == ">" else "\n".join(lines).rstrip("\n")
+        # Each line of the block is indented that far, or holds only spaces.
+        block = self.skip(re.compile(rf"(?>(?:(?: {{{indent}}}.*+| *+)(?:\n|\Z))*)"))
+        whole = "\n".join(line[indent:] for line in block.split("\n"))
+        text = whole.rstrip("\n")
+        breaks = len(whole) - len(text)
+        text = _join_folded(text) if header[0][0] == ">" else text
         chomping = header[1] or header[3]
         kept = breaks if chomping == "+" else 0 if chomping or not text else min(breaks, 1)
         return text + "\n" * kept
@@ -308,10 +285,12 @@ _DIRECTIVES = re.compile(r"(?>(?:%[^\n]*+\n(?>(?:[ \n]++|#[^\n]*+)*))+)(?=---)")
 _NAME = re.compile(r"[\w-]+(?=[\s?:,\]}%@`]|$)", re.A)
 _TAG = re.compile(r"![^\s,\]}]*")
 _PLAIN_KEY = re.compile(r"([A-Za-z_][\w-]*+):(?=[ \n])", re.A)
+_SPACES = re.compile(" *")
 _KEY_COLON = re.compile(r" *:(?![^ \t\n])")
 _CASTS = {"!!str": str, "!!int": int, "!!float": float}
 _KEPT_TAGS = ("", "!", "!!map", "!!seq", "!!bool", "!!null", "!!timestamp")
 _MERGE = "<<"
+_Pairs = list[tuple[Any, Any, int]]  # each key, its value, and where the key starts
 _INNER_TABS = re.compile(r"(?<=\S)\t++")  # YAML 1.2 allows them where PyYAML does not
 _RUAMEL_TABS = re.compile(r"(?<=[^\s-]) *+\t[ \t]*+|(?<= )\t++$", re.M)
 
@@ -327,6 +306,11 @@ def load(text: str, *, ruamel: bool = False) -> Any:
         return _RuamelParser.load(text)
     except ValueError:  # only now, so that tabs inside quotes and blocks are kept
         return _RuamelParser.load(_RUAMEL_TABS.sub(" ", text))
+
+
+def plain_lines(text: str) -> str:
+    """Without a byte order mark, and with one kind of line break."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def load_as_typed(text: str) -> Any:
@@ -347,7 +331,7 @@ class _Parser(Cursor):
 
     @classmethod
     def load(cls, text: str) -> Any:
-        parser = cls(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+        parser = cls(plain_lines(text))
         try:
             return parser.document()
         except ValueError as error:
@@ -394,8 +378,7 @@ class _Parser(Cursor):
                 tag = found[0]
             else:
                 anchor = self.name()
-            while self.peek() == " ":
-                self.at += 1
+            self.skip(_SPACES)
         if tag not in _KEPT_TAGS and tag not in _CASTS:
             raise ValueError(f"the tag {tag} is not supported")
         return anchor, tag
@@ -404,7 +387,7 @@ class _Parser(Cursor):
         self.at += 1
         return (self.take(self.name_pattern) or self.unexpected())[0]
 
-    def node(self, indent: int, *, flow: bool, after_key: bool = False) -> Any:
+    def node(self, indent: int, *, flow: bool = False, after_key: bool = False) -> Any:
         """A value with its anchor and tag, if it has any."""
         anchor, tag = self.properties()
         start, expanded, deepest = self.at, self.expanded, self.deepest
@@ -429,7 +412,7 @@ class _Parser(Cursor):
         self.deepest = max(deepest, self.deepest)
         return value
 
-    def block(self, indent: int, *, after_key: bool) -> Any:
+    def block(self, indent: int, *, after_key: bool = False) -> Any:
         """The value that belongs to a parent at column `indent`."""
         self.skip()
         if not self.peek() or self.at_marker():
@@ -440,13 +423,13 @@ class _Parser(Cursor):
             return None
         self.enter()
         if after_key and not own_line:
-            value = self.node(indent, flow=False, after_key=True)
+            value = self.node(indent, after_key=True)
         elif is_list:
             value = self.block_list(column)
         elif self.at_key():
             value = self.block_mapping(column)
         else:
-            value = self.node(indent, flow=False, after_key=after_key)
+            value = self.node(indent, after_key=after_key)
         self.depth -= 1
         return value
 
@@ -472,36 +455,50 @@ class _Parser(Cursor):
         items = []
         while self.at_indicator("-"):
             self.at += 1
-            items.append(self.block(column, after_key=False))
+            items.append(self.block(column))
             if not self.continues(column):
                 break
         return items
 
     def block_mapping(self, column: int) -> dict[Any, Any]:
-        pairs: list[tuple[Any, Any]] = []
-        starts = []
+        pairs = []
         while True:
-            starts.append(self.at)
+            start = self.at
             if plain := self.take(_PLAIN_KEY):  # most keys; it saves a third of the time
-                pairs.append((self.resolve(plain[1]), self.block(column, after_key=True)))
+                key, value = self.resolve(plain[1]), self.block(column, after_key=True)
             elif self.at_indicator("?"):
                 self.at += 1
-                key = self.block(column, after_key=False)
+                key = self.block(column)
                 valued = self.continues(column) and self.take(_KEY_COLON)
-                pairs.append((key, self.block(column, after_key=False) if valued else None))
+                value = self.block(column) if valued else None
             elif self.at_key():
-                key = self.node(column, flow=False)
+                key = self.node(column)
                 self.take(_KEY_COLON)
-                pairs.append((key, self.block(column, after_key=True)))
+                value = self.block(column, after_key=True)
             elif self.peek() == "\t":
                 self.unexpected()
             else:
                 raise ValueError("expected 'key: value'")
+            pairs.append((key, value, start))
             if not self.continues(column):
-                return self.mapping(pairs, starts)
+                return self.mapping(pairs)
 
-    def mapping(self, pairs: list[tuple[Any, Any]], _starts: list[int], /) -> dict[Any, Any]:
-        return _mapping(pairs)
+    def mapping(self, pairs: _Pairs) -> dict[Any, Any]:
+        inherited: dict[Any, Any] = {}
+        own: dict[Any, Any] = {}
+        for key, value, _ in pairs:
+            if isinstance(key, list | dict):
+                raise ValueError(
+                    "a list or mapping cannot be a key; quote text that starts with '{{'"
+                )
+            if key != _MERGE:
+                own[key] = value
+                continue
+            for parent in reversed(value) if isinstance(value, list) else [value]:
+                if not isinstance(parent, dict):
+                    raise ValueError("'<<' needs a mapping, or a list of them")
+                inherited |= parent
+        return inherited | own
 
     def inline(self, indent: int, *, flow: bool, typed: bool) -> Any:
         first = self.peek()
@@ -533,11 +530,9 @@ class _Parser(Cursor):
         self.at += 1
         self.enter()
         entries: list[Any] = []
-        starts = []
         self.skip()
         while self.peek() != closer:
-            starts.append(self.at)
-            key, value = self.node(-1, flow=True), None
+            start, key, value = self.at, self.node(-1, flow=True), None
             self.skip()
             if is_pair := self.peek() == ":":
                 self.at += 1
@@ -546,9 +541,9 @@ class _Parser(Cursor):
                     value = self.node(-1, flow=True)
                     self.skip()
             if closer == "}":
-                entries.append((key, value))
+                entries.append((key, value, start))
             else:
-                entries.append(_mapping([(key, value)]) if is_pair else key)
+                entries.append(self.mapping([(key, value, start)]) if is_pair else key)
             if self.peek() == ",":
                 self.at += 1
                 self.skip()
@@ -556,18 +551,18 @@ class _Parser(Cursor):
                 self.unexpected()
         self.at += 1
         self.depth -= 1
-        return self.mapping(entries, starts) if closer == "}" else entries
+        return self.mapping(entries) if closer == "}" else entries
 
 
 class _RuamelParser(_Parser):
     resolve = staticmethod(resolve_as_ruamel)
     name_pattern = re.compile(r"[^\s,\[\]{}]+")
 
-    def mapping(self, pairs: list[tuple[Any, Any]], starts: list[int], /) -> dict[Any, Any]:
+    def mapping(self, pairs: _Pairs) -> dict[Any, Any]:
         """A key given twice is an error, though not beside a `<<`."""
-        value, seen = _mapping(pairs), set()
-        merges = any(key == _MERGE for key, _ in pairs)
-        for (key, _), start in zip(pairs, starts, strict=True):
+        value, seen = super().mapping(pairs), set()
+        merges = any(key == _MERGE for key, _, _ in pairs)
+        for key, _, start in pairs:
             if key in seen and (key == _MERGE or not merges):
                 self.at = start
                 raise ValueError(f"the key {key!r} is given twice; keep one")
@@ -578,19 +573,3 @@ class _RuamelParser(_Parser):
 class _Parser12(_Parser):
     resolve = staticmethod(resolve_as_typed)
     plain_patterns = plain_patterns(flow_signs="")
-
-
-def _mapping(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
-    inherited: dict[Any, Any] = {}
-    own: dict[Any, Any] = {}
-    for key, value in pairs:
-        if isinstance(key, list | dict):
-            raise ValueError("a list or mapping cannot be a key; quote text that starts with '{{'")
-        if key != _MERGE:
-            own[key] = value
-            continue
-        for parent in reversed(value) if isinstance(value, list) else [value]:
-            if not isinstance(parent, dict):
-                raise ValueError("'<<' needs a mapping, or a list of them")
-            inherited |= parent
-    return inherited | own

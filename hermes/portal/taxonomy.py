@@ -10,12 +10,12 @@ class Group(NamedTuple):
     title: str
     emoji: str
     blurb: str
-    colours: tuple[str, str]
+    colours: str  # the two ends of its gradient
     boxes: tuple[str, ...]
 
     @property
     def gradient(self) -> str:
-        return f"linear-gradient(100deg, {', '.join(self.colours)})"
+        return f"linear-gradient(100deg, {self.colours})"
 
 
 GROUPS = (
@@ -24,7 +24,7 @@ GROUPS = (
         "Build & ship",
         "🛠️",
         "Write code, open pull requests and get it running.",
-        ("#4f6bed", "#38b6d8"),
+        "#4f6bed, #38b6d8",
         ("software-development", "github", "devops", "web-development"),
     ),
     Group(
@@ -32,7 +32,7 @@ GROUPS = (
         "Review & design",
         "🔍",
         "Try the product as a user would, and look for weak spots.",
-        ("#8a5cf0", "#d16ad8"),
+        "#8a5cf0, #d16ad8",
         ("dogfood", "security"),
     ),
     Group(
@@ -40,7 +40,7 @@ GROUPS = (
         "Agents & models",
         "🤖",
         "Hand work to other agents; train, test and serve models.",
-        ("#1fa2a6", "#5fcf8f"),
+        "#1fa2a6, #5fcf8f",
         (
             "autonomous-ai-agents",
             "mlops",
@@ -55,7 +55,7 @@ GROUPS = (
         "Research & notes",
         "📚",
         "Find sources, work through data and keep what was learnt.",
-        ("#d9932b", "#ecc94b"),
+        "#d9932b, #ecc94b",
         ("research", "note-taking", "data-science"),
     ),
     Group(
@@ -63,7 +63,7 @@ GROUPS = (
         "Creative & writing",
         "🎨",
         "Make pictures, prose, sound and games.",
-        ("#e2558c", "#f5966b"),
+        "#e2558c, #f5966b",
         ("creative", "media", "gaming"),
     ),
     Group(
@@ -71,7 +71,7 @@ GROUPS = (
         "Communicate",
         "💬",
         "Read and answer mail, chats and posts.",
-        ("#2f8be6", "#8f8cf5"),
+        "#2f8be6, #8f8cf5",
         ("email", "social-media", "communication", "yuanbao"),
     ),
     Group(
@@ -79,7 +79,7 @@ GROUPS = (
         "Home & hardware",
         "🏠",
         "Lights, devices and the people who live with them.",
-        ("#3fa85b", "#b1cf4a"),
+        "#3fa85b, #b1cf4a",
         ("smart-home", "apple", "health"),
     ),
     Group(
@@ -87,7 +87,7 @@ GROUPS = (
         "Plan & decide",
         "🧭",
         "Calendars, documents, budgets and payments.",
-        ("#64748b", "#b08968"),
+        "#64748b, #b08968",
         ("productivity", "finance", "payments", "blockchain"),
     ),
 )

@@ -1,14 +1,14 @@
 """The skills domain: what each agent can do, where that came from, and whether it is used."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from hermes.core.skill_trees import root_label
+from hermes.core.skill_trees import composed, root_label
 from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.parts import Detail, Part, tile
 from hermes.portal.domains.skills import findings, views
-from hermes.portal.domains.skills.reader.files import composed, sample_tree
+from hermes.portal.domains.skills.reader.files import sample_tree
 from hermes.portal.domains.skills.reader.lookup import (
     ORIGINS,
     STATES,
@@ -51,16 +51,15 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
 
         def counted() -> Snapshot:
             snapshot = Snapshot(views, self._listed())
-            self.summarise(snapshot, Query())  # so that no request has to count
+            if not self.context.waits_for_scans:
+                self.summarise(snapshot, Query())  # so that no request has to count
             return snapshot
 
         return self.context.cache.get("skills snapshot", counted, version=views)
 
     def sample(self) -> Snapshot:
         profiles = self.context.profiles()
-        return Snapshot(
-            [read_skills(self.context, profile, sample_tree) for profile in profiles], ()
-        )
+        return Snapshot([read_skills(self.context, own, sample_tree) for own in profiles], ())
 
     def sources(self, query: Query) -> Sequence[Source]:
         if (last := self.context.cache.peek("skills snapshot")) is None:
@@ -95,7 +94,7 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
         )
         off = query.where(state="disabled")
         rest = [
-            counted("shadowed", "Shadowed", len(own.clashes), views.SHADOWED_RULE, "shadowed"),
+            counted("shadowed", "Shadowed", len(own.shadowed), views.SHADOWED_RULE, "shadowed"),
             tile(off, "/skills", "disabled", "Disabled", len(snapshot.select(off).skills)),
             counted("boxes", "Boxes (top folders)", len(own.boxes), views.BOXES_RULE, "boxes"),
         ]
@@ -126,27 +125,30 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
             keys = keys[::-1] if query.suffix and query.collection != "skills" else keys
         title = _GROUPS.get(query.get("group"), "Skills")
 
-        def known(build: Callable[..., Collection], *more: Query) -> Callable[[], Collection]:
-            if absence := own.absence:
-                return partial(views.without_skills, absence)
-            return lambda: build(own, *more).with_gaps(views.unread(own))
-
+        parts = [
+            Part(keys[0], title, partial(views.gallery, own, query), also=keys[1]),
+            Part("refused", "Will not open", partial(views.refused, own)),
+            Part("shadowed", "Shadowed", partial(views.shadowed, own)),
+            Part("unused", "Never used", partial(views.unused, own, query), half=True),
+            Part("boxes", "Boxes", partial(views.boxes, own, query), half=True),
+        ]
+        if own.absence:
+            absent = partial(views.without_skills, own.absence)
+            parts = [replace(part, build=absent) for part in parts]
         return [
-            Part(keys[0], title, known(views.gallery, query), also=keys[1]),
-            Part("refused", "Will not open", known(views.refused)),
-            Part("shadowed", "Shadowed", known(views.shadowed)),
-            Part("unused", "Never used", known(views.unused, query), half=True),
-            Part("boxes", "Boxes", known(views.boxes, query), half=True),
+            *parts,
             Part("roots", "Folders searched", partial(views.roots, own), narrowed=False),
         ]
 
     def page(self, snapshot: Snapshot, record_id: str, query: Query) -> Detail | None:
         profile, everything = query.get("profile"), snapshot.everything
 
+        # Links from other domains may lead to a profile that the lists leave out.
+        scope = snapshot.scope(query)
+        wider = scope if profile else everything
+
         def named(text: str) -> Skill | None:
-            # Links from other domains may lead to a profile that the lists leave out.
-            scopes = [snapshot.scope(query), *([] if profile else [everything])]
-            return next(filter(None, (_one_copy(scope, composed(text)) for scope in scopes)), None)
+            return _one_copy(scope, text) or _one_copy(wider, text)
 
         if skill := named(record_id):
             return views.skill_page(self.context, skill, everything, query)
@@ -187,11 +189,12 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
 
 
 def _one_copy(own: Inventory, record_id: str) -> Skill | None:
-    if skill := own.by_name.get(record_id):
-        return replace(skill, found=skill.found[:1])
-    skill = own.by_name.get(record_id.rpartition("@")[0])
-    found = skill.among(lambda copy: copy.long_id == record_id) if skill else None
-    return replace(found, found=found.found[:1]) if found else None
+    record_id = composed(record_id)
+    if skill := own.by_name.get(record_id) or own.by_name.get(record_id.rpartition("@")[0]):
+        for copy in skill.found:
+            if record_id in (skill.name, copy.long_id):
+                return skill.among([copy])
+    return None
 
 
 def _answer(own: Inventory) -> str:

@@ -1,5 +1,6 @@
 """What is wrong with the skills: findings for the operator, and observations for doctor."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from hermes.portal.text.controls import shell_line
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
 
+# In PowerShell, `diff` would compare the two names.
+_COMPARE = ["fc.exe"] if sys.platform == "win32" else ["diff", "-s"]
+
 
 def findings(everything: Inventory) -> Iterator[Finding]:
     for view in everything.views:
@@ -24,21 +28,21 @@ def findings(everything: Inventory) -> Iterator[Finding]:
 
 
 def _refused(copy: Copy, fault: Lookup) -> Finding:
-    is_ambiguous, profile = fault.refusal == "ambiguous", copy.view.profile
+    is_ambiguous = fault.refusal == "ambiguous"
     paths = [*map(Path, fault.paths)] or [copy.file.card.path]
     stamps = filter(None, map(signature, paths))
     return Finding(
         "skill_shadowed" if is_ambiguous else "skill_refused",
         "warning" if fault.certain else "info",
-        profile.name,
+        copy.profile,
         f"Hermes {'will' if fault.certain else 'will probably'} not open the skill {copy.id}",
         copy.href,
         detail=refusal_text(copy.view, fault),
         since=max((stamp.modified for stamp in stamps), default=None),
         fix=fix_for(fault),
-        command=shell_line(["diff", "-s", *fault.paths[:2]]) if is_ambiguous else "",
+        command=shell_line([*_COMPARE, *fault.paths[:2]]) if is_ambiguous else "",
         subject=copy.id,
-        read_from=[*paths, profile.path / "config.yaml"],
+        read_from=[*paths, copy.view.profile.path / "config.yaml"],
     )
 
 

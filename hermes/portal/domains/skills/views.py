@@ -2,10 +2,11 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from difflib import unified_diff
+from functools import partial
 from typing import Any
 
 from hermes.core.skill_trees import SKILL_FILE, Frontmatter, as_written, folded
@@ -22,17 +23,17 @@ from hermes.portal.domains.skills.reader.files import (
     LISTED_CHARACTERS,
     USAGE_FILE,
     Edit,
+    HubEntry,
     SkillFile,
     Tree,
-    folder_digest,
     hermes_list,
     parse_ledger,
     read_body,
     read_document,
+    was_edited,
 )
 from hermes.portal.domains.skills.reader.lookup import (
     Box,
-    Clash,
     Copy,
     Inventory,
     Lookup,
@@ -46,8 +47,6 @@ from hermes.portal.model import (
     Field,
     Link,
     Record,
-    Rows,
-    Source,
     Status,
     paged,
     rows_of,
@@ -112,9 +111,9 @@ _ACTIONS = {
 }
 
 
-def explanation(view: ProfileSkills, file: SkillFile) -> str:
+def explanation(copy: Copy) -> str:
     """Why its state is what it is. An active skill needs no reason."""
-    state, traits = view.state(file), file.traits
+    view, file, state = copy.view, copy.file, copy.state
     if state == "disabled":
         by_name = file.card.name in view.disabled
         rest = "it" if by_name else "its folder, so it is not offered. It still opens by name"
@@ -123,7 +122,7 @@ def explanation(view: ProfileSkills, file: SkillFile) -> str:
     if state == "hidden" and found.refusal == "shadowed":
         return f"Hermes opens {found.paths[0]} by this name instead."
     if state == "hidden":
-        cause = _UNLISTED[view.unlisted(file)].format(", ".join(traits.systems))
+        cause = _UNLISTED[view.unlisted(file)].format(", ".join(file.traits.systems))
         if (fault := view.fault(file)) and fault.refusal == "platforms":
             cause = why_refused(fault)
         elif fault and fault.refusal != "encoding":
@@ -146,18 +145,16 @@ def refusal_text(view: ProfileSkills, fault: Lookup) -> str:
         return text
     if view.release.has_new_rules:
         return f"{text} The agent is offered each under its path, and /{fault.name} loads none."
-    return f"{text} In a chat, /{fault.name} does load the first, {place_of(view, fault.skill)}."
+    return f"{text} In a chat, /{fault.name} does load the first, {Copy(view, fault.skill).place}."
 
 
-def why_it_loses(view: ProfileSkills, file: SkillFile) -> str:
-    """Blank for the copy that Hermes lists."""
-    listed = view.copies[file.card.name][0]
-    if file.real == listed.real or is_project(file) or view.state(file) == "hidden":
+def why_it_loses(copy: Copy) -> str:
+    if not copy.is_shadowed or copy.state == "hidden":
         return ""
-    order = (
-        "path sorts first" if listed.card.source == file.card.source else "root is searched first"
-    )
-    return f"Hermes lists the copy in {listed.card.path.parent} instead, whose {order}."
+    listed = copy.listed.file.card
+    is_beside = listed.source == copy.file.card.source
+    order = "path sorts first" if is_beside else "root is searched first"
+    return f"Hermes lists the copy in {listed.path.parent} instead, whose {order}."
 
 
 def caveats(file: SkillFile) -> list[str]:
@@ -171,12 +168,16 @@ def caveats(file: SkillFile) -> list[str]:
 
 
 def without_skills(problem: Unreadable) -> Collection:
-    return replace(unavailable(problem), empty=NO_SKILLS if problem.missing else "")
+    return unavailable(problem).but(empty=NO_SKILLS if problem.missing else "")
 
 
 def unread(inventory: Inventory) -> list[str]:
-    problems = (problem for view in inventory.views for problem in view.problems)
-    return list({f"{problem.path} is skipped: {problem.cause}.": None for problem in problems})
+    causes = []
+    for view in inventory.views:
+        causes += [f"{problem.path} is skipped: {problem.cause}." for problem in view.problems]
+        if view.config_problem:
+            causes.append(f"{view.config_problem}, so its settings for skills are left out.")
+    return list(dict.fromkeys(causes))
 
 
 def inventory_notes(inventory: Inventory) -> list[str]:
@@ -184,8 +185,6 @@ def inventory_notes(inventory: Inventory) -> list[str]:
     for view in inventory.views:
         gone = (tree.absent for tree in view.trees[1:] if tree.absent and tree.absent.missing)
         notes += [f"{problem.path} is named in config.yaml but does not exist." for problem in gone]
-        if view.config_problem:
-            notes.append(f"{view.config_problem}, so no skill is disabled and no root is added.")
     return notes
 
 
@@ -196,18 +195,20 @@ def origin_field(origin: str) -> Field:
 def skill_record(skill: Skill, profile: str = "") -> Record:
     card, shown, judged = skill.file.card, skill.found[0], skill.judged
     is_usual = shown is skill.every[0]
-    which = "" if is_usual else f"copy in {shown.view.profile.name}"
-    where = {copy.view.profile.name for copy in skill.found if copy.state == judged.state}
-    only = judged.state == "refused" and len(where) < len(skill.holders)
-    status = STATUSES[judged.state]
-    status = (
-        status._replace(word=f"{status.word} in {', '.join(sorted(where))}") if only else status
-    )
+    status, profiles = STATUSES[judged.state], skill.profiles
+    refusing = sorted({copy.profile for copy in skill.found if copy.state == "refused"})
+    if 0 < len(refusing) < len(profiles):
+        status = status._replace(word=f"{status.word} in {', '.join(refusing)}")
+    has_several = any(copy.is_shadowed for copy in skill.every)
+    files = {copy.file.real for copy in skill.every}
     return Record(
         skill.name,
         skill.name,
         card.description,
-        badges=["several copies" if skill.is_shadowed else "", which],
+        badges=[
+            "several copies" if has_several else "",
+            "" if is_usual else f"copy in {shown.profile}",
+        ],
         href=url("skills", skill.name, profile=profile) if is_usual else shown.href,
         group=card.box,
         status=None if judged.state == "active" else status,
@@ -219,31 +220,24 @@ def skill_record(skill: Skill, profile: str = "") -> Record:
             Field("description", "Description", card.description, column=False),
             Field("category", "Category", card.category, column=False),
             Field("state", "State", judged.state, column=False),
-            Field("reason", "Because", explanation(judged.view, judged.file) or None, column=False),
-            Field("copies", "Copies", skill.copies, "count", column=False),
-            Field("profiles", "Profiles", [v.profile.name for v in skill.holders], column=False),
+            Field("reason", "Because", explanation(judged) or None, column=False),
+            Field("copies", "Copies", len(files), "count", column=False),
+            Field("profiles", "Profiles", profiles, column=False),
             Field("tags", "Tags", skill.file.tags, column=False),
         ],
     )
 
 
-def skill_rows(skills: Sequence[Skill], profile: str) -> Rows:
-    return paged(
-        skills,
-        lambda skill: skill_record(skill, profile),
-        {
-            "title": lambda skill: skill.name,
-            "box": lambda skill: skill.found[0].box,
-            "origin": lambda skill: skill.found[0].origin,
-            "uses": lambda skill: skill.uses,
-            "last_used_at": lambda skill: skill.last_used_at,
-        },
-    )
-
-
 def gallery(own: Inventory, query: Query) -> Collection:
+    sort_keys: dict[str, Callable[[Skill], object]] = {
+        "title": lambda skill: skill.name,
+        "box": lambda skill: skill.found[0].box,
+        "origin": lambda skill: skill.found[0].origin,
+        "uses": lambda skill: skill.uses,
+        "last_used_at": lambda skill: skill.last_used_at,
+    }
     return Collection.of(
-        skill_rows(own.skills, query.get("profile")),
+        paged(own.skills, partial(skill_record, profile=query.get("profile")), sort_keys),
         NAMES_RULE,
         display="cards",
         heading="Skill",
@@ -253,24 +247,17 @@ def gallery(own: Inventory, query: Query) -> Collection:
     )
 
 
-def place_of(view: ProfileSkills, file: SkillFile) -> str:
-    """A short way to tell one copy from another."""
-    is_own = file.card.source == view.trees[0].root.label
-    return file.card.category if is_own else str(file.card.path.parent)
-
-
 def refused(own: Inventory) -> Collection:
     def record(pair: tuple[Copy, Lookup]) -> Record:
         copy, fault = pair
-        profile = copy.view.profile.name
         return Record(
-            f"{profile}:{copy.id}",
+            f"{copy.profile}:{copy.id}",
             copy.id,
             refusal_text(copy.view, fault),
             badges=["" if fault.certain else "probably"],
             href=copy.href,
             fields=[
-                Field("profile", "Profile", profile),
+                Field("profile", "Profile", copy.profile),
                 Field("cause", "Cause", fault.refusal, column=False),
             ],
         )
@@ -284,26 +271,28 @@ def refused(own: Inventory) -> Collection:
 
 
 def shadowed(own: Inventory) -> Collection:
-    def record(clash: Clash) -> Record:
-        name, profile = clash.winner.card.name, clash.view.profile.name
-        wins, loses = (place_of(clash.view, file) for file in (clash.winner, clash.loser))
+    def record(loser: Copy) -> Record:
+        winner, card = loser.listed, loser.file.card
+        found, about = (
+            loser.view.opening(winner.file),
+            f"Hermes uses {winner.place}, and not {loser.place}.",
+        )
+        differs = winner.file.digest != loser.file.digest
         return Record(
-            mask(f"{profile}:{clash.loser.card.path}"),
-            name,
-            refusal_text(clash.view, found)
-            if (found := clash.view.opening(clash.winner)).refusal == "ambiguous"
-            else f"Hermes uses {wins}, and not {loses}.",
-            href=Copy(clash.view, clash.loser).href,
-            status=Status("differs", "warn") if clash.differs else Status("same text", "idle"),
+            mask(f"{loser.profile}:{card.path}"),
+            card.name,
+            refusal_text(loser.view, found) if found.refusal == "ambiguous" else about,
+            href=loser.href,
+            status=Status("differs", "warn") if differs else Status("same text", "idle"),
             fields=[
-                Field("profile", "Profile", profile),
-                Field("wins", "Listed", wins, column=False),
-                Field("loses", "Not listed", loses, column=False),
+                Field("profile", "Profile", loser.profile),
+                Field("wins", "Listed", winner.place, column=False),
+                Field("loses", "Not listed", loser.place, column=False),
             ],
         )
 
     return Collection.of(
-        paged(own.clashes, record),
+        paged(own.shadowed, record),
         SHADOWED_RULE,
         heading="Skill",
         empty="No profile has two skills of one name.",
@@ -313,16 +302,18 @@ def shadowed(own: Inventory) -> Collection:
 def unused(own: Inventory, query: Query) -> Collection:
     def record(skill: Skill) -> Record:
         whole = skill_record(skill, query.get("profile"))
-        kept = [field for field in whole.fields if field.key in ("box", "origin")]
-        return replace(whole, subtitle="", fields=kept)
+        box, origin, *_ = whole.fields
+        return replace(whole, subtitle="", fields=[box, origin])
 
-    paths = {view.profile.name: view.profile.path / "skills" / USAGE_FILE for view in own.views}
-    sources: list[Source] = [source(f"{name} use", path) for name, path in paths.items()]
+    sources = [
+        source(f"{view.profile.name} use", view.trees[0].root.path / USAGE_FILE)
+        for view in own.views
+    ]
     if own.views and not own.knows_use:
         return Collection(
             Count(None, f"unavailable -- no profile has a readable {USAGE_FILE}"),
             sources=sources,
-            notes=[f"{path}: it is missing or unreadable." for path in list(paths.values())[:1]],
+            notes=[f"{sources[0].location}: it is missing or unreadable."],
             empty="Hermes writes it when a skill is first used.",
         )
     blind = [v.profile.name for v in own.views if v.sidecars.usage is None and v.copies]
@@ -339,11 +330,10 @@ def unused(own: Inventory, query: Query) -> Collection:
 
 def boxes(own: Inventory, query: Query) -> Collection:
     def record(box: Box) -> Record:
-        group, inside = group_of(box.name), query
-        if not query.get("box"):  # else the filter in force may be narrower than the box
-            inside = query.where(box=box.name)
-        elif paths := [p for p in query.all("box") if _top(p) == box.name.casefold()]:
-            inside = replace(query, filters={**query.filters, "box": tuple(paths)})
+        # The filter in force may be narrower than the box.
+        paths = tuple(path for path in query.all("box") if _top(path) == box.name.casefold())
+        group = group_of(box.name)
+        inside = replace(query, filters={**query.filters, "box": paths or (box.name,)})
         href, never = inside.url("/skills"), inside.url("/skills", collection="unused")
         return Record(
             mask(box.name),
@@ -366,9 +356,13 @@ def _top(path: str) -> str:
     return path.strip("/").partition("/")[0].casefold()
 
 
+def _seeing(tree: Tree, inventory: Inventory) -> list[ProfileSkills]:
+    return [view for view in inventory.views if tree.root in (own.root for own in view.trees)]
+
+
 def root_record(tree: Tree, inventory: Inventory) -> Record:
     label, absent = tree.root.label, tree.absent
-    users = [view.profile.name for view in inventory.views if tree.root in view.roots]
+    users = [view.profile.name for view in _seeing(tree, inventory)]
     status = None
     if absent:
         status = Status("MISSING", "idle") if absent.missing else Status("unreadable", "bad")
@@ -404,19 +398,13 @@ def search_hits(context: Context, own: Inventory, text: str, profile: str) -> Co
             unreadable.append(f"{error}.")
             return ""
 
-    copies = [copy for skill in own.skills for copy in skill.found]
+    copies, wanted = own.copies, folded(text.strip())
     described = set(matching(copies, text, lambda copy: copy.words))
     # No text is kept. Each is read once for a search, however many profiles hold it.
     texts = {(copy.file.digest, copy.words): copy.file for copy in copies if copy not in described}
     hits = set(matching(texts, text, lambda key: f"{key[1]}\n{body(texts[key])}"))
     rest = [copy for copy in copies if (copy.file.digest, copy.words) in hits]
-    wanted = folded(text.strip())
-
-    def first(among: set[Copy]) -> dict[str, Skill]:
-        narrowed = (skill.among(among.__contains__) for skill in own.skills)
-        return {skill.name: skill for skill in narrowed if skill}
-
-    found = first(set(rest)) | first(described)
+    found = {skill.name: skill for skill in own.among(rest) + own.among(described)}
 
     def rank(skill: Skill) -> tuple[bool, bool, bool, str]:
         name = folded(skill.name)
@@ -437,15 +425,12 @@ def search_hits(context: Context, own: Inventory, text: str, profile: str) -> Co
     )
 
 
-def frontmatter_collection(
-    file: SkillFile, document: Frontmatter, problem: Unreadable | None
-) -> Collection:
+def frontmatter_collection(files: Files, file: SkillFile) -> Collection:
     def record(pair: tuple[str, str]) -> Record:
         key, value = pair
         return Record(mask(key), key, value, fields=[Field("value", "Value", value, column=False)])
 
-    if problem:
-        raise problem.again()
+    document = read_document(files, file)
     typed = {key: as_written(document.block, key, value) for key, value in document.fields.items()}
     return Collection.of(
         paged(list(leaves(typed)), record),
@@ -474,33 +459,29 @@ def named_leaves(fields: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[
             yield f"{prefix}{key}", str(name), value
 
 
-def standing(view: ProfileSkills, file: SkillFile) -> Status:
-    listed = view.copies[file.card.name][0]
-    if is_project(file):
+def standing(copy: Copy) -> Status:
+    if is_project(copy.file):
         return Status("wins in its project", "info")
-    if file.real != listed.real:
-        return Status("shadowed", "warn" if view.fault(listed) else "idle")
-    return STATUSES[view.state(file)]
+    if copy.is_shadowed:
+        return Status("shadowed", "warn" if copy.view.fault(copy.listed.file) else "idle")
+    return STATUSES[copy.state]
 
 
 def copies(skill: Skill) -> Collection:
     def record(copy: Copy) -> Record:
-        view, file = copy.view, copy.file
-        name, wins = view.profile.name, copy.is_listed
-        use = view.use(skill.name) if wins else None
         return Record(
-            mask(f"{name}:{file.card.path}"),
-            name,
-            place_of(view, file),
+            mask(f"{copy.profile}:{copy.file.card.file}"),
+            copy.profile,
+            copy.place,
             href=copy.href,
-            status=standing(view, file),
-            badges=[f"off on {surface}" for surface in view.surfaces_without(file)],
+            status=standing(copy),
+            badges=[f"off on {surface}" for surface in copy.surfaces_without],
             fields=[
-                Field("profile", "Profile", name, column=False),
-                Field("uses", "Uses", use.times if use else None, "count"),
-                Field("wins", "Listed", wins, column=False),
-                Field("disabled", "Disabled", view.is_disabled(file), column=False),
-                Field("path", "File", str(file.card.path), column=False),
+                Field("profile", "Profile", copy.profile, column=False),
+                Field("uses", "Uses", copy.use.times if copy.is_listed else None, "count"),
+                Field("wins", "Listed", copy.is_listed, column=False),
+                Field("disabled", "Disabled", copy.state == "disabled", column=False),
+                Field("path", "File", copy.file.card.file, column=False),
             ],
         )
 
@@ -511,25 +492,25 @@ def copies(skill: Skill) -> Collection:
     )
 
 
-def rivals(shown: SkillFile, skill: Skill) -> list[tuple[ProfileSkills, SkillFile]]:
-    """One copy for each text that is not the shown one's."""
-    pairs = ((copy.view, copy.file) for copy in skill.every)
-    found = {file.digest: (view, file) for view, file in reversed(list(pairs))}
-    return [pair for digest, pair in reversed(found.items()) if digest != shown.digest]
+def rivals(shown: SkillFile, skill: Skill) -> list[Copy]:
+    """The first copy of each text that is not the shown one's."""
+    found: dict[str, Copy] = {}
+    for copy in skill.every:
+        found.setdefault(copy.file.digest, copy)
+    return [copy for digest, copy in found.items() if digest != shown.digest]
 
 
-def differences_between(files: Files, shown: SkillFile, skill: Skill) -> Collection:
-    def record(pair: tuple[ProfileSkills, SkillFile]) -> Record:
-        view, file = pair
+def differences_between(files: Files, shown: SkillFile, others: list[Copy]) -> Collection:
+    def record(copy: Copy) -> Record:
         try:
-            body, remark = _changed_lines(files, file, shown)
+            body, remark = _changed_lines(files, copy.file, shown)
         except Unreadable as error:
             body, remark = "", f"{error}."
-        title = f"{view.profile.name} · {place_of(view, file)}"
-        return Record(file.digest, title, remark, body=body, status=standing(view, file))
+        title = f"{copy.profile} · {copy.place}"
+        return Record(copy.file.digest, title, remark, body=body, status=standing(copy))
 
     return Collection.of(
-        paged(rivals(shown, skill), record),
+        paged(others, record),
         "other texts under this name",
         description="A line with + is only in the copy shown above, one with - only in the other.",
         display="diff",
@@ -558,23 +539,22 @@ def skill_page(context: Context, skill: Skill, everything: Inventory, query: Que
     """The page of the first copy that `skill` was narrowed to."""
     copy, files, whole = skill.found[0], context.files, everything.by_name[skill.name]
     profile, file, folder = query.get("profile"), copy.file, copy.file.card.path.parent
-    document, problem = Frontmatter({}, ""), None
-    try:
+    document = Frontmatter({}, "")
+    with suppress(Unreadable):  # it changed since the scan, and a section says so
         document = read_document(files, file)
-    except Unreadable as error:  # it changed since the scan
-        problem = error.again()
     listing = list_files(folder)
     pages = file_pages(listing, "skills", copy.id, profile)
     listing = replace(listing, files=tuple(f for f in listing.files if f.relative != SKILL_FILE))
     related = hermes_list(document.fields, "related_skills")[:MAX_RELATED]
+    row = skill_record(skill, profile)
     record = replace(
-        skill_record(skill, profile),
+        row,
         id=copy.id,
-        status=standing(copy.view, file),
+        status=standing(copy),
         body=document.body,
         format="markdown",
         targets=_targets(pages, SKILL_FILE),
-        fields=_facts(files, skill, profile, pages.get(SKILL_FILE, "")),
+        fields=_facts(files, copy, row, pages.get(SKILL_FILE, "")),
         links=[
             Link(url("skills", name), f"Related: {name}")
             for name in related
@@ -582,30 +562,25 @@ def skill_page(context: Context, skill: Skill, everything: Inventory, query: Que
         ],
     )
     definition = f"files in its folder, other than {SKILL_FILE}"
-    differences = Part(
-        "differences", "Differences", lambda: differences_between(files, file, whole)
-    )
-    always = bool(query.suffix or query.collection)  # a page leaves it out when it is empty
+    others = rivals(file, whole)
+    parts = [
+        Part("copies", "Copies", partial(copies, whole)),
+        Part("differences", "Differences", partial(differences_between, files, file, others)),
+        Part("edits", "Edits", partial(_edits, context, copy)),
+        Part("frontmatter", "Frontmatter", partial(frontmatter_collection, files, file), 30),
+        Part(
+            "references",
+            "Supporting files",
+            partial(files_collection, folder, listing, definition, pages),
+            20,
+        ),
+    ]
+    if not (others or query.suffix or query.collection):
+        del parts[1]  # a page leaves the differences out when there are none
     return Detail(
         record,
-        [
-            Part("copies", "Copies", lambda: copies(whole)),
-            *([differences] if always or rivals(file, whole) else ()),
-            Part("edits", "Edits", lambda: _edits(context, copy)),
-            Part(
-                "frontmatter",
-                "Frontmatter",
-                lambda: frontmatter_collection(file, document, problem),
-                30,
-            ),
-            Part(
-                "references",
-                "Supporting files",
-                lambda: files_collection(folder, listing, definition, pages),
-                20,
-            ),
-        ],
-        profile=copy.view.profile.name,
+        parts,
+        profile=copy.profile,
         ids=(copy.id, copy.long_id),
         crumbs=[Link(url("skills", box=file.card.box, profile=profile), file.card.box)],
         sources=[source(SKILL_FILE, file.card.path)],
@@ -631,23 +606,23 @@ def file_page(files: Files, copy: Copy, relative: str, profile: str) -> Detail |
     return Detail(
         record,
         parts,
-        profile=copy.view.profile.name,
+        profile=copy.profile,
         crumbs=[Link(url("skills", copy.id, profile=profile), copy.file.card.name)],
         sources=[source(relative, folder / relative)],
     )
 
 
 def root_page(tree: Tree, everything: Inventory) -> Detail:
-    view = next(view for view in everything.views if tree.root in view.roots)
+    view = _seeing(tree, everything)[0]
 
     def record(file: SkillFile) -> Record:
-        card = file.card
+        card, copy = file.card, Copy(view, file)
         return Record(
             mask(card.category),
             card.name,
             card.category,
-            href=Copy(view, file).href,
-            status=standing(view, file),
+            href=copy.href,
+            status=standing(copy),
             fields=[Field("category", "Folder", card.category, column=False)],
         )
 
@@ -677,10 +652,8 @@ def _targets(pages: Mapping[str, str], shown: str) -> dict[str, str]:
 
 def _edits(context: Context, copy: Copy) -> Collection:
     profile, card = copy.view.profile, copy.file.card
-    names, ledger = (
-        {card.name, card.folder_name, card.category},
-        profile.path / "skills" / LEDGER_FILE,
-    )
+    names = {card.name, card.folder_name, card.category}
+    ledger = profile.path / "skills" / LEDGER_FILE
     found = writers(context, profile)
     problems = [found.problem]
     sessions: Mapping[str, object] = {}
@@ -730,41 +703,37 @@ def _edits(context: Context, copy: Copy) -> Collection:
     )
 
 
-def _facts(files: Files, skill: Skill, profile: str, as_typed: str) -> list[Field]:
-    view, file = skill.found[0].view, skill.file
-    path, use = file.card.path, view.use(skill.name)
-    origin = view.origin(file)
-    hub = view.sidecars.hub.get(skill.name) if origin == "hub" else None
-    if origin == "bundled" and (shipped := view.sidecars.bundled[skill.name]):
-        origin = origin if folder_digest(files, path.parent) in (shipped, None) else "edited"
-    warnings = [
-        why_it_loses(view, file),
-        explanation(view, file),
-        *caveats(file),
-    ]
-    listed = {field.key: field for field in skill_record(skill, profile).fields}
+def _facts(files: Files, copy: Copy, row: Record, as_typed: str) -> list[Field]:
+    """Those of its row in the list, and more."""
+    file, origin, use, sidecars = copy.file, copy.origin, copy.use, copy.view.sidecars
+    hub = sidecars.hub[file.card.name] if origin == "hub" else HubEntry()
+    shipped = origin == "bundled" and sidecars.bundled[file.card.name]
+    if shipped and was_edited(files, file.card.path.parent, shipped):
+        origin = "edited"
+    notes = filter(None, [why_it_loses(copy), explanation(copy), *caveats(file)])
+    listed = {field.key: field for field in row.fields}
     return [
-        Field("warning", "Note", " ".join(filter(None, warnings)) or None),
-        Field("opens", "Opens by name", not view.opening(file).refusal, column=False),
-        Field("profile", "Copy in profile", view.profile.name),
+        Field("warning", "Note", " ".join(notes) or None),
+        Field("opens", "Opens by name", not copy.view.opening(file).refusal, column=False),
+        Field("profile", "Copy in profile", copy.profile),
         *(listed[key] for key in ("state", "box", "profiles")),
         origin_field(origin),
-        *(listed[key] for key in ("uses", "last_used_at")),
-        Field(
-            "patches", "Edits counted by Hermes", (use.patches or None) if use else None, "count"
-        ),
+        listed["uses"],
+        listed["last_used_at"],
+        Field("patches", "Edits counted by Hermes", use.patches or None, "count"),
         Field(
             "curator",
             "Curator",
-            ("pinned" if use.pinned else use.state) if use else None,
+            "pinned" if use.pinned else use.state or None,
             hint="Hermes's curator marks unused skills as stale, then archives them unless pinned.",
         ),
-        *(listed[key] for key in ("copies", "tags")),
-        Field("hub", "Installed from", hub.identifier if hub else None),
-        Field("trust", "Trust", hub.trust if hub else None),
-        Field("scan", "Hub scan", hub.verdict if hub else None),
-        Field("installed_at", "Installed", hub.installed_at if hub else None, "time"),
-        Field("path", "File", str(path), copy=True),
+        listed["copies"],
+        listed["tags"],
+        Field("hub", "Installed from", hub.identifier),
+        Field("trust", "Trust", hub.trust),
+        Field("scan", "Hub scan", hub.verdict),
+        Field("installed_at", "Installed", hub.installed_at, "time"),
+        Field("path", "File", file.card.file, copy=True),
         Field("source", "Source text", SKILL_FILE if as_typed else None, href=as_typed),
-        Field("target", "Links to", None if file.real == str(path) else file.real, copy=True),
+        Field("target", "Links to", None if file.real == file.card.file else file.real, copy=True),
     ]

@@ -1,5 +1,6 @@
 """The right values here are those of Hermes 0.19 and 0.22; tools/oracle/skills.py asks them."""
 
+import hashlib
 import json
 import os
 
@@ -18,6 +19,14 @@ class Opening(VerdictCase):
     def setUp(self):
         super().setUp()
         self.written_by("0.19")
+
+    def test_running_a_bundled_skills_script_is_no_edit(self):
+        shipped = hashlib.md5(b"SKILL.md" + self.skill("tidy").read_bytes()).hexdigest()
+        self.home.write("skills/.bundled_manifest", f"tidy:{shipped}")
+        for added, origin in (("__pycache__/run.pyc", "bundled"), ("run.py", "edited")):
+            self.home.write(f"skills/tidy/scripts/{added}", "new")
+            values = self.portal().json("/skills/tidy.json")["record"]["values"]
+            self.assertEqual(values["origin"], origin)
 
     def test_frontmatter_decides_the_state(self):
         for fields, verdict in {

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import sys
-import unicodedata
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from hermes.core.skill_trees import (
     Frontmatter,
     SkillRoot,
     Walk,
+    composed,
     make_card,
     read_frontmatter,
     walk_skills,
@@ -27,7 +27,7 @@ from hermes.core.skill_trees import (
 )
 from hermes.portal.sources.context import Context, Watch, watched
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files, decode, entries, list_files, sample
+from hermes.portal.sources.files import Files, decode, entries, is_plain_folder, list_files, sample
 from hermes.portal.text.mask import mask
 from hermes.portal.text.times import iso_time
 from hermes.portal.text.values import as_flag, as_int, as_mapping, as_text, as_texts
@@ -37,15 +37,17 @@ _SYSTEM_NAMES = {"macos": "darwin", "windows": "win32"}
 _ENVIRONMENTS = {"kanban", "docker", "s6"}
 _TOOL_KEYS = ("requires_toolsets", "requires_tools", "fallback_for_toolsets", "fallback_for_tools")
 LEDGER_FILE = ".curator_ledger.jsonl"
-_SENT_AS_JSON = {"name", "description", "compatibility", "metadata"}  # where a date is an error
+_SENT_AS_JSON = {"name", "description", "compatibility"}  # where a date is an error
 
 Condition = tuple[str, tuple[str, ...]]  # a key of the frontmatter, and its values
 MAX_SKILL_BYTES = 1_000_000
 MAX_DESCRIPTION, MAX_TITLE, MAX_TAGS = 1024, 200, 50
 _MAX_PRUNED_FOLDERS = 1000  # node_modules can hold far more
-T = TypeVar("T")
 USAGE_FILE = ".usage.json"
 MAX_HASHED_BYTES = 50_000_000
+_CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")
+
+T = TypeVar("T")
 
 
 class Traits(NamedTuple):
@@ -90,11 +92,10 @@ def traits_of(data: bytes, document: Frontmatter, has_new_rules: bool) -> Traits
 
 
 def _flaw(document: Frontmatter) -> str:
-    metadata = document.fields.get("metadata")
-    own = as_mapping(metadata).get("hermes")
-    if own and not isinstance(own, dict):
+    metadata = as_mapping(document.fields.get("metadata"))
+    if not isinstance(metadata.get("hermes") or {}, dict):
         return "metadata"
-    sent = _SENT_AS_JSON if isinstance(metadata, dict) else _SENT_AS_JSON - {"metadata"}
+    sent = _SENT_AS_JSON | {"metadata"} if metadata else _SENT_AS_JSON
     return "" if sent.isdisjoint(document.dated) else "date"
 
 
@@ -113,8 +114,8 @@ def _unlisted(document: Frontmatter) -> str:
 
 
 def _conditions(fields: dict[Any, Any], has_new_rules: bool) -> tuple[Condition, ...]:
-    own = as_mapping(as_mapping(fields.get("metadata")).get("hermes"))
-    found = [(key, tuple(as_texts(own.get(key)))) for key in _TOOL_KEYS]
+    own = _hermes_fields(fields)
+    found = [(key, tuple(as_texts(own[key]))) for key in _TOOL_KEYS if key in own]
     if has_new_rules:
         found.append(("session_platforms", _words(own.get("session_platforms"))))
         found.append(("requires_apps", _words(fields.get("requires_apps"))))
@@ -122,6 +123,10 @@ def _conditions(fields: dict[Any, Any], has_new_rules: bool) -> tuple[Condition,
     if _ENVIRONMENTS.issuperset(places):  # one that Hermes does not know lifts the condition
         found.append(("environments", places))
     return tuple(condition for condition in found if condition[1])
+
+
+def _hermes_fields(fields: dict[Any, Any]) -> dict[Any, Any]:
+    return as_mapping(as_mapping(fields.get("metadata")).get("hermes"))
 
 
 def _words(value: object) -> tuple[str, ...]:
@@ -163,13 +168,13 @@ class SkillFile:
 @dataclass(frozen=True, eq=False)
 class Tree:
     root: SkillRoot
-    files: tuple[SkillFile, ...] = ()
-    notes: tuple[str, ...] = ()
-    problems: tuple[Unreadable, ...] = ()  # files and folders that exist and cannot be read
-    absent: Unreadable | None = None  # the root itself is missing or closed
-    markdown: tuple[str, ...] = ()  # other .md files, each of which Hermes takes for a skill
-    repeated: tuple[str, ...] = ()  # links to a folder that is searched under another path
-    unsampled: int = 0  # files that a sample passed over
+    files: list[SkillFile]
+    notes: list[str]
+    problems: list[Unreadable]  # files and folders that exist and cannot be read
+    absent: Unreadable | None  # the root itself is missing or closed
+    markdown: list[str]  # other .md files, each of which Hermes takes for a skill
+    repeated: list[str]  # links to a folder that is searched under another path
+    unsampled: int  # files that a sample passed over
 
 
 def read_tree(context: Context, root: SkillRoot, has_new_rules: bool) -> Tree:
@@ -196,8 +201,7 @@ def read_body(files: Files, skill: SkillFile) -> str:
 
 def hermes_list(fields: dict[Any, Any], key: str) -> list[str]:
     """A list under `metadata.hermes`, else at the top. It may be one text with commas."""
-    nested = as_mapping(as_mapping(fields.get("metadata")).get("hermes"))
-    value = nested.get(key) or fields.get(key)
+    value = _hermes_fields(fields).get(key) or fields.get(key)
     if isinstance(value, str):
         value = [item.strip(" \"'") for item in mask(value).strip().strip("[]").split(",")]
     return list(dict.fromkeys(as_texts(value)))
@@ -215,26 +219,28 @@ def _scan(
     problems = [Unreadable.because(Path(folder), error) for folder, error in walk.closed]
     absent = problems[0] if problems and problems[0].path == root.path else None
     known = {skill.card.file: skill for skill in before.files} if before else {}
-    found, skipped = {}, list(walk.skipped)
-    for path in (chosen := choose(walk.files)):
+    found, chosen = [], choose(walk.files)
+    real_root, start = os.path.realpath(root.path), len(str(root.path))
+    for path in chosen:
         stamp, skill = watch(path), known.get(path)
         try:
             if skill is None or stamp is None or skill.stamp != stamp:
-                skill = _summarise(files, root, path, stamp, has_new_rules)
+                # The walk cannot tell a Windows junction from a folder.
+                is_linked = path in walk.linked or sys.platform == "win32"
+                real = os.path.realpath(path) if is_linked else real_root + path[start:]
+                skill = _summarise(files, root, path, real, stamp, has_new_rules)
+            found.append(skill)
         except Unreadable as error:
             problems.append(error.again())
-            skipped += [(path, "it is a link that leads nowhere")] if error.missing else []
-        else:
-            found[path] = skill
     problems = [problem for problem in problems if not problem.missing]
-    skipped += [(str(problem.path), problem.cause) for problem in problems]
-    notes = tuple(f"{path} is skipped: {cause}." for path, cause in skipped)
-    others = _other_markdown(walk, watch), tuple(walk.repeated), len(walk.files) - len(chosen)
-    return Tree(root, tuple(found.values()), notes, tuple(problems), absent, *others)
+    skipped = walk.skipped + [(str(problem.path), problem.cause) for problem in problems]
+    notes = [f"{path} is skipped: {cause}." for path, cause in skipped]
+    markdown, unsampled = _other_markdown(walk, watch), len(walk.files) - len(chosen)
+    return Tree(root, found, notes, problems, absent, markdown, walk.repeated, unsampled)
 
 
 def _summarise(
-    files: Files, root: SkillRoot, file: str, stamp: int | None, has_new_rules: bool
+    files: Files, root: SkillRoot, file: str, real: str, stamp: int | None, has_new_rules: bool
 ) -> SkillFile:
     data = files.read_bytes(path := Path(file), MAX_SKILL_BYTES)
     text = decode(data)
@@ -247,7 +253,6 @@ def _summarise(
         title, description = mask(title, MAX_TITLE), mask(description, MAX_DESCRIPTION)
     name = mask(card.name, MAX_TITLE)  # it is the skill's id
     place = card.box, card.category, card.origin, card.source, file
-    real = os.path.realpath(file)
     return SkillFile(
         KeptCard(card.name if name == card.name else name, title, description, *place),
         file if real == file else real,  # one string for both, where they agree
@@ -258,9 +263,9 @@ def _summarise(
     )
 
 
-def _other_markdown(walk: Walk, watch: Watch) -> tuple[str, ...]:
+def _other_markdown(walk: Walk, watch: Watch) -> list[str]:
     """Hermes looks for NAME.md in the folders that its list leaves out too, but past no link."""
-    found, folders = list(walk.markdown), [path for path in walk.pruned if path[-4:] != ".git"]
+    found, folders = walk.markdown, [path for path in walk.pruned if not path.endswith(".git")]
     for folder in islice(folders, _MAX_PRUNED_FOLDERS):
         watch(folder)
         with suppress(Unreadable):
@@ -268,8 +273,8 @@ def _other_markdown(walk: Walk, watch: Watch) -> tuple[str, ...]:
             left_out = {SKILL_FILE, *SUPPORT} if SKILL_FILE in own else set()
             kept = [entry for name, entry in own.items() if name not in left_out]
             found += [entry.path for entry in kept if entry.name.endswith(".md")]
-            folders += [entry.path for entry in kept if entry.is_dir(follow_symlinks=False)]
-    return tuple(found)
+            folders += [entry.path for entry in kept if is_plain_folder(entry)]
+    return found
 
 
 class Use(NamedTuple):
@@ -282,18 +287,17 @@ class Use(NamedTuple):
 
 
 class HubEntry(NamedTuple):
-    identifier: str
-    trust: str
-    verdict: str
-    installed_at: float | None
+    identifier: str | None = None
+    trust: str | None = None
+    verdict: str | None = None
+    installed_at: float | None = None
 
 
-@dataclass(frozen=True)
-class Sidecars:
+class Sidecars(NamedTuple):
     usage: Mapping[str, Use] | None  # None when there is no readable record
     bundled: Mapping[str, str]  # name to digest, which old releases leave blank
     hub: Mapping[str, HubEntry]
-    problems: tuple[Unreadable, ...]
+    problems: list[Unreadable]
 
 
 def read_sidecars(context: Context, folder: Path) -> Sidecars:
@@ -309,7 +313,7 @@ def read_sidecars(context: Context, folder: Path) -> Sidecars:
 
     usage = optional(USAGE_FILE, _usage)
     bundled, hub = optional(".bundled_manifest", _bundled), optional(".hub/lock.json", _hub)
-    return Sidecars(usage, bundled or {}, hub or {}, tuple(problems))
+    return Sidecars(usage, bundled or {}, hub or {}, problems)
 
 
 class Edit(NamedTuple):
@@ -330,46 +334,43 @@ def parse_ledger(files: Files, path: Path) -> dict[str, list[Edit]]:
             evidence = as_mapping(row.get("evidence"))
             texts = row.get("action"), evidence.get("file_path"), evidence.get("session_id")
             action, file, session = map(as_text, texts)
-            edit = Edit(
-                iso_time(row.get("ts"), UTC), action, file, session, as_text(row.get("actor"))
-            )
+            at, actor = iso_time(row.get("ts"), UTC), as_text(row.get("actor"))
+            edit = Edit(at, action, file, session, actor)
             if action != "pre-rollback":
                 found.setdefault(as_text(row.get("skill")), []).append(edit)
     return found
 
 
-def folder_digest(files: Files, folder: Path) -> str | None:
-    """The digest that .bundled_manifest records. None when a file may not or cannot be read."""
-    listing = list_files(folder, pruned=())
-    sizes = sum(file.size or 0 for file in listing.files)
-    if listing.cut or listing.problems or sizes > MAX_HASHED_BYTES:
-        return None
-    digest = hashlib.md5(usedforsecurity=False)
+def was_edited(files: Files, folder: Path, shipped: str) -> bool:
+    """Whether it is known to differ from the digest that .bundled_manifest records."""
+    # Running a skill's script leaves caches, which are no edit.
+    listing = list_files(folder, pruned=_CACHES)
+    if listing.cut or listing.problems:
+        return False
+    digest, room = hashlib.md5(usedforsecurity=False), MAX_HASHED_BYTES
     try:
         for file in listing.files:
             if file.size is not None:
                 digest.update(file.relative.encode(errors="replace"))
-                digest.update(files.read_bytes(folder / file.relative, MAX_HASHED_BYTES))
+                digest.update(files.read_bytes(folder / file.relative, room))
+                room -= file.size
     except Unreadable:
+        return False
+    return digest.hexdigest() != shipped
+
+
+def _object(files: Files, path: Path) -> dict[str, Any] | None:
+    """None for an empty file, which was cut short and so proves nothing."""
+    if not files.read_text(path).strip():
         return None
-    return digest.hexdigest()
-
-
-def composed(name: str) -> str:
-    return unicodedata.normalize("NFC", name)
-
-
-def _object(files: Files, path: Path) -> dict[str, Any]:
-    found = files.read_json(path) if files.read_text(path).strip() else {}
-    if not isinstance(found, dict):
+    if not isinstance(found := files.read_json(path), dict):
         raise Unreadable(path, "it is not a JSON object")
     return found
 
 
 def _usage(files: Files, path: Path) -> dict[str, Use] | None:
-    if not files.read_text(path).strip():  # cut short, which is not proof that nothing was used
-        return None
-    return {composed(name): _use(entry) for name, entry in _object(files, path).items()}
+    found = _object(files, path)
+    return found and {composed(name): _use(entry) for name, entry in found.items()}
 
 
 def _use(entry: object) -> Use:
@@ -396,7 +397,7 @@ def _bundled(files: Files, path: Path) -> dict[str, str]:
 
 
 def _hub(files: Files, path: Path) -> dict[str, HubEntry]:
-    installed = as_mapping(_object(files, path).get("installed"))
+    installed = as_mapping((_object(files, path) or {}).get("installed"))
     return {composed(name): _hub_entry(as_mapping(entry)) for name, entry in installed.items()}
 
 

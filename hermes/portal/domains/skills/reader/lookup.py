@@ -4,8 +4,8 @@ import os
 import re
 import sys
 import zlib
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,6 +18,7 @@ from hermes.core.skill_trees import (
     SKILL_FILE,
     SUPPORT,
     SkillRoot,
+    composed,
     folded,
     read_frontmatter,
     root_label,
@@ -31,7 +32,6 @@ from hermes.portal.domains.skills.reader.files import (
     Traits,
     Tree,
     Use,
-    composed,
     read_sidecars,
     read_tree,
     traits_of,
@@ -41,7 +41,7 @@ from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.config import read_config
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable, common_failure
-from hermes.portal.sources.files import Files, decode, entries, signature
+from hermes.portal.sources.files import Files, decode, signature
 from hermes.portal.sources.home import Profile, exists, user_home
 from hermes.portal.sources.release import Release, release_of
 from hermes.portal.taxonomy import OTHER, group_of
@@ -54,6 +54,7 @@ _NAMESPACE = re.compile(r"[a-zA-Z0-9_-]+")
 ORIGINS = ("bundled", "hub", "agent", "local", "external", "project")
 STATES = ("active", "conditional", "unknown", "refused", "disabled", "hidden")
 _PROJECT = "project "
+_UNRECORDED = Use(times=None)  # in a profile that keeps no readable record of use
 # The wording that the scheduler takes for prompt injection, once it has removed what is invisible.
 _INVISIBLE = re.compile("[\u200b-\u200d\u202a-\u202e\u2060\u2062-\u2064\u2066-\u2069\ufeff]")
 _STOPS_A_JOB = re.compile(
@@ -89,22 +90,23 @@ class Names:
         self._levels[trees[0].root.path] = 0
         self._skills = {file.real: file for tree in trees[::-1] for file in tree.files}
         # By name: where each file really lies, and its path.
-        self._paths: dict[str, tuple[tuple[str, str], ...]] = {}
+        self._paths: dict[str, dict[str, str]] = {}
         self._markdown: dict[str, list[str]] = {}
         for tree in trees:
             for skill in tree.files:
-                for name in (skill.traits.name, skill.card.folder_name):
-                    self._add(name, skill.card.file, skill.real)
+                for name in filter(None, (skill.traits.name, skill.card.folder_name)):
+                    self._paths.setdefault(name, {}).setdefault(skill.real, skill.card.file)
             linked = (Path(folder, SKILL_FILE) for folder in tree.repeated)
             unread = (problem.path for problem in tree.problems if problem.path.name == SKILL_FILE)
             for path in (*filter(exists, linked), *unread):
-                self._add(path.parent.name, str(path), os.path.realpath(path))
+                own = self._paths.setdefault(path.parent.name, {})
+                own.setdefault(os.path.realpath(path), str(path))
             for file in tree.markdown:
                 self._markdown.setdefault(file.rpartition(os.sep)[2][:-3], []).append(file)
 
     def look_up(self, name: str) -> Lookup:
         if _PLAIN_NAME.fullmatch(name) and name in self._paths and name not in self._markdown:
-            return self._chosen(name, dict(self._paths[name]))
+            return self._chosen(name, self._paths[name])
         namespace, colon, rest = name.partition(":")
         ways = [name, f"{namespace}/{rest}"] if rest else [name]
         if any(map(_leaves_the_root, ways)):
@@ -118,10 +120,6 @@ class Names:
             found.setdefault(os.path.realpath(path), str(path))
         return self._chosen(name, found)
 
-    def _add(self, name: str, path: str, real: str) -> None:
-        if name and real not in dict(known := self._paths.get(name, ())):
-            self._paths[name] = (*known, (real, path))
-
     def _by_path(self, ways: Sequence[str]) -> Iterator[Path]:
         for tree in self._trees:
             for folder in (tree.root.path / way for way in ways if "\0" not in way):
@@ -131,16 +129,16 @@ class Names:
         yield from (path for path in named if path.as_posix().endswith(f"/{ways[0]}.md"))
 
     def _chosen(self, name: str, found: dict[str, str]) -> Lookup:
-        best = (
-            found if len(found) == 1 and found.keys() <= self._skills.keys() else self._best(found)
-        )
+        is_plain = len(found) == 1 and found.keys() <= self._skills.keys()
+        best = found if is_plain else self._best(found)
         found = best if self._release.has_new_rules else found
-        skill = next((self._skills[real] for real in found if real in self._skills), None)
+        skill, paths = next(filter(None, map(self._skills.get, found)), None), tuple(found.values())
         if len(found) > 1:
-            certain = len(best) > 1 or self._release.is_checked
-            return Lookup(name, "ambiguous", skill, (*found.values(),), certain)
+            return Lookup(
+                name, "ambiguous", skill, paths, len(best) > 1 or self._release.is_checked
+            )
         if found:
-            return Lookup(name, "", skill, (*found.values(),))
+            return Lookup(name, "", skill, paths)
         # A file that cannot be read here may declare the name.
         if any(tree.problems for tree in self._trees):
             return Lookup(name, certain=False)
@@ -180,27 +178,25 @@ def _is_support(path: Path) -> bool:
 class ProfileSkills:
     profile: Profile
     trees: tuple[Tree, ...]  # the profile's own comes first
-    sidecars: Sidecars = field(repr=False)
+    sidecars: Sidecars
     disabled: frozenset[str]
     disabled_on: Mapping[str, frozenset[str]]  # by surface, such as telegram
-    config_problem: str
+    config_problem: Unreadable | None
     disabled_text: str  # skills.disabled when it is one text and no list
     release: Release
     create_dir: Path | None
 
     @cached_property
-    def copies(self) -> Mapping[str, tuple[SkillFile, ...]]:
+    def copies(self) -> Mapping[str, list[SkillFile]]:
         """Each name's distinct files. The first is the one that Hermes lists."""
-        found: dict[str, tuple[SkillFile, ...]] = {}
+        found: dict[str, list[SkillFile]] = {}
         for skill in (file for tree in self.trees for file in tree.files):
-            earlier = found.get(skill.card.name, ())
-            if all(file.real != skill.real for file in earlier):
-                found[skill.card.name] = tuple(sorted((*earlier, skill), key=self._precedence))
+            own = found.setdefault(skill.card.name, [])
+            if all(file.real != skill.real for file in own):
+                own.append(skill)
+            if len(own) > 1:
+                own.sort(key=self._precedence)
         return found
-
-    @property
-    def roots(self) -> list[SkillRoot]:
-        return [tree.root for tree in self.trees]
 
     @cached_property
     def names(self) -> Names:
@@ -208,10 +204,10 @@ class ProfileSkills:
         return Names(trees, self.release, self.create_dir)
 
     @property
-    def problems(self) -> tuple[Unreadable, ...]:
+    def problems(self) -> list[Unreadable]:
         """The files and folders that exist and cannot be read."""
-        in_trees = tuple(problem for tree in self.trees for problem in tree.problems)
-        return in_trees + (() if self.trees[0].absent else self.sidecars.problems)
+        in_trees = [problem for tree in self.trees for problem in tree.problems]
+        return in_trees + ([] if self.trees[0].absent else self.sidecars.problems)
 
     def open(self, name: str) -> Lookup:
         """What comes of it when the agent asks for a skill by this name."""
@@ -249,22 +245,16 @@ class ProfileSkills:
         """Why Hermes leaves it out of its list, though it is not disabled."""
         if not self.runs_here(skill.traits):
             return "system"
-        return skill.traits.unlisted or ("root" if _is_in_pruned(skill.card.file) else "")
+        folders = skill.card.file.split(os.sep)  # noqa: PTH206
+        return skill.traits.unlisted or ("" if PRUNED.isdisjoint(folders) else "root")
 
     def conditions(self, skill: SkillFile) -> Sequence[Condition]:
         systems = skill.traits.systems if self.profile.is_copy else ()
         limited = systems and not all(map(skill.traits.runs_on, ("linux", "darwin")))
         return (*skill.traits.conditions, *([("platforms", systems)] if limited else ()))
 
-    def shadowed(self, name: str) -> list[SkillFile]:
-        """The copies that lose. A project's copy is meant to override, so it is not among them."""
-        return [file for file in self.copies[name][1:] if not is_project(file)]
-
     def is_disabled(self, skill: SkillFile) -> bool:
-        return bool(self.disabled) and not self.disabled.isdisjoint(_names(skill))
-
-    def surfaces_without(self, skill: SkillFile) -> list[str]:
-        return [name for name, off in self.disabled_on.items() if not off.isdisjoint(_names(skill))]
+        return not self.disabled.isdisjoint(_names(skill))
 
     def state(self, skill: SkillFile) -> str:
         return self._states[skill]
@@ -293,21 +283,6 @@ class ProfileSkills:
         if found.refusal:
             return "refused"
         return "conditional" if self.conditions(skill) else "active"
-
-    def use(self, name: str) -> Use | None:
-        """None when the profile keeps no readable record of use."""
-        usage = self.sidecars.usage
-        return None if usage is None else usage.get(name, Use())
-
-    def origin(self, skill: SkillFile) -> str:
-        name, own = skill.card.name, skill.card.source == self.trees[0].root.label
-        if own and name in self.sidecars.hub:
-            return "hub"
-        if own and name in self.sidecars.bundled:
-            return "bundled"
-        if (use := self.use(name)) and use.by_agent:
-            return "agent"
-        return "local" if own else "project" if is_project(skill) else "external"
 
     def _precedence(self, skill: SkillFile) -> tuple[bool, bool]:
         # Hermes sees a project's copy only while it works there. Until 0.22 it skips a hidden one.
@@ -342,7 +317,7 @@ def read_skills(
         read_sidecars(context, profile.path / "skills"),
         _name_set(disabled),
         {str(surface): _name_set(names) for surface, names in surfaces.items()},
-        str(config.problem or ""),
+        config.problem,
         disabled if isinstance(disabled, str) else "",
         release,
         next(iter(folders("create_dir")), None),
@@ -351,10 +326,6 @@ def read_skills(
 
 def is_project(skill: SkillFile) -> bool:
     return skill.card.source.startswith(_PROJECT)
-
-
-def _is_in_pruned(file: str) -> bool:
-    return not PRUNED.isdisjoint(file.split(os.sep))  # noqa: PTH206
 
 
 def _names(skill: SkillFile) -> tuple[str, str]:
@@ -392,67 +363,51 @@ def job_skills(context: Context, profile: Profile, names: Iterable[str]) -> list
     """One for each name; for a bundle, one for each of its skills."""
     if not (wanted := [name.strip() for name in names if name.strip()]):
         return []
-    view, (bundles, broken) = skills_of(context, profile), read_bundles(context, profile)
+    view, (bundles, broken) = skills_of(context, profile), _bundles(context, profile)
     if broken:
         return [Lookup(name, "bundle_encoding", paths=broken) for name in wanted]
     found = []
     for name in wanted:
         members = bundles.get(name.lstrip("/").replace("_", "-"))
         for member in members or [name]:
-            own = _job_skill(context, view, member)._replace(
-                name=member, bundle=name if members else ""
+            own = _job_skill(context, view, member)
+            is_off = members and member in view.disabled
+            refusal = own.refusal or ("disabled" if is_off else "")
+            bundle = name if members else ""
+            found.append(
+                own._replace(name=member, refusal=refusal if own.certain else "", bundle=bundle)
             )
-            listed_off = members and member in view.disabled and not own.refusal
-            own = own._replace(refusal="disabled") if listed_off else own
-            found.append(own if own.certain else own._replace(refusal=""))
     return found
 
 
-def read_bundles(
-    context: Context, profile: Profile
-) -> tuple[dict[str, list[str]], tuple[str, ...]]:
+def _bundles(context: Context, profile: Profile) -> tuple[dict[str, list[str]], tuple[str, ...]]:
     """Each bundle's skills by its short name, and the files whose encoding stops them all."""
-    bundles, broken = dict[str, list[str]](), []
-    for path in _bundle_files(profile.path / "skill-bundles"):
-        with suppress(Unreadable):
-            slug, members, is_utf8 = context.cached(path, _parse_bundle)
-            if not is_utf8:
+    folder, bundles, broken = profile.path / "skill-bundles", dict[str, list[str]](), []
+    with suppress(OSError):
+        for path in sorted(folder.glob("*.yaml")) + sorted(folder.glob("*.yml")):
+            try:
+                slug, members = context.cached(path, _parse_bundle)
+            except UnicodeDecodeError:
                 broken.append(str(path))
-            elif slug and members:
-                bundles.setdefault(slug, members)
+            except (Unreadable, ValueError):
+                continue
+            else:
+                bundles[slug] = bundles.get(slug) or members
     return bundles, tuple(broken)
 
 
-def _bundle_files(folder: Path) -> Iterator[Path]:
-    with suppress(Unreadable):
-        paths = [Path(entry.path) for entry in entries(folder)]
-        yield from (path for suffix in (".yaml", ".yml") for path in paths if path.suffix == suffix)
-
-
-def _parse_bundle(files: Files, path: Path) -> tuple[str, list[str], bool]:
-    data = files.read_bytes(path, MAX_SKILL_BYTES)
-    try:
-        data.decode()
-        fields = as_mapping(yaml_subset.load(decode(data)))
-    except UnicodeDecodeError:
-        return "", [], False
-    except ValueError:
-        fields = {}
+def _parse_bundle(files: Files, path: Path) -> tuple[str, list[str]]:
+    fields = as_mapping(yaml_subset.load(files.read_bytes(path, MAX_SKILL_BYTES).decode()))
     name = (as_text(fields.get("name")) or path.stem).strip().lower()
     slug = re.sub("[-_ ]+", "-", re.sub("[^a-z0-9_ -]", "", name)).strip("-")
     members = fields.get("skills")
-    return slug, list(dict.fromkeys(as_texts(members))) if type(members) is list else [], True
+    return slug, list(dict.fromkeys(as_texts(members))) if slug and type(members) is list else []
 
 
 def _job_skill(context: Context, view: ProfileSkills, name: str) -> Lookup:
     found = view.open(_below_a_root(context, view, name))
-    if (
-        found.refusal == "missing"
-        and ":" in name
-        and _may_be_a_plugins(context, view.profile, name)
-    ):
-        return Lookup(name, certain=False)
-    if found.refusal == "outside" and _is_mounted_elsewhere(view, name):
+    is_a_plugins = found.refusal == "missing" and _may_be_a_plugins(context, view.profile, name)
+    if is_a_plugins or (found.refusal == "outside" and _is_mounted_elsewhere(view, name)):
         return Lookup(name, certain=False)
     if found.refusal or not found.paths:
         return found
@@ -470,7 +425,9 @@ def _job_skill(context: Context, view: ProfileSkills, name: str) -> Lookup:
 
 def _may_be_a_plugins(context: Context, profile: Profile, name: str) -> bool:
     """Only a plugin's code knows its skills, so only the log can tell that one is not there."""
-    namespace, _, bare = name.partition(":")
+    namespace, colon, bare = name.partition(":")
+    if not colon:
+        return False
     errors = (f"Skill '{name}' not found", f"Skill '{bare}' not found in plugin '{namespace}'")
     changed = signature(profile.path / "plugins" / namespace)
     since = max(changed.modified if changed else 0, context.time_of(profile) - _LOGGED_SECONDS)
@@ -502,15 +459,26 @@ def _stops_a_job(files: Files, path: Path) -> bool:
     return bool(_STOPS_A_JOB.search(_INVISIBLE.sub("", files.read_text(path, MAX_SKILL_BYTES))))
 
 
+@dataclass(frozen=True, slots=True, eq=False)
 class Copy:
     """One file, as one profile sees it."""
 
-    def __init__(self, view: ProfileSkills, file: SkillFile) -> None:
-        self.view, self.file = view, file
+    view: ProfileSkills
+    file: SkillFile
+
+    @property
+    def profile(self) -> str:
+        return self.view.profile.name
 
     @property
     def place(self) -> str:
-        return f"{folded(self.file.card.category)}/"
+        """A short way to tell it from another copy."""
+        card = self.file.card
+        return card.category if self.is_own else str(card.path.parent)
+
+    @property
+    def is_own(self) -> bool:
+        return self.file.card.source == self.view.trees[0].root.label
 
     @property
     def box(self) -> str:
@@ -522,11 +490,38 @@ class Copy:
 
     @property
     def origin(self) -> str:
-        return self.view.origin(self.file)
+        name, sidecars = self.file.card.name, self.view.sidecars
+        if self.is_own and name in sidecars.hub:
+            return "hub"
+        if self.is_own and name in sidecars.bundled:
+            return "bundled"
+        if self.use.by_agent:
+            return "agent"
+        return "local" if self.is_own else "project" if is_project(self.file) else "external"
+
+    @property
+    def use(self) -> Use:
+        usage = self.view.sidecars.usage
+        return _UNRECORDED if usage is None else usage.get(self.file.card.name, Use())
+
+    @property
+    def listed(self) -> "Copy":
+        """The one of its name that Hermes lists."""
+        return Copy(self.view, self.view.copies[self.file.card.name][0])
 
     @property
     def is_listed(self) -> bool:
         return self.file.real == self.view.copies[self.file.card.name][0].real
+
+    @property
+    def is_shadowed(self) -> bool:
+        """A project's copy is meant to override, so it does not count."""
+        return not self.is_listed and not is_project(self.file)
+
+    @property
+    def surfaces_without(self) -> list[str]:
+        names, by_surface = _names(self.file), self.view.disabled_on.items()
+        return [surface for surface, off in by_surface if not off.isdisjoint(names)]
 
     @property
     def id(self) -> str:
@@ -541,7 +536,7 @@ class Copy:
 
     @property
     def href(self) -> str:
-        return url("skills", self.id, profile=self.view.profile.name)
+        return url("skills", self.id, profile=self.profile)
 
     @property
     def words(self) -> str:
@@ -564,24 +559,16 @@ class Skill:
         return self.found[0].file
 
     @property
-    def holders(self) -> list[ProfileSkills]:
-        return list({copy.view.profile.name: copy.view for copy in self.every}.values())
-
-    @property
-    def copies(self) -> int:
-        return len({copy.file.real for copy in self.every})
+    def profiles(self) -> list[str]:
+        return [copy.profile for copy in self.every if copy.is_listed]
 
     @property
     def judged(self) -> Copy:
         """A copy that Hermes refuses, else the one that does best."""
         return min(self.found, key=lambda copy: (copy.state != "refused", STATES.index(copy.state)))
 
-    @property
-    def is_shadowed(self) -> bool:
-        return len(self.every) > 1 and any(view.shadowed(self.name) for view in self.holders)
-
-    def among(self, wanted: Callable[[Copy], bool]) -> "Skill | None":
-        if (found := tuple(filter(wanted, self.found))) == self.found:
+    def among(self, kept: Container[Copy]) -> "Skill | None":
+        if (found := tuple(copy for copy in self.found if copy in kept)) == self.found:
             return self
         return replace(self, found=found) if found else None
 
@@ -590,18 +577,6 @@ class Box(NamedTuple):
     name: str
     size: int
     unused: int | None
-
-
-class Clash(NamedTuple):
-    """A file that loses to another of its name in one profile."""
-
-    view: ProfileSkills
-    winner: SkillFile
-    loser: SkillFile
-
-    @property
-    def differs(self) -> bool:
-        return self.winner.digest != self.loser.digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -613,24 +588,27 @@ class Inventory:
     def by_name(self) -> Mapping[str, Skill]:
         return {skill.name: skill for skill in self.skills}
 
+    @property
+    def copies(self) -> list[Copy]:
+        return [copy for skill in self.skills for copy in skill.found]
+
     @cached_property
     def files(self) -> int:
-        return sum(len({copy.file.real for copy in skill.found}) for skill in self.skills)
+        return len({copy.file.real for copy in self.copies})
 
     @cached_property
     def boxes(self) -> Mapping[str, Box]:
         """By folded name, in order."""
-
-        def counted(skills: Iterable[Skill]) -> Counter[str]:
-            return Counter(box for skill in skills for box in {copy.box for copy in skill.found})
-
-        names = {c.box: c.file.card.box for skill in self.skills[::-1] for c in skill.found[::-1]}
-        sizes, unused = counted(self.skills), counted(self.unused)
-        known = counted(skill for skill in self.skills if skill.uses is not None)
-        return {
-            key: Box(names[key], sizes[key], unused[key] if key in known else None)
-            for key in sorted(names)
-        }
+        names, uses = dict[str, str](), defaultdict[str, dict[str, int | None]](dict)
+        for skill in self.skills:
+            for copy in skill.found:
+                names.setdefault(copy.box, copy.file.card.box)
+                uses[copy.box][skill.name] = skill.uses
+        boxes = {}
+        for key in sorted(names):
+            known = [times for times in uses[key].values() if times is not None]
+            boxes[key] = Box(names[key], len(uses[key]), known.count(0) if known else None)
+        return boxes
 
     @cached_property
     def unused(self) -> Sequence[Skill]:
@@ -639,23 +617,22 @@ class Inventory:
     @cached_property
     def refusals(self) -> Sequence[tuple[Copy, Lookup]]:
         """One for each name in each profile."""
-        listed = (copy for skill in self.skills for copy in skill.found if copy.is_listed)
+        listed = (copy for copy in self.copies if copy.is_listed)
         return [(copy, fault) for copy in listed if (fault := copy.view.fault(copy.file))]
 
     @cached_property
-    def clashes(self) -> Sequence[Clash]:
-        return [
-            Clash(view, view.copies[skill.name][0], loser)
-            for skill in self.skills
-            if len(skill.every) > 1
-            for view in skill.holders
-            for loser in view.shadowed(skill.name)
-        ]
+    def shadowed(self) -> Sequence[Copy]:
+        return [copy for skill in self.skills for copy in skill.every if copy.is_shadowed]
 
     @cached_property
     def trees(self) -> Mapping[str, Tree]:
         """By label. Profiles may share an external root."""
         return {tree.root.label: tree for view in self.views for tree in view.trees}
+
+    def among(self, copies: Iterable[Copy]) -> list[Skill]:
+        """The skills that have one of these copies, each narrowed to them."""
+        kept = set(copies)
+        return [found for skill in self.skills if (found := skill.among(kept))]
 
     @property
     def knows_use(self) -> bool:
@@ -697,44 +674,37 @@ class Snapshot:
 
 
 def _merge(views: Sequence[ProfileSkills]) -> Inventory:
-    holders: dict[str, tuple[ProfileSkills, ...]] = {}
+    copies = defaultdict[str, list[Copy]](list)
     for view in views:
-        alone = (view,)
-        for name in view.copies:
-            holders[name] = holders.get(name, ()) + alone
-    names = sorted(holders, key=lambda name: (name.casefold(), name))
-    return Inventory(views, [_skill(name, holders[name]) for name in names])
+        for name, files in view.copies.items():
+            copies[name] += [Copy(view, file) for file in files]
+    names = sorted(copies, key=lambda name: (name.casefold(), name))
+    return Inventory(views, [_skill(name, tuple(copies[name])) for name in names])
 
 
-def _skill(name: str, holders: tuple[ProfileSkills, ...]) -> Skill:
-    copies = tuple(Copy(view, file) for view in holders for file in view.copies[name])
-    uses = [use for view in holders if (use := view.use(name))]
+def _skill(name: str, copies: tuple[Copy, ...]) -> Skill:
+    uses = [copy.use for copy in copies if copy.is_listed]
     counts = [use.times for use in uses if use.times is not None]
-    return Skill(
-        name,
-        copies,
-        copies,
-        sum(counts) if counts else None,
-        max((use.last_used_at for use in uses if use.last_used_at), default=None),
-    )
+    last = max((use.last_used_at for use in uses if use.last_used_at), default=None)
+    return Skill(name, copies, copies, sum(counts) if counts else None, last)
 
 
 def _narrowed(whole: Inventory, query: Query) -> Sequence[Skill]:
     """A skill stays if any one of its copies meets every filter."""
-    copies = [copy for skill in whole.skills for copy in skill.every]
+    copies = whole.copies
     if boxes := tuple(f"{folded(box).strip('/')}/" for box in query.all("box")):
-        copies = [copy for copy in copies if copy.place.startswith(boxes)]
+        copies = [
+            copy for copy in copies if f"{folded(copy.file.card.category)}/".startswith(boxes)
+        ]
     if key := query.get("group"):
-        inside = {box for box in whole.boxes if _group_key(box) == key}
-        copies = [copy for copy in copies if copy.box in inside]
+        copies = [copy for copy in copies if _group_key(copy.box) == key]
     if origin := query.get("origin"):
         copies = [copy for copy in copies if copy.origin == origin]
     if state := query.get("state"):
         copies = [copy for copy in copies if copy.state == state]
     if text := query.get("q"):
         copies = matching(copies, folded(text), lambda copy: copy.words)
-    kept, names = set(copies), dict.fromkeys(copy.file.card.name for copy in copies)
-    return [skill for name in names if (skill := whole.by_name[name].among(kept.__contains__))]
+    return whole.among(copies)
 
 
 def _group_key(box: str) -> str:
