@@ -40,7 +40,10 @@ MANIFESTS = (
     *("name: demo\nkind: odd", "name: demo\nkind: exclusive", "name: demo\nversion: 1.10"),
     *("name: demo\nname: demo", "name: demo\nrequires_hermes: '>=99'", "name:\tdemo"),
 )
-FOLDERS = ("demo", "hermes-demo", ".demo", "__demo__", "group/demo", "memory/demo", "a/b/demo")
+FOLDERS = (
+    *("demo", "hermes-demo", ".demo", "__demo__", "__demo"),
+    *("group/demo", "memory/demo", "a/b/demo"),
+)
 LISTS = (
     *("enabled: [demo]", "enabled: demo", "enabled: [hermes-demo]", "enabled: [group/demo]"),
     *("enabled: [demo]\n  disabled: [demo]", "enabled: [demo, {x: true}]", "enabled:"),

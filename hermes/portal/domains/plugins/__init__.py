@@ -102,7 +102,6 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
             size = len(snapshot.narrowed(wanted).plugins)
             return tile(wanted, "/plugins", key, label, size, hint)
 
-        on = counted("on", "On", "On in at least one profile, and failing in none", state="on")
         failing = counted("failing", "Will not load", "Wanted, but it fails", failing="yes")
         user = counted("user", "Yours", "In a profile's plugins folder", source="user")
         bundled = counted("bundled", "Bundled", "They come with Hermes", source="bundled")
@@ -125,7 +124,7 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
             ],
             metrics=[
                 counted("plugins", "Plugins", ""),
-                on,
+                counted("on", "On", "On in at least one profile, and failing in none", state="on"),
                 failing._replace(status=Status("", "bad") if failing.value else None),
                 user,
                 bundled._replace(value=bundled.value if own.sees_bundled else None, folded=True),
@@ -138,25 +137,23 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
         own = snapshot.narrowed(query)
         zone = zone_of(self.context, self.context.profile(query.get("profile")))
 
-        def part(key: str, title: str, build: Callable[[], Collection]) -> Part:
-            def checked() -> Collection:
-                if own.absence:
-                    return views.without_plugins(own.absence)
-                return build().with_gaps(views.unread(own))
-
-            return Part(key, title, checked, half=key != "plugins", narrowed=key != "manifestless")
-
         parts = [
-            part("plugins", "Plugins", partial(views.plugins, own)),
-            Part("missing", "Named but not installed", partial(views.missing, own), narrowed=False),
-            part(
+            Part("plugins", "Plugins", partial(views.plugins, own)),
+            Part(
                 "manifestless",
                 "Folders with no manifest",
                 partial(views.manifestless, own.skipped_folders),
+                half=True,
+                narrowed=False,
             ),
-            part("kinds", "Kinds", partial(views.kinds, own)),
-            part("needs", "Environment", partial(views.needs, own.plugins)),
+            Part("kinds", "Kinds", partial(views.kinds, own), half=True),
+            Part("needs", "Environment", partial(views.needs, own.plugins), half=True),
         ]
+        if own.absence:
+            absent = partial(views.without_plugins, own.absence)
+            parts = [replace(part, build=absent) for part in parts]
+        missing = partial(views.missing, own)
+        parts.insert(1, Part("missing", "Named but not installed", missing, narrowed=False))
         builders: dict[str, Callable[..., Collection]] = {
             "feedback": partial(views.feedback, zone=zone),
             "compaction": views.compaction,
@@ -164,7 +161,7 @@ class PluginsDomain(SnapshotDomain[Snapshot]):
         for key, build in builders.items():
             journals = [view.journals[key] for view in own.views]
             # Few homes have these journals, so a page shows them only where they exist.
-            if query.suffix or query.collection or any(exists(j.path) for j in journals):
+            if query.suffix or query.collection or any(exists(file.path) for file in journals):
                 parts.append(Part(key, key.title(), partial(build, journals), narrowed=False))
         return parts
 

@@ -31,8 +31,9 @@ _WITHOUT = {
 def findings(context: Context, snapshot: Snapshot) -> Iterator[Finding]:
     for view in snapshot.views:
         profile, own = view.profile.name, view.source_folders[1]
-        asked = {*view.settings.enabled, *view.settings.selected.values()}
-        asked |= {plugin.folder_name for plugin in view.plugins if view.is_named(plugin)}
+        asked = view.asked | {
+            plugin.folder_name for plugin in view.plugins if view.is_named(plugin)
+        }
         for problem in own.problems:
             # Nothing is lost with a plugin that nobody has asked for.
             if problem == own.absent or not asked.isdisjoint(problem.path.parts[-3:]):
@@ -78,7 +79,7 @@ def _failing(context: Context, view: ProfilePlugins, plugin: Plugin) -> Finding:
 
 
 def _missing(context: Context, view: ProfilePlugins, missing: Missing) -> Finding:
-    (setting, name, certain), profile = missing, view.profile
+    (_, setting, name, certain), profile = missing, view.profile
     what, effect = _WITHOUT[setting]
     rest = f", so {effect}" if certain else ". It may be in code that was not found or read"
     # A name is often left in the list when its plugin is removed.

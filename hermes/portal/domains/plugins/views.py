@@ -108,7 +108,7 @@ def _journal_collection(
     journals: Sequence[Journal], records: Sequence[Record], definition: str, **details: Any
 ) -> Collection:
     if failure := common_failure(journal.problem for journal in journals):
-        return replace(unavailable(failure), empty="Its plugin writes it at the first event.")
+        return unavailable(failure).but(empty="Its plugin writes it at the first event.")
     problems = (journal.problem for journal in journals if journal.problem)
     unread = [f"{problem}." for problem in problems if not problem.missing]
     unread += [f"{journal.path}: {note}." for journal in journals for note in journal.notes]
@@ -126,33 +126,37 @@ def status_of(verdict: Verdict) -> Status:
     return Status("will not load", "bad") if verdict.fault else STATUSES[verdict.state]
 
 
-def settings_notes(view: ProfilePlugins) -> list[str]:
-    own, path = view.settings, view.profile.path / "config.yaml"
-    notes = [f"{own.problem}, so Hermes uses its defaults."] if own.problem else []
-    return notes + [
-        f"{k} in {path} is not a list of names, so Hermes ignores it." for k in own.ignored
+def settings_notes(views: Sequence[ProfilePlugins]) -> list[str]:
+    return [
+        f"{key} of the profile {view.profile.name} is not a list of names, so Hermes ignores it."
+        for view in views
+        for key in view.settings.ignored
     ]
+
+
+def unread_settings(views: Sequence[ProfilePlugins]) -> list[str]:
+    problems = filter(None, (view.settings.problem for view in views))
+    return [f"{problem}, so the states are those of the defaults." for problem in problems]
 
 
 def without_plugins(problem: Unreadable) -> Collection:
     absent = unavailable(problem)
-    return replace(
-        absent, empty=NO_PLUGINS if problem.missing else "", notes=[*absent.notes, NO_CODE]
-    )
+    return absent.but(empty=NO_PLUGINS if problem.missing else "", notes=[*absent.notes, NO_CODE])
 
 
 def snapshot_notes(own: Snapshot) -> list[str]:
-    notes = [] if own.sees_bundled else [NO_CODE]
-    return notes + [note for view in own.views for note in settings_notes(view)]
+    return ["" if own.sees_bundled else NO_CODE, *settings_notes(own.views)]
 
 
 def unread(own: Snapshot) -> list[str]:
-    return [f"{problem}." for folder in own.source_folders for problem in folder.problems]
+    found = [f"{problem}." for folder in own.source_folders for problem in folder.problems]
+    return found + unread_settings(own.views)
 
 
 def plugin_record(seen: ListedPlugin, profile: str = "") -> Record:
     plugin, verdict = seen.plugin, seen.verdict
     manifest, short_reason = plugin.manifest, "it has a fault" if verdict.fault else ""
+    everywhere = "all" if len(seen.profiles) == len(seen.views) > 1 else ""
     return Record(
         mask(plugin.id),
         plugin.name,
@@ -165,7 +169,7 @@ def plugin_record(seen: ListedPlugin, profile: str = "") -> Record:
             Field("state", "State", verdict.state, column=False, hint=STATE_RULE),
             Field("reason", "Because", verdict.reason, hint=STATE_RULE, shown=short_reason),
             Field("failing", "Will not load", bool(verdict.fault), column=False),
-            Field("profiles", "Profiles", seen.profiles, shown=_everywhere(seen)),
+            Field("profiles", "Profiles", seen.profiles, shown=everywhere),
             Field("kind", "Kind", manifest.kind, href=url("plugins", kind=manifest.kind)),
             Field("kind_source", "Kind is", manifest.kind_source, column=False),
             Field("source", "Source", plugin.source),
@@ -181,10 +185,6 @@ def plugin_href(plugin: Plugin, profile: str = "") -> str:
     return url("plugins", mask(plugin.id), profile=profile)
 
 
-def _everywhere(seen: ListedPlugin) -> str:
-    return "all" if len(seen.profiles) == len(seen.views) > 1 else ""
-
-
 def plugins(own: Snapshot) -> Collection:
     return Collection.of(
         paged(own.plugins, lambda seen: plugin_record(seen, own.query.get("profile"))),
@@ -197,14 +197,14 @@ def plugins(own: Snapshot) -> Collection:
 
 def kinds(own: Snapshot) -> Collection:
     sizes = Counter(seen.plugin.manifest.kind for seen in own.plugins)
-    states = Counter((seen.plugin.manifest.kind, seen.verdict.state) for seen in own.plugins)
+    on = Counter(seen.plugin.manifest.kind for seen in own.plugins if seen.verdict.state == "on")
 
     def record(kind: str) -> Record:
         inside = own.query.where(kind=kind)
-        href, on = inside.url("/plugins"), inside.where(state="on").url("/plugins")
+        href, on_href = inside.url("/plugins"), inside.where(state="on").url("/plugins")
         fields = [
             Field("plugins", "Plugins", sizes[kind], "count", href),
-            Field("on", "On", states[kind, "on"], "count", on if states[kind, "on"] else ""),
+            Field("on", "On", on[kind], "count", on_href if on[kind] else ""),
         ]
         return Record(kind, kind, href=href, fields=fields)
 
@@ -258,11 +258,9 @@ def manifestless(skipped_folders: Sequence[SkippedFolder]) -> Collection:
             ],
         )
 
+    ordered = sorted(skipped_folders, key=lambda skipped: (not skipped.broken, not skipped.owner))
     return Collection.of(
-        paged(
-            sorted(skipped_folders, key=lambda skipped: (not skipped.broken, not skipped.owner)),
-            record,
-        ),
+        paged(ordered, record),
         "folders among the plugins with no manifest that can be read",
         heading="Folder",
         empty="Every folder has a manifest.",
@@ -270,8 +268,8 @@ def manifestless(skipped_folders: Sequence[SkippedFolder]) -> Collection:
 
 
 def missing(own: Snapshot) -> Collection:
-    def record(pair: tuple[ProfilePlugins, Missing]) -> Record:
-        profile, (setting, name, certain) = pair[0].profile.name, pair[1]
+    def record(absent: Missing) -> Record:
+        profile, setting, name, certain = absent
         return Record(
             mask(f"{profile} {name}" if setting == "plugins.enabled" else f"{profile} {setting}"),
             name,
@@ -280,7 +278,7 @@ def missing(own: Snapshot) -> Collection:
         )
 
     return Collection.of(
-        paged([(view, absent) for view in own.views for absent in view.missing], record),
+        paged([absent for view in own.views for absent in view.missing], record),
         "names in plugins.enabled, or of a provider or context engine, that match no plugin",
         empty="Every name in the settings matches a plugin.",
     )
@@ -291,24 +289,26 @@ def plugin_page(context: Context, snapshot: Snapshot, seen: ListedPlugin) -> Det
     manifest, row = plugin.manifest, plugin_record(seen)
     listed = {field.key: field for field in row.fields}
     listed["reason"] = listed["reason"]._replace(shown="")
+    listed["kind_source"] = listed["kind_source"]._replace(shown=_how_known(manifest))
+    listed["hooks"] = Field("hooks", "Hooks", manifest.hooks or None, column=False)
+    del listed["failing"]
     fields = [
-        *(listed[key] for key in ("name", "state", "reason", "profiles", "kind")),
-        listed["kind_source"]._replace(shown=_how_known(manifest)),
-        *(listed[key] for key in ("source", "version")),
+        *listed.values(),
         Field("author", "Author", manifest.author or None),
-        *(listed[key] for key in ("files", "bytes", "hooks")),
         Field("tools", "Tools", manifest.tools or None),
         Field("toolsets", "Toolsets", manifest.toolsets or None),
         Field("dependencies", "Depends on", manifest.dependencies or None),
         Field("dashboard", "Dashboard tab", plugin.dashboard or None),
         Field("path", "Manifest", str(plugin.path), copy=True),
     ]
-    # An empty list would be drawn as a dash.
-    fields = [field._replace(value=None) if field.value == [] else field for field in fields]
     beside = [
         skipped
         for skipped in snapshot.skipped_folders
         if plugin.folder and skipped.path.parent == plugin.folder.parent
+    ]
+    configs = [
+        source(f"{view.profile.name} config", view.profile.path / "config.yaml")
+        for view in seen.views
     ]
     return Detail(
         replace(row, subtitle=mask(manifest.description, _MAX_DESCRIPTION), fields=fields, body=""),
@@ -321,13 +321,7 @@ def plugin_page(context: Context, snapshot: Snapshot, seen: ListedPlugin) -> Det
             Part("same-kind", "Of the same kind", lambda: _same_kind(snapshot, plugin), half=True),
             Part("manifestless", "Folders beside it", lambda: manifestless(beside), half=True),
         ],
-        sources=[
-            source("manifest", plugin.path),
-            *(
-                source(f"{v.profile.name} config", v.profile.path / "config.yaml")
-                for v in seen.views
-            ),
-        ],
+        sources=[source("manifest", plugin.path), *configs],
     )
 
 
@@ -387,7 +381,8 @@ def _verdicts(context: Context, seen: ListedPlugin) -> Collection:
         "profiles that see this plugin",
         description="From its files, the settings and the log. Its code is read, never run.",
         heading="Profile",
-        notes=[note for view in seen.views for note in settings_notes(view)],
+        notes=settings_notes(seen.views),
+        incomplete=unread_settings(seen.views),
     )
 
 
@@ -395,6 +390,7 @@ def _options(manifest: Manifest) -> Collection:
     def record(option: Option) -> Record:
         given = option.default is not None
         default = named_value(option.name, option.default) if given and not option.secret else None
+        shown = "not shown" if given and option.secret else ""
         return Record(
             mask(option.name),
             option.name,
@@ -402,12 +398,7 @@ def _options(manifest: Manifest) -> Collection:
             badges=["secret"] if option.secret else [],
             fields=[
                 Field("type", "Type", option.type or None),
-                Field(
-                    "default",
-                    "Default",
-                    default,
-                    shown="not shown" if given and option.secret else "",
-                ),
+                Field("default", "Default", default, shown=shown),
                 Field("required", "Required", option.required),
             ],
         )
@@ -421,22 +412,21 @@ def _options(manifest: Manifest) -> Collection:
 
 
 def _surfaces(seen: ListedPlugin) -> Collection:
-    def record(pair: tuple[str, Surface]) -> Record:
-        profile, surface = pair
+    def record(surface: Surface) -> Record:
+        profile, name, toolset, on = surface
         return Record(
-            mask(f"{profile} {surface.name} {surface.toolset}"),
-            surface.name,
-            status=STATUSES["on"] if surface.on else Status("switched off", "idle"),
+            mask(f"{profile} {name} {toolset}"),
+            name,
+            status=STATUSES["on"] if on else Status("switched off", "idle"),
             fields=[
                 Field("profile", "Profile", profile, column=len(seen.views) > 1),
-                Field("toolset", "Toolset", surface.toolset),
-                Field("on", "On", surface.on, column=False),
+                Field("toolset", "Toolset", toolset),
+                Field("on", "On", on, column=False),
             ],
         )
 
-    pairs = [(v.profile.name, surface) for v in seen.views for surface in v.surfaces(seen.plugin)]
     return Collection.of(
-        paged(pairs, record),
+        paged([surface for view in seen.views for surface in view.surfaces(seen.plugin)], record),
         "places in platform_toolsets or known_plugin_toolsets that name one of its toolsets",
         heading="Platform",
         empty="No platform, such as cli or telegram, names a toolset of it.",
@@ -459,7 +449,8 @@ def _same_kind(snapshot: Snapshot, plugin: Plugin) -> Collection:
         return replace(plugin_record(seen), subtitle="", fields=())
 
     kind = plugin.manifest.kind
-    others = [s for s in snapshot.plugins if s.plugin.manifest.kind == kind and s.plugin != plugin]
+    alike = (seen for seen in snapshot.plugins if seen.plugin.manifest.kind == kind)
+    others = [seen for seen in alike if seen.plugin != plugin]
     return Collection.of(
         paged(others, record),
         f"other plugins of the kind {kind}",

@@ -98,6 +98,21 @@ class Names(VerdictCase):
         self.plugin(".demo", "name: demo")
         self.assertEqual(self.row(".demo")["state"], "on")
 
+    def test_0_22_skips_a_folder_only_with_underscores_at_both_ends(self):
+        self.written_by("0.22")
+        self.home.write("config.yaml", "plugins: {enabled: [one, two]}")
+        self.plugin("__one", "name: one")
+        self.plugin("__two__", "name: two")
+        self.assertEqual([self.row(name)["state"] for name in ("__one", "__two__")], ["on", "off"])
+
+    def test_settings_that_cannot_be_read_mark_skills_and_plugins_as_incomplete(self):
+        self.skill("tidy")
+        for page in ("/skills.json", "/plugins.json"):
+            self.home.write("config.yaml", ENABLED)
+            self.assertNotIn("Hermes-Unavailable", self.portal().request(page).headers)
+            self.home.write("config.yaml", "plugins: [")
+            self.assertIn("Hermes-Unavailable", self.portal().request(page).headers)
+
     def test_one_mapping_in_the_list_disables_all_of_it(self):
         self.plugin("demo")
         self.home.write("config.yaml", "plugins: {enabled: [demo, {a: true}]}")

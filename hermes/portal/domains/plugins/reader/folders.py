@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from glob import glob
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,6 +36,7 @@ MANIFESTS = ("plugin.yaml", "plugin.yml", "plugin.json")
 DASHBOARD_MANIFEST = "dashboard/manifest.json"
 MAX_MANIFEST_BYTES = 500_000
 _KINDS = ("standalone", "backend", "platform", "exclusive", "model-provider")
+_NO_PLUGINS = (".git", "__pycache__")
 _PORTABLE_SCHEMA = "agent-plugins"
 _NAME_LINE = re.compile(r"""^name: *["']?([\w.-]+)""", re.M)
 _VARIABLE_NAME = re.compile(r"[^=:\s]+")
@@ -46,15 +48,15 @@ _USER_PREFIXES = (
     ".local/pipx/venvs/hermes-agent",
     ".local",
 )
-_SECTION = "[hermes_agent.plugins]"
+_SITE_PACKAGES = ("Lib/*-packages", "lib/python*/*-packages")
+_ENTRY_POINT = re.compile(r"^ *([^\s#;=][^=\n]*?) *=", re.M)
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(NamedTuple):
     fault: str = ""  # why Hermes cannot load it
     doubt: str = ""  # why only a start of Hermes can show that it loads
     provides: tuple[str, ...] = ()  # the settings that can select it
-    is_model_provider: bool = False
+    kind: str = ""  # what Hermes takes it for when its manifest names no kind
     toolsets: tuple[str, ...] = ()
     may_register: bool = True
 
@@ -70,18 +72,20 @@ def read_code(files: Files, folder: Path, check: bool) -> Code:
             compile(tree, _FILE_NAME, "exec", dont_inherit=True)  # finds more errors; runs nothing
             doubt = _doubt(tree)
     except Unreadable as error:
-        fault = f"it has no {ENTRY}" if error.missing and check else ""
-        doubt = _cannot_be_read(error) if check else ""
+        if check:
+            fault, doubt = f"it has no {ENTRY}" if error.missing else "", _cannot_be_read(error)
     except (RecursionError, MemoryError):  # these limits are ours, and say nothing about Hermes
         doubt = "its code is nested too deeply to check"
     except (SyntaxError, ValueError) as error:
         fault = _syntax_fault(error)
     head = text[:_HEAD_CHARACTERS]
+    provides = tuple(setting for setting, sign in _SIGNS.items() if sign.search(head))
+    kind = "model-provider" if "register_provider" in head and "ProviderProfile" in head else ""
     return Code(
         fault,
         doubt,
-        tuple(setting for setting, sign in _SIGNS.items() if sign.search(head)),
-        "register_provider" in head and "ProviderProfile" in head,
+        provides,
+        "exclusive" if "memory.provider" in provides else kind,
         tuple(_TOOLSET.findall(text)),
         doubt != _NO_REGISTER or bool(re.search(r"\bregister\b|__getattr__", text)),
     )
@@ -127,8 +131,7 @@ class Option(NamedTuple):
     description: str
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(NamedTuple):
     name: str
     kind: str  # as Hermes treats it
     kind_source: str  # declared, inferred or default
@@ -148,18 +151,20 @@ class Manifest:
 def read_manifest(files: Files, path: Path, code: Code, ruamel: bool) -> Manifest:
     """A plugin.yaml, .yml or .json. Raises `Unreadable`."""
     fields = _manifest_fields(files, path, ruamel)
-    declared = as_text(fields.get("kind")).strip().lower()
+
+    def text(key: str) -> str:
+        return as_text(fields.get(key)).strip()
 
     def listed(*keys: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for key in keys for name in _names(fields.get(key))))
 
     needs = _needs(fields.get("optional_env"), False) | _needs(fields.get("requires_env"), True)
     return Manifest(
-        as_text(fields.get("name")).strip() or path.parent.name,
-        *_kind(declared or ("-" if "kind" in fields else ""), code),
-        declared,
-        as_text(fields.get("description")).strip(),
-        as_text(fields.get("version")),
+        text("name") or path.parent.name,
+        *_kind(text("kind").lower() if "kind" in fields else None, code),
+        text("kind").lower(),
+        text("description"),
+        text("version"),
         ", ".join(_names(fields.get("author"))),
         listed("hooks", "provides_hooks"),
         listed("provides_tools"),
@@ -167,17 +172,16 @@ def read_manifest(files: Files, path: Path, code: Code, ruamel: bool) -> Manifes
         listed("pip_dependencies", "python_dependencies", "requires_plugins"),
         tuple(sorted(needs.values(), key=lambda need: not need.required)),
         _options(fields.get("config_schema")),
-        as_text(fields.get("requires_hermes")),
+        text("requires_hermes"),
     )
 
 
-def guessed_manifest(files: Files, folder: Path, path: Path | None, code: Code) -> Manifest:
+def guessed_manifest(files: Files, path: Path, code: Code) -> Manifest:
     """For a folder whose manifest is missing or broken."""
-    try:
-        named = _NAME_LINE.search(files.read_text(path, MAX_MANIFEST_BYTES)) if path else None
-    except Unreadable:
-        named = None
-    return Manifest(named[1] if named else folder.name, *_kind("", code))
+    named = None
+    with suppress(Unreadable):
+        named = _NAME_LINE.search(files.read_text(path, MAX_MANIFEST_BYTES))
+    return Manifest(named[1] if named else path.parent.name, *_kind(None, code))
 
 
 def is_portable(files: Files, path: Path) -> bool:
@@ -201,14 +205,10 @@ def read_dashboard_manifest(files: Files, path: Path) -> Manifest:
 
 
 def _manifest_fields(files: Files, path: Path, ruamel: bool = False) -> dict[Any, Any]:
-    data = files.read_bytes(path, MAX_MANIFEST_BYTES)
     try:
-        data.decode()
-        text = decode(data)
-        if path.suffix == ".json":
-            fields = files.read_json(path, MAX_MANIFEST_BYTES)
-        else:
-            fields = yaml_subset.load(text, ruamel=ruamel)
+        text = files.read_bytes(path, MAX_MANIFEST_BYTES).decode("utf-8-sig")
+        is_json = path.suffix == ".json"
+        fields = files.read_json(path) if is_json else yaml_subset.load(text, ruamel=ruamel)
     except UnicodeDecodeError:
         raise Unreadable(path, "it is not saved as UTF-8") from None
     except ValueError as error:
@@ -219,12 +219,10 @@ def _manifest_fields(files: Files, path: Path, ruamel: bool = False) -> dict[Any
     return fields | {"version": as_written(text, "version", fields.get("version"))}
 
 
-def _kind(declared: str, code: Code) -> tuple[str, str]:
-    if declared:
-        return (declared, "declared") if declared in _KINDS else ("standalone", "default")
-    if "memory.provider" in code.provides:
-        return "exclusive", "inferred"
-    return ("model-provider", "inferred") if code.is_model_provider else ("standalone", "default")
+def _kind(declared: str | None, code: Code) -> tuple[str, str]:
+    if declared in _KINDS:
+        return declared, "declared"
+    return (code.kind, "inferred") if code.kind and declared is None else ("standalone", "default")
 
 
 def _named(value: object) -> list[tuple[str, dict[Any, Any]]]:
@@ -285,7 +283,7 @@ class Plugin:
     dashboard: str = ""  # the name of its dashboard tab
     files: int | None = None
     size: int | None = None
-    code: Code = field(default_factory=Code)
+    code: Code = Code()
     has_code: bool = True
     modified: float | None = None  # its newest file
     flaw: str = ""  # what is wrong with its manifest
@@ -293,11 +291,9 @@ class Plugin:
 
     @property
     def id(self) -> str:
-        prefix = "user" if self.owner == DEFAULT else f"user:{self.owner}"
-        prefix = prefix if self.owner else self.source
-        if self.home:
-            return f"{prefix}:{self.home}/{self.relative}"
-        return self.relative if self.source == "bundled" else f"{prefix}/{self.relative}"
+        if (place := self.home or self.owner) not in ("", DEFAULT):
+            return f"{self.source}:{place}/{self.relative}"
+        return self.relative if self.source == "bundled" else f"{self.source}/{self.relative}"
 
     @property
     def folder_name(self) -> str:
@@ -352,49 +348,46 @@ def read_plugin_folder(
     """The same object for as long as nothing in the folder changes."""
 
     def scan(watch: Watch, _before: PluginFolder | None) -> PluginFolder:
-        return _Scan(context.files, watch, PluginFolder(folder, owner, home), ruamel).run()
+        found = PluginFolder(folder, owner, home)
+        search = _Search(context.files, watch, found, ruamel)
+        try:
+            for child in search.folders(folder):
+                search.take(child, child.name)
+        except Unreadable as error:
+            found.absent = error.again()
+            found.problems += [] if error.missing else [found.absent]
+        return found
 
     return watched(context, ("plugin folder", folder, ruamel, owner, home), scan)
 
 
-@dataclass(frozen=True)
-class _Scan:
+class _Search(NamedTuple):
     files: Files
     watch: Watch
-    source_folder: PluginFolder
+    found: PluginFolder
     ruamel: bool
 
-    def run(self) -> PluginFolder:
-        try:
-            for folder in self._folders(self.source_folder.path):
-                self._take(folder, folder.name)
-        except Unreadable as error:
-            self.source_folder.absent = error.again()
-            self.source_folder.problems += [] if error.missing else [error.again()]
-        return self.source_folder
-
-    def _folders(self, parent: Path) -> list[Path]:
+    def folders(self, parent: Path) -> list[Path]:
         self.watch(parent)
-        named = (entry for entry in entries(parent) if entry.name not in (".git", "__pycache__"))
-        return [Path(entry) for entry in named if entry.is_symlink() or entry.is_dir()]
+        named = (Path(entry) for entry in entries(parent) if entry.name not in _NO_PLUGINS)
+        # A broken link is taken, so that it is reported.
+        return [path for path in named if os.path.isdir(path) or not exists(path)]  # noqa: PTH112
 
-    def _take(self, folder: Path, relative: str) -> bool:
+    def take(self, folder: Path, relative: str) -> bool:
         """Whether it is a plugin or holds one, working or not."""
-        own = self.source_folder
+        own = self.found
         self.watch(folder)
-        if os.path.isfile(folder):  # noqa: PTH113
-            return False
         try:
             if self._take_plugin(folder, relative):
                 return True
-            inner = [] if "/" in relative else self._folders(folder)
+            inner = [] if "/" in relative else self.folders(folder)
         except Unreadable as error:
             cause = error.cause if error.path == folder else _cannot_be_read(error)
             own.skipped_folders.append(SkippedFolder(folder, relative, own.owner, cause, True))
             own.problems.append(error.again())
             return True
         skipped = len(own.skipped_folders)
-        if sum(self._take(child, f"{relative}/{child.name}") for child in inner):
+        if sum(self.take(child, f"{relative}/{child.name}") for child in inner):
             return True
         del own.skipped_folders[skipped:]
         if not folder.name.startswith("."):
@@ -402,7 +395,7 @@ class _Scan:
         return False
 
     def _take_plugin(self, folder: Path, relative: str) -> bool:
-        own, is_flat = self.source_folder, "/" not in relative
+        own, is_flat = self.found, "/" not in relative
         names = {entry.name for entry in entries(folder)}
         path = next((folder / name for name in MANIFESTS if name in names), None)
         if path and path.suffix == ".json" and not is_flat and not is_portable(self.files, path):
@@ -426,7 +419,7 @@ class _Scan:
             problem = error.again()
         found = manifest or tab
         plugin = Plugin(
-            found or guessed_manifest(self.files, folder, path, code),
+            found or guessed_manifest(self.files, path or folder / MANIFESTS[0], code),
             "user" if own.owner else "bundled",
             own.owner,
             relative,
@@ -452,8 +445,7 @@ def _cannot_be_read(error: Unreadable) -> str:
     return f"{error.path.name} cannot be read: {error.cause}"
 
 
-@dataclass(frozen=True)
-class Install:
+class Install(NamedTuple):
     bundled: Path  # where the bundled plugins are, or were looked for first
     packages: tuple[Path, ...]  # the site-packages folders of Hermes's environment
 
@@ -473,15 +465,26 @@ def find_install(context: Context, root: Profile) -> Install:
 
 def read_packages(context: Context, folder: Path, home: str = "") -> PluginFolder:
     """The plugins that the packages in a site-packages folder announce."""
-    key = "plugin packages", folder, home
-    return watched(
-        context, key, lambda watch, _: _scan_packages(context.files, folder, home, watch)
-    )
+
+    def scan(watch: Watch, _before: PluginFolder | None) -> PluginFolder:
+        found = PluginFolder(folder, "", home)
+        watch(folder)
+        try:
+            for entry in entries(folder):
+                if entry.name.endswith(".dist-info"):
+                    found.plugins += _announced(context.files, Path(entry), home)
+        except Unreadable as error:
+            found.absent = error.again()
+        return found
+
+    return watched(context, ("plugin packages", folder, home), scan)
 
 
 def _find_hermes_code(env: Mapping[str, str]) -> Path | None:
-    holds_hermes = (place for place in _places(env) if exists(place / "hermes_cli"))
-    return next((place for place in holds_hermes if exists(place / "plugins")), None)
+    for place in _places(env):
+        if exists(place / "hermes_cli") and exists(place / "plugins"):
+            return place
+    return None
 
 
 def _places(env: Mapping[str, str]) -> Iterator[Path]:
@@ -501,45 +504,19 @@ def _places(env: Mapping[str, str]) -> Iterator[Path]:
 
 
 def _site_packages(prefix: Path) -> list[Path]:
-    libraries = [prefix / "Lib"]
-    with suppress(Unreadable):
-        libraries += [
-            Path(entry) for entry in entries(prefix / "lib") if entry.name.startswith("python")
-        ]
-    found = (folder / name for folder in libraries for name in ("site-packages", "dist-packages"))
-    return list(filter(exists, found))
+    # Path.glob would raise at a closed folder.
+    found = (name for pattern in _SITE_PACKAGES for name in glob(pattern, root_dir=prefix))  # noqa: PTH207
+    return [prefix / name for name in sorted(found)]
 
 
-def _scan_packages(files: Files, folder: Path, home: str, watch: Watch) -> PluginFolder:
-    source_folder = PluginFolder(folder, "", home)
-    watch(folder)
-    try:
-        packages = [Path(entry) for entry in entries(folder) if entry.name.endswith(".dist-info")]
-    except Unreadable as error:
-        source_folder.absent = error.again()
-        return source_folder
-    for package in packages:
-        path = package / "entry_points.txt"
-        with suppress(Unreadable):  # most packages have no such file
-            source_folder.plugins += [
-                _package_plugin(name, path, home) for name in _announced(files.read_text(path))
-            ]
-    return source_folder
-
-
-def _announced(text: str) -> Iterator[str]:
-    section = ""
-    for line in map(str.strip, text.split("\n")):
-        if line.startswith("["):
-            section = line
-        elif section == _SECTION and "=" in line and not line.startswith(("#", ";", "=")):
-            yield line.partition("=")[0].strip()
-
-
-def _package_plugin(name: str, path: Path, home: str) -> Plugin:
-    package, _, version = path.parent.stem.partition("-")
-    description = f"Installed with pip, in the package {package}."
-    manifest = Manifest(name, "standalone", "default", description=description, version=version)
-    return Plugin(
-        manifest, "package", "", name, path, code=Code(doubt="its code is not read"), home=home
+def _announced(files: Files, folder: Path, home: str) -> Iterator[Plugin]:
+    path, (package, _, version) = folder / "entry_points.txt", folder.stem.partition("-")
+    about, code = (
+        f"Installed with pip, in the package {package}.",
+        Code(doubt="its code is not read"),
     )
+    with suppress(Unreadable):  # most packages have no such file
+        section = files.read_text(path).partition("[hermes_agent.plugins]")[2].partition("\n[")[0]
+        for name in _ENTRY_POINT.findall(section):
+            manifest = Manifest(name, "standalone", "default", description=about, version=version)
+            yield Plugin(manifest, "package", "", name, path, code=code, home=home)

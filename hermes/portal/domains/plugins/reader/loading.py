@@ -3,8 +3,8 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
@@ -89,8 +89,7 @@ Row = dict[str, Any]
 Key = tuple[Any, str]
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     enabled: tuple[str, ...]
     disabled: tuple[str, ...]
     hidden_tabs: tuple[str, ...]
@@ -98,7 +97,7 @@ class Settings:
     toolsets_on: Mapping[str, list[str]]  # by surface
     toolsets_known: Mapping[str, list[str]]
     ignored: tuple[str, ...]  # the settings that should be lists of names, and are not
-    problem: str  # why the file was not read
+    problem: Unreadable | None  # why the file was not read
     changed_at: float
 
 
@@ -125,7 +124,7 @@ def plugin_settings(config: Config) -> Settings:
         by_surface("platform_toolsets"),
         by_surface("known_plugin_toolsets"),
         tuple(ignored),
-        str(config.problem or ""),
+        config.problem,
         config.changed_at or 0,
     )
 
@@ -135,30 +134,28 @@ class Failure(NamedTuple):
     record: Logged
 
 
-class LoadLog(NamedTuple):
-    """Each key is what was loaded and its name, which may be blank."""
+Loaded = tuple[str, str]  # what was loaded, and its name, which may be blank
 
-    failures: Mapping[tuple[str, str], Failure]  # at the newest start that is logged
-    starts: Mapping[tuple[str, str], float]  # the newest of each
+
+class LoadLog(NamedTuple):
+    failures: Mapping[Loaded, Failure]  # at the newest start that is logged
+    starts: Mapping[Loaded, float]  # the newest of each
     pending: bool
     gateway_started_at: float  # only where the log shows failures and no starts
 
 
 def read_load_log(context: Context, profile: Profile) -> LoadLog:
     found = records_holding(context, profile, *_TEXTS)
-    failures, starts = context.cache.get(
-        ("plugin starts", profile), lambda: _newest_starts(found.records), version=found.records
-    )
+    read = partial(_newest_starts, found.records)
+    failures, starts = context.cache.get(("plugin starts", profile), read, version=found.records)
     began = gateway_of(context, profile).started_at if failures and not starts else None
     return LoadLog(failures, starts, found.pending, began or 0)
 
 
-def _newest_starts(
-    records: Sequence[Logged],
-) -> tuple[dict[tuple[str, str], Failure], dict[tuple[str, str], float]]:
-    failures, starts = dict[tuple[str, str], Failure](), {}
+def _newest_starts(records: Sequence[Logged]) -> tuple[dict[Loaded, Failure], dict[Loaded, float]]:
+    failures, starts = dict[Loaded, Failure](), {}
     # Processes that start together mix their lines, so the failed starts still to end are counted.
-    unfinished = Counter[tuple[str, str]]()
+    unfinished = Counter[Loaded]()
     for record in records:
         line, at = f"{record.logger}: {record.message}", record.at or 0
         for what, pattern in _STARTS.items():
@@ -171,8 +168,9 @@ def _newest_starts(
                         del failures[key], unfinished[key]
         for what, pattern in _FAILURES if record.level not in ("INFO", "DEBUG") else ():
             if said := re.search(pattern, line):
-                failures[what, said["name"]] = Failure(said["cause"], record)
-                unfinished[what, said["name"]] += what == PLUGIN or "init" in said.groupdict()
+                key = what, said["name"]
+                failures[key] = Failure(said["cause"], record)
+                unfinished[key] += what == PLUGIN or "init" in said.groupdict()
                 break
     return failures, starts
 
@@ -215,12 +213,14 @@ def _is_meant(plugin: Plugin, setting: str, name: str) -> bool:
 
 
 class Surface(NamedTuple):
+    profile: str
     name: str
     toolset: str
     on: bool
 
 
 class Missing(NamedTuple):
+    profile: str
     setting: str
     name: str
     certain: bool  # else it may be in code that was not found or read
@@ -237,31 +237,36 @@ class ProfilePlugins:
     journals: Mapping[str, "Journal"]  # by the key of their collection
 
     @cached_property
-    def plugins(self) -> tuple[Plugin, ...]:
+    def plugins(self) -> list[Plugin]:
         """A folder with no usable manifest counts if Hermes loads it anyway, or is asked to."""
-        asked = {*self.settings.enabled, *self.settings.selected.values()}
+        found = []
+        for folder in self.source_folders:
+            found += folder.plugins
+            for plugin in folder.flawed:
+                by_code = plugin.container == "model-providers" or plugin.code.provides
+                if by_code or self.asked & {*plugin.names, plugin.folder_name}:
+                    found.append(plugin)
+        return found
 
-        def counts(plugin: Plugin) -> bool:
-            by_code = plugin.container == "model-providers" or plugin.code.provides
-            return bool(by_code) or not asked.isdisjoint((*plugin.names, plugin.folder_name))
-
-        folders = self.source_folders
-        return tuple(
-            plugin for own in folders for plugin in (*own.plugins, *filter(counts, own.flawed))
-        )
+    @property
+    def asked(self) -> set[str]:
+        return {*self.settings.enabled, *self.settings.selected.values()}
 
     @cached_property
     def verdicts(self) -> Mapping[Plugin, Verdict]:
         return {plugin: self._verdict(plugin) for plugin in self.plugins}
 
     @cached_property
-    def missing(self) -> tuple[Missing, ...]:
+    def missing(self) -> list[Missing]:
         """The names in the settings that match no plugin."""
         known = set(self.settings.disabled)
         for plugin in self.plugins:
             known |= {*plugin.names, plugin.dashboard, plugin.folder_name}
         unknown = (name for name in self.settings.enabled if name not in known)
-        found = [Missing("plugins.enabled", name, self.sees_bundled) for name in unknown]
+        found = [
+            Missing(self.profile.name, "plugins.enabled", name, self.sees_bundled)
+            for name in unknown
+        ]
         sources = {plugin.source for plugin in self.plugins if self.is_named(plugin)}
         for setting, name in self.settings.selected.items():
             # A package may register a provider under any name, and any plugin an engine.
@@ -269,8 +274,8 @@ class ProfilePlugins:
             certain = (setting, name) in self.log.failures or (self.sees_bundled and not is_hidden)
             is_in_use = not certain and (setting, name) in self.log.starts
             if setting not in self.chosen and not is_in_use:
-                found.append(Missing(setting, name, certain))
-        return tuple(found)
+                found.append(Missing(self.profile.name, setting, name, certain))
+        return found
 
     @property
     def sees_bundled(self) -> bool:
@@ -289,7 +294,7 @@ class ProfilePlugins:
         guesses = {plugin.name, plugin.folder_name, plugin.folder_name.replace("-", "_")}
         guesses = guesses if plugin.source != "bundled" else guesses & plugin_toolsets
         return [
-            Surface(surface, toolset, toolset in on.get(surface, ()))
+            Surface(self.profile.name, surface, toolset, toolset in on.get(surface, ()))
             for surface in sorted({*on, *known})
             for toolset in sorted(plugin.manifest.toolsets or guesses)
             if toolset in on.get(surface, ()) or toolset in known.get(surface, ())
@@ -330,14 +335,10 @@ class ProfilePlugins:
         """By key. A later plugin replaces an earlier one."""
         found = dict[str, Plugin]()
         for plugin in self.plugins:
-            earlier = found.get(_key(plugin))
-            protected = earlier and earlier.source == "bundled" and plugin.source == "user"
-            if (
-                self.has_new_rules
-                and earlier
-                and protected
-                and earlier.folder_name != plugin.folder_name
-            ):
+            earlier = found.get(_key(plugin), plugin)
+            overrides = (earlier.source, plugin.source) == ("bundled", "user")
+            # From 0.22 only a folder of the same name may replace a bundled plugin.
+            if self.has_new_rules and overrides and earlier.folder_name != plugin.folder_name:
                 continue
             if not self._skipped(plugin) and not _has_its_own_loader(plugin):
                 found[_key(plugin)] = plugin
@@ -347,8 +348,8 @@ class ProfilePlugins:
         """Why the search for manifests does not find it."""
         if plugin.path.name == "plugin.json" and self.has_new_rules is False:
             return "it has only a plugin.json, which this release of Hermes does not read"
-        if self.has_new_rules and plugin.relative.startswith("__"):
-            return "this release of Hermes skips folders whose name begins with __"
+        if self.has_new_rules and re.search("(^|/)__[^/]*__(/|$)", plugin.relative):
+            return "this release of Hermes skips folders whose name begins and ends with __"
         return plugin.flaw
 
     def _selected(self, plugin: Plugin, setting: str) -> Verdict:
@@ -438,7 +439,6 @@ def plugins_of_each(context: Context, profiles: Sequence[Profile]) -> list[Profi
     for profile in profiles:
         install, config = find_install(context, profile.root), read_config(context, profile.path)
         has_new_rules = release_of(context, profile).has_new_rules
-        ruamel = bool(has_new_rules)
         if install not in shared:
             home = profile.other.name if profile.other and install != first else ""
             shared[install] = [
@@ -446,13 +446,12 @@ def plugins_of_each(context: Context, profiles: Sequence[Profile]) -> list[Profi
                 *(read_packages(context, folder, home) for folder in install.packages),
             ]
         bundled, *packages = shared[install]
+        own = read_plugin_folder(
+            context, profile.path / "plugins", bool(has_new_rules), profile.name
+        )
         found = ProfilePlugins(
             profile,
-            (
-                bundled,
-                read_plugin_folder(context, profile.path / "plugins", ruamel, profile.name),
-                *packages,
-            ),
+            (bundled, own, *packages),
             plugin_settings(config),
             read_load_log(context, profile),
             has_new_rules,
@@ -462,11 +461,10 @@ def plugins_of_each(context: Context, profiles: Sequence[Profile]) -> list[Profi
     return views
 
 
-@dataclass(frozen=True)
-class Journal:
+class Journal(NamedTuple):
     path: Path
-    tally: Mapping[Key, int] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
+    tally: Mapping[Key, int] = {}
+    notes: Sequence[str] = ()
     cut: bool = False
     problem: Unreadable | None = None
 
@@ -500,51 +498,38 @@ def _feedback_parser(zone: tzinfo | None) -> Callable[[Files, Path], Journal]:
     return partial(_tally, key=key, needed="a time in ts")
 
 
-def _decisions(files: Files, path: Path) -> Journal:
-    def key(row: Row) -> Key | None:
-        kept = row.get("kept")
-        if as_flag(kept, True) != as_flag(kept, False):
-            return None
-        tool = preview(as_text(row.get("tool"))) or "unknown"
-        return tool, "kept" if as_flag(kept, True) else "dropped"
-
-    return _tally(files, path, key, "true or false in kept")
+def _decision(row: Row) -> Key | None:
+    kept = as_flag(row.get("kept"), True)
+    if kept != as_flag(row.get("kept"), False):
+        return None
+    return preview(as_text(row.get("tool"))) or "unknown", "kept" if kept else "dropped"
 
 
 def _tally(files: Files, path: Path, key: Callable[[Row], Key | None], needed: str) -> Journal:
-    text, cut = _tail(files, path)
-    if "\0" in text.strip("\0")[:1000]:
-        raise Unreadable(path, "it is binary, not text")
-    keys = Counter(None if row is None else key(row) for row in _rows(text))
-    notes = [f"only its last {byte_size(MAX_JOURNAL_BYTES)} are counted"] if cut else []
-    if skipped := keys[None]:
-        if len(keys) == 1:
-            raise Unreadable(path, f"none of its lines is a JSON object with {needed}")
-        notes.append(f"{plural(skipped, 'line')} left out: no JSON object with {needed}")
-    return Journal(path, {key: size for key, size in keys.items() if key}, tuple(notes), cut)
-
-
-def _tail(files: Files, path: Path) -> tuple[str, bool]:
     try:
         with files.open(path) as file:
-            start = max(0, file.seek(0, 2) - MAX_JOURNAL_BYTES)
-            file.seek(start)
-            data = file.read(MAX_JOURNAL_BYTES)
+            start = file.seek(max(0, file.seek(0, 2) - MAX_JOURNAL_BYTES))
+            text = decode(file.read(MAX_JOURNAL_BYTES))
     except OSError as error:
         raise Unreadable.because(path, error) from None
-    return decode(data.partition(b"\n")[2] if start else data), bool(start)
-
-
-def _rows(text: str) -> Iterator[Row | None]:
-    lines = text.split("\n")
+    if "\0" in text.strip("\0")[:1000]:
+        raise Unreadable(path, "it is binary, not text")
+    lines, keys = text.split("\n")[1 if start else 0 :], Counter[Any]()
     for number, line in enumerate(lines, 1):
         try:
-            row = json.loads(line, strict=False)
+            keys[key(as_mapping(json.loads(line, strict=False)))] += 1
         except (ValueError, RecursionError):
             if line.strip() and number < len(lines):  # the last may still be being written
-                yield None
-        else:
-            yield row if isinstance(row, dict) else None
+                keys[None] += 1
+    notes = [f"only its last {byte_size(MAX_JOURNAL_BYTES)} are counted"] if start else []
+    if skipped := keys.pop(None, 0):
+        if not keys:
+            raise Unreadable(path, f"none of its lines is a JSON object with {needed}")
+        notes.append(f"{plural(skipped, 'line')} left out: no JSON object with {needed}")
+    return Journal(path, keys, notes, start > 0)
+
+
+_decisions = partial(_tally, key=_decision, needed="true or false in kept")
 
 
 class ListedPlugin(NamedTuple):
@@ -562,16 +547,12 @@ class ListedPlugin(NamedTuple):
     @property
     def profiles(self) -> list[str]:
         """Where the verdict holds."""
-        own, found = self.verdict, ((v.profile.name, v.verdicts[self.plugin]) for v in self.views)
+        own = self.verdict
         return [
-            name
-            for name, verdict in found
-            if (verdict.state, verdict.fault) == (own.state, own.fault)
+            view.profile.name
+            for view in self.views
+            if (found := view.verdicts[self.plugin]).state == own.state and found.fault == own.fault
         ]
-
-    @property
-    def is_named(self) -> bool:
-        return any(view.is_named(self.plugin) for view in self.views)
 
 
 @dataclass(frozen=True)
@@ -583,10 +564,8 @@ class Snapshot:
         if not query.filters:
             return self
         asked = query.get("profile")
-        return replace(
-            self,
-            views=[view for view in self.views if asked in ("", "*", view.profile.name)],
-            query=query,
+        return Snapshot(
+            [view for view in self.views if asked in ("", "*", view.profile.name)], query
         )
 
     @cached_property
@@ -618,15 +597,14 @@ class Snapshot:
     @property
     def absence(self) -> Unreadable | None:
         """Why even the number of plugins is unknown: no folder could be listed."""
-        return common_failure(
-            s.absent for s in sorted(self.source_folders, key=lambda s: not s.owner)
-        )
+        own_first = sorted(self.source_folders, key=lambda folder: not folder.owner)
+        return common_failure(folder.absent for folder in own_first)
 
     def _is_wanted(self, seen: ListedPlugin) -> bool:
         plugin = seen.plugin
         own = {"kind": plugin.manifest.kind, "source": plugin.source, "state": seen.verdict.state}
         own["failing"] = "yes" if seen.verdict.fault else "no"
-        own["named"] = "yes" if seen.is_named else "no"
+        own["named"] = "yes" if any(view.is_named(plugin) for view in seen.views) else "no"
         return all(self.query.get(key).casefold() in ("", value) for key, value in own.items())
 
 
