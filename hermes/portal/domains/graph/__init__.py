@@ -46,38 +46,6 @@ def notes(graph: Graph) -> Iterator[str]:
     yield from facts.notes
 
 
-def findings(graph: Graph, was_named: bool) -> Iterator[Finding]:
-    if graph.problem and graph.problem.missing and was_named:
-        title, detail = "The code graph was not found", f"{graph.problem}."
-        yield Finding(
-            "graph_missing",
-            "info",
-            "default",
-            title,
-            "/graph",
-            detail,
-            fix=HOW_TO_POINT,
-            subject="graph",
-        )
-    for problem in problems(graph):
-        if not (problem.missing or problem.busy):  # a build at work is no fault
-            yield unreadable_finding(problem, "default", "/graph")
-            return
-
-
-def observations(graph: Graph) -> Iterator[Observation]:
-    where = str(graph.path)
-    if graph.problem and graph.problem.missing:
-        yield Observation("warn", where, graph.path.name, "there is no code graph here")
-    if not (facts := graph.facts):
-        return
-    if not facts.is_complete:
-        detail = f"the last build is {facts.metadata['build_state']}"
-        yield Observation("warn", where, "metadata.build_state", detail)
-    if (stamp := facts.metadata.get("last_updated")) and iso_time(stamp) is None:
-        yield Observation("drift", where, "metadata.last_updated", f"{stamp!r} is not a time")
-
-
 class GraphDomain(SnapshotDomain[Graph]):
     key = "graph"
     title = "Code graph"
@@ -186,13 +154,34 @@ class GraphDomain(SnapshotDomain[Graph]):
         return views.nodes(snapshot.known(), Wanted(text))
 
     def inspect(self, snapshot: Graph, /) -> Iterable[Finding]:
-        return findings(snapshot, bool(self.context.options.graph_db))
+        found = problems(snapshot)
+        # A build at work is no fault.
+        if damage := [problem for problem in found if not (problem.missing or problem.busy)]:
+            yield unreadable_finding(damage[0], "default", "/graph")
+        elif found and found[0].missing and self.context.options.graph_db:
+            title, detail = "The code graph was not found", f"{found[0]}."
+            yield Finding(
+                "graph_missing",
+                "info",
+                "default",
+                title,
+                "/graph",
+                detail,
+                fix=HOW_TO_POINT,
+                subject="graph",
+            )
 
     def stores(self) -> Iterable[DeclaredStore]:
         return [DeclaredStore("graph.db", graph_path(self.context), TABLES)]
 
     def audit(self, snapshot: Graph, /) -> Iterable[Observation]:
-        return observations(snapshot)
+        where, metadata = str(snapshot.path), snapshot.facts.metadata if snapshot.facts else {}
+        if snapshot.problem and snapshot.problem.missing:
+            yield Observation("warn", where, snapshot.path.name, "there is no code graph here")
+        if (state := metadata.get("build_state", "complete")) != "complete":
+            yield Observation("warn", where, "metadata.build_state", f"the last build is {state}")
+        if (stamp := metadata.get("last_updated")) and iso_time(stamp) is None:
+            yield Observation("drift", where, "metadata.last_updated", f"{stamp!r} is not a time")
 
 
 def _without_graph(problem: Unreadable) -> Collection:

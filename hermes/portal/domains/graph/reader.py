@@ -47,39 +47,75 @@ T = TypeVar("T")
 Ids = Sequence[int]
 End = Literal["source_qualified", "target_qualified"]
 
+
+# Each of these has a field for each column that is read of its table.
+class Node(NamedTuple):
+    id: int
+    kind: str
+    name: str
+    qualified_name: str
+    file_path: str
+    line_start: int | None
+    line_end: int | None
+    language: str
+    # An older store lacks the last three.
+    signature: str
+    docstring: str
+    community_id: int | None
+
+
+class Edge(NamedTuple):
+    id: int
+    kind: str
+    source_qualified: str
+    target_qualified: str
+    file_path: str
+    line: int | None
+
+
+class Flow(NamedTuple):
+    id: int
+    name: str
+    entry_point_id: int
+    depth: int | None
+    node_count: int | None
+    file_count: int | None
+    criticality: float | None
+
+
+class Community(NamedTuple):
+    id: int
+    name: str
+    size: int | None
+    cohesion: float | None
+    dominant_language: str
+    description: str
+
+
+class Summary(NamedTuple):
+    community_id: int
+    key_symbols: str
+
+
+class Risk(NamedTuple):
+    node_id: int = 0
+    qualified_name: str = ""
+    risk_score: float | None = None
+    caller_count: int | None = None
+    test_coverage: str = ""
+    security_relevant: bool | None = None
+    last_computed: str = ""
+
+
+_later_table = partial(Table, in_every_release=False)
 METADATA = Table("metadata", ("key", "value"))
-NODES = Table(
-    "nodes",
-    ("id", "kind", "name", "qualified_name", "file_path", "line_start", "line_end", "language"),
-    ("signature", "docstring", "community_id"),
-)
-EDGES = Table("edges", ("id", "kind", "source_qualified", "target_qualified", "file_path", "line"))
-FLOWS = Table(
-    "flows",
-    ("id", "name", "entry_point_id", "depth", "node_count", "file_count", "criticality"),
-    in_every_release=False,
-)
-MEMBERSHIPS = Table("flow_memberships", ("flow_id", "node_id", "position"), in_every_release=False)
-COMMUNITIES = Table(
-    "communities",
-    ("id", "name", "size", "cohesion", "dominant_language", "description"),
-    in_every_release=False,
-)
-SUMMARIES = Table("community_summaries", ("community_id", "key_symbols"), in_every_release=False)
-RISKS = Table(
-    "risk_index",
-    (
-        "node_id",
-        "qualified_name",
-        "risk_score",
-        "caller_count",
-        "test_coverage",
-        "security_relevant",
-        "last_computed",
-    ),
-    stamps={"last_computed": utc_time},
-    in_every_release=False,
-)
+NODES = Table("nodes", Node._fields[:-3], Node._fields[-3:])
+EDGES = Table("edges", Edge._fields)
+FLOWS = _later_table("flows", Flow._fields)
+MEMBERSHIPS = _later_table("flow_memberships", ("flow_id", "node_id", "position"))
+COMMUNITIES = _later_table("communities", Community._fields)
+SUMMARIES = _later_table("community_summaries", Summary._fields)
+RISKS = _later_table("risk_index", Risk._fields, stamps={"last_computed": utc_time})
 TABLES = (METADATA, NODES, EDGES, FLOWS, MEMBERSHIPS, COMMUNITIES, SUMMARIES, RISKS)
 
 
@@ -226,69 +262,11 @@ def _kinds(table: Table, db: Database) -> dict[str, int]:
     return dict(kinds.most_common())
 
 
-# Each of these has a field for each declared column of its table, in the same order.
-class Node(NamedTuple):
-    id: int
-    kind: str
-    name: str
-    qualified_name: str
-    file: str
-    first_line: int | None
-    last_line: int | None
-    language: str
-    signature: str
-    docstring: str
-    community_id: int | None
-
-
-class Risk(NamedTuple):
-    node_id: int = 0
-    qualified_name: str = ""
-    score: float | None = None
-    call_sites: int | None = None
-    coverage: str = ""
-    security_relevant: bool | None = None
-    computed: str = ""
-
-
-class Edge(NamedTuple):
-    id: int
-    kind: str
-    source: str
-    target: str
-    file: str
-    line: int | None
-
-
-class Flow(NamedTuple):
-    id: int
-    name: str
-    entry_id: int
-    depth: int | None
-    nodes: int | None
-    files: int | None
-    criticality: float | None
-
-
-class Community(NamedTuple):
-    id: int
-    name: str
-    size: int | None
-    cohesion: float | None
-    language: str
-    description: str
-
-
-class Summary(NamedTuple):
-    community_id: int
-    key_symbols: str
-
-
 def _rows(
     db: Database, table: Table, shape: type[T], wanted: Sequence[object], key: str = "rowid"
 ) -> dict[Any, T]:
     """The rows with these keys, by key and in the same order."""
-    select, found = db.select(table, [key, *table.required, *table.optional]), {}
+    select, found = db.select(table, [key, *shape.__annotations__]), {}
     readers = [_CELL_READERS[kind] for kind in shape.__annotations__.values()]
     for start in range(0, len(wanted), _BATCH):
         batch = list(wanted[start : start + _BATCH])
@@ -321,15 +299,15 @@ def risk_of(db: Database, node: Node) -> Risk:
 def edges(end: End, db: Database, ids: Ids) -> Iterator[tuple[Edge, str, Node | None]]:
     """Each with the name and the node that are not at this end."""
     for edge in _rows(db, EDGES, Edge, ids).values():
-        other = edge.target if end == "source_qualified" else edge.source
+        other = edge.target_qualified if end == "source_qualified" else edge.source_qualified
         yield edge, other, node_named(db, other)
 
 
 def flows(db: Database, ids: Ids) -> list[tuple[Flow, Node | None]]:
     """Each with its entry point."""
     found = _rows(db, FLOWS, Flow, ids).values()
-    entries = _rows(db, NODES, Node, [flow.entry_id for flow in found])
-    return [(flow, entries.get(flow.entry_id)) for flow in found]
+    entries = _rows(db, NODES, Node, [flow.entry_point_id for flow in found])
+    return [(flow, entries.get(flow.entry_point_id)) for flow in found]
 
 
 def communities(db: Database, ids: Ids) -> list[tuple[Community, list[str]]]:
@@ -457,7 +435,7 @@ def callers_of(db: Database, node: Node) -> Callers:
     # `super().send()` in an override is recorded by the bare name.
     overrides = {f"{owner}.{node.name}" for owner in overriding}
     callers = _rows(db, EDGES, Edge, untraced if overrides else [])
-    upward = [key for key, edge in callers.items() if edge.source in overrides]
+    upward = [key for key, edge in callers.items() if edge.source_qualified in overrides]
     return Callers([*known, *upward], [edge for edge in untraced if edge not in upward])
 
 

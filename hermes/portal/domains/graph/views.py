@@ -74,7 +74,9 @@ def node_href(node: Node | None) -> str:
 
 
 def where_field(facts: Facts, node: Node | None, otherwise: str | None = None) -> Field:
-    return Field("file", "Where", place(facts, node.file, node.first_line) if node else otherwise)
+    return Field(
+        "file", "Where", place(facts, node.file_path, node.line_start) if node else otherwise
+    )
 
 
 def score_field(key: str, score: float | None, hint: str) -> Field:
@@ -83,11 +85,11 @@ def score_field(key: str, score: float | None, hint: str) -> Field:
 
 
 def risk_fields(risk: Risk, href: str) -> list[Field]:
-    callers = f"{href}?collection=callers" if href and risk.call_sites else ""
+    callers = f"{href}?collection=callers" if href and risk.caller_count else ""
     return [
-        score_field("risk", risk.score, RISK_RULE),
-        Field("call_sites", "Direct calls", risk.call_sites, "count", callers, hint=_CALLS_RULE),
-        Field("coverage", "Tests", risk.coverage or None, hint=_COVERAGE_RULE),
+        score_field("risk", risk.risk_score, RISK_RULE),
+        Field("call_sites", "Direct calls", risk.caller_count, "count", callers, hint=_CALLS_RULE),
+        Field("coverage", "Tests", risk.test_coverage or None, hint=_COVERAGE_RULE),
         Field("security_relevant", "Sensitive name", risk.security_relevant),
     ]
 
@@ -108,7 +110,7 @@ def rows(
 
 
 def node_record(facts: Facts, node: Node) -> Record:
-    lines = node.last_line - node.first_line + 1 if node.first_line and node.last_line else None
+    lines = node.line_end - node.line_start + 1 if node.line_start and node.line_end else None
     return Record(
         node.qualified_name,
         symbol(facts, node.qualified_name),
@@ -143,7 +145,7 @@ def edge_rows(facts: Facts, ids: Ids, end: End, *, shows_kind: bool = False) -> 
             href=node_href(node),
             fields=[
                 Field("kind", "Edge", edge.kind or None, column=shows_kind),
-                Field("at", "Written at", place(facts, edge.file, edge.line)),
+                Field("at", "Written at", place(facts, edge.file_path, edge.line)),
                 Field("node", "Node", other, column=False),
                 Field("resolved", "In the graph", bool(node), column=False),
             ],
@@ -162,8 +164,8 @@ def flow_record(facts: Facts, found: tuple[Flow, Node | None]) -> Record:
         fields=[
             where_field(facts, entry),
             score_field("criticality", flow.criticality, "The builder's, 0 to 1."),
-            Field("nodes", "Nodes", flow.nodes, "count", href, hint=_FLOW_RULE),
-            Field("files", "Files", flow.files, "count"),
+            Field("nodes", "Nodes", flow.node_count, "count", href, hint=_FLOW_RULE),
+            Field("files", "Files", flow.file_count, "count"),
             Field("depth", "Depth", flow.depth, "count"),
             Field(
                 "entry",
@@ -188,7 +190,7 @@ def community_record(_facts: Facts, found: tuple[Community, list[str]]) -> Recor
         fields=[
             Field("size", "Nodes", community.size, "count", href),
             Field("cohesion", "Cohesion", community.cohesion, "share", hint=_COHESION_RULE),
-            Field("language", "Language", community.language or None),
+            Field("language", "Language", community.dominant_language or None),
             Field("key_symbols", "Key symbols", key_symbols, column=False),
         ],
     )
@@ -328,7 +330,7 @@ def _node_page(facts: Facts, node: Node, query: Query) -> Detail:
         score,
         call_sites._replace(column=False),
         *marks,
-        Field("scored_at", "Scored", reader.utc_time(risk.computed), "time"),
+        Field("scored_at", "Scored", reader.utc_time(risk.last_computed), "time"),
         Field("qualified_name", "Qualified name", node.qualified_name, copy=True),
     ]
     calls = [
@@ -343,11 +345,13 @@ def _node_page(facts: Facts, node: Node, query: Query) -> Detail:
     # Nothing calls a file, and a bare CSV address has always given the edges out.
     parts = edges + calls if node.kind == "File" or query.suffix == ".csv" else calls + edges
     parts += [part("flows", "Flows", _flows), part("community", "Community", _community)]
-    file = facts.read(reader.node_named, node.file)
+    file = facts.read(reader.node_named, node.file_path)
     return Detail(
         replace(listed, subtitle=node.docstring, body=signature, format="code", fields=fields),
         parts,
-        crumbs=[Link(node_href(file), facts.short(node.file))] if file and file != node else [],
+        crumbs=[Link(node_href(file), facts.short(node.file_path))]
+        if file and file != node
+        else [],
     )
 
 

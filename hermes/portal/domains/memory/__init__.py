@@ -12,7 +12,6 @@ from hermes.portal.domains.memory.reader.backups import (
     read_snapshot,
 )
 from hermes.portal.domains.memory.reader.entries import FULL_PERCENT, KINDS, memory_folder
-from hermes.portal.domains.memory.views import status_of
 from hermes.portal.domains.parts import Detail, Part, tile
 from hermes.portal.model import (
     Collection,
@@ -61,10 +60,7 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
             source(f"{profile.name} memories", memory_folder(profile))
             for profile in self.chosen(query)
         ]
-        return [
-            *folders,
-            *(source("backups", backups_folder(root)) for root in self.context.roots()),
-        ]
+        return folders + [source("backups", backups_folder(root)) for root in self.context.roots()]
 
     def options(self, snapshot: Snapshot, key: str, _query: Query, /) -> Sequence[tuple[str, str]]:
         if key == "kind":
@@ -73,7 +69,7 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
 
     def summarise(self, snapshot: Snapshot, query: Query) -> Collection:
         own = snapshot.narrowed(query)
-        if not own.files and own.absence:
+        if own.absence:
             return views.without_memories(own.absence)
         files, readable = own.files, own.readable
 
@@ -98,7 +94,10 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
                 Count(len(files), "memory files"),
                 Count(entries, "entries in the files that could be read"),
                 Count(chars, "characters, as Hermes counts them"),
-                Count(sum(f.locks for f in own.folders), "lock files, which hold no memories"),
+                Count(
+                    sum(folder.locks for folder in own.folders),
+                    "lock files, which hold no memories",
+                ),
                 Count(copies, "old copies in backups"),
                 Count(None if own.backups_problem else len(own.backups), "archives examined"),
             ],
@@ -158,7 +157,7 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
             (_, entry), copy = forgotten[place - len(files)]
             return Record(
                 f"{copy.id}/{copy.content.entries.index(entry) + 1}",
-                f"{copy.profile} · {copy.kind.file_name}",
+                views.title_of(copy),
                 excerpt(entry, words),
                 badges=["only in a backup"],
                 href=url("memory", copy.id),
@@ -175,7 +174,7 @@ class MemoryDomain(SnapshotDomain[Snapshot]):
         self._scanned = self.context.profiles()
 
     def progress(self, _snapshot: Snapshot, /) -> str:
-        pending = [refused_memory_writes(self.context, p).pending for p in self._scanned]
+        pending = [refused_memory_writes(self.context, own).pending for own in self._scanned]
         return "Searching for refused memory writes" if any(pending) else ""
 
     def inspect(self, snapshot: Snapshot, /) -> Iterable[Finding]:
@@ -190,13 +189,12 @@ def _answer(own: Snapshot) -> str:
     said = [
         f"{file.kind.file_name} of {file.profile}: {status.word}."
         for file in own.files
-        if (status := status_of(file)).tone in ("warn", "bad") or "probably" in status.word
+        if (status := views.status_of(file)).tone in ("warn", "bad") or "probably" in status.word
     ]
     if len(said) > _MAX_NAMED:
         return f"{len(said):,} of {len(own.files):,} memory files need attention."
-    return " ".join(said) or (
-        "Every memory file is within its limit, and can be read." if own.files else ""
-    )
+    is_known = own.files and not views.unread(own)
+    return " ".join(said) or ("No memory file needs attention." if is_known else "")
 
 
 def _forgotten(snapshot: Snapshot) -> dict[tuple[str, str], OldCopy]:

@@ -1,6 +1,7 @@
 """What is wrong with the memories: findings for the operator, and observations for doctor."""
 
 from collections.abc import Iterator
+from math import ceil
 
 from hermes.portal.domains.memory.reader.backups import Snapshot
 from hermes.portal.domains.memory.reader.entries import MemoryFile, MemoryFolder
@@ -73,7 +74,7 @@ def _file_findings(context: Context, file: MemoryFile) -> Iterator[Finding]:
 
 
 def _raise_limit(context: Context, file: MemoryFile) -> str:
-    roomier = -(-max(file.content.chars, file.limit, 1) * 3 // 200) * 100  # by half, in hundreds
+    roomier = ceil(max(file.content.chars, file.limit, 1) * 1.5 / 100) * 100
     setting = file.kind.limit_setting
     return context.hermes_command(file.profile, "config", "set", setting, str(roomier))
 

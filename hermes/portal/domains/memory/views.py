@@ -153,7 +153,7 @@ def history_problem(snapshot: Snapshot) -> Unreadable | None:
 
 
 def _without_backups(problem: Unreadable) -> Collection:
-    return replace(unavailable(problem), empty=_NO_BACKUPS if problem.missing else "")
+    return unavailable(problem).but(empty=_NO_BACKUPS if problem.missing else "")
 
 
 def archives_collection(snapshot: Snapshot) -> Collection:
@@ -183,31 +183,28 @@ def archives_collection(snapshot: Snapshot) -> Collection:
 
 
 def copy_record(context: Context, copy: OldCopy) -> Record:
-    try:
+    href, changes = url("memory", copy.id), None
+    with suppress(Unreadable):
         changes = copy.changes(context)
-    except Unreadable:
-        changes = None
 
-    def tally(key: str, hint: str) -> Field:
+    def tally(key: str) -> Field:
         size = len(getattr(changes, key)) if changes else None
-        href = url("memory", copy.id, collection=key)
-        return Field(key, key.capitalize(), size, "count", href, hint=hint)
+        hint = f"The {_CHANGES[key]}."
+        return Field(key, key.capitalize(), size, "count", f"{href}?collection={key}", hint=hint)
 
-    then = url("memory", copy.id, collection="then")
+    then = f"{href}?collection=then"
     return Record(
         copy.id,
-        f"{copy.profile} · {copy.kind.file_name}",
+        title_of(copy),
         copy.backup.path.name,
         badges=["" if copy.current else "file is gone", "" if copy.is_held else "created since"],
-        href=url("memory", copy.id),
+        href=href,
         fields=[
             Field("profile", "Profile", copy.profile, column=False),
             Field("taken_at", "Taken", copy.backup.taken_at, "time"),
             Field("entries", "Entries then", len(copy.content.entries), "count", then),
             Field("chars", "Characters then", copy.content.chars, "count", column=False),
-            tally("added", "Entries in the file now that the copy lacks."),
-            tally("reworded", f"An old and a new entry with {RULE}."),
-            tally("removed", "Entries in the copy that the file now lacks."),
+            *map(tally, _CHANGES),
         ],
     )
 
@@ -291,7 +288,7 @@ def _then(context: Context, copy: OldCopy) -> Collection:
     )
 
 
-def title_of(file: MemoryFile) -> str:
+def title_of(file: MemoryFile | OldCopy) -> str:
     return f"{file.profile} · {file.kind.file_name}"
 
 
@@ -317,7 +314,7 @@ def unread(snapshot: Snapshot) -> list[str]:
 
 
 def without_memories(error: Unreadable) -> Collection:
-    return replace(unavailable(error), empty=NO_MEMORIES if error.missing else "")
+    return unavailable(error).but(empty=NO_MEMORIES if error.missing else "")
 
 
 def file_record(file: MemoryFile) -> Record:
@@ -360,13 +357,14 @@ def entry_title(entry: Entry) -> str:
 
 def entry_record(context: Context, entry: Entry) -> Record:
     file, number = entry
-    text, is_withheld = file.entries[number - 1], number == 1 and file.has_harmful_mark
+    text, entry_id = file.entries[number - 1], file.entry_id(number)
+    is_withheld = number == 1 and file.has_harmful_mark
     withheld = "the invisible byte order mark, U+FEFF" if is_withheld else None
     return Record(
-        file.entry_id(number),
+        entry_id,
         entry_title(entry),
         body=text,
-        href=url("memory", file.entry_id(number)),
+        href=url("memory", entry_id),
         status=Status("withheld", "warn") if withheld else None,
         fields=[
             Field("profile", "Profile", file.profile, column=False),
@@ -399,7 +397,7 @@ def _writer(context: Context, file: MemoryFile, text: str) -> list[Field]:
 
 
 def files_collection(snapshot: Snapshot) -> Collection:
-    if not snapshot.files and snapshot.absence:
+    if snapshot.absence:
         return without_memories(snapshot.absence)
     misnamed = [
         f"{folder.path / name} is not loaded: Hermes reads {kind.file_name}, in that exact case."
@@ -415,12 +413,11 @@ def files_collection(snapshot: Snapshot) -> Collection:
         heading="File",
         empty=NO_MEMORIES,
         notes=[*file_notes(snapshot.files), *misnamed],
-        incomplete=unread(snapshot),
     )
 
 
 def entries_collection(context: Context, snapshot: Snapshot) -> Collection:
-    if problem := snapshot.read_failure if snapshot.files else snapshot.absence:
+    if problem := snapshot.read_failure or snapshot.absence:
         return without_memories(problem)
     return Collection.of(
         paged(entries_of(snapshot.files), partial(entry_record, context)),
@@ -433,7 +430,7 @@ def entries_collection(context: Context, snapshot: Snapshot) -> Collection:
 
 
 def kinds_collection(snapshot: Snapshot) -> Collection:
-    if not snapshot.files and snapshot.absence:
+    if snapshot.absence:
         return without_memories(snapshot.absence)
 
     def record(kind: Kind) -> Record:
@@ -461,7 +458,6 @@ def kinds_collection(snapshot: Snapshot) -> Collection:
         "kinds of memory file in use",
         heading="Kind",
         empty=NO_MEMORIES,
-        incomplete=unread(snapshot),
     )
 
 
@@ -469,23 +465,20 @@ def file_page(context: Context, snapshot: Snapshot, file: MemoryFile) -> Detail:
     copies = [copy for copy in snapshot.copies if copy.file_id == file.id]
     own = replace(snapshot, files=[file], copies=copies)
     others = [other for other in snapshot.files if other.kind == file.kind and other is not file]
+    elsewhere = Collection.of(
+        paged(others, file_record),
+        f"other profiles that have a {file.kind.file_name}",
+        heading="File",
+        empty=f"No other profile has a {file.kind.file_name}.",
+    )
     parts = [
         Part(
             "entries",
             "Entries",
-            lambda: replace(entries_collection(context, own), description=STALE_COPY),
+            lambda: entries_collection(context, own).but(description=STALE_COPY),
         ),
         Part("history", "Old copies", lambda: copies_collection(context, own)),
-        Part(
-            "profiles",
-            "In other profiles",
-            lambda: Collection.of(
-                paged(others, file_record),
-                f"other profiles that have a {file.kind.file_name}",
-                heading="File",
-                empty=f"No other profile has a {file.kind.file_name}.",
-            ),
-        ),
+        Part("profiles", "In other profiles", lambda: elsewhere),
     ]
     record = replace(file_record(file), subtitle=f"{file.kind.about}.")
     return Detail(record, parts, sources=[source(file.kind.file_name, file.path)])

@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC
 from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO, TypeVar
-from zipfile import BadZipFile, ZipFile, ZipInfo
+from typing import NamedTuple, TypeVar
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from hermes.portal.domains.memory.reader.entries import (
     KINDS,
@@ -65,7 +65,7 @@ _MEMBER = re.compile(
     r"(?:\./)?(?:\.?hermes/)?(?:profiles/(?!default/)([a-z0-9][a-z0-9_-]{0,63})/)?(.*[^/])", re.S
 )
 _NAMED_TIME = re.compile(r"(\d{4}-\d\d-\d\d)-(\d{6})")
-_STORED, _DEFLATED, _ENCRYPTED = 0, 8, 0x1
+_ENCRYPTED = 0x1
 _KINDS = {kind.key: kind for kind in KINDS}
 
 
@@ -85,13 +85,9 @@ class StateSnapshot:
         return None if self.problem else sum(size or 0 for size in self.files.values())
 
 
-def snapshots_folder(profile: Profile) -> Path:
-    return profile.path / "state-snapshots"
-
-
 def state_snapshots(context: Context, profile: Profile) -> list[StateSnapshot]:
     """Newest first. It never raises: a folder that cannot be listed is one item with a problem."""
-    folder = snapshots_folder(profile)
+    folder = profile.path / "state-snapshots"
     try:
         named = [entry for entry in entries(folder) if not entry.name.startswith(".")]
         paths = [Path(entry.path) for entry in named if not entry.is_file(follow_symlinks=False)]
@@ -123,16 +119,10 @@ def _parse_manifest(files: Files, path: Path) -> StateSnapshot:
 
 
 def _taken_at(name: str) -> float | None:
-    try:
-        return epoch_time(
-            datetime.fromisoformat(f"{name[:8]}T{name[9:15]}").replace(tzinfo=UTC).timestamp()
-        )
-    except ValueError:
-        return None
+    return iso_time(f"{name[:8]}T{name[9:15]}", UTC)
 
 
-@dataclass(frozen=True)
-class Changes:
+class Changes(NamedTuple):
     """Each entry is in one place only. `reworded` holds pairs of old and new text."""
 
     added: Sequence[str]
@@ -157,7 +147,8 @@ def changes_between(
     unexplained = [old for old in gone if fates[old] and fates[old] not in has]
     old_form: dict[str, str] = {}
     paired: set[str] = set()
-    for old, now in (*known, *(_by_first_line if bounded else _likeliest_first)(unexplained, new)):
+    guess = _by_first_line if bounded else _likeliest_first
+    for old, now in (*known, *guess(unexplained, new)):
         if old not in paired and now not in old_form:
             old_form[now] = old
             paired.add(old)
@@ -177,10 +168,10 @@ def _after_edits(entry: str, edits: Sequence[EntryEdit]) -> str:
     return entry
 
 
-def signed_lines(old: Sequence[str], new: Sequence[str]) -> list[str]:
+def signed_lines(old: list[str], new: list[str]) -> list[str]:
     """Old lines after "-" and new ones after "+"; those shared at either end are shown once."""
-    head = _shared_start(old, new)
-    tail = _shared_start(old[head:][::-1], new[head:][::-1])
+    head = len(os.path.commonprefix([old, new]))
+    tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
     blocks = (
         (" ", old[:head]),
         ("-", old[head : len(old) - tail]),
@@ -188,11 +179,6 @@ def signed_lines(old: Sequence[str], new: Sequence[str]) -> list[str]:
         (" ", old[len(old) - tail :]),
     )
     return [f"{sign} {line}" for sign, lines in blocks for line in lines]
-
-
-def _shared_start(one: Sequence[str], other: Sequence[str]) -> int:
-    shorter = min(len(one), len(other))
-    return next((at for at in range(shorter) if one[at] != other[at]), shorter)
 
 
 def _likeliest_first(gone: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
@@ -211,10 +197,8 @@ def _likeliest_first(gone: list[str], new: list[str]) -> Iterator[tuple[str, str
 
 
 def _by_first_line(gone: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
-    waiting: dict[str, list[str]] = {}
-    for old in reversed(gone):
-        waiting.setdefault(_first_line(old), []).append(old)
-    return ((olds.pop(), now) for now in new if (olds := waiting.get(_first_line(now))))
+    olds = {_first_line(old): old for old in reversed(gone)}
+    return ((olds[line], now) for now in new if (line := _first_line(now)) in olds)
 
 
 def _first_line(entry: str) -> str:
@@ -233,8 +217,8 @@ class Backup:
     """One archive. With a `problem`, what it holds is unknown."""
 
     path: Path
-    size: int | None
-    modified: float | None
+    size: int | None = None
+    modified: float | None = None
     copies: Mapping[str, Memories] = field(default_factory=dict)  # by `<profile>/<kind>`
     skipped: Sequence[str] = ()  # a note for each memory member that was not read
     problem: Unreadable | None = None
@@ -273,58 +257,37 @@ def read_backups(context: Context, root: Profile | None = None) -> list[Backup]:
 
 def _made_by_hand(context: Context, root: Profile) -> Iterator[Path]:
     """`hermes backup` writes to the user's own folder, and does not say which home it packed."""
-    user = user_home(context.env)
-    if root.path.name == ".hermes":
-        user = root.path.parent
-    elif root.other or context.options.demo or _is_another_home(user / ".hermes", root):
-        return
-    with suppress(Unreadable):
-        yield from _archives(user, "hermes-backup-")
-
-
-def _is_another_home(path: Path, root: Profile) -> bool:
-    return Home(path).found and os.path.realpath(path) != os.path.realpath(root.path)
+    usual = root.path if root.path.name == ".hermes" else user_home(context.env) / ".hermes"
+    is_another_homes = Home(usual).found and os.path.realpath(usual) != os.path.realpath(root.path)
+    if usual == root.path or not (root.other or is_another_homes):
+        with suppress(Unreadable):
+            yield from _archives(usual.parent, "hermes-backup-")
 
 
 def _archives(folder: Path, prefix: str) -> list[Path]:
-    named = (entry for entry in entries(folder) if entry.name.startswith(prefix))
-    return [
-        Path(entry)
-        for entry in named
-        if entry.name.lower().endswith(".zip") and entry.name[0] != "."
-    ]
+    pattern = re.compile(rf"(?!\.){prefix}.*\.(?i:zip)")
+    return [Path(entry) for entry in entries(folder) if pattern.fullmatch(entry.name)]
 
 
-class _Capped(io.RawIOBase):
+class _Capped(io.BufferedReader):
     """`zipfile` loads the whole member list in one read, of whatever size the archive claims."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-
-    def read(self, size: int = -1) -> bytes:
-        if size > MAX_INDEX_BYTES:
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size and size > MAX_INDEX_BYTES:
             raise ValueError(f"its member list is over the limit of {byte_size(MAX_INDEX_BYTES)}")
-        return self._file.read(size)
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        return self._file.seek(offset, whence)
-
-    def seekable(self) -> bool:
-        return True
+        return super().read(size)
 
 
 def _unopened(path: Path) -> Backup:
     stamp = signature(path)
-    return (
-        Backup(path, stamp.size, epoch_time(stamp.modified)) if stamp else Backup(path, None, None)
-    )
+    return Backup(path, stamp.size, epoch_time(stamp.modified)) if stamp else Backup(path)
 
 
 def read_archive(files: Files, path: Path, work: Callable[[ZipFile], T]) -> T:
     """Raises `Unreadable`."""
-    with files.open(path) as file:
+    with _Capped(files.open(path)) as file:  # type: ignore[arg-type]
         try:
-            archive = ZipFile(_Capped(file))
+            archive = ZipFile(file)
         except BadZipFile:
             raise _Damaged(path, "it is half written, damaged or not a zip archive") from None
         except Exception as error:  # damage surfaces as any of half a dozen classes
@@ -348,7 +311,7 @@ def read_member(archive: ZipFile, member: ZipInfo, limit: int) -> bytes:
     if member.flag_bits & _ENCRYPTED:
         raise Unreadable(path, "it is encrypted")
     # Only these two methods unpack a bounded amount at a time, whatever size is claimed.
-    if member.compress_type not in (_STORED, _DEFLATED):
+    if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
         raise Unreadable(path, "it is packed by a method that Hermes does not use")
     try:
         with archive.open(member) as packed:
@@ -451,7 +414,7 @@ class Snapshot:
     @property
     def absence(self) -> Unreadable | None:
         """Why even the number of files is unknown: no folder could be listed."""
-        return common_failure(folder.problem for folder in self.folders)
+        return None if self.files else common_failure(folder.problem for folder in self.folders)
 
     @property
     def read_failure(self) -> Unreadable | None:
@@ -460,15 +423,16 @@ class Snapshot:
 
 
 def read_snapshot(context: Context) -> Snapshot:
-    profiles = context.profiles()
-    files = {
-        file.id: with_logged_blocks(context, profile, file)
-        for profile in profiles
-        for file in memory_files(context, profile)
-    }
-    backups, copies = list[Backup](), list[OldCopy]()
+    files, backups, copies = list[MemoryFile](), list[Backup](), list[OldCopy]()
     problems, faults = list[Unreadable | None](), list[tuple[str, Backup | Unreadable]]()
     for root in context.roots():
+        in_home = {
+            file.id: with_logged_blocks(context, profile, file)
+            for profile in context.profiles()
+            if profile.other == root.other
+            for file in memory_files(context, profile)
+        }
+        files += in_home.values()
         try:
             own = read_backups(context, root)
         except Unreadable as error:
@@ -478,36 +442,21 @@ def read_snapshot(context: Context) -> Snapshot:
         problems.append(None)
         backups += own
         faults += [(root.name, backup) for backup in own[:1] if backup.problem]
-        copies += _copies(root, own, files)
-    return Snapshot(
-        list(files.values()),
-        [survey_folder(profile) for profile in profiles],
-        backups,
-        common_failure(problems),
-        faults,
-        copies,
-    )
+        copies += _copies(root, own, in_home)
+    folders = list(map(survey_folder, context.profiles()))
+    return Snapshot(files, folders, backups, common_failure(problems), faults, copies)
 
 
 def _copies(
     root: Profile, backups: Sequence[Backup], files: Mapping[str, MemoryFile]
 ) -> Iterator[OldCopy]:
     newest = next((backup for backup in backups if not backup.problem), None)
-    own = [
-        file
-        for file in files.values()
-        if file.profile.rpartition(".")[0] == root.name.rpartition(".")[0]
-    ]
     for backup in backups:
         held = {root.sibling_name(key): content for key, content in backup.copies.items()}
-        later = [
-            file.id for file in own if backup is newest and not backup.skipped and file.entries
-        ]
-        for file_id in sorted(
-            {*held, *later}, key=lambda k: (k.rpartition("/")[0] != root.name, k)
-        ):
-            profile, _, kind = file_id.partition("/")
-            content = held.get(file_id, Memories())
-            yield OldCopy(
-                backup, profile, _KINDS[kind], content, files.get(file_id), file_id in held
-            )
+        keys = set(held)
+        if backup is newest and not backup.skipped:
+            keys |= {key for key, file in files.items() if file.entries}
+        for key in sorted(keys, key=lambda key: (not key.startswith(f"{root.name}/"), key)):
+            profile, _, kind = key.partition("/")
+            content = held.get(key, Memories())
+            yield OldCopy(backup, profile, _KINDS[kind], content, files.get(key), key in held)

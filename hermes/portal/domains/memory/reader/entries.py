@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,8 +26,7 @@ _BLOCKED = " blocked at load time: "
 _NUDGE = "memory.nudge_interval"
 
 
-@dataclass(frozen=True)
-class Kind:
+class Kind(NamedTuple):
     key: str
     file_name: str
     about: str
@@ -77,21 +77,14 @@ class Memories:
 
     def number_of(self, key: str) -> int | None:
         """By position, by id, or by the id that an entry had before words were added to it."""
-        if key.isascii() and key.isdigit():
-            return (
-                int(key)
-                if key[0] != "0" and len(key) < 9 and int(key) <= len(self.entries)
-                else None
-            )
+        if re.fullmatch("[1-9][0-9]{0,7}", key):
+            return int(key) if int(key) <= len(self.entries) else None
         if key in self.keys:
             return self.keys.index(key) + 1
-        size = key.partition("-")[2]
-        if not (size.isascii() and size.isdigit() and len(size) < 9):
+        if not (named := re.fullmatch(r"\w+-([0-9]{1,8})", key)):
             return None
-        grown = [
-            n for n, entry in enumerate(self.entries, 1) if _key(mask(entry)[: int(size)]) == key
-        ]
-        return grown[0] if len(grown) == 1 else None
+        earlier = [_key(mask(entry)[: int(named[1])]) for entry in self.entries]
+        return earlier.index(key) + 1 if earlier.count(key) == 1 else None
 
     @property
     def loose_separator(self) -> bool:
@@ -177,8 +170,7 @@ class MemoryFile:
         return not self.is_too_untidy and all(len(entry) <= self.limit for entry in self.entries)
 
 
-@dataclass(frozen=True)
-class MemoryFolder:
+class MemoryFolder(NamedTuple):
     """What lies in a profile's `memories`, by name only."""
 
     profile: str
@@ -291,8 +283,7 @@ def _memory_file(
         if error.missing:
             return None
         problem = error
-    limit = as_int(config.get(kind.limit_setting))
-    stamp = signature(path)
+    limit, stamp = as_int(config.get(kind.limit_setting)), signature(path)
     return MemoryFile(
         profile.name,
         kind,
