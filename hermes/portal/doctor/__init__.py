@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from hermes.portal.domains import Domain, Registry
 from hermes.portal.domains.base import SnapshotDomain
@@ -52,8 +51,7 @@ _GRADES: dict[str, Literal["drift", "warn"]] = {
 }
 
 
-@dataclass(frozen=True)
-class Remark:
+class Remark(NamedTuple):
     """An observation, with the profile that it concerns and the domain that reads the source."""
 
     observation: Observation
@@ -62,8 +60,7 @@ class Remark:
     path: Path | None = None
 
 
-@dataclass(frozen=True)
-class StoreSummary:
+class StoreSummary(NamedTuple):
     source: str
     path: Path
     readable: bool = False
@@ -71,12 +68,11 @@ class StoreSummary:
     version: str = ""
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(NamedTuple):
     root: Path
-    remarks: Sequence[Remark]  # worst first
+    remarks: Sequence[Remark]
     stores: Sequence[StoreSummary] = ()
-    releases: Mapping[str, Release] = field(default_factory=dict)  # by profile
+    releases: Mapping[str, Release] = {}  # by profile
 
     @property
     def drift(self) -> list[Remark]:
@@ -98,7 +94,9 @@ def report_document(report: Report) -> dict[str, object]:
     }
     return {
         "drift": list(map(_remark_document, report.drift)),
-        "findings": list(map(_remark_document, report.remarks)),
+        "findings": [
+            _remark_document(remark) for grade in _WORST_FIRST for remark in report.graded(grade)
+        ],
         "hermes_root": mask(str(report.root)),
         "hints": hints | ({"what to do": _ON_DRIFT} if _has_drifted(report) else {}),
         "not_covered": NOT_COVERED,
@@ -342,11 +340,7 @@ def examine(registry: Registry) -> Report:
     for remark in remarks:
         distinct.setdefault((remark.observation, remark.profile), remark)
     releases = {profile.name: release_of(context, profile) for profile in context.profiles()}
-    return Report(context.root, sorted(distinct.values(), key=_rank), stores, releases)
-
-
-def _rank(remark: Remark) -> int:
-    return _WORST_FIRST.index(remark.observation.severity)
+    return Report(context.root, list(distinct.values()), stores, releases)
 
 
 def _audit(context: Context, domain: Domain) -> Iterator[Remark]:
@@ -377,9 +371,9 @@ def _store_name(context: Context, path: Path) -> str:
 
 
 def _profile_of(context: Context, path: Path) -> str:
-    holders = (profile for profile in context.profiles() if path.is_relative_to(profile.path))
-    nearest = max(holders, key=lambda profile: len(profile.path.parts), default=None)
-    return nearest.name if nearest else DEFAULT
+    """A home's root comes before the profiles inside it, so the last one is the nearest."""
+    holders = [own.name for own in context.profiles() if path.is_relative_to(own.path)]
+    return holders[-1] if holders else DEFAULT
 
 
 def _reader_of(found: Observation, readers: list[tuple[str, DeclaredStore]]) -> str:

@@ -1,12 +1,11 @@
 """Markdown, Obsidian's notes and a person's typed words, as safe HTML."""
 
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from html import escape
-from typing import Any, ClassVar
-from urllib.parse import quote, unquote
+from typing import ClassVar
+from urllib.parse import quote
 
 from hermes.portal.text.markdown_blocks import (
     MAX_NESTING,
@@ -16,9 +15,15 @@ from hermes.portal.text.markdown_blocks import (
     anchor_of,
     opening_tag,
 )
-from hermes.portal.text.markdown_inline import InlineParser, Writer, plain_text
+from hermes.portal.text.markdown_inline import Handlers, InlineParser, Writer, Writers, plain_text
 from hermes.portal.text.mask import Masked
-from hermes.portal.text.note_syntax import TAG, WIKI_LINK, drop_comments, wiki_parts
+from hermes.portal.text.note_syntax import (
+    TAG,
+    WIKI_LINK,
+    destination_parts,
+    drop_comments,
+    wiki_parts,
+)
 
 MAX_EMBED_DEPTH = 3
 MAX_EMBEDS = 40  # on one page
@@ -41,7 +46,6 @@ class NoteTargets(dict[str, str]):
     """The addresses of a note's links and `#tags`. Text that comes with it is read as a note."""
 
     def __init__(self) -> None:
-        super().__init__()
         self.lines: Sequence[int] = ()  # the file's line for each of the text's; they give anchors
         self.pictures: dict[str, str] = {}
         self.embeds: dict[str, tuple[Masked, NoteTargets]] = {}
@@ -55,17 +59,9 @@ class NoteTargets(dict[str, str]):
 class _Page:
     """What a note and those that it embeds share."""
 
-    inside: list[tuple[int, str]] = field(default_factory=list)  # the embeds being written
+    inside: list[tuple[int, str]]  # the embeds being written
     embeds: int = 0
     length: int = 0
-
-
-def note_html(text: str, targets: NoteTargets, top: int) -> str:
-    return _NoteWriter(text, targets, top, _Page([(id(targets), "")])).html() or ""
-
-
-def note_title_html(text: str, targets: NoteTargets) -> str:
-    return _NoteInline(targets, {}).html(_BLOCK_ID.sub("", drop_comments(text)), True).strip()
 
 
 class _NoteBlocks(BlockParser):
@@ -111,14 +107,12 @@ class _NoteInline(InlineParser):
     writer: "_NoteWriter | None" = None  # a title has none, so no embeds and no footnotes
 
     def address(self, destination: str) -> str | None:
-        return (
-            destination
-            if OUTSIDE.match(destination)
-            else self.targets.address(*_split(destination))
-        )
+        if OUTSIDE.match(destination):
+            return destination
+        return self.targets.address(*destination_parts(destination))
 
     def put_image(self, destination: str, words: str) -> None:
-        target, part = _split(destination)
+        target, part = destination_parts(destination)
         if target in self.targets and destination:
             self._put_embed(target, part, words)
         else:
@@ -162,8 +156,7 @@ class _NoteInline(InlineParser):
     def caret(self, at: int) -> int:
         if not self.writer or not (found := _INLINE_FOOTNOTE.match(self.text, at)):
             return self.literal(at)
-        note, words = Block("footnote", 0), Block("paragraph", 0)
-        note.children, words.lines = [words], [found[1]]
+        note = Block("footnote", children=[Block("paragraph", lines=[found[1]])])
         self.put_link(*self.writer.cite(note))
         return found.end()
 
@@ -195,7 +188,7 @@ class _NoteInline(InlineParser):
         self.out.append(f"<code>{escape(found[0])}</code>")
         return found.end()
 
-    handlers: ClassVar[Mapping[str, Callable[[Any, int], int]]] = {
+    handlers: ClassVar[Handlers] = {
         **InlineParser.handlers,
         "=": InlineParser.run,
         "[": open_bracket,
@@ -276,10 +269,9 @@ class _NoteWriter(Writer):
             ]
         return blocks
 
-    def blocks(self, blocks: Iterable[Block]) -> str:
-        return "".join(
-            [self._with_id(block, self.writers[block.kind](self, block)) for block in blocks]
-        )
+    def block(self, block: Block) -> str:
+        html, name = super().block(block), self._block_ids.get(block)
+        return f"<div{self.id_attribute(name)}>{html}</div>" if name else html
 
     def item(self, block: Block, is_loose: bool) -> str:
         html = super().item(block, is_loose)
@@ -287,10 +279,6 @@ class _NoteWriter(Writer):
             opening, _, rest = html.partition(">")
             return f"{opening}><span{self.id_attribute(name)}></span>{rest}"
         return html
-
-    def _with_id(self, block: Block, html: str) -> str:
-        name = self._block_ids.get(block)
-        return f"<div{self.id_attribute(name)}>{html}</div>" if name else html
 
     def item_tag(self, block: Block, /) -> str:
         lines = self._targets.lines[block.line : block.line + 1]
@@ -308,7 +296,7 @@ class _NoteWriter(Writer):
         summary = f"<summary>{self.inline.html(title) or 'Details'}</summary>"
         return f"<details{block.mark}>{summary}{self.blocks(block.children)}</details>"
 
-    writers: ClassVar[Mapping[str, Callable[[Any, Block], str]]] = {
+    writers: ClassVar[Writers] = {
         **Writer.writers,
         "paragraph": paragraph,
         "details": details,
@@ -343,11 +331,6 @@ def _anchor(part: str) -> str:
     return f"block-{anchor_of(last)}" if last.startswith("^") else anchor_of(last)
 
 
-def _split(destination: str) -> tuple[str, str]:
-    target, _, part = destination.partition("#")
-    return unicodedata.normalize("NFC", unquote(target).strip()), unquote(part)
-
-
 def _words(target: str, part: str, alias: str) -> str:
     return escape(alias or " > ".join(filter(None, [target, *part.split("#")])))
 
@@ -365,18 +348,18 @@ def markdown_html(text: Masked, targets: Mapping[str, str] | None = None, top: i
         rest = f'<div class="plain">{escape(lines[cut:])}</div>'
         return markdown_html(Masked(lines[:cut]), targets, top) + note + rest
     if isinstance(targets, NoteTargets):
-        return note_html(lines, targets, top)
+        return _NoteWriter(lines, targets, top, _Page([(id(targets), "")])).html() or ""
     parser = BlockParser(targets or ())
     blocks = parser.parse(lines)
-    return Writer(InlineParser(targets, parser.definitions), top, targets is not None).blocks(
-        blocks
-    )
+    inline = InlineParser(targets, parser.definitions)
+    return Writer(inline, top, has_anchors=targets is not None).blocks(blocks)
 
 
 def title_html(text: Masked, targets: Mapping[str, str] | None = None) -> str:
     """One line of Markdown that stands inside a link, so its own links are only words."""
     if isinstance(targets, NoteTargets):
-        return note_title_html(text, targets)
+        words = _BLOCK_ID.sub("", drop_comments(text))
+        return _NoteInline(targets, {}).html(words, in_link=True).strip()
     return InlineParser(targets, {}).html(text, in_link=True)
 
 
@@ -388,7 +371,7 @@ _FENCED = (
 
 class _Addresses(InlineParser):
     signs = re.compile(r'[<>&"]|:(?=//)|(?<=www)\.')
-    handlers: ClassVar[Mapping[str, Callable[[Any, int], int]]] = {
+    handlers: ClassVar[Handlers] = {
         **InlineParser.handlers,
         **dict.fromkeys("<&", InlineParser.literal),
     }

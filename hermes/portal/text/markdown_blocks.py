@@ -2,7 +2,9 @@
 
 import posixpath
 import re
+from collections import defaultdict, deque
 from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
 from html import escape, unescape
 from html.entities import html5
 from urllib.parse import quote, unquote
@@ -48,6 +50,22 @@ def label_key(label: str) -> str:
     return " ".join(label.split()).casefold()
 
 
+class CodeSpans:
+    """Finds where the code spans of a text end, in one pass however many are left open."""
+
+    def __init__(self, text: str) -> None:
+        self._runs = defaultdict[int, deque[int]](deque)
+        for run in re.finditer("`+", text):
+            self._runs[len(run[0])].append(run.start())
+
+    def closer(self, size: int, start: int) -> int | None:
+        """The next run of so many backticks. No later call may give an earlier start."""
+        later = self._runs[size]
+        while later and later[0] < start:
+            later.popleft()
+        return later[0] if later else None
+
+
 def anchor_of(heading: str) -> str:
     """The id of a heading, as GitHub spells it."""
     name = _NOT_IN_ANCHOR.sub("", heading.strip().lower()).replace(" ", "-")
@@ -87,20 +105,18 @@ _CELL_BORDER = re.compile(r"(?<!\\)\|")
 _LIKE_ADDRESS = re.compile(r"[/#]|[.:]\w|^<")
 
 
+@dataclass(slots=True, eq=False)
 class Block:
     """A container holds `children`, and a leaf holds `lines`."""
 
-    __slots__ = ("blank_line", "children", "is_loose", "kind", "line", "lines", "mark", "width")
-
-    def __init__(self, kind: str, line: int, mark: str = "", width: int = 0) -> None:
-        self.kind = kind
-        self.line = line  # from 0
-        self.mark = mark  # an item's or list's marker, a fence, or a table's second line
-        self.width = width  # the indentation of its content, or a heading's rank
-        self.children: list[Block] = []
-        self.lines: list[str] = []
-        self.blank_line = -2  # the last one that it took
-        self.is_loose = False  # blank lines stand between its children
+    kind: str
+    line: int = 0
+    mark: str = ""  # an item's or list's marker, a fence, or a table's second line
+    width: int = 0  # the indentation of its content, or a heading's rank
+    children: list["Block"] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)
+    blank_line: int = -2  # the last one that it took
+    is_loose: bool = False  # blank lines stand between its children
 
 
 class BlockParser:
@@ -110,7 +126,7 @@ class BlockParser:
 
     def __init__(self, known: Container[str] = ()) -> None:
         self.definitions: dict[str, tuple[str, str]] = {}
-        self.open = [Block("document", 0)]
+        self.open = [Block("document")]
         self.leaf: Block | None = None
         self.number = 0  # of the line
         self.depth = 1  # how many of the open containers the line continues
@@ -312,8 +328,6 @@ class BlockParser:
 def cells_of(row: str, most: int = MAX_TABLE_COLUMNS) -> list[str]:
     """A row's cells. Those beyond `most` stay in the last one, so that no text is lost."""
     inner = row.rstrip(" \t").removeprefix("|")
-    if "\\|" not in inner:
-        return [cell.strip() for cell in inner.removesuffix("|").split("|", most - 1)]
     inner = inner if inner.endswith("\\|") else inner.removesuffix("|")
     cells = _CELL_BORDER.split(inner, most - 1) if most > 1 else [inner]
     return [cell.strip().replace("\\|", "|") for cell in cells]

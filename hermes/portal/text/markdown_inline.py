@@ -3,7 +3,7 @@
 import re
 import string
 import unicodedata
-from collections import Counter, defaultdict, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from html import escape, unescape
@@ -15,6 +15,7 @@ from hermes.portal.text.markdown_blocks import (
     LABEL,
     MAX_NESTING,
     Block,
+    CodeSpans,
     address_of,
     anchor_of,
     cells_of,
@@ -25,7 +26,6 @@ from hermes.portal.text.markdown_blocks import (
 )
 
 _PUNCTUATION = frozenset(string.punctuation)
-_TICKS = re.compile(r"`++")
 _TAG = re.compile(r"<[^>]*+>")
 _LABEL = re.compile(LABEL, re.S)
 _HOST = r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}+"
@@ -47,6 +47,9 @@ _BARE_REST = re.compile(
 _MAIL_START = re.compile(r"(?<![\w.+/:@-])[\w.+-]{1,64}+@\Z", re.A)
 _MAIL_REST = re.compile(rf"{_HOST}(?>(?:\.{_HOST})+)(?<=[A-Za-z])(?!:\S|@)")
 _TAGS = {"*": "em", "_": "em", "**": "strong", "__": "strong", "~~": "del", "==": "mark"}
+
+Handlers = Mapping[str, Callable[[Any, int], int]]  # by sign
+Writers = Mapping[str, Callable[[Any, Block], str]]  # by kind of block
 
 
 @dataclass(slots=True)
@@ -89,11 +92,10 @@ class InlineParser:
         if not (found := search(text)):
             return text.replace("'", "&#x27;")
         self.text = text
-        out: list[str] = []
-        self.out = out
+        self.out = out = list[str]()
         self._runs: list[_Run] = []
         self._brackets: list[_Bracket] = []
-        self._tick_runs: dict[int, deque[int]] | None = None
+        self._code_spans: CodeSpans | None = None
         self._unlinked: list[tuple[int, str]] = []  # what a link's pieces become inside another
         self._link_end = 0
         at, handlers = 0, self.handlers
@@ -103,8 +105,7 @@ class InlineParser:
             at = handlers[text[start]](self, start)
             found = search(text, at)
         out.append(text[at:])
-        if self._runs:
-            self._emphasise(0)
+        self._emphasise(0)
         if in_link:
             self._unlink(0)
         return "".join(out).replace("'", "&#x27;")
@@ -138,30 +139,22 @@ class InlineParser:
         return found.end()
 
     def code(self, at: int) -> int:
-        text, start = self.text, at + 1
-        while text.startswith("`", start):
-            start += 1
-        size, end = start - at, text.find("`", start)
-        if size > 1 or text.startswith("``", end):
-            end = self._closing_ticks(size, start)
-        if end < 0:
+        text, start = self.text, self._run_end(at)
+        self._code_spans = self._code_spans or CodeSpans(text)
+        if not (end := self._code_spans.closer(start - at, start)):
             self.out.append(text[at:start])
             return start
         code = text[start:end].replace("\n", " ")
         if code[0] == " " == code[-1] and code.strip(" "):
             code = code[1:-1]
         self.out.append(f"<code>{escape(code)}</code>")
-        return end + size
+        return end + start - at
 
-    def _closing_ticks(self, size: int, start: int) -> int:
-        if self._tick_runs is None:
-            self._tick_runs = defaultdict(deque)
-            for run in _TICKS.finditer(self.text):
-                self._tick_runs[len(run[0])].append(run.start())
-        later = self._tick_runs[size]
-        while later and later[0] < start:
-            later.popleft()
-        return later[0] if later else -1
+    def _run_end(self, at: int) -> int:
+        end = at + 1
+        while self.text.startswith(self.text[at], end):
+            end += 1
+        return end
 
     def angle(self, at: int) -> int:
         found = _ANGLED.match(self.text, at)
@@ -241,9 +234,7 @@ class InlineParser:
             self.out[place] = plain
 
     def run(self, at: int) -> int:
-        text, sign, end = self.text, self.text[at], at + 1
-        while text.startswith(sign, end):
-            end += 1
+        text, sign, end = self.text, self.text[at], self._run_end(at)
         size, before, after = end - at, text[at - 1] if at else " ", text[end : end + 1] or " "
         opens, closes = _flanks(after, before), _flanks(before, after)
         # snake_case, a==b and 2*3*4 are not emphasis.
@@ -277,7 +268,7 @@ class InlineParser:
         for run in runs:
             self.out[run.index] = run.closing + run.sign * run.left + run.opening
 
-    handlers: ClassVar[Mapping[str, Callable[[Any, int], int]]] = {
+    handlers: ClassVar[Handlers] = {
         **dict.fromkeys("*_~", run),
         **dict.fromkeys(":.@", bare_address),
         **dict.fromkeys('>"', literal),
@@ -352,17 +343,19 @@ class Writer:
 
     def __init__(self, inline: InlineParser, top: int, has_anchors: bool) -> None:
         self.inline, self.top, self.has_anchors = inline, top, has_anchors
-        self._ids: Counter[str] | None = None
+        self._ids = Counter[str]()
 
     def blocks(self, blocks: Iterable[Block]) -> str:
-        return "".join([self.writers[block.kind](self, block) for block in blocks])
+        return "".join(map(self.block, blocks))
+
+    def block(self, block: Block) -> str:
+        return self.writers[block.kind](self, block)
 
     def id_attribute(self, name: str) -> str:
         """A name that the document has used before gets a number, as on GitHub."""
         if not self.has_anchors:
             return ""
-        ids = self._ids = self._ids or Counter()
-        unique = name
+        ids, unique = self._ids, name
         while unique in ids:
             ids[name] += 1
             unique = f"{name}-{ids[name]}"
@@ -377,7 +370,7 @@ class Writer:
 
     def heading(self, block: Block) -> str:
         level, title = min(6, block.width + self.top - 1), self.words(block)
-        anchor = self.id_attribute(anchor_of(plain_text(title))) if self.has_anchors else ""
+        anchor = self.id_attribute(anchor_of(plain_text(title)))
         return f"<h{level}{anchor}>{title}</h{level}>"
 
     def code(self, block: Block) -> str:
@@ -411,7 +404,7 @@ class Writer:
             pieces.append(f'<span class="box" role="img" title="{word}">{sign}</span>')
         for child in block.children:
             is_bare = child.kind == "paragraph" and not is_loose
-            pieces.append(self.words(child) if is_bare else self.writers[child.kind](self, child))
+            pieces.append(self.words(child) if is_bare else self.block(child))
         return "".join(pieces) + "</li>"
 
     def item_tag(self, _block: Block, /) -> str:
@@ -421,23 +414,20 @@ class Writer:
         sides = [
             _ALIGNMENTS.get((rule[0] == ":", rule[-1] == ":"), "") for rule in cells_of(block.mark)
         ]
-        html = self.inline.html
 
         def row(line: str, tag: str) -> str:
             cells = cells_of(line, len(sides))
             inner = [
-                f"<{tag}{side}>{html(cell)}</{tag}>"
+                f"<{tag}{side}>{self.inline.html(cell)}</{tag}>"
                 for side, cell in zip(sides, cells, strict=False)
             ]
             if lacking := len(sides) - len(cells):
                 inner.append(f'<td colspan="{lacking}"></td>')
             return f"<tr>{''.join(inner)}</tr>"
 
-        head, body = (
-            row(block.lines[0], "th"),
-            "".join([row(line, "td") for line in block.lines[1:]]),
-        )
-        table = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
+        head, *rest = block.lines
+        body = "".join([row(line, "td") for line in rest])
+        table = f"<table><thead>{row(head, 'th')}</thead><tbody>{body}</tbody></table>"
         return f'<div class="scroll" tabindex="0">{table}</div>'
 
     @staticmethod
@@ -450,7 +440,7 @@ class Writer:
             first.lines[0] = first.lines[0][found.end() :]
         return found
 
-    writers: ClassVar[Mapping[str, Callable[[Any, Block], str]]] = {
+    writers: ClassVar[Writers] = {
         "paragraph": paragraph,
         "heading": heading,
         "code": code,

@@ -4,12 +4,11 @@ import posixpath
 import re
 import unicodedata
 from bisect import bisect_left
-from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from hermes.portal.text.markdown_blocks import label_key
+from hermes.portal.text.markdown_blocks import CodeSpans, label_key
 
 BLANK = "\x00"
 # Anything but space and punctuation, so that emoji and every script count.
@@ -24,7 +23,6 @@ _FENCE = re.compile(r"([ \t>]*+)(?:(?:[-*+]|\d{1,9}[.)])[ \t]++)?(`{3,}+(?!.*`)|
 _ITEM = re.compile(r"[ \t>]*+(?:[-*+]|\d{1,9}[.)])(?:[ \t]|$)")
 _HEADING = re.compile(r" {0,3}#{1,6}(?:[ \t]|$)")
 _INLINE = re.compile(r"\\[\\`\[\]<%]|`++|<!--")
-_TICKS = re.compile(r"`++")
 _PERCENT_COMMENT = re.compile(r"%%.*?(?:%%|\Z)", re.S)
 
 
@@ -98,9 +96,7 @@ def _paragraph_end(lines: list[str], at: int) -> int:
 
 
 def _inline(text: str) -> str:
-    runs: dict[int, deque[int]] = defaultdict(deque)
-    for run in _TICKS.finditer(text):
-        runs[len(run[0])].append(run.start())
+    spans = CodeSpans(text)
     last_closer, indent = text.rfind("-->"), len(text) - len(text.lstrip())
     pieces: list[str] = []
     kept = position = 0
@@ -114,12 +110,9 @@ def _inline(text: str) -> str:
             else:
                 continue
         elif token[0][0] == "`":
-            later = runs[len(token[0])]
-            while later and later[0] < position:
-                later.popleft()
-            if not later:
+            if not (closer := spans.closer(len(token[0]), position)):
                 continue
-            position = later[0] + len(token[0])
+            position = closer + len(token[0])
         pieces += (text[kept : token.start()], _blank(text[token.start() : position]))
         kept = position
     return "".join(pieces) + text[kept:]
@@ -150,8 +143,8 @@ def links_in(text: str, prose: str | None = None) -> list[NoteLink]:
     """Links and embeds into the vault, in order. `prose` is the text with its code blanked."""
     prose = text if prose is None else prose
     found = list(_wiki_links(text, prose))
-    if "](" in prose:
-        found += _markdown_links(text, prose)
+    for link in _MARKDOWN.finditer(prose):
+        found += _link_to(text[link.start(2) : link.end(2)], link, text)
     if "]:" in prose:
         found += _reference_links(text, prose)
     return sorted(found, key=lambda link: link.start)
@@ -161,6 +154,12 @@ def wiki_parts(inner: str) -> tuple[str, str]:
     """The target and the alias between double brackets. In a table the bar is escaped."""
     written, _, alias = inner.replace("\\|", "|").partition("|")
     return written.strip(), alias.strip()
+
+
+def destination_parts(destination: str) -> tuple[str, str]:
+    """The file and the heading of a Markdown link's destination."""
+    target, _, part = destination.partition("#")
+    return unicodedata.normalize("NFC", unquote(target).strip()), unquote(part)
 
 
 def _wiki_links(text: str, prose: str) -> Iterator[NoteLink]:
@@ -173,11 +172,6 @@ def _wiki_links(text: str, prose: str) -> Iterator[NoteLink]:
             yield NoteLink(written, target, label, *found.span(), is_embed)
 
 
-def _markdown_links(text: str, prose: str) -> Iterator[NoteLink]:
-    for found in _MARKDOWN.finditer(prose):
-        yield from _link_to(text[found.start(2) : found.end(2)], found, text)
-
-
 def _reference_links(text: str, prose: str) -> Iterator[NoteLink]:
     """`[text][label]`, `[label][]` and `[label]`, with `[label]: Note.md` on a line of its own."""
     defined = {label_key(label): target for label, target in _DEFINITION.findall(prose)[::-1]}
@@ -188,7 +182,7 @@ def _reference_links(text: str, prose: str) -> Iterator[NoteLink]:
 def _link_to(destination: str, found: re.Match[str], text: str) -> Iterator[NoteLink]:
     written = destination.removeprefix("<").removesuffix(">")
     if written.strip() and not _EXTERNAL.match(written.lstrip()):
-        target = unicodedata.normalize("NFC", unquote(written.partition("#")[0]).strip())
+        target = destination_parts(written)[0]
         label = text[found.start(1) : found.end(1)] or target
         is_embed = found.string.endswith("!", 0, found.start())
         yield NoteLink(written, target, label, *found.span(), is_embed)
