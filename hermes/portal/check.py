@@ -39,7 +39,7 @@ from hermes.portal.text.secret_search import generated_values
 from hermes.portal.text.times import DAY, iso_stamp
 from hermes.portal.text.values import as_mapping, as_number
 
-_OWN_FIELDS = ("key", "kind", "profile", "cause", "command")
+_OWN_FIELDS = ("key", "kind", "profile", "cause")
 _BLIND_KINDS = ("source_unreadable", "source_missing", "source_drift", "source_busy")
 _SHOWN_OF_A_KIND, _MOST_BENEATH = 5, 20
 _INDENT = " " * 11
@@ -181,11 +181,12 @@ class _Changes:
     ended: list[Told]
     remembered: dict[str, Told]
 
-    def postpone(self, key: str) -> None:
-        """Leave a change for the next run to tell."""
-        self.remembered.pop(key, None)
-        if key in self.before:
-            self.remembered[key] = self.before[key]
+    def postpone(self, keys: Sequence[str]) -> None:
+        """Leave these changes for the next run to tell."""
+        for key in keys:
+            self.remembered.pop(key, None)
+            if key in self.before:
+                self.remembered[key] = self.before[key]
 
 
 def _compare(context: Context, attention: Attention, before: Mapping[str, Told]) -> _Changes:
@@ -224,14 +225,14 @@ def _compare(context: Context, attention: Attention, before: Mapping[str, Told])
 
 
 def _unread_sources(context: Context, attention: Attention) -> set[str]:
-    settings, unread = context.settings(), set[str]()
+    unread = set[str]()
     for finding in attention.raised:
         names = {_source_name(context, path) for path in finding.read_from}
         if finding.kind in _BLIND_KINDS:
             unread |= names or {""}  # a reader that failed may have hidden anything
-        elif finding.kind.endswith("_unknown"):
+        elif finding.kind.endswith("_unknown") or finding.kind == "settings_invalid":
             unread |= names
-    return unread | {_source_name(context, settings.path)} if settings.problems else unread
+    return unread
 
 
 def _has_ended(context: Context, attention: Attention, unread: set[str], told: Told) -> bool:
@@ -308,8 +309,7 @@ def _chat_text(context: Context, changes: _Changes, closing: Sequence[str]) -> s
             shown.append(block)
         else:
             left_out += keys
-    for key in left_out:
-        changes.postpone(key)
+    changes.postpone(left_out)
     if left_out:
         shown.append(f"And {len(left_out):,} more that do not fit here.\n{link}".strip())
     return "\n\n".join([*shown, *last]) + "\n" if shown or last else ""
@@ -318,26 +318,26 @@ def _chat_text(context: Context, changes: _Changes, closing: Sequence[str]) -> s
 def for_sending(context: Context, record: Record) -> Record:
     """Its key and its address are the portal's own, and stay whole."""
 
+    command = _command_for_sending(context, str(record.values.get("command") or ""), record.href)
+
     def quoted(figure: Field) -> Field:
         value = figure.value
-        if figure.key == "command" and isinstance(value, str):
-            value = _command_for_sending(context, value, record.href)
+        if figure.key == "command":
+            value = command or None
         elif isinstance(value, str):
             value = value if figure.key in _OWN_FIELDS else mask_generated(value)
         elif isinstance(value, Sequence):
             value = list(map(mask_generated, value))
         return figure._replace(value=value, shown=mask_generated(figure.shown))
 
-    fields = list(map(quoted, record.fields))
-    command = next((figure.value for figure in fields if figure.key == "command"), None)
     return replace(
         record,
         title=mask_generated(record.title),
         subtitle=mask_generated(record.subtitle),
         badges=list(map(mask_generated, record.badges)),
         links=[link._replace(label=mask_generated(link.label)) for link in record.links],
-        body=str(command or mask_generated(record.body)),
-        fields=fields,
+        body=command or mask_generated(record.body),
+        fields=list(map(quoted, record.fields)),
         children=[for_sending(context, child) for child in record.children],
     )
 

@@ -295,19 +295,17 @@ class Picker(NamedTuple):
     label: str
 
 
-class _AlreadyMasked(list[Any]):
-    """Spares a copy of a collection from masking its lists again."""
-
-
+# How each of a collection's values is masked, and each item of its lists.
+_MASKED: dict[str, Callable[[Any], Any]]
+_MASKED = {"title": mask, "description": mask, "empty": mask, "count": Count.masked}
 _MASKED_LISTS: dict[str, Callable[[Any], Any]] = {
     "extra_counts": Count.masked,
     "notes": mask,
+    "incomplete": mask,
     "metrics": Field.masked,
     "lanes": mask,
     "sources": Source.masked,
 }
-_MASKED_TEXTS = ("title", "description", "empty")
-_MASKED = {*_MASKED_LISTS, *_MASKED_TEXTS, "count", "incomplete"}
 
 
 @dataclass(frozen=True)
@@ -342,30 +340,27 @@ class Collection:
     incomplete: Sequence[str] = ()  # why its figures leave something out; these are notes too
 
     def __post_init__(self) -> None:
+        self._mask(self.__dict__)
+
+    def _mask(self, names: Iterable[str]) -> None:
         own = self.__dict__
-        for name in _MASKED_TEXTS:
-            own[name] = mask(own[name])
-        own["count"] = self.count.masked()
-        if type(self.incomplete) is not _AlreadyMasked and self.incomplete:
-            own["incomplete"] = _AlreadyMasked(map(mask, self.incomplete))
-            own["notes"] = [*self.incomplete, *self.notes]
-        for name, masked in _MASKED_LISTS.items():
-            if type(items := own[name]) is not _AlreadyMasked:
-                kept = filter(None, dict.fromkeys(items)) if name == "notes" else items
-                own[name] = _AlreadyMasked(map(masked, kept))
+        for name in names:
+            if name in _MASKED:
+                own[name] = _MASKED[name](own[name])
+            elif name in _MASKED_LISTS:
+                own[name] = list(map(_MASKED_LISTS[name], own[name]))
+        own["notes"] = list(dict.fromkeys(filter(None, [*self.incomplete, *self.notes])))
 
     def but(self, **changes: Any) -> "Collection":
-        """`dataclasses.replace`, at a tenth of the cost; each request makes several copies."""
+        """Like `dataclasses.replace`, but it masks only the changes, which is far cheaper."""
         made = object.__new__(Collection)
         made.__dict__.update(self.__dict__, **changes)
-        if changes.keys() & _MASKED:
-            made.__post_init__()
+        made._mask(changes)
         return made
 
     def with_gaps(self, causes: Sequence[str]) -> "Collection":
         """The same, saying that it leaves out what these causes name."""
-        added = [cause for cause in dict.fromkeys(causes) if cause not in self.incomplete]
-        return self.but(incomplete=[*self.incomplete, *added]) if added else self
+        return self.but(incomplete=dict.fromkeys([*self.incomplete, *causes]))
 
     @classmethod
     def of(cls, rows: Rows, definition: str, **details: Any) -> "Collection":

@@ -264,11 +264,11 @@ def findings_collection(context: Context, attention: Attention) -> Collection:
     """One record for each finding."""
     findings, causes = attention.findings, _causes(attention.findings)
 
-    def identity(number: int | None) -> str:
-        return "" if number is None else f"{findings[number].kind}-{number + 1}"
+    ids = [f"{finding.kind}-{number}" for number, finding in enumerate(findings, 1)]
 
     def record(number: int) -> Record:
-        return finding_record(findings[number], identity(number), identity(causes.get(number)))
+        cause = ids[causes[number]] if number in causes else ""
+        return finding_record(findings[number], ids[number], cause)
 
     return Collection.of(
         paged(range(len(findings)), record),
@@ -316,10 +316,10 @@ def _fold(findings: Sequence[Finding], words: str) -> Record:
 
 def attention_view(registry: Registry, query: Query) -> View:
     everything, context = gather(registry, since=query.get("since")), registry.context
-    wanted = {key: value for key, value in query.pairs() if value != "*" and key != "since"}
+    wanted = query.where(since="").pairs()
 
     def is_wanted(finding: Finding) -> bool:
-        return all(getattr(finding, key) == value for key, value in wanted.items())
+        return all(value in ("*", getattr(finding, key)) for key, value in wanted)
 
     shown = everything.only(is_wanted)
     whole = findings_collection(context, shown)
@@ -355,9 +355,10 @@ def attention_view(registry: Registry, query: Query) -> View:
 
 
 def _tally(attention: Attention, severity: str, query: Query) -> Field:
-    size, href = attention.count(severity), query.where(severity=severity).url("/attention")
-    status = Status("", _TONES[severity]) if size else None
-    return Field(severity, _TALLIES[severity], size, "count", href, status=status)
+    href, status = query.where(severity=severity).url("/attention"), Status("", _TONES[severity])
+    return Field(
+        severity, _TALLIES[severity], attention.count(severity), "count", href, status=status
+    )
 
 
 def _offered(declared: Filter, attention: Attention) -> dict[str, str]:

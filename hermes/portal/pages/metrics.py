@@ -12,7 +12,10 @@ from hermes.portal.query import Query
 from hermes.portal.text.times import epoch_time
 
 _SUFFIXES = {"bytes": "_bytes", "duration": "_seconds", "share": "_ratio", "time": "_seconds"}
-_JOB_TIMES = {"last_success_at": "last success", "next_run_at": "next run"}
+_JOB_TIMES = {
+    "last_success_at": ("hermes_job_last_success_timestamp_seconds", "A job's last success"),
+    "next_run_at": ("hermes_job_next_run_timestamp_seconds", "A job's next run"),
+}
 # Gauges, not counters: pruning old sessions lowers them.
 _MODEL_FIGURES = {
     "total_tokens": ("hermes_model_tokens", "Tokens of a model in the stored sessions"),
@@ -72,9 +75,8 @@ def _jobs(registry: Registry, profile: str) -> Iterator[Sample]:
         # Prometheus keeps the label `job` for itself.
         labels = {"profile": profile, "job_id": job.id, "job_name": job.title}
         for field in job.fields:
-            if (moment := _JOB_TIMES.get(field.key)) and (at := epoch_time(field.value)):
-                name = f"hermes_job_{moment.replace(' ', '_')}_timestamp_seconds"
-                yield Sample(name, f"A job's {moment}", labels, at)
+            if field.key in _JOB_TIMES and (at := epoch_time(field.value)):
+                yield Sample(*_JOB_TIMES[field.key], labels, at)
         found = job.values.get("problems")
         for problem in PROBLEMS:
             has = isinstance(found, list) and problem in found

@@ -129,7 +129,7 @@ def _top(frame: Frame) -> str:
     )
     return (
         '<header class="top"><form action="/search" role="search" data-icon="search">'
-        '<input type="search" name="q" placeholder="Search everything" aria-label="Search">'
+        '<input type="search" name="q" placeholder="Search" aria-label="Search">'
         f'<kbd class="scripted">/</kbd></form>{switch}{buttons}</header>'
     )
 

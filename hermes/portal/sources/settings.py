@@ -120,7 +120,7 @@ def _home(check: _Check, name: str, value: object, folder: Path, user: Path) -> 
         return None
     given = Path(str(path))
     root = user.joinpath(*given.parts[1:]) if given.parts[:1] == ("~",) else folder / given
-    return OtherHome(name.lower(), root, command.strip(), copy)
+    return OtherHome(name.lower(), root, " ".join(command.split()), copy)
 
 
 def _is_path(value: object) -> bool:

@@ -64,6 +64,12 @@ class Settings(Case):
         self.home.write("portal/settings.toml", text)
         return [record["title"] for record in self.portal().findings("settings_invalid")]
 
+    def test_a_command_that_was_pasted_with_no_break_spaces(self):
+        self.home.write(
+            "portal/settings.toml", "[homes.a]\npath = '/a'\ncommand = 'ssh\u00a0a\u00a0hermes'"
+        )
+        self.assertEqual(self.context().settings().homes[0].command, "ssh a hermes")
+
     def test_a_folder_that_is_listed_twice_is_counted_once(self):
         self.home.profile("work").session("a", input_tokens=10)
         for path in (self.home.path / "portal" / "..", self.home.path / "profiles/work"):

@@ -223,7 +223,6 @@ def this_month(scope: Scope) -> Month:
 
 def month_fields(scope: Scope, everyone: Scope) -> list[Field]:
     month, budget = this_month(scope), scope.context.settings().monthly_budget_usd
-    known = month.spend.cost is not None and COST not in scope.unknown
     href = scope.timeless.href(**{"from": month.first_day})
     so_far = cost_field(month.spend, "month_cost_usd", "This month", href)
     at_end = month.spend._replace(usd=round(month.forecast, 4))
@@ -232,7 +231,7 @@ def month_fields(scope: Scope, everyone: Scope) -> list[Field]:
         folded=True,
     )
     fields = [so_far, forecast]
-    if not known:
+    if month.spend.cost is None or COST in scope.unknown:
         fields = [field._replace(value=None, shown="", column=False) for field in fields]
     if budget is None:
         return fields
@@ -240,7 +239,7 @@ def month_fields(scope: Scope, everyone: Scope) -> list[Field]:
     used = None
     if spend.cost is not None:
         used = spend.usd / budget if budget else float(spend.usd > 0)
-    whose = ", all profiles" if len(everyone.tables) > 1 else ""
+    whose = ", all profiles" if len(everyone.tables) > len(scope.tables) else ""
     gauge = Field(
         "budget_share",
         f"Budget of {money(budget).removesuffix('.00')}{whose}",

@@ -266,9 +266,7 @@ def _configured_servers(period: Period) -> list[str]:
 def _tally_fields(period: Period, outcomes: Counter[int], own: dict[str, str]) -> list[Field]:
     def bad(code: int, label: str) -> Field:
         key, count = OUTCOMES[code], outcomes[code]
-        if not count:
-            return Field(key, label, 0, "count")
-        href = period.href("actions", **own, outcome=key)
+        href = period.href("actions", **own, outcome=key) if count else ""
         return Field(key, label, count, "count", href, status=Status("", STATUSES[key].tone))
 
     calls = Field("calls", "Calls", outcomes.total(), "count")
@@ -374,20 +372,20 @@ class Summary:
     def overview(self) -> Collection:
         href, outcomes = self.period.href, self.outcomes
 
-        def tile(key: str, label: str, count: int, address: str) -> Field:
-            status = Status("", "warn") if key == "problems" and count else None
+        def tile(key: str, label: str, count: int, address: str = "") -> Field:
+            address = address or href(key)
             value = count if self.is_known or key == "approvals" else None
             # No link for a zero, since it could replace the very filter that made it zero.
-            field = Field(key, label, value, "count", address if count else "", status=status)
-            return field._replace(column=not (key in OTHER_LISTS and self.period.narrows_calls))
+            is_shown = not (key in OTHER_LISTS and self.period.narrows_calls)
+            return Field(key, label, value, "count", address if count else "", is_shown)
 
         failed = tile("failed", "Failed calls", outcomes[FAILED], href("actions", outcome="failed"))
         blocked = tile("blocked", "Blocked", outcomes[BLOCKED], href("actions", outcome="blocked"))
         metrics = [
-            tile("problems", "Problems", self.problems, href("problems")),
-            tile("notable", "Notable actions", self.notable, href("notable")),
-            tile("approvals", "To approve", self.approvals, href("approvals")),
-            tile("files", "Files changed", self.files, href("files")),
+            tile("problems", "Problems", self.problems)._replace(status=Status("", "warn")),
+            tile("notable", "Notable actions", self.notable),
+            tile("approvals", "To approve", self.approvals),
+            tile("files", "Files changed", self.files),
             tile("calls", "Tool calls", outcomes.total(), href("actions")),
             failed._replace(folded=True),
             blocked._replace(folded=True),
