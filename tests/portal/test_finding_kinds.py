@@ -3,6 +3,7 @@
 import ast
 import re
 from collections import defaultdict
+from itertools import chain, pairwise
 
 from hermes.portal.domains.agents.views import tasks
 from hermes.portal.domains.cron.reader.scheduler import PROBLEMS
@@ -14,6 +15,7 @@ from hermes.portal.pages.attention import SEVERITIES
 from tests.support import PROJECT, Case
 
 ROW = re.compile(r"^\| `(\w+)` \| ([^|]+) \| ([^|]+) \| ([^|]+) \|$", re.M)
+KIND = re.compile(r"'\w+_\w+(?<!_at)'")  # and not a column of times beside the column "error"
 # The modules that work a kind out, and how each one writes it. `kinds_in_tables` has their kinds.
 WORKED_OUT = {
     "cron/findings.py": {"f'cron_{kind}'"},
@@ -34,14 +36,22 @@ def branches(node):
     return [*branches(node.body), *branches(node.orelse)] if isinstance(node, ast.IfExp) else [node]
 
 
-def kinds_and_severities(call):
-    """The expressions of both in a call that makes or changes a finding."""
-    name, named = ast.unparse(call.func), {word.arg: word.value for word in call.keywords}
-    if name in ("Finding", "_Trouble", "Trouble") and len(call.args) > 2:
-        return call.args[:2]
-    if name == "replace" and "kind" in named and named.keys() & {"severity", "title"}:
-        return named["kind"], named.get("severity", call)
-    return None
+def is_severity(node):
+    words = {ast.unparse(branch).strip("'") for branch in branches(node)}
+    return words <= {*SEVERITIES, "severity"}
+
+
+def kinds_and_severities(node):
+    """The expressions of both, wherever a finding is made, prepared or changed."""
+    if isinstance(node, ast.Call):
+        name, named = ast.unparse(node.func), {word.arg: word.value for word in node.keywords}
+        if name in ("Finding", "Trouble") and len(node.args) > 2:
+            yield node.args[:2]
+        if name == "replace" and "kind" in named and named.keys() & {"severity", "title"}:
+            yield named["kind"], named.get("severity", node)
+    for kind, severity in pairwise(getattr(node, "elts", None) or getattr(node, "args", ())):
+        if KIND.fullmatch(ast.unparse(kind)) and is_severity(severity):
+            yield kind, severity
 
 
 def kinds_in_tables():
@@ -62,8 +72,8 @@ class Kinds(Case):
             found[kind].add(severity)
         for path in (PROJECT / "hermes/portal").rglob("*.py"):
             tree = ast.parse(path.read_text(encoding="utf-8"))
-            calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
-            for kinds, severities in filter(None, map(kinds_and_severities, calls)):
+            nodes = (node for node in ast.walk(tree) if isinstance(node, ast.Call | ast.Tuple))
+            for kinds, severities in chain.from_iterable(map(kinds_and_severities, nodes)):
                 written = {getattr(node, "value", None) for node in branches(severities)}
                 for node in branches(kinds):
                     if not isinstance(node, ast.Constant):

@@ -153,13 +153,14 @@ class Secrets(Case):
         return found, read, json.loads(json.dumps(bookmarks(portal.context).written()))
 
     def test_a_check_goes_on_from_its_bookmark_unless_the_store_was_replaced(self):
-        self.enterContext(mock.patch.object(SecretScan, "recent_rows", 2))
+        self.enterContext(mock.patch.object(message_scan.MessageScan, "recent_rows", 2))
         self.home.session("old", started_at=time.time() - 9 * DAY, system_prompt=OTHER)
         self.home.write("cron/output/j/a.md", f"ghp_a{SECRET_TAIL}")
         self.home.write("cron/output/j/b.md", "all well")
         for text in ("one", TOKEN, "three", "four", "five", "six"):
             self.home.message("a", text)
         found, _, marks = self.continued({})
+        self.assertEqual(self.continued(marks)[:2], (found, [2]))
         self.home.message("a", "seven")
         self.assertEqual(len(found), 3)
         self.assertEqual(self.continued(marks)[:2], (found, [2, 5, 6, 7]))
