@@ -56,6 +56,13 @@ class Home:
     def target(self, smaller, larger):
         return smaller if self.scale == SCALES[0] else larger
 
+    def warm(self):
+        """So that neither server waits for the disk."""
+        for folder in (self.path, self.copy):
+            subprocess.run(
+                ["cat", *folder.glob("**/state.db")], stdout=subprocess.DEVNULL, check=True
+            )
+
     def use_journal(self, mode):
         """The dashboard's copy stays in WAL mode, which the dashboard would set again."""
         for path in self.path.glob("**/state.db"):
@@ -338,6 +345,7 @@ def main():
     for home in homes:
         for journal in [arguments.journal] if arguments.journal else JOURNALS:
             home.use_journal(journal)
+            home.warm()
             title = f"{home.scale * 100_000:,} messages, journal_mode = {journal}"
             if arguments.only in (None, "views"):
                 report.table(title, "View", "Portal", "Dashboard", "Times better", "Target")

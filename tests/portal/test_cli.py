@@ -14,7 +14,6 @@ from unittest import mock
 from hermes import __version__
 from hermes.portal import cli
 from hermes.portal.domains.sessions import Sessions
-from hermes.portal.pages import home
 from hermes.portal.store import message_scan, secrets
 from hermes.portal.store.secrets import SecretScan
 from tests.support import PROJECT, Case
@@ -67,7 +66,7 @@ class CommandLine(Case):
 
         self.enterContext(mock.patch.object(message_scan, "SMALL_STORE", 0))
         self.enterContext(mock.patch.object(secrets, "SMALL_STORE", 0))
-        self.enterContext(mock.patch("hermes.portal.server.routes._SMALL_STORES_BYTES", 0))
+        self.enterContext(mock.patch("hermes.portal.sources.context.SMALL_STORES_BYTES", 0))
         scanned = self.enterContext(mock.patch.object(SecretScan, "read", return_value=[]))
         (tools,) = get("/usage.json?collection=by-tool")["collections"]
         self.assertEqual([each["id"] for each in tools["records"]], ["terminal"])
@@ -79,7 +78,7 @@ class CommandLine(Case):
 
     def test_get_prints_the_home_page_whole_even_for_a_large_store(self):
         self.home.session("a", title="Walnuts")
-        self.enterContext(mock.patch.object(home, "SMALL_STORE_BYTES", 0))
+        self.enterContext(mock.patch("hermes.portal.sources.context.SMALL_STORES_BYTES", 0))
         read = Sessions.read
         self.enterContext(
             mock.patch.object(Sessions, "read", lambda e: time.sleep(0.05) or read(e))

@@ -22,7 +22,7 @@ from hermes.portal.pages.rail import glance, is_unused
 from hermes.portal.query import Query
 from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
-from hermes.portal.sources.files import signature, source
+from hermes.portal.sources.files import source
 from hermes.portal.taxonomy import GROUPS, OTHER, Group
 from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
 MAX_LINKS, MAX_UNGROUPED = 6, 6
 PATIENCE_SECONDS = 1.0
-SMALL_STORE_BYTES = 20_000_000
 _READING = Field("count", "Still reading", None, "count", shown="reading…")
 
 
@@ -115,7 +114,7 @@ def index_view(registry: Registry) -> View:
 
 def home_view(registry: Registry) -> View:
     context = registry.context
-    patience, waits = _patience(context), context.waits_for_scans
+    patience, waits = PATIENCE_SECONDS if context.is_small() else 0, context.waits_for_scans
     page = View("/index", "Home", zone_of(context), query=Query(suffix=""), section="home")
     if registry.starting and not patience:
         return replace(page, progress="Starting…")
@@ -141,12 +140,6 @@ def home_view(registry: Registry) -> View:
     if overviews.get("skills"):
         collections += skill_tiles(registry)
     return replace(page, collections=collections, progress=" ".join(attention.pending[:1]))
-
-
-def _patience(context: Context) -> float:
-    """A small home is worth waiting for. A large one shows what it has, and fills in."""
-    marks = (signature(profile.store_path) for profile in context.profiles())
-    return 0 if any(mark and mark.size > SMALL_STORE_BYTES for mark in marks) else PATIENCE_SECONDS
 
 
 def _alarms(context: Context, attention: Attention) -> Collection:

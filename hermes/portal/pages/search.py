@@ -18,7 +18,6 @@ from hermes.portal.query import FROM, TO, BadQuery, Filter, Query
 from hermes.portal.sources.background import finished
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.config import zone_of
-from hermes.portal.sources.files import signature
 from hermes.portal.sources.sqlite import shared_connections
 from hermes.portal.text.mask import MARK_OFF, MARK_ON, mask
 from hermes.portal.text.urls import under
@@ -26,7 +25,6 @@ from hermes.portal.text.urls import under
 HITS_PER_DOMAIN = 20
 MAX_WORDS = 32
 _FIRST, _MANUAL = "sessions", "docs"  # conversations are what people look for most
-_SMALL_STORES = 20_000_000  # bytes; in such a home a page waits longer, to be whole at once
 _PATIENCE_SECONDS, _SHORT_PATIENCE_SECONDS = 2.0, 0.1
 _UNFINISHED_SECONDS = 60  # how long a page that reloads can pick up the search that it began
 _NO_MARKS = str.maketrans("", "", MARK_ON + MARK_OFF)
@@ -119,11 +117,9 @@ def _hits_so_far(registry: Registry, keys: Sequence[str], query: Query) -> dict[
         query.url("", limit=query.limit, offset=query.offset),
     )
     jobs: dict[str, Future[Collection]] = searches.get(address, dict, max_age=_UNFINISHED_SECONDS)
-    stores = (signature(profile.store_path) for profile in context.profiles())
-    is_small = sum(store.size for store in stores if store) < _SMALL_STORES
     first, others = [key for key in keys if key == _FIRST], [key for key in keys if key != _FIRST]
     for turn in (first, others):  # apart, so that messages have the processor to themselves
-        is_patient = is_small or turn is first
+        is_patient = context.is_small() or turn is first
         ends = time.monotonic() + (_PATIENCE_SECONDS if is_patient else _SHORT_PATIENCE_SECONDS)
         for key in turn:
             if key not in jobs:

@@ -27,13 +27,11 @@ from hermes.portal.server.guards import Refusal, Request, Response, json_body, r
 from hermes.portal.sources.background import answering
 from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import signature
 from hermes.portal.state import Favorite, Favorites, Full, NewerVersion
 from hermes.portal.text.controls import printable, without_controls
 from hermes.portal.text.mask import aliased, has_alias, mask, preview, resolved
 from hermes.portal.text.times import iso_stamp
 
-_SMALL_STORES_BYTES = 20_000_000  # a request waits for the scan of this much
 _REST_SECONDS = 2.0
 
 
@@ -41,8 +39,7 @@ def look_for_secrets(registry: Registry) -> None:
     context = registry.context
     if "sessions" not in registry:
         return
-    stores = (signature(profile.store_path) for profile in context.profiles())
-    if sum(store.size for store in stores if store) <= _SMALL_STORES_BYTES:
+    if context.is_small():
         _scan(registry)
     elif not (context.waits_for_scans or registry.starting):
         context.cache.latest("secret scan", partial(_scan, registry), max_age=_REST_SECONDS)

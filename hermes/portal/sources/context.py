@@ -26,6 +26,7 @@ T = TypeVar("T")
 _MAX_KEPT = 100_000
 _TRUSTED_SECONDS = 2.0
 _SCAN_WAIT_SECONDS = 2.0
+SMALL_STORES_BYTES = 20_000_000
 _OFTEN_WRITTEN = (
     *("state.db", "state.db-wal", "gateway_state.json", "state/gateway.heartbeat"),
     *("cron/ticker_heartbeat", "cron/jobs.json", "logs/agent.log", "logs/gateway.log"),
@@ -74,6 +75,15 @@ class Context:
     def profiles(self) -> list[Profile]:
         """Those of the first home, then those of each further one that is there."""
         return list(self._once_a_request("profiles", self._profiles))
+
+    def is_small(self) -> bool:
+        """A page of a small home waits until it is whole. A large home's fills in later."""
+
+        def look() -> bool:
+            stores = (signature(profile.store_path) for profile in self.profiles())
+            return sum(store.size for store in stores if store) <= SMALL_STORES_BYTES
+
+        return self.cache.get("is small", look, max_age=_TRUSTED_SECONDS)
 
     def _once_a_request(self, name: str, look: Callable[[], T]) -> T:
         """A page asks dozens of times, and each look at the disk would add up."""

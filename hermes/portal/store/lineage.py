@@ -67,7 +67,8 @@ class Lineage:
         )
         new = copy(self)
         new._sessions = sessions
-        vars(new).pop("_titles", None)
+        if "_titles" in vars(self):
+            new._titles = _patched(self._titles, before._titles, after._titles)
         new.children = _patched(self.children, before.children, after.children)
         new.relation = _patched(self.relation, before.relation, after.relation)
         new.chains = _patched(self.chains, before.chains, after.chains)
@@ -143,14 +144,14 @@ class Lineage:
 
     def titled(self, words: tuple[str, ...]) -> list[str]:
         """The sessions whose title holds all these folded words, newest first."""
-        found = self._titles if words else []
+        found = self._titles if words else {}
         for word in words:
-            found = [pair for pair in found if word in pair[1]]
-        return [name for name, _ in found]
+            found = {name: title for name, title in found.items() if word in title}
+        return [name for name in self.newest_first if name in found] if found else []
 
     @cached_property
-    def _titles(self) -> list[tuple[str, str]]:
-        return [(name, folded(self._sessions[name].title)) for name in self.newest_first]
+    def _titles(self) -> dict[str, str]:
+        return {name: folded(session.title) for name, session in self._sessions.items()}
 
     def descendants(self, session_id: str) -> Iterator[str]:
         """The session, then all beneath it, depth first. A loop of parents ends."""

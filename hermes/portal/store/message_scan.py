@@ -98,7 +98,8 @@ class MessageScan(ABC):
         context, is_small = self._context, (table.facts.messages or 0) <= SMALL_STORE
         self._table = table
         if is_small or context.waits_for_scans or time.monotonic() > self._rests_until:
-            context.catch_up(self._key, self._work_left, is_small)
+            is_quick = is_small and (self.caught_up_once or context.is_small())
+            context.catch_up(self._key, self._work_left, is_quick)
 
     def _work_left(self) -> Callable[[], Steps] | None:
         is_behind = self._last_state != (state := self._state()) or self.is_outdated()

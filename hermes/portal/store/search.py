@@ -36,7 +36,8 @@ _READ_AT_ONCE, _COUNTED_AT_ONCE = 25, 250
 _READ_SECONDS = 0.05  # then the search goes on in a new transaction, so that Hermes can write
 _ACCENTED_WITHIN = 20  # letters from a word's start
 _ANY_ACCENT = "u00c* OR u00d* OR u00e* OR u00f* OR u01*"
-_ESCAPES = re.compile(r"(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
+_ESCAPE = r"\\u(?!00[0-7])[0-9a-fA-F]{4}"
+_ESCAPES = re.compile(f"{_ESCAPE}(?:{_ESCAPE})*")  # one that opens with a group is far slower
 _NEWEST = 2**63 - 1
 # An index holds tool calls and pictures as stored, so with these words of their JSON.
 _STORED_KEYS = (
@@ -297,11 +298,16 @@ def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) ->
     rank = f"bm25({WORDS})" if step.via == WORDS else "0"
     head = f"SELECT {number}, {block}, {rank}, -m.rowid, {VIAS.index(step.via)}, {session}"
     size = BLOCK + BLOCK // 10  # some will prove to be copies
+    known = json.dumps([-hit[3] for hit in found.hits])
+    is_new = "NOT IN (SELECT value FROM json_each(?))"
     if step.via == SCAN:
         newest = db.value("SELECT max(rowid) FROM messages") or 0
         floor = max(min(found.below, newest + 1) - _SCAN_SLICE, newest + 1 - step.reach)
-        sql = f"{head} FROM messages m WHERE m.rowid < ? AND m.rowid >= ? AND {where}"
-        rows = db.all(f"{sql} ORDER BY m.rowid DESC LIMIT {size}", [found.below, floor, *values])
+        sql = (
+            f"{head} FROM messages m WHERE m.rowid < ? AND m.rowid >= ? AND m.rowid {is_new}"
+            f" AND {where} ORDER BY m.rowid DESC LIMIT {size}"
+        )
+        rows = db.all(sql, [found.below, floor, known, *values])
         has_older = db.value("SELECT min(rowid) < ? FROM messages", [floor])
         below = floor if has_older and floor > newest + 1 - step.reach else None
         if has_older and below is None and len(rows) < size:
@@ -311,13 +317,12 @@ def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) ->
         index, below = step.via, None
         sql = (
             f"{head} FROM {index} CROSS JOIN messages m ON m.rowid = {index}.rowid"
-            f" WHERE {index} MATCH ? AND {index}.rowid < ? AND {where}"
-            f" ORDER BY {index}.rowid DESC LIMIT {size}"
+            f" WHERE {index} MATCH ? AND {index}.rowid < ? AND +{index}.rowid {is_new}"
+            f" AND {where} ORDER BY {index}.rowid DESC LIMIT {size}"
         )
-        rows = db.all(sql, [step.match, found.below, *values])
-    known, is_full = {hit[3] for hit in found.hits}, len(rows) == size
-    fresh = sorted(row for row in rows if row[3] not in known)
-    found = replace(found, unchecked=fresh, is_common=is_full)
+        rows = db.all(sql, [step.match, found.below, known, *values])
+    is_full = len(rows) == size
+    found = replace(found, unchecked=sorted(rows), is_common=is_full)
     if (below := -rows[-1][3] if is_full else below) is None:
         return replace(found, steps=steps[1:], below=_NEWEST, taken=(number + 1, 0))
     return replace(found, below=below, taken=(number, block + 1))

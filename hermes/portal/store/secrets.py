@@ -70,7 +70,7 @@ class SecretScan(MessageScan):
 
     def __init__(self, context: Context, table: SessionTable) -> None:
         super().__init__(context, table)
-        files = map(signature, (table.path, f"{table.path}-wal"))
+        files = signature(table.path), signature(f"{table.path}-wal")
         self._written = [file.modified_ns for file in files if file]
         bookmarks(context).keep("secrets", self.profile, self._bookmark)
 

@@ -4,7 +4,6 @@ import re
 import threading
 from unittest import mock
 
-from hermes.portal.pages import search
 from tests.support import Case
 
 
@@ -44,7 +43,7 @@ class AcrossDomains(Case):
         find = vault.find
         slow = mock.patch.object(vault, "find", side_effect=lambda *a: go_on.wait() and find(*a))
         asked = self.enterContext(slow)
-        with mock.patch.object(search, "_SMALL_STORES", 0):
+        with mock.patch.object(self.client.context, "is_small", lambda: False):
             page = self.client.text("/search?q=Gaste")
         self.assertRegex(page, "Still searching: [^<]*vault")
         self.assertIn('href="/sessions/a"', page)

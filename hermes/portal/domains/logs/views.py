@@ -225,13 +225,16 @@ class RecordRows:
         found = []
         for place, line in enumerate(read_lines(context, entries), offset):
             name = line.entry.block.profile
-            row = self._row(f"record-{place + 1}", line, sessions[name], zone)
+            files = self.logs[name].files_with(line.entry)
+            row = self._row(f"record-{place + 1}", line, files, sessions[name], zone)
             if place == marked:
                 row = replace(row, badges=["linked line", *row.badges], folded=False)
             found.append(row)
         return found
 
-    def _row(self, identity: str, line: Line, sessions: _SessionLinks, zone: Zone) -> Record:
+    def _row(
+        self, identity: str, line: Line, files: list[str], sessions: _SessionLinks, zone: Zone
+    ) -> Record:
         context, record, profile = self.context, line.record, line.entry.block.profile
         named, file = sessions.named_by(record), line.entry.block.file.name
         title = preview(record.headline, _TITLE_CHARS) or "(no message)"
@@ -273,7 +276,7 @@ class RecordRows:
                 Field(
                     "session", "Session", record.session or next(iter(named), None), column=False
                 ),
-                Field("file", "File", file, column=False),
+                Field("files", "Files", files, column=False),
             ],
         )
 

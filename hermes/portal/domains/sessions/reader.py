@@ -101,6 +101,7 @@ class StoredSecrets:
         self.has_begun = True
         small = max(len(table.sessions) if table else 0, len(self._reports)) <= _FEW
         passed_at = self._passed_at
+        small = small and (passed_at is not None or self._context.is_small())
 
         def work_left() -> Callable[[], Steps] | None:
             return partial(self._steps, table) if self._passed_at == passed_at else None

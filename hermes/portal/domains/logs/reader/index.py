@@ -74,6 +74,10 @@ class BlockIndex:
         """What each record has in common with its repeat in another file, if any has a time."""
         return zip(self.stamps, self.marks, strict=True)
 
+    def holds(self, stamp: float, mark: int) -> bool:
+        is_near = self.oldest <= stamp <= self.newest and mark in self.marks
+        return is_near and (stamp, mark) in self.events()
+
     def not_repeated_in(self, others: Sequence["BlockIndex"]) -> Sequence[int]:
         """Hermes writes one record to agent.log, errors.log and gateway.log."""
         if not others:

@@ -99,6 +99,16 @@ class ProfileLogs:
         read = (own.parts for own in self.files if own.file.rotation[0] in families)
         return min((index.oldest for parts in read for index in parts if index.oldest), default=inf)
 
+    def files_with(self, entry: Entry) -> list[str]:
+        """A record's own file, and those that repeat it."""
+        (_, file, index, _), number = entry
+        if not index.at(number):
+            return [file.name]
+        event = index.stamps[number], index.marks[number]
+        others = (own for own in self.files if own.file.name != file.name)
+        repeating = (own for own in others if any(part.holds(*event) for part in own.parts))
+        return [file.name, *sorted(own.file.name for own in repeating)]
+
     def records_in(self, own: IndexedFile) -> Selection:
         return Selection(
             Picked(self.profile, own.file, index, range(len(index.ranks))) for index in own.parts

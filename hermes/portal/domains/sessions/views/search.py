@@ -19,6 +19,7 @@ from hermes.portal.store import search as fts
 from hermes.portal.store.copies import copies_in
 from hermes.portal.store.messages import Message, newest_messages, parse_message, read_rows
 from hermes.portal.store.session_index import SessionTable
+from hermes.portal.store.session_rows import Session
 from hermes.portal.text.mask import MARGIN, excerpt, highlight, mask, matching, preview
 from hermes.portal.text.search_words import folded, search_words
 
@@ -147,12 +148,14 @@ def search(
             total += len(found[table].hits)
         except Unreadable as error:
             errors.append(error)
-    titled = _title_hits(context, tables, text, query)
+    # The other titles come after the last message, so this page cannot reach them.
+    has_more = any(not best.complete for best in found.values())
+    titled = _title_hits(context, tables, text, query, _LEADING_TITLES if has_more else None)
     if errors and not found and not titled.total:
         raise errors[0]
     notes += [note for best in found.values() for note in best.notes]
     unread = [f"{error.path}: {error.cause}. Its messages are left out." for error in errors]
-    bounded = any(best.cut_short or not best.complete for best in found.values())
+    bounded = has_more or any(best.cut_short for best in found.values())
     if total >= fts.BLOCK:
         notes.append(f"The best of the newest {fts.BLOCK:,} hits come first, then older ones.")
     total += titled.total
@@ -184,18 +187,21 @@ def search(
 
 
 def _title_hits(
-    context: Context, tables: Sequence[SessionTable], text: str, query: Query
+    context: Context, tables: Sequence[SessionTable], text: str, query: Query, most: int | None
 ) -> Paged[_Pointer]:
     """The latest to start first."""
     words = search_words(text)
 
     def own(table: SessionTable) -> Paged[_Pointer]:
+        def is_wanted(session: Session) -> bool:
+            is_shown = (session.id,) == words or matching([session.title], text, str)
+            return bool(is_shown) and (not span or overlaps(session, span))
+
         ids = table.lineage.titled(tuple(map(folded, words)))
-        ids = matching(ids, text, lambda session: table.sessions[session].title)
         if len(words) == 1 and words[0] in table.sessions and words[0] not in ids:
             ids = [words[0], *ids]
-        if span := moments(query, table.zone, context.now()):
-            ids = [name for name in ids if overlaps(table.sessions[name], span)]
+        span = moments(query, table.zone, context.now())
+        ids = list(islice((name for name in ids if is_wanted(table.sessions[name])), most))
         return paged(ids, lambda session: _Pointer(table, 0, session=session))
 
     parts = [own(table) for table in tables if words and not query.get("role")]
