@@ -1,7 +1,6 @@
 """The thin `http.server` layer: bind the port, and pass requests to `App.answer`."""
 
 import errno
-import gc
 import os
 import socket
 import socketserver
@@ -248,11 +247,7 @@ def serve(
         cause = "it is in use; choose another with --port" if taken else str(error)
         print(f"error: cannot listen on {host} port {port}: {cause}", file=sys.stderr)
         return 1
-    # A request takes the interpreter back from background work after this long, not after 5 ms.
-    sys.setswitchinterval(0.0005)
-    gc.freeze()
     _one_heap()
-    gc.set_threshold(20_000, 20, 50)
     with server, suppress(KeyboardInterrupt):
         _announce(app, address := server.url + base_path)
         registry.starting = True
@@ -269,7 +264,7 @@ def _owner(home: Path) -> list[int]:
 
 
 def _one_heap() -> None:
-    """glibc gives each thread a heap of its own, and what one frees the others cannot use."""
+    """With glibc's heap for each thread, the scans leave the portal a fifth larger."""
     if sys.platform == "linux":
         with suppress(ImportError, OSError, AttributeError):
             import ctypes

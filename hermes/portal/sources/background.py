@@ -7,9 +7,6 @@ from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager
 from typing import Any
 
-_TURN_SECONDS = 0.02
-
-_turn, _turn_ends = threading.Lock(), 0.0
 _began: dict[int, float] = {}
 
 
@@ -17,26 +14,10 @@ _began: dict[int, float] = {}
 def answering() -> Iterator[None]:
     """Mark this thread as busy with a request."""
     _began[threading.get_ident()] = time.perf_counter()
-    has_turn = _take_turn()
     try:
         yield
     finally:
-        if has_turn:
-            _turn.release()
         _began.pop(threading.get_ident(), None)
-
-
-def _take_turn() -> bool:
-    """Quick requests go one at a time, since threads that fight over the interpreter all lose.
-
-    Nobody waits for one that has proved slow.
-    """
-    global _turn_ends
-    while not _turn.acquire(timeout=max(0.0, _turn_ends - time.perf_counter())):
-        if time.perf_counter() >= _turn_ends:
-            return False
-    _turn_ends = time.perf_counter() + _TURN_SECONDS
-    return True
 
 
 @contextmanager
@@ -61,7 +42,8 @@ def any_active() -> bool:
 
 Steps = Generator[None, None, Any]
 
-SMALL_SHARE = 1 / 32  # for long scans of files, so that those of messages end first
+# For long scans of files. Without it, a large home's Activity takes a quarter longer to fill.
+SMALL_SHARE = 1 / 32
 _WORK_SECONDS = 0.004  # a job always gets this much between pauses
 _PAUSE_SECONDS = 0.04  # and then gives way for at most this long
 _STALLED_SECONDS = 0.5  # a step that takes longer loses the turn
@@ -78,7 +60,10 @@ class _Job(Future[Any]):
 
 
 class _Turns:
-    """The turn goes to the job that has used least, so a short one never waits for a long one."""
+    """The turn goes to the job that has used least, so a short one never waits for a long one.
+
+    Without turns, the first home page of a large home takes five to eight times as long.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -25,6 +25,13 @@ class Records(LogsCase):
         self.assertEqual(values, [3, "2026-05-13T09:00:00+00:00", "2026-05-13T10:00:00+00:00"])
         self.assertEqual(self.titles(url=f"{signature['href']}.json"), ["try 2", "try 2", "try 1"])
         self.assertEqual(len(self.titles()), 3)
+        self.log(line("alone", 1), name="gui.log")
+        files = [
+            record["values"]["files"] for record in self.client().records("/logs.json", "records")
+        ]
+        self.assertEqual(
+            [sorted(own) for own in files[:2]], [["gui.log"], signature["values"]["files"]]
+        )
 
     def test_stamps_are_in_the_zone_of_the_machine_not_of_the_config(self):
         self.env["TZ"] = "America/New_York"

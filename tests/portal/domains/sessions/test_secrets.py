@@ -205,6 +205,20 @@ class Secrets(Case):
         go_on.set()
         self.assertEqual(len(portal.findings("secret_exposed")), 1)
 
+    def test_a_page_of_a_large_home_waits_for_no_first_scan_of_a_small_store(self):
+        self.home.message("a", TOKEN)
+        self.enterContext(mock.patch("hermes.portal.sources.context.SMALL_STORES_BYTES", 0))
+        self.enterContext(mock.patch("hermes.portal.sources.context._SCAN_WAIT_SECONDS", None))
+        go_on, consume = threading.Event(), SecretScan.consume
+        self.addCleanup(go_on.set)
+        self.enterContext(
+            mock.patch.object(SecretScan, "consume", lambda *a: go_on.wait(20) and consume(*a))
+        )
+        portal = self.portal()
+        self.assertIn("Scanning transcripts", portal.text("/attention"))
+        go_on.set()
+        self.assertEqual(len(portal.findings("secret_exposed")), 1)
+
     def test_a_scan_that_fails_is_a_finding(self):
         self.home.message("a", "hello")
         with mock.patch.object(SecretScan, "consume", side_effect=KeyError("odd")):
