@@ -69,10 +69,15 @@ def matching(items: Iterable[Item], text: str, haystack: Callable[[Item], str]) 
 
 
 def is_in_prose(words: Sequence[str], text: str) -> bool:
-    """Each stands between spaces, far from any secret. It spares masking all of a long text."""
+    """Each is part of a plain word far from any secret. It spares masking all of a long text."""
     for word in words:
-        place = text.find(f" {word} ") if word.isalpha() else -1
-        if place < 0 or find_secrets(text[max(place - 300, 0) : place + 100]):
+        place = text.find(word)
+        start, end = text.rfind(" ", 0, max(place, 0)), text.find(" ", place)
+        if min(place, start, end) < 0:
+            return False
+        whole = text[start + 1 : end]
+        is_plain = word in whole and whole.isalpha() and whole.islower()
+        if not is_plain or find_secrets(text[max(start - 300, 0) : end + 100]):
             return False
     return True
 
