@@ -23,7 +23,9 @@ def scripted_answers() -> dict[str, object]:
         "the provider was retried once": True,
         "the history was compacted": True,
         "calls in Activity": calls(REPLIES),
-        "calls in the transcript": calls(REPLIES),
+        "calls in the transcript": [
+            call.replace(MEMORY, f"add: {MEMORY}") for call in calls(REPLIES)
+        ],
         "the subagent's calls": calls(SUBAGENT),
         "the subagent's task": [GOAL],
         "what was asked and answered": [ASK, ANSWER],

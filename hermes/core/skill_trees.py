@@ -51,7 +51,7 @@ def read_frontmatter(text: str, ruamel: bool = False) -> Frontmatter:
         return Frontmatter({}, text, "has no closing --- line followed by a line break")
     block, body = text[3 : fence.start()], text[fence.end() :].lstrip("\n")
     try:
-        fields = yaml_subset.load(block, ruamel=ruamel)
+        fields = yaml_subset.load(block, ruamel=ruamel, libyaml=True)
     except ValueError as error:
         problem = f"is not valid YAML ({error}), so each line is split at its first colon"
         return Frontmatter(_split_lines(block), body, problem, fence.end())
@@ -87,7 +87,7 @@ def _dated(block: str, ruamel: bool) -> tuple[Any, ...]:
     """Dates are read as text. A number put in their place stays text only where they were text."""
     marked, count = _DATE.subn(str(_DATE_MARK), block)
     try:
-        fields = yaml_subset.load(marked, ruamel=ruamel) if count else {}
+        fields = yaml_subset.load(marked, ruamel=ruamel, libyaml=True) if count else {}
     except ValueError:
         return ()
     return tuple(key for key, value in fields.items() if _holds_mark(value))

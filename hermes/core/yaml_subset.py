@@ -292,20 +292,22 @@ _KEPT_TAGS = ("", "!", "!!map", "!!seq", "!!bool", "!!null", "!!timestamp")
 _MERGE = "<<"
 _Pairs = list[tuple[Any, Any, int]]  # each key, its value, and where the key starts
 _INNER_TABS = re.compile(r"(?<=\S)\t++")  # YAML 1.2 allows them where PyYAML does not
-_RUAMEL_TABS = re.compile(r"(?<=[^\s-]) *+\t[ \t]*+|(?<= )\t++$", re.M)
+_TABS_AS_SPACES = re.compile(r"(?<=[^\s-]) *+\t[ \t]*+|(?<= )\t++$", re.M)
 
 
-def load(text: str, *, ruamel: bool = False) -> Any:
+def load(text: str, *, ruamel: bool = False, libyaml: bool = False) -> Any:
     """Return the document's value (dates as ISO text), or raise `ValueError` naming the line.
 
-    It reads as PyYAML does, or as ruamel.yaml, which Hermes uses from 0.22.
+    It reads as PyYAML does, or as ruamel.yaml, which Hermes uses from 0.22. That, and PyYAML's
+    C library, allow a tab between words.
     """
-    if not ruamel:
-        return _Parser.load(text)
+    parser = _RuamelParser if ruamel else _Parser
     try:
-        return _RuamelParser.load(text)
+        return parser.load(text)
     except ValueError:  # only now, so that tabs inside quotes and blocks are kept
-        return _RuamelParser.load(_RUAMEL_TABS.sub(" ", text))
+        if not (ruamel or libyaml):
+            raise
+        return parser.load(_TABS_AS_SPACES.sub(" ", text))
 
 
 def plain_lines(text: str) -> str:

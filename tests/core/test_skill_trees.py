@@ -26,6 +26,13 @@ class Frontmatter(unittest.TestCase):
         self.assertEqual(found.fields, fields)
         self.assertIn("not valid YAML", found.problem)
 
+    def test_a_tab_may_follow_a_key_in_every_release(self):
+        for ruamel in (False, True):
+            found = read_frontmatter("---\nname:\ta\nplatforms: [linux]\n---\n", ruamel)
+            self.assertEqual(
+                (found.fields, found.problem), ({"name": "a", "platforms": ["linux"]}, "")
+            )
+
     def test_an_open_block_or_a_list_gives_no_fields(self):
         for text, cause in (("---\nname: a\n---", "closing"), ("---\n- a\n---\n", "mapping")):
             self.assertEqual(skill_trees.parse_frontmatter(text), {})

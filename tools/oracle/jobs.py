@@ -5,6 +5,7 @@ Zones with summer time are left out: around a clock change croniter 6 is itself 
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
 from itertools import product
@@ -207,17 +208,27 @@ def _utc(text):
     return datetime.fromisoformat(text).astimezone(UTC).replace(microsecond=0).isoformat()
 
 
+def _started(jobs):
+    """A tick works out a due job's next run before it starts the job, and stops if that fails."""
+    found = set()
+    for entry in jobs.get_due_jobs():
+        with suppress(ValueError):
+            jobs.compute_next_run(entry["schedule"], jobs._hermes_now().isoformat())
+            found.add(entry["id"])
+    return found
+
+
 def _hermes_runs(jobs):
     """Tick now, and then just after each time that a job has."""
     stored, said = jobs.load_jobs(), {}
-    due = {entry["id"] for entry in jobs.get_due_jobs()}
+    due = _started(jobs)
     now, coming = jobs._hermes_now(), set()
     # 0.22 deletes a one-off that is late, so no time is skipped.
     times = (entry.get("next_run_at") for entry in jobs.load_jobs())
     times = {jobs._ensure_aware(datetime.fromisoformat(at)) for at in times if at}
     for later in sorted({*(at for at in times if at > now), now + timedelta(days=3)}):
         jobs._hermes_now = lambda later=later: later + timedelta(seconds=1)
-        coming |= {entry["id"] for entry in jobs.get_due_jobs()}
+        coming |= _started(jobs)
     for entry in stored:
         name = entry["id"]
         said[name] = "due" if name in due else "waits" if name in coming else "never"

@@ -208,7 +208,10 @@ def _manifest_fields(files: Files, path: Path, ruamel: bool = False) -> dict[Any
     try:
         text = files.read_bytes(path, MAX_MANIFEST_BYTES).decode("utf-8-sig")
         is_json = path.suffix == ".json"
-        fields = files.read_json(path) if is_json else yaml_subset.load(text, ruamel=ruamel)
+        if is_json:
+            fields = files.read_json(path)
+        else:
+            fields = yaml_subset.load(text, ruamel=ruamel, libyaml=True)
     except UnicodeDecodeError:
         raise Unreadable(path, "it is not saved as UTF-8") from None
     except ValueError as error:
