@@ -212,7 +212,7 @@ def _started(jobs):
     """A tick works out a due job's next run before it starts the job, and stops if that fails."""
     found = set()
     for entry in jobs.get_due_jobs():
-        with suppress(ValueError):
+        with suppress(ValueError, TypeError):
             jobs.compute_next_run(entry["schedule"], jobs._hermes_now().isoformat())
             found.add(entry["id"])
     return found

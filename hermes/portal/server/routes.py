@@ -1,4 +1,7 @@
-"""Request in, response out. No socket is needed."""
+"""Request in, response out. No socket is needed.
+
+Pages are imported on first use, here and in `cli`, or the first list would come a third later.
+"""
 
 import json
 import re

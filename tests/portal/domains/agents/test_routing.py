@@ -41,6 +41,12 @@ class MainModel(unittest.TestCase):
         }.items():
             self.assertEqual(routes_of(config(text))[0].model, model, text)
 
+    def test_side_tasks_are_called_local_only_if_they_stay_so_outside_a_turn(self):
+        hosted = LOCAL.replace("custom", "deepseek")
+        for text, reach in {LOCAL: "local", hosted: "automatic"}.items():
+            found = reaches(text, is_new=True)
+            self.assertEqual((found["model"], found["auxiliary"]), ("local", reach))
+
     def test_top_level_settings_fill_gaps(self):
         main = routes_of(config("model: m1\nprovider: custom\napi_base: http://[::1]:1/v1"))[0]
         self.assertEqual((main.provider, main.endpoint), ("custom", "http://[::1]:1/v1"))

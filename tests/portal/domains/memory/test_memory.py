@@ -197,6 +197,12 @@ class Verdicts(MemoryCase):
             self.home.write("config.yaml", f"memory:\n  memory_enabled: {value}")
             self.assertEqual(self.file()["loaded"], loaded, value)
 
+    def test_from_0_22_a_bad_limit_for_the_first_file_stops_both(self):
+        self.written_by("0.22")
+        self.home.write(USER, "a")
+        self.home.write("config.yaml", "memory: {memory_char_limit: '3000'}")
+        self.assertFalse(self.file("default/user")["loaded"])
+
     def test_one_bad_file_stops_both_even_when_it_is_switched_off(self):
         self.home.write(MEMORY, "a")
         self.home.write(USER, "a".encode("utf-16"))

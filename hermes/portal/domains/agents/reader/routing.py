@@ -65,7 +65,7 @@ Reach = Literal["local", "remote", "automatic", "unknown", "unusable"]
 
 _PLACES = ("On this machine", "On another machine of a private network", "On the internet")
 _TAKE_NO_ADDRESS = ("xai-oauth", "qwen-oauth", "minimax-oauth", "copilot-acp", "bedrock", "vertex")
-_IGNORE_MODEL_ADDRESS = (*_TAKE_NO_ADDRESS, "nous", "openai-codex", "copilot")
+_IGNORE_MODEL_ADDRESS = (*_TAKE_NO_ADDRESS, "nous", "openai-codex", "copilot", "solstice")
 _ANTHROPIC_HOSTS = (".anthropic.com", ".claude.com", ".azure.com")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")  # noqa: S104
 
@@ -162,6 +162,7 @@ ANY_KEY = Target("automatic", "No provider is set, so Hermes picks one that it h
 _NOT_PINNED = Target(
     "automatic", "Tries the main model first, then any provider that Hermes has a key for"
 )
+_MAY_BE_REFUSED = Target("automatic", "Hermes may not accept this provider here")
 _NO_ENDPOINT = Target(
     "automatic", "config.yaml has no endpoint for it: Hermes takes one from .env, or a hosted one"
 )
@@ -227,7 +228,7 @@ def _vision(config: Config, choice: Choice) -> Target:
         or named_endpoint(config, name)
     ):
         return at(choice.address)
-    return _not_predicted(choice.address)
+    return _MAY_BE_REFUSED if f"{name}*" in _NAMES else _not_predicted(choice.address)
 
 
 def _how_far(target: Target) -> tuple[int, int]:
@@ -277,14 +278,16 @@ def _call_target(config: Config, given: str, address: str) -> Target:
         return Target("unusable", f"Hermes does not accept the provider {name} here")
     if not known:
         return _unrecognised(name)
-    if known in ("qwen-oauth", "minimax-oauth", "vertex"):
-        return Target("automatic", "Hermes may not accept this provider here")
+    # 0.22 takes only some of the names that 0.19 refuses.
+    if name not in _NAMES or known in ("qwen-oauth", "minimax-oauth", "vertex", "solstice"):
+        return _MAY_BE_REFUSED
     if known in ("anthropic", "minimax", "minimax-cn"):
         meant = address or (main.address if built_in(main.provider.lower()) == known else "")
         return _not_predicted(meant) if meant and is_new else HOSTED
     if address and known not in _TAKE_NO_ADDRESS:
         return at(address)
-    return agent_target(config, known) if known == "azure-foundry" else _by_default(known)
+    takes_model_address = known in ("azure-foundry", "actual")
+    return agent_target(config, known) if takes_model_address else _by_default(known)
 
 
 def _not_predicted(address: str) -> Target:
@@ -537,9 +540,7 @@ def _side_tasks(config: Config, main: Route) -> list[Route]:
     older = config.section("curator.auxiliary")
     if is_complete(older) and not is_complete(tasks.get("curator", {})):
         tasks["curator"] = older
-    found = []
-    stays = config.release.has_new_rules and main.provider
-    unpinned = _following(main) if stays else _NOT_PINNED
+    found, unpinned = [], _unpinned(config, main)
     for task, own in tasks.items():
         key, choice = f"auxiliary.{task}", Choice.of(own)
         if task in _RUN_AS_AGENTS:
@@ -560,6 +561,15 @@ def _side_tasks(config: Config, main: Route) -> list[Route]:
         name = "Other side tasks" if found else "Side tasks"
         found.append(_route(OTHER_SIDE_TASKS, "side task", name, Choice(), unpinned))
     return sorted(found, key=lambda route: route.target == unpinned)
+
+
+def _unpinned(config: Config, main: Route) -> Target:
+    """Outside a turn, a side task knows the main model's provider and not its endpoint."""
+    if not (config.release.has_new_rules and (name := main.provider.lower())):
+        return _NOT_PINNED
+    if name == "moa" or for_model(_call_target(config, name, ""), main.model).reach == main.reach:
+        return _following(main)
+    return Target("automatic", "Uses the main model's provider, but not always its endpoint")
 
 
 def _side_task(config: Config, task: str, own: dict[Any, Any]) -> Target | None:

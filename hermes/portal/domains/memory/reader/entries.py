@@ -248,13 +248,23 @@ def _blocker(file: MemoryFile, files: Sequence[MemoryFile], config: Config) -> B
     """Until 0.22, what is wrong with either file stops both."""
     if as_int(nudge := _setting(config, _NUDGE, 0)) is None and not isinstance(nudge, bool):
         return Blocker(config.path, _NUDGE, f"{_NUDGE} is not a number", True)
+    if file.release.has_new_rules:  # it compares each file with its limit, MEMORY.md first
+        limits = (_bad_limit(config, kind, True) for kind in (KINDS[0], file.kind))
+        if blocker := next(filter(None, limits), None):
+            return blocker
     for other in [file] if file.release.has_new_rules else [file, *files]:
-        key, certain = other.kind.limit_setting, other is file or file.release.is_checked
+        certain = other is file or file.release.is_checked
         if other.content.bad_encoding:
             return Blocker(other.path, other.kind.file_name, other.content.bad_encoding, certain)
-        if other.entries and not isinstance(_setting(config, key, 0), int | float):
-            return Blocker(config.path, key, f"{key} is not a number, or is one in quotes", certain)
+        if other.entries and (blocker := _bad_limit(config, other.kind, certain)):
+            return blocker
     return None
+
+
+def _bad_limit(config: Config, kind: Kind, certain: bool) -> Blocker | None:
+    if isinstance(_setting(config, key := kind.limit_setting, 0), int | float):
+        return None
+    return Blocker(config.path, key, f"{key} is not a number, or is one in quotes", certain)
 
 
 def _bad_encoding(data: bytes) -> str:
