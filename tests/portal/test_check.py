@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 import unittest
-from pathlib import Path
 
 from tests.support import PROJECT, Case, iso
 
@@ -61,7 +60,7 @@ class Alerts(ScriptCase):
             self.assertIn(f"{name}: it is a link that leads nowhere", " ".join(details))
 
 
-@unittest.skipUnless(Path("/dev/full").exists(), "it needs a POSIX shell and /dev/full")
+@unittest.skipUnless(sys.platform == "linux", "it needs a POSIX shell and /dev/full")
 class Pipes(ScriptCase):
     def test_a_reader_that_leaves_changes_no_exit_code(self):
         self.jobs("error", count=500)

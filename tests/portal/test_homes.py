@@ -4,6 +4,7 @@ import os
 import shlex
 import time
 
+from hermes.portal.text.controls import shell_word
 from tests.support import DAY, SECRET_TAIL, Case, Home
 
 FAILED = {"id": "a1", "name": "digest", "last_status": "error", "last_error": "no route"}
@@ -68,10 +69,9 @@ class SeveralHomes(Case):
     def test_a_command_is_for_its_own_home(self):
         command = self.named('command = "ssh laptop hermes"').context.hermes_command
         self.assertEqual(command("laptop.work", "status"), "ssh laptop hermes -p work status")
-        remote_line = " ".join(shlex.split(command("laptop.work", "a; b"))[2:])
-        self.assertEqual(shlex.split(remote_line), ["hermes", "-p", "work", "a; b"])
-        here = f"HERMES_HOME={self.home.path} hermes -p default status"
-        self.assertEqual(command("default", "status"), here)
+        remote_line = shell_word(shlex.join(["-p", "work", "it's; b"]))
+        self.assertEqual(command("laptop.work", "it's; b"), f"ssh laptop hermes {remote_line}")
+        self.assertEqual(command("default", "status"), self.command("default status"))
 
     def test_a_home_that_is_gone_costs_only_itself_and_says_so(self):
         portal = self.named(path="unplugged")

@@ -90,7 +90,7 @@ class EveryDomain(Case):
     def test_the_demo_shows_what_fills_a_call_what_a_task_cost_and_what_can_be_undone(self):
         portal = self.demo()
         (refused,) = portal.findings("memory_write_refused")
-        self.assertIn("config set memory.memory_char_limit 3300", refused["body"])
+        self.assertRegex(refused["body"], "config set memory.memory_char_limit '?3300")
         self.assertTrue(portal.findings("usage_limit")[0]["values"]["resets_at"])
         self.assertEqual(portal.by_id("/agents.json", "stores")["default"]["release"], "0.22.2")
         prompt = portal.by_id("/sessions/night_backup.json", "prompt")

@@ -18,7 +18,7 @@ from hermes.portal.sources.files import Files, signature
 from hermes.portal.sources.home import Home, Profile, other_profiles, user_home
 from hermes.portal.sources.settings import Settings, parse_settings
 from hermes.portal.sources.sqlite import Database, Store, open_store
-from hermes.portal.text.controls import powershell_text, shell_line, shell_word
+from hermes.portal.text.controls import posix_word, powershell_text, shell_line, shell_word
 from hermes.portal.text.urls import url
 
 T = TypeVar("T")
@@ -146,8 +146,9 @@ class Context:
         own = shell_line(["-p", profile.own_name, *words])
         if profile.other and (command := profile.other.command):
             # ssh hands its words to a second shell, which would undo one level of quotes.
-            twice = command.split()[0] == "ssh" and "'" in own
-            return f"{command} {shell_word(own) if twice else own}"
+            remote = " ".join(map(posix_word, ["-p", profile.own_name, *words]))
+            twice = command.split()[0] == "ssh" and "'" in remote
+            return f"{command} {shell_word(remote) if twice else own}"
         root = profile.root.path
         if sys.platform == "win32" and not self.options.demo:
             # The variable outlasts the command, so the usual home is named too.

@@ -27,6 +27,10 @@ def shell_word(word: str) -> str:
     """Quote a word for PowerShell on Windows, else for bash and zsh. Controls are spelt out."""
     if sys.platform == "win32":
         return word if _PLAIN_IN_POWERSHELL.fullmatch(word) else powershell_text(word)
+    return posix_word(word)
+
+
+def posix_word(word: str) -> str:
     if not _CONTROLS.search(word):
         return shlex.quote(word)
     data = word.encode(errors="replace")

@@ -1,6 +1,6 @@
 import unittest
 
-from hermes.portal.text.controls import shell_word, without_controls
+from hermes.portal.text.controls import posix_word, powershell_text, shell_word, without_controls
 from hermes.portal.text.mask import aliased, mask, resolved
 from tests.support import SECRET_TAIL
 
@@ -20,7 +20,8 @@ class Aliases(unittest.TestCase):
         odd = "j\x1b[2J\u202e'x"
         self.assertTrue(aliased(odd).isprintable())
         self.assertEqual(resolved(aliased(odd)), odd)
-        self.assertEqual(shell_word(odd), r"$'j\x1b[2J\xe2\x80\xae\x27x'")
+        self.assertEqual(powershell_text(odd), "('j' + [char]27 + '[2J' + [char]8238 + '''x')")
+        self.assertEqual(posix_word(odd), r"$'j\x1b[2J\xe2\x80\xae\x27x'")
         self.assertEqual(shell_word("a b"), "'a b'")
         for control in "\x1b\u202e":
             self.assertEqual(without_controls(f"<p>é{control}</p>"), "<p>é\ufffd</p>")

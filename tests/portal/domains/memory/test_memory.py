@@ -132,7 +132,7 @@ class BadFiles(MemoryCase):
         path = self.home.write(MEMORY, "a")
         self.backup({MEMORY: "a"})
         portal = self.portal()
-        portal.text("/memory.json")  # as root, what is imported lazily may be out of reach below
+        portal.text("/index.json")  # as root, what is imported lazily may be out of reach below
         with read_only(self.tmp, closed=[path]):
             portal.refresh()
             self.assertIsNone(portal.overview("/memory.json")["entries"])
