@@ -228,7 +228,7 @@ def soak(run, requests):
                 run_writers, path, writer_environment(run, folder), stop, done, faults
             )
             try:
-                load(requests // 5)  # fills the bounded caches
+                load(max(200, requests // 5))  # fills the bounded caches
                 before = resources(pid)
                 load(requests)
                 after = resources(pid)
