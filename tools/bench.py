@@ -304,7 +304,7 @@ def grow(report, python, homes, rounds=9):
             pair = median(during), median(idle_lists(large))
             name = "Session list during the scans / after, ms"
             report.row(name, " / ".join(map(ms, pair)), holds=pair[0] <= 2 * pair[1])
-        time.sleep(10)
+        large.rest()  # some of those pages began scans of their own
         used = large.cpu_seconds()
         time.sleep(20)
         idle = (large.cpu_seconds() - used) / 20
