@@ -16,7 +16,7 @@ from hermes.portal.domains.memory.reader.backups import (
 )
 from hermes.portal.domains.memory.reader.entries import FULL_PERCENT, KINDS, Kind, MemoryFile
 from hermes.portal.domains.parts import Detail, Part, unavailable
-from hermes.portal.model import Collection, Field, Link, Record, Status, paged
+from hermes.portal.model import Collection, Count, Field, Link, Record, Status, paged
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import source
@@ -142,6 +142,7 @@ def copies_collection(context: Context, snapshot: Snapshot) -> Collection:
         heading="Old copy",
         empty="No backup holds a copy." if snapshot.backups else _NO_BACKUPS,
         incomplete=unread,
+        extra_counts=[Count(len(snapshot.backups), "backups examined")],
     )
 
 
