@@ -194,7 +194,8 @@ def watched_page(browser: Browser, base: str, check: Check, faults: list[str]) -
 
     def on_console(message: ConsoleMessage) -> None:
         expected = message.location["url"] == urljoin(base, NOWHERE) and "404" in message.text
-        is_cut_by_step = "net::ERR_FAILED" in message.text  # a real refusal has another code
+        is_refresh = message.location["url"].endswith("/refresh.json")
+        is_cut_by_step = is_refresh and "ERR_FAILED" in message.text  # a refusal has another code
         if message.type == "error" and not (expected or is_cut_by_step):
             faults.append(f"console: {message.text} ({message.location['url']})")
 

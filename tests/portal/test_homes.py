@@ -5,7 +5,7 @@ import shlex
 import time
 
 from hermes.portal.text.controls import shell_word
-from tests.support import DAY, SECRET_TAIL, Case, Home
+from tests.support import DAY, ON_WINDOWS, SECRET_TAIL, Case, Home
 
 FAILED = {"id": "a1", "name": "digest", "last_status": "error", "last_error": "no route"}
 
@@ -71,6 +71,9 @@ class SeveralHomes(Case):
         self.assertEqual(command("laptop.work", "status"), "ssh laptop hermes -p work status")
         remote_line = shell_word(shlex.join(["-p", "work", "it's; b"]))
         self.assertEqual(command("laptop.work", "it's; b"), f"ssh laptop hermes {remote_line}")
+        if not ON_WINDOWS:  # shlex stands for both shells
+            received = " ".join(shlex.split(command("laptop.work", "a; b"))[2:])
+            self.assertEqual(shlex.split(received), ["hermes", "-p", "work", "a; b"])
         self.assertEqual(command("default", "status"), self.command("default status"))
 
     def test_a_home_that_is_gone_costs_only_itself_and_says_so(self):

@@ -114,7 +114,8 @@ def index_view(registry: Registry) -> View:
 
 def home_view(registry: Registry) -> View:
     context = registry.context
-    patience, waits = PATIENCE_SECONDS if context.is_small() else 0, context.waits_for_scans
+    patience = PATIENCE_SECONDS if context.is_small() else 0
+    waits = context.waits_for_scans
     page = View("/index", "Home", zone_of(context), query=Query(suffix=""), section="home")
     if registry.starting and not patience:
         return replace(page, progress="Starting…")

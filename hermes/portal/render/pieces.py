@@ -65,9 +65,8 @@ def figure(field: Field, clock: Clock, exact: bool = False) -> str:
         return f'<span class="copyable">{link(field.href, f"<code>{text}</code>")}</span>'
     if field.gauge and isinstance(field.value, int | float):
         return _gauge(field.value, link(field.href, text))
-    if field.status and (
-        field.status.word or field.value
-    ):  # a colour alone means nothing on a zero
+    # A colour alone means nothing on a zero.
+    if field.status and (field.status.word or field.value):
         word, tone = escape(mask(field.status.word)), field.status.tone
         said = f' <span class="status">{word}</span>' if word not in ("", text) else ""
         return f'<span class="toned {tone}">{link(field.href, text)}{said}</span>'

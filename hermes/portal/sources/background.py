@@ -62,7 +62,7 @@ class _Job(Future[Any]):
 class _Turns:
     """The turn goes to the job that has used least, so a short one never waits for a long one.
 
-    Without turns, the first home page of a large home takes five to eight times as long.
+    Without turns, the first home page of a large home takes eight times as long.
     """
 
     def __init__(self) -> None:
