@@ -45,7 +45,8 @@ Steps = Generator[None, None, Any]
 # For long scans of files. Without it, a large home's Activity takes a quarter longer to fill.
 SMALL_SHARE = 1 / 32
 _WORK_SECONDS = 0.004  # a job always gets this much between pauses
-_PAUSE_SECONDS = 0.04  # and then gives way for at most this long
+_PAUSE_TIMES = 10  # and then all jobs give way to requests for this many times as long as it worked
+_LONGEST_PAUSE_SECONDS = 0.4
 _STALLED_SECONDS = 0.5  # a step that takes longer loses the turn
 
 
@@ -69,7 +70,7 @@ class _Turns:
         self._lock = threading.Lock()
         self._queue: list[_Job] = []
         self._holder: _Job | None = None
-        self._held_since = 0.0
+        self._held_since = self._pause_ends = 0.0
         self.pressing: list[_Job] = []  # once for each reason to run out of turn
 
     def take(self, job: _Job) -> None:
@@ -90,6 +91,22 @@ class _Turns:
                     self._queue.append(job)
             job.wake.wait(_STALLED_SECONDS)
         self.leave(job)
+
+    @contextmanager
+    def working(self, job: _Job) -> Iterator[float]:
+        """After the pause that the last work has earned. It gives the time at which to stop."""
+        while (any_active() or (self.pressing and not job.waiters)) and (
+            time.monotonic() < self._pause_ends
+        ):
+            time.sleep(0.002)
+        began = time.monotonic()
+        if job is self._holder:
+            self._held_since = began
+        try:
+            yield began + _WORK_SECONDS
+        finally:
+            now = time.monotonic()
+            self._pause_ends = now + min((now - began) * _PAUSE_TIMES, _LONGEST_PAUSE_SECONDS)
 
     def leave(self, job: _Job) -> None:
         with self._lock:
@@ -175,25 +192,21 @@ def _result_of(job: _Job) -> object:
     turns.take(job)
     turns.pressing.append(job)
     try:
-        steps, resumed = job.work(), time.monotonic()
+        steps = job.work()
     finally:
         turns.pressing.remove(job)
     if not isinstance(steps, Generator):
         return steps
     while True:
         try:
-            next(steps)
+            with turns.working(job) as ends:
+                next(steps)
+                while time.monotonic() < ends and not job.is_cancelled:
+                    next(steps)
         except StopIteration as end:
             return end.value
-        if time.monotonic() - resumed > _WORK_SECONDS:
-            job.used = (time.thread_time() - began) / job.share
-            turns.take(job)
-            give_up = time.monotonic() + _PAUSE_SECONDS
-            while (any_active() or (turns.pressing and not job.waiters)) and (
-                time.monotonic() < give_up
-            ):
-                time.sleep(0.002)
-            resumed = time.monotonic()
+        job.used = (time.thread_time() - began) / job.share
+        turns.take(job)
         if job.is_cancelled:
             steps.close()
             raise CancelledError

@@ -14,7 +14,7 @@ from typing import TypeVar, cast
 from hermes.portal.sources.background import JobRunner, Steps, asked_at, finished
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files, signature
+from hermes.portal.sources.files import Files, signature, version_of
 from hermes.portal.sources.home import Home, Profile, other_profiles, user_home
 from hermes.portal.sources.settings import Settings, parse_settings
 from hermes.portal.sources.sqlite import Database, Store, open_store
@@ -103,7 +103,7 @@ class Context:
                 optional = error.missing and not self.options.settings
                 return Settings(path, problems=() if optional else (error.cause,))
 
-        return self.cache.get("settings", read, version=_version(path))
+        return self.cache.get("settings", read, version=version_of(path))
 
     def _profiles(self) -> list[Profile]:
         homes = self.settings().homes
@@ -120,7 +120,7 @@ class Context:
             self.files.credentials.forget()
             return found
 
-        version = _version(self._profiles_folder), homes
+        version = version_of(self._profiles_folder), homes
         return self.cache.update("profiles", find, version=version, max_age=_TRUSTED_SECONDS)
 
     def roots(self) -> list[Profile]:
@@ -182,7 +182,7 @@ class Context:
 
     def cached(self, path: Path, parse: Callable[[Files, Path], T]) -> T:
         """The result of `parse(files, path)`, kept until the file changes. Errors are not kept."""
-        version = _version(path) or object()
+        version = version_of(path) or object()
         return self._parsed.get((path, parse), lambda: parse(self.files, path), version=version)
 
     def catch_up(
@@ -219,12 +219,6 @@ class Context:
 def _named_vault(env: Mapping[str, str]) -> Path | None:
     named = env.get("HERMES_VAULT") or env.get("OBSIDIAN_VAULT_PATH")
     return Path(named.strip()).expanduser().absolute() if named else None
-
-
-def _version(path: Path | str) -> object:
-    """A file written this very moment has a version that equals no other."""
-    found = signature(path)
-    return object() if found and found.is_fresh else found
 
 
 def _inode(path: Path) -> int | None:

@@ -67,22 +67,21 @@ class Credentials:
     def forget(self) -> None:
         self._checked = -_RECHECK_SECONDS
 
-    def holds_secrets(self, asked: Path, real: Path, status: os.stat_result | None) -> bool:
+    def holds_secrets(self, asked: Path, real: str, status: os.stat_result | None) -> bool:
         if time.monotonic() - self._checked > _RECHECK_SECONDS:
             self._survey()
-        if _NAMES.fullmatch(asked.name) or _NAMES.fullmatch(real.name):
+        if _NAMES.fullmatch(name := asked.name) or _NAMES.fullmatch(real.rpartition(os.sep)[2]):
             return True
         # config.yaml is read for named keys only, so it may not be opened from anywhere else.
-        as_config = asked.name == "config.yaml" and any(
-            map(_CONFIG.match, _below([*self._roots, *self._homes], asked))
+        as_config = name == "config.yaml" and any(
+            map(_CONFIG.match, _below([*self._roots, *self._homes], str(asked)))
         )
         known = status and self._inodes.get((status.st_dev, status.st_ino))
         if known and not (as_config and known == "config.yaml"):
             return True
-        # Hermes keeps passwords in `vault/`, but an operator may have named it as their notes.
-        is_note = self._notes and asked.is_relative_to(self._notes)
         for inside in _below(self._homes, real):
-            if is_note and inside.startswith("vault/"):
+            # Hermes keeps passwords in `vault/`, but an operator may have named it as their notes.
+            if inside.startswith("vault/") and self._notes and asked.is_relative_to(self._notes):
                 continue
             if _IN_FOLDERS.match(inside) or (_CONFIG.match(inside) and not as_config):
                 return True
@@ -119,13 +118,28 @@ def _identity(path: Path, _version: "Signature | None") -> tuple[int, int]:
 
 
 def _opening(folder: Path | str) -> str:
-    return f"{folder}{os.sep}"
+    return str(folder).rstrip(os.sep) + os.sep
 
 
-def _below(folders: list[str], path: Path) -> list[str]:
+def _below(folders: list[str], path: str) -> list[str]:
     """The path relative to each folder that holds it, with forward slashes."""
-    text = str(path)
-    return [text[len(folder) :].replace(os.sep, "/") for folder in filter(text.startswith, folders)]
+    return [path[len(folder) :].replace(os.sep, "/") for folder in filter(path.startswith, folders)]
+
+
+def _followed(path: str) -> tuple[str, os.stat_result]:
+    """Where a path really leads. A folder is followed once for all its files."""
+    folder, _, name = path.rpartition(os.sep)
+    if sys.platform != "win32" and folder and name.strip("."):
+        status = os.lstat(path)
+        if not stat.S_ISLNK(status.st_mode):
+            return _opening(_real_folder(folder, version_of(folder))) + name, status
+    status = os.stat(path)  # noqa: PTH116
+    return os.path.realpath(path), status
+
+
+@lru_cache(maxsize=256)
+def _real_folder(folder: str, _version: object) -> str:
+    return _followed(folder)[0]
 
 
 MAX_FILE_BYTES = 10_000_000
@@ -169,15 +183,16 @@ class Files:
 
     def admit(self, path: Path, within: Path | None = None) -> Path:
         """Return where the file really lies, if it may be opened."""
+        return Path(self._admitted(path, within))
+
+    def _admitted(self, path: Path, within: Path | None) -> str:
         try:
-            path.stat()  # most files that are looked for are missing, and this says so soonest
-            real = Path(os.path.realpath(path))
-            status = real.stat()
+            real, status = _followed(str(path))
         except (OSError, ValueError) as error:
             raise Unreadable.because(path, error) from None
         # A real path holds no link, so the first test can pass only if `within` is real too.
         if within and not (
-            real.is_relative_to(within) or real.is_relative_to(os.path.realpath(within))
+            real.startswith(_opening(within)) or real.startswith(_opening(os.path.realpath(within)))
         ):
             raise Unreadable(path, f"it is a link that leaves {within}")
         if self.credentials.holds_secrets(path, real, status):
@@ -187,10 +202,10 @@ class Files:
         return real
 
     def open(self, path: Path, within: Path | None = None) -> BinaryIO:
-        real = self.admit(path, within)
+        real = self._admitted(path, within)
         try:
             if sys.platform == "win32":
-                return os.fdopen(windows.open_shared(real), "rb")
+                return os.fdopen(windows.open_shared(Path(real)), "rb")
             return os.fdopen(os.open(real, READ_FLAGS), "rb")
         except OSError as error:
             raise Unreadable.because(path, error) from None
@@ -221,7 +236,7 @@ class Files:
     def _between_saves(self, path: Path) -> AbstractContextManager[None]:
         """Where a read could make a save fail, wait for a pause in saves, and hold off the next."""
         if sys.platform == "win32" and (found := _listed(path)):
-            real = Path(os.path.realpath(path.parent), path.name)
+            real = _opening(os.path.realpath(path.parent)) + path.name
             if not self.credentials.holds_secrets(path, real, None):
                 give_up = time.monotonic() + _LONGEST_WAIT_SECONDS
                 while (
@@ -285,6 +300,12 @@ def signature(path: Path | str) -> Signature | None:
     # On Windows, `st_ctime` is when the file was created.
     changed = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
     return Signature(status.st_ino, status.st_size, status.st_mtime_ns, changed)
+
+
+def version_of(path: Path | str) -> object:
+    """A file written this very moment has a version that equals no other."""
+    found = signature(path)
+    return object() if found and found.is_fresh else found
 
 
 def is_fresh(stamp_ns: int) -> bool:

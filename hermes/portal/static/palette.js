@@ -24,12 +24,20 @@ function paletteTyped(input) {
   showChoices(first, 0);
   clearTimeout(paletteTimer);
   if (text.length < 2) return;
+  const isCurrent = () => input.value.trim() === text;
+  const hits = {};
+  // Each domain is asked apart, so that a slow one holds up no other. Messages come first.
+  async function search(kind) {
+    hits[kind] = [];
+    const address = `/search.json?${query}&domain=${kind}&limit=${PALETTE_HITS}`;
+    const found = await ask(address).then((reply) => reply.json()).catch(() => ({}));
+    if (!found.groups || !isCurrent()) return [];
+    hits[kind] = (found.groups[kind] ?? []).filter((hit) => hit.href).map((hit) => ({ ...hit, kind }));
+    if (hits[kind].length) showChoices([...first, ...Object.values(hits).flat()], selectedChoice());
+    return [...found.order, "docs"];
+  }
   paletteTimer = setTimeout(async () => {
-    const found = await ask(`/search.json?${query}&limit=${PALETTE_HITS}`).then((reply) => reply.json()).catch(() => ({}));
-    if (!found.groups || input.value.trim() !== text) return;
-    const order = ["sessions", ...Object.keys(found.groups).filter((key) => key !== "sessions")];
-    const hits = order.flatMap((kind) => found.groups[kind].map((hit) => ({ ...hit, kind })));
-    showChoices([...first, ...hits.filter((hit) => hit.href)], selectedChoice());
+    for (const kind of await search("sessions")) if (!(kind in hits)) search(kind);
   }, 120);
 }
 

@@ -84,9 +84,8 @@ class CronDomain(SnapshotDomain[Snapshot]):
         return None
 
     def find(self, snapshot: Snapshot, text: str, query: Query) -> Collection:
-        reports = self.derived(snapshot, "searched", lambda: lists.report_texts(snapshot.values()))
         own = [cron for name, cron in snapshot.items() if query.get("profile") in ("", "*", name)]
-        return lists.search_hits(own, reports, text, query)
+        return lists.search_hits(own, text, query)
 
     def progress(self, snapshot: Snapshot, /) -> str:
         return (

@@ -257,16 +257,11 @@ def read_report(files: Files, path: Path, job_prompt: str) -> Report:
         return Report("", "unknown", f"{path.name}: {error.cause}.", verbatim=True)
 
 
-@dataclass(frozen=True)
-class SearchedText:
-    """Reads a report's raw answer, or the `Masked` start of a long one."""
-
-    job_prompt: str
-
-    def __call__(self, files: Files, path: Path) -> str:
-        answer = read_report(files, path, self.job_prompt).answer
-        # A key that the cut halved would no longer look like one.
-        return mask(answer, MAX_SEARCHED_CHARS) if answer[MAX_SEARCHED_CHARS:] else answer
+def searched_answer(files: Files, path: Path, job_prompt: str) -> str:
+    """A report's raw answer, or the `Masked` start of a long one."""
+    answer = read_report(files, path, job_prompt).answer
+    # A key that the cut halved would no longer look like one.
+    return mask(answer, MAX_SEARCHED_CHARS) if answer[MAX_SEARCHED_CHARS:] else answer
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
-from itertools import takewhile
+from itertools import chain, starmap, takewhile
 from math import inf
+from operator import attrgetter
 from typing import NamedTuple
 
 from hermes.portal.domains.cron.reader import scheduler
-from hermes.portal.domains.cron.reader.reports import MAX_SEARCHED_CHARS, ReportFile, SearchedText
+from hermes.portal.domains.cron.reader.reports import MAX_SEARCHED_CHARS, ReportFile, searched_answer
 from hermes.portal.domains.cron.reader.scheduler import KEPT_BY_HERMES, PROBLEMS
 from hermes.portal.domains.cron.reader.verdicts import (
     FAILURES,
@@ -320,17 +321,6 @@ class Searched(NamedTuple):
     text: str  # raw
 
 
-def report_texts(crons: Iterable[ProfileCron]) -> list[Searched]:
-    """Newest first."""
-    every = (known for cron in crons for known in cron.by_id.values())
-    files = [(known, file) for known in every for file in known.reports]
-    files.sort(key=lambda pair: -(pair[1].at or 0))
-    return [
-        Searched(known, file, known.context.cached(file.path, SearchedText(known.prompt)))
-        for known, file in files[:MAX_SEARCHED_REPORTS]
-    ]
-
-
 def _job_text(known: JobDetails) -> Searched:
     words = [known.name, known.id]
     if job := known.job:
@@ -338,23 +328,26 @@ def _job_text(known: JobDetails) -> Searched:
     return Searched(known, None, " · ".join(filter(None, words)))
 
 
-def search_hits(
-    crons: Sequence[ProfileCron], reports: Sequence[Searched], text: str, query: Query
-) -> Collection:
+def search_hits(crons: Sequence[ProfileCron], text: str, query: Query) -> Collection:
     """In these profiles' jobs, and in their reports of the days that were asked for."""
     every = soonest_first(known for cron in crons for known in cron.by_id.values())
-    periods = {(known.profile, known.id): moments(query, known.zone, known.now) for known in every}
-
-    def is_asked_for(report: Searched) -> bool:
-        key = report.known.profile, report.known.id
-        return key in periods and within(periods[key], report.file and report.file.at)
-
-    reports = list(filter(is_asked_for, reports))
-    found = matching([*map(_job_text, every), *reports], text, lambda searched: searched.text)
-    cut = sum(len(known.reports) for known in every) > MAX_SEARCHED_REPORTS
+    files: list[tuple[JobDetails, ReportFile]] = []
+    for known in every:
+        period = moments(query, known.zone, known.now)
+        files += [(known, file) for file in known.reports if within(period, file.at)]
+    files.sort(key=lambda pair: -(pair[1].at or 0))
+    cut = len(files) > MAX_SEARCHED_REPORTS
     limits = [f"Only the newest {MAX_SEARCHED_REPORTS:,} reports are searched."] if cut else []
-    if any(isinstance(report.text, Masked) for report in reports):
-        limits.append(f"A report is searched in its first {MAX_SEARCHED_CHARS:,} characters.")
+
+    def report(known: JobDetails, file: ReportFile) -> Searched:
+        answer = searched_answer(known.context.files, file.path, known.prompt)
+        if isinstance(answer, Masked):
+            limits.append(f"A report is searched in its first {MAX_SEARCHED_CHARS:,} characters.")
+        return Searched(known, file, answer)
+
+    # One at a time, so that only the hits are held in memory.
+    searched = chain(map(_job_text, every), starmap(report, files[:MAX_SEARCHED_REPORTS]))
+    found = matching(searched, text, attrgetter("text"))
     rule = "jobs (name, id, prompt, script, skills, last error) and reports with every word"
     return Collection(
         Count(len(found), rule, at_least=cut),
