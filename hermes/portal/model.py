@@ -255,7 +255,7 @@ class Record:
     plain_badges: Sequence[str] | None = None  # our own words, drawn in the place of `badges`
     marks: Sequence[str] | None = None  # in a thread: the address asks for it, and for these words
     # Renderers keep their output here, so a record that a domain reuses is drawn once.
-    drawn: dict[object, str] = field(default_factory=dict, init=False, compare=False, repr=False)
+    drawn: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         own = self.__dict__
@@ -275,7 +275,7 @@ class Record:
         """A record may be kept for longer than it takes a scan to find one of its words secret."""
         if self.__dict__["_known_version"] != known_secrets.version():
             self.__post_init__()
-            self.drawn.clear()
+            self.__dict__["drawn"] = {}
         for child in self.children:
             child.mask_again()
 

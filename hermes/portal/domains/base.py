@@ -10,6 +10,7 @@ from hermes.portal.domains.parts import Detail, Part, assemble, built
 from hermes.portal.model import Collection, Field, Finding, Observation, Picker, Record, Source
 from hermes.portal.query import Filter, Query, parse_query
 from hermes.portal.sources.background import asked_at
+from hermes.portal.sources.bookmarks import bookmarks
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -167,7 +168,8 @@ class SnapshotDomain(ABC, Generic[S]):
 
         takes_old = patience is None and was_read and not self.context.waits_for_scans
         wait = _RENEWAL_WAIT_SECONDS if takes_old else patience
-        if found := cache.latest("snapshot", read, max_age=MAX_AGE_SECONDS, patience=wait):
+        max_age = inf if bookmarks(self.context).is_check else MAX_AGE_SECONDS
+        if found := cache.latest("snapshot", read, max_age=max_age, patience=wait):
             return Held(*found)
         return self.current() if patience is None else None  # a refresh came in between
 

@@ -18,15 +18,22 @@ class _Style(NamedTuple):
 
 
 def to_json(value: object, zone: Zone = UTC_ZONE, base: str = "", compact: bool = False) -> str:
-    style, indent = _Style(zone, base, compact), None if compact else 2
+    # Laid out first, since the encoder's `default` would slow down all that lies beneath it.
+    plain = _laid_out(_Style(zone, base, compact), value)
+    indent = None if compact else 2
+    return json.dumps(plain, indent=indent, ensure_ascii=False, check_circular=False) + "\n"
 
-    def layout(own: Record | Collection) -> Document:
-        return _record(style, own) if isinstance(own, Record) else _collection(style, own)
 
-    text = json.dumps(
-        value, default=layout, indent=indent, ensure_ascii=False, check_circular=False
-    )
-    return text + "\n"
+def _laid_out(style: _Style, value: object) -> object:
+    if isinstance(value, Record):
+        if style not in (drawn := value.drawn):
+            drawn[style] = _record(style, value)
+        return drawn[style]
+    if isinstance(value, Collection):
+        return _collection(style, value)
+    if isinstance(value, dict):
+        return {key: _laid_out(style, own) for key, own in value.items()}
+    return [_laid_out(style, own) for own in value] if isinstance(value, list | tuple) else value
 
 
 def _record(style: _Style, record: Record) -> Document:
@@ -50,7 +57,7 @@ def _record(style: _Style, record: Record) -> Document:
 
 
 def _collection(style: _Style, collection: Collection) -> Document:
-    records = [_record(style, record) for record in collection.records]
+    records = _laid_out(style, collection.records)
     next_page = collection.next and under(style.base, collection.next)
     if style.compact:
         brief: Document = {

@@ -136,9 +136,9 @@ _DIFF_LINES = {"+": ' class="added"', "-": ' class="removed"', "@": ' class="hun
 def body(record: Record, top: int = 3) -> str:
     if not record.body:
         return ""
-    if top not in record.drawn:
-        record.drawn[top] = _body(record, top)
-    return record.drawn[top]
+    if top not in (drawn := record.drawn):
+        drawn[top] = _body(record, top)
+    return str(drawn[top])
 
 
 def _body(record: Record, top: int) -> str:

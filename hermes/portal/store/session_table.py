@@ -13,6 +13,7 @@ from datetime import timedelta
 from functools import partial
 
 from hermes.portal.sources.background import Steps, asked_at
+from hermes.portal.sources.bookmarks import bookmarks
 from hermes.portal.sources.config import read_config, zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -163,7 +164,8 @@ class _TableUpdater:
                 if about and self._store.read(partial(relatives_unchanged, self._known, about)):
                     return self.table
                 self._catch_up(())
-            if asked > self._swept_at + SWEEP_SECONDS and self._swept != self._token:
+            is_due = asked > self._swept_at + SWEEP_SECONDS and self._swept != self._token
+            if is_due and not bookmarks(self._context).is_check:
                 self._context.jobs.start(("sweep", self._profile), self._sweep)
             return self.table
 

@@ -65,7 +65,7 @@ class Events(NamedTuple):
 
 def logged_events(context: Context, profile: Profile) -> Events:
     found = records_holding(
-        context, profile, _TURN, _REFUSED, "[Telegram] Blocked ", *_GAVE_UP, *_ENDINGS
+        context, profile, _TURN, _REFUSED, "[Telegram] Blocked ", *_GAVE_UP, *_ENDINGS, days=2
     )
     key, records = ("activity events", profile), found.records
     return Events(*context.cache.get(key, lambda: _events(records), version=records), found)

@@ -345,14 +345,15 @@ class Matches:
     pending: bool = False  # large logs are being read, so `records` may be empty or behind
 
 
-def records_holding(context: Context, profile: Profile, *texts: str) -> Matches:
+def records_holding(context: Context, profile: Profile, *texts: str, days: int = 30) -> Matches:
     """Each record that holds one of the texts as written, once, whichever files repeat it.
 
     The texts are constants, never from a home. One may span the head, as in "ERROR cron:". The
     result is the same object until a log changes, and its `records` until a matching one does.
+    A digest looks no further than `days` before its period.
     """
     key = f"texts {zlib.crc32(repr(texts).encode()):08x}"
-    found, pending = LogScan.of(context, profile).ask(key, partial(_Matching, texts))
+    found, pending = LogScan.of(context, profile).ask(key, partial(_Matching, texts, days))
     return replace(found or Matches(), pending=True) if pending or not found else found
 
 
@@ -378,9 +379,9 @@ def lines_href(
 
 
 class _Matching(Question[list[Logged], Matches]):
-    def __init__(self, texts: Sequence[str], profile: Profile, zone: tzinfo | None) -> None:
+    def __init__(self, texts: Sequence[str], days: int, profile: Profile, zone: tzinfo | None) -> None:
         super().__init__(profile, zone)
-        self._texts = [text for text in texts if text]
+        self._texts, self.digest_days = [text for text in texts if text], days
         self._held: dict[object, list[Logged]] = {}  # by block
         self._room, self._cut = MAX_MATCH_BYTES, False
 
