@@ -306,11 +306,11 @@ class Store:
     def _run(
         self, work: Callable[[Database], T], seconds: float, path: Path, options: str, yields: bool
     ) -> T:
-        if options == _IDLE and (shared := _thread.shared):
-            # Such a connection never looks for changes, so it serves one state of the file.
+        if (options == _IDLE or yields) and (shared := _thread.shared):
+            # An idle store's connection never looks for changes, so each serves one state of it.
             if (key := (self, signature(path))) not in shared.links:
                 shared.links[key] = shared.held.enter_context(_connect(path, options))
-            result = self._transact(work, seconds, shared.links[key])
+            result = self._transact(work, seconds, shared.links[key], yields)
             shared.links[key].execute("PRAGMA shrink_memory")  # a search holds one for each profile
             return result
         with _connect(path, options) as link:

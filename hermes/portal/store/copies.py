@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -65,6 +66,13 @@ class Copies:
             sql = f"SELECT value FROM json_each(?) WHERE EXISTS ({replaced})"
             likely.update(name for (name,) in db.all(sql, [json.dumps(names)]))
         return {row for name in likely for row in self.of(db, table, name).found_elsewhere}
+
+
+def alone_in_their_chats(table: SessionTable, sessions: Sequence[object]) -> set[object]:
+    """The sessions whose compression chain stands only once in the list."""
+    chats = [table.lineage.chain(as_text(session)) for session in sessions]
+    times = Counter(chats)
+    return {session for session, chat in zip(sessions, chats, strict=True) if times[chat] == 1}
 
 
 def copies_in(context: Context, table: SessionTable) -> Copies:

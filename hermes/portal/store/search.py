@@ -7,7 +7,7 @@ quick, and a later page never reorders an earlier one.
 import json
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NamedTuple
@@ -31,7 +31,7 @@ BLOCK = 1000
 MAX_SCANNED = 1_000_000  # messages, when only a scan can find the text
 MAX_SCANNED_BESIDE_INDEX = 20_000  # when it only adds what a partial index lacks
 SHORT_PREFIXES_UP_TO = 20_000  # messages; in a larger store, "t*" would read most of the index
-_SCAN_SLICE = 5000
+_SCAN_SLICE, _INDEX_SLICE = 5000, 50_000
 _READ_AT_ONCE, _COUNTED_AT_ONCE = 25, 250
 _READ_SECONDS = 0.05  # then the search goes on in a new transaction, so that Hermes can write
 _ACCENTED_WITHIN = 20  # letters from a word's start
@@ -44,6 +44,11 @@ _STORED_KEYS = (
     "call id response item type function name arguments extra content google thought signature"
     " json text summary image url input data png jpeg base64 detail"
 )
+# Every tool call holds these, so SQLite must pass over the rows that have a word only there.
+_IN_EVERY_CALL = (
+    *('"id":', '"call_id":', '"response_item_id":', ': "call_'),
+    *('"type":', '"function"', '"name":', '"arguments":'),
+)
 _UNSPACED = re.compile(  # scripts that put no space between words
     "[\u0e00-\u0eff\u1000-\u109f\u1100-\u11ff\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7af"
     "\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
@@ -55,6 +60,7 @@ class Ask(NamedTuple):
     role: str
     moments: tuple[float, float] | None
     copies: Callable[[Database, set[object]], set[int]]  # among some sessions' rows
+    lone: Callable[[list[object]], Collection[object]]  # the sessions whose chat is named once
     shown: int  # how many of the best hits a page may show
 
 
@@ -87,6 +93,7 @@ class Found:
     cut_short: bool = False  # older messages may hold hits that no step can find
     notes: Sequence[str] = ()
     unchecked: Sequence[Hit] = ()  # the rest of the last block, which may hold false hits
+    lone: Collection[object] = ()  # sessions whose hit is no copy
     is_common: bool = False  # a block was full, so the count will be only a lower bound
 
     @property
@@ -267,7 +274,18 @@ def _conditions(db: Database, ask: Ask, likes: Sequence[str]) -> tuple[str, list
             tests.append("(m.content < char(1) AND instr(CAST(m.content AS BLOB), ?))")
             values.append(_spellings(word)[1].encode())
         clauses.append(f"({' OR '.join(tests) or '0'})")
+    for word in filter(_parts_of_every_call, ask.words if "tool_calls" in columns else ()):
+        calls = "m.tool_calls"
+        for part in _parts_of_every_call(word):
+            calls = f"replace({calls}, '{part}', '')"
+        tests = [f"{name} LIKE ? ESCAPE '!'" for name in (*searched[:-1], calls)]
+        clauses.append(f"(m.tool_calls IS NULL OR {' OR '.join(tests)})")
+        values += [_like(word)] * len(tests)
     return " AND ".join(clauses), values
+
+
+def _parts_of_every_call(word: str) -> list[str]:
+    return [part for part in _IN_EVERY_CALL if len(word) > 1 and word.lower() in part]
 
 
 def _is_stored_key(word: str) -> bool:
@@ -298,32 +316,34 @@ def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) ->
     rank = f"bm25({WORDS})" if step.via == WORDS else "0"
     head = f"SELECT {number}, {block}, {rank}, -m.rowid, {VIAS.index(step.via)}, {session}"
     size = BLOCK + BLOCK // 10  # some will prove to be copies
-    known = json.dumps([-hit[3] for hit in found.hits])
-    is_new = "NOT IN (SELECT value FROM json_each(?))"
+    newest = db.value("SELECT max(rowid) FROM messages") or 0
+    top = min(found.below, newest + 1)
     if step.via == SCAN:
-        newest = db.value("SELECT max(rowid) FROM messages") or 0
-        floor = max(min(found.below, newest + 1) - _SCAN_SLICE, newest + 1 - step.reach)
-        sql = (
-            f"{head} FROM messages m WHERE m.rowid < ? AND m.rowid >= ? AND m.rowid {is_new}"
-            f" AND {where} ORDER BY m.rowid DESC LIMIT {size}"
-        )
-        rows = db.all(sql, [found.below, floor, known, *values])
-        has_older = db.value("SELECT min(rowid) < ? FROM messages", [floor])
-        below = floor if has_older and floor > newest + 1 - step.reach else None
-        if has_older and below is None and len(rows) < size:
+        rowid, source = "m.rowid", "messages m WHERE"
+        floor = max(top - _SCAN_SLICE, newest + 1 - step.reach)
+    else:
+        rowid, values = f"{step.via}.rowid", [step.match, *values]
+        source = f"{step.via} CROSS JOIN messages m ON m.rowid = {rowid} WHERE {step.via} MATCH ? AND"
+        floor = top - _INDEX_SLICE if any(map(_parts_of_every_call, ask.words)) else -_NEWEST
+    rows = db.all(
+        f"{head} FROM {source} {where} AND {rowid} < ? AND {rowid} >= ? AND +{rowid} NOT IN"
+        f" (SELECT value FROM json_each(?)) ORDER BY {rowid} DESC LIMIT {size}",
+        [*values, top, floor, json.dumps([-hit[3] for hit in found.hits])],
+    )
+    is_full, below = len(rows) == size, None
+    if is_full:
+        below = -rows[-1][3]
+    elif db.value("SELECT min(rowid) < ? FROM messages", [floor]):
+        if floor != newest + 1 - step.reach:
+            below = floor
+        else:
             note = f"Only the newest {step.reach:,} messages were read whole. {step.older}"
             found = replace(found, cut_short=True, notes=[*found.notes, note])
-    else:
-        index, below = step.via, None
-        sql = (
-            f"{head} FROM {index} CROSS JOIN messages m ON m.rowid = {index}.rowid"
-            f" WHERE {index} MATCH ? AND {index}.rowid < ? AND +{index}.rowid {is_new}"
-            f" AND {where} ORDER BY {index}.rowid DESC LIMIT {size}"
-        )
-        rows = db.all(sql, [step.match, found.below, known, *values])
-    is_full = len(rows) == size
-    found = replace(found, unchecked=sorted(rows), is_common=is_full)
-    if (below := -rows[-1][3] if is_full else below) is None:
+    # A copy has its original's words. So among all the hits, one that is alone in its chat is none.
+    has_all = below is None and not (block or ask.moments or found.cut_short)
+    lone = ask.lone([hit[5] for hit in (*found.hits, *rows)]) if has_all and rows else ()
+    found = replace(found, unchecked=sorted(rows), is_common=is_full, lone=lone)
+    if below is None:
         return replace(found, steps=steps[1:], below=_NEWEST, taken=(number + 1, 0))
     return replace(found, below=below, taken=(number, block + 1))
 
@@ -333,7 +353,7 @@ def _check_some(db: Database, ask: Ask, found: Found) -> Found:
     only_counts = found.is_common and len(found.hits) >= ask.shown
     size = _COUNTED_AT_ONCE if only_counts else _READ_AT_ONCE
     hits = found.unchecked[:size]
-    false = ask.copies(db, {hit[5] for hit in hits})
+    false = ask.copies(db, {hit[5] for hit in hits if hit[5] not in found.lone})
     ids = [-hit[3] for hit in hits if -hit[3] not in false]
     is_whole_word = hits[0][0] == 0 and VIAS[hits[0][4]] == WORDS
     unsure = [

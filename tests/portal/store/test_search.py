@@ -47,6 +47,24 @@ class Search(Case):
         for text, want in {"function": [said], "wxy": [], "ls": [called], "C++": [plus]}.items():
             self.assertEqual(self.found(text), want, text)
 
+    def test_a_word_that_every_call_holds_reads_only_the_calls_that_show_it(self):
+        def call(command):
+            function = {"name": "terminal", "arguments": json.dumps({"command": command})}
+            made = json.dumps([{"id": "call_1", "type": "function", "function": function}])
+            return self.say("", role="assistant", tool_calls=made)[0]
+
+        oldest = call('jq ."name" call_log')
+        for _ in range(30):
+            call("ls")
+        (newest,) = self.say("a name to call")
+        with (
+            mock.patch.object(fts, "_INDEX_SLICE", 7),
+            mock.patch.object(fts, "parse_message", wraps=fts.parse_message) as parsed,
+        ):
+            for word in ("name", "call", "ame"):
+                self.assertEqual(self.found(word), [newest, oldest], word)
+        self.assertEqual(parsed.call_count, 6)
+
     def test_an_index_that_lacks_older_rows_is_not_trusted(self):
         (old,) = self.say("marzipan old")
         self.home.sql("DELETE FROM messages_fts; DELETE FROM messages_fts_trigram")

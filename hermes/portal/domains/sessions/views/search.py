@@ -16,7 +16,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.sqlite import Database
 from hermes.portal.store import search as fts
-from hermes.portal.store.copies import copies_in
+from hermes.portal.store.copies import alone_in_their_chats, copies_in
 from hermes.portal.store.messages import Message, newest_messages, parse_message, read_rows
 from hermes.portal.store.session_index import SessionTable
 from hermes.portal.store.session_rows import Session
@@ -140,8 +140,9 @@ def search(
     found: dict[SessionTable, fts.Found] = {}
     total, errors = 0, []
     for table in tables if words else ():
-        span, copies = moments(query, table.zone, context.now()), copies_in(context, table)
-        ask = fts.Ask(words, query.get("role"), span, partial(copies.found_elsewhere, table), reach)
+        span, lone = moments(query, table.zone, context.now()), partial(alone_in_their_chats, table)
+        copies = partial(copies_in(context, table).found_elsewhere, table)
+        ask = fts.Ask(words, query.get("role"), span, copies, lone, reach)
         try:
             wanted = max(reach, counted - total)
             found[table] = fts.find_messages(context.store(table.path), ask, wanted)
