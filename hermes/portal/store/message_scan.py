@@ -141,10 +141,7 @@ class MessageScan(ABC):
                     self._start_over()
                 if self.reached >= (goal := self._table.facts.last_message):
                     break
-                last, rows, recent = store.read(partial(self._slice, goal))
-                self._recent = dict([*self._recent.items(), *recent.items()][-self.recent_rows :])
-                self.watch(self.consume(rows))
-                self.reached = last
+                self._advance(store, goal)
                 yield
             self.problem, self.caught_up_once, self._last_state = None, True, state
         except Unreadable as error:
@@ -154,6 +151,13 @@ class MessageScan(ABC):
             self.problem = Unreadable(self._table.path, cause)
         finally:
             self._rests_until = time.monotonic() + _REST_SECONDS
+
+    def _advance(self, store: Store, goal: int) -> None:
+        """Apart from `_steps`, so that a scan which waits for its turn holds no texts."""
+        last, rows, recent = store.read(partial(self._slice, goal))
+        self._recent = dict([*self._recent.items(), *recent.items()][-self.recent_rows :])
+        self.watch(self.consume(rows))
+        self.reached = last
 
     def watch(self, rowids: Collection[int]) -> None:
         if rowids:

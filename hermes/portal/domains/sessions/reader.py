@@ -12,7 +12,7 @@ from hermes.portal.sources.background import SMALL_SHARE, Steps
 from hermes.portal.sources.bookmarks import Bookmark, bookmarks
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files, Signature, entries, is_plain_folder, signature
+from hermes.portal.sources.files import Files, Signature, entries, is_fresh, is_plain_folder, signature
 from hermes.portal.sources.home import Profile
 from hermes.portal.sources.jobs import read_jobs
 from hermes.portal.sources.sqlite import Database
@@ -28,7 +28,7 @@ _Seen = list[tuple[SecretKey, Place]]
 _FEW = 200  # up to this many sessions, or reports, all are checked again for edits
 _SESSIONS_AT_ONCE = 20
 _ACTIVE_SECONDS = 3600  # before the latest activity in the store
-_KEPT_PARAGRAPHS = 20_000
+_KEPT_PARAGRAPHS = 2000
 _REST_SECONDS = 2.0
 
 
@@ -44,7 +44,8 @@ class StoredSecrets:
         self._token: object = None
         self._sessions: dict[str, Session] = {}
         self._in_sessions: dict[str, _Seen] = {}
-        self._reports: dict[tuple[str, str], tuple[Signature | None, Sequence[SecretKey]]] = {}
+        # By job and name: when each last changed, in nanoseconds, and the keys that it holds.
+        self._reports: dict[tuple[str, str], tuple[int, Sequence[SecretKey]]] = {}
         # System prompts are long, and most of each is the same as in the last.
         self._paragraphs: dict[int, Sequence[SecretKey]] = {}
         marks = bookmarks(context)
@@ -54,7 +55,7 @@ class StoredSecrets:
     def _bookmark(self) -> Bookmark:
         if self.problems or not self._passed_at:
             return {}
-        reports = [(mark.changed_ns, keys) for mark, keys in self._reports.values() if mark]
+        reports = self._reports.values()
         return {
             "active": (active := _latest_activity(self._sessions.values())),
             "starts": _sum_of_starts(self._sessions.values(), active),
@@ -171,24 +172,22 @@ class StoredSecrets:
         names, reports = {job.id: job.name for job in file.jobs}, {}
         output, every = self._profile.path / "cron" / "output", len(self._reports) <= _FEW
         for job_id, report in _report_names(context, output, problems):
-            mark, own = self._reports.get((job_id, report), (None, ()))
-            if every or own or not mark or mark.is_fresh:
-                path = output / job_id / report
-                if (now := signature(path)) != mark or not mark:
+            changed, own = self._reports.get((job_id, report), (0, ()))
+            if every or own or not changed or is_fresh(changed):
+                now = signature(f"{output}/{job_id}/{report}")
+                if not now or (now.changed_ns != changed and not self._is_skipped(now)):
                     try:
-                        is_skipped = now and self._is_skipped(now)
-                        text = (
-                            "" if is_skipped else context.files.read_text(path, within=path.parent)
-                        )
-                        mark, own = now, secret_keys(text)
+                        path = output / job_id / report
+                        own = secret_keys(context.files.read_text(path, within=path.parent))
                     except Unreadable as error:
                         problems.append(error.again())
                         continue
-                at, job_name = mark.modified if mark else None, names.get(job_id, job_id)
+                changed, at = (now.changed_ns, now.modified) if now else (0, None)
+                job_name = names.get(job_id, job_id)
                 place = Place(name, at, "report", f"{job_id}/{report[:-3]}", name=job_name)
                 seen += ((key, place) for key in own)
                 yield
-            reports[job_id, report] = mark, own
+            reports[job_id, report] = changed, own
         self._reports = reports
         return seen
 
