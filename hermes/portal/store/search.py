@@ -323,7 +323,9 @@ def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) ->
         floor = max(top - _SCAN_SLICE, newest + 1 - step.reach)
     else:
         rowid, values = f"{step.via}.rowid", [step.match, *values]
-        source = f"{step.via} CROSS JOIN messages m ON m.rowid = {rowid} WHERE {step.via} MATCH ? AND"
+        source = (
+            f"{step.via} CROSS JOIN messages m ON m.rowid = {rowid} WHERE {step.via} MATCH ? AND"
+        )
         floor = top - _INDEX_SLICE if any(map(_parts_of_every_call, ask.words)) else -_NEWEST
     rows = db.all(
         f"{head} FROM {source} {where} AND {rowid} < ? AND {rowid} >= ? AND +{rowid} NOT IN"

@@ -17,7 +17,7 @@ AMOUNTS = (
 CHARGES = (*AMOUNTS, "cost_status", "billing_mode", "model", "billing_provider")
 MOST = 10**15  # tokens or dollars; one damaged cell beyond it would drown every total
 _NUMBERS = (int, float)
-_KINDS = (int, int, int, int, int, int, float, float)  # of the `AMOUNTS`
+_KINDS: Sequence[Any] = (int, int, int, int, int, int, float, float)  # of the `AMOUNTS`
 
 Cells = Sequence[Any]
 
@@ -208,7 +208,7 @@ def _usage_line(cells: Cells, session_status: object, session_mode: object) -> L
 def _line(cells: Cells, task: str, seen: tuple[float, float] | None = None) -> Line:
     """From the `CHARGES` of a session's row or of a usage row."""
     *_, usd, _, status, mode, model, provider = cells
-    numbers: list[Any] = [
+    numbers = [
         cell if type(cell) is kind and 0 <= cell < MOST else kind((cell and _amount(cell)) or 0)
         for kind, cell in zip(_KINDS, cells, strict=False)
     ]

@@ -12,7 +12,14 @@ from hermes.portal.sources.background import SMALL_SHARE, Steps
 from hermes.portal.sources.bookmarks import Bookmark, bookmarks
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import Files, Signature, entries, is_fresh, is_plain_folder, signature
+from hermes.portal.sources.files import (
+    Files,
+    Signature,
+    entries,
+    is_fresh,
+    is_plain_folder,
+    signature,
+)
 from hermes.portal.sources.home import Profile
 from hermes.portal.sources.jobs import read_jobs
 from hermes.portal.sources.sqlite import Database

@@ -11,7 +11,11 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from hermes.portal.domains.cron.reader import scheduler
-from hermes.portal.domains.cron.reader.reports import MAX_SEARCHED_CHARS, ReportFile, searched_answer
+from hermes.portal.domains.cron.reader.reports import (
+    MAX_SEARCHED_CHARS,
+    ReportFile,
+    searched_answer,
+)
 from hermes.portal.domains.cron.reader.scheduler import KEPT_BY_HERMES, PROBLEMS
 from hermes.portal.domains.cron.reader.verdicts import (
     FAILURES,

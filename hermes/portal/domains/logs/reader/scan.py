@@ -379,7 +379,9 @@ def lines_href(
 
 
 class _Matching(Question[list[Logged], Matches]):
-    def __init__(self, texts: Sequence[str], days: int, profile: Profile, zone: tzinfo | None) -> None:
+    def __init__(
+        self, texts: Sequence[str], days: int, profile: Profile, zone: tzinfo | None
+    ) -> None:
         super().__init__(profile, zone)
         self._texts, self.digest_days = [text for text in texts if text], days
         self._held: dict[object, list[Logged]] = {}  # by block
