@@ -55,6 +55,25 @@ def palette_opens_a_hit(page: Page) -> None:
     expect(page).to_have_url(re.compile("/sessions/"))
 
 
+def palette_waits_for_no_slow_domain(page: Page) -> None:
+    held = []
+    page.route(re.compile("domain=(?!sessions|docs)"), lambda route: held.append(route))
+    page.goto("/")
+    page.keyboard.press("/")
+    page.keyboard.type("backup")
+    page.get_by_role("option").filter(has=page.get_by_text("docs", exact=True)).first.wait_for()
+    page.keyboard.press("ArrowUp")
+    chosen, before = (
+        page.locator("#choices [aria-selected=true]"),
+        page.get_by_role("option").count(),
+    )
+    text = chosen.text_content()
+    for route in held:
+        route.continue_()
+    expect(page.get_by_role("option").nth(before)).to_be_attached()
+    expect(chosen).to_have_text(text)
+
+
 def star_survives_a_reload(page: Page) -> None:
     page.goto("/memory/default%2Fuser")
     star, in_rail = page.locator(".actions .star"), page.locator("#starred a", has_text="USER.md")
@@ -310,6 +329,7 @@ _EITHER_WAY: Sequence[Step] = (
 WITH_SCRIPT: Sequence[Step] = (
     palette_jumps_to_a_page,
     palette_opens_a_hit,
+    palette_waits_for_no_slow_domain,
     star_survives_a_reload,
     double_click_removes_one_star,
     a_stopped_portal_is_named_in_plain_words,

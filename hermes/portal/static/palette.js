@@ -20,25 +20,20 @@ function paletteTyped(input) {
     .filter((link) => link.textContent.toLowerCase().includes(text.toLowerCase()))
     .map((link) => ({ title: link.firstChild.textContent, href: link.getAttribute("href"), kind: "Go to" }));
   const query = new URLSearchParams({ q: text });
-  const first = text ? [...pages, { title: `Search for “${text}”`, href: underBase(`/search?${query}`), kind: "All results" }] : pages;
-  showChoices(first, 0);
+  const choices = text ? [...pages, { title: `Search for “${text}”`, href: underBase(`/search?${query}`), kind: "All results" }] : pages;
+  showChoices(choices, 0);
   clearTimeout(paletteTimer);
   if (text.length < 2) return;
-  const isCurrent = () => input.value.trim() === text;
-  const hits = {};
-  // Each domain is asked apart, so that a slow one holds up no other. Messages come first.
+  // Each domain is asked apart, so that a slow one holds up no other. Its hits go last, so no choice moves.
   async function search(kind) {
-    hits[kind] = [];
     const address = `/search.json?${query}&domain=${kind}&limit=${PALETTE_HITS}`;
     const found = await ask(address).then((reply) => reply.json()).catch(() => ({}));
-    if (!found.groups || !isCurrent()) return [];
-    hits[kind] = (found.groups[kind] ?? []).filter((hit) => hit.href).map((hit) => ({ ...hit, kind }));
-    if (hits[kind].length) showChoices([...first, ...Object.values(hits).flat()], selectedChoice());
-    return [...found.order, "docs"];
+    if (!found.groups || choices !== paletteChoices) return;
+    choices.push(...found.groups[kind].filter((hit) => hit.href).map((hit) => ({ ...hit, kind })));
+    showChoices(choices, selectedChoice());
+    if (kind === "sessions") [...found.order, "docs"].filter((other) => other !== kind).forEach(search);
   }
-  paletteTimer = setTimeout(async () => {
-    for (const kind of await search("sessions")) if (!(kind in hits)) search(kind);
-  }, 120);
+  paletteTimer = setTimeout(search, 120, "sessions");
 }
 
 // Matches lie between U+0002 and U+0003. Only text nodes are made, so a hit stays text.

@@ -1,7 +1,9 @@
 import os
+import shutil
 import sys
 import unittest
 from pathlib import PurePath
+from unittest import mock
 
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import entries, is_credential, list_files
@@ -75,6 +77,15 @@ class Reading(FilesCase):
         inside = self.link(self.home.write("skills/b.md", "in"), "in.md")
         self.assertEqual(self.read(inside, within=tree), "in")
         self.refuses(self.link(self.home.write("skills-2/b.md", "")), "leaves", within=tree)
+
+    def test_nor_may_a_folder_that_becomes_a_link_after_it_was_read(self):
+        path, files = self.home.write("notes/a/b.md", "in"), self.context().files
+        with mock.patch("hermes.portal.sources.files.is_fresh", return_value=False):
+            self.assertEqual(files.read_text(path, within=path.parents[1]), "in")
+            shutil.rmtree(path.parent)
+            link_folder(path.parent, self.home.write("private/b.md", "out").parent)
+            with self.assertRaisesRegex(Unreadable, "leaves"):
+                files.read_text(path, within=path.parents[1])
 
     def test_a_listing_does_not_enter_a_linked_folder(self):
         link_folder(self.home.path / "a/out", self.home.write("b/private.md", "").parent)
