@@ -11,7 +11,6 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from operator import methodcaller
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple, TypeVar
 
@@ -154,7 +153,6 @@ _IF_DAMAGED = (
 )
 _LIVE = "mode=ro&readonly_shm=1"  # plain mode=ro would rebuild the agent's -shm under it
 _IDLE = "mode=ro&immutable=1"
-_LENIENT_TEXT = methodcaller("decode", "utf-8", "replace")
 
 
 class Token(NamedTuple):
@@ -415,7 +413,7 @@ def file_uri(path: PurePath) -> str:
 def _connect(path: Path, options: str) -> Iterator[sqlite3.Connection]:
     address = f"{file_uri(path)}?{options}"
     with closing(sqlite3.connect(address, uri=True, timeout=0, isolation_level=None)) as link:
-        link.text_factory = _LENIENT_TEXT
+        link.text_factory = lambda data: data.decode("utf-8", "replace")
         yield link
 
 
