@@ -36,7 +36,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.home import Profile, exists, user_home
 from hermes.portal.sources.jobs import Failure, Job, JobFile
-from hermes.portal.sources.release import release_of
+from hermes.portal.sources.release import Release, release_of
 from hermes.portal.store.session_table import session_table
 from hermes.portal.store.writer_zone import cron_zone
 from hermes.portal.text import known_secrets
@@ -137,7 +137,7 @@ class JobDetails:
     executions: Sequence[Execution] = ()  # newest first
     reports: Sequence[ReportFile] = ()  # newest first
     incidents: Sequence[Incident] = ()
-    has_new_rules: bool = False
+    release: Release = Release()
     running: bool = False
     problems: Sequence[str] = ()  # worst first
     missed: Sequence[float] = ()
@@ -178,7 +178,9 @@ class JobDetails:
         return self.context.href("cron", record_id, self.profile.name, collection=collection)
 
     def summary(self, file: ReportFile) -> ReportSummary:
-        summarise = Summariser(self.prompt, self.has_new_rules, known_secrets.version())
+        summarise = Summariser(
+            self.prompt, bool(self.release.has_new_rules), known_secrets.version()
+        )
         return self.context.cached(file.path, summarise)
 
     def runs(self) -> Iterator["Run"]:
@@ -241,17 +243,17 @@ def _script_fault(known: JobDetails, job: Job) -> str:
 
 def default_model(known: JobDetails) -> str:
     config = read_config(known.context, known.profile.path)
-    keys = ["cron.model"] if known.has_new_rules else []
+    keys = ["cron.model"] if known.release.has_new_rules else []
     keys += "model", "model.default", "model.model"
     return next(filter(None, (config.text(key) for key in keys)), "")
 
 
 def _refusals(known: JobDetails, job: Job) -> Iterator[JobWarning]:
     """0.22 refuses agent jobs under an invalid config, and 0.19 when their default has changed."""
-    config = read_config(known.context, known.profile.path)
-    if not release_of(known.context, known.profile).is_checked:
+    if not known.release.is_checked:
         return
-    if known.has_new_rules:
+    config = read_config(known.context, known.profile.path)
+    if known.release.has_new_rules:
         # Any other cause is the portal's own, such as a permission that it lacks.
         if config.problem and re.search("YAML|UTF-8|mapping", config.problem.cause):
             yield JobWarning("invalid_config", str(config.path))
@@ -425,7 +427,7 @@ def read_profile(context: Context, profile: Profile) -> ProfileCron:
         zone = zones[latest.id]  # a deleted job has no stamps of its own
     history, reports = read_history(context, profile), list_reports(context, profile, zones, zone)
     liveness, logs = liveness_of(context, profile), JobLogs()
-    gateway, has_new_rules = liveness.gateway, bool(release_of(context, profile).has_new_rules)
+    gateway, release = liveness.gateway, release_of(context, profile)
     if file.jobs or reports.by_job:
         logs = job_logs(context, profile, gateway.host)
     # A gateway that was restarted logs no recovery, but a later run was saved.
@@ -454,7 +456,7 @@ def read_profile(context: Context, profile: Profile) -> ProfileCron:
             executions.get(job_id, ()),
             reports.by_job.get(job_id, ()),
             incidents.get(job_id, ()),
-            has_new_rules,
+            release,
         )
         by_id[job_id] = _judged(known, history, liveness, logs)
     return ProfileCron(
