@@ -1,6 +1,8 @@
 // The palette: jump to a page, or to a search hit, by keyboard.
 
 const PALETTE_HITS = 5;
+// Each may read thousands of files. Side by side they take twice as long, and fill the browser's connections.
+const ASKED_IN_TURN = ["skills", "cron", "vault", "health"], TURN_MS = 1500;
 let paletteChoices = [];
 let paletteTimer;
 
@@ -26,14 +28,21 @@ function paletteTyped(input) {
   if (text.length < 2) return;
   // Each domain is asked apart, so that a slow one holds up no other. Its hits go last, so no choice moves.
   async function search(kind) {
+    if (choices !== paletteChoices) return;
     const address = `/search.json?${query}&domain=${kind}&limit=${PALETTE_HITS}`;
     const found = await ask(address).then((reply) => reply.json()).catch(() => ({}));
     if (!found.groups || choices !== paletteChoices) return;
     choices.push(...found.groups[kind].filter((hit) => hit.href).map((hit) => ({ ...hit, kind })));
     showChoices(choices, selectedChoice());
-    if (kind === "sessions") [...found.order, "docs"].filter((other) => other !== kind).forEach(search);
+    return [...found.order, "docs"];
   }
-  paletteTimer = setTimeout(search, 120, "sessions");
+  paletteTimer = setTimeout(async () => {
+    const kinds = await search("sessions") ?? [];
+    kinds.filter((kind) => kind !== "sessions" && !ASKED_IN_TURN.includes(kind)).forEach(search);
+    for (const kind of ASKED_IN_TURN) {
+      await Promise.race([search(kind), new Promise((done) => setTimeout(done, TURN_MS))]);
+    }
+  }, 120);
 }
 
 // Matches lie between U+0002 and U+0003. Only text nodes are made, so a hit stays text.
