@@ -95,9 +95,9 @@ class _Turns:
     @contextmanager
     def working(self, job: _Job) -> Iterator[float]:
         """After the pause that the last work has earned. It gives the time at which to stop."""
-        while (any_active() or (self.pressing and not job.waiters)) and (
-            time.monotonic() < self._pause_ends
-        ):
+        while (any_active() or self.pressing) and time.monotonic() < self._pause_ends:
+            if job.waiters:  # its pause would be a request's too
+                break
             time.sleep(0.002)
         began = time.monotonic()
         if job is self._holder:

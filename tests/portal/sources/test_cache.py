@@ -5,6 +5,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from itertools import count
 from unittest import mock
 
+from hermes.portal.sources import background
 from hermes.portal.sources.background import SMALL_SHARE, JobRunner, finished
 from hermes.portal.sources.cache import Cache
 
@@ -117,3 +118,15 @@ class Jobs(unittest.TestCase):
         go.set()
         self.assertEqual((last.result(), begun), (20, [0, 20]))
         self.assertIsInstance(first.exception(), CancelledError)
+
+
+class Pauses(unittest.TestCase):
+    def test_only_a_job_that_nobody_waits_for_gives_way_to_requests(self):
+        for waiters, pauses in ((0, True), (1, False)):
+            turns = background._Turns()
+            job = background._Job(list, 1, turns)
+            job.waiters, turns._pause_ends = waiters, 1
+            with mock.patch.object(background, "time") as clock, background.answering():
+                clock.monotonic.side_effect = lambda: clock.sleep.call_count
+                with turns.working(job):
+                    self.assertEqual(clock.sleep.called, pauses)
