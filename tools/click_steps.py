@@ -63,10 +63,8 @@ def palette_waits_for_no_slow_domain(page: Page) -> None:
     page.keyboard.type("backup")
     page.get_by_role("option").filter(has=page.get_by_text("docs", exact=True)).first.wait_for()
     page.keyboard.press("ArrowUp")
-    chosen, before = (
-        page.locator("#choices [aria-selected=true]"),
-        page.get_by_role("option").count(),
-    )
+    chosen = page.locator("#choices [aria-selected=true]")
+    before = page.get_by_role("option").count()
     text = chosen.text_content()
     for route in held:
         route.continue_()

@@ -341,7 +341,7 @@ def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) ->
         else:
             note = f"Only the newest {step.reach:,} messages were read whole. {step.older}"
             found = replace(found, cut_short=True, notes=[*found.notes, note])
-    # A copy has its original's words. So among all the hits, one that is alone in its chat is none.
+    # A copy has its original's words. So with all hits at hand, a chat's only hit is no copy.
     has_all = below is None and not (block or ask.moments or found.cut_short)
     lone = ask.lone([hit[5] for hit in (*found.hits, *rows)]) if has_all and rows else ()
     found = replace(found, unchecked=sorted(rows), is_common=is_full, lone=lone)

@@ -17,7 +17,6 @@ AMOUNTS = (
 CHARGES = (*AMOUNTS, "cost_status", "billing_mode", "model", "billing_provider")
 MOST = 10**15  # tokens or dollars; one damaged cell beyond it would drown every total
 _NUMBERS = (int, float)
-_KINDS: Sequence[Any] = (int, int, int, int, int, int, float, float)  # of the `AMOUNTS`
 
 Cells = Sequence[Any]
 
@@ -207,12 +206,11 @@ def _usage_line(cells: Cells, session_status: object, session_mode: object) -> L
 
 def _line(cells: Cells, task: str, seen: tuple[float, float] | None = None) -> Line:
     """From the `CHARGES` of a session's row or of a usage row."""
-    *_, usd, _, status, mode, model, provider = cells
-    numbers = [
-        cell if type(cell) is kind and 0 <= cell < MOST else kind((cell and _amount(cell)) or 0)
-        for kind, cell in zip(_KINDS, cells, strict=False)
-    ]
-    spend, usd = Spend(*numbers), _amount(usd)
+    *amounts, status, mode, model, provider = cells
+    *counts, usd, actual = map(_amount, amounts)
+    dollars = float(usd) if usd else 0.0, float(actual) if actual else 0.0
+    numbers: list[Any] = [*(int(count or 0) for count in counts), *dollars]
+    spend = Spend(*numbers)
     # 0.19 copies the session's mode to the rows of every route, so a row's own status comes first.
     if not status and not usd and mode == "subscription_included":
         status = "included"

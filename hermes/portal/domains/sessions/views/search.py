@@ -140,7 +140,8 @@ def search(
     found: dict[SessionTable, fts.Found] = {}
     total, errors = 0, []
     for table in tables if words else ():
-        span, lone = moments(query, table.zone, context.now()), partial(alone_in_their_chats, table)
+        span = moments(query, table.zone, context.now())
+        lone = partial(alone_in_their_chats, table)
         copies = partial(copies_in(context, table).found_elsewhere, table)
         ask = fts.Ask(words, query.get("role"), span, copies, lone, reach)
         try:
