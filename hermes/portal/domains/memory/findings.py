@@ -10,7 +10,7 @@ from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.model import Finding, Observation
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
-from hermes.portal.sources.files import signature
+from hermes.portal.sources.gateway import modified_at
 from hermes.portal.sources.home import Profile
 from hermes.portal.store.actions import refused_memory_writes
 from hermes.portal.text.mask import preview
@@ -51,7 +51,7 @@ def _file_findings(context: Context, file: MemoryFile) -> Iterator[Finding]:
     href, blocker, home = url("memory", file.id), file.blocker, file.path.parent.parent
     if file.problem:
         yield unreadable_finding(file.problem, file.profile, href)
-    changed = signature(blocker.path if blocker else file.path)
+    changed_at = modified_at(blocker.path if blocker else file.path)
     for trouble in troubles(file):
         yield Finding(
             trouble.kind,
@@ -60,7 +60,7 @@ def _file_findings(context: Context, file: MemoryFile) -> Iterator[Finding]:
             trouble.title if trouble.certain else f"{trouble.title}, probably",
             href,
             detail=trouble.cause,
-            since=changed.modified if changed else None,
+            since=changed_at,
             fix=trouble.fix,
             command=_raise_limit(context, file) if trouble.kind == "memory_full" else "",
             subject=blocker.subject if blocker else file.kind.file_name,

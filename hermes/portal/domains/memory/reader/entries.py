@@ -14,10 +14,11 @@ from hermes.portal.sources.config import Config, read_config
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files, decode, entries, signature
+from hermes.portal.sources.gateway import modified_at
 from hermes.portal.sources.home import Profile
 from hermes.portal.sources.release import Release, release_of
 from hermes.portal.text.mask import mask
-from hermes.portal.text.values import as_int, as_mapping
+from hermes.portal.text.values import as_int
 
 DELIMITER = "\n§\n"
 MAX_MEMORY_BYTES = 1_000_000
@@ -234,7 +235,7 @@ def _key(text: str) -> str:
 
 def _setting(config: Config, key: str, default: object) -> object:
     """Here a null does not stand for the default."""
-    return as_mapping(config.get("memory")).get(key.partition(".")[2], default)
+    return config.section("memory").get(key.partition(".")[2], default)
 
 
 def _is_switched_on(config: Config, kind: Kind, release: Release) -> bool:
@@ -293,7 +294,7 @@ def _memory_file(
         if error.missing:
             return None
         problem = error
-    limit, stamp = as_int(config.get(kind.limit_setting)), signature(path)
+    limit = as_int(config.get(kind.limit_setting))
     return MemoryFile(
         profile.name,
         kind,
@@ -302,7 +303,7 @@ def _memory_file(
         kind.default_limit if limit is None else limit,
         limit is None,
         _is_switched_on(config, kind, release),
-        stamp.modified if stamp else None,
+        modified_at(path),
         release,
         problem,
         config.problem,
