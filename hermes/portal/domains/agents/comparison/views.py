@@ -141,8 +141,7 @@ class Pairing:
     @property
     def against(self) -> str:
         """The value of `?against=`."""
-        baseline = self.baseline
-        return safe_name(baseline.id if isinstance(baseline, StateSnapshot) else baseline.name)
+        return safe_name(self.baseline.name)
 
     @property
     def id(self) -> str:

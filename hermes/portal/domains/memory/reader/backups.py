@@ -73,16 +73,12 @@ _KINDS = {kind.key: kind for kind in KINDS}
 class StateSnapshot:
     """One folder of `state-snapshots`. With a `problem`, what it holds is unknown."""
 
-    id: str  # the folder's name
+    name: str  # the folder's
     path: Path
     taken_at: float | None
     label: str = ""
     files: Mapping[str, int | None] = field(default_factory=dict)  # relative path to bytes
     problem: Unreadable | None = None
-
-    @property
-    def size(self) -> int | None:
-        return None if self.problem else sum(size or 0 for size in self.files.values())
 
 
 def state_snapshots(context: Context, profile: Profile) -> list[StateSnapshot]:
