@@ -519,7 +519,7 @@ def _storable(text: str) -> str:
     return text.encode("utf-8", "replace").decode().replace("\0", "?")
 
 
-def _ids(db: Database, sql: str, values: Sequence[object] = ()) -> "array[int]":
+def _ids(db: Database, sql: str, values: Sequence[object]) -> "array[int]":
     # As one text rather than as rows, 200,000 ids need 2 MB instead of 20.
     joined = db.value(f"SELECT group_concat(id) FROM ({sql})", values) or ""
     return array("q", (int(match[0]) for match in re.finditer(r"-?\d+", joined)))

@@ -41,7 +41,7 @@ from hermes.portal.domains.memory.reader.backups import (
     read_member,
 )
 from hermes.portal.domains.memory.reader.entries import KINDS, memory_files, parse_memories
-from hermes.portal.domains.plugins.reader.loading import plugins_of
+from hermes.portal.domains.plugins.reader.loading import plugins_of_each
 from hermes.portal.domains.shared.files import source_text
 from hermes.portal.domains.skills.reader.lookup import skills_of
 from hermes.portal.sources.config import (
@@ -319,7 +319,7 @@ def _written(value: object) -> str:
 
 def _plugins(context: Context, profile: Profile, notes: list[str]) -> list[Fact]:
     """The profile's own. Those that come with Hermes are the same for every profile."""
-    found = plugins_of(context, profile)
+    (found,) = plugins_of_each(context, [profile])
     source_folder = next(folder for folder in found.source_folders if folder.owner == profile.name)
     if source_folder.absent and not source_folder.absent.missing:
         raise source_folder.absent.again()

@@ -466,7 +466,7 @@ def find_install(context: Context, root: Profile) -> Install:
     return Install(bundled, (*_site_packages(code / "venv"), *_site_packages(code / ".venv")))
 
 
-def read_packages(context: Context, folder: Path, home: str = "") -> PluginFolder:
+def read_packages(context: Context, folder: Path, home: str) -> PluginFolder:
     """The plugins that the packages in a site-packages folder announce."""
 
     def scan(watch: Watch, _before: PluginFolder | None) -> PluginFolder:

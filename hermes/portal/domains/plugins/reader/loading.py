@@ -113,9 +113,9 @@ def plugin_settings(config: Config) -> Settings:
         return ()
 
     def by_surface(key: str) -> dict[str, list[str]]:
-        return {str(name): as_texts(names) for name, names in as_mapping(config.get(key)).items()}
+        return {str(name): as_texts(names) for name, names in config.section(key).items()}
 
-    chosen = {key: as_text(config.get(key)).strip() for key in SELECTORS.values()}
+    chosen = {key: config.text(key) for key in SELECTORS.values()}
     return Settings(
         listed("plugins.enabled"),
         listed("plugins.disabled"),
@@ -426,10 +426,6 @@ class ProfilePlugins:
             reason = f"{doubt}, and no start is logged since it or config.yaml last changed"
             return Verdict("unknown", f"it is enabled, but {reason}")
         return Verdict("on", "it is in plugins.enabled")
-
-
-def plugins_of(context: Context, profile: Profile) -> ProfilePlugins:
-    return plugins_of_each(context, [profile])[0]
 
 
 def plugins_of_each(context: Context, profiles: Sequence[Profile]) -> list[ProfilePlugins]:
