@@ -195,8 +195,17 @@ def _killed(liveness: Liveness, kills: Sequence[Kill]) -> Finding:
     if last.damage:
         detail += f" state.db then failed its check: {preview(last.damage, 200)}."
         severity, fix = "error", "Copy state.db, and then run `hermes doctor`."
-    found = _finding(liveness, "gateway_killed", severity, title, detail=detail, fix=fix)
-    return replace(found, since=last.at, happened_at=last.at, caused_by=_DOWN)
+    return _finding(
+        liveness,
+        "gateway_killed",
+        severity,
+        title,
+        detail=detail,
+        since=last.at,
+        fix=fix,
+        happened_at=last.at,
+        caused_by=_DOWN,
+    )
 
 
 def _command(snapshot: Snapshot, liveness: Liveness, verb: str) -> str:

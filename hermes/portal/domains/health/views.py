@@ -626,16 +626,16 @@ def overview(snapshot: Snapshot, query: Query, alarms: Sequence[Finding]) -> Col
 
 def _platforms_figure(snapshot: Snapshot, href: str) -> Field:
     current = [verdict for verdict in snapshot.platforms if verdict.state != "disabled"]
-    states = [verdict.state for verdict in current if verdict.is_current]
+    connected = sum(verdict.state == "connected" for verdict in current if verdict.is_current)
     is_known = current and all(verdict.state != "unknown" for verdict in current)
     return Field(
         "platforms_connected",
         "Platforms connected",
-        states.count("connected") if is_known else None,
+        connected if is_known else None,
         "count",
         href,
         column=bool(current),
-        shown=f"{states.count('connected'):,} of {len(current):,}" if is_known else "",
+        shown=f"{connected:,} of {len(current):,}" if is_known else "",
         status=Status("", "bad") if any(verdict.is_down for verdict in current) else None,
     )
 

@@ -73,9 +73,14 @@ def _failing(context: Context, view: ProfilePlugins, plugin: Plugin) -> Finding:
     )
     if verdict.fault:
         return finding
-    title = f"It is not known whether the plugin {plugin.name} works again"
-    unknown = replace(finding, kind="plugin_unknown", severity="info", read_from=[folder])
-    return replace(unknown, title=title, detail=f"{verdict.reason}.")
+    return replace(
+        finding,
+        kind="plugin_unknown",
+        severity="info",
+        title=f"It is not known whether the plugin {plugin.name} works again",
+        detail=f"{verdict.reason}.",
+        read_from=[folder],
+    )
 
 
 def _missing(context: Context, view: ProfilePlugins, missing: Missing) -> Finding:

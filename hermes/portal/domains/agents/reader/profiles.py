@@ -208,7 +208,7 @@ def own_files(profile: Profile) -> Listing:
             continue
         found = list_files(profile.path / name)
         files += (file._replace(relative=f"{name}/{file.relative}") for file in found.files)
-        problems += (error for error in found.problems if not error.missing)
+        problems += found.problems
         cut |= found.cut
     return Listing(tuple(files), tuple(problems), cut)
 

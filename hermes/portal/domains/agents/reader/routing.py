@@ -438,11 +438,12 @@ def _subagents(config: Config, main: Route) -> Iterator[Route]:
     own = config.section("delegation")
     choice = Choice.of(own)
     if first_text(own, "provider") and not (choice.provider or choice.address):
-        yield _route("delegation", "subagents", "Subagents", choice, ANY_KEY)  # "auto" is not none
+        target = ANY_KEY  # "auto" is not none
     elif any(choice):
-        yield _route(
-            "delegation", "subagents", "Subagents", choice, _delegated(config, choice, main)
-        )
+        target = _delegated(config, choice, main)
+    else:
+        return
+    yield _route("delegation", "subagents", "Subagents", choice, target)
 
 
 def _delegated(config: Config, choice: Choice, main: Route) -> Target:
