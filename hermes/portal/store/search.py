@@ -309,29 +309,38 @@ def searched_text(message: Message) -> str:
     return f"{message.tool}: {said(message)}" if message.tool else said(message)
 
 
-def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) -> Found:
-    step, (number, block) = steps[0], found.taken
+def _block_rows(
+    db: Database, ask: Ask, found: Found, step: _Step, rowids: tuple[int, int], size: int
+) -> list[Hit]:
+    """The newest hits in a range of rowids, but for those that are already found."""
+    number, block = found.taken
     where, values = _conditions(db, ask, step.likes)
     session = "m.session_id" if "session_id" in db.columns("messages") else "NULL"
     rank = f"bm25({WORDS})" if step.via == WORDS else "0"
     head = f"SELECT {number}, {block}, {rank}, -m.rowid, {VIAS.index(step.via)}, {session}"
-    size = BLOCK + BLOCK // 10  # some will prove to be copies
-    newest = db.value("SELECT max(rowid) FROM messages") or 0
-    top = min(found.below, newest + 1)
-    if step.via == SCAN:
-        rowid, source = "m.rowid", "messages m WHERE"
-        floor = max(top - _SCAN_SLICE, newest + 1 - step.reach)
-    else:
+    rowid, source = "m.rowid", "messages m WHERE"
+    if step.via != SCAN:
         rowid, values = f"{step.via}.rowid", [step.match, *values]
         source = (
             f"{step.via} CROSS JOIN messages m ON m.rowid = {rowid} WHERE {step.via} MATCH ? AND"
         )
-        floor = top - _INDEX_SLICE if any(map(_parts_of_every_call, ask.words)) else -_NEWEST
-    rows = db.all(
-        f"{head} FROM {source} {where} AND {rowid} < ? AND {rowid} >= ? AND +{rowid} NOT IN"
+    return db.all(
+        f"{head} FROM {source} {where} AND {rowid} >= ? AND {rowid} < ? AND +{rowid} NOT IN"
         f" (SELECT value FROM json_each(?)) ORDER BY {rowid} DESC LIMIT {size}",
-        [*values, top, floor, json.dumps([-hit[3] for hit in found.hits])],
+        [*values, *rowids, json.dumps([-hit[3] for hit in found.hits])],
     )
+
+
+def _next_block(db: Database, ask: Ask, found: Found, steps: Sequence[_Step]) -> Found:
+    step, (number, block) = steps[0], found.taken
+    newest = db.value("SELECT max(rowid) FROM messages") or 0
+    top = min(found.below, newest + 1)
+    if step.via == SCAN:
+        floor = max(top - _SCAN_SLICE, newest + 1 - step.reach)
+    else:
+        floor = top - _INDEX_SLICE if any(map(_parts_of_every_call, ask.words)) else -_NEWEST
+    size = BLOCK + BLOCK // 10  # some will prove to be copies
+    rows = _block_rows(db, ask, found, step, (floor, top), size)
     is_full, below = len(rows) == size, None
     if is_full:
         below = -rows[-1][3]
