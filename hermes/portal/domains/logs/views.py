@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import date
 from functools import cached_property
 from math import inf
 
@@ -24,7 +24,7 @@ from hermes.portal.domains.logs.reader.summary import (
 from hermes.portal.domains.logs.troubles import trouble_of
 from hermes.portal.domains.parts import Detail, Part
 from hermes.portal.model import Collection, Field, Link, Paged, Record, Rows, Status, Tone, paged
-from hermes.portal.query import FROM, TO, Filter, Query
+from hermes.portal.query import FROM, TO, Filter, Query, moments
 from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -34,7 +34,7 @@ from hermes.portal.store.session_table import session_table
 from hermes.portal.text.log_records import LEVELS, MAX_LINE_CHARS, LogRecord
 from hermes.portal.text.mask import excerpt, preview
 from hermes.portal.text.numbers import byte_size
-from hermes.portal.text.times import DAY, EARLIEST, LATEST, Zone
+from hermes.portal.text.times import DAY, Zone
 from hermes.portal.text.urls import url, with_query
 
 RECORD_FILTERS = (
@@ -134,17 +134,9 @@ class Narrowing:
     def _period(self, profile: str) -> tuple[float, float]:
         query = self._query
         start, end = float(query.number("start") or 0), float(query.number("end") or inf)
-        if query.get("from") or query.get("to"):
-            zone = zone_of(self._context, self._context.profile(profile))
-            least, most = zone.day(EARLIEST), zone.day(LATEST)
-            first, last = (
-                min(max(query.day(key) or default, least), most)
-                for key, default in (("from", least), ("to", most))
-            )
-            start, end = (
-                max(start, zone.midnight(first)),
-                min(end, zone.midnight(last + timedelta(1))),
-            )
+        zone = zone_of(self._context, self._context.profile(profile))
+        if days := moments(query, zone, self._context.now()):
+            return max(start, days[0]), min(end, days[1])
         return start, end
 
 
