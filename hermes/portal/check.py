@@ -132,7 +132,7 @@ def check(
     """With an `earlier` report, only what has changed is told, and only what is new can fail."""
     context, before = registry.context, earlier or Earlier()
     marks, settings = bookmarks(context), context.settings()
-    context.waits_for_scans = marks.is_check = True
+    context.waits_for_scans = context.only_findings = True
     # Once a day everything is read, so that an edit of an old message or log is seen too.
     continues = bool(before.bookmarks) and 0 <= context.now() - before.read_all_at < DAY
     marks.earlier = before.bookmarks if continues else {}

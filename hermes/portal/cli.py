@@ -21,7 +21,6 @@ from hermes.portal.render.as_text import lines_text, overviews_text
 from hermes.portal.server.guards import Request
 from hermes.portal.server.handler import DEFAULT_HOST, DEFAULT_PORT, favorites_of, serve
 from hermes.portal.server.routes import App
-from hermes.portal.sources.bookmarks import bookmarks
 from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context, Options
 from hermes.portal.sources.errors import Unreadable
@@ -265,9 +264,8 @@ def _digest(registry: Registry, arguments: argparse.Namespace) -> int:
 
     _require_home(registry.context)
     context = registry.context
-    start = since_moment(arguments.since, context.now(), zone_of(context))
-    bookmarks(context).period_start = start or 0.0
-    bookmarks(context).is_check = True
+    context.period_start = since_moment(arguments.since, context.now(), zone_of(context)) or 0.0
+    context.only_findings = True
     kept = gather(registry, since=arguments.since, lasting=True).findings
     _print(digest_text(registry, kept, arguments.since))
     return 0

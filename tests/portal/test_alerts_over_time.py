@@ -17,6 +17,7 @@ from hermes.portal.sources import sqlite
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files
 from hermes.portal.sources.machine import Disk, Machine, Process
+from hermes.portal.store.message_scan import MessageScan
 from hermes.portal.text import known_secrets
 from tests.portal.domains.logs.healthy import healthy_day
 from tests.support import DAY, Case, Home
@@ -374,6 +375,7 @@ class Continuing(Scene):
         dice, store, backup = random.Random(11), self.home.path / "state.db", self.tmp / "backup"
         shutil.copyfile(store, backup)
         agent_log, continued = self.home.path / "logs/agent.log", 0
+        self.enterContext(mock.patch.object(MessageScan, "recent_rows", 3))
 
         def say(text):
             for _ in range(dice.randrange(1, 4)):

@@ -10,7 +10,6 @@ from hermes.portal.domains.parts import Detail, Part, assemble, built
 from hermes.portal.model import Collection, Field, Finding, Observation, Picker, Record, Source
 from hermes.portal.query import Filter, Query, parse_query
 from hermes.portal.sources.background import asked_at
-from hermes.portal.sources.bookmarks import bookmarks
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -168,7 +167,7 @@ class SnapshotDomain(ABC, Generic[S]):
 
         takes_old = patience is None and was_read and not self.context.waits_for_scans
         wait = _RENEWAL_WAIT_SECONDS if takes_old else patience
-        max_age = inf if bookmarks(self.context).is_check else MAX_AGE_SECONDS
+        max_age = inf if self.context.only_findings else MAX_AGE_SECONDS
         if found := cache.latest("snapshot", read, max_age=max_age, patience=wait):
             return Held(*found)
         return self.current() if patience is None else None  # a refresh came in between
@@ -211,7 +210,7 @@ class SnapshotDomain(ABC, Generic[S]):
         except Exception as error:
             return _failed(self, error, query)
         found = assemble(parts, query, url(self.key), as_of, self.sources(query))
-        if note := _unknown_profile(self, query):
+        if note := unknown_profile_note(self.context, self.shown_profile(query)):
             found = [listing.but(notes=[note, *listing.notes], empty=note) for listing in found]
         if not query.collection and (menu := next(pickers(self, snapshot, query, "list"), None)):
             found[0] = found[0].but(picker=menu)
@@ -321,7 +320,7 @@ def _overview(domain: SnapshotDomain[S], query: Query, held: Held[S] | None) -> 
         title=domain.title,
         as_of=found.as_of or domain.context.now(),
         sources=found.sources or domain.sources(query),
-        notes=[*found.notes, _unknown_profile(domain, query)],
+        notes=[*found.notes, unknown_profile_note(domain.context, domain.shown_profile(query))],
     )
 
 
@@ -333,9 +332,8 @@ def _failed(domain: SnapshotDomain[S], error: Exception, query: Query) -> list[C
     return assemble(parts, plain, url(domain.key), domain.context.now(), domain.sources(query))
 
 
-def _unknown_profile(domain: SnapshotDomain[S], query: Query) -> str:
-    name = domain.shown_profile(query)
-    if name in ("*", "default") or domain.chosen(query):
+def unknown_profile_note(context: Context, name: str) -> str:
+    if name in ("", "*", "default") or context.profile(name):
         return ""
-    names = ", ".join(profile.name for profile in domain.context.profiles())
+    names = ", ".join(profile.name for profile in context.profiles())
     return f"There is no profile named {name!r}. The profiles are: {names}."

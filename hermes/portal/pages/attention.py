@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hermes.portal.doctor import drift_findings
 from hermes.portal.domains import Domain, Registry
-from hermes.portal.domains.base import ALL_PROFILES, findings_of
+from hermes.portal.domains.base import ALL_PROFILES, findings_of, unknown_profile_note
 from hermes.portal.domains.parts import Part, assemble
 from hermes.portal.domains.shared.findings import home_findings
 from hermes.portal.model import (
@@ -23,7 +23,7 @@ from hermes.portal.model import (
     paged,
 )
 from hermes.portal.pages.activity import activity_findings
-from hermes.portal.pages.domain import View, list_view, menu, unknown_profile_note
+from hermes.portal.pages.domain import View, list_view, menu
 from hermes.portal.query import SINCE, Filter, Query
 from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
@@ -323,7 +323,7 @@ def attention_view(registry: Registry, query: Query) -> View:
 
     shown = everything.only(is_wanted)
     whole = findings_collection(context, shown)
-    if not shown.findings and (note := unknown_profile_note(context, query)):
+    if not shown.findings and (note := unknown_profile_note(context, query.get("profile"))):
         whole = whole.but(empty=note, notes=[note])
     if not (query.suffix or query.get("kind")):
         record = partial(_group_record, len(context.profiles()) > 1)

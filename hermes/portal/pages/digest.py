@@ -18,7 +18,6 @@ from hermes.portal.pages.chat import (
     findings_for_chat,
 )
 from hermes.portal.query import Query
-from hermes.portal.sources.bookmarks import bookmarks
 from hermes.portal.sources.context import Context
 from hermes.portal.store.ledger import Ledger
 from hermes.portal.store.spend import total
@@ -51,7 +50,7 @@ def digest_text(registry: Registry, findings: Sequence[Finding], since: str = ""
         _listed("Under way:", built(lambda: now(period)), period),
         _spend(period),
     ]
-    if bookmarks(context).period_start:
+    if context.period_start:
         sections.append(_Section("Older messages and logs were not checked for keys."))
     shown = [len(section.items) for section in sections]
     while chat_length(text := _written(sections, shown)) > MAX_LENGTH and any(shown):

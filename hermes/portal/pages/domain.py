@@ -115,14 +115,6 @@ def list_view(
     return replace(view, title=collections[0].title, summary="", crumbs=crumbs)
 
 
-def unknown_profile_note(context: Context, query: Query) -> str:
-    name = query.get("profile")
-    if name in ("", "*") or context.profile(name):
-        return ""
-    names = ", ".join(profile.name for profile in context.profiles())
-    return f"There is no profile named {name!r}. The profiles are: {names}."
-
-
 def menu(declared: Filter, query: Query, labels: Mapping[str, str]) -> Picker:
     """`labels` are by value. A chosen value that they lack is still shown."""
     options, selected = dict(labels), query.get(declared.key)

@@ -18,18 +18,15 @@ Bookmark = Mapping[str, Any]  # as JSON holds it
 @dataclass
 class Bookmarks:
     earlier: Mapping[str, object] = field(default_factory=dict)
-    # Of a digest: the start of its period. A scan may skip what is older, unless a rule needs it.
-    period_start: float = 0.0
-    is_check: bool = False  # or a digest: only findings are wanted
     _makers: dict[str, Callable[[], Bookmark]] = field(default_factory=dict)
 
-    def get(self, scan: str, profile: Profile) -> Bookmark:
-        """Empty when there is none. The scan must check that it still fits the source."""
-        return as_mapping(self.earlier.get(f"{scan}:{profile.name}"))
+    def follow(self, scan: str, profile: Profile, make: Callable[[], Bookmark]) -> Bookmark:
+        """The scan's earlier bookmark, if any. The scan must check that it still fits the source.
 
-    def keep(self, scan: str, profile: Profile, make: Callable[[], Bookmark]) -> None:
-        """`make` is called when the report is written. It gives {} if the scan did not finish."""
-        self._makers[f"{scan}:{profile.name}"] = make
+        `make` gives the next one when the report is written, or {} if the scan did not finish.
+        """
+        self._makers[name := f"{scan}:{profile.name}"] = make
+        return as_mapping(self.earlier.get(name))
 
     def written(self) -> dict[str, Bookmark]:
         return {name: made for name, make in sorted(self._makers.items()) if (made := make())}

@@ -60,6 +60,8 @@ class Context:
         # With no later request to show a scan's result, a view waits for it.
         self.waits_for_scans = False
         self.skips_long_reads = False  # for doctor, and for the listing at start-up
+        self.only_findings = False  # for `check` and `digest`, which read each source once
+        self.period_start = 0.0  # of a digest: a scan skips what is older, unless a rule needs it
         self.jobs = JobRunner()
         self.cache = Cache(_MAX_KEPT, now, self.jobs)
         # Apart, so that many files never push out a snapshot or a scan.
@@ -191,12 +193,15 @@ class Context:
         work_left: Callable[[], Callable[[], Steps] | None],
         is_small: bool,
         share: float = 1,
+        is_first: bool = False,
     ) -> bool:
         """The one way to run a scan in the background. False while it is still behind.
 
         `work_left` gives the steps that remain, if any. A request waits for a small scan, so that
-        its page is whole at once.
+        its page is whole at once. In a large home it waits for no first pass, as there are many.
         """
+        if is_first and not self.is_small():
+            is_small = False
         patience = None if self.waits_for_scans else _SCAN_WAIT_SECONDS if is_small else 0.0
         for _ in range(2):  # a pass that was under way may have begun too early
             if not (steps := work_left()):

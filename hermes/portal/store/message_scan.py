@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 from hermes.portal.sources.background import Steps
-from hermes.portal.sources.bookmarks import bookmarks
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.sqlite import Database, Store
@@ -49,7 +48,7 @@ class MessageScan(ABC):
     def __init__(self, context: Context, table: SessionTable) -> None:
         self._context, self._table, self.profile = context, table, table.profile
         self._key = type(self), table.profile
-        if bookmarks(context).is_check:  # it ends before a second pass could compare them
+        if context.only_findings:  # it ends before a second pass could compare them
             self.recent_rows = 1
         self.problem: Unreadable | None = None
         self._rests_until = 0.0
@@ -98,8 +97,7 @@ class MessageScan(ABC):
         context, is_small = self._context, (table.facts.messages or 0) <= SMALL_STORE
         self._table = table
         if is_small or context.waits_for_scans or time.monotonic() > self._rests_until:
-            is_quick = is_small and (self.caught_up_once or context.is_small())
-            context.catch_up(self._key, self._work_left, is_quick)
+            context.catch_up(self._key, self._work_left, is_small, is_first=not self.caught_up_once)
 
     def _work_left(self) -> Callable[[], Steps] | None:
         is_behind = self._last_state != (state := self._state()) or self.is_outdated()

@@ -72,10 +72,11 @@ class SecretScan(MessageScan):
         super().__init__(context, table)
         files = signature(table.path), signature(f"{table.path}-wal")
         self._written = [file.modified_ns for file in files if file]
-        bookmarks(context).keep("secrets", self.profile, self._bookmark)
+        self._earlier = bookmarks(context).follow("secrets", self.profile, self._bookmark)
 
     def clear(self) -> None:
         self._skipped: tuple[int, list[int]] | None = None
+        self._position: Bookmark = {}
         self.found: Found = {}
         self.sessions: frozenset[str] = frozenset()
 
@@ -88,26 +89,25 @@ class SecretScan(MessageScan):
 
     def _rows_to_skip(self, db: Database) -> tuple[int, list[int]]:
         """The row up to which nothing need be read, but for those that held a secret."""
-        marks, table = bookmarks(self._context), self._table
-        if start := marks.period_start:
+        table, mark = self._table, self._earlier
+        last = table.facts.last_message
+        if start := self._context.period_start:
             active = (own.id for own in table.sessions.values() if (own.last_active or 0) >= start)
             sql = "SELECT min(rowid) - 1 FROM messages WHERE session_id = ? AND timestamp >= ?"
             firsts = (db.value(sql, (session, start)) for session in active)
-            return min((n for n in firsts if n is not None), default=table.facts.last_message), []
-        mark = marks.get("secrets", self.profile)
+            return min((n for n in firsts if n is not None), default=last), []
+        self._position = {"reached": last, "at": _time_before_recent(db, last)}
         reached, again = as_int(mark.get("reached")) or 0, numbers_in(mark.get("again"))
-        stamp = db.value(f"{db.select(MESSAGES, ('timestamp',))} WHERE rowid = ?", [reached])
+        stamp = _time_before_recent(db, reached)
         if not stamp or stamp != mark.get("at"):
             return 0, []
         is_unchanged = mark.get("written") == self._written
         return reached if is_unchanged else reached - MessageScan.recent_rows, again
 
     def _bookmark(self) -> Bookmark:
-        at, _ = self._recent.get(self.reached, (None, 0))
-        if self.problem or not self.caught_up_once or not isinstance(at, int | float):
+        if self.problem or not self.caught_up_once:
             return {}
-        again = sorted(self._watched)
-        return {"reached": self.reached, "at": at, "again": again, "written": self._written}
+        return {**self._position, "again": sorted(self._watched), "written": self._written}
 
     def read(self, db: Database, rowids: str) -> list[Any]:
         return _read_texts(db, rowids)
@@ -126,6 +126,12 @@ class SecretScan(MessageScan):
             self.found = with_sightings(self.found, seen)
             self.sessions = self.sessions.union(place.id for _, place in seen)
         return {place.number for _, place in seen}
+
+
+def _time_before_recent(db: Database, last: int) -> float | None:
+    """It tells one store from another. A recent row would not do, since /retry deletes those."""
+    sql = f"{db.select(MESSAGES, ('timestamp',))} WHERE rowid <= ? ORDER BY rowid DESC LIMIT 1"
+    return epoch_time(db.value(sql, [last - MessageScan.recent_rows]))
 
 
 class _Text(NamedTuple):

@@ -13,7 +13,6 @@ from datetime import timedelta
 from functools import partial
 
 from hermes.portal.sources.background import Steps, asked_at
-from hermes.portal.sources.bookmarks import bookmarks
 from hermes.portal.sources.config import read_config, zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
@@ -165,7 +164,7 @@ class _TableUpdater:
                     return self.table
                 self._catch_up(())
             is_due = asked > self._swept_at + SWEEP_SECONDS and self._swept != self._token
-            if is_due and not bookmarks(self._context).is_check:
+            if is_due and not self._context.only_findings:
                 self._context.jobs.start(("sweep", self._profile), self._sweep)
             return self.table
 

@@ -55,9 +55,7 @@ class StoredSecrets:
         self._reports: dict[tuple[str, str], tuple[int, Sequence[SecretKey]]] = {}
         # System prompts are long, and most of each is the same as in the last.
         self._paragraphs: dict[int, Sequence[SecretKey]] = {}
-        marks = bookmarks(context)
-        self._mark, self._period_start = marks.get("stored secrets", profile), marks.period_start
-        marks.keep("stored secrets", profile, self._bookmark)
+        self._mark = bookmarks(context).follow("stored secrets", profile, self._bookmark)
 
     def _bookmark(self) -> Bookmark:
         if self.problems or not self._passed_at:
@@ -85,7 +83,7 @@ class StoredSecrets:
             since = as_number(self._mark.get("active")) or 0
             again = set(numbers_in(self._mark.get("sessions")))
             if self._mark.get("starts") != _sum_of_starts(sessions, since):
-                since = self._period_start
+                since = self._context.period_start
         since -= _ACTIVE_SECONDS
         return [row for row in sessions if row.rowid in again or (row.last_active or 0) >= since]
 
@@ -93,7 +91,7 @@ class StoredSecrets:
         """It is older than a digest's period, or the last check found nothing in it."""
         is_old = report.changed_ns < (as_int(self._mark.get("changed")) or 0)
         held_none = is_old and report.changed_ns not in numbers_in(self._mark.get("reports"))
-        return held_none or report.modified < self._period_start
+        return held_none or report.modified < self._context.period_start
 
     @classmethod
     def of(cls, context: Context, profile: Profile) -> "StoredSecrets":
@@ -109,12 +107,11 @@ class StoredSecrets:
         self.has_begun = True
         small = max(len(table.sessions) if table else 0, len(self._reports)) <= _FEW
         passed_at = self._passed_at
-        small = small and (passed_at is not None or self._context.is_small())
 
         def work_left() -> Callable[[], Steps] | None:
             return partial(self._steps, table) if self._passed_at == passed_at else None
 
-        self._context.catch_up(self, work_left, small, SMALL_SHARE)
+        self._context.catch_up(self, work_left, small, SMALL_SHARE, is_first=passed_at is None)
 
     def _steps(self, table: SessionTable | None) -> Steps:
         problems: list[Unreadable] = []

@@ -35,7 +35,6 @@ from hermes.portal.model import (
     paged,
 )
 from hermes.portal.query import DEFAULT_LIMIT, Filter, Query, moments, within
-from hermes.portal.sources.bookmarks import bookmarks
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
@@ -125,7 +124,7 @@ class VaultDomain(SnapshotDomain[Vault]):
     )
 
     def read(self) -> Vault:
-        return self.sample() if bookmarks(self.context).is_check else read_vault(self.context)
+        return self.sample() if self.context.only_findings else read_vault(self.context)
 
     def sample(self) -> Vault:
         return sample_vault(self.context)

@@ -8,6 +8,7 @@ from math import inf
 from pathlib import Path, PureWindowsPath
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from hermes.portal.domains.base import unknown_profile_note
 from hermes.portal.domains.parts import unavailable
 from hermes.portal.domains.shared.findings import home_notes
 from hermes.portal.domains.shared.sessions import SessionRow, titles
@@ -20,7 +21,6 @@ from hermes.portal.pages.activity.turns import (
     judge_turns,
     logged_events,
 )
-from hermes.portal.pages.domain import unknown_profile_note
 from hermes.portal.query import FROM, SINCE, TO, Filter, Query, midnight
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.config import zone_of
@@ -396,7 +396,7 @@ class Period:
         self.reports = [Report(context, profile, self.scope) for profile in profiles]
         old = (report for report in self.reports if report.tasks.is_old_store)
         self.notes = [_OLD_STORE.format(report.table.path) for report in old]
-        self.notes.append(unknown_profile_note(context, query))
+        self.notes.append(unknown_profile_note(context, query.get("profile")))
 
     @property
     def words(self) -> str:

@@ -164,14 +164,16 @@ class Secrets(Case):
         self.home.message("a", "seven")
         self.assertEqual(len(found), 3)
         self.assertEqual(self.continued(marks)[:2], (found, [2, 5, 6, 7]))
+        self.home.sql("DELETE FROM messages WHERE id >= 6")
+        self.assertEqual(self.continued(marks)[:2], (found, [2, 5]))
         self.home.sql("UPDATE messages SET timestamp = timestamp + 1")
-        self.assertEqual(self.continued(marks)[:2], (found, [1, 2, 3, 4, 5, 6, 7]))
+        self.assertEqual(self.continued(marks)[:2], (found, [1, 2, 3, 4, 5]))
 
     def test_a_digest_reads_its_period(self):
         self.home.message("a", OTHER, timestamp=time.time() - 3 * DAY)
         self.home.message("a", TOKEN)
         portal = self.portal()
-        bookmarks(portal.context).period_start = time.time() - DAY
+        portal.context.period_start = time.time() - DAY
         (finding,) = portal.findings("secret_exposed")
         self.assertIn("GitHub token", finding["title"])
 

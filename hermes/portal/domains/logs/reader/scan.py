@@ -114,9 +114,7 @@ class LogScan:
         self._questions: dict[str, Question[Any, Any]] = {}
         self._wanted: dict[str, LogFolder] = {}  # who waits, and the files that it saw
         self._bytes_read = self._bytes_to_read = 0
-        self._marks = bookmarks(context)
-        self._files = _from_bookmark(self._marks.get("logs", profile))
-        self._marks.keep("logs", profile, self._bookmark)
+        self._files = _from_bookmark(bookmarks(context).follow("logs", profile, self._bookmark))
 
     @classmethod
     def of(cls, context: Context, profile: Profile) -> "LogScan":
@@ -248,7 +246,7 @@ class LogScan:
         self, kept: _KeptBlock, asked: Mapping[str, Question[Any, Any]]
     ) -> dict[str, Question[Any, Any]]:
         for key, question in asked.items():
-            if (kept.newest or inf) < self._marks.period_start - question.digest_days * DAY:
+            if (kept.newest or inf) < self._context.period_start - question.digest_days * DAY:
                 kept.parts[key] = None
         return {key: question for key, question in asked.items() if key not in kept.parts}
 

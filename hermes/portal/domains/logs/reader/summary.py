@@ -184,14 +184,13 @@ class History:
 
 def history_of(context: Context, profile: Profile) -> History:
     """To be filled in for the next `check`."""
-    history = context.shared(("log history", profile), History)
-    bookmarks(context).keep("log history", profile, partial(asdict, history))
-    return history
+    return context.shared(("log history", profile), History)
 
 
 def earlier_history(context: Context, profile: Profile) -> History:
     """That of the earlier `check`, if this one goes on from it."""
-    saved = bookmarks(context).get("log history", profile)
+    make = partial(asdict, history_of(context, profile))
+    saved = bookmarks(context).follow("log history", profile, make)
     try:
         lasting = {
             subject: [str(kind), float(since), float(last)]
