@@ -207,7 +207,7 @@ def observations(cron: ProfileCron) -> Iterator[Observation]:
         f"understood for {understood} of {plural(len(newest), 'job')}"
     )
     detail += f", and not for {strange[0].id}/{strange[0].reports[0].name}" if strange else ""
-    whole = dated == len(files) and understood == len(newest)
+    whole = dated == len(files) and not strange
     # One job's newest report may simply be half written.
     lost = not dated or (not understood and len(newest) > 1)
     yield Observation(

@@ -28,6 +28,7 @@ from hermes.portal.domains.cron.views.jobs import (
     failure_reason,
     job_record,
     log_href,
+    profile_field,
     reasons_of,
     sentence,
 )
@@ -107,7 +108,7 @@ def run_record(run: Run, merged: bool = False) -> Record:
         status=OUTCOMES[outcome],
         zone=known.zone,
         fields=[
-            Field("profile", "Profile", known.profile.name, column=merged),
+            profile_field(known, merged),
             Field("at", "When", run.at, "time", hint=hint),
             Field("duration", "Took", took, "duration", column=bool(execution)),
             Field("scheduled_at", "Due", due, "time", column=False),
@@ -156,7 +157,7 @@ def _incident_record(known: JobDetails, incident: Incident, merged: bool) -> Rec
         status=INCIDENT_STATUS.get(incident.state, OUTCOMES["unknown"]),
         zone=known.zone,
         fields=[
-            Field("profile", "Profile", known.profile.name, column=merged),
+            profile_field(known, merged),
             Field("kind", "Kind", incident.kind or None),
             Field("first_at", "First", incident.first_at, "time"),
             Field("last_at", "Last", incident.last_at, "time"),
@@ -183,7 +184,7 @@ def whole_report(known: JobDetails, file: ReportFile, merged: bool) -> Record:
     """Among those of other jobs."""
     record = _report_record(known, file, None)[0]
     at, outcome = record.fields
-    profile = Field("profile", "Profile", known.profile.name, column=merged)
+    profile = profile_field(known, merged)
     return replace(
         record,
         title=known.name,
@@ -317,7 +318,7 @@ def _runs(cron: ProfileCron, known: JobDetails) -> Collection:
     kept = f"executions, of the {KEPT_BY_HERMES:,} that Hermes keeps for all jobs together"
     kept += ", then older runs known by their reports" if runs and not runs[-1].execution else ""
     return Collection.of(
-        paged(runs, lambda run: own_run_record(run)),
+        paged(runs, own_run_record),
         f"{kept if known.executions else 'runs known by their reports'}, newest first",
         extra_counts=[
             Count(known.job.completed if known.job else None, "runs as jobs.json counts them"),
@@ -379,7 +380,7 @@ def _job_header(cron: ProfileCron, known: JobDetails, job: Job) -> Record:
 def _links(cron: ProfileCron, known: JobDetails, job: Job) -> list[Link]:
     profile, options = cron.profile.name, known.context.options
     links = [Link(log_href(known), "Its log records")]
-    for other in (cron.by_id[job_id] for job_id in job.context_from if job_id in cron.by_id):
+    for other in filter(None, map(cron.by_id.get, job.context_from)):
         links.append(Link(other.href(), f"Reads the output of {other.name}"))
     # The command line can narrow the skills domain, which may then lack this profile's skills.
     if job.skills and options.all_profiles and options.profile in (None, profile):

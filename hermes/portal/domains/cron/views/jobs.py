@@ -251,8 +251,12 @@ def command_for(known: JobDetails, reason: Reason) -> str:
     return known.context.hermes_command(known.profile, "cron", *words)
 
 
+def profile_field(known: JobDetails, merged: bool) -> Field:
+    return Field("profile", "Profile", known.profile.name, column=merged)
+
+
 def job_record(known: JobDetails, merged: bool = False) -> Record:
-    profile = Field("profile", "Profile", known.profile.name, column=merged)
+    profile = profile_field(known, merged)
     record = Record(
         known.id, known.name, href=known.href(), status=status_of(known), zone=known.zone
     )
