@@ -313,17 +313,13 @@ def note_fields(vault: Vault, note: Note) -> list[Field]:
     ]
 
 
-def note_badges(vault: Vault, note: Note) -> list[str]:
-    excluded = "excluded in Obsidian" if note.path in vault.excluded else ""
-    return ["board" if note.board else "", excluded]
-
-
 def note_record(vault: Vault, note: Note) -> Record:
+    excluded = "excluded in Obsidian" if note.path in vault.excluded else ""
     return Record(
         note.path,
         note.name,
         f"Not read: {note.problem}." if note.problem else "",
-        badges=note_badges(vault, note),
+        badges=["board" if note.board else "", excluded],
         fields=note_fields(vault, note),
         href=url("vault", note.path),
     )
@@ -606,14 +602,8 @@ def note_page(files: Files, vault: Vault, known: Note, query: Query) -> Detail:
     note = summary_of(known, parsed)
     targets = page_targets(files, vault, note.path, parsed)
     text = Record("text", "The note as text", body=parsed.body, format="markdown", targets=targets)
-    record = Record(
-        note.path,
-        note.name,
-        badges=note_badges(vault, note),
-        fields=note_fields(vault, note),
-        links=[Link(url("vault", tag=tag), f"#{tag}") for tag in note.tags[:_TAG_LINKS]],
-        href=url("vault", note.path),
-    )
+    tags = [Link(url("vault", tag=tag), f"#{tag}") for tag in note.tags[:_TAG_LINKS]]
+    record = replace(note_record(vault, note), links=tags)
     parts = [
         Part("links-out", "Links out", partial(_links_out, vault, note), 20, half=True),
         Part("properties", "Properties", partial(_properties, parsed, targets), 50, half=True),
@@ -652,13 +642,7 @@ def attachment_page(vault: Vault, file: VaultFile) -> Detail:
 def _unread_page(
     vault: Vault, known: Note, error: Unreadable, backlinks: Part, sources: list[Source]
 ) -> Detail:
-    record = Record(
-        known.path,
-        known.name,
-        f"Not read: {error.cause}.",
-        fields=note_fields(vault, known._replace(problem=error.cause)),
-        href=url("vault", known.path),
-    )
+    record = replace(note_record(vault, known._replace(problem=error.cause)), badges=())
     unknown = partial(unavailable, error)
     parts = [
         Part("links-out", "Links out", unknown),
