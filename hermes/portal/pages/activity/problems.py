@@ -8,15 +8,9 @@ from zlib import crc32
 
 from hermes.portal.domains.logs.reader.scan import record_href
 from hermes.portal.domains.shared.findings import unreadable_finding
+from hermes.portal.domains.shared.sessions import unread
 from hermes.portal.model import Collection, Field, Finding, Record, Status, paged, rows_of
-from hermes.portal.pages.activity.reader import (
-    Approval,
-    Period,
-    Person,
-    Report,
-    changes_of,
-    left_out,
-)
+from hermes.portal.pages.activity.reader import Approval, Period, Person, Report, changes_of
 from hermes.portal.pages.activity.turns import (
     QUIET_SECONDS,
     Problem,
@@ -376,7 +370,7 @@ def approvals(period: Period) -> Collection:
     found = [(report, waiting) for report in period.reports for waiting in report.approvals.found]
     found.sort(key=lambda pair: -(pair[1].at or 0))
     errors = (error for report in period.reports for error in report.approvals.unreadable)
-    gaps = [*period.missing_homes, *left_out(errors)]
+    gaps = [*period.missing_homes, *unread(errors)]
     return Collection.of(
         paged(found, lambda pair: _approval(period, *pair)),
         "changes to memory and skills that wait for approval, however old and whoever asked",

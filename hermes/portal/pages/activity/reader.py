@@ -11,7 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from hermes.portal.domains.base import unknown_profile_note
 from hermes.portal.domains.parts import unavailable
 from hermes.portal.domains.shared.findings import home_notes
-from hermes.portal.domains.shared.sessions import SessionRow, titles
+from hermes.portal.domains.shared.sessions import SessionRow, titles, unread
 from hermes.portal.model import Collection, Count, Field, Rows
 from hermes.portal.pages.activity.turns import (
     Problem,
@@ -436,14 +436,14 @@ class Period:
         gaps = [*self.missing_homes]
         for report in self.reports:
             logs = report.events.found
-            gaps += left_out([report.store_problem, *report.unreadable])
+            gaps += unread(filter(None, [report.store_problem, *report.unreadable]))
             if report.fraction is not None or (reads_logs and logs.pending):
                 gaps.append(f"The profile {report.profile.name} is still being read.")
             if self.scope.words and report.actions.is_cut:
                 gaps.append("The search stopped before the oldest calls. Choose a shorter period.")
             if not reads_logs:
                 continue
-            gaps += [*left_out(logs.problems), *report.tasks.lacking]
+            gaps += [*unread(logs.problems), *report.tasks.lacking]
             if logs.cut and (not logs.records or (logs.records[0].at or 0) > self.scope.since):
                 gaps.append(f"The oldest logs of {report.profile.name} are past the size limit.")
         return list(dict.fromkeys(gaps))
@@ -468,11 +468,6 @@ class Period:
             Field("at", label, at, "time"),
             Field("session", "Session", session or None, column=False),
         ]
-
-
-def left_out(errors: Iterable[Unreadable | None]) -> list[str]:
-    present = (error for error in errors if error and not error.missing)
-    return [f"{error.path}: {error.cause}. It is left out." for error in present]
 
 
 def _scope(query: Query, zone: Zone, now: float) -> Scope:
