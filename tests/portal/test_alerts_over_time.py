@@ -5,22 +5,25 @@ import os
 import random
 import shutil
 import sqlite3
+import time
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from unittest import mock
 
 from hermes.portal import check
 from hermes.portal.domains import Registry
+from hermes.portal.domains.skills.reader import files as skill_files
 from hermes.portal.model import Finding
 from hermes.portal.pages import attention
 from hermes.portal.sources import sqlite
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.files import Files
 from hermes.portal.sources.machine import Disk, Machine, Process
+from hermes.portal.store import session_rows
 from hermes.portal.store.message_scan import MessageScan
 from hermes.portal.text import known_secrets
 from tests.portal.domains.logs.healthy import healthy_day
-from tests.support import DAY, Case, Home
+from tests.support import DAY, Case, Home, insert
 
 START = datetime(2026, 3, 1, tzinfo=UTC).timestamp()
 HOUR = 3600
@@ -411,3 +414,70 @@ class Continuing(Scene):
             )
             self.assertEqual([piece for piece in pieces if piece in report], [])
         self.assertEqual(continued, 39)
+
+    def test_skills_are_read_again_only_after_a_change_or_while_one_is_at_fault(self):
+        def check_skills():
+            time.sleep(0.03)  # a file that was written this very moment counts as changed
+            with mock.patch.object(skill_files, "traits_of", wraps=skill_files.traits_of) as read:
+                return self.told(), read.call_count
+
+        for name in ("one", "two"):
+            self.home.write(f"skills/{name}/SKILL.md", f"---\nname: {name}\n---\nx\n")
+        self.assertEqual([check_skills(), check_skills()], [([], 2), ([], 0)])
+        self.home.write("skills/two/SKILL.md", REFUSED_SKILL.format("two"))
+        self.assertEqual(check_skills(), (["warning skill_refused"], 2))
+        self.assertEqual(check_skills(), ([], 2))
+        self.home.write("config.yaml", "timezone: UTC\nskills: {disabled: [two]}\n")
+        self.assertEqual(check_skills(), (["resolved skill_refused"], 2))
+        self.assertEqual(check_skills(), ([], 0))
+        self.home.write("config.yaml", "timezone: UTC\n")
+        self.assertEqual(check_skills(), (["warning skill_refused"], 2))
+
+
+class OldSpend(Scene):
+    """A check leaves out the spend of old sessions, and still finds what the page does."""
+
+    def setUp(self):
+        super().setUp()
+        self.now, dice = START + 30.5 * DAY, random.Random(5)
+        with closing(self.home.connect()) as db:
+            db.execute("BEGIN")
+            for number in range(900):
+                began = self.now - (90 - number / 10) * DAY
+                row = {"id": f"s{number}", "source": "cli", "started_at": began}
+                spend = {"input_tokens": 9000, "estimated_cost_usd": dice.uniform(0, 0.4)}
+                insert(db, "sessions", **row, **spend, model="rare" if number == 3 else "usual")
+            db.execute("COMMIT")
+        cost = "UPDATE sessions SET input_tokens = {}, estimated_cost_usd = {} WHERE id = '{}'"
+        self.home.sql(cost.format(9_000_000, 40, "s899"))
+        self.home.sql(cost.format(10, 500, "s1"))
+        self.home.message("s2", "back again", role="assistant", timestamp=self.now - DAY)
+        self.home.add(
+            "session_model_usage",
+            **{"session_id": "s4", "model": "usual", "task": "vision", "input_tokens": 9000},
+            **{"estimated_cost_usd": 0.9, "first_seen": self.now - 90, "last_seen": self.now - 60},
+        )
+
+    def compared(self, since=""):
+        """The kinds of the findings, and how many sessions the check read whole."""
+        whole = attention.gather(Registry(self.context(now=lambda: self.now)), since=since)
+        with mock.patch.object(session_rows, "bill_of", wraps=session_rows.bill_of) as read:
+            found = json.loads(self.outcome(None, since=since).document)["findings"]
+        self.assertEqual(
+            [(record["title"], record["subtitle"]) for record in found],
+            [(finding.title, f"{finding.detail} {finding.fix}") for finding in whole.findings],
+        )
+        return {finding.kind for finding in whole.findings}, read.call_count
+
+    def test_spikes_budgets_and_implausible_costs(self):
+        self.settings("monthly_budget_usd = 50")
+        kinds, read = self.compared()
+        self.assertLessEqual({"spend_spike", "budget_exceeded", "cost_implausible"}, kinds)
+        self.assertLess(read, 350)
+
+    def test_a_longer_period_reads_further_back(self):
+        self.assertGreater(self.compared("20d")[1], 500)
+
+    def test_a_price_for_a_model_that_was_used_long_ago(self):
+        self.settings("[prices.rare]\ninput = 1\noutput = 1")
+        self.assertNotIn("price_unused", self.compared()[0])

@@ -29,7 +29,7 @@ from hermes.portal.sources.config import zone_of
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import source
 from hermes.portal.text.numbers import plural
-from hermes.portal.text.times import since_moment
+from hermes.portal.text.times import DAY, since_moment
 from hermes.portal.text.urls import url
 
 SEVERITIES = ("error", "warning", "info")
@@ -43,6 +43,7 @@ PERIODS = {"8h": "8 hours", "24h": "24 hours", "7d": "7 days", "all": "Past even
 SHOWN_OF_A_KIND = 3
 _MOST_LINKS = 20
 _RECOUNT_SECONDS = 5.0
+_SPEND_DAYS = 32  # before a period: its month, and the days that it is compared with
 _READER_FIX = "Run hermes-portal doctor. If it finds nothing, this is a fault of the portal."
 _TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "info": "info"}
 _TALLIES = {"error": "Errors", "warning": "Warnings", "info": "Notices"}
@@ -107,6 +108,10 @@ def gather(
     began or happened in that period, and with `lasting` all that is still wrong too.
     """
     context, progress, checked = registry.context, list[str](), []
+    start = since_moment(since or "24h", context.now(), zone_of(context)) or 0.0
+    # A price in the settings is held against every model that was ever used.
+    if context.only_findings and not context.settings().prices:
+        context.spend_start = min(start, context.now()) - _SPEND_DAYS * DAY
     findings = list(home_findings(context))
 
     @contextmanager
@@ -132,7 +137,6 @@ def gather(
         found, unread = activity_findings(registry, since, wait)
         findings += found
         progress.append(unread)
-    start = since_moment(since or "24h", context.now(), zone_of(context)) or 0.0
     current = [found for found in findings if (found.happened_at or start) >= start]
     attention = Attention(_worst_first(_distinct(current)), list(filter(None, progress)), checked)
     if since and start and not lasting:

@@ -62,6 +62,7 @@ class Context:
         self.skips_long_reads = False  # for doctor, and for the listing at start-up
         self.only_findings = False  # for `check` and `digest`, which read each source once
         self.period_start = 0.0  # of a digest: a scan skips what is older, unless a rule needs it
+        self.spend_start = 0.0  # of both: no finding needs older spend
         self.jobs = JobRunner()
         self.cache = Cache(_MAX_KEPT, now, self.jobs)
         # Apart, so that many files never push out a snapshot or a scan.

@@ -14,7 +14,7 @@ from hermes.portal.sources.context import Context
 from hermes.portal.sources.errors import Unreadable
 from hermes.portal.sources.sqlite import Database
 from hermes.portal.store.copies import Copies
-from hermes.portal.store.message_scan import MessageScan, among, scan_of
+from hermes.portal.store.message_scan import MessageScan, scan_of
 from hermes.portal.store.messages import (
     FAILED_TURN,
     MESSAGES,
@@ -37,6 +37,7 @@ from hermes.portal.store.outcomes import (
     with_result,
 )
 from hermes.portal.store.session_index import SessionTable
+from hermes.portal.store.session_rows import among
 from hermes.portal.text.times import DAY, EARLIEST, LATEST
 from hermes.portal.text.values import as_text
 

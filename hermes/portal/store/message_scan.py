@@ -3,7 +3,7 @@
 import marshal
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date
 from functools import partial
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from hermes.portal.store.copies import Copies
 from hermes.portal.store.messages import MESSAGES, tool_calls
 from hermes.portal.store.session_changes import slices
 from hermes.portal.store.session_index import SessionTable
+from hermes.portal.store.session_rows import among
 from hermes.portal.store.spend import UNKNOWN_NAME
 from hermes.portal.text.times import epoch_time
 from hermes.portal.text.values import as_text
@@ -180,10 +181,6 @@ class MessageScan(ABC):
             rowids, last = self.next_rows(db, self.reached, full)
         first_recent = min(max(goal - self.recent_rows, self.reached) + 1, last)
         return last, self.read(db, rowids), _digests(f"BETWEEN {first_recent} AND {last}", db)
-
-
-def among(rowids: Iterable[int]) -> str:
-    return f"IN ({','.join(map(str, rowids))})"
 
 
 def _full_at(db: Database, rowids: str, columns: Sequence[str]) -> int | None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from hermes.portal.sources.sqlite import Database, Table
 from hermes.portal.store.outcomes import inner_calls
-from hermes.portal.store.session_rows import marks
+from hermes.portal.store.session_rows import among
 from hermes.portal.text.times import epoch_time
 from hermes.portal.text.values import as_mapping, as_text
 
@@ -259,8 +259,8 @@ def read_rows(db: Database, ids: Sequence[int], longest: int | None = None) -> l
     """The rows in the order of `ids`. A long text keeps `longest` characters at each end."""
     select = db.select(MESSAGES, ("rowid", *MESSAGES.required[1:], *MESSAGES.optional))
     small = f"CASE WHEN length(CAST(content AS BLOB)) > {_LARGE_BYTES} THEN x'' ELSE content END"
-    sql = f"{select.replace(', content,', f', {small},', 1)} WHERE rowid IN ({marks(ids)})"
-    found = {row[0]: row for row in db.all(sql, ids)}
+    sql = f"{select.replace(', content,', f', {small},', 1)} WHERE rowid {among(ids)}"
+    found = {row[0]: row for row in db.all(sql)}
     rows = (found[rowid] for rowid in ids if rowid in found)
     return [
         (*row[:3], _large_text(db, row[0], longest), *row[4:]) if row[3] == b"" else row

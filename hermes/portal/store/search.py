@@ -22,6 +22,7 @@ from hermes.portal.store.messages import (
     parse_message,
     read_rows,
 )
+from hermes.portal.store.session_rows import among
 from hermes.portal.text.mask import hide, is_in_prose, one_line
 from hermes.portal.text.search_words import folded
 from hermes.portal.text.secret_search import find_secrets
@@ -384,9 +385,8 @@ def _doubted(db: Database, words: Sequence[str], ids: Sequence[int]) -> set[int]
     if not (words and "content" in db.columns("messages")):
         return set()
     plainly = " AND ".join(["ifnull(content LIKE ? ESCAPE '!', 0)"] * len(words))
-    among = "rowid IN (SELECT value FROM json_each(?))"
-    sql = f"SELECT rowid FROM messages WHERE {among} AND NOT ({plainly})"
-    return {rowid for (rowid,) in db.all(sql, [json.dumps(ids), *map(_like, words)])}
+    sql = f"SELECT rowid FROM messages WHERE rowid {among(ids)} AND NOT ({plainly})"
+    return {rowid for (rowid,) in db.all(sql, [*map(_like, words)])}
 
 
 def _shows_all(message: Message, words: Sequence[str], is_doubted: bool) -> bool:

@@ -9,10 +9,11 @@ from hermes.portal.sources.bookmarks import Bookmark, bookmarks
 from hermes.portal.sources.context import Context
 from hermes.portal.sources.files import signature
 from hermes.portal.sources.sqlite import Database
-from hermes.portal.store.message_scan import SMALL_STORE, MessageScan, among, scan_of, scan_so_far
+from hermes.portal.store.message_scan import SMALL_STORE, MessageScan, scan_of, scan_so_far
 from hermes.portal.store.messages import MESSAGES, content_text, message_ids
 from hermes.portal.store.session_changes import slices
 from hermes.portal.store.session_index import SessionTable
+from hermes.portal.store.session_rows import among
 from hermes.portal.text.secret_search import SecretKey, answered_secret, secret_keys, value_alone
 from hermes.portal.text.times import epoch_time
 from hermes.portal.text.values import as_int, as_text

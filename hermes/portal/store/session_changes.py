@@ -17,8 +17,8 @@ from hermes.portal.store.session_rows import (
     USAGE,
     Raw,
     Session,
+    among,
     is_reply,
-    marks,
     message_figures,
     parse_session,
     read_outlines,
@@ -96,7 +96,7 @@ class Known:
 
     table: SessionTable
     position: Position = Position()
-    ids: Mapping[int, str] = field(default_factory=dict)  # by rowid
+    ids: dict[int, str] = field(default_factory=dict)  # by rowid
     histories: Mapping[str, History] = field(default_factory=dict)
 
     def differs(self, rowid: int, raw: Raw) -> bool:
@@ -332,19 +332,19 @@ def holdings_in(store: Store) -> Holdings:
 
 def read_holdings(db: Database, rowids: Sequence[int] = ()) -> Holdings:
     """Of some sessions, or else of all."""
-    chosen = f"FROM sessions WHERE rowid IN ({marks(rowids)})" if rowids else "FROM sessions"
+    chosen = f"FROM sessions WHERE rowid {among(rowids)}" if rowids else "FROM sessions"
     names = "id", "title", "started_at", "estimated_cost_usd", "ended_at", "last_activity_at"
     columns = ", ".join(db.column(SESSIONS.name, name) for name in (*names, "pinned"))
     count, _, last, _ = message_figures(db)
     # Whole numbers are written out far more quickly than fractions.
     at = f"CAST({db.column('messages', 'timestamp')} * 1e6 AS INTEGER)"
     times = count.replace("count(*)", f"group_concat({at})")
-    rows = db.all(f"SELECT {columns}, {count}, {last}, {times} {chosen}", rowids)
+    rows = db.all(f"SELECT {columns}, {count}, {last}, {times} {chosen}")
     side_calls = {}
     if db.columns(USAGE.name) >= {"task", "estimated_cost_usd"}:
         costs = f"SELECT session_id, total(estimated_cost_usd) FROM {USAGE.name}"
         own = f"task != '' AND session_id IN (SELECT id {chosen})"
-        side_calls = dict(db.all(f"{costs} WHERE {own} GROUP BY session_id", rowids))
+        side_calls = dict(db.all(f"{costs} WHERE {own} GROUP BY session_id"))
     holdings = {}
     for key, title, started, usd, ended, touched, pinned, messages, last_message, stamps in rows:
         active = max(filter(None, map(epoch_time, (started, touched, last_message))), default=None)

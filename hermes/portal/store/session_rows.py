@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -58,6 +58,7 @@ _OUTLINE = (
     *("billing_provider", "last_activity_at"),
 )
 _REST = ("cwd", "git_branch", *CHARGES)
+_NO_BILL = Bill(Spend(), (), False, False, False)
 _FILE_PREFIX, _FILE_SUFFIX = "session_", ".json"
 
 
@@ -108,46 +109,68 @@ def read_raw(db: Database, rowids: Sequence[int]) -> dict[int, Raw]:
     """The stored values of some sessions, by rowid. Their hash tells whether one has changed."""
     count, first, last, replies = message_figures(db)
     columns = ["rowid", *_columns(db, _OUTLINE), last, count, first, replies, *_columns(db, _REST)]
-    chosen = f"FROM sessions WHERE rowid IN ({marks(rowids)})"
-    rows = db.all(f"SELECT {', '.join(columns)} {chosen}", rowids)
-    ids = [row[1] for row in rows]
+    chosen = f"FROM sessions WHERE rowid {among(rowids)}"
+    rows = db.all(f"SELECT {', '.join(columns)} {chosen}")
     usage: dict[object, list[Cells]] = {}
     if "session_id" in db.columns(USAGE.name):
-        for row in db.all(f"{db.select(USAGE)} WHERE session_id IN ({marks(ids)})", ids):
+        for row in db.all(f"{db.select(USAGE)} WHERE session_id IN ({_ids(db, chosen)})"):
             usage.setdefault(row[0], []).append(row[1:])
-    runs, cut = _cron_requests(db, ids), len(_OUTLINE) + 3
+    runs, cut = _cron_requests(db, chosen), len(_OUTLINE) + 3
     return {
         row[0]: (row[:cut], row[cut:], tuple(usage.get(row[1], ())), runs.get(row[1]))
         for row in rows
     }
 
 
-def read_outlines(db: Database) -> tuple[list[Session], list[int]]:
-    """Every session in outline, and the rowids of those with an amount that may make no sense."""
+def read_outlines(
+    db: Database, rowids: str = "NOT NULL", condition: str = "1"
+) -> tuple[list[Session], list[int]]:
+    """Sessions in outline, and the rowids of those with an amount that may make no sense."""
     count, _, last, _ = message_figures(db)
     counted = f"CASE WHEN trim({db.column(SESSIONS.name, 'title')}) > '' THEN 0 ELSE {count} END"
     odd = " OR ".join(f"{column} NOT BETWEEN 0 AND {MOST - 1}" for column in _columns(db, AMOUNTS))
     columns = ["rowid", *_columns(db, _OUTLINE), last, counted, odd]
-    rows, runs = db.all(f"SELECT {', '.join(columns)} FROM sessions"), _cron_requests(db)
+    chosen = f"FROM sessions WHERE rowid {rowids}"
+    rows = db.all(f"SELECT {', '.join(columns)} {chosen} AND {condition}")
+    runs = _cron_requests(db, chosen)
     sessions = [Session(*_outline(row[:-1], runs.get(row[1]))) for row in rows]
     return sessions, [row[0] for row in rows if row[-1]]
 
 
-def marks(values: Sequence[object]) -> str:
-    return ",".join("?" * len(values))
+def old_sessions(db: Database, rowids: Sequence[int], before: float) -> dict[int, Session]:
+    """Those whose spend is all older, and too small to be implausible. They come without it."""
+    started, cost = _columns(db, ("started_at", "estimated_cost_usd"))
+    is_old = f"{started} < {before} AND ifnull({cost}, 0) BETWEEN 0 AND 1"
+    if "session_id" in db.columns(USAGE.name):
+        seen, cost = (db.column(USAGE.name, name) for name in ("last_seen", "estimated_cost_usd"))
+        own = f"SELECT 1 FROM {USAGE.name} WHERE session_id = sessions.id"
+        is_old += f" AND NOT EXISTS ({own} AND ({seen} >= {before} OR {cost} NOT BETWEEN 0 AND 1))"
+    sessions, _ = read_outlines(db, among(rowids), is_old)
+    return {
+        session.rowid: session._replace(bill=_NO_BILL)
+        for session in sessions
+        if (session.last_active or 0) < before
+    }
+
+
+def among(rowids: Iterable[int]) -> str:
+    return f"IN ({','.join(map(str, rowids))})"
 
 
 def _columns(db: Database, names: Sequence[str]) -> list[str]:
     return [db.column(SESSIONS.name, name) for name in names]
 
 
-def _cron_requests(db: Database, ids: Sequence[object] = ()) -> dict[object, object]:
+def _ids(db: Database, chosen: str) -> str:
+    return f"SELECT {db.column(SESSIONS.name, 'id')} {chosen}"
+
+
+def _cron_requests(db: Database, chosen: str) -> dict[object, object]:
     """After 0.19 a run's id no longer names its job, but the request that began it does."""
     if not db.columns(ADMISSIONS.name).issuperset(ADMISSIONS.required):
         return {}
-    theirs = f" AND target_session_id IN ({marks(ids)})" if ids else ""
-    select = db.select(ADMISSIONS, ADMISSIONS.required[:2])
-    return dict(db.all(f"{select} WHERE principal_id = 'cron-owner'{theirs}", ids))
+    theirs = f"principal_id = 'cron-owner' AND target_session_id IN ({_ids(db, chosen)})"
+    return dict(db.all(f"{db.select(ADMISSIONS, ADMISSIONS.required[:2])} WHERE {theirs}"))
 
 
 def is_reply(db: Database) -> str:

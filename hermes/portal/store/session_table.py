@@ -38,7 +38,7 @@ from hermes.portal.store.session_changes import (
     survey,
 )
 from hermes.portal.store.session_index import SessionTable, StoreFacts
-from hermes.portal.store.session_rows import Session, read_raw
+from hermes.portal.store.session_rows import Session, old_sessions, read_raw
 from hermes.portal.text.times import DAY, UTC_ZONE, Zone
 from hermes.portal.text.values import as_number
 
@@ -265,10 +265,17 @@ class _TableUpdater:
             lambda db: (survey(db, known, self._context.now()), all_rowids(db, known.ids))
         )
         for part in slices(rowids, _SESSIONS_A_READ):
-            found = self._store.read(partial(read_changes, known=known, rowids=part))
+            found = self._store.read(partial(self._read_slice, part))
             whole.sessions |= found.sessions
             whole.histories |= found.histories
         self._apply((position, facts, whole))
+
+    def _read_slice(self, rowids: Sequence[int], db: Database) -> Changes:
+        start = self._context.spend_start
+        old = old_sessions(db, rowids, start) if start else {}
+        found = read_changes(db, self._known, (rowid for rowid in rowids if rowid not in old))
+        found.sessions |= old
+        return found
 
     def _apply(self, update: Update) -> None:
         position, facts, changes = update
@@ -282,7 +289,7 @@ class _TableUpdater:
         }
         if stale := removed | {name for name in renumbered.values() if name in table.sessions}:
             ids = {rowid: name for rowid, name in ids.items() if name not in stale}
-        ids = {**ids, **renumbered} if renumbered else ids
+        ids = ids | renumbered if renumbered else ids
         if changes.histories or removed:
             merged = {**histories, **changes.histories}
             histories = {k: v for k, v in merged.items() if k not in removed} if removed else merged

@@ -17,6 +17,7 @@ from hermes.portal.domains.skills.reader.lookup import (
     Snapshot,
     read_skills,
     skills_of,
+    skills_to_check,
 )
 from hermes.portal.model import Collection, Count, Field, Finding, Observation, Source, Status
 from hermes.portal.query import Filter, Query
@@ -47,7 +48,9 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
     )
 
     def read(self) -> Snapshot:
-        views = [skills_of(self.context, profile) for profile in self.context.profiles()]
+        is_check = self.context.only_findings and not self.context.period_start
+        read = skills_to_check if is_check else skills_of
+        views = [read(self.context, profile) for profile in self.context.profiles()]
 
         def counted() -> Snapshot:
             snapshot = Snapshot(views, self._listed())

@@ -189,6 +189,17 @@ def sample_tree(context: Context, root: SkillRoot, has_new_rules: bool) -> Tree:
     return _scan(context.files, root, has_new_rules, Watch(), None, sample)
 
 
+def list_tree(watch: Watch, context: Context, root: SkillRoot, has_new_rules: bool) -> Tree:
+    """No skill is read. `watch` notes each folder and file."""
+
+    def note_all(paths: list[str]) -> list[str]:
+        for path in paths:
+            watch(path)
+        return []
+
+    return _scan(context.files, root, has_new_rules, watch, None, note_all)
+
+
 def read_document(files: Files, skill: SkillFile) -> Frontmatter:
     """A skill's fields and body, from disk. Raises `Unreadable`."""
     return read_frontmatter(files.read_text(skill.card.path, MAX_SKILL_BYTES), skill.traits.ruamel)

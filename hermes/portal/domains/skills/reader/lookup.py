@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePath, PureWindowsPath
 from typing import NamedTuple
 
@@ -32,14 +32,16 @@ from hermes.portal.domains.skills.reader.files import (
     Traits,
     Tree,
     Use,
+    list_tree,
     read_sidecars,
     read_tree,
     traits_of,
 )
 from hermes.portal.query import Query
+from hermes.portal.sources.bookmarks import Bookmark, bookmarks
 from hermes.portal.sources.cache import Cache
 from hermes.portal.sources.config import read_config
-from hermes.portal.sources.context import Context
+from hermes.portal.sources.context import Context, Watch
 from hermes.portal.sources.errors import Unreadable, common_failure
 from hermes.portal.sources.files import Files, decode, signature
 from hermes.portal.sources.home import Profile, exists, user_home
@@ -294,6 +296,22 @@ class ProfileSkills:
 def skills_of(context: Context, profile: Profile) -> ProfileSkills:
     """The same object for as long as nothing that it was made from changes."""
     return context.cache.same(("skills", profile), read_skills(context, profile, read_tree))
+
+
+def skills_to_check(context: Context, profile: Profile) -> ProfileSkills:
+    """No skill is read if the last `check` found them all sound, and no file has changed."""
+    watch = Watch()
+    watch(profile.path / "config.yaml")
+    view = read_skills(context, profile, partial(list_tree, watch))
+    mark = {"files": hash(tuple(watch.stamps.values())), "rules": view.release.has_new_rules}
+
+    def next_mark() -> Bookmark:
+        faults = (view.fault(file) for tree in view.trees for file in tree.files)
+        return {} if view.problems or any(faults) else mark
+
+    if bookmarks(context).follow("skills", profile, next_mark) != mark:
+        view = skills_of(context, profile)
+    return view
 
 
 def read_skills(
