@@ -28,7 +28,7 @@ from hermes.portal.text.numbers import plural
 from hermes.portal.text.urls import url
 
 if TYPE_CHECKING:
-    from hermes.portal.domains.skills.reader.lookup import Box
+    from hermes.portal.domains.skills.reader.inventory import Box
 
 MAX_LINKS, MAX_UNGROUPED = 6, 6
 PATIENCE_SECONDS = 1.0

@@ -9,16 +9,14 @@ from hermes.portal.domains.base import SnapshotDomain
 from hermes.portal.domains.parts import Detail, Part, tile
 from hermes.portal.domains.skills import findings, views
 from hermes.portal.domains.skills.reader.files import sample_tree
-from hermes.portal.domains.skills.reader.lookup import (
+from hermes.portal.domains.skills.reader.inventory import (
     ORIGINS,
     STATES,
     Inventory,
     Skill,
     Snapshot,
-    read_skills,
-    skills_of,
-    skills_to_check,
 )
+from hermes.portal.domains.skills.reader.lookup import read_skills, skills_of, skills_to_check
 from hermes.portal.model import Collection, Count, Field, Finding, Observation, Source, Status
 from hermes.portal.query import Filter, Query
 from hermes.portal.sources.context import Context

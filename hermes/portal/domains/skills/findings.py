@@ -7,7 +7,8 @@ from pathlib import Path
 from hermes.portal.domains.shared.findings import unreadable_finding
 from hermes.portal.domains.shared.statuses import fix_for
 from hermes.portal.domains.skills.reader.files import Tree
-from hermes.portal.domains.skills.reader.lookup import Copy, Inventory, Lookup
+from hermes.portal.domains.skills.reader.inventory import Copy, Inventory
+from hermes.portal.domains.skills.reader.lookup import Lookup
 from hermes.portal.domains.skills.views import caveats, refusal_text
 from hermes.portal.model import Finding, Observation
 from hermes.portal.sources.files import signature

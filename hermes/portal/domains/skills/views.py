@@ -32,15 +32,8 @@ from hermes.portal.domains.skills.reader.files import (
     read_document,
     was_edited,
 )
-from hermes.portal.domains.skills.reader.lookup import (
-    Box,
-    Copy,
-    Inventory,
-    Lookup,
-    ProfileSkills,
-    Skill,
-    is_project,
-)
+from hermes.portal.domains.skills.reader.inventory import Box, Copy, Inventory, Skill
+from hermes.portal.domains.skills.reader.lookup import Lookup, ProfileSkills, is_project
 from hermes.portal.model import (
     Collection,
     Count,
