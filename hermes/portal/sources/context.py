@@ -209,6 +209,9 @@ class Context:
                 break
             if self.skips_long_reads and not is_small:
                 return False
+            if self.only_findings:  # there is no request to give way to
+                list(steps())
+                break
             job = self.jobs.start(key, steps, share)
             if not finished(job, patience) or isinstance(job.exception(), CancelledError):
                 return False
