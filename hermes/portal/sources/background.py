@@ -8,15 +8,20 @@ from contextlib import contextmanager
 from typing import Any
 
 _began: dict[int, float] = {}
+_last_answer = 0.0
+# Requests come in groups. Without this wait, a list takes three times as long while logs are read.
+_NEXT_REQUEST_SECONDS = 0.01
 
 
 @contextmanager
 def answering() -> Iterator[None]:
     """Mark this thread as busy with a request."""
+    global _last_answer
     _began[threading.get_ident()] = time.perf_counter()
     try:
         yield
     finally:
+        _last_answer = time.perf_counter()
         _began.pop(threading.get_ident(), None)
 
 
@@ -37,7 +42,7 @@ def asked_at() -> float:
 
 
 def any_active() -> bool:
-    return bool(_began)
+    return bool(_began) or time.perf_counter() < _last_answer + _NEXT_REQUEST_SECONDS
 
 
 Steps = Generator[None, None, Any]

@@ -121,6 +121,15 @@ class Jobs(unittest.TestCase):
 
 
 class Pauses(unittest.TestCase):
+    def test_jobs_expect_another_request_just_after_one(self):
+        with mock.patch.object(background, "time") as clock:
+            clock.perf_counter.return_value = 0
+            with background.answering():
+                pass
+            self.assertTrue(background.any_active())
+            clock.perf_counter.return_value = 1
+            self.assertFalse(background.any_active())
+
     def test_only_a_job_that_nobody_waits_for_gives_way_to_requests(self):
         for waiters, pauses in ((0, True), (1, False)):
             turns = background._Turns()
@@ -128,5 +137,6 @@ class Pauses(unittest.TestCase):
             job.waiters, turns._pause_ends = waiters, 1
             with mock.patch.object(background, "time") as clock, background.answering():
                 clock.monotonic.side_effect = lambda: clock.sleep.call_count
+                clock.perf_counter.return_value = 0
                 with turns.working(job):
                     self.assertEqual(clock.sleep.called, pauses)
