@@ -42,6 +42,7 @@ def asked_at() -> float:
 
 
 def any_active() -> bool:
+    """Whether a request is under way, or one has just ended."""
     return bool(_began) or time.perf_counter() < _last_answer + _NEXT_REQUEST_SECONDS
 
 

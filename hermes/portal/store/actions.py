@@ -35,6 +35,7 @@ from hermes.portal.store.outcomes import (
 )
 from hermes.portal.store.session_changes import slices
 from hermes.portal.store.session_index import SessionTable
+from hermes.portal.store.session_rows import among
 from hermes.portal.store.session_table import session_table
 from hermes.portal.text.mask import mask, matching
 from hermes.portal.text.search_words import folded
@@ -230,9 +231,9 @@ def _holding(
     # SQLite rules out most rows by a run of plain letters. It cannot see those letters under an
     # accent or an escape, nor the words that we add to the description of a memory call.
     plain = max(re.findall("[a-z0-9]+", folded(words)), key=len, default="")
-    rowids = ",".join(str(calls.message[number]) for number in numbers)
+    rowids = among(calls.message[number] for number in numbers)
     sql = (
-        f"SELECT rowid FROM messages WHERE rowid IN ({rowids}) AND (tool_calls LIKE ?"
+        f"SELECT rowid FROM messages WHERE rowid {rowids} AND (tool_calls LIKE ?"
         r" OR instr(tool_calls, '\u') OR length(tool_calls) < length(CAST(tool_calls AS BLOB)))"
     )
     likely = {rowid for (rowid,) in db.all(sql, [f"%{plain}%"])}

@@ -1,6 +1,5 @@
 """Work that outlasts a turn: replies to deliver, subagents, goals and loops."""
 
-import json
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ from hermes.portal.sources.sqlite import Database, Table
 from hermes.portal.store.calls import Calls, Mark, failure_sql
 from hermes.portal.store.messages import Failure, failure_of, not_rewound
 from hermes.portal.store.outcomes import arguments_of
+from hermes.portal.store.session_rows import among
 from hermes.portal.text.times import epoch_time
 from hermes.portal.text.values import as_int, as_text, as_texts
 
@@ -127,9 +127,8 @@ def _active(db: Database, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
 def last_messages(calls: Calls, db: Database) -> list[Mark]:
     """Where sessions end without an answer. `/undo` flags old rows, so that is asked each time."""
     marks = {at[0]: Mark(session, *at) for session, at in calls.unanswered.copy().items()}
-    chosen = "rowid IN (SELECT value FROM json_each(?))"
-    sql = f"SELECT rowid FROM messages WHERE {chosen} AND {not_rewound(db)}"
-    return [marks[rowid] for (rowid,) in db.all(sql, [json.dumps(list(marks))])]
+    sql = f"SELECT rowid FROM messages WHERE rowid {among(marks)} AND {not_rewound(db)}"
+    return [marks[rowid] for (rowid,) in db.all(sql)]
 
 
 class Reply(NamedTuple):

@@ -134,10 +134,11 @@ class Narrowing:
     def _period(self, profile: str) -> tuple[float, float]:
         query = self._query
         start, end = float(query.number("start") or 0), float(query.number("end") or inf)
+        if not (query.get("from") or query.get("to")):
+            return start, end  # it is asked for each signature, and the zone takes a look at files
         zone = zone_of(self._context, self._context.profile(profile))
-        if days := moments(query, zone, self._context.now()):
-            return max(start, days[0]), min(end, days[1])
-        return start, end
+        first, last = moments(query, zone, self._context.now()) or (0, inf)
+        return max(start, first), min(end, last)
 
 
 class _SessionLinks:

@@ -46,6 +46,7 @@ class SkillsDomain(SnapshotDomain[Snapshot]):
     )
 
     def read(self) -> Snapshot:
+        # A digest has no earlier report, and would only list the files twice.
         is_check = self.context.only_findings and not self.context.period_start
         read = skills_to_check if is_check else skills_of
         views = [read(self.context, profile) for profile in self.context.profiles()]
