@@ -381,7 +381,6 @@ class _WriteScan(CallScan):
     """SQLite passes over all other calls, which makes this far quicker than the whole scan."""
 
     slice_rows = 5000
-    long_columns = ()  # few rows are fetched, and measuring all would take as long as the scan
 
     def wanted(self, db: Database) -> str:
         # With no closing quote, since inside `tool_call` that is escaped.

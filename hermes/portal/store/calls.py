@@ -212,7 +212,7 @@ class Calls:
 class CallScan(MessageScan):
     """All calls. `version` moves on with every slice."""
 
-    long_columns: Sequence[str] = ("content", "tool_calls")
+    long_columns = ("content", "tool_calls")
     version = 0
 
     def clear(self) -> None:
